@@ -1,0 +1,52 @@
+import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { ServerMessages } from '@trueup/shared/protocol/messages';
+import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
+
+export interface FetchedPolicy {
+  digest: string;
+  /** The text that has that digest. */
+  body: string;
+  policy: RenderedPolicy;
+}
+
+/** The engine, as the link and the local commands see it. */
+export interface Enforcer {
+  /** Resource types and their versions, for `hello`. */
+  readonly types: Record<string, number>;
+  /** The highest epoch that it has been told of. */
+  epoch(): number;
+  /** A server has accepted this agent. */
+  welcomed(welcome: Pick<ServerMessages['welcome'], 'epoch' | 'now' | 'ranOnce'>): Promise<void>;
+  /** A first try to reach a server failed, so there is no word on run-once commands to wait for. */
+  offline(): void;
+
+  /** The rendered policy with this digest, if the held catalog has it. */
+  policy(digest: string): RenderedPolicy | undefined;
+  /**
+   * Journals the catalog and starts on it. `fetched` has the policies that it lacks, and their blobs are on disk.
+   * False, and no change, if the version is not above the held one.
+   */
+  take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean>;
+
+  agentReport(): AgentReport;
+  /** A report that has not changed is the same object as before. */
+  policyReports(): PolicyReport[];
+  /** The oldest finished operations that no server has acknowledged. They are durable here. */
+  unacknowledged(limit: number): Operation[];
+  acknowledge(operations: string[]): void;
+  /** Called whenever one of the reports or the operations may have changed. */
+  onChange(listener: () => void): void;
+
+  /** While a change awaits `confirm_within`, a mark for the changes applied so far. */
+  awaitingConfirmation(): number | undefined;
+  /** A connection that was opened after `mark` was read has been welcomed. */
+  confirm(mark: number): void;
+
+  /** What would change if these replaced the namespace's policies. It changes nothing. */
+  preview(namespace: string, candidate: FetchedPolicy[]): Promise<Preview>;
+  /** Observes and repairs everything now, and resolves when that is done. */
+  checkNow(): Promise<void>;
+  /** Replaces the holds that were set on this host. */
+  setHolds(holds: Hold[]): Promise<void>;
+  stop(): Promise<void>;
+}

@@ -1,0 +1,107 @@
+import type { Clock } from '@trueup/shared/clock';
+import type { JsonObject } from '@trueup/shared/json';
+import type { Log } from '@trueup/shared/log';
+import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
+import type { Action } from '@trueup/shared/protocol/report';
+import type { RunCommand } from '../host/run-command.ts';
+
+/** Files that the agent keeps by digest: those of its catalog, and what resources replaced. */
+export interface Blobs {
+  /** Where it is on disk. In a preview, the candidate's blobs are not there. */
+  pathOf(digest: string): string;
+  /** Copies content in. It is durable by the time the intent that names it is. */
+  keep(content: Uint8Array | { realPath: string }): Promise<BlobRef>;
+}
+
+export interface ProviderContext {
+  /** `/`, or the real path of the folder given as --root. */
+  root: string;
+  run: RunCommand;
+  blobs: Blobs;
+  /** The agent's state folder. A provider may keep a folder of its own in it. */
+  stateDir: string;
+  clock: Clock;
+  log: Log;
+  /** Whether a resource of the catalog manages this path or something below it. */
+  manages(path: string): boolean;
+  /** Whether an earlier step of a preview would have made this, named as in `provides`. False outside a preview. */
+  planned(thing: string): boolean;
+  /** Aborts when the agent shuts down. */
+  signal: AbortSignal;
+}
+
+/** Observing or applying failed for this one resource. */
+export class Failure {
+  constructor(readonly message: string) {}
+}
+
+export interface Difference {
+  action: Exclude<Action, 'unknown'>;
+  /** For people: a unified diff, or lines such as `mode: 0600 -> 0644`. The engine cuts and redacts it. */
+  diff: string;
+}
+
+export interface Work<Spec, Observed> {
+  resource: Resource<Spec>;
+  observed: Observed;
+  difference: Difference;
+  notified: boolean;
+  /** The operation's id. It stays the same when a crash makes the operation run again. */
+  operation: string;
+}
+
+export interface Applied {
+  message?: string;
+  /** Output for a store key. */
+  remember?: { key: string; value: string };
+}
+
+/** Where a sign of drift shows. Events are hints: the resource is observed again. */
+export type Watch =
+  /** A managed path, under the root: the entry itself, its direct entries too, or everything below it. */
+  | { path: string; depth?: 'entries' | 'tree' }
+  /** A key that the provider's own `events` reports. */
+  | { event: string };
+
+/** Reads and changes one type of resource, in batches. Results are in the order of the batch. */
+export interface Provider<Spec = JsonObject, Observed = unknown> {
+  type: string;
+  version: number;
+  /** It would reach outside --root, so the engine fails it there. */
+  needsRealMachine?: boolean;
+  /** Observe it again this often, for what no event announces. */
+  recheckMs?: number;
+
+  observe(resources: Resource<Spec>[], context: ProviderContext): Promise<(Observed | Failure)[]>;
+  /** Pure. Undefined when the machine is as declared; a Failure when it isn't and applying can't help. */
+  diff(resource: Resource<Spec>, observed: Observed, notified: boolean): Difference | Failure | undefined;
+  /** What it changed is durable when this resolves. The engine then observes again, with `notified` false. */
+  apply(work: Work<Spec, Observed>[], context: ProviderContext): Promise<(Applied | Failure)[]>;
+
+  /** Whether it takes notifications. */
+  notifiable?: boolean;
+  /** Whether observing it runs something that the site supplies. The gate does that only for what is already held. */
+  runsSiteCode?(resource: Resource<Spec>): boolean;
+  /** For a command that runs once: the text that it is remembered by. The engine keeps that memory. */
+  once?(resource: Resource<Spec>): { text: string; idempotent: boolean } | undefined;
+  /** False where a success can't be seen by observing again, as with a command. Default: true. */
+  confirmable?(resource: Resource<Spec>): boolean;
+  /** The back end that it uses: `path:/etc/hosts`, `dpkg`. Batches that share one take turns. */
+  lock?(resource: Resource<Spec>): string | undefined;
+  /** Automatic edges. It goes after whatever provides what it needs: `path:/etc/app`, `user:deploy`, `group:web`. */
+  needs?(resource: Resource<Spec>): string[];
+  provides?(resource: Resource<Spec>): string[];
+  watches?(resource: Resource<Spec>): Watch[];
+  /** Listens for signs of drift that no path shows, until the returned function is called. */
+  events?(report: (event: string) => void, context: ProviderContext): () => void;
+  /**
+   * The spec that would put back what was observed, asked before the resource's first change. Blobs in it go
+   * under the key `blob`. A type without this, or an undefined answer, can't be reverted.
+   */
+  inverse?(resource: Resource<Spec>, observed: Observed, context: ProviderContext): Promise<Spec | undefined>;
+}
+
+/** The engine passes each provider only resources of its own type, which the compiler can't see. */
+export function register<Spec, Observed>(provider: Provider<Spec, Observed>): Provider {
+  return provider as unknown as Provider;
+}

@@ -1,0 +1,89 @@
+import Type, { type Static } from 'typebox';
+import type { JsonObject } from '../json.ts';
+import { AnyObject, Count, Digest, Id, Message, Name, ResourceId, Time } from './scalars.ts';
+
+export const BlobRef = Type.Object({ digest: Digest, size: Count });
+export type BlobRef = Static<typeof BlobRef>;
+
+export const Resource = Type.Object({
+  id: ResourceId,
+  type: Name,
+  name: Type.String(),
+  /** The type's own fields, rendered and normalised. */
+  spec: AnyObject,
+  /** Ids or tags. A reference reaches every resource of the namespace with that id or tag, never the resource itself. */
+  after: Type.Optional(Type.Array(Type.String())),
+  notify: Type.Optional(Type.Array(Type.String())),
+  tags: Type.Optional(Type.Array(Type.String())),
+  sensitive: Type.Optional(Type.Boolean()),
+  /** `on_remove: revert`, from the resource or its policy. */
+  revert: Type.Optional(Type.Boolean()),
+  /** Why it can't be rendered yet, such as an unset store key. It is left alone, and what depends on it waits. */
+  pending: Type.Optional(Type.String()),
+  /** Only in a candidate for the gate: it reads a secret value that may not go out yet, so its spec is empty. */
+  withheld: Type.Optional(Type.Boolean()),
+});
+export type Resource<Spec = JsonObject> = Omit<Static<typeof Resource>, 'spec'> & { spec: Spec };
+
+/** A resource type that a site ships. */
+export const CustomProvider = Type.Object({
+  type: Name,
+  program: BlobRef,
+  protocol: Count,
+  batchSize: Count,
+  concurrency: Count,
+  timeoutMs: Count,
+  /** A field of the resource. Batches with the same value take turns. */
+  lockField: Type.Optional(Type.String()),
+});
+export type CustomProvider = Static<typeof CustomProvider>;
+
+/** It travels as JSON text, and its digest is the SHA-256 of that text. */
+export const RenderedPolicy = Type.Object({
+  namespace: Name,
+  name: Name,
+  enforce: Type.Boolean(),
+  confirmWithinMs: Type.Optional(Count),
+  resources: Type.Array(Resource),
+  /** Every file that the policy needs by digest. */
+  blobs: Type.Array(BlobRef),
+  providers: Type.Optional(Type.Array(CustomProvider)),
+  /** Present with sensitive resources, so that the digest gives no way to guess a secret. */
+  salt: Type.Optional(Type.String()),
+});
+export type RenderedPolicy = Static<typeof RenderedPolicy>;
+
+export const CatalogEntry = Type.Object({
+  namespace: Name,
+  policy: Name,
+  revision: Count,
+  digest: Digest,
+  /** The version of each resource that `changed` doesn't list. */
+  since: Count,
+  changed: Type.Record(Type.String(), Count),
+});
+export type CatalogEntry = Static<typeof CatalogEntry>;
+
+/** While it lasts, the agent reports drift and changes nothing: on the whole host, or of one resource. */
+export const Hold = Type.Object({
+  resource: Type.Optional(ResourceId),
+  reason: Message,
+  until: Time,
+  by: Type.String({ maxLength: 256 }),
+});
+export type Hold = Static<typeof Hold>;
+
+export const Catalog = Type.Object({
+  version: Count,
+  id: Id,
+  policies: Type.Array(CatalogEntry),
+  holds: Type.Array(Hold),
+  /** The version that carried the latest `hosts retry`. An agent that moves up to or past it retries. */
+  retryAt: Count,
+  /** An agent that moves up to or past `version` reverts the resources of that namespace that leave its catalog. */
+  rollbacks: Type.Array(Type.Object({ namespace: Name, version: Count })),
+});
+export type Catalog = Static<typeof Catalog>;
+
+export const CatalogRef = Type.Object({ version: Count, id: Id });
+export type CatalogRef = Static<typeof CatalogRef>;

@@ -1,0 +1,29 @@
+import type { ValidateFunction } from 'ajv';
+import { isJsonObject } from '../json.ts';
+
+export type Decoded<Message> = { message: Message } | { code: 'malformed' | 'unknown-message'; problem: string };
+
+export function firstSchemaError(validate: ValidateFunction): string {
+  const [error] = validate.errors ?? [];
+  return `${error?.instancePath.slice(0, 200) || 'it'} ${error?.message}`;
+}
+
+export function decodeMessage<Message>(
+  text: string,
+  validators: ReadonlyMap<string, ValidateFunction>,
+): Decoded<Message> {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    return { code: 'malformed', problem: 'The message is not JSON.' };
+  }
+  if (!isJsonObject(value) || typeof value.type !== 'string') {
+    return { code: 'malformed', problem: 'The message has no type.' };
+  }
+  const type = value.type.slice(0, 64);
+  const validate = validators.get(value.type);
+  if (!validate) return { code: 'unknown-message', problem: `The message type ${JSON.stringify(type)} is unknown.` };
+  if (validate(value)) return { message: value as Message };
+  return { code: 'malformed', problem: `The ${type} message is malformed: ${firstSchemaError(validate)}.` };
+}

@@ -1,0 +1,126 @@
+import Type, { type Static } from 'typebox';
+import { Catalog, CatalogRef } from './catalog.ts';
+import { Checkpoint, Preview } from './report.ts';
+import { Count, Digest, HostName, Id, Message, Name, Time } from './scalars.ts';
+
+// Unknown fields are allowed everywhere, so that either side can be newer. docs/protocol.md tells the story.
+
+const message = <Kind extends string, Properties extends Type.TProperties>(type: Kind, properties: Properties) =>
+  Type.Object({ type: Type.Literal(type), ...properties });
+
+/** How to reach and recognise the servers. The agent stores it, and uses it for its next connection. */
+export const Trust = Type.Object({
+  urls: Type.Array(Type.String()),
+  /** PEM certificates. Empty when the system's own authorities vouch for the server. */
+  ca: Type.String(),
+});
+export type Trust = Static<typeof Trust>;
+
+const Refusal = message('refusal', {
+  /**
+   * From the server: malformed, oversized, unknown-message, unexpected, unsupported-protocol, unauthenticated,
+   * revoked, clone, replaced, rate-limited, busy. From the agent: malformed, unknown-message, unexpected, preview-failed.
+   */
+  code: Name,
+  message: Message,
+  /** The id of the preview that is refused. */
+  request: Type.Optional(Id),
+  retryAfterMs: Type.Optional(Count),
+});
+
+export const agentMessages = {
+  hello: message('hello', {
+    protocols: Type.Array(Count, { maxItems: 64 }),
+    /** What the CA signed at enrolment. */
+    credential: Type.String({ maxLength: 16_384 }),
+    /** `signChallenge` over the nonce of this connection's `challenge`. */
+    signature: Type.String({ maxLength: 256 }),
+    /** Random for each agent process. */
+    process: Id,
+    /** The highest epoch that the agent has seen. */
+    epoch: Type.Integer({ minimum: 0, maximum: 2 ** 48 }),
+    catalog: Type.Optional(CatalogRef),
+    /** Resource types and their versions. `custom` stands for the custom provider protocol. */
+    types: Type.Record(Type.String(), Count, { maxProperties: 256 }),
+    version: Type.String({ maxLength: 64 }),
+    /** The SHA-256 of the canonical JSON of the trust that it holds. */
+    trustDigest: Digest,
+  }),
+  /** Answered with `catalog` if there is a newer one that this host may have, else with `heartbeat`. */
+  pull: message('pull', { held: Type.Optional(CatalogRef) }),
+  fetch: message('fetch', { digests: Type.Array(Digest, { maxItems: 10_000 }) }),
+  checkpoint: Checkpoint,
+  heartbeat: message('heartbeat', {}),
+  alive: message('alive', { request: Id }),
+  previewed: message('previewed', { request: Id, preview: Preview }),
+  /** Answers `welcome.rekey`. The old key works until the new one has been used in a `hello`. */
+  rekey: message('rekey', { publicKey: Type.String({ maxLength: 256 }) }),
+  refusal: Refusal,
+};
+
+export const serverMessages = {
+  challenge: message('challenge', { nonce: Id }),
+  welcome: message('welcome', {
+    protocol: Count,
+    epoch: Count,
+    connection: Id,
+    /** Each side sends something this often, and hangs up after two of them in silence. */
+    heartbeatMs: Count,
+    /** The server's time, by which the catalog's holds expire. */
+    now: Time,
+    /** The bearer token for this connection's downloads. */
+    downloadToken: Type.String(),
+    /** The host holds a catalog that the store never issued. It gets none until an operator resyncs it. */
+    ahead: Type.Boolean(),
+    /** Run-once commands that the server remembers. */
+    ranOnce: Type.Array(Type.Object({ once: Digest, outcome: Type.Enum(['succeeded', 'unknown']) })),
+    /** The SHA-256 of the canonical JSON of the packages that the server has stored. */
+    packagesDigest: Type.Optional(Digest),
+    /** Present when it differs from what the agent holds. */
+    trust: Type.Optional(Trust),
+    /** The server wants a new key, or to sign this host anew. */
+    rekey: Type.Optional(Type.Boolean()),
+  }),
+  /** A hint, which may be lost. */
+  changed: message('changed', { version: Count }),
+  catalog: message('catalog', { catalog: Catalog }),
+  /** Bodies of rendered policies. A large answer comes in several messages. `missing` ones call for a new pull. */
+  policies: message('policies', { bodies: Type.Array(Type.String()), missing: Type.Array(Digest) }),
+  /** `stale`: reconnect. `duplicate`: as good as `accept`. `gap`: send a full checkpoint. */
+  ack: message('ack', {
+    epoch: Count,
+    connection: Id,
+    seq: Count,
+    verdict: Type.Enum(['accept', 'stale', 'duplicate', 'gap']),
+  }),
+  /** The newest version that this host may have; 0 if none. */
+  heartbeat: message('heartbeat', { version: Count }),
+  probe: message('probe', { request: Id }),
+  /** A candidate for one namespace. It carries the bodies that the host's catalog lacks, but no blobs. */
+  preview: message('preview', {
+    request: Id,
+    namespace: Name,
+    policies: Type.Array(Type.Object({ policy: Name, digest: Digest })),
+    bodies: Type.Array(Type.String()),
+  }),
+  credential: message('credential', { credential: Type.String() }),
+  refusal: Refusal,
+};
+
+type Shapes<Schemas extends Record<string, Type.TSchema>> = { [Kind in keyof Schemas]: Static<Schemas[Kind]> };
+
+export type AgentMessages = Shapes<typeof agentMessages>;
+export type AgentMessage = AgentMessages[keyof AgentMessages];
+export type ServerMessages = Shapes<typeof serverMessages>;
+export type ServerMessage = ServerMessages[keyof ServerMessages];
+
+export const EnrolRequest = Type.Object({
+  /** The secret of a join token. */
+  secret: Type.String({ maxLength: 256 }),
+  name: HostName,
+  publicKey: Type.String({ maxLength: 256 }),
+});
+export type EnrolRequest = Static<typeof EnrolRequest>;
+
+export const EnrolReply = Type.Object({ credential: Type.String(), trust: Trust });
+export type EnrolReply = Static<typeof EnrolReply>;

@@ -1,0 +1,119 @@
+import Type, { type Static } from 'typebox';
+import { limits } from '../limits.ts';
+import { CatalogRef, Hold } from './catalog.ts';
+import { AnyObject, Count, Diff, Digest, Id, Message, Name, ResourceId, Time } from './scalars.ts';
+
+export const Action = Type.Enum(['create', 'update', 'delete', 'run', 'unknown']);
+export type Action = Static<typeof Action>;
+
+export const Change = Type.Object({
+  namespace: Name,
+  policy: Name,
+  resource: ResourceId,
+  action: Action,
+  /** Empty where there is nothing to show, or the resource is sensitive. */
+  diff: Diff,
+});
+export type Change = Static<typeof Change>;
+
+export const Operation = Type.Object({
+  id: Id,
+  namespace: Name,
+  policy: Name,
+  resource: ResourceId,
+  version: Count,
+  action: Action,
+  cause: Type.Enum(['catalog', 'drift', 'notification', 'revert']),
+  /** `unknown`: a crash interrupted it. `kept`: a revert that this type can't do. */
+  outcome: Type.Enum(['succeeded', 'failed', 'unknown', 'kept']),
+  at: Time,
+  diff: Type.Optional(Diff),
+  message: Type.Optional(Message),
+  /** Names a run-once command and its text. The server remembers it when the outcome is `succeeded` or `unknown`. */
+  once: Type.Optional(Digest),
+  /** Output for the host's store. `sensitive` keeps it out of API replies and makes its readers sensitive. */
+  remember: Type.Optional(
+    Type.Object({
+      key: Name,
+      value: Type.String({ maxLength: limits.storeValueChars }),
+      sensitive: Type.Optional(Type.Boolean()),
+    }),
+  ),
+});
+export type Operation = Static<typeof Operation>;
+
+/** A resource that is not converged at its current version. */
+export const ResourceReport = Type.Object({
+  id: ResourceId,
+  /** The version at which it last converged; 0 if never. */
+  appliedVersion: Count,
+  /**
+   * `drifted`: it differs, and `enforce: false` or a hold keeps it so. `flapping`: it differs, and is backed off.
+   * `skipped`: something that it depends on failed or waits. `unknown`: a crash interrupted a run-once command.
+   */
+  status: Type.Enum(['failed', 'skipped', 'pending', 'drifted', 'flapping', 'unknown']),
+  message: Type.Optional(Message),
+  action: Type.Optional(Action),
+  diff: Type.Optional(Diff),
+});
+export type ResourceReport = Static<typeof ResourceReport>;
+
+export const PolicyReport = Type.Object({
+  namespace: Name,
+  policy: Name,
+  revision: Count,
+  digest: Digest,
+  /** The newest catalog version under which every resource was tried. Unlisted ones up to it are converged. */
+  appliedVersion: Count,
+  /**
+   * `converging` lasts until every resource of this digest was tried and every notification that can run has run.
+   * `reverted`: `confirm_within` ran out, and the agent went back to the policy that it held before.
+   */
+  status: Type.Enum(['converged', 'converging', 'pending', 'drifted', 'failed', 'reverted']),
+  message: Type.Optional(Message),
+  resources: Type.Array(ResourceReport, { maxItems: limits.resourcesPerPolicyReport }),
+  /** How many more there are that didn't fit. */
+  omitted: Type.Optional(Count),
+});
+export type PolicyReport = Static<typeof PolicyReport>;
+
+/** What an agent knows about itself, apart from its policies. */
+export const AgentReport = Type.Object({
+  /** The catalog that it holds. */
+  catalog: Type.Optional(CatalogRef),
+  /** The newest catalog version under which every policy was tried and every revert was done. */
+  appliedVersion: Count,
+  /** Holds that were set on the host itself. */
+  holds: Type.Array(Hold, { maxItems: 1000 }),
+  /** Troubles of the agent itself. A `fatal` one, such as a full disk or a refused catalog, fails the host. */
+  problems: Type.Array(Type.Object({ code: Name, message: Message, fatal: Type.Boolean() }), { maxItems: 50 }),
+});
+export type AgentReport = Static<typeof AgentReport>;
+
+export const Checkpoint = Type.Object({
+  type: Type.Literal('checkpoint'),
+  epoch: Count,
+  connection: Id,
+  seq: Count,
+  full: Type.Boolean(),
+  agent: AgentReport,
+  /** All of them in a full checkpoint; in a delta, those whose report changed. */
+  policies: Type.Array(PolicyReport),
+  removed: Type.Array(Type.Object({ namespace: Name, policy: Name })),
+  operations: Type.Array(Operation, { maxItems: limits.operationsPerCheckpoint }),
+  /** In every full checkpoint, and in a delta when they changed. */
+  facts: Type.Optional(AnyObject),
+  /** Installed packages and their versions, when their digest differs from the one in `welcome`. */
+  packages: Type.Optional(Type.Record(Type.String(), Type.String({ maxLength: 256 }), { maxProperties: 50_000 })),
+});
+export type Checkpoint = Static<typeof Checkpoint>;
+
+export const Preview = Type.Object({
+  /** What the candidate would change. */
+  changes: Type.Array(Change),
+  /** What differs from the held catalog, among resources that had converged. */
+  drift: Type.Array(Change),
+  /** Resources that can't be observed or could not be applied. */
+  failures: Type.Array(Type.Object({ namespace: Name, policy: Name, resource: ResourceId, message: Message })),
+});
+export type Preview = Static<typeof Preview>;

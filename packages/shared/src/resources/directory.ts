@@ -1,0 +1,27 @@
+import Type, { type Static } from 'typebox';
+import { absolutePath, fields, mode, ownership, presence } from './fields.ts';
+import { pathClaims } from './path-claims.ts';
+import { defineResourceType } from './resource-type.ts';
+
+const directoryFields = fields({
+  state: presence,
+  mode: Type.Optional(mode()),
+  ...ownership,
+  source: Type.Optional(Type.String({ description: "A tree under the site's files/, copied into the folder." })),
+  purge: Type.Optional(Type.Boolean({ description: 'Remove everything below it that no resource manages.' })),
+  force: Type.Optional(Type.Boolean({ description: "Needed to remove a folder that isn't empty." })),
+});
+
+/** Compiling turns `source` into one resource per entry of the tree, each tagged with the folder's id. */
+export type DirectorySpec = Omit<Static<typeof directoryFields>, 'source'>;
+
+export const directory = defineResourceType({
+  type: 'directory',
+  version: 1,
+  summary: 'A folder. Missing parents are made.',
+  name: absolutePath('The path.'),
+  fields: directoryFields,
+  problems: (name, spec) =>
+    name === '/' && (spec.state === 'absent' || spec.purge) ? ["can't be removed or purged."] : [],
+  claims: (name, spec) => pathClaims(name, 'directory', spec),
+});

@@ -1,0 +1,36 @@
+import Type, { type Static } from 'typebox';
+import { absolutePath, account, command, duration, fields, label } from './fields.ts';
+import { defineResourceType } from './resource-type.ts';
+
+export const storeKeyPattern = '^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$';
+
+const execFields = fields({
+  command: command('Text for /bin/sh, or a list of arguments.'),
+  creates: Type.Optional(absolutePath('Run only while this path is missing.')),
+  unless: Type.Optional(command('Run only while this command fails.')),
+  only_if: Type.Optional(command('Run only while this command succeeds.')),
+  on_notify: Type.Optional(Type.Boolean({ description: 'Run only when notified. Guards still apply.' })),
+  idempotent: Type.Optional(Type.Boolean({ description: 'It is safe to run again after a crash interrupted it.' })),
+  cwd: Type.Optional(absolutePath('The working folder.')),
+  env: Type.Optional(Type.Record(Type.String(), Type.String(), { description: 'Environment variables.' })),
+  user: Type.Optional(account('The user to run as.')),
+  timeout: Type.Optional(duration('When to kill its process group. Default: 10m.')),
+  remember: Type.Optional(
+    Type.String({
+      pattern: storeKeyPattern,
+      description: 'A store key that takes its output.',
+      'x-expected': 'a store key: letters, digits, "_", "." and "-"',
+    }),
+  ),
+});
+
+export type ExecSpec = Static<typeof execFields>;
+
+export const exec = defineResourceType({
+  type: 'exec',
+  version: 1,
+  summary: 'A command. With no guard and no `on_notify`, it runs once per command text.',
+  name: label(),
+  fields: execFields,
+  notifiable: true,
+});

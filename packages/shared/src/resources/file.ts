@@ -1,0 +1,42 @@
+import Type, { type Static } from 'typebox';
+import type { BlobRef } from '../protocol/catalog.ts';
+import { absolutePath, fields, mode, ownership, presence, sha256Digest, validator } from './fields.ts';
+import { contentClaim, pathClaims } from './path-claims.ts';
+import { defineResourceType } from './resource-type.ts';
+
+const fileFields = fields({
+  state: presence,
+  content: Type.Optional(Type.String({ description: 'The text of the file.' })),
+  source: Type.Optional(Type.String({ description: "A file under the site's files/, copied as it is." })),
+  template: Type.Optional(Type.String({ description: "A file under the site's templates/, rendered." })),
+  url: Type.Optional(
+    Type.String({ pattern: '^https?://', description: 'Where to download it.', 'x-expected': 'an http or https URL' }),
+  ),
+  sha256: Type.Optional(sha256Digest('The digest that the download must have.')),
+  mode: Type.Optional(mode()),
+  ...ownership,
+  validate: validator,
+});
+
+/** Compiling turns `template` into `content`, and `source` into `content` or `blob`. */
+export type FileSpec = Omit<Static<typeof fileFields>, 'source' | 'template'> & { blob?: BlobRef };
+
+export const file = defineResourceType({
+  type: 'file',
+  version: 1,
+  summary: 'A regular file. Missing parents are made.',
+  name: absolutePath('The path.'),
+  fields: fileFields,
+  problems(name, spec) {
+    const given = (['content', 'source', 'template', 'url'] as const).filter((field) => spec[field] !== undefined);
+    if (name === '/') return ["can't be a file."];
+    if (given.length > 1) return [`has both "${given[0]}" and "${given[1]}". Keep one.`];
+    if ((spec.url === undefined) !== (spec.sha256 === undefined)) return ['needs "url" and "sha256" together.'];
+    return [];
+  },
+  claims(name, spec: FileSpec) {
+    const content = spec.blob?.digest ?? spec.sha256 ?? spec.content;
+    const claims = pathClaims(name, 'file', spec);
+    return content === undefined || spec.state === 'absent' ? claims : [...claims, contentClaim(name, `=${content}`)];
+  },
+});

@@ -1,0 +1,43 @@
+import Type, { type Static } from 'typebox';
+import { absolutePath, fields, label, presence, regularExpression, validator } from './fields.ts';
+import { contentClaim, kindClaim } from './path-claims.ts';
+import { defineResourceType } from './resource-type.ts';
+
+const lineFields = fields({
+  state: presence,
+  path: absolutePath('The file to edit.'),
+  line: Type.Optional(
+    Type.String({ pattern: '^[^\\n\\r]*$', description: 'The line, as plain text.', 'x-expected': 'a single line' }),
+  ),
+  match: Type.Optional(regularExpression('Lines to replace or, with `state: absent`, to remove.')),
+  insert_after: Type.Optional(regularExpression('A new line goes after the last line that matches.')),
+  insert_before: Type.Optional(regularExpression('A new line goes before the first line that matches.')),
+  create: Type.Optional(Type.Boolean({ description: "Make the file if it doesn't exist." })),
+  validate: validator,
+});
+
+export type LineSpec = Static<typeof lineFields>;
+
+export const line = defineResourceType({
+  type: 'line',
+  version: 1,
+  summary: 'One line in a file that is otherwise left alone.',
+  name: label(),
+  fields: lineFields,
+  problems(_name, spec) {
+    if (spec.insert_after !== undefined && spec.insert_before !== undefined) {
+      return ['has both "insert_after" and "insert_before". Keep one.'];
+    }
+    if (spec.line !== undefined) return [];
+    if (spec.state !== 'absent') return ['needs "line".'];
+    return spec.match === undefined ? ['needs "line" or "match".'] : [];
+  },
+  claims(_name, { path, line, match, state = 'present' }) {
+    return [
+      contentClaim(path, 'edited'),
+      ...(state === 'present' ? [kindClaim(path, 'file')] : []),
+      ...(line === undefined ? [] : [{ key: `the line "${line}" in ${path}`, value: state }]),
+      ...(match === undefined ? [] : [{ key: `the line matching "${match}" in ${path}`, value: `${state} ${line}` }]),
+    ];
+  },
+});

@@ -1,0 +1,30 @@
+import type { Static, TObject, TString } from 'typebox';
+
+/** Something on a machine that a resource decides. Two resources that decide one key differently conflict. */
+export interface Claim {
+  /** What is touched, in words fit for a message: `the content of /etc/hosts`. */
+  key: string;
+  /** What is wanted of it. Equal values merge. */
+  value: string;
+}
+
+export interface ResourceType<Fields extends TObject = TObject> {
+  type: string;
+  /** Grows when the type gains a field that older agents would not honour. */
+  version: number;
+  summary: string;
+  name: TString;
+  fields: Fields;
+  /** Whether a notification makes it run. */
+  notifiable?: boolean;
+  /** What follows `type:` in the id, where that is not the name. */
+  identity?(name: string, spec: Static<Fields>): string;
+  /** Faults that the schema can't express, each a sentence that goes after the resource's id. */
+  problems?(name: string, spec: Static<Fields>): string[];
+  /** Called with the rendered spec. Without it, the resource claims its id with its whole spec. */
+  claims?(name: string, spec: Static<Fields>): Claim[];
+}
+
+export function defineResourceType<Fields extends TObject>(definition: ResourceType<Fields>): ResourceType<Fields> {
+  return definition;
+}

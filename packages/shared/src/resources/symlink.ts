@@ -1,0 +1,24 @@
+import Type, { type Static } from 'typebox';
+import { absolutePath, fields, presence } from './fields.ts';
+import { pathClaims } from './path-claims.ts';
+import { defineResourceType } from './resource-type.ts';
+
+const symlinkFields = fields({
+  state: presence,
+  target: Type.Optional(Type.String({ minLength: 1, description: 'What the link points to.' })),
+});
+
+export type SymlinkSpec = Static<typeof symlinkFields>;
+
+export const symlink = defineResourceType({
+  type: 'symlink',
+  version: 1,
+  summary: 'A symbolic link.',
+  name: absolutePath('The path of the link.'),
+  fields: symlinkFields,
+  problems(name, spec) {
+    if (name === '/') return ["can't be a link."];
+    return spec.state !== 'absent' && spec.target === undefined ? ['needs "target".'] : [];
+  },
+  claims: (name, spec) => pathClaims(name, `a link to ${spec.target}`, spec),
+});

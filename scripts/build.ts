@@ -1,0 +1,38 @@
+// Bundles the commands into dist/. The agent is one file; the rest is split, so that a command loads only its own code.
+import { existsSync, rmSync } from 'node:fs';
+import { type BuildOptions, build } from 'esbuild';
+import { precompiledValidators } from './precompiled-validators.ts';
+
+const forNode: BuildOptions = { bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
+
+const bundles: (Omit<BuildOptions, 'entryPoints'> & { entryPoints: Record<string, string> })[] = [
+  {
+    ...forNode,
+    entryPoints: {
+      trueup: 'packages/cli/src/main.ts',
+      'compile-worker': 'packages/server/src/compile/compile-worker.ts',
+    },
+    outdir: 'dist',
+    format: 'esm',
+    splitting: true,
+    external: ['better-sqlite3', 'minijinja-js', 'pg-native'],
+    banner: {
+      js: "import { createRequire as __require_ } from 'node:module'; const require = __require_(import.meta.url);",
+    },
+  },
+  {
+    ...forNode,
+    entryPoints: { 'trueup-agent': 'packages/agent/src/main.ts' },
+    outdir: 'dist',
+    outExtension: { '.js': '.cjs' },
+    format: 'cjs',
+    external: ['bufferutil', 'utf-8-validate'],
+    plugins: [precompiledValidators],
+  },
+];
+
+rmSync('dist', { recursive: true, force: true });
+for (const bundle of bundles) {
+  const entries = Object.entries(bundle.entryPoints).filter(([, file]) => existsSync(file));
+  if (entries.length > 0) await build({ ...bundle, entryPoints: Object.fromEntries(entries) });
+}
