@@ -1,4 +1,13 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
+
+/** The guest's suites take longest, so they start first and run beside the rest. */
+class GuestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const inGuest = (file: TestSpecification): number => Number(file.moduleId.includes('/test/guest/'));
+    return (await super.sort(files)).toSorted((a, b) => inGuest(b) - inGuest(a));
+  }
+}
 
 // Tests wait for conditions. The timeouts only end a test that hangs, so they are generous.
 export default defineConfig({
@@ -8,5 +17,6 @@ export default defineConfig({
     hookTimeout: 180_000,
     expect: { poll: { timeout: 60_000, interval: 50 } },
     maxWorkers: 3,
+    sequence: { sequencer: GuestFirst },
   },
 });
