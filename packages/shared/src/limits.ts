@@ -40,5 +40,26 @@ export const limits = {
 
   // Providers
 
+  /** Bytes kept of each output stream of a command. Past it, the head and the tail are kept. */
+  commandOutputBytes: 1 * MB,
+  /** Milliseconds to wait for more output after a command has ended, while a daemon holds its pipes open. */
+  commandOutputGraceMs: 2000,
+  /** Milliseconds from SIGTERM to SIGKILL, for a command that passed its timeout. */
+  commandKillGraceMs: 2000,
+  /** Milliseconds for one system tool that works on files or looks up accounts. */
+  fileToolMs: 10 * 60_000,
+  /** Milliseconds for one `validate` command. */
+  validatorMs: 5 * 60_000,
+  /** Folders, or pairs of files, that one batch holds open at a time. */
+  openPaths: 200,
+  /** Symbolic links followed for one path. */
+  linksPerPath: 40,
+  /** Paths that a batch flushes one by one. Past it, their file systems are flushed whole. */
+  singleFlushes: 32,
+  /** Folders remembered as free of an earlier process's temporary files. */
+  sweptFolders: 20_000,
+  /** Bytes of a file that is read whole, to edit it or to look something up. */
+  editedFileBytes: 64 * MB,
+
   // Server
 } as const;

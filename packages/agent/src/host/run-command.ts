@@ -1,3 +1,8 @@
+import { existsSync } from 'node:fs';
+import { limits } from '@trueup/shared/limits';
+import { lookUpAccounts, type User } from './accounts.ts';
+import { notStarted, runProcess } from './run-process.ts';
+
 export interface Command {
   /** The program and its arguments. No shell is involved. */
   argv: readonly string[];
@@ -13,6 +18,12 @@ export interface Command {
   outputBytes?: number;
   /** Run it outside the agent's own unit, so that it outlives a restart of the agent. */
   outlive?: boolean;
+  /** Node gives a child sockets for its output, and a script's `> /dev/stderr` can't open those. */
+  realPipes?: boolean;
+  /** Stops the process group, as a timeout does. */
+  signal?: AbortSignal;
+  /** Open files to pass on: the command's descriptor number, and the agent's. */
+  descriptors?: ReadonlyMap<number, number>;
 }
 
 export interface CommandResult {
@@ -27,3 +38,70 @@ export interface CommandResult {
 }
 
 export type RunCommand = (command: Command) => Promise<CommandResult>;
+
+const standardFolders = ['/usr/local/sbin', '/usr/local/bin', '/usr/sbin', '/usr/bin', '/sbin', '/bin'];
+
+/** The path of a system tool, if the machine has it. */
+export function findProgram(name: string): string | undefined {
+  return standardFolders.map((folder) => `${folder}/${name}`).find((path) => existsSync(path));
+}
+
+// Each stream goes through a `cat` that is no child of the command. If the agent goes, a second one drains the pipe.
+const relayScript = `relay() { { /bin/cat || exec /bin/cat >/dev/null; } 2>/dev/null <&0 & }
+exec 3> >(relay); wait $!; exec 4> >(relay >&2 3>&-); wait $!
+exec -- "$@" >&3 2>&4 3>&- 4>&-`;
+
+function throughRelay(): string[] {
+  const bash = findProgram('bash');
+  return bash ? [bash, '--norc', '-p', '-c', relayScript, 'trueup'] : [];
+}
+
+function asUser({ uid, gid }: User): string[] {
+  if (uid === process.geteuid?.()) return [];
+  return [findProgram('setpriv') ?? 'setpriv', `--reuid=${uid}`, `--regid=${gid}`, '--init-groups', '--'];
+}
+
+async function inOwnScope(): Promise<string[]> {
+  const isService = process.env.INVOCATION_ID && process.geteuid?.() === 0 && existsSync('/run/systemd/system');
+  const systemdRun = isService && findProgram('systemd-run');
+  if (!systemdRun) return [];
+  // Versions that have this option may otherwise expand `$NAME` in the arguments.
+  const { stdout } = await runProcess({ argv: [systemdRun, '--help'], timeoutMs: limits.fileToolMs });
+  const verbatim = stdout.includes('--expand-environment') ? ['--expand-environment=no'] : [];
+  return [systemdRun, '--scope', '--quiet', '--collect', '--description=A command of Trueup', ...verbatim, '--'];
+}
+
+function fixedEnvironment(root: string, user: User | undefined): Record<string, string> {
+  const name = user?.name ?? process.env.USER ?? (process.geteuid?.() === 0 ? 'root' : undefined);
+  return {
+    PATH: standardFolders.join(':'),
+    LC_ALL: 'C.UTF-8',
+    HOME: user?.home ?? process.env.HOME ?? '/root',
+    ...(name && { USER: name, LOGNAME: name }),
+    ...(root !== '/' && { TRUEUP_ROOT: root }),
+  };
+}
+
+/** A command that can't be started gives status 126 or 127, with the reason on stderr. */
+export function createRunCommand({ root }: { root: string }): RunCommand {
+  let scope: Promise<string[]> | undefined;
+
+  const run: RunCommand = async (command) => {
+    const cwd = command.cwd ?? root;
+    if (!existsSync(cwd)) return notStarted(126, `The working folder ${cwd} doesn't exist.`);
+    let user: User | undefined;
+    if (command.user !== undefined) {
+      user = (await lookUpAccounts({ root: '/', run }, { users: [command.user] })).user(command.user);
+      if (!user) return notStarted(126, `There is no user "${command.user}".`);
+    }
+    if (command.outlive) scope ??= root === '/' ? inOwnScope() : Promise.resolve([]);
+    const argv = [
+      ...((command.outlive && (await scope)) || []),
+      ...(command.outlive || command.realPipes ? throughRelay() : []),
+      ...(user ? asUser(user) : []),
+      ...command.argv,
+    ];
+    return runProcess({ ...command, argv, cwd, env: { ...fixedEnvironment(root, user), ...command.env } });
+  };
+  return run;
+}

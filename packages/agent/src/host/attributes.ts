@@ -1,0 +1,54 @@
+import { fchmodSync, fchownSync, fstatSync } from 'node:fs';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { describeFailure, succeeded } from './command-failure.ts';
+import { pathForChild } from './flush.ts';
+import type { Host } from './managed-paths.ts';
+
+/** One that is left out is left alone. */
+export interface Attributes {
+  mode?: number;
+  uid?: number;
+  gid?: number;
+}
+
+export const permissionsOf = ({ mode }: { mode: number }): number => mode & 0o7777;
+
+/** At no moment can anyone do what neither the old nor the new attributes allow. */
+export function setAttributes(fd: number, wanted: Attributes): void {
+  const now = fstatSync(fd);
+  const { mode = permissionsOf(now), uid = now.uid, gid = now.gid } = wanted;
+  const changesHands = uid !== now.uid || gid !== now.gid;
+  if (changesHands) {
+    if (permissionsOf(now) & ~mode) fchmodSync(fd, now.mode & mode);
+    fchownSync(fd, uid, gid);
+  }
+  // A change of owner clears the setuid and setgid bits. They come back only if they were asked for.
+  if (changesHands ? wanted.mode !== undefined : mode !== permissionsOf(now)) fchmodSync(fd, mode);
+}
+
+export interface AttributeCopy {
+  from: number;
+  to: number;
+}
+
+/**
+ * Copies mode, ACLs and extended attributes (an SELinux label is one) between open files, with one process for all.
+ * `cp` pairs sources and targets by name, so it gets each target under the descriptor number of its source.
+ */
+export async function copyAttributes(host: Host, copies: AttributeCopy[]): Promise<(TrueupError | undefined)[]> {
+  if (copies.length === 0) return [];
+  const sources = copies.map(({ from }) => pathForChild(from));
+  const result = await host.run({
+    argv: ['cp', '--dereference', '--attributes-only', '--preserve=mode,xattr', ...sources, '/proc/self/fd/'],
+    descriptors: new Map(copies.map(({ from, to }) => [from, to])),
+    timeoutMs: limits.fileToolMs,
+  });
+  if (succeeded(result)) return copies.map(() => undefined);
+  if (copies.length === 1) {
+    return [new TrueupError('attributes-lost', describeFailure('Copying its ACLs and extended attributes', result))];
+  }
+  const outcomes: (TrueupError | undefined)[] = [];
+  for (const copy of copies) outcomes.push(...(await copyAttributes(host, [copy])));
+  return outcomes;
+}

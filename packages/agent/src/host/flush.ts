@@ -1,0 +1,69 @@
+import { closeSync, constants, fsync, openSync, readlinkSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { describeFailure, succeeded } from './command-failure.ts';
+import type { Host, ManagedPaths, Place } from './managed-paths.ts';
+import { warily } from './read-file.ts';
+import { cannot } from './system-error.ts';
+
+export const flushDescriptor = promisify(fsync);
+
+let ownProcFolder: string | undefined;
+
+/** A path by which a child process reaches one of the agent's open files. */
+export function pathForChild(fd: number): string {
+  ownProcFolder ??= `/proc/${readlinkSync('/proc/self')}`;
+  return `${ownProcFolder}/fd/${fd}`;
+}
+
+/** One syncfs for the file system of each of these open files. */
+export async function flushFileSystems(host: Host, fds: number[]): Promise<void> {
+  const result = await host.run({ argv: ['sync', '-f', ...fds.map(pathForChild)], timeoutMs: limits.fileToolMs });
+  if (!succeeded(result)) throw new TrueupError('flush-failed', describeFailure('Flushing to disk', result));
+}
+
+/** False if it can't be opened, as when its mode shuts the agent out. */
+async function flushOne(place: Place): Promise<boolean> {
+  let fd: number;
+  try {
+    fd = openSync(place.at, constants.O_RDONLY | warily);
+  } catch {
+    return false;
+  }
+  try {
+    await flushDescriptor(fd);
+    return true;
+  } catch (error) {
+    // A file system that has no fsync for folders says EINVAL.
+    if (codeOf(error) === 'EINVAL') return false;
+    throw cannot(`flush ${place.path} to disk`, error);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+async function flushWhole(paths: ManagedPaths, folders: string[]): Promise<void> {
+  const byDevice = new Map<number, number>();
+  try {
+    for (const folder of new Set(folders)) {
+      const held = paths.findFolder(folder);
+      if (held && !byDevice.has(held.stats.dev)) byDevice.set(held.stats.dev, openSync(`${held.prefix}.`, 'r'));
+    }
+    if (byDevice.size > 0) await flushFileSystems(paths.host, [...byDevice.values()]);
+  } finally {
+    for (const fd of byDevice.values()) closeSync(fd);
+  }
+}
+
+/** Makes what has changed durable: a few paths one by one, many by their file systems. */
+export async function flush(paths: ManagedPaths): Promise<void> {
+  const files = paths.changedFiles.splice(0);
+  const folders = [...paths.changedFolders];
+  paths.changedFolders.clear();
+  if (files.length + folders.length <= limits.singleFlushes) {
+    const places = [...files, ...folders.map((folder) => paths.locate(folder))];
+    if ((await Promise.all(places.map(flushOne))).every(Boolean)) return;
+  }
+  await flushWhole(paths, folders.concat(files.map((file) => file.folder)));
+}

@@ -1,0 +1,207 @@
+import { closeSync, constants, fchmodSync, fstatSync, lstatSync, mkdirSync, openSync, type Stats } from 'node:fs';
+import { posix } from 'node:path';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { RunCommand } from './run-command.ts';
+import { readTrustedLink } from './trusted-links.ts';
+
+/** What this layer needs of a provider's context. */
+export interface Host {
+  root: string;
+  run: RunCommand;
+}
+
+/** Holds on to a file without opening it, so it needs no permission and wakes no device. Node has no name for it. */
+export const O_PATH = 0o10000000;
+
+export const folderFlags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
+
+interface OpenFolder {
+  fd: number;
+  /** `/proc/self/fd/N/`. A name after it is looked up in this very folder, wherever it has been moved. */
+  prefix: string;
+  stats: Stats;
+}
+
+interface Folder {
+  /** With no link and no `..` in it. */
+  path: string;
+  /** Absent if there is no such folder. */
+  open?: OpenFolder;
+}
+
+const ifPresent = { throwIfNoEntry: false } as const;
+
+export const childPath = (folder: string, name: string): string => (folder === '/' ? `/${name}` : `${folder}/${name}`);
+
+/** One name in one folder. Neither has to exist. */
+export class Place {
+  readonly path: string;
+
+  constructor(
+    readonly paths: ManagedPaths,
+    readonly folder: string,
+    readonly name: string,
+  ) {
+    this.path = name === '.' ? folder : childPath(folder, name);
+  }
+
+  /** For one system call, made at once, that doesn't follow a link in the last step. Never keep it. */
+  get at(): string {
+    return this.paths.heldFolder(this.folder).prefix + this.name;
+  }
+
+  /** For other programs. Unlike `at`, it is open to a race with whoever owns a parent. */
+  get realPath(): string {
+    return posix.join(this.paths.host.root, this.path);
+  }
+
+  get folderStats(): Stats {
+    return this.paths.heldFolder(this.folder).stats;
+  }
+
+  /** Of the entry itself, even if it is a link. */
+  stat(): Stats | undefined {
+    const folder = this.paths.findFolder(this.folder);
+    return folder && lstatSync(folder.prefix + this.name, ifPresent);
+  }
+
+  sibling(name: string): Place {
+    return new Place(this.paths, this.folder, name);
+  }
+}
+
+/**
+ * Finds managed paths for one batch. It walks from the root one folder at a time and holds each open, so a path
+ * can't leave the root, and nobody can swap a checked folder for a link. It follows only links that root owns.
+ */
+export class ManagedPaths {
+  /** What the next `flush` makes durable. */
+  readonly changedFiles: Place[] = [];
+  readonly changedFolders = new Set<string>();
+  readonly #folders = new Map<string, Folder>();
+  readonly #held: number[] = [];
+
+  constructor(readonly host: Host) {}
+
+  /** The entry itself, even if it is a link. */
+  locate(path: string): Place {
+    const cut = path.lastIndexOf('/');
+    const name = path.slice(cut + 1);
+    if (name !== '' && name !== '.' && name !== '..') return new Place(this, this.#find(path.slice(0, cut)).path, name);
+    const whole = this.#find(path).path;
+    return whole === '/' ? new Place(this, '/', '.') : this.locate(whole);
+  }
+
+  /** Where the path leads, if it is a link. */
+  follow(path: string): Place {
+    let place = this.locate(path);
+    for (let links = 0; links < limits.linksPerPath; links++) {
+      const stats = place.stat();
+      if (!stats?.isSymbolicLink()) return place;
+      const target = readTrustedLink(place.at, place.path, stats, place.folderStats);
+      place = this.locate(target.startsWith('/') ? target : childPath(place.folder, target));
+    }
+    throw tooManyLinks(path);
+  }
+
+  findFolder(path: string): OpenFolder | undefined {
+    return this.#find(path).open;
+  }
+
+  heldFolder(path: string): OpenFolder {
+    const folder = this.findFolder(path);
+    if (!folder) throw new TrueupError('ENOENT', `The folder ${path} doesn't exist.`);
+    return folder;
+  }
+
+  /** Makes the folder and its parents where they are missing, with mode 0755 whatever the umask. */
+  makeFolders(path: string): void {
+    const folder = this.#find(path);
+    if (folder.open) return;
+    if (folder.path === '/') throw new TrueupError('ENOENT', `The root ${this.host.root} doesn't exist.`);
+    const place = this.locate(folder.path);
+    this.makeFolders(place.folder);
+    try {
+      mkdirSync(place.at, 0o755);
+    } catch (error) {
+      if (codeOf(error) !== 'EEXIST') throw error;
+      if (this.findFolder(place.path)) return;
+      throw new TrueupError('not-a-folder', `${place.path} is in the way: it is not a folder.`);
+    }
+    withDescriptor(openSync(place.at, folderFlags), (fd) => {
+      const { mode } = fstatSync(fd);
+      if ((mode & 0o755) !== 0o755) fchmodSync(fd, (mode & 0o7777) | 0o755);
+    });
+    this.changedFolders.add(place.folder).add(place.path);
+  }
+
+  /** Lets go of all folders; they are found again when needed. Call it after moving or removing one. */
+  release(): void {
+    for (const fd of this.#held.splice(0)) closeSync(fd);
+    this.#folders.clear();
+  }
+
+  #find(path: string): Folder {
+    const known = this.#folders.get(path);
+    if (known) return known;
+    if (this.#held.length >= limits.openPaths) this.release();
+    return this.#walk(path, { links: 0 });
+  }
+
+  #walk(path: string, followed: { links: number }): Folder {
+    const known = this.#folders.get(path || '/');
+    if (known) return known;
+    const cut = path.lastIndexOf('/');
+    const folder =
+      cut < 0 || path === '/'
+        ? this.#hold('/', this.host.root, 0)
+        : this.#step(this.#walk(path.slice(0, cut), followed), path.slice(cut + 1), followed);
+    if (folder.open) this.#folders.set(path, folder).set(folder.path, folder);
+    return folder;
+  }
+
+  #step(parent: Folder, name: string, followed: { links: number }): Folder {
+    if (name === '' || name === '.') return parent;
+    if (name === '..') return this.#walk(posix.dirname(parent.path), followed);
+    const path = childPath(parent.path, name);
+    if (!parent.open) return { path };
+    const at = parent.open.prefix + name;
+    const stats = lstatSync(at, ifPresent);
+    if (stats?.isDirectory()) return this.#hold(path, at, constants.O_NOFOLLOW);
+    if (!stats?.isSymbolicLink()) return { path };
+    if (++followed.links > limits.linksPerPath) throw tooManyLinks(path);
+    const target = readTrustedLink(at, path, stats, parent.open.stats);
+    return this.#walk(target.startsWith('/') ? target : childPath(parent.path, target), followed);
+  }
+
+  #hold(path: string, at: string, flags: number): Folder {
+    const fd = openSync(at, O_PATH | constants.O_DIRECTORY | flags);
+    this.#held.push(fd);
+    return { path, open: { fd, prefix: `/proc/self/fd/${fd}/`, stats: fstatSync(fd) } };
+  }
+}
+
+function tooManyLinks(path: string): TrueupError {
+  return new TrueupError('link-loop', `${path} leads through a loop of symbolic links.`);
+}
+
+export function withDescriptor<Result>(fd: number, use: (fd: number) => Result): Result {
+  try {
+    return use(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export async function withPaths<Result>(
+  host: Host,
+  use: (paths: ManagedPaths) => Result | Promise<Result>,
+): Promise<Result> {
+  const paths = new ManagedPaths(host);
+  try {
+    return await use(paths);
+  } finally {
+    paths.release();
+  }
+}

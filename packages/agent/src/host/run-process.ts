@@ -1,0 +1,105 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import type { Socket } from 'node:net';
+import { codeOf } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { BoundedOutput } from './bounded-output.ts';
+import type { Command, CommandResult } from './run-command.ts';
+import { reasonOf } from './system-error.ts';
+
+export function notStarted(status: number, reason: string): CommandResult {
+  return { status, signal: null, timedOut: false, stdout: '', stderr: `${reason}\n`, truncated: false };
+}
+
+function cannotStart(program: string, error: unknown): CommandResult {
+  if (codeOf(error) === 'ENOENT') return notStarted(127, `${program}: command not found`);
+  return notStarted(126, `${program}: ${reasonOf(error)}`);
+}
+
+function start({ argv: [program = '', ...args], cwd, env, input, descriptors }: Command): ChildProcess {
+  const stdio: (number | 'pipe' | 'ignore')[] = [input === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'];
+  for (const [theirs, ours] of descriptors ?? []) {
+    while (stdio.length < theirs) stdio.push('ignore');
+    stdio[theirs] = ours;
+  }
+  return spawn(program, args, { cwd, env, stdio, detached: true });
+}
+
+function signalGroup(leader: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(-leader, signal);
+  } catch {
+    // The whole group has ended already.
+  }
+}
+
+/** Waits for the leader. If it had to be stopped, nothing of its group is left running. */
+function supervise(child: ChildProcess, leader: number, command: Command): Promise<{ timedOut: boolean }> {
+  let timedOut = false;
+  let killTimer: NodeJS.Timeout | undefined;
+  const stop = (): void => {
+    signalGroup(leader, 'SIGTERM');
+    killTimer ??= setTimeout(() => signalGroup(leader, 'SIGKILL'), limits.commandKillGraceMs);
+  };
+  const expire = (): void => {
+    timedOut = true;
+    stop();
+  };
+  const timer = setTimeout(expire, Math.min(command.timeoutMs, 2 ** 31 - 1));
+  command.signal?.addEventListener('abort', stop);
+  return new Promise((resolve) => {
+    child.once('exit', () => {
+      if (killTimer) signalGroup(leader, 'SIGKILL');
+      clearTimeout(timer);
+      clearTimeout(killTimer);
+      command.signal?.removeEventListener('abort', stop);
+      resolve({ timedOut });
+    });
+  });
+}
+
+/** A daemon may hold the pipes for ever. They stay open and drained, so that it doesn't die of SIGPIPE. */
+async function finishReading(child: ChildProcess, closed: Promise<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const graceOver = new Promise((resolve) => {
+    timer = setTimeout(() => setImmediate(resolve), limits.commandOutputGraceMs);
+  });
+  await Promise.race([closed, graceOver]);
+  clearTimeout(timer);
+  child.stdin?.destroy();
+  for (const stream of [child.stdout, child.stderr] as Socket[]) {
+    if (!stream.destroyed) stream.removeAllListeners('data').resume().unref();
+  }
+}
+
+/** Runs `argv` as it is, with exactly `env`, in a process group of its own. It never rejects. */
+export async function runProcess(command: Command): Promise<CommandResult> {
+  const program = command.argv[0] ?? '';
+  if (command.signal?.aborted) return notStarted(126, `${program}: not started, because the agent is stopping`);
+  let child: ChildProcess;
+  try {
+    child = start(command);
+  } catch (error) {
+    return cannotStart(program, error);
+  }
+  const failed = new Promise((resolve) => child.on('error', resolve));
+  if (child.pid === undefined) return cannotStart(program, await failed);
+
+  const stdout = new BoundedOutput(command.outputBytes ?? limits.commandOutputBytes);
+  const stderr = new BoundedOutput(command.outputBytes ?? limits.commandOutputBytes);
+  child.stdout?.on('data', (chunk: Buffer) => stdout.add(chunk)).on('error', () => {});
+  child.stderr?.on('data', (chunk: Buffer) => stderr.add(chunk)).on('error', () => {});
+  // A command may end without reading its input.
+  child.stdin?.on('error', () => {}).end(command.input);
+  const closed = new Promise((resolve) => child.once('close', resolve));
+
+  const { timedOut } = await supervise(child, child.pid, command);
+  await finishReading(child, closed);
+  return {
+    status: child.exitCode,
+    signal: child.signalCode,
+    timedOut,
+    stdout: stdout.text(),
+    stderr: stderr.text(),
+    truncated: stdout.truncated || stderr.truncated,
+  };
+}
