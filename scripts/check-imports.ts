@@ -1,5 +1,5 @@
 // Fails when an import points the wrong way between packages. docs/architecture.md gives the rules.
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 
 /** The only files that put packages together. They must load the other packages lazily. */
@@ -24,6 +24,7 @@ function problemsIn(file: string): string[] {
 }
 
 const problems = readdirSync('packages')
+  .filter((name) => existsSync(`packages/${name}/src`))
   .flatMap((name) =>
     readdirSync(`packages/${name}/src`, { recursive: true, encoding: 'utf8' }).map((f) => `packages/${name}/src/${f}`),
   )

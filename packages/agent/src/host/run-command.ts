@@ -82,8 +82,11 @@ function fixedEnvironment(root: string, user: User | undefined): Record<string, 
   };
 }
 
-/** A command that can't be started gives status 126 or 127, with the reason on stderr. */
-export function createRunCommand({ root }: { root: string }): RunCommand {
+/**
+ * A command that can't be started gives status 126 or 127, with the reason on stderr. `signal` stops all commands
+ * but those that are to outlive the agent.
+ */
+export function createRunCommand({ root, signal }: { root: string; signal?: AbortSignal }): RunCommand {
   let scope: Promise<string[]> | undefined;
 
   const run: RunCommand = async (command) => {
@@ -101,7 +104,8 @@ export function createRunCommand({ root }: { root: string }): RunCommand {
       ...(user ? asUser(user) : []),
       ...command.argv,
     ];
-    return runProcess({ ...command, argv, cwd, env: { ...fixedEnvironment(root, user), ...command.env } });
+    const env = { ...fixedEnvironment(root, user), ...command.env };
+    return runProcess({ signal: command.outlive ? undefined : signal, ...command, argv, cwd, env });
   };
   return run;
 }
