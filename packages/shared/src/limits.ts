@@ -38,6 +38,29 @@ export const limits = {
 
   // Agent
 
+  /** Resources that one call of a provider gets. */
+  resourcesPerBatch: 1000,
+  /** Policies that an agent works on at one time. */
+  policiesAtOnce: 64,
+  /** Operations that wait for a server's acknowledgement. Past it, the oldest are dropped and counted. */
+  unacknowledgedOperations: 50_000,
+  /** Characters of diffs, messages and output in those operations. Past it, the oldest are dropped too. */
+  unacknowledgedChars: 16 * MB,
+  /** Run-once commands remembered, beyond those of the catalog. Past it, the oldest are forgotten. */
+  rememberedCommands: 10_000,
+  /** Paths remembered to have held a secret, beyond those of the catalog. Past it, the oldest are forgotten. */
+  rememberedSecretPaths: 10_000,
+  /** Bytes by which the journal may outgrow twice its compacted size. */
+  journalSlackBytes: 256 * kB,
+  /** Characters of diffs and messages in one policy's report. The resources past it are listed without theirs. */
+  policyReportChars: 256 * kB,
+  /** Characters of diffs and messages in one preview for the gate. The resources past it are listed without theirs. */
+  previewChars: 2 * MB,
+  /** Folders watched with inotify. Past it, the agent warns and checks everything more often. */
+  watchedFolders: 50_000,
+  /** Repairs of one resource within a minute. Past it, the resource is flapping. */
+  repairsPerMinute: 30,
+
   // Providers
 
   /** Bytes kept of each output stream of a command. Past it, the head and the tail are kept. */

@@ -26,7 +26,7 @@ export interface ProviderContext {
   manages(path: string): boolean;
   /** Whether an earlier step of a preview would have made this, named as in `provides`. False outside a preview. */
   planned(thing: string): boolean;
-  /** Aborts when the agent shuts down. */
+  /** Aborts when the agent shuts down, and during `observe` when the resources leave the catalog. */
   signal: AbortSignal;
 }
 
@@ -71,6 +71,10 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   needsRealMachine?: boolean;
   /** Observe it again this often, for what no event announces. */
   recheckMs?: number;
+  /** One of its resources may change what the next one observes, as commands do, so they form no batches. */
+  oneAtATime?: boolean;
+  /** It only judges the machine, so it is observed again after every change in its policy. */
+  judges?: boolean;
 
   observe(resources: Resource<Spec>[], context: ProviderContext): Promise<(Observed | Failure)[]>;
   /** Pure. Undefined when the machine is as declared; a Failure when it isn't and applying can't help. */
