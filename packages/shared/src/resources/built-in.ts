@@ -1,11 +1,19 @@
+import { aptRepository } from './apt-repository.ts';
 import { block } from './block.ts';
 import { check } from './check.ts';
 import { directory } from './directory.ts';
 import { exec } from './exec.ts';
 import { file } from './file.ts';
+import { firewall } from './firewall.ts';
+import { group } from './group.ts';
 import { line } from './line.ts';
+import { mount } from './mount.ts';
+import { systemPackage } from './package.ts';
 import type { ResourceType } from './resource-type.ts';
+import { service } from './service.ts';
 import { symlink } from './symlink.ts';
+import { sysctl } from './sysctl.ts';
+import { user } from './user.ts';
 
 const definitions: ResourceType[] = [
   file,
@@ -15,6 +23,14 @@ const definitions: ResourceType[] = [
   block,
   exec,
   check,
+  systemPackage,
+  aptRepository,
+  service,
+  user,
+  group,
+  sysctl,
+  mount,
+  firewall,
   // One line per type, in the order of the reference page.
 ];
 

@@ -1,0 +1,53 @@
+import Type, { type Static } from 'typebox';
+import { fieldClaims } from './field-claims.ts';
+import { fields, presence } from './fields.ts';
+import { defineResourceType } from './resource-type.ts';
+
+const packageFields = fields({
+  state: presence,
+  version: Type.Optional(
+    Type.String({
+      pattern: '^[A-Za-z0-9][A-Za-z0-9.+~^:_-]*\\*?$',
+      maxLength: 256,
+      description:
+        'The version to upgrade or downgrade to. A final `*` accepts any ending. With dnf, the epoch and the ' +
+        'release may be left out. Default: any version, so an installed package is not upgraded.',
+      'x-expected': 'a version such as 1.22.1-9 or 1.22.*',
+    }),
+  ),
+  hold: Type.Optional(
+    Type.Boolean({
+      description:
+        'Keep other tools from changing it. A held package is changed only when this field is given. ' +
+        'dnf needs its versionlock plugin.',
+    }),
+  ),
+  purge: Type.Optional(Type.Boolean({ description: 'With `state: absent` and apt, remove its configuration too.' })),
+  manager: Type.Optional(
+    Type.Enum(['apt', 'dnf'], { description: 'Default: apt where dpkg has installed packages, else dnf.' }),
+  ),
+});
+
+export type PackageSpec = Static<typeof packageFields>;
+
+export const systemPackage = defineResourceType({
+  type: 'package',
+  version: 1,
+  summary:
+    'A package of apt or dnf. Neighbours are installed in one transaction, with no questions, and configuration ' +
+    'files that are already there are kept. Removing a package also removes those that depend on it.',
+  name: Type.String({
+    // apt reads a final "-" as a wish to remove the package.
+    pattern: '^[A-Za-z0-9]([A-Za-z0-9+._-]*[A-Za-z0-9+_])?(:[a-z0-9]+)?$',
+    maxLength: 256,
+    description: 'The package, or `NAME:ARCHITECTURE`. A virtual name is satisfied by any package that provides it.',
+    'x-expected': 'a package name',
+  }),
+  fields: packageFields,
+  problems(name, { state, version, hold, purge }) {
+    if (/\.(deb|rpm)$/.test(name)) return ['names a file. Give the name of a package in a repository.'];
+    if (state !== 'absent') return purge ? ['has "purge", which needs "state: absent".'] : [];
+    return version !== undefined || hold ? ['is absent, so it can have no "version" and no "hold".'] : [];
+  },
+  claims: (name, { state = 'present', ...rest }) => fieldClaims(`the package ${name}`, { state, ...rest }),
+});

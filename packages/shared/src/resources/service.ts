@@ -1,0 +1,70 @@
+import Type, { type Static } from 'typebox';
+import { fieldClaims } from './field-claims.ts';
+import { duration, fields } from './fields.ts';
+import { contentClaim, kindClaim } from './path-claims.ts';
+import { defineResourceType } from './resource-type.ts';
+import { isTemplateUnit, unitName, unitPath } from './system-names.ts';
+
+const serviceFields = fields({
+  state: Type.Optional(
+    Type.Enum(['running', 'stopped', 'absent'], {
+      description:
+        '`absent` stops and disables it, and removes its file from /etc/systemd/system. Default: left alone.',
+    }),
+  ),
+  enabled: Type.Optional(
+    Type.Boolean({
+      description: 'Whether it starts at boot. A unit with nothing to enable, such as a static one, is left as it is.',
+    }),
+  ),
+  masked: Type.Optional(Type.Boolean({ description: 'Whether nothing may start it.' })),
+  unit: Type.Optional(
+    Type.String({
+      pattern: '\\S',
+      description: 'The text of its file in /etc/systemd/system. A change restarts it, if it is running.',
+      'x-expected': 'the text of a unit file',
+    }),
+  ),
+  reload: Type.Optional(Type.Boolean({ description: 'When notified, reload it if it can be, instead of restarting.' })),
+  settle: Type.Optional(duration('How long it must stay up after a start, restart or reload. Default: 3s.')),
+});
+
+/** A revert gives `unit: null` to remove a file that overrode the vendor's. */
+export type ServiceSpec = Omit<Static<typeof serviceFields>, 'unit'> & { unit?: string | null };
+
+export const service = defineResourceType({
+  type: 'service',
+  version: 1,
+  summary:
+    'A systemd unit. A notification restarts it. One that is not running is started only by `state: running`, ' +
+    'and then just once.',
+  name: Type.String({
+    pattern: '^[A-Za-z0-9_][A-Za-z0-9:_.\\\\-]*(@[A-Za-z0-9:_.@\\\\-]*)?$',
+    maxLength: 240,
+    description: 'The unit. Without a suffix such as `.timer`, it is a `.service`.',
+    'x-expected': 'a unit name such as nginx, backup.timer or getty@tty1',
+  }),
+  fields: serviceFields,
+  notifiable: true,
+  problems(name, { state, enabled, masked, unit }) {
+    if (masked && (state === 'running' || enabled || unit !== undefined)) {
+      return ['is masked, so it can\'t be running or enabled, or have a "unit".'];
+    }
+    if (state === 'absent' && (enabled || masked || unit !== undefined)) {
+      return ['is absent, so it can\'t be enabled or masked, or have a "unit".'];
+    }
+    if (isTemplateUnit(unitName(name)) && (state === 'running' || state === 'stopped')) {
+      return [`is a template, so it can't be ${state}. Name an instance after the "@".`];
+    }
+    return [];
+  },
+  claims(name, { state, enabled, masked, unit }) {
+    const path = unitPath(unitName(name));
+    return [
+      ...fieldClaims(`the unit ${unitName(name)}`, { state, enabled: state === 'absent' ? false : enabled, masked }),
+      ...(unit === undefined ? [] : [kindClaim(path, 'file'), contentClaim(path, `=${unit}`)]),
+      ...(masked ? [kindClaim(path, 'symlink')] : []),
+      ...(state === 'absent' ? [kindClaim(path, 'absent')] : []),
+    ];
+  },
+});
