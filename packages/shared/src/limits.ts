@@ -35,6 +35,24 @@ export const limits = {
   factsBytes: 256 * kB,
   /** Characters of one store value. */
   storeValueChars: 64 * kB,
+  /** Bytes of the server's answer to an enrolment. */
+  enrolReplyBytes: MB,
+  /** Previews that an agent runs or keeps waiting. It refuses more. */
+  previewsPerAgent: 16,
+  /** Files in a host's folder of custom facts. */
+  customFactFiles: 200,
+  /** Bytes of one custom fact's file, or of its program's output. */
+  customFactBytes: 64 * kB,
+  /** Milliseconds that one custom fact's program may run. */
+  customFactMs: 20_000,
+  /** Installed packages that a host reports. */
+  reportedPackages: 20_000,
+  /** Holds that can be set on a host itself. */
+  holdsOnHost: 100,
+  /** Characters of the reason for a hold that is set on a host itself. */
+  holdReasonChars: 1000,
+  /** Bytes of one request to a running agent from a command on its host. */
+  controlRequestBytes: 64 * kB,
 
   // Agent
 

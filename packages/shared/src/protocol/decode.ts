@@ -1,7 +1,14 @@
 import type { ValidateFunction } from 'ajv';
-import { isJsonObject } from '../json.ts';
+import { isJsonObject, type JsonObject } from '../json.ts';
 
-export type Decoded<Message> = { message: Message } | { code: 'malformed' | 'unknown-message'; problem: string };
+export interface Undecodable {
+  code: 'malformed' | 'unknown-message';
+  problem: string;
+  /** What arrived, if it has a known type. */
+  unchecked?: JsonObject;
+}
+
+export type Decoded<Message> = { message: Message } | Undecodable;
 
 export function firstSchemaError(validate: ValidateFunction): string {
   const [error] = validate.errors ?? [];
@@ -25,5 +32,6 @@ export function decodeMessage<Message>(
   const validate = validators.get(value.type);
   if (!validate) return { code: 'unknown-message', problem: `The message type ${JSON.stringify(type)} is unknown.` };
   if (validate(value)) return { message: value as Message };
-  return { code: 'malformed', problem: `The ${type} message is malformed: ${firstSchemaError(validate)}.` };
+  const problem = `The ${type} message is malformed: ${firstSchemaError(validate)}.`;
+  return { code: 'malformed', problem, unchecked: value };
 }

@@ -1,0 +1,71 @@
+import { once } from 'node:events';
+import { chmod, open, rm } from 'node:fs/promises';
+import { createConnection, createServer, type Socket } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { ControlRequest, HostStatus } from './host-control.ts';
+
+type Reply = { status: HostStatus } | { code: string; message: string };
+type Answer = (request: ControlRequest) => Promise<HostStatus>;
+
+/** A socket's path may have 107 bytes, so the state folder is reached through a descriptor, however deep it lies. */
+async function socketIn(stateDir: string): Promise<{ path: string; release(): Promise<void> }> {
+  const folder = await open(stateDir, 'r');
+  return { path: `/proc/self/fd/${folder.fd}/agent.sock`, release: () => folder.close() };
+}
+
+async function replyTo(request: string, answer: Answer): Promise<Reply> {
+  try {
+    return { status: await answer(JSON.parse(request)) };
+  } catch (error) {
+    return { code: codeOf(error) ?? 'failed', message: messageOf(error) };
+  }
+}
+
+function serve(socket: Socket, answer: Answer): void {
+  let request = '';
+  socket.setEncoding('utf8');
+  socket.on('error', () => socket.destroy());
+  socket.on('data', (chunk: string) => {
+    request += chunk;
+    if (request.length > limits.controlRequestBytes) socket.destroy();
+  });
+  socket.on('end', async () => socket.end(JSON.stringify(await replyTo(request, answer))));
+}
+
+/** The caller holds the state folder's lock, so a socket that is there already is a dead agent's. */
+export async function listenForCommands(stateDir: string, answer: Answer): Promise<() => Promise<void>> {
+  const { path, release } = await socketIn(stateDir);
+  const clients = new Set<Socket>();
+  const server = createServer({ allowHalfOpen: true }, (socket) => {
+    clients.add(socket.on('close', () => clients.delete(socket)));
+    serve(socket, answer);
+  });
+  await rm(path, { force: true });
+  await once(server.listen(path), 'listening');
+  await chmod(path, 0o600);
+  return async () => {
+    for (const socket of clients) socket.destroy();
+    await new Promise((resolve) => server.close(resolve));
+    await release();
+  };
+}
+
+/** Undefined when no agent runs. */
+export async function askRunningAgent(stateDir: string, request: ControlRequest): Promise<HostStatus | undefined> {
+  const { path, release } = await socketIn(stateDir);
+  let replied: string;
+  try {
+    replied = await text(createConnection(path).end(JSON.stringify(request)));
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ECONNREFUSED') return undefined;
+    throw new TrueupError('no-answer', `The agent did not answer (${codeOf(error)}). Try again.`);
+  } finally {
+    await release();
+  }
+  if (!replied.endsWith('}')) throw new TrueupError('no-answer', 'The agent stopped before it answered. Try again.');
+  const reply: Reply = JSON.parse(replied);
+  if ('status' in reply) return reply.status;
+  throw new TrueupError(reply.code, reply.message);
+}

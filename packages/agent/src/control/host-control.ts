@@ -1,0 +1,128 @@
+import type { Clock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { Hold } from '@trueup/shared/protocol/catalog';
+import type { AgentReport, Operation, PolicyReport } from '@trueup/shared/protocol/report';
+import { productVersion } from '@trueup/shared/version';
+import type { Enforcer } from '../engine/enforcer.ts';
+import type { LinkStatus } from '../link/link.ts';
+import type { Problems } from '../link/problems.ts';
+
+export type ControlRequest =
+  | { command: 'status' | 'check' }
+  | { command: 'pause'; forMs: number; reason: string; by: string; resource?: string | undefined }
+  | { command: 'resume'; resource?: string | undefined };
+
+export type HostStatus = LinkStatus & {
+  name: string;
+  version: string;
+  running: boolean;
+  catalogVersion: number;
+  appliedVersion: number;
+  policies: PolicyReport[];
+  holds: Hold[];
+  problems: AgentReport['problems'];
+  /** What a `check` did. */
+  operations?: Operation[];
+};
+
+export interface HostControlOptions {
+  name: string;
+  enforcer: Enforcer;
+  clock: Clock;
+  /** Absent when a command has opened the journal by itself. */
+  running?: { linkStatus(): LinkStatus; problems: Problems };
+}
+
+/** What the commands on a host can ask of its agent. Each is answered with the status that follows it. */
+export class HostControl {
+  readonly #options: HostControlOptions;
+  readonly #checks = new Set<() => void>();
+  #settingHolds: Promise<unknown> = Promise.resolve();
+
+  constructor(options: HostControlOptions) {
+    this.#options = options;
+    options.enforcer.onChange(() => {
+      for (const collect of this.#checks) collect();
+    });
+  }
+
+  async answer(request: ControlRequest): Promise<HostStatus> {
+    switch (request.command) {
+      case 'status':
+        return this.#status();
+      case 'check': {
+        const operations = await this.#check();
+        return { ...this.#status(), operations };
+      }
+      case 'pause': {
+        const { forMs, reason, by, resource } = request;
+        if (resource !== undefined) this.#checkManaged(resource);
+        const hold = { resource, reason, by, until: this.#options.clock.now() + forMs };
+        return this.#changeHolds((holds) => [...holds.filter((other) => other.resource !== resource), hold]);
+      }
+      case 'resume':
+        return this.#changeHolds((holds) =>
+          holds.filter((hold) => request.resource && hold.resource !== request.resource),
+        );
+      default:
+        throw new TrueupError('unknown-command', 'The running agent is too old for this command.');
+    }
+  }
+
+  #status(): HostStatus {
+    const { name, enforcer, clock, running } = this.#options;
+    const report = running?.problems.addedTo(enforcer.agentReport()) ?? enforcer.agentReport();
+    return {
+      name,
+      version: productVersion,
+      running: running !== undefined,
+      ...(running?.linkStatus() ?? { connected: false }),
+      catalogVersion: report.catalog?.version ?? 0,
+      appliedVersion: report.appliedVersion,
+      policies: enforcer.policyReports(),
+      holds: report.holds.filter(({ until }) => until > clock.now()),
+      problems: report.problems,
+    };
+  }
+
+  /** Operations are collected as they finish, because an acknowledged one leaves the journal. */
+  async #check(): Promise<Operation[]> {
+    const { enforcer } = this.#options;
+    const waiting = (): Operation[] => enforcer.unacknowledged(Number.MAX_SAFE_INTEGER);
+    const earlier = new Set(waiting().map(({ id }) => id));
+    const done = new Map<string, Operation>();
+    const collect = (): void => {
+      for (const operation of waiting()) if (!earlier.has(operation.id)) done.set(operation.id, operation);
+    };
+    this.#checks.add(collect);
+    await enforcer.checkNow().finally(() => this.#checks.delete(collect));
+    collect();
+    // What a command remembers may be a secret.
+    return [...done.values()].map(({ remember: _remember, ...operation }) => operation);
+  }
+
+  /** A misspelt id would hold nothing, and the operator would find that out too late. */
+  #checkManaged(resource: string): void {
+    const { enforcer } = this.#options;
+    const policies = enforcer.policyReports().map(({ digest }) => enforcer.policy(digest));
+    if (policies.some((policy) => policy?.resources.some(({ id }) => id === resource))) return;
+    throw new TrueupError(
+      'unknown-resource',
+      `This host's catalog has no resource ${JSON.stringify(resource)}. An id looks like file:/etc/motd.`,
+    );
+  }
+
+  #changeHolds(change: (holds: Hold[]) => Hold[]): Promise<HostStatus> {
+    const changed = this.#settingHolds.then(async () => {
+      const holds = change(this.#status().holds);
+      if (holds.length > limits.holdsOnHost) {
+        throw new TrueupError('too-many-holds', `A host takes ${limits.holdsOnHost} holds. Pause all of it instead.`);
+      }
+      await this.#options.enforcer.setHolds(holds);
+      return this.#status();
+    });
+    this.#settingHolds = changed.catch(() => {});
+    return changed;
+  }
+}

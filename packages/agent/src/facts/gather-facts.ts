@@ -1,0 +1,36 @@
+import { hostname, machine, release, version } from 'node:os';
+import { TrueupError } from '@trueup/shared/errors';
+import type { Json, JsonObject } from '@trueup/shared/json';
+import { createRunCommand } from '../host/run-command.ts';
+import { mergeCustomFacts, readCustomFacts } from './custom.ts';
+import { readCpu, readDisks, readMemory, readVirtualisation } from './hardware.ts';
+import { readNetwork } from './network.ts';
+import { readOs } from './os.ts';
+
+async function readCustom(root: string): Promise<JsonObject> {
+  const custom = await readCustomFacts(root, createRunCommand({ root }));
+  if (custom.errors.length > 0) throw new TrueupError('custom-facts', custom.errors.join('\n'));
+  return mergeCustomFacts(custom);
+}
+
+// Nothing here changes by the minute, as free memory would: a changed fact recompiles whatever read it.
+const readers = {
+  hostname: async () => hostname(),
+  os: readOs,
+  kernel: async () => ({ release: release(), build: version(), architecture: machine() }),
+  memory: readMemory,
+  network: readNetwork,
+  cpu: readCpu,
+  disks: readDisks,
+  virtualisation: readVirtualisation,
+  custom: readCustom,
+} satisfies Record<string, (root: string) => Promise<Json>>;
+
+export type FactKey = keyof typeof readers;
+
+export const factKeys = Object.keys(readers) as FactKey[];
+
+/** Only the top-level facts that are asked for. Of them, cpu, disks, virtualisation and custom start processes. */
+export async function gatherFacts(root: string, keys: readonly FactKey[] = factKeys): Promise<JsonObject> {
+  return Object.fromEntries(await Promise.all(keys.map(async (key) => [key, await readers[key](root)])));
+}

@@ -1,0 +1,40 @@
+// Each part of systeminformation is loaded only when its fact is asked for.
+import { existsSync } from 'node:fs';
+import { machine } from 'node:os';
+import { compareText, type JsonObject } from '@trueup/shared/json';
+
+export async function readMemory(): Promise<JsonObject> {
+  const { total, swaptotal } = await (await import('systeminformation/linux/mem')).mem();
+  return { total, swap: swaptotal };
+}
+
+export async function readCpu(): Promise<JsonObject> {
+  const cpu = await (await import('systeminformation/linux/cpu')).cpu();
+  return {
+    architecture: machine(),
+    vendor: cpu.manufacturer,
+    model: cpu.brand,
+    count: cpu.cores,
+    cores: cpu.physicalCores,
+    sockets: cpu.processors,
+  };
+}
+
+export async function readDisks(): Promise<JsonObject[]> {
+  const devices = await (await import('systeminformation/linux/block-devices')).blockDevices();
+  return devices
+    .filter(({ type, name, size }) => type === 'disk' && Number(size) > 0 && !/^z?ram/.test(name))
+    .map(({ name, size, model, physical }) => ({ name, size: Number(size), model, rotational: physical === 'HDD' }))
+    .sort((a, b) => compareText(a.name, b.name));
+}
+
+const containerMarks = ['/.dockerenv', '/run/.containerenv', '/run/systemd/container'];
+
+export async function readVirtualisation(): Promise<JsonObject> {
+  const { virtual, virtualHost } = await (await import('systeminformation/linux/system')).system();
+  return {
+    virtual: virtual === true,
+    hypervisor: String(virtualHost ?? '').toLowerCase(),
+    container: containerMarks.some((mark) => existsSync(mark)),
+  };
+}

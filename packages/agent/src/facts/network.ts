@@ -1,0 +1,82 @@
+import { readFile } from 'node:fs/promises';
+import { SocketAddress } from 'node:net';
+import { type NetworkInterfaceInfo, networkInterfaces } from 'node:os';
+import { compareText, type JsonObject } from '@trueup/shared/json';
+
+export interface NetworkState {
+  interfaces: NodeJS.Dict<NetworkInterfaceInfo[]>;
+  /** The texts of /proc/net/route, ipv6_route and if_inet6. */
+  routes: string;
+  routes6: string;
+  addresses6: string;
+}
+
+/** They come and go with containers and guests. */
+const passing = /^(veth|cali|lxc|vnet|tap|azv)/;
+const temporaryFlag = 0x01;
+
+const rowsOf = (table: string): string[][] => table.split('\n').map((line) => line.trim().split(/\s+/));
+
+/** The interfaces that have a default route, the cheapest first. */
+function defaultInterfaces({ routes, routes6 }: NetworkState): string[] {
+  const byMetric = (column: number, radix: number) => (a: string[], b: string[]) =>
+    Number.parseInt(a[column] ?? '', radix) - Number.parseInt(b[column] ?? '', radix);
+  const four = rowsOf(routes).filter((row) => row[1] === '00000000' && row[7] === '00000000');
+  const six = rowsOf(routes6).filter((row) => row[1] === '00');
+  return [
+    ...four.sort(byMetric(6, 10)).map((row) => row[0] ?? ''),
+    ...six.sort(byMetric(5, 16)).map((row) => row[9] ?? ''),
+  ];
+}
+
+/** Privacy addresses change by the day. */
+function temporaryAddresses(addresses6: string): Set<string> {
+  return new Set(
+    rowsOf(addresses6)
+      .filter((row) => Number.parseInt(row[4] ?? '', 16) & temporaryFlag)
+      .map(([hex = '']) => new SocketAddress({ family: 'ipv6', address: hex.replace(/.{4}(?!$)/g, '$&:') }).address),
+  );
+}
+
+export function networkFacts(state: NetworkState): JsonObject {
+  const temporary = temporaryAddresses(state.addresses6);
+  const defaults = defaultInterfaces(state);
+  const interfaces = Object.entries(state.interfaces)
+    .filter(([name]) => defaults.includes(name) || !passing.test(name))
+    .map(([name, all = []]) => ({
+      name,
+      mac: all[0]?.mac ?? '',
+      lasting: all.filter((one) => !one.internal && !one.scopeid && !temporary.has(one.address)),
+    }))
+    .filter(({ lasting }) => lasting.length > 0)
+    .sort((a, b) => compareText(a.name, b.name));
+  const preferred = [...defaults.flatMap((name) => interfaces.filter((one) => one.name === name)), ...interfaces];
+  const of = (family: string, addresses: NetworkInterfaceInfo[]): NetworkInterfaceInfo[] =>
+    addresses.filter((one) => one.family === family);
+  const addresses = preferred.flatMap(({ lasting }) => lasting);
+  const [ipv4] = of('IPv4', addresses);
+  const [ipv6] = of('IPv6', addresses);
+  return {
+    ...(preferred[0] && { interface: preferred[0].name }),
+    ...(ipv4 && { ipv4: ipv4.address }),
+    ...(ipv6 && { ipv6: ipv6.address }),
+    interfaces: Object.fromEntries(
+      interfaces.map(({ name, mac, lasting }) => [
+        name,
+        {
+          mac,
+          ipv4: of('IPv4', lasting).map(({ address }) => address),
+          ipv6: of('IPv6', lasting).map(({ address }) => address),
+          cidrs: lasting.flatMap(({ cidr }) => cidr ?? []),
+        },
+      ]),
+    ),
+  };
+}
+
+/** It starts no process, so it can be asked often. systeminformation starts several for each interface. */
+export async function readNetwork(): Promise<JsonObject> {
+  const table = (name: string): Promise<string> => readFile(`/proc/net/${name}`, 'utf8').catch(() => '');
+  const [routes, routes6, addresses6] = await Promise.all([table('route'), table('ipv6_route'), table('if_inet6')]);
+  return networkFacts({ interfaces: networkInterfaces(), routes, routes6, addresses6 });
+}

@@ -1,0 +1,66 @@
+import { readFile, stat } from 'node:fs/promises';
+import path from 'node:path';
+import { limits } from '@trueup/shared/limits';
+import { describeFailure, succeeded } from '../host/command-failure.ts';
+import type { RunCommand } from '../host/run-command.ts';
+
+type Versions = Record<string, string>;
+
+const dpkgStatus = 'var/lib/dpkg/status';
+const rpmDatabases = ['var/lib/rpm', 'usr/lib/sysimage/rpm'].flatMap((folder) =>
+  ['rpmdb.sqlite', 'Packages', 'Packages.db'].map((file) => `${folder}/${file}`),
+);
+/** The states in which a package's files are in place and configured. */
+const installedStates = /^\S+ \S+ (installed|triggers-pending|triggers-awaited)$/;
+const longestText = 128;
+
+function versionsOf(entries: Iterable<[string, string]>): Versions {
+  const kept = [...entries].slice(0, limits.reportedPackages);
+  return Object.fromEntries(kept.map(([name, version]) => [name.slice(0, longestText), version.slice(0, longestText)]));
+}
+
+/** A second architecture of a package is listed as `name:architecture`. */
+export function parseDpkgStatus(text: string): Versions {
+  const versions = new Map<string, string>();
+  for (const paragraph of text.split('\n\n')) {
+    const fields = new Map(
+      [...paragraph.matchAll(/^(Package|Status|Version|Architecture): *(.*)$/gm)].map(([, key, value]) => [key, value]),
+    );
+    const name = fields.get('Package');
+    if (name === undefined || !installedStates.test(fields.get('Status') ?? '')) continue;
+    versions.set(versions.has(name) ? `${name}:${fields.get('Architecture')}` : name, fields.get('Version') ?? '');
+  }
+  // Copies, because slices would keep the whole file in memory.
+  return JSON.parse(JSON.stringify(versionsOf(versions)));
+}
+
+/** Of several versions, as with kernels, the one that was installed last. */
+async function queryRpm(root: string, run: RunCommand): Promise<Versions> {
+  const format = '%{INSTALLTIME} %{NAME} %|EPOCH?{%{EPOCH}:}:{}|%{VERSION}-%{RELEASE}\\n';
+  const argv = ['rpm', '--root', root, '--query', '--all', '--queryformat', format];
+  const result = await run({ argv, timeoutMs: 120_000, outputBytes: limits.agentMessageBytes });
+  if (!succeeded(result) || result.truncated) throw new Error(describeFailure('rpm', { ...result, stdout: '' }));
+  const rows = [...result.stdout.matchAll(/^(\d+) (\S+) (\S+)$/gm)].filter(([, , name]) => name !== 'gpg-pubkey');
+  rows.sort((a, b) => Number(a[1]) - Number(b[1]));
+  return versionsOf(rows.map(([, , name = '', version = '']) => [name, version]));
+}
+
+/** The package databases that exist under the root, each with a stamp that changes when it does. */
+export async function packageDatabases(root: string): Promise<{ file: string; stamp: string }[]> {
+  const found = await Promise.all(
+    [dpkgStatus, ...rpmDatabases].map(async (name) => {
+      const file = path.join(root, name);
+      const stats = await stat(file).catch(() => undefined);
+      return stats?.size ? [{ file, stamp: `${stats.ino} ${stats.size} ${stats.mtimeMs}` }] : [];
+    }),
+  );
+  return found.flat();
+}
+
+export function packageFolders(root: string): string[] {
+  return [...new Set([dpkgStatus, ...rpmDatabases].map((file) => path.join(root, path.dirname(file))))];
+}
+
+export async function readPackages(root: string, database: string, run: RunCommand): Promise<Versions> {
+  return database.endsWith(dpkgStatus) ? parseDpkgStatus(await readFile(database, 'utf8')) : queryRpm(root, run);
+}

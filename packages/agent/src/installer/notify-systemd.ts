@@ -1,0 +1,28 @@
+import { execFile } from 'node:child_process';
+import type { Cancel, Clock } from '@trueup/shared/clock';
+import type { Log } from '@trueup/shared/log';
+
+/** Tells systemd that the agent is ready, and goes on feeding its watchdog. Outside a unit it does nothing. */
+export function notifySystemd(clock: Clock, log: Log): Cancel {
+  const { NOTIFY_SOCKET, WATCHDOG_USEC, PATH } = process.env;
+  if (!NOTIFY_SOCKET) return () => {};
+  // No other child may speak for the unit.
+  delete process.env.NOTIFY_SOCKET;
+  // Node has no datagram sockets in the Unix domain.
+  const notify = (state: string): void => {
+    execFile('systemd-notify', [state], { env: { NOTIFY_SOCKET, PATH } }, (error) => {
+      if (error) log.warn({}, `systemd was not told ${state}: ${error.message}`);
+    });
+  };
+  const periodMs = Number(WATCHDOG_USEC) / 1000 / 3;
+  let cancel: Cancel | undefined;
+  const feedLater = (): void => {
+    cancel = clock.after(periodMs, () => {
+      notify('WATCHDOG=1');
+      feedLater();
+    });
+  };
+  notify('READY=1');
+  if (periodMs > 0) feedLater();
+  return () => cancel?.();
+}

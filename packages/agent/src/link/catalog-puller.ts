@@ -1,0 +1,163 @@
+import { backoff, type Cancel, type Clock } from '@trueup/shared/clock';
+import { codeOf, messageOf } from '@trueup/shared/errors';
+import type { Log } from '@trueup/shared/log';
+import type { Catalog } from '@trueup/shared/protocol/catalog';
+import type { ServerMessages } from '@trueup/shared/protocol/messages';
+import type { Enforcer, FetchedPolicy } from '../engine/enforcer.ts';
+import type { Connection } from './connection.ts';
+import { PolicyFetch } from './policy-fetch.ts';
+import type { Problems } from './problems.ts';
+import { checkDistinct, checkPolicyName, malformed, parsePolicy } from './rendered-policy.ts';
+import type { Download } from './transport.ts';
+
+export interface CatalogPullerOptions {
+  enforcer: Enforcer;
+  download: Download;
+  problems: Problems;
+  clock: Clock;
+  log: Log;
+}
+
+interface Source {
+  connection: Connection;
+  downloadToken: string;
+}
+
+interface Offer {
+  catalog: Catalog;
+  source: Source;
+  /** Aborts when a newer catalog arrives, or the connection ends. */
+  outdated: AbortController;
+}
+
+/** A heartbeat also answers a pull, so it must not lead straight to the same pull. */
+const repeatPullMs = 1000;
+/** A download that breaks off once doesn't fail the host. */
+const failuresBeforeFatal = 3;
+
+/** Brings catalogs in, one at a time across all connections. Nothing reaches the enforcer before all of it is here. */
+export class CatalogPuller {
+  readonly #options: CatalogPullerOptions;
+  #source: Source | undefined;
+  #current: Offer | undefined;
+  #next: Offer | undefined;
+  #working: Promise<void> | undefined;
+  #fetch: PolicyFetch | undefined;
+  #asked = { version: 0, at: 0 };
+  #failed: { version: number; times: number } | undefined;
+  #cancelRetry: Cancel | undefined;
+
+  constructor(options: CatalogPullerOptions) {
+    this.#options = options;
+  }
+
+  attach(source: Source): void {
+    this.detach();
+    this.#source = source;
+    this.#pull();
+  }
+
+  /** Resolves when the work under way has ended. */
+  async detach(): Promise<void> {
+    this.#source = undefined;
+    this.#next = undefined;
+    this.#cancelRetry?.();
+    this.#current?.outdated.abort();
+    this.#current = undefined;
+    this.#fetch?.fail(new Error('The connection ended.'));
+    await this.#working;
+  }
+
+  hint(version: number): void {
+    const now = this.#options.clock.elapsed();
+    if (version <= this.#newestKnown() || version === this.#failed?.version) return;
+    if (version <= this.#asked.version && now - this.#asked.at < repeatPullMs) return;
+    this.#asked = { version, at: now };
+    this.#pull();
+  }
+
+  offer(catalog: Catalog): void {
+    if (!this.#source || catalog.version <= this.#newestKnown()) return;
+    this.#current?.outdated.abort();
+    this.#next = { catalog, source: this.#source, outdated: new AbortController() };
+    this.#working ??= this.#work();
+  }
+
+  policies(message: ServerMessages['policies']): void {
+    this.#fetch?.receive(message, (digest) => this.#options.enforcer.policy(digest) !== undefined);
+  }
+
+  /** A catalog, or its policies, came in a message that was refused. */
+  unreadable(problem: string): void {
+    if (this.#fetch) this.#fetch.fail(malformed(problem));
+    else this.#options.problems.set('catalog', { code: 'catalog-refused', message: problem, fatal: true });
+  }
+
+  #newestKnown(): number {
+    const held = this.#options.enforcer.agentReport().catalog?.version ?? 0;
+    return Math.max(held, this.#current?.catalog.version ?? 0, this.#next?.catalog.version ?? 0);
+  }
+
+  #pull(): void {
+    this.#source?.connection.send({ type: 'pull', held: this.#options.enforcer.agentReport().catalog });
+  }
+
+  async #work(): Promise<void> {
+    for (let offer = this.#next; offer; offer = this.#next) {
+      this.#next = undefined;
+      this.#current = offer;
+      try {
+        await this.#take(offer);
+      } catch (error) {
+        if (!offer.outdated.signal.aborted) this.#fail(offer, error);
+      }
+      this.#current = undefined;
+    }
+    this.#working = undefined;
+  }
+
+  async #take({ catalog, source, outdated }: Offer): Promise<void> {
+    const { enforcer, download, problems, log } = this.#options;
+    const fetched = await this.#fetchLacking(catalog, source.connection);
+    const blobs = fetched.flatMap(({ policy }) => [...policy.blobs, ...(policy.providers ?? []).map((p) => p.program)]);
+    await download(blobs, { ...source.connection.endpoint, token: source.downloadToken }, outdated.signal);
+    if (await enforcer.take(catalog, fetched)) log.info({ version: catalog.version }, 'Took a new catalog.');
+    this.#failed = undefined;
+    this.#cancelRetry?.();
+    problems.set('catalog', undefined);
+  }
+
+  async #fetchLacking({ policies }: Catalog, connection: Connection): Promise<FetchedPolicy[]> {
+    const { enforcer, clock } = this.#options;
+    checkDistinct(policies);
+    const lacking = policies.map(({ digest }) => digest).filter((digest) => !enforcer.policy(digest));
+    this.#fetch = lacking.length > 0 ? new PolicyFetch(lacking, connection, clock) : undefined;
+    const bodies = await this.#fetch?.bodies.finally(() => {
+      this.#fetch = undefined;
+    });
+    return policies.flatMap((entry) => {
+      const body = bodies?.get(entry.digest);
+      const policy = (body === undefined && enforcer.policy(entry.digest)) || parsePolicy(body ?? '', entry);
+      checkPolicyName(policy, entry);
+      return body === undefined ? [] : [{ digest: entry.digest, body, policy }];
+    });
+  }
+
+  #fail({ catalog: { version }, source }: Offer, error: unknown): void {
+    const { clock, problems, log } = this.#options;
+    const times = (this.#failed?.times ?? 0) + 1;
+    const message = `Catalog ${version} was not taken. ${messageOf(error)}`;
+    const refused = codeOf(error) === 'malformed';
+    if (refused) source.connection.refuse('malformed', message);
+    else log.warn({ code: codeOf(error) }, message);
+    const code = refused ? 'catalog-refused' : 'catalog-incomplete';
+    problems.set('catalog', { code, message, fatal: refused || times >= failuresBeforeFatal });
+    this.#failed = { version, times };
+    this.#cancelRetry?.();
+    this.#cancelRetry = clock.after(backoff(clock, times - 1, 500, 60_000), () => {
+      // Should this pull be lost, the next hint leads to another.
+      this.#failed = { version: 0, times };
+      this.#pull();
+    });
+  }
+}

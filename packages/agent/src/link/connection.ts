@@ -1,0 +1,166 @@
+import type { Cancel, Clock } from '@trueup/shared/clock';
+import { messageOf } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
+import { decodeMessage, type Undecodable } from '@trueup/shared/protocol/decode';
+import type { AgentMessage, AgentMessages, ServerMessage, ServerMessages } from '@trueup/shared/protocol/messages';
+import { protocolVersions, type Socket } from '@trueup/shared/protocol/transport';
+import { validators } from '@trueup/shared/protocol/validators';
+import { Heartbeat } from './heartbeat.ts';
+import { type Endpoint, HttpRefusal, printable, timedOut } from './http-request.ts';
+import type { Dial } from './transport.ts';
+import { unreachable } from './unreachable.ts';
+
+export interface Ending {
+  code: string;
+  message: string;
+  retryAfterMs?: number | undefined;
+}
+
+/** What is left once the handshake, probes and refusals are dealt with. */
+export type SessionMessage = Exclude<ServerMessage, { type: 'challenge' | 'welcome' | 'probe' | 'refusal' }>;
+
+export interface ConnectionOptions {
+  endpoint: Endpoint;
+  dial: Dial;
+  clock: Clock;
+  log: Log;
+  hello(nonce: string): AgentMessages['hello'];
+  onWelcome(welcome: ServerMessages['welcome']): void;
+  onMessage(message: SessionMessage): void;
+  onUndecodable(undecodable: Undecodable): void;
+  /** Called once. */
+  onEnd(ending: Ending): void;
+}
+
+const { renderedPolicy: _policy, enrolReply: _reply, ...messageValidators } = validators;
+const validatorOf = new Map(Object.entries(messageValidators));
+
+/** Long, because a server that a whole fleet returns to is slow, and starting over would only add to its load. */
+const handshakeMs = 60_000;
+const shortestHeartbeatMs = 20;
+/** The highest that `hello` can carry. */
+const highestEpoch = 2 ** 48;
+
+/** One connection: the handshake, heartbeats, and a typed refusal for whatever can't be read. */
+export class Connection {
+  readonly endpoint: Endpoint;
+  readonly #options: ConnectionOptions;
+  readonly #cancelDeadline: Cancel;
+  #socket: Socket | undefined;
+  #heartbeat: Heartbeat | undefined;
+  #phase: 'dialled' | 'greeted' | 'welcomed' | 'ended' = 'dialled';
+
+  constructor(options: ConnectionOptions) {
+    this.#options = options;
+    this.endpoint = options.endpoint;
+    this.#cancelDeadline = options.clock.after(handshakeMs, () => this.#lost(timedOut()));
+  }
+
+  open(): void {
+    try {
+      this.#socket = this.#options.dial(this.endpoint, {
+        onMessage: (text) => this.#receive(text),
+        onActivity: () => this.#heartbeat?.heard(),
+        onClose: (cause) => this.#lost(cause),
+      });
+    } catch (error) {
+      this.#lost(error);
+    }
+  }
+
+  send(message: AgentMessage): void {
+    this.sendText(JSON.stringify(message));
+  }
+
+  sendText(text: string): void {
+    if (this.#phase === 'ended') return;
+    this.#heartbeat?.sent();
+    this.#socket?.send(text);
+  }
+
+  refuse(code: string, message: string, request?: string): void {
+    this.#options.log.warn({ code }, `Refused a message from the server: ${printable(message)}`);
+    this.send({ type: 'refusal', code, message: message.slice(0, limits.messageChars), request });
+  }
+
+  end(ending: Ending): void {
+    if (this.#phase === 'ended') return;
+    this.#phase = 'ended';
+    this.#cancelDeadline();
+    this.#heartbeat?.stop();
+    this.#socket?.close();
+    this.#options.onEnd(ending);
+  }
+
+  #lost(cause: unknown): void {
+    const { url } = this.endpoint;
+    if (cause === undefined) {
+      this.end({ code: 'closed', message: `The connection to ${url} was closed.` });
+      return;
+    }
+    const { code, message } = unreachable(url, cause, this.#options.clock.now());
+    this.end({ code, message, retryAfterMs: cause instanceof HttpRefusal ? cause.retryAfterMs : undefined });
+  }
+
+  #receive(text: string): void {
+    if (this.#phase === 'ended') return;
+    this.#heartbeat?.heard();
+    try {
+      const decoded = decodeMessage<ServerMessage>(text, validatorOf);
+      if ('message' in decoded) this.#dispatch(decoded.message);
+      else this.#refuseUndecodable(decoded);
+    } catch (error) {
+      this.end({ code: 'internal', message: `A message from the server could not be handled: ${messageOf(error)}` });
+    }
+  }
+
+  #refuseUndecodable(undecodable: Undecodable): void {
+    const { code, problem, unchecked } = undecodable;
+    // Two peers must not refuse each other's refusals for ever.
+    if (unchecked?.type === 'refusal') return;
+    const request = unchecked?.request;
+    this.refuse(code, problem, typeof request === 'string' && /^[\w-]{1,64}$/.test(request) ? request : undefined);
+    if (this.#phase === 'welcomed') this.#options.onUndecodable(undecodable);
+    else if (code === 'malformed') this.end({ code, message: printable(problem) });
+  }
+
+  #dispatch(message: ServerMessage): void {
+    if (message.type === 'refusal') this.#refused(message);
+    else if (message.type === 'probe') this.send({ type: 'alive', request: message.request });
+    else if (message.type === 'challenge' && this.#phase === 'dialled') {
+      this.#phase = 'greeted';
+      this.send(this.#options.hello(message.nonce));
+    } else if (message.type === 'welcome' && this.#phase === 'greeted') this.#welcomed(message);
+    else if (message.type !== 'challenge' && message.type !== 'welcome' && this.#phase === 'welcomed') {
+      this.#options.onMessage(message);
+    } else if (message.type !== 'heartbeat' && message.type !== 'changed') {
+      this.refuse('unexpected', `A ${message.type} message is out of place here.`);
+    }
+  }
+
+  #refused({ code, message, retryAfterMs }: ServerMessages['refusal']): void {
+    const sentence = `The server refused this host: ${printable(message)}`;
+    // An older server goes on without what it doesn't know. After any other refusal, only a fresh start is safe.
+    if (code === 'unknown-message' && this.#phase === 'welcomed') this.#options.log.warn({ code }, sentence);
+    else this.end({ code, message: sentence, retryAfterMs });
+  }
+
+  #welcomed(welcome: ServerMessages['welcome']): void {
+    if (!protocolVersions.includes(welcome.protocol) || welcome.epoch > highestEpoch) {
+      const message = `This agent can't work with protocol ${welcome.protocol} at epoch ${welcome.epoch}.`;
+      this.refuse('unexpected', message);
+      this.end({ code: 'unsupported-protocol', message });
+      return;
+    }
+    this.#phase = 'welcomed';
+    this.#cancelDeadline();
+    this.#heartbeat = new Heartbeat({
+      clock: this.#options.clock,
+      intervalMs: Math.max(shortestHeartbeatMs, welcome.heartbeatMs),
+      onQuiet: () => this.send({ type: 'heartbeat' }),
+      onSilence: () => this.end({ code: 'silent', message: `${this.endpoint.url} was silent for two heartbeats.` }),
+    });
+    this.#options.onWelcome(welcome);
+  }
+}

@@ -1,0 +1,18 @@
+import type { BlobRef } from '@trueup/shared/protocol/catalog';
+import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
+import type { Endpoint } from './http-request.ts';
+
+export interface DialListener extends SocketListener {
+  /** Some bytes arrived. A large message on a slow line is not silence. */
+  onActivity(): void;
+}
+
+/** Returns at once, and calls the listener only later. The server speaks first, and a failure comes as `onClose`. */
+export type Dial = (endpoint: Endpoint, listener: DialListener) => Socket;
+
+export interface DownloadSource extends Endpoint {
+  token: string;
+}
+
+/** Resolves when all of these are on disk, verified and durable. */
+export type Download = (blobs: BlobRef[], source: DownloadSource, signal: AbortSignal) => Promise<void>;
