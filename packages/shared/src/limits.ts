@@ -102,5 +102,16 @@ export const limits = {
   /** Bytes of a file that is read whole, to edit it or to look something up. */
   editedFileBytes: 64 * MB,
 
+  /** DNS zones that one batch works on side by side. */
+  dnsZonesAtOnce: 8,
+  /** DNS queries that await their replies on one connection. */
+  dnsQueriesAtOnce: 64,
+  /** Connections in a row that a DNS server may leave unanswered before its records fail. */
+  dnsConnectionAttempts: 3,
+  /** Bytes of one zone transfer. A larger zone is read with queries. */
+  dnsTransferBytes: 32 * MB,
+  /** Characters in the values of one DNS record set, as read from a server. */
+  dnsRecordSetChars: 128 * kB,
+
   // Server
 } as const;

@@ -1,5 +1,7 @@
-import type { Provider } from './provider.ts';
+import { createDnsRecordProvider } from './dns/dns-record.ts';
+import { type Provider, register } from './provider.ts';
 
 export const builtInProviders: Provider[] = [
+  register(createDnsRecordProvider()),
   // One line per type.
 ];

@@ -2,6 +2,7 @@ import { aptRepository } from './apt-repository.ts';
 import { block } from './block.ts';
 import { check } from './check.ts';
 import { directory } from './directory.ts';
+import { dnsRecord } from './dns-record.ts';
 import { exec } from './exec.ts';
 import { file } from './file.ts';
 import { firewall } from './firewall.ts';
@@ -31,6 +32,7 @@ const definitions: ResourceType[] = [
   sysctl,
   mount,
   firewall,
+  dnsRecord,
   // One line per type, in the order of the reference page.
 ];
 
