@@ -114,4 +114,17 @@ export const limits = {
   dnsRecordSetChars: 128 * kB,
 
   // Server
+
+  /** Items in one page of a list. The default is 1,000. */
+  pageItems: 10_000,
+  /** Hosts that share one commit or one compile. */
+  hostsPerBatch: 500,
+  /** Hosts that the drift gate asks at once, unless `--gate-window` says otherwise. */
+  gateWindow: 256,
+  /** Messages of one connection that may wait to be handled. */
+  queuedMessages: 64,
+  /** Bytes of a message before the host has proved who it is. */
+  helloBytes: 64 * kB,
+  /** Store keys of one host in one namespace. */
+  storeKeys: 1000,
 } as const;

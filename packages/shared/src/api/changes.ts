@@ -1,0 +1,200 @@
+import Type, { type Static } from 'typebox';
+import { Change } from '../protocol/report.ts';
+import { Count } from '../protocol/scalars.ts';
+import { duration } from '../resources/fields.ts';
+import { HostStatus } from './hosts.ts';
+import { AnyJson, flag, input, nextCursor, optionalText, paging, type Route, Timestamp } from './route.ts';
+
+const SiteProblem = Type.Object({ file: Type.String(), line: Count, column: Count, message: Type.String() });
+
+export const Plan = Type.Object({
+  id: Type.String(),
+  /** Every host that answered, in name order. */
+  hosts: Type.Array(Type.Object({ name: Type.String(), changes: Type.Array(Change), drift: Type.Array(Change) })),
+  failures: Type.Array(
+    Type.Object({
+      host: Type.String(),
+      reason: Type.Enum(['compile', 'timeout', 'disconnect', 'refusal', 'resource']),
+      message: Type.String(),
+    }),
+  ),
+  offline: Type.Array(Type.String()),
+  /** Hosts that take no catalog until they are resynced. */
+  ahead: Type.Array(Type.String()),
+  /** Policies that would not go to a host yet. */
+  blocked: Type.Array(Type.Object({ host: Type.String(), policy: Type.String(), reason: Type.String() })),
+  warnings: Type.Array(SiteProblem),
+  /** The site and the secrets are those that the fleet already has, so applying it makes no revision. */
+  unchanged: Type.Boolean(),
+});
+export type Plan = Static<typeof Plan>;
+
+export const RolloutState = Type.Enum(['running', 'paused', 'completed', 'aborted', 'failed', 'rolled-back']);
+export type RolloutState = Static<typeof RolloutState>;
+
+/** One apply or rollback, and how it went. */
+export const HistoryEntry = Type.Object({
+  id: Count,
+  namespace: Type.String(),
+  kind: Type.Enum(['apply', 'rollback']),
+  revision: Count,
+  /** The last completed revision before it; 0 if none. */
+  from: Count,
+  author: Type.String(),
+  message: Type.String(),
+  state: RolloutState,
+  /** Why it failed, paused or waits. */
+  reason: Type.Optional(Type.String()),
+  /** The id of the plan that was applied. */
+  plan: Type.Optional(Type.String()),
+  startedAt: Timestamp,
+  endedAt: Type.Optional(Timestamp),
+});
+export type HistoryEntry = Static<typeof HistoryEntry>;
+
+export const RolloutHost = Type.Object({
+  name: Type.String(),
+  /** From 1, the canary step. 0 while it waits. */
+  step: Count,
+  status: Type.Enum(['waiting', 'moving', 'healthy', 'failed']),
+  message: Type.Optional(Type.String()),
+});
+export type RolloutHost = Static<typeof RolloutHost>;
+
+export const Rollout = Type.Object({
+  ...HistoryEntry.properties,
+  /** The current step; 0 for a change that went out at once. */
+  step: Count,
+  soakingUntil: Type.Optional(Timestamp),
+  hosts: Type.Array(RolloutHost),
+});
+export type Rollout = Static<typeof Rollout>;
+
+export const Progress = Type.Object({
+  /** No connected host can get further by itself. */
+  settled: Type.Boolean(),
+  /** Settled, no host that it affected failed, and the rollout did not fail, abort or roll back. */
+  succeeded: Type.Boolean(),
+  hosts: Count,
+  states: Type.Record(Type.String(), Count),
+  /** Once settled, the hosts that have not converged. */
+  unconverged: Type.Array(HostStatus),
+  /** Once a rollback has settled, what it could not undo. */
+  kept: Type.Array(Type.Object({ host: Type.String(), resource: Type.String(), message: Type.String() })),
+  rollout: Type.Optional(
+    Type.Object({ ...HistoryEntry.properties, step: Count, hosts: Type.Record(Type.String(), Count) }),
+  ),
+});
+export type Progress = Static<typeof Progress>;
+
+export const Applied = Type.Object({
+  revision: Count,
+  unchanged: Type.Boolean(),
+  /** Its entry in the history. Absent when unchanged. */
+  rollout: Type.Optional(Count),
+  plan: Type.Optional(Plan),
+  /** With `wait`. */
+  progress: Type.Optional(Progress),
+});
+export type Applied = Static<typeof Applied>;
+
+export const Output = Type.Object({
+  name: Type.String(),
+  status: Type.Enum(['ready', 'waiting', 'failed']),
+  value: Type.Optional(AnyJson),
+  message: Type.Optional(Type.String()),
+});
+export type Output = Static<typeof Output>;
+
+const hostTimeout = { 'host-timeout': Type.Optional(duration("Each host's deadline. Default: 30s.")) };
+const waiting = {
+  wait: flag('Answer when no connected host can get further by itself.'),
+  timeout: Type.Optional(duration('How long to wait. Default: 10m.')),
+  yes: flag('Has no effect: the API never asks.'),
+};
+
+export const ApplyOptions = input({
+  message: optionalText('Why.'),
+  plan: optionalText('Apply this plan, and send no body. Refused if the namespace has moved since.'),
+  'require-all': flag('Refuse if a host is offline.'),
+  'fail-on-drift': flag('Refuse if a host has drifted.'),
+  'allow-failures': flag('Go on although the gate lists failures.'),
+  ...hostTimeout,
+  ...waiting,
+});
+export type ApplyOptions = Static<typeof ApplyOptions>;
+
+// A refused site is a 422 whose problem document has `errors` and `warnings`. A gate that stops an apply is a 409
+// whose document has `plan`.
+export const changeRoutes = {
+  'POST /namespaces/:namespace/plans': {
+    summary:
+      'Run the drift gate. With `Accept: application/x-ndjson`, lines of {"progress": {"done", "total"}} come first, ' +
+      'then one of {"plan"} or {"problem"}.',
+    role: 'operator',
+    site: true,
+    query: input(hostTimeout),
+    reply: Plan,
+  },
+  'GET /namespaces/:namespace/plans/:plan': { summary: 'Show a plan.', role: 'operator', reply: Plan },
+  'POST /namespaces/:namespace/revisions': {
+    summary: 'Run the drift gate and apply a site, or apply a plan.',
+    role: 'operator',
+    site: true,
+    query: ApplyOptions,
+    reply: Applied,
+  },
+  'GET /namespaces/:namespace/revisions': {
+    summary: 'List applies and rollbacks, newest first.',
+    role: 'viewer',
+    query: input(paging),
+    reply: Type.Object({ current: Count, history: Type.Array(HistoryEntry), nextCursor }),
+  },
+  'GET /namespaces/:namespace/revisions/:revision/diff': {
+    summary: "Compare two revisions' files.",
+    role: 'viewer',
+    query: input({ from: Type.Optional(Type.Integer({ minimum: 0, description: 'Default: the one before.' })) }),
+    reply: Type.Object({
+      from: Count,
+      to: Count,
+      files: Type.Array(
+        Type.Object({ path: Type.String(), action: Type.Enum(['create', 'update', 'delete']), diff: Type.String() }),
+      ),
+    }),
+  },
+  'GET /namespaces/:namespace/progress': {
+    summary: 'Say how far the fleet has got with an apply or rollback.',
+    role: 'viewer',
+    query: input({ rollout: Type.Optional(Type.Integer({ minimum: 1, description: 'Its id in the history.' })) }),
+    reply: Progress,
+  },
+  'GET /namespaces/:namespace/rollout': {
+    summary: 'Show a rollout.',
+    role: 'viewer',
+    query: input({ id: Type.Optional(Type.Integer({ minimum: 1, description: 'Default: the latest apply.' })) }),
+    reply: Type.Object({ rollout: Type.Optional(Rollout) }),
+  },
+  'POST /namespaces/:namespace/rollout/pause': { summary: 'Start no further step.', role: 'operator', reply: Rollout },
+  'POST /namespaces/:namespace/rollout/resume': {
+    summary: 'Go on, and judge the current step anew.',
+    role: 'operator',
+    reply: Rollout,
+  },
+  'POST /namespaces/:namespace/rollout/abort': {
+    summary: 'End the rollout. Each host keeps what it has.',
+    role: 'operator',
+    reply: Rollout,
+  },
+  'POST /namespaces/:namespace/rollback': {
+    summary: 'Undo the latest apply, or go back to a revision.',
+    role: 'operator',
+    query: input(waiting),
+    body: input({ revision: Type.Optional(Count), message: optionalText('Why.') }),
+    reply: Applied,
+  },
+  'GET /namespaces/:namespace/outputs': {
+    summary: 'List outputs.',
+    role: 'viewer',
+    reply: Type.Object({ outputs: Type.Array(Output) }),
+  },
+} satisfies Record<string, Route>;

@@ -1,0 +1,48 @@
+import Type, { type TObject, type TProperties, type TSchema } from 'typebox';
+import type { Json } from '../json.ts';
+import { limits } from '../limits.ts';
+
+export const Role = Type.Enum(['viewer', 'operator', 'admin']);
+export type Role = Type.Static<typeof Role>;
+
+export interface Route {
+  summary: string;
+  /** The least role that may call it. */
+  role: Role;
+  /** It concerns the whole fleet, so a token that is limited to namespaces may not call it. */
+  fleetWide?: boolean;
+  query?: TObject;
+  body?: TSchema;
+  /** The body is a site: one file as `application/yaml` or `application/json`, or a folder as `application/x-tar`. */
+  site?: boolean;
+  reply: TSchema;
+  /** The reply's media type, where it isn't JSON. */
+  streams?: string;
+}
+
+/** Input allows no unknown keys, so that a typo is an error. */
+export const input = <Properties extends TProperties>(properties: Properties) =>
+  Type.Object(properties, { additionalProperties: false });
+
+export const optionalText = (description: string) =>
+  Type.Optional(Type.String({ description, maxLength: 4200, pattern: '^[^\\0]*$' }));
+export const flag = (description: string) => Type.Optional(Type.Boolean({ description }));
+
+export const paging = {
+  cursor: optionalText('`nextCursor` of the page before.'),
+  limit: Type.Optional(Type.Integer({ minimum: 1, maximum: limits.pageItems, description: 'Items in a page.' })),
+};
+
+export const nextCursor = Type.Optional(Type.String({ description: 'Present when there is another page.' }));
+export const Timestamp = Type.String({ description: 'RFC 3339, in UTC.' });
+export const AnyJson = Type.Unsafe<Json>({});
+export const Done = Type.Object({ message: Type.String() });
+
+/** RFC 9457. */
+export const Problem = Type.Object({
+  type: Type.String(),
+  title: Type.String(),
+  status: Type.Integer(),
+  code: Type.String(),
+  detail: Type.String(),
+});
