@@ -9,6 +9,20 @@ export const limits = {
   siteBytes: 512 * MB,
   /** Files in one site. */
   siteFiles: 50_000,
+  /** Bytes of YAML and JSON in one site. */
+  siteYamlBytes: 16 * MB,
+  /** Keys and values in one site, with every alias written out. Each 64 characters of text count as one more. */
+  siteValues: 2_000_000,
+  /** Levels of nesting in a site's YAML, its folders and its groups. */
+  siteDepth: 64,
+  /** Host names that one range stands for. */
+  rangeNames: 100_000,
+  /** Globs that one pattern with both a range and a wildcard stands for. */
+  rangeGlobs: 1000,
+  /** Host names that all the ranges of a site stand for. */
+  siteRangeNames: 1_000_000,
+  /** Errors, and warnings, listed for one site. */
+  siteProblems: 200,
 
   // Templates and compiling
 

@@ -1,3 +1,6 @@
+import { sha256 } from '../digest.ts';
+import type { SourceFile } from './site.ts';
+
 export interface SiteFile {
   bytes: Uint8Array;
   executable: boolean;
@@ -23,4 +26,17 @@ export function formatPlace({ file, line, column }: Place): string {
 
 export function formatSiteProblem(problem: SiteProblem): string {
   return `${formatPlace(problem)}  ${problem.message}`;
+}
+
+export type FileRole = 'declarations' | 'files' | 'templates' | 'ignored';
+
+export function roleOf(path: string): FileRole {
+  if (/(^|\/)\./.test(path)) return 'ignored';
+  if (path.startsWith('files/')) return 'files';
+  if (path.startsWith('templates/')) return 'templates';
+  return /\.(ya?ml|json)$/i.test(path) ? 'declarations' : 'ignored';
+}
+
+export function sourceFiles(files: SiteFiles): SourceFile[] {
+  return [...files].map(([path, file]) => ({ path, ...file, size: file.bytes.length, digest: sha256(file.bytes) }));
 }

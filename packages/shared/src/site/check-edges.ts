@@ -1,0 +1,157 @@
+import { canonicalJson } from '../json.ts';
+import { normaliseName } from './check-resource.ts';
+import { findCycle } from './find-cycle.ts';
+import type { ProblemList } from './problem-list.ts';
+import { normaliseReference } from './references.ts';
+import type { ResourceDeclaration, Site, Templated } from './site.ts';
+import type { Place } from './site-files.ts';
+import { nearestName, printable, quote } from './wording.ts';
+
+/** What is known of a resource's id, tags and edges before it is rendered. */
+interface Outline {
+  declaration: ResourceDeclaration;
+  id?: string;
+  /** Its id and its tags. */
+  names: string[];
+  /** How the ids and tags start that only rendering will tell. */
+  prefixes: string[];
+  after: Reference[];
+  notify: Reference[];
+}
+
+interface Reference {
+  name: string;
+  place: Place;
+}
+
+/** A resource, or the set of those that one name reaches. The set keeps a tag's edges from being multiplied out. */
+type Vertex = Outline | Outline[];
+
+function file<Value>(index: Map<string, Value[]>, key: string, value: Value): void {
+  if (!index.get(key)?.push(value)) index.set(key, [value]);
+}
+
+function partsOf(templated: Templated | undefined): Templated[] {
+  if (templated === undefined) return [];
+  return templated.kind === 'list' ? templated.items : [templated];
+}
+
+function literalsOf(templated: Templated | undefined): Reference[] {
+  return partsOf(templated).flatMap((part) =>
+    part.kind === 'literal' ? [part.value].flat().map((name) => ({ name: String(name), place: part.place })) : [],
+  );
+}
+
+function prefixOf(templated: Templated): string {
+  return templated.kind === 'template' ? (templated.source.split(/\s*\{[{%#]/)[0] ?? '') : '';
+}
+
+function idOf({ type, name, checked }: ResourceDeclaration, { types }: Site): string | undefined {
+  if (checked) return checked.id;
+  const definition = types.get(type);
+  if (name.kind !== 'literal' || definition?.identity) return undefined;
+  return `${type}:${(definition && normaliseName(definition, name.value)) ?? name.value}`;
+}
+
+function outlineOf(declaration: ResourceDeclaration, site: Site): Outline {
+  const { type, name, tag, fields } = declaration;
+  const id = idOf(declaration, site);
+  const prefixes = partsOf(tag).flatMap((part) => (part.kind === 'literal' ? [] : [prefixOf(part)]));
+  // Normalising may shorten a path, and a type with its own identity may spell a name anew.
+  const isSpeltAsIs = !site.types.get(type)?.identity && !/\/[/.]/.test(prefixOf(name));
+  if (id === undefined) prefixes.push(`${type}:${isSpeltAsIs ? prefixOf(name).replace(/\/$/, '') : ''}`);
+  if (type === 'directory' && fields.source) {
+    const path = id?.slice('directory:'.length) ?? '';
+    prefixes.push(`file:${path}`, `directory:${path}`);
+  }
+  const references = (edges: Templated | undefined): Reference[] =>
+    literalsOf(edges).map((each) => ({ ...each, name: normaliseReference(each.name, site.types) }));
+  const names = [...(id === undefined ? [] : [id]), ...literalsOf(tag).map((each) => each.name)];
+  const [after, notify] = [references(declaration.after), references(declaration.notify)];
+  return { declaration, ...(id === undefined ? {} : { id }), names, prefixes, after, notify };
+}
+
+function indexBy(outlines: Outline[], keysOf: (outline: Outline) => string[]): Map<string, Outline[]> {
+  const index = new Map<string, Outline[]>();
+  for (const outline of outlines) for (const key of new Set(keysOf(outline))) file(index, key, outline);
+  return index;
+}
+
+function checkReferences(outlines: Outline[], site: Site, problems: ProblemList): void {
+  const byName = indexBy(outlines, ({ names }) => names);
+  const byPrefix = indexBy(outlines, ({ prefixes }) => prefixes);
+  const lengths = [...new Set([...byPrefix.keys()].map(({ length }) => length))];
+  const takesNotice = ({ declaration: { type } }: Outline): boolean =>
+    type === 'module' || site.types.get(type)?.notifiable === true;
+  const notifiable = new Map<Outline[], boolean>();
+  const anyTakesNotice = (set: Outline[]): boolean => {
+    if (!notifiable.has(set)) notifiable.set(set, set.some(takesNotice));
+    return notifiable.get(set) === true;
+  };
+  function check({ name, place }: Reference, key: 'after' | 'notify'): void {
+    const possible = lengths.map((length) => byPrefix.get(name.slice(0, length)));
+    const reached = [byName.get(name), ...possible].filter((set) => set !== undefined);
+    if (reached.length === 0) {
+      const ofAnyType = [...site.types.keys(), 'module'].map((type) => `${type}:${name}`).find((id) => byName.has(id));
+      const meant = ofAnyType ?? nearestName(name, byName.keys());
+      const fix = meant === undefined ? 'An id is written type:name.' : `Did you mean ${quote(meant)}?`;
+      problems.error(place, `"${key}" names ${quote(name)}, but no resource has that id or tag. ${fix}`);
+    } else if (key === 'notify' && !reached.some(anyTakesNotice)) {
+      const fix = 'Notify a service, an exec or a module, or order them with "after".';
+      problems.error(place, `A notification means nothing to ${quote(name)}. ${fix}`);
+    }
+  }
+  for (const outline of outlines) {
+    for (const key of ['after', 'notify'] as const) for (const reference of outline[key]) check(reference, key);
+  }
+}
+
+function checkDuplicates(outlines: Outline[], problems: ProblemList): void {
+  for (const [id, [first, ...others]] of indexBy(outlines, (each) => (each.id === undefined ? [] : [each.id]))) {
+    for (const { declaration } of others) {
+      if (first) problems.definedTwice(printable(id), first.declaration.place, declaration.place);
+    }
+  }
+}
+
+function checkOrder(outlines: Outline[], problems: ProblemList): void {
+  const byName = indexBy(outlines, ({ names }) => names);
+  const notifiers = indexBy(outlines, ({ notify }) => notify.map(({ name }) => name));
+  // A reference never reaches the resource that makes it.
+  const others = (set: Outline[] = [], self: Outline, isInSet: boolean): Vertex[] =>
+    isInSet ? set.filter((each) => each !== self) : [set];
+  function* awaited(vertex: Vertex): Iterable<Vertex> {
+    if (Array.isArray(vertex)) {
+      yield* vertex;
+      return;
+    }
+    const notified = new Set(vertex.notify.map(({ name }) => name));
+    for (const { name } of vertex.after) yield* others(byName.get(name), vertex, vertex.names.includes(name));
+    for (const name of vertex.names) yield* others(notifiers.get(name), vertex, notified.has(name));
+  }
+  const cycle = (findCycle<Vertex>(outlines, awaited) ?? [])
+    .slice(1)
+    .filter((each): each is Outline => 'names' in each);
+  const last = cycle.at(-1);
+  if (last === undefined) return;
+  const ids = [last, ...cycle].map(({ id, declaration }) => printable(id ?? `${declaration.type}:…`)).join(' -> ');
+  const message = `A dependency cycle, each waiting for the next: ${ids}. Remove one "after" or "notify".`;
+  problems.error(last.declaration.place, message);
+}
+
+/** Checks ids, `after` and `notify` as far as they hold on every host. The rest shows when a host is compiled. */
+export function checkEdges(site: Site, problems: ProblemList): void {
+  const all: Outline[][] = [];
+  /** Lists of resources that always meet on a host. */
+  const together = new Map<string, Outline[][]>();
+  for (const owner of [...site.policies.values(), ...site.modules.values()]) {
+    const outlines = owner.resources.map((declaration) => outlineOf(declaration, site));
+    const certain = outlines.filter(({ declaration }) => declaration.when.length === 0 && !declaration.forEach);
+    const hosts = 'target' in owner ? [owner.target, owner.when.map(({ source }) => source)] : owner.name;
+    all.push(outlines);
+    file(together, canonicalJson(hosts), certain);
+    checkDuplicates(certain, problems);
+  }
+  checkReferences(all.flat(), site, problems);
+  for (const lists of together.values()) checkOrder(lists.flat(), problems);
+}

@@ -1,0 +1,56 @@
+import { rankGroups } from './group-ranks.ts';
+import { isPlainName } from './host-patterns.ts';
+import { Inventory } from './inventory.ts';
+import { checkNesting } from './parse-inventory.ts';
+import type { ProblemList } from './problem-list.ts';
+import type { DataNode, Site, Target } from './site.ts';
+import { formatPlace, type Place } from './site-files.ts';
+import { nearestName, quote } from './wording.ts';
+
+function sets(node: DataNode | undefined, [key, ...rest]: string[]): boolean {
+  if (node === undefined) return false;
+  return key === undefined || !node.entries || node.replace === true || sets(node.entries.get(key), rest);
+}
+
+/** Hosts that the site names have known groups, so their disagreements show now, unless a label could settle one. */
+function checkDisagreements(site: Site, inventory: Inventory, names: Set<string>, problems: ProblemList): void {
+  const labelled = [...rankGroups(site.groups).values()].filter(({ group }) => group.labels.length > 0);
+  const byLabel = [...new Set(labelled.flatMap((rank) => [rank, ...rank.containers]))].map(({ group }) => group);
+  const [seenGroups, seenPlaces] = [new Set<string>(), new Set<string>()];
+  for (const name of names) {
+    const host = { name, labels: {}, named: true };
+    const groups = inventory.groupsOf(host);
+    if (groups.length < 2 || seenGroups.has(groups.join())) continue;
+    if (!site.hosts.has(name)) seenGroups.add(groups.join());
+    for (const conflict of inventory.resolve(host).conflicts) {
+      if (seenPlaces.has(formatPlace(conflict))) continue;
+      if (byLabel.some((group) => !groups.includes(group.name) && sets(group.data, conflict.path))) continue;
+      seenPlaces.add(formatPlace(conflict));
+      problems.error(conflict, conflict.message);
+    }
+  }
+}
+
+/** Hosts need not be declared, so an unknown name is no error. But one with no digit or dot is likely a slip. */
+function warnOfUnknownName(term: string, place: Place, site: Site, problems: ProblemList): void {
+  if (/[\d.]/.test(term)) return;
+  const nearest = nearestName(term, ['all', ...site.groups.keys()]);
+  const fix = nearest === undefined ? '' : ` Did you mean ${quote(nearest)}?`;
+  problems.warn(place, `There is no group ${quote(term)}, so it matches only a host of that name.${fix}`);
+}
+
+export function checkInventory(site: Site, targets: { target: Target; place: Place }[], problems: ProblemList): void {
+  if (!checkNesting(site.groups, problems)) return;
+  const inventory = new Inventory(site);
+  const names = inventory.declaredNames();
+  checkDisagreements(site, inventory, names, problems);
+  for (const { target, place } of targets) {
+    for (const term of [...target.any, ...target.all, ...target.except]) {
+      if (term === 'all' || !isPlainName(term)) continue;
+      if (!site.groups.has(term) && !names.has(term)) warnOfUnknownName(term, place, site, problems);
+      if (site.groups.has(term) && site.hosts.has(term)) {
+        problems.warn(place, `${quote(term)} is both a group and a host. In a target it means the group.`);
+      }
+    }
+  }
+}

@@ -1,0 +1,71 @@
+import type { Json, JsonObject } from '../json.ts';
+import type { ResourceType } from '../resources/resource-type.ts';
+import { Conformer, type Fault, type Schema } from './conform.ts';
+import type { CheckedResource } from './site.ts';
+import { printable } from './wording.ts';
+
+export interface ResourceProblem {
+  /** `name`, or a field. Left out when the fault is the whole resource's. */
+  field?: string;
+  /** A whole sentence, which starts with the resource's id. */
+  message: string;
+}
+
+export type ResourceCheck = { resource: CheckedResource } | { problems: ResourceProblem[] };
+
+/** An id must fit the protocol's, and no path can be longer. */
+const longestName = 4096;
+
+function problemsOf(subject: string, faults: Fault[], sensitive: boolean): ResourceProblem[] {
+  return faults.map(({ path: [field], sentence, discreet }) => ({
+    ...(field === undefined ? {} : { field }),
+    message: `${printable(subject)} ${sensitive ? discreet : sentence}`,
+  }));
+}
+
+/** The name as it goes into the catalog, if it is valid. */
+export function normaliseName(type: ResourceType, name: Json, conformer = new Conformer()): string | undefined {
+  const before = conformer.faults.length;
+  const normal = conformer.value(type.name as Schema, name, ['name']);
+  if (conformer.faults.length === before) conformer.value({ type: 'string', maxLength: longestName }, normal, ['name']);
+  return conformer.faults.length === before ? String(normal) : undefined;
+}
+
+/**
+ * Normalises a resource's name and fields, and checks them. A field that is null counts as left out.
+ * With `sensitive`, no problem shows a field's value.
+ */
+export function checkResource(type: ResourceType, name: Json, fields: JsonObject, sensitive = false): ResourceCheck {
+  const conformer = new Conformer();
+  const normal = normaliseName(type, name, conformer);
+  const spec = conformer.map(type.fields as Schema, fields, []);
+  const subject = `${type.type}:${normal ?? (typeof name === 'object' ? '…' : name)}`;
+  if (normal === undefined || conformer.faults.length > 0) {
+    return { problems: problemsOf(subject, conformer.faults, sensitive) };
+  }
+  const sentences = type.problems?.(normal, spec) ?? [];
+  if (sentences.length > 0) {
+    const worded = (sentence: string): string => (sensitive ? withoutValues(sentence, spec) : sentence);
+    return { problems: sentences.map((sentence) => ({ message: `${printable(subject)} ${worded(sentence)}` })) };
+  }
+  return { resource: { id: `${type.type}:${type.identity?.(normal, spec) ?? normal}`, name: normal, spec } };
+}
+
+/** Types put values in quotes, as they do the names of fields. */
+function withoutValues(sentence: string, value: Json): string {
+  if (typeof value === 'string') return value === '' ? sentence : sentence.replaceAll(`"${value}"`, '(hidden)');
+  if (typeof value !== 'object' || value === null) return sentence;
+  return Object.values(value).reduce(withoutValues, sentence);
+}
+
+/** Checks what is known of a resource before it is rendered. `deferred` names the fields that hold templates. */
+export function checkKnownParts(
+  type: ResourceType,
+  subject: string,
+  known: { name: Json | undefined; fields: JsonObject; deferred: string[] },
+): ResourceProblem[] {
+  const conformer = new Conformer();
+  if (known.name !== undefined) normaliseName(type, known.name, conformer);
+  conformer.map(type.fields as Schema, known.fields, [], known.deferred);
+  return problemsOf(subject, conformer.faults, false);
+}

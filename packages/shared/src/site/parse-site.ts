@@ -1,0 +1,103 @@
+import { compareText } from '../json.ts';
+import { builtInTypes } from '../resources/built-in.ts';
+import { checkSite } from './check-site.ts';
+import type { Schema } from './conform.ts';
+import { loadFiles } from './load-files.ts';
+import { dataOf, joinData } from './parse-data.ts';
+import { PatternReader, parseGroup, parseHost } from './parse-inventory.ts';
+import { parseModule } from './parse-modules.ts';
+import { parseOutput, parsePolicy, parsePolicyTarget } from './parse-policies.ts';
+import { parseProvider } from './parse-providers.ts';
+import { parseRollout } from './parse-rollout.ts';
+import { ProblemList } from './problem-list.ts';
+import { entriesOf, isValidName, Section } from './section.ts';
+import type { Site, SourceFile } from './site.ts';
+import type { SiteProblem } from './site-files.ts';
+import { hostName, SiteKeys, thingName } from './site-schema.ts';
+import { quote } from './wording.ts';
+import type { Entry, Node } from './yaml-tree.ts';
+
+export type ParseResult = { warnings: SiteProblem[] } & ({ site: Site } | { errors: SiteProblem[] });
+
+type Document = Section<typeof SiteKeys>;
+
+const nouns = {
+  groups: 'group',
+  hosts: 'host',
+  policies: 'policy',
+  modules: 'module',
+  outputs: 'output',
+  providers: 'provider',
+} as const;
+
+/** The things of one kind from every file, in name order. */
+function collect(documents: Document[], kind: keyof typeof nouns, problems: ProblemList): Map<string, Entry> {
+  const things = new Map<string, Entry>();
+  const nameSchema: Schema = kind === 'hosts' ? hostName : thingName;
+  for (const document of documents) {
+    for (const [name, entry] of entriesOf(document.node(kind), quote(kind), problems)) {
+      const earlier = things.get(name);
+      if (earlier) problems.definedTwice(`The ${nouns[kind]} ${quote(name)}`, earlier.place, entry.place);
+      else if (isValidName(name, entry.place, nameSchema, problems)) things.set(name, entry);
+    }
+  }
+  return new Map([...things].sort(([a], [b]) => compareText(a, b)));
+}
+
+function mapValues<From, To>(
+  map: ReadonlyMap<string, From>,
+  convert: (name: string, value: From) => To,
+): Map<string, To> {
+  return new Map([...map].map(([name, value]) => [name, convert(name, value)]));
+}
+
+function documentOf(node: Node, problems: ProblemList): Document {
+  return new Section({ place: node.place, node }, SiteKeys, 'A site', problems, (key) => key.startsWith('x-'));
+}
+
+function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site, 'data' | 'rollout'> {
+  const parts = documents.flatMap((document) => dataOf(document.node('data'), problems).data ?? []);
+  const data = joinData(parts, problems);
+  const [rollout, ...others] = documents.flatMap((each) => (each.node('rollout') && each.entries.get('rollout')) ?? []);
+  for (const other of others) problems.definedTwice('"rollout"', rollout?.place ?? other.place, other.place);
+  return { ...(data ? { data } : {}), ...(rollout ? { rollout: parseRollout(rollout, problems) } : {}) };
+}
+
+/** Reads a site and makes every check that needs neither a host nor the template engine. */
+export function readDeclarations(sources: readonly SourceFile[], problems: ProblemList): Site {
+  const { documents: nodes, files, templates, isWhole } = loadFiles(sources, problems);
+  const documents = nodes.map((node) => documentOf(node, problems));
+  const named = (kind: keyof typeof nouns): Map<string, Entry> => collect(documents, kind, problems);
+
+  const custom = mapValues(named('providers'), (name, entry) => parseProvider(name, entry, { problems, files }));
+  const types = new Map([...builtInTypes, ...mapValues(custom, (_name, { type }) => type)]);
+  const patterns = new PatternReader(problems);
+  const [groupNames, policies] = [named('groups'), named('policies')];
+  const targets = mapValues(policies, (_name, entry) => parsePolicyTarget(entry, patterns));
+  const context = { problems, types, patterns, targets, groupNames };
+  const site: Site = {
+    ...siteWideParts(documents, problems),
+    groups: mapValues(groupNames, (name, entry) => parseGroup(name, entry, context)),
+    hosts: mapValues(named('hosts'), (name, entry) => parseHost(name, entry, problems)),
+    policies: mapValues(policies, (name, entry) => parsePolicy(name, entry, context)),
+    modules: mapValues(named('modules'), (name, entry) => parseModule(name, entry, context)),
+    outputs: mapValues(named('outputs'), (name, entry) => parseOutput(name, entry, context)),
+    providers: mapValues(custom, (_name, { provider }) => provider),
+    types,
+    files,
+    templates,
+  };
+  if (isWhole) checkSite(site, patterns.targets, problems);
+  return site;
+}
+
+export function resultOf(read: (problems: ProblemList) => Site): ParseResult {
+  const problems = new ProblemList();
+  const site = problems.gather(() => read(problems));
+  return { warnings: problems.warnings, ...(site ? { site } : { errors: problems.errors }) };
+}
+
+/** Gives the site, or every error in it. It leaves the text of templates to `validateSite`. */
+export function parseSite(files: readonly SourceFile[]): ParseResult {
+  return resultOf((problems) => readDeclarations(files, problems));
+}

@@ -1,0 +1,81 @@
+import { Composer, CST, type Document, Lexer, LineCounter, Parser, type YAMLError } from 'yaml';
+import { limits } from '../limits.ts';
+import type { ProblemList } from './problem-list.ts';
+import type { Place } from './site-files.ts';
+import { printable } from './wording.ts';
+
+export interface YamlFile {
+  /** Empty after a syntax error. Scalars are still text, and aliases are not resolved. */
+  documents: Document.Parsed[];
+  placeAt(offset: number): Place;
+}
+
+export const tooDeep = `This is nested more than ${limits.siteDepth} levels deep. Flatten it.`;
+export const tooManyValues = `The site has more than ${limits.siteValues} keys and values, with its aliases written out.`;
+
+export function lineAround(text: string, offset: number): string {
+  const end = text.indexOf('\n', offset);
+  return text.slice(text.lastIndexOf('\n', Math.max(0, offset - 1)) + 1, end < 0 ? undefined : end);
+}
+
+export function unquotedTemplate(line: string): string {
+  const [, lead, value = ''] = /^(\s*(?:- +)*(?:[\w.-]+: +)?)(\{[{%].*)$/.exec(line.slice(0, 400)) ?? [];
+  const mark = value.includes('"') ? "'" : '"';
+  const fix = lead === undefined ? '"{{ … }}"' : `${lead.trimStart()}${mark}${value.trimEnd()}${mark}`;
+  return `YAML reads an unquoted "{" as the start of a map. Put the whole value in quotes: ${printable(fix)}`;
+}
+
+function explain(error: YAMLError, line: string): string {
+  const unquoted = line.slice(0, 2000).replace(/"(?:[^"\\]|\\.)*"|'[^']*'/g, '""');
+  if (/^(<{7}|={7}|>{7})/.test(line)) return 'This is a merge conflict marker. Resolve the conflict.';
+  if (error.code === 'TAB_AS_INDENT' || /^ *\t/.test(line)) return 'YAML forbids tabs as indentation. Use spaces.';
+  if (/^ *\u00a0/.test(line)) return 'This line is indented with no-break spaces. Use plain spaces.';
+  if (/(^\s*|[:,[-]\s+|\[)\{[{%]|[[{] .*\{\{/.test(unquoted)) return unquotedTemplate(line);
+  const cause = `This is not valid YAML: ${printable(error.message)}.`;
+  switch (error.code) {
+    case 'BLOCK_AS_IMPLICIT_KEY':
+      return `${cause} Put a value that holds ": " in quotes, and indent the keys of one map alike.`;
+    case 'BAD_DQ_ESCAPE':
+      return `${cause} Use single quotes, in which a backslash is plain text.`;
+    case 'BAD_SCALAR_START':
+      return `${cause} Put the value in quotes.`;
+    default:
+      return `${cause} Check the indentation, quotes and brackets here and on the line above.`;
+  }
+}
+
+function startsValue(lexeme: string): boolean {
+  return lexeme === CST.SCALAR || /^(?:[[{?-]$|["'*])/.test(lexeme);
+}
+
+/** Parses YAML, and stops at the limits before the parser has spent its stack or memory. */
+export function parseYaml(file: string, text: string, problems: ProblemList): YamlFile {
+  const lines = new LineCounter();
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  function placeAt(offset: number): Place {
+    const { line, col } = lines.linePos(offset);
+    return { file, line, column: col };
+  }
+  function* tokens(): Generator<CST.Token> {
+    let values = 0;
+    for (const lexeme of new Lexer().lex(text)) {
+      yield* parser.next(lexeme);
+      if (parser.stack.length > limits.siteDepth + 2) problems.stop(placeAt(parser.offset), tooDeep);
+      if (startsValue(lexeme) && ++values > limits.siteValues) problems.stop(placeAt(parser.offset), tooManyValues);
+    }
+    yield* parser.end();
+  }
+  // The library's own check for repeated keys is quadratic.
+  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, merge: false, resolveKnownTags: false });
+  const documents = [...composer.compose(tokens(), true, text.length)];
+  const errors = documents.flatMap((document) => document.errors).sort((a, b) => a.pos[0] - b.pos[0]);
+  let lastLine = Number.NEGATIVE_INFINITY;
+  for (const error of errors) {
+    const place = placeAt(error.pos[0]);
+    // One slip upsets the lines that follow it, too.
+    if (place.line > lastLine + 1) problems.error(place, explain(error, lineAround(text, error.pos[0])));
+    lastLine = place.line;
+  }
+  return { documents: errors.length > 0 ? [] : documents, placeAt };
+}
