@@ -30,6 +30,26 @@ export const limits = {
   inlineFileBytes: 64 * kB,
   /** Bytes of one rendered policy. */
   renderedPolicyBytes: 48 * MB,
+  /** Resources in one rendered policy. */
+  policyResources: 100_000,
+  /** Items in one `for_each`. */
+  forEachItems: 50_000,
+  /** Modules inside modules. */
+  moduleNesting: 16,
+  /** Brackets inside brackets in one expression. */
+  templateNesting: 16,
+  /** Steps of the template engine in one render. */
+  templateFuel: 5_000_000,
+  /** Characters that one template gives. */
+  templateOutputChars: 16 * MB,
+  /** Bytes of memory for the template engine. */
+  templateMemoryBytes: 512 * MB,
+  /** Milliseconds for the server to render one policy for one host. */
+  policyRenderMs: 20_000,
+  /** Bytes of heap for the server's compile worker. */
+  compileHeapBytes: 2048 * MB,
+  /** Bytes of results that the compiler remembers. */
+  compileMemoBytes: 256 * MB,
 
   // Protocol
 

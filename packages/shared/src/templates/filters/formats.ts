@@ -1,0 +1,74 @@
+import { hash } from 'node:crypto';
+import { parse, stringify } from 'yaml';
+import { canonicalJson, isJsonObject, type Json } from '../../json.ts';
+import { type Operation, type Operations, takes } from '../operation.ts';
+import { asList, asSize, asText, entriesOf, toJson, toText } from '../values.ts';
+
+const jsonWriter = (defaultIndent: Json): Operation =>
+  takes('indent sort_keys ensure_ascii', (value, indent = defaultIndent, _alwaysSorted, ascii = true) => {
+    const text = toJson(value, indent === null ? undefined : ' '.repeat(asSize(indent)));
+    const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+    return ascii ? text.replace(/[\u0080-\uffff]/g, escaped) : text;
+  });
+
+/** Quotes what a YAML 1.1 reader would take for something else, such as `no` and `1:20`. */
+const yamlWriter = (defaultIndent: number): Operation =>
+  takes('indent width sort_keys default_flow_style', (value, indent = defaultIndent, width = 0, _alwaysSorted, flow) =>
+    stringify(JSON.parse(canonicalJson(value)), {
+      compat: 'yaml-1.1',
+      indent: asSize(indent),
+      indentSeq: false,
+      lineWidth: asSize(width),
+      singleQuote: true,
+      collectionStyle: flow === true ? 'flow' : 'any',
+    }),
+  );
+
+function encodingOf(name: Json = 'utf-8'): BufferEncoding {
+  const encoding = asText(name).toLowerCase().replaceAll('-', '');
+  if (!Buffer.isEncoding(encoding)) throw new Error(`It has no encoding "${name}".`);
+  return encoding;
+}
+
+function decodeBase64(value: Json, encoding?: Json): string {
+  if (!/^[\w+/\s-]*={0,2}\s*$/.test(asText(value))) throw new Error('Its input is not base64.');
+  return Buffer.from(asText(value), 'base64').toString(encodingOf(encoding));
+}
+
+function encodeUrlPart(value: Json): string {
+  return encodeURIComponent(toText(value)).replace(
+    /[!'()*]/g,
+    (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`,
+  );
+}
+
+function encodeUrl(value: Json): string {
+  if (typeof value !== 'object' || value === null) return encodeUrlPart(value).replaceAll('%2F', '/');
+  const pairs = isJsonObject(value) ? entriesOf(value) : value.map(asList);
+  return pairs.map((pair) => pair.map(encodeUrlPart).join('=').replaceAll('%20', '+')).join('&');
+}
+
+function fromYaml(value: Json): Json {
+  return JSON.parse(JSON.stringify(parse(asText(value), { merge: true, logLevel: 'error' }) ?? null));
+}
+
+const digest = (algorithm: string): Operation => takes('', (value) => hash(algorithm, toText(value), 'hex'));
+
+export const formatFilters: Operations = {
+  to_json: jsonWriter(null),
+  tojson: jsonWriter(null),
+  to_nice_json: jsonWriter(4),
+  to_yaml: yamlWriter(2),
+  to_nice_yaml: yamlWriter(4),
+  from_json: takes('', (value) => JSON.parse(asText(value))),
+  from_yaml: takes('', fromYaml),
+  b64encode: takes('encoding', (value, encoding) =>
+    Buffer.from(toText(value), encodingOf(encoding)).toString('base64'),
+  ),
+  b64decode: takes('encoding', decodeBase64),
+  urlencode: takes('', encodeUrl),
+  hash: takes('hashtype', (value, type = 'sha1') => hash(asText(type).replace('_', '-'), toText(value), 'hex')),
+  checksum: digest('sha1'),
+  sha1: digest('sha1'),
+  md5: digest('md5'),
+};

@@ -1,0 +1,216 @@
+import { describe, expect, test } from 'vitest';
+import type { Question } from './scope.ts';
+import { place, render, scopeOf, templatesOf } from './template-set.fixture.ts';
+
+const names = {
+  data: {
+    port: 80,
+    on: true,
+    nothing: null,
+    list: [1, 'a'],
+    users: [{ name: 'ann', uid: 1 }, { name: 'bob' }],
+    443: 'https',
+  },
+  key: 'port',
+  debug: 'a var',
+  namespace: 'prod',
+};
+
+describe('text and types', () => {
+  test.each([
+    ['{{ data.port }}', 80],
+    ['{{ data.list }}', [1, 'a']],
+    ['{{ data.nothing }}', null],
+    ['{{- {"a": {"b": data.on}} -}}', { a: { b: true } }],
+    ['{{ data.port }} ', '80 '],
+    ['{{ data.port }}\n', '80\n'],
+    ['{{ data.on }} {{ data.nothing }}|{{ data.list }}', 'true |[1, "a"]'],
+    ['{{ data[key] }}:{{ data[443] }}:{{ data.list.1 }}:{{ data.list[-1] }}', '80:https:a:a'],
+    ['{{ debug }} {{ namespace }}', 'a var prod'],
+    ['{{ 7 // 2 }} {{ 7 / 2 }} {{ -7 % 3 }} {{ 2 ** 3 * 2 + 1 }} {{ 1 < 2 < 3 }}', '3 3.5 2 17 true'],
+    ['{{ "a" ~ 1 + "b" }} {{ "%s:%03d" % ("a", 7) }}', 'a1b a:007'],
+    ['{{ "abcdef"[1:-1] }} {{ [1, 2, 3][::-1] }} {{ "a" if false }}.', 'bcde [3, 2, 1] .'],
+    ['{{ 1 in data.list and "x" not in data and "or" in key }}', true],
+    ['{{ "}}" }}{% raw %}{{ x }}{% endraw %}{# {{ y }} #}', '}}{{ x }}'],
+    ['{{ "\\d\\n\\\\1" }}', '\\d\n\\1'],
+  ])('%j', (source, expected) => expect(render(source, names)).toEqual(expected));
+
+  test('a value that looks like a template stays text', () => {
+    expect(render('{{ fact }}|{{ fact | trim }}', { fact: '{{ 7 * 7 }}' })).toBe('{{ 7 * 7 }}|{{ 7 * 7 }}');
+  });
+
+  test("JavaScript's inherited properties are out of reach", () => {
+    expect(render('{{ data.constructor is defined or data.__proto__ is defined }}', names)).toBe(false);
+    expect(render('{{ {} | combine({"__proto__": {"x": 1}}, recursive=true) | list }}')).toEqual(['__proto__']);
+    expect({}).not.toHaveProperty('x');
+  });
+});
+
+describe('statements', () => {
+  test.each([
+    ['{% for n in [1, 2] %}\n  {{ n }}\n{% endfor %}\n', '  1\n  2\n'],
+    ['  {% if true %}\nx\n  {%- endif %}\n', '  x'],
+    ['#jinja2: lstrip_blocks: True\n  {% if true %}\nx\n  {% endif %}\n', 'x\n'],
+    ['#jinja2: trim_blocks: "false"\n{% if true %}\nx{% endif %}\n', '\nx\n'],
+    [
+      '{% for k, v in {"b": 1, "a": 2}.items() if v %}{{ loop.index }}{{ k }}{{ loop.cycle("-", "") }}{% endfor %}',
+      '1a-2b',
+    ],
+    [
+      '{% for u in data.users %}{{ u.name }}={{ u.uid | default("?") }}{{ "," if not loop.last }}{% endfor %}',
+      'ann=1,bob=?',
+    ],
+    ['{% for u in data.users %}{{ u.name }}<{{ loop.previtem.uid | default(0) }} {% endfor %}', 'ann<0 bob<1 '],
+    ['{% for n in [] %}{% else %}empty{% endfor %}', 'empty'],
+    ['{% set a, b = 1, 2 %}{% with c = a + b %}{{ c }}{% endwith %}', '3'],
+    ['{% if false %}{% set key = "x" %}{% endif %}{{ key }}{% set key = key | upper %}{{ key }}', 'portPORT'],
+    ['{% set n = namespace(sum=0) %}{% for i in range(4) %}{% set n.sum = n.sum + i %}{% endfor %}{{ n.sum }}', '6'],
+    [
+      '{% set l = [] %}{% for i in [1, 2] %}{% set _ = l.append(i) %}{% do l.extend([0]) %}{% endfor %}{{ l }}',
+      '[1, 0, 2, 0]',
+    ],
+    ['{% set m = {"l": []} %}{{ m.update({"a": 1}) }}{{ m.l.append(2) }}{{ m }}', '{"a": 1, "l": [2]}'],
+    ['{% set l = data.list %}{{ l.append(3) }}{{ l | length }}{{ data.list | length }}', '32'],
+    [
+      '{% set t | upper %}a{{ key }}{% endset %}{{ t }}{% filter indent(2) | upper %}a\nb{% endfilter %}',
+      'APORTA\n  B',
+    ],
+    [
+      '{% macro m(a, b=key) %}{{ a }}{{ b }}{{ caller() if caller is defined }}{% endmacro %}{{ m(1) }}{% call m(2, b=3) %}x{% endcall %}',
+      '1port23x',
+    ],
+  ])('%j', (source, expected) => expect(render(source, names)).toEqual(expected));
+
+  const files = {
+    'row.html': '<{{ row.name }}{{ mark }}>',
+    'macros.j2': '{% macro items(a) %}{{ a }}@{{ data.port }}{% endmacro %}',
+    'web/a.yml.j2': '{% include "b.json" %}',
+    'web/b.json': '{{ mark }}',
+    'base.j2': '[{% block body %}base{% endblock %}]',
+    'child.j2': '{% extends "base.j2" %}{% block body %}{{ key }}{{ super() }}{% endblock %}',
+  };
+  test.each([
+    ['{% for row in data.users %}{% include "row.html" %}{% endfor %}', '<ann&"><bob&">'],
+    ['{% import "macros.j2" as m with context %}{{ m.items(1) }}', '1@80'],
+    ['{% from "macros.j2" import items as at %}{{ at(2) | upper }}', '2@80'],
+    ['{% include "web/a.yml.j2" %}', '&"'],
+    ['{% include "nope" ignore missing %}{% include ["nope", "child.j2"] %}', '[portbase]'],
+  ])('%j', (source, expected) => expect(render(source, { ...names, mark: '&"' }, files)).toEqual(expected));
+});
+
+describe('an undefined name', () => {
+  test.each([
+    '{{ nope }}',
+    'x {{ data.nope.deeper }}',
+    '{{ nope | upper }}',
+    '{{ nope | length }}',
+    '{{ "a" ~ nope }}',
+    '{{ nope ~ "a" }}',
+    '{{ nope == 1 }}',
+    '{{ [nope] }}',
+    '{{ [nope] | map("upper") }}',
+    '{{ {"a": nope} }}',
+    '{{ data[nope] | default(1) }}',
+    '{{ data.list | join(nope) }}',
+    '{{ nope is none }}',
+    '{{ nope | mandatory }}',
+    '{{ nope | default(data.nope) }}',
+    '{{ true | ternary(nope, 1) }}',
+    '{{ [] | first }}',
+    '{{ data.users | map(attribute="uid") | list }}',
+    '{{ data.users | map(attribute="uid") | join(",") }}',
+    '{{ data.users | selectattr("uid", "eq", 1) }}',
+    '{{ data.users | sort(attribute="uid") }}',
+    '{{ data.users | sum(attribute="uid") }}',
+    '{% if nope %}{% endif %}',
+    '{% for x in nope %}{% endfor %}',
+    '{% for u in data.users %}{{ u.uid ~ "" }}{% endfor %}',
+    '{% for u in data.users if u.uid == 1 %}{% endfor %}',
+    '{% macro m(a) %}{{ a }}{% endmacro %}{{ m() }}',
+  ])('is an error in %s', (source) => expect(() => render(source, names)).toThrow(/^site.yaml:10:5 .*undefined/));
+
+  test.each([
+    ['{{ data.a.b.c | default(1) }}', 1],
+    ['{{ data.port | default(nope) }}', 80],
+    ['{{ nope | default(data.nope) | default(2) }}', 2],
+    ['{{ data.nothing | default(1) }}', null],
+    ['{{ "" | d("x", true) }}', 'x'],
+    ['{{ nope is defined and nope.x }}', false],
+    ['{{ data.nothing is defined and nope is not defined and nope.x is undefined }}', true],
+    ['{{ nope if false else 1 }}', 1],
+    ['{{ false | ternary(nope, 1) }}', 1],
+    ['{{ [] | first | default(3) }}', 3],
+    ['{{ [nope, key] | select("defined") | first }}', 'port'],
+    ['{{ data.users | map(attribute="uid", default=0) }}', [1, 0]],
+    ['{{ data.users | map(attribute="uid") | map("default", 5) }}', [1, 5]],
+    ['{{ data.users | selectattr("uid", "defined") | map(attribute="name") }}', ['ann']],
+  ])('is guarded in %s', (source, expected) => expect(render(source, names)).toEqual(expected));
+
+  test('names the file and line, also inside an include and after a tag of several lines', () => {
+    const files = { 'a.j2': '{{ [1,\n2] }}\n{% include "b.j2" %}', 'b.j2': '{# \n #}\n{{ data.prot | upper }}' };
+    expect(() => render('{% include "a.j2" %}', names, files)).toThrow('templates/b.j2:3:1  data.prot is undefined.');
+    expect(() => render('{{ [1,\n2] }}\n{{ 1 + "a" }}')).toThrow(/^site.yaml:12:5 .*unsupported types/);
+  });
+});
+
+describe('failures', () => {
+  test.each([
+    ['{{ "9" < 10 }}', "can't order text and a number"],
+    ['{{ data.list.append(1) }}', 'can be changed'],
+    ['{{ 1 | indent(wdth=2) }}', 'no argument "wdth"'],
+    ['{{ nope | mandatory("Set nope.") }}', 'Set nope.'],
+    ['{% include "nope.j2" %}', 'nope.j2'],
+    ['{% include "../../etc/passwd" %}', 'not found'],
+    ['{% include "broken.j2" %}', 'templates/broken.j2:2:1  This {% if %} has no {% endif %}.'],
+    ['{{ lookup("file", "/etc/passwd") }}', 'lookup is unknown'],
+  ])('%s', (source, message) => expect(() => render(source, names, { 'broken.j2': '\n{% if x %}' })).toThrow(message));
+
+  test.each([
+    '{{ secret("a") | from_json }}',
+    '{{ data[secret("a")] }}',
+    '{% include secret("a") %}',
+    '{{ secret("a") | ipmath(1) }}',
+    '{{ [{"name": secret("a")}] | map(attribute="x") }}',
+    '{{ nope | mandatory(secret("a")) }}',
+  ])('%s does not show the secret', (source) => {
+    const answer = templatesOf().renderText(source, place, scopeOf(names));
+    expect(answer).toMatchObject({ sensitive: true, failure: { place } });
+    expect(JSON.stringify(answer)).not.toContain('hunter2');
+  });
+});
+
+describe('limits', () => {
+  test.each([
+    ['{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}', 'more than 5000000 steps'],
+    ['{% for a in range(20) %}{{ "x" * 1000000 }}{% endfor %}', 'characters, the limit'],
+    [`{% for a in range(99999) %}${'x'.repeat(200)}{% endfor %}`, 'characters, the limit'],
+    ['{{ "x" * 1000000000 }}', 'out of memory'],
+    ['{{ "x" | center(1000000000) }}', 'too large'],
+    ['{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}', /recursion|nests/i],
+    ['{% include "self.j2" %}', /without end|nests/],
+    [`{{ ${'('.repeat(500)}1${')'.repeat(500)} }}`, 'nests more than'],
+  ])('%# stops with a clear failure, and the next render works', (source, message) => {
+    const templates = templatesOf({ 'self.j2': '{% include "self.j2" %}', 'ok.j2': '{{ key | title }}' });
+    const { failure } = templates.renderText(source, place, scopeOf(names));
+    expect(`${failure?.message} ${failure?.detail}`).toMatch(message);
+    expect(templates.renderFile('ok.j2', place, scopeOf(names)).value).toBe('Port');
+  });
+});
+
+describe('what a template asks for', () => {
+  test('only the paths on the branch that it takes', () => {
+    const asked: Question[] = [];
+    templatesOf().renderText('{{ data[key] if data.on else secret("a") }}', place, scopeOf(names, asked));
+    expect(asked.map((question) => question.key)).toEqual(['data["on"]', 'key[]', 'data["port"]']);
+  });
+
+  test('a loop over fleet() gets only the facts that it reads', () => {
+    const asked: Question[] = [];
+    const hosts = [{ name: 'a', facts: { ip: '10.0.0.1', uptime: 5 }, data: { big: 1 } }];
+    const source = '{% for h in fleet("all") %}{{ h.name }} {{ h.facts.ip }}{% endfor %}';
+    expect(templatesOf().renderText(source, place, scopeOf({ hosts }, asked)).value).toBe('a 10.0.0.1');
+    expect(asked.map((question) => question.kind === 'fleet' && question.view(hosts).value)).toEqual([
+      [{ name: 'a', facts: { ip: '10.0.0.1' } }],
+    ]);
+  });
+});
