@@ -135,6 +135,24 @@ export const limits = {
   sweptFolders: 20_000,
   /** Bytes of a file that is read whole, to edit it or to look something up. */
   editedFileBytes: 64 * MB,
+  /** Bytes of a file whose change is shown line by line. A larger one is summarised. */
+  diffedFileBytes: 512 * kB,
+  /** Bytes of content that one batch holds for diffs. The files after that are summarised. */
+  diffedBatchBytes: 32 * MB,
+  /** Milliseconds spent on one diff, before it is summarised. */
+  diffMs: 200,
+  /** Bytes of a replaced file that are kept for a revert. A larger one can't be reverted. */
+  revertedFileBytes: 256 * MB,
+  /** Redirects followed for one download. */
+  downloadRedirects: 10,
+  /** Milliseconds that a download may be silent. */
+  downloadSilenceMs: 60_000,
+  /** Milliseconds for one whole download, or one git command. */
+  downloadMs: 60 * 60_000,
+  /** Bytes of one download. */
+  downloadBytes: 32 * 1024 * MB,
+  /** Checks of one batch that run at the same time. */
+  checksAtOnce: 16,
 
   /** DNS zones that one batch works on side by side. */
   dnsZonesAtOnce: 8,

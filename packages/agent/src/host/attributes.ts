@@ -1,9 +1,10 @@
-import { fchmodSync, fchownSync, fstatSync } from 'node:fs';
+import { chmodSync, chownSync, constants, fstatSync, openSync } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { describeFailure, succeeded } from './command-failure.ts';
 import { pathForChild } from './flush.ts';
-import type { Host } from './managed-paths.ts';
+import { type Host, O_PATH, type Place, withDescriptor } from './managed-paths.ts';
+import { requireFile } from './read-file.ts';
 
 /** One that is left out is left alone. */
 export interface Attributes {
@@ -16,15 +17,32 @@ export const permissionsOf = ({ mode }: { mode: number }): number => mode & 0o77
 
 /** At no moment can anyone do what neither the old nor the new attributes allow. */
 export function setAttributes(fd: number, wanted: Attributes): void {
+  // Unlike fchmod, this also works on a file that is only held, and that the agent may not be able to open.
+  const held = `/proc/self/fd/${fd}`;
   const now = fstatSync(fd);
   const { mode = permissionsOf(now), uid = now.uid, gid = now.gid } = wanted;
   const changesHands = uid !== now.uid || gid !== now.gid;
   if (changesHands) {
-    if (permissionsOf(now) & ~mode) fchmodSync(fd, now.mode & mode);
-    fchownSync(fd, uid, gid);
+    if (permissionsOf(now) & ~mode) chmodSync(held, now.mode & mode);
+    chownSync(held, uid, gid);
   }
   // A change of owner clears the setuid and setgid bits. They come back only if they were asked for.
-  if (changesHands ? wanted.mode !== undefined : mode !== permissionsOf(now)) fchmodSync(fd, mode);
+  if (changesHands ? wanted.mode !== undefined : mode !== permissionsOf(now)) chmodSync(held, mode);
+}
+
+/** Of a regular file or a folder, never through a link. */
+export function setAttributesAt(place: Place, wanted: Attributes): void {
+  withDescriptor(openSync(place.at, O_PATH | constants.O_NOFOLLOW), (fd) => {
+    const stats = fstatSync(fd);
+    if (!stats.isDirectory()) requireFile(place, stats);
+    setAttributes(fd, wanted);
+    if (!stats.isDirectory()) {
+      place.paths.changedFiles.push(place);
+      return;
+    }
+    place.paths.changedFolders.add(place.path);
+    place.paths.release();
+  });
 }
 
 export interface AttributeCopy {

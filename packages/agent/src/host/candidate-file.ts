@@ -20,8 +20,8 @@ import { chunksOf, openFile, requireFile } from './read-file.ts';
 import { temporaryBeside } from './temporary-names.ts';
 import { refusePlantedLink } from './trusted-links.ts';
 
-/** Text, bytes, or a stream that is opened when its turn comes. If the stream throws, nothing is written. */
-export type Content = string | Uint8Array | (() => AsyncIterable<Uint8Array>);
+/** Text, bytes, or a source that is opened when its turn comes. If the source throws, nothing is written. */
+export type Content = string | Uint8Array | (() => Uint8Array | AsyncIterable<Uint8Array>);
 
 export interface FileWrite extends Attributes {
   path: string;
@@ -78,9 +78,9 @@ export class CandidateFile {
 
   /** Synchronous unless the content is a stream. */
   create(): void | Promise<void> {
-    const { content } = this.request;
+    const content = typeof this.request.content === 'function' ? this.request.content() : this.request.content;
     const fd = openSync(this.temporary.at, 'wx', 0o600);
-    if (typeof content === 'function') return this.#stream(fd, content);
+    if (typeof content !== 'string' && !(content instanceof Uint8Array)) return this.#stream(fd, content);
     try {
       writeFileSync(fd, content);
       this.#seal(fd);
@@ -118,9 +118,9 @@ export class CandidateFile {
     }
   }
 
-  async #stream(fd: number, content: () => AsyncIterable<Uint8Array>): Promise<void> {
+  async #stream(fd: number, content: AsyncIterable<Uint8Array>): Promise<void> {
     try {
-      await writeChunks(fd, content());
+      await writeChunks(fd, content);
       this.#seal(fd);
     } finally {
       closeSync(fd);

@@ -28,6 +28,16 @@ export async function mapPaced<Item, Result, Recovered>(
   return results;
 }
 
+/** Runs a long synchronous job that yields wherever it may pause. */
+export async function runPaced(steps: Iterable<void>): Promise<void> {
+  let turnEnds = performance.now() + turnMs;
+  for (const _ of steps) {
+    if (performance.now() <= turnEnds) continue;
+    await setImmediate();
+    turnEnds = performance.now() + turnMs;
+  }
+}
+
 export function inChunks<Item>(items: readonly Item[], size: number): Item[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 }

@@ -1,4 +1,4 @@
-import { constants, lstatSync, openSync, readdirSync, readFileSync, rmdirSync, unlinkSync } from 'node:fs';
+import { closeSync, constants, lstatSync, openSync, readdirSync, readFileSync, rmdirSync, unlinkSync } from 'node:fs';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { childPath, O_PATH, type Place, withDescriptor } from './managed-paths.ts';
 
@@ -13,10 +13,12 @@ export interface Entry {
   at: Buffer;
   /** The held folder that has it. */
   parent: number;
+  isFolder: boolean;
 }
 
 export function entryAt(place: Place): Entry {
-  return { path: place.path, at: Buffer.from(place.at), parent: place.paths.heldFolder(place.folder).fd };
+  const isFolder = place.stat()?.isDirectory() ?? false;
+  return { path: place.path, at: Buffer.from(place.at), parent: place.paths.heldFolder(place.folder).fd, isFolder };
 }
 
 const hold = (entry: Entry, flags = 0): number => openSync(entry.at, O_PATH | constants.O_NOFOLLOW | flags);
@@ -25,41 +27,51 @@ export function isMountPoint(entry: Entry): boolean {
   return withDescriptor(hold(entry), (fd) => mountOf(fd) !== mountOf(entry.parent));
 }
 
-/** Holds the folder open while `visit` runs, so that nothing below it is reached through a link. */
-export function visitEntries(folder: Entry, visit: (entry: Entry, isFolder: boolean) => void): void {
-  withDescriptor(hold(folder, constants.O_DIRECTORY), (fd) => {
+/** Holds the folder open meanwhile, so that nothing in it is reached through a link. */
+export function* entriesOf(folder: Entry): Generator<Entry> {
+  const fd = hold(folder, constants.O_DIRECTORY);
+  try {
     const prefix = Buffer.from(`/proc/self/fd/${fd}/`);
-    for (const name of readdirSync(prefix, 'buffer')) {
-      const at = Buffer.concat([prefix, name]);
-      const stats = lstatSync(at, { throwIfNoEntry: false });
-      if (stats) visit({ path: childPath(folder.path, name.toString()), at, parent: fd }, stats.isDirectory());
+    for (const found of readdirSync(prefix, 'buffer')) {
+      const at = Buffer.concat([prefix, found]);
+      const isFolder = lstatSync(at, { throwIfNoEntry: false })?.isDirectory();
+      if (isFolder !== undefined) yield { path: childPath(folder.path, found.toString()), at, parent: fd, isFolder };
     }
-  });
+  } finally {
+    closeSync(fd);
+  }
 }
 
-export function removeEntry(entry: Entry, isFolder: boolean): void {
+/** Yields after each entry, for `runPaced`. */
+export function* removeEntry(entry: Entry): Generator<void> {
   try {
-    if (!isFolder) {
+    if (entry.isFolder) {
+      if (isMountPoint(entry)) throw new TrueupError('mount-point', `${entry.path} is a mount point. Unmount it first.`);
+      for (const child of entriesOf(entry)) yield* removeEntry(child);
+      rmdirSync(entry.at);
+    } else {
       unlinkSync(entry.at);
-      return;
     }
-    if (isMountPoint(entry)) throw new TrueupError('mount-point', `${entry.path} is a mount point. Unmount it first.`);
-    visitEntries(entry, removeEntry);
-    rmdirSync(entry.at);
   } catch (error) {
     if (codeOf(error) !== 'ENOENT') throw error;
+  }
+  yield;
+}
+
+/** As `removeTree`, for `runPaced`. */
+export function* removeInSteps(place: Place): Generator<void> {
+  if (place.path === '/') throw new TrueupError('root-path', "/ can't be removed.");
+  if (!place.stat()) return;
+  const entry = entryAt(place);
+  try {
+    yield* removeEntry(entry);
+  } finally {
+    if (entry.isFolder) place.paths.release();
+    place.paths.changedFolders.add(place.folder);
   }
 }
 
 /** Removes whatever is there, with all below it. It follows no link and enters no mount. */
 export function removeTree(place: Place): void {
-  if (place.path === '/') throw new TrueupError('root-path', "/ can't be removed.");
-  const stats = place.stat();
-  if (!stats) return;
-  try {
-    removeEntry(entryAt(place), stats.isDirectory());
-  } finally {
-    if (stats.isDirectory()) place.paths.release();
-    place.paths.changedFolders.add(place.folder);
-  }
+  for (const _ of removeInSteps(place));
 }

@@ -3,6 +3,8 @@ import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 
 /** Node's own message would name a path under /proc/self/fd, which tells an operator nothing. */
 export function reasonOf(error: unknown): string {
+  // A connection to a name with several addresses fails once for each.
+  if (error instanceof AggregateError) return reasonOf(error.errors[0]);
   const errno = error instanceof Error && 'errno' in error ? error.errno : undefined;
   const known = typeof errno === 'number' ? getSystemErrorMap().get(errno) : undefined;
   return known ? `${known[1]} (${known[0]})` : messageOf(error);

@@ -10,14 +10,15 @@ const ownPrefix = `.trueup-${process.pid}-${randomId().slice(0, 8)}-`;
 const swept = new Set<string>();
 let count = 0;
 
-export function isTemporaryName(name: string): boolean {
-  return pattern.test(name);
-}
-
 function isLeftover(name: string): boolean {
   const pid = pattern.exec(name)?.[1];
   if (pid === undefined || name.startsWith(ownPrefix)) return false;
   return Number(pid) === process.pid || !existsSync(`/proc/${pid}`);
+}
+
+/** Whether it is the temporary name of a write that is under way. */
+export function isInUse(name: string): boolean {
+  return pattern.test(name) && !isLeftover(name);
 }
 
 /** Only an earlier process can have left something behind, so once per folder is enough. */

@@ -56,6 +56,9 @@ export interface Applied {
   remember?: { key: string; value: string };
 }
 
+/** Provided by steps whose effects can't be listed, such as a command or a package. Only `planned` is asked for it. */
+export const sideEffects = 'side-effects';
+
 /** Where a sign of drift shows. Events are hints: the resource is observed again. */
 export type Watch =
   /** A managed path, under the root: the entry itself, its direct entries too, or everything below it. */
@@ -76,7 +79,8 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   /** It only judges the machine, so it is observed again after every change in its policy. */
   judges?: boolean;
 
-  observe(resources: Resource<Spec>[], context: ProviderContext): Promise<(Observed | Failure)[]>;
+  /** `notified` says for each resource what `diff` will be told. Left out, none is notified. */
+  observe(resources: Resource<Spec>[], context: ProviderContext, notified?: boolean[]): Promise<(Observed | Failure)[]>;
   /** Pure. Undefined when the machine is as declared; a Failure when it isn't and applying can't help. */
   diff(resource: Resource<Spec>, observed: Observed, notified: boolean): Difference | Failure | undefined;
   /** What it changed is durable when this resolves. The engine then observes again, with `notified` false. */
@@ -96,6 +100,8 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   needs?(resource: Resource<Spec>): string[];
   provides?(resource: Resource<Spec>): string[];
   watches?(resource: Resource<Spec>): Watch[];
+  /** Further watches that only observing reveals: a user's home, or where a link leads. Each call replaces the last. */
+  watchesFound?(observed: Observed): Watch[];
   /** Listens for signs of drift that no path shows, until the returned function is called. */
   events?(report: (event: string) => void, context: ProviderContext): () => void;
   /**

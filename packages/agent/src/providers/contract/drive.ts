@@ -22,8 +22,14 @@ function compare(provider: Provider, resource: Resource, observed: unknown, noti
   return difference instanceof Failure ? { error: difference.message } : { ...difference };
 }
 
-async function observeAll(provider: Provider, resources: Resource[], context: ProviderContext): Promise<unknown[]> {
-  const observed = resources.length === 0 ? [] : await provider.observe(resources, context);
+async function observeAll(
+  provider: Provider,
+  resources: Resource[],
+  context: ProviderContext,
+  notified: boolean,
+): Promise<unknown[]> {
+  const flags = resources.map(() => notified);
+  const observed = resources.length === 0 ? [] : await provider.observe(resources, context, flags);
   if (observed.length === resources.length) return observed;
   return resources.map(() => new Failure(`observe gave ${observed.length} results for ${resources.length} resources.`));
 }
@@ -33,7 +39,7 @@ type Step = Work<JsonObject, unknown> & { outcome: Outcome };
 async function confirm(provider: Provider, steps: Step[], context: ProviderContext): Promise<void> {
   const open = steps.filter(({ resource, outcome }) => !outcome.error && provider.confirmable?.(resource) !== false);
   const resources = open.map((step) => step.resource);
-  const observed = await observeAll(provider, resources, context);
+  const observed = await observeAll(provider, resources, context, false);
   for (const [index, { resource, outcome }] of open.entries()) {
     const left = compare(provider, resource, observed[index], false);
     if (left.error || left.action) outcome.error = left.error ?? `It still differs after apply:\n${left.diff}`;
@@ -44,7 +50,7 @@ async function confirm(provider: Provider, steps: Step[], context: ProviderConte
 export async function drive(provider: Provider, context: ProviderContext, request: DriveRequest): Promise<Outcome[]> {
   const { type, notified = false } = request;
   const resources = request.resources.map(({ name, spec }) => ({ id: `${type}:${name}`, type, name, spec }));
-  const observed = await observeAll(provider, resources, context);
+  const observed = await observeAll(provider, resources, context, notified);
   const outcomes = resources.map((resource, index) => compare(provider, resource, observed[index], notified));
   const steps = resources.flatMap((resource, index): Step[] => {
     const outcome = outcomes[index];

@@ -1,0 +1,78 @@
+import { connect } from 'node:net';
+import { sleep } from '@trueup/shared/clock';
+import { parseDuration } from '@trueup/shared/duration';
+import { limits } from '@trueup/shared/limits';
+import type { CheckSpec } from '@trueup/shared/resources/check';
+import { describeFailure, succeeded } from '../../host/command-failure.ts';
+import { displayUrl, httpGet } from '../../host/http-get.ts';
+import { argvOf } from '../../host/shell.ts';
+import { reasonOf } from '../../host/system-error.ts';
+import { Failure, type Provider, type ProviderContext } from '../provider.ts';
+import { mapSideBySide } from '@trueup/shared/side-by-side';
+
+interface ObservedCheck {
+  /** Why it doesn't hold. */
+  fault?: string;
+}
+
+async function tryHttp(url: string, signal: AbortSignal): Promise<string | undefined> {
+  const response = await httpGet(new URL(url), { signal, silenceMs: 0 });
+  response.destroy();
+  const { statusCode = 0, statusMessage } = response;
+  return statusCode < 400 ? undefined : `${displayUrl(url)} answered ${statusCode} ${statusMessage}.`;
+}
+
+function tryTcp(address: string, signal: AbortSignal): Promise<undefined> {
+  const cut = address.lastIndexOf(':');
+  const host = cut < 0 ? '127.0.0.1' : address.slice(0, cut).replace(/^\[(.*)\]$/, '$1');
+  return new Promise((resolve, reject) => {
+    const socket = connect({ host, port: Number(address.slice(cut + 1)), signal }).on('error', reject);
+    socket.on('connect', () => {
+      socket.destroy();
+      resolve(undefined);
+    });
+  });
+}
+
+async function tryOnce(spec: CheckSpec, context: ProviderContext): Promise<string | undefined> {
+  const { command, http, tcp = '', timeout = '10s' } = spec;
+  const timeoutMs = parseDuration(timeout);
+  if (command !== undefined) {
+    const result = await context.run({ argv: argvOf(command), timeoutMs, realPipes: true });
+    return succeeded(result) ? undefined : describeFailure('The command', result);
+  }
+  const attempt = new AbortController();
+  const abort = (): void => attempt.abort();
+  const cancel = context.clock.after(timeoutMs, abort);
+  context.signal.addEventListener('abort', abort);
+  try {
+    return await (http === undefined ? tryTcp(tcp, attempt.signal) : tryHttp(http, attempt.signal));
+  } catch (error) {
+    const reason = attempt.signal.aborted ? `no answer within ${timeout}` : reasonOf(error);
+    return `Can't reach ${http === undefined ? tcp : displayUrl(http)}: ${reason}.`;
+  } finally {
+    cancel();
+    context.signal.removeEventListener('abort', abort);
+  }
+}
+
+async function probe(spec: CheckSpec, context: ProviderContext): Promise<ObservedCheck> {
+  let fault = await tryOnce(spec, context);
+  for (let left = spec.retries ?? 0; fault !== undefined && left > 0; left--) {
+    await sleep(context.clock, 1000, context.signal);
+    if (context.signal.aborted) break;
+    fault = await tryOnce(spec, context);
+  }
+  return { fault };
+}
+
+export const checkProvider: Provider<CheckSpec, ObservedCheck> = {
+  type: 'check',
+  version: 1,
+  judges: true,
+  recheckMs: 10_000,
+  observe: (resources, context) => mapSideBySide(resources, limits.checksAtOnce, ({ spec }) => probe(spec, context)),
+  diff: (_resource, { fault }) => (fault === undefined ? undefined : new Failure(fault)),
+  apply: async (work) => work.map(() => new Failure('A check changes nothing.')),
+  runsSiteCode: () => true,
+};

@@ -1,0 +1,117 @@
+import { existsSync } from 'node:fs';
+import { TrueupError } from '@trueup/shared/errors';
+import { parseDuration } from '@trueup/shared/duration';
+import { limits } from '@trueup/shared/limits';
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { ExecSpec } from '@trueup/shared/resources/exec';
+import { lookUpAccounts } from '../../host/accounts.ts';
+import { describeFailure, outputOf, succeeded } from '../../host/command-failure.ts';
+import { withPaths } from '../../host/managed-paths.ts';
+import { mapPaced } from '../../host/paced.ts';
+import type { Command } from '../../host/run-command.ts';
+import { argvOf, quoteForShell } from '../../host/shell.ts';
+import { missingAccount } from '../files/ownership.ts';
+import { failureTo, isExpected, needsOf } from '../files/path-batch.ts';
+import { type Applied, sideEffects, Failure, type Provider, type ProviderContext } from '../provider.ts';
+
+/** What its guards say. They are `unasked` where its folder or user is yet to be made. */
+type Verdict = 'run' | 'skip' | 'unasked';
+
+const hasGuardCommand = ({ unless, only_if }: ExecSpec): boolean => unless !== undefined || only_if !== undefined;
+
+/** Nothing is written here, so on a real machine any link may be followed, as a shell would. */
+async function realPathOf(path: string, context: ProviderContext): Promise<string> {
+  return context.root === '/' ? path : withPaths(context, (paths) => paths.follow(path).realPath);
+}
+
+async function exists(path: string, context: ProviderContext): Promise<boolean> {
+  return existsSync(await realPathOf(path, context));
+}
+
+/** False where its folder or user is yet to be made. */
+async function canStart({ cwd, user }: ExecSpec, context: ProviderContext): Promise<boolean> {
+  if (cwd !== undefined && !(await exists(cwd, context))) {
+    if (isExpected(context, `path:${cwd}`) || context.manages(cwd)) return false;
+    throw new TrueupError('no-folder', `The working folder ${cwd} doesn't exist.`);
+  }
+  if (user === undefined || (await lookUpAccounts(context, { users: [user] })).user(user)) return true;
+  if (isExpected(context, `user:${user}`)) return false;
+  throw missingAccount('user', user);
+}
+
+async function commandFor(command: string | string[], spec: ExecSpec, context: ProviderContext): Promise<Command> {
+  return {
+    argv: argvOf(command),
+    cwd: spec.cwd === undefined ? undefined : await realPathOf(spec.cwd, context),
+    env: spec.env,
+    user: spec.user,
+    timeoutMs: parseDuration(spec.timeout ?? '10m'),
+    realPipes: true,
+  };
+}
+
+async function guardSucceeds(field: 'unless' | 'only_if', spec: ExecSpec, context: ProviderContext): Promise<boolean> {
+  const result = await context.run(await commandFor(spec[field] ?? '', spec, context));
+  // A guard that was killed, or never started, gave no answer.
+  if (result.timedOut || result.status === null || context.signal.aborted) {
+    throw new TrueupError('guard-failed', describeFailure(`The "${field}" command`, result));
+  }
+  return result.status === 0;
+}
+
+/** The cheapest guard comes first, and the first that says no ends it. */
+async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderContext): Promise<Verdict> {
+  if (spec.on_notify && !notified) return 'skip';
+  if (spec.creates !== undefined && (await exists(spec.creates, context))) return 'skip';
+  if (!hasGuardCommand(spec)) return 'run';
+  if (!(await canStart(spec, context))) return 'unasked';
+  if (spec.only_if !== undefined && !(await guardSucceeds('only_if', spec, context))) return 'skip';
+  return spec.unless !== undefined && (await guardSucceeds('unless', spec, context)) ? 'skip' : 'run';
+}
+
+async function run(spec: ExecSpec, verdict: Verdict, context: ProviderContext): Promise<Applied | Failure> {
+  if (verdict === 'unasked' || !(await canStart(spec, context))) return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
+  const result = await context.run({ ...(await commandFor(spec.command, spec, context)), outlive: true });
+  if (!succeeded(result)) return new Failure(describeFailure('The command', result));
+  if (spec.creates !== undefined && !spec.on_notify && !(await exists(spec.creates, context))) {
+    return new Failure(`The command succeeded, but did not make ${spec.creates}, so it would run on every check.`);
+  }
+  if (spec.remember === undefined) return { message: outputOf(result) || undefined };
+  const value = result.stdout.replace(/\r?\n$/, '');
+  if (value.length <= limits.storeValueChars) return { remember: { key: spec.remember, value } };
+  return new Failure(`The command ran, but a store key takes at most ${limits.storeValueChars} characters of output.`);
+}
+
+function textOf(command: string | string[]): string {
+  if (typeof command === 'string') return command;
+  return command.map((word) => (/^[\w@%+:,./-]+$/.test(word) ? word : quoteForShell(word))).join(' ');
+}
+
+export const execProvider: Provider<ExecSpec, Verdict> = {
+  type: 'exec',
+  version: 1,
+  notifiable: true,
+  oneAtATime: true,
+  observe: (resources, context, notified) =>
+    mapPaced(
+      [...resources.entries()],
+      ([index, { spec }]) => askGuards(spec, notified?.[index] ?? false, context),
+      (error) => failureTo('ask its guards', error),
+    ),
+  diff: ({ spec }, verdict) => (verdict === 'skip' ? undefined : { action: 'run', diff: `$ ${textOf(spec.command).trimEnd()}` }),
+  apply: (work, context) =>
+    mapPaced(
+      work,
+      ({ resource, observed }) => run(resource.spec, observed, context),
+      (error) => failureTo('run the command', error),
+    ),
+  runsSiteCode: ({ spec }) => hasGuardCommand(spec),
+  once({ spec }: Resource<ExecSpec>) {
+    if (spec.on_notify || spec.creates !== undefined || hasGuardCommand(spec)) return undefined;
+    return { text: textOf(spec.command), idempotent: spec.idempotent ?? false };
+  },
+  confirmable: () => false,
+  needs: ({ spec }) => needsOf(spec.cwd === undefined ? '/' : `${spec.cwd}/`, { owner: spec.user }),
+  provides: () => [sideEffects],
+  watches: ({ spec }) => (spec.creates === undefined ? [] : [{ path: spec.creates }]),
+};

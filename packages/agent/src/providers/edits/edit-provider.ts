@@ -1,0 +1,86 @@
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import { withPaths } from '../../host/managed-paths.ts';
+import { mapPaced } from '../../host/paced.ts';
+import { failureTo, flushed, isExpected, needsOf } from '../files/path-batch.ts';
+import { diffHeader } from '../files/text-diff.ts';
+import { type Difference, Failure, type Provider, type ProviderContext } from '../provider.ts';
+import { type Edit, formatSplice } from './edit.ts';
+import { type Assignment, EditedFile, type EditSpec, type ObservedEdit } from './edited-file.ts';
+import { type Task, writeEdits } from './write-edits.ts';
+
+/** Gives a function that tells each resource of the batch where its edit goes, or throws. */
+type Assign<Spec> = (
+  resources: Resource<Spec>[],
+  context: ProviderContext,
+) => Promise<(resource: Resource<Spec>) => Assignment>;
+
+type EditProvider<Spec> = Provider<Spec, ObservedEdit & { assignment: Assignment }>;
+
+function diff(_resource: unknown, { path, splices, existed, remains, hadLines }: ObservedEdit): Difference | undefined {
+  if (splices.length === 0) return undefined;
+  const adds = splices.some((splice) => splice.added.length > 0);
+  return {
+    action: hadLines ? (adds ? 'update' : 'delete') : 'create',
+    diff: [diffHeader(path, existed, remains), ...splices.map(formatSplice)].join('\n'),
+  };
+}
+
+/** What the types that edit a part of a file have in common. */
+export function editProvider<Spec extends EditSpec>(type: string, assign: Assign<Spec>): EditProvider<Spec> {
+  return {
+    type,
+    version: 1,
+    async observe(resources, context) {
+      const assignmentOf = await assign(resources, context);
+      const files = new Map<string, EditedFile>();
+      return withPaths(context, (paths) => {
+        const observeOne = (resource: Resource<Spec>): ObservedEdit & { assignment: Assignment } => {
+          const assignment = assignmentOf(resource);
+          const place = paths.follow(assignment.path);
+          const file = files.get(place.path) ?? new EditedFile(place);
+          files.set(place.path, file);
+          return { ...file.edit(assignment), assignment };
+        };
+        return mapPaced(resources, observeOne, (error, { id }) => failureTo(`read the file of ${id}`, error));
+      });
+    },
+    diff,
+    apply: (work, context) =>
+      withPaths(context, async (paths) => {
+        const tasks = work.map(({ observed }): Task => ({ assignment: observed.assignment }));
+        await writeEdits(paths, tasks);
+        const results = tasks.map(({ failure }) => (failure instanceof Failure ? failure : {}));
+        return flushed(paths, results);
+      }),
+    inverse: async ({ spec }, { former }) => former && { ...spec, former },
+    watchesFound: ({ path }) => [{ path }],
+  };
+}
+
+interface PathSpec extends EditSpec {
+  path: string;
+  create?: boolean;
+}
+
+/** Only for previews. An edge on `path:` would tie every edit of a file to every other. */
+const creationOf = (path: string): string => `creation-of:${path}`;
+
+/** For the types that name their file in `path`. */
+export function pathEditProvider<Spec extends PathSpec>(
+  type: string,
+  editOf: (resource: Resource<Spec>) => Edit,
+): EditProvider<Spec> {
+  const provider = editProvider<Spec>(type, async (_resources, context) => (resource) => {
+    const { spec } = resource;
+    const create = spec.create || isExpected(context, `path:${spec.path}`) || context.planned(creationOf(spec.path));
+    return { spec, edit: editOf(resource), path: spec.path, create };
+  });
+  return {
+    ...provider,
+    lock: ({ spec }) => `path:${spec.path}`,
+    needs: ({ spec }) => [...needsOf(spec.path), `path:${spec.path}`],
+    provides: ({ spec }) => (spec.create && spec.state !== 'absent' ? [creationOf(spec.path)] : []),
+    watches: ({ spec }) => [{ path: spec.path }],
+    watchesFound: ({ path, assignment }) => (path === assignment.path ? [] : [{ path }]),
+  };
+}

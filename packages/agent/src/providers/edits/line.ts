@@ -1,0 +1,37 @@
+import type { LineSpec } from '@trueup/shared/resources/line';
+import { type Edit, keepOne } from './edit.ts';
+import { pathEditProvider } from './edit-provider.ts';
+import type { TextLines } from './text-lines.ts';
+
+function matching(lines: TextLines, pattern: string): number[] {
+  const expression = new RegExp(pattern);
+  return lines.positionsWhere((text) => expression.test(text));
+}
+
+/** At the end, unless an anchor is given and found. */
+function placeForNew(lines: TextLines, { insert_after, insert_before }: LineSpec): number {
+  if (insert_before !== undefined) return matching(lines, insert_before)[0] ?? lines.length;
+  if (insert_after !== undefined) return (matching(lines, insert_after).at(-1) ?? lines.length - 1) + 1;
+  return lines.length;
+}
+
+export function lineEdit(spec: LineSpec): Edit {
+  const { line, match } = spec;
+  return {
+    claimed(lines) {
+      if (match === undefined) return line === undefined ? [] : lines.positionsOf(line);
+      const expression = new RegExp(match);
+      return lines.positionsWhere((text) => text === line || expression.test(text));
+    },
+    enforce(lines, claimed) {
+      const text = line ?? '';
+      const others = claimed.filter((index) => lines.textAt(index) !== text);
+      if (others.length < claimed.length) return lines.remove(others);
+      // Most formats either take the first setting, or have sections further down in which it would mean less.
+      const [first] = others;
+      return first === undefined ? [lines.splice(placeForNew(lines, spec), 0, [text])] : keepOne(lines, others, first, text);
+    },
+  };
+}
+
+export const lineProvider = pathEditProvider<LineSpec>('line', ({ spec }) => lineEdit(spec));

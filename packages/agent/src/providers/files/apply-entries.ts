@@ -1,0 +1,84 @@
+import { closeSync, renameSync, symlinkSync, unlinkSync } from 'node:fs';
+import { setAttributesAt } from '../../host/attributes.ts';
+import type { FileWrite } from '../../host/candidate-file.ts';
+import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
+import { mapPaced } from '../../host/paced.ts';
+import { chunksOf, openFile } from '../../host/read-file.ts';
+import { temporaryBeside } from '../../host/temporary-names.ts';
+import { writeFiles } from '../../host/write-files.ts';
+import { type Applied, Failure, type ProviderContext, type Work } from '../provider.ts';
+import { contentOf, declaresContent } from './file-content.ts';
+import { type EntrySpec, type ObservedEntry, placeOf } from './observe-entry.ts';
+import { failureTo, flushed } from './path-batch.ts';
+
+type EntryWork = Work<EntrySpec, ObservedEntry>;
+
+/** The path never stands empty: the new link is renamed over whatever was there. */
+export function putLink(place: Place, target: string): void {
+  place.paths.makeFolders(place.folder);
+  const temporary = temporaryBeside(place);
+  symlinkSync(target, temporary.at);
+  try {
+    renameSync(temporary.at, place.at);
+  } catch (error) {
+    unlinkSync(temporary.at);
+    throw error;
+  }
+  place.paths.changedFolders.add(place.folder);
+  place.paths.release();
+}
+
+function remove(place: Place): void {
+  const stats = place.stat();
+  if (stats) unlinkSync(place.at);
+  place.paths.changedFolders.add(place.folder);
+  if (stats?.isSymbolicLink()) place.paths.release();
+}
+
+async function* copyOf(place: Place): AsyncGenerator<Uint8Array> {
+  const { fd } = openFile(place);
+  try {
+    yield* chunksOf(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Makes the change at once, or gives the write that it takes. */
+function start(paths: ManagedPaths, { resource, observed }: EntryWork, context: ProviderContext): FileWrite | void {
+  const { spec } = resource;
+  const place = placeOf(paths, resource);
+  if (spec.state === 'absent') return remove(place);
+  if (spec.target !== undefined) return putLink(place, spec.target);
+
+  const { stats, content, attributes: { wanted = {} } = {} } = observed.mismatch ?? {};
+  const write = { path: place.path, ...wanted };
+  if (content) {
+    const validators = spec.validate === undefined ? undefined : [spec.validate];
+    // An empty file must not replace one that appeared in the meantime.
+    const basedOn = declaresContent(spec) ? undefined : null;
+    return { ...write, content: contentOf(spec, context), validators, basedOn };
+  }
+  // A chmod would also change the file under its other names.
+  if (stats && stats.nlink > 1) return { ...write, content: () => copyOf(place), basedOn: stats };
+  setAttributesAt(place, wanted);
+}
+
+export function applyEntries(work: EntryWork[], context: ProviderContext): Promise<(Applied | Failure)[]> {
+  return withPaths(context, async (paths) => {
+    const started = await mapPaced(
+      work,
+      (item) => start(paths, item, context),
+      (error, { resource }) => failureTo(`change ${resource.name}`, error),
+    );
+    const writes = started.filter((step): step is FileWrite => step !== undefined && !(step instanceof Failure));
+    const errors = await writeFiles(paths, writes);
+    let written = 0;
+    const results = started.map((step) => {
+      if (step === undefined || step instanceof Failure) return step ?? {};
+      const error = errors[written++];
+      return error ? new Failure(error.message) : {};
+    });
+    return flushed(paths, results);
+  });
+}

@@ -1,0 +1,128 @@
+import { mkdirSync, readdirSync, rmdirSync, type Stats } from 'node:fs';
+import { TrueupError } from '@trueup/shared/errors';
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { DirectorySpec } from '@trueup/shared/resources/directory';
+import { setAttributesAt } from '../../host/attributes.ts';
+import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
+import { mapPaced, runPaced } from '../../host/paced.ts';
+import { kindOf } from '../../host/read-file.ts';
+import { removeInSteps } from '../../host/remove-tree.ts';
+import { type Applied, type Difference, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
+import { type AttributeState, Ownership, specOf } from './ownership.ts';
+import { failureTo, flushed, needsOf, providedBy, removalIn } from './path-batch.ts';
+import { findStrays, removeStrays } from './purge.ts';
+
+interface ObservedDirectory {
+  resolved?: string;
+  stats: Stats | undefined;
+  attributes?: AttributeState;
+  /** What has to go: its entries if it is to be absent, or what a purge removes. */
+  doomed: string[];
+  /** An earlier step of a preview removes entries from it. */
+  beingEmptied?: boolean;
+}
+
+/** What removes things never goes through a link that stands at the path itself. */
+function placeOf(paths: ManagedPaths, { name, spec }: Resource<DirectorySpec>): Place {
+  if (spec.state !== 'absent' && !spec.purge) return paths.follow(name);
+  const place = paths.locate(name);
+  if (place.path === '/') throw new TrueupError('root-path', "/ can't be removed or purged.");
+  return place;
+}
+
+export function statFolder(place: Place): Stats | undefined {
+  const stats = place.stat();
+  if (!stats || stats.isDirectory()) return stats;
+  throw new TrueupError('wrong-kind', `${place.path} is a ${kindOf(stats)}, not a folder. It was left alone.`);
+}
+
+export function namesIn(place: Place): string[] {
+  return readdirSync(place.paths.heldFolder(place.path).prefix);
+}
+
+async function observe(
+  resources: Resource<DirectorySpec>[],
+  context: ProviderContext,
+): Promise<(ObservedDirectory | Failure)[]> {
+  const ownership = await Ownership.of(resources, context);
+  return withPaths(context, (paths) => {
+    const observeOne = async (resource: Resource<DirectorySpec>): Promise<ObservedDirectory> => {
+      const { name, spec } = resource;
+      const place = placeOf(paths, resource);
+      const stats = statFolder(place);
+      const resolved = place.path === name ? undefined : place.path;
+      if (spec.state === 'absent') {
+        const doomed = stats ? namesIn(place).map((entry) => `${name}/${entry}`) : [];
+        const beingEmptied = context.planned(removalIn(name)) && doomed.every((path) => context.manages(path));
+        return { resolved, stats, doomed, beingEmptied };
+      }
+      const doomed = stats && spec.purge ? await findStrays(place, name, context) : [];
+      return { resolved, stats, attributes: ownership.compare(spec, stats), doomed };
+    };
+    return mapPaced(resources, observeOne, (error, { name }) => failureTo(`read ${name}`, error));
+  });
+}
+
+function diff({ name, spec }: Resource<DirectorySpec>, observed: ObservedDirectory): Difference | Failure | undefined {
+  const { stats, attributes, doomed, beingEmptied } = observed;
+  const lines = [...(attributes?.changes ?? []), ...doomed.map((path) => `remove ${path}`)];
+  if (spec.state !== 'absent') {
+    return stats && lines.length === 0 ? undefined : { action: stats ? 'update' : 'create', diff: lines.join('\n') };
+  }
+  if (!stats) return undefined;
+  if (doomed.length === 0 || beingEmptied) return { action: 'delete', diff: '' };
+  if (spec.force) return { action: 'delete', diff: lines.join('\n') };
+  return new Failure(`${name} is not empty. Set "force: true" to remove it with all that it holds.`);
+}
+
+async function applyOne(
+  paths: ManagedPaths,
+  { resource, observed }: Work<DirectorySpec, ObservedDirectory>,
+  context: ProviderContext,
+): Promise<Applied> {
+  const { name, spec } = resource;
+  const place = placeOf(paths, resource);
+  const stats = statFolder(place);
+  if (spec.state === 'absent') {
+    if (spec.force) await runPaced(removeInSteps(place));
+    else if (stats) rmdirSync(place.at);
+    paths.changedFolders.add(place.folder);
+    paths.release();
+    return {};
+  }
+  const wanted = observed.attributes?.wanted ?? {};
+  if (!stats && wanted.mode !== undefined) {
+    paths.makeFolders(place.folder);
+    mkdirSync(place.at, 0o700);
+    paths.changedFolders.add(place.folder);
+  }
+  paths.makeFolders(place.path);
+  if (observed.attributes?.changes.length) setAttributesAt(place, wanted);
+  if (observed.doomed.length > 0) await removeStrays(place, name, context);
+  return {};
+}
+
+export const directoryProvider: Provider<DirectorySpec, ObservedDirectory> = {
+  type: 'directory',
+  version: 1,
+  observe,
+  diff,
+  apply: (work, context) =>
+    withPaths(context, async (paths) => {
+      const results = await mapPaced(
+        work,
+        (item) => applyOne(paths, item, context),
+        (error, { resource }) => failureTo(`change ${resource.name}`, error),
+      );
+      return flushed(paths, results);
+    }),
+  async inverse({ spec }, { stats, doomed }) {
+    if (!stats) return { state: 'absent' };
+    return spec.state === 'absent' && doomed.length > 0 ? undefined : specOf(stats);
+  },
+  lock: ({ name }) => `path:${name}`,
+  needs: ({ name, spec }) => (spec.state === 'absent' ? [removalIn(name)] : needsOf(name, spec)),
+  provides: ({ name, spec }) => providedBy(name, spec.state),
+  watches: ({ name, spec }) => [spec.purge && spec.state !== 'absent' ? { path: name, depth: 'tree' } : { path: name }],
+  watchesFound: ({ resolved }) => (resolved === undefined ? [] : [{ path: resolved }]),
+};

@@ -1,0 +1,80 @@
+import { constants, createReadStream, existsSync, openSync, readFileSync, readSync, type Stats } from 'node:fs';
+import { sha256 } from '@trueup/shared/digest';
+import { codeOf } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { FileSpec } from '@trueup/shared/resources/file';
+import type { Content } from '../../host/candidate-file.ts';
+import { download } from '../../host/download.ts';
+import { type Place, withDescriptor } from '../../host/managed-paths.ts';
+import { digestOfFile, warily } from '../../host/read-file.ts';
+import type { ProviderContext } from '../provider.ts';
+import type { Side } from './text-diff.ts';
+
+export type ContentSpec = Pick<FileSpec, 'content' | 'blob' | 'url' | 'sha256'>;
+
+let scratch: Buffer | undefined;
+
+export function declaresContent({ content, blob, url }: ContentSpec): boolean {
+  return content !== undefined || blob !== undefined || url !== undefined;
+}
+
+/** In one buffer that the next call overwrites. Undefined if its mode shuts the agent out. */
+function peek(place: Place): Buffer | undefined {
+  scratch ??= Buffer.allocUnsafeSlow(limits.diffedFileBytes + 1);
+  const buffer = scratch;
+  try {
+    const fd = openSync(place.at, constants.O_RDONLY | warily);
+    return withDescriptor(fd, () => buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, 0)));
+  } catch (error) {
+    if (codeOf(error) === 'EACCES') return undefined;
+    throw error;
+  }
+}
+
+/** Synchronous for all but big files, which are streamed. */
+export function hasContent(place: Place, stats: Stats, spec: ContentSpec): boolean | Promise<boolean> {
+  const text = spec.content === undefined ? undefined : Buffer.from(spec.content);
+  const size = text?.length ?? spec.blob?.size;
+  if (size !== undefined && size !== stats.size) return false;
+  const digest = spec.blob?.digest ?? spec.sha256?.toLowerCase();
+  if (stats.size > limits.diffedFileBytes) {
+    return digestOfFile(place).then((found) => found === (text ? sha256(text) : digest));
+  }
+  const found = peek(place);
+  return found !== undefined && (text ? found.equals(text) : sha256(found) === digest);
+}
+
+/** Reads the two sides of a batch's diffs, up to a limit for the whole batch. */
+export class DiffReader {
+  #bytesLeft: number = limits.diffedBatchBytes;
+
+  constructor(private readonly context: ProviderContext) {}
+
+  before(place: Place, { size }: Stats): Side {
+    const found = this.#allows(size) ? peek(place) : undefined;
+    return found ? Buffer.from(found) : { size };
+  }
+
+  after({ content, blob }: ContentSpec): Side {
+    if (!blob) return content;
+    const path = this.context.blobs.pathOf(blob.digest);
+    return existsSync(path) && this.#allows(blob.size) ? readFileSync(path) : { size: blob.size };
+  }
+
+  #allows(size: number): boolean {
+    if (size > limits.diffedFileBytes || size > this.#bytesLeft) return false;
+    this.#bytesLeft -= size;
+    return true;
+  }
+}
+
+async function* streamFile(path: string): AsyncGenerator<Uint8Array> {
+  yield* createReadStream(path, { highWaterMark: 256 * 1024 });
+}
+
+export function contentOf({ content = '', blob, url, sha256 = '' }: ContentSpec, context: ProviderContext): Content {
+  if (url !== undefined) return () => download({ url, sha256 }, context.signal);
+  if (!blob) return content;
+  const path = context.blobs.pathOf(blob.digest);
+  return () => (blob.size <= limits.diffedFileBytes ? readFileSync(path) : streamFile(path));
+}

@@ -1,0 +1,73 @@
+import { closeSync } from 'node:fs';
+import { limits } from '@trueup/shared/limits';
+import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
+import { pathForChild } from '../../host/flush.ts';
+import { displayUrl } from '../../host/http-get.ts';
+import { withPaths } from '../../host/managed-paths.ts';
+import { kindOf, openFile } from '../../host/read-file.ts';
+import type { Difference, Provider, ProviderContext } from '../provider.ts';
+import { applyEntries } from './apply-entries.ts';
+import { declaresContent } from './file-content.ts';
+import { type EntrySpec, type Mismatch, type ObservedEntry, observeEntries } from './observe-entry.ts';
+import { change, specOf } from './ownership.ts';
+import { needsOf, providedBy } from './path-batch.ts';
+import { textDiff } from './text-diff.ts';
+
+function describeKind(spec: EntrySpec, { stats, target }: Mismatch): string[] {
+  const old = target === undefined ? stats && kindOf(stats) : `link to ${target}`;
+  if (spec.state === 'absent') return old === 'file' ? [] : [change('kind', old, 'none')];
+  if (spec.target === undefined) return target === undefined ? [] : [change('kind', old, 'file')];
+  return [old === 'file' ? change('kind', old, `link to ${spec.target}`) : change('target', target, spec.target)];
+}
+
+function diff({ name, spec }: Resource<EntrySpec>, { mismatch }: ObservedEntry): Difference | undefined {
+  if (!mismatch) return undefined;
+  const { stats, content, attributes } = mismatch;
+  const lines = [...describeKind(spec, mismatch), ...(attributes?.changes ?? [])];
+  if (content && spec.url !== undefined && spec.state !== 'absent') lines.push(`content: from ${displayUrl(spec.url)}`);
+  else if (content) lines.push(textDiff(name, content.before, content.after));
+  return { action: spec.state === 'absent' ? 'delete' : stats ? 'update' : 'create', diff: lines.join('\n') };
+}
+
+function keepContent(path: string, context: ProviderContext): Promise<BlobRef> {
+  return withPaths(context, async (paths) => {
+    const { fd } = openFile(paths.locate(path));
+    try {
+      return await context.blobs.keep({ realPath: pathForChild(fd) });
+    } finally {
+      closeSync(fd);
+    }
+  });
+}
+
+async function inverse(
+  { name, spec }: Resource<EntrySpec>,
+  { mismatch }: ObservedEntry,
+  context: ProviderContext,
+): Promise<EntrySpec | undefined> {
+  if (!mismatch) return undefined;
+  const { stats, target, content } = mismatch;
+  if (!stats) return { state: 'absent' };
+  if (target !== undefined) return { target };
+  if (!stats.isFile()) return undefined;
+  if (!content && (!declaresContent(spec) || stats.size > limits.revertedFileBytes)) return specOf(stats);
+  if (stats.size > limits.revertedFileBytes) return undefined;
+  const blob = await (Buffer.isBuffer(content?.before) ? context.blobs.keep(content.before) : keepContent(name, context));
+  return { ...specOf(stats), blob };
+}
+
+export const fileProvider: Provider<EntrySpec, ObservedEntry> = {
+  type: 'file',
+  version: 1,
+  observe: observeEntries,
+  diff,
+  apply: applyEntries,
+  inverse,
+  lock: ({ name }) => `path:${name}`,
+  needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, spec)),
+  provides: ({ name, spec }) => providedBy(name, spec.state),
+  watches: ({ name }) => [{ path: name }],
+  watchesFound: ({ resolved }) => (resolved === undefined ? [] : [{ path: resolved }]),
+};
+
+export const symlinkProvider: Provider<EntrySpec, ObservedEntry> = { ...fileProvider, type: 'symlink' };

@@ -1,0 +1,43 @@
+import { posix } from 'node:path';
+import { flush } from '../../host/flush.ts';
+import type { ManagedPaths } from '../../host/managed-paths.ts';
+import { cannot } from '../../host/system-error.ts';
+import { type Applied, sideEffects, Failure, type ProviderContext } from '../provider.ts';
+
+export function failureTo(action: string, error: unknown): Failure {
+  return new Failure(cannot(action, error).message);
+}
+
+/** Flushes what a batch changed. If that fails, none of it can be called done. */
+export async function flushed(paths: ManagedPaths, results: (Applied | Failure)[]): Promise<(Applied | Failure)[]> {
+  try {
+    await flush(paths);
+    return results;
+  } catch (error) {
+    return results.map((result) => (result instanceof Failure ? result : failureTo('flush it to disk', error)));
+  }
+}
+
+/** In a preview: whether an earlier step makes this, or might. */
+export function isExpected(context: ProviderContext, thing: string): boolean {
+  return context.planned(thing) || context.planned(sideEffects);
+}
+
+/** The automatic edges of something at this path. */
+export function needsOf(path: string, { owner, group }: { owner?: string; group?: string } = {}): string[] {
+  const needs: string[] = [];
+  for (let end = path.indexOf('/', 1); end > 0; end = path.indexOf('/', end + 1)) needs.push(`path:${path.slice(0, end)}`);
+  if (owner !== undefined) needs.push(`user:${owner}`);
+  if (group !== undefined) needs.push(`group:${group}`);
+  return needs;
+}
+
+/** A folder that is to be absent needs this, so that it goes after its entries. */
+export const removalIn = (folder: string): string => `removal-in:${folder}`;
+
+export function providedBy(path: string, state: string | undefined): string[] {
+  return [state === 'absent' ? removalIn(posix.dirname(path)) : `path:${path}`];
+}
+
+/** A resource that fills a folder provides this path, which keeps a purge from above out of it. */
+export const allBelow = (folder: string): string => `${folder}/**`;
