@@ -45,5 +45,8 @@ export async function* download(
   }
   const digest = hash.digest('hex');
   if (digest === sha256.toLowerCase()) return;
-  throw new TrueupError('wrong-digest', `${displayUrl(url)} has the SHA-256 ${digest}, not ${sha256}. It was not used.`);
+  throw new TrueupError(
+    'wrong-digest',
+    `${displayUrl(url)} has the SHA-256 ${digest}, not ${sha256}. It was not used.`,
+  );
 }

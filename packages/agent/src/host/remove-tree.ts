@@ -46,7 +46,8 @@ export function* entriesOf(folder: Entry): Generator<Entry> {
 export function* removeEntry(entry: Entry): Generator<void> {
   try {
     if (entry.isFolder) {
-      if (isMountPoint(entry)) throw new TrueupError('mount-point', `${entry.path} is a mount point. Unmount it first.`);
+      if (isMountPoint(entry))
+        throw new TrueupError('mount-point', `${entry.path} is a mount point. Unmount it first.`);
       for (const child of entriesOf(entry)) yield* removeEntry(child);
       rmdirSync(entry.at);
     } else {

@@ -3,12 +3,12 @@ import { sleep } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
 import type { CheckSpec } from '@trueup/shared/resources/check';
+import { mapSideBySide } from '@trueup/shared/side-by-side';
 import { describeFailure, succeeded } from '../../host/command-failure.ts';
 import { displayUrl, httpGet } from '../../host/http-get.ts';
 import { argvOf } from '../../host/shell.ts';
 import { reasonOf } from '../../host/system-error.ts';
 import { Failure, type Provider, type ProviderContext } from '../provider.ts';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
 
 interface ObservedCheck {
   /** Why it doesn't hold. */

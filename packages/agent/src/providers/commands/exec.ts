@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { TrueupError } from '@trueup/shared/errors';
 import { parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ExecSpec } from '@trueup/shared/resources/exec';
@@ -12,7 +12,7 @@ import type { Command } from '../../host/run-command.ts';
 import { argvOf, quoteForShell } from '../../host/shell.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { failureTo, isExpected, needsOf } from '../files/path-batch.ts';
-import { type Applied, sideEffects, Failure, type Provider, type ProviderContext } from '../provider.ts';
+import { type Applied, Failure, type Provider, type ProviderContext, sideEffects } from '../provider.ts';
 
 /** What its guards say. They are `unasked` where its folder or user is yet to be made. */
 type Verdict = 'run' | 'skip' | 'unasked';
@@ -70,7 +70,8 @@ async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderCon
 }
 
 async function run(spec: ExecSpec, verdict: Verdict, context: ProviderContext): Promise<Applied | Failure> {
-  if (verdict === 'unasked' || !(await canStart(spec, context))) return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
+  if (verdict === 'unasked' || !(await canStart(spec, context)))
+    return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
   const result = await context.run({ ...(await commandFor(spec.command, spec, context)), outlive: true });
   if (!succeeded(result)) return new Failure(describeFailure('The command', result));
   if (spec.creates !== undefined && !spec.on_notify && !(await exists(spec.creates, context))) {
@@ -98,7 +99,8 @@ export const execProvider: Provider<ExecSpec, Verdict> = {
       ([index, { spec }]) => askGuards(spec, notified?.[index] ?? false, context),
       (error) => failureTo('ask its guards', error),
     ),
-  diff: ({ spec }, verdict) => (verdict === 'skip' ? undefined : { action: 'run', diff: `$ ${textOf(spec.command).trimEnd()}` }),
+  diff: ({ spec }, verdict) =>
+    verdict === 'skip' ? undefined : { action: 'run', diff: `$ ${textOf(spec.command).trimEnd()}` },
   apply: (work, context) =>
     mapPaced(
       work,

@@ -46,7 +46,8 @@ export class EditedFile {
 
   constructor(readonly place: Place) {
     const found = readWhole(place);
-    if (found?.content.includes(0)) throw new TrueupError('not-text', `${place.path} holds NUL bytes, so it is not text.`);
+    if (found?.content.includes(0))
+      throw new TrueupError('not-text', `${place.path} holds NUL bytes, so it is not text.`);
     this.lines = new TextLines(found?.content ?? Buffer.alloc(0));
     this.stats = found?.stats;
     this.exists = found !== undefined;

@@ -29,7 +29,9 @@ export function lineEdit(spec: LineSpec): Edit {
       if (others.length < claimed.length) return lines.remove(others);
       // Most formats either take the first setting, or have sections further down in which it would mean less.
       const [first] = others;
-      return first === undefined ? [lines.splice(placeForNew(lines, spec), 0, [text])] : keepOne(lines, others, first, text);
+      return first === undefined
+        ? [lines.splice(placeForNew(lines, spec), 0, [text])]
+        : keepOne(lines, others, first, text);
     },
   };
 }

@@ -4,8 +4,8 @@ import type { FileWrite } from '../../host/candidate-file.ts';
 import type { ManagedPaths, Place } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { writeFiles } from '../../host/write-files.ts';
-import { Failure } from '../provider.ts';
 import { failureTo } from '../files/path-batch.ts';
+import { Failure } from '../provider.ts';
 import { type Assignment, EditedFile } from './edited-file.ts';
 
 export interface Task {

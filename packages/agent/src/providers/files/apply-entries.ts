@@ -44,15 +44,11 @@ async function* copyOf(place: Place): AsyncGenerator<Uint8Array> {
   }
 }
 
-/** Makes the change at once, or gives the write that it takes. */
-function start(paths: ManagedPaths, { resource, observed }: EntryWork, context: ProviderContext): FileWrite | void {
+/** Undefined if the file's content can stay where it is. */
+function writeFor(place: Place, { resource, observed }: EntryWork, context: ProviderContext): FileWrite | undefined {
   const { spec } = resource;
-  const place = placeOf(paths, resource);
-  if (spec.state === 'absent') return remove(place);
-  if (spec.target !== undefined) return putLink(place, spec.target);
-
-  const { stats, content, attributes: { wanted = {} } = {} } = observed.mismatch ?? {};
-  const write = { path: place.path, ...wanted };
+  const { stats, content, attributes } = observed.mismatch ?? {};
+  const write = { path: place.path, ...attributes?.wanted };
   if (content) {
     const validators = spec.validate === undefined ? undefined : [spec.validate];
     // An empty file must not replace one that appeared in the meantime.
@@ -60,8 +56,21 @@ function start(paths: ManagedPaths, { resource, observed }: EntryWork, context: 
     return { ...write, content: contentOf(spec, context), validators, basedOn };
   }
   // A chmod would also change the file under its other names.
-  if (stats && stats.nlink > 1) return { ...write, content: () => copyOf(place), basedOn: stats };
-  setAttributesAt(place, wanted);
+  return stats && stats.nlink > 1 ? { ...write, content: () => copyOf(place), basedOn: stats } : undefined;
+}
+
+/** Makes the change at once, or gives the write that it takes. */
+function start(paths: ManagedPaths, work: EntryWork, context: ProviderContext): FileWrite | undefined {
+  const { state, target } = work.resource.spec;
+  const place = placeOf(paths, work.resource);
+  if (state === 'absent') remove(place);
+  else if (target !== undefined) putLink(place, target);
+  else {
+    const write = writeFor(place, work, context);
+    if (write) return write;
+    setAttributesAt(place, work.observed.mismatch?.attributes?.wanted ?? {});
+  }
+  return undefined;
 }
 
 export function applyEntries(work: EntryWork[], context: ProviderContext): Promise<(Applied | Failure)[]> {

@@ -52,7 +52,9 @@ async function inverse(
   if (!stats.isFile()) return undefined;
   if (!content && (!declaresContent(spec) || stats.size > limits.revertedFileBytes)) return specOf(stats);
   if (stats.size > limits.revertedFileBytes) return undefined;
-  const blob = await (Buffer.isBuffer(content?.before) ? context.blobs.keep(content.before) : keepContent(name, context));
+  const blob = await (Buffer.isBuffer(content?.before)
+    ? context.blobs.keep(content.before)
+    : keepContent(name, context));
   return { ...specOf(stats), blob };
 }
 

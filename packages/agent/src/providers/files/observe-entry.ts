@@ -67,7 +67,11 @@ function compareLink(batch: Batch, place: Place, target: string): Mismatch | und
   return old.target === target ? undefined : old;
 }
 
-function compareFile(batch: Batch, place: Place, spec: EntrySpec): Mismatch | undefined | Promise<Mismatch | undefined> {
+function compareFile(
+  batch: Batch,
+  place: Place,
+  spec: EntrySpec,
+): Mismatch | undefined | Promise<Mismatch | undefined> {
   const { ownership, reader } = batch;
   const stats = place.stat();
   if (!stats || stats.isSymbolicLink()) {

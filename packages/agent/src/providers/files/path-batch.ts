@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { flush } from '../../host/flush.ts';
 import type { ManagedPaths } from '../../host/managed-paths.ts';
 import { cannot } from '../../host/system-error.ts';
-import { type Applied, sideEffects, Failure, type ProviderContext } from '../provider.ts';
+import { type Applied, Failure, type ProviderContext, sideEffects } from '../provider.ts';
 
 export function failureTo(action: string, error: unknown): Failure {
   return new Failure(cannot(action, error).message);
@@ -26,7 +26,8 @@ export function isExpected(context: ProviderContext, thing: string): boolean {
 /** The automatic edges of something at this path. */
 export function needsOf(path: string, { owner, group }: { owner?: string; group?: string } = {}): string[] {
   const needs: string[] = [];
-  for (let end = path.indexOf('/', 1); end > 0; end = path.indexOf('/', end + 1)) needs.push(`path:${path.slice(0, end)}`);
+  for (let end = path.indexOf('/', 1); end > 0; end = path.indexOf('/', end + 1))
+    needs.push(`path:${path.slice(0, end)}`);
   if (owner !== undefined) needs.push(`user:${owner}`);
   if (group !== undefined) needs.push(`group:${group}`);
   return needs;
