@@ -88,6 +88,15 @@ export const limits = {
   /** Bytes of one request to a running agent from a command on its host. */
   controlRequestBytes: 64 * kB,
 
+  // Command line
+
+  /** Milliseconds for `trueup` to connect to its server. */
+  cliConnectMs: 10_000,
+  /** Milliseconds that the server may stay silent on a read. A write waits as long as it takes. */
+  cliAnswerMs: 120_000,
+  /** Times that one store value may change in one `trueup local`, before that counts as a loop. */
+  localStoreChanges: 3,
+
   // Agent
 
   /** Resources that one call of a provider gets. */

@@ -1,0 +1,70 @@
+import { requestLine } from '@trueup/shared/api/request-line';
+import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
+import { limits } from '@trueup/shared/limits';
+import type { Command } from 'commander';
+import { type Config, findConfig } from './config.ts';
+import { exchange, parseAnswer, type Request, readLines, readText } from './exchange.ts';
+
+export interface Call<Name extends RouteName> extends Pick<Request, 'headers' | 'signal'> {
+  /** `namespace` is filled in. */
+  params?: Omit<ParamsOf<Name>, 'namespace'>;
+  query?: QueryOf<Name>;
+  /** Bytes go as they are, and need a content type among the headers. */
+  body?: BodyOf<Name> | Uint8Array;
+}
+
+/** The admin API, typed by its table of routes. */
+export class Client {
+  constructor(
+    readonly config: Config,
+    /** The namespace that the user chose, if any. Lists of the whole fleet are narrowed to it. */
+    readonly namespace = config.namespace,
+  ) {}
+
+  async call<Name extends RouteName>(name: Name, call: Call<Name> = {}): Promise<ReplyOf<Name>> {
+    const patienceMs = name.startsWith('GET') ? limits.cliAnswerMs : 0;
+    const response = await exchange(this.config, this.#request(name, call, patienceMs));
+    return parseAnswer(this.config, await readText(this.config, response));
+  }
+
+  /** For a route that streams its answer. */
+  async *lines<Name extends RouteName>(name: Name, call: Call<Name>): AsyncGenerator<string> {
+    yield* readLines(this.config, await exchange(this.config, this.#request(name, call, 0)));
+  }
+
+  /** The items of a paged list: all of them, or the first `most`. */
+  async list<Name extends RouteName, Item>(
+    name: Name,
+    call: Call<Name>,
+    itemsOf: (page: ReplyOf<Name>) => Item[],
+    most = Number.POSITIVE_INFINITY,
+  ): Promise<Item[]> {
+    let items: Item[] = [];
+    let cursor: string | undefined;
+    do {
+      const query = {
+        ...(call.query as object),
+        cursor,
+        limit: Math.min(limits.pageItems, most - items.length),
+      } as QueryOf<Name>;
+      const page = await this.call(name, { ...call, query });
+      items = items.concat(itemsOf(page));
+      cursor = (page as { nextCursor?: string }).nextCursor;
+    } while (cursor !== undefined && items.length < most);
+    return items;
+  }
+
+  #request<Name extends RouteName>(name: Name, call: Call<Name>, patienceMs: number): Request {
+    const { params, query, body, headers, signal } = call;
+    const line = requestLine(name, { namespace: this.namespace ?? 'default', ...params } as ParamsOf<Name>, query);
+    const request = { ...line, headers, signal, patienceMs };
+    if (body === undefined) return request;
+    if (body instanceof Uint8Array) return { ...request, body };
+    return { ...request, body: JSON.stringify(body), headers: { 'content-type': 'application/json', ...headers } };
+  }
+}
+
+/** The client for a command that is running. */
+export function connect(command: Command): Client {
+  return new Client(findConfig(), command.optsWithGlobals<{ namespace?: string }>().namespace);
+}

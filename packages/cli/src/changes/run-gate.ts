@@ -1,0 +1,69 @@
+import type { Plan } from '@trueup/shared/api/changes';
+import { readSite } from '@trueup/shared/site/read-site';
+import type { SiteFiles, SiteProblem } from '@trueup/shared/site/site-files';
+import { Option } from 'commander';
+import { pack } from 'tar-stream';
+import { ApiError, connectionError, problemError } from '../api/api-errors.ts';
+import type { Client } from '../api/client.ts';
+import { parseAnswer } from '../api/exchange.ts';
+import { duration } from '../command-line/options.ts';
+import { withProgress } from '../terminal/output.ts';
+import type { Text } from '../terminal/text.ts';
+import { count } from '../terminal/wording.ts';
+import { planLines } from '../views/plan.ts';
+import { SiteProblems } from './site-problems.ts';
+
+type GateLine = { progress: { done: number; total: number } } | { plan: Plan } | { problem: unknown };
+
+export function hostTimeoutOption(): Option {
+  return new Option('--host-timeout <duration>', "Each host's deadline in the gate. Default: 30s.").argParser(duration);
+}
+
+async function tarOf(files: SiteFiles): Promise<Buffer> {
+  const archive = pack();
+  for (const [name, { bytes, executable }] of files) {
+    const content = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+    archive.entry({ name, mode: executable ? 0o755 : 0o644, mtime: new Date(0) }, content);
+  }
+  archive.finalize();
+  const chunks: Buffer[] = [];
+  for await (const chunk of archive) chunks.push(chunk as Buffer);
+  return Buffer.concat(chunks);
+}
+
+async function requestPlan(client: Client, files: SiteFiles, hostTimeout: string | undefined): Promise<Plan> {
+  const lines = client.lines('POST /namespaces/:namespace/plans', {
+    query: { 'host-timeout': hostTimeout },
+    headers: { 'content-type': 'application/x-tar', accept: 'application/x-ndjson' },
+    body: await tarOf(files),
+  });
+  return withProgress(async (show) => {
+    show('Compiling…');
+    for await (const text of lines) {
+      if (text === '') continue;
+      const line = parseAnswer<GateLine>(client.config, text);
+      if ('plan' in line) return line.plan;
+      if ('problem' in line) throw problemError(client.config.url, 200, line.problem);
+      if ('progress' in line) show(`Asking the hosts: ${line.progress.done} of ${count(line.progress.total, 'host')}`);
+    }
+    throw connectionError(client.config.url, Object.assign(new Error(), { code: 'ECONNRESET' }));
+  });
+}
+
+/** Sends a site through the drift gate. Prints its warnings, and its errors if it is refused. */
+export async function runGate(
+  client: Client,
+  site: string,
+  hostTimeout?: string,
+): Promise<{ plan: Plan; lines: Text[] }> {
+  const files = await readSite(site);
+  const problems = new SiteProblems(site, files);
+  try {
+    const plan = await requestPlan(client, files, hostTimeout);
+    problems.warn(plan.warnings);
+    return { plan: { ...plan, warnings: problems.locate(plan.warnings) }, lines: planLines(plan, problems.relocate) };
+  } catch (error) {
+    if (!(error instanceof ApiError && error.status === 422 && Array.isArray(error.details.errors))) throw error;
+    throw problems.refuse(error.details as unknown as { errors: SiteProblem[]; warnings?: SiteProblem[] });
+  }
+}

@@ -1,0 +1,35 @@
+import { productVersion } from '@trueup/shared/version';
+import { Command } from 'commander';
+import { stderr, stdout } from '../terminal/output.ts';
+import { linesOf } from '../terminal/text.ts';
+import { commandGroups } from './command-list.ts';
+import { examples } from './options.ts';
+
+const closingHelp = `
+The server is the one in the file that TRUEUP_CONFIG names, else the one that "trueup login" stored.
+"trueup COMMAND --help" says more about a command.`;
+
+/** Every command gets its name and summary. Only those that are `wanted` have their code loaded. */
+export async function buildProgram(wanted: (name: string) => boolean): Promise<Command> {
+  const program = new Command('trueup')
+    .description('Keeps a fleet of Linux machines in the state that its operators declared.')
+    .version(productVersion, '-V, --version', 'Show the version.')
+    .helpOption('-h, --help', 'Show help.')
+    .option('--namespace <name>', 'The namespace to work in. Default: default.')
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      writeOut: (text) => stdout.write(text),
+      writeErr: (text) => stderr.write(text),
+      outputError: (text) => stderr.print(linesOf(text)),
+    })
+    .exitOverride()
+    .addHelpText('after', examples('trueup demo', 'trueup init site', 'trueup apply site --wait') + closingHelp);
+
+  for (const [heading, entries] of Object.entries(commandGroups)) {
+    for (const [name, summary, load] of entries) {
+      const command = program.command(name).summary(summary).description(summary).helpGroup(`${heading}:`);
+      if (wanted(name)) (await load()).define(command);
+    }
+  }
+  return program.commandsGroup('Getting started:').helpCommand('help [command]', 'Show help for a command.');
+}

@@ -1,0 +1,77 @@
+import type { Plan } from '@trueup/shared/api/changes';
+import { TrueupError } from '@trueup/shared/errors';
+import type { Command } from 'commander';
+import { type Client, connect } from '../api/client.ts';
+import { type GateFlags, objectionsTo } from '../changes/objections.ts';
+import { hostTimeoutOption, runGate } from '../changes/run-gate.ts';
+import { addChangeOptions, finishChange, type WaitFlags } from '../changes/wait.ts';
+import { examples, jsonOption } from '../command-line/options.ts';
+import { stderr, stdout, warn } from '../terminal/output.ts';
+import { confirm } from '../terminal/question.ts';
+import { DetailedError } from '../terminal/report-error.ts';
+import type { Text } from '../terminal/text.ts';
+import { planLines } from '../views/plan.ts';
+
+interface Flags extends WaitFlags, GateFlags {
+  plan?: string;
+  hostTimeout?: string;
+}
+
+export function define(command: Command): void {
+  addChangeOptions(command)
+    .description('Ask the hosts what a site would change, show it, ask you, and send it to the fleet.')
+    .argument('[site]', 'A YAML or JSON file, or a folder of them. Not needed with --plan.')
+    .option('--plan <id>', 'Apply exactly this plan. Refused if the namespace has moved since.')
+    .option('--require-all', 'Stop if an affected host is offline.')
+    .option('--fail-on-drift', 'Stop if a host has drifted.')
+    .option('--allow-failures', 'Go on although the gate lists failures.')
+    .addOption(hostTimeoutOption())
+    .addOption(jsonOption())
+    .addHelpText('after', examples('trueup apply site --wait', 'trueup apply site --yes --wait -m "Raise the limits"'))
+    .action((site: string | undefined, flags: Flags) => apply(connect(command), site, flags));
+}
+
+async function planToApply(
+  client: Client,
+  site: string | undefined,
+  flags: Flags,
+): Promise<{ plan: Plan; lines: Text[] }> {
+  if (flags.plan === undefined) {
+    if (site === undefined) throw new TrueupError('usage', 'Name a site, or a plan with --plan.');
+    return runGate(client, site, flags.hostTimeout);
+  }
+  const plan = await client.call('GET /namespaces/:namespace/plans/:plan', { params: { plan: flags.plan } });
+  if (site !== undefined) warn(`The plan holds the site as it was reviewed, so ${site} is not read again.`);
+  return { plan, lines: planLines(plan) };
+}
+
+async function apply(client: Client, site: string | undefined, flags: Flags): Promise<void> {
+  const { plan, lines } = await planToApply(client, site, flags);
+  const objections = objectionsTo(plan, flags);
+  if (!flags.json) stdout.print(lines);
+  // Whoever is asked must see the plan, also when stdout goes elsewhere.
+  if (!flags.yes && process.stdin.isTTY && (flags.json || !process.stdout.isTTY)) stderr.print(lines);
+  if (objections.length > 0) {
+    throw new DetailedError('gate-stopped', `Nothing was applied: ${objections.join('; ')}.`, { plan });
+  }
+  if (!flags.yes && !(plan.unchanged && process.stdin.isTTY)) {
+    await confirm(
+      'Apply this?',
+      'Nothing was applied: there is no terminal to ask on. Add --yes to apply without asking.',
+    );
+  }
+
+  const applied = await client.call('POST /namespaces/:namespace/revisions', {
+    query: {
+      plan: plan.id,
+      message: flags.message,
+      'require-all': flags.requireAll,
+      'fail-on-drift': flags.failOnDrift,
+      'allow-failures': flags.allowFailures,
+    },
+  });
+  const headline = applied.unchanged
+    ? `Nothing to apply: the site is still revision ${applied.revision}.`
+    : `Applied revision ${applied.revision}.${flags.wait ? '' : ' "trueup status" shows how far the hosts are.'}`;
+  await finishChange(client, { ...applied, plan }, headline, flags);
+}

@@ -1,0 +1,57 @@
+import { formatDuration } from '@trueup/shared/duration';
+import { codeOf, messageOf } from '@trueup/shared/errors';
+import { linesOf } from './text.ts';
+
+export function count(amount: number, one: string, many = `${one}s`): string {
+  return `${amount} ${amount === 1 ? one : many}`;
+}
+
+const namesShown = 8;
+
+/** `web-1, web-2 and 210 more`. */
+export function nameSome(names: string[]): string {
+  if (names.length <= namesShown + 1) return names.join(', ');
+  return `${names.slice(0, namesShown).join(', ')} and ${names.length - namesShown} more`;
+}
+
+/** For a table's cell. */
+export function firstLine(message = ''): string {
+  const [first = '', ...rest] = linesOf(message);
+  return rest.length > 0 ? `${first} …` : first;
+}
+
+/** `2026-03-01 14:05:09`, in the user's time zone. */
+export function localTime(timestamp: string): string {
+  const time = new Date(timestamp);
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace('T', ' ');
+}
+
+/** `5m10s ago` or `in 1h`. */
+export function relativeTime(timestamp: string, now = Date.now()): string {
+  const seconds = Math.round((Date.parse(timestamp) - now) / 1000);
+  if (seconds === 0) return 'just now';
+  const span = formatDuration(Math.abs(seconds) * 1000);
+  return seconds < 0 ? `${span} ago` : `in ${span}`;
+}
+
+export function labelList(labels: Record<string, string>): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .sort()
+    .join(',');
+}
+
+/** A policy's name, with its namespace unless that is the default one. */
+export function policyName({ namespace, policy }: { namespace: string; policy: string }): string {
+  return namespace === 'default' ? policy : `${namespace}/${policy}`;
+}
+
+/** `no such file or directory`, without the code, the call and the path that Node puts around it. */
+export function systemReason(error: unknown): string {
+  return new RegExp(`^${codeOf(error)}: ([^,]+)`).exec(messageOf(error))?.[1] ?? messageOf(error);
+}
+
+/** Quotes a word so that a command can be pasted into a shell. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}

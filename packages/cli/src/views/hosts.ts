@@ -1,0 +1,90 @@
+import type { HoldEntry, HostDetail, HostResource, HostStatus } from '@trueup/shared/api/hosts';
+import { isJsonObject, type Json } from '@trueup/shared/json';
+import { align, table } from '../terminal/table.ts';
+import { bold, dim, hanging, indent, linesOf, paragraphs, red, section, type Text } from '../terminal/text.ts';
+import { count, firstLine, labelList, localTime, policyName, relativeTime } from '../terminal/wording.ts';
+import { operationTable } from './activity.ts';
+import { diffLines } from './changes.ts';
+import { describeCounts, stateText, tally } from './states.ts';
+
+export function describeHold({ resource, reason, until, by }: HoldEntry): string {
+  return `${resource ?? 'all'} held by ${by} until ${localTime(until)}${reason ? `: ${reason}` : ''}`;
+}
+
+function note({ state, message, holds }: HostStatus): string {
+  const cause = state === 'paused' && holds.length > 0 ? '' : firstLine(message);
+  return [cause, ...holds.map(describeHold)].filter((part) => part !== '').join('; ');
+}
+
+export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] {
+  return table(hosts, {
+    HOST: (host) => host.name,
+    STATE: (host) => stateText(host.state),
+    CONNECTED: (host) => (host.connected ? 'yes' : red('no')),
+    CATALOG: (host) => `${host.catalogVersion}`,
+    APPLIED: (host) => `${host.appliedVersion}`,
+    VERSION: (host) => host.packageVersion,
+    LABELS: (host) => (labels ? labelList(host.labels) : ''),
+    NOTE: note,
+  });
+}
+
+export function fleetSummary(hosts: HostStatus[]): string {
+  const offline = hosts.filter(({ connected }) => !connected).length;
+  const states = describeCounts(tally(hosts.map(({ state }) => state)));
+  return `${count(hosts.length, 'host')}: ${states}${offline > 0 ? `; ${offline} offline` : ''}.`;
+}
+
+export const noHostsYet = 'No hosts yet. "trueup join-token create" makes a token with which one can join.';
+
+export function resourceLines(resource: HostResource): Text[] {
+  return [
+    [stateText(resource.status), ' ', resource.id, dim(`  (${policyName(resource)})`)],
+    ...indent([...linesOf(resource.message ?? ''), ...diffLines(resource.diff)], 4),
+  ];
+}
+
+/** One row per leaf, named as templates and --fact name it. */
+function factRows(value: Json, path: string): Text[][] {
+  if (!isJsonObject(value)) return [[path, typeof value === 'string' ? value : JSON.stringify(value)]];
+  return Object.entries(value).flatMap(([key, inner]) => factRows(inner, path ? `${path}.${key}` : key));
+}
+
+function overview(host: HostDetail): Text[] {
+  const since = host.since ? `, since ${localTime(host.since)} (${relativeTime(host.since)})` : '';
+  return align([
+    [dim('Host'), bold(host.name)],
+    [dim('State'), [stateText(host.state), host.message ? `: ${firstLine(host.message)}` : '']],
+    [dim('Connected'), [host.connected ? 'yes' : red('no'), since]],
+    [dim('Catalog'), `version ${host.catalogVersion}, applied ${host.appliedVersion}`],
+    [dim('Resources'), describeCounts(tally(host.resources.map(({ status }) => status))) || 'none'],
+    [dim('Labels'), labelList(host.labels) || 'none'],
+    [dim('Agent'), `${host.agentVersion}, enrolled ${localTime(host.enrolledAt)}`],
+  ]);
+}
+
+export function hostDetailLines(host: HostDetail, show: { facts?: boolean; resources?: boolean }): Text[] {
+  const resources = host.resources.filter(({ status }) => show.resources || status !== 'converged');
+  const policies = table(host.policies, {
+    POLICY: policyName,
+    REVISION: ({ revision }) => `${revision}`,
+    STATUS: ({ status }) => stateText(status),
+    NOTE: ({ message }) => firstLine(message),
+  });
+  return paragraphs(
+    overview(host),
+    section(
+      'Problems',
+      host.problems.flatMap(({ message }) => hanging('', message)),
+    ),
+    section('Holds', host.holds.map(describeHold)),
+    section('Policies', policies),
+    section(
+      'Blocked',
+      host.blocked.flatMap((entry) => hanging(`${policyName(entry)}: `, entry.reason)),
+    ),
+    section(show.resources ? 'Resources' : 'Not converged', resources.flatMap(resourceLines)),
+    section('Latest operations', operationTable(host.operations)),
+    section('Facts', show.facts ? align(factRows(host.facts, '')) : []),
+  );
+}
