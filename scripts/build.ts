@@ -1,9 +1,13 @@
 // Bundles the commands into dist/. The agent is one file; the rest is split, so that a command loads only its own code.
+import { execFileSync } from 'node:child_process';
 import { existsSync, rmSync } from 'node:fs';
 import { type BuildOptions, build } from 'esbuild';
 import { precompiledValidators } from './precompiled-validators.ts';
 
 const forNode: BuildOptions = { bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
+
+/** What users import as `trueup/provider`. */
+const providerHelper = 'packages/agent/src/providers/custom/serve-provider.ts';
 
 const bundles: (Omit<BuildOptions, 'entryPoints'> & { entryPoints: Record<string, string> })[] = [
   {
@@ -29,6 +33,14 @@ const bundles: (Omit<BuildOptions, 'entryPoints'> & { entryPoints: Record<string
     external: ['bufferutil', 'utf-8-validate'],
     plugins: [precompiledValidators],
   },
+  { ...forNode, entryPoints: { 'serve-provider': providerHelper }, outdir: 'dist/provider', format: 'esm' },
+  {
+    ...forNode,
+    entryPoints: { 'api-record': 'examples/custom-provider/src/api-record.ts' },
+    outdir: 'examples/custom-provider/files',
+    outExtension: { '.js': '.cjs' },
+    format: 'cjs',
+  },
 ];
 
 rmSync('dist', { recursive: true, force: true });
@@ -36,3 +48,6 @@ for (const bundle of bundles) {
   const entries = Object.entries(bundle.entryPoints).filter(([, file]) => existsSync(file));
   if (entries.length > 0) await build({ ...bundle, entryPoints: Object.fromEntries(entries) });
 }
+
+const declarations = '--ignoreConfig --declaration --emitDeclarationOnly --noCheck --outDir dist/provider'.split(' ');
+execFileSync('node_modules/.bin/tsc', [...declarations, '--types', 'node', providerHelper], { stdio: 'inherit' });

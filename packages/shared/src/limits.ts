@@ -173,6 +173,12 @@ export const limits = {
   dnsTransferBytes: 32 * MB,
   /** Characters in the values of one DNS record set, as read from a server. */
   dnsRecordSetChars: 128 * kB,
+  /** Bytes that a custom provider may print in answer to one batch. */
+  providerOutputBytes: 16 * MB,
+  /** Milliseconds that a custom provider's "retry after" can put work off. */
+  providerRetryAfterMs: 24 * 3_600_000,
+  /** Batches in a row that a custom provider may leave hanging before those behind them fail untried. */
+  providerHangsInARow: 3,
 
   // Server
 

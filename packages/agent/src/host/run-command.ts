@@ -40,6 +40,7 @@ export interface CommandResult {
 export type RunCommand = (command: Command) => Promise<CommandResult>;
 
 const standardFolders = ['/usr/local/sbin', '/usr/local/bin', '/usr/sbin', '/usr/bin', '/sbin', '/bin'];
+export const standardPath = standardFolders.join(':');
 
 /** The path of a system tool, if the machine has it. */
 export function findProgram(name: string): string | undefined {
@@ -74,7 +75,7 @@ async function inOwnScope(): Promise<string[]> {
 function fixedEnvironment(root: string, user: User | undefined): Record<string, string> {
   const name = user?.name ?? process.env.USER ?? (process.geteuid?.() === 0 ? 'root' : undefined);
   return {
-    PATH: standardFolders.join(':'),
+    PATH: standardPath,
     LC_ALL: 'C.UTF-8',
     HOME: user?.home ?? process.env.HOME ?? '/root',
     ...(name && { USER: name, LOGNAME: name }),

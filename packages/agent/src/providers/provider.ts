@@ -32,7 +32,11 @@ export interface ProviderContext {
 
 /** Observing or applying failed for this one resource. */
 export class Failure {
-  constructor(readonly message: string) {}
+  constructor(
+    readonly message: string,
+    /** When a retry makes sense, if the back end said so. */
+    readonly retryAfterMs?: number,
+  ) {}
 }
 
 export interface Difference {

@@ -1,0 +1,79 @@
+import { formatDuration } from '@trueup/shared/duration';
+import type { JsonObject } from '@trueup/shared/json';
+import type { CustomProvider, Resource } from '@trueup/shared/protocol/catalog';
+import { Failure, type Provider, type ProviderContext, register, type Work } from '../provider.ts';
+import type { Program } from './call-program.ts';
+import { type Current, compare, inverseOf } from './compare.ts';
+import { Dispatch } from './dispatch.ts';
+import { type Answer, type ApplyLine, type CallHeader, type ObserveLine, providerProtocol } from './protocol.ts';
+import { Traffic } from './traffic.ts';
+
+export interface ObservedCustom {
+  current: Current;
+}
+
+/** Why this agent won't run what a catalog describes. */
+function refusalOf(definition: CustomProvider): string | undefined {
+  const { type, protocol, batchSize, concurrency, timeoutMs } = definition;
+  if (protocol !== providerProtocol) {
+    const known = `this agent speaks only version ${providerProtocol}`;
+    return `The provider ${type} is declared with version ${protocol} of the provider protocol, and ${known}.`;
+  }
+  if (Object.keys(definition).some((key) => key.startsWith('state'))) {
+    return `The catalog tries to set the state of the provider ${type}. Only the provider itself writes that.`;
+  }
+  if (Math.min(batchSize, concurrency, timeoutMs) < 1) {
+    return `The provider ${type} needs a batch size, a concurrency and a timeout above zero.`;
+  }
+  return undefined;
+}
+
+function failureOf(type: string, answer: Answer): Failure {
+  if (!('retry_after_ms' in answer)) return new Failure(('error' in answer && answer.error) || `The provider ${type} failed.`);
+  const ms = Math.ceil(answer.retry_after_ms);
+  return new Failure(`The provider ${type} asks to retry after ${formatDuration(ms)}.`, ms);
+}
+
+function observeLine({ id, name, spec }: Resource): ObserveLine {
+  return { id, name, spec };
+}
+
+function applyLine({ resource, operation, difference, observed, notified }: Work<JsonObject, ObservedCustom>): ApplyLine {
+  return { ...observeLine(resource), operation, action: difference.action, current: observed.current, notified };
+}
+
+function providerFor(program: Program, traffic: Traffic): Provider<JsonObject, ObservedCustom> {
+  const { type } = program.definition;
+  const refusal = refusalOf(program.definition);
+  const ask = async (call: CallHeader['call'], lines: ObserveLine[], context: ProviderContext): Promise<Answer[]> =>
+    refusal ? lines.map(() => ({ error: refusal })) : new Dispatch(program, traffic, call, context).run(lines);
+
+  // It has no `lock`: the engine would hold every key of a run until the slowest was done.
+  return {
+    type,
+    version: 1,
+    notifiable: true,
+    runsSiteCode: () => true,
+    async observe(resources, context) {
+      const answers = await ask('observe', resources.map(observeLine), context);
+      return answers.map((each) => ('current' in each ? { current: each.current as Current } : failureOf(type, each)));
+    },
+    diff: ({ spec }, { current }, notified) => compare(spec, current, notified),
+    async apply(work, context) {
+      const answers = await ask('apply', work.map(applyLine), context);
+      return answers.map((each) => ('done' in each ? { message: each.message } : failureOf(type, each)));
+    },
+    inverse: async ({ spec }, { current }) => inverseOf(spec, current),
+  };
+}
+
+/** One for each agent, so that a provider's limits hold across policies, and across revisions of its program. */
+export function customProviderFactory(): (definition: CustomProvider, namespace: string) => Provider {
+  const trafficByProvider = new Map<string, Traffic>();
+  return (definition, namespace) => {
+    const key = `${namespace}/${definition.type}`;
+    const traffic = trafficByProvider.get(key) ?? new Traffic();
+    trafficByProvider.set(key, traffic);
+    return register(providerFor({ definition, namespace }, traffic));
+  };
+}
