@@ -35,5 +35,8 @@ export function compare(spec: JsonObject, current: Current, notified: boolean): 
 export function inverseOf(spec: JsonObject, current: Current): JsonObject {
   if (!current) return { ...spec, state: 'absent' };
   if (spec.state === 'absent') return { ...settingsOf(spec), ...current };
-  return { ...spec, ...Object.fromEntries(reportedFields(spec, current).map((field) => [field, current[field] ?? null])) };
+  return {
+    ...spec,
+    ...Object.fromEntries(reportedFields(spec, current).map((field) => [field, current[field] ?? null])),
+  };
 }

@@ -29,7 +29,8 @@ function refusalOf(definition: CustomProvider): string | undefined {
 }
 
 function failureOf(type: string, answer: Answer): Failure {
-  if (!('retry_after_ms' in answer)) return new Failure(('error' in answer && answer.error) || `The provider ${type} failed.`);
+  if (!('retry_after_ms' in answer))
+    return new Failure(('error' in answer && answer.error) || `The provider ${type} failed.`);
   const ms = Math.ceil(answer.retry_after_ms);
   return new Failure(`The provider ${type} asks to retry after ${formatDuration(ms)}.`, ms);
 }
@@ -38,7 +39,13 @@ function observeLine({ id, name, spec }: Resource): ObserveLine {
   return { id, name, spec };
 }
 
-function applyLine({ resource, operation, difference, observed, notified }: Work<JsonObject, ObservedCustom>): ApplyLine {
+function applyLine({
+  resource,
+  operation,
+  difference,
+  observed,
+  notified,
+}: Work<JsonObject, ObservedCustom>): ApplyLine {
   return { ...observeLine(resource), operation, action: difference.action, current: observed.current, notified };
 }
 

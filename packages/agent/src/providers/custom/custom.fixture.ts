@@ -44,15 +44,25 @@ export function customHost() {
 
   async function install(source: string, { namespace = 'default', ...declared } = {}) {
     const program = await context.blobs.keep(Buffer.from(source));
-    const definition = { type: 'thing', program, protocol: 1, batchSize: 100, concurrency: 1, timeoutMs: 60_000, ...declared };
+    const definition = {
+      type: 'thing',
+      program,
+      protocol: 1,
+      batchSize: 100,
+      concurrency: 1,
+      timeoutMs: 60_000,
+      ...declared,
+    };
     const provider = factory(definition, namespace);
-    const run = (mode) => (resources, notified = false) =>
-      drive(provider, context, {
-        type: definition.type,
-        mode,
-        notified,
-        resources: resources.map((each) => (typeof each === 'string' ? { name: each, spec: {} } : each)),
-      });
+    const run =
+      (mode) =>
+      (resources, notified = false) =>
+        drive(provider, context, {
+          type: definition.type,
+          mode,
+          notified,
+          resources: resources.map((each) => (typeof each === 'string' ? { name: each, spec: {} } : each)),
+        });
     return { definition, provider, preview: run('preview'), enforce: run('enforce') };
   }
 

@@ -21,7 +21,11 @@ async function refusesUnknownVersion(program: Program, subject: ContractCase, co
 }
 
 /** As when the agent dies between the provider's answer and its own journal. */
-async function takesRepeatedOperation(provider: Provider, subject: ContractCase, context: ProviderContext): Promise<void> {
+async function takesRepeatedOperation(
+  provider: Provider,
+  subject: ContractCase,
+  context: ProviderContext,
+): Promise<void> {
   const { spec, absent, drift } = subject;
   const resource = resourceOf(subject, spec);
   const compareNow = async () => {
@@ -41,7 +45,8 @@ async function takesRepeatedOperation(provider: Provider, subject: ContractCase,
   const work = [{ resource, observed, difference, notified: false, operation: context.clock.id() }];
   for (const attempt of ['first', 'second']) {
     const [result] = await provider.apply(work, context);
-    if (result instanceof Failure) throw new TrueupError('contract-broken', `The ${attempt} try failed: ${result.message}`);
+    if (result instanceof Failure)
+      throw new TrueupError('contract-broken', `The ${attempt} try failed: ${result.message}`);
   }
   demand(!(await compareNow()).difference, 'It differs after the second try.');
   await moveAway();

@@ -62,7 +62,8 @@ export function readAnswers(output: string, { call, protocol }: CallHeader, ids:
     const value = parseLine(line);
     if (!isAnswer(value, call)) throw rubbish(line, `is no answer to ${call}`);
     const answer = value as Answer;
-    if ('retry_after_ms' in answer) answer.retry_after_ms = Math.min(answer.retry_after_ms, limits.providerRetryAfterMs);
+    if ('retry_after_ms' in answer)
+      answer.retry_after_ms = Math.min(answer.retry_after_ms, limits.providerRetryAfterMs);
     if (answer.id === undefined) answers.forTheRest ??= answer;
     else if (!ids.has(answer.id)) throw rubbish(line, "answers for a resource that it wasn't asked about");
     else if (answers.byId.has(answer.id)) throw rubbish(line, 'answers for a resource a second time');
