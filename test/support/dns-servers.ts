@@ -151,6 +151,8 @@ export async function startDnsServer(software: DnsSoftware, zones: ZoneSetup[]):
   const [program, ...flags] = software === 'knot' ? (['knotd'] as const) : (['named', '-f', '-4', '-n', '2'] as const);
   const child = spawn(program, [...flags, '-c', config], { env, stdio: ['ignore', 'ignore', 'pipe'] });
   const exited = once(child, 'exit');
+  const kill = (): boolean => child.kill('SIGKILL');
+  process.once('exit', kill);
   let errors = '';
   child.stderr.on('data', (chunk) => (errors = `${errors}${chunk}`.slice(-4000)));
   const server: DnsServer = {
@@ -159,7 +161,8 @@ export async function startDnsServer(software: DnsSoftware, zones: ZoneSetup[]):
     tsig: { name: 'hmac-sha256-key', algorithm: 'hmac-sha256', secret },
     ...inspect(port, secret),
     async stop() {
-      child.kill('SIGKILL');
+      process.off('exit', kill);
+      kill();
       await exited;
       rmSync(folder, { recursive: true, force: true });
     },

@@ -32,11 +32,18 @@ export interface ProviderContext {
 
 /** Observing or applying failed for this one resource. */
 export class Failure {
+  /** When a retry makes sense, if the back end said so. */
+  readonly retryAfterMs?: number;
+  /** The cause in words that can hold no secret. It is shown in place of the message for a sensitive resource. */
+  readonly harmless?: string;
+
   constructor(
     readonly message: string,
-    /** When a retry makes sense, if the back end said so. */
-    readonly retryAfterMs?: number,
-  ) {}
+    details: { retryAfterMs?: number; harmless?: string } = {},
+  ) {
+    this.retryAfterMs = details.retryAfterMs;
+    this.harmless = details.harmless;
+  }
 }
 
 export interface Difference {

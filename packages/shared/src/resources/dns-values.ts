@@ -33,7 +33,7 @@ function canonicalIPv6(text: string): string | undefined {
 }
 
 function reverseName(address: string): string | undefined {
-  if (isIPv4(address)) return `${address.split('.').reverse().join('.')}.in-addr.arpa`;
+  if (isIPv4(address)) return address.replace(/(\d+)\.(\d+)\.(\d+)\.(\d+)/, '$4.$3.$2.$1.in-addr.arpa');
   const halves = address.includes(':') ? canonicalIPv6(address)?.split('::') : undefined;
   if (!halves) return undefined;
   const [head = '', tail = ''] = halves.map((half) => half.replace(/([^:]+):?/g, (_, group) => group.padStart(4, '0')));
@@ -74,12 +74,13 @@ export function canonicalValue(record: RecordKind, text: string): string | undef
 
 /** Sorted, each once. One that is not valid stays as it is. */
 export function canonicalValues(record: RecordKind, values: readonly string[]): string[] {
-  return [...new Set(values.map((value) => canonicalValue(record, value) ?? value))].sort();
+  const canonical = values.map((value) => canonicalValue(record, value) ?? value);
+  return canonical.length < 2 ? canonical : [...new Set(canonical)].sort();
 }
 
 /** `HOST`, `HOST:PORT`, an IPv6 address, or `[ADDRESS]:PORT`. */
 export function parseServer(text: string, defaultPort = 53): ServerAddress | undefined {
-  if (isIPv6(text)) return { host: text, port: defaultPort };
+  if (/^[^[]*:.*:/.test(text)) return isIPv6(text) ? { host: text, port: defaultPort } : undefined;
   const [, bracketed, plain = '', digits] = /^(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?$/.exec(text) ?? [];
   const port = digits === undefined ? defaultPort : Number(digits);
   const valid = bracketed === undefined ? canonicalName(plain) !== undefined : isIPv6(bracketed);

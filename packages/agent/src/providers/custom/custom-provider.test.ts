@@ -263,7 +263,7 @@ describe('retry after', () => {
     const source = shellProvider(':', `echo '{"retry_after_ms":7200000}'`);
     const { provider, preview } = await host.install(source, { batchSize: 1 });
     const [failure] = await provider.observe([{ id: 'thing:a', name: 'a', spec: {} }], host.context);
-    expect(failure).toEqual({ message: 'The provider thing asks to retry after 2h.', retryAfterMs: 7_200_000 });
+    expect(failure).toMatchObject({ message: 'The provider thing asks to retry after 2h.', retryAfterMs: 7_200_000 });
     expect(summary(await preview(['b', 'c']))).toEqual(Array(2).fill(expect.stringMatching(/retry after (2h|1h5)/)));
     expect(host.linesOf('calls')).toEqual(['observe']);
   });

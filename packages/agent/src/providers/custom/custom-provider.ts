@@ -32,7 +32,8 @@ function failureOf(type: string, answer: Answer): Failure {
   if (!('retry_after_ms' in answer))
     return new Failure(('error' in answer && answer.error) || `The provider ${type} failed.`);
   const ms = Math.ceil(answer.retry_after_ms);
-  return new Failure(`The provider ${type} asks to retry after ${formatDuration(ms)}.`, ms);
+  const message = `The provider ${type} asks to retry after ${formatDuration(ms)}.`;
+  return new Failure(message, { retryAfterMs: ms, harmless: message });
 }
 
 function observeLine({ id, name, spec }: Resource): ObserveLine {
@@ -52,8 +53,8 @@ function applyLine({
 function providerFor(program: Program, traffic: Traffic): Provider<JsonObject, ObservedCustom> {
   const { type } = program.definition;
   const refusal = refusalOf(program.definition);
-  const ask = async (call: CallHeader['call'], lines: ObserveLine[], context: ProviderContext): Promise<Answer[]> =>
-    refusal ? lines.map(() => ({ error: refusal })) : new Dispatch(program, traffic, call, context).run(lines);
+  const ask = (call: CallHeader['call'], lines: ObserveLine[], context: ProviderContext): Promise<Answer[]> =>
+    new Dispatch(program, traffic, call, context).run(lines);
 
   // It has no `lock`: the engine would hold every key of a run until the slowest was done.
   return {
@@ -62,6 +63,7 @@ function providerFor(program: Program, traffic: Traffic): Provider<JsonObject, O
     notifiable: true,
     runsSiteCode: () => true,
     async observe(resources, context) {
+      if (refusal) return resources.map(() => new Failure(refusal, { harmless: refusal }));
       const answers = await ask('observe', resources.map(observeLine), context);
       return answers.map((each) => ('current' in each ? { current: each.current as Current } : failureOf(type, each)));
     },

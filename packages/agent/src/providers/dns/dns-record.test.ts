@@ -296,7 +296,7 @@ for (const software of ['knot', 'bind'] as const) {
         'has another secret for the TSIG key',
       );
       expect(await attempt({ tsig: { ...dns.tsig, name: 'stranger' } })).toContain(
-        `doesn't know the TSIG key "stranger"`,
+        `the key "stranger": The server doesn't know the TSIG key`,
       );
       expect(await attempt({}, dnsDriver({ skewMs: 5_430_000 }))).toMatch(/clock is 1h30m ahead of the server's/);
       expect(await attempt({}, dnsDriver({ skewMs: -5_430_000 }))).toMatch(/clock is 1h30m behind the server's/);

@@ -4,9 +4,11 @@ import { limits } from '@trueup/shared/limits';
 import type { DnsRecordSpec, TsigSpec } from '@trueup/shared/resources/dns-record';
 import { canonicalName, parseServer, type ServerAddress } from '@trueup/shared/resources/dns-values';
 import { mapSideBySide } from '@trueup/shared/side-by-side';
+import { Failure } from '../provider.ts';
 import { DnsClient } from './client.ts';
 import { caught, DnsError } from './dns-error.ts';
 import { type Authority, findAddresses, findAuthority } from './locate.ts';
+import { refused } from './refusals.ts';
 import { TsigKey } from './tsig.ts';
 
 export interface DnsNetwork {
@@ -23,27 +25,27 @@ export interface Surroundings {
   signal: AbortSignal;
 }
 
-/** Where a record set is kept. */
-export interface Place {
-  zone: string;
-  /** As written in the site, or the primary's name. */
+/** Whom to ask, and with which key. */
+export interface Peer {
+  /** For messages: the server as the site wrote it, or the primary's name. */
   server: string;
   addresses: ServerAddress[];
+  tsig: TsigSpec | undefined;
 }
 
-export interface Located {
+/** Where record sets are kept. Those of one batch that are declared alike share one object. */
+export interface Place extends Peer {
+  zone: string;
+}
+
+export interface Unplaced {
   owner: string;
   spec: DnsRecordSpec;
 }
 
-export function keyIdentity(tsig: TsigSpec | undefined): string {
-  return tsig ? `${tsig.name} ${tsig.algorithm} ${tsig.secret}` : '';
-}
-
 export async function withClient<Result>(
   { network, clock, signal }: Surroundings,
-  addresses: ServerAddress[],
-  tsig: TsigSpec | undefined,
+  { addresses, tsig }: Peer,
   work: (client: DnsClient) => Promise<Result>,
 ): Promise<Result> {
   const key = tsig && new TsigKey(tsig);
@@ -55,61 +57,83 @@ export async function withClient<Result>(
   }
 }
 
-/** Asks the server, or else the resolvers, and asks nothing twice. Equal places are one object. */
-function placeFinder(client: DnsClient, server: string | undefined, addresses: ServerAddress[], port: number) {
-  const byQuestion = new Map<string, Promise<Place>>();
-  const byZone = new Map<string, Promise<Place>>();
+/** A DNS error names only owners and zones, which the resource's id shows anyway. */
+export function failureAt(subject: string, { server, tsig }: Peer, { message }: DnsError): Failure {
+  const key = tsig ? ` with the key "${tsig.name}"` : '';
+  return new Failure(`${subject} on ${server}${key}: ${message}`, { harmless: message });
+}
 
-  async function placeOf(authority: Authority): Promise<Place> {
-    const { zone, primary } = authority;
-    if (server !== undefined) return { zone, server, addresses };
-    const hosts = await findAddresses(client, authority);
-    return { zone, server: primary, addresses: hosts.map((host) => ({ host, port })) };
-  }
+function declaredAlike({ server, zone, tsig }: DnsRecordSpec, other: DnsRecordSpec): boolean {
+  const key = other.tsig;
+  const sameKey = tsig?.name === key?.name && tsig?.algorithm === key?.algorithm && tsig?.secret === key?.secret;
+  return sameKey && server === other.server && zone === other.zone;
+}
 
-  async function find(name: string, isZone: boolean): Promise<Place> {
-    if (isZone && server !== undefined) return { zone: name, server, addresses };
-    const authority = await findAuthority(client, name, server === undefined);
-    if (isZone && authority.zone !== name) {
-      throw new DnsError('dns-refused', `${name} is not a zone. It is part of ${authority.zone}.`);
+/** Neighbours are nearly always alike, and comparing them is far cheaper than making a key for each. */
+function groupAlike<Item extends Unplaced>(items: Item[]): [Item, ...Item[]][] {
+  let last: { spec: DnsRecordSpec; key: string } | undefined;
+  const groups = groupBy(items, ({ spec }) => {
+    if (!last || !declaredAlike(spec, last.spec)) {
+      const { server, zone, tsig } = spec;
+      last = {
+        spec,
+        key: JSON.stringify([server, zone && canonicalName(zone), tsig?.name, tsig?.algorithm, tsig?.secret]),
+      };
     }
-    return remembered(byZone, authority.zone, () => placeOf(authority));
-  }
-
-  return ({ owner, spec: { zone } }: Located): Promise<Place> =>
-    zone === undefined
-      ? remembered(byQuestion, owner, () => find(owner, false))
-      : remembered(byQuestion, `zone ${zone}`, () => find(canonicalName(zone) ?? zone, true));
+    return last.key;
+  });
+  return [...groups.values()];
 }
 
-function remembered<Value>(memory: Map<string, Value>, key: string, make: () => Value): Value {
-  const value = memory.get(key) ?? make();
-  memory.set(key, value);
-  return value;
+/** Asks the server for the SOA, or without one the resolvers, which don't know the key. */
+function placeGroup(
+  group: [Unplaced, ...Unplaced[]],
+  surroundings: Surroundings,
+): Promise<(Place | Failure)[]> | Place[] {
+  const { port, resolvers } = surroundings.network;
+  const { server, tsig, zone: written } = group[0].spec;
+  const zone = written && (canonicalName(written) ?? written);
+  const asked = server === undefined ? resolvers() : [server];
+  const addresses = asked.flatMap((each) => parseServer(each, port) ?? []);
+  const peer = server ? { server, addresses, tsig } : { server: `the resolver ${asked}`, addresses, tsig: undefined };
+  if (server && zone) return Array(group.length).fill({ ...peer, zone });
+
+  return withClient(surroundings, peer, async (client) => {
+    const byZone = new Map<string, Promise<Place>>();
+    const placeOf = async (authority: Authority): Promise<Place> => {
+      if (server) return { ...peer, zone: authority.zone };
+      const hosts = await findAddresses(client, authority);
+      return {
+        zone: authority.zone,
+        server: authority.primary,
+        addresses: hosts.map((host) => ({ host, port })),
+        tsig,
+      };
+    };
+    const find = async (name: string): Promise<Place> => {
+      const authority = await findAuthority(client, name, !server);
+      if (zone && authority.zone !== zone) throw refused(`${zone} is not a zone. It is part of ${authority.zone}.`);
+      const place = byZone.get(authority.zone) ?? placeOf(authority);
+      byZone.set(authority.zone, place);
+      return place;
+    };
+    const attempt = async (name: string): Promise<Place | Failure> => {
+      const place = await find(name).catch(caught);
+      return place instanceof DnsError ? failureAt('Looking for the SOA', peer, place) : place;
+    };
+    if (zone) return Array(group.length).fill(await attempt(zone));
+    return mapSideBySide(group, limits.dnsQueriesAtOnce, ({ owner }) => attempt(owner));
+  });
 }
 
-/** Finds each record set's zone and server. An error names who was asked. */
-export async function findPlaces<Item extends Located>(
+/** Finds each record set's zone and server, and groups the sets by them, or by why they weren't found. */
+export async function findPlaces<Item extends Unplaced>(
   items: Item[],
   surroundings: Surroundings,
-): Promise<Map<Item, Place | DnsError>> {
-  const { network } = surroundings;
-  const places = new Map<Item, Place | DnsError>();
-  const groups = groupBy(items, ({ spec }) => `${spec.server} ${keyIdentity(spec.tsig)}`);
-  await mapSideBySide([...groups.values()], limits.dnsZonesAtOnce, (group) => {
-    const { server, tsig } = group[0].spec;
-    const asked = server === undefined ? network.resolvers() : [server];
-    const addresses = asked.flatMap((each) => parseServer(each, network.port) ?? []);
-    const who = server ?? `the resolver at ${asked.join(', ')}`;
-    // A resolver doesn't know the key.
-    return withClient(surroundings, addresses, server === undefined ? undefined : tsig, (client) => {
-      const find = placeFinder(client, server, addresses, network.port);
-      return mapSideBySide(group, limits.dnsQueriesAtOnce, async (item) => {
-        const place = await find(item).catch(caught);
-        const failed = place instanceof DnsError;
-        places.set(item, failed ? new DnsError(place.code, `Asking ${who} for the SOA: ${place.message}`) : place);
-      });
-    });
+): Promise<[Place | Failure, Item[]][]> {
+  const placed = await mapSideBySide(groupAlike(items), limits.dnsZonesAtOnce, async (group) => {
+    const places = await placeGroup(group, surroundings);
+    return [...groupBy(group, (_item, index) => places[index] as Place | Failure)];
   });
-  return places;
+  return placed.flat();
 }

@@ -100,17 +100,17 @@ function clockError(serverSeconds: number | undefined, nowMs: number): DnsError 
 }
 
 /** 5.3.2: a server can't sign its complaint about a key or a MAC. So a complaint is reported unverified. */
-function complaint({ name, algorithm }: TsigKey, tail: Buffer, nowMs: number): DnsError {
+function complaint(tail: Buffer, nowMs: number): DnsError {
   const error = tail.readUInt16BE(0);
   if (error === tsigErrors.BADTIME) return clockError(tail.length === 10 ? tail.readUIntBE(4, 6) : undefined, nowMs);
   if (error === tsigErrors.BADSIG) {
-    return new DnsError('dns-refused', `The server has another secret for the TSIG key "${name}" (BADSIG).`);
+    return new DnsError('dns-refused', 'The server has another secret for the TSIG key (BADSIG).');
   }
   return new DnsError(
     'dns-refused',
     error === tsigErrors.BADKEY
-      ? `The server doesn't know the TSIG key "${name}" with ${algorithm}, or doesn't allow it this (BADKEY).`
-      : `The server rejected the signature of the TSIG key "${name}" (TSIG error ${error}).`,
+      ? "The server doesn't know the TSIG key by this name and algorithm, or doesn't allow it this (BADKEY)."
+      : `The server rejected the signature (TSIG error ${error}).`,
   );
 }
 
@@ -146,14 +146,14 @@ export class ReplyVerifier {
 
   #verify({ keyName, algorithm, timers, mac, tail, message }: Signature, digest: Hmac, nowMs: number): void {
     const key = this.#key;
-    if (tail.readUInt16BE(0) !== 0) throw complaint(key, tail, nowMs);
+    if (tail.readUInt16BE(0) !== 0) throw complaint(tail, nowMs);
     digest.update(message);
     const expected = (
       this.#first ? digest.update(key.identity).update(timers).update(tail) : digest.update(timers)
     ).digest();
     const sameKey = keyName === key.name && algorithm === key.algorithm;
     if (!sameKey || mac.length !== expected.length || !timingSafeEqual(mac, expected)) {
-      throw new DnsError('dns-bad-reply', `The reply's signature is not that of the TSIG key "${key.name}".`);
+      throw new DnsError('dns-bad-reply', "The reply's signature is not that of the TSIG key.");
     }
     const signedAt = timers.readUIntBE(0, 6);
     if (Math.abs(Math.floor(nowMs / 1000) - signedAt) > timers.readUInt16BE(6)) throw clockError(signedAt, nowMs);
