@@ -1,0 +1,192 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Cancel, Clock } from '@trueup/shared/clock';
+import { messageOf } from '@trueup/shared/errors';
+import type { Log } from '@trueup/shared/log';
+import { Failure, type Provider, type ProviderContext, type Watch } from '../providers/provider.ts';
+import type { PathWatch, Watcher } from '../watchers/watcher.ts';
+import type { Step } from './step.ts';
+import { groupBy } from './step-index.ts';
+
+/** An editor truncates a file and then writes it. Looking in between would show, and repair, a state it never meant. */
+const settleMs = 5;
+const defaultFullCheckMs = 600_000;
+/** While some paths can't be watched, the full check is all that finds their drift. */
+const unwatchedFullCheckMs = 30_000;
+
+export interface DriftSignalOptions {
+  clock: Clock;
+  log: Log;
+  watcher: Watcher;
+  fullCheckMs: number | undefined;
+  context: ProviderContext;
+  /** These may have drifted. */
+  suspect(steps: Iterable<Step>): void;
+  /** A full check begins, or `unwatched` has changed. */
+  onCheck(): void;
+}
+
+interface Subscription {
+  steps: Step[];
+  byEvent: Map<string, Step[]>;
+  stopEvents?: () => void;
+  cancelRecheck?: Cancel;
+}
+
+/** Turns file events, providers' events and timers into steps that should be observed again. */
+export class DriftSignals {
+  /** Why some paths can't be watched. */
+  unwatched: string | undefined;
+  #steps: readonly Step[] = [];
+  readonly #watches = new Map<string, PathWatch>();
+  readonly #found = new WeakMap<Step, Watch[]>();
+  #byWatch = new Map<PathWatch, Step[]>();
+  readonly #subscriptions = new Map<Provider, Subscription>();
+  readonly #signalled = new Set<Step[]>();
+  #stopped = false;
+  #cancelSettle: Cancel | undefined;
+  #cancelFullCheck: Cancel | undefined;
+
+  constructor(private readonly options: DriftSignalOptions) {}
+
+  follow(steps: readonly Step[]): void {
+    if (this.#stopped) return;
+    this.#steps = steps;
+    this.#watches.clear();
+    const events = new Map<Step, string[]>();
+    this.#byWatch = groupBy(steps, (step) =>
+      [
+        ...(step.ask((provider, resource) => provider.watches?.(resource)) ?? []),
+        ...(this.#found.get(step) ?? []),
+      ].flatMap((watch) => {
+        if ('event' in watch) {
+          events.set(step, [...(events.get(step) ?? []), watch.event]);
+          return [];
+        }
+        return this.#shared(watch);
+      }),
+    );
+    this.#subscribe(events);
+    this.#watchPaths();
+    if (!this.#cancelFullCheck) this.#planFullCheck();
+  }
+
+  /** Adds the watches that only observing reveals. Those that no longer apply stay as hints, until the next `follow`. */
+  observed(step: Step, observed: unknown): void {
+    if (observed instanceof Failure || step.revert) return;
+    const found = step.ask((provider) => provider.watchesFound?.(observed)) ?? [];
+    if (found.length === 0 || isDeepStrictEqual(found, this.#found.get(step))) return;
+    this.#found.set(step, found);
+    for (const watch of found.flatMap((each) => ('path' in each ? this.#shared(each) : []))) {
+      const steps = this.#byWatch.get(watch);
+      if (steps) steps.push(step);
+      else {
+        this.#byWatch.set(watch, [step]);
+        this.options.watcher.add(watch);
+      }
+    }
+    // It may have changed between the look and the watch.
+    this.#signal([step]);
+  }
+
+  /** The watches are made anew too: a mount hides a folder without any event. */
+  checkAll(): void {
+    this.#watchPaths();
+    this.#planFullCheck();
+    this.options.suspect(this.#steps);
+    this.options.onCheck();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#cancelSettle?.();
+    this.#cancelFullCheck?.();
+    for (const provider of this.#subscriptions.keys()) this.#unsubscribe(provider);
+    this.options.watcher.close();
+  }
+
+  /** One object for all equal watches. */
+  #shared(watch: PathWatch): PathWatch {
+    const key = `${watch.depth ?? ''}${watch.path}`;
+    const shared = this.#watches.get(key) ?? watch;
+    this.#watches.set(key, shared);
+    return shared;
+  }
+
+  #watchPaths(): void {
+    const { watcher, log } = this.options;
+    const known = this.unwatched;
+    this.unwatched = undefined;
+    watcher.watch([...this.#byWatch.keys()], {
+      changed: (watch) => this.#signal(this.#byWatch.get(watch)),
+      overflowed: () => {
+        log.warn({}, 'A burst of file events may have overflowed the inotify queue. Checking everything.');
+        this.checkAll();
+      },
+      incomplete: (reason) => {
+        if (this.unwatched) return;
+        this.unwatched = `${reason} Drift there is found by a full check, every ${unwatchedFullCheckMs / 1000} seconds.`;
+        if (known) return;
+        log.warn({}, this.unwatched);
+        this.#planFullCheck();
+        this.options.suspect(this.#steps);
+        this.options.onCheck();
+      },
+    });
+  }
+
+  #planFullCheck(): void {
+    const { clock, fullCheckMs = defaultFullCheckMs } = this.options;
+    const ms = this.unwatched ? Math.min(fullCheckMs, unwatchedFullCheckMs) : fullCheckMs;
+    this.#cancelFullCheck?.();
+    this.#cancelFullCheck = clock.after(this.#jittered(ms), () => this.checkAll());
+  }
+
+  #jittered(ms: number): number {
+    return ms * (0.75 + this.options.clock.random() / 2);
+  }
+
+  #signal(steps: Step[] | undefined): void {
+    if (!steps || this.#stopped) return;
+    this.#signalled.add(steps);
+    this.#cancelSettle ??= this.options.clock.after(settleMs, () => {
+      this.#cancelSettle = undefined;
+      for (const each of this.#signalled) this.options.suspect(each);
+      this.#signalled.clear();
+    });
+  }
+
+  #subscribe(events: Map<Step, string[]>): void {
+    const wanted = groupBy(this.#steps, ({ provider }) => (provider?.events || provider?.recheckMs ? [provider] : []));
+    for (const provider of this.#subscriptions.keys()) if (!wanted.has(provider)) this.#unsubscribe(provider);
+    for (const [provider, steps] of wanted) {
+      const known = this.#subscriptions.get(provider);
+      const current = { steps, byEvent: groupBy(steps, (step) => events.get(step) ?? []) };
+      if (known) Object.assign(known, current);
+      else this.#start(provider, current);
+    }
+  }
+
+  #start(provider: Provider, subscription: Subscription): void {
+    const { clock, context, log } = this.options;
+    this.#subscriptions.set(provider, subscription);
+    const planRecheck = (ms: number): void => {
+      subscription.cancelRecheck = clock.after(this.#jittered(ms), () => {
+        this.options.suspect(subscription.steps);
+        planRecheck(ms);
+      });
+    };
+    if (provider.recheckMs) planRecheck(provider.recheckMs);
+    try {
+      subscription.stopEvents = provider.events?.((event) => this.#signal(subscription.byEvent.get(event)), context);
+    } catch (error) {
+      log.warn({ type: provider.type }, `Only the full check will find this type's drift: ${messageOf(error)}`);
+    }
+  }
+
+  #unsubscribe(provider: Provider): void {
+    const subscription = this.#subscriptions.get(provider);
+    this.#subscriptions.delete(provider);
+    subscription?.cancelRecheck?.();
+    subscription?.stopEvents?.();
+  }
+}

@@ -1,0 +1,229 @@
+import { codeOf, messageOf } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { ServerMessages } from '@trueup/shared/protocol/messages';
+import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
+import { Journal } from '../journal/journal.ts';
+import { Outbox } from '../journal/outbox.ts';
+import type { Watcher } from '../watchers/watcher.ts';
+import { DriftSignals } from './drift-signals.ts';
+import { Enforcement, type EnforcementOptions } from './enforcement.ts';
+import type { Enforcer, FetchedPolicy } from './enforcer.ts';
+import { preview } from './preview.ts';
+import { problemsOf } from './problems.ts';
+import { reportOn } from './reports.ts';
+import type { Step } from './step.ts';
+
+export interface EngineOptions extends EnforcementOptions {
+  watcher: Watcher;
+  /** The mean time between full checks. Default: 10 minutes. */
+  fullCheckMs?: number;
+  /** Only read reports and set holds: nothing is observed, changed or watched. */
+  passive?: boolean;
+  /** Called last by `stop`. */
+  onStop?(): void;
+}
+
+/** Network delay makes each measurement of the server's clock differ a little. That is not worth a write. */
+const clockToleranceMs = 250;
+
+class Engine implements Enforcer {
+  readonly types: Record<string, number>;
+  readonly #outbox: Outbox;
+  readonly #enforcement: Enforcement;
+  readonly #signals: DriftSignals;
+  readonly #listeners: (() => void)[] = [];
+  readonly #shutdown = new AbortController();
+  /** By policy key. */
+  #reports = new Map<string, PolicyReport>();
+  #couldWrite = true;
+  #takeFailure: string | undefined;
+  #stopping: Promise<void> | undefined;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly options: EngineOptions,
+  ) {
+    const { clock, log, watcher, fullCheckMs } = options;
+    this.#outbox = new Outbox(journal);
+    this.#enforcement = new Enforcement(journal, options, {
+      retries: true,
+      onOperation: (operation) => this.#outbox.add(operation),
+      onPlan: () => this.#signals.follow(this.#enforcement.scheduler.plan.live.steps),
+      onObserved: (step, observed) => this.#signals.observed(step, observed),
+      onChange: () => this.#changed(),
+    });
+    const { machine, scheduler, providers } = this.#enforcement;
+    this.types = providers.types;
+    this.#signals = new DriftSignals({
+      clock,
+      log,
+      watcher,
+      fullCheckMs,
+      context: machine.context(() => scheduler.plan.live, this.#shutdown.signal),
+      suspect: (steps) => this.#suspect(steps),
+      onCheck: () => this.#changed(),
+    });
+    journal.onWrite = () => this.#journalWritten();
+  }
+
+  async open(): Promise<void> {
+    await this.#enforcement.load();
+    for (const { code, message } of this.agentReport().problems) this.options.log.warn({ code }, message);
+    if (!this.options.passive) this.#enforcement.start();
+  }
+
+  epoch(): number {
+    return this.journal.table('numbers').get('epoch') ?? 0;
+  }
+
+  async welcomed({ epoch, now, ranOnce }: Pick<ServerMessages['welcome'], 'epoch' | 'now' | 'ranOnce'>): Promise<void> {
+    const numbers = this.journal.table('numbers');
+    const offset = now - this.options.clock.now();
+    numbers.set('epoch', Math.max(epoch, this.epoch()));
+    if (Math.abs(offset - (numbers.get('clockOffset') ?? 0)) > clockToleranceMs) numbers.set('clockOffset', offset);
+    this.#enforcement.once.learn(ranOnce);
+    this.#enforcement.allowOnce();
+    this.#enforcement.holdsChanged();
+    // A host whose disk is full must still connect, to say so.
+    await this.journal.tryFlush();
+  }
+
+  offline(): void {
+    this.#enforcement.allowOnce();
+  }
+
+  policy(digest: string): RenderedPolicy | undefined {
+    const isHeld = this.#enforcement.held?.policies.some((entry) => entry.digest === digest);
+    return isHeld ? this.#enforcement.bodies.get(digest) : undefined;
+  }
+
+  async take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean> {
+    try {
+      const taken = await this.#enforcement.take(catalog, fetched);
+      if (taken) this.#takeFailure = undefined;
+      return taken;
+    } catch (error) {
+      if (codeOf(error) === 'journal-unwritable') this.#takeFailure = messageOf(error);
+      throw error;
+    } finally {
+      this.#changed();
+    }
+  }
+
+  agentReport(): AgentReport {
+    const { held, incomplete, holds } = this.#enforcement;
+    return {
+      catalog: held && !incomplete ? { version: held.version, id: held.id } : undefined,
+      appliedVersion: incomplete ? 0 : (this.journal.table('numbers').get('appliedVersion') ?? 0),
+      holds: holds.setOnHost(),
+      problems: problemsOf(this.#enforcement, {
+        unwritable: this.journal.failure?.message ?? this.#takeFailure,
+        unwatched: this.#signals.unwatched,
+        droppedOperations: this.#outbox.dropped,
+      }),
+    };
+  }
+
+  policyReports(): PolicyReport[] {
+    const { scheduler, trials, incomplete } = this.#enforcement;
+    const progress = this.journal.table('progress');
+    const earlier = this.#reports;
+    this.#reports = new Map();
+    for (const lane of incomplete ? [] : scheduler.plan.lanes) {
+      if (!lane.entry) continue;
+      const trial = trials.get(lane.key);
+      if (!lane.report || lane.reportedTrial !== trial) {
+        const report = reportOn(lane, lane.entry, progress.get(lane.key)?.version ?? 0, trial);
+        const before = earlier.get(lane.key);
+        lane.report = before && JSON.stringify(before) === JSON.stringify(report) ? before : report;
+        lane.reportedTrial = trial;
+      }
+      this.#reports.set(lane.key, lane.report);
+    }
+    return [...this.#reports.values()];
+  }
+
+  unacknowledged(limit: number): Operation[] {
+    return this.#outbox.oldestDurable(limit);
+  }
+
+  acknowledge(operations: string[]): void {
+    const { dropped } = this.#outbox;
+    this.#outbox.acknowledge(operations);
+    if (dropped !== this.#outbox.dropped) this.#changed();
+  }
+
+  onChange(listener: () => void): void {
+    this.#listeners.push(listener);
+  }
+
+  awaitingConfirmation(): number | undefined {
+    return this.#enforcement.trials.awaitingConfirmation();
+  }
+
+  confirm(mark: number): void {
+    this.#enforcement.trials.confirm(mark);
+    this.#enforcement.takeStock([]);
+    void this.journal.tryFlush();
+  }
+
+  preview(namespace: string, candidate: FetchedPolicy[]): Promise<Preview> {
+    return preview(this.#enforcement, {
+      replaces: (lane) => lane.namespace === namespace,
+      candidate: candidate.map(({ policy }) => policy),
+      gate: true,
+      chars: limits.previewChars,
+      signal: this.#shutdown.signal,
+    });
+  }
+
+  async checkNow(): Promise<void> {
+    if (this.options.passive || this.#stopping) return;
+    this.#enforcement.retryTroubled();
+    this.#signals.checkAll();
+    await this.#enforcement.settled();
+  }
+
+  async setHolds(holds: Hold[]): Promise<void> {
+    this.journal.table('holds').set('host', holds);
+    this.#enforcement.holdsChanged();
+    await this.journal.flush();
+  }
+
+  stop(): Promise<void> {
+    this.#stopping ??= this.#stop();
+    return this.#stopping;
+  }
+
+  async #stop(): Promise<void> {
+    this.#signals.stop();
+    this.#shutdown.abort();
+    await this.#enforcement.stop();
+    this.options.onStop?.();
+  }
+
+  #suspect(steps: Iterable<Step>): void {
+    // One that is flapping has its timer, and whatever fights over it must not keep the agent busy.
+    for (const step of steps) if (step.trouble?.status !== 'flapping') this.#enforcement.scheduler.mark(step);
+  }
+
+  #journalWritten(): void {
+    const { failure } = this.journal;
+    if (failure && this.#couldWrite) this.options.log.error({ code: failure.code }, failure.message);
+    if (!failure && !this.#couldWrite) this.#enforcement.retryTroubled();
+    this.#couldWrite = !failure;
+    this.#changed();
+  }
+
+  #changed(): void {
+    if (!this.#stopping) for (const listener of this.#listeners) listener();
+  }
+}
+
+/** Opens the journal and starts to enforce the catalog in it. */
+export async function openEngine(options: EngineOptions): Promise<Enforcer> {
+  const engine = new Engine(await Journal.open(options.disk, options.clock), options);
+  await engine.open();
+  return engine;
+}

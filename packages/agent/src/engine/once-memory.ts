@@ -1,0 +1,73 @@
+import { createHmac } from 'node:crypto';
+import { sha256 } from '@trueup/shared/digest';
+import { limits } from '@trueup/shared/limits';
+import type { Catalog } from '@trueup/shared/protocol/catalog';
+import type { ServerMessages } from '@trueup/shared/protocol/messages';
+import type { Journal, Table } from '../journal/journal.ts';
+import type { OnceState } from '../journal/records.ts';
+import type { Step } from './step.ts';
+
+/** Which run-once commands have run. */
+export class OnceMemory {
+  readonly #states: Table<OnceState>;
+  readonly #keys: Table<string>;
+  readonly #digestKey: string;
+
+  constructor(journal: Journal, digestKey: string) {
+    this.#states = journal.table('once');
+    this.#keys = journal.table('keys');
+    // The first key stays: with another, every sensitive command would run again.
+    this.#digestKey = this.#keys.get('digest') ?? digestKey;
+  }
+
+  /** The digest under which a run of the step is to be remembered. */
+  nameOf(step: Step): string | undefined {
+    const [plain, keyed] = this.#names(step);
+    if (!keyed || !step.resource.sensitive) return plain;
+    this.#keys.set('digest', this.#digestKey);
+    return keyed;
+  }
+
+  /** Looks under both names, so that marking a command sensitive doesn't run it again. */
+  outcomeOf(step: Step): 'succeeded' | 'unknown' | undefined {
+    if (!step.once) return undefined;
+    const states = this.#names(step).map((name) => this.#states.get(name));
+    if (states.includes('succeeded')) return 'succeeded';
+    return states.includes('unknown') || states.includes('inherited') ? 'unknown' : undefined;
+  }
+
+  record(name: string, outcome: 'succeeded' | 'unknown'): void {
+    this.#states.set(name, outcome);
+  }
+
+  /** The server goes on saying `unknown` after a retry, so that never replaces what the journal knows. */
+  learn(ranOnce: ServerMessages['welcome']['ranOnce']): void {
+    for (const { once, outcome } of ranOnce) {
+      if (outcome === 'succeeded') this.#states.set(once, outcome);
+      else if (!this.#states.get(once)) this.#states.set(once, 'inherited');
+    }
+  }
+
+  /** An agent that is catching up on lost history may pass a retry that is older than what it inherited. */
+  follow(held: Catalog | undefined, catalog: Catalog): void {
+    const retried = held !== undefined && catalog.retryAt > held.version;
+    const isFresh = retried && catalog.retryAt === catalog.version;
+    for (const [name, state] of this.#states.rows) {
+      if (state === 'unknown' && retried) this.#states.set(name, 'retry');
+      if (state === 'inherited') this.#states.set(name, isFresh ? 'retry' : 'unknown');
+    }
+  }
+
+  prune(steps: readonly Step[]): void {
+    if (this.#states.rows.size <= limits.rememberedCommands) return;
+    const used = new Set(steps.flatMap((step) => this.#names(step)));
+    const unused = [...this.#states.rows.keys()].filter((name) => !used.has(name));
+    for (const name of unused.slice(0, -limits.rememberedCommands)) this.#states.delete(name);
+  }
+
+  #names({ id, once }: Step): string[] {
+    if (!once) return [];
+    const text = `${id}\0${once.text}`;
+    return [sha256(text), createHmac('sha256', this.#digestKey).update(text).digest('hex')];
+  }
+}

@@ -1,0 +1,34 @@
+import type { Clock } from '@trueup/shared/clock';
+import type { Log } from '@trueup/shared/log';
+import type { Journal } from '../journal/journal.ts';
+import type { PolicyBodies } from '../journal/policy-bodies.ts';
+import type { Holds } from './holds.ts';
+import type { Intents } from './intents.ts';
+import type { Machine } from './machine.ts';
+import type { Notifications } from './notifications.ts';
+import type { OnceMemory } from './once-memory.ts';
+import type { ProviderRegistry } from './provider-registry.ts';
+import type { Scheduler } from './scheduler.ts';
+import type { Secrecy } from './secrecy.ts';
+import type { Step } from './step.ts';
+import type { Trials } from './trials.ts';
+import type { Verdicts } from './verdicts.ts';
+
+/** What a batch, a move to a new catalog and a preview work with. */
+export interface Parts {
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly journal: Journal;
+  readonly bodies: PolicyBodies;
+  readonly machine: Machine;
+  readonly providers: ProviderRegistry;
+  readonly scheduler: Scheduler;
+  readonly intents: Intents;
+  readonly notifications: Notifications;
+  readonly verdicts: Verdicts;
+  readonly holds: Holds;
+  readonly once: OnceMemory;
+  readonly secrecy: Secrecy;
+  readonly trials: Trials;
+  onObserved(step: Step, observed: unknown): void;
+}

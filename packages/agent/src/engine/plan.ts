@@ -1,0 +1,54 @@
+import { Graph, type Reach } from './graph.ts';
+import { rankSteps } from './order.ts';
+import type { Lane, Step } from './step.ts';
+import { StepIndex } from './step-index.ts';
+
+/** The steps of one catalog and the reverts that are still to do, with their dependencies and their order. */
+export class Plan implements Reach {
+  readonly farewells: StepIndex;
+  readonly graph: Graph;
+  readonly order: Step[];
+
+  constructor(
+    readonly lanes: Lane[] = [],
+    readonly live: StepIndex = new StepIndex(lanes.flatMap((lane) => lane.steps)),
+  ) {
+    const reverts = lanes.flatMap((lane) => lane.reverts);
+    this.farewells = new StepIndex(reverts.filter((step) => this.takesNotifications(step)));
+    const steps = lanes.flatMap((lane) => lane.reverts.concat(lane.steps));
+    this.graph = new Graph(steps, this);
+    this.order = rankSteps(this.graph, steps);
+  }
+
+  /** A revert of a resource that stays leaves the notifications to that resource. */
+  takesNotifications(step: Step): boolean {
+    return step.provider?.notifiable === true && (!step.revert || this.live.withId(step.id).length === 0);
+  }
+
+  /** The references that a change of the step notifies, with those of the same resource in other policies. */
+  notifiedBy(step: Step): [namespace: string, reference: string][] {
+    return (step.revert ? [step] : this.live.twinsOf(step)).flatMap(({ lane, resource }) =>
+      (resource.notify ?? []).map((reference): [string, string] => [lane.namespace, reference]),
+    );
+  }
+
+  /** The steps that these changes notify. Each reference is resolved once, however many changes name it. */
+  targetsOf(changes: { id: string; isRevert: boolean; notifies: [string, string][] }[]): Set<Step> {
+    const references = new Map<string, { members: Step[]; onlySource: string | undefined }>();
+    for (const { id, isRevert, notifies } of changes) {
+      for (const [namespace, reference] of notifies) {
+        const key = `${isRevert} ${namespace} ${reference}`;
+        const known = references.get(key);
+        if (known && known.onlySource !== id) known.onlySource = undefined;
+        if (known) continue;
+        const farewells = isRevert ? this.farewells.reachedBy(namespace, reference) : [];
+        references.set(key, { members: [...this.live.reachedBy(namespace, reference), ...farewells], onlySource: id });
+      }
+    }
+    return new Set(
+      [...references.values()].flatMap(({ members, onlySource }) =>
+        members.filter((step) => step.provider?.notifiable && step.id !== onlySource && !step.retired),
+      ),
+    );
+  }
+}

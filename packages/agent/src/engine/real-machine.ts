@@ -1,0 +1,48 @@
+import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import path from 'node:path';
+import { systemClock } from '@trueup/shared/clock';
+import { randomId } from '@trueup/shared/digest';
+import { messageOf, TrueupError } from '@trueup/shared/errors';
+import type { Log } from '@trueup/shared/log';
+import { createRunCommand } from '../host/run-command.ts';
+import { BlobStore } from '../journal/blob-store.ts';
+import { folderDisk } from '../journal/disk.ts';
+import { blobFolder, journalFolder } from '../journal/state-folder.ts';
+import { builtInProviders } from '../providers/built-in.ts';
+import { customProviderFactory } from '../providers/custom/custom-provider.ts';
+import type { EnforcementOptions } from './enforcement.ts';
+
+export interface RealMachine {
+  stateDir: string;
+  /** `/`, or the folder given as --root. */
+  root: string;
+  log: Log;
+  /** Default: a random one, which the journal keeps. */
+  digestKey?: string;
+}
+
+const real = (folder: string): string => (existsSync(folder) ? realpathSync(folder) : path.resolve(folder));
+
+export function makeRoot(root: string): void {
+  try {
+    mkdirSync(root, { recursive: true });
+  } catch (cause) {
+    throw new TrueupError('root-unusable', `The root ${root} can't be used: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** This machine's disk, clock, commands and providers. */
+export function onRealMachine(machine: RealMachine): EnforcementOptions & { machine: { blobs: BlobStore } } {
+  const root = real(machine.root);
+  const stateDir = real(machine.stateDir);
+  const run = createRunCommand({ root });
+  return {
+    disk: folderDisk(journalFolder(stateDir)),
+    clock: systemClock,
+    log: machine.log,
+    providers: builtInProviders,
+    customProvider: customProviderFactory(),
+    machine: { root, stateDir, run, blobs: new BlobStore(blobFolder(stateDir), createRunCommand({ root: '/' })) },
+    digestKey: machine.digestKey ?? randomId() + randomId(),
+  };
+}

@@ -1,0 +1,176 @@
+import { systemClock } from '@trueup/shared/clock';
+import { randomId, sha256 } from '@trueup/shared/digest';
+import { TrueupError } from '@trueup/shared/errors';
+import { type Log, silentLog } from '@trueup/shared/log';
+import type { Catalog, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { Change, Operation } from '@trueup/shared/protocol/report';
+import type { BlobStore } from '../journal/blob-store.ts';
+import { folderDisk, readOnly } from '../journal/disk.ts';
+import { Journal } from '../journal/journal.ts';
+import { claimStateFolder, journalFolder } from '../journal/state-folder.ts';
+import { Enforcement } from './enforcement.ts';
+import type { FetchedPolicy } from './enforcer.ts';
+import { preview } from './preview.ts';
+import { makeRoot, onRealMachine } from './real-machine.ts';
+
+export interface RunOnceOptions {
+  policies: RenderedPolicy[];
+  /** Names of policies that stay as the journal holds them, such as those that can't be compiled now. */
+  keep?: string[];
+  /** The content of one of the policies' blobs. */
+  blob(digest: string): Uint8Array | { realPath: string };
+  root: string;
+  stateDir: string;
+  /** Only say what would change. Nothing is written, not even the state folder. */
+  check: boolean;
+  /** Run the run-once commands again that were interrupted. */
+  retry?: boolean;
+  log?: Log;
+  /** Ends the run early. What was under way is taken up by the next run. */
+  signal?: AbortSignal;
+}
+
+export type Remembered = NonNullable<Operation['remember']>;
+
+export interface RunResult {
+  changes: Change[];
+  failures: { policy: string; resource: string; message: string }[];
+  /** Every value that commands have remembered in this state folder. */
+  remembered: Remembered[];
+  /** Resources that wait for a store key, or for another that does. */
+  pending: { policy: string; resource: string; message: string }[];
+  /** What differs in policies with `enforce: false`. */
+  drift: Change[];
+}
+
+const rememberedIn = (journal: Journal): Remembered[] =>
+  [...journal.table('remembered').rows].map(([key, value]) => ({ key, ...value }));
+
+/** What `runOnce` would give as `remembered`, without a run. */
+export async function rememberedValues(stateDir: string): Promise<Remembered[]> {
+  const journal = await Journal.open(readOnly(folderDisk(journalFolder(stateDir))), systemClock);
+  await journal.close();
+  return rememberedIn(journal);
+}
+
+function asFetched(policy: RenderedPolicy): FetchedPolicy {
+  // With no server to reach, nothing could confirm a change.
+  const local = policy.confirmWithinMs === undefined ? policy : { ...policy, confirmWithinMs: undefined };
+  const body = JSON.stringify(local);
+  return { digest: sha256(body), body, policy: local };
+}
+
+/** Undefined if the held catalog will do. */
+function nextCatalog(
+  held: Catalog | undefined,
+  fetched: FetchedPolicy[],
+  options: RunOnceOptions,
+): Catalog | undefined {
+  const version = (held?.version ?? 0) + 1;
+  const before = new Map(held?.policies.map((entry) => [policyKey(entry), entry]));
+  const given = fetched.map(({ digest, policy: { namespace, name: policy } }) => {
+    const entry = before.get(policyKey({ namespace, policy }));
+    return entry?.digest === digest
+      ? entry
+      : { namespace, policy, revision: version, digest, since: version, changed: {} };
+  });
+  const names = new Set(given.map(({ policy }) => policy));
+  const kept = (held?.policies ?? []).filter(({ policy }) => options.keep?.includes(policy) && !names.has(policy));
+  const policies = [...given, ...kept];
+  const isSame =
+    policies.length === held?.policies.length && policies.every((entry, at) => entry === held.policies[at]);
+  if (isSame && !options.retry) return undefined;
+  const retryAt = options.retry ? version : (held?.retryAt ?? 0);
+  return { version, id: randomId(), policies, holds: [], retryAt, rollbacks: [] };
+}
+
+async function importBlobs(blobs: BlobStore, options: RunOnceOptions): Promise<void> {
+  for (const { digest } of blobs.missing(options.policies.flatMap((policy) => policy.blobs))) {
+    const kept = await blobs.keep(options.blob(digest));
+    if (kept.digest !== digest) throw new TrueupError('blob-corrupt', 'A file of the site changed while it was read.');
+  }
+  await blobs.flush();
+}
+
+/** Without a server, the result of the run and the journal's `remembered` take the operations. */
+function collect(result: RunResult, journal: Journal, operation: Operation): void {
+  const { namespace, policy, resource, action, outcome, diff = '', remember } = operation;
+  if (outcome === 'succeeded') result.changes.push({ namespace, policy, resource, action, diff });
+  if (remember) journal.table('remembered').set(remember.key, { value: remember.value, sensitive: remember.sensitive });
+}
+
+function addTroubles(result: RunResult, { scheduler }: Enforcement): void {
+  for (const { namespace, policy, troubled } of scheduler.plan.lanes) {
+    for (const { id: resource, trouble } of [...troubled].sort((a, b) => a.rank - b.rank)) {
+      const { status, obstacle, action = 'unknown', diff = '', message = 'It failed.' } = trouble ?? {};
+      if (status === 'drifted') result.drift.push({ namespace, policy, resource, action, diff });
+      else result[obstacle?.status === 'pending' ? 'pending' : 'failures'].push({ policy, resource, message });
+    }
+  }
+}
+
+async function apply(enforcement: Enforcement, fetched: FetchedPolicy[], options: RunOnceOptions): Promise<void> {
+  const { held, incomplete } = enforcement;
+  const catalog = nextCatalog(held, fetched, incomplete ? { ...options, retry: false, keep: [] } : options);
+  const wanted = catalog ?? (incomplete ? held : undefined);
+  if (wanted) await enforcement.take(wanted, fetched);
+  const interrupt = (): void => void enforcement.scheduler.stop();
+  options.signal?.throwIfAborted();
+  options.signal?.addEventListener('abort', interrupt);
+  enforcement.allowOnce();
+  enforcement.start();
+  await enforcement.settled();
+  options.signal?.removeEventListener('abort', interrupt);
+  options.signal?.throwIfAborted();
+}
+
+async function run(options: RunOnceOptions): Promise<RunResult> {
+  const real = onRealMachine({ ...options, log: options.log ?? silentLog });
+  const disk = options.check ? readOnly(real.disk) : real.disk;
+  const journal = await Journal.open(disk, real.clock);
+  const result: RunResult = { changes: [], failures: [], remembered: [], pending: [], drift: [] };
+  const onOperation = (operation: Operation): void => collect(result, journal, operation);
+  const enforcement = new Enforcement(journal, { ...real, disk }, { retries: false, onOperation });
+  try {
+    if (journal.table('numbers').get('epoch')) {
+      const message = `${options.stateDir} is the state folder of an agent. Choose another with --state-dir.`;
+      throw new TrueupError('state-in-use', message);
+    }
+    if (journal.damaged) real.log.warn({}, 'The journal was damaged. The run goes on with the part that can be read.');
+    const fetched = options.policies.map(asFetched);
+    await enforcement.load(fetched);
+    if (options.check) {
+      const names = new Set(options.policies.map(({ name }) => name));
+      const { changes, failures } = await preview(enforcement, {
+        replaces: ({ policy }) => names.has(policy) || !options.keep?.includes(policy),
+        candidate: options.policies,
+        gate: false,
+        chars: Number.POSITIVE_INFINITY,
+        signal: options.signal ?? new AbortController().signal,
+      });
+      result.changes = changes;
+      result.failures = failures.map(({ policy, resource, message }) => ({ policy, resource, message }));
+    } else {
+      await importBlobs(real.machine.blobs, options);
+      await apply(enforcement, fetched, options);
+      addTroubles(result, enforcement);
+    }
+  } finally {
+    await enforcement.stop();
+  }
+  if (journal.failure) throw journal.failure;
+  return { ...result, remembered: rememberedIn(journal) };
+}
+
+/** Brings this machine to these policies once, with no server. The journal carries over from run to run. */
+export async function runOnce(options: RunOnceOptions): Promise<RunResult> {
+  if (options.check) return run(options);
+  const release = claimStateFolder(options.stateDir);
+  try {
+    makeRoot(options.root);
+    return await run(options);
+  } finally {
+    release();
+  }
+}

@@ -1,0 +1,76 @@
+import type { Step } from './step.ts';
+
+export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) => Iterable<Key>): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    for (const key of keysOf(item)) {
+      const group = groups.get(key);
+      if (!group) groups.set(key, [item]);
+      else if (group.at(-1) !== item) group.push(item);
+    }
+  }
+  return groups;
+}
+
+function pathsOf(step: Step): string[] {
+  const watches = step.ask((provider, resource) => provider.watches?.(resource)) ?? [];
+  return [...step.paths, ...watches.flatMap((watch) => ('path' in watch ? [watch.path] : []))];
+}
+
+/** Finds steps. Each index is built when it is first used, because most runs need few of them. */
+export class StepIndex {
+  #byId: Map<string, Step[]> | undefined;
+  #byLock: Map<string, Step[]> | undefined;
+  #byReference: Map<string, Step[]> | undefined;
+  #provided: Set<string> | undefined;
+  #paths: Set<string> | undefined;
+
+  constructor(readonly steps: readonly Step[]) {}
+
+  withId(id: string): Step[] {
+    this.#byId ??= groupBy(this.steps, (step) => [step.id]);
+    return this.#byId.get(id) ?? [];
+  }
+
+  withLock(lock: string | undefined): Step[] {
+    if (lock === undefined) return [];
+    this.#byLock ??= groupBy(this.steps, (step) => (step.lock === undefined ? [] : [step.lock]));
+    return this.#byLock.get(lock) ?? [];
+  }
+
+  /** The steps of a namespace that have this id or tag. */
+  reachedBy(namespace: string, reference: string): Step[] {
+    this.#byReference ??= groupBy(this.steps, ({ lane, resource }) =>
+      [resource.id, ...(resource.tags ?? [])].map((name) => `${lane.namespace} ${name}`),
+    );
+    return this.#byReference.get(`${namespace} ${reference}`) ?? [];
+  }
+
+  /** The step, and the same resource in other policies. */
+  twinsOf(step: Step): Step[] {
+    return [step, ...this.withId(step.id).filter((other) => other !== step && other.enforce && other.sameAs(step))];
+  }
+
+  provides(thing: string): boolean {
+    this.#provided ??= new Set(this.steps.flatMap((step) => step.provides));
+    return this.#provided.has(thing);
+  }
+
+  /** Whether a step manages this path or something below it. */
+  manages(path: string): boolean {
+    this.#paths ??= this.#managedPaths();
+    return this.#paths.has(path);
+  }
+
+  #managedPaths(): Set<string> {
+    const paths = new Set<string>();
+    for (const step of this.steps) {
+      // What waits for a store key has no spec to ask about, and must not be purged meanwhile.
+      const own = !step.rendered && step.resource.name.startsWith('/') ? [step.resource.name] : pathsOf(step);
+      for (let path of own) {
+        for (; !paths.has(path); path = path.slice(0, Math.max(1, path.lastIndexOf('/')))) paths.add(path);
+      }
+    }
+    return paths;
+  }
+}

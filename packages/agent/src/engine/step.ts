@@ -1,0 +1,181 @@
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf } from '@trueup/shared/errors';
+import type { CatalogEntry, CustomProvider, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
+import type { Revert, Trial } from '../journal/records.ts';
+import type { Provider } from '../providers/provider.ts';
+import type { Pace } from './pacing.ts';
+
+/** Why a step is not converged. */
+export interface Trouble extends Pick<ResourceReport, 'status' | 'message' | 'action' | 'diff'> {
+  /** What keeps the steps that depend on it from going on: itself, or what it waits for. */
+  obstacle?: Obstacle;
+}
+
+export interface Obstacle {
+  id: string;
+  status: Trouble['status'];
+}
+
+/** The steps of one policy, which go one batch at a time. It outlives the policy while reverts remain. */
+export class Lane {
+  readonly key: string;
+  /** What the catalog says. */
+  entry: CatalogEntry | undefined;
+  /** What its steps come from. That is an earlier entry, or none, once `confirm_within` has run out. */
+  held: CatalogEntry | undefined;
+  /** In written order. */
+  steps: Step[] = [];
+  reverts: Step[] = [];
+  checks: Step[] = [];
+  /** Checks that were last judged before the policy's latest change. */
+  readonly unjudged = new Set<Step>();
+  /** Steps that have a try ahead which the report waits for. A mere look for drift is not one. */
+  readonly due = new Set<Step>();
+  readonly troubled = new Set<Step>();
+  /** Cleared by whatever changes it, but for the trial that it was made with. */
+  report: PolicyReport | undefined;
+  reportedTrial: Trial | undefined;
+
+  constructor(
+    readonly namespace: string,
+    readonly policy: string,
+  ) {
+    this.key = policyKey(this);
+  }
+}
+
+/** Gives a type's provider, or the reason why there is none. */
+export type FindProvider = (type: string, namespace: string, custom: CustomProvider | undefined) => Provider | string;
+
+interface Origin {
+  version: number;
+  enforce: boolean;
+  custom: CustomProvider | undefined;
+  revert?: { key: string; record: Revert };
+}
+
+const none: readonly string[] = [];
+
+/** One resource of one policy, or one revert, and how it stands. */
+export class Step {
+  readonly version: number;
+  readonly enforce: boolean;
+  readonly custom: CustomProvider | undefined;
+  readonly revert: Origin['revert'];
+  readonly provider: Provider | undefined;
+  readonly lock: string | undefined;
+  readonly provides: readonly string[] = none;
+  readonly once: { text: string; idempotent: boolean } | undefined;
+  /** Why it can't be worked on at all. */
+  defect: string | undefined;
+  /** The dependency cycle that it is part of. */
+  cycle: string | undefined;
+
+  /** Its place in the order of all steps. */
+  rank = 0;
+  /** The version at which it last converged. */
+  appliedVersion = 0;
+  trouble: Trouble | undefined;
+  pace: Pace | undefined;
+  /** It has left the catalog, or it is a revert that is done. */
+  retired = false;
+
+  constructor(
+    readonly lane: Lane,
+    readonly resource: Resource,
+    origin: Origin,
+    findProvider: FindProvider,
+  ) {
+    this.version = origin.version;
+    this.enforce = origin.enforce;
+    this.custom = origin.custom;
+    this.revert = origin.revert;
+    try {
+      const found = findProvider(resource.type, lane.namespace, origin.custom);
+      if (typeof found === 'string') this.defect = found;
+      else this.provider = found;
+      if (!this.provider || !this.rendered) return;
+      this.lock = this.provider.lock?.(resource);
+      this.provides = this.provider.provides?.(resource) ?? none;
+      this.once = this.provider.once?.(resource);
+    } catch (error) {
+      this.#unreadable(error);
+    }
+  }
+
+  get id(): string {
+    return this.resource.id;
+  }
+
+  /** Unique among steps, and the same after a restart. */
+  get key(): string {
+    return this.revert?.key ?? `${this.lane.key} ${this.id}`;
+  }
+
+  /** What it is on the machine. A `line` that keeps its label and moves to another file is another thing. */
+  get identity(): string {
+    return this.path === undefined || this.path === this.resource.name ? this.id : `${this.id}\0${this.path}`;
+  }
+
+  /** The file that it changes. */
+  get path(): string | undefined {
+    return this.lock?.startsWith('path:') ? this.lock.slice('path:'.length) : undefined;
+  }
+
+  /** That file, and the paths that it provides. */
+  get paths(): string[] {
+    const things = this.lock === undefined ? this.provides : [this.lock, ...this.provides];
+    return things.filter((thing) => thing.startsWith('path:')).map((thing) => thing.slice('path:'.length));
+  }
+
+  get rendered(): boolean {
+    return this.resource.pending === undefined && !this.resource.withheld;
+  }
+
+  get hasConverged(): boolean {
+    return this.appliedVersion >= this.version;
+  }
+
+  sameAs(other: Step): boolean {
+    return this.id === other.id && this.rendered && other.rendered && this.sameSpecAs(other);
+  }
+
+  sameSpecAs(other: Step): boolean {
+    return isDeepStrictEqual(this.resource.spec, other.resource.spec);
+  }
+
+  /** Asks the provider about the resource. One that throws fails this step, and nothing else. */
+  ask<Answer>(question: (provider: Provider, resource: Resource) => Answer): Answer | undefined {
+    if (!this.provider || !this.rendered || this.defect) return undefined;
+    try {
+      return question(this.provider, this.resource);
+    } catch (error) {
+      return this.#unreadable(error);
+    }
+  }
+
+  #unreadable(error: unknown): undefined {
+    this.defect = `Its provider can't make sense of it${this.resource.sensitive ? '.' : `: ${messageOf(error)}`}`;
+    return undefined;
+  }
+}
+
+export function stepsOf(
+  lane: Lane,
+  policy: RenderedPolicy,
+  versionOf: (id: string) => number,
+  findProvider: FindProvider,
+): Step[] {
+  const custom = new Map(policy.providers?.map((provider) => [provider.type, provider]));
+  return policy.resources.map((resource) => {
+    const origin = { version: versionOf(resource.id), enforce: policy.enforce, custom: custom.get(resource.type) };
+    return new Step(lane, resource, origin, findProvider);
+  });
+}
+
+export function revertStep(lane: Lane, key: string, record: Revert, findProvider: FindProvider): Step {
+  const origin = { version: record.version, enforce: true, custom: record.provider, revert: { key, record } };
+  return new Step(lane, record.resource, origin, findProvider);
+}

@@ -1,0 +1,51 @@
+import type { Action } from '@trueup/shared/protocol/report';
+import { Failure, type ProviderContext } from '../providers/provider.ts';
+import type { Graph, Vertex } from './graph.ts';
+import { differenceOf, observe } from './provider-calls.ts';
+import { mayJoin } from './scheduler.ts';
+import type { Step } from './step.ts';
+
+/** Undefined: it is as declared. */
+export type Finding = { action: Action; diff: string } | Failure | undefined;
+
+/** Cuts steps that are in order into the batches that a run would form. */
+export function batchesOf(steps: Step[], graph?: Graph): Step[][] {
+  const batches: Step[][] = [];
+  let batch: Step[] = [];
+  let behind = new Set<Vertex>();
+  const markBehind = (vertex: Vertex): void => {
+    for (const { to } of vertex.next) {
+      if (behind.has(to)) continue;
+      behind.add(to);
+      if (!to.step) markBehind(to);
+    }
+  };
+  for (const step of steps) {
+    const vertex = graph?.vertexOf(step);
+    if (batch[0]?.lane !== step.lane || !mayJoin(batch, step) || (vertex && behind.has(vertex))) {
+      batch = [];
+      behind = new Set();
+      batches.push(batch);
+    }
+    batch.push(step);
+    if (vertex) markBehind(vertex);
+  }
+  return batches;
+}
+
+/** Observes steps of one provider, and changes nothing. */
+export async function survey(
+  steps: Step[],
+  context: ProviderContext,
+  isNotified: (step: Step) => boolean = () => false,
+): Promise<Map<Step, Finding>> {
+  const provider = steps[0]?.provider;
+  if (!provider) return new Map();
+  const resources = steps.map((step) => step.resource);
+  const observations = await observe(provider, resources, context, steps.map(isNotified));
+  return new Map(
+    steps.map((step, at) => [step, differenceOf(provider, step.resource, observations[at], isNotified(step))]),
+  );
+}
+
+export const isFailure = (finding: Finding): finding is Failure => finding instanceof Failure;

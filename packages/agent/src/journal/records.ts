@@ -1,0 +1,95 @@
+import type { JsonObject } from '@trueup/shared/json';
+import type { Catalog, CatalogEntry, CustomProvider, Hold, Resource } from '@trueup/shared/protocol/catalog';
+import type { Operation } from '@trueup/shared/protocol/report';
+
+/** A change that is about to be made. */
+export interface Intent {
+  operation: Omit<Operation, 'outcome'>;
+  /** The id that the provider sees. Unlike the reported one, it stays the same over retries. */
+  work: string;
+  /** The last try failed and was reported, so only `work` still matters. */
+  failed?: boolean;
+  /** The references that it notifies, by namespace. */
+  notifies?: [namespace: string, reference: string][];
+  /** A run-once command that must not be started again by itself. */
+  unrepeatable?: boolean;
+}
+
+/** `inherited`: an `unknown` that only the server remembered. `retry`: an operator allowed another run. */
+export type OnceState = 'succeeded' | 'unknown' | 'inherited' | 'retry';
+
+/** What puts back the state from before a resource version. Without a spec, nothing can. */
+export interface Inverse {
+  version: number;
+  spec?: JsonObject;
+  sensitive?: boolean;
+}
+
+/** What a resource replaced: at its first change, and at the change that its newest version made. */
+export interface Replaced {
+  first: Inverse;
+  last?: Inverse;
+}
+
+/** A revert that is still to be done. */
+export interface Revert {
+  namespace: string;
+  policy: string;
+  version: number;
+  /** With the spec that puts things back. */
+  resource: Resource;
+  /** What the resource had replaced, in case it returns before this is done. Absent if it never left. */
+  left?: { identity: string; replaced: Replaced };
+  /** It has nothing to undo, and stays only to take the notifications of other reverts. */
+  onlyIfNotified?: boolean;
+  provider?: CustomProvider;
+}
+
+/** A policy with `confirm_within` whose changes are not all confirmed. */
+export interface Trial {
+  digest: string;
+  withinMs: number;
+  /** What to go back to. Absent if the policy is new. */
+  earlier?: CatalogEntry;
+  /** Wall time. Present while a change awaits confirmation. */
+  deadline?: number;
+  reverted?: boolean;
+}
+
+/** Resources up to `version` had converged at their own version, but for those that `behind` lists. */
+export interface Progress {
+  version: number;
+  behind: Record<string, number>;
+}
+
+/** The journal's tables, and the value that each keeps under a key. */
+export interface Records {
+  /** `held`, and `incoming` from when a catalog is taken until the engine has moved to it. */
+  catalogs: Catalog;
+  /** `epoch`, `appliedVersion`, `clockOffset`, `droppedOperations`. */
+  numbers: number;
+  /** `digest`: the key of keyed digests. */
+  keys: string;
+  /** `host`: those set on this host. */
+  holds: Hold[];
+  /** By policy key. */
+  progress: Progress;
+  /** By policy key. */
+  trials: Trial;
+  /** By step key. */
+  intents: Intent;
+  /** By id, oldest first. */
+  operations: Operation;
+  /** By resource id: a count that grows with each notification. */
+  owed: number;
+  /** By the digest of a command's id and text. */
+  once: OnceState;
+  /** By resource identity. */
+  replaced: Replaced;
+  /** By a random key, in the order in which they are to be done. */
+  reverts: Revert;
+  /** Paths and resource ids that have held a secret. */
+  secretive: true;
+  /** By store key. Only a run without a server keeps these. */
+  remembered: { value: string; sensitive?: boolean };
+}
