@@ -23,6 +23,8 @@ export const limits = {
   siteRangeNames: 1_000_000,
   /** Errors, and warnings, listed for one site. */
   siteProblems: 200,
+  /** Hosts in an imported Ansible inventory. */
+  importedHosts: 100_000,
 
   // Templates and compiling
 

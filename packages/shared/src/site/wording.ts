@@ -1,12 +1,11 @@
 import { distance } from 'fastest-levenshtein';
 import { isJsonObject, type Json } from '../json.ts';
 
-const longestShown = 120;
 const mostListed = 24;
 
 /** A user's text for a message: short, on one line, and with nothing that a terminal would act on or hide. */
-export function printable(text: string): string {
-  const shown = text.length > longestShown ? `${text.slice(0, longestShown)}…` : text;
+export function printable(text: string, longest = 120): string {
+  const shown = text.length > longest ? `${text.slice(0, longest)}…` : text;
   return shown.replace(/[\p{Cc}\p{Cf}\u00a0\u2028\u2029]/gu, (character) =>
     character === '\n' ? '\\n' : `\\u${character.codePointAt(0)?.toString(16).padStart(4, '0')}`,
   );

@@ -10,12 +10,14 @@ export interface Entry {
   /** Of the key. */
   place: Place;
   node: Node;
+  /** Whether the key had no quotes. */
+  plain?: boolean;
 }
 
 export type ScalarValue = null | boolean | number | string;
 
 /** YAML with its aliases and merge keys resolved, and a place for everything. */
-export type Node = { place: Place; tag?: '!raw' | '!replace' } & (
+export type Node = { place: Place; tag?: string } & (
   | { kind: 'scalar'; value: ScalarValue; text: string; plain: boolean }
   | { kind: 'list'; items: Node[] }
   | { kind: 'map'; entries: Map<string, Entry> }
@@ -61,11 +63,19 @@ export class TreeReader {
   private deepest = 0;
   private anchors = new Map<string, { node: Node; values: number; height: number }>();
 
-  constructor(private readonly problems: ProblemList) {}
+  /** In `foreign` YAML, which another tool wrote the rules for, any tag is kept and a repeated key wins. */
+  constructor(
+    private readonly problems: ProblemList,
+    private readonly dialect: 'site' | 'foreign' = 'site',
+  ) {}
 
   /** One tree for each document in the file. */
   read(file: string, text: string): Node[] {
-    const source = { ...parseYaml(file, text, this.problems), text, isJson: /\.json$/i.test(file) };
+    const source = {
+      ...parseYaml(file, text, this.problems),
+      text,
+      isJson: this.dialect === 'site' && /\.json$/i.test(file),
+    };
     return source.documents.map((document) => {
       this.anchors = new Map();
       return this.node(source, document.contents, 0, source.placeAt(0));
@@ -130,7 +140,7 @@ export class TreeReader {
     if (plain && source.isJson && typeof value === 'string' && Number.isNaN(Number(text))) {
       return this.broken(place, `${quote(text)} is not JSON, which has no comments and needs text in double quotes.`);
     }
-    if (plain && /^[“”‘’„]/.test(text)) {
+    if (plain && this.dialect === 'site' && /^[“”‘’„]/.test(text)) {
       return this.broken(place, `${quote(text)} starts with a curly quote. Use straight quotes.`);
     }
     // The text of a block starts on the line below its "|", and lines in its templates are counted from there.
@@ -140,7 +150,8 @@ export class TreeReader {
 
   private tagged(node: Node, tag: string | undefined): Node {
     if (tag === undefined || tag === '!' || standardTag.test(tag) || node.kind === 'broken') return node;
-    if (tag === '!raw' || (tag === '!replace' && node.kind === 'map')) return { ...node, tag };
+    if (tag === '!raw' || this.dialect === 'foreign' || (tag === '!replace' && node.kind === 'map'))
+      return { ...node, tag };
     if (tag === '!replace') {
       return this.broken(node.place, '"!replace" goes on a map. Lists and scalars always replace, so remove it.');
     }
@@ -161,8 +172,9 @@ export class TreeReader {
       const name = this.keyName(key);
       if (name === undefined) continue;
       const earlier = entries.get(name);
-      if (earlier) this.problems.definedTwice(`The key ${quote(name)}`, earlier.place, key.place);
-      else entries.set(name, { place: key.place, node });
+      if (earlier && this.dialect === 'site')
+        this.problems.definedTwice(`The key ${quote(name)}`, earlier.place, key.place);
+      else entries.set(name, { place: key.place, node, plain: key.kind === 'scalar' && key.plain });
     }
     for (const node of merged) this.merge(node, entries);
     return entries;

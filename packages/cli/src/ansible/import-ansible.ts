@@ -1,0 +1,32 @@
+import { TrueupError } from '@trueup/shared/errors';
+import { parseSite } from '@trueup/shared/site/parse-site';
+import { sourceFiles } from '@trueup/shared/site/site-files';
+import { formatNote, type Note } from './ansible-inventory.ts';
+import { planSite } from './plan-site.ts';
+import { readSources } from './read-sources.ts';
+import { writeSite } from './write-site.ts';
+
+export interface Imported {
+  /** A site in one YAML file. */
+  text: string;
+  hosts: number;
+  groups: number;
+  /** All that was left out, or that means something else in a site. */
+  notes: Note[];
+}
+
+/** Turns an Ansible inventory into a site in which each host has the same groups and values. */
+export function importAnsible(location: string): Imported {
+  const inventory = readSources(location);
+  const plan = planSite(inventory);
+  if (plan.groups.length + plan.data.size === 0) {
+    const causes = [...inventory.notes.values()].map(formatNote);
+    throw new TrueupError('empty-inventory', [`${location} holds nothing that can be imported.`, ...causes].join('\n'));
+  }
+  const text = writeSite(plan, inventory, location);
+  const result = parseSite(sourceFiles(new Map([['site.yaml', { bytes: Buffer.from(text), executable: false }]])));
+  if ('errors' in result) {
+    throw new TrueupError('invalid-inventory', `A site can't hold ${location}: ${result.errors[0]?.message}`);
+  }
+  return { text, hosts: plan.hosts.size, groups: plan.groups.length, notes: [...inventory.notes.values()] };
+}
