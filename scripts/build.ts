@@ -1,6 +1,7 @@
 // Bundles the commands into dist/. The agent is one file; the rest is split, so that a command loads only its own code.
 import { execFileSync } from 'node:child_process';
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { editorSchema } from '@trueup/shared/site/editor-schema';
 import { type BuildOptions, build } from 'esbuild';
 import { precompiledValidators } from './precompiled-validators.ts';
 
@@ -48,6 +49,8 @@ for (const bundle of bundles) {
   const entries = Object.entries(bundle.entryPoints).filter(([, file]) => existsSync(file));
   if (entries.length > 0) await build({ ...bundle, entryPoints: Object.fromEntries(entries) });
 }
+
+writeFileSync('dist/site.schema.json', JSON.stringify(editorSchema()));
 
 const declarations = '--ignoreConfig --declaration --emitDeclarationOnly --noCheck --outDir dist/provider'.split(' ');
 execFileSync('node_modules/.bin/tsc', [...declarations, '--types', 'node', providerHelper], { stdio: 'inherit' });

@@ -6,6 +6,7 @@ type Entry = [name: string, summary: string, load: () => Promise<{ define(comman
 export const commandGroups: Record<string, Entry[]> = {
   'Getting started': [
     ['init', 'Write a small working site.', () => import('../commands/init.ts')],
+    ['import', 'Turn an Ansible inventory into a site.', () => import('../commands/import.ts')],
     ['login', "Store a server's address and token.", () => import('../commands/login.ts')],
     ['completion', 'Print the completion script for a shell.', () => import('../commands/completion.ts')],
   ],

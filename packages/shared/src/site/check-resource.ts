@@ -51,11 +51,12 @@ export function checkResource(type: ResourceType, name: Json, fields: JsonObject
   return { resource: { id: `${type.type}:${type.identity?.(normal, spec) ?? normal}`, name: normal, spec } };
 }
 
-/** Types put values in quotes, as they do the names of fields. */
 function withoutValues(sentence: string, value: Json): string {
-  if (typeof value === 'string') return value === '' ? sentence : sentence.replaceAll(`"${value}"`, '(hidden)');
-  if (typeof value !== 'object' || value === null) return sentence;
-  return Object.values(value).reduce(withoutValues, sentence);
+  if (typeof value === 'object') return Object.values(value ?? {}).reduce(withoutValues, sentence);
+  const text = String(value);
+  // A short value would also match the letters of the sentence's own words.
+  const forms = [JSON.stringify(text), `"${text}"`, ...(text.length > 3 ? [text] : [])];
+  return forms.reduce((hidden, form) => hidden.replaceAll(form, '(hidden)'), sentence);
 }
 
 /** Checks what is known of a resource before it is rendered. `deferred` names the fields that hold templates. */

@@ -7,14 +7,22 @@ export interface RankedGroup {
   containers: ReadonlySet<RankedGroup>;
   /** The highest priority of itself and its containers. It must come after them, so it can't rank lower. */
   standing: number;
+  /** Orders groups of one standing: the lowest priority of itself and those of them that it must come before. */
+  floor: number;
   /** Its turn in the merge. Later wins. */
   turn: number;
 }
 
 /** Whether neither group outranks the other. Then the order of their turns must not decide anything. */
 export function areEqualInRank(a: RankedGroup, b: RankedGroup): boolean {
-  const areRelated = a === b || a.containers.has(b) || b.containers.has(a);
-  return !areRelated && a.standing === b.standing && a.group.priority === b.group.priority;
+  if (a === b || a.containers.has(b) || b.containers.has(a)) return false;
+  return a.standing === b.standing && (a.floor === b.floor || a.group.priority === b.group.priority);
+}
+
+function byRank(a: RankedGroup, b: RankedGroup): number {
+  // A group has more containers than any group that contains it.
+  const byNesting = a.containers.size - b.containers.size;
+  return a.standing - b.standing || a.floor - b.floor || byNesting || compareText(a.group.name, b.group.name);
 }
 
 /** Orders groups that nest without a cycle: a container before what it contains, and otherwise by priority. */
@@ -29,19 +37,11 @@ export function rankGroups(groups: ReadonlyMap<string, Group>): Map<string, Rank
     const above = (parents.get(group.name) ?? []).map(rank);
     const containers = new Set(above.flatMap((parent) => [parent, ...parent.containers]));
     const standing = above.reduce((most, parent) => Math.max(most, parent.standing), group.priority);
-    const result = { group, containers, standing, turn: -1 };
+    for (const each of containers) if (each.standing === standing) each.floor = Math.min(each.floor, group.priority);
+    const result = { group, containers, standing, floor: group.priority, turn: 0 };
     ranked.set(group.name, result);
     return result;
   }
-  const byRank = (a: RankedGroup, b: RankedGroup): number =>
-    a.standing - b.standing || a.group.priority - b.group.priority || compareText(a.group.name, b.group.name);
-
-  let turn = 0;
-  function takeTurn(each: RankedGroup): void {
-    if (each.turn >= 0) return;
-    [...each.containers].sort(byRank).forEach(takeTurn);
-    each.turn = turn++;
-  }
-  [...groups.values()].map(rank).sort(byRank).forEach(takeTurn);
+  for (const [turn, each] of [...groups.values()].map(rank).sort(byRank).entries()) each.turn = turn;
   return ranked;
 }

@@ -51,25 +51,31 @@ function byKey(settings: Setting[]): Map<string, Setting[]> {
   return new Map([...keys].sort(([a], [b]) => compareText(a, b)));
 }
 
-/** A group whose value would stand or fall by the mere order of two turns. */
-function rivalOf(winner: Setting, settings: Setting[]): Setting | undefined {
-  const isOverridden = (rank: RankedGroup): boolean =>
-    settings.some((other) => hidesLower(other) && other.rank?.containers.has(rank));
-  return settings.find(
-    ({ rank, node }) =>
-      rank &&
-      winner.rank &&
-      areEqualInRank(rank, winner.rank) &&
-      canonicalJson(node.value) !== canonicalJson(winner.node.value) &&
-      !isOverridden(rank),
+function areRivals(a: Setting, b: Setting): boolean {
+  return a.rank !== undefined && b.rank !== undefined && areEqualInRank(a.rank, b.rank);
+}
+
+/** Two groups whose values would stand or fall by the mere order of their turns. */
+function disagreementIn(settings: Setting[]): [Setting, Setting] | undefined {
+  const live = settings.filter(
+    (setting, index) =>
+      !settings.some((other, later) => later > index && hidesLower(other) && !areRivals(setting, other)),
   );
+  for (const [index, upper] of live.entries()) {
+    const differs = (lower: Setting): boolean =>
+      areRivals(lower, upper) &&
+      (hidesLower(lower) || hidesLower(upper)) &&
+      canonicalJson(lower.node.value) !== canonicalJson(upper.node.value);
+    const lower = live.slice(0, index).find(differs);
+    if (lower) return [lower, upper];
+  }
+  return undefined;
 }
 
 /** The merged value, frozen. What only one layer sets is shared, not copied. */
 export function mergeData(settings: Setting[], disagreements: Disagreement[], path: string[] = []): Json {
-  const winner = settings.findLast(hidesLower);
-  const rival = winner && rivalOf(winner, settings);
-  if (winner && rival) disagreements.push({ path, between: [rival, winner] });
+  const between = settings.length > 1 ? disagreementIn(settings) : undefined;
+  if (between) disagreements.push({ path, between });
   const parts = visible(settings);
   if (parts[0] && parts.length === 1) return parts[0].node.value;
   const entries = [...byKey(parts)].map(([key, inner]) => [key, mergeData(inner, disagreements, [...path, key])]);

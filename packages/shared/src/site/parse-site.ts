@@ -19,6 +19,7 @@ import type { Entry, Node } from './yaml-tree.ts';
 
 export type ParseResult = { warnings: SiteProblem[] } & ({ site: Site } | { errors: SiteProblem[] });
 
+type SiteCheck = (site: Site, problems: ProblemList) => void;
 type Document = Section<typeof SiteKeys>;
 
 const nouns = {
@@ -63,8 +64,7 @@ function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site,
   return { ...(data ? { data } : {}), ...(rollout ? { rollout: parseRollout(rollout, problems) } : {}) };
 }
 
-/** Reads a site and makes every check that needs neither a host nor the template engine. */
-export function readDeclarations(sources: readonly SourceFile[], problems: ProblemList): Site {
+function readDeclarations(sources: readonly SourceFile[], problems: ProblemList, checkFurther?: SiteCheck): Site {
   const { documents: nodes, files, templates, isWhole } = loadFiles(sources, problems);
   const documents = nodes.map((node) => documentOf(node, problems));
   const named = (kind: keyof typeof nouns): Map<string, Entry> => collect(documents, kind, problems);
@@ -87,17 +87,16 @@ export function readDeclarations(sources: readonly SourceFile[], problems: Probl
     files,
     templates,
   };
-  if (isWhole) checkSite(site, patterns.targets, problems);
+  if (isWhole) {
+    checkSite(site, patterns.targets, problems);
+    checkFurther?.(site, problems);
+  }
   return site;
 }
 
-export function resultOf(read: (problems: ProblemList) => Site): ParseResult {
-  const problems = new ProblemList();
-  const site = problems.gather(() => read(problems));
-  return { warnings: problems.warnings, ...(site ? { site } : { errors: problems.errors }) };
-}
-
 /** Gives the site, or every error in it. It leaves the text of templates to `validateSite`. */
-export function parseSite(files: readonly SourceFile[]): ParseResult {
-  return resultOf((problems) => readDeclarations(files, problems));
+export function parseSite(files: readonly SourceFile[], checkFurther?: SiteCheck): ParseResult {
+  const problems = new ProblemList();
+  const site = problems.gather(() => readDeclarations(files, problems, checkFurther));
+  return { warnings: problems.warnings, ...(site ? { site } : { errors: problems.errors }) };
 }

@@ -1,7 +1,8 @@
+import { checkTemplates } from './check-templates.ts';
 import { type ParseResult, parseSite } from './parse-site.ts';
 import type { SourceFile } from './site.ts';
 
-/** Makes every check that needs no host. */
+/** Makes every check that needs no host, those of the templates included. */
 export function validateSite(files: readonly SourceFile[]): ParseResult {
-  return parseSite(files);
+  return parseSite(files, checkTemplates);
 }
