@@ -47,11 +47,21 @@ export const limits = {
   /** Bytes of memory for the template engine. */
   templateMemoryBytes: 512 * MB,
   /** Milliseconds for the server to render one policy for one host. */
-  policyRenderMs: 20_000,
+  policyRenderMs: 10_000,
+  /** Milliseconds for the server to read a site, and for any other one job of its compile worker. */
+  compileJobMs: 120_000,
+  /** Hosts on which a policy may run out of time or memory, before it fails on every host without being tried. */
+  runawayHosts: 2,
+  /** Milliseconds until a policy that ran out of time or memory is tried again. */
+  runawayRetryMs: 600_000,
+  /** Results of `fleet()` that the compiler remembers for one revision. */
+  fleetViews: 1024,
+  /** Forms of one rendered policy that the compiler remembers, where they differ in what their references reach. */
+  linkedVariants: 8,
   /** Bytes of heap for the server's compile worker. */
   compileHeapBytes: 2048 * MB,
   /** Bytes of results that the compiler remembers. */
-  compileMemoBytes: 256 * MB,
+  compileMemoBytes: 128 * MB,
 
   // Protocol
 

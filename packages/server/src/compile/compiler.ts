@@ -68,6 +68,8 @@ export interface RenderedBody {
 }
 
 export interface Reads {
+  /** Paths into the host's facts. An empty path is all of them, as for a reader of `fleet()`. */
+  facts: string[][];
   fleet: boolean;
   store: string[];
   secrets: string[];
@@ -75,7 +77,8 @@ export interface Reads {
 
 export type CompiledPolicy = { policy: string; reads: Reads } & (
   | { outcome: 'absent' /** Its `when` is false. Policies that don't target the host aren't listed at all. */ }
-  | { outcome: 'error'; message: string }
+  /** With `unmet`, the error may well go away once those `requires` hold. */
+  | { outcome: 'error'; message: string; unmet?: string[] }
   | {
       outcome: 'rendered';
       rendered: RenderedBody;

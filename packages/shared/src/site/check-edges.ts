@@ -53,7 +53,7 @@ function idOf({ type, name, checked }: ResourceDeclaration, { types }: Site): st
   return `${type}:${(definition && normaliseName(definition, name.value)) ?? name.value}`;
 }
 
-function outlineOf(declaration: ResourceDeclaration, site: Site): Outline {
+export function outlineOf(declaration: ResourceDeclaration, site: Site): Outline {
   const { type, name, tag, fields } = declaration;
   const id = idOf(declaration, site);
   const prefixes = partsOf(tag).flatMap((part) => (part.kind === 'literal' ? [] : [prefixOf(part)]));

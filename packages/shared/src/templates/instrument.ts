@@ -5,7 +5,7 @@ import type { Json } from '../json.ts';
 import { type Arguments, type Chain, type Expression, literal, type Step, walk, writtenPath } from './expression.ts';
 import { mutatingMethods } from './methods.ts';
 import type { Use } from './parse-statement.ts';
-import { expressionsOf, isTag, type ParsedTemplate, type Tag } from './parse-template.ts';
+import { expressionsOf, isTag, type ParsedTemplate, referencesFile, type Tag } from './parse-template.ts';
 
 /** `lenient` may be undefined, `result` is the value of the whole template, `mutable` may be appended to. */
 export type CallUse = Use | 'lenient' | 'result' | 'mutable';
@@ -24,7 +24,10 @@ export interface CallSite {
   use: CallUse;
   steps: BoundStep[];
   /** Where the chain starts. The engine passes a local name's value with `followed` steps already done. */
-  base: { kind: 'value' | 'fleet' | 'secret' } | { kind: 'name'; name: string; followed: number };
+  base:
+    | { kind: 'value' }
+    | { kind: 'fleet' | 'secret'; written: boolean }
+    | { kind: 'name'; name: string; followed: number };
 }
 
 export const engineFunctions = ['range', 'dict', 'namespace'];
@@ -85,7 +88,7 @@ export class Instrumenter {
   /** A loop gets only the parts of each item that the template reads, which for a fleet's facts is far less. */
   private narrowed({ binds: [name, second] }: Tag, list: Expression): Expression {
     const tags = this.template.filter(isTag);
-    const shared = tags.some((tag) => /^(include|import|from|extends|block)$/.test(tag.keyword));
+    const shared = tags.some((tag) => referencesFile(tag) || tag.keyword === 'block');
     const paths: string[][] = [];
     for (const expression of tags.flatMap(expressionsOf)) {
       walk(expression, (each) => {
@@ -146,7 +149,7 @@ export class Instrumenter {
     if (use === 'piped') return call;
     if (base.kind === 'name') return this.fromName(base.name, steps, site, call);
     if (base.kind === 'call' && isLookUp(base)) {
-      site.base = { kind: base.callee === 'fleet' ? 'fleet' : 'secret' };
+      site.base = { kind: base.callee === 'fleet' ? 'fleet' : 'secret', written: base.args[0]?.kind === 'literal' };
       return `(${this.emit(base.args[0] ?? literal(null), 'value')}|${call})`;
     }
     if (base.kind === 'list' && /^(select|reject|map)$/.test(steps[0]?.name ?? '')) {

@@ -91,7 +91,9 @@ export class ExpressionParser {
       if (name === undefined) break;
       const right = this.arithmetic(0);
       let part: Expression = { kind: 'operator', name, args: [left, right] };
-      if (name === 'in') part = this.extend(right, first, 'test', 'contains', [left]);
+      if (name === 'in' && isStore(right))
+        part = this.extend(this.extend(right, first, 'key', '', [left]), first, 'test', 'defined', []);
+      else if (name === 'in') part = this.extend(right, first, 'test', 'contains', [left]);
       else if (/^[<>]/.test(name)) part = this.extend(left, first, 'test', name, [right]);
       parts.push(negated ? not(part) : part);
       left = right;
@@ -152,7 +154,10 @@ export class ExpressionParser {
     const isMacro = base.kind === 'name' && (this.imported.has(owner) || owner === 'loop' || owner === 'self');
     if (isMacro) return { kind: 'call', callee: `${owner}.${name}`, line: first.line, ...this.arguments() };
     if (!methods.has(name)) throw new TemplateSyntaxError(`There is no method "${name}".`, first.line);
-    return this.extend(base, first, 'method', name, this.arguments());
+    const given = this.arguments();
+    if (name !== 'get' || !isStore(base)) return this.extend(base, first, 'method', name, given);
+    const [key = literal(''), fallback = literal(null)] = given.args;
+    return this.extend(this.extend(base, first, 'key', '', [key]), first, 'filter', 'default', [fallback]);
   }
 
   private subscript(base: Expression, first: Token): Expression {
@@ -222,6 +227,11 @@ export class ExpressionParser {
     if (base.kind === 'chain') return { ...base, steps: [...base.steps, step] };
     return { kind: 'chain', base, steps: [step], line: first.line };
   }
+}
+
+/** `store.get(key)` and `key in store` must read that key alone: another may be sensitive, or set by the reader. */
+function isStore(value: Expression): boolean {
+  return value.kind === 'name' && value.name === 'store';
 }
 
 function not(value: Expression): Expression {

@@ -27,6 +27,10 @@ export function isTag(piece: string | Tag): piece is Tag {
   return typeof piece !== 'string';
 }
 
+export function referencesFile({ parts: [first] }: Tag): boolean {
+  return typeof first === 'object' && first.use === 'template';
+}
+
 export function expressionsOf({ parts }: Tag): Expression[] {
   return parts.flatMap((part) => (typeof part === 'string' ? [] : [part.expression]));
 }

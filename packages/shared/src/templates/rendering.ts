@@ -8,7 +8,7 @@ import { mutatingMethods } from './methods.ts';
 import { fromEngine } from './minijinja.ts';
 import { defined, type Maybe, Undefined, UndefinedUse } from './operation.ts';
 import { keyOf, type ReadyStep, RenderStopped, runSteps, undefinedName } from './run-steps.ts';
-import { type Answer, type Failure, nameQuestion, type Question, type Scope } from './scope.ts';
+import { type Answer, describeFailure, type Failure, nameQuestion, type Question, type Scope } from './scope.ts';
 import { toText } from './values.ts';
 
 /** Starts text that stands in the engine for what it can't hold. It is random, so no fact can imitate it. */
@@ -74,14 +74,15 @@ export class Rendering {
     if (start.kind === 'fleet') return this.fromFleet(site, fromEngine(base), steps);
     if (start.kind === 'secret') {
       const name = toText(fromEngine(base));
-      return runSteps(this.ask({ kind: 'secret', key: `secret(${name})`, name }, 'The secret'), steps);
+      return runSteps(this.ask({ kind: 'secret', key: `secret(${name})`, name }, 'The secret', start.written), steps);
     }
     if (start.kind !== 'name') {
       return runSteps(Array.isArray(base) ? base.map((item) => this.receive(item)) : this.receive(base), steps);
     }
     if (base === markers._outer) {
       const keys = steps.slice(0, leadingKeys(steps));
-      const value = this.ask(nameQuestion(start.name, keys.map(keyOf)), keys.at(-1)?.text ?? start.name);
+      const written = keys.every((_key, index) => site.steps[index]?.args[0] !== undefined);
+      const value = this.ask(nameQuestion(start.name, keys.map(keyOf)), keys.at(-1)?.text ?? start.name, written);
       return runSteps(value, steps.slice(keys.length));
     }
     const rest = steps.slice(start.followed);
@@ -104,8 +105,10 @@ export class Rendering {
     return this.ask({ kind: 'fleet', key, target, view: viewOf(steps) }, 'fleet()');
   }
 
-  private ask(question: Question, text: string): Maybe {
-    const { value, failure, sensitive } = this.scope.ask(question);
+  /** A question that is `written` out can't have been shaped by a secret, so its own failure may be told in full. */
+  private ask(question: Question, text: string, written = false): Maybe {
+    const { value, failure: found, sensitive } = this.scope.ask(question);
+    const failure = found && written && !found.place ? { kind: found.kind, message: describeFailure(found) } : found;
     if (sensitive) this.sensitive = true;
     if (failure?.kind === 'undefined' || failure?.kind === 'pending') return new Undefined(failure);
     if (failure) throw new RenderStopped(failure);

@@ -1,5 +1,6 @@
 import { messageOf } from '../errors.ts';
 import type { Json } from '../json.ts';
+import { limits } from '../limits.ts';
 import type { BoundStep } from './instrument.ts';
 import { defined, type Given, type Maybe, missing, Undefined, UndefinedUse } from './operation.ts';
 import { operationFor, runOperation } from './operations.ts';
@@ -25,11 +26,19 @@ export function undefinedName(text: string): Undefined {
 export function runSteps(start: Maybe | Maybe[], steps: readonly ReadyStep[]): Maybe {
   let value = start;
   try {
-    for (const step of steps) value = runStep(value, step);
+    for (const step of steps) value = runStep(withinLimits(value), step);
     return value instanceof Undefined ? value : defined(value);
   } catch (error) {
     throw error instanceof UndefinedUse ? new RenderStopped(error.value.failure) : error;
   }
+}
+
+/** One allocation far past the heap's limit ends the whole process, not just a worker, so no step starts from that much. */
+function withinLimits(value: Maybe | Maybe[]): Maybe | Maybe[] {
+  const length = typeof value === 'string' || Array.isArray(value) ? value.length : 0;
+  if (length <= limits.templateOutputChars) return value;
+  const message = `A value in this template is longer than ${limits.templateOutputChars} characters, the limit.`;
+  throw new RenderStopped({ kind: 'error', message });
 }
 
 export function keyOf({ args: [key = null] }: ReadyStep): string {

@@ -9,6 +9,8 @@ export interface Failure {
   /** May hold values, so it is shown only where no secret was read. */
   detail?: string;
   place?: Place;
+  /** It used up the engine's fuel or memory, which takes long. */
+  runaway?: boolean;
 }
 
 /** With neither `value` nor `failure`, there is no such thing. */

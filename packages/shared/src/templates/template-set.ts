@@ -7,7 +7,7 @@ import type { SiteTemplate } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
 import { type CallSite, Instrumenter, isSingleExpression, mutatedNames } from './instrument.ts';
 import { createEnvironment, discardEngine, engineInstance } from './minijinja.ts';
-import { type ParsedTemplate, parseCondition, parseTemplate } from './parse-template.ts';
+import { isTag, type ParsedTemplate, parseCondition, parseTemplate, referencesFile } from './parse-template.ts';
 import { markers, Rendering, tooMuchOutput } from './rendering.ts';
 import { RenderStopped } from './run-steps.ts';
 import { type Answer, type Failure, type Scope, withoutDetail } from './scope.ts';
@@ -17,7 +17,14 @@ import { asText } from './values.ts';
 /** The engine escapes HTML or JSON when a name ends as such a file's does, so no name that it sees may. */
 const engineName = (name: string): string => `${name}!`;
 
-type Prepared = { source: string; single: boolean } | TemplateSyntaxError;
+type Prepared = { source: string; single: boolean; usesFiles: boolean } | TemplateSyntaxError;
+
+interface Level {
+  environment: Environment;
+  /** The engine's names for the inline templates that it has. */
+  inline: Map<Prepared, string>;
+  hasFiles: boolean;
+}
 
 /** The templates of one site. Nothing is parsed, and no WASM is loaded, before the first render. */
 export class TemplateSet {
@@ -26,7 +33,7 @@ export class TemplateSet {
   private readonly unusable = new Map<string, Failure>();
   /** Renders nest: a name may be a variable that is itself a template. */
   private readonly renderings: Rendering[] = [];
-  private engine: { instance: object; environment: Environment } | undefined;
+  private engine: { instance: object; levels: Level[] } | undefined;
   private rewritten: Map<string, string> | undefined;
   private mutated: string[] = [];
 
@@ -44,16 +51,18 @@ export class TemplateSet {
   }
 
   renderFile(name: string, place: Place, scope: Scope): Answer {
-    return this.render(place, scope, false, (environment) => {
+    return this.render(place, scope, false, (level) => {
+      this.addFiles(level);
       const failure = this.files.has(name) ? this.unusable.get(name) : noSuchTemplate(name);
       if (failure) throw new RenderStopped(failure);
-      return environment.renderTemplate(engineName(name), {});
+      return level.environment.renderTemplate(engineName(name), {});
     });
   }
 
   /** Frees the WASM memory that the templates hold. */
   close(): void {
-    if (this.engine && this.engine.instance === engineInstance()) this.engine.environment.free();
+    const levels = this.engine && this.engine.instance === engineInstance() ? this.engine.levels : [];
+    for (const level of levels) level?.environment.free();
     this.engine = undefined;
   }
 
@@ -64,26 +73,34 @@ export class TemplateSet {
       const at = { ...place, line: place.line + prepared.line - 1 };
       return { failure: { kind: 'error', message: prepared.message, place: at } };
     }
-    return this.render(place, scope, prepared.single, (environment) => environment.renderStr(prepared.source, {}));
+    return this.render(place, scope, prepared.single, (level) => {
+      if (prepared.usesFiles) this.addFiles(level);
+      const name = level.inline.get(prepared) ?? `/inline-${level.inline.size}`;
+      if (!level.inline.has(prepared)) level.environment.addTemplate(name, prepared.source);
+      level.inline.set(prepared, name);
+      return level.environment.renderTemplate(name, {});
+    });
   }
 
   private prepare(form: 'template' | 'expression', source: string): Prepared {
     const parsed = parse(form === 'template' ? parseTemplate : parseCondition, source);
     if (parsed instanceof TemplateSyntaxError) return parsed;
-    this.rewrittenFiles();
-    const mutated = new Set([...this.mutated, ...mutatedNames(parsed)]);
+    const usesFiles = parsed.some((piece) => isTag(piece) && referencesFile(piece));
+    if (usesFiles) this.rewrittenFiles();
+    const mutated = new Set([...(usesFiles ? this.mutated : []), ...mutatedNames(parsed)]);
     return {
       source: new Instrumenter(parsed, undefined, this.sites, mutated).source(),
       single: isSingleExpression(parsed),
+      usesFiles,
     };
   }
 
-  private render(place: Place, scope: Scope, single: boolean, run: (environment: Environment) => string): Answer {
+  private render(place: Place, scope: Scope, single: boolean, run: (level: Level) => string): Answer {
     const rendering = new Rendering(scope, place, (names, from) => this.locate(names, from));
     this.renderings.push(rendering);
     let value: Json = null;
     try {
-      value = run(this.environment());
+      value = run(this.level());
       if (value.length > limits.templateOutputChars) rendering.failure ??= tooMuchOutput;
     } catch (error) {
       const failure = this.engineFailure(error, rendering);
@@ -100,7 +117,12 @@ export class TemplateSet {
     const last = rendering.lastSite ? { place: rendering.placeOf(rendering.lastSite) } : {};
     if (error instanceof WebAssembly.RuntimeError || error instanceof RangeError) {
       discardEngine();
-      return { kind: 'error', message: 'This template ran out of memory, or nests too deeply.', ...last };
+      return {
+        kind: 'error',
+        message: 'This template ran out of memory, or nests too deeply.',
+        runaway: true,
+        ...last,
+      };
     }
     // Of a failure inside another template, the engine tells neither cause nor line.
     if (/^could not render (include|block)/.test(messageOf(error))) {
@@ -113,6 +135,7 @@ export class TemplateSet {
       return {
         kind: 'error',
         message: `This template takes more than ${limits.templateFuel} steps, the limit.`,
+        runaway: true,
         place,
       };
     }
@@ -124,28 +147,39 @@ export class TemplateSet {
     const name = wanted.map((each) => findTemplate(this.files, each, from)).find((each) => each !== undefined);
     const failure = this.unusable.get(name ?? '');
     if (failure) throw new RenderStopped(failure);
-    return name === undefined ? wanted.join() : engineName(name);
+    return engineName(name ?? wanted.join());
   }
 
-  private environment(): Environment {
+  /** An environment can't be entered twice, so each depth of nested renders has its own. */
+  private level(): Level {
     const instance = engineInstance();
-    if (this.engine?.instance === instance) return this.engine.environment;
+    if (this.engine?.instance !== instance) this.engine = { instance, levels: [] };
+    const level = this.engine.levels[this.renderings.length] ?? this.createLevel();
+    this.engine.levels[this.renderings.length] = level;
+    return level;
+  }
+
+  private createLevel(): Level {
     const environment = createEnvironment();
     for (const [name, marker] of Object.entries(markers)) environment.addGlobal(name, marker);
     environment.addFilter('_run', (base: unknown, id: number, ...passed: unknown[]) => {
       const site = this.sites[id];
       return site && this.renderings.at(-1)?.call(site, base, passed);
     });
+    return { environment, inline: new Map(), hasFiles: false };
+  }
+
+  private addFiles(level: Level): void {
+    if (level.hasFiles) return;
     for (const [name, source] of this.rewrittenFiles()) {
       try {
-        environment.addTemplate(engineName(name), source);
+        level.environment.addTemplate(engineName(name), source);
       } catch (error) {
         const { cause, line } = readEngineError(error);
         this.markUnusable(name, cause, line);
       }
     }
-    this.engine = { instance, environment };
-    return environment;
+    level.hasFiles = true;
   }
 
   private rewrittenFiles(): Map<string, string> {
@@ -195,7 +229,7 @@ function parse(read: (source: string) => ParsedTemplate, source: string): Parsed
 }
 
 export function readEngineError(error: unknown): { cause: string; name: string; line: number } {
-  const first = messageOf(error).split('\n', 1).join();
+  const first = messageOf(error).split('\n', 1).join().replace('!"', '"');
   const [, cause = first, name = '', line = '1'] = /^(.*) \(in (.*?)!?:(\d+)\)$/.exec(first) ?? [];
   return { cause: `${cause.charAt(0).toUpperCase()}${cause.slice(1)}.`, name, line: Number(line) };
 }

@@ -1,0 +1,115 @@
+import type { Json, JsonObject } from '@trueup/shared/json';
+import type { ResourceType } from '@trueup/shared/resources/resource-type';
+import { checkResource, normaliseName } from '@trueup/shared/site/check-resource';
+import { contentPath } from '@trueup/shared/site/references';
+import type { ResourceDeclaration, Site, Templated } from '@trueup/shared/site/site';
+import { CompileError, errorFrom, inheritedFrom, isWaiting, type TracedAnswer, type TracedScope } from './answer.ts';
+import { noSuch, withSource } from './content.ts';
+import type { Evaluator } from './evaluator.ts';
+import type { Parts, Traits } from './piece.ts';
+
+export interface RenderContext {
+  site: Site;
+  evaluator: Evaluator;
+}
+
+/** Their values show in reports, outlines and errors, whatever `sensitive` says. */
+const publicFields = ['source', 'template', 'remember'];
+
+/** For what anyone who sees the host's status can read. It may still be waiting for a store key. */
+export function publicValue(key: string, templated: Templated, answer: TracedAnswer): TracedAnswer {
+  if (answer.failure && !isWaiting(answer.failure)) throw errorFrom(answer.failure, templated.place);
+  if (!answer.sensitive) return answer;
+  const fix = 'Read the secret only in the fields that need it.';
+  throw new CompileError(templated.place, `"${key}" is shown openly, so it can't be made from a secret. ${fix}`);
+}
+
+/** What stands for a name that can't be rendered yet. */
+export function writtenName({ name }: ResourceDeclaration): string {
+  return name.kind === 'template' ? name.source.replace(/[\s\0]+/g, ' ').slice(0, 512) : '…';
+}
+
+function valuesOf(fields: [string, TracedAnswer][], keep: (answer: TracedAnswer) => boolean): JsonObject {
+  return Object.fromEntries(fields.flatMap(([key, answer]) => (keep(answer) ? [[key, answer.value ?? null]] : [])));
+}
+
+function idOf(type: ResourceType, name: string, fields: JsonObject): string {
+  return `${type.type}:${type.identity?.(name, fields) ?? name}`;
+}
+
+/** One resource that isn't a module instance. A folder with a `source` gives its entries too. */
+export function renderResource(
+  context: RenderContext,
+  declaration: ResourceDeclaration,
+  scope: TracedScope,
+  traits: Traits,
+): Parts[] {
+  const { checked, type, place } = declaration;
+  const parts =
+    checked && !traits.waiting
+      ? { ...traits, type, place, ...checked, feeds: feedsOf(type, checked.spec, []) }
+      : renderFields(context, declaration, scope, traits);
+  const whole = parts.waiting ? parts : withTemplate(context, parts, scope);
+  return whole.waiting ? [whole] : withSource(whole, context.site);
+}
+
+function renderFields(
+  { site, evaluator }: RenderContext,
+  declaration: ResourceDeclaration,
+  scope: TracedScope,
+  traits: Traits,
+): Parts {
+  const { type: typeName, place } = declaration;
+  const type = site.types.get(typeName) as ResourceType;
+  const rendered = evaluator.value(declaration.name, scope);
+  const fields = Object.entries(declaration.fields).map(([key, templated]): [string, TracedAnswer] => {
+    const answer = evaluator.value(templated, scope);
+    const isPublic = publicFields.includes(key) && !site.providers.has(typeName) && !traits.waiting;
+    return [key, isPublic ? publicValue(key, templated, answer) : answer];
+  });
+  // While its `when` can't be told, it may not be meant for this host at all, so nothing in it is an error.
+  const name = traits.waiting && rendered.failure ? rendered : publicValue('name', declaration.name, rendered);
+  const { failure, sensitive = false } = inheritedFrom([name, ...fields.map(([, answer]) => answer)]);
+  if (failure && !isWaiting(failure) && !traits.waiting) throw errorFrom(failure, place);
+  const open = valuesOf(fields, (answer) => !answer.failure && !answer.sensitive);
+  const from = inheritedFrom([name, ...fields.flatMap(([key, answer]) => (key === 'command' ? [answer] : []))]);
+  const common = {
+    ...traits,
+    type: typeName,
+    place,
+    sensitive: traits.sensitive || sensitive,
+    waiting: traits.waiting ?? failure,
+    feeds: feedsOf(typeName, open, from.storeKeys ?? []),
+  };
+  if (common.waiting) {
+    const known = (name.failure ? undefined : normaliseName(type, name.value ?? null)) ?? writtenName(declaration);
+    return { ...common, id: idOf(type, known, open), name: known, spec: {} };
+  }
+  const result = checkResource(type, name.value as Json, valuesOf(fields, Boolean), common.sensitive);
+  if ('problems' in result) {
+    const { field = '', message = '' } = result.problems[0] ?? {};
+    throw new CompileError((field === 'name' ? declaration.name : declaration.fields[field])?.place ?? place, message);
+  }
+  const { resource } = result;
+  const openSpec = Object.fromEntries(Object.entries(resource.spec).filter(([key]) => Object.hasOwn(open, key)));
+  if (sensitive && idOf(type, resource.name, openSpec) !== resource.id)
+    publicValue('id', declaration.name, { sensitive });
+  return { ...common, ...resource };
+}
+
+function feedsOf(type: string, { remember }: JsonObject, from: string[]): Parts['feeds'] {
+  return type === 'exec' && typeof remember === 'string' ? { key: remember, from } : undefined;
+}
+
+function withTemplate({ site, evaluator }: RenderContext, parts: Parts, scope: TracedScope): Parts {
+  if (typeof parts.spec.template !== 'string' || site.providers.has(parts.type)) return parts;
+  const { template, ...spec } = parts.spec;
+  if (spec.state === 'absent') return { ...parts, spec };
+  const path = contentPath('templates', String(template));
+  const file = site.templates.get(path);
+  if (!file) throw noSuch('template', path, parts);
+  const { value = '', failure, sensitive } = evaluator.file(path, file, { file: file.file, line: 1, column: 1 }, scope);
+  if (failure && !isWaiting(failure)) throw errorFrom(failure, parts.place);
+  const isSensitive = parts.sensitive || sensitive === true;
+  return { ...parts, spec: { ...spec, content: value }, sensitive: isSensitive, waiting: failure };
+}
