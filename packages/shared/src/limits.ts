@@ -206,4 +206,12 @@ export const limits = {
   helloBytes: 64 * kB,
   /** Store keys of one host in one namespace. */
   storeKeys: 1000,
+  /** Labels of one host. */
+  labels: 64,
+  /** Bytes of a site's file whose difference between two revisions is shown line by line. */
+  comparedFileBytes: 2 * MB,
+  /** Parsed sites that a server keeps in memory, besides those in use. */
+  loadedSites: 8,
+  /** Characters of rendered policies that a server keeps in memory. */
+  cachedPolicyChars: 16 * MB,
 } as const;

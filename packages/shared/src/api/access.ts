@@ -1,4 +1,5 @@
 import Type, { type Static } from 'typebox';
+import { limits } from '../limits.ts';
 import { Count, Labels, Name } from '../protocol/scalars.ts';
 import { duration } from '../resources/fields.ts';
 import { LabelValue } from './hosts.ts';
@@ -17,7 +18,7 @@ export const JoinTokenEntry = Type.Object({
 export type JoinTokenEntry = Static<typeof JoinTokenEntry>;
 
 export const JoinTokenRequest = input({
-  labels: Type.Optional(Type.Record(Type.String(), LabelValue, { propertyNames: Name })),
+  labels: Type.Optional(Type.Record(Type.String(), LabelValue, { propertyNames: Name, maxProperties: limits.labels })),
   name: Type.Optional(
     Type.String({ pattern: '^[!-~]{1,256}$', description: 'The names that it allows: a name, a glob or a range.' }),
   ),

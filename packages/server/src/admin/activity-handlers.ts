@@ -1,0 +1,40 @@
+import { Readable } from 'node:stream';
+import type { activityRoutes } from '@trueup/shared/api/activity';
+import { parseDuration } from '@trueup/shared/duration';
+import { listBlocked } from '../queries/blocked.ts';
+import { driftHistory, listDrift } from '../queries/drift.ts';
+import { followEvents, listEvents } from '../queries/events.ts';
+import { listOperations } from '../queries/operations.ts';
+import { numberIn } from '../queries/page.ts';
+import { lastEventId } from '../store/events.ts';
+import type { Handlers } from './call.ts';
+
+async function* asServerSentEvents(batches: ReturnType<typeof followEvents>): AsyncGenerator<string> {
+  yield 'retry: 1000\n\n';
+  for await (const events of batches) {
+    // An empty batch becomes a comment, by which a client knows that the server is still there.
+    yield events.map((event) => `id: ${event.id}\ndata: ${JSON.stringify(event)}\n\n`).join('') || ':\n\n';
+  }
+}
+
+export const activityHandlers: Handlers<keyof typeof activityRoutes> = {
+  'GET /operations': ({ core, caller, query }) => listOperations(core.store.db, query, caller.namespaces),
+
+  'GET /drift': ({ core, caller, query }) => listDrift(core.store.db, query, caller.namespaces),
+
+  'GET /drift/history': ({ core, caller, query }) =>
+    driftHistory(core.store.db, core.clock.now(), parseDuration(query.over ?? '24h'), caller.namespaces),
+
+  'GET /blocked': ({ core, caller, query }) => listBlocked(core.store.db, query, caller.namespaces),
+
+  'GET /event-log': ({ core, caller, query }) => listEvents(core.store.db, query, caller.namespaces),
+
+  'GET /events': async ({ core, caller, query, request, reply, signal }) => {
+    const resumed = numberIn(request.headers['last-event-id']?.toString());
+    const after = resumed ?? query.after ?? (await lastEventId(core.store.db));
+    const events = followEvents(core, { ...query, after }, caller.namespaces, signal);
+    return reply
+      .headers({ 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
+      .send(Readable.from(asServerSentEvents(events), { objectMode: false }));
+  },
+};

@@ -1,0 +1,119 @@
+import { PassThrough } from 'node:stream';
+import type { Applied, changeRoutes } from '@trueup/shared/api/changes';
+import { parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
+import type { FastifyReply } from 'fastify';
+import { problemOf } from '../http/problems.ts';
+import { diffRevisions, findRollout, listHistory } from '../queries/history.ts';
+import { listOutputs } from '../queries/outputs.ts';
+import { numberIn } from '../queries/page.ts';
+import { readNamespace } from '../store/namespaces.ts';
+import { applyPlan } from '../workflows/apply.ts';
+import { namespaceTag, refuseDuringRollout } from '../workflows/changes.ts';
+import type { GateOptions } from '../workflows/gate.ts';
+import { makePlan, readPlan, type StoredPlan } from '../workflows/plans.ts';
+import { progressOf, waitUntilSettled } from '../workflows/progress.ts';
+import { Refusal } from '../workflows/refusal.ts';
+import { rollBack } from '../workflows/rollback.ts';
+import { steerRollout } from '../workflows/steer-rollouts.ts';
+import type { Call, Handlers } from './call.ts';
+import { siteIn } from './site-upload.ts';
+
+type PlanCall = Call<'POST /namespaces/:namespace/plans'>;
+type InNamespace = Pick<PlanCall, 'core' | 'params' | 'signal' | 'tag'>;
+
+const progressEveryMs = 100;
+
+async function currentTag({ core, params }: InNamespace): Promise<string> {
+  return namespaceTag(await readNamespace(core.store.db, params.namespace));
+}
+
+async function plan(call: PlanCall, onProgress?: GateOptions['onProgress']): Promise<StoredPlan> {
+  const { core, params, query, request, signal } = call;
+  call.precondition(await currentTag(call));
+  const hostTimeoutMs = parseDuration(query['host-timeout'] ?? '30s');
+  return makePlan(core, params.namespace, await siteIn(request), { hostTimeoutMs, onProgress, signal });
+}
+
+function streamPlan(call: PlanCall): FastifyReply {
+  const { clock, log } = call.core;
+  const lines = new PassThrough();
+  const write = (line: object): void => void lines.write(`${JSON.stringify(line)}\n`);
+  let toldAt = Number.NEGATIVE_INFINITY;
+  const onProgress = (done: number, total: number): void => {
+    if (done < total && clock.elapsed() - toldAt < progressEveryMs) return;
+    toldAt = clock.elapsed();
+    write({ progress: { done, total } });
+  };
+  void plan(call, onProgress)
+    .then(
+      (stored) => write({ plan: stored.plan }),
+      (error: unknown) => write({ problem: problemOf(error, log) }),
+    )
+    .finally(() => lines.end());
+  return call.reply.type('application/x-ndjson').send(lines);
+}
+
+/** With `wait`, a change that fails or takes too long is an error, so that `curl --fail` is enough for a CI job. */
+async function conclude(
+  call: InNamespace & { query: { wait?: boolean; timeout?: string } },
+  applied: Applied,
+): Promise<Applied> {
+  const { core, params, query, signal } = call;
+  call.tag(await currentTag(call));
+  if (!query.wait) return applied;
+  const timeout = query.timeout ?? '10m';
+  const progress = await waitUntilSettled(core, params.namespace, applied.rollout, parseDuration(timeout), signal);
+  if (progress.succeeded) return { ...applied, progress };
+  const failed = progress.unconverged.find(({ state }) => state === 'failed');
+  const why = progress.settled
+    ? (progress.rollout?.reason ?? `${failed?.name} failed: ${failed?.message}`)
+    : `The fleet had not settled after ${timeout}.`;
+  throw new Refusal('not-converged', `Revision ${applied.revision} did not converge. ${why}`, { ...applied, progress });
+}
+
+export const changeHandlers: Handlers<keyof typeof changeRoutes> = {
+  'POST /namespaces/:namespace/plans': async (call) =>
+    call.request.headers.accept?.includes('application/x-ndjson') ? streamPlan(call) : (await plan(call)).plan,
+
+  'GET /namespaces/:namespace/plans/:plan': async ({ core, params }) =>
+    (await readPlan(core.store.db, params.namespace, params.plan)).plan,
+
+  'POST /namespaces/:namespace/revisions': async (call) => {
+    const { core, params, query, request } = call;
+    if (query.plan !== undefined && Buffer.isBuffer(request.body) && request.body.length > 0) {
+      throw new TrueupError('invalid-request', 'Send a site or name a plan, and not both.');
+    }
+    await refuseDuringRollout(core.store.db, params.namespace);
+    const stored =
+      query.plan === undefined ? await plan(call) : await readPlan(core.store.db, params.namespace, query.plan);
+    return conclude(call, await applyPlan(core, stored, query, call));
+  },
+
+  'GET /namespaces/:namespace/revisions': async (call) => {
+    call.tag(await currentTag(call));
+    return listHistory(call.core.store.db, call.params.namespace, call.query);
+  },
+
+  'GET /namespaces/:namespace/revisions/:revision/diff': ({ core, params, query }) =>
+    diffRevisions(core.store.db, params.namespace, numberIn(params.revision) ?? 0, query.from),
+
+  'GET /namespaces/:namespace/progress': ({ core, params, query }) => progressOf(core, params.namespace, query.rollout),
+
+  'GET /namespaces/:namespace/rollout': async (call) => {
+    call.tag(await currentTag(call));
+    return { rollout: await findRollout(call.core.store.db, call.params.namespace, call.query.id) };
+  },
+
+  'POST /namespaces/:namespace/rollout/pause': (call) => steerRollout(call.core, call.params.namespace, 'pause', call),
+  'POST /namespaces/:namespace/rollout/resume': (call) =>
+    steerRollout(call.core, call.params.namespace, 'resume', call),
+  'POST /namespaces/:namespace/rollout/abort': (call) => steerRollout(call.core, call.params.namespace, 'abort', call),
+
+  'POST /namespaces/:namespace/rollback': async (call) =>
+    conclude(call, await rollBack(call.core, call.params.namespace, call.body, call)),
+
+  'GET /namespaces/:namespace/outputs': async ({ core, params }) => ({
+    outputs: await listOutputs(core, params.namespace),
+  }),
+};

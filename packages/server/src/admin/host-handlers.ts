@@ -1,0 +1,100 @@
+import type { HostStatus, hostRoutes } from '@trueup/shared/api/hosts';
+import { parseDuration } from '@trueup/shared/duration';
+import type { Host } from '../hosts/host.ts';
+import { limitedTo, statusOf } from '../hosts/host-view.ts';
+import { explainHost } from '../queries/explain.ts';
+import { describeHost, requireVisible } from '../queries/host-detail.ts';
+import { listHosts, summarise } from '../queries/host-list.ts';
+import { readHost } from '../store/hosts.ts';
+import {
+  type HostRequest,
+  hostTag,
+  labelHost,
+  pauseHost,
+  removeHost,
+  resumeHost,
+  retryHost,
+} from '../workflows/host-admin.ts';
+import { deleteValue, getValue, listValues, setValue, storeEntryOf, valueTag } from '../workflows/host-store.ts';
+import { resyncAll, resyncHost } from '../workflows/lost-history.ts';
+import type { Call, Handlers } from './call.ts';
+
+type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'precondition' | 'tag'>;
+
+function requestOf({ params, caller, precondition }: HostCall): HostRequest {
+  return {
+    name: params.host,
+    check(host) {
+      requireVisible(host, caller.namespaces);
+      precondition(hostTag(host));
+    },
+  };
+}
+
+function present({ caller, tag }: HostCall, host: Host): HostStatus {
+  tag(hostTag(host));
+  return statusOf(limitedTo(host, caller.namespaces));
+}
+
+export const hostHandlers: Handlers<keyof typeof hostRoutes> = {
+  'GET /hosts': ({ core, caller, query }) => listHosts(core.store.db, query, caller.namespaces),
+
+  'GET /summary': ({ core, caller }) => summarise(core.store.db, caller.namespaces),
+
+  'GET /hosts/:host': async ({ core, caller, params, tag }) => {
+    const host = await readHost(core.store.db, params.host);
+    const detail = await describeHost(core, host, caller.namespaces);
+    tag(hostTag(host));
+    return detail;
+  },
+
+  'DELETE /hosts/:host': async (call) => {
+    await removeHost(call.core, requestOf(call));
+    return { message: `${call.params.host} is removed, and its key is revoked.` };
+  },
+
+  'PATCH /hosts/:host/labels': async (call) => present(call, await labelHost(call.core, requestOf(call), call.body)),
+
+  'POST /hosts/:host/pause': async (call) => {
+    const { core, body, author } = call;
+    const until = Math.round(core.clock.now() + parseDuration(body.for));
+    const hold = { resource: body.resource, reason: body.reason || `Paused by ${author}.`, until, by: author };
+    return present(call, await pauseHost(core, requestOf(call), hold));
+  },
+
+  'POST /hosts/:host/resume': async (call) =>
+    present(call, await resumeHost(call.core, requestOf(call), call.body.resource)),
+
+  'POST /hosts/:host/retry': async (call) => present(call, await retryHost(call.core, requestOf(call))),
+
+  'POST /hosts/:host/resync': (call) => resyncHost(call.core, call.params.host, requestOf(call).check),
+
+  'POST /resync': ({ core, precondition }) => {
+    precondition(undefined);
+    return resyncAll(core);
+  },
+
+  'GET /namespaces/:namespace/hosts/:host/explain': ({ core, params, query }) =>
+    explainHost(core, params.namespace, params.host, query.subject),
+
+  'GET /namespaces/:namespace/hosts/:host/store': async ({ core, params }) => ({
+    entries: (await listValues(core, params)).map(storeEntryOf),
+  }),
+
+  'GET /namespaces/:namespace/hosts/:host/store/:key': async ({ core, params, tag }) => {
+    const value = await getValue(core, params);
+    tag(valueTag(core, value));
+    return storeEntryOf(value);
+  },
+
+  'PUT /namespaces/:namespace/hosts/:host/store/:key': async ({ core, params, body, precondition, tag }) => {
+    const value = await setValue(core, params, body.value, precondition);
+    tag(valueTag(core, value));
+    return storeEntryOf(value);
+  },
+
+  'DELETE /namespaces/:namespace/hosts/:host/store/:key': async ({ core, params, precondition }) => {
+    await deleteValue(core, params, precondition);
+    return { message: `"${params.key}" is deleted from the store of ${params.host}.` };
+  },
+};

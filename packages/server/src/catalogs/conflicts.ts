@@ -1,0 +1,79 @@
+import { canonicalJson } from '@trueup/shared/json';
+import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import { builtInTypes } from '@trueup/shared/resources/built-in';
+import type { Claim } from '@trueup/shared/resources/resource-type';
+
+interface Claimed {
+  value: string;
+  resource: Resource;
+}
+
+export interface Clash {
+  key: string;
+  ours: Resource;
+  theirs: Resource;
+}
+
+function claimsOf(namespace: string, resource: Resource): Claim[] {
+  if (resource.pending !== undefined || resource.withheld) return [];
+  const type = builtInTypes.get(resource.type);
+  if (type?.claims) return type.claims(resource.name, resource.spec);
+  // The names of commands, checks and a site's own types mean nothing outside their namespace.
+  const local = !type || resource.type === 'exec' || resource.type === 'check';
+  return [{ key: local ? `${resource.id} in ${namespace}` : resource.id, value: canonicalJson(resource.spec) }];
+}
+
+/** What one rendered policy decides on a machine. */
+export class Claims {
+  readonly #claimed = new Map<string, Claimed>();
+  readonly #clashes = new WeakMap<Claims, Clash | null>();
+  /** Two resources of the policy itself that disagree. */
+  readonly inner: Clash | undefined;
+
+  constructor(policy: RenderedPolicy) {
+    for (const resource of policy.resources) {
+      for (const { key, value } of claimsOf(policy.namespace, resource)) {
+        const earlier = this.#claimed.get(key);
+        if (!earlier) this.#claimed.set(key, { value, resource });
+        else if (earlier.value !== value) this.inner ??= { key, ours: resource, theirs: earlier.resource };
+      }
+    }
+  }
+
+  has(key: string): boolean {
+    return this.#claimed.has(key);
+  }
+
+  /** Remembered, since a fleet's hosts mostly hold the same pairs. */
+  clashWith(other: Claims): Clash | undefined {
+    if (!this.#clashes.has(other)) this.#clashes.set(other, this.#compare(other));
+    return this.#clashes.get(other) ?? undefined;
+  }
+
+  #compare(other: Claims): Clash | null {
+    const smaller = this.#claimed.size <= other.#claimed.size ? this.#claimed : other.#claimed;
+    for (const key of smaller.keys()) {
+      const ours = this.#claimed.get(key);
+      const theirs = other.#claimed.get(key);
+      if (ours && theirs && ours.value !== theirs.value) return { key, ours: ours.resource, theirs: theirs.resource };
+    }
+    return null;
+  }
+}
+
+/** `owner` names the policy of `clash.theirs`. What is claimed can quote a secret, so then it isn't said. */
+export function describeClash({ key, ours, theirs }: Clash, owner: string): string {
+  const subject = ours.sensitive || theirs.sensitive || key.startsWith(ours.id) ? '' : ` over ${key}`;
+  return `${ours.id} conflicts with ${theirs.id} of policy "${owner}"${subject}. Make them agree, or remove one.`;
+}
+
+/** Every conflict among policies that would be held together. Of two, the later one has it. */
+export function findConflicts(policies: RenderedPolicy[]): { policy: string; resource: string; message: string }[] {
+  const all = policies.map((policy) => ({ name: policy.name, claims: new Claims(policy) }));
+  return all.flatMap(({ name, claims }, index) =>
+    all.slice(0, index + 1).flatMap((earlier) => {
+      const clash = earlier.claims === claims ? claims.inner : claims.clashWith(earlier.claims);
+      return clash ? [{ policy: name, resource: clash.ours.id, message: describeClash(clash, earlier.name) }] : [];
+    }),
+  );
+}

@@ -1,0 +1,119 @@
+import type { Catalog } from '@trueup/shared/protocol/catalog';
+import { resourceVersion } from '@trueup/shared/protocol/keys';
+import type { Assignment, Desired, Holding, Host } from '../hosts/host.ts';
+import { chosen, type Rendering, type Slot } from './settle.ts';
+import type { Move } from './slots.ts';
+
+/** What one host should hold of one namespace, before it has a catalog version. */
+export interface Decided {
+  move: Move;
+  slots: Slot[];
+  /** Whether the namespace still reaches the host. */
+  reaches: boolean;
+  lastChange: number;
+  lastRollback: number;
+}
+
+export function changesCatalog(slots: Slot[]): boolean {
+  return slots.some((slot) => chosen(slot)?.index.digest !== slot.held?.index.digest);
+}
+
+type Versions = Pick<Assignment, 'since' | 'changed'>;
+
+function versionsOf(
+  next: Rendering,
+  held: Rendering | undefined,
+  before: Versions | undefined,
+  version: number,
+): Versions {
+  if (!held || !before) return { since: version, changed: {} };
+  if (next.index.digest === held.index.digest) return { since: before.since, changed: before.changed };
+  const { ids, changed } = next.index.changesSince(held.index);
+  if (changed.size === ids.length) return { since: version, changed: {} };
+  const versions = ids.map((id): [string, number] => [id, changed.has(id) ? version : resourceVersion(before, id)]);
+  return { since: before.since, changed: Object.fromEntries(versions.filter(([, at]) => at !== before.since)) };
+}
+
+function nextHolding({ move, slots, lastRollback }: Decided, version: number, fresh: boolean, now: number): Holding {
+  const { namespace, target, holding } = move;
+  const moved = holding !== undefined && holding.target !== target;
+  const assignments = slots.flatMap((slot): Assignment[] => {
+    const next = chosen(slot);
+    if (!next) return [];
+    const before = fresh ? undefined : holding?.assignments.find(({ policy }) => policy === slot.policy);
+    const { revision, index, secrets } = next;
+    const versions = versionsOf(next, slot.held, before, version);
+    return [
+      { policy: slot.policy, revision, digest: index.digest, ...versions, ...(secrets.length > 0 && { secrets }) },
+    ];
+  });
+  const blockedSince = (policy: string): number =>
+    (moved ? undefined : holding?.blocked.find((each) => each.policy === policy)?.since) ?? now;
+  return {
+    namespace,
+    target,
+    assignments,
+    blocked: slots.flatMap(({ policy, obstacle, error }) =>
+      obstacle && error === undefined ? [{ policy, ...obstacle, since: blockedSince(policy) }] : [],
+    ),
+    errors: slots.flatMap(({ policy, error }) => (error === undefined ? [] : [{ policy, message: error }])),
+    rollback: lastRollback,
+    previous: moved
+      ? { target: holding.target, revisions: holding.assignments.map(({ policy, revision }) => [policy, revision]) }
+      : holding?.previous,
+  };
+}
+
+/** Gives the host a new catalog id and the next version. After a resync, that is above the host's own too. */
+export function reissue(host: Host, id: string): void {
+  host.desired = { ...host.desired, id, version: nextVersion(host) };
+}
+
+function nextVersion({ desired, ahead }: Host): number {
+  return Math.max(desired.version, ahead?.resync ? (ahead.held?.version ?? 0) : 0) + 1;
+}
+
+/** Makes a decision the host's own. A new catalog is issued only if the host would notice a difference. */
+export function adopt(host: Host, decided: Decided[], now: number, newId: () => string): void {
+  const resync = host.ahead?.resync ?? false;
+  const version = nextVersion(host);
+  const changed = decided.filter(({ slots }) => changesCatalog(slots));
+  const holds = host.desired.holds.filter(({ until }) => until > now);
+  const issues = resync || changed.length > 0 || host.desired.version === 0 || holds.length < host.desired.holds.length;
+
+  const rolledBack = changed.filter(({ move }) => move.rollsBack).map(({ move }) => move.namespace);
+  const rollbacks = [
+    ...host.desired.rollbacks.filter(({ namespace }) => !rolledBack.includes(namespace)),
+    ...rolledBack.map((namespace) => ({ namespace, version })),
+  ];
+  const holdings = decided.filter(({ reaches }) => reaches).map((each) => nextHolding(each, version, resync, now));
+  host.desired = { ...host.desired, holdings, holds, rollbacks };
+  // Versions of a history that the host never saw must not make it revert or retry anything.
+  if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });
+  if (issues) reissue(host, newId());
+  if (resync) host.ahead = undefined;
+
+  for (const { move, slots, lastChange } of decided) {
+    const troubled = move.holding?.target !== move.target && slots.some((slot) => slot.error ?? slot.obstacle);
+    if (troubled || changesCatalog(slots)) host.changedIn = Math.max(host.changedIn, lastChange);
+  }
+  host.decisions++;
+}
+
+export function catalogOf({ version, id, holdings, holds, retryAt, rollbacks }: Desired): Catalog {
+  const policies = holdings.flatMap(({ namespace, assignments }) =>
+    assignments.map(({ policy, revision, digest, since, changed }) => ({
+      namespace,
+      policy,
+      revision,
+      digest,
+      since,
+      changed,
+    })),
+  );
+  return { version, id, policies, holds, retryAt, rollbacks };
+}
+
+export function digestsOf({ holdings }: Desired): string[] {
+  return holdings.flatMap(({ assignments }) => assignments.map(({ digest }) => digest));
+}

@@ -1,0 +1,155 @@
+import type { Cancel } from '@trueup/shared/clock';
+import type { Socket } from '@trueup/shared/protocol/transport';
+import { offeredVersion } from '../hosts/host.ts';
+import type { Hint } from '../store/hints.ts';
+import { readHosts } from '../store/hosts.ts';
+import { Batcher } from '../workflows/batcher.ts';
+import { type Incoming, recordCheckpoints } from '../workflows/checkpoints.ts';
+import { Connections, refusal, revoked } from '../workflows/connections.ts';
+import type { Answer, Core, Question } from '../workflows/core.ts';
+import { enrolAll } from '../workflows/enrolment.ts';
+import { answerFetches, answerPulls } from '../workflows/pulls.ts';
+import { Session } from './session.ts';
+
+/** Each tick serves one share of the sessions, so that heartbeats don't all fall at once. */
+const ticksPerHeartbeat = 10;
+const replaced = refusal('replaced', 'A newer connection of this host has taken over.');
+
+function batcher<Item, Result>(
+  core: Core,
+  run: (core: Core, items: Item[]) => Promise<Result[]>,
+  weigh?: (item: Item) => number,
+): Batcher<Item, Result> {
+  return new Batcher(core.clock, (items) => run(core, items), weigh);
+}
+
+/** The agents that are connected to this server. */
+export class Gateway {
+  readonly connections: Connections;
+  readonly pulls;
+  readonly fetches;
+  readonly checkpoints;
+  readonly enrolments;
+  /** Every session, and the tick at which it gets its heartbeat. */
+  readonly #sessions = new Map<Session, number>();
+  readonly #byHost = new Map<string, { session: Session; epoch: number }>();
+  readonly #unsubscribe: () => void;
+  #cancelTick: Cancel;
+  #tick = 0;
+  #accepted = 0;
+
+  constructor(readonly core: Core) {
+    this.connections = new Connections(core);
+    this.pulls = batcher(core, answerPulls);
+    this.fetches = batcher(core, answerFetches);
+    this.checkpoints = batcher(
+      core,
+      recordCheckpoints,
+      ({ checkpoint }: Incoming) => 1 + checkpoint.operations.length / 10,
+    );
+    this.enrolments = batcher(core, enrolAll);
+    this.#unsubscribe = core.store.onHint((hint) => this.#onHint(hint));
+    this.#cancelTick = this.#scheduleTick();
+  }
+
+  accept(socket: Socket): Session {
+    const session = new Session(this, socket);
+    this.#sessions.set(session, this.#accepted++ % ticksPerHeartbeat);
+    if (this.core.signal.aborted) session.hangUp();
+    return session;
+  }
+
+  register(session: Session, host: string, epoch: number): void {
+    const earlier = this.#byHost.get(host);
+    const isNewest = !earlier || earlier.epoch <= epoch;
+    if (isNewest) this.#byHost.set(host, { session, epoch });
+    (isNewest ? earlier?.session : session)?.hangUp(replaced);
+  }
+
+  forget(session: Session): void {
+    this.#sessions.delete(session);
+    const { peer } = session;
+    if (!peer) return;
+    if (this.#byHost.get(peer.host)?.session === session) this.#byHost.delete(peer.host);
+    void this.#leave(peer.host, peer.connection);
+  }
+
+  notice(host: string, code: string, message: string): void {
+    this.core.log.warn({ host, code }, message);
+    this.connections.notice(host, 'host.refusal', code, message).catch((err: unknown) => this.#logStoreError(err));
+  }
+
+  ask(host: string, question: Question, timeoutMs: number): Promise<Answer> {
+    const session = this.#byHost.get(host)?.session;
+    return (
+      session?.ask(question, timeoutMs) ?? Promise.resolve({ failure: 'disconnect', message: 'It is not connected.' })
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#cancelTick();
+    this.#unsubscribe();
+    for (const session of this.#sessions.keys()) session.hangUp();
+    await this.checkpoints.drained();
+    await this.connections.drained();
+  }
+
+  /** If the store is away, the host would look connected for ever, so this tries until it is back. */
+  async #leave(host: string, connection: string): Promise<void> {
+    try {
+      await this.connections.leave(host, connection);
+    } catch (err) {
+      this.#logStoreError(err);
+      if (!this.core.signal.aborted) this.core.clock.after(1000, () => void this.#leave(host, connection));
+    }
+  }
+
+  #onHint(hint: Hint): void {
+    if (hint.type === 'catalogs') {
+      for (const [host, version] of hint.versions) this.#byHost.get(host)?.session.send({ type: 'changed', version });
+    } else if (hint.type === 'connections') {
+      void this.#verify(
+        hint.hosts.flatMap((host) => this.#byHost.get(host)?.session ?? []),
+        false,
+      );
+    }
+  }
+
+  #scheduleTick(): Cancel {
+    return this.core.clock.after(this.core.tuning.heartbeatMs / ticksPerHeartbeat, () => {
+      this.#cancelTick = this.#scheduleTick();
+      const due: Session[] = [];
+      for (const [session, tick] of this.#sessions) {
+        if (session.awaitsWelcome) continue;
+        if (++session.silentTicks >= 2 * ticksPerHeartbeat) session.hangUp();
+        else if (session.peer && tick === this.#tick) due.push(session);
+      }
+      this.#tick = (this.#tick + 1) % ticksPerHeartbeat;
+      void this.#verify(due, true);
+    });
+  }
+
+  /** Ends the sessions that the store no longer counts. Heartbeats read the store too, since hints can be lost. */
+  async #verify(sessions: Session[], heartbeat: boolean): Promise<void> {
+    if (sessions.length === 0) return;
+    try {
+      const hosts = await readHosts(
+        this.core.store.db,
+        sessions.flatMap(({ peer }) => peer?.host ?? []),
+      );
+      for (const session of sessions) {
+        const host = hosts.get(session.peer?.host ?? '');
+        if (!host) session.hangUp(revoked);
+        else if (host.connection !== session.peer?.connection) session.hangUp(replaced);
+        else if (host.server !== this.core.id) session.hangUp();
+        else if (heartbeat) session.send({ type: 'heartbeat', version: offeredVersion(host) });
+      }
+    } catch (err) {
+      this.#logStoreError(err);
+    }
+  }
+
+  #logStoreError(err: unknown): void {
+    if (!this.core.signal.aborted) this.core.log.error({ err }, 'The gateway could not use the store.');
+  }
+}

@@ -1,0 +1,189 @@
+import { randomId } from '@trueup/shared/digest';
+import { formatDuration } from '@trueup/shared/duration';
+import { limits } from '@trueup/shared/limits';
+import { decodeMessage } from '@trueup/shared/protocol/decode';
+import {
+  type AgentMessage,
+  type AgentMessages,
+  agentMessages,
+  type ServerMessage,
+} from '@trueup/shared/protocol/messages';
+import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
+import { Ajv } from 'ajv';
+import { type Refused, refusal } from '../workflows/connections.ts';
+import type { Answer, Question } from '../workflows/core.ts';
+import type { Gateway } from './gateway.ts';
+
+const ajv = new Ajv({ strict: false });
+const validators = new Map(Object.entries(agentMessages).map(([type, schema]) => [type, ajv.compile(schema)]));
+
+/** An agent that keeps sending what the server can't use is hung up on. */
+const refusalsBeforeClose = 10;
+
+/** One agent's connection: it checks each message, passes it to a workflow, and sends the answer. */
+export class Session implements SocketListener {
+  /** Set once the host has proved who it is. */
+  peer: { host: string; connection: string } | undefined;
+  /** Counted in the gateway's own ticks, so that time in which the server was stalled is not held against it. */
+  silentTicks = 0;
+  readonly #gateway: Gateway;
+  readonly #socket: Socket;
+  readonly #nonce = randomId();
+  #questions: Map<string, (answer: Answer) => void> | undefined;
+  #greeting = false;
+  #working = 0;
+  #refusals = 0;
+  #closed = false;
+
+  constructor(gateway: Gateway, socket: Socket) {
+    this.#gateway = gateway;
+    this.#socket = socket;
+    this.send({ type: 'challenge', nonce: this.#nonce });
+  }
+
+  /** The server owes it an answer, so its silence means nothing. */
+  get awaitsWelcome(): boolean {
+    return this.#greeting && !this.peer;
+  }
+
+  onMessage(text: string): void {
+    if (this.#closed) return;
+    if (this.peer) this.silentTicks = 0;
+    const read = this.#read(text);
+    if ('problem' in read) {
+      this.refuse(refusal(read.code, read.problem), read.code !== 'unknown-message');
+      return;
+    }
+    this.#working++;
+    this.#handle(read.message)
+      .catch((err: unknown) => {
+        this.#gateway.core.log.error({ err, host: this.peer?.host }, 'A message of an agent could not be handled.');
+        this.hangUp(refusal('busy', 'The server could not use its store.', 1000));
+      })
+      .finally(() => this.#working--);
+  }
+
+  onClose(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    for (const answer of this.#questions?.values() ?? [])
+      answer({ failure: 'disconnect', message: 'It disconnected before it answered.' });
+    this.#gateway.forget(this);
+  }
+
+  send(message: ServerMessage): void {
+    if (!this.#closed) this.#socket.send(JSON.stringify(message));
+  }
+
+  hangUp(why?: Refused): void {
+    if (this.#closed) return;
+    if (why) this.#sendRefusal(why);
+    this.#socket.close();
+    this.onClose();
+  }
+
+  /** Refuses one message, and tells the operator. After a `fatal` one, the agent would wait for an answer in vain. */
+  refuse(why: Refused, fatal: boolean): void {
+    if (this.peer) this.#gateway.notice(this.peer.host, why.code, `The server refused a message. ${why.message}`);
+    this.#sendRefusal(why);
+    if (fatal || !this.peer || ++this.#refusals >= refusalsBeforeClose) this.hangUp();
+  }
+
+  ask(question: Question, timeoutMs: number): Promise<Answer> {
+    const { clock } = this.#gateway.core;
+    const request = clock.id();
+    return new Promise((resolve) => {
+      const answer = (result: Answer): void => {
+        cancel();
+        this.#questions?.delete(request);
+        const mismatched = 'answer' in result && (result.answer.type === 'alive') !== (question.type === 'probe');
+        resolve(mismatched ? { failure: 'refusal', message: 'It gave the wrong kind of answer.' } : result);
+      };
+      const cancel = clock.after(timeoutMs, () =>
+        answer({ failure: 'timeout', message: `It did not answer within ${formatDuration(timeoutMs)}.` }),
+      );
+      this.#questions ??= new Map();
+      this.#questions.set(request, answer);
+      this.send({ ...question, request });
+    });
+  }
+
+  #sendRefusal(why: Refused): void {
+    this.#gateway.core.metrics.refusals.inc({ code: why.code });
+    this.send(why);
+  }
+
+  #read(text: string): { message: AgentMessage } | { code: string; problem: string } {
+    if (!this.peer && text.length > limits.helloBytes) {
+      return { code: 'oversized', problem: `A hello can have ${limits.helloBytes} bytes at most.` };
+    }
+    if (this.#working >= limits.queuedMessages) {
+      return { code: 'rate-limited', problem: 'The agent sends faster than the server answers.' };
+    }
+    return decodeMessage<AgentMessage>(text, validators);
+  }
+
+  async #handle(message: AgentMessage): Promise<void> {
+    const gateway = this.#gateway;
+    const { peer } = this;
+    if (message.type === 'hello' && !this.#greeting) return this.#greet(message);
+    if (!peer || message.type === 'hello')
+      return this.refuse(refusal('unexpected', `A ${message.type} message is out of place here.`), true);
+    switch (message.type) {
+      case 'heartbeat':
+        return;
+      case 'pull': {
+        const { version, catalog } = await gateway.pulls.add({ ...peer, held: message.held });
+        return this.send(catalog ? { type: 'catalog', catalog } : { type: 'heartbeat', version });
+      }
+      case 'fetch':
+        return this.#sendPolicies(await gateway.fetches.add({ ...peer, digests: message.digests }));
+      case 'checkpoint':
+        return this.#record(peer.host, message);
+      case 'alive':
+      case 'previewed':
+        return this.#questions?.get(message.request)?.({ answer: message });
+      case 'refusal':
+        if (message.request !== undefined)
+          return this.#questions?.get(message.request)?.({ failure: 'refusal', message: message.message });
+        gateway.notice(peer.host, message.code, `The agent refused a message. ${message.message}`);
+        return ++this.#refusals >= refusalsBeforeClose ? this.hangUp() : undefined;
+      case 'rekey':
+        return this.refuse(refusal('unexpected', 'The server did not ask for a new key.'), false);
+    }
+  }
+
+  async #greet(hello: AgentMessages['hello']): Promise<void> {
+    this.#greeting = true;
+    const greeted = await this.#gateway.connections.greet(hello, this.#nonce);
+    if ('type' in greeted) return this.hangUp(greeted);
+    this.peer = { host: greeted.host, connection: greeted.welcome.connection };
+    this.silentTicks = 0;
+    if (this.#closed) return this.#gateway.forget(this);
+    this.#gateway.register(this, greeted.host, greeted.welcome.epoch);
+    this.send(greeted.welcome);
+  }
+
+  async #record(host: string, checkpoint: AgentMessages['checkpoint']): Promise<void> {
+    if (checkpoint.facts && JSON.stringify(checkpoint.facts).length > limits.factsBytes) {
+      return this.refuse(refusal('oversized', `Facts can have ${limits.factsBytes} bytes at most.`), true);
+    }
+    const verdict = await this.#gateway.checkpoints.add({ host, checkpoint });
+    const { epoch, connection, seq } = checkpoint;
+    this.send({ type: 'ack', epoch, connection, seq, verdict });
+  }
+
+  #sendPolicies({ bodies, missing }: { bodies: string[]; missing: string[] }): void {
+    let part: string[] = [];
+    let size = 0;
+    for (const body of bodies) {
+      if (part.length > 0 && size + body.length > limits.agentMessageBytes) {
+        this.send({ type: 'policies', bodies: part, missing: [] });
+        [part, size] = [[], 0];
+      }
+      part.push(body);
+      size += body.length;
+    }
+    this.send({ type: 'policies', bodies: part, missing });
+  }
+}

@@ -1,0 +1,59 @@
+import type { HostState } from '@trueup/shared/api/hosts';
+import type { PolicyReport } from '@trueup/shared/protocol/report';
+import { allHolds, type Host } from './host.ts';
+
+export interface Standing {
+  state: HostState;
+  message?: string;
+}
+
+const gravity = ['failed', 'unknown', 'flapping', 'drifted', 'pending', 'skipped'];
+
+/** The gravest thing in a policy's report, as a sentence. */
+export function troubleIn(report: PolicyReport): string {
+  const [worst] = report.resources.toSorted((a, b) => gravity.indexOf(a.status) - gravity.indexOf(b.status));
+  if (report.message !== undefined) return `${report.policy}: ${report.message}`;
+  if (!worst) return `${report.policy} is ${report.status}.`;
+  if (worst.message === undefined) return `${worst.id} is ${worst.status}.`;
+  return worst.message.startsWith(worst.id) ? worst.message : `${worst.id}: ${worst.message}`;
+}
+
+function aheadMessage({ name, ahead }: Host): string {
+  const cause = ahead?.stranger
+    ? 'The store does not know this host.'
+    : ahead?.held
+      ? `It holds catalog ${ahead.held.version}, which this store may not have issued.`
+      : 'The store was restored.';
+  return `${cause} It keeps what it has until "trueup hosts resync ${name}".`;
+}
+
+function settledStanding(host: Host, reports: PolicyReport[]): Standing {
+  const [error] = host.desired.holdings.flatMap((holding) => holding.errors);
+  if (error) return { state: 'failed', message: `${error.policy} does not compile: ${error.message}` };
+  const failed = reports.find(({ status }) => status === 'failed' || status === 'reverted');
+  if (failed) return { state: 'failed', message: troubleIn(failed) };
+  const [blocked] = host.desired.holdings.flatMap((holding) => holding.blocked);
+  if (blocked) return { state: 'blocked', message: `${blocked.policy}: ${blocked.reason}` };
+  for (const state of ['drifted', 'pending'] as const) {
+    const report = reports.find(({ status }) => status === state);
+    if (report) return { state, message: troubleIn(report) };
+  }
+  return { state: 'converged' };
+}
+
+export function standingOf(host: Host): Standing {
+  const { report, desired } = host;
+  if (host.ahead) return { state: 'ahead', message: aheadMessage(host) };
+  if (!report) return { state: 'unknown', message: host.notice?.message ?? 'It has not reported yet.' };
+  const hold = allHolds(host).find(({ resource }) => resource === undefined);
+  if (hold) return { state: 'paused', message: hold.reason };
+  const fatal = report.agent.problems.find((problem) => problem.fatal);
+  if (fatal) return { state: 'failed', message: fatal.message };
+  const behind = desired.version === 0 || report.agent.appliedVersion < desired.version;
+  if (behind || report.policies.some(({ status }) => status === 'converging')) {
+    return host.server === null
+      ? { state: 'pending', message: 'It is offline, and has not reported on its latest catalog.' }
+      : { state: 'converging' };
+  }
+  return settledStanding(host, report.policies);
+}

@@ -1,0 +1,86 @@
+import type { Blocked } from '@trueup/shared/api/activity';
+import type { HoldEntry, HostPolicy, HostResource, HostStatus } from '@trueup/shared/api/hosts';
+import type { Hold } from '@trueup/shared/protocol/catalog';
+import { resourceVersion } from '@trueup/shared/protocol/keys';
+import { type Assignment, type Holding, type Host, reportOn } from './host.ts';
+import { standingOf, troubleIn } from './host-state.ts';
+
+export const timestamp = (ms: number): string => new Date(ms).toISOString();
+
+/** The host without what belongs to other namespaces. Undefined stands for all. */
+export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
+  if (!namespaces) return host;
+  const visible = ({ namespace }: { namespace: string }): boolean => namespaces.includes(namespace);
+  return {
+    ...host,
+    desired: { ...host.desired, holdings: host.desired.holdings.filter(visible) },
+    report: host.report && { ...host.report, policies: host.report.policies.filter(visible) },
+  };
+}
+
+function holdEntries(holds: Hold[], setOn: HoldEntry['setOn']): HoldEntry[] {
+  return holds.map(({ resource, reason, by, until }) => ({ resource, reason, by, until: timestamp(until), setOn }));
+}
+
+export function statusOf(host: Host): HostStatus {
+  return {
+    name: host.name,
+    connected: host.server !== null,
+    ...standingOf(host),
+    catalogVersion: host.desired.version,
+    appliedVersion: host.report?.agent.appliedVersion ?? 0,
+    labels: host.labels,
+    holds: [...holdEntries(host.desired.holds, 'server'), ...holdEntries(host.report?.agent.holds ?? [], 'host')],
+    since: host.since === undefined ? undefined : timestamp(host.since),
+  };
+}
+
+export function blockedOf(host: Host): (Blocked & { token?: string })[] {
+  return host.desired.holdings.flatMap(({ namespace, target, blocked }) =>
+    blocked.map(({ policy, cause, reason, since, token }) => ({
+      namespace,
+      policy,
+      host: host.name,
+      revision: target,
+      cause,
+      reason,
+      since: timestamp(since),
+      token,
+    })),
+  );
+}
+
+export function policiesOf(host: Host, { namespace, target, assignments, errors }: Holding): HostPolicy[] {
+  const held = assignments.map((assignment): HostPolicy => {
+    const { policy, revision } = assignment;
+    const error = errors.find((each) => each.policy === policy);
+    if (error) return { namespace, policy, revision, status: 'failed', message: error.message };
+    const report = reportOn(host, namespace, assignment);
+    if (!report) return { namespace, policy, revision, status: host.server === null ? 'pending' : 'converging' };
+    const quiet = report.status === 'converged' || report.status === 'converging';
+    return { namespace, policy, revision, status: report.status, message: quiet ? undefined : troubleIn(report) };
+  });
+  const neverHeld = errors.filter(({ policy }) => !assignments.some((each) => each.policy === policy));
+  return [...held, ...neverHeld.map((error) => ({ namespace, revision: target, status: 'failed', ...error }))];
+}
+
+/** A report lists only the exceptions, so a resource that it leaves out has converged, if its version was tried. */
+export function resourcesOf(host: Host, namespace: string, assignment: Assignment, ids: string[]): HostResource[] {
+  const { policy } = assignment;
+  const report = host.report?.policies.find((each) => each.namespace === namespace && each.policy === policy);
+  const listed = new Map(report?.resources.map((resource) => [resource.id, resource]));
+  return ids.map((id) => {
+    const version = resourceVersion(assignment, id);
+    const exception = listed.get(id);
+    const base = { namespace, policy, id, version };
+    if (exception) {
+      const { appliedVersion, status, message, diff } = exception;
+      return { ...base, appliedVersion, status, message, diff };
+    }
+    if (!report || version > report.appliedVersion || host.ahead) {
+      return { ...base, appliedVersion: 0, status: host.server === null || host.ahead ? 'pending' : 'converging' };
+    }
+    if (report.omitted || report.status === 'reverted') return { ...base, appliedVersion: 0, status: 'unknown' };
+    return { ...base, appliedVersion: version, status: 'converged' };
+  });
+}

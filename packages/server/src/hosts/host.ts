@@ -1,0 +1,127 @@
+import type { Blocked } from '@trueup/shared/api/activity';
+import type { CatalogEntry, CatalogRef, Hold } from '@trueup/shared/protocol/catalog';
+import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
+
+export interface Assignment extends Omit<CatalogEntry, 'namespace'> {
+  /** The secrets that it read. */
+  secrets?: string[];
+}
+
+/** Why a policy can't go to a host yet. */
+export interface Obstacle {
+  cause: Blocked['cause'];
+  reason: string;
+  /** For `waits_for`: the condition's token, and the policy that it awaits. */
+  token?: string;
+  awaited?: string;
+}
+
+/** What one host should hold of one namespace. */
+export interface Holding {
+  namespace: string;
+  /** The revision that it was last given. A blocked or failing policy stays at an earlier one. */
+  target: number;
+  assignments: Assignment[];
+  blocked: (Obstacle & { policy: string; since: number })[];
+  errors: { policy: string; message: string }[];
+  /** The namespace's `lastRollback` when this was decided. */
+  rollback: number;
+  /** What it held before the target last moved, for a rollback. */
+  previous?: { target: number; revisions: [policy: string, revision: number][] };
+}
+
+/** The catalog that was last issued, and what it was made from. */
+export interface Desired extends CatalogRef {
+  holdings: Holding[];
+  holds: Hold[];
+  retryAt: number;
+  rollbacks: { namespace: string; version: number }[];
+}
+
+/** Where a host's checkpoints stand. */
+export interface Position {
+  epoch: number;
+  connection: string;
+  seq: number;
+}
+
+export interface Report {
+  agent: AgentReport;
+  policies: PolicyReport[];
+}
+
+export interface Identity {
+  name: string;
+  /** Random, and the same through every change of key. Revocations name it. */
+  enrolment: string;
+  /** Counts its keys. An older one is refused once a newer one has been used. */
+  keySerial: number;
+  publicKey: string;
+  labels: Record<string, string>;
+}
+
+export interface Host extends Identity, Position {
+  enrolledAt: number;
+  /** The server that holds its connection. */
+  server: string | null;
+  process: string;
+  /** When it last connected or disconnected. */
+  since?: number;
+  agentVersion: string;
+  types: Record<string, number>;
+  /** It gets no catalog. `stranger`: the store didn't know it, and it isn't part of the fleet. */
+  ahead?: { held?: CatalogRef; stranger: boolean; resync: boolean };
+  /** The last thing that one side refused of the other, or a clone. */
+  notice?: { code: string; message: string; at: number };
+  factsDigest?: string;
+  packagesDigest?: string;
+  desired: Desired;
+  /** Counts the times that `desired` was decided, so that an older decision never replaces a newer one. */
+  decisions: number;
+  /** The id of the latest apply or rollback that affected it. */
+  changedIn: number;
+  report?: Report;
+}
+
+export function newHost(identity: Identity, now: number): Host {
+  return {
+    ...identity,
+    enrolledAt: now,
+    epoch: 0,
+    connection: '',
+    seq: 0,
+    server: null,
+    process: '',
+    agentVersion: '',
+    types: {},
+    desired: { version: 0, id: '', holdings: [], holds: [], retryAt: 0, rollbacks: [] },
+    decisions: 0,
+    changedIn: 0,
+  };
+}
+
+/** Only members are compiled for, and seen by `fleet()`. A host becomes one when its facts first arrive. */
+export function isMember(host: Host): boolean {
+  return host.factsDigest !== undefined && (!host.ahead?.stranger || host.ahead.resync);
+}
+
+export function holdingOf(host: Host, namespace: string): Holding | undefined {
+  return host.desired.holdings.find((holding) => holding.namespace === namespace);
+}
+
+/** The host's report on exactly what it is assigned, if it has made one. */
+export function reportOn(host: Host, namespace: string, assignment: Assignment): PolicyReport | undefined {
+  return host.report?.policies.find(
+    ({ digest, policy, namespace: reported }) =>
+      digest === assignment.digest && policy === assignment.policy && reported === namespace,
+  );
+}
+
+export function allHolds(host: Host): Hold[] {
+  return [...host.desired.holds, ...(host.report?.agent.holds ?? [])];
+}
+
+/** The newest catalog version that may go to it. */
+export function offeredVersion(host: Host): number {
+  return host.ahead ? 0 : host.desired.version;
+}

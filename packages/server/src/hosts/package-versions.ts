@@ -1,0 +1,34 @@
+/** A tilde sorts before the end of the text, which sorts before letters, which sort before everything else. */
+function weight(character: string | undefined): number {
+  if (character === undefined) return 0;
+  if (character === '~') return -1;
+  return character.charCodeAt(0) + (/[A-Za-z]/.test(character) ? 0 : 256);
+}
+
+function comparePart(a: string, b: string): number {
+  const [ours, theirs] = [a, b].map((text) => [...text.matchAll(/(\D*)(\d*)/g)]) as [
+    RegExpExecArray[],
+    RegExpExecArray[],
+  ];
+  for (let run = 0; run < Math.max(ours.length, theirs.length); run++) {
+    const [, ourText = '', ourDigits = ''] = ours[run] ?? [];
+    const [, theirText = '', theirDigits = ''] = theirs[run] ?? [];
+    for (let at = 0; at < Math.max(ourText.length, theirText.length); at++) {
+      const difference = weight(ourText[at]) - weight(theirText[at]);
+      if (difference !== 0) return difference;
+    }
+    if (BigInt(ourDigits) !== BigInt(theirDigits)) return BigInt(ourDigits) < BigInt(theirDigits) ? -1 : 1;
+  }
+  return 0;
+}
+
+function partsOf(version: string): string[] {
+  const [, epoch = '', upstream = '', revision = ''] = /^(?:(\d+):)?(.*?)(?:-([^-]*))?$/s.exec(version) ?? [];
+  return [epoch, upstream, revision];
+}
+
+/** Orders `[epoch:]version[-revision]` as dpkg does. rpm agrees, but for separators and letters against digits. */
+export function comparePackageVersions(a: string, b: string): number {
+  const theirs = partsOf(b);
+  return partsOf(a).reduce((order, part, index) => order || comparePart(part, theirs[index] ?? ''), 0);
+}

@@ -1,0 +1,21 @@
+import { TrueupError } from '@trueup/shared/errors';
+import type { FastifyInstance } from 'fastify';
+import { readCounter } from '../store/counters.ts';
+import type { Core } from '../workflows/core.ts';
+
+/** For load balancers and Prometheus. They need no token, and name no host. */
+export function addProbeRoutes(app: FastifyInstance, { store, metrics, signal }: Core): void {
+  app.get('/healthz', async () => 'ok\n');
+
+  app.get('/readyz', async () => {
+    if (signal.aborted) throw new TrueupError('unavailable', 'The server is shutting down.');
+    await readCounter(store.db, 'ticket').catch(() => {
+      throw new TrueupError('unavailable', 'The store does not answer.');
+    });
+    return 'ok\n';
+  });
+
+  app.get('/metrics', async (_request, reply) =>
+    reply.type(metrics.registry.contentType).send(await metrics.registry.metrics()),
+  );
+}

@@ -1,0 +1,89 @@
+import type { HostFilter, HostStatus } from '@trueup/shared/api/hosts';
+import type { ReplyOf } from '@trueup/shared/api/routes';
+import { TrueupError } from '@trueup/shared/errors';
+import { isJsonObject, type Json } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import type { Host } from '../hosts/host.ts';
+import { limitedTo, statusOf } from '../hosts/host-view.ts';
+import { comparePackageVersions } from '../hosts/package-versions.ts';
+import { lastEventId } from '../store/events.ts';
+import { contains, hasMark, marks } from '../store/hosts.ts';
+import { parseRecord } from '../store/rows.ts';
+import type { Database } from '../store/tables.ts';
+import { pageOf, pageSize } from './page.ts';
+import { hostsIn, type Scope } from './scope.ts';
+
+function hasFact(facts: Json, wanted: string): boolean {
+  const [, path = '', value] = /^([^=]*)(?:=(.*))?$/s.exec(wanted) ?? [];
+  let found: Json | undefined = facts;
+  for (const key of path.replace(/^facts\./, '').split('.')) {
+    found = isJsonObject(found) && Object.hasOwn(found, key) ? found[key] : undefined;
+  }
+  if (found === undefined || found === null) return false;
+  return value === undefined || [found].flat().some((each) => String(each) === value);
+}
+
+/** Facts and packages are stored as documents, so they are filtered here, one batch of hosts at a time. */
+async function filterByInventory(db: Database, hosts: HostStatus[], filter: HostFilter): Promise<HostStatus[]> {
+  let left = hosts;
+  const names = (): string[] => ['', ...left.map(({ name }) => name)];
+  if (filter.fact) {
+    const rows = await db.selectFrom('host_facts').selectAll().where('host', 'in', names()).execute();
+    const having = rows.filter(({ facts }) =>
+      filter.fact?.every((wanted) => hasFact(JSON.parse(facts) as Json, wanted)),
+    );
+    const kept = new Set(having.map(({ host }) => host));
+    left = left.filter(({ name }) => kept.has(name));
+  }
+  if (filter.package === undefined) return left;
+  const rows = await db.selectFrom('host_packages').selectAll().where('host', 'in', names()).execute();
+  const versions = new Map(
+    rows.map((row) => [row.host, (JSON.parse(row.packages) as Record<string, unknown>)[filter.package ?? '']]),
+  );
+  return left.flatMap((host) => {
+    const packageVersion = versions.get(host.name);
+    if (typeof packageVersion !== 'string') return [];
+    return filter.below === undefined || comparePackageVersions(packageVersion, filter.below) < 0
+      ? [{ ...host, packageVersion }]
+      : [];
+  });
+}
+
+export async function listHosts(db: Database, filter: HostFilter, scope: Scope): Promise<ReplyOf<'GET /hosts'>> {
+  if (filter.below !== undefined && filter.package === undefined)
+    throw new TrueupError('invalid-request', '"below" needs "package".');
+  let query = db.selectFrom('hosts').select('record').where(hostsIn(scope)).orderBy('name');
+  if (filter.state) query = query.where('state', 'in', filter.state);
+  for (const pair of filter.label ?? []) query = query.where(hasMark(marks.label(pair)));
+  if (filter.policy) query = query.where(hasMark(marks.policy(filter.policy)));
+  if (filter.search) query = query.where(contains('name', filter.search));
+  if (filter.connected !== undefined) query = query.where('server', filter.connected ? 'is not' : 'is', null);
+
+  const found: HostStatus[] = [];
+  const wanted = pageSize(filter) + 1;
+  const batch = filter.fact || filter.package ? limits.hostsPerBatch : wanted;
+  for (let after: string | undefined = filter.cursor ?? ''; after !== undefined && found.length < wanted; ) {
+    const rows: { record: string }[] = await query.where('name', '>', after).limit(batch).execute();
+    const hosts = rows.map((row) => statusOf(limitedTo(parseRecord<Host>(row), scope)));
+    found.push(...(await filterByInventory(db, hosts, filter)));
+    after = hosts.length === batch ? hosts.at(-1)?.name : undefined;
+  }
+  const { rows, nextCursor } = pageOf(found, filter, ({ name }) => name);
+  return { hosts: rows, nextCursor };
+}
+
+export async function summarise(db: Database, scope: Scope): Promise<ReplyOf<'GET /summary'>> {
+  const lastEvent = await lastEventId(db);
+  const rows = await db
+    .selectFrom('hosts')
+    .select(({ fn }) => ['state', fn.countAll<number>().as('hosts'), fn.count<number>('server').as('connected')])
+    .where(hostsIn(scope))
+    .groupBy('state')
+    .execute();
+  return {
+    hosts: rows.reduce((sum, { hosts }) => sum + hosts, 0),
+    connected: rows.reduce((sum, { connected }) => sum + connected, 0),
+    states: Object.fromEntries(rows.map(({ state, hosts }) => [state, hosts])),
+    lastEvent,
+  };
+}

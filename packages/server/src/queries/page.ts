@@ -1,0 +1,28 @@
+import { TrueupError } from '@trueup/shared/errors';
+
+export interface PageRequest {
+  cursor?: string;
+  limit?: number;
+}
+
+export const pageSize = ({ limit = 1000 }: PageRequest): number => limit;
+
+/** `rows` were read with a limit of one more than the page holds, which shows whether another follows. */
+export function pageOf<Row>(
+  rows: Row[],
+  request: PageRequest,
+  cursorOf: (row: Row) => string | number,
+): { rows: Row[]; nextCursor?: string } {
+  const page = rows.slice(0, pageSize(request));
+  const last = page.at(-1);
+  return {
+    rows: page,
+    nextCursor: last !== undefined && rows.length > page.length ? String(cursorOf(last)) : undefined,
+  };
+}
+
+export function numberIn(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (!/^\d{1,15}$/.test(text)) throw new TrueupError('invalid-request', `${JSON.stringify(text)} is not a number.`);
+  return Number(text);
+}

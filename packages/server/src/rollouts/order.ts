@@ -1,0 +1,25 @@
+import { compareText } from '@trueup/shared/json';
+import type { SiteSummary } from '../compile/compiler.ts';
+
+export interface Affected {
+  name: string;
+  /** The policies that change on it. */
+  policies: string[];
+}
+
+/** By name, but a host whose policies wait for others goes after those others, or its step could never pass. */
+export function stepOrder(affected: Affected[], summary: SiteSummary): string[] {
+  const awaited = new Map(summary.policies.map(({ name, waitsFor }) => [name, waitsFor.map(({ policy }) => policy)]));
+  const depths = new Map<string, number>();
+  const depthOf = (policy: string): number => {
+    if (!depths.has(policy)) {
+      depths.set(policy, 0);
+      depths.set(policy, Math.max(0, ...(awaited.get(policy) ?? []).map((other) => depthOf(other) + 1)));
+    }
+    return depths.get(policy) ?? 0;
+  };
+  return affected
+    .map(({ name, policies }) => ({ name, depth: Math.max(0, ...policies.map(depthOf)) }))
+    .sort((a, b) => a.depth - b.depth || compareText(a.name, b.name))
+    .map(({ name }) => name);
+}

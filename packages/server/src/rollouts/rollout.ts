@@ -1,0 +1,49 @@
+import type { HistoryEntry, RolloutHost, RolloutState } from '@trueup/shared/api/changes';
+import type { RolloutSettings } from '@trueup/shared/site/rollout-settings';
+import { timestamp } from '../hosts/host-view.ts';
+
+/** An apply or a rollback. One without settings went out at once, and was completed when it was stored. */
+export interface RolloutRecord {
+  id: number;
+  namespace: string;
+  kind: 'apply' | 'rollback';
+  revision: number;
+  /** What hosts were to hold before: the completed revision, and the exceptions that an aborted rollout left. */
+  before: { revision: number; targets: [host: string, revision: number][] };
+  author: string;
+  message: string;
+  plan?: string;
+  state: RolloutState;
+  reason?: string;
+  startedAt: number;
+  endedAt?: number;
+  settings?: RolloutSettings;
+  /** From 1. 0 until the canaries have been chosen. */
+  step: number;
+  /** The current step has passed, and the next has not begun. */
+  passed: boolean;
+  stepStartedAt: number;
+  soakingSince?: number;
+  /** Counts its changes, so that a judgement made from an older state is dropped. */
+  turn: number;
+}
+
+export interface Participant extends RolloutHost {
+  /** Its place in the order of steps. */
+  rank: number;
+  /** Digests of policies that were in trouble before it moved. While they stay unchanged, they don't count. */
+  excused: string[];
+}
+
+export function isOpen({ state }: RolloutRecord): boolean {
+  return state === 'running' || state === 'paused';
+}
+
+export function historyEntryOf(rollout: RolloutRecord): HistoryEntry {
+  const { id, namespace, kind, revision, before, author, message, state, reason, plan, startedAt, endedAt } = rollout;
+  return {
+    ...{ id, namespace, kind, revision, from: before.revision, author, message, state, reason, plan },
+    startedAt: timestamp(startedAt),
+    endedAt: endedAt === undefined ? undefined : timestamp(endedAt),
+  };
+}

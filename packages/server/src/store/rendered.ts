@@ -1,0 +1,31 @@
+import type { BlobRef, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { RenderedBody } from '../compile/compiler.ts';
+import type { Vault } from '../trust/vault.ts';
+import { selectInChunks } from './chunks.ts';
+import { insertNew } from './rows.ts';
+import type { Transaction } from './store.ts';
+import type { Database } from './tables.ts';
+
+export async function storeBodies(tx: Transaction, vault: Vault, bodies: RenderedBody[]): Promise<void> {
+  const rows = bodies.map(({ digest, body, sensitive, blobs }) => ({
+    digest,
+    sealed: Number(sensitive),
+    blobs: JSON.stringify(blobs.length > 0 ? (JSON.parse(body) as RenderedPolicy).blobs : []),
+    body: sensitive ? vault.seal(body) : body,
+  }));
+  await insertNew(tx.db, 'rendered', rows);
+}
+
+export async function readBodies(db: Database, vault: Vault, digests: string[]): Promise<Map<string, string>> {
+  const rows = await selectInChunks([...new Set(digests)], (some) =>
+    db.selectFrom('rendered').select(['digest', 'body', 'sealed']).where('digest', 'in', some).execute(),
+  );
+  return new Map(rows.map(({ digest, body, sealed }) => [digest, sealed ? vault.open(body) : body]));
+}
+
+export async function blobsOf(db: Database, digests: string[]): Promise<BlobRef[]> {
+  const rows = await selectInChunks(digests, (some) =>
+    db.selectFrom('rendered').select('blobs').where('digest', 'in', some).execute(),
+  );
+  return rows.flatMap(({ blobs }) => JSON.parse(blobs) as BlobRef[]);
+}

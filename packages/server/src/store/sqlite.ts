@@ -1,0 +1,70 @@
+import { closeSync, openSync } from 'node:fs';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
+import Sqlite from 'better-sqlite3';
+import { CompiledQuery, type DatabaseConnection, Kysely, SqliteDialect, SqliteDriver } from 'kysely';
+import { LRUCache } from 'lru-cache';
+import type { Backend } from './store.ts';
+import type { Tables } from './tables.ts';
+
+/** A deferred transaction can fail when it first writes. An immediate one waits for the lock instead. */
+class ImmediateDriver extends SqliteDriver {
+  override async beginTransaction(connection: DatabaseConnection): Promise<void> {
+    await connection.executeQuery(CompiledQuery.raw('begin immediate'));
+  }
+}
+
+/** SQLite's own file lock, which the kernel releases however the process ends. */
+function lockAgainstOtherServers(file: string): Sqlite.Database {
+  const lock = new Sqlite(`${file}.lock`, { timeout: 0 });
+  try {
+    lock.pragma('journal_mode = off');
+    lock.exec('begin exclusive');
+    return lock;
+  } catch (error) {
+    lock.close();
+    if (codeOf(error) !== 'SQLITE_BUSY') throw error;
+    throw new TrueupError('store-in-use', `Another server is using ${file}. Stop it, or choose another --data-dir.`);
+  }
+}
+
+/** Wraps an open database. `onClose` runs after it has closed. */
+export function sqliteBackend(database: Sqlite.Database, onClose?: () => void): Backend {
+  const statements = new LRUCache<string, Sqlite.Statement>({ max: 300, memoMethod: (text) => database.prepare(text) });
+  const config = {
+    database: {
+      prepare: (text: string) => statements.memo(text),
+      close: () => void database.close(),
+      get inTransaction(): boolean {
+        return database.inTransaction;
+      },
+    },
+  };
+  const dialect = Object.assign(new SqliteDialect(config), { createDriver: () => new ImmediateDriver(config) });
+  const db = new Kysely<Tables>({ dialect });
+  return {
+    db,
+    columnTypes: { serial: 'integer primary key autoincrement', bytes: 'blob', key: 'text' },
+    write: (work) => db.transaction().execute(work),
+    async close() {
+      // Taking the only connection waits for whatever is under way.
+      await db.connection().execute(async () => database.close());
+      onClose?.();
+    },
+  };
+}
+
+export function openSqlite(file: string): Backend {
+  const lock = lockAgainstOtherServers(file);
+  try {
+    closeSync(openSync(file, 'a', 0o600));
+    const database = new Sqlite(file);
+    database.pragma('journal_mode = wal');
+    // In WAL mode, only `full` flushes at each commit. An acknowledgement rests on that.
+    database.pragma('synchronous = full');
+    database.pragma('journal_size_limit = 67108864');
+    return sqliteBackend(database, () => lock.close());
+  } catch (error) {
+    lock.close();
+    throw error;
+  }
+}

@@ -1,0 +1,92 @@
+import type { Clock } from '@trueup/shared/clock';
+import { insertEvents, type NewEvent } from './events.ts';
+import type { Hint } from './hints.ts';
+import { type ColumnTypes, migrate } from './migrations.ts';
+import type { Database } from './tables.ts';
+
+/** What differs between databases. */
+export interface Backend {
+  db: Database;
+  columnTypes: ColumnTypes;
+  /** Runs `work` as the only writer on any server, and resolves when the commit is durable. */
+  write<Result>(work: (db: Database) => Promise<Result>): Promise<Result>;
+  /** Passes hints to the other servers, and theirs to this one. */
+  peers?: { send(hint: Hint): void; listen(receive: (hint: Hint) => void): void };
+  /** Whether this server should do the background work. Two doing it at once waste time, and no more. */
+  leads?(): boolean;
+  close(): Promise<void>;
+}
+
+/** One write. Use only its `db` inside: on SQLite, the store's own would wait for this write to end. */
+export class Transaction {
+  readonly events: NewEvent[] = [];
+  readonly hints: Hint[] = [];
+  /** See `ticketOf`. */
+  ticket: number | undefined;
+
+  constructor(
+    readonly db: Database,
+    readonly now: number,
+  ) {}
+
+  hint(hint: Hint): void {
+    const repeats = Object.keys(hint).length === 1 && this.hints.some(({ type }) => type === hint.type);
+    if (!repeats) this.hints.push(hint);
+  }
+}
+
+export class Store {
+  readonly db: Database;
+  readonly #backend: Backend;
+  readonly #clock: Clock;
+  readonly #listeners = new Set<(hint: Hint) => void>();
+
+  private constructor(backend: Backend, clock: Clock) {
+    this.db = backend.db;
+    this.#backend = backend;
+    this.#clock = clock;
+    backend.peers?.listen((hint) => this.#deliver(hint));
+  }
+
+  static async open(backend: Backend, clock: Clock): Promise<Store> {
+    try {
+      await backend.write((db) => migrate(db, backend.columnTypes));
+    } catch (error) {
+      await backend.close();
+      throw error;
+    }
+    return new Store(backend, clock);
+  }
+
+  /** Writes never overlap, so a test and a write inside one are a single atomic step. */
+  async write<Result>(work: (tx: Transaction) => Promise<Result>): Promise<Result> {
+    const { result, hints } = await this.#backend.write(async (db) => {
+      const tx = new Transaction(db, Math.round(this.#clock.now()));
+      const result = await work(tx);
+      await insertEvents(tx);
+      return { result, hints: tx.hints };
+    });
+    for (const hint of hints) {
+      this.#backend.peers?.send(hint);
+      this.#deliver(hint);
+    }
+    return result;
+  }
+
+  onHint(listener: (hint: Hint) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  leads(): boolean {
+    return this.#backend.leads?.() ?? true;
+  }
+
+  close(): Promise<void> {
+    return this.#backend.close();
+  }
+
+  #deliver(hint: Hint): void {
+    for (const listener of this.#listeners) listener(hint);
+  }
+}

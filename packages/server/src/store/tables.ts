@@ -1,0 +1,82 @@
+import type { Generated, Kysely } from 'kysely';
+
+// Columns that hold JSON are text, and flags are 0 or 1, so that one set of queries serves both databases.
+
+export interface Tables {
+  settings: { name: string; value: string };
+  counters: { name: string; value: number };
+  namespaces: { name: string; record: string };
+  revisions: { namespace: string; number: number; record: string };
+  plans: { id: string; namespace: string; created_at: number; record: string };
+  blob_chunks: { digest: string; position: number; bytes: Uint8Array };
+  rendered: { digest: string; body: string; sealed: number; blobs: string };
+  rollouts: { id: number; namespace: string; state: string; record: string };
+  rollout_hosts: { rollout: number; host: string; rank: number; step: number; status: string; detail: string };
+  /** Hosts that should hold another revision than their namespace's last completed one. */
+  targets: { namespace: string; host: string; revision: number };
+  hosts: HostRow;
+  host_facts: { host: string; facts: string };
+  host_packages: { host: string; packages: string };
+  host_values: { host: string; namespace: string; key: string; value: string; sealed: number; updated_at: number };
+  issued: { host: string; id: string; version: number };
+  revocations: { enrolment: string; host: string; fleet_ticket: number; revoked_at: number };
+  operations: OperationRow;
+  ran_once: { host: string; once: string; outcome: 'succeeded' | 'unknown' };
+  blocked: BlockedRow;
+  conditions: { token: string; awaited: string; stale: number; record: string };
+  events: EventRow;
+  secrets: { namespace: string; name: string; version: number; value: string; created_at: number; deleted: number };
+  join_tokens: { id: string; hash: string; expires_at: number; used: number; record: string };
+  api_tokens: { id: string; hash: string; record: string };
+}
+
+/** `record` is the host. The other columns exist to be filtered on, or to be set for many hosts at once. */
+export interface HostRow {
+  name: string;
+  state: string;
+  server: string | null;
+  /** Tickets of the oldest and the newest change that its catalog doesn't reflect yet; 0 if there is none. */
+  dirty_since: number;
+  dirty_until: number;
+  /** The ticket of its last change that `fleet()` can see. */
+  fleet_ticket: number;
+  /** If its catalog read `fleet()`: the ticket of the newest change that it saw. */
+  fleet_read: number | null;
+  wake_at: number | null;
+  changed_in: number;
+  /** Lines that filters look for: labels, namespaces, policies. */
+  marks: string;
+  record: string;
+}
+
+export interface OperationRow {
+  position: Generated<number>;
+  host: string;
+  id: string;
+  namespace: string;
+  resource: string;
+  cause: string;
+  outcome: string;
+  stored_at: number;
+  record: string;
+}
+
+export interface BlockedRow {
+  namespace: string;
+  policy: string;
+  host: string;
+  /** Names the condition that it waits for, under one revision. */
+  token: string | null;
+  record: string;
+}
+
+export interface EventRow {
+  id: Generated<number>;
+  at: number;
+  type: string;
+  host: string | null;
+  namespace: string | null;
+  record: string;
+}
+
+export type Database = Kysely<Tables>;

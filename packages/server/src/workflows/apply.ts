@@ -1,0 +1,112 @@
+import type { Applied, ApplyOptions, Plan } from '@trueup/shared/api/changes';
+import { TrueupError } from '@trueup/shared/errors';
+import { chosen } from '../catalogs/settle.ts';
+import { type Affected, stepOrder } from '../rollouts/order.ts';
+import { hostNames } from '../store/hosts.ts';
+import { type Revision, readNamespace } from '../store/namespaces.ts';
+import { writeParticipants, writeRollout } from '../store/rollouts.ts';
+import { insertNew } from '../store/rows.ts';
+import {
+  announce,
+  beginChange,
+  endChange,
+  moveAll,
+  namespaceTag,
+  refuseDuringRollout,
+  saveGeneration,
+} from './changes.ts';
+import type { Core } from './core.ts';
+import { prospects } from './gate.ts';
+import type { StoredPlan } from './plans.ts';
+import { caughtUp } from './reconcile.ts';
+import { Refusal, type Request } from './refusal.ts';
+
+const namedHosts = 5;
+
+function listed(names: string[]): string {
+  const more = names.length > namedHosts ? ` and ${names.length - namedHosts} more` : '';
+  return `${names.slice(0, namedHosts).join(', ')}${more}`;
+}
+
+/** Why the gate's findings stop an apply with these flags. */
+function objectionTo(plan: Plan, options: ApplyOptions): string | undefined {
+  if (plan.failures.length > 0 && !options['allow-failures']) {
+    return `The gate failed on ${listed(plan.failures.map(({ host }) => host))}. Mend that, or pass --allow-failures.`;
+  }
+  const absent = [...plan.offline, ...plan.ahead];
+  if (absent.length > 0 && options['require-all']) {
+    return `--require-all is set, and these hosts are offline or ahead: ${listed(absent)}.`;
+  }
+  const drifted = plan.hosts.filter(({ drift }) => drift.length > 0).map(({ name }) => name);
+  if (drifted.length > 0 && options['fail-on-drift']) {
+    return `--fail-on-drift is set, and these hosts have drifted: ${listed(drifted)}.`;
+  }
+  return undefined;
+}
+
+/** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
+async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
+  const affected: Affected[] = [];
+  for await (const { host, slots } of prospects(core, { revision, withhold: false }, await hostNames(core.store.db))) {
+    const changing = slots.filter((slot) => {
+      const next = chosen(slot)?.index;
+      if (slot.error !== undefined) return true;
+      return next?.digest !== slot.held?.index.digest && (next ?? slot.held?.index)?.policy.enforce;
+    });
+    if (changing.length > 0) affected.push({ name: host.name, policies: changing.map(({ policy }) => policy) });
+  }
+  return affected;
+}
+
+export async function applyPlan(
+  core: Core,
+  stored: StoredPlan,
+  options: ApplyOptions,
+  request: Request,
+): Promise<Applied> {
+  const { plan, revision } = stored;
+  const objection = objectionTo(plan, options);
+  if (objection !== undefined) throw new Refusal('gate-refused', `${objection} Nothing was changed.`, { plan });
+  const settings = revision.summary.rollout;
+  const order = settings && !plan.unchanged ? stepOrder(await affectedHosts(core, revision), revision.summary) : [];
+
+  const id = await core.store.write(async (tx) => {
+    const namespace = await readNamespace(tx.db, revision.namespace);
+    request.precondition?.(namespaceTag(namespace));
+    await refuseDuringRollout(tx.db, namespace.name);
+    if (namespace.generation !== stored.generation) {
+      throw new TrueupError('plan-outdated', 'The namespace has moved since this plan was made. Plan again.');
+    }
+    if (plan.unchanged) return undefined;
+
+    const { number } = revision;
+    await insertNew(tx.db, 'revisions', [{ namespace: namespace.name, number, record: JSON.stringify(revision) }]);
+    namespace.lastRevision = number;
+    const { author } = request;
+    const message = options.message ?? '';
+    const rollout = await beginChange(tx, namespace, {
+      kind: 'apply',
+      revision: number,
+      author,
+      message,
+      plan: plan.id,
+      settings,
+    });
+    announce(tx, rollout, 'revision.applied', `${author} applied revision ${number}${message ? `: ${message}` : '.'}`);
+    if (order.length === 0) {
+      await moveAll(tx, namespace, { revision: number, targets: [] });
+      await endChange(tx, rollout, 'completed');
+    } else {
+      await saveGeneration(tx, namespace);
+      await writeRollout(tx, rollout);
+      await writeParticipants(
+        tx,
+        rollout.id,
+        order.map((name, rank) => ({ name, rank, step: 0, status: 'waiting', excused: [] })),
+      );
+    }
+    return rollout.id;
+  });
+  await caughtUp(core);
+  return { revision: revision.number, unchanged: plan.unchanged, rollout: id, plan };
+}

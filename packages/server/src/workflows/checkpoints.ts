@@ -1,0 +1,112 @@
+import { sha256 } from '@trueup/shared/digest';
+import { canonicalJson } from '@trueup/shared/json';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { Checkpoint } from '@trueup/shared/protocol/report';
+import { operationEvents, reportEvents } from '../checkpoints/checkpoint-events.ts';
+import { fold } from '../checkpoints/fold.ts';
+import { judge, type Verdict } from '../checkpoints/judge.ts';
+import { type Host, holdingOf } from '../hosts/host.ts';
+import { markConditionsStale } from '../store/conditions.ts';
+import { HostEdit } from '../store/host-edit.ts';
+import { writeValue } from '../store/host-values.ts';
+import { type HostOperation, storeOperations } from '../store/operations.ts';
+import { upsert } from '../store/rows.ts';
+import type { Transaction } from '../store/store.ts';
+import type { Tables } from '../store/tables.ts';
+import type { Core } from './core.ts';
+import { markForeignAhead } from './lost-history.ts';
+
+export interface Incoming {
+  host: string;
+  checkpoint: Checkpoint;
+}
+
+interface Accepted {
+  host: Host;
+  checkpoint: Checkpoint;
+}
+
+async function storeInventory(tx: Transaction, hosts: HostEdit, accepted: Accepted[]): Promise<void> {
+  const facts = new Map<string, Tables['host_facts']>();
+  const packages = new Map<string, Tables['host_packages']>();
+  for (const { host, checkpoint } of accepted) {
+    if (checkpoint.packages) {
+      const text = canonicalJson(checkpoint.packages);
+      host.packagesDigest = sha256(text);
+      packages.set(host.name, { host: host.name, packages: text });
+    }
+    const text = checkpoint.facts && canonicalJson(checkpoint.facts);
+    if (text === undefined || sha256(text) === host.factsDigest) continue;
+    host.factsDigest = sha256(text);
+    facts.set(host.name, { host: host.name, facts: text });
+    hosts.markFleetChanged(host);
+  }
+  await upsert(tx.db, 'host_facts', ['host'], [...facts.values()]);
+  await upsert(tx.db, 'host_packages', ['host'], [...packages.values()]);
+}
+
+/** What an operation leaves behind besides itself. It is done once, when the operation is first stored. */
+async function storeEffects(core: Core, tx: Transaction, hosts: HostEdit, stored: HostOperation[]): Promise<void> {
+  const ranOnce = new Map<string, Tables['ran_once']>();
+  const byHost = new Map<string, HostOperation['operation'][]>();
+  for (const { host, operation } of stored) {
+    const { once, outcome, remember, namespace } = operation;
+    if (!byHost.get(host)?.push(operation)) byHost.set(host, [operation]);
+    if (once && (outcome === 'succeeded' || outcome === 'unknown'))
+      ranOnce.set(`${host}/${once}`, { host, once, outcome });
+    if (!remember || (!holdingOf(hosts.get(host), namespace) && !hosts.get(host).ahead)) continue;
+    const { key, value, sensitive = false } = remember;
+    const result = await writeValue(tx, core.vault, { host, namespace, key, value, sensitive });
+    if (result === 'written') hosts.markDirty(hosts.get(host));
+    if (result === 'full')
+      tx.events.push({
+        type: 'host.refusal',
+        host,
+        namespace,
+        message: `The store is full, so "${key}" was not kept.`,
+      });
+  }
+  await upsert(tx.db, 'ran_once', ['host', 'once'], [...ranOnce.values()]);
+  for (const [host, operations] of byHost) for (const event of operationEvents(host, operations)) tx.events.push(event);
+}
+
+async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming: Incoming[]): Promise<Verdict[]> {
+  const accepted: Accepted[] = [];
+  const verdicts = incoming.map(({ host: name, checkpoint }) => {
+    const host = hosts.find(name);
+    const verdict = host ? judge(host, checkpoint) : 'stale';
+    if (host && verdict === 'accept') {
+      host.seq = checkpoint.seq;
+      accepted.push({ host, checkpoint });
+    }
+    return verdict;
+  });
+  await markForeignAhead(
+    tx,
+    accepted.map(({ host, checkpoint }) => ({ host, held: checkpoint.agent.catalog })),
+  );
+  for (const { host, checkpoint } of accepted) {
+    for (const event of reportEvents(host.name, host.report, checkpoint.policies)) tx.events.push(event);
+    host.report = fold(host.report, checkpoint);
+  }
+  await storeInventory(tx, hosts, accepted);
+  const operations = accepted.flatMap(({ host, checkpoint }) =>
+    checkpoint.operations.map((operation) => ({ host: host.name, operation })),
+  );
+  await storeEffects(core, tx, hosts, await storeOperations(tx, operations));
+  await markConditionsStale(tx, [...new Set(accepted.flatMap(({ checkpoint }) => checkpoint.policies.map(policyKey)))]);
+  return verdicts;
+}
+
+/** Judges and stores many hosts' checkpoints in one commit. Only after it is durable may they be acknowledged. */
+export async function recordCheckpoints(core: Core, incoming: Incoming[]): Promise<Verdict[]> {
+  const verdicts = await core.store.write((tx) =>
+    HostEdit.run(
+      tx,
+      incoming.map(({ host }) => host),
+      (hosts) => recordAll(core, tx, hosts, incoming),
+    ),
+  );
+  for (const verdict of verdicts) core.metrics.checkpoints.inc({ verdict });
+  return verdicts;
+}

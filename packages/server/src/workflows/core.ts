@@ -1,0 +1,46 @@
+import type { Clock } from '@trueup/shared/clock';
+import type { Log } from '@trueup/shared/log';
+import type { AgentMessages, ServerMessages, Trust } from '@trueup/shared/protocol/messages';
+import type { Store } from '../store/store.ts';
+import type { Authority } from '../trust/authority.ts';
+import type { Vault } from '../trust/vault.ts';
+import type { Metrics } from './metrics.ts';
+import type { Sites } from './sites.ts';
+
+export type Question = Omit<ServerMessages['probe'], 'request'> | Omit<ServerMessages['preview'], 'request'>;
+
+export type Answer =
+  | { answer: AgentMessages['alive'] | AgentMessages['previewed'] }
+  | { failure: 'timeout' | 'disconnect' | 'refusal'; message: string };
+
+/** Asks a connected host something. It never rejects. */
+export interface HostChannel {
+  ask(host: { name: string; server: string | null }, question: Question, timeoutMs: number): Promise<Answer>;
+}
+
+export interface Tuning {
+  heartbeatMs: number;
+  gateWindow: number;
+}
+
+/** What every workflow stands on. */
+export interface Core {
+  /** Random for each server process. */
+  id: string;
+  startedAt: number;
+  tuning: Tuning;
+  store: Store;
+  clock: Clock;
+  log: Log;
+  vault: Vault;
+  authority: Authority;
+  trust(): Trust;
+  sites: Sites;
+  channel: HostChannel;
+  metrics: Metrics;
+  /** Aborts when the server shuts down. */
+  signal: AbortSignal;
+}
+
+/** A host that is busy converging still answers a probe well within this. */
+export const probeTimeoutMs = 5000;

@@ -1,0 +1,182 @@
+import { mapSideBySide } from '@trueup/shared/side-by-side';
+import type { RolloutSettings } from '@trueup/shared/site/rollout-settings';
+import { sql } from 'kysely';
+import type { Host } from '../hosts/host.ts';
+import { advance, type Next } from '../rollouts/advance.ts';
+import { canTakeStep, type Health, healthOf, troubledDigests } from '../rollouts/health.ts';
+import type { Participant, RolloutRecord } from '../rollouts/rollout.ts';
+import { hostNames, markDirty, readHosts } from '../store/hosts.ts';
+import { readNamespace } from '../store/namespaces.ts';
+import { readParticipants, readRollout, runningRollouts, writeParticipants, writeRollout } from '../store/rollouts.ts';
+import { upsert } from '../store/rows.ts';
+import type { Transaction } from '../store/store.ts';
+import { announce, endChange, moveAll, saveGeneration } from './changes.ts';
+import { type Core, probeTimeoutMs } from './core.ts';
+import { rollBackTo } from './rollback.ts';
+
+interface Judgement {
+  next: Next;
+  participants: Participant[];
+  /** Those whose row has to be written. */
+  changed: Participant[];
+  hosts: Map<string, Host>;
+}
+
+/** `unanswered` are hosts that look connected but did not answer a probe. */
+async function judge(
+  core: Core,
+  rollout: RolloutRecord,
+  settings: RolloutSettings,
+  unanswered: Set<string>,
+): Promise<Judgement> {
+  const { db } = core.store;
+  const now = Math.round(core.clock.now());
+  const stored = await readParticipants(db, rollout.id);
+  // Hosts of earlier steps matter again only if they fail, so only then are they read.
+  const failing = new Set(await hostNames(db, sql`state = 'failed'`));
+  const watched = stored.filter(
+    ({ name, step }) => step > 0 && (step === rollout.step || step === 1 || failing.has(name)),
+  );
+  const hosts = await readHosts(
+    db,
+    watched.map(({ name }) => name),
+  );
+  const drifted = [...hosts.values()].flatMap(
+    ({ report }) => report?.policies.filter(({ status }) => status === 'drifted') ?? [],
+  );
+  const indexes = await core.sites.indexes(new Set(drifted.map(({ digest }) => digest)));
+
+  const health = new Map<string, Health>();
+  for (const { name, excused } of watched) {
+    const host = hosts.get(name);
+    if (unanswered.has(name)) health.set(name, { health: 'silent', message: 'It went silent.', since: now });
+    else if (host)
+      health.set(
+        name,
+        healthOf(host, rollout, excused, (digest) => indexes.get(digest)?.policy.enforce ?? true),
+      );
+  }
+  const available = new Set(
+    rollout.passed ? await hostNames(db, sql`server is not null and state not in ('paused', 'ahead')`) : [],
+  );
+  const { participants, next } = advance({
+    rollout,
+    settings,
+    participants: stored,
+    health,
+    available,
+    now,
+    watchingSince: core.startedAt,
+  });
+  const changed = participants.filter(
+    ({ status, message }, index) => status !== stored[index]?.status || message !== stored[index].message,
+  );
+  return { next, participants, changed, hosts };
+}
+
+/** A connection can look alive for two heartbeats after the change cut it. Silence must not pass for success. */
+async function unansweredAmong(core: Core, hosts: Host[]): Promise<Set<string>> {
+  const unanswered = new Set<string>();
+  await mapSideBySide(hosts, core.tuning.gateWindow, async (host) => {
+    if ('failure' in (await core.channel.ask(host, { type: 'probe' }, probeTimeoutMs))) unanswered.add(host.name);
+  });
+  return unanswered;
+}
+
+async function startStep(
+  tx: Transaction,
+  rollout: RolloutRecord,
+  participants: Participant[],
+  names: string[],
+): Promise<void> {
+  const hosts = await readHosts(tx.db, names);
+  // If every canary was removed, the next hosts are canaries again.
+  const step = participants.some(({ status }) => status === 'healthy') ? rollout.step + 1 : 1;
+  const moving = participants.flatMap((participant): Participant[] => {
+    const host = hosts.get(participant.name);
+    if (!host || !canTakeStep(host)) return [];
+    return [{ ...participant, step, status: 'moving', excused: troubledDigests(host, rollout.namespace) }];
+  });
+  if (moving.length === 0) return;
+  const { namespace, revision } = rollout;
+  await writeParticipants(tx, rollout.id, moving);
+  await upsert(
+    tx.db,
+    'targets',
+    ['host', 'namespace'],
+    moving.map(({ name }) => ({ host: name, namespace, revision })),
+  );
+  await saveGeneration(tx, await readNamespace(tx.db, namespace));
+  await markDirty(
+    tx,
+    moving.map(({ name }) => name),
+  );
+  Object.assign(rollout, { step, passed: false, stepStartedAt: tx.now, reason: undefined });
+  const who = moving.length === 1 ? moving[0]?.name : `${moving.length} hosts`;
+  announce(
+    tx,
+    rollout,
+    'rollout.step',
+    `Revision ${revision} goes to ${who} (${step === 1 ? 'canary' : `step ${step}`}).`,
+  );
+}
+
+async function fail(tx: Transaction, rollout: RolloutRecord, settings: RolloutSettings, reason: string): Promise<void> {
+  announce(tx, rollout, 'rollout.failed', `The rollout of revision ${rollout.revision} failed. ${reason}`);
+  if (settings.onFailure === 'pause') {
+    Object.assign(rollout, { state: 'paused', reason, soakingSince: undefined });
+    return;
+  }
+  await endChange(tx, rollout, settings.onFailure === 'abort' ? 'failed' : 'rolled-back', reason);
+  if (settings.onFailure === 'rollback') await rollBackTo(tx, rollout.namespace, rollout.before, 'trueup', reason);
+}
+
+async function carryOut(
+  tx: Transaction,
+  rollout: RolloutRecord,
+  settings: RolloutSettings,
+  { next, participants }: Judgement,
+): Promise<void> {
+  switch (next.action) {
+    case 'wait':
+      return void Object.assign(rollout, { soakingSince: next.soakingSince, reason: next.reason });
+    case 'pass':
+      return void Object.assign(rollout, { passed: true, soakingSince: undefined });
+    case 'step':
+      return startStep(tx, rollout, participants, next.hosts);
+    case 'fail':
+      return fail(tx, rollout, settings, next.reason);
+    case 'complete':
+      await moveAll(tx, await readNamespace(tx.db, rollout.namespace), { revision: rollout.revision, targets: [] });
+      await endChange(tx, rollout, 'completed');
+      return announce(tx, rollout, 'rollout.completed', `Revision ${rollout.revision} is rolled out.`);
+  }
+}
+
+async function drive(core: Core, rollout: RolloutRecord, settings: RolloutSettings): Promise<void> {
+  let judgement = await judge(core, rollout, settings, new Set());
+  if (judgement.next.action === 'pass') {
+    const { hosts, next } = judgement;
+    const unanswered = await unansweredAmong(
+      core,
+      next.hosts.flatMap((name) => hosts.get(name) ?? []),
+    );
+    judgement = await judge(core, rollout, settings, unanswered);
+  }
+  const { next, changed } = judgement;
+  const idle = next.action === 'wait' && next.soakingSince === rollout.soakingSince && next.reason === rollout.reason;
+  if (core.signal.aborted || (idle && changed.length === 0)) return;
+  await core.store.write(async (tx) => {
+    if ((await readRollout(tx.db, rollout.namespace, rollout.id)).turn !== rollout.turn) return;
+    await writeParticipants(tx, rollout.id, changed);
+    await carryOut(tx, rollout, settings, judgement);
+    await writeRollout(tx, { ...rollout, turn: rollout.turn + 1 });
+  });
+}
+
+/** Takes each running rollout one move further. All their state is in the store, so any server can. False if there are none. */
+export async function driveRollouts(core: Core): Promise<boolean> {
+  const running = await runningRollouts(core.store.db);
+  for (const rollout of running) if (rollout.settings) await drive(core, rollout, rollout.settings);
+  return running.length > 0;
+}

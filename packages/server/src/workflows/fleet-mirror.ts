@@ -1,0 +1,68 @@
+import type { JsonObject } from '@trueup/shared/json';
+import type { Compiler, FleetHost } from '../compile/compiler.ts';
+import { type Host, isMember } from '../hosts/host.ts';
+import { reaches } from '../hosts/reach.ts';
+import { chunks } from '../store/chunks.ts';
+import { readCounter } from '../store/counters.ts';
+import { listNamespaces, type Namespace } from '../store/namespaces.ts';
+import { parseRecord } from '../store/rows.ts';
+import type { Database } from '../store/tables.ts';
+
+/** Keeps the compiler's copy of the fleet up with the store, reading only what changed. */
+export class FleetMirror {
+  readonly #members = new Set<string>();
+  #ticket = 0;
+  #syncing: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly db: Database,
+    private readonly compiler: Compiler,
+  ) {}
+
+  /** Resolves with the ticket of the newest change that the copy has. */
+  sync(): Promise<number> {
+    const synced = this.#syncing.then(() => this.#catchUp());
+    this.#syncing = synced.catch(() => {});
+    return synced;
+  }
+
+  async #catchUp(): Promise<number> {
+    const { db } = this;
+    const ticket = await readCounter(db, 'fleet');
+    if (ticket === this.#ticket) return ticket;
+    // A failover to a lagging replica takes the store back in time.
+    const since = ticket < this.#ticket ? 0 : this.#ticket;
+    const revoked = await db.selectFrom('revocations').select('host').where('fleet_ticket', '>', since).execute();
+    const changed = await db.selectFrom('hosts').select('name').where('fleet_ticket', '>', since).execute();
+    const names = new Set([...revoked.map(({ host }) => host), ...changed.map(({ name }) => name)]);
+    if (since === 0) for (const name of this.#members) names.add(name);
+
+    const namespaces = await listNamespaces(db);
+    for (const some of chunks([...names])) {
+      const members = await this.#read(some, namespaces);
+      const present = new Set(members.map(({ name }) => name));
+      const gone = some.filter((name) => !present.has(name) && this.#members.has(name));
+      await this.compiler.updateFleet(members, gone);
+      for (const name of gone) this.#members.delete(name);
+      for (const name of present) this.#members.add(name);
+    }
+    this.#ticket = ticket;
+    return ticket;
+  }
+
+  async #read(names: string[], namespaces: Namespace[]): Promise<FleetHost[]> {
+    const rows = await this.db
+      .selectFrom('hosts')
+      .innerJoin('host_facts', 'host_facts.host', 'hosts.name')
+      .select(['record', 'facts'])
+      .where('name', 'in', names)
+      .execute();
+    return rows.flatMap((row) => {
+      const host = parseRecord<Host>(row);
+      if (!isMember(host)) return [];
+      const given = namespaces.filter((namespace) => reaches(namespace, host)).map(({ name }) => name);
+      const { name, labels } = host;
+      return [{ name, labels, named: true, facts: JSON.parse(row.facts) as JsonObject, namespaces: given }];
+    });
+  }
+}

@@ -1,0 +1,78 @@
+import type { Plan } from '@trueup/shared/api/changes';
+import { sha256 } from '@trueup/shared/digest';
+import { TrueupError } from '@trueup/shared/errors';
+import { canonicalJson, compareText } from '@trueup/shared/json';
+import type { SiteFiles } from '@trueup/shared/site/site-files';
+import { revisionFiles } from '../compile/revision-files.ts';
+import { storeBlobs } from '../store/blobs.ts';
+import { type Namespace, type Revision, readNamespace, readRevision, readTargets } from '../store/namespaces.ts';
+import { insertNew, parseRecord } from '../store/rows.ts';
+import { currentSecretVersions } from '../store/secrets.ts';
+import type { Database } from '../store/tables.ts';
+import type { Core } from './core.ts';
+import { type GateOptions, runGate } from './gate.ts';
+import { caughtUp } from './reconcile.ts';
+import { Refusal } from './refusal.ts';
+
+/** What was reviewed, and the state of the namespace that it was reviewed against. */
+export interface StoredPlan {
+  plan: Plan;
+  revision: Revision;
+  generation: number;
+}
+
+/** Whether every host is already meant to hold this site with these secrets. */
+async function isCurrent(db: Database, namespace: Namespace, candidate: Revision): Promise<boolean> {
+  if (namespace.revision === 0 || (await readTargets(db, namespace.name)).length > 0) return false;
+  const current = await readRevision(db, namespace.name, namespace.revision);
+  return current.digest === candidate.digest && canonicalJson(current.secrets) === canonicalJson(candidate.secrets);
+}
+
+/** Checks a site, runs the gate on it, and keeps both, so that exactly this can be applied. */
+export async function makePlan(core: Core, name: string, site: SiteFiles, options: GateOptions): Promise<StoredPlan> {
+  const { store } = core;
+  const namespace = await readNamespace(store.db, name);
+  const withBytes = revisionFiles(site).toSorted((a, b) => compareText(a.path, b.path));
+  const files = withBytes.map(({ path, digest, size, executable }) => ({ path, digest, size, executable }));
+  const digest = sha256(JSON.stringify(files));
+  const loaded = await core.sites.check({ namespace: name, digest, files: withBytes });
+  const { warnings } = loaded;
+  if ('errors' in loaded) {
+    const count = loaded.errors.length === 1 ? 'an error' : `${loaded.errors.length} errors`;
+    throw new Refusal('invalid-site', `The site has ${count}. Nothing was changed.`, {
+      errors: loaded.errors,
+      warnings,
+    });
+  }
+  await storeBlobs(store, new Map(files.map((file) => [file.digest, site.get(file.path)?.bytes ?? new Uint8Array()])));
+
+  const secrets = await currentSecretVersions(store.db, name);
+  const revision = {
+    namespace: name,
+    number: namespace.lastRevision + 1,
+    digest,
+    files,
+    secrets,
+    summary: loaded.summary,
+  };
+  const unchanged = await isCurrent(store.db, namespace, revision);
+  if (unchanged) revision.number = namespace.revision;
+  await caughtUp(core);
+  const plan = { id: core.clock.id(), ...(await runGate(core, revision, options)), warnings, unchanged };
+
+  const stored: StoredPlan = { plan, revision, generation: namespace.generation };
+  await store.write((tx) =>
+    insertNew(tx.db, 'plans', [{ id: plan.id, namespace: name, created_at: tx.now, record: JSON.stringify(stored) }]),
+  );
+  return stored;
+}
+
+export async function readPlan(db: Database, namespace: string, id: string): Promise<StoredPlan> {
+  const row = await db
+    .selectFrom('plans')
+    .select('record')
+    .where((eb) => eb.and({ namespace, id }))
+    .executeTakeFirst();
+  if (!row) throw new TrueupError('not-found', `There is no plan "${id}", or it has expired. Run "trueup plan" again.`);
+  return parseRecord(row);
+}

@@ -1,0 +1,105 @@
+import type { Progress } from '@trueup/shared/api/changes';
+import { sleep } from '@trueup/shared/clock';
+import { limits } from '@trueup/shared/limits';
+import { type SqlBool, sql } from 'kysely';
+import type { Host } from '../hosts/host.ts';
+import { limitedTo, statusOf } from '../hosts/host-view.ts';
+import { historyEntryOf, type RolloutRecord } from '../rollouts/rollout.ts';
+import { readCounter } from '../store/counters.ts';
+import { hasMark, marks } from '../store/hosts.ts';
+import { readNamespace } from '../store/namespaces.ts';
+import { operationOf } from '../store/operations.ts';
+import { readRollout } from '../store/rollouts.ts';
+import { parseRecord } from '../store/rows.ts';
+import type { Database } from '../store/tables.ts';
+import type { Core } from './core.ts';
+import { unreadFleetChange } from './wake.ts';
+
+async function hasWorkQueued(db: Database): Promise<boolean> {
+  const { rows } =
+    await sql`select 1 from hosts where dirty_since > 0 union all select 1 from conditions where stale > 0 limit 1`.execute(
+      db,
+    );
+  return rows.length > 0 || (await unreadFleetChange(db)) !== undefined;
+}
+
+async function countParticipants(db: Database, rollout: number): Promise<Record<string, number>> {
+  const rows = await db
+    .selectFrom('rollout_hosts')
+    .select(({ fn }) => ['status', fn.countAll<number>().as('count')])
+    .where('rollout', '=', rollout)
+    .groupBy('status')
+    .execute();
+  return Object.fromEntries(rows.map(({ status, count }) => [status, count]));
+}
+
+async function keptSince(
+  db: Database,
+  { namespace, kind, state, startedAt }: RolloutRecord,
+): Promise<Progress['kept']> {
+  if (kind !== 'rollback' && state !== 'rolled-back') return [];
+  const rows = await db
+    .selectFrom('operations')
+    .selectAll()
+    .where((eb) => eb.and({ namespace, outcome: 'kept' }))
+    .where('stored_at', '>=', startedAt)
+    .orderBy('host')
+    .orderBy('position')
+    .limit(limits.pageItems)
+    .execute();
+  return rows.map(operationOf).map(({ host, resource, message = '' }) => ({ host, resource, message }));
+}
+
+/** How far the hosts that change `id` affected have got. Without an id, all hosts of the namespace count. */
+export async function progressOf(core: Core, namespace: string, id?: number): Promise<Progress> {
+  const { db } = core.store;
+  await readNamespace(db, namespace);
+  const ticket = await readCounter(db, 'ticket');
+  const rollout = id === undefined ? undefined : await readRollout(db, namespace, id);
+  const queued = await hasWorkQueued(db);
+  const concerned = db
+    .selectFrom('hosts')
+    .where(hasMark(marks.namespace(namespace)))
+    .where('changed_in', '>=', id ?? 0);
+  const counts = await concerned
+    .select(({ fn }) => ['state', fn.countAll<number>().as('count')])
+    .groupBy('state')
+    .execute();
+  const states = Object.fromEntries(counts.map(({ state, count }) => [state, count]));
+  // One change can cause the next, so an unchanged ticket shows that none slipped between the queries above.
+  const settled =
+    !queued && rollout?.state !== 'running' && !states.converging && (await readCounter(db, 'ticket')) === ticket;
+
+  const rows = settled
+    ? await concerned.select('record').where(sql<SqlBool>`state <> 'converged'`).orderBy('name').execute()
+    : [];
+  const unconverged = rows
+    .map((row) => statusOf(limitedTo(parseRecord<Host>(row), [namespace])))
+    .filter(({ state }) => state !== 'converged');
+  const participants = rollout ? await countParticipants(db, rollout.id) : {};
+  const ended = !rollout || rollout.state === 'completed' || (rollout.state === 'paused' && !participants.failed);
+  return {
+    settled,
+    succeeded: settled && ended && unconverged.every(({ state }) => state !== 'failed'),
+    hosts: counts.reduce((sum, { count }) => sum + count, 0),
+    states,
+    unconverged,
+    kept: settled && rollout ? await keptSince(db, rollout) : [],
+    rollout: rollout && { ...historyEntryOf(rollout), step: rollout.step, hosts: participants },
+  };
+}
+
+export async function waitUntilSettled(
+  core: Core,
+  namespace: string,
+  id: number | undefined,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<Progress> {
+  const deadline = core.clock.elapsed() + timeoutMs;
+  for (;;) {
+    const progress = await progressOf(core, namespace, id);
+    if (progress.settled || signal.aborted || core.clock.elapsed() >= deadline) return progress;
+    await sleep(core.clock, 50 + progress.hosts / 50, signal);
+  }
+}
