@@ -191,6 +191,20 @@ export const limits = {
   providerRetryAfterMs: 24 * 3_600_000,
   /** Batches in a row that a custom provider may leave hanging before those behind them fail untried. */
   providerHangsInARow: 3,
+  /** Milliseconds for one system tool that works on units, accounts, mounts or the firewall. */
+  systemToolMs: 15 * 60_000,
+  /** Bytes that a system tool may print when it lists packages, units or rules. */
+  systemListingBytes: 32 * MB,
+  /** Names that are passed to one run of a system tool. */
+  namesPerTool: 1000,
+  /** Milliseconds for one transaction of apt or dnf. */
+  packageTransactionMs: 2 * 3_600_000,
+  /** Milliseconds to wait for another program's lock on the package database or the accounts. */
+  systemLockMs: 30 * 60_000,
+  /** Milliseconds to wait for a unit that something else is starting or stopping, before it is judged. */
+  unitJobWaitMs: 10_000,
+  /** Lines of a unit's journal that are shown with its failure. */
+  unitJournalLines: 20,
 
   // Server
 

@@ -1,0 +1,69 @@
+import type { UserSpec } from '@trueup/shared/resources/user';
+import { type Difference, Failure } from '../provider.ts';
+import { differenceOf, fieldChange } from '../system/field-changes.ts';
+import { option } from './account-tables.ts';
+
+export interface ObservedUser {
+  user?: { uid: string; group: string; comment: string; home: string; shell: string; local: boolean };
+  /** The primary group that the spec asks for, by the name that `user.group` would have. */
+  primaryGroup?: string;
+  hasPassword: boolean;
+  /** Those of the spec's `groups` that it is not in, and those of its `not_in_groups` that it is in. */
+  toJoin: string[];
+  toLeave: string[];
+  /** Groups of the spec that don't exist, and that no earlier step of a preview would make. */
+  unknownGroups: string[];
+  /** Whether a group has the user's own name. */
+  hasNamesake: boolean;
+}
+
+/** The fields of the `passwd` row that differ, with their options for useradd and usermod. */
+function rowChanges(spec: UserSpec, { user, primaryGroup }: ObservedUser): { lines: string[]; options: string[] } {
+  const fields = [
+    ['uid', '--uid', spec.uid],
+    ['group', '--gid', primaryGroup],
+    ['comment', '--comment', spec.comment],
+    ['home', user ? '--home' : '--home-dir', spec.home],
+    ['shell', '--shell', spec.shell],
+  ] as const;
+  const changed = fields.filter(([field, , wanted]) => fieldChange(field, user?.[field], wanted).length > 0);
+  return {
+    lines: changed.flatMap(([field, , wanted]) => fieldChange(field, user?.[field], wanted)),
+    options: changed.flatMap(([, name, wanted]) => option(name, wanted)),
+  };
+}
+
+export const needsPassword = (spec: UserSpec, found: ObservedUser): boolean =>
+  spec.state !== 'absent' && spec.password_hash !== undefined && !found.hasPassword;
+
+const inDirectory = new Failure(
+  'The user comes from a directory such as LDAP, so only its groups can be changed here.',
+);
+
+export function diffUser(spec: UserSpec, found: ObservedUser): Difference | Failure | undefined {
+  const { user, toJoin, toLeave, unknownGroups } = found;
+  if (spec.state === 'absent') {
+    return user && (user.local ? { action: 'delete', diff: `uid: ${user.uid}` } : inDirectory);
+  }
+  if (unknownGroups.length > 0) {
+    return new Failure(`There is no group ${unknownGroups.join(' or ')}. Add a "group" resource for it.`);
+  }
+  const own = [...rowChanges(spec, found).lines, ...(needsPassword(spec, found) ? ['password_hash: changed'] : [])];
+  if (user && !user.local && own.length > 0) return inDirectory;
+  const lines = [...own, ...toJoin.map((name) => `groups: +${name}`), ...toLeave.map((name) => `groups: -${name}`)];
+  return user ? differenceOf('update', lines) : { action: 'create', diff: lines.join('\n') };
+}
+
+/** The command that makes, changes or removes the `passwd` row, if one is needed. */
+export function rowCommand(name: string, spec: UserSpec, found: ObservedUser): string[] | undefined {
+  if (spec.state === 'absent') return ['userdel', '--', name];
+  const { options } = rowChanges(spec, found);
+  if (found.user) return options.length > 0 ? ['usermod', ...options, '--', name] : undefined;
+  // useradd refuses to make a user's own group if one of that name exists.
+  const ownGroup = found.hasNamesake ? ['--gid', name] : ['--user-group'];
+  const hasHome = spec.home === undefined ? !spec.system : spec.home !== '/nonexistent';
+  return [
+    ...['useradd', ...options, ...(found.primaryGroup === undefined ? ownGroup : [])],
+    ...[...(spec.system ? ['--system'] : []), hasHome ? '--create-home' : '--no-create-home', '--', name],
+  ];
+}

@@ -1,0 +1,55 @@
+import { TrueupError } from '@trueup/shared/errors';
+import type { FirewallSpec } from '@trueup/shared/resources/firewall';
+import { findProgram } from '../../host/run-command.ts';
+import type { Provider, ProviderContext } from '../provider.ts';
+import { isRunning, showUnits } from '../services/unit-status.ts';
+import { differenceOf } from '../system/field-changes.ts';
+import { followOutput } from '../system/follow-output.ts';
+import { firewalld } from './firewalld.ts';
+import { nftables, nftablesFiles } from './nftables.ts';
+import type { ObservedRule } from './rule.ts';
+
+const backEnds = { nftables, firewalld };
+const rulesChanged = 'ruleset';
+
+async function backEndInUse(context: ProviderContext): Promise<ObservedRule['backEnd']> {
+  const [unit] = findProgram('firewall-cmd') ? await showUnits(context, ['firewalld.service']) : [];
+  if (!unit) return 'nftables';
+  if (isRunning(unit) || unit.ActiveState === 'activating') return 'firewalld';
+  if (unit.UnitFileState !== 'enabled' || context.planned('unit:firewalld.service')) return 'nftables';
+  // Rules in nftables would be a second firewall as soon as firewalld is back.
+  throw new TrueupError(
+    'firewalld-stopped',
+    'firewalld is enabled but not running. Start it, or disable it to use nftables.',
+  );
+}
+
+export const firewallProvider: Provider<FirewallSpec, ObservedRule> = {
+  type: 'firewall',
+  version: 1,
+  needsRealMachine: true,
+  observe: async (resources, context) => backEnds[await backEndInUse(context)].observe(resources, context),
+  diff: ({ spec }, { held, changes }) =>
+    differenceOf(spec.state === 'absent' ? 'delete' : held ? 'update' : 'create', changes),
+  apply(work, context) {
+    const resources = work.map(({ resource }) => resource);
+    return backEnds[work[0]?.observed.backEnd ?? 'nftables'].apply(resources, context);
+  },
+  lock: () => 'firewall',
+  needs: () => ['package:nftables', 'package:firewalld', 'unit:firewalld.service'],
+  watches: () => [{ event: rulesChanged }],
+  watchesFound: ({ backEnd }) =>
+    backEnd === 'nftables'
+      ? nftablesFiles.map((path) => ({ path }))
+      : [{ path: '/etc/firewalld/zones', depth: 'entries' }],
+  events(report, { clock }) {
+    const onGap = (): void => report(rulesChanged);
+    // Docker and fail2ban change their own tables all the time.
+    const onLine = (line: string): unknown => / inet (trueup|firewalld)( |$)/.test(line) && onGap();
+    return followOutput(clock, { program: 'nft', args: ['monitor'], onLine, onGap });
+  },
+  async inverse({ spec }, { held }) {
+    // An absent rule that Trueup never held took away an entry that was there before.
+    return held ?? (spec.state === 'absent' ? { ...spec, state: 'present' } : { state: 'absent' });
+  },
+};

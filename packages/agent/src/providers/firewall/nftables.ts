@@ -1,0 +1,124 @@
+import { existsSync } from 'node:fs';
+import { sha256 } from '@trueup/shared/digest';
+import { limits } from '@trueup/shared/limits';
+import type { FirewallSpec } from '@trueup/shared/resources/firewall';
+import { unitPath } from '@trueup/shared/resources/system-names';
+import { findProgram } from '../../host/run-command.ts';
+import { isExpected } from '../files/path-batch.ts';
+import { type Applied, Failure, type ProviderContext } from '../provider.ts';
+import { systemctl } from '../services/unit-status.ts';
+import { BatchSteps } from '../system/failing-alone.ts';
+import { runTool, toolOutput } from '../system/run-tool.ts';
+import { flushSystemFiles, putTexts, readText } from '../system/whole-files.ts';
+import { nftTable, parseRuleset, parseServices, renderRuleset, resolveRule } from './nft-ruleset.ts';
+import { type FirewallBackEnd, type FirewallResource, type ObservedRule, parsePortRange, ruleChange } from './rule.ts';
+
+const rulesetPath = '/etc/trueup/firewall.nft';
+const bootUnit = 'trueup-firewall.service';
+const bootLink = `/etc/systemd/system/sysinit.target.wants/${bootUnit}`;
+
+export const nftablesFiles = [rulesetPath, unitPath(bootUnit), bootLink];
+
+const bootUnitText = (): string => `# Managed by Trueup.
+[Unit]
+Description=The firewall rules of Trueup
+DefaultDependencies=no
+Wants=network-pre.target
+Before=network-pre.target
+# Its usual configuration starts by flushing every table.
+After=nftables.service
+
+[Service]
+Type=oneshot
+ExecStart=${findProgram('nft')} --file ${rulesetPath}
+
+[Install]
+WantedBy=sysinit.target
+`;
+
+const sealPath = ({ stateDir }: ProviderContext): string => `${stateDir}/firewall/nftables`;
+
+/** nft rewords what it is given. So the table is compared with how it was listed just after the file was loaded. */
+async function sealOf(ruleset: string, context: ProviderContext): Promise<string> {
+  const list = ['nft', '--stateless', '--numeric', 'list', 'table', ...nftTable.split(' ')];
+  return sha256(ruleset + (await runTool(context, list, { outputBytes: limits.systemListingBytes })).stdout);
+}
+
+async function loadsAtBoot(context: ProviderContext): Promise<boolean> {
+  return existsSync(bootLink) && (await readText(context, unitPath(bootUnit))) === bootUnitText();
+}
+
+async function damageTo(ruleset: string, context: ProviderContext): Promise<string[]> {
+  const isIntact = (await sealOf(ruleset, context)) === (await readText(context, sealPath(context)));
+  return [
+    ...(isIntact ? [] : [`reload the table ${nftTable}, which was changed`]),
+    ...((await loadsAtBoot(context)) ? [] : [`enable ${bootUnit}`]),
+  ];
+}
+
+const readServices = async (context: ProviderContext): Promise<Map<string, string[]>> =>
+  parseServices((await readText(context, '/etc/services')) ?? '');
+
+function obstacle(spec: FirewallSpec, services: Map<string, string[]>, context: ProviderContext): string | undefined {
+  if (spec.state === 'absent' || context.planned('package:firewalld')) return undefined;
+  if (!findProgram('nft') && !isExpected(context, 'package:nftables')) {
+    return 'This machine has neither nftables nor a running firewalld. Add the package nftables before this rule.';
+  }
+  if (spec.zone !== undefined && spec.zone !== 'public') {
+    return context.planned('unit:firewalld.service')
+      ? undefined
+      : `The zone "${spec.zone}" needs firewalld, which is not in use.`;
+  }
+  const unknown = spec.ports?.find((port) => !parsePortRange(port) && !services.has(port));
+  return unknown && `/etc/services has no service "${unknown}". Give its port, such as 8080/tcp.`;
+}
+
+async function observe(resources: FirewallResource[], context: ProviderContext): Promise<(ObservedRule | Failure)[]> {
+  const ruleset = (await readText(context, rulesetPath)) ?? '';
+  const rules = parseRuleset(ruleset);
+  const services = await readServices(context);
+  const damage = rules.size > 0 ? await damageTo(ruleset, context) : [];
+  return resources.map(({ name, spec }) => {
+    const reason = obstacle(spec, services, context);
+    if (reason) return new Failure(reason);
+    const held = rules.get(name)?.spec;
+    const changes = ruleChange(spec, held);
+    return { backEnd: 'nftables', held, changes: changes.length === 0 && held ? damage : changes };
+  });
+}
+
+async function change(resources: FirewallResource[], context: ProviderContext): Promise<void> {
+  const rules = parseRuleset((await readText(context, rulesetPath)) ?? '');
+  const services = await readServices(context);
+  for (const { name, spec } of resources) {
+    if (spec.state === 'absent') rules.delete(name);
+    else rules.set(name, resolveRule(spec, services));
+  }
+  const ruleset = renderRuleset(rules);
+  const candidate = `${sealPath(context)}.candidate`;
+  await putTexts(context, { [candidate]: ruleset });
+  // The kernel judges first, so that a ruleset which it refuses is never the one for the next boot.
+  await toolOutput(context, ['nft', '--file', candidate]);
+  if (rules.size === 0) {
+    const paths = [...nftablesFiles, sealPath(context), candidate];
+    return putTexts(context, Object.fromEntries(paths.map((path) => [path, undefined])));
+  }
+  if (!(await loadsAtBoot(context))) {
+    await putTexts(context, { [unitPath(bootUnit)]: bootUnitText() });
+    await systemctl(context, 'enable', [bootUnit]);
+    await flushSystemFiles(context);
+  }
+  const seal = await sealOf(ruleset, context);
+  await putTexts(context, { [rulesetPath]: ruleset, [sealPath(context)]: seal, [candidate]: undefined });
+}
+
+async function apply(resources: FirewallResource[], context: ProviderContext): Promise<(Applied | Failure)[]> {
+  const steps = new BatchSteps(resources);
+  await steps.together(
+    () => true,
+    (some) => change(some, context),
+  );
+  return steps.results();
+}
+
+export const nftables: FirewallBackEnd = { observe, apply };

@@ -1,0 +1,99 @@
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { AptRepositorySpec } from '@trueup/shared/resources/apt-repository';
+import { repositoryPaths } from '@trueup/shared/resources/system-names';
+import { mapPaced } from '../../host/paced.ts';
+import { findProgram } from '../../host/run-command.ts';
+import { textDiff } from '../files/text-diff.ts';
+import { Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
+import { asFailure, oneByOne } from '../system/failing-alone.ts';
+import { toolOutput } from '../system/run-tool.ts';
+import { putTexts, readText } from '../system/whole-files.ts';
+import { unattended } from './apt.ts';
+
+/** The text of the repository's two files, where they exist. */
+interface RepositoryFiles {
+  sources?: string;
+  key?: string;
+}
+
+const keyringOf = ({ key }: AptRepositorySpec): string | undefined => (key?.startsWith('/') ? key : undefined);
+
+/** As sources.list(5) describes the deb822 style. */
+export function repositoryFiles(name: string, spec: AptRepositorySpec): RepositoryFiles {
+  if (spec.state === 'absent') return {};
+  if (spec.text !== undefined) return { sources: spec.text, key: spec.key };
+  const key = spec.key === undefined || keyringOf(spec) ? undefined : `${spec.key.trim()}\n`;
+  const stanza = {
+    Types: 'deb',
+    URIs: spec.uris?.join(' '),
+    Suites: spec.suites?.join(' '),
+    Components: spec.components?.join(' '),
+    Architectures: spec.architectures?.join(' '),
+    'Signed-By': key ? repositoryPaths(name).key : spec.key,
+    Trusted: spec.trusted ? 'yes' : undefined,
+  };
+  const lines = Object.entries(stanza).flatMap(([field, value]) => (value ? [`${field}: ${value}\n`] : []));
+  return { sources: `# Managed by Trueup.\n${lines.join('')}`, key };
+}
+
+async function read({ name }: Resource<AptRepositorySpec>, context: ProviderContext): Promise<RepositoryFiles> {
+  const { sources, key } = repositoryPaths(name);
+  return { sources: await readText(context, sources), key: await readText(context, key) };
+}
+
+function put(name: string, files: RepositoryFiles, context: ProviderContext): Promise<void> {
+  const { sources, key } = repositoryPaths(name);
+  return putTexts(context, { [key]: files.key, [sources]: files.sources });
+}
+
+/** Fetches this source alone, so that another one which is down doesn't fail it. */
+async function fetchLists(name: string, context: ProviderContext): Promise<void> {
+  const settings = [
+    `Dir::Etc::SourceList=${repositoryPaths(name).sources}`,
+    'Dir::Etc::SourceParts=/dev/null',
+    'APT::Get::List-Cleanup=false',
+    'APT::Update::Error-Mode=any',
+  ];
+  // This reads all sources, and so finds one that names the same URI with another key.
+  await toolOutput(context, ['apt-get', 'indextargets', '--no-release-info', '--format', '']);
+  await toolOutput(context, ['apt-get', '--quiet', ...settings.flatMap((each) => ['-o', each]), 'update'], unattended);
+}
+
+async function change(job: Work<AptRepositorySpec, RepositoryFiles>, context: ProviderContext): Promise<void> {
+  const { name, spec } = job.resource;
+  await put(name, repositoryFiles(name, spec), context);
+  if (spec.state === 'absent' || spec.text !== undefined) return;
+  try {
+    await fetchLists(name, context);
+  } catch (error) {
+    // A bad source fails every later run of apt, also those that don't need it.
+    await put(name, job.observed, context);
+    throw error;
+  }
+}
+
+export const aptRepositoryProvider: Provider<AptRepositorySpec, RepositoryFiles> = {
+  type: 'apt_repository',
+  version: 1,
+  needsRealMachine: true,
+  async observe(resources, context) {
+    if (!findProgram('apt-get')) return resources.map(() => new Failure('This machine has no apt.'));
+    return mapPaced(resources, (resource) => read(resource, context), asFailure);
+  },
+  diff({ name, spec }, found) {
+    const wanted = repositoryFiles(name, spec);
+    if (wanted.sources === found.sources && wanted.key === found.key) return undefined;
+    const changes = [
+      wanted.sources === found.sources ? '' : textDiff(repositoryPaths(name).sources, found.sources, wanted.sources),
+      wanted.key === found.key ? '' : `key: ${wanted.key === undefined ? 'removed' : 'new'}`,
+    ];
+    const action = spec.state === 'absent' ? 'delete' : found.sources === undefined ? 'create' : 'update';
+    return { action, diff: changes.filter(Boolean).join('\n') };
+  },
+  apply: (work, context) => oneByOne(work, (job) => change(job, context)),
+  lock: () => 'packages',
+  needs: ({ spec }) => (keyringOf(spec) ? [`path:${spec.key}`] : []),
+  watches: ({ name }) => Object.values(repositoryPaths(name)).map((path) => ({ path })),
+  inverse: async (_resource, { sources, key }) =>
+    sources === undefined ? { state: 'absent' } : { text: sources, ...(key !== undefined && { key }) },
+};

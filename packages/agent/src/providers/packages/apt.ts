@@ -1,0 +1,114 @@
+import { readFileSync, statSync } from 'node:fs';
+import { sleep } from '@trueup/shared/clock';
+import { limits } from '@trueup/shared/limits';
+import { describeFailure } from '../../host/command-failure.ts';
+import type { CommandResult } from '../../host/run-command.ts';
+import type { ProviderContext } from '../provider.ts';
+import { runTool, type ToolOptions, toolOutput } from '../system/run-tool.ts';
+import { type DpkgListing, dpkgFormat, namesWithCandidate, parseDpkgListing } from './dpkg-listing.ts';
+import type { PackageManager, PackageRequest, PackageState } from './package-manager.ts';
+
+export const dpkgStatusFile = '/var/lib/dpkg/status';
+
+export const unattended: ToolOptions = {
+  env: {
+    DEBIAN_FRONTEND: 'noninteractive',
+    APT_LISTCHANGES_FRONTEND: 'none',
+    APT_LISTBUGS_FRONTEND: 'none',
+    // Else needrestart restarts services that nothing notified, the agent among them.
+    NEEDRESTART_SUSPEND: '1',
+    UCF_FORCE_CONFFOLD: '1',
+  },
+  locked: /^E: Could not get lock|^dpkg: error: .* locked by another process/m,
+  timeoutMs: limits.packageTransactionMs,
+};
+
+const transaction: ToolOptions = { ...unattended, outlive: true };
+const keepConfiguration = ['--force-confdef', '--force-confold'];
+// Without it, apt reads an unknown name with a "." or a "+" as a regular expression.
+const plainNames = ['-o', 'APT::Cmd::Pattern-Only=true'];
+const aptGet = [
+  ...['apt-get', '--quiet', '--yes', '--allow-downgrades', ...plainNames],
+  ...['-o', 'DPkg::Lock::Timeout=10', '-o', 'Dpkg::Use-Pty=0'],
+  ...keepConfiguration.flatMap((option) => ['-o', `Dpkg::Options::=${option}`]),
+];
+
+function isDpkgBusy(): boolean {
+  const lock = statSync('/var/lib/dpkg/lock-frontend', { throwIfNoEntry: false });
+  return lock !== undefined && readFileSync('/proc/locks', 'utf8').includes(`:${lock.ino} `);
+}
+
+/** In the middle of someone else's upgrade, a healthy package looks broken. */
+async function settledListing(names: string[], context: ProviderContext): Promise<DpkgListing> {
+  const deadline = context.clock.elapsed() + limits.systemLockMs;
+  const mayWait = (): boolean => isDpkgBusy() && !context.signal.aborted && context.clock.elapsed() < deadline;
+  for (;;) {
+    const listing = parseDpkgListing(await toolOutput(context, ['dpkg-query', '--show', `--showformat=${dpkgFormat}`]));
+    if (!names.some((name) => listing.packages.get(name)?.status === 'broken') || !mayWait()) return listing;
+    while (mayWait()) await sleep(context.clock, 1000, context.signal);
+  }
+}
+
+async function read(names: string[], context: ProviderContext): Promise<Map<string, PackageState>> {
+  const { packages, providers } = await settledListing(names, context);
+  const stateOf = (name: string): PackageState =>
+    packages.get(name) ?? { status: 'missing', versions: [], held: false };
+  const states = new Map(names.map((name) => [name, stateOf(name)]));
+  // A name can be provided by one package and be a real package too. Only apt knows.
+  const provided = names.filter((name) => providers.has(name) && stateOf(name).versions.length === 0);
+  if (provided.length === 0) return states;
+  const real = namesWithCandidate(await toolOutput(context, ['apt-cache', ...plainNames, 'policy', '--', ...provided]));
+  for (const name of provided) {
+    if (!real.has(name)) states.set(name, { ...stateOf(name), status: 'virtual', detail: providers.get(name) });
+  }
+  return states;
+}
+
+async function recover({ stderr }: CommandResult, context: ProviderContext): Promise<boolean> {
+  if (stderr.includes('dpkg was interrupted')) {
+    await runTool(context, ['dpkg', ...keepConfiguration, '--configure', '--pending'], transaction);
+    return true;
+  }
+  if (/Sub-process|Could not get lock/.test(stderr)) return false;
+  // One unreachable source fails the update, and the others are fetched all the same.
+  await runTool(context, ['apt-get', '--quiet', 'update'], unattended);
+  return true;
+}
+
+export function blameInAptOutput(failed: CommandResult, requests: PackageRequest[]): Map<string, string> {
+  const reasons = new Map<string, string>();
+  const note = (pattern: RegExp, reason: (...groups: string[]) => string): void => {
+    for (const [, name = '', ...groups] of `${failed.stdout}\n${failed.stderr}`.matchAll(pattern)) {
+      reasons.set(name, reason(name, ...groups));
+    }
+  };
+  note(/^E: Unable to locate package (\S+)$/gm, (name) => `No repository has a package named ${name}.`);
+  note(/^E: Package '(.+)' has no installation candidate$/gm, (name) => `No repository has a version of ${name}.`);
+  note(/^Package (\S+) is a virtual package provided by:\n((?: {2}.*\n)+)/gm, (name, list = '') => {
+    return `${name} is a virtual package. Name one of those that provide it: ${list.match(/(?<=^ {2})\S+/gm)?.join(', ')}.`;
+  });
+  note(/^E: Version '.+' for '(.+)' was not found$/gm, (name) => `No repository has that version of ${name}.`);
+  note(/^dpkg: error processing package (\S+) /gm, () => describeFailure('apt-get', failed));
+  return new Map(
+    requests.flatMap(({ name }) => {
+      const reason = reasons.get(name);
+      return reason === undefined ? [] : [[name, reason] as const];
+    }),
+  );
+}
+
+export const apt: PackageManager = {
+  tool: 'apt-get',
+  databaseFiles: [dpkgStatusFile],
+  read,
+  transact(verb, requests, context) {
+    const targets = requests.map(({ name, version }) => (version === undefined ? name : `${name}=${version}`));
+    return runTool(context, [...aptGet, verb, '--', ...targets], transaction);
+  },
+  recover,
+  blame: blameInAptOutput,
+  isStuck: ({ status, stderr }) =>
+    status !== 100 || /Could not get lock|dpkg was interrupted|list of sources could not|--fix-broken/.test(stderr),
+  hold: (held, names, context) =>
+    toolOutput(context, ['apt-mark', ...plainNames, held ? 'hold' : 'unhold', '--', ...names], unattended),
+};

@@ -1,0 +1,84 @@
+import { limits } from '@trueup/shared/limits';
+import type { CommandResult } from '../../host/run-command.ts';
+import type { ProviderContext } from '../provider.ts';
+import { runTool, type ToolOptions, toolOutput } from '../system/run-tool.ts';
+import { readText } from '../system/whole-files.ts';
+import type { PackageManager, PackageRequest, PackageState } from './package-manager.ts';
+
+const lockList = '/etc/dnf/plugins/versionlock.list';
+const rpmFormat = '%{NAME}\\t%{ARCH}\\t%{EPOCHNUM}\\t%{VERSION}\\t%{RELEASE}\\n';
+
+const unattended: ToolOptions = {
+  // dnf waits for its own locks, unless it is set to `exit_on_lock`. It never waits for rpm's.
+  locked: /already locked by|can't create transaction lock|Could not run transaction[\s\S]*lock/,
+  timeoutMs: limits.packageTransactionMs,
+};
+const dnfCommand = ['dnf', '--assumeyes', '--setopt=strict=1', '--setopt=clean_requirements_on_remove=0'];
+
+const bareName = (name: string): string => name.replace(/:.*/, '');
+
+export function parseRpmListing(listing: string, locks: string, names: string[]): Map<string, PackageState> {
+  const versions = new Map<string, string[][]>();
+  for (const line of listing.split('\n')) {
+    const [name = '', architecture, epoch, version = '', release] = line.split('\t');
+    if (release === undefined) continue;
+    const forms = [`${epoch}:${version}-${release}`, `${epoch}:${version}`, `${version}-${release}`, version];
+    for (const key of [name, `${name}:${architecture}`]) versions.set(key, [...(versions.get(key) ?? []), forms]);
+  }
+  // A lock is `NAME-EPOCH:VERSION-RELEASE.*`, or `EPOCH:NAME-VERSION-RELEASE.*` from older plugins.
+  const held = new Set([...locks.matchAll(/^(?:\d+:)?([^#!\s]\S*)-[^-\s]+-[^-\s]+$/gm)].map(([, name]) => name));
+  const stateOf = (name: string): PackageState => ({
+    status: versions.has(name) ? 'installed' : 'missing',
+    versions: versions.get(name) ?? [],
+    held: held.has(bareName(name)),
+  });
+  return new Map(names.map((name) => [name, stateOf(name)]));
+}
+
+async function read(names: string[], context: ProviderContext): Promise<Map<string, PackageState>> {
+  const listing = await toolOutput(context, ['rpm', '--query', '--all', '--queryformat', rpmFormat]);
+  const states = parseRpmListing(listing, (await readText(context, lockList)) ?? '', names);
+  const missing = names.filter((name) => states.get(name)?.status === 'missing');
+  if (missing.length === 0) return states;
+  // Its exit status counts the names that nothing provides.
+  const query = ['rpm', '--query', '--whatprovides', '--queryformat', '[%{PROVIDENAME}\\t%{=NAME}\\n]', '--'];
+  const { stdout } = await runTool(context, [...query, ...missing], { outputBytes: limits.systemListingBytes });
+  for (const [, name = '', provider] of stdout.matchAll(/^(.+)\t(.+)$/gm)) {
+    const state = states.get(name);
+    if (state?.status === 'missing') states.set(name, { ...state, status: 'provided', detail: provider });
+  }
+  return states;
+}
+
+function target({ name, version }: PackageRequest): string {
+  const [bare, architecture] = name.split(':');
+  return `${bare}${version === undefined ? '' : `-${version}`}${architecture === undefined ? '' : `.${architecture}`}`;
+}
+
+const unmatched = /Unable to find a match: (.+)/;
+
+export function blameInDnfOutput({ stderr }: CommandResult, requests: PackageRequest[]): Map<string, string> {
+  const targets = new Set(unmatched.exec(stderr)?.[1]?.split(' '));
+  const reason = ({ name, version }: PackageRequest): string =>
+    `No repository has ${version === undefined ? 'a package named' : 'that version of'} ${name}.`;
+  return new Map(requests.filter((each) => targets.has(target(each))).map((each) => [each.name, reason(each)]));
+}
+
+export const dnf: PackageManager = {
+  tool: 'dnf',
+  databaseFiles: ['/var/lib/rpm/rpmdb.sqlite', '/usr/lib/sysimage/rpm/rpmdb.sqlite', '/var/lib/rpm/Packages', lockList],
+  read,
+  transact(verb, requests, context) {
+    const argv = [...dnfCommand, verb === 'install' ? 'install' : 'remove', '--', ...requests.map(target)];
+    return runTool(context, argv, { ...unattended, outlive: true });
+  },
+  async recover({ stderr }, context) {
+    if (!unmatched.test(stderr) && !stderr.includes('Error downloading packages')) return false;
+    await runTool(context, ['dnf', 'clean', 'expire-cache'], unattended);
+    return true;
+  },
+  blame: blameInDnfOutput,
+  isStuck: ({ status, stderr }) => status !== 1 || /Failed to download metadata|no enabled repositories/.test(stderr),
+  hold: (held, names, context) =>
+    toolOutput(context, ['dnf', 'versionlock', held ? 'add' : 'delete', '--', ...names.map(bareName)], unattended),
+};

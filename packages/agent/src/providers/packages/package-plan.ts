@@ -1,0 +1,49 @@
+import type { PackageSpec } from '@trueup/shared/resources/package';
+import { type Difference, Failure } from '../provider.ts';
+import { differenceOf, fieldChange } from '../system/field-changes.ts';
+import type { PackageState, Verb } from './package-manager.ts';
+
+function hasVersion({ versions }: PackageState, wanted: string): boolean {
+  const fits = (form: string): boolean =>
+    wanted.endsWith('*') ? form.startsWith(wanted.slice(0, -1)) : form === wanted;
+  return versions.flat().some(fits);
+}
+
+/** The transaction that the package needs, if any. */
+export function verbFor(spec: PackageSpec, found: PackageState): Verb | undefined {
+  if (found.status === 'virtual') return undefined;
+  if (found.status === 'provided') return spec.version === undefined && !spec.hold ? undefined : 'install';
+  if (spec.state === 'absent') {
+    if (found.status === 'missing') return undefined;
+    if (spec.purge) return 'purge';
+    return found.status === 'config-files' ? undefined : 'remove';
+  }
+  const fits = found.status === 'installed' && (spec.version === undefined || hasVersion(found, spec.version));
+  return fits ? undefined : 'install';
+}
+
+function describe({ status, detail, versions }: PackageState): string {
+  const version = versions.map(([fullest]) => fullest).join(', ');
+  if (status === 'installed') return version;
+  if (status === 'broken') return `${version}, ${detail}`;
+  return status === 'config-files' ? 'removed, with its configuration left' : 'absent';
+}
+
+export function diffPackage(spec: PackageSpec, found: PackageState): Difference | Failure | undefined {
+  if (found.status === 'virtual') {
+    if (spec.state !== 'absent' && spec.version === undefined && !spec.hold) return undefined;
+    return new Failure(`It is a virtual package, which ${found.detail} provides. Name that package instead.`);
+  }
+  const verb = verbFor(spec, found);
+  const hold = fieldChange('hold', found.held, spec.hold);
+  if (!verb) return differenceOf('update', hold);
+  const change = `${describe(found)} -> ${verb === 'install' ? (spec.version ?? 'installed') : `${verb}d`}`;
+  if (found.held && spec.hold === undefined) {
+    return new Failure(`The package is held, so it can't change (${change}). Set "hold" to let Trueup change it.`);
+  }
+  if (verb !== 'install') return differenceOf('delete', [change, ...hold]);
+  return differenceOf(found.status === 'installed' || found.status === 'broken' ? 'update' : 'create', [
+    change,
+    ...hold,
+  ]);
+}

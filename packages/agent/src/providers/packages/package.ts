@@ -1,0 +1,89 @@
+import { statSync } from 'node:fs';
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { PackageSpec } from '@trueup/shared/resources/package';
+import { findProgram } from '../../host/run-command.ts';
+import { Failure, type Provider, type ProviderContext, sideEffects, type Work } from '../provider.ts';
+import { asFailure, BatchSteps, inHalves } from '../system/failing-alone.ts';
+import { apt, dpkgStatusFile } from './apt.ts';
+import { dnf } from './dnf.ts';
+import type { PackageManager, PackageState } from './package-manager.ts';
+import { diffPackage, verbFor } from './package-plan.ts';
+import { transactAll } from './transaction.ts';
+
+type Observed = PackageState & { manager: keyof typeof managers };
+type Job = Work<PackageSpec, Observed>;
+
+const managers = { apt, dnf };
+const managerNames = ['apt', 'dnf'] as const;
+
+/** Each family packages the other's tools, so having a tool says little. */
+function machineManager(): keyof typeof managers | undefined {
+  if (statSync(dpkgStatusFile, { throwIfNoEntry: false })?.size) return 'apt';
+  return findProgram('dnf') ? 'dnf' : undefined;
+}
+
+async function observe(resources: Resource<PackageSpec>[], context: ProviderContext): Promise<(Observed | Failure)[]> {
+  const own = machineManager();
+  const observed = new Map<Resource<PackageSpec>, Observed | Failure>();
+  for (const manager of managerNames) {
+    const batch = resources.filter(({ spec }) => (spec.manager ?? own) === manager);
+    if (batch.length === 0) continue;
+    const names = batch.map(({ name }) => name);
+    const states = await managers[manager].read(names, context).catch(asFailure);
+    for (const resource of batch) {
+      const state = states instanceof Failure ? states : states.get(resource.name);
+      if (state) observed.set(resource, state instanceof Failure ? state : { ...state, manager });
+    }
+  }
+  return resources.map((resource) => observed.get(resource) ?? new Failure('This machine has neither apt nor dnf.'));
+}
+
+async function applyWith(
+  manager: PackageManager,
+  jobs: Job[],
+  steps: BatchSteps<Job>,
+  context: ProviderContext,
+): Promise<void> {
+  const verbOf = ({ resource, observed }: Job): string | undefined => verbFor(resource.spec, observed);
+  const setHold = async (held: boolean, batch: Job[]): Promise<void> => {
+    const names = (some: Job[]): string[] => some.map(({ resource }) => resource.name);
+    steps.fail(await inHalves(batch, (some) => manager.hold(held, names(some), context)));
+  };
+
+  // Releasing these alone, where a flag would allow all, keeps other held packages safe from their dependencies.
+  const held = jobs.filter(({ observed }) => observed.held);
+  await setHold(false, held);
+  // Installing comes first: a replacement then stands in for what is removed, and what depends on that stays.
+  for (const verb of ['install', 'remove', 'purge'] as const) {
+    const batch = steps.remaining((job) => managers[job.observed.manager] === manager && verbOf(job) === verb);
+    const packages = batch.map(({ resource }) => resource);
+    const failures = await transactAll(manager, verb, packages, context);
+    for (const job of batch) {
+      const failure = failures.get(job.resource);
+      if (failure) steps.fail([[job, failure]]);
+    }
+  }
+  // One that was held is held again even if its change failed.
+  const sound = new Set(steps.remaining());
+  const toHold = jobs.filter((job) => job.resource.spec.hold && (job.observed.held || sound.has(job)));
+  await setHold(true, toHold);
+}
+
+export const packageProvider: Provider<PackageSpec, Observed> = {
+  type: 'package',
+  version: 1,
+  needsRealMachine: true,
+  observe,
+  diff: ({ spec }, observed) => diffPackage(spec, observed),
+  async apply(work, context) {
+    const steps = new BatchSteps(work);
+    for (const name of managerNames) {
+      const jobs = work.filter(({ observed }) => observed.manager === name);
+      await applyWith(managers[name], jobs, steps, context);
+    }
+    return steps.results();
+  },
+  lock: () => 'packages',
+  provides: ({ name, spec }) => (spec.state === 'absent' ? [] : [`package:${name}`, sideEffects]),
+  watches: ({ spec }) => managers[spec.manager ?? machineManager() ?? 'apt'].databaseFiles.map((path) => ({ path })),
+};

@@ -1,0 +1,123 @@
+import { parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
+import type { ServiceSpec } from '@trueup/shared/resources/service';
+import { unitName, unitPath } from '@trueup/shared/resources/system-names';
+import { type Applied, Failure, type ProviderContext, type Work } from '../provider.ts';
+import { BatchSteps } from '../system/failing-alone.ts';
+import { flushSystemFiles, putTexts } from '../system/whole-files.ts';
+import { observeServices, owedRestartPath } from './observe-services.ts';
+import { ownUnit, restartOwnUnit } from './own-unit.ts';
+import { enablementVerb, jobVerb, needsFile, needsMask, needsUnmask, type ObservedService } from './service-plan.ts';
+import { runUnitJobs } from './unit-jobs.ts';
+import { systemctl } from './unit-status.ts';
+
+type Job = Work<ServiceSpec, ObservedService>;
+type Test = (spec: ServiceSpec, found: ObservedService) => unknown;
+
+const where =
+  (test: Test) =>
+  ({ resource, observed }: Job): unknown =>
+    test(resource.spec, observed);
+
+const changesLinks: Test = (spec, found) =>
+  enablementVerb(spec, found) || needsFile(spec, found) || needsMask(spec, found) || needsUnmask(spec, found);
+
+const unitsOf = (jobs: Job[]): string[] => jobs.map(({ observed }) => observed.unit.Id);
+
+function changeUnitFiles(steps: BatchSteps<Job>, verb: string, test: Test, context: ProviderContext): Promise<void> {
+  return steps.together(where(test), (jobs) => systemctl(context, verb, unitsOf(jobs)));
+}
+
+function putUnitFiles(jobs: Job[], context: ProviderContext): Promise<void> {
+  const texts = jobs.map(({ resource }) => [unitPath(unitName(resource.name)), resource.spec.unit ?? undefined]);
+  return putTexts(context, Object.fromEntries(texts));
+}
+
+function noteOwedRestarts(owed: boolean, jobs: Job[], context: ProviderContext): Promise<void> {
+  const notes = jobs.map(({ resource }) => [owedRestartPath(context, resource), owed ? '' : undefined]);
+  return putTexts(context, Object.fromEntries(notes));
+}
+
+/** What to enable and to start shows only once systemd has read the new files, so it is observed again. */
+async function loadUnitFiles(steps: BatchSteps<Job>, context: ProviderContext): Promise<void> {
+  const isNew: Test = (spec, found) => spec.state !== 'absent' && needsFile(spec, found);
+  const isStale: Test = (spec, found) =>
+    isNew(spec, found) || needsUnmask(spec, found) || found.restartOwed || found.unit.NeedDaemonReload === 'yes';
+  if (steps.remaining(where(isStale)).length === 0) return;
+
+  const isMaskedUntilBoot: Test = (spec, found) =>
+    needsUnmask(spec, found) && found.unit.FragmentPath.startsWith('/run/');
+  await changeUnitFiles(steps, 'unmask --no-reload', needsUnmask, context);
+  await changeUnitFiles(steps, 'unmask --no-reload --runtime', isMaskedUntilBoot, context);
+  await steps.together(where(isNew), async (jobs) => {
+    await noteOwedRestarts(true, jobs, context);
+    await putUnitFiles(jobs, context);
+  });
+  await systemctl(context, 'daemon-reload');
+
+  const jobs = steps.remaining();
+  const observed = await observeServices(
+    jobs.map(({ resource }) => resource),
+    context,
+  );
+  for (const [index, job] of jobs.entries()) {
+    const found = observed[index];
+    if (found instanceof Failure) steps.fail([[job, found]]);
+    else if (found) job.observed = found;
+  }
+}
+
+async function runJobs(steps: BatchSteps<Job>, context: ProviderContext): Promise<void> {
+  const own = ownUnit();
+  const verbOf = ({ resource, observed, notified }: Job) => jobVerb(resource.spec, observed, notified);
+  const isOwn = ({ observed }: Job): boolean => observed.unit.Id === own;
+  const unitJobs = steps.remaining().flatMap((job) => {
+    const verb = verbOf(job);
+    const settleMs = parseDuration(job.resource.spec.settle ?? '3s');
+    return verb && !isOwn(job) ? [{ job, verb, settleMs, unit: job.observed.unit }] : [];
+  });
+  for (const [{ job }, failure] of await runUnitJobs(unitJobs, context)) steps.fail([[job, failure]]);
+
+  await steps.together(
+    (job) => job.observed.restartOwed,
+    (jobs) => noteOwedRestarts(false, jobs, context),
+  );
+  await steps.each(
+    (job) => isOwn(job) && verbOf(job)?.includes('restart'),
+    ({ observed, operation }) => restartOwnUnit(observed.unit.Id, operation, context),
+  );
+}
+
+async function refuseOwnEnd({ resource: { spec }, observed }: Job): Promise<void> {
+  if (observed.unit.Id !== ownUnit() || jobVerb(spec, observed, false) !== 'stop') return;
+  throw new TrueupError('own-unit', "The agent runs in this unit, so it can't stop it.");
+}
+
+export async function applyServices(work: Job[], context: ProviderContext): Promise<(Applied | Failure)[]> {
+  const steps = new BatchSteps(work.map((job) => ({ ...job })));
+  await steps.each(
+    where((spec) => spec.state === 'stopped' || spec.state === 'absent'),
+    refuseOwnEnd,
+  );
+  await loadUnitFiles(steps, context);
+
+  // A new file may name other targets in its [Install] section.
+  const hasNewInstall: Test = (spec, found) =>
+    spec.enabled && found.restartOwed && found.unit.UnitFileState === 'enabled';
+  await changeUnitFiles(steps, 'reenable', hasNewInstall, context);
+  for (const verb of ['enable', 'disable']) {
+    await changeUnitFiles(steps, verb, (spec, found) => enablementVerb(spec, found) === verb, context);
+  }
+  await runJobs(steps, context);
+  // Last, because stopping a unit takes its file.
+  await changeUnitFiles(steps, 'mask', needsMask, context);
+  await steps.together(
+    where((spec, found) => spec.state === 'absent' && needsFile(spec, found)),
+    async (jobs) => {
+      await putUnitFiles(jobs, context);
+      await systemctl(context, 'daemon-reload');
+    },
+  );
+  if (work.some(({ resource: { spec }, observed }) => changesLinks(spec, observed))) await flushSystemFiles(context);
+  return steps.results();
+}

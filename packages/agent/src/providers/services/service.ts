@@ -1,0 +1,58 @@
+import type { ServiceSpec } from '@trueup/shared/resources/service';
+import { unitName, unitPath } from '@trueup/shared/resources/system-names';
+import type { Provider, Watch } from '../provider.ts';
+import { followOutput } from '../system/follow-output.ts';
+import { applyServices } from './apply-services.ts';
+import { observeServices, type Service, unitFilePaths } from './observe-services.ts';
+import { diffService, inverseOfService, type ObservedService } from './service-plan.ts';
+
+const anyUnit = 'units';
+const eventFor = (unit: string): string => `unit:${unit}`;
+
+function needs(service: Service): string[] {
+  const { name, spec } = service;
+  // Not where it is only stopped or masked, which people do before its package can start it.
+  if (spec.state !== 'running' && !spec.enabled) return [];
+  const own = typeof spec.unit === 'string' ? unitPath(unitName(name)) : undefined;
+  const files = unitFilePaths(service).filter((path) => path !== own);
+  return [`package:${name.replace(/\.service$/, '')}`, ...files.map((path) => `path:${path}`)];
+}
+
+function watches({ name, spec }: Service): Watch[] {
+  const unit = unitName(name);
+  const file: Watch[] = spec.unit !== undefined || spec.state === 'absent' ? [{ path: unitPath(unit) }] : [];
+  return [{ event: anyUnit }, { event: eventFor(unit) }, ...file];
+}
+
+export const serviceProvider: Provider<ServiceSpec, ObservedService> = {
+  type: 'service',
+  version: 1,
+  needsRealMachine: true,
+  notifiable: true,
+  observe: observeServices,
+  diff: ({ spec }, observed, notified) => diffService(spec, observed, notified),
+  apply: applyServices,
+  lock: ({ name }) => eventFor(unitName(name)),
+  needs,
+  provides: ({ name, spec }) => [
+    `unit:${unitName(name)}`,
+    ...(typeof spec.unit === 'string' ? [`path:${unitPath(unitName(name))}`] : []),
+  ],
+  watches,
+  // The journal knows a unit by its own name, not by an alias.
+  watchesFound: ({ unit }) => [{ event: eventFor(unit.Id) }],
+  events(report, { clock }) {
+    // systemd logs each change of a unit's state, and each daemon-reload, which follows `disable` and `mask`.
+    return followOutput(clock, {
+      program: 'journalctl',
+      args: ['--follow', '--lines=0', '--quiet', '--output=json', '--output-fields=UNIT,MESSAGE', '_PID=1'],
+      onLine(line) {
+        const unit = /"UNIT" ?: ?("(?:[^"\\]|\\.)*")/.exec(line)?.[1];
+        if (unit !== undefined) report(eventFor(JSON.parse(unit)));
+        else if (line.includes('"Reloading')) report(anyUnit);
+      },
+      onGap: () => report(anyUnit),
+    });
+  },
+  inverse: async ({ spec }, observed) => inverseOfService(spec, observed),
+};

@@ -1,0 +1,81 @@
+import { readFileSync } from 'node:fs';
+import { limits } from '@trueup/shared/limits';
+import { isTemplateUnit } from '@trueup/shared/resources/system-names';
+import { inChunks } from '../../host/paced.ts';
+import { runTool, type ToolContext, toolOutput } from '../system/run-tool.ts';
+
+const properties = [
+  'Id',
+  'LoadState',
+  'ActiveState',
+  'SubState',
+  'UnitFileState',
+  'FragmentPath',
+  'SourcePath',
+  'NeedDaemonReload',
+  'InvocationID',
+  'Job',
+  'Type',
+  'RemainAfterExit',
+  'Result',
+] as const;
+
+/** As `systemctl show` names them. `Id` is the unit's own name, where an alias was asked for. */
+export type UnitStatus = Record<(typeof properties)[number], string>;
+
+export const isRunning = ({ ActiveState }: UnitStatus): boolean => /^(active|reloading|refreshing)$/.test(ActiveState);
+export const isStopped = ({ ActiveState }: UnitStatus): boolean => /^(inactive|failed)$/.test(ActiveState);
+export const endsByItself = (unit: UnitStatus): boolean => unit.Type === 'oneshot' && unit.RemainAfterExit !== 'yes';
+
+export function parseUnits(shown: string): UnitStatus[] {
+  return shown
+    .trim()
+    .split('\n\n')
+    .map((block) => {
+      const given = new Map([...block.matchAll(/^(\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
+      return Object.fromEntries(properties.map((name) => [name, given.get(name) ?? ''])) as UnitStatus;
+    });
+}
+
+/** systemd shows no template, so an instance that nobody runs stands in for it. */
+const standIn = '@trueup-stand-in.';
+
+export async function showUnits(context: ToolContext, units: string[]): Promise<UnitStatus[]> {
+  const statuses: UnitStatus[] = [];
+  for (const chunk of inChunks(units, limits.namesPerTool)) {
+    const names = chunk.map((unit) => (isTemplateUnit(unit) ? unit.replace('@.', standIn) : unit));
+    const shown = await toolOutput(context, [
+      'systemctl',
+      'show',
+      `--property=${properties.join(',')}`,
+      '--',
+      ...names,
+    ]);
+    statuses.push(...parseUnits(shown).map((status) => ({ ...status, Id: status.Id.replace(standIn, '@.') })));
+  }
+  return statuses;
+}
+
+async function askEnablement(context: ToolContext, units: UnitStatus[]): Promise<void> {
+  const { stdout } = await runTool(context, ['systemctl', 'is-enabled', '--', ...units.map(({ Id }) => Id)]);
+  const words = stdout.trim().split('\n');
+  if (words.length !== units.length) return;
+  for (const [index, unit] of units.entries()) unit.UnitFileState = words[index] || unit.UnitFileState;
+}
+
+/** `show` gives the `UnitFileState` of the last daemon-reload, and none for an init script. This asks the disk. */
+export async function refreshEnablement(context: ToolContext, units: UnitStatus[]): Promise<void> {
+  const onDisk = units.filter((unit) => unit.LoadState === 'loaded' && unit.FragmentPath !== '');
+  const isScript = (unit: UnitStatus): boolean => unit.SourcePath.includes('/init.d/');
+  const native = onDisk.filter((unit) => !isScript(unit));
+  // The answers for init scripts come out of order, so each is asked alone.
+  const questions = [...inChunks(native, limits.namesPerTool), ...inChunks(onDisk.filter(isScript), 1)];
+  for (const some of questions) await askEnablement(context, some);
+  for (const unit of onDisk.filter(({ Id }) => isTemplateUnit(Id))) {
+    if (!/^\s*DefaultInstance\s*=\s*\S/m.test(readFileSync(unit.FragmentPath, 'utf8'))) unit.UnitFileState = 'static';
+  }
+}
+
+export function systemctl(context: ToolContext, verb: string, units: string[] = []): Promise<string> {
+  return toolOutput(context, ['systemctl', '--no-ask-password', ...verb.split(' '), '--', ...units]);
+}

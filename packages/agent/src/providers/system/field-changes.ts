@@ -1,0 +1,13 @@
+import type { Difference } from '../provider.ts';
+
+type Value = string | number | boolean | undefined;
+
+/** A line such as `shell: /bin/sh -> /bin/bash`, if the field is given and the machine differs. */
+export function fieldChange(field: string, found: Value, wanted: Value): string[] {
+  if (wanted === undefined || String(wanted) === String(found)) return [];
+  return [found === undefined ? `${field}: ${wanted}` : `${field}: ${found} -> ${wanted}`];
+}
+
+export function differenceOf(action: Difference['action'], lines: string[]): Difference | undefined {
+  return lines.length === 0 ? undefined : { action, diff: lines.join('\n') };
+}

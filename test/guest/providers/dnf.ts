@@ -1,0 +1,60 @@
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { testContract } from '../../contract/contract-suite.ts';
+import { temporaryFolder } from '../../support/temporary-folder.ts';
+import type { GuestMachine } from '../driver/guest-machine.ts';
+import { buildRpmRepository } from '../package-repositories.ts';
+
+const rpms = [
+  { name: 'plain' },
+  { name: 'pinned', version: '1.0' },
+  { name: 'pinned', version: '2.0' },
+  { name: 'editor-full', provides: 'editor' },
+];
+const manager = 'dnf';
+
+export function dnfTests(machine: GuestMachine): void {
+  async function addRepository() {
+    const folder = temporaryFolder();
+    buildRpmRepository(path.join(folder, 'rpms'), path.join(folder, 'work'), rpms);
+    await machine.guest.copyIn(path.join(folder, 'rpms'), '/srv');
+    await machine.guest.write(
+      '/etc/yum.repos.d/test.repo',
+      '[test]\nname=test\nbaseurl=file:///srv/rpms\ngpgcheck=0\n',
+    );
+    // Loading the other plugins takes a second of each run.
+    await machine.shell('cd /usr/lib/python3/dist-packages/dnf-plugins; rm $(ls *.py | grep -v versionlock)');
+  }
+
+  describe('dnf', () => {
+    testContract(() => machine, {
+      package: {
+        type: 'package',
+        name: 'plain',
+        spec: { manager },
+        prepare: addRepository,
+        inspect: 'rpm -qa plain',
+        expected: 'plain-1.0-1.noarch',
+        drift: 'rpm -e plain',
+        absent: { spec: { manager, state: 'absent' }, expected: '' },
+        bad: { name: 'plian', spec: { manager }, error: /^No repository has a package named plian\.$/ },
+      },
+    });
+
+    test('a version is held and moved, and a provided name is satisfied', async () => {
+      const first = await machine.enforce('package', {
+        pinned: { manager, version: '2.0', hold: true },
+        editor: { manager },
+      });
+      expect(first.map(({ error }) => error)).toEqual([undefined, undefined]);
+      expect((await machine.enforce('package', { pinned: { manager, version: '1.0' } }))[0].error).toMatch(/is held/);
+
+      const batch = { pinned: { manager, version: '1.0-1', hold: true }, editor: { manager } };
+      expect(await machine.enforce('package', batch)).toEqual([{ action: 'update', diff: '0:2.0-1 -> 1.0-1' }, {}]);
+
+      expect(await machine.shell('rpm -q pinned editor-full; grep ^p /etc/dnf/plugins/versionlock.list')).toBe(
+        'pinned-1.0-1.noarch\neditor-full-1.0-1.noarch\npinned-0:1.0-1.*',
+      );
+    });
+  });
+}

@@ -1,0 +1,108 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { testContract } from '../../contract/contract-suite.ts';
+import type { GuestMachine } from '../driver/guest-machine.ts';
+
+const peer = `
+  ip netns add peer
+  ip link add near type veth peer far netns peer
+  ip address add 192.0.2.1/24 dev near; ip link set near up
+  ip -n peer address add 192.0.2.2/24 dev far; ip -n peer link set far up
+  systemd-run --quiet --unit=listening systemd-socket-activate --accept -l 8001 -l 8002 -l 8003 -l 8004 true`;
+
+const foreignTable =
+  "nft 'add table ip docker; add chain ip docker DOCKER; add rule ip docker DOCKER tcp dport 5 accept'";
+
+/** In an order that would give another result, if order counted. Refusals are rejects, which need no timeout. */
+const layeredRules = {
+  rest: { action: 'reject' },
+  ssh: { ports: ['ssh'] },
+  open: { ports: ['8001-8002/tcp'] },
+  closed: { ports: ['8003/tcp'], action: 'reject' },
+  friend: { ports: ['8003/tcp'], from: ['192.0.2.0/24', '2001:db8::/32'] },
+  foe: { ports: ['8002/tcp'], from: ['192.0.2.2'], action: 'reject' },
+};
+const noRules = Object.fromEntries(Object.keys(layeredRules).map((label) => [label, { state: 'absent' }]));
+
+export function firewallTests(machine: GuestMachine): void {
+  const reachable = () =>
+    machine.shell(`ip netns exec peer bash -c 'for port in {8001..8004}; do
+      if : 2>/dev/null >/dev/tcp/192.0.2.1/$port; then echo $port; fi; done' | xargs`);
+
+  async function converge(batch: Parameters<GuestMachine['enforce']>[1]) {
+    const outcomes = await machine.enforce('firewall', batch);
+    expect(outcomes.flatMap(({ error }) => error ?? [])).toEqual([]);
+  }
+
+  describe('firewall', () => {
+    beforeAll(() => machine.shell(`${peer}\n${foreignTable}`));
+
+    describe('nftables', () => {
+      testContract(() => machine, {
+        firewall: {
+          type: 'firewall',
+          name: 'web "tier"',
+          spec: { ports: ['https', '60000-61000/udp'] },
+          inspect: "nft list ruleset | grep 'dport [46]' | xargs; ls /etc/trueup 2>/dev/null || true",
+          expected: 'tcp dport 443 accept udp dport 60000-61000 accept\nfirewall.nft',
+          drift: 'nft insert rule inet trueup input tcp dport 443 drop',
+          absent: { spec: { state: 'absent' }, expected: '' },
+          bad: { name: 'typo', spec: { ports: ['htps'] }, error: /no service "htps"/ },
+          reverts: true,
+        },
+      });
+
+      test('the most specific rule wins, and chains of others are left alone', async () => {
+        await expect.poll(reachable).toBe('8001 8002 8003 8004');
+
+        await converge(layeredRules);
+        expect(await reachable()).toBe('8001 8003');
+
+        await converge(noRules);
+        expect(await reachable()).toBe('8001 8002 8003 8004');
+        expect(await machine.shell("nft list ruleset | grep -E '^table|dport' | xargs")).toBe(
+          'table ip docker { tcp dport 5 accept',
+        );
+      });
+    });
+
+    describe('firewalld', () => {
+      beforeAll(() => machine.shell('systemctl start firewalld; firewall-cmd --add-port=9999/tcp'));
+      afterAll(() => machine.shell('systemctl stop firewalld'));
+
+      testContract(() => machine, {
+        firewall: {
+          type: 'firewall',
+          name: 'web',
+          spec: { ports: ['https'] },
+          inspect:
+            "grep -sh https /etc/firewalld/zones/public.xml || true; nft list chain inet firewalld filter_IN_public_allow | grep -o 'dport 443' || true",
+          expected: '<service name="https"/>\ndport 443',
+          drift: 'firewall-cmd --remove-service=https',
+          absent: { spec: { state: 'absent' }, expected: '' },
+          bad: { name: 'typo', spec: { ports: ['htps'] }, error: /INVALID_SERVICE/ },
+          reverts: true,
+        },
+      });
+
+      test('the same rules give the same result, and what was there before stays', async () => {
+        await converge(layeredRules);
+        expect(await reachable()).toBe('8001 8003');
+
+        await converge({ ...noRules, open: { ports: ['8002/tcp'] } });
+        expect(await reachable()).toBe('8002');
+        expect(await machine.shell("nft list ruleset | grep -oE 'tcp dport [0-9-]+' | sort -u | xargs")).toBe(
+          'tcp dport 22 tcp dport 5 tcp dport 8002 tcp dport 9999',
+        );
+      });
+
+      test('an unknown zone fails alone', async () => {
+        const outcomes = await machine.preview('firewall', {
+          lost: { ports: ['http'], zone: 'nope' },
+          found: { ports: ['http'], zone: 'dmz' },
+        });
+
+        expect(outcomes).toMatchObject([{ error: expect.stringMatching(/INVALID_ZONE/) }, { action: 'create' }]);
+      });
+    });
+  });
+}
