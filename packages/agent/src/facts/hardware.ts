@@ -3,13 +3,16 @@ import { existsSync } from 'node:fs';
 import { machine } from 'node:os';
 import { compareText, type JsonObject } from '@trueup/shared/json';
 
+/** The parts are CommonJS. In a bundle that is split into chunks, their exports come only as `default`. */
+const exportsOf = <Part extends object>(part: Part): Part => (part as { default?: Part }).default ?? part;
+
 export async function readMemory(): Promise<JsonObject> {
-  const { total, swaptotal } = await (await import('systeminformation/linux/mem')).mem();
+  const { total, swaptotal } = await exportsOf(await import('systeminformation/linux/mem')).mem();
   return { total, swap: swaptotal };
 }
 
 export async function readCpu(): Promise<JsonObject> {
-  const cpu = await (await import('systeminformation/linux/cpu')).cpu();
+  const cpu = await exportsOf(await import('systeminformation/linux/cpu')).cpu();
   return {
     architecture: machine(),
     vendor: cpu.manufacturer,
@@ -21,7 +24,7 @@ export async function readCpu(): Promise<JsonObject> {
 }
 
 export async function readDisks(): Promise<JsonObject[]> {
-  const devices = await (await import('systeminformation/linux/block-devices')).blockDevices();
+  const devices = await exportsOf(await import('systeminformation/linux/block-devices')).blockDevices();
   return devices
     .filter(({ type, name, size }) => type === 'disk' && Number(size) > 0 && !/^z?ram/.test(name))
     .map(({ name, size, model, physical }) => ({ name, size: Number(size), model, rotational: physical === 'HDD' }))
@@ -31,7 +34,7 @@ export async function readDisks(): Promise<JsonObject[]> {
 const containerMarks = ['/.dockerenv', '/run/.containerenv', '/run/systemd/container'];
 
 export async function readVirtualisation(): Promise<JsonObject> {
-  const { virtual, virtualHost } = await (await import('systeminformation/linux/system')).system();
+  const { virtual, virtualHost } = await exportsOf(await import('systeminformation/linux/system')).system();
   return {
     virtual: virtual === true,
     hypervisor: String(virtualHost ?? '').toLowerCase(),

@@ -5,6 +5,7 @@ type Entry = [name: string, summary: string, load: () => Promise<{ define(comman
 /** A new command is one file under commands/ that exports `define`, and one line here. */
 export const commandGroups: Record<string, Entry[]> = {
   'Getting started': [
+    ['demo', 'Run a server and three hosts here, to try things on.', () => import('../commands/demo.ts')],
     ['init', 'Write a small working site.', () => import('../commands/init.ts')],
     ['import', 'Turn an Ansible inventory into a site.', () => import('../commands/import.ts')],
     ['login', "Store a server's address and token.", () => import('../commands/login.ts')],
@@ -16,6 +17,7 @@ export const commandGroups: Record<string, Entry[]> = {
     ['apply', 'Plan a site, ask, and send it to the fleet.', () => import('../commands/apply.ts')],
     ['rollout', 'Show, pause, resume or abort a rollout.', () => import('../commands/rollout.ts')],
     ['rollback', 'Undo the latest apply, or go back to a revision.', () => import('../commands/rollback.ts')],
+    ['local', 'Apply a site to this machine, once, with no server.', () => import('../commands/local.ts')],
   ],
   'Watching the fleet': [
     ['status', 'Show the state of every host.', () => import('../commands/status.ts')],
@@ -31,4 +33,5 @@ export const commandGroups: Record<string, Entry[]> = {
     ['join-token', 'Make the tokens with which hosts enrol.', () => import('../commands/join-token.ts')],
     ['store', "Read and write a host's store.", () => import('../commands/store.ts')],
   ],
+  'Running a server': [['server', 'Run the control server.', () => import('../commands/server.ts')]],
 };

@@ -5,6 +5,8 @@ import { linesOf } from '../terminal/text.ts';
 import { commandGroups } from './command-list.ts';
 import { examples } from './options.ts';
 
+const helpCommand = ['help [command]', 'Show help for a command.'] as const;
+
 const closingHelp = `
 The server is the one in the file that TRUEUP_CONFIG names, else the one that "trueup login" stored.
 "trueup COMMAND --help" says more about a command.`;
@@ -29,7 +31,8 @@ export async function buildProgram(wanted: (name: string) => boolean): Promise<C
     for (const [name, summary, load] of entries) {
       const command = program.command(name).summary(summary).description(summary).helpGroup(`${heading}:`);
       if (wanted(name)) (await load()).define(command);
+      if (command.commands.length > 0) command.helpCommand(...helpCommand);
     }
   }
-  return program.commandsGroup('Getting started:').helpCommand('help [command]', 'Show help for a command.');
+  return program.commandsGroup('Getting started:').helpCommand(...helpCommand);
 }

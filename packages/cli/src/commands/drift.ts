@@ -36,5 +36,8 @@ function driftLines(drift: DriftEntry[], status: DriftEntry['status']): Text[] {
 
 function repairLines({ at, host, resource, action, outcome, diff }: OperationEntry): Text[] {
   const ending = outcome === 'succeeded' ? '' : ['  ', stateText(outcome)];
-  return [[dim(localTime(at)), '  ', bold(host), `  ${action} ${resource}`, ending], ...indent(diffLines(diff), 4)];
+  return [
+    [dim(localTime(at)), '  ', bold(host), `  ${action} ${resource}`, ending],
+    ...indent(diffLines(resource, diff), 4),
+  ];
 }

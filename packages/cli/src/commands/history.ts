@@ -51,6 +51,6 @@ function historyLines(history: HistoryEntry[], current: number): Text[] {
 function siteDiffLines({ from, to, files }: ReplyOf<'GET /namespaces/:namespace/revisions/:revision/diff'>): Text[] {
   if (files.length === 0) return [`Revisions ${from} and ${to} have the same files.`];
   return files.flatMap(({ path, action, diff }) =>
-    section(`${action} ${path}`, diffLines(diff || '(no text to show)')),
+    section(`${action} ${path}`, diffLines(path, diff || '(no text to show)')),
   );
 }

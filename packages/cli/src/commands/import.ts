@@ -9,14 +9,16 @@ import { printResult, warn } from '../terminal/output.ts';
 import { count, systemReason } from '../terminal/wording.ts';
 
 export function define(command: Command): void {
+  const example = examples('trueup import ansible inventory/hosts --out site');
   command
     .description("Turn another tool's inventory into a site.")
+    .addHelpText('after', example)
     .command('ansible')
     .description('Write the groups, hosts and variables of an Ansible inventory, and list what was left out.')
     .argument('<inventory>', 'An INI or YAML file, or a folder. group_vars/ and host_vars/ beside it are read too.')
     .requiredOption('--out <site>', 'A folder, which gets inventory.yaml, or a .yaml file. Nothing is overwritten.')
     .addOption(jsonOption())
-    .addHelpText('after', examples('trueup import ansible inventory/hosts --out site'))
+    .addHelpText('after', example)
     .action((inventory: string, flags: JsonFlag & { out: string }) => {
       const { text, hosts, groups, notes } = importAnsible(inventory);
       const file = /\.ya?ml$/i.test(flags.out) ? flags.out : path.join(flags.out, 'inventory.yaml');

@@ -1,5 +1,6 @@
 import { codeOf } from '@trueup/shared/errors';
-import { hanging, render, renderJson, type Text, yellow } from './text.ts';
+import { hanging, red, render, renderJson, type Text, yellow } from './text.ts';
+import { systemReason } from './wording.ts';
 
 const clearLine = '\r\x1b[K';
 
@@ -23,7 +24,7 @@ class Channel {
       this.#closing.abort();
       if (codeOf(error) === 'EPIPE') return;
       process.exitCode = 1;
-      stderr.print([`Can't write the output: ${error.message}.`]);
+      stderr.print([[red('error: '), `Can't write the output: ${systemReason(error)}.`]]);
     });
   }
 

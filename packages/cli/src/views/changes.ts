@@ -10,8 +10,12 @@ const marks: Record<string, Text> = {
   unknown: dim('? unknown'),
 };
 
-export function diffLines(diff = ''): Text[] {
-  return linesOf(diff).map((line) => {
+/** The header of a text diff is left out where the resource's id already names the file. */
+export function diffLines(resource: string, diff = ''): Text[] {
+  const shown = diff.replace(/^--- .*\n\+\+\+ (.*)\n(?=@@)/m, (header, file) =>
+    file === '/dev/null' || resource.endsWith(file) ? '' : header,
+  );
+  return linesOf(shown).map((line) => {
     if (line.startsWith('+')) return green(line);
     if (line.startsWith('-')) return red(line);
     return line.startsWith('@@') ? cyan(line) : line;
@@ -20,7 +24,7 @@ export function diffLines(diff = ''): Text[] {
 
 export function changeLines(change: Change): Text[] {
   const heading = [marks[change.action] ?? change.action, ' ', change.resource, dim(`  (${policyName(change)})`)];
-  return [heading, ...indent(diffLines(change.diff), 4)];
+  return [heading, ...indent(diffLines(change.resource, change.diff), 4)];
 }
 
 export interface ChangeGroup {

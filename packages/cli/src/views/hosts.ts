@@ -40,7 +40,7 @@ export const noHostsYet = 'No hosts yet. "trueup join-token create" makes a toke
 export function resourceLines(resource: HostResource): Text[] {
   return [
     [stateText(resource.status), ' ', resource.id, dim(`  (${policyName(resource)})`)],
-    ...indent([...linesOf(resource.message ?? ''), ...diffLines(resource.diff)], 4),
+    ...indent([...linesOf(resource.message ?? ''), ...diffLines(resource.id, resource.diff)], 4),
   ];
 }
 

@@ -1,0 +1,42 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { expect, onTestFinished, test } from 'vitest';
+import { Client } from './client.ts';
+import { followEvents } from './follow-events.ts';
+
+// What a real server does is tested end to end. These are answers that it gives only at scale, or through a proxy.
+async function clientOf(answer) {
+  const server = createServer((request, response) => answer(new URL(request.url, 'http://x').searchParams, response));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  return new Client({ url: `http://127.0.0.1:${server.address().port}/`, token: 'token' });
+}
+
+test('a list follows its cursor to the end, or stops at the number asked for', async () => {
+  const client = await clientOf((query, response) => {
+    const from = Number(query.get('cursor'));
+    const hosts = [from, from + 1].slice(0, Number(query.get('limit')));
+    response.end(JSON.stringify({ hosts, nextCursor: from < 4 ? `${from + 2}` : undefined }));
+  });
+  expect(await client.list('GET /hosts', {}, (page) => page.hosts)).toEqual([0, 1, 2, 3, 4, 5]);
+  expect(await client.list('GET /hosts', {}, (page) => page.hosts, 3)).toEqual([0, 1, 2]);
+});
+
+test.each([200, 302, 502])('a web page with status %i is one sentence', async (status) => {
+  const client = await clientOf((_query, response) => response.writeHead(status).end('<html>'));
+  await expect(client.call('GET /hosts')).rejects.toThrow(`did not answer like a Trueup server (HTTP ${status}).`);
+});
+
+test('a stream that breaks in the middle of an event resumes after the last whole one', async () => {
+  const asked = [];
+  const client = await clientOf((query, response) => {
+    asked.push(query.get('after'));
+    if (asked.length === 1) response.end(': hello\r\n\r\nid: 8\r\ndata: {"id":\r\ndata: 8}\r\n\r\ndata: {"id":9}\n');
+    else if (asked.length === 2) response.writeHead(503).end();
+    else response.write('data: {"id":9}\n\n');
+  });
+  const seen = [];
+  const stop = new AbortController();
+  for await (const { id } of followEvents(client, { after: 7 }, stop.signal)) if (seen.push(id) === 2) stop.abort();
+  expect({ seen, asked }).toEqual({ seen: [8, 9], asked: ['7', '8', '8'] });
+});

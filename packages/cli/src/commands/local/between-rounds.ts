@@ -1,0 +1,55 @@
+import { limits } from '@trueup/shared/limits';
+import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { Change } from '@trueup/shared/protocol/report';
+import type { Inputs, LocalCatalog } from './local-catalog.ts';
+
+/** Each policy that still waits, with the first one that it waits for. */
+export function waitsIn({ policies }: LocalCatalog, converged: Set<string>): Map<string, string> {
+  return new Map(
+    policies.flatMap(({ rendered, waitsFor }) =>
+      waitsFor
+        .filter((other) => !converged.has(other))
+        .slice(0, 1)
+        .map((other) => [rendered.name, other]),
+    ),
+  );
+}
+
+/** Pending resources are left alone, but a notification that reaches one is owed until it can run. */
+export function heldBack(policy: RenderedPolicy): RenderedPolicy {
+  return { ...policy, resources: policy.resources.map((resource) => ({ ...resource, pending: 'Its policy waits.' })) };
+}
+
+/** A command whose guard stays open would run in every round. Once it has run, only a notification runs it again. */
+export class RanCommands {
+  readonly #ran = new Set<string>();
+
+  note(policies: RenderedPolicy[], changes: Change[]): void {
+    const ids = new Set(changes.filter(({ action }) => action === 'run').map(({ resource }) => resource));
+    if (ids.size === 0) return;
+    for (const { id, type, spec } of policies.flatMap(({ resources }) => resources)) {
+      const guarded = type === 'exec' && (spec.creates ?? spec.unless ?? spec.only_if) !== undefined;
+      if (guarded && ids.has(id)) this.#ran.add(JSON.stringify([id, spec]));
+    }
+  }
+
+  restrain(policy: RenderedPolicy): RenderedPolicy {
+    if (this.#ran.size === 0) return policy;
+    const resources = policy.resources.map((each) =>
+      this.#ran.has(JSON.stringify([each.id, each.spec])) ? { ...each, spec: { ...each.spec, on_notify: true } } : each,
+    );
+    return { ...policy, resources };
+  }
+}
+
+/** Notices a remembered value that changes in every round. */
+export class LoopGuard {
+  readonly #changes = new Map<string, number>();
+
+  loopingKey(before: Inputs['store'], after: Inputs['store']): string | undefined {
+    for (const [key, { value }] of Object.entries(after)) {
+      if (before[key]?.value !== value) this.#changes.set(key, (this.#changes.get(key) ?? 0) + 1);
+    }
+    return [...this.#changes].find(([, times]) => times > limits.localStoreChanges)?.[0];
+  }
+}

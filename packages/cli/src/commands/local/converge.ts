@@ -1,0 +1,93 @@
+import { TrueupError } from '@trueup/shared/errors';
+import type { Change } from '@trueup/shared/protocol/report';
+import type { SourceFile } from '@trueup/shared/site/site';
+import { deferringSignals } from '../../command-line/stop-signal.ts';
+import { systemReason } from '../../terminal/wording.ts';
+import { heldBack, LoopGuard, RanCommands, waitsIn } from './between-rounds.ts';
+import type { CatalogSource } from './catalog-source.ts';
+import { type Failure, type Inputs, type LocalCatalog, policyFailure } from './local-catalog.ts';
+import type { Place } from './surroundings.ts';
+
+export interface Outcome {
+  changes: Change[];
+  failures: Failure[];
+  /** What differs in policies with `enforce: false`. */
+  drift: Change[];
+  /** The one that was run last. */
+  catalog: LocalCatalog;
+}
+
+type Store = Inputs['store'];
+type Settings = Place & { check: boolean; retry: boolean };
+
+function storeOf(remembered: { key: string; value: string; sensitive?: boolean }[]): Store {
+  return Object.fromEntries(remembered.map(({ key, value, sensitive }) => [key, { value, sensitive }]));
+}
+
+function refuseStateFolder(stateDir: string, error: unknown): never {
+  if (error instanceof TrueupError) throw error;
+  const message = `The state folder ${stateDir} can't be read: ${systemReason(error)}. Choose another with --state-dir.`;
+  throw new TrueupError('state-unreadable', message);
+}
+
+function blobsOf(sources: SourceFile[]): (digest: string) => Uint8Array {
+  const byDigest = new Map(sources.map(({ digest, bytes }) => [digest, bytes]));
+  return (digest) => {
+    const bytes = byDigest.get(digest);
+    if (!bytes) throw new TrueupError('blob-missing', `The site has no file with the digest ${digest}.`);
+    return bytes;
+  };
+}
+
+/**
+ * Runs the catalog in rounds, doing what a server would between them: it compiles again with what commands have
+ * remembered, and lets a policy go once those that it waits for have converged. A check is one round, with no waits.
+ */
+export async function converge(catalogs: CatalogSource, sources: SourceFile[], settings: Settings): Promise<Outcome> {
+  const { rememberedValues, runOnce } = await import('@trueup/agent/engine/run-once');
+  const converged = new Set<string>();
+  const guard = new LoopGuard();
+  const ran = new RanCommands();
+  const blob = blobsOf(sources);
+  let { retry } = settings;
+  let changes: Change[] = [];
+  let store = storeOf(
+    await rememberedValues(settings.stateDir).catch((error) => refuseStateFolder(settings.stateDir, error)),
+  );
+  let catalog = await catalogs.catalogFor(store);
+
+  for (;;) {
+    const waits = settings.check ? new Map<string, string>() : waitsIn(catalog, converged);
+    const policies = catalog.policies.map(({ rendered }) =>
+      waits.has(rendered.name) ? heldBack(rendered) : ran.restrain(rendered),
+    );
+    const keep = catalog.refused.map(({ policy }) => policy);
+    const run = await deferringSignals((signal) => runOnce({ ...settings, policies, keep, blob, retry, signal }));
+    changes = changes.concat(run.changes);
+    const failures = [
+      ...catalog.refused,
+      ...[...run.failures, ...run.pending].filter(({ policy }) => !waits.has(policy)),
+      ...[...waits].map(([policy, other]) =>
+        policyFailure(policy, `It waits for "${other}", which has not converged.`),
+      ),
+    ];
+    const outcome = { changes, failures, drift: run.drift, catalog };
+    if (settings.check) return outcome;
+
+    const failing = new Set([...failures, ...run.drift].map(({ policy }) => policy));
+    for (const { name } of policies) if (!failing.has(name)) converged.add(name);
+    const remembered = storeOf(run.remembered);
+    const looping = guard.loopingKey(store, remembered);
+    const next = await catalogs.catalogFor(remembered);
+    if (next === catalog && waitsIn(next, converged).size === waits.size) return outcome;
+    if (looping) return { ...outcome, failures: [...failures, loopFailure(catalog, looping)] };
+    ran.note(policies, run.changes);
+    [catalog, store, retry] = [next, remembered, false];
+  }
+}
+
+function loopFailure({ policies }: LocalCatalog, key: string): Failure {
+  const writer = policies.find(({ rendered }) => rendered.resources.some(({ spec }) => spec.remember === key));
+  const message = `store.${key} never settles: the command that remembers it keeps running, with new output.`;
+  return policyFailure(writer?.rendered.name ?? '', message);
+}

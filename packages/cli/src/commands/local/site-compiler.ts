@@ -1,0 +1,97 @@
+import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/server/compile/compiler';
+import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { SourceFile } from '@trueup/shared/site/site';
+import type { SiteProblem } from '@trueup/shared/site/site-files';
+import type { SiteProblems } from '../../changes/site-problems.ts';
+import { type Failure, type Inputs, type LocalCatalog, policyFailure } from './local-catalog.ts';
+import { type Candidate, spreadRefusals } from './refusals.ts';
+
+export interface LocalHost {
+  name: string;
+  labels: Record<string, string>;
+}
+
+const site = 'local';
+const namespace = 'default';
+
+/** The server's compiler, over a fleet of one host. */
+export class SiteCompiler {
+  private constructor(
+    private readonly compiler: Compiler,
+    private readonly host: LocalHost,
+    private readonly summary: SiteSummary,
+    private readonly warnings: SiteProblem[],
+  ) {}
+
+  static async open(sources: SourceFile[], host: LocalHost, problems: SiteProblems): Promise<SiteCompiler> {
+    const { createCompiler } = await import('@trueup/server/compile/local-compiler');
+    // No digest leaves this machine, so the key need not be secret.
+    const compiler = createCompiler({ saltKey: 'local' });
+    const loaded = await compiler.load(site, namespace, sources);
+    if ('summary' in loaded) return new SiteCompiler(compiler, host, loaded.summary, loaded.warnings);
+    await compiler.close();
+    throw problems.refuse(loaded);
+  }
+
+  async compile({ facts, store, secrets }: Inputs): Promise<LocalCatalog> {
+    await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, named: true, namespaces: [namespace] }], []);
+    const [compiled = []] = await this.compiler.compile([{ site, host: this.host.name, store, secrets }]);
+    const candidates: Candidate[] = compiled.flatMap((each) => {
+      if (each.outcome !== 'rendered') return [];
+      const rendered = JSON.parse(each.rendered.body) as RenderedPolicy;
+      return {
+        rendered,
+        linked: each.outline.linked,
+        waitsFor: this.#waitsOf(each.policy).map(({ policy }) => policy),
+      };
+    });
+    const { findConflicts } = await import('@trueup/server/catalogs/conflicts');
+    const unready = [...compiled.flatMap(ownFailures), ...(await this.#waitsForOthers(candidates))];
+    const ready = spreadRefusals(candidates, unready).policies;
+    const conflicts = findConflicts(ready.map(({ rendered }) => rendered));
+    return {
+      ...spreadRefusals(candidates, [...unready, ...conflicts]),
+      warnings: this.warnings,
+      reads: await readsOf(compiled),
+    };
+  }
+
+  close(): Promise<void> {
+    return this.compiler.close();
+  }
+
+  #waitsOf(policy: string): SiteSummary['policies'][number]['waitsFor'] {
+    return this.summary.policies.find(({ name }) => name === policy)?.waitsFor ?? [];
+  }
+
+  async #waitsForOthers(candidates: Candidate[]): Promise<Failure[]> {
+    const failures: Failure[] = [];
+    for (const { rendered } of candidates) {
+      for (const { policy, hosts, label } of this.#waitsOf(rendered.name)) {
+        if ((await this.compiler.select(site, hosts)).length > 0) continue;
+        const message = `It waits for "${policy}" on ${label}, and with no server there is no host but ${this.host.name}.`;
+        failures.push(policyFailure(rendered.name, message));
+      }
+    }
+    return failures;
+  }
+}
+
+function ownFailures(compiled: CompiledPolicy): Failure[] {
+  if (compiled.outcome === 'absent') return [];
+  const messages =
+    compiled.outcome === 'error' && !compiled.unmet?.length ? [compiled.message] : (compiled.unmet ?? []);
+  return messages.map((message) => policyFailure(compiled.policy, message));
+}
+
+async function readsOf(compiled: CompiledPolicy[]): Promise<LocalCatalog['reads']> {
+  const distinct = (keys: string[]): string[] => [...new Set(keys)];
+  const factPaths = compiled.flatMap(({ reads }) => reads.facts);
+  const readsAllFacts = factPaths.some((path) => path.length === 0);
+  const allFacts = readsAllFacts ? (await import('@trueup/agent/facts/gather-facts')).factKeys : [];
+  return {
+    facts: distinct([...allFacts, ...factPaths.flatMap((path) => path.slice(0, 1))]),
+    store: distinct(compiled.flatMap(({ reads }) => reads.store)),
+    secrets: distinct(compiled.flatMap(({ reads }) => reads.secrets)),
+  };
+}

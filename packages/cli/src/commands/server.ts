@@ -1,0 +1,61 @@
+import { parseDuration } from '@trueup/shared/duration';
+import { type Command, Option } from 'commander';
+import { pino, stdTimeFunctions } from 'pino';
+import { duration, examples, positiveNumber } from '../command-line/options.ts';
+import { stopSignal, untilAborted } from '../command-line/stop-signal.ts';
+import { stderr } from '../terminal/output.ts';
+import { shellWord } from '../terminal/wording.ts';
+
+interface Flags {
+  dataDir: string;
+  listen?: string;
+  url?: string;
+  database?: string;
+  gateWindow?: number;
+  heartbeat?: string;
+  logLevel: string;
+}
+
+export function define(command: Command): void {
+  const levels = ['debug', 'info', 'warn', 'error', 'silent'];
+  command
+    .description(
+      'Run the control server until SIGTERM or Ctrl-C. Its first start creates a certificate authority and writes ' +
+        'admin.json, for "trueup login", into the data folder. It logs to stdout, one JSON object a line.',
+    )
+    .requiredOption('--data-dir <folder>', 'Where it keeps its store and its keys.')
+    .option('--listen <host:port>', 'The address to listen on. Default: 0.0.0.0:8443.')
+    .option('--url <url>', 'The address at which agents and operators reach it. It goes into join tokens.')
+    .addOption(
+      new Option('--database <url>', 'A postgres:// address. Default: SQLite, in the data folder.').env(
+        'TRUEUP_DATABASE',
+      ),
+    )
+    .option('--gate-window <count>', 'How many hosts the drift gate asks at a time.', positiveNumber)
+    .option(
+      '--heartbeat <duration>',
+      'The time between heartbeats. A silent agent is dropped after two. Default: 15s.',
+      duration,
+    )
+    .addOption(new Option('--log-level <level>', 'The least that is logged.').choices(levels).default('info'))
+    .addHelpText('after', examples('trueup server --data-dir /var/lib/trueup --url https://trueup.example:8443'))
+    .action(serve);
+}
+
+async function serve({ heartbeat, logLevel, ...settings }: Flags): Promise<void> {
+  const stop = stopSignal();
+  const { startServer } = await import('@trueup/server/server');
+  const log = pino({
+    level: logLevel,
+    timestamp: stdTimeFunctions.isoTime,
+    formatters: { level: (level) => ({ level }) },
+  });
+  const server = await startServer({ ...settings, heartbeatMs: heartbeat ? parseDuration(heartbeat) : undefined, log });
+  log.info({ url: server.url, adminFile: server.adminFile }, `The server is listening at ${server.url}.`);
+  if (stderr.isTerminal) {
+    stderr.print([`Serving at ${server.url}. In another terminal: trueup login ${shellWord(server.adminFile)}`]);
+  }
+  await untilAborted(stop);
+  log.info({ signal: stop.reason }, 'The server is stopping.');
+  await server.close();
+}
