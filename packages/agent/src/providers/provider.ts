@@ -89,6 +89,8 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   oneAtATime?: boolean;
   /** It only judges the machine, so it is observed again after every change in its policy. */
   judges?: boolean;
+  /** Its changes put other files under a path with no event, as a mount does, so all is watched and checked anew. */
+  remakesWatches?: boolean;
 
   /** `notified` says for each resource what `diff` will be told. Left out, none is notified. */
   observe(resources: Resource<Spec>[], context: ProviderContext, notified?: boolean[]): Promise<(Observed | Failure)[]>;

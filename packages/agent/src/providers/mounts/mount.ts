@@ -124,6 +124,7 @@ export const mountProvider: Provider<MountSpec, ObservedMount> = {
   type: 'mount',
   version: 1,
   needsRealMachine: true,
+  remakesWatches: true,
   observe,
   diff: ({ name, spec }, observed) => diffMount(name, spec, observed),
   apply,
