@@ -1,8 +1,8 @@
 import type { Plan } from '@trueup/shared/api/changes';
+import { objectionTo } from '@trueup/shared/api/objection';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { type Client, connect } from '../api/client.ts';
-import { type GateFlags, objectionsTo } from '../changes/objections.ts';
 import { hostTimeoutOption, runGate } from '../changes/run-gate.ts';
 import { addChangeOptions, finishChange, type WaitFlags } from '../changes/wait.ts';
 import { examples, jsonOption } from '../command-line/options.ts';
@@ -12,7 +12,10 @@ import { DetailedError } from '../terminal/report-error.ts';
 import type { Text } from '../terminal/text.ts';
 import { planLines } from '../views/plan.ts';
 
-interface Flags extends WaitFlags, GateFlags {
+interface Flags extends WaitFlags {
+  requireAll?: boolean;
+  failOnDrift?: boolean;
+  allowFailures?: boolean;
   plan?: string;
   hostTimeout?: string;
 }
@@ -47,13 +50,19 @@ async function planToApply(
 
 async function apply(client: Client, site: string | undefined, flags: Flags): Promise<void> {
   const { plan, lines } = await planToApply(client, site, flags);
-  const objections = objectionsTo(plan, flags);
+  const query = {
+    plan: plan.id,
+    message: flags.message,
+    'require-all': flags.requireAll,
+    'fail-on-drift': flags.failOnDrift,
+    'allow-failures': flags.allowFailures,
+  };
   if (!flags.json) stdout.print(lines);
   // Whoever is asked must see the plan, also when stdout goes elsewhere.
   if (!flags.yes && process.stdin.isTTY && (flags.json || !process.stdout.isTTY)) stderr.print(lines);
-  if (objections.length > 0) {
-    throw new DetailedError('gate-stopped', `Nothing was applied: ${objections.join('; ')}.`, { plan });
-  }
+  // The server decides too. This spares the user a question that leads nowhere.
+  const objection = objectionTo(plan, query);
+  if (objection) throw new DetailedError('gate-refused', `${objection} Nothing was changed.`, { plan });
   if (!flags.yes && !(plan.unchanged && process.stdin.isTTY)) {
     await confirm(
       'Apply this?',
@@ -61,15 +70,7 @@ async function apply(client: Client, site: string | undefined, flags: Flags): Pr
     );
   }
 
-  const applied = await client.call('POST /namespaces/:namespace/revisions', {
-    query: {
-      plan: plan.id,
-      message: flags.message,
-      'require-all': flags.requireAll,
-      'fail-on-drift': flags.failOnDrift,
-      'allow-failures': flags.allowFailures,
-    },
-  });
+  const applied = await client.call('POST /namespaces/:namespace/revisions', { query });
   const headline = applied.unchanged
     ? `Nothing to apply: the site is still revision ${applied.revision}.`
     : `Applied revision ${applied.revision}.${flags.wait ? '' : ' "trueup status" shows how far the hosts are.'}`;

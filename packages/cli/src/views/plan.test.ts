@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { objectionsTo } from '../changes/objections.ts';
 import { render } from '../terminal/text.ts';
 import { planLines } from './plan.ts';
 
@@ -36,21 +35,4 @@ test('every failure is listed, however many are alike', () => {
   const lines = shown({ failures });
   expect(lines.filter((line) => line.endsWith('timeout  No answer.'))).toHaveLength(30);
   expect(lines.at(-1)).toContain('30 hosts failed');
-});
-
-const troubled = {
-  ...empty,
-  hosts: [{ name: 'a', changes: [], drift: [change('file:/x', '')] }],
-  failures: [{ host: 'b', reason: 'timeout', message: '' }],
-  offline: ['c'],
-};
-
-test.each([
-  [{}, [/1 host failed/]],
-  [{ allowFailures: true }, []],
-  [{ allowFailures: true, requireAll: true }, [/1 host offline/]],
-  [{ failOnDrift: true }, [/failed/, /1 host drifted/]],
-])('with %o, what stops a troubled plan is %s', (flags, objections) => {
-  expect(objectionsTo(troubled, flags)).toEqual(objections.map((each) => expect.stringMatching(each)));
-  expect(objectionsTo(empty, flags)).toEqual([]);
 });

@@ -12,7 +12,7 @@ export function hostsWith(plan: Plan, kind: 'changes' | 'drift'): string[] {
   return plan.hosts.filter((host) => host[kind].length > 0).map(({ name }) => name);
 }
 
-export function failedHosts(plan: Plan): string[] {
+function failedHosts(plan: Plan): string[] {
   return [...new Set(plan.failures.map(({ host }) => host))];
 }
 

@@ -1,4 +1,5 @@
-import type { Applied, ApplyOptions, Plan } from '@trueup/shared/api/changes';
+import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
+import { objectionTo } from '@trueup/shared/api/objection';
 import { TrueupError } from '@trueup/shared/errors';
 import { chosen } from '../catalogs/settle.ts';
 import { type Affected, stepOrder } from '../rollouts/order.ts';
@@ -20,29 +21,6 @@ import { prospects } from './gate.ts';
 import type { StoredPlan } from './plans.ts';
 import { caughtUp } from './reconcile.ts';
 import { Refusal, type Request } from './refusal.ts';
-
-const namedHosts = 5;
-
-function listed(names: string[]): string {
-  const more = names.length > namedHosts ? ` and ${names.length - namedHosts} more` : '';
-  return `${names.slice(0, namedHosts).join(', ')}${more}`;
-}
-
-/** Why the gate's findings stop an apply with these flags. */
-function objectionTo(plan: Plan, options: ApplyOptions): string | undefined {
-  if (plan.failures.length > 0 && !options['allow-failures']) {
-    return `The gate failed on ${listed(plan.failures.map(({ host }) => host))}. Mend that, or pass --allow-failures.`;
-  }
-  const absent = [...plan.offline, ...plan.ahead];
-  if (absent.length > 0 && options['require-all']) {
-    return `--require-all is set, and these hosts are offline or ahead: ${listed(absent)}.`;
-  }
-  const drifted = plan.hosts.filter(({ drift }) => drift.length > 0).map(({ name }) => name);
-  if (drifted.length > 0 && options['fail-on-drift']) {
-    return `--fail-on-drift is set, and these hosts have drifted: ${listed(drifted)}.`;
-  }
-  return undefined;
-}
 
 /** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
 async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
