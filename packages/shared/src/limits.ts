@@ -172,6 +172,12 @@ export const limits = {
   downloadMs: 60 * 60_000,
   /** Bytes of one download. */
   downloadBytes: 32 * 1024 * MB,
+  /** Entries in one archive. */
+  archiveEntries: 200_000,
+  /** Bytes that one archive unpacks to. */
+  unpackedBytes: 64 * 1024 * MB,
+  /** Times a minute that a git server is asked where one branch stands. Past it, the last answer is used. */
+  branchLookUpsPerMinute: 6,
   /** Checks of one batch that run at the same time. */
   checksAtOnce: 16,
 

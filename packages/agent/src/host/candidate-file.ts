@@ -4,6 +4,7 @@ import {
   fchmodSync,
   fstatSync,
   ftruncateSync,
+  futimesSync,
   openSync,
   renameSync,
   type Stats,
@@ -26,6 +27,8 @@ export type Content = string | Uint8Array | (() => Uint8Array | AsyncIterable<Ui
 export interface FileWrite extends Attributes {
   path: string;
   content: Content;
+  /** Seconds since 1970. Default: now. */
+  mtime?: number;
   /** Write to where a link leads. Without it, the link is replaced. */
   follow?: boolean;
   /** Scripts for /bin/sh that must accept the candidate, which `%s` stands for. */
@@ -130,6 +133,8 @@ export class CandidateFile {
   /** A replacement stays private until it has the old file's ACLs, which may be stricter than its mode shows. */
   #seal(fd: number): void {
     const { uid, gid, mode } = this.attributes;
+    const { mtime } = this.request;
+    if (mtime !== undefined) futimesSync(fd, mtime, mtime);
     if (uid === undefined && gid === undefined) fchmodSync(fd, mode);
     else setAttributes(fd, { uid, gid, mode: this.old ? (mode & 0o700) | 0o600 : mode });
     if (this.old) this.#inode = fstatSync(fd).ino;

@@ -60,15 +60,19 @@ export async function* chunksOf(fd: number, start = 0, end = Number.POSITIVE_INF
   }
 }
 
-export async function digestOfFile(place: Place): Promise<string> {
+export async function* streamOf(place: Place): AsyncGenerator<Buffer> {
   const { fd } = openFile(place);
   try {
-    const hash = createHash('sha256');
-    for await (const chunk of chunksOf(fd)) hash.update(chunk);
-    return hash.digest('hex');
+    yield* chunksOf(fd);
   } finally {
     closeSync(fd);
   }
+}
+
+export async function digestOfFile(place: Place): Promise<string> {
+  const hash = createHash('sha256');
+  for await (const chunk of streamOf(place)) hash.update(chunk);
+  return hash.digest('hex');
 }
 
 export interface FileContent {

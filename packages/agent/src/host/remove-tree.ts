@@ -76,3 +76,11 @@ export function* removeInSteps(place: Place): Generator<void> {
 export function removeTree(place: Place): void {
   for (const _ of removeInSteps(place));
 }
+
+export function removeIfEmpty(place: Place): void {
+  try {
+    rmdirSync(place.at);
+  } catch (error) {
+    if (codeOf(error) !== 'ENOTEMPTY' && codeOf(error) !== 'EBUSY') throw error;
+  }
+}

@@ -23,7 +23,8 @@ export function isInUse(name: string): boolean {
 
 /** Only an earlier process can have left something behind, so once per folder is enough. */
 function sweep(place: Place): void {
-  const key = place.paths.host.root + place.folder;
+  const { dev, ino } = place.folderStats;
+  const key = `${dev}:${ino}`;
   if (swept.has(key)) return;
   if (swept.size >= limits.sweptFolders) swept.clear();
   swept.add(key);

@@ -7,7 +7,9 @@ const blockFields = fields({
   state: presence,
   path: absolutePath('The file to edit.'),
   content: Type.Optional(Type.String({ description: 'The text between the markers.' })),
-  comment: Type.Optional(label('What starts a comment in this file. Default: `#`.')),
+  comment: Type.Optional(
+    label('What starts a comment in this file. Default: `#`. `<!--` and `/*` are closed for you.'),
+  ),
   create: Type.Optional(Type.Boolean({ description: "Make the file if it doesn't exist." })),
   validate: validator,
 });
@@ -17,7 +19,9 @@ export type BlockSpec = Static<typeof blockFields>;
 export const block = defineResourceType({
   type: 'block',
   version: 1,
-  summary: 'Lines between two marker comments, in a file that is otherwise left alone.',
+  summary:
+    'Lines between `# BEGIN trueup NAME` and `# END trueup NAME`, in a file that is otherwise left alone. A new block ' +
+    'goes at the end. A missing or repeated marker is a failure. A revert puts back only this block.',
   name: label('A label of your choice. It appears in the markers.'),
   fields: blockFields,
   problems: (_name, spec) => (spec.state !== 'absent' && spec.content === undefined ? ['needs "content".'] : []),

@@ -1,11 +1,15 @@
 import { aptRepository } from './apt-repository.ts';
+import { archive } from './archive.ts';
+import { authorizedKey } from './authorized-key.ts';
 import { block } from './block.ts';
 import { check } from './check.ts';
+import { cron } from './cron.ts';
 import { directory } from './directory.ts';
 import { dnsRecord } from './dns-record.ts';
 import { exec } from './exec.ts';
 import { file } from './file.ts';
 import { firewall } from './firewall.ts';
+import { git } from './git.ts';
 import { group } from './group.ts';
 import { line } from './line.ts';
 import { mount } from './mount.ts';
@@ -29,8 +33,12 @@ const definitions: ResourceType[] = [
   service,
   user,
   group,
+  authorizedKey,
+  cron,
   sysctl,
   mount,
+  archive,
+  git,
   firewall,
   dnsRecord,
   // One line per type, in the order of the reference page.

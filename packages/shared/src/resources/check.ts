@@ -7,7 +7,7 @@ const checkFields = fields({
   http: Type.Optional(
     Type.String({
       pattern: '^https?://',
-      description: 'Holds when a GET answers with a status below 400.',
+      description: 'Holds when a GET answers with a status below 400. Redirects are not followed.',
       'x-expected': 'an http or https URL',
     }),
   ),
@@ -29,7 +29,8 @@ export type CheckSpec = Static<typeof checkFields>;
 export const check = defineResourceType({
   type: 'check',
   version: 1,
-  summary: "A health check. It changes nothing, and fails the policy while it doesn't hold.",
+  summary:
+    "A health check. It changes nothing, and fails the policy while it doesn't hold. It is tried again after each change in its policy, and every 10 seconds.",
   name: label(),
   fields: checkFields,
   problems: (_name, spec) =>

@@ -8,7 +8,12 @@ const directoryFields = fields({
   mode: Type.Optional(mode()),
   ...ownership,
   source: Type.Optional(Type.String({ description: "A tree under the site's files/, copied into the folder." })),
-  purge: Type.Optional(Type.Boolean({ description: 'Remove everything below it that no resource manages.' })),
+  purge: Type.Optional(
+    Type.Boolean({
+      description:
+        'Remove everything below it that no resource manages. It follows no link, and leaves mounts and the folders of `archive` and `git` resources alone.',
+    }),
+  ),
   force: Type.Optional(Type.Boolean({ description: "Needed to remove a folder that isn't empty." })),
 });
 
@@ -18,7 +23,9 @@ export type DirectorySpec = Omit<Static<typeof directoryFields>, 'source'>;
 export const directory = defineResourceType({
   type: 'directory',
   version: 1,
-  summary: 'A folder. Missing parents are made.',
+  summary:
+    'A folder. Missing parents are made, with mode 0755. A revert puts back its mode and owner or, if it was made and ' +
+    'is empty, removes it. What `purge` or `force` removed does not come back.',
   name: absolutePath('The path.'),
   fields: directoryFields,
   problems: (name, spec) =>

@@ -6,19 +6,21 @@ export const storeKeyPattern = '^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$';
 
 const execFields = fields({
   command: command('Text for /bin/sh, or a list of arguments.'),
-  creates: Type.Optional(absolutePath('Run only while this path is missing.')),
+  creates: Type.Optional(
+    absolutePath('Run only while this path is missing. The command fails if it does not make it.'),
+  ),
   unless: Type.Optional(command('Run only while this command fails.')),
   only_if: Type.Optional(command('Run only while this command succeeds.')),
   on_notify: Type.Optional(Type.Boolean({ description: 'Run only when notified. Guards still apply.' })),
   idempotent: Type.Optional(Type.Boolean({ description: 'It is safe to run again after a crash interrupted it.' })),
-  cwd: Type.Optional(absolutePath('The working folder.')),
+  cwd: Type.Optional(absolutePath('The working folder, also of the guards. Default: /.')),
   env: Type.Optional(Type.Record(Type.String(), Type.String(), { description: 'Environment variables.' })),
-  user: Type.Optional(account('The user to run as.')),
+  user: Type.Optional(account('The user to run as, with their groups. The guards do too.')),
   timeout: Type.Optional(duration('When to kill its process group. Default: 10m.')),
   remember: Type.Optional(
     Type.String({
       pattern: storeKeyPattern,
-      description: 'A store key that takes its output.',
+      description: 'A store key that takes its standard output, without the final newline.',
       'x-expected': 'a store key: letters, digits, "_", "." and "-"',
     }),
   ),
@@ -29,7 +31,9 @@ export type ExecSpec = Static<typeof execFields>;
 export const exec = defineResourceType({
   type: 'exec',
   version: 1,
-  summary: 'A command. With no guard and no `on_notify`, it runs once per command text.',
+  summary:
+    'A command. With no guard and no `on_notify`, it runs once per command text. It gets no input and a fixed ' +
+    "environment: a standard PATH, the C.UTF-8 locale, HOME and USER. It can't be reverted.",
   name: label(),
   fields: execFields,
   notifiable: true,

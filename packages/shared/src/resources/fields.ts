@@ -45,6 +45,17 @@ export const ownership = {
   group: Type.Optional(account('The owning group, by name or number.')),
 };
 
+export const downloaded = {
+  url: Type.Optional(
+    Type.String({
+      pattern: '^https?://',
+      description: 'Where the host downloads it. Redirects are followed, and nothing is used before it is verified.',
+      'x-expected': 'an http or https URL',
+    }),
+  ),
+  sha256: Type.Optional(sha256Digest('The digest that the download must have.')),
+};
+
 export const validator = Type.Optional(
   Type.String({
     pattern: '%s',

@@ -1,6 +1,6 @@
 import Type, { type Static } from 'typebox';
 import type { BlobRef } from '../protocol/catalog.ts';
-import { absolutePath, fields, mode, ownership, presence, sha256Digest, validator } from './fields.ts';
+import { absolutePath, downloaded, fields, mode, ownership, presence, validator } from './fields.ts';
 import { contentClaim, pathClaims } from './path-claims.ts';
 import { defineResourceType } from './resource-type.ts';
 
@@ -9,11 +9,8 @@ const fileFields = fields({
   content: Type.Optional(Type.String({ description: 'The text of the file.' })),
   source: Type.Optional(Type.String({ description: "A file under the site's files/, copied as it is." })),
   template: Type.Optional(Type.String({ description: "A file under the site's templates/, rendered." })),
-  url: Type.Optional(
-    Type.String({ pattern: '^https?://', description: 'Where to download it.', 'x-expected': 'an http or https URL' }),
-  ),
-  sha256: Type.Optional(sha256Digest('The digest that the download must have.')),
-  mode: Type.Optional(mode()),
+  ...downloaded,
+  mode: Type.Optional(mode('Permissions in octal: 644, 0644, "0644" or 0o644. Default for a new file: 0644.')),
   ...ownership,
   validate: validator,
 });
@@ -24,7 +21,10 @@ export type FileSpec = Omit<Static<typeof fileFields>, 'source' | 'template'> & 
 export const file = defineResourceType({
   type: 'file',
   version: 1,
-  summary: 'A regular file. Missing parents are made.',
+  summary:
+    'A regular file, replaced atomically. Missing parents are made. With no content given, it is made empty and its ' +
+    'content is left alone. Content replaces a link that root owns; a folder or a device in its place is a failure. ' +
+    'A revert puts back what was there, or removes the file.',
   name: absolutePath('The path.'),
   fields: fileFields,
   problems(name, spec) {
@@ -35,7 +35,7 @@ export const file = defineResourceType({
     return [];
   },
   claims(name, spec: FileSpec) {
-    const content = spec.blob?.digest ?? spec.sha256 ?? spec.content;
+    const content = spec.blob?.digest ?? spec.sha256?.toLowerCase() ?? spec.content;
     const claims = pathClaims(name, 'file', spec);
     return content === undefined || spec.state === 'absent' ? claims : [...claims, contentClaim(name, `=${content}`)];
   },

@@ -9,7 +9,11 @@ const lineFields = fields({
   line: Type.Optional(
     Type.String({ pattern: '^[^\\n\\r]*$', description: 'The line, as plain text.', 'x-expected': 'a single line' }),
   ),
-  match: Type.Optional(regularExpression('Lines to replace or, with `state: absent`, to remove.')),
+  match: Type.Optional(
+    regularExpression(
+      'Lines that give way to `line`: it takes the place of the first, and the others are removed. With `state: absent`, all are.',
+    ),
+  ),
   insert_after: Type.Optional(regularExpression('A new line goes after the last line that matches.')),
   insert_before: Type.Optional(regularExpression('A new line goes before the first line that matches.')),
   create: Type.Optional(Type.Boolean({ description: "Make the file if it doesn't exist." })),
@@ -21,7 +25,9 @@ export type LineSpec = Static<typeof lineFields>;
 export const line = defineResourceType({
   type: 'line',
   version: 1,
-  summary: 'One line in a file that is otherwise left alone.',
+  summary:
+    'One line in a file that is otherwise left alone. A new line goes at the end, unless an anchor is given and found; ' +
+    'one that stands elsewhere stays there. A revert puts back the lines that it replaced, and touches no others.',
   name: label(),
   fields: lineFields,
   problems(_name, spec) {

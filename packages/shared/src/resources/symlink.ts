@@ -5,7 +5,7 @@ import { defineResourceType } from './resource-type.ts';
 
 const symlinkFields = fields({
   state: presence,
-  target: Type.Optional(Type.String({ minLength: 1, description: 'What the link points to.' })),
+  target: Type.Optional(Type.String({ minLength: 1, description: 'What the link points to. It need not exist.' })),
 });
 
 export type SymlinkSpec = Static<typeof symlinkFields>;
@@ -13,7 +13,8 @@ export type SymlinkSpec = Static<typeof symlinkFields>;
 export const symlink = defineResourceType({
   type: 'symlink',
   version: 1,
-  summary: 'A symbolic link.',
+  summary:
+    'A symbolic link. It replaces another link or a regular file, but not a folder. A revert puts back what was there.',
   name: absolutePath('The path of the link.'),
   fields: symlinkFields,
   problems(name, spec) {

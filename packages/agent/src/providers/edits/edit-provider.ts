@@ -14,7 +14,7 @@ type Assign<Spec> = (
   context: ProviderContext,
 ) => Promise<(resource: Resource<Spec>) => Assignment>;
 
-type EditProvider<Spec> = Provider<Spec, ObservedEdit & { assignment: Assignment }>;
+export type EditProvider<Spec> = Provider<Spec, ObservedEdit & { assignment: Assignment }>;
 
 function diff(_resource: unknown, { path, splices, existed, remains, hadLines }: ObservedEdit): Difference | undefined {
   if (splices.length === 0) return undefined;

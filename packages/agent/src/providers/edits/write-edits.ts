@@ -25,6 +25,8 @@ function fail(error: unknown, task: Task): void {
 function makeFolder(place: Place, { fresh }: Assignment): void {
   if (!fresh || place.paths.findFolder(place.folder)) return;
   const folder = place.paths.locate(place.folder);
+  // A real machine's homes belong to its users, but a root folder starts empty.
+  if (place.paths.host.root !== '/') place.paths.makeFolders(folder.folder);
   mkdirSync(folder.at, 0o700);
   setAttributesAt(folder, fresh.folder);
   place.paths.changedFolders.add(folder.folder);

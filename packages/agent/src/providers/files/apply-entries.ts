@@ -1,9 +1,9 @@
-import { closeSync, renameSync, symlinkSync, unlinkSync } from 'node:fs';
+import { renameSync, symlinkSync, unlinkSync } from 'node:fs';
 import { setAttributesAt } from '../../host/attributes.ts';
 import type { FileWrite } from '../../host/candidate-file.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { chunksOf, openFile } from '../../host/read-file.ts';
+import { streamOf } from '../../host/read-file.ts';
 import { temporaryBeside } from '../../host/temporary-names.ts';
 import { writeFiles } from '../../host/write-files.ts';
 import { type Applied, Failure, type ProviderContext, type Work } from '../provider.ts';
@@ -35,15 +35,6 @@ function remove(place: Place): void {
   if (stats?.isSymbolicLink()) place.paths.release();
 }
 
-async function* copyOf(place: Place): AsyncGenerator<Uint8Array> {
-  const { fd } = openFile(place);
-  try {
-    yield* chunksOf(fd);
-  } finally {
-    closeSync(fd);
-  }
-}
-
 /** Undefined if the file's content can stay where it is. */
 function writeFor(place: Place, { resource, observed }: EntryWork, context: ProviderContext): FileWrite | undefined {
   const { spec } = resource;
@@ -56,7 +47,7 @@ function writeFor(place: Place, { resource, observed }: EntryWork, context: Prov
     return { ...write, content: contentOf(spec, context), validators, basedOn };
   }
   // A chmod would also change the file under its other names.
-  return stats && stats.nlink > 1 ? { ...write, content: () => copyOf(place), basedOn: stats } : undefined;
+  return stats && stats.nlink > 1 ? { ...write, content: () => streamOf(place), basedOn: stats } : undefined;
 }
 
 /** Makes the change at once, or gives the write that it takes. */

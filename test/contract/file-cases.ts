@@ -6,7 +6,7 @@ const absent = { spec: { state: 'absent' }, expected: '' };
 const sshdConfig = '#Port 22\nPermitRootLogin yes\nUsePAM yes';
 
 /** They work under --root and on a real machine alike, and touch only /srv/contract. */
-export const coreCases: Record<string, ContractCase> = {
+export const fileCases: Record<string, ContractCase> = {
   'a new file': {
     type: 'file',
     name: '/srv/contract/new/motd',
@@ -89,3 +89,31 @@ export const coreCases: Record<string, ContractCase> = {
     bad: { name: 'broken', spec: { command: 'echo oh no >&2; exit 3' }, error: /status 3:\noh no/ },
   },
 };
+
+export const cronCase: ContractCase = {
+  type: 'cron',
+  name: 'contract',
+  spec: { schedule: '0 3 1 1 *', command: 'date +%F' },
+  inspect: 'tail -n 1 etc/cron.d/trueup-contract 2>/dev/null || true',
+  expected: '0 3 1 1 * root date +\\%F',
+  drift: 'sed -i s/^0/#0/ etc/cron.d/trueup-contract',
+  absent,
+  bad: { name: 'bad', spec: { schedule: '@daily', command: 'true', user: 'nobody-at-all' }, error: /no user/ },
+  reverts: true,
+};
+
+export const publicKey = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB';
+
+/** `prepare` makes the user ada, at home in /home/ada. */
+export const authorizedKeyCase = (prepare: string): ContractCase => ({
+  type: 'authorized_key',
+  name: 'deploy',
+  spec: { user: 'ada', key: `${publicKey} ada`, options: ['command="a,b"', 'no-pty'] },
+  prepare,
+  inspect: show('home/ada/.ssh/authorized_keys'),
+  expected: `regular file 600\ncommand="a,b",no-pty ${publicKey} ada`,
+  drift: 'rm -r home/ada/.ssh',
+  absent: { spec: { user: 'ada', key: publicKey, state: 'absent' }, expected: 'regular empty file 600' },
+  bad: { name: 'bad', spec: { user: 'nobody-at-all', key: publicKey }, error: /no user/ },
+  reverts: true,
+});

@@ -1,0 +1,22 @@
+import { expect, test } from 'vitest';
+import { rootedMachine } from '../providers/rooted-machine.fixture.ts';
+import { lookUpAccounts } from './accounts.ts';
+
+test("the root's own accounts come before the machine's, and neither takes a process", async () => {
+  const { context, commands } = rootedMachine({
+    '/etc/passwd': 'app:x:990:991::/srv/app:/bin/sh\nnobody:x:77:77::/:\n+broken\n',
+    '/etc/group': 'web:x:991:app\n',
+  });
+  const accounts = await lookUpAccounts(context, { users: ['app', 'nobody', 'root', undefined], groups: ['web'] });
+  expect(accounts.user('990')).toEqual({ name: 'app', uid: 990, gid: 991, home: '/srv/app' });
+  expect([accounts.uid('nobody'), accounts.uid('root'), accounts.gid('web')]).toEqual([77, 0, 991]);
+  expect([accounts.userName(990), accounts.groupName(4321)]).toEqual(['app', '4321']);
+  expect(commands).toEqual([]);
+});
+
+test('all names that the files lack go to one getent, and a number needs no account', async () => {
+  const { context, commands } = rootedMachine();
+  const accounts = await lookUpAccounts(context, { users: ['no-one', 'no-two', 'no-one', '4321', '4294967295'] });
+  expect(['no-one', '4321', '4294967295'].map(accounts.uid)).toEqual([undefined, 4321, undefined]);
+  expect(commands.map(({ argv }) => argv[0])).toEqual(['getent']);
+});

@@ -1,0 +1,109 @@
+import { isUtf8 } from 'node:buffer';
+import { spawn } from 'node:child_process';
+import { createReadStream, openSync } from 'node:fs';
+import { pipeline, Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { withDescriptor } from '../../host/managed-paths.ts';
+import { readStart } from '../../host/read-file.ts';
+import { findProgram } from '../../host/run-command.ts';
+
+/** An entry as the archive has it. Nothing about it can be trusted yet. */
+export interface PackedEntry {
+  name: string;
+  kind: 'file' | 'folder' | 'symlink' | 'hardlink' | 'other';
+  mode: number;
+  /** Seconds since 1970. */
+  mtime: number;
+  target?: string;
+  /** Valid until the next entry is asked for. */
+  content(): AsyncIterable<Uint8Array>;
+}
+
+/** By the first bytes, since names mislead. */
+const signatures = [
+  ['zip', /^504b0(304|506)/],
+  ['gzip', /^1f8b/],
+  ['xz', /^fd377a585a00/],
+  ['bzip2', /^425a683.(314159265359|177245385090)/],
+  ['zstd', /^(28b52ffd|5.2a4d18)/],
+] as const;
+
+const tarKinds: Record<string, PackedEntry['kind']> = {
+  file: 'file',
+  'contiguous-file': 'file',
+  directory: 'folder',
+  symlink: 'symlink',
+  link: 'hardlink',
+};
+
+const secondsOf = (date: Date | undefined): number => Math.max(0, Math.floor((date?.getTime() || 0) / 1000));
+
+async function* unpackWith(program: string, path: string): AsyncGenerator<Uint8Array> {
+  const found = findProgram(program);
+  if (!found) throw new Error(`it is packed with ${program}, which this host lacks`);
+  const child = withDescriptor(openSync(path, 'r'), (fd) =>
+    spawn(found, ['-d', '-c'], { stdio: [fd, 'pipe', 'pipe'], env: { LC_ALL: 'C' } }),
+  );
+  const ended = new Promise((resolve) => child.on('error', resolve).on('close', resolve));
+  const complaint = child.stderr ? text(child.stderr).catch(() => '') : '';
+  try {
+    yield* child.stdout ?? [];
+    if ((await ended) !== 0) throw new Error((await complaint).trim() || `${program} failed`);
+  } finally {
+    child.kill();
+  }
+}
+
+async function* tarEntries(path: string, packer: string | undefined): AsyncGenerator<PackedEntry> {
+  const tar = (await import('tar-stream')).default.extract();
+  const source = packer && packer !== 'gzip' ? Readable.from(unpackWith(packer, path)) : createReadStream(path);
+  const filters = packer === 'gzip' ? [(await import('node:zlib')).createGunzip()] : [];
+  // An error anywhere in it ends the loop below.
+  pipeline([source, ...filters, tar], () => {});
+  for await (const entry of tar) {
+    const { name, type, mode = 0o644, mtime, linkname, pax } = entry.header as typeof entry.header & { pax?: object };
+    const sparse = Object.keys(pax ?? {}).some((key) => key.startsWith('GNU.sparse'));
+    const kind = (!sparse && tarKinds[type ?? '']) || 'other';
+    yield {
+      name,
+      kind,
+      mode,
+      mtime: secondsOf(mtime),
+      target: linkname ?? undefined,
+      content: () => entry as AsyncIterable<Uint8Array>,
+    };
+    entry.resume();
+  }
+}
+
+function zipKind(name: string, mode: number): PackedEntry['kind'] {
+  const type = mode & 0o170000;
+  if (name.endsWith('/') || type === 0o040000) return 'folder';
+  if (type === 0o120000) return 'symlink';
+  // What was zipped from a pipe is marked as one, but is plain data.
+  return type === 0 || type === 0o100000 || type === 0o010000 ? 'file' : 'other';
+}
+
+async function* zipEntries(path: string): AsyncGenerator<PackedEntry> {
+  const zip = await (await import('yauzl')).default.openPromise(path);
+  for await (const entry of zip.eachEntry()) {
+    const madeOnUnix = entry.versionMadeBy >> 8 === 3;
+    // Info-ZIP may store UTF-8 without saying so.
+    const name = madeOnUnix && isUtf8(entry.fileNameRaw) ? entry.fileNameRaw.toString() : entry.fileName;
+    const unixMode = madeOnUnix ? entry.externalFileAttributes >>> 16 : 0;
+    const kind = zipKind(name, unixMode);
+    const content = async function* (): AsyncGenerator<Uint8Array> {
+      yield* await zip.openReadStreamPromise(entry);
+    };
+    const target = kind === 'symlink' && entry.uncompressedSize < 4096 ? await text(content()) : undefined;
+    const mode = unixMode & 0o777 || (kind === 'folder' ? 0o755 : 0o644);
+    yield { name, kind, mode, mtime: secondsOf(entry.getLastModDate()), target, content };
+  }
+}
+
+/** The entries, in the archive's order. */
+export function readArchive(path: string): AsyncGenerator<PackedEntry> {
+  const start = withDescriptor(openSync(path, 'r'), (fd) => readStart(fd, 10)).toString('hex');
+  const format = signatures.find(([, signature]) => signature.test(start))?.[0];
+  return format === 'zip' ? zipEntries(path) : tarEntries(path, format);
+}

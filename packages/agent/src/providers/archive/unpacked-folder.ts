@@ -1,0 +1,149 @@
+import { lchownSync, mkdirSync, readlinkSync, type Stats, unlinkSync } from 'node:fs';
+import { posix } from 'node:path';
+import { TrueupError } from '@trueup/shared/errors';
+import { type Attributes, permissionsOf, setAttributesAt } from '../../host/attributes.ts';
+import type { FileWrite } from '../../host/candidate-file.ts';
+import { flush } from '../../host/flush.ts';
+import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
+import { mapPaced } from '../../host/paced.ts';
+import { digestOfFile, kindOf, streamOf } from '../../host/read-file.ts';
+import { removeIfEmpty } from '../../host/remove-tree.ts';
+import { cannot } from '../../host/system-error.ts';
+import { writeFiles } from '../../host/write-files.ts';
+import { putLink } from '../files/apply-entries.ts';
+import type { ListedEntry, ListedFile } from './list-entries.ts';
+import type { PackedEntry } from './read-archive.ts';
+
+export type Owner = Pick<Attributes, 'uid' | 'gid'>;
+
+export interface Deviation {
+  entry: ListedEntry;
+  fault: 'missing' | 'kind' | 'content' | 'mode' | 'owner';
+}
+
+export const hasOwner = (stats: Stats, { uid = stats.uid, gid = stats.gid }: Owner): boolean =>
+  stats.uid === uid && stats.gid === gid;
+
+function isKind(stats: Stats, { kind }: ListedEntry): boolean {
+  if (kind === 'file') return stats.isFile();
+  return kind === 'folder' ? stats.isDirectory() : stats.isSymbolicLink();
+}
+
+/** An archive's folder. It is the root of all paths here, so no name and no link can lead out of it. */
+export class UnpackedFolder {
+  private constructor(
+    private readonly paths: ManagedPaths,
+    private readonly name: string,
+    private readonly owner: Owner,
+  ) {}
+
+  static open<Result>(place: Place, owner: Owner, use: (folder: UnpackedFolder) => Promise<Result>): Promise<Result> {
+    const host = { root: place.paths.heldFolder(place.path).prefix, run: place.paths.host.run };
+    return withPaths(host, (paths) => use(new UnpackedFolder(paths, place.path, owner)));
+  }
+
+  /** A file that has not been touched since `verifiedMs` is not read. */
+  async deviations(entries: ListedEntry[], verifiedMs: number): Promise<Deviation[]> {
+    const faults = await this.#each(entries, 'read', (entry) => this.#faultOf(entry, verifiedMs));
+    return entries.flatMap((entry, index) => (faults[index] ? [{ entry, fault: faults[index] }] : []));
+  }
+
+  /** Folders that still hold something stay. */
+  async remove(entries: ListedEntry[]): Promise<void> {
+    const deepestFirst = entries.toSorted((a, b) => b.path.length - a.path.length);
+    await this.#each(deepestFirst, 'remove', (entry) => {
+      const place = this.paths.locate(entry.path);
+      const stats = place.path === entry.path ? place.stat() : undefined;
+      if (!stats || !isKind(stats, entry)) return;
+      if (entry.kind === 'folder') removeIfEmpty(place);
+      else unlinkSync(place.at);
+      this.paths.changedFolders.add(place.folder);
+      if (entry.kind !== 'file') this.paths.release();
+    });
+    await flush(this.paths);
+  }
+
+  async repair(deviations: Deviation[], openArchive: () => AsyncGenerator<PackedEntry>): Promise<void> {
+    const entries = deviations.map(({ entry }) => entry);
+    await this.#each(entries, 'make', (entry) => {
+      const place = this.paths.locate(entry.path);
+      if (entry.kind === 'folder') this.#putFolder(place, entry.mode);
+      if (entry.kind !== 'symlink') return;
+      putLink(place, entry.target);
+      lchownSync(place.at, this.owner.uid ?? -1, this.owner.gid ?? -1);
+    });
+    const files = entries.filter((entry) => entry.kind === 'file');
+    await this.#putFiles(files, openArchive);
+    await flush(this.paths);
+  }
+
+  #faultOf(
+    entry: ListedEntry,
+    verifiedMs: number,
+  ): Deviation['fault'] | undefined | Promise<Deviation['fault'] | undefined> {
+    const place = this.paths.locate(entry.path);
+    const stats = place.path === entry.path ? place.stat() : undefined;
+    if (!stats) return 'missing';
+    if (!isKind(stats, entry)) return 'kind';
+    if (!hasOwner(stats, this.owner)) return 'owner';
+    if (entry.kind === 'folder') return undefined;
+    if (entry.kind === 'symlink') return readlinkSync(place.at) === entry.target ? undefined : 'content';
+    if (stats.size !== entry.size) return 'content';
+    if (permissionsOf(stats) !== entry.mode) return 'mode';
+    if (stats.ctimeMs < verifiedMs && stats.mtimeMs === entry.mtime * 1000) return undefined;
+    return digestOfFile(place).then((digest) => (digest === entry.digest ? undefined : 'content'));
+  }
+
+  #putFolder(place: Place, mode: number): void {
+    const stats = place.stat();
+    if (stats && !stats.isDirectory()) {
+      const path = posix.join(this.name, place.path);
+      throw new TrueupError('wrong-kind', `${path} is a ${kindOf(stats)}, where the archive has a folder.`);
+    }
+    if (!stats) mkdirSync(place.at, 0o700);
+    setAttributesAt(place, stats ? this.owner : { ...this.owner, mode });
+    this.paths.changedFolders.add(place.folder);
+  }
+
+  /** One pass over the archive serves all files, since writes take their content in order. */
+  async #putFiles(files: ListedFile[], openArchive: () => AsyncGenerator<PackedEntry>): Promise<void> {
+    if (files.length === 0) return;
+    const archive = openArchive();
+    let passed = -1;
+    const contentAt = async function* (position: number): AsyncGenerator<Uint8Array> {
+      let packed: PackedEntry | undefined;
+      for (; passed < position; passed++) packed = (await archive.next()).value;
+      if (!packed) throw new Error('the archive ended early');
+      yield* packed.content();
+    };
+    const originals = new Map<number, FileWrite>();
+    const copies: FileWrite[] = [];
+    for (const { path, mode, mtime, position } of files.toSorted((a, b) => a.position - b.position)) {
+      const write = { path, mode, mtime, ...this.owner };
+      const original = originals.get(position);
+      if (original) copies.push({ ...write, content: () => streamOf(this.paths.locate(original.path)) });
+      else originals.set(position, { ...write, content: () => contentAt(position) });
+    }
+    try {
+      await this.#write([...originals.values()]);
+      await this.#write(copies);
+    } finally {
+      await archive.return(undefined);
+    }
+  }
+
+  async #write(writes: FileWrite[]): Promise<void> {
+    const error = (await writeFiles(this.paths, writes)).find(Boolean);
+    if (error) throw new TrueupError(error.code, `Below ${this.name}: ${error.message}`);
+  }
+
+  #each<Result>(
+    entries: ListedEntry[],
+    action: string,
+    step: (entry: ListedEntry) => Result | Promise<Result>,
+  ): Promise<Result[]> {
+    return mapPaced(entries, step, (error, { path }) => {
+      throw cannot(`${action} ${posix.join(this.name, path)}`, error);
+    });
+  }
+}

@@ -1,0 +1,152 @@
+import { posix } from 'node:path';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { describeFailure, succeeded } from '../../host/command-failure.ts';
+import { pathForChild } from '../../host/flush.ts';
+import type { Place } from '../../host/managed-paths.ts';
+import type { CommandResult } from '../../host/run-command.ts';
+
+/** A ref, as far as the checkout knows it. */
+export interface Target {
+  commit: string;
+  /** Absent for a tag or a commit. */
+  branch?: string;
+}
+
+export interface Status {
+  commit?: string;
+  /** Absent if HEAD is detached. */
+  branch?: string;
+  /** Tracked files that differ from the commit. */
+  changed: string[];
+}
+
+const settings = [
+  'core.hooksPath=/dev/null',
+  'core.fsmonitor=false',
+  'gc.autoDetach=false',
+  'protocol.ext.allow=never',
+  // Gives up on a transfer that has stalled for a minute.
+  'http.lowSpeedLimit=1',
+  'http.lowSpeedTime=60',
+  // A stash is a commit, and needs an author.
+  'user.name=Trueup',
+  'user.email=trueup@localhost',
+].flatMap((setting) => ['-c', setting]);
+
+const isFullCommit = (ref: string): boolean => /^([0-9a-f]{40}|[0-9a-f]{64})$/i.test(ref);
+
+/** Runs git in one folder. A site's names go in after `--`, behind a prefix or on stdin, so none is ever an option. */
+export class Checkout {
+  constructor(
+    readonly place: Place,
+    private readonly user: string | undefined,
+  ) {}
+
+  async origin(): Promise<string> {
+    const result = await this.#attempt(['config', '--local', '--get', 'remote.origin.url']);
+    return result.stdout.trim();
+  }
+
+  async status(): Promise<Status> {
+    const options = ['--porcelain=v2', '--branch', '-z', '--untracked-files=no', '--no-renames', '--ignore-submodules'];
+    const status: Status = { changed: [] };
+    for (const record of (await this.#git(['status', ...options])).split('\0')) {
+      const [first, second, third] = record.split(' ');
+      if (second === 'branch.oid' && third !== '(initial)') status.commit = third;
+      if (second === 'branch.head' && third !== '(detached)') status.branch = third;
+      if (first === '1' || first === 'u')
+        status.changed.push(
+          record
+            .split(' ')
+            .slice(first === '1' ? 8 : 10)
+            .join(' '),
+        );
+    }
+    return status;
+  }
+
+  /** Without the network. A tag goes before a branch, so that nobody can move a pin by pushing a branch. */
+  async resolve(ref: string | undefined): Promise<Target | undefined> {
+    const wanted = ref === undefined || ref === 'HEAD' ? await this.#defaultBranch() : ref;
+    if (wanted === undefined) return undefined;
+    const name = wanted.replace(/^refs\/(heads|tags)\//, '');
+    const tag = wanted.startsWith('refs/heads/') ? [] : [{ revision: `refs/tags/${name}` }];
+    const branch = wanted.startsWith('refs/tags/') ? [] : [{ revision: `refs/remotes/origin/${name}`, branch: name }];
+    const commit = /^[0-9a-f]{4,64}$/i.test(wanted) ? [{ revision: wanted }] : [];
+    const guesses: { revision: string; branch?: string }[] = isFullCommit(wanted)
+      ? commit
+      : [...tag, ...branch, ...commit];
+    const input = guesses.map(({ revision }) => `${revision}^{commit}\n`).join('');
+    const answers = (await this.#git(['cat-file', '--batch-check=%(objectname)'], input)).split('\n');
+    const found = answers.findIndex(isFullCommit);
+    return found < 0 ? undefined : { commit: answers[found] ?? '', branch: guesses[found]?.branch };
+  }
+
+  /** Asks the server. Empty if it has no such branch. */
+  async tipOf(branch: string): Promise<string> {
+    const ref = `refs/heads/${branch}`;
+    const lines = (await this.#git(['ls-remote', '--', 'origin', ref], undefined, limits.downloadSilenceMs)).split(
+      '\n',
+    );
+    return lines.find((line) => line.endsWith(`\t${ref}`))?.split('\t')[0] ?? '';
+  }
+
+  async clone(repository: string): Promise<void> {
+    await this.#git(['clone', '--quiet', '--no-checkout', '--no-hardlinks', '--origin=origin', '--', repository, '.']);
+  }
+
+  async setOrigin(repository: string): Promise<void> {
+    await this.#git(['config', '--local', '--', 'remote.origin.url', repository]);
+  }
+
+  async fetch(ref: string | undefined): Promise<void> {
+    const fetch = ['fetch', '--quiet', '--force', '--no-recurse-submodules'];
+    await this.#git([...fetch, '--prune', '--', 'origin', '+refs/heads/*:refs/remotes/origin/*']);
+    await this.#git([...fetch, '--', 'origin', '+refs/tags/*:refs/tags/*']);
+    if (ref === undefined || ref === 'HEAD') await this.#attempt(['remote', 'set-head', 'origin', '--auto']);
+    // Some servers give out a commit that no branch or tag leads to.
+    else if (isFullCommit(ref) && !(await this.resolve(ref))) await this.#attempt([...fetch, '--', 'origin', ref]);
+  }
+
+  async stash(): Promise<void> {
+    await this.#git(['stash', 'push', '--quiet', '--message=Local changes that Trueup set aside']);
+  }
+
+  /** It fails rather than overwrite an untracked file. */
+  async moveTo({ commit, branch }: Target): Promise<void> {
+    const where = branch === undefined ? ['--detach', commit] : [`-B${branch}`, `refs/remotes/origin/${branch}`];
+    await this.#git(['checkout', '--quiet', '--no-recurse-submodules', ...where, '--']);
+  }
+
+  /** Whether it has changes, files, commits or stashes that its repository can't bring back. */
+  async holdsOwnWork(): Promise<boolean> {
+    const files = await this.#git(['status', '--porcelain', '--ignored', '--untracked-files=normal']);
+    return files !== '' || (await this.#git(['rev-list', '-1', '--all', '--not', '--remotes', '--tags'])) !== '';
+  }
+
+  async #defaultBranch(): Promise<string | undefined> {
+    const { stdout } = await this.#attempt(['symbolic-ref', '--quiet', 'refs/remotes/origin/HEAD']);
+    return stdout.trim().replace('refs/remotes/origin/', 'refs/heads/') || undefined;
+  }
+
+  async #git(args: string[], input?: string, timeoutMs?: number): Promise<string> {
+    const result = await this.#attempt(args, input, timeoutMs);
+    if (succeeded(result)) return result.stdout;
+    throw new TrueupError('git-failed', describeFailure(`git ${args[0]}`, { ...result, stdout: '' }));
+  }
+
+  #attempt(args: string[], input?: string, timeoutMs: number = limits.downloadMs): Promise<CommandResult> {
+    const { paths, path, realPath } = this.place;
+    return paths.host.run({
+      // Without that option, even `git status` writes, and that would look like drift.
+      argv: ['git', '--no-optional-locks', ...settings, ...args],
+      cwd: pathForChild(paths.heldFolder(path).fd),
+      env: { GIT_TERMINAL_PROMPT: '0', GIT_CEILING_DIRECTORIES: posix.dirname(realPath) },
+      user: this.user,
+      input,
+      timeoutMs,
+      outputBytes: limits.editedFileBytes,
+    });
+  }
+}

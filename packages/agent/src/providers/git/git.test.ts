@@ -1,0 +1,131 @@
+import { expect, test } from 'vitest';
+import { describeWith } from '../../../../../test/support/requirements.ts';
+import { rootedMachine } from '../rooted-machine.fixture.ts';
+
+const identity = '-c user.name=test -c user.email=test@example.test -c commit.gpgsign=false';
+
+function gitMachine(...setUp: Parameters<typeof rootedMachine>) {
+  const machine = rootedMachine(...setUp);
+  const commit = (text: string, folder = 'origin') =>
+    machine
+      .sh(`cd ${folder}; echo ${text} > 'the file'; git add .; git ${identity} commit -qm ${text}; git rev-parse HEAD`)
+      .trim();
+  machine.sh('git init -q -b trunk origin');
+  const first = commit('one');
+  machine.sh(`cd origin; git ${identity} tag -am v1 v1; git branch stable`);
+  commit('two');
+  const repository = machine.real('/origin');
+  return {
+    ...machine,
+    commit,
+    first,
+    repository,
+    checkOut: (spec = {}) => machine.converge('git', '/app', { repository, ...spec }),
+    content: () => machine.read('/app/the file').trim(),
+  };
+}
+
+describeWith(['git'], 'git', () => {
+  test('a branch is followed, also when it is rewritten, and held while the server is away', async () => {
+    const machine = gitMachine();
+    await machine.checkOut();
+    expect([machine.content(), machine.sh('git -C app branch --show-current')]).toEqual(['two', 'trunk\n']);
+    machine.sh('git -C origin reset -q --hard v1');
+    const tip = machine.commit('three');
+    expect((await machine.checkOut()).diff).toContain(`-> ${tip.slice(0, 12)}`);
+    machine.sh('mv origin away; rm app/the*');
+    await machine.checkOut();
+    expect(machine.content()).toBe('three');
+  });
+
+  test('a tag or a commit is checked without the network, and a branch of that name does not move it', async () => {
+    const machine = gitMachine();
+    machine.sh('git -C origin branch v1');
+    await machine.checkOut({ ref: 'trunk' });
+    machine.commands.length = 0;
+    for (const ref of ['v1', 'refs/tags/v1', machine.first, machine.first.slice(0, 8)]) await machine.checkOut({ ref });
+    expect(machine.content()).toBe('one');
+    expect(machine.commands.flatMap(({ argv }) => argv).filter((word) => /^(fetch|ls-remote)$/.test(word))).toEqual([]);
+  });
+
+  test('a ref or a repository that is new is fetched, and a revert goes back', async () => {
+    const machine = gitMachine();
+    await machine.checkOut({ ref: 'stable' });
+    const { inverse = {} } = await machine.checkOut({ ref: machine.commit('three') });
+    expect(machine.content()).toBe('three');
+    machine.sh('git clone -q origin fork');
+    machine.commit('forked', 'fork');
+    await machine.checkOut({ repository: `file://${machine.real('/fork')}`, ref: 'trunk' });
+    expect(machine.content()).toBe('forked');
+    await machine.converge('git', '/app', inverse);
+    expect(machine.content()).toBe('one');
+  });
+
+  test('a busy folder does not make a call to the server for each check', async () => {
+    const machine = gitMachine();
+    await machine.checkOut();
+    for (let checks = 0; checks < 6; checks++) await machine.preview('git', '/app', { repository: machine.repository });
+    expect(machine.commands.filter(({ argv }) => argv.includes('ls-remote'))).toHaveLength(6);
+  });
+
+  test('local changes go to the stash, untracked files stay, and no hook runs', async () => {
+    const machine = gitMachine();
+    await machine.checkOut({ ref: 'v1' });
+    machine.sh(`cd app; echo hotfix > 'the file'; touch upload; mkdir -p .git/hooks
+      echo 'touch ../hooked' > .git/hooks/post-checkout; chmod +x .git/hooks/post-checkout`);
+    expect(await machine.checkOut({ ref: 'v1' })).toMatchObject({
+      diff: 'changed: the file',
+      message: expect.stringContaining('stash'),
+    });
+    expect([machine.content(), machine.sh("git -C app show 'stash:the file'")]).toEqual(['one', 'hotfix\n']);
+    expect([machine.list('/app'), machine.list('/')]).toEqual([
+      ['.git', 'the file', 'upload'],
+      ['app', 'origin'],
+    ]);
+    expect((await machine.enforce('git', '/app', { state: 'absent' })).error).toMatch(/Set "force: true"/);
+    await machine.converge('git', '/app', { state: 'absent', force: true });
+    expect(machine.list('/')).toEqual(['origin']);
+  });
+
+  test('a tracked file that another resource manages is no drift', async () => {
+    const machine = gitMachine({}, { manages: (path) => path === '/app/the file' });
+    await machine.checkOut({ ref: 'v1' });
+    machine.write('/app/the file', 'mine');
+    expect(await machine.checkOut({ ref: 'v1' })).toEqual({});
+  });
+
+  test('names are never options, and a failed clone leaves nothing', async () => {
+    const machine = gitMachine();
+    const option = `--upload-pack=touch ${machine.real('/ran')}`;
+    const { repository } = machine;
+    for (const spec of [{ repository: option }, { repository, ref: option }, { repository, ref: 'missing' }]) {
+      expect((await machine.enforce('git', '/app', spec)).error).toMatch(
+        /git clone exited|has no branch, tag or commit/,
+      );
+      expect(machine.list('/')).toEqual(['origin']);
+    }
+    await machine.checkOut();
+    expect((await machine.enforce('git', '/app', { repository: option })).error).toMatch(/git fetch exited/);
+    expect(await machine.checkOut()).toEqual({});
+    expect(machine.list('/')).toEqual(['app', 'origin']);
+  });
+
+  test('a folder with other files is left alone, also inside another checkout', async () => {
+    const machine = gitMachine({ '/origin/sub/x': '' });
+    for (const spec of [{ repository: machine.repository }, { state: 'absent', force: true }]) {
+      expect((await machine.enforce('git', '/origin/sub', spec)).error).toMatch(/is not a git checkout/);
+    }
+  });
+});
+
+describeWith(['root', 'git', 'setpriv'], 'git as a user', () => {
+  test("the checkout is that user's, and root does not run git in it", async () => {
+    const machine = gitMachine();
+    machine.sh('chmod 755 ..; chown -R nobody origin');
+    await machine.checkOut({ user: 'nobody' });
+    expect(machine.sh("find app -printf '%u\\n' | sort -u")).toBe('nobody\n');
+    expect((await machine.enforce('git', '/app', { repository: machine.repository })).error).toMatch(
+      /dubious ownership/,
+    );
+  });
+});

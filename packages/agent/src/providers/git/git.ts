@@ -1,0 +1,200 @@
+import { TrueupError } from '@trueup/shared/errors';
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { GitSpec } from '@trueup/shared/resources/git';
+import { lookUpAccounts, type User } from '../../host/accounts.ts';
+import { setAttributesAt } from '../../host/attributes.ts';
+import { flush, flushFileSystems } from '../../host/flush.ts';
+import { displayUrl } from '../../host/http-get.ts';
+import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
+import { mapPaced, runPaced } from '../../host/paced.ts';
+import { removeIfEmpty, removeInSteps } from '../../host/remove-tree.ts';
+import { namesIn, statFolder } from '../files/directory.ts';
+import { change, missingAccount } from '../files/ownership.ts';
+import { allBelow, failureTo, isExpected, needsOf, providedBy } from '../files/path-batch.ts';
+import {
+  type Applied,
+  type Difference,
+  Failure,
+  type Provider,
+  type ProviderContext,
+  sideEffects,
+  type Work,
+} from '../provider.ts';
+import { BranchTips } from './branch-tips.ts';
+import { Checkout, type Status, type Target } from './checkout.ts';
+
+interface ObservedGit {
+  user?: User;
+  /** Absent if the folder is missing or empty. */
+  checkout?: Status & { origin: string };
+  /** Where the ref stands. Absent if that is not known without a fetch. */
+  target?: Target;
+  mustFetch?: boolean;
+  holdsOwnWork?: boolean;
+}
+
+function isCheckout(place: Place): boolean {
+  if (!statFolder(place)) return false;
+  if (place.paths.locate(`${place.path}/.git`).stat()?.isDirectory()) return true;
+  if (namesIn(place).length === 0) return false;
+  throw new TrueupError('not-a-checkout', `${place.path} holds files, but is not a git checkout. It was left alone.`);
+}
+
+function placeOf(paths: ManagedPaths, { name, spec }: Resource<GitSpec>): Place {
+  return spec.state === 'absent' ? paths.locate(name) : paths.follow(name);
+}
+
+async function inspect(
+  git: Checkout,
+  { name, spec }: Resource<GitSpec>,
+  tips: BranchTips,
+  context: ProviderContext,
+): Promise<ObservedGit> {
+  const status = await git.status();
+  const changed = status.changed.filter((file) => !context.manages(`${name}/${file}`));
+  const checkout = { ...status, changed, origin: await git.origin() };
+  if (spec.state === 'absent') return { checkout, holdsOwnWork: !spec.force && (await git.holdsOwnWork()) };
+  // So a preview contacts no server but the one that the checkout already has.
+  const known = checkout.origin === spec.repository ? await git.resolve(spec.ref) : undefined;
+  if (!known) return { checkout, mustFetch: true };
+  const tip = (known.branch === undefined ? undefined : await tips.of(git, known.branch, context)) ?? known.commit;
+  if (tip === '') throw new TrueupError('no-ref', `The repository no longer has the branch "${known.branch}".`);
+  return { checkout, target: { ...known, commit: tip }, mustFetch: tip !== known.commit };
+}
+
+function diff(
+  { name, spec }: Resource<GitSpec>,
+  { checkout, target, holdsOwnWork }: ObservedGit,
+): Difference | Failure | undefined {
+  const { repository = '', ref = 'the default branch' } = spec;
+  if (spec.state === 'absent') {
+    if (!holdsOwnWork)
+      return checkout && { action: 'delete', diff: `remove the checkout of ${displayUrl(checkout.origin)}` };
+    return new Failure(`${name} has changes, commits or files that exist only there. Set "force: true" to remove it.`);
+  }
+  if (!checkout) return { action: 'create', diff: `check out ${ref} of ${displayUrl(repository)}` };
+  const lines = checkout.changed.map((file) => `changed: ${file}`);
+  if (target && target.branch !== checkout.branch) {
+    lines.unshift(change('branch', checkout.branch ?? 'none', target.branch ?? 'none'));
+  }
+  if (!target || target.commit !== checkout.commit) {
+    lines.unshift(change('commit', checkout.commit?.slice(0, 12), target?.commit.slice(0, 12) ?? ref));
+  }
+  if (checkout.origin !== repository)
+    lines.unshift(change('repository', displayUrl(checkout.origin), displayUrl(repository)));
+  return lines.length === 0 ? undefined : { action: 'update', diff: lines.join('\n') };
+}
+
+async function moveToRef(git: Checkout, { repository = '', ref }: GitSpec): Promise<Target> {
+  const target = await git.resolve(ref);
+  if (!target) {
+    const missing = ref === undefined ? 'default branch' : `branch, tag or commit "${ref}"`;
+    throw new TrueupError('no-ref', `${displayUrl(repository)} has no ${missing}.`);
+  }
+  await git.moveTo(target);
+  return target;
+}
+
+/** If it fails, nothing of it is left. */
+async function create(git: Checkout, spec: GitSpec, user: User | undefined): Promise<Target> {
+  const { place } = git;
+  const existed = statFolder(place) !== undefined;
+  if (isCheckout(place)) throw new TrueupError('changed-meanwhile', `Something else made ${place.path} meanwhile.`);
+  place.paths.makeFolders(place.path);
+  if (user) setAttributesAt(place, { uid: user.uid, gid: user.gid });
+  let cloned = false;
+  try {
+    await git.clone(spec.repository ?? '');
+    cloned = true;
+    await git.setOrigin(spec.repository ?? '');
+    if (!(await git.resolve(spec.ref))) await git.fetch(spec.ref);
+    return await moveToRef(git, spec);
+  } catch (error) {
+    if (cloned) await runPaced(removeInSteps(place.paths.locate(`${place.path}/.git`)));
+    if (!existed) removeIfEmpty(place);
+    throw error;
+  }
+}
+
+async function update(git: Checkout, spec: GitSpec, { checkout, mustFetch }: ObservedGit): Promise<[Target, Applied]> {
+  if (checkout?.origin !== spec.repository) await git.setOrigin(spec.repository ?? '');
+  try {
+    if (mustFetch) await git.fetch(spec.ref);
+  } catch (error) {
+    // With the new address in place, what the old one gave would pass for its content.
+    if (checkout?.origin) await git.setOrigin(checkout.origin);
+    throw error;
+  }
+  const { commit, changed } = await git.status();
+  const stashes = commit !== undefined && changed.length > 0 && (await git.resolve(spec.ref)) !== undefined;
+  if (stashes) await git.stash();
+  return [await moveToRef(git, spec), stashes ? { message: 'Local changes were moved to git stash.' } : {}];
+}
+
+async function applyOne(
+  paths: ManagedPaths,
+  { resource, observed }: Work<GitSpec, ObservedGit>,
+  tips: BranchTips,
+): Promise<Applied> {
+  const { spec } = resource;
+  const place = placeOf(paths, resource);
+  if (spec.state === 'absent') {
+    await runPaced(removeInSteps(place));
+    await flush(paths);
+    return {};
+  }
+  const git = new Checkout(place, spec.user);
+  const [target, applied] = observed.checkout
+    ? await update(git, spec, observed)
+    : [await create(git, spec, observed.user), {}];
+  if (target.branch !== undefined && observed.mustFetch !== false) tips.forget(git, target.branch);
+  await flushFileSystems(paths.host, [paths.heldFolder(place.path).fd]);
+  return applied;
+}
+
+export function createGitProvider(): Provider<GitSpec, ObservedGit> {
+  const tips = new BranchTips();
+  return {
+    type: 'git',
+    version: 1,
+    recheckMs: 5 * 60_000,
+    async observe(resources, context) {
+      const accounts = await lookUpAccounts(context, { users: resources.map(({ spec }) => spec.user) });
+      const observeOne = (resource: Resource<GitSpec>): Promise<ObservedGit> =>
+        withPaths(context, async (paths) => {
+          const { user: wanted, state } = resource.spec;
+          const user = wanted === undefined ? undefined : accounts.user(wanted);
+          const place = placeOf(paths, resource);
+          if (wanted !== undefined && !user && state !== 'absent' && !isExpected(context, `user:${wanted}`)) {
+            throw missingAccount('user', wanted);
+          }
+          return {
+            user,
+            ...(isCheckout(place) && (await inspect(new Checkout(place, wanted), resource, tips, context))),
+          };
+        });
+      return mapPaced(resources, observeOne, (error, { name }) => failureTo(`read ${name}`, error));
+    },
+    diff,
+    apply: (work, context) =>
+      mapPaced(
+        work,
+        (item) => withPaths(context, (paths) => applyOne(paths, item, tips)),
+        (error, { resource }) => failureTo(`change ${resource.name}`, error),
+      ),
+    async inverse({ spec: { user } }, { checkout }) {
+      const owned = user === undefined ? {} : { user };
+      if (!checkout) return { ...owned, state: 'absent' };
+      return checkout.commit && checkout.origin
+        ? { ...owned, repository: checkout.origin, ref: checkout.commit }
+        : undefined;
+    },
+    lock: ({ name }) => `path:${name}`,
+    needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, { owner: spec.user })),
+    provides: ({ name, spec }) => [
+      ...providedBy(name, spec.state),
+      ...(spec.state === 'absent' ? [] : [`path:${allBelow(name)}`, sideEffects]),
+    ],
+    watches: ({ name, spec }) => [spec.state === 'absent' ? { path: name } : { path: name, depth: 'tree' }],
+  };
+}
