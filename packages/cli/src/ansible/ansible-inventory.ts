@@ -2,7 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { expandRanges } from '@trueup/shared/site/host-patterns';
-import { printable, quote } from '@trueup/shared/site/wording';
+import { escaped, quote } from '@trueup/shared/site/wording';
 
 /** `undefined` stands for a value that is set, but can't be carried over. */
 export type Variables = Map<string, Json | undefined>;
@@ -42,7 +42,7 @@ const reserved =
   /^(ansible_(diff_mode|config_file|facts|forks|inventory_sources|limit|playbook_python|run_tags|skip_tags|verbosity|version)|inventory_(dir|file|hostname|hostname_short)|groups|group_names|omit|playbook_dir|__proto__)$/;
 
 export function formatNote({ file, line, message }: Note): string {
-  return `${printable(file, 1000)}${line === undefined ? '' : `:${line}`}  ${message}`;
+  return `${escaped(file)}${line === undefined ? '' : `:${line}`}  ${message}`;
 }
 
 export function refusal(spot: Spot, message: string): TrueupError {

@@ -75,7 +75,8 @@ test("what can't be carried over is listed, and no script is run", () => {
   });
 });
 
-test('a BOM, CRLF and UTF-16 change nothing', () => {
+test('a BOM, CRLF, UTF-16 and an ending in capitals change nothing', () => {
+  expect(importedHosts(inventoryAt('h.YML', { 'h.YML': 'web: { hosts: a }' })).a.groups).toEqual(['web']);
   const saved = Buffer.from(`\ufeff${iniInventory.replaceAll('\n', '\r\n')}`, 'utf16le');
   expect(importedHosts(inventoryAt('h', { h: saved }))).toEqual(importedHosts(inventoryAt('h', { h: iniInventory })));
 });

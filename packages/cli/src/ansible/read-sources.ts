@@ -84,7 +84,7 @@ class SourceReader {
   }
 
   private inventoryFile(file: string): void {
-    const extension = path.extname(file);
+    const extension = path.extname(file).toLowerCase();
     const text = this.text(file);
     if (text === undefined) return;
     const yaml = yamlExtensions.includes(extension) ? parseAnsibleYaml(file, text) : undefined;

@@ -1,6 +1,6 @@
 import { canonicalJson } from '../json.ts';
 import { normaliseName } from './check-resource.ts';
-import { findCycle } from './find-cycle.ts';
+import { describeOrderCycle, findOrderCycle } from './order-cycle.ts';
 import type { ProblemList } from './problem-list.ts';
 import { normaliseReference } from './references.ts';
 import type { ResourceDeclaration, Site, Templated } from './site.ts';
@@ -23,9 +23,6 @@ interface Reference {
   name: string;
   place: Place;
 }
-
-/** A resource, or the set of those that one name reaches. The set keeps a tag's edges from being multiplied out. */
-type Vertex = Outline | Outline[];
 
 function file<Value>(index: Map<string, Value[]>, key: string, value: Value): void {
   if (!index.get(key)?.push(value)) index.set(key, [value]);
@@ -115,28 +112,12 @@ function checkDuplicates(outlines: Outline[], problems: ProblemList): void {
 }
 
 function checkOrder(outlines: Outline[], problems: ProblemList): void {
-  const byName = indexBy(outlines, ({ names }) => names);
-  const notifiers = indexBy(outlines, ({ notify }) => notify.map(({ name }) => name));
-  // A reference never reaches the resource that makes it.
-  const others = (set: Outline[] = [], self: Outline, isInSet: boolean): Vertex[] =>
-    isInSet ? set.filter((each) => each !== self) : [set];
-  function* awaited(vertex: Vertex): Iterable<Vertex> {
-    if (Array.isArray(vertex)) {
-      yield* vertex;
-      return;
-    }
-    const notified = new Set(vertex.notify.map(({ name }) => name));
-    for (const { name } of vertex.after) yield* others(byName.get(name), vertex, vertex.names.includes(name));
-    for (const name of vertex.names) yield* others(notifiers.get(name), vertex, notified.has(name));
-  }
-  const cycle = (findCycle<Vertex>(outlines, awaited) ?? [])
-    .slice(1)
-    .filter((each): each is Outline => 'names' in each);
-  const last = cycle.at(-1);
-  if (last === undefined) return;
-  const ids = [last, ...cycle].map(({ id, declaration }) => printable(id ?? `${declaration.type}:…`)).join(' -> ');
-  const message = `A dependency cycle, each waiting for the next: ${ids}. Remove one "after" or "notify".`;
-  problems.error(last.declaration.place, message);
+  const namesOf = (references: Reference[]): string[] => references.map(({ name }) => name);
+  const cycle = findOrderCycle(
+    outlines.map((each) => ({ ...each, after: namesOf(each.after), notify: namesOf(each.notify) })),
+  );
+  const ids = cycle.map(({ id, declaration }) => id ?? `${declaration.type}:…`);
+  if (cycle[0]) problems.error(cycle[0].declaration.place, describeOrderCycle(ids));
 }
 
 /** Checks ids, `after` and `notify` as far as they hold on every host. The rest shows when a host is compiled. */

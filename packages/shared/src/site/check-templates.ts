@@ -18,11 +18,13 @@ interface Scope {
 }
 
 const everywhere = new Set(givenNames.filter((name) => name !== 'item' && name !== 'params'));
+const inOutputs = new Set(['data', 'fleet']);
 const hostKeys = ['name', 'labels', 'groups'];
 
 const advice = new Map([
   ['item', ' Only a resource with "for_each" has it.'],
   ['params', ' Only a module has it.'],
+  ...['host', 'facts', 'store', 'secret'].map((name) => [name, ' An output sees only data and fleet().'] as const),
   ['inventory_hostname', ' Use host.name.'],
   ['group_names', ' Use host.groups.'],
   ['groups', ' Use fleet(GROUP), or host.groups.'],
@@ -56,7 +58,7 @@ class TemplateChecker {
       const scope = this.enter(outer, module.vars, []);
       for (const resource of module.resources) this.resource(resource, scope);
     }
-    for (const { value } of outputs.values()) this.value(value, base);
+    for (const { value } of outputs.values()) this.value(value, { ...base, names: [inOutputs] });
     this.unreachedFiles();
   }
 

@@ -161,7 +161,8 @@ export class Conformer {
 
   private schemaOfKey(schema: Schema, key: string, path: string[]): Schema | undefined {
     const { properties = {}, patternProperties = {}, additionalProperties = true, propertyNames } = schema;
-    if (Object.hasOwn(properties, key)) return properties[key];
+    // A custom schema may forbid a key with `false`.
+    if (Object.hasOwn(properties, key)) return properties[key] || {};
     if (propertyNames && !fitsPattern(propertyNames, key)) {
       this.mismatch(propertyNames, key, [...path, key]);
       return undefined;

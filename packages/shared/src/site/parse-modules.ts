@@ -10,6 +10,17 @@ import { ModuleKeys, ParameterKeys, variableName } from './site-schema.ts';
 import { quote } from './wording.ts';
 import { type Entry, isEmpty, jsonOf } from './yaml-tree.ts';
 
+/** What other languages call the types. */
+const borrowedTypes = new Map([
+  ['str', 'string'],
+  ['int', 'integer'],
+  ['float', 'number'],
+  ['bool', 'boolean'],
+  ['array', 'list'],
+  ['dict', 'map'],
+  ['object', 'map'],
+]);
+
 function parseLongForm(name: string, entry: Entry, problems: ProblemList): Parameter {
   const subject = `The parameter ${quote(name)}`;
   const section = new Section(entry, ParameterKeys, subject, problems);
@@ -36,6 +47,8 @@ function parseParameter(name: string, entry: Entry, problems: ProblemList): Para
   isValidName(name, place, variableName, problems);
   if (node.kind === 'map' || isEmpty(node)) return parseLongForm(name, entry, problems);
   const type = parameterTypes.find((each) => each === jsonOf(node));
+  const meant = !type && node.kind === 'scalar' && node.plain ? borrowedTypes.get(node.text) : undefined;
+  if (meant) problems.warn(place, `This gives ${quote(name)} a default. For the type, write "${meant}".`);
   return type ? { type, place } : { type: 'any', place, default: dataNodeOf(node, place, problems).value };
 }
 

@@ -199,6 +199,7 @@ describe('custom providers', () => {
     [schema, '{ type: pool, name: p }', 'pool:p needs "size".'],
     [schema, '{ type: pool, name: p, size: 3 }', `pool:p doesn't fit its schema: "size" must be multiple of 2.`],
     ['schema: { properties: { a: { type: text } } }', '{ type: pool, name: p }', 'has an invalid schema'],
+    ['schema: { properties: { a: false } }', '{ type: pool, name: p, a: 1 }', "doesn't fit its schema"],
     ['schema: { properties: { when: {} } }', '{ type: pool, name: p }', 'Every resource has "when" already'],
     [`${schema}, lock: zon`, '{ type: pool, name: p, size: 2 }', 'Did you mean "zone"?'],
   ])('%#: a fault is refused', (keys, resource, message) => {

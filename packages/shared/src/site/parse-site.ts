@@ -87,6 +87,10 @@ function readDeclarations(sources: readonly SourceFile[], problems: ProblemList,
     files,
     templates,
   };
+  if (isWhole && documents.every(({ entries }) => entries.size === 0)) {
+    const place = documents[0]?.place ?? { file: '.', line: 1, column: 1 };
+    problems.warn(place, 'The site is empty. Applying it takes every policy off the fleet.');
+  }
   if (isWhole) {
     checkSite(site, patterns.targets, problems);
     checkFurther?.(site, problems);

@@ -114,7 +114,7 @@ function readsOf(sources: Source[]): Pick<Findings, 'reads' | 'guarded'> {
   const skipped = new Set([...bound, ...guarded]);
   const hasBranches = sources.some(({ text }) => branching.test(text));
   const reads = sources.flatMap((source) =>
-    source.inspection.reads
+    [...source.inspection.reads, ...source.inspection.lookUps.map(({ kind, line }) => ({ name: kind, path: [], line }))]
       .filter(({ name }) => !skipped.has(name))
       .map(({ name, path, line }) => ({ name, path, place: placeIn(source, line), mayBeSkipped: hasBranches })),
   );

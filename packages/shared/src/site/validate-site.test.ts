@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Inventory } from './inventory.ts';
@@ -51,6 +52,9 @@ describe('templates', () => {
     [withTemplates({ 'a.j2': '{% if v %}' }), /^templates\/a.j2:1:1 /],
     [withTemplates({ 'a.j2': '', 'unused.j2': '{{' }), /^warning templates\/unused.j2:1:1 /],
     [`modules: { m: { params: [port], resources: [${exec('{{ params.prt }}')}] } }`, /Did you mean "port"/],
+    [`outputs: { a: "{{ secret('a') }}" }`, /An output sees only data and fleet/],
+    ['modules: { m: { params: { port: int } } }', /^warning .*For the type, write "integer"/],
+    ['# nothing', /^warning .*The site is empty/],
     ['outputs: { a: "{{ flet(1) }}" }', /"flet" is undefined. Did you mean "fleet"/],
   ])('%#: a fault is shown with its file and line', (written, problem) => {
     expect(problemsOf(written)).toEqual([expect.stringMatching(problem)]);
@@ -145,4 +149,11 @@ test('any input gives a site that hosts can be resolved in, or errors that each 
     }
   });
   fc.assert(property, { seed: 1, numRuns: 400 });
+});
+
+test("the manual's examples are valid", () => {
+  const page = readFileSync(new URL('../../../../docs/sites.md', import.meta.url), 'utf8');
+  const examples = [...page.matchAll(/```yaml\n([^#].*?)```/gs)].map(([, text]) => text);
+  expect(examples).not.toEqual([]);
+  expect(examples.flatMap(problemsOf)).toEqual([]);
 });

@@ -1,14 +1,19 @@
 import { distance } from 'fastest-levenshtein';
 import { isJsonObject, type Json } from '../json.ts';
 
+const longestShown = 120;
 const mostListed = 24;
 
-/** A user's text for a message: short, on one line, and with nothing that a terminal would act on or hide. */
-export function printable(text: string, longest = 120): string {
-  const shown = text.length > longest ? `${text.slice(0, longest)}…` : text;
-  return shown.replace(/[\p{Cc}\p{Cf}\u00a0\u2028\u2029]/gu, (character) =>
+/** A user's text on one line, with nothing that a terminal would act on or hide. */
+export function escaped(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\u00a0\u2028\u2029]/gu, (character) =>
     character === '\n' ? '\\n' : `\\u${character.codePointAt(0)?.toString(16).padStart(4, '0')}`,
   );
+}
+
+/** A user's text, escaped and short enough for a message. */
+export function printable(text: string): string {
+  return escaped(text.length > longestShown ? `${text.slice(0, longestShown)}…` : text);
 }
 
 export function quote(text: string): string {
@@ -32,7 +37,7 @@ function sortedLetters(text: string): string {
 }
 
 export function nearestName(name: string, known: Iterable<string>): string | undefined {
-  const wanted = name.toLowerCase();
+  const wanted = name.normalize('NFKC').toLowerCase();
   let nearest: string | undefined;
   let least = Math.min(4, Math.max(1, Math.floor(name.length / 3))) + 1;
   for (const candidate of known) {

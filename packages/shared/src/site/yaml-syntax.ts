@@ -25,11 +25,28 @@ export function unquotedTemplate(line: string): string {
   return `YAML reads an unquoted "{" as the start of a map. Put the whole value in quotes: ${printable(fix)}`;
 }
 
+const tabs = 'YAML forbids tabs as indentation. Use spaces.';
+
+/** Slips that the parser trips over only further on, or can't name. */
+const culprits: [RegExp, string][] = [
+  [/^(<{7}|={7}|>{7})/m, 'This is a merge conflict marker. Resolve the conflict.'],
+  [/^```/m, 'This is a Markdown fence, not YAML. Remove it, and the one at the end.'],
+  [/^ *(\/\/|\/\*)/m, 'JSON has no comments, and those of YAML start with "#". Remove this one.'],
+  [/^[ -]*([\w.-]+:)?\u00a0/m, 'This line has a no-break space where YAML needs a plain one. Type it again.'],
+  [/^\t+ *(- |[\w.-]+:)/m, tabs],
+];
+
+function culpritIn(text: string, before: number): { offset: number; message: string } | undefined {
+  for (const [pattern, message] of culprits) {
+    const offset = text.search(pattern);
+    if (offset >= 0 && offset <= before) return { offset, message };
+  }
+  return undefined;
+}
+
 function explain(error: YAMLError, line: string): string {
   const unquoted = line.slice(0, 2000).replace(/"(?:[^"\\]|\\.)*"|'[^']*'/g, '""');
-  if (/^(<{7}|={7}|>{7})/.test(line)) return 'This is a merge conflict marker. Resolve the conflict.';
-  if (error.code === 'TAB_AS_INDENT' || /^ *\t/.test(line)) return 'YAML forbids tabs as indentation. Use spaces.';
-  if (/^ *\u00a0/.test(line)) return 'This line is indented with no-break spaces. Use plain spaces.';
+  if (error.code === 'TAB_AS_INDENT' || /^ *\t/.test(line)) return tabs;
   if (/(^\s*|[:,[-]\s+|\[)\{[{%]|[[{] .*\{\{/.test(unquoted)) return unquotedTemplate(line);
   const cause = `This is not valid YAML: ${printable(error.message)}.`;
   switch (error.code) {
@@ -46,6 +63,21 @@ function explain(error: YAMLError, line: string): string {
 
 function startsValue(lexeme: string): boolean {
   return lexeme === CST.SCALAR || /^(?:[[{?-]$|["'*])/.test(lexeme);
+}
+
+function reportErrors(errors: YAMLError[], text: string, placeAt: YamlFile['placeAt'], problems: ProblemList): void {
+  const culprit = errors[0] && culpritIn(text, errors[0].pos[1]);
+  if (culprit) {
+    problems.error(placeAt(culprit.offset), culprit.message);
+    return;
+  }
+  let lastLine = Number.NEGATIVE_INFINITY;
+  for (const error of errors) {
+    const place = placeAt(error.pos[0]);
+    // One slip upsets the lines that follow it, too.
+    if (place.line > lastLine + 1) problems.error(place, explain(error, lineAround(text, error.pos[0])));
+    lastLine = place.line;
+  }
 }
 
 /** Parses YAML, and stops at the limits before the parser has spent its stack or memory. */
@@ -70,12 +102,6 @@ export function parseYaml(file: string, text: string, problems: ProblemList): Ya
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, merge: false, resolveKnownTags: false });
   const documents = [...composer.compose(tokens(), true, text.length)];
   const errors = documents.flatMap((document) => document.errors).sort((a, b) => a.pos[0] - b.pos[0]);
-  let lastLine = Number.NEGATIVE_INFINITY;
-  for (const error of errors) {
-    const place = placeAt(error.pos[0]);
-    // One slip upsets the lines that follow it, too.
-    if (place.line > lastLine + 1) problems.error(place, explain(error, lineAround(text, error.pos[0])));
-    lastLine = place.line;
-  }
+  reportErrors(errors, text, placeAt, problems);
   return { documents: errors.length > 0 ? [] : documents, placeAt };
 }

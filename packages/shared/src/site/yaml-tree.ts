@@ -143,6 +143,9 @@ export class TreeReader {
     if (plain && this.dialect === 'site' && /^[“”‘’„]/.test(text)) {
       return this.broken(place, `${quote(text)} starts with a curly quote. Use straight quotes.`);
     }
+    if (plain && this.dialect === 'site' && /^[\w.-]+:\u00a0/.test(text)) {
+      return this.broken(place, `${quote(text)} has a no-break space after its colon. Type a plain one.`);
+    }
     // The text of a block starts on the line below its "|", and lines in its templates are counted from there.
     const start = parsed.type?.startsWith('BLOCK') ? { ...place, line: place.line + 1, column: 1 } : place;
     return { kind: 'scalar', value, text, plain, place: start };
