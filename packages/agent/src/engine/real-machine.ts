@@ -11,6 +11,7 @@ import { blobFolder, journalFolder } from '../journal/state-folder.ts';
 import { builtInProviders } from '../providers/built-in.ts';
 import { customProviderFactory } from '../providers/custom/custom-provider.ts';
 import type { EnforcementOptions } from './enforcement.ts';
+import type { MakeCustomProvider } from './provider-registry.ts';
 
 export interface RealMachine {
   stateDir: string;
@@ -32,7 +33,9 @@ export function makeRoot(root: string): void {
 }
 
 /** This machine's disk, clock, commands and providers. */
-export function onRealMachine(machine: RealMachine): EnforcementOptions & { machine: { blobs: BlobStore } } {
+export function onRealMachine(
+  machine: RealMachine,
+): EnforcementOptions & { machine: { blobs: BlobStore }; customProvider: MakeCustomProvider } {
   const root = real(machine.root);
   const stateDir = real(machine.stateDir);
   const run = createRunCommand({ root });

@@ -9,9 +9,11 @@ import type { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk, readOnly } from '../journal/disk.ts';
 import { Journal } from '../journal/journal.ts';
 import { claimStateFolder, journalFolder } from '../journal/state-folder.ts';
+import { runningUninstalled } from '../providers/custom/uninstalled.ts';
 import { Enforcement } from './enforcement.ts';
 import type { FetchedPolicy } from './enforcer.ts';
 import { preview } from './preview.ts';
+import type { MakeCustomProvider } from './provider-registry.ts';
 import { makeRoot, onRealMachine } from './real-machine.ts';
 
 export interface RunOnceOptions {
@@ -131,7 +133,11 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
   const journal = await Journal.open(disk, real.clock);
   const result: RunResult = { changes: [], failures: [], remembered: [], pending: [], drift: [] };
   const onOperation = (operation: Operation): void => collect(result, journal, operation);
-  const enforcement = new Enforcement(journal, { ...real, disk }, { retries: false, onOperation });
+  const customProvider: MakeCustomProvider = (definition, namespace) => {
+    const provider = real.customProvider(definition, namespace);
+    return options.check ? runningUninstalled(provider, { definition, namespace }, options.blob) : provider;
+  };
+  const enforcement = new Enforcement(journal, { ...real, disk, customProvider }, { retries: false, onOperation });
   try {
     if (journal.table('numbers').get('epoch')) {
       const message = `${options.stateDir} is the state folder of an agent. Choose another with --state-dir.`;
