@@ -1,9 +1,10 @@
-import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import path from 'node:path';
 import { systemClock } from '@trueup/shared/clock';
 import { randomId } from '@trueup/shared/digest';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
+import { makeFolders } from '@trueup/shared/make-folders';
 import { createRunCommand } from '../host/run-command.ts';
 import { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk } from '../journal/disk.ts';
@@ -26,7 +27,7 @@ const real = (folder: string): string => (existsSync(folder) ? realpathSync(fold
 
 export function makeRoot(root: string): void {
   try {
-    mkdirSync(root, { recursive: true });
+    makeFolders(root);
   } catch (cause) {
     throw new TrueupError('root-unusable', `The root ${root} can't be used: ${messageOf(cause)}`, { cause });
   }

@@ -1,7 +1,8 @@
 import { spawnSync } from 'node:child_process';
-import { closeSync, mkdirSync, openSync } from 'node:fs';
+import { closeSync, openSync } from 'node:fs';
 import path from 'node:path';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
+import { makeFolders } from '@trueup/shared/make-folders';
 import { findProgram } from '../host/run-command.ts';
 
 export const journalFolder = (stateDir: string): string => path.join(stateDir, 'journal');
@@ -9,8 +10,8 @@ export const blobFolder = (stateDir: string): string => path.join(stateDir, 'blo
 
 function openLockFile(stateDir: string): number {
   try {
-    for (const folder of [journalFolder(stateDir), blobFolder(stateDir)]) {
-      mkdirSync(folder, { recursive: true, mode: 0o700 });
+    for (const folder of [stateDir, journalFolder(stateDir), blobFolder(stateDir)]) {
+      makeFolders(folder, 0o700);
     }
     return openSync(path.join(stateDir, 'lock'), 'a', 0o600);
   } catch (cause) {

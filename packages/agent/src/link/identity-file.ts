@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
-import { writeOwnFile } from '../host/own-file.ts';
+import { writeOwnFile } from '../journal/own-file.ts';
 import type { Applicant, Identity, IdentityStore } from './identity.ts';
 
 function isWhole(value: unknown): value is Applicant | Identity {
@@ -31,8 +31,10 @@ async function load(file: string): Promise<Applicant | Identity | undefined> {
   );
 }
 
+export const identityPath = (stateDir: string): string => path.join(stateDir, 'identity.json');
+
 export function identityFile(stateDir: string): IdentityStore {
-  const file = path.join(stateDir, 'identity.json');
+  const file = identityPath(stateDir);
   return {
     load: () => load(file),
     save: (identity) =>

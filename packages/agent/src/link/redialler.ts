@@ -11,6 +11,8 @@ export interface RediallerOptions {
 
 /** A connection that ends sooner doesn't end the outage, so a server that welcomes and hangs up is backed off too. */
 const lastingMs = 10_000;
+/** Many changes in a row that each want a new connection share one. */
+const spacingMs = 250;
 
 /** Decides when to dial, and which address. */
 export class Redialler {
@@ -68,6 +70,7 @@ export class Redialler {
       // A fleet starts at random addresses, and so spreads over the servers.
       const url = urls.find((one) => one === this.#url) ?? urls[Math.floor(clock.random() * urls.length)];
       this.#url = url;
+      this.#notBefore = clock.elapsed() + spacingMs;
       if (url !== undefined) dial(url);
     });
   }

@@ -1,9 +1,10 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import path from 'node:path';
 import { randomId } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import { makeFolders } from '@trueup/shared/make-folders';
 import { systemReason } from '../terminal/wording.ts';
 
 /** The shape of a server's admin.json. */
@@ -61,7 +62,7 @@ export function saveConfig(config: Config): string {
   const file = inConfigFolder('config.json');
   const temporary = `${file}.${randomId()}`;
   try {
-    mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
+    makeFolders(path.dirname(file), 0o700);
     writeFileSync(temporary, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600, flush: true });
     renameSync(temporary, file);
   } catch (error) {

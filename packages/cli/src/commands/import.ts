@@ -1,6 +1,7 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
+import { makeFolders } from '@trueup/shared/make-folders';
 import type { Command } from 'commander';
 import { formatNote } from '../ansible/ansible-inventory.ts';
 import { importAnsible } from '../ansible/import-ansible.ts';
@@ -33,7 +34,7 @@ export function define(command: Command): void {
 
 function writeNew(file: string, text: string): void {
   try {
-    mkdirSync(path.dirname(file), { recursive: true });
+    makeFolders(path.dirname(file));
     writeFileSync(file, text, { flag: 'wx' });
   } catch (error) {
     const fix = codeOf(error) === 'EEXIST' ? ' Move it away, or name another --out.' : '';

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
+import { makeFolders } from '@trueup/shared/make-folders';
 import type { Command } from 'commander';
 import { examples, type JsonFlag, jsonOption } from '../command-line/options.ts';
 import { printResult } from '../terminal/output.ts';
@@ -74,7 +75,7 @@ function writeSite(folder: string): string[] {
     if (taken) throw new Error(`it already holds ${taken}. Name a new or empty folder`);
     return Object.entries(starterSite).map(([name, text]) => {
       const file = path.join(folder, name);
-      mkdirSync(path.dirname(file), { recursive: true });
+      makeFolders(path.dirname(file));
       writeFileSync(file, text, { flag: 'wx' });
       return file;
     });

@@ -1,4 +1,5 @@
 import type { JoinTokenEntry } from '@trueup/shared/api/access';
+import { bootstrapLine } from '@trueup/shared/protocol/bootstrap-line';
 import type { Command } from 'commander';
 import { connect } from '../api/client.ts';
 import { duration, examples, type JsonFlag, pairs, positiveNumber, subcommand } from '../command-line/options.ts';
@@ -12,6 +13,7 @@ interface CreateFlags extends JsonFlag {
   name?: string;
   uses?: number;
   ttl?: string;
+  bootstrap?: boolean;
 }
 
 export function define(command: Command): void {
@@ -23,12 +25,14 @@ export function define(command: Command): void {
     .option('--name <pattern>', 'The names that its hosts may take: a name, a glob or a range. Default: any.')
     .option('--uses <count>', 'How many hosts may join with it. Default: any number.', positiveNumber)
     .option('--ttl <duration>', 'How long it lasts. Default: 1h.', duration)
+    .option('--bootstrap', 'Print one shell line that installs the agent and joins, in place of the token.')
     .action(async (flags: CreateFlags) => {
       const body = { labels: flags.label, name: flags.name, uses: flags.uses, ttl: flags.ttl };
       const created = await connect(command).call('POST /join-tokens', { body });
       created.warnings.forEach(warn);
-      printResult(flags, created, ({ token }) => [token]);
-      if (flags.json || !process.stdout.isTTY) return;
+      const bootstrap = flags.bootstrap ? bootstrapLine(created.token) : undefined;
+      printResult(flags, { ...created, bootstrap }, ({ token }) => [bootstrap ?? token]);
+      if (flags.json || bootstrap || !process.stdout.isTTY) return;
       stderr.print([
         dim(`It expires ${relativeTime(created.expiresAt)}. On a host: trueup-agent install --join TOKEN`),
       ]);

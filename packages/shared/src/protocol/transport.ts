@@ -9,6 +9,8 @@ export const agentPaths = {
   connect: '/agent/v1/connect',
   /** GET `/DIGEST` with the download token. It honours `Range`. */
   blobs: '/agent/v1/blobs',
+  /** GET `/authority/FINGERPRINT` (DER), `/install.sh`, or a tarball of the agent. None of it is secret. */
+  bootstrap: '/agent/v1/bootstrap',
 } as const;
 
 /** One connection, as either side's session logic sees it. */

@@ -1,16 +1,12 @@
-import { mkdir, open, rename, rm } from 'node:fs/promises';
+import { open, rename, rm } from 'node:fs/promises';
 import path from 'node:path';
-
-export async function flushFolder(folder: string): Promise<void> {
-  const handle = await open(folder, 'r');
-  await handle.sync().finally(() => handle.close());
-}
+import { makeFolders } from '@trueup/shared/make-folders';
+import { flushPath } from './disk.ts';
 
 /** Replaces one of the agent's own files, atomically and durably. The folder of a private file is made private. */
 export async function writeOwnFile(file: string, content: string, mode: number): Promise<void> {
   const folder = path.dirname(file);
-  await mkdir(path.dirname(folder), { recursive: true });
-  await mkdir(folder, { recursive: true, mode: mode & 0o004 ? 0o755 : 0o700 });
+  makeFolders(folder, mode & 0o004 ? 0o755 : 0o700);
   const temporary = path.join(folder, `.${path.basename(file)}.new`);
   try {
     await rm(temporary, { force: true });
@@ -26,5 +22,5 @@ export async function writeOwnFile(file: string, content: string, mode: number):
     await rm(temporary, { force: true });
     throw error;
   }
-  await flushFolder(folder);
+  await flushPath(folder);
 }

@@ -1,0 +1,94 @@
+import type { Clock } from '@trueup/shared/clock';
+import { codeOf } from '@trueup/shared/errors';
+import type { Log } from '@trueup/shared/log';
+import { listenForCommands } from './control/control-socket.ts';
+import { HostControl } from './control/host-control.ts';
+import type { Enforcer } from './engine/enforcer.ts';
+import { openMachineEngine } from './engine/machine-engine.ts';
+import { WatchedFacts } from './facts/watched-facts.ts';
+import { createRunCommand } from './host/run-command.ts';
+import { restoreJournal } from './installer/journal-copy.ts';
+import { Releases, releasesHome } from './installer/releases.ts';
+import { SelfUpgrade } from './installer/self-upgrade.ts';
+import { downloadInto } from './link/blob-download.ts';
+import type { Identity, IdentityStore } from './link/identity.ts';
+import { Link } from './link/link.ts';
+import { Problems } from './link/problems.ts';
+import { dialWebSocket } from './link/web-socket.ts';
+
+export interface AgentOptions {
+  root: string;
+  stateDir: string;
+  identity: Identity;
+  store: IdentityStore;
+  fullCheckMs?: number | undefined;
+  /** The installed release that this process runs, if it is the service. */
+  release?: string | undefined;
+  clock: Clock;
+  log: Log;
+}
+
+export interface Agent {
+  stop(): Promise<void>;
+}
+
+async function openEngine(options: AgentOptions): ReturnType<typeof openMachineEngine> {
+  const { root, stateDir, identity, fullCheckMs, log } = options;
+  const settings = { root, stateDir, digestKey: identity.digestKey, fullCheckMs, log };
+  try {
+    return await openMachineEngine(settings);
+  } catch (error) {
+    if (codeOf(error) !== 'journal-too-new' || !(await restoreJournal(stateDir))) throw error;
+    log.warn({}, 'A release that failed its trial had upgraded the journal, so the earlier journal is back.');
+    return openMachineEngine(settings);
+  }
+}
+
+function isAtRest(enforcer: Enforcer): boolean {
+  const { appliedVersion, catalog } = enforcer.agentReport();
+  return appliedVersion >= (catalog?.version ?? 0) && enforcer.awaitingConfirmation() === undefined;
+}
+
+/** Resolves once the held catalog is being enforced and commands are answered. It does not wait for a server. */
+export async function startAgent(options: AgentOptions): Promise<Agent> {
+  const { root, stateDir, identity, store, release, clock, log } = options;
+  const { engine: enforcer, blobs } = await openEngine(options);
+  const stopping = new AbortController();
+  const run = createRunCommand({ root, signal: stopping.signal });
+  const problems = new Problems();
+  const common = { run, problems, clock, log };
+  const facts = new WatchedFacts({ root, ...common });
+  const isSettled = (): boolean => link.status().connected && isAtRest(enforcer);
+  const releases = new Releases(releasesHome);
+  const upgrade = release ? new SelfUpgrade({ releases, own: release, stateDir, isSettled, ...common }) : undefined;
+  const link: Link = new Link({
+    identity,
+    store,
+    enforcer,
+    facts,
+    dial: dialWebSocket,
+    download: downloadInto(blobs),
+    onStored: () => upgrade?.reachedServer(),
+    ...common,
+  });
+  const running = { linkStatus: () => link.status(), problems };
+  const control = new HostControl({ name: identity.name, enforcer, clock, running });
+  const stopListening = await listenForCommands(stateDir, (request) => control.answer(request)).catch(async (error) => {
+    await enforcer.stop();
+    throw error;
+  });
+  await upgrade?.start();
+  // The first checkpoint carries the facts, and the server compiles with them.
+  void facts.start().then(() => link.start());
+
+  return {
+    async stop() {
+      stopping.abort();
+      facts.stop();
+      await link.stop();
+      await stopListening();
+      await enforcer.stop();
+      await upgrade?.stop();
+    },
+  };
+}

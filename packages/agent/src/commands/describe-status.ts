@@ -1,0 +1,56 @@
+import { formatDuration } from '@trueup/shared/duration';
+import type { Hold } from '@trueup/shared/protocol/catalog';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { Operation, PolicyReport } from '@trueup/shared/protocol/report';
+import type { HostStatus } from '../control/host-control.ts';
+
+const indented = (text: string | undefined, spaces: number): string[] =>
+  text
+    ? text
+        .trimEnd()
+        .split('\n')
+        .map((line) => ' '.repeat(spaces) + line)
+    : [];
+
+function describeLink(status: HostStatus): string {
+  if (!status.running) return 'The agent is not running.';
+  if (!status.connected) return `Not connected. ${status.failure?.message ?? 'The agent is starting.'}`;
+  const ahead = ' The host is ahead of the server, until "trueup hosts resync".';
+  return `Connected to ${status.url}.${status.ahead ? ahead : ''}`;
+}
+
+function describePolicy(report: PolicyReport, width: number): string[] {
+  return [
+    `  ${policyKey(report).padEnd(width)}  revision ${report.revision}  ${report.status}`,
+    ...indented(report.message, 4),
+    ...report.resources.flatMap(({ id, status, message }) => [`    ${id}  ${status}`, ...indented(message, 6)]),
+    ...(report.omitted ? [`    and ${report.omitted} more`] : []),
+  ];
+}
+
+export function describeHold({ resource, until, by, reason }: Hold, now: number): string {
+  const left = formatDuration(Math.ceil((until - now) / 1000) * 1000);
+  return `${resource ?? 'The host'} is paused for ${left} by ${by}${reason ? `: ${reason}` : '.'}`;
+}
+
+export function describeOperations(operations: Operation[]): string[] {
+  if (operations.length === 0) return ['Nothing was changed.'];
+  return operations.flatMap(({ action, resource, outcome, diff }) => [
+    `${action} ${resource}: ${outcome}`,
+    ...indented(diff, 2),
+  ]);
+}
+
+export function describeStatus(status: HostStatus, now: number): string[] {
+  const { name, version, catalogVersion, appliedVersion, policies } = status;
+  const width = policies.reduce((widest, report) => Math.max(widest, policyKey(report).length), 0);
+  const progress = appliedVersion >= catalogVersion ? 'applied' : 'not fully applied yet';
+  return [
+    `${name}, agent ${version}`,
+    describeLink(status),
+    ...status.holds.map((hold) => describeHold(hold, now)),
+    ...status.problems.map(({ fatal, message }) => `${fatal ? 'Error' : 'Warning'}: ${message}`),
+    catalogVersion === 0 ? 'No catalog yet.' : `Catalog ${catalogVersion}, ${progress}.`,
+    ...policies.flatMap((report) => describePolicy(report, width)),
+  ];
+}

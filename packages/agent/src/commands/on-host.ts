@@ -1,0 +1,52 @@
+import { parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { askAgent } from './ask-agent.ts';
+import { describeHold, describeOperations, describeStatus } from './describe-status.ts';
+import { type PlaceOptions, placeOf } from './place.ts';
+import { print } from './print.ts';
+
+interface Options extends PlaceOptions {
+  json?: boolean;
+  resource?: string;
+}
+
+const longestHoldMs = 366 * 86_400_000;
+
+export async function status(options: Options): Promise<void> {
+  const found = await askAgent(placeOf(options), { command: 'status' });
+  print(options, found, describeStatus(found, Date.now()));
+}
+
+export async function check(options: Options): Promise<void> {
+  const found = await askAgent(placeOf(options), { command: 'check' });
+  print(options, found, [...describeOperations(found.operations ?? []), '', ...describeStatus(found, Date.now())]);
+  const failed = found.policies.some(({ status }) => status === 'failed' || status === 'reverted');
+  if (failed || found.problems.some(({ fatal }) => fatal)) process.exitCode = 1;
+}
+
+export async function pause(options: Options & { for: string; reason?: string }): Promise<void> {
+  const { reason = '', resource } = options;
+  const forMs = parseDuration(options.for);
+  if (forMs === 0 || forMs > longestHoldMs) {
+    throw new TrueupError('invalid-duration', 'A pause lasts longer than nothing, and a year at most.');
+  }
+  if (reason.length > limits.holdReasonChars) {
+    throw new TrueupError('reason-too-long', `A reason may have ${limits.holdReasonChars} characters.`);
+  }
+  const by = (process.env.SUDO_USER || process.env.USER || `uid ${process.getuid?.()}`).slice(0, 64);
+  const { holds } = await askAgent(placeOf(options), { command: 'pause', forMs, reason, by, resource });
+  print(
+    options,
+    { holds },
+    holds.map((hold) => describeHold(hold, Date.now())),
+  );
+}
+
+export async function resume(options: Options): Promise<void> {
+  const { resource } = options;
+  if (resource === '') throw new TrueupError('unknown-resource', '--resource needs an id, such as file:/etc/motd.');
+  const { holds } = await askAgent(placeOf(options), { command: 'resume', resource });
+  const left = holds.map((hold) => describeHold(hold, Date.now()));
+  print(options, { holds }, left.length > 0 ? left : ['No hold is set on this host.']);
+}

@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { systemClock as clock } from '@trueup/shared/clock';
+import { parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
+import { productVersion } from '@trueup/shared/version';
+import { destination, pino, stdTimeFunctions } from 'pino';
+import { startAgent } from '../agent.ts';
+import { notifySystemd } from '../installer/notify-systemd.ts';
+import { ownRelease } from '../installer/own-bundle.ts';
+import { enrolOnce } from '../link/enrol.ts';
+import { identityFile } from '../link/identity-file.ts';
+import { type PlaceOptions, placeOf } from './place.ts';
+
+export interface RunOptions extends PlaceOptions {
+  join?: string;
+  name: string;
+  fullCheck?: string;
+  logLevel: string;
+}
+
+function untilSignalled(): AbortSignal {
+  const controller = new AbortController();
+  // A second signal finds no handler, and ends the process at once.
+  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => controller.abort());
+  return controller.signal;
+}
+
+function fullCheckMsOf(text: string | undefined): number | undefined {
+  const ms = text === undefined ? undefined : parseDuration(text);
+  if (ms === 0) throw new TrueupError('invalid-duration', '--full-check must be longer than nothing.');
+  return ms;
+}
+
+export async function run(options: RunOptions): Promise<void> {
+  const signal = untilSignalled();
+  const fullCheckMs = fullCheckMsOf(options.fullCheck);
+  const place = placeOf(options, { makeRoot: true });
+  const store = identityFile(place.stateDir);
+  const identity = await enrolOnce({ token: options.join, name: options.name, store, clock, signal }).catch((error) => {
+    if (!signal.aborted) throw error;
+  });
+  if (!identity) return;
+
+  const log = pino(
+    {
+      level: options.logLevel,
+      base: { host: identity.name },
+      timestamp: stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    // A log that can't be written must not stop the agent.
+    destination({ sync: true }).on('error', () => {}),
+  );
+  const agent = await startAgent({ ...place, identity, store, fullCheckMs, release: ownRelease(), clock, log });
+  const stopNotifying = notifySystemd(clock, log);
+  log.info({ ...place, version: productVersion }, 'The agent has started.');
+  if (!signal.aborted) await once(signal, 'abort');
+  await agent.stop();
+  stopNotifying();
+  log.info({}, 'The agent has stopped.');
+  // A tool that gathers facts may hang, and nothing is lost with it.
+  process.exit(0);
+}

@@ -1,0 +1,91 @@
+import { hostname } from 'node:os';
+import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
+import { productVersion } from '@trueup/shared/version';
+import { Command, Option } from 'commander';
+import { defaultStateDir } from './commands/place.ts';
+import { forTerminal } from './commands/print.ts';
+
+// Each command loads only its own code.
+
+const program = new Command('trueup-agent')
+  .description('Keeps this machine in the state that a Trueup server declares for it.')
+  .version(productVersion)
+  .showHelpAfterError('Run "trueup-agent help" for the commands and their options.');
+
+function command(name: string, description: string, examples: string[]): Command {
+  return program
+    .command(name)
+    .description(description)
+    .option('--state-dir <dir>', `where the agent keeps its key and journal (default: ${defaultStateDir})`)
+    .addHelpText('after', `\nExamples:\n${examples.map((line) => `  trueup-agent ${line}`).join('\n')}`);
+}
+
+const rootOption = (): Option =>
+  new Option('--root <dir>', 'manage paths under this folder only, and keep the state under it too');
+const jsonOption = (): Option => new Option('--json', 'print the result as JSON');
+
+function joining(base: Command): Command {
+  return base
+    .addOption(new Option('--join <token>', 'a join token; ignored once enrolled').env('TRUEUP_JOIN_TOKEN'))
+    .option('--name <name>', "the host's name in the fleet", hostname());
+}
+
+function onHost(name: 'status' | 'check' | 'pause' | 'resume', description: string, examples: string[]): Command {
+  return command(name, description, examples)
+    .addOption(rootOption())
+    .addOption(jsonOption())
+    .action(async (options) => (await import('./commands/on-host.ts'))[name](options));
+}
+
+joining(
+  command('run', 'run the agent in the foreground', [
+    'run --join TOKEN',
+    'run --join TOKEN --name try-1 --root ./try-1',
+  ]),
+)
+  .addOption(rootOption())
+  .option('--full-check <duration>', 'how often to check everything, beside watching for changes')
+  .addOption(
+    new Option('--log-level <level>', 'how much to log')
+      .choices(['debug', 'info', 'warn', 'error', 'silent'])
+      .default('info')
+      .env('TRUEUP_LOG_LEVEL'),
+  )
+  .action(async (options) => (await import('./commands/run.ts')).run(options));
+
+joining(
+  command('install', 'join a server, and run the agent as a systemd service', ['install --join TOKEN --name web-1']),
+)
+  .addOption(jsonOption())
+  .action(async (options) => (await import('./commands/install.ts')).install(options));
+
+command('uninstall', 'stop and remove the service; what it manages stays as it is', ['uninstall', 'uninstall --purge'])
+  .option('--purge', "also delete the host's key and journal")
+  .addOption(jsonOption())
+  .action(async (options) => (await import('./commands/install.ts')).uninstall(options));
+
+onHost('status', "show this host's connection, catalog, holds and failures", ['status', 'status --json']);
+
+onHost('check', 'check every resource now, and repair what has drifted', ['check']);
+
+onHost('pause', 'report drift and change nothing, for a while', [
+  'pause --for 1h --reason "debugging the outage"',
+  'pause --for 30m --resource file:/etc/nginx/nginx.conf',
+])
+  .requiredOption('--for <duration>', 'how long, such as 30m or 1h')
+  .option('--reason <text>', 'why, for everyone who looks at the status')
+  .option('--resource <id>', 'pause this resource only');
+
+onHost('resume', 'lift the holds that were set on this host', ['resume', 'resume --resource service:nginx']).option(
+  '--resource <id>',
+  'lift the hold on this resource only',
+);
+
+process.stdout.on('error', () => {});
+
+program.parseAsync().catch((error: unknown) => {
+  // A failure of the system has a code and says enough. Anything else is a bug, and its stack helps.
+  const isBug = error instanceof Error && !(error instanceof TrueupError) && codeOf(error) === undefined;
+  console.error(forTerminal((isBug && error.stack) || messageOf(error)));
+  process.exit(1);
+});
