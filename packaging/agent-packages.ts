@@ -1,0 +1,111 @@
+// Builds the agent's .deb and tarball. Both carry the Node that runs this code.
+import { execFile } from 'node:child_process';
+import * as fs from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { TrueupError } from '@trueup/shared/errors';
+
+export interface PackageOptions {
+  bundle: string;
+  version: string;
+  outDir: string;
+  /** For gzip, from 1 to 9. With 0, the .deb is not compressed. */
+  level: number;
+}
+
+const run = promisify(execFile);
+const inProject = (file: string): string => fileURLToPath(new URL(`../${file}`, import.meta.url));
+const debianArchitectures: Record<string, string> = { x64: 'amd64', arm: 'armhf', ppc64: 'ppc64el' };
+
+function checkNodeStandsAlone(): void {
+  const shared = Object.entries(process.config.variables).some(
+    ([name, on]) => /^node_shared/.test(name) && on === true,
+  );
+  if (process.platform === 'linux' && !shared) return;
+  throw new TrueupError(
+    'node-not-portable',
+    'This Node needs libraries that a host may lack. Build the packages on Linux, with a Node from nodejs.org.',
+  );
+}
+
+function licenceIn(folder: string): string | undefined {
+  const name = fs.existsSync(folder) && fs.readdirSync(folder).find((file) => /^(licen[cs]e|copyright)/i.test(file));
+  return name ? fs.readFileSync(path.join(folder, name), 'utf8') : undefined;
+}
+
+/** Of Node, and of every library in the bundle. */
+function licences(): string {
+  const prefix = path.resolve(fs.realpathSync(process.execPath), '../..');
+  const node = licenceIn(`${prefix}/share/doc/nodejs`) ?? licenceIn(`${prefix}/share/doc/node`) ?? licenceIn(prefix);
+  const texts = new Map([['Node.js', node ?? `https://github.com/nodejs/node/blob/${process.version}/LICENSE`]]);
+  const visit = (folder: string): void => {
+    const { dependencies = {} } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'));
+    for (const name of Object.keys(dependencies).filter((one) => !texts.has(one))) {
+      const found = [folder, inProject('.')].map((at) => path.join(at, 'node_modules', name)).find(fs.existsSync);
+      if (!found) continue;
+      texts.set(name, licenceIn(found) ?? 'See its package.json.');
+      visit(found);
+    }
+  };
+  visit(inProject('packages/agent'));
+  return [...texts].map(([name, text]) => `===== ${name}\n\n${text}\n`).join('\n');
+}
+
+function place(source: string, destination: string, mode: number): void {
+  fs.mkdirSync(path.dirname(destination), { recursive: true });
+  fs.copyFileSync(source, destination);
+  fs.chmodSync(destination, mode);
+}
+
+async function withRelease(bundle: string, at: string, pack: (tree: string) => Promise<unknown>): Promise<void> {
+  checkNodeStandsAlone();
+  const tree = fs.mkdtempSync(path.join(tmpdir(), 'trueup-package-'));
+  try {
+    const folder = path.join(tree, at);
+    place(process.execPath, `${folder}/node`, 0o755);
+    place(bundle, `${folder}/trueup-agent.cjs`, 0o644);
+    place(inProject('packaging/agent/trueup-agent'), `${folder}/trueup-agent`, 0o755);
+    fs.writeFileSync(`${folder}/LICENSES`, licences());
+    await pack(tree);
+  } finally {
+    fs.rmSync(tree, { recursive: true, force: true });
+  }
+}
+
+const openToAll = (tree: string): Promise<unknown> => run('chmod', ['-R', 'u=rwX,go=rX', tree]);
+
+export async function buildDeb({ bundle, version, outDir, level }: PackageOptions): Promise<string> {
+  const architecture = debianArchitectures[process.arch] ?? process.arch;
+  const file = path.resolve(outDir, `trueup-agent_${version}_${architecture}.deb`);
+  await withRelease(bundle, 'usr/lib/trueup-agent', async (tree) => {
+    fs.mkdirSync(`${tree}/usr/bin`);
+    fs.symlinkSync('../lib/trueup-agent/trueup-agent', `${tree}/usr/bin/trueup-agent`);
+    for (const script of ['prerm', 'postrm']) {
+      place(inProject(`packaging/agent/debian/${script}`), `${tree}/DEBIAN/${script}`, 0o755);
+    }
+    const kilobytes = Math.ceil((fs.statSync(process.execPath).size + fs.statSync(bundle).size) / 1024);
+    const control = fs
+      .readFileSync(inProject('packaging/agent/debian/control'), 'utf8')
+      .replace('@VERSION@', version)
+      .replace('@ARCHITECTURE@', architecture)
+      .replace('@SIZE@', String(kilobytes));
+    fs.writeFileSync(`${tree}/DEBIAN/control`, control);
+    await openToAll(tree);
+    const compression = level === 0 ? ['-Znone'] : ['-Zgzip', `-z${level}`];
+    await run('dpkg-deb', ['--root-owner-group', ...compression, '--build', tree, file]);
+  });
+  return file;
+}
+
+/** Its name has no version, because the server's bootstrap looks for it by architecture alone. */
+export async function buildTarball({ bundle, outDir, level }: PackageOptions): Promise<string> {
+  const file = path.resolve(outDir, `trueup-agent-linux-${process.arch}.tar.gz`);
+  await withRelease(bundle, 'trueup-agent', async (tree) => {
+    await openToAll(tree);
+    const options = ['--owner=0', '--group=0', '--numeric-owner', '--sort=name', '-I', `gzip -n -${level || 1}`];
+    await run('tar', [...options, '-cf', file, '-C', tree, 'trueup-agent']);
+  });
+  return file;
+}
