@@ -24,6 +24,8 @@ export interface ServerOptions {
   gateWindow?: number;
   heartbeatMs?: number;
   log: Log;
+  /** Default: in a worker, where no template can stall the server. */
+  startCompiler?: typeof startWorkerCompiler;
 }
 
 export interface RunningServer {
@@ -47,14 +49,14 @@ async function writeAdminConfig(core: Core, folder: DataFolder, url: string): Pr
 }
 
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
-  const { log, heartbeatMs = 15_000, gateWindow = limits.gateWindow } = options;
+  const { log, heartbeatMs = 15_000, gateWindow = limits.gateWindow, startCompiler = startWorkerCompiler } = options;
   if (options.database !== undefined) throw new TrueupError('invalid-database', 'This release stores in SQLite only.');
   const listen = parseListen(options.listen);
   let url = options.url === undefined ? defaultUrl(listen) : parseServerUrl(options.url);
   const folder = new DataFolder(options.dataDir);
   const backend = openSqlite(folder.storeFile);
   const vault = new Vault(folder.masterKey());
-  const compiler = startWorkerCompiler({ saltKey: vault.keyFor('salts') });
+  const compiler = startCompiler({ saltKey: vault.keyFor('salts') });
   const plane = await openControlPlane({
     backend,
     vault,
