@@ -25,7 +25,10 @@ const hostsFile = '{ type: file, name: /etc/hosts, template: hosts.j2 }';
 const fleetSize = `{ type: file, name: /etc/size, content: "{{ host.name }} of {{ fleet('all') | length }}" }`;
 
 function files(count: number, content: string): string[] {
-  return Array.from({ length: count }, (_, n) => `{ type: file, name: /etc/app/${n}, mode: 644, content: "${content} ${n}" }`);
+  return Array.from(
+    { length: count },
+    (_, n) => `{ type: file, name: /etc/app/${n}, mode: 644, content: "${content} ${n}" }`,
+  );
 }
 
 function loop(count: number): string {
@@ -62,7 +65,9 @@ async function compileAll(compiler: Compiler, hosts: FleetHost[]): Promise<void>
   await compiler.updateFleet(hosts, []);
   for (let start = 0; start < hosts.length; start += batchSize) {
     const batch = hosts.slice(start, start + batchSize);
-    const results = await compiler.compile(batch.map(({ name }) => ({ site: 's', host: name, store: {}, secrets: {} })));
+    const results = await compiler.compile(
+      batch.map(({ name }) => ({ site: 's', host: name, store: {}, secrets: {} })),
+    );
     const failed = results.flat().find(({ outcome }) => outcome !== 'rendered');
     if (failed) throw new Error(JSON.stringify(failed));
   }
@@ -72,7 +77,9 @@ async function measure({ name, hosts, resources }: Case): Promise<object> {
   const data = 'data: { domain: example.test, port: 8080, paths: [/a, /b, /c] }';
   const site = `${data}\npolicies:\n  app:\n    target: all\n    resources:\n${resources.map((each) => `      - ${each}\n`).join('')}`;
   const written = Object.entries({ ...templates, 'site.yaml': site });
-  const revision = revisionFiles(new Map(written.map(([path, text]) => [path, { bytes: Buffer.from(text), executable: false }])));
+  const revision = revisionFiles(
+    new Map(written.map(([path, text]) => [path, { bytes: Buffer.from(text), executable: false }])),
+  );
   const fleetWith = (uptime: number): FleetHost[] => Array.from({ length: hosts }, (_, n) => hostAt(n, uptime));
   const compiler = createCompiler({ saltKey: 'bench' });
   const loadMs = await cpuMs(() => compiler.load('s', 'default', revision));

@@ -40,6 +40,8 @@ export const limits = {
   moduleNesting: 16,
   /** Brackets inside brackets in one expression. */
   templateNesting: 16,
+  /** Words and signs in one tag of a template. */
+  templateTagTokens: 2000,
   /** Steps of the template engine in one render. */
   templateFuel: 5_000_000,
   /** Characters that one template gives. */

@@ -36,6 +36,10 @@ export class ThreadDied extends TrueupError {
 
 const checksPerLimit = 20;
 
+function unreadable(error: Error): WorkerReply {
+  return { code: 'compile-failed', message: error.message };
+}
+
 function startWorker(workerData: WorkerSetup, heapBytes: number): Worker {
   const options = { workerData, resourceLimits: { maxOldGenerationSizeMb: heapBytes / 2 ** 20 } };
   if (!import.meta.url.endsWith('.ts')) return new Worker(new URL('./compile-worker.js', import.meta.url), options);
@@ -63,6 +67,7 @@ export class CompileThread {
       const isFull = codeOf(error) === 'ERR_WORKER_OUT_OF_MEMORY';
       this.die(isFull ? 'ran out of memory' : `failed: ${messageOf(error)}`, this.progress.work());
     });
+    this.worker.on('messageerror', (error) => this.settle?.(unreadable(error)));
     this.worker.on('exit', () => this.die('stopped'));
     this.worker.unref();
   }

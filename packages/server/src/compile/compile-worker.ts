@@ -13,12 +13,17 @@ const runaways = new Runaways(systemClock);
 for (const runaway of setup.runaways) runaways.add(runaway);
 const compiler = createCompiler({ saltKey: setup.saltKey, runaways, onWork: (work) => progress.report(work) });
 
+function refusal(error: unknown): WorkerReply {
+  return { code: error instanceof TrueupError ? error.code : 'compile-failed', message: messageOf(error) };
+}
+
 async function reply({ method, args }: WorkerCall): Promise<WorkerReply> {
   try {
     return { result: await Reflect.apply(compiler[method], compiler, args) };
   } catch (error) {
-    return { code: error instanceof TrueupError ? error.code : 'compile-failed', message: messageOf(error) };
+    return refusal(error);
   }
 }
 
+parentPort?.on('messageerror', (error) => parentPort?.postMessage(refusal(error)));
 parentPort?.on('message', async (call: WorkerCall) => parentPort?.postMessage(await reply(call)));

@@ -13,7 +13,7 @@ import { Runaways } from './runaways.ts';
 export interface CompilerOptions extends Partial<Pick<Workshop, 'runaways' | 'onWork'>> {
   /** A secret of the server's, which makes the digest of a sensitive policy unguessable. */
   saltKey: string | Uint8Array;
-  clock?: Clock;
+  clock?: Pick<Clock, 'now'>;
   memoBytes?: number;
 }
 

@@ -14,7 +14,7 @@ export interface Runaway {
 export class Runaways {
   private all: Runaway[] = [];
 
-  constructor(private readonly clock: Clock) {}
+  constructor(private readonly clock: Pick<Clock, 'now'>) {}
 
   add(runaway: Omit<Runaway, 'at'> & { at?: number }): void {
     this.all.push({ at: this.clock.now(), ...runaway });

@@ -38,6 +38,6 @@ export function findOrderCycle<Item extends Edges>(items: readonly Item[]): Item
 }
 
 export function describeOrderCycle(ids: string[]): string {
-  const path = ids.map(printable).join(' -> ');
+  const path = ids.map((id) => printable(id)).join(' -> ');
   return `A dependency cycle, each waiting for the next: ${path}. Remove one "after" or "notify".`;
 }

@@ -1,9 +1,10 @@
 import { closest } from 'fastest-levenshtein';
 import { messageOf } from '../errors.ts';
 import type { Json } from '../json.ts';
+import { isTrap, readEngineError } from './engine-failure.ts';
 import { type Chain, type Expression, walk, writtenPath } from './expression.ts';
 import { engineFunctions, Instrumenter, leadingKeys } from './instrument.ts';
-import { createEnvironment } from './minijinja.ts';
+import { createEnvironment, discardEngine } from './minijinja.ts';
 import { operationNames } from './operations.ts';
 import {
   expressionsOf,
@@ -13,7 +14,6 @@ import {
   parseTemplate,
   type Tag,
 } from './parse-template.ts';
-import { readEngineError } from './template-set.ts';
 import { TemplateSyntaxError } from './tokens.ts';
 
 /** Lines count from 1 at the start of the source. */
@@ -88,12 +88,13 @@ function unknownOperations({ steps, line }: Chain): Inspection['problems'] {
 function engineProblems(template: ParsedTemplate): Inspection['problems'] {
   const environment = createEnvironment();
   try {
-    environment.addTemplate('inspected', new Instrumenter(template, undefined, [], new Set()).source());
+    environment.addTemplate('inspected', new Instrumenter(template, undefined, [], new Map()).rewrite().source);
+    environment.free();
     return [];
   } catch (error) {
+    if (isTrap(error)) discardEngine();
+    else environment.free();
     const { cause, line } = readEngineError(error);
-    return [{ line, message: cause }];
-  } finally {
-    environment.free();
+    return [{ line, message: isTrap(error) ? 'This template nests too deeply.' : cause }];
   }
 }

@@ -2,13 +2,13 @@
 // rewritten before the engine sees it: the engine keeps statements, macros, operators and whitespace, and every name,
 // key and filter becomes a call back to `_run`. That is where undefined values are refused and reads are seen.
 import type { Json } from '../json.ts';
-import { type Arguments, type Chain, type Expression, literal, type Step, walk, writtenPath } from './expression.ts';
-import { mutatingMethods } from './methods.ts';
+import { type Arguments, type Chain, type Expression, literal, type Step } from './expression.ts';
+import { type HeldNames, pathsReadInLoop } from './narrowing.ts';
 import type { Use } from './parse-statement.ts';
-import { expressionsOf, isTag, type ParsedTemplate, referencesFile, type Tag } from './parse-template.ts';
+import { isTag, type ParsedTemplate, type Tag } from './parse-template.ts';
 
-/** `lenient` may be undefined, `result` is the value of the whole template, `mutable` may be appended to. */
-export type CallUse = Use | 'lenient' | 'result' | 'mutable';
+/** `lenient` may be undefined, `result` is the value of the whole template. For the others, see `HeldNames`. */
+export type CallUse = Use | 'lenient' | 'result' | 'mutable' | 'held';
 
 /** A step whose arguments are known, or `undefined` where the engine passes them in. */
 export interface BoundStep extends Omit<Step, 'args'> {
@@ -32,15 +32,11 @@ export interface CallSite {
 
 export const engineFunctions = ['range', 'dict', 'namespace'];
 
-export function mutatedNames(template: ParsedTemplate): string[] {
-  const names: string[] = [];
-  for (const expression of template.filter(isTag).flatMap(expressionsOf)) {
-    walk(expression, (each) => {
-      const step = each.kind === 'chain' ? each.steps.find(({ kind }) => kind !== 'key') : undefined;
-      if (step?.kind === 'method' && mutatingMethods.has(step.name)) names.push(writtenPath(each)?.name ?? '');
-    });
-  }
-  return names;
+export interface Rewritten {
+  /** For the engine, with every tag still on its line. */
+  source: string;
+  /** Set for text with nothing but values in it, such as `/srv/{{ item | lower }}`, which can do without the engine. */
+  plain?: (string | CallSite)[];
 }
 
 export function isSingleExpression(template: ParsedTemplate): boolean {
@@ -56,22 +52,31 @@ export class Instrumenter {
     private readonly template: ParsedTemplate,
     private readonly file: string | undefined,
     private readonly sites: CallSite[],
-    private readonly mutated: ReadonlySet<string>,
+    private readonly held: HeldNames,
   ) {
     this.bound = new Set(template.filter(isTag).flatMap((tag) => tag.binds));
   }
 
-  /** The source for the engine, with every tag on its own line still. */
-  source(): string {
-    return this.template.map((piece) => (isTag(piece) ? this.tag(piece) : piece)).join('');
+  rewrite(): Rewritten {
+    const sources: string[] = [];
+    const plain: (string | CallSite)[] = [];
+    for (const [index, piece] of this.template.entries()) {
+      const firstSite = this.sites.length;
+      sources.push(isTag(piece) ? this.tag(piece, index) : piece);
+      const site = this.sites[firstSite];
+      if (isTag(piece) ? site && sources.at(-1) === `{{  (_outer|_run(${site.id})) }}` : !/^\{[%#]/.test(piece)) {
+        plain.push(site ?? String(piece));
+      }
+    }
+    return { source: sources.join(''), ...(plain.length === sources.length ? { plain } : {}) };
   }
 
-  private tag(tag: Tag): string {
+  private tag(tag: Tag, position: number): string {
     this.line = tag.line;
     const parts = tag.parts.map((part, index) => {
       if (typeof part === 'string') return part;
-      const isLoopList = tag.keyword === 'for' && index === 2;
-      return this.emit(isLoopList ? this.narrowed(tag, part.expression) : part.expression, this.useIn(tag, part));
+      const paths = tag.keyword === 'for' && index === 2 ? pathsReadInLoop(this.template, position) : undefined;
+      return this.emit(paths ? this.narrowed(part.expression, paths) : part.expression, this.useIn(tag, part));
     });
     // The engine's `do` takes only a call.
     const inside = tag.keyword === 'do' ? `set _ = ${parts.join(' ')}` : `${tag.keyword} ${parts.join(' ')}`;
@@ -82,24 +87,10 @@ export class Instrumenter {
     if (this.file === undefined && isSingleExpression(this.template)) return 'result';
     const isNamespace = expression.kind === 'call' && expression.callee === 'namespace';
     const assignsOne = keyword === 'set' && use === 'value' && binds.length === 1 && !isNamespace;
-    return assignsOne && this.mutated.has(binds.join()) ? 'mutable' : use;
+    return (assignsOne && this.held.get(binds.join())) || use;
   }
 
-  /** A loop gets only the parts of each item that the template reads, which for a fleet's facts is far less. */
-  private narrowed({ binds: [name, second] }: Tag, list: Expression): Expression {
-    const tags = this.template.filter(isTag);
-    const shared = tags.some((tag) => referencesFile(tag) || tag.keyword === 'block');
-    const paths: string[][] = [];
-    for (const expression of tags.flatMap(expressionsOf)) {
-      walk(expression, (each) => {
-        const read = writtenPath(each);
-        if (read && read.name === name) paths.push(read.path);
-        else if (read?.name === 'loop' && !/^(rev)?index|^(first|last|length)$/.test(read.path[0] ?? ''))
-          paths.push([]);
-        else if (each.kind === 'call' && each.callee === 'loop') paths.push([]);
-      });
-    }
-    if (shared || second !== 'loop' || paths.some((path) => path.length === 0)) return list;
+  private narrowed(list: Expression, paths: string[][]): Expression {
     const chain = this.asChain(list);
     const step: Step = { kind: 'operator', name: 'only', args: [literal(paths)], named: [], text: '' };
     return { ...chain, steps: [...chain.steps, step] };
@@ -160,15 +151,15 @@ export class Instrumenter {
 
   /** Only the engine knows whether a name is local, since an included template sees its includer's. */
   private fromName(name: string, steps: Step[], site: CallSite, call: string): string {
-    const keys = this.mutated.has(name) ? [] : steps.slice(0, leadingKeys(steps));
+    const keys = this.held.has(name) ? [] : attributeNames(steps);
     site.base = { kind: 'name', name, followed: keys.length };
     const mayBeLocal = this.bound.has(name) || (this.file !== undefined && !engineFunctions.includes(name));
     if (!mayBeLocal) return `(_outer|${call})`;
-    const local = name + keys.map(({ args }) => `[${args.map((arg) => this.emit(arg, 'value')).join()}]`).join('');
+    const local = name + keys.map((key) => `[${engineLiteral(key)}]`).join('');
     const absent = `(_missing if ${name} is defined else _outer)`;
     const next = steps[keys.length];
     // The next two forms spare a copy of the local value, which may be large.
-    if (!next && !this.mutated.has(name) && (site.use === 'value' || site.use === 'lenient')) {
+    if (!next && !this.held.has(name) && (site.use === 'value' || site.use === 'lenient')) {
       return `(${local} if ${local} is defined else ${absent}|${call})`;
     }
     const value = next?.kind === 'test' && /^(un)?defined$/.test(next.name) ? 'true' : local;
@@ -179,6 +170,19 @@ export class Instrumenter {
 export function leadingKeys(steps: Pick<Step, 'kind'>[]): number {
   const other = steps.findIndex((step) => step.kind !== 'key');
   return other < 0 ? steps.length : other;
+}
+
+/** The engine follows these as we would. Other keys it may not: to it, 80 is not the key "80". */
+function attributeNames(steps: Step[]): string[] {
+  const names: string[] = [];
+  for (const {
+    kind,
+    args: [key],
+  } of steps) {
+    if (kind !== 'key' || key?.kind !== 'literal' || typeof key.value !== 'string') break;
+    names.push(key.value);
+  }
+  return names;
 }
 
 function isLookUp(expression: Expression): boolean {

@@ -11,20 +11,48 @@ import { limits } from '../limits.ts';
 const wasmPageBytes = 65_536;
 const memorySection = 5;
 
-type Library = { Environment: new () => Environment };
+interface Library {
+  Environment: new () => Environment;
+  __wasm: { memory: WebAssembly.Memory };
+}
 
 let instantiate: (() => Library) | undefined;
 let library: Library | undefined;
 
-/** Environments made before the last `discardEngine` have another one, and must not be used. */
-export function engineInstance(): Library {
+function engineInstance(): Library {
   instantiate ??= loadLibrary();
   library ??= instantiate();
   return library;
 }
 
+/** The next environment gets a fresh instance. */
 export function discardEngine(): void {
   library = undefined;
+}
+
+/** WASM memory never shrinks, so an instance that one large render swelled is let go. */
+export function shedEngineMemory(): void {
+  if (library && library.__wasm.memory.buffer.byteLength > limits.templateMemoryBytes / 2) discardEngine();
+}
+
+/** A value that holds environments. It is made anew for each instance of the engine, and goes with it. */
+export class PerEngine<Value> {
+  private readonly values = new WeakMap<Library, Value>();
+
+  constructor(private readonly create: () => Value) {}
+
+  get(): Value {
+    const value = this.values.get(engineInstance()) ?? this.create();
+    this.values.set(engineInstance(), value);
+    return value;
+  }
+
+  /** Gives it up, if there is one. */
+  take(): Value | undefined {
+    const value = library && this.values.get(library);
+    if (library) this.values.delete(library);
+    return value;
+  }
 }
 
 export function createEnvironment(): Environment {
@@ -52,7 +80,7 @@ function loadLibrary(): () => Library {
   const file = load.resolve('minijinja-js');
   const folder = path.dirname(file);
   const compiled = new WebAssembly.Module(withMemoryLimit(readFileSync(path.join(folder, 'minijinja_js_bg.wasm'))));
-  const parameters = ['module', 'require', '__dirname', 'WebAssembly', 'console'];
+  const parameters = ['module', 'require', '__dirname', 'WebAssembly', 'console', 'FinalizationRegistry'];
   const glue = compileFunction(readFileSync(file, 'utf8'), parameters, { filename: file });
   const precompiled = {
     Module: new Proxy(WebAssembly.Module, { construct: () => compiled }),
@@ -62,7 +90,8 @@ function loadLibrary(): () => Library {
   const silent = { error: (): void => {} };
   return () => {
     const module = { exports: {} };
-    glue(module, load, folder, precompiled, silent);
+    // It gets no FinalizationRegistry, whose callbacks would run on a corrupt instance, where nothing catches them.
+    glue(module, load, folder, precompiled, silent, undefined);
     return module.exports as Library;
   };
 }

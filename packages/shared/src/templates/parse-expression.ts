@@ -110,6 +110,7 @@ export class ExpressionParser {
       const name = this.tokens.next().text;
       const right = this.arithmetic(level + 1);
       if (name === '%' || name === '~') left = this.extend(left, first, 'operator', name, [right]);
+      else if (left.kind === 'operator' && left.name === name && left.args.length > 1) left.args.push(right);
       else left = { kind: 'operator', name, args: [left, right] };
     }
     return left;

@@ -24,8 +24,9 @@ export class Rendering {
   /** The value of a template that is a single expression. */
   result: Json = null;
   lastSite: CallSite | undefined;
-  /** What marked text stands for: undefined values, and lists and maps that the template changes in place. */
+  /** What marked text stands for: undefined values, and the values of `HeldNames`. */
   private readonly held: Maybe[] = [];
+  private readonly ownCopies = new Set<unknown>();
   private printed = 0;
 
   constructor(
@@ -93,11 +94,12 @@ export class Rendering {
   private fromLocal(base: unknown, steps: ReadyStep[]): Maybe {
     const keys = leadingKeys(steps);
     const step = steps[keys];
-    const change = step?.kind === 'method' && typeof base === 'string' ? mutatingMethods.get(step.name) : undefined;
+    const isOwnCopy = this.ownCopies.has(base);
+    const change = step?.kind === 'method' && isOwnCopy ? mutatingMethods.get(step.name) : undefined;
     if (!step || !change) return runSteps(this.receive(base), steps);
     const target = defined(runSteps(this.receive(base), steps.slice(0, keys)));
     // What goes in is copied, so that a later change can't reach the host's data through it.
-    return runSteps(change(target, structuredClone(step.args.map(defined))), steps.slice(keys + 1));
+    return runSteps(change(target, step.args.map(defined).map(copyOf)), steps.slice(keys + 1));
   }
 
   private fromFleet(site: CallSite, target: Json, steps: ReadyStep[]): Maybe {
@@ -121,7 +123,10 @@ export class Rendering {
     }
     const value = defined(found);
     if (site.use === 'template') return this.locate(value, site.file);
-    if (site.use === 'mutable') return this.hold(structuredClone(value));
+    if (typeof value === 'number' && !Number.isFinite(value))
+      throw new Error('It divides by zero, or a number is too large.');
+    if (site.use === 'held') return this.hold(value);
+    if (site.use === 'mutable') return this.holdCopy(value);
     if (site.use === 'text') return this.print(toText(value));
     if (site.use !== 'result') return value;
     this.result = value;
@@ -130,6 +135,12 @@ export class Rendering {
 
   private hold(value: Maybe): string {
     return `${mark}${this.held.push(value) - 1}`;
+  }
+
+  private holdCopy(value: Json): string {
+    const marked = this.hold(copyOf(value));
+    this.ownCopies.add(marked);
+    return marked;
   }
 
   private print(text: string): string {
@@ -143,6 +154,11 @@ export const tooMuchOutput: Failure = {
   kind: 'error',
   message: `This template gives more than ${limits.templateOutputChars} characters, the limit.`,
 };
+
+/** Unlike `structuredClone`, it doesn't let two places share one list. */
+function copyOf(value: Json): Json {
+  return JSON.parse(JSON.stringify(value));
+}
 
 function viewOf(steps: ReadyStep[]): (hosts: Json[]) => Answer {
   return (hosts) => {

@@ -61,6 +61,7 @@ describe('statements', () => {
       'ann=1,bob=?',
     ],
     ['{% for u in data.users %}{{ u.name }}<{{ loop.previtem.uid | default(0) }} {% endfor %}', 'ann<0 bob<1 '],
+    ['{% set d = data %}{{ d[443] }}{{ d.list[-1] }}{{ d[key] }}', 'httpsa80'],
     ['{% for n in [] %}{% else %}empty{% endfor %}', 'empty'],
     ['{% set a, b = 1, 2 %}{% with c = a + b %}{{ c }}{% endwith %}', '3'],
     ['{% if false %}{% set key = "x" %}{% endif %}{{ key }}{% set key = key | upper %}{{ key }}', 'portPORT'],
@@ -155,6 +156,7 @@ describe('an undefined name', () => {
 
 describe('failures', () => {
   test.each([
+    ['{{ 1 / 0 }}', 'divides by zero'],
     ['{{ "9" < 10 }}', "can't order text and a number"],
     ['{{ data.list.append(1) }}', 'can be changed'],
     ['{{ 1 | indent(wdth=2) }}', 'no argument "wdth"'],
@@ -189,6 +191,8 @@ describe('limits', () => {
     ['{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}', /recursion|nests/i],
     ['{% include "self.j2" %}', /without end|nests/],
     [`{{ ${'('.repeat(500)}1${')'.repeat(500)} }}`, 'nests more than'],
+    [`{{ ${'1 + 1 - '.repeat(2000)}1 }}`, 'words and signs'],
+    [`{{ ${'1 + 1 - '.repeat(450)}1 }}`, /recursion|nests/i],
   ])('%# stops with a clear failure, and the next render works', (source, message) => {
     const templates = templatesOf({ 'self.j2': '{% include "self.j2" %}', 'ok.j2': '{{ key | title }}' });
     const { failure } = templates.renderText(source, place, scopeOf(names));
@@ -202,6 +206,15 @@ describe('what a template asks for', () => {
     const asked: Question[] = [];
     templatesOf().renderText('{{ data[key] if data.on else secret("a") }}', place, scopeOf(names, asked));
     expect(asked.map((question) => question.key)).toEqual(['data["on"]', 'key[]', 'data["port"]']);
+  });
+
+  test("a template can't change the hosts that fleet() gave it", () => {
+    const hosts = [{ name: 'a', groups: ['web'] }];
+    const source = '{% set all = fleet("all") %}{{ all[0].groups.append("x") }}{{ all[0].groups }}';
+    expect(render(source, { hosts })).toBe('["web", "x"]');
+    expect(hosts).toEqual([{ name: 'a', groups: ['web'] }]);
+    const named = '{% set all = fleet("all") %}{% for h in all %}{{ h.name }}/{{ all | length }}{% endfor %}';
+    expect(render(named, { hosts })).toBe('a/1');
   });
 
   test('a loop over fleet() gets only the facts that it reads', () => {

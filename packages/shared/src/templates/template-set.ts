@@ -5,8 +5,10 @@ import type { Json } from '../json.ts';
 import { limits } from '../limits.ts';
 import type { SiteTemplate } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
-import { type CallSite, Instrumenter, isSingleExpression, mutatedNames } from './instrument.ts';
-import { createEnvironment, discardEngine, engineInstance } from './minijinja.ts';
+import { engineFailure, engineName, isTrap, readEngineError } from './engine-failure.ts';
+import { type CallSite, Instrumenter, isSingleExpression, type Rewritten } from './instrument.ts';
+import { createEnvironment, discardEngine, PerEngine, shedEngineMemory } from './minijinja.ts';
+import { type HeldNames, heldNames } from './narrowing.ts';
 import { isTag, type ParsedTemplate, parseCondition, parseTemplate, referencesFile } from './parse-template.ts';
 import { markers, Rendering, tooMuchOutput } from './rendering.ts';
 import { RenderStopped } from './run-steps.ts';
@@ -14,28 +16,33 @@ import { type Answer, type Failure, type Scope, withoutDetail } from './scope.ts
 import { TemplateSyntaxError } from './tokens.ts';
 import { asText } from './values.ts';
 
-/** The engine escapes HTML or JSON when a name ends as such a file's does, so no name that it sees may. */
-const engineName = (name: string): string => `${name}!`;
+interface Inline extends Rewritten {
+  single: boolean;
+  usesFiles: boolean;
+}
 
-type Prepared = { source: string; single: boolean; usesFiles: boolean } | TemplateSyntaxError;
-
+/** An environment can't be entered twice, so each depth of nested renders has its own. */
 interface Level {
   environment: Environment;
   /** The engine's names for the inline templates that it has. */
-  inline: Map<Prepared, string>;
+  inline: Map<Inline, string>;
   hasFiles: boolean;
 }
 
-/** The templates of one site. Nothing is parsed, and no WASM is loaded, before the first render. */
+type Form = 'template' | 'expression';
+
+/** The templates of one site. Nothing is parsed, and no WASM is loaded, before a render needs it. */
 export class TemplateSet {
   private readonly sites: CallSite[] = [];
-  private readonly inline = { template: new Map<string, Prepared>(), expression: new Map<string, Prepared>() };
+  private readonly inline: Record<Form, Map<string, Inline | TemplateSyntaxError>> = {
+    template: new Map(),
+    expression: new Map(),
+  };
   private readonly unusable = new Map<string, Failure>();
-  /** Renders nest: a name may be a variable that is itself a template. */
+  /** Renders nest: a name may be a var that is itself a template. */
   private readonly renderings: Rendering[] = [];
-  private engine: { instance: object; levels: Level[] } | undefined;
-  private rewritten: Map<string, string> | undefined;
-  private mutated: string[] = [];
+  private readonly levels = new PerEngine(() => new Map<number, Level>());
+  private rewritten: { sources: Map<string, string>; held: HeldNames } | undefined;
 
   /** By path below templates/. */
   constructor(private readonly files: ReadonlyMap<string, SiteTemplate>) {}
@@ -50,96 +57,74 @@ export class TemplateSet {
     return this.renderInline('expression', source, place, scope);
   }
 
+  /** `name` is a key of the files. */
   renderFile(name: string, place: Place, scope: Scope): Answer {
-    return this.render(place, scope, false, (level) => {
-      this.addFiles(level);
-      const failure = this.files.has(name) ? this.unusable.get(name) : noSuchTemplate(name);
-      if (failure) throw new RenderStopped(failure);
-      return level.environment.renderTemplate(engineName(name), {});
+    return this.render(place, scope, false, () => {
+      const { environment } = this.level(true);
+      return environment.renderTemplate(this.locate(name, undefined), {});
     });
   }
 
-  /** Frees the WASM memory that the templates hold. */
+  /** Frees the WASM memory that the templates hold, which nothing else does. */
   close(): void {
-    const levels = this.engine && this.engine.instance === engineInstance() ? this.engine.levels : [];
-    for (const level of levels) level?.environment.free();
-    this.engine = undefined;
+    for (const { environment } of this.levels.take()?.values() ?? []) environment.free();
   }
 
-  private renderInline(form: 'template' | 'expression', source: string, place: Place, scope: Scope): Answer {
-    const prepared = this.inline[form].get(source) ?? this.prepare(form, source);
-    this.inline[form].set(source, prepared);
-    if (prepared instanceof TemplateSyntaxError) {
-      const at = { ...place, line: place.line + prepared.line - 1 };
-      return { failure: { kind: 'error', message: prepared.message, place: at } };
+  private renderInline(form: Form, source: string, place: Place, scope: Scope): Answer {
+    const inline = this.inline[form].get(source) ?? orSyntaxError(() => this.prepare(form, source));
+    this.inline[form].set(source, inline);
+    if (inline instanceof TemplateSyntaxError) {
+      return {
+        failure: { kind: 'error', message: inline.message, place: { ...place, line: place.line + inline.line - 1 } },
+      };
     }
-    return this.render(place, scope, prepared.single, (level) => {
-      if (prepared.usesFiles) this.addFiles(level);
-      const name = level.inline.get(prepared) ?? `/inline-${level.inline.size}`;
-      if (!level.inline.has(prepared)) level.environment.addTemplate(name, prepared.source);
-      level.inline.set(prepared, name);
-      return level.environment.renderTemplate(name, {});
+    return this.render(place, scope, inline.single, (rendering) => {
+      const { plain } = inline;
+      if (!plain) return this.renderInEngine(inline);
+      return plain.map((each) => (typeof each === 'string' ? each : rendering.call(each, markers._outer, []))).join('');
     });
   }
 
-  private prepare(form: 'template' | 'expression', source: string): Prepared {
-    const parsed = parse(form === 'template' ? parseTemplate : parseCondition, source);
-    if (parsed instanceof TemplateSyntaxError) return parsed;
-    const usesFiles = parsed.some((piece) => isTag(piece) && referencesFile(piece));
-    if (usesFiles) this.rewrittenFiles();
-    const mutated = new Set([...(usesFiles ? this.mutated : []), ...mutatedNames(parsed)]);
-    return {
-      source: new Instrumenter(parsed, undefined, this.sites, mutated).source(),
-      single: isSingleExpression(parsed),
-      usesFiles,
-    };
+  private renderInEngine(inline: Inline): string {
+    const level = this.level(inline.usesFiles);
+    const name = level.inline.get(inline) ?? `/inline-${level.inline.size}`;
+    if (!level.inline.has(inline)) level.environment.addTemplate(name, inline.source);
+    level.inline.set(inline, name);
+    return level.environment.renderTemplate(name, {});
   }
 
-  private render(place: Place, scope: Scope, single: boolean, run: (level: Level) => string): Answer {
+  private prepare(form: Form, source: string): Inline {
+    const parsed = form === 'template' ? parseTemplate(source) : parseCondition(source);
+    const usesFiles = parsed.some((piece) => isTag(piece) && referencesFile(piece));
+    // Templates that see each other's names must agree on which of them are held.
+    const held = usesFiles ? this.rewrittenFiles().held : heldNames([parsed]);
+    const rewritten = new Instrumenter(parsed, undefined, this.sites, held).rewrite();
+    return { ...rewritten, single: isSingleExpression(parsed), usesFiles };
+  }
+
+  private render(place: Place, scope: Scope, single: boolean, run: (rendering: Rendering) => string): Answer {
     const rendering = new Rendering(scope, place, (names, from) => this.locate(names, from));
     this.renderings.push(rendering);
-    let value: Json = null;
+    let text = '';
     try {
-      value = run(this.level());
-      if (value.length > limits.templateOutputChars) rendering.failure ??= tooMuchOutput;
+      text = run(rendering);
+      if (text.length > limits.templateOutputChars) rendering.failure ??= tooMuchOutput;
     } catch (error) {
-      const failure = this.engineFailure(error, rendering);
-      rendering.failure ??= failure;
+      if (isTrap(error)) discardEngine();
+      rendering.failure ??= this.failureOf(error, rendering);
     }
     this.renderings.pop();
+    shedEngineMemory();
     const { failure, sensitive } = rendering;
-    if (!failure) return { value: single ? rendering.result : value, sensitive };
+    if (!failure) return { value: single ? rendering.result : text, sensitive };
     return { failure: { place, ...(sensitive ? withoutDetail(failure) : failure) }, sensitive };
   }
 
-  private engineFailure(error: unknown, rendering: Rendering): Failure {
+  private failureOf(error: unknown, rendering: Rendering): Failure {
     if (error instanceof RenderStopped) return error.failure;
-    const last = rendering.lastSite ? { place: rendering.placeOf(rendering.lastSite) } : {};
-    if (error instanceof WebAssembly.RuntimeError || error instanceof RangeError) {
-      discardEngine();
-      return {
-        kind: 'error',
-        message: 'This template ran out of memory, or nests too deeply.',
-        runaway: true,
-        ...last,
-      };
-    }
-    // Of a failure inside another template, the engine tells neither cause nor line.
-    if (/^could not render (include|block)/.test(messageOf(error))) {
-      const causes = 'an operator got values of the wrong type, or it loops or includes without end';
-      return { kind: 'error', message: `This template failed at or after this line: ${causes}.`, ...last };
-    }
-    const { cause, name, line } = readEngineError(error);
-    const place = rendering.placeOf({ file: this.files.get(name)?.file, line });
-    if (cause.includes('out of fuel')) {
-      return {
-        kind: 'error',
-        message: `This template takes more than ${limits.templateFuel} steps, the limit.`,
-        runaway: true,
-        place,
-      };
-    }
-    return { kind: 'error', message: 'This template failed.', detail: cause, place };
+    const { failure, at } = engineFailure(error);
+    const where = at ? { file: this.files.get(at.name)?.file, line: at.line } : rendering.lastSite;
+    return where ? { ...failure, place: rendering.placeOf(where) } : failure;
   }
 
   private locate(names: Json, from: string | undefined): string {
@@ -150,55 +135,54 @@ export class TemplateSet {
     return engineName(name ?? wanted.join());
   }
 
-  /** An environment can't be entered twice, so each depth of nested renders has its own. */
-  private level(): Level {
-    const instance = engineInstance();
-    if (this.engine?.instance !== instance) this.engine = { instance, levels: [] };
-    const level = this.engine.levels[this.renderings.length] ?? this.createLevel();
-    this.engine.levels[this.renderings.length] = level;
+  private level(needsFiles: boolean): Level {
+    const [levels, depth] = [this.levels.get(), this.renderings.length];
+    const level = levels.get(depth) ?? { environment: this.createEnvironment(), inline: new Map(), hasFiles: false };
+    levels.set(depth, level);
+    if (needsFiles && !level.hasFiles) this.addFiles(level);
     return level;
   }
 
-  private createLevel(): Level {
+  private createEnvironment(): Environment {
     const environment = createEnvironment();
     for (const [name, marker] of Object.entries(markers)) environment.addGlobal(name, marker);
     environment.addFilter('_run', (base: unknown, id: number, ...passed: unknown[]) => {
       const site = this.sites[id];
       return site && this.renderings.at(-1)?.call(site, base, passed);
     });
-    return { environment, inline: new Map(), hasFiles: false };
+    return environment;
   }
 
   private addFiles(level: Level): void {
-    if (level.hasFiles) return;
-    for (const [name, source] of this.rewrittenFiles()) {
+    for (const [name, source] of this.rewrittenFiles().sources) {
       try {
         level.environment.addTemplate(engineName(name), source);
       } catch (error) {
+        if (isTrap(error)) throw error;
         const { cause, line } = readEngineError(error);
-        this.markUnusable(name, cause, line);
+        this.markUnusable(name, new TemplateSyntaxError(cause, line));
       }
     }
     level.hasFiles = true;
   }
 
-  private rewrittenFiles(): Map<string, string> {
+  private rewrittenFiles(): { sources: Map<string, string>; held: HeldNames } {
     if (this.rewritten) return this.rewritten;
     const usable: { name: string; file: string; parsed: ParsedTemplate }[] = [];
     for (const [name, { file, source }] of this.files) {
-      const parsed = parse(parseTemplate, source);
-      if (parsed instanceof TemplateSyntaxError) this.markUnusable(name, parsed.message, parsed.line);
+      const parsed = orSyntaxError(() => parseTemplate(source));
+      if (parsed instanceof TemplateSyntaxError) this.markUnusable(name, parsed);
       else usable.push({ name, file, parsed });
     }
-    this.mutated = usable.flatMap(({ parsed }) => mutatedNames(parsed));
-    const mutated = new Set(this.mutated);
-    this.rewritten = new Map(
-      usable.map(({ name, file, parsed }) => [name, new Instrumenter(parsed, file, this.sites, mutated).source()]),
-    );
+    const [held, sources] = [heldNames(usable.map(({ parsed }) => parsed)), new Map<string, string>()];
+    for (const { name, file, parsed } of usable) {
+      sources.set(name, new Instrumenter(parsed, file, this.sites, held).rewrite().source);
+    }
+    this.rewritten = { sources, held };
     return this.rewritten;
   }
 
-  private markUnusable(name: string, message: string, line: number): void {
+  private markUnusable(name: string, { message, line }: TemplateSyntaxError): void {
     const place = { file: this.files.get(name)?.file ?? name, line, column: 1 };
     this.unusable.set(name, { kind: 'error', message, place });
   }
@@ -210,26 +194,15 @@ export function findTemplate(
   name: string,
   from: string | undefined,
 ): string | undefined {
+  if (files.has(name)) return name;
   const beside = path.posix.join(path.posix.dirname(from ?? '.'), name);
-  return [name, beside, name]
-    .map((each, index) => (index === 0 ? each : each.replace(/^templates\//, '')))
-    .find((each) => files.has(each));
+  return [beside, name].map((each) => each.replace(/^templates\//, '')).find((each) => files.has(each));
 }
 
-function noSuchTemplate(name: string): Failure {
-  return { kind: 'error', message: 'There is no such template.', detail: `The site has no templates/${name}.` };
-}
-
-function parse(read: (source: string) => ParsedTemplate, source: string): ParsedTemplate | TemplateSyntaxError {
+function orSyntaxError<Result>(read: () => Result): Result | TemplateSyntaxError {
   try {
-    return read(source);
+    return read();
   } catch (error) {
     return error instanceof TemplateSyntaxError ? error : new TemplateSyntaxError(messageOf(error), 1);
   }
-}
-
-export function readEngineError(error: unknown): { cause: string; name: string; line: number } {
-  const first = messageOf(error).split('\n', 1).join().replace('!"', '"');
-  const [, cause = first, name = '', line = '1'] = /^(.*) \(in (.*?)!?:(\d+)\)$/.exec(first) ?? [];
-  return { cause: `${cause.charAt(0).toUpperCase()}${cause.slice(1)}.`, name, line: Number(line) };
 }

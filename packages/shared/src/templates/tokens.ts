@@ -1,3 +1,5 @@
+import { limits } from '../limits.ts';
+
 export class TemplateSyntaxError extends Error {
   constructor(
     message: string,
@@ -19,6 +21,8 @@ const tokenPattern =
 const indexPattern = /()(\d+)/y;
 const spacePattern = /\s*/y;
 const closers = { '}}': /[-+]?\}\}/y, '%}': /[-+]?%\}/y, '': /$/y };
+
+const tooLong = `This tag has more than ${limits.templateTagTokens} words and signs. Move its values to data.`;
 
 function matchAt(pattern: RegExp, source: string, at: number): RegExpExecArray | null {
   pattern.lastIndex = at;
@@ -47,6 +51,7 @@ export function scanTag(source: string, start: number, firstLine: number, closer
     if (!match) throw new TemplateSyntaxError(strayCharacter(source.charAt(at)), line);
     const [text, name, number, string] = match;
     tokens.push({ kind: name ? 'name' : number ? 'number' : string ? 'string' : 'symbol', text, start: at, line });
+    if (tokens.length > limits.templateTagTokens) throw new TemplateSyntaxError(tooLong, firstLine);
     braces += text === '{' ? 1 : text === '}' ? -1 : 0;
     at += text.length;
     line += countNewlines(text);

@@ -1,22 +1,20 @@
-import type { Environment } from 'minijinja-js';
 import type { Json } from '../../json.ts';
-import { createEnvironment, discardEngine, engineInstance, fromEngine } from '../minijinja.ts';
+import { isTrap, readEngineError } from '../engine-failure.ts';
+import { createEnvironment, discardEngine, fromEngine, PerEngine } from '../minijinja.ts';
 import type { Given, Operation, Operations } from '../operation.ts';
 
-let engine: { instance: object; environment: Environment } | undefined;
+const environment = new PerEngine(createEnvironment);
 
 function builtIn(name: string): Operation {
   return {
     run(value: Json, { positional, named }: Given) {
-      const instance = engineInstance();
-      if (engine?.instance !== instance) engine = { instance, environment: createEnvironment() };
       const names = [...positional.map(() => ''), ...[...named.keys()].map((key) => `${key}=`)];
       const call = `value|${name}(${names.map((prefix, index) => `${prefix}args[${index}]`).join(', ')})`;
       try {
-        return fromEngine(engine.environment.evalExpr(call, { value, args: [...positional, ...named.values()] }));
+        return fromEngine(environment.get().evalExpr(call, { value, args: [...positional, ...named.values()] }));
       } catch (error) {
-        if (error instanceof WebAssembly.RuntimeError) discardEngine();
-        throw error;
+        if (isTrap(error)) discardEngine();
+        throw new Error(readEngineError(error).cause);
       }
     },
   };
