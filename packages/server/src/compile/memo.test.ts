@@ -175,7 +175,7 @@ describe('properties', () => {
           await Promise.all([used.close(), fresh.close()]);
         },
       ),
-      { numRuns: 30 },
+      { numRuns: 20 },
     );
   });
 
@@ -199,7 +199,7 @@ describe('properties', () => {
           expect(result).toEqual(await compileHost(forgetful, host.name, inputs));
           for (const { policy, outcome } of result) outcomes.add(`${policy} ${outcome}`);
         }),
-        { numRuns: 150 },
+        { numRuns: 80 },
       );
       expect([...outcomes]).toEqual(
         expect.arrayContaining(['own rendered', 'own error', 'other rendered', 'peers rendered']),

@@ -94,7 +94,10 @@ test('a store key that is named by a secret is not shown', async () => {
   expect((await resourcesOf(reader, { secrets }))['file:/a']?.pending).not.toContain('hunter2');
 });
 
-test("an output can't read a secret", async () => {
-  const outputs = loaded('outputs: { o: "{{ secret(\'pw\') }}" }').then((compiler) => compiler.outputs('s'));
-  expect(await outputs.then(([output]) => output?.error, String)).toMatch(/output.*secret/i);
+test("an output can't read a secret, even where validation can't see it try", async () => {
+  const compiler = await loaded({
+    'site.yaml': `outputs: { o: "{% include 'a' ~ '.j2' %}" }`,
+    'templates/a.j2': '{{ secret("pw") }}',
+  });
+  expect(await compiler.outputs('s')).toMatchObject([{ error: "templates/a.j2:1:1  An output can't read a secret." }]);
 });
