@@ -65,6 +65,6 @@ for (const count of [500, 5000]) {
   report('validate hosts', count, () => validate(text));
   report('resolve hosts', count, () => {
     const inventory = new Inventory(site);
-    for (let index = 0; index < count; index++) inventory.resolve({ name: `node-${index}`, labels: {}, named: true });
+    for (let index = 0; index < count; index++) inventory.resolve({ name: `node-${index}`, labels: {} });
   });
 }

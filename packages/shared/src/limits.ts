@@ -12,7 +12,9 @@ export const limits = {
   /** Bytes of YAML and JSON in one site. */
   siteYamlBytes: 16 * MB,
   /** Keys and values in one site, with every alias written out. Each 64 characters of text count as one more. */
-  siteValues: 2_000_000,
+  siteValues: 1_000_000,
+  /** Lines in one YAML file. */
+  siteFileLines: 1_000_000,
   /** Levels of nesting in a site's YAML, its folders and its groups. */
   siteDepth: 64,
   /** Host names that one range stands for. */

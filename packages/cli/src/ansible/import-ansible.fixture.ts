@@ -18,7 +18,7 @@ export function inventoryAt(source: string, files: Record<string, string | Uint8
 /** Each host's groups and data, as the imported site gives them. */
 export function importedHosts(location: string) {
   const inventory = new Inventory(siteOf(importAnsible(location).text));
-  const hosts = [...inventory.declaredNames()].map((name) => inventory.resolve({ name, labels: {}, named: true }));
+  const hosts = [...inventory.declaredNames()].map((name) => inventory.resolve({ name, labels: {} }));
   return Object.fromEntries(hosts.map(({ name, groups, data, conflicts }) => [name, { groups, data, conflicts }]));
 }
 

@@ -15,7 +15,7 @@ export function filesOf(written: Written) {
 }
 
 export function hostOf(name: string, parts: Partial<FleetHost> = {}): FleetHost {
-  return { name, labels: {}, facts: {}, named: true, namespaces: ['default'], ...parts };
+  return { name, labels: {}, facts: {}, namespaces: ['default'], ...parts };
 }
 
 export function requestFor(host: string, parts: Partial<CompileRequest> = {}): CompileRequest {

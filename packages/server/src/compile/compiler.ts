@@ -15,8 +15,6 @@ export interface FleetHost {
   name: string;
   labels: Record<string, string>;
   facts: JsonObject;
-  /** Whether its join token allowed this name. If not, no target, group or `hosts:` entry reaches it by name. */
-  named: boolean;
   /** The namespaces that it was given to. It is in no other's targets or `fleet()`. */
   namespaces: string[];
 }

@@ -9,10 +9,6 @@ import type { LoadedSite } from './loaded-site.ts';
 function whyNotTargeted({ target }: Policy, member: Member, { inventory }: LoadedSite): string {
   const missed = `Its target is ${describeTarget(target)}`;
   if (inventory.matches({ ...target, except: [] }, member)) return `${missed}, which excepts this host.`;
-  const named = { ...member, named: true };
-  if (!member.named && inventory.matches(target, { ...named, groups: inventory.groupsOf(named) })) {
-    return `${missed}, which would reach this host by name, but its join token didn't allow that name.`;
-  }
   return `${missed}, which doesn't match this host.`;
 }
 

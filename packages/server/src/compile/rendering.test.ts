@@ -23,7 +23,6 @@ describe('a whole site', () => {
     hostOf('web-01', { facts: debian }),
     hostOf('web-02', { facts: { ...debian, memory: { total: 1 } } }),
     hostOf('web-03', { facts: { ...debian, os: { family: 'redhat' } } }),
-    hostOf('web-04', { facts: debian, named: false }),
     hostOf('web-05', { facts: debian, namespaces: ['other'] }),
     hostOf('web-20', { facts: debian }),
   ];
@@ -62,7 +61,6 @@ describe('a whole site', () => {
       [{ outcome: 'absent' }],
       [],
       [],
-      [],
     ]);
     expect(await compileHost(compiler, 'web-01', { only: ['database'] })).toEqual([]);
     expect(await compileHost(compiler, 'stranger')).toMatchObject([{ outcome: 'error' }, { outcome: 'error' }]);
@@ -91,7 +89,6 @@ describe('a whole site', () => {
     expect(resources[0]).toMatchObject({ id: 'file:/etc/motd', policy: 'app', place: { file: 'site.yaml' } });
     for (const [host, reason] of Object.entries({
       'web-03': '"when" is false',
-      'web-04': 'join token',
       'web-20': 'excepts',
     })) {
       const [app] = (await compiler.explain(requestFor(host))).policies;

@@ -62,7 +62,7 @@ export class FleetMirror {
       if (!isMember(host)) return [];
       const given = namespaces.filter((namespace) => reaches(namespace, host)).map(({ name }) => name);
       const { name, labels } = host;
-      return [{ name, labels, named: true, facts: JSON.parse(row.facts) as JsonObject, namespaces: given }];
+      return [{ name, labels, facts: JSON.parse(row.facts) as JsonObject, namespaces: given }];
     });
   }
 }

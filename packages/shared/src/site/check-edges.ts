@@ -40,7 +40,7 @@ function literalsOf(templated: Templated | undefined): Reference[] {
 }
 
 function prefixOf(templated: Templated): string {
-  return templated.kind === 'template' ? (templated.source.split(/\s*\{[{%#]/)[0] ?? '') : '';
+  return templated.kind === 'template' ? (templated.source.split(/\{[{%#]/, 1)[0] ?? '').trimEnd() : '';
 }
 
 function idOf({ type, name, checked }: ResourceDeclaration, { types }: Site): string | undefined {

@@ -18,7 +18,7 @@ function checkDisagreements(site: Site, inventory: Inventory, names: Set<string>
   const byLabel = [...new Set(labelled.flatMap((rank) => [rank, ...rank.containers]))].map(({ group }) => group);
   const [seenGroups, seenPlaces] = [new Set<string>(), new Set<string>()];
   for (const name of names) {
-    const host = { name, labels: {}, named: true };
+    const host = { name, labels: {} };
     const groups = inventory.groupsOf(host);
     if (groups.length < 2 || seenGroups.has(groups.join())) continue;
     if (!site.hosts.has(name)) seenGroups.add(groups.join());

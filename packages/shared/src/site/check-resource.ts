@@ -59,14 +59,30 @@ function withoutValues(sentence: string, value: Json): string {
   return forms.reduce((hidden, form) => hidden.replaceAll(form, '(hidden)'), sentence);
 }
 
-/** Checks what is known of a resource before it is rendered. `deferred` names the fields that hold templates. */
-export function checkKnownParts(
-  type: ResourceType,
-  subject: string,
-  known: { name: Json | undefined; fields: JsonObject; deferred: string[] },
-): ResourceProblem[] {
+export interface KnownParts {
+  name: Json | undefined;
+  fields: JsonObject;
+  /** The fields that hold templates. */
+  deferred: string[];
+  /** Those of them that will be text, and so can't turn out to be null. */
+  texts: string[];
+}
+
+/** Of a type's own rules, those on which fields are given hold whatever the templates come to. */
+function presenceProblems(type: ResourceType, spec: JsonObject, { deferred, texts }: KnownParts): string[] {
+  const { properties = {}, required = [] } = type.fields as Schema;
+  const standIns = texts.filter((field) => properties[field]?.type === 'string');
+  if (required.some((field) => deferred.includes(field) && !standIns.includes(field))) return [];
+  const assumed = { ...spec, ...Object.fromEntries(standIns.map((field) => [field, 'text'])) };
+  const certain = deferred.length === 0 ? /^(has both|needs|needs exactly one of) "/ : /^has both "/;
+  return (type.problems?.('text', assumed) ?? []).filter((sentence) => certain.test(sentence));
+}
+
+/** Checks what is known of a resource before it is rendered. */
+export function checkKnownParts(type: ResourceType, subject: string, known: KnownParts): ResourceProblem[] {
   const conformer = new Conformer();
   if (known.name !== undefined) normaliseName(type, known.name, conformer);
-  conformer.map(type.fields as Schema, known.fields, [], known.deferred);
-  return problemsOf(subject, conformer.faults, false);
+  const spec = conformer.map(type.fields as Schema, known.fields, [], known.deferred);
+  if (conformer.faults.length > 0) return problemsOf(subject, conformer.faults, false);
+  return presenceProblems(type, spec, known).map((sentence) => ({ message: `${subject} ${sentence}` }));
 }

@@ -4,7 +4,7 @@ import { Inventory } from './inventory.ts';
 import { errorsOf, meaningOf, siteOf, webTier } from './site.fixture.ts';
 import { describeTarget, parseTarget } from './targets.ts';
 
-const host = (name: string, labels = {}, named = true) => ({ name, labels, named });
+const host = (name: string, labels = {}) => ({ name, labels });
 const resolve = (written, identity) => new Inventory(siteOf(written)).resolve(identity);
 
 describe('membership', () => {
@@ -40,8 +40,8 @@ describe('membership', () => {
 describe('targets', () => {
   const inventory = new Inventory(siteOf(webTier));
   const fleet = [host('web-01'), host('web-20'), host('pg', { role: 'db' }), host('web'), host('other')];
-  const reached = (target, hosts = fleet) =>
-    hosts.filter((each) => inventory.matches(parseTarget(target), inventory.resolve(each))).map(({ name }) => name);
+  const reached = (target) =>
+    fleet.filter((each) => inventory.matches(parseTarget(target), inventory.resolve(each))).map(({ name }) => name);
 
   test.each([
     ['all', 'all', ['web-01', 'web-20', 'pg', 'web', 'other']],
@@ -53,15 +53,6 @@ describe('targets', () => {
   ])('%j', (target, words, names) => {
     expect(reached(target)).toEqual(names);
     expect(describeTarget(parseTarget(parseTarget(target)))).toBe(words);
-  });
-
-  test('a host that chose its own name gets nothing by that name', () => {
-    const stranger = host('web-01', { role: 'db' }, false);
-    for (const target of ['web-01', 'web-*', '*', 'web-[01:02]', 'web', { except: 'web-01' }]) {
-      expect(reached(target, [stranger])).toEqual([]);
-    }
-    expect([...reached('all', [stranger]), ...reached('backend', [stranger])]).toEqual(['web-01', 'web-01']);
-    expect(inventory.resolve(stranger).data.app).toEqual({ port: 8080, workers: 2 });
   });
 });
 

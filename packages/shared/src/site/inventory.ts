@@ -9,8 +9,6 @@ import { describeValue, quote } from './wording.ts';
 export interface HostIdentity {
   name: string;
   labels: Record<string, string>;
-  /** Whether its join token allowed this name. If not, nothing is granted to it by name. */
-  named: boolean;
 }
 
 export interface DataConflict extends SiteProblem {
@@ -62,30 +60,28 @@ export class Inventory {
     }
   }
 
-  resolve({ name, labels, named }: HostIdentity): InventoryHost {
-    const groups = this.groupsOf({ name, labels, named });
+  resolve({ name, labels }: HostIdentity): InventoryHost {
+    const groups = this.groupsOf({ name, labels });
     const disagreements: Disagreement[] = [];
-    const data = mergeData(this.settingsOf({ name, labels, named, groups }), disagreements) as JsonObject;
-    return { name, labels, named, groups, data, conflicts: disagreements.map((each) => conflictOf(name, each)) };
+    const data = mergeData(this.settingsOf({ name, labels, groups }), disagreements) as JsonObject;
+    return { name, labels, groups, data, conflicts: disagreements.map((each) => conflictOf(name, each)) };
   }
 
   /** In name order. */
-  groupsOf({ name, labels, named }: HostIdentity): string[] {
+  groupsOf({ name, labels }: HostIdentity): string[] {
     const hasLabels = ({ group }: RankedGroup): boolean =>
       group.labels.every(([key, values]) => values.some((value) => labels[key] === value));
     const labelled = Object.entries(labels).flatMap(([key, value]) => this.byLabel.get(`${key}=${value}`) ?? []);
-    const direct = [...labelled.filter(hasLabels), ...(named ? this.byName.find(name) : [])];
+    const direct = [...labelled.filter(hasLabels), ...this.byName.find(name)];
     const all = new Set(direct.flatMap((rank) => [rank, ...rank.containers]));
     return [...all].map(({ group }) => group.name).sort(compareText);
   }
 
-  matches(target: Target, host: Pick<InventoryHost, 'name' | 'named' | 'groups'>): boolean {
+  matches(target: Target, host: Pick<InventoryHost, 'name' | 'groups'>): boolean {
     const { any, all, except } = this.termsOf(target);
-    const reaches = ({ everyHost, groups, names }: Terms, byName: boolean): boolean =>
-      everyHost || host.groups.some((group) => groups.has(group)) || (byName && names.find(host.name).length > 0);
-    // A name in `except` only takes away, so it holds even for a host that chose its own name.
-    if (reaches(except, true)) return false;
-    return (target.any.length === 0 || reaches(any, host.named)) && all.every((terms) => reaches(terms, host.named));
+    const reaches = ({ everyHost, groups, names }: Terms): boolean =>
+      everyHost || host.groups.some((group) => groups.has(group)) || names.find(host.name).length > 0;
+    return (target.any.length === 0 || reaches(any)) && all.every(reaches) && !reaches(except);
   }
 
   /** Each leaf of the host's data, with what set it and what that overrode. */
@@ -98,12 +94,12 @@ export class Inventory {
     return new Set([...this.site.hosts.keys(), ...this.byName.names()]);
   }
 
-  private settingsOf({ name, named, groups }: HostIdentity & { groups: string[] }): Setting[] {
+  private settingsOf({ name, groups }: HostIdentity & { groups: string[] }): Setting[] {
     const ranks = groups.flatMap((group) => this.ranks.get(group) ?? []).sort((a, b) => a.turn - b.turn);
     const layers = [
       { layer: 'data', node: this.site.data },
       ...ranks.map((rank) => ({ layer: `group ${rank.group.name}`, rank, node: rank.group.data })),
-      { layer: `host ${name}`, node: named ? this.site.hosts.get(name)?.data : undefined },
+      { layer: `host ${name}`, node: this.site.hosts.get(name)?.data },
     ];
     return layers.flatMap(({ node, ...layer }) => (node ? [{ ...layer, node }] : []));
   }

@@ -123,10 +123,18 @@ function fieldsOf(section: ResourceSection, type: ResourceType): Record<string, 
   return fields;
 }
 
+/** Only a template that is one `{{ … }}` and nothing else keeps its value's type. */
+function isSurelyText(templated: Templated | undefined): boolean {
+  return templated?.kind === 'template' && !/^\{.*\}$/s.test(templated.source.trim());
+}
+
 function check(declaration: ResourceDeclaration, type: ResourceType, subject: string): ResourceProblem[] {
   const name = declaration.name.kind === 'literal' ? declaration.name.value : undefined;
   const { fields, deferred } = splitFields(declaration.fields);
-  if (name === undefined || deferred.length > 0) return checkKnownParts(type, subject, { name, fields, deferred });
+  if (name === undefined || deferred.length > 0) {
+    const texts = deferred.filter((key) => isSurelyText(declaration.fields[key]));
+    return checkKnownParts(type, subject, { name, fields, deferred, texts });
+  }
   const result = checkResource(type, name, fields);
   if ('problems' in result) return result.problems;
   declaration.checked = result.resource;

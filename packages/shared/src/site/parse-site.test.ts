@@ -49,6 +49,15 @@ describe('resources', () => {
     ]);
   });
 
+  test.each([
+    '{ type: file, name: /a, content: "{{ none }}", url: "http://a", sha256: "{{ 1 }}" }',
+    '{ type: symlink, name: /a, state: "{{ 1 }}" }',
+    '{ type: dns_record, name: "{{ 1 }}", zone: a.test, record: A, values: 10.0.0.1 }',
+    '{ type: dns_record, name: a.test, record: "A{{ 1 }}", values: 10.0.0.1 }',
+  ])('%s may come out right, so it passes', (resource) => {
+    expect(errorsOf(withResources(resource))).toEqual([]);
+  });
+
   test('every error is reported in one run, each once', () => {
     const site = withResources(
       'type: file\n        name: /etc/app.conf\n        ownr: root',
@@ -106,6 +115,8 @@ test.each([
   [policy('target: all, waits_for: ap'), 'There is no policy "ap" to wait for. Did you mean "app"?'],
   [policy('target: all, resources: { type: file }'), '"resources" must be a list'],
   [withResources('nginx'), 'A resource needs "type" and "name"'],
+  [withResources('{ type: symlink, name: "/{{ 1 }}" }'), 'symlink:/{{ 1 }} needs "target".'],
+  [withResources('{ type: file, name: /a, content: "a{{ 1 }}", url: "http://a" }'), 'has both "content" and "url"'],
   [withResources('{ type: file }'), 'needs "name".'],
   [withResources('{ type: file, name: etc/motd }'), 'needs an absolute path for "name", not "etc/motd".'],
   [withResources('{ type: directory, name: /a/.., purge: yes }'), "directory:/ can't be removed or purged."],

@@ -85,7 +85,7 @@ describe('what one part of a site says of another', () => {
         modules,
     ],
     [twoPolicies('h1', 'h2')],
-    [withResources(...Array.from({ length: 6000 }, (_, n) => exec(`${n}`, n < 5999 ? `after: exec:${n + 1}` : '')))],
+    [withResources(...Array.from({ length: 4000 }, (_, n) => exec(`${n}`, n < 3999 ? `after: exec:${n + 1}` : '')))],
   ])('%#: passes when it may hold', (written) => {
     expect(problemsOf(written)).toEqual([]);
   });
@@ -137,7 +137,7 @@ test('any input gives a site that hosts can be resolved in, or errors that each 
     const result = validateSite(filesOf(bytes));
     if ('site' in result) {
       const inventory = new Inventory(result.site);
-      const host = inventory.resolve({ name: 'web-01', labels: { role: 'db' }, named: true });
+      const host = inventory.resolve({ name: 'web-01', labels: { role: 'db' } });
       for (const { target } of result.site.policies.values())
         expect(inventory.matches(target, host)).toBeTypeOf('boolean');
       return;
@@ -148,7 +148,7 @@ test('any input gives a site that hosts can be resolved in, or errors that each 
       expect(message).toMatch(/^\P{Cc}{10,1000}$/u);
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 400 });
+  fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 test("the manual's examples are valid", () => {

@@ -89,6 +89,9 @@ export function parseYaml(file: string, text: string, problems: ProblemList): Ya
     const { line, col } = lines.linePos(offset);
     return { file, line, column: col };
   }
+  if (text.split('\n', limits.siteFileLines + 2).length > limits.siteFileLines + 1) {
+    problems.stop(placeAt(0), `This file has more than ${limits.siteFileLines} lines. Content belongs under files/.`);
+  }
   function* tokens(): Generator<CST.Token> {
     let values = 0;
     for (const lexeme of new Lexer().lex(text)) {

@@ -101,6 +101,7 @@ describe('limits', () => {
     ['nesting through aliases', `x-0: &a0 1\n${doubling(100, 1)}`, 'nested more than'],
     ['aliases that multiply', `x-0: &a0 1\n${doubling(30, 9)}`, 'with its aliases written out'],
     ['aliases of long text', `x-0: &a0 ${'a'.repeat(100_000)}\n${doubling(4, 9)}`, 'with its aliases written out'],
+    ['lines', '\n'.repeat(limits.siteFileLines + 1), 'lines'],
     ['size', Buffer.alloc(limits.siteYamlBytes + 1, '#'), 'bytes of YAML'],
   ])('refuse %s', (_name, text, message) => {
     expect(errorsOf(text)).toEqual([expect.stringContaining(message)]);

@@ -34,7 +34,7 @@ export class SiteCompiler {
   }
 
   async compile({ facts, store, secrets }: Inputs): Promise<LocalCatalog> {
-    await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, named: true, namespaces: [namespace] }], []);
+    await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, namespaces: [namespace] }], []);
     const [compiled = []] = await this.compiler.compile([{ site, host: this.host.name, store, secrets }]);
     const candidates: Candidate[] = compiled.flatMap((each) => {
       if (each.outcome !== 'rendered') return [];
