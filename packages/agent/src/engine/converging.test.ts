@@ -103,6 +103,17 @@ test('a resource in two policies changes once, and notifies for both', async () 
   expect(['setup', 'one', 'two'].map(host.runsOf)).toEqual([1, 1, 1]);
 });
 
+test('a policy is notified of a change that another made for it, and a command that both have does not go round', async () => {
+  const host = await startHost();
+  const always = counted('always', { only_if: 'true' });
+  await host.apply([
+    policy('one', [resource('file', '/shared', { content: 'x', mode: '0600' }), always]),
+    policy('two', [file('/shared', 'x', reload), handler('reload'), always]),
+  ]);
+  expect(host.runsOf('reload')).toBe(1);
+  expect(host.runsOf('always')).toBeLessThanOrEqual(2);
+});
+
 test('a check is judged again when its policy changes, wherever it stands', async () => {
   const host = await startHost();
   const check = resource('check', 'healthy', { command: 'test ! -e runs/reload -o -e healthy' });
@@ -131,13 +142,14 @@ test('a command runs once for each text, and hands over what it is to remember',
 
 test('what is pending is left alone, and what depends on it waits', async () => {
   const host = await startHost();
-  host.write('/etc/app/key', 'old');
+  for (const name of ['key', 'tree/entry']) host.write(`/etc/app/${name}`, 'old');
+  const tree = resource('archive', '/etc/app/tree', {}, { pending: 'The store has no "url".' });
   const key = resource('file', '/etc/app/key', {}, { pending: 'The store has no "key".' });
   const folder = resource('directory', '/etc/app', { purge: true });
-  await host.apply([policy('app', [folder, key, file('/b', 'b', { after: [key.id] })])]);
-  expect(host.troubles()).toEqual({ 'file:/etc/app/key': 'pending', 'file:/b': 'skipped' });
+  await host.apply([policy('app', [folder, key, tree, file('/b', 'b', { after: [key.id] })])]);
+  expect(host.troubles()).toEqual({ [key.id]: 'pending', [tree.id]: 'pending', 'file:/b': 'skipped' });
   expect(host.statuses()).toEqual({ app: 'pending' });
-  expect(host.read('/etc/app/key')).toBe('old');
+  expect(['/etc/app/key', '/etc/app/tree/entry'].map(host.read)).toEqual(['old', 'old']);
 });
 
 test('with enforce: false, drift is reported and stays', async () => {

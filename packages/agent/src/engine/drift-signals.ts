@@ -5,7 +5,7 @@ import type { Log } from '@trueup/shared/log';
 import { Failure, type Provider, type ProviderContext, type Watch } from '../providers/provider.ts';
 import type { PathWatch, Watcher } from '../watchers/watcher.ts';
 import type { Step } from './step.ts';
-import { groupBy } from './step-index.ts';
+import { addTo, groupBy } from './step-index.ts';
 
 /** An editor truncates a file and then writes it. Looking in between would show, and repair, a state it never meant. */
 const settleMs = 5;
@@ -59,7 +59,7 @@ export class DriftSignals {
         ...(this.#found.get(step) ?? []),
       ].flatMap((watch) => {
         if ('event' in watch) {
-          events.set(step, [...(events.get(step) ?? []), watch.event]);
+          addTo(events, step, watch.event);
           return [];
         }
         return this.#shared(watch);
@@ -76,13 +76,15 @@ export class DriftSignals {
     const found = step.ask((provider) => provider.watchesFound?.(observed)) ?? [];
     if (found.length === 0 || isDeepStrictEqual(found, this.#found.get(step))) return;
     this.#found.set(step, found);
-    for (const watch of found.flatMap((each) => ('path' in each ? this.#shared(each) : []))) {
-      const steps = this.#byWatch.get(watch);
-      if (steps) steps.push(step);
-      else {
-        this.#byWatch.set(watch, [step]);
-        this.options.watcher.add(watch);
+    const byEvent = step.provider && this.#subscriptions.get(step.provider)?.byEvent;
+    for (const watch of found) {
+      if ('event' in watch) {
+        if (byEvent) addTo(byEvent, watch.event, step);
+        continue;
       }
+      const shared = this.#shared(watch);
+      if (!this.#byWatch.has(shared)) this.options.watcher.add(shared);
+      addTo(this.#byWatch, shared, step);
     }
     // It may have changed between the look and the watch.
     this.#signal([step]);
@@ -90,6 +92,7 @@ export class DriftSignals {
 
   /** The watches are made anew too: a mount hides a folder without any event. */
   checkAll(): void {
+    if (this.#stopped) return;
     this.#watchPaths();
     this.#planFullCheck();
     this.options.suspect(this.#steps);

@@ -2,7 +2,6 @@ import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
-import type { Operation } from '@trueup/shared/protocol/report';
 import type { Disk } from '../journal/disk.ts';
 import { type Journal, type Table, unwritable } from '../journal/journal.ts';
 import { PolicyBodies } from '../journal/policy-bodies.ts';
@@ -15,7 +14,7 @@ import { Intents } from './intents.ts';
 import { Machine, type MachineOptions } from './machine.ts';
 import { Notifications } from './notifications.ts';
 import { OnceMemory } from './once-memory.ts';
-import type { Parts } from './parts.ts';
+import type { Hooks, Parts } from './parts.ts';
 import { recordProgress } from './progress.ts';
 import { type MakeCustomProvider, ProviderRegistry } from './provider-registry.ts';
 import { runBatch } from './run-batch.ts';
@@ -34,16 +33,6 @@ export interface EnforcementOptions {
   machine: MachineOptions;
   /** A secret of this host, for digests of sensitive commands. Best one that outlives the journal. */
   digestKey: string;
-}
-
-export interface EnforcementHooks {
-  /** Whether failures are tried again. */
-  retries: boolean;
-  onOperation(operation: Operation): void;
-  /** The steps have changed. */
-  onPlan?(): void;
-  onObserved?(step: Step, observed: unknown): void;
-  onChange?(): void;
 }
 
 /** Brings the machine to the catalog in the journal. It knows neither of servers nor of events. */
@@ -74,7 +63,7 @@ export class Enforcement implements Parts {
   constructor(
     readonly journal: Journal,
     options: EnforcementOptions,
-    private readonly hooks: EnforcementHooks,
+    readonly hooks: Hooks,
   ) {
     const { clock, log } = options;
     this.clock = clock;
@@ -92,7 +81,7 @@ export class Enforcement implements Parts {
     this.once = new OnceMemory(journal, options.digestKey);
     this.intents = new Intents(journal, clock, this.once, hooks.onOperation);
     this.notifications = new Notifications(journal, this.scheduler);
-    this.verdicts = new Verdicts(this, hooks.retries);
+    this.verdicts = new Verdicts(this);
     this.#collector = new Collector(this, (work) => this.#inTurn(work));
     this.secrecy = new Secrecy(journal);
     this.holds = new Holds(journal, clock, () => this.holdsChanged());
@@ -150,10 +139,6 @@ export class Enforcement implements Parts {
         this.scheduler.mark(step, urgency);
       }
     }
-  }
-
-  onObserved(step: Step, observed: unknown): void {
-    this.hooks.onObserved?.(step, observed);
   }
 
   holdsChanged(): void {

@@ -44,6 +44,7 @@ export function fetched(policy: RenderedPolicy): FetchedPolicy {
 export function catalogSource() {
   let version = 0;
   let known = new Map<string, { text: string; version: number }>();
+  const revisions = new Map<string, number>();
   let last: Partial<Catalog> = {};
   return (policies: RenderedPolicy[], event?: 'retry' | 'rollback' | Partial<Catalog>): [Catalog, FetchedPolicy[]] => {
     version++;
@@ -59,7 +60,9 @@ export function catalogSource() {
         changed[each.id] = old?.text === text ? old.version : version;
         known.set(key, { text, version: changed[each.id] });
       }
-      return { namespace: policy.namespace, policy: policy.name, revision: version, digest, since: 1, changed };
+      const revision = revisions.get(digest) ?? version;
+      revisions.set(digest, revision);
+      return { namespace: policy.namespace, policy: policy.name, revision, digest, since: 1, changed };
     });
     if (event === 'retry') last = { ...last, retryAt: version };
     if (event === 'rollback') last = { ...last, rollbacks: [{ namespace: 'default', version }] };

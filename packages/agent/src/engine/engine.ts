@@ -1,3 +1,4 @@
+import type { Cancel } from '@trueup/shared/clock';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
@@ -26,6 +27,8 @@ export interface EngineOptions extends EnforcementOptions {
 
 /** Network delay makes each measurement of the server's clock differ a little. That is not worth a write. */
 const clockToleranceMs = 250;
+/** A damaged journal is mended at once, so there is no end of the trouble to wait for. */
+const damageNoticeMs = 3_600_000;
 
 class Engine implements Enforcer {
   readonly types: Record<string, number>;
@@ -38,6 +41,7 @@ class Engine implements Enforcer {
   #reports = new Map<string, PolicyReport>();
   #couldWrite = true;
   #takeFailure: string | undefined;
+  #cancelDamageNotice: Cancel | undefined;
   #stopping: Promise<void> | undefined;
 
   constructor(
@@ -51,6 +55,7 @@ class Engine implements Enforcer {
       onOperation: (operation) => this.#outbox.add(operation),
       onPlan: () => this.#signals.follow(this.#enforcement.scheduler.plan.live.steps),
       onObserved: (step, observed) => this.#signals.observed(step, observed),
+      onWatchesHidden: () => this.#signals.checkAll(),
       onChange: () => this.#changed(),
     });
     const { machine, scheduler, providers } = this.#enforcement;
@@ -69,6 +74,12 @@ class Engine implements Enforcer {
 
   async open(): Promise<void> {
     await this.#enforcement.load();
+    if (this.journal.damaged) {
+      this.#cancelDamageNotice = this.options.clock.after(damageNoticeMs, () => {
+        this.#cancelDamageNotice = undefined;
+        this.#changed();
+      });
+    }
     for (const { code, message } of this.agentReport().problems) this.options.log.warn({ code }, message);
     if (!this.options.passive) this.#enforcement.start();
   }
@@ -120,6 +131,7 @@ class Engine implements Enforcer {
       problems: problemsOf(this.#enforcement, {
         unwritable: this.journal.failure?.message ?? this.#takeFailure,
         unwatched: this.#signals.unwatched,
+        damaged: this.#cancelDamageNotice !== undefined,
         droppedOperations: this.#outbox.dropped,
       }),
     };
@@ -198,6 +210,7 @@ class Engine implements Enforcer {
 
   async #stop(): Promise<void> {
     this.#signals.stop();
+    this.#cancelDamageNotice?.();
     this.#shutdown.abort();
     await this.#enforcement.stop();
     this.options.onStop?.();

@@ -3,7 +3,7 @@ import type { Parts } from './parts.ts';
 import type { Plan } from './plan.ts';
 import type { Lane, Step } from './step.ts';
 import type { StepIndex } from './step-index.ts';
-import { batchesOf, type Finding, isFailure, survey } from './survey.ts';
+import { batchesOf, type Finding, survey } from './survey.ts';
 
 export interface ForecastOptions {
   /** Every step that the host would hold, those of other namespaces included. */
@@ -39,7 +39,7 @@ export class Forecast {
   }
 
   async run(): Promise<void> {
-    for (const batch of batchesOf(this.plan.order, this.plan.graph)) {
+    for (const batch of batchesOf(this.plan.order)) {
       const foreseen = new Map(batch.map((step) => [step, this.#foresee(step)]));
       const open = batch.filter((step) => foreseen.get(step) === 'look');
       const seen = await survey(open, this.#context, (step) => this.#isNotified(step));
@@ -59,7 +59,8 @@ export class Forecast {
     if (step.cycle) return new Failure(`It is part of a dependency cycle: ${step.cycle}.`);
     if (!step.enforce || (step.revert?.record.onlyIfNotified && !notified)) return undefined;
     if (!step.rendered) return unknown(step.resource.pending ?? '');
-    if (!step.revert && this.plan.live.twinsOf(step).some((twin) => this.findings.has(twin))) return undefined;
+    const isDoneByTwin = this.plan.live.twinsOf(step).some((twin) => this.findings.has(twin) && twin.sameAs(step));
+    if (isDoneByTwin && !step.revert) return undefined;
     const ran = notified ? undefined : this.parts.once.outcomeOf(step);
     if (ran) return ran === 'unknown' ? unknown('It was interrupted, and waits for a retry.') : undefined;
     const same = this.parts.scheduler.plan.live
@@ -85,7 +86,7 @@ export class Forecast {
     const finding = seen ?? (perhaps ? unknown('') : undefined);
     if (!finding) return;
     this.findings.set(step, finding);
-    if (isFailure(finding) || step.provider?.judges) return;
+    if (finding instanceof Failure || step.provider?.judges) return;
     this.#changedLanes.add(step.lane);
     for (const thing of step.provides) this.#planned.add(thing);
     if (finding.action !== 'unknown') return;
@@ -98,7 +99,7 @@ export class Forecast {
     const possible: Step[] = [];
     for (const step of batch) {
       const finding = this.findings.get(step);
-      if (!finding || isFailure(finding) || step.provider?.judges) continue;
+      if (!finding || finding instanceof Failure || step.provider?.judges) continue;
       (finding.action === 'unknown' ? possible : certain).push(step);
     }
     for (const [steps, ids] of [

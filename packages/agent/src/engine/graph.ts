@@ -11,6 +11,8 @@ export interface Edge {
 export class Vertex {
   before: Edge[] = [];
   next: Edge[] = [];
+  /** Its place in the graph's `vertices`. */
+  index = 0;
 
   constructor(readonly step?: Step) {}
 }
@@ -21,15 +23,28 @@ export interface Reach {
   farewells: StepIndex;
 }
 
-/** The dependencies between steps. */
+type Relation = 'after' | 'needs' | 'notify' | 'farewell';
+
+/** The steps that one reference reaches. */
+interface Group {
+  hub: Vertex;
+  ids: Set<string>;
+}
+
+function link(own: Vertex, relation: Relation, other: Vertex, automatic: boolean): void {
+  const follows = relation === 'after' || relation === 'needs';
+  const edge = follows ? { from: other, to: own, automatic } : { from: own, to: other, automatic };
+  edge.from.next.push(edge);
+  edge.to.before.push(edge);
+}
+
+/** The dependencies between steps. A step is in one graph at a time: a new one takes its vertex over. */
 export class Graph {
-  readonly vertices: Vertex[];
-  readonly #byStep: Map<Step, Vertex>;
-  readonly #groups = new Map<string, { hub: Vertex; ids: Set<string> }>();
+  readonly vertices: Vertex[] = [];
+  readonly #groups = new Map<string, Group>();
 
   constructor(steps: Step[], { live, farewells }: Reach) {
-    this.#byStep = new Map(steps.map((step) => [step, new Vertex(step)]));
-    this.vertices = [...this.#byStep.values()];
+    for (const step of steps) this.#add(step.vertex);
     for (const step of steps) {
       const { namespace } = step.lane;
       for (const name of step.resource.after ?? []) this.#join(step, 'after', name, live.reachedBy(namespace, name));
@@ -43,50 +58,39 @@ export class Graph {
     }
   }
 
-  vertexOf(step: Step): Vertex {
-    const vertex = this.#byStep.get(step);
-    if (!vertex) throw new Error(`${step.id} is not in the graph.`);
+  #add(vertex: Vertex): Vertex {
+    vertex.before = [];
+    vertex.next = [];
+    vertex.index = this.vertices.push(vertex) - 1;
     return vertex;
   }
 
   #addAutomaticEdges(steps: Step[]): void {
     const needs = steps.map((step) => step.ask((provider, resource) => provider.needs?.(resource)) ?? []);
-    // What both needs and provides a thing goes after those that only provide it.
-    const sources = groupBy(steps.entries(), ([at, step]) => step.provides.filter((it) => !needs[at]?.includes(it)));
-    const members = new Map<string, Step[]>();
-    for (const [at, step] of steps.entries()) {
-      for (const thing of needs[at] ?? []) {
-        const group = members.get(thing) ?? sources.get(thing)?.map(([, source]) => source);
-        if (!group) continue;
-        members.set(thing, group);
-        this.#join(step, 'needs', thing, group);
-      }
-    }
+    const sources = new Map<string, Step[]>();
+    for (const things of needs) for (const thing of things) if (!sources.has(thing)) sources.set(thing, []);
+    steps.forEach((step, at) => {
+      // What both needs and provides a thing goes after those that only provide it.
+      for (const thing of step.provides) if (!needs[at]?.includes(thing)) sources.get(thing)?.push(step);
+    });
+    steps.forEach((step, at) => {
+      for (const thing of needs[at] ?? []) this.#join(step, 'needs', thing, sources.get(thing) ?? []);
+    });
   }
 
-  #join(step: Step, relation: 'after' | 'needs' | 'notify' | 'farewell', name: string, members: Step[]): void {
-    const link = (own: Vertex, other: Vertex, automatic: boolean): void => {
-      const follows = relation === 'after' || relation === 'needs';
-      const edge = follows ? { from: other, to: own, automatic } : { from: own, to: other, automatic };
-      edge.from.next.push(edge);
-      edge.to.before.push(edge);
-    };
-    const own = this.vertexOf(step);
+  #join(step: Step, relation: Relation, name: string, members: Step[]): void {
+    const group = members.length > 1 ? this.#group(relation, `${step.lane.namespace} ${name}`, members) : undefined;
     const automatic = relation === 'needs';
-    if (members.length > 1) {
-      const key = `${relation} ${step.lane.namespace} ${name}`;
-      let group = this.#groups.get(key);
-      if (!group) {
-        group = { hub: new Vertex(), ids: new Set(members.map((member) => member.id)) };
-        this.#groups.set(key, group);
-        this.vertices.push(group.hub);
-        for (const member of members) link(group.hub, this.vertexOf(member), false);
-      }
-      if (!group.ids.has(step.id)) {
-        link(own, group.hub, automatic);
-        return;
-      }
-    }
-    for (const member of members) if (member.id !== step.id) link(own, this.vertexOf(member), automatic);
+    if (group && !group.ids.has(step.id)) link(step.vertex, relation, group.hub, automatic);
+    else for (const member of members) if (member.id !== step.id) link(step.vertex, relation, member.vertex, automatic);
+  }
+
+  #group(relation: Relation, name: string, members: Step[]): Group {
+    const known = this.#groups.get(`${relation} ${name}`);
+    if (known) return known;
+    const group = { hub: this.#add(new Vertex()), ids: new Set(members.map((member) => member.id)) };
+    this.#groups.set(`${relation} ${name}`, group);
+    for (const member of members) link(group.hub, relation, member.vertex, false);
+    return group;
   }
 }

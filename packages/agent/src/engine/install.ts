@@ -1,16 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CatalogEntry } from '@trueup/shared/protocol/catalog';
-import { policyKey, resourceVersion } from '@trueup/shared/protocol/keys';
+import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Parts } from './parts.ts';
 import { Plan } from './plan.ts';
-import { appliedVersionIn, recordProgress } from './progress.ts';
-import { planUndoing, stepsWith } from './reverts.ts';
+import { appliedVersionsIn, recordProgress, versionsIn } from './progress.ts';
+import { type Move, planUndoing, stepsWith } from './reverts.ts';
 import { Lane, revertStep, type Step, stepsOf } from './step.ts';
 import { groupBy, StepIndex } from './step-index.ts';
 
 function retire(step: Step): void {
   step.retired = true;
   for (const set of [step.lane.due, step.lane.troubled, step.lane.unjudged]) set.delete(step);
+}
+
+/** A purge has more to remove once a resource below it has left, in whatever policy. */
+function mindsOthers(step: Step): boolean {
+  const watches = step.ask((provider, resource) => provider.watches?.(resource)) ?? [];
+  return watches.some((watch) => 'path' in watch && watch.depth !== undefined);
 }
 
 const isSameBody = (a: CatalogEntry | undefined, b: CatalogEntry | undefined): boolean =>
@@ -23,12 +29,14 @@ function fill(parts: Parts, lane: Lane, entry: CatalogEntry | undefined, before:
   const policy = entry && parts.bodies.get(entry.digest);
   for (const step of lane.steps) retire(step);
   lane.held = policy && entry;
-  lane.steps = policy ? stepsOf(lane, policy, (id) => resourceVersion(entry, id), parts.providers.find) : [];
+  lane.steps = policy ? stepsOf(lane, policy, versionsIn(entry), parts.providers.find) : [];
+  lane.hasProgressed = true;
   lane.checks = lane.steps.filter((step) => step.provider?.judges);
   parts.machine.protectState(lane.steps);
+  const journalled = appliedVersionsIn(progress);
   for (const step of lane.steps) {
     const old = before?.withId(step.id).find((each) => each.lane === lane);
-    if (!before) step.appliedVersion = appliedVersionIn(progress, step);
+    if (!before) step.appliedVersion = journalled(step);
     else if (old?.hasConverged && old.sameAs(step)) step.appliedVersion = step.version;
     else if (old) step.appliedVersion = Math.min(old.appliedVersion, step.version - 1);
   }
@@ -36,7 +44,8 @@ function fill(parts: Parts, lane: Lane, entry: CatalogEntry | undefined, before:
 }
 
 /** Journals what the move has to undo, and drops what was kept for resources that have left. */
-function undo(parts: Parts, before: StepIndex, after: StepIndex, isAbandoned: (lane: Lane) => boolean): void {
+function undo(parts: Parts, move: Omit<Move, 'replaced'>): void {
+  const { after } = move;
   const { journal, notifications, intents, clock } = parts;
   const replaced = journal.table('replaced');
   const reverts = journal.table('reverts');
@@ -47,7 +56,7 @@ function undo(parts: Parts, before: StepIndex, after: StepIndex, isAbandoned: (l
   }
   const reverting = new Set([...reverts.rows.values()].map(({ resource }) => resource.id));
   notifications.keepOnly((id) => reverting.has(id) || after.withId(id).length > 0);
-  const undoing = planUndoing({ before, after, replaced: replaced.rows, isAbandoned });
+  const undoing = planUndoing({ ...move, replaced: replaced.rows });
   for (const [identity, record] of undoing.records) replaced.set(identity, record);
   for (const revert of undoing.reverts) reverts.set(clock.id(), revert);
   for (const step of undoing.kept) intents.reportKept(step, `What this ${step.resource.type} did can't be undone.`);
@@ -93,6 +102,9 @@ export function install(parts: Parts, isAbandoned?: (lane: Lane) => boolean): vo
   const before = isAbandoned && scheduler.plan.live;
   const lanes = new Map(scheduler.plan.lanes.map((lane) => [lane.key, lane]));
   for (const { namespace, policy } of entries.values()) laneIn(lanes, namespace, policy);
+  const keysOf = (test: (lane: Lane) => unknown): Set<string> =>
+    new Set([...lanes.values()].filter(test).map(({ key }) => key));
+  const advancing = keysOf(({ key, entry }) => entry && (entries.get(key)?.revision ?? 0) > entry.revision);
   const refilled = [...lanes.values()].filter((lane) => {
     lane.entry = entries.get(lane.key);
     lane.report = undefined;
@@ -102,7 +114,9 @@ export function install(parts: Parts, isAbandoned?: (lane: Lane) => boolean): vo
     return true;
   });
   const live = new StepIndex([...lanes.values()].flatMap((lane) => lane.steps));
-  if (before && refilled.length > 0) undo(parts, before, live, isAbandoned);
+  const hasMoved = before && refilled.length > 0;
+  const unenforced = keysOf(({ held }) => held && !parts.bodies.get(held.digest)?.enforce);
+  if (hasMoved) undo(parts, { before, after: live, isAbandoned, advancing, unenforced });
   const reverts = fillReverts(parts, lanes);
   const progress = journal.table('progress');
   for (const key of progress.rows.keys()) if (!entries.has(key)) progress.delete(key);
@@ -116,4 +130,5 @@ export function install(parts: Parts, isAbandoned?: (lane: Lane) => boolean): vo
   scheduler.load(plan);
   for (const step of reverts) scheduler.mark(step, 'due');
   for (const lane of refilled) for (const step of lane.steps) scheduler.mark(step, 'due');
+  if (hasMoved) for (const step of live.steps.filter(mindsOthers)) scheduler.mark(step, 'due');
 }

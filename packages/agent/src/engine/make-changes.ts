@@ -173,23 +173,28 @@ function conclude(parts: Parts, change: Change, result: Applied | Failure, now: 
   return true;
 }
 
-/** What else has to be looked at, now that these were changed. */
+/** What else has to be looked at, now that these steps of one policy were changed. */
 function spread(parts: Parts, changed: Change[]): void {
   const { scheduler, notifications, trials } = parts;
   const { live } = scheduler.plan;
+  const [first] = changed;
+  if (!first) return;
+  const { lane, revert } = first.step;
   notifications.raise(changed.map(({ intent }) => intent));
-  const others = changed.flatMap(({ step }) =>
-    step.revert ? live.withId(step.id) : live.withId(step.id).filter((other) => other !== step && other.sameAs(step)),
-  );
-  const reverted = new Set(changed.flatMap(({ step }) => (step.revert ? [step.lock] : [])));
-  for (const step of others.concat([...reverted].flatMap((lock) => live.withLock(lock)))) scheduler.mark(step, 'due');
-  for (const lane of new Set([...changed.map(({ step }) => step.lane), ...others.map(({ lane }) => lane)])) {
-    for (const check of lane.checks) lane.unjudged.add(check);
-    const deliberate = changed.filter(({ cause }) => cause !== 'drift');
-    const notified = deliberate.some(({ receipt }) => receipt !== undefined);
-    const succeeded = deliberate.some(({ step }) => !step.trouble);
-    if (deliberate.length > 0) trials.changing(lane, { notified, succeeded });
-  }
+  for (const check of lane.checks) lane.unjudged.add(check);
+  const twins = changed.flatMap(({ step }) => live.twinsOf(step));
+  const locks = new Set(revert ? changed.map(({ step }) => step.lock) : []);
+  const otherLanes = new Set(twins.map((twin) => twin.lane).filter((other) => other !== lane));
+  const affected = [
+    ...twins.filter((twin) => revert || twin.trouble),
+    ...[...locks].flatMap((lock) => live.withLock(lock)),
+    ...[...otherLanes].flatMap((other) => other.checks),
+  ];
+  for (const step of affected) scheduler.mark(step, 'due');
+  const deliberate = changed.filter(({ cause }) => cause !== 'drift');
+  const notified = deliberate.some(({ receipt }) => receipt !== undefined);
+  const succeeded = deliberate.some(({ step }) => !step.trouble);
+  if (deliberate.length > 0) for (const each of [lane, ...otherLanes]) trials.changing(each, { notified, succeeded });
 }
 
 /** Journals the intents, applies them, observes again, and journals the outcomes. */
@@ -216,5 +221,6 @@ export async function makeChanges(
     return conclude(parts, change, result, afterwards.has(change.step) ? afterwards.get(change.step) : 'unseen');
   });
   spread(parts, changed);
+  if (provider.remakesWatches && changed.length > 0) parts.hooks.onWatchesHidden?.();
   if (changes.length > 0) await parts.journal.tryFlush();
 }

@@ -18,34 +18,34 @@ interface Queue {
 class Sorter {
   readonly order: Step[] = [];
   readonly #queues = new Map<Lane, Queue>();
-  /** Unplaced vertices: how many edges each still waits for, and up to which index its edges are known to be met. */
-  readonly #unplaced = new Map<Vertex, { waiting: number; cursor: number }>();
+  /** By vertex, until it is placed: how many edges it still waits for, and up to which index they are known to be met. */
+  readonly #unplaced: ({ waiting: number; cursor: number } | undefined)[];
+  #left: number;
   readonly #dropped = new Set<Edge>();
   /** Policies whose next step may have become ready. */
   readonly #awake = new Set<Queue>();
 
-  constructor(
-    private readonly graph: Graph,
-    steps: Step[],
-  ) {
-    for (const [written, step] of steps.entries()) {
-      step.rank = written;
+  constructor(graph: Graph, steps: Step[]) {
+    let written = 0;
+    for (const step of steps) {
+      step.rank = written++;
       step.cycle = undefined;
       const queue = this.#queues.get(step.lane) ?? { written: [], cursor: 0, ready: new Heap() };
       this.#queues.set(step.lane, queue);
       queue.written.push(step);
     }
-    for (const vertex of graph.vertices) this.#unplaced.set(vertex, { waiting: vertex.before.length, cursor: 0 });
+    this.#unplaced = graph.vertices.map((vertex) => ({ waiting: vertex.before.length, cursor: 0 }));
+    this.#left = graph.vertices.length;
     for (const vertex of graph.vertices) if (vertex.before.length === 0) this.#release(vertex);
   }
 
   sort(): void {
-    while (this.#unplaced.size > 0) {
+    while (this.#left > 0) {
       for (const queue of this.#awake) {
         while (queue.ready.peek() && queue.ready.peek() === this.#head(queue)) this.#placeFirstReady(queue);
         this.#awake.delete(queue);
       }
-      if (this.#unplaced.size > 0) this.#unstick();
+      if (this.#left > 0) this.#unstick();
     }
     for (const vertex of new Set([...this.#dropped].flatMap(({ from, to }) => [from, to]))) {
       vertex.before = vertex.before.filter((edge) => !this.#dropped.has(edge));
@@ -56,7 +56,7 @@ class Sorter {
   #head(queue: Queue): Step | undefined {
     for (; ; queue.cursor++) {
       const step = queue.written[queue.cursor];
-      if (!step || this.#unplaced.has(this.graph.vertexOf(step))) return step;
+      if (!step || this.#unplaced[step.vertex.index]) return step;
     }
   }
 
@@ -72,24 +72,25 @@ class Sorter {
     const step = queue.ready.pop();
     if (!step) return;
     this.order.push(step);
-    this.#place(this.graph.vertexOf(step));
+    this.#place(step.vertex);
   }
 
   #place(vertex: Vertex): void {
-    this.#unplaced.delete(vertex);
+    this.#unplaced[vertex.index] = undefined;
+    this.#left--;
     for (const edge of vertex.next) if (!this.#dropped.has(edge)) this.#meet(edge);
   }
 
   #meet({ to }: Edge): void {
-    const state = this.#unplaced.get(to);
+    const state = this.#unplaced[to.index];
     if (state && --state.waiting === 0) this.#release(to);
   }
 
   #unmetEdge(vertex: Vertex): Edge | undefined {
-    const state = this.#unplaced.get(vertex);
+    const state = this.#unplaced[vertex.index];
     for (; state; state.cursor++) {
       const edge = vertex.before[state.cursor];
-      if (!edge || (this.#unplaced.has(edge.from) && !this.#dropped.has(edge))) return edge;
+      if (!edge || (this.#unplaced[edge.from.index] && !this.#dropped.has(edge))) return edge;
     }
     return undefined;
   }
@@ -100,7 +101,7 @@ class Sorter {
     let queue = [...this.#queues.values()].find((each) => this.#head(each));
     while (queue) {
       const head = this.#head(queue);
-      const awaited = head && this.#readyStepBehind(this.graph.vertexOf(head));
+      const awaited = head && this.#readyStepBehind(head.vertex);
       queue = awaited && this.#queues.get(awaited.lane);
       if (queue && seen.has(queue)) {
         this.#placeFirstReady(queue);
@@ -144,6 +145,7 @@ class Sorter {
 export function rankSteps(graph: Graph, steps: Step[]): Step[] {
   const sorter = new Sorter(graph, steps);
   sorter.sort();
-  for (const [rank, step] of sorter.order.entries()) step.rank = rank;
+  let rank = 0;
+  for (const step of sorter.order) step.rank = rank++;
   return sorter.order;
 }

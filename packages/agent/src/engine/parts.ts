@@ -1,5 +1,6 @@
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
+import type { Operation } from '@trueup/shared/protocol/report';
 import type { Journal } from '../journal/journal.ts';
 import type { PolicyBodies } from '../journal/policy-bodies.ts';
 import type { Holds } from './holds.ts';
@@ -13,6 +14,19 @@ import type { Secrecy } from './secrecy.ts';
 import type { Step } from './step.ts';
 import type { Trials } from './trials.ts';
 import type { Verdicts } from './verdicts.ts';
+
+export interface Hooks {
+  /** Whether failures are tried again. */
+  retries: boolean;
+  onOperation(operation: Operation): void;
+  /** The steps have changed. */
+  onPlan?(): void;
+  onObserved?(step: Step, observed: unknown): void;
+  /** A change, such as a mount, has hidden watched folders without any event. */
+  onWatchesHidden?(): void;
+  /** A report may have changed. */
+  onChange?(): void;
+}
 
 /** What a batch, a move to a new catalog and a preview work with. */
 export interface Parts {
@@ -30,5 +44,5 @@ export interface Parts {
   readonly once: OnceMemory;
   readonly secrecy: Secrecy;
   readonly trials: Trials;
-  onObserved(step: Step, observed: unknown): void;
+  readonly hooks: Hooks;
 }

@@ -27,7 +27,7 @@ export class Plan implements Reach {
 
   /** The references that a change of the step notifies, with those of the same resource in other policies. */
   notifiedBy(step: Step): [namespace: string, reference: string][] {
-    return (step.revert ? [step] : this.live.twinsOf(step)).flatMap(({ lane, resource }) =>
+    return [step, ...(step.revert ? [] : this.live.twinsOf(step))].flatMap(({ lane, resource }) =>
       (resource.notify ?? []).map((reference): [string, string] => [lane.namespace, reference]),
     );
   }

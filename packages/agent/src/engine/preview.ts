@@ -1,6 +1,7 @@
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Preview } from '@trueup/shared/protocol/report';
+import { Failure } from '../providers/provider.ts';
 import { Forecast } from './forecast.ts';
 import type { Parts } from './parts.ts';
 import { Plan } from './plan.ts';
@@ -8,7 +9,7 @@ import { planUndoing } from './reverts.ts';
 import { textBudget } from './shorten.ts';
 import { Lane, revertStep, type Step, stepsOf } from './step.ts';
 import { StepIndex } from './step-index.ts';
-import { batchesOf, type Finding, isFailure, survey } from './survey.ts';
+import { batchesOf, type Finding, survey } from './survey.ts';
 
 export interface PreviewRequest {
   /** Which of the held policies the candidate replaces. */
@@ -38,6 +39,10 @@ function planCandidate(parts: Parts, { replaces, candidate }: PreviewRequest): {
     after: all,
     replaced: journal.table('replaced').rows,
     isAbandoned: () => false,
+    advancing: new Set(),
+    unenforced: new Set(
+      candidate.flatMap(({ namespace, name, enforce }) => (enforce ? [] : policyKey({ namespace, policy: name }))),
+    ),
   });
   const leaving: Lane[] = [];
   for (const [at, revert] of reverts.entries()) {
@@ -76,7 +81,7 @@ export async function preview(parts: Parts, request: PreviewRequest): Promise<Pr
   const result: Preview = { changes: [], drift: [], failures: [] };
   const add = (list: 'changes' | 'drift', step: Step, finding: Finding): void => {
     const place = { namespace: step.lane.namespace, policy: step.lane.policy, resource: step.id };
-    if (isFailure(finding)) {
+    if (finding instanceof Failure) {
       if (list === 'drift') return;
       const message = secrecy.failure(step, finding, hides(step) && !step.defect && !step.cycle);
       result.failures.push({ ...place, message: spend(message) ?? 'It failed.' });

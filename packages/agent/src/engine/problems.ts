@@ -8,6 +8,7 @@ interface Troubles {
   unwritable: string | undefined;
   unwatched: string | undefined;
   droppedOperations: number;
+  damaged: boolean;
 }
 
 /** A revert of a policy that has left has no report to appear in. */
@@ -35,7 +36,7 @@ export function problemsOf(enforcement: Enforcement, troubles: Troubles): AgentR
   add(
     'journal-damaged',
     false,
-    enforcement.journal.damaged &&
+    troubles.damaged &&
       `The journal was damaged. The agent went on with the part that it could read, and kept a copy as ${damagedCopyName}.`,
   );
   add('watches-incomplete', false, troubles.unwatched);

@@ -1,5 +1,4 @@
-import type { Vertex } from './graph.ts';
-import type { Plan } from './plan.ts';
+import type { Graph, Vertex } from './graph.ts';
 import type { Obstacle, Step } from './step.ts';
 
 interface Standing {
@@ -14,25 +13,28 @@ const isBusy = ({ active, waiting }: Standing): boolean => active || waiting > 0
 
 /** Knows what each step waits for. A change costs as much as what depends on the step, however large the plan. */
 export class Readiness {
-  readonly #standings = new Map<Vertex, Standing>();
+  /** By vertex. */
+  readonly #standings: Standing[];
 
   constructor(
-    private readonly plan: Plan,
+    graph: Graph,
     /** Told of a skipped step whose obstacles have changed. */
     private readonly reconsider: (step: Step) => void,
-  ) {}
+  ) {
+    this.#standings = graph.vertices.map(() => ({ active: false, waiting: 0, obstacles: undefined }));
+  }
 
   isWaiting(step: Step): boolean {
-    return this.#standingOf(this.plan.graph.vertexOf(step)).waiting > 0;
+    return this.#standingOf(step.vertex).waiting > 0;
   }
 
   /** What it depends on that failed or waits. */
   obstacleOf(step: Step): Obstacle | undefined {
-    return this.#firstObstacle(this.plan.graph.vertexOf(step));
+    return this.#firstObstacle(step.vertex);
   }
 
   activate(step: Step): void {
-    const vertex = this.plan.graph.vertexOf(step);
+    const vertex = step.vertex;
     const standing = this.#standingOf(vertex);
     const turned = isBusy(standing) ? [] : [vertex];
     standing.active = true;
@@ -47,7 +49,7 @@ export class Readiness {
 
   /** The step must be active. Its trouble reaches its dependents once all that it depends on is at rest too. */
   deactivate(step: Step): void {
-    const vertex = this.plan.graph.vertexOf(step);
+    const vertex = step.vertex;
     const standing = this.#standingOf(vertex);
     standing.active = false;
     const turned = isBusy(standing) ? [] : [vertex];
@@ -77,11 +79,8 @@ export class Readiness {
   }
 
   #standingOf(vertex: Vertex): Standing {
-    let standing = this.#standings.get(vertex);
-    if (!standing) {
-      standing = { active: false, waiting: 0, obstacles: undefined };
-      this.#standings.set(vertex, standing);
-    }
+    const standing = this.#standings[vertex.index];
+    if (!standing) throw new Error(`${vertex.step?.id} is not in the graph.`);
     return standing;
   }
 }

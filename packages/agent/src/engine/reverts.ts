@@ -9,6 +9,10 @@ export interface Move {
   replaced: ReadonlyMap<string, Replaced>;
   /** Whether the policy's revision is being abandoned, by a rollback or because it wasn't confirmed. */
   isAbandoned(lane: Lane): boolean;
+  /** Keys of the policies that move to a later revision, as on a host that was offline during a rollback. */
+  advancing: ReadonlySet<string>;
+  /** Keys of the policies that have `enforce: false` from now on. */
+  unenforced: ReadonlySet<string>;
 }
 
 export interface Undoing {
@@ -72,7 +76,7 @@ class Planner {
     const abandoned = old.find((step) => this.move.isAbandoned(step.lane));
     if (staying.length === 0) this.#leave(identity, replaced, old, abandoned);
     else if (abandoned && staying.every((step) => step.rendered && !step.sameAs(abandoned))) {
-      this.#goBack(identity, replaced, abandoned);
+      if (!this.move.advancing.has(abandoned.lane.key)) this.#goBack(identity, replaced, abandoned, staying);
     }
   }
 
@@ -100,7 +104,8 @@ class Planner {
       if (!this.move.replaced.has(heir.identity)) this.records.set(heir.identity, replaced);
       return;
     }
-    if (!(abandoned || step.resource.revert) || isTakenOver(step, replaced.first, this.move.after)) return;
+    const isWanted = abandoned || (step.resource.revert && !this.move.unenforced.has(step.lane.key));
+    if (!isWanted || isTakenOver(step, replaced.first, this.move.after)) return;
     if (!replaced.first.spec) {
       this.kept.push(step);
       return;
@@ -115,9 +120,11 @@ class Planner {
   }
 
   /** The earlier spec alone would leave whatever only the abandoned one set, such as a mode or another line. */
-  #goBack(identity: string, { first, last }: Replaced, step: Step): void {
+  #goBack(identity: string, { first, last }: Replaced, step: Step, staying: Step[]): void {
     const inverse = [last, first].find((each) => each?.version === step.version);
-    if (!inverse) return;
+    // On a host that never held the earlier revision, the inverse may remove what that revision wants too.
+    const isPresent = staying.some(({ resource }) => resource.spec.state !== 'absent');
+    if (!inverse || (inverse.spec?.state === 'absent' && isPresent)) return;
     this.records.set(identity, inverse === last ? { first } : undefined);
     if (inverse.spec) this.byStep.set(step, [revertOf(step, inverse)]);
     else if (step.provider?.oneAtATime || step.once) this.kept.push(step);

@@ -47,7 +47,8 @@ function settleUnseen(parts: Parts, step: Step, notified: boolean): boolean {
   else if (!step.rendered) verdicts.stuck(step, blocking(step, 'pending', step.resource.pending ?? 'It is withheld.'));
   else if (ran === 'succeeded' && !step.revert) verdicts.converged(step);
   else if (ran === 'unknown' && !step.revert) {
-    const message = 'It was interrupted, so it may or may not have run. To run it again, use "trueup hosts retry".';
+    const message =
+      'It was interrupted, so it may or may not have run. To run it again, use "trueup hosts retry" or "trueup local --retry".';
     verdicts.stuck(step, blocking(step, 'unknown', message));
   } else if (obstacle && (!step.hasConverged || notified)) verdicts.stuck(step, skipped(obstacle));
   else if (step.revert?.record.onlyIfNotified && !notified) verdicts.converged(step);
@@ -103,7 +104,7 @@ async function observeAndChange(parts: Parts, batch: Batch): Promise<void> {
   for (const [at, { step, receipt }] of open.entries()) {
     if (step.retired) continue;
     const observed = observations[at];
-    parts.onObserved(step, observed);
+    parts.hooks.onObserved?.(step, observed);
     const difference = differenceOf(provider, step.resource, observed, receipt !== undefined);
     if (difference instanceof Failure) {
       verdicts.failed(step, { message: secrecy.failure(step, difference) }, difference.retryAfterMs);

@@ -1,6 +1,7 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { Heap } from './heap.ts';
+import { Locks } from './locks.ts';
 import { Plan } from './plan.ts';
 import { Readiness } from './readiness.ts';
 import type { Obstacle, Step } from './step.ts';
@@ -23,9 +24,6 @@ export interface SchedulerOptions {
 
 const stopGraceMs = 3000;
 
-/** Steps with one id take turns too: the same resource in two policies, or in an old and a new catalog. */
-const locksOf = (step: Step): string[] => (step.lock === undefined ? [step.id] : [step.id, `\0${step.lock}`]);
-
 export function mayJoin(batch: Step[], step: Step): boolean {
   const [first] = batch;
   if (!first) return true;
@@ -37,7 +35,7 @@ export function mayJoin(batch: Step[], step: Step): boolean {
 /** Events only mark steps dirty. Each policy works off its dirty steps in order, beside the other policies. */
 export class Scheduler {
   plan = new Plan();
-  #readiness = new Readiness(this.plan, () => {});
+  #readiness = new Readiness(this.plan.graph, () => {});
   readonly #dirty = new Set<Step>();
   /** Dirty steps by policy key. */
   readonly #queues = new Map<string, Heap<Step>>();
@@ -45,7 +43,7 @@ export class Scheduler {
   readonly #runningSteps = new Set<Step>();
   /** Running steps that became due after their batch began. */
   readonly #dueAgain = new Set<Step>();
-  readonly #locks = new Set<string>();
+  readonly #locks = new Locks();
   #cancelWake: Cancel | undefined;
   #whenIdle: (() => void)[] = [];
   #stopped = false;
@@ -59,7 +57,7 @@ export class Scheduler {
   /** Steps that the plans share keep their standing. The others must be retired. */
   load(plan: Plan): void {
     this.plan = plan;
-    this.#readiness = new Readiness(plan, (step) => this.mark(step, 'due'));
+    this.#readiness = new Readiness(plan.graph, (step) => this.mark(step, 'due'));
     const dirty = [...this.#dirty];
     this.#dirty.clear();
     this.#queues.clear();
@@ -82,9 +80,8 @@ export class Scheduler {
     }
     if (this.#dirty.has(step)) return;
     this.#dirty.add(step);
-    const queue = this.#queues.get(step.lane.key) ?? new Heap();
-    this.#queues.set(step.lane.key, queue);
-    queue.push(step);
+    if (!this.#queues.has(step.lane.key)) this.#queues.set(step.lane.key, new Heap());
+    this.#queues.get(step.lane.key)?.push(step);
     this.#readiness.activate(step);
     this.wake();
   }
@@ -147,18 +144,16 @@ export class Scheduler {
   }
 
   #isReady(step: Step): boolean {
-    if (this.#readiness.isWaiting(step) || !this.options.mayStart(step)) return false;
-    return this.#locks.size === 0 || !locksOf(step).some((lock) => this.#locks.has(lock));
+    return !this.#readiness.isWaiting(step) && this.options.mayStart(step) && !this.#locks.keepsOut(step);
   }
 
   async #run(key: string, batch: Batch): Promise<void> {
-    const locks = batch.steps.flatMap(locksOf);
     this.#running.set(key, batch);
-    for (const lock of locks) this.#locks.add(lock);
+    this.#locks.take(batch.steps);
     for (const step of batch.steps) this.#runningSteps.add(step);
     await this.options.run(batch);
     for (const step of batch.steps) this.#finish(step);
-    for (const lock of locks) this.#locks.delete(lock);
+    this.#locks.release(batch.steps);
     this.#running.delete(key);
     if (this.#queues.size > 0) this.wake();
     if (!this.#stopped) this.options.onBatchEnd(batch);

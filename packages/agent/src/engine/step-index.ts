@@ -1,14 +1,15 @@
+import { allBelow } from '../providers/files/path-batch.ts';
 import type { Step } from './step.ts';
+
+export function addTo<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
+  const group = groups.get(key);
+  if (!group) groups.set(key, [item]);
+  else if (group.at(-1) !== item) group.push(item);
+}
 
 export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) => Iterable<Key>): Map<Key, Item[]> {
   const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    for (const key of keysOf(item)) {
-      const group = groups.get(key);
-      if (!group) groups.set(key, [item]);
-      else if (group.at(-1) !== item) group.push(item);
-    }
-  }
+  for (const item of items) for (const key of keysOf(item)) addTo(groups, key, item);
   return groups;
 }
 
@@ -46,9 +47,9 @@ export class StepIndex {
     return this.#byReference.get(`${namespace} ${reference}`) ?? [];
   }
 
-  /** The step, and the same resource in other policies. */
+  /** The same thing in other policies. Whichever step comes first may make the change for them all. */
   twinsOf(step: Step): Step[] {
-    return [step, ...this.withId(step.id).filter((other) => other !== step && other.enforce && other.sameAs(step))];
+    return this.withId(step.id).filter((other) => other !== step && other.enforce && other.identity === step.identity);
   }
 
   provides(thing: string): boolean {
@@ -65,8 +66,9 @@ export class StepIndex {
   #managedPaths(): Set<string> {
     const paths = new Set<string>();
     for (const step of this.steps) {
-      // What waits for a store key has no spec to ask about, and must not be purged meanwhile.
-      const own = !step.rendered && step.resource.name.startsWith('/') ? [step.resource.name] : pathsOf(step);
+      // What waits for a store key has no spec to ask about, and nothing of it may be purged meanwhile.
+      const isOpaque = (!step.rendered || !step.provider) && step.resource.name.startsWith('/');
+      const own = isOpaque ? [allBelow(step.resource.name)] : pathsOf(step);
       for (let path of own) {
         for (; !paths.has(path); path = path.slice(0, Math.max(1, path.lastIndexOf('/')))) paths.add(path);
       }

@@ -5,6 +5,7 @@ import { policyKey } from '@trueup/shared/protocol/keys';
 import type { PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
 import type { Revert, Trial } from '../journal/records.ts';
 import type { Provider } from '../providers/provider.ts';
+import { Vertex } from './graph.ts';
 import type { Pace } from './pacing.ts';
 
 /** Why a step is not converged. */
@@ -34,6 +35,8 @@ export class Lane {
   /** Steps that have a try ahead which the report waits for. A mere look for drift is not one. */
   readonly due = new Set<Step>();
   readonly troubled = new Set<Step>();
+  /** A step has converged at a new version since the lane's progress was journalled. */
+  hasProgressed = false;
   /** Cleared by whatever changes it, but for the trial that it was made with. */
   report: PolicyReport | undefined;
   reportedTrial: Trial | undefined;
@@ -73,6 +76,7 @@ export class Step {
   /** The dependency cycle that it is part of. */
   cycle: string | undefined;
 
+  readonly vertex = new Vertex(this);
   /** Its place in the order of all steps. */
   rank = 0;
   /** The version at which it last converged. */

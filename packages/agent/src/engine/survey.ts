@@ -1,6 +1,6 @@
 import type { Action } from '@trueup/shared/protocol/report';
-import { Failure, type ProviderContext } from '../providers/provider.ts';
-import type { Graph, Vertex } from './graph.ts';
+import type { Failure, ProviderContext } from '../providers/provider.ts';
+import type { Vertex } from './graph.ts';
 import { differenceOf, observe } from './provider-calls.ts';
 import { mayJoin } from './scheduler.ts';
 import type { Step } from './step.ts';
@@ -9,7 +9,7 @@ import type { Step } from './step.ts';
 export type Finding = { action: Action; diff: string } | Failure | undefined;
 
 /** Cuts steps that are in order into the batches that a run would form. */
-export function batchesOf(steps: Step[], graph?: Graph): Step[][] {
+export function batchesOf(steps: Step[]): Step[][] {
   const batches: Step[][] = [];
   let batch: Step[] = [];
   let behind = new Set<Vertex>();
@@ -21,14 +21,13 @@ export function batchesOf(steps: Step[], graph?: Graph): Step[][] {
     }
   };
   for (const step of steps) {
-    const vertex = graph?.vertexOf(step);
-    if (batch[0]?.lane !== step.lane || !mayJoin(batch, step) || (vertex && behind.has(vertex))) {
+    if (batch[0]?.lane !== step.lane || !mayJoin(batch, step) || behind.has(step.vertex)) {
       batch = [];
       behind = new Set();
       batches.push(batch);
     }
     batch.push(step);
-    if (vertex) markBehind(vertex);
+    markBehind(step.vertex);
   }
   return batches;
 }
@@ -47,5 +46,3 @@ export async function survey(
     steps.map((step, at) => [step, differenceOf(provider, step.resource, observations[at], isNotified(step))]),
   );
 }
-
-export const isFailure = (finding: Finding): finding is Failure => finding instanceof Failure;

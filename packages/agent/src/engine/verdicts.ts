@@ -19,13 +19,11 @@ export class Verdicts {
   /** Steps that have no timer yet, with the least delay that their provider asked for. */
   readonly #resting = new Map<Step, number>();
 
-  constructor(
-    private readonly parts: Parts,
-    private readonly retries: boolean,
-  ) {}
+  constructor(private readonly parts: Parts) {}
 
   converged(step: Step): void {
     if (step.retired) return;
+    step.lane.hasProgressed ||= !step.hasConverged;
     step.appliedVersion = step.version;
     step.pace?.converged();
     this.#set(step, undefined);
@@ -55,7 +53,7 @@ export class Verdicts {
     const pace = paceOf(step);
     if (pace.rest) return;
     pace.failures++;
-    if (step.revert && (pace.failures >= revertTries || (step.defect && this.retries))) {
+    if (step.revert && (pace.failures >= revertTries || (step.defect && this.parts.hooks.retries))) {
       intents.end(step);
       intents.reportKept(step, details.message ?? 'It failed.');
       this.converged(step);
@@ -82,7 +80,7 @@ export class Verdicts {
   #rest(steps: Step[], ms: number): void {
     const token = {};
     for (const step of steps) paceOf(step).rest = token;
-    if (!this.retries) return;
+    if (!this.parts.hooks.retries) return;
     const cancel = this.parts.clock.after(ms, () => {
       this.#timers.delete(cancel);
       for (const step of steps) {

@@ -71,7 +71,9 @@ const isEntry = (entry: unknown): entry is Entry =>
   Array.isArray(entry) && typeof entry[0] === 'string' && typeof entry[1] === 'string';
 
 export function rowsOf(rows: Rows, table: string): Map<string, unknown> {
-  const values = rows.get(table) ?? new Map<string, unknown>();
+  const known = rows.get(table);
+  if (known) return known;
+  const values = new Map<string, unknown>();
   rows.set(table, values);
   return values;
 }

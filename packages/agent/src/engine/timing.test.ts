@@ -1,0 +1,271 @@
+import { limits } from '@trueup/shared/limits';
+import { expect, test } from 'vitest';
+import { Failure, type Provider } from '../providers/provider.ts';
+import { policy, resource } from './engine.fixture.ts';
+import { simulatedHost, task, value } from './simulated.fixture.ts';
+
+const hour = 3_600_000;
+
+test('failures are tried again together, less and less often, and reported once', async () => {
+  const host = await simulatedHost();
+  host.failing.add('a').add('b');
+  await host.apply([policy('app', [value('a'), value('b'), value('c')])]);
+  await host.pass(hour);
+  expect(new Set(host.batches)).toEqual(new Set(['a b c', 'a b']));
+  expect(host.batches.length).toBeGreaterThan(10);
+  expect(host.batches.length).toBeLessThan(30);
+  host.failing.clear();
+  await host.pass(300_000);
+  expect(host.operations().filter((line) => line.startsWith('value:a'))).toEqual([
+    'value:a catalog failed',
+    'value:a catalog succeeded',
+  ]);
+  expect(host.statuses()).toEqual({ app: 'converged' });
+});
+
+test('what keeps being changed back is flapping, and gets instant repairs again after a quiet time', async () => {
+  const host = await simulatedHost();
+  await host.apply([policy('app', [value('a')])]);
+  for (let round = 0; round < limits.repairsPerMinute; round++) {
+    await host.tamper('a');
+    expect(host.values.get('a')).toBe('set');
+  }
+  for (let round = 0; round < 600; round++) {
+    await host.tamper('a');
+    await host.pass(100);
+  }
+  expect([host.troubles(), host.statuses()]).toEqual([{ 'value:a': 'flapping' }, { app: 'drifted' }]);
+  expect(host.runsOf('a')).toBeLessThan(limits.repairsPerMinute + 10);
+  await host.pass(600_000);
+  expect(host.statuses()).toEqual({ app: 'converged' });
+  await host.tamper('a');
+  expect(host.values.get('a')).toBe('set');
+});
+
+test('an idle agent only runs its full check, which finds what no event showed', async () => {
+  const host = await simulatedHost();
+  await host.apply([policy('app', [value('a')])]);
+  await host.pass(2000);
+  const { writes } = host.disk;
+  host.observed.length = 0;
+  await host.pass(hour);
+  expect([host.disk.writes - writes, host.observed.length]).toEqual([0, 6]);
+  host.values.set('a', 'evil');
+  await host.pass(600_000);
+  expect(host.values.get('a')).toBe('set');
+});
+
+test("a catalog's hold expires by the server's clock, also after a restart", async () => {
+  const host = await simulatedHost();
+  const site = [policy('app', [value('a'), value('b')])];
+  await host.welcome([], -24 * hour);
+  await host.apply(site);
+  await host.apply(site, {
+    holds: [{ resource: 'value:a', reason: 'incident', by: 'ops', until: host.clock.now() - 23 * hour }],
+  });
+  await host.tamper('a');
+  await host.tamper('b');
+  await host.crashAndRestart();
+  await host.pass(hour - 1000);
+  expect(host.engine.policyReports()[0]).toMatchObject({
+    status: 'drifted',
+    resources: [{ id: 'value:a', diff: 'evil -> set' }],
+  });
+  await host.pass(1000);
+  expect(host.statuses()).toEqual({ app: 'converged' });
+});
+
+test("the host's hold keeps a new version out, with what depends on it, until it expires", async () => {
+  const host = await simulatedHost();
+  await host.engine.setHolds([{ resource: 'value:a', reason: 'incident', by: 'root', until: host.clock.now() + hour }]);
+  await host.apply([policy('app', [value('a'), value('b', {}, { after: ['value:a'] })])]);
+  expect([host.troubles(), host.engine.agentReport().holds.length]).toEqual([
+    { 'value:a': 'drifted', 'value:b': 'skipped' },
+    1,
+  ]);
+  await host.pass(hour);
+  expect([host.batches, host.engine.agentReport().holds]).toEqual([['a', 'b'], []]);
+});
+
+const firewall = (is: string, ...more: ReturnType<typeof value>[]) => [
+  policy('net', [value('rules', { is }, { notify: ['task:load'] }), ...more, task('load')], {
+    confirmWithinMs: 120_000,
+  }),
+];
+
+async function confirmedHost() {
+  const host = await simulatedHost();
+  await host.apply(firewall('open'));
+  expect(host.statuses()).toEqual({ net: 'converging' });
+  host.engine.confirm(host.engine.awaitingConfirmation() ?? 0);
+  await host.pass(hour);
+  expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'converged' }, 'open']);
+  return host;
+}
+
+test('a change that is not confirmed goes back, across restarts, and stays so until a retry', async () => {
+  const host = await confirmedHost();
+  const shut = firewall('shut', value('extra'));
+  await host.apply(shut);
+  await host.pass(60_000);
+  await host.crashAndRestart();
+  await host.pass(59_000);
+  expect(host.values.get('rules')).toBe('shut');
+  await host.pass(2000);
+  expect([Object.fromEntries(host.values), host.batches.at(-1)]).toEqual([{ rules: 'open' }, 'load']);
+
+  await host.crashAndRestart();
+  await host.apply(shut);
+  await host.tamper('rules');
+  expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'reverted' }, 'open']);
+  await host.apply(shut, 'retry');
+  expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'converging' }, 'shut']);
+});
+
+test('a connection from before the last change confirms nothing', async () => {
+  const host = await confirmedHost();
+  await host.apply(firewall('half'));
+  const mark = host.engine.awaitingConfirmation() ?? 0;
+  await host.apply(firewall('shut'));
+  host.engine.confirm(mark);
+  await host.pass(120_000);
+  expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'reverted' }, 'open']);
+});
+
+test('repairing drift needs no confirmation', async () => {
+  const host = await confirmedHost();
+  await host.tamper('rules');
+  expect(host.engine.awaitingConfirmation()).toBeUndefined();
+});
+
+test('a revert that keeps failing is a problem at first, and then given up', async () => {
+  const host = await simulatedHost();
+  await host.apply([policy('app', [value('a', {}, { revert: true })])]);
+  host.failing.add('a');
+  await host.apply([]);
+  expect(host.problems()).toEqual(['revert-failed']);
+  await host.pass(60_000);
+  expect([host.problems(), host.operations().slice(1)]).toEqual([[], ['value:a revert failed', 'value:a revert kept']]);
+});
+
+const working: Omit<Provider, 'type'> = {
+  version: 1,
+  observe: async (resources) => resources.map(() => 0),
+  diff: () => ({ action: 'create', diff: 'x'.repeat(1e5) }),
+  apply: async (work) => work.map(() => ({})),
+};
+
+const thrower = () => {
+  throw new Error('boom');
+};
+
+test.each<[Partial<Provider>, string]>([
+  [{ observe: thrower }, 'boom'],
+  [{ diff: thrower }, 'boom'],
+  [{ apply: thrower }, 'boom'],
+  [{ lock: thrower }, 'boom'],
+  [{ needs: thrower }, 'boom'],
+  [{ inverse: thrower }, 'boom'],
+  [{ observe: async () => [] }, '0 results for 1'],
+  [{ apply: async () => [new Failure('x'.repeat(1e5))] }, 'left out'],
+  [{}, 'still differs'],
+  [{ needsRealMachine: true }, '--root'],
+  [{ type: 'other' }, 'no resource type "odd"'],
+])('a provider with %o fails only its own resource', async (quirk, message) => {
+  const host = await simulatedHost([{ type: 'odd', ...working, ...quirk }]);
+  await host.apply([policy('app', [resource('odd', 'x'), value('a')])]);
+  const [report] = host.engine.policyReports()[0]?.resources ?? [];
+  expect([host.values.get('a'), report?.status]).toEqual(['set', 'failed']);
+  expect(report?.message).toContain(message);
+  expect(report?.message?.length).toBeLessThanOrEqual(limits.messageChars);
+  expect(report?.diff?.length ?? 0).toBeLessThanOrEqual(limits.diffChars);
+});
+
+test('a retry waits as long as the provider asks, and keeps its operation id across a restart', async () => {
+  const ids: string[] = [];
+  const apply: Provider['apply'] = async (work) => {
+    ids.push(...work.map(({ operation }) => operation));
+    return [new Failure('Busy.', { retryAfterMs: 60_000 })];
+  };
+  const host = await simulatedHost([{ type: 'odd', ...working, apply }]);
+  await host.apply([policy('app', [resource('odd', 'x')])]);
+  await host.pass(59_000);
+  expect(ids).toHaveLength(1);
+  await host.pass(1000);
+  await host.crashAndRestart();
+  expect(ids).toEqual([ids[0], ids[0], ids[0]]);
+});
+
+test("a provider's events and its recheck interval have its resources observed", async () => {
+  const seen: string[] = [];
+  let report = (_event: string) => {};
+  const host = await simulatedHost([
+    {
+      ...working,
+      type: 'odd',
+      recheckMs: 60_000,
+      observe: async (resources) => resources.map(({ name }) => seen.push(name)),
+      diff: () => undefined,
+      watches: ({ name }) => [{ event: name }],
+      events(listener) {
+        report = listener;
+        return () => seen.push('stopped');
+      },
+    },
+  ]);
+  await host.apply([policy('app', [resource('odd', 'x'), resource('odd', 'y')])]);
+  report('y');
+  await host.pass(60_000);
+  await host.apply([]);
+  expect(seen).toEqual(['x', 'y', 'y', 'x', 'y', 'stopped']);
+});
+
+test('a watch that observing reveals works at once, and a change that hides watches has everything checked', async () => {
+  let report = (_event: string) => {};
+  let isMounted = false;
+  const host = await simulatedHost([
+    {
+      ...working,
+      type: 'odd',
+      remakesWatches: true,
+      diff: () => (isMounted ? undefined : { action: 'create', diff: '' }),
+      async apply() {
+        isMounted = true;
+        host.values.clear();
+        return [{}];
+      },
+      watchesFound: () => [{ event: 'alias' }],
+      events(listener) {
+        report = listener;
+        return () => {};
+      },
+    },
+  ]);
+  await host.apply([policy('app', [value('a'), resource('odd', 'x')])]);
+  await host.pass(10);
+  isMounted = false;
+  report('alias');
+  await host.pass(10);
+  expect([isMounted, host.runsOf('a'), host.values.get('a')]).toEqual([true, 3, 'set']);
+});
+
+test('batches that share a lock take turns', async () => {
+  const steps: string[] = [];
+  const host = await simulatedHost([
+    {
+      ...working,
+      type: 'odd',
+      confirmable: () => false,
+      lock: ({ spec }) => String(spec.lock),
+      async apply([work]) {
+        steps.push(`+${work?.resource.name}`);
+        await new Promise<void>((resolve) => host.clock.after(100, resolve));
+        steps.push(`-${work?.resource.name}`);
+        return [{}];
+      },
+    },
+  ]);
+  await host.apply(['a1', 'a2', 'b1'].map((name) => policy(name, [resource('odd', name, { lock: name.charAt(0) })])));
+  await host.pass(200);
+  expect(steps).toEqual(['+a1', '+b1', '-a1', '-b1', '+a2', '-a2']);
+});
