@@ -1,5 +1,8 @@
+import { Checkpoint } from '@trueup/shared/protocol/report';
 import fc from 'fast-check';
+import Value from 'typebox/value';
 import { expect, test } from 'vitest';
+import type { Enforcer } from './enforcer.ts';
 import { policy } from './engine.fixture.ts';
 import { simulatedHost, task, value } from './simulated.fixture.ts';
 
@@ -30,6 +33,16 @@ function policiesOf(site: Site) {
     ...[0, 1, 2].flatMap((lane) => (resourcesIn(lane).length ? [policy(`p${lane}`, resourcesIn(lane).reverse())] : [])),
     policy('tasks', [task('restart'), task('setup', { once: true })]),
   ];
+}
+
+function checkpointOf(engine: Enforcer) {
+  const header = { type: 'checkpoint', epoch: 1, connection: 'a', seq: 1, full: true, removed: [] };
+  const reports = {
+    agent: engine.agentReport(),
+    policies: engine.policyReports(),
+    operations: engine.unacknowledged(99),
+  };
+  return JSON.parse(JSON.stringify({ ...header, ...reports }));
 }
 
 const event = fc.oneof(
@@ -68,6 +81,7 @@ test('after any history, the host converges, every change was followed by its re
         await host.engine.setHolds([hold]).catch(ignore);
       } else Object.assign(host.faults, each);
     }
+    expect(Value.Errors(Checkpoint, checkpointOf(host.engine))).toEqual([]);
     Object.assign(host.faults, { crashIn: Number.POSITIVE_INFINITY, diskFull: false });
     host.failing.clear();
     await revive();

@@ -66,7 +66,9 @@ export class Journal {
 
   static async open(disk: Disk, clock: Clock): Promise<Journal> {
     const journal = new Journal(disk, clock);
-    const bytes = await disk.read(fileName);
+    const bytes = await disk.read(fileName).catch((cause) => {
+      throw new TrueupError('journal-unreadable', `The journal can't be read: ${messageOf(cause)}`, { cause });
+    });
     if (!bytes) return journal;
     const { rows, entries, condition } = decodeJournal(bytes);
     journal.#rows = rows;
