@@ -83,7 +83,9 @@ export class Forecast {
 
   #note(step: Step, seen: Finding): void {
     const perhaps = step.enforce && this.#perhapsNotified.has(step.id) && this.plan.takesNotifications(step);
-    const finding = seen ?? (perhaps ? unknown('') : undefined);
+    // A revert that can't be done is reported and given up, so it is no reason to refuse the candidate.
+    const isKept = step.revert && seen instanceof Failure;
+    const finding = isKept ? unknown(seen.message) : (seen ?? (perhaps ? unknown('') : undefined));
     if (!finding) return;
     this.findings.set(step, finding);
     if (finding instanceof Failure || step.provider?.judges) return;

@@ -31,6 +31,9 @@ interface Group {
   ids: Set<string>;
 }
 
+/** Automatic edges stay within a namespace, and reverts have theirs among themselves. */
+const scopeOf = ({ lane, revert }: Step): string => (revert ? `${lane.namespace}/reverts` : lane.namespace);
+
 function link(own: Vertex, relation: Relation, other: Vertex, automatic: boolean): void {
   const follows = relation === 'after' || relation === 'needs';
   const edge = follows ? { from: other, to: own, automatic } : { from: own, to: other, automatic };
@@ -53,9 +56,7 @@ export class Graph {
         if (step.revert) this.#join(step, 'farewell', name, farewells.reachedBy(namespace, name));
       }
     }
-    for (const namespace of groupBy(live.steps, (step) => [step.lane.namespace]).values()) {
-      this.#addAutomaticEdges(namespace);
-    }
+    for (const scope of groupBy(steps, (step) => [scopeOf(step)]).values()) this.#addAutomaticEdges(scope);
   }
 
   #add(vertex: Vertex): Vertex {
@@ -79,7 +80,7 @@ export class Graph {
   }
 
   #join(step: Step, relation: Relation, name: string, members: Step[]): void {
-    const group = members.length > 1 ? this.#group(relation, `${step.lane.namespace} ${name}`, members) : undefined;
+    const group = members.length > 1 ? this.#group(relation, `${scopeOf(step)} ${name}`, members) : undefined;
     const automatic = relation === 'needs';
     if (group && !group.ids.has(step.id)) link(step.vertex, relation, group.hub, automatic);
     else for (const member of members) if (member.id !== step.id) link(step.vertex, relation, member.vertex, automatic);

@@ -31,6 +31,18 @@ test('what leaves with revert gives back what it first replaced, and the rest st
   await expect.poll(() => readdirSync(path.join(host.stateDir, 'journal'))).toEqual(['journal']);
 });
 
+test('folders go from the inside out, across policies, and one that has gained files is kept', async () => {
+  const host = await startHost();
+  const folders = ['/a', '/a/b', '/a/b/c', '/data'].map((name) => resource('directory', name, {}, revert));
+  await host.apply([policy('folders', folders), policy('files', [file('/a/b/c/file', '', revert)])]);
+  host.write('/data/base', 'precious');
+  expect(await host.preview([])).toMatchObject({ failures: [], changes: { length: 5 } });
+  await host.apply([]);
+  expect([readdirSync(host.root), host.read('/data/base')]).toEqual([['data'], 'precious']);
+  expect(host.operations().filter((each) => !each.endsWith('succeeded'))).toEqual(['directory:/data revert kept']);
+  expect(host.engine.agentReport().problems).toEqual([]);
+});
+
 test('a revert does not bring back a hand edit that was repaired', async () => {
   const host = await startHost();
   host.write('/a', 'good');

@@ -107,7 +107,10 @@ async function observeAndChange(parts: Parts, batch: Batch): Promise<void> {
     parts.hooks.onObserved?.(step, observed);
     const difference = differenceOf(provider, step.resource, observed, receipt !== undefined);
     if (difference instanceof Failure) {
-      verdicts.failed(step, { message: secrecy.failure(step, difference) }, difference.retryAfterMs);
+      const message = secrecy.failure(step, difference);
+      // It was seen, and applying can't help: as with a folder that has gained files of its own.
+      if (step.revert && !(observed instanceof Failure)) verdicts.kept(step, message);
+      else verdicts.failed(step, { message }, difference.retryAfterMs);
     } else if (difference) {
       const cause = causeOf(parts, { step, receipt, observed, difference });
       if (mayChange(parts, step, difference, cause)) wanted.push({ step, receipt, observed, difference, cause });

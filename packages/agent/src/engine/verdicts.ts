@@ -45,19 +45,23 @@ export class Verdicts {
   /** `message` must be fit to leave the agent. */
   failed(step: Step, details: Omit<Trouble, 'status' | 'obstacle'>, retryAfterMs = 0): void {
     if (step.retired) return;
-    const { log, intents } = this.parts;
     if (step.trouble?.message !== details.message) {
-      log.warn({ policy: step.lane.key, resource: step.id }, details.message ?? 'It failed.');
+      this.parts.log.warn({ policy: step.lane.key, resource: step.id }, details.message ?? 'It failed.');
     }
     this.#set(step, { ...details, status: 'failed', obstacle: { id: step.id, status: 'failed' } });
     const pace = paceOf(step);
     if (pace.rest) return;
     pace.failures++;
-    if (step.revert && (pace.failures >= revertTries || (step.defect && this.parts.hooks.retries))) {
-      intents.end(step);
-      intents.reportKept(step, details.message ?? 'It failed.');
-      this.converged(step);
-    } else if (!step.defect && !step.cycle) this.#resting.set(step, retryAfterMs);
+    if (step.revert && (pace.failures >= revertTries || step.defect)) this.kept(step, details.message ?? 'It failed.');
+    else if (!step.defect && !step.cycle) this.#resting.set(step, retryAfterMs);
+  }
+
+  /** A revert is given up. */
+  kept(step: Step, message: string): void {
+    this.parts.log.warn({ policy: step.lane.key, resource: step.id }, `It is not reverted. ${message}`);
+    this.parts.intents.end(step);
+    this.parts.intents.reportKept(step, message);
+    this.converged(step);
   }
 
   /** Steps that failed together come back together, so that they form a batch again. */
