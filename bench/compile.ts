@@ -51,7 +51,7 @@ const cases: Case[] = [
 
 function hostAt(n: number, uptime: number): FleetHost {
   const facts = { network: { ipv4: `10.0.${n >> 8}.${n & 255}` }, uptime };
-  return { name: `web-${n}`, labels: {}, facts, named: true, namespaces: ['default'] };
+  return { name: `web-${n}`, labels: {}, facts, namespaces: ['default'] };
 }
 
 async function cpuMs(work: () => Promise<unknown>): Promise<number> {
