@@ -1,5 +1,5 @@
 // One boot for all that needs a real machine. The tests share it in this order, and build on what earlier ones left.
-import { afterAll, beforeAll } from 'vitest';
+import { afterAll, beforeAll, vi } from 'vitest';
 import { guestNeeds, guestStartMs } from '../support/guest.ts';
 import { describeWith } from '../support/requirements.ts';
 import { GuestMachine } from './driver/guest-machine.ts';
@@ -7,11 +7,15 @@ import { repositoryTools } from './package-repositories.ts';
 import { accountTests } from './providers/accounts.ts';
 import { aptTests } from './providers/apt.ts';
 import { dnfTests } from './providers/dnf.ts';
+import { driftTests } from './providers/drift.ts';
 import { firewallTests } from './providers/firewall.ts';
 import { mountTests } from './providers/mounts.ts';
 import { rebootTests } from './providers/reboot.ts';
 import { serviceTests } from './providers/services.ts';
 import { sysctlTests } from './providers/sysctl.ts';
+
+// Emulation on a busy machine is slow.
+vi.setConfig({ testTimeout: 600_000, hookTimeout: 600_000 });
 
 describeWith([...guestNeeds, ...repositoryTools], 'providers in the guest', () => {
   const machine = new GuestMachine();
@@ -25,5 +29,6 @@ describeWith([...guestNeeds, ...repositoryTools], 'providers in the guest', () =
   aptTests(machine);
   dnfTests(machine);
   firewallTests(machine);
+  driftTests(machine);
   rebootTests(machine);
 });

@@ -170,7 +170,7 @@ function qemuArguments(image: string, folder: string, ports: Map<number, number>
   const kernelOptions = [
     'root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0',
     // Each of these saves time under emulation, or keeps a starved machine from looking hung.
-    'mitigations=off nokaslr no_timer_check nosoftlockup cryptomgr.notests init_on_alloc=0 audit=0',
+    'mitigations=off nokaslr norandmaps no_timer_check nosoftlockup cryptomgr.notests init_on_alloc=0 audit=0',
     'nvme_core.io_timeout=600 systemd.default_timeout_start_sec=300',
   ];
   return [

@@ -1,5 +1,8 @@
-// Runs in the guest, and answers one JSON request per line with the real providers. Node is slow to start there.
+// Runs in the guest, and answers one JSON request per line with the real providers or engine.
+// Node is slow to start there.
 import { createInterface } from 'node:readline';
+import type { Enforcer } from '@trueup/agent/engine/enforcer';
+import { openMachineEngine } from '@trueup/agent/engine/machine-engine';
 import { builtInProviders } from '@trueup/agent/providers/built-in';
 import { machineWith } from '@trueup/agent/providers/contract/contract';
 import type { DriveRequest } from '@trueup/agent/providers/contract/drive';
@@ -11,7 +14,25 @@ export type DriverRequest = DriveRequest & { planned?: string[]; operation?: str
 
 const base = standaloneContext({ root: '/', stateDir: '/var/lib/test-driver' });
 
+let engine: Enforcer | undefined;
+
 const methods = {
+  /** Hands a catalog to the real engine, which makes no full check: whatever drift it finds, an event showed. */
+  async take(request: Parameters<Enforcer['take']>) {
+    const options = { root: '/', stateDir: '/var/lib/test-engine', log: base.log, fullCheckMs: 86_400_000 };
+    engine ??= (await openMachineEngine(options)).engine;
+    engine.offline();
+    await engine.take(...request);
+  },
+
+  async report() {
+    return { policies: engine?.policyReports(), operations: engine?.unacknowledged(1000) };
+  },
+
+  async stopEngine() {
+    await engine?.stop();
+  },
+
   async drive({ planned = [], operation, ...request }: DriverRequest) {
     const commands: string[] = [];
     const context = {

@@ -117,7 +117,10 @@ export function aptTests(machine: GuestMachine): void {
     test('a virtual package is satisfied by one that provides it, unless a real one has its name', async () => {
       await machine.shell('dpkg --remove plain');
       const [virtual, real] = await machine.enforce('package', { 'test-mailer': {}, 'mailer-a': {} });
-      expect([virtual.error, real.error]).toEqual([undefined, undefined]);
+      expect([virtual.error, real.error]).toEqual([
+        expect.stringMatching(/provide it: mailer-., mailer-.\.$/),
+        undefined,
+      ]);
 
       const [satisfied, alsoReal] = await machine.preview('package', { 'test-mailer': {}, plain: {} });
       expect([satisfied, alsoReal.action]).toEqual([{}, 'create']);

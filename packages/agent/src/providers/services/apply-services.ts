@@ -1,5 +1,4 @@
 import { parseDuration } from '@trueup/shared/duration';
-import { TrueupError } from '@trueup/shared/errors';
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
 import { type Applied, Failure, type ProviderContext, type Work } from '../provider.ts';
@@ -7,7 +6,15 @@ import { BatchSteps } from '../system/failing-alone.ts';
 import { flushSystemFiles, putTexts } from '../system/whole-files.ts';
 import { observeServices, owedRestartPath } from './observe-services.ts';
 import { ownUnit, restartOwnUnit } from './own-unit.ts';
-import { enablementVerb, jobVerb, needsFile, needsMask, needsUnmask, type ObservedService } from './service-plan.ts';
+import {
+  enablementVerb,
+  type JobVerb,
+  jobVerb,
+  needsFile,
+  needsMask,
+  needsUnmask,
+  type ObservedService,
+} from './service-plan.ts';
 import { runUnitJobs } from './unit-jobs.ts';
 import { systemctl } from './unit-status.ts';
 
@@ -19,13 +26,22 @@ const where =
   ({ resource, observed }: Job): unknown =>
     test(resource.spec, observed);
 
-const changesLinks: Test = (spec, found) =>
-  enablementVerb(spec, found) || needsFile(spec, found) || needsMask(spec, found) || needsUnmask(spec, found);
+const isRemoved: Test = (spec, found) => spec.state === 'absent' && needsFile(spec, found);
 
+/** A new file may name other targets in its [Install] section. */
+const hasNewInstall: Test = (spec, found) =>
+  spec.enabled && found.restartOwed && found.unit.UnitFileState === 'enabled';
+
+const changesLinks: Test = (spec, found) =>
+  [enablementVerb, needsMask, isRemoved, hasNewInstall].some((test) => test(spec, found));
+
+const isOwn = ({ observed }: Job): boolean => observed.unit.Id === ownUnit();
+const verbOf = ({ resource, observed, notified }: Job): JobVerb | undefined =>
+  jobVerb(resource.spec, observed, notified);
 const unitsOf = (jobs: Job[]): string[] => jobs.map(({ observed }) => observed.unit.Id);
 
 function changeUnitFiles(steps: BatchSteps<Job>, verb: string, test: Test, context: ProviderContext): Promise<void> {
-  return steps.together(where(test), (jobs) => systemctl(context, verb, unitsOf(jobs)));
+  return steps.together(where(test), (jobs) => systemctl(context, `${verb} --no-reload`, unitsOf(jobs)));
 }
 
 function putUnitFiles(jobs: Job[], context: ProviderContext): Promise<void> {
@@ -47,8 +63,8 @@ async function loadUnitFiles(steps: BatchSteps<Job>, context: ProviderContext): 
 
   const isMaskedUntilBoot: Test = (spec, found) =>
     needsUnmask(spec, found) && found.unit.FragmentPath.startsWith('/run/');
-  await changeUnitFiles(steps, 'unmask --no-reload', needsUnmask, context);
-  await changeUnitFiles(steps, 'unmask --no-reload --runtime', isMaskedUntilBoot, context);
+  await changeUnitFiles(steps, 'unmask', needsUnmask, context);
+  await changeUnitFiles(steps, 'unmask --runtime', isMaskedUntilBoot, context);
   await steps.together(where(isNew), async (jobs) => {
     await noteOwedRestarts(true, jobs, context);
     await putUnitFiles(jobs, context);
@@ -68,9 +84,6 @@ async function loadUnitFiles(steps: BatchSteps<Job>, context: ProviderContext): 
 }
 
 async function runJobs(steps: BatchSteps<Job>, context: ProviderContext): Promise<void> {
-  const own = ownUnit();
-  const verbOf = ({ resource, observed, notified }: Job) => jobVerb(resource.spec, observed, notified);
-  const isOwn = ({ observed }: Job): boolean => observed.unit.Id === own;
   const unitJobs = steps.remaining().flatMap((job) => {
     const verb = verbOf(job);
     const settleMs = parseDuration(job.resource.spec.settle ?? '3s');
@@ -82,28 +95,14 @@ async function runJobs(steps: BatchSteps<Job>, context: ProviderContext): Promis
     (job) => job.observed.restartOwed,
     (jobs) => noteOwedRestarts(false, jobs, context),
   );
-  await steps.each(
-    (job) => isOwn(job) && verbOf(job)?.includes('restart'),
-    ({ observed, operation }) => restartOwnUnit(observed.unit.Id, operation, context),
-  );
-}
-
-async function refuseOwnEnd({ resource: { spec }, observed }: Job): Promise<void> {
-  if (observed.unit.Id !== ownUnit() || jobVerb(spec, observed, false) !== 'stop') return;
-  throw new TrueupError('own-unit', "The agent runs in this unit, so it can't stop it.");
 }
 
 export async function applyServices(work: Job[], context: ProviderContext): Promise<(Applied | Failure)[]> {
   const steps = new BatchSteps(work.map((job) => ({ ...job })));
-  await steps.each(
-    where((spec) => spec.state === 'stopped' || spec.state === 'absent'),
-    refuseOwnEnd,
-  );
+  const refusal = new Failure("The agent runs in this unit, so it can't stop it.");
+  steps.fail(steps.remaining((job) => verbOf(job) === 'stop' && isOwn(job)).map((job) => [job, refusal]));
   await loadUnitFiles(steps, context);
 
-  // A new file may name other targets in its [Install] section.
-  const hasNewInstall: Test = (spec, found) =>
-    spec.enabled && found.restartOwed && found.unit.UnitFileState === 'enabled';
   await changeUnitFiles(steps, 'reenable', hasNewInstall, context);
   for (const verb of ['enable', 'disable']) {
     await changeUnitFiles(steps, verb, (spec, found) => enablementVerb(spec, found) === verb, context);
@@ -111,13 +110,16 @@ export async function applyServices(work: Job[], context: ProviderContext): Prom
   await runJobs(steps, context);
   // Last, because stopping a unit takes its file.
   await changeUnitFiles(steps, 'mask', needsMask, context);
-  await steps.together(
-    where((spec, found) => spec.state === 'absent' && needsFile(spec, found)),
-    async (jobs) => {
-      await putUnitFiles(jobs, context);
-      await systemctl(context, 'daemon-reload');
-    },
+  await steps.together(where(isRemoved), (jobs) => putUnitFiles(jobs, context));
+  if (steps.items.some(where(changesLinks))) await systemctl(context, 'daemon-reload');
+  if (
+    work.some(where((spec, found) => changesLinks(spec, found) || needsUnmask(spec, found) || needsFile(spec, found)))
+  ) {
+    await flushSystemFiles(context);
+  }
+  await steps.each(
+    (job) => isOwn(job) && verbOf(job)?.includes('restart'),
+    ({ observed, operation }) => restartOwnUnit(observed.unit.Id, operation, context),
   );
-  if (work.some(({ resource: { spec }, observed }) => changesLinks(spec, observed))) await flushSystemFiles(context);
   return steps.results();
 }
