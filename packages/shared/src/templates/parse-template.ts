@@ -77,7 +77,8 @@ function readPiece(
   rawBlock.lastIndex = start;
   const raw = rawBlock.exec(source);
   if (raw?.[1] === '') throw new TemplateSyntaxError('This {% raw %} has no {% endraw %}.', line);
-  if (raw) return { piece: raw[0], end: start + raw[0].length };
+  // Unlike the engine, Jinja keeps the newline after {% raw %}.
+  if (raw) return { piece: raw[0].replace(/^(\{%[-+]?\s*raw\s*)%/, '$1 +%'), end: start + raw[0].length };
   const tokens = scanTag(source, start + opener.length, line, opener[1] === '{' ? '}}' : '%}');
   const piece = parseTag(opener, new TokenStream(source, tokens), line, imported);
   return { piece, end: (tokens.at(-1)?.start ?? start) + piece.closer.length };

@@ -20,7 +20,7 @@ function builtIn(name: string): Operation {
   };
 }
 
-/** Filters that the engine does as Jinja does, and that can't give an undefined value. */
+/** Filters that are left to the engine, as they can't give an undefined value. */
 export const builtInFilters: Operations = Object.fromEntries(
   ['title', 'capitalize', 'batch', 'slice', 'dictsort', 'pprint'].map((name) => [name, builtIn(name)]),
 );

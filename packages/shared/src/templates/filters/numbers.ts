@@ -33,7 +33,12 @@ export const numberFilters: Operations = {
   round: takes('precision method', (value, precision = 0, method = 'common') => {
     const round = roundings.get(asText(method));
     if (!round) throw new Error('Its method is common, ceil or floor.');
-    return round(asNumber(value) * 10 ** asNumber(precision)) / 10 ** asNumber(precision);
+    const [number, digits] = [asNumber(value), asNumber(precision)];
+    // Scaling can turn 2.675, which is a little less than that, into an exact half.
+    const isExact = digits <= 0 || Number.isInteger(number * 2 ** (digits + 1));
+    return method === 'common' && !isExact
+      ? Number(number.toFixed(digits))
+      : round(number * 10 ** digits) / 10 ** digits;
   }),
   human_to_bytes: takes('default_unit', (value, defaultUnit) => {
     const [, amount, unit] = /^\s*(\d+(?:\.\d+)?)\s*(?:([BKMGTPE])(?:i?B)?)?\s*$/i.exec(asText(value)) ?? [];

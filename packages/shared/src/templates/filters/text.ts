@@ -29,6 +29,7 @@ export function split(value: Json, separator: Json = null, count: Json = -1): st
 }
 
 export function replace(value: Json, from?: Json, to?: Json, count: Json = -1): string {
+  if (from === '') return ['', ...toText(value), ''].join(asText(to));
   return split(toText(value), asText(from), count).join(asText(to));
 }
 
@@ -40,6 +41,12 @@ function indent(value: Json, width: Json = 4, first: Json = false, blank: Json =
     .split('\n')
     .map((line, index) => (indents(line, index) ? margin + line : line))
     .join('\n');
+}
+
+/** As in Python, an odd space goes to the left if the width is odd. */
+function center(value: Json, width: Json = 80): string {
+  const [text, size] = [toText(value), asNumber(width)];
+  return pad(size % 2 === 1 && text.length % 2 === 0 && text.length < size ? ` ${text}` : text, size, '^');
 }
 
 const commentStyles = new Map<string, { decoration: string; beginning?: string; end?: string }>([
@@ -61,7 +68,7 @@ const comment = takes(
     return [
       ...[toText(beginning ?? style.beginning)].filter(Boolean),
       ...rule(prefix ?? margin.trimEnd(), prefixes).filter(Boolean),
-      ...lines.map((line) => (line === '' ? margin.trimEnd() : margin + line)),
+      ...lines.map((line, index) => (line === '' && index < lines.length - 1 ? margin.trimEnd() : margin + line)),
       ...rule(postfix ?? margin.trimEnd(), postfixes),
       ...[toText(end ?? style.end)].filter(Boolean),
     ].join('\n');
@@ -105,7 +112,12 @@ export const textFilters: Operations = {
   split: takes('sep maxsplit', split),
   replace: takes('old new count', replace),
   indent: takes('width first blank', indent),
-  center: takes('width', (value, width = 80) => pad(toText(value), asNumber(width), '^')),
+  center: takes('width', center),
+  title: takes('', (value) =>
+    toText(value)
+      .toLowerCase()
+      .replace(/(?<=^|[-\s({[<])./gu, (first) => first.toUpperCase()),
+  ),
   truncate: takes('length killwords end leeway', truncate),
   format: {
     run: (value: Json, { positional, named }: Given) =>
