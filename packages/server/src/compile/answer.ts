@@ -1,5 +1,6 @@
 import { sha256 } from '@trueup/shared/digest';
 import type { Json } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
 import { formatPlace, type Place } from '@trueup/shared/site/site-files';
 import { type Answer, describeFailure, type Failure, type Question } from '@trueup/shared/templates/scope';
 import { descend, entriesOf } from '@trueup/shared/templates/values';
@@ -20,7 +21,7 @@ export class CompileError extends Error {
     sentence: string,
     readonly runaway = false,
   ) {
-    super(`${formatPlace(place)}  ${sentence}`);
+    super(`${formatPlace(place)}  ${sentence}`.slice(0, limits.messageChars));
   }
 }
 

@@ -142,31 +142,35 @@ function expandAll(
   return all;
 }
 
-function merged(first: Piece, second: Piece): Piece {
-  const waiting = first.waiting ?? second.waiting;
-  if (!waiting && canonicalJson(first.spec) !== canonicalJson(second.spec)) {
+/** Resources with one id are one resource, with the edges and tags of all. */
+function merged([first, ...others]: [Piece, ...Piece[]]): Piece {
+  const all = [first, ...others];
+  const waiting = all.find((piece) => piece.waiting)?.waiting;
+  const spec = canonicalJson(first.spec);
+  const other = waiting ? undefined : others.find((piece) => canonicalJson(piece.spec) !== spec);
+  if (other) {
     const where =
-      first.place === second.place ? 'for two items or module instances' : `here and at ${formatPlace(first.place)}`;
-    throw new CompileError(second.place, `${printable(first.id)} is defined twice, with different fields: ${where}.`);
+      first.place === other.place ? 'for two items or module instances' : `here and at ${formatPlace(first.place)}`;
+    throw new CompileError(other.place, `${printable(first.id)} is defined twice, with different fields: ${where}.`);
   }
+  const joined = (key: 'after' | 'notify' | 'tags'): string[] => [...new Set(all.flatMap((piece) => piece[key]))];
+  const [sensitive, revert] = [all.some((piece) => piece.sensitive), all.some((piece) => piece.revert)];
   return pieceOf({
     ...first,
-    after: union(first.after, second.after),
-    notify: union(first.notify, second.notify),
-    tags: union(first.tags, second.tags),
-    sensitive: first.sensitive || second.sensitive,
-    revert: first.revert || second.revert,
+    after: joined('after'),
+    notify: joined('notify'),
+    tags: joined('tags'),
+    sensitive,
+    revert,
     waiting,
   });
 }
 
 function assembled(all: Piece[]): Pick<RenderedDraft, 'pieces' | 'names' | 'outward' | 'feeders'> {
-  const byId = new Map<string, Piece>();
-  for (const piece of all) {
-    const earlier = byId.get(piece.id);
-    byId.set(piece.id, earlier ? merged(earlier, piece) : piece);
-  }
-  const pieces = byId.size === all.length ? all : [...byId.values()];
+  const byId = new Map<string, [Piece, ...Piece[]]>();
+  for (const piece of all) if (!byId.get(piece.id)?.push(piece)) byId.set(piece.id, [piece]);
+  const pieces =
+    byId.size === all.length ? all : [...byId.values()].map((same) => (same.length > 1 ? merged(same) : same[0]));
   const [names, outward] = [new Set<string>(), new Map<string, Piece>()];
   let hasEdges = false;
   for (const piece of pieces) {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { bodyOf, compileHost, hostOf, loaded, resourcesOf, withResources } from './compiler.fixture.ts';
+import { bodyOf, compileHost, hostOf, loaded, requestFor, resourcesOf, withResources } from './compiler.fixture.ts';
 
 describe('references', () => {
   test('stay ids or tags, spelt as their resources are', async () => {
@@ -67,6 +67,13 @@ describe('between policies', () => {
     const [conf] = await compileHost(await loaded(site, hosts), host, { only: ['conf'] });
     expect(conf).toMatchObject({ outline: { linked } });
     expect(bodyOf(conf).resources[0]?.notify).toEqual(notify);
+  });
+
+  test('hosts that share a policy still get links of their own', async () => {
+    const compiler = await loaded(site, hosts);
+    const results = await compiler.compile(['on', 'off', 'off', 'on'].map((name) => requestFor(name)));
+    expect(results.map(([conf]) => bodyOf(conf).resources[0]?.notify?.length ?? 0)).toEqual([1, 0, 0, 1]);
+    expect(results[3]?.[0]).toBe(results[0]?.[0]);
   });
 
   test('a cycle is an error of the policy that makes it', async () => {

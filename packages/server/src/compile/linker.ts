@@ -1,6 +1,6 @@
 import { findCycle } from '@trueup/shared/site/find-cycle';
 import { describeOrderCycle, findOrderCycle } from '@trueup/shared/site/order-cycle';
-import type { Policy, ResourceDeclaration, Site } from '@trueup/shared/site/site';
+import type { Policy, Site } from '@trueup/shared/site/site';
 import { nearestName, printable, quote } from '@trueup/shared/site/wording';
 import { CompileError } from './answer.ts';
 import type { Draft, RenderedDraft } from './draft.ts';
@@ -14,7 +14,11 @@ export interface Links {
   dropped: string[];
   /** Execs that must not run, each with the reason. */
   looping: [id: string, reason: string][];
+  /** Equal for equal links. */
+  key: string;
 }
+
+const noLinks: Links = { linked: [], dropped: [], looping: [], key: '' };
 
 /** A policy's draft for the host, or nothing if it doesn't target the host. */
 export type DraftOf = (policy: Policy) => Draft | undefined;
@@ -23,23 +27,48 @@ const isRendered = (draft: Draft | undefined): draft is RenderedDraft => draft !
 
 /** Settles what crosses the policies of one site. It drafts another policy only where that one could matter. */
 export class Linker {
-  private readonly possible = new WeakMap<Policy | ResourceDeclaration, PossibleNames>();
-  /** For each draft, the drafts among which it was last seen to be on no cycle. */
-  private readonly acyclicAmong = new WeakMap<RenderedDraft, WeakRef<RenderedDraft>[]>();
+  private readonly possible = new WeakMap<Policy | RenderedDraft, PossibleNames>();
+  /** A draft's latest links, and the drafts that they were settled with. */
+  private readonly latest = new WeakMap<
+    RenderedDraft,
+    { links: Links; with: Map<Policy, WeakRef<Draft> | undefined> }
+  >();
 
   constructor(private readonly site: Site) {}
 
+  /** Hosts that share the drafts that matter get the same object, at a cost that doesn't grow with the policy. */
   link(draft: RenderedDraft, draftOf: DraftOf): Links {
-    const { linked, unmatched } = this.resolve(draft, draftOf);
-    for (const name of unmatched) this.checkIsOmitted(name, draft, draftOf);
-    if (linked.size > 0) this.checkOrder(draft, draftOf);
-    const names = [...linked].map(({ name }) => name).sort();
-    return { linked: names, dropped: unmatched, looping: this.loopsOf(draft, draftOf) };
+    if (draft.outward.size + draft.feeders.length === 0) return noLinks;
+    const latest = this.latest.get(draft);
+    const isSame = ([policy, other]: [Policy, WeakRef<Draft> | undefined]): boolean =>
+      draftOf(policy) === (other && (other.deref() ?? null));
+    if (latest && [...latest.with].every(isSame)) return latest.links;
+    const consulted = new Map<Policy, WeakRef<Draft> | undefined>();
+    const links = this.settle(draft, (policy) => {
+      const other = draftOf(policy);
+      if (!consulted.has(policy)) consulted.set(policy, other && new WeakRef(other));
+      return other;
+    });
+    this.latest.set(draft, { links, with: consulted });
+    return links;
   }
 
-  private namesOf(owner: Policy | ResourceDeclaration): PossibleNames {
+  private settle(draft: RenderedDraft, draftOf: DraftOf): Links {
+    const { linked, unmatched: dropped } = this.resolve(draft, draftOf);
+    for (const name of dropped) this.checkIsOmitted(name, draft, draftOf);
+    if (linked.size > 0) this.checkOrder(draft, draftOf);
+    const links = {
+      linked: [...linked].map(({ name }) => name).sort(),
+      dropped,
+      looping: this.loopsOf(draft, draftOf),
+    };
+    return { ...links, key: JSON.stringify(links) };
+  }
+
+  /** Of a policy, all that it could hold. Of a draft, what it left out. */
+  private namesOf(owner: Policy | RenderedDraft): PossibleNames {
     const names =
-      this.possible.get(owner) ?? new PossibleNames('target' in owner ? owner.resources : [owner], this.site);
+      this.possible.get(owner) ?? new PossibleNames('omitted' in owner ? owner.omitted : owner.resources, this.site);
     this.possible.set(owner, names);
     return names;
   }
@@ -63,8 +92,7 @@ export class Linker {
   }
 
   private checkIsOmitted(name: string, draft: RenderedDraft, draftOf: DraftOf): void {
-    const omits = (other: Draft | undefined): boolean =>
-      !isRendered(other) || other.omitted.some((declaration) => this.namesOf(declaration).has(name));
+    const omits = (other: Draft | undefined): boolean => !isRendered(other) || this.namesOf(other).has(name);
     if (omits(draft) || this.couldHave(name, draft.policy).some((policy) => omits(draftOf(policy)))) return;
     const { id, place, after } = draft.outward.get(name) as Piece;
     const meant = nearestName(name, draft.names);
@@ -79,15 +107,9 @@ export class Linker {
       for (const other of [...this.resolve(each, draftOf).linked].map(draftOf))
         if (isRendered(other)) reached.add(other);
     }
-    const [drafts, known] = [[...reached], this.acyclicAmong.get(draft)];
-    if (known?.length === drafts.length && known.every((each, index) => each.deref() === drafts[index])) return;
-    const cycle = findOrderCycle(drafts.flatMap(({ pieces }) => pieces));
+    const cycle = findOrderCycle([...reached].flatMap(({ pieces }) => pieces));
     const own = cycle.find((piece) => draft.pieces.includes(piece));
     if (own) throw new CompileError(own.place, describeOrderCycle(cycle.map(({ id }) => id)));
-    this.acyclicAmong.set(
-      draft,
-      drafts.map((each) => new WeakRef(each)),
-    );
   }
 
   /** A command made from the key that it sets is a new command after each run, so it would run for ever. */

@@ -145,7 +145,7 @@ export class LoadedSite {
   private finished(draft: RenderedDraft, draftOf: DraftOf): CompiledPolicy {
     try {
       const links = this.linker.link(draft, draftOf);
-      const key = JSON.stringify(links);
+      const { key } = links;
       const { site, namespace, workshop } = this;
       const result = draft.finished.get(key) ?? finish({ site, namespace, saltKey: workshop.saltKey }, draft, links);
       if (draft.finished.size < limits.linkedVariants) draft.finished.set(key, result);
