@@ -7,7 +7,7 @@ import { isWindowOpen } from './windows.ts';
 /** How long a canary may be away, as when the change restarts its agent, before that is a failure. */
 const silenceGraceMs = 20_000;
 /** After a server starts, its hosts need longer than that to come back. */
-const reconnectGraceMs = 120_000;
+export const reconnectGraceMs = 120_000;
 
 export interface Situation {
   rollout: RolloutRecord;

@@ -1,9 +1,11 @@
 import type { Progress } from '@trueup/shared/api/changes';
+import type { HostStatus } from '@trueup/shared/api/hosts';
 import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { type SqlBool, sql } from 'kysely';
 import type { Host } from '../hosts/host.ts';
 import { limitedTo, statusOf } from '../hosts/host-view.ts';
+import { reconnectGraceMs } from '../rollouts/advance.ts';
 import { historyEntryOf, type RolloutRecord } from '../rollouts/rollout.ts';
 import { readCounter } from '../store/counters.ts';
 import { hasMark, marks } from '../store/hosts.ts';
@@ -50,6 +52,13 @@ async function keptSince(
   return rows.map(operationOf).map(({ host, resource, message = '' }) => ({ host, resource, message }));
 }
 
+/** A host that this server's restart cut off in the middle of a change isn't offline yet: it needs time to return. */
+function isOnItsWayBack(core: Core, rollout: RolloutRecord, { connected, state, since }: HostStatus): boolean {
+  const leftAt = Date.parse(since ?? '');
+  const wasCutOff = !connected && state === 'pending' && leftAt >= rollout.startedAt && leftAt <= core.startedAt;
+  return wasCutOff && core.clock.now() - core.startedAt < reconnectGraceMs;
+}
+
 /** How far the hosts that change `id` affected have got. Without an id, all hosts of the namespace count. */
 export async function progressOf(core: Core, namespace: string, id?: number): Promise<Progress> {
   const { db } = core.store;
@@ -67,15 +76,16 @@ export async function progressOf(core: Core, namespace: string, id?: number): Pr
     .execute();
   const states = Object.fromEntries(counts.map(({ state, count }) => [state, count]));
   // One change can cause the next, so an unchanged ticket shows that none slipped between the queries above.
-  const settled =
+  const quiet =
     !queued && rollout?.state !== 'running' && !states.converging && (await readCounter(db, 'ticket')) === ticket;
 
-  const rows = settled
+  const rows = quiet
     ? await concerned.select('record').where(sql<SqlBool>`state <> 'converged'`).orderBy('name').execute()
     : [];
   const unconverged = rows
     .map((row) => statusOf(limitedTo(parseRecord<Host>(row), [namespace])))
     .filter(({ state }) => state !== 'converged');
+  const settled = quiet && !unconverged.some((host) => rollout && isOnItsWayBack(core, rollout, host));
   const participants = rollout ? await countParticipants(db, rollout.id) : {};
   const ended = !rollout || rollout.state === 'completed' || (rollout.state === 'paused' && !participants.failed);
   return {
@@ -83,7 +93,7 @@ export async function progressOf(core: Core, namespace: string, id?: number): Pr
     succeeded: settled && ended && unconverged.every(({ state }) => state !== 'failed'),
     hosts: counts.reduce((sum, { count }) => sum + count, 0),
     states,
-    unconverged,
+    unconverged: settled ? unconverged : [],
     kept: settled && rollout ? await keptSince(db, rollout) : [],
     rollout: rollout && { ...historyEntryOf(rollout), step: rollout.step, hosts: participants },
   };
