@@ -195,3 +195,18 @@ test('a large file is copied by digest, and a state folder that cannot be made g
   await host.run();
   expect(readFileSync(`${host.cwd}/root/big`).equals(bytes)).toBe(true);
 });
+
+test('a command that SIGTERM interrupted runs again only with --retry', async () => {
+  const command = 'echo run >> runs; until [ -e go ] || [ ! -e runs ]; do sleep 0.1; done';
+  const host = machine({ base: everywhere({ type: 'exec', name: 'migrate', command }) });
+  const first = trueupIn({ cwd: host.cwd }).start('local', 'site', '--root', 'root');
+  await expect.poll(() => host.has('/runs')).toBe(true);
+  first.child.kill('SIGTERM');
+  await first.ended;
+  expect(first.child.signalCode).toBe('SIGTERM');
+
+  writeFiles(host.cwd, { 'root/go': '' });
+  expect(await host.result()).toMatchObject({ code: 1, failures: [{ message: expect.stringContaining('--retry') }] });
+  expect(await host.result('--retry')).toMatchObject({ code: 0, failures: [] });
+  expect(host.read('/runs')).toBe('run\nrun\n');
+});

@@ -42,8 +42,7 @@ function historyLines(history: HistoryEntry[], current: number): Text[] {
     CHANGE: ({ kind, revision }) => `${kind === 'rollback' ? 'rollback to' : 'apply'} revision ${revision}`,
     BY: ({ author }) => author,
     RESULT: ({ state }) => stateText(state),
-    MESSAGE: ({ message }) => firstLine(message),
-    REASON: ({ reason }) => firstLine(reason),
+    NOTE: ({ message, reason }) => [firstLine(message), message && reason ? ' — ' : '', firstLine(reason)],
   });
   return paragraphs(entries, [bold(`The current revision is ${current}.`)]);
 }

@@ -60,7 +60,10 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
   if (!check) catalogs.save();
   problems.warn(outcome.catalog.warnings);
   const { changes, drift } = outcome;
-  const failures = outcome.failures.map((failure) => ({ ...failure, message: problems.relocate(failure.message) }));
+  const failures = outcome.failures.map((failure) => ({
+    ...failure,
+    message: problems.relocate(failure.message).replace('"trueup hosts retry"', '--retry'),
+  }));
   printResult(flags, { changes, failures, drift }, () => outcomeLines({ ...outcome, failures }, host.name, check));
   if (failures.length > 0) process.exitCode = 1;
   else if (flags.detailedExitcode && changes.length > 0) process.exitCode = 2;

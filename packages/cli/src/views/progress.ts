@@ -22,17 +22,29 @@ const endings: Record<string, string> = {
 
 function verdict({ hosts, states, rollout, succeeded }: Progress): Text[] {
   const ending = rollout && endings[rollout.state];
-  if (ending) return hanging(red(`${ending}${rollout.reason ? ': ' : '.'}`), rollout.reason ?? '');
+  const counts = `${count(hosts, 'host')}: ${describeCounts(states)}.`;
+  if (ending) {
+    const back = rollout.state === 'rolled-back' && hosts > 0 ? [`Back at revision ${rollout.from}. ${counts}`] : [];
+    return [...hanging(red(`${ending}${rollout.reason ? ': ' : '.'}`), rollout.reason ?? ''), ...back];
+  }
   if (hosts === 0) return ['No host is affected.'];
   if (states.converged === hosts) return [green(`${count(hosts, 'host')} converged.`)];
-  const counts = `${count(hosts, 'host')}: ${describeCounts(states)}.`;
   return [succeeded ? counts : red(counts)];
 }
 
 /** How an apply or a rollback ended. */
 export function outcomeLines(progress: Progress): Text[] {
   const unconverged = progress.unconverged.flatMap(({ name, state, connected, message }) =>
-    hanging([bold(name), '  ', stateText(state), connected ? '' : ', offline', message ? '  ' : ''], message ?? ''),
+    hanging(
+      [
+        bold(name),
+        '  ',
+        stateText(state),
+        connected || message?.includes('offline') ? '' : ', offline',
+        message ? '  ' : '',
+      ],
+      message ?? '',
+    ),
   );
   const kept = progress.kept.flatMap(({ host, resource, message }) =>
     hanging([bold(host), `  ${resource}  `], message),

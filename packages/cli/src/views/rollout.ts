@@ -1,6 +1,6 @@
 import type { Rollout } from '@trueup/shared/api/changes';
 import { align, table } from '../terminal/table.ts';
-import { bold, dim, paragraphs, type Text } from '../terminal/text.ts';
+import { bold, dim, linesOf, paragraphs, section, type Text } from '../terminal/text.ts';
 import { firstLine, localTime, relativeTime } from '../terminal/wording.ts';
 import { describeCounts, stateText, tally } from './states.ts';
 
@@ -10,15 +10,15 @@ export function rolloutLines(rollout: Rollout): Text[] {
   const facts: [string, Text | undefined][] = [
     [kind === 'rollback' ? 'Rollback' : 'Rollout', bold(`to revision ${revision}${from > 0 ? `, from ${from}` : ''}`)],
     ['State', stateText(rollout.state)],
-    ['Reason', rollout.reason],
     ['Step', step > 0 ? `${step}${step === 1 ? ' (canary)' : ''}${soak}` : 'all hosts at once'],
     ['Hosts', describeCounts(tally(hosts.map(({ status }) => status)))],
     ['Started', `${localTime(rollout.startedAt)} by ${rollout.author}`],
     ['Ended', endedAt && localTime(endedAt)],
-    ['Message', rollout.message],
+    ['Message', firstLine(rollout.message)],
   ];
   return paragraphs(
     align(facts.flatMap(([name, value]) => (value ? [[dim(name), value]] : []))),
+    section('Why', linesOf(rollout.reason ?? '')),
     table(hosts, {
       HOST: (host) => host.name,
       STEP: (host) => (host.step > 0 ? `${host.step}` : ''),

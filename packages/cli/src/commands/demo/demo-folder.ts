@@ -1,6 +1,7 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
+import { makeFolders } from '@trueup/shared/make-folders';
 import { shellWord, systemReason } from '../../terminal/wording.ts';
 import { installedFile } from './installation.ts';
 
@@ -48,7 +49,7 @@ export function prepareFolder(name: string): DemoFolder {
   const inside = (...parts: string[]): string => path.resolve(name, ...parts);
   try {
     clearEarlierRun(inside());
-    mkdirSync(inside(), { recursive: true });
+    makeFolders(inside());
     writeFileSync(inside(markerName), `${process.pid}\n`);
     mkdirSync(inside('logs'));
     cpSync(installedFile('examples/demo'), inside('site'), { recursive: true });
