@@ -8,6 +8,7 @@ import { accountTests } from './providers/accounts.ts';
 import { aptTests } from './providers/apt.ts';
 import { dnfTests } from './providers/dnf.ts';
 import { driftTests } from './providers/drift.ts';
+import { fileTests } from './providers/files.ts';
 import { firewallTests } from './providers/firewall.ts';
 import { mountTests } from './providers/mounts.ts';
 import { rebootTests } from './providers/reboot.ts';
@@ -23,6 +24,7 @@ describeWith([...guestNeeds, ...repositoryTools], 'providers in the guest', () =
   afterAll(() => machine.stop());
 
   accountTests(machine);
+  fileTests(machine);
   sysctlTests(machine);
   mountTests(machine);
   serviceTests(machine);

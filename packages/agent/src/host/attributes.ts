@@ -41,7 +41,8 @@ export function setAttributesAt(place: Place, wanted: Attributes): void {
       return;
     }
     place.paths.changedFolders.add(place.path);
-    place.paths.release();
+    const held = place.paths.heldFolder(place.path);
+    held.stats = fstatSync(held.fd);
   });
 }
 

@@ -31,6 +31,7 @@ test.each([
   [...job('5/10 * * * *'), /minute/],
   [...job('* * * * fri-mon'), /day of the week/],
   [...job('@daily', { A: 'x\n* * * * * root id' }), /cron can't read/],
+  [...job('@daily', { A: 'x ' }), /cron can't read/],
   [...job('@daily', { 'A B': 'x' }), /not the name of a variable/],
   [authorizedKey, { user: 'ada', key: `${key}\n${key}` }, /one public key/],
   [authorizedKey, { user: 'ada', key: `no-pty ${key}` }, /Move them/],

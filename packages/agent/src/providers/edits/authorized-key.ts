@@ -3,7 +3,7 @@ import type { AuthorizedKeySpec } from '@trueup/shared/resources/authorized-key'
 import { parseKeyLine } from '@trueup/shared/ssh-key-line';
 import { lookUpAccounts } from '../../host/accounts.ts';
 import { missingAccount } from '../files/ownership.ts';
-import { isExpected } from '../files/path-batch.ts';
+import { anyKeyFile, isExpected } from '../files/path-batch.ts';
 import { type Edit, keepOne } from './edit.ts';
 import { type EditProvider, editProvider } from './edit-provider.ts';
 
@@ -53,4 +53,5 @@ export const authorizedKeyProvider: EditProvider<AuthorizedKeySpec> = {
   }),
   lock: ({ spec }) => `authorized-keys:${spec.user}`,
   needs: ({ spec }) => [`user:${spec.user}`],
+  provides: () => [`path:${anyKeyFile}`],
 };

@@ -16,6 +16,7 @@ type EntryWork = Work<EntrySpec, ObservedEntry>;
 /** The path never stands empty: the new link is renamed over whatever was there. */
 export function putLink(place: Place, target: string): void {
   place.paths.makeFolders(place.folder);
+  const replacesLink = place.stat()?.isSymbolicLink();
   const temporary = temporaryBeside(place);
   symlinkSync(target, temporary.at);
   try {
@@ -25,7 +26,7 @@ export function putLink(place: Place, target: string): void {
     throw error;
   }
   place.paths.changedFolders.add(place.folder);
-  place.paths.release();
+  if (replacesLink) place.paths.release();
 }
 
 function remove(place: Place): void {

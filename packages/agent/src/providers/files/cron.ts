@@ -28,7 +28,7 @@ export function cronPath(label: string): string {
 /** Cron drops blanks around a value and a pair of quotes, and knows no escapes. */
 function variableLine([name, value]: [string, string]): string {
   const quote = value.includes('"') ? "'" : '"';
-  return /^$|^["'\s]|\s$/.test(value) ? `${name}=${quote}${value}${quote}` : `${name}=${value}`;
+  return /^$|^["'\s]/.test(value) ? `${name}=${quote}${value}${quote}` : `${name}=${value}`;
 }
 
 /** Undefined if no line means the same to every cron: they differ on backslashes, and take one short line. */

@@ -1,4 +1,4 @@
-import { constants, createReadStream, existsSync, openSync, readFileSync, readSync, type Stats } from 'node:fs';
+import { constants, createReadStream, existsSync, fstatSync, openSync, readFileSync, readSync, type Stats } from 'node:fs';
 import { sha256 } from '@trueup/shared/digest';
 import { codeOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
@@ -18,16 +18,36 @@ export function declaresContent({ content, blob, url }: ContentSpec): boolean {
   return content !== undefined || blob !== undefined || url !== undefined;
 }
 
-/** In one buffer that the next call overwrites. Undefined if its mode shuts the agent out. */
-function peek(place: Place): Buffer | undefined {
+/** In one buffer that the next call overwrites. */
+function readSmall(fd: number): Buffer {
   scratch ??= Buffer.allocUnsafeSlow(limits.diffedFileBytes + 1);
-  const buffer = scratch;
+  return scratch.subarray(0, readSync(fd, scratch, 0, scratch.length, 0));
+}
+
+/** Undefined if its mode shuts the agent out. */
+function peek(place: Place): Buffer | undefined {
   try {
-    const fd = openSync(place.at, constants.O_RDONLY | warily);
-    return withDescriptor(fd, () => buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, 0)));
+    return withDescriptor(openSync(place.at, constants.O_RDONLY | warily), readSmall);
   } catch (error) {
     if (codeOf(error) === 'EACCES') return undefined;
     throw error;
+  }
+}
+
+/**
+ * The stats of a small, plain file that holds this text, and undefined for anything else. It saves a path lookup by
+ * opening first, so it keeps out of `dev` folders, where opening alone can have effects.
+ */
+export function statsIfHolds(place: Place, text: string): Stats | undefined {
+  if (place.path.includes('/dev/')) return undefined;
+  try {
+    return withDescriptor(openSync(place.at, constants.O_RDONLY | warily), (fd) => {
+      const stats = fstatSync(fd);
+      const isPlain = stats.isFile() && stats.nlink === 1 && stats.size <= limits.diffedFileBytes;
+      return isPlain && readSmall(fd).equals(Buffer.from(text)) ? stats : undefined;
+    });
+  } catch {
+    return undefined;
   }
 }
 

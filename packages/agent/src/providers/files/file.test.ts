@@ -29,6 +29,15 @@ test('a file whose mode shuts everyone out is repaired', async () => {
   expect([machine.read('/a'), machine.modeOf('/a')]).toEqual(['same', '644']);
 });
 
+test('among files that are as declared, every kind of drift is seen', async () => {
+  const machine = rootedMachine();
+  const specs = Object.fromEntries(Array.from({ length: 12 }, (_, n) => [`/${n}`, { content: 'abc', mode: '0644' }]));
+  await machine.batch('file', specs);
+  machine.sh('printf abd > 1; echo >> 3; chmod 600 5; rm 7 9 11; ln -s 0 9; mkfifo 11');
+  const found = (await machine.batch('file', specs, 'preview')).map(({ action, error }) => action ?? error ?? '');
+  expect(found.join()).toBe(',update,,update,,update,,create,,update,,/11 is a FIFO, not a regular file.');
+});
+
 describe('diffs', () => {
   test('a change is a unified diff, after the attributes', async () => {
     const machine = rootedMachine({ '/a': 'one\ntwo\n' });

@@ -8,7 +8,7 @@ import { mapPaced } from '../../host/paced.ts';
 import { kindOf, requireFile } from '../../host/read-file.ts';
 import { refusePlantedLink } from '../../host/trusted-links.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
-import { DiffReader, declaresContent, hasContent } from './file-content.ts';
+import { DiffReader, declaresContent, hasContent, statsIfHolds } from './file-content.ts';
 import { type AttributeState, Ownership } from './ownership.ts';
 import { failureTo } from './path-batch.ts';
 import type { Side } from './text-diff.ts';
@@ -38,6 +38,8 @@ interface Batch {
   paths: ManagedPaths;
   ownership: Ownership;
   reader: DiffReader;
+  /** The last entry was as declared, so the next one probably is too. */
+  hopeful: boolean;
 }
 
 function inTheWay(place: Place, stats: Stats, wanted: string): TrueupError {
@@ -72,8 +74,9 @@ function compareFile(
   place: Place,
   spec: EntrySpec,
 ): Mismatch | undefined | Promise<Mismatch | undefined> {
-  const { ownership, reader } = batch;
-  const stats = place.stat();
+  const { ownership, reader, hopeful } = batch;
+  const confirmed = hopeful && spec.content !== undefined ? statsIfHolds(place, spec.content) : undefined;
+  const stats = confirmed ?? place.stat();
   if (!stats || stats.isSymbolicLink()) {
     if (stats) refusePlantedLink(place.path, stats);
     return {
@@ -88,7 +91,7 @@ function compareFile(
     if (same) return attributes.changes.length === 0 ? undefined : { stats, attributes };
     return { stats, attributes, content: { before: reader.before(place, stats), after: reader.after(spec) } };
   };
-  const same = !declaresContent(spec) || hasContent(place, stats, spec);
+  const same = confirmed !== undefined || !declaresContent(spec) || hasContent(place, stats, spec);
   return same instanceof Promise ? same.then(conclude) : conclude(same);
 }
 
@@ -102,8 +105,10 @@ function observeEntry(batch: Batch, resource: Resource<EntrySpec>): ObservedEntr
   const { type, name, spec } = resource;
   const place = placeOf(batch.paths, resource);
   const resolved = place.path === name ? undefined : place.path;
-  const conclude = (mismatch: Mismatch | undefined): ObservedEntry =>
-    mismatch || resolved ? { resolved, mismatch } : asDeclared;
+  const conclude = (mismatch: Mismatch | undefined): ObservedEntry => {
+    batch.hopeful = mismatch === undefined;
+    return mismatch || resolved ? { resolved, mismatch } : asDeclared;
+  };
   if (spec.state === 'absent') return conclude(compareAbsent(batch, place, type));
   if (spec.target !== undefined) return conclude(compareLink(batch, place, spec.target));
   const mismatch = compareFile(batch, place, spec);
@@ -116,7 +121,7 @@ export async function observeEntries(
 ): Promise<(ObservedEntry | Failure)[]> {
   const ownership = await Ownership.of(resources, context);
   return withPaths(context, (paths) => {
-    const batch = { paths, ownership, reader: new DiffReader(context) };
+    const batch = { paths, ownership, reader: new DiffReader(context), hopeful: false };
     return mapPaced(
       resources,
       (resource) => observeEntry(batch, resource),

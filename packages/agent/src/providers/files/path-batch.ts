@@ -42,3 +42,6 @@ export function providedBy(path: string, state: string | undefined): string[] {
 
 /** A resource that fills a folder provides this path, which keeps a purge from above out of it. */
 export const allBelow = (folder: string): string => `${folder}/**`;
+
+/** Keys provide this path. Whose homes they lie in is not known beforehand, so a purge spares all such files. */
+export const anyKeyFile = '/**/.ssh/authorized_keys';

@@ -3,7 +3,7 @@ import { runPaced } from '../../host/paced.ts';
 import { type Entry, entriesOf, entryAt, isMountPoint, removeEntry } from '../../host/remove-tree.ts';
 import { isInUse } from '../../host/temporary-names.ts';
 import type { ProviderContext } from '../provider.ts';
-import { allBelow } from './path-batch.ts';
+import { allBelow, anyKeyFile } from './path-batch.ts';
 
 interface Purge {
   /** Whether a path below the folder must stay. */
@@ -38,6 +38,7 @@ function walk(place: Place, name: string, context: ProviderContext, onStray: Pur
   const keeps = (path: string): boolean =>
     context.manages(path) ||
     (place.path !== name && context.manages(name + path.slice(place.path.length))) ||
+    (/\/\.ssh(\/authorized_keys)?$/.test(path) && context.manages(anyKeyFile)) ||
     stateDir.startsWith(`${root}${path}/`) ||
     allBelow(context.stateDir) === root + path;
   return runPaced(keeps(allBelow(place.path)) ? [] : visitStrays(entryAt(place), { keeps, onStray }));
