@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readdirSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { describeWith } from '../../../../test/support/requirements.ts';
 import { rootedMachine } from '../providers/rooted-machine.fixture.ts';
@@ -61,12 +61,16 @@ test('an edit does not overwrite what someone else wrote meanwhile', async () =>
   expect(machine.read('/a')).toBe('theirs\n');
 });
 
-test("a crash's leftovers are removed, and a running process's temporary file is not", async () => {
-  const leftover = `.trueup-${spawnSync('true').pid}-0123abcd-7~`;
-  const inUse = `.trueup-${process.ppid}-0123abcd-7~`;
-  const machine = rootedMachine({ [`/etc/${leftover}`]: '', [`/etc/${inUse}`]: '' });
+test("a crash's leftovers are removed, also if their process id is in use again, and a live file is not", async () => {
+  const started = readFileSync('/proc/self/stat', 'utf8')
+    .replace(/\(.*\)/, 'name')
+    .split(' ')[21];
+  const [ended, reused, live] = [`${spawnSync('true').pid}-1`, `${process.pid}-1`, `${process.pid}-${started}`].map(
+    (writer) => `.trueup-${writer}-0123abcd~`,
+  );
+  const machine = rootedMachine({ [`/etc/${ended}`]: '', [`/etc/${reused}`]: '', [`/etc/${live}`]: '' });
   await write(machine, { path: '/etc/a', content: '' });
-  expect(machine.list('/etc')).toEqual([inUse, 'a']);
+  expect(machine.list('/etc')).toEqual([live, 'a']);
 });
 
 test('a few new files take no process, and 300 changed ones in one folder take three', async () => {

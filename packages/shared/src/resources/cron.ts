@@ -64,7 +64,8 @@ function scheduleProblems(schedule: string): string[] {
 function variableProblems([name, value]: [string, string]): string[] {
   if (!/^[A-Za-z_]\w*$/.test(name)) return [`has "${name}" in "env", which is not the name of a variable.`];
   // Debian's cron drops final blanks and one more pair of quotes, even inside quotes.
-  const cannotBeQuoted = /\s$|^(["']).*\1$/.test(value) || (/^["'\s]/.test(value) && value.includes('"') && value.includes("'"));
+  const cannotBeQuoted =
+    /\s$|^(["']).*\1$/.test(value) || (/^["'\s]/.test(value) && value.includes('"') && value.includes("'"));
   const tooLong = new TextEncoder().encode(name + value).length > 990;
   return /[\0\n\r]/.test(value) || cannotBeQuoted || tooLong
     ? [`has a value for ${name} that cron can't read. Set it in the command instead.`]

@@ -32,8 +32,8 @@ export const git = defineResourceType({
   type: 'git',
   version: 1,
   summary:
-    'A checkout of a git repository. Changes to tracked files are drift: they are moved to `git stash`, so nothing ' +
-    'is lost. Untracked files and submodules are left alone, and no hooks run. A revert goes back to the earlier ' +
+    'A checkout of a git repository. Changes to tracked files are drift: they are moved to `git stash`, and local ' +
+    'commits stay in the reflog. Untracked files and submodules are left alone, and no hooks run. A revert goes back to the earlier ' +
     'commit, or removes a checkout that holds nothing of its own.',
   name: absolutePath('The folder. It must be missing, empty, or a checkout.'),
   fields: gitFields,

@@ -10,7 +10,7 @@ import { mapPaced } from '../../host/paced.ts';
 import { removeIfEmpty } from '../../host/remove-tree.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { Ownership } from '../files/ownership.ts';
-import { allBelow, failureTo, needsOf } from '../files/path-batch.ts';
+import { allBelow, failureTo, needsOf, ownershipOf } from '../files/path-batch.ts';
 import {
   type Applied,
   type Difference,
@@ -23,7 +23,7 @@ import {
 import { ArchiveRecord, type Manifest } from './archive-record.ts';
 import { type ListedEntry, listEntries } from './list-entries.ts';
 import { readArchive } from './read-archive.ts';
-import { hasOwner, type Owner, UnpackedFolder } from './unpacked-folder.ts';
+import { hasOwner, type Owner, type OwnerAt, UnpackedFolder } from './unpacked-folder.ts';
 
 interface ObservedArchive {
   owner: Owner;
@@ -43,6 +43,10 @@ function ownEntries(name: string, entries: ListedEntry[], context: ProviderConte
   return entries.filter(({ kind, path }) => kind === 'folder' || !context.manages(posix.join(name, path)));
 }
 
+function ownersIn(name: string, owner: Owner, context: ProviderContext): OwnerAt {
+  return (path) => (context.manages(ownershipOf(posix.resolve(name, `.${path}`))) ? {} : owner);
+}
+
 async function inspect(
   { name, spec }: Resource<ArchiveSpec>,
   place: Place,
@@ -51,16 +55,17 @@ async function inspect(
 ): Promise<ObservedArchive> {
   const stats = statFolder(place);
   const manifest = stats && new ArchiveRecord(name, context).read();
-  const blank = { owner, faults: [], folders: [] };
+  const blank = { owner, faults: [], folders: stats ? [place.path] : [] };
   if (!stats || !manifest) return { ...blank, found: stats && namesIn(place).length > 0 ? 'other files' : 'nothing' };
   if (spec.state === 'absent' || manifest.source !== sourceOf(spec)) return { ...blank, found: 'another version' };
   const entries = ownEntries(name, manifest.entries, context);
-  const deviations = await UnpackedFolder.open(place, owner, (folder) =>
+  const ownerAt = ownersIn(name, owner, context);
+  const deviations = await UnpackedFolder.open(place, ownerAt, (folder) =>
     folder.deviations(entries, manifest.writtenMs),
   );
   const faults = deviations.map(({ entry, fault }) => `${posix.join(name, entry.path)}: ${fault}`);
   const folders = entries.flatMap(({ kind, path }) => (kind === 'folder' ? [posix.join(place.path, path)] : []));
-  if (!hasOwner(stats, owner)) faults.unshift(`${name}: owner`);
+  if (!hasOwner(stats, ownerAt('/'))) faults.unshift(`${name}: owner`);
   return { owner, found: 'this version', faults, folders: [place.path, ...folders] };
 }
 
@@ -90,7 +95,11 @@ function diff({ spec }: Resource<ArchiveSpec>, { found, faults }: ObservedArchiv
 
 async function removeUnpacked(place: Place, record: ArchiveRecord): Promise<void> {
   const manifest = record.read();
-  await UnpackedFolder.open(place, {}, (folder) => folder.remove(manifest?.entries ?? []));
+  await UnpackedFolder.open(
+    place,
+    () => ({}),
+    (folder) => folder.remove(manifest?.entries ?? []),
+  );
   if (manifest?.madeFolder) removeIfEmpty(place);
   place.paths.changedFolders.add(place.folder);
   await flush(place.paths);
@@ -118,9 +127,10 @@ async function unpack(
   // After a crash, this says what may have been unpacked already.
   if (!known) await record.write({ ...manifest, entries: [...obsolete, ...entries] });
   place.paths.makeFolders(place.path);
-  setAttributesAt(place, observed.owner);
+  const ownerAt = ownersIn(name, observed.owner, context);
+  setAttributesAt(place, ownerAt('/'));
   await flush(place.paths);
-  await UnpackedFolder.open(place, observed.owner, async (folder) => {
+  await UnpackedFolder.open(place, ownerAt, async (folder) => {
     await folder.remove(ownEntries(name, obsolete, context));
     const wanted = known && stats ? ownEntries(name, entries, context) : entries;
     await folder.repair(await folder.deviations(wanted, known?.writtenMs ?? 0), () => readArchive(file));

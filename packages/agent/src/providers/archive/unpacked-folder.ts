@@ -16,6 +16,9 @@ import type { PackedEntry } from './read-archive.ts';
 
 export type Owner = Pick<Attributes, 'uid' | 'gid'>;
 
+/** By an entry's path. */
+export type OwnerAt = (path: string) => Owner;
+
 export interface Deviation {
   entry: ListedEntry;
   fault: 'missing' | 'kind' | 'content' | 'mode' | 'owner';
@@ -34,12 +37,16 @@ export class UnpackedFolder {
   private constructor(
     private readonly paths: ManagedPaths,
     private readonly name: string,
-    private readonly owner: Owner,
+    private readonly ownerAt: OwnerAt,
   ) {}
 
-  static open<Result>(place: Place, owner: Owner, use: (folder: UnpackedFolder) => Promise<Result>): Promise<Result> {
+  static open<Result>(
+    place: Place,
+    ownerAt: OwnerAt,
+    use: (folder: UnpackedFolder) => Promise<Result>,
+  ): Promise<Result> {
     const host = { root: place.paths.heldFolder(place.path).prefix, run: place.paths.host.run };
-    return withPaths(host, (paths) => use(new UnpackedFolder(paths, place.path, owner)));
+    return withPaths(host, (paths) => use(new UnpackedFolder(paths, place.path, ownerAt)));
   }
 
   /** A file that has not been touched since `verifiedMs` is not read. */
@@ -70,7 +77,8 @@ export class UnpackedFolder {
       if (entry.kind === 'folder') this.#putFolder(place, entry.mode);
       if (entry.kind !== 'symlink') return;
       putLink(place, entry.target);
-      lchownSync(place.at, this.owner.uid ?? -1, this.owner.gid ?? -1);
+      const { uid = -1, gid = -1 } = this.ownerAt(entry.path);
+      lchownSync(place.at, uid, gid);
     });
     const files = entries.filter((entry) => entry.kind === 'file');
     await this.#putFiles(files, openArchive);
@@ -85,7 +93,7 @@ export class UnpackedFolder {
     const stats = place.path === entry.path ? place.stat() : undefined;
     if (!stats) return 'missing';
     if (!isKind(stats, entry)) return 'kind';
-    if (!hasOwner(stats, this.owner)) return 'owner';
+    if (!hasOwner(stats, this.ownerAt(entry.path))) return 'owner';
     if (entry.kind === 'folder') return undefined;
     if (entry.kind === 'symlink') return readlinkSync(place.at) === entry.target ? undefined : 'content';
     if (stats.size !== entry.size) return 'content';
@@ -101,7 +109,7 @@ export class UnpackedFolder {
       throw new TrueupError('wrong-kind', `${path} is a ${kindOf(stats)}, where the archive has a folder.`);
     }
     if (!stats) mkdirSync(place.at, 0o700);
-    setAttributesAt(place, stats ? this.owner : { ...this.owner, mode });
+    setAttributesAt(place, { ...this.ownerAt(place.path), mode: stats ? undefined : mode });
     this.paths.changedFolders.add(place.folder);
   }
 
@@ -119,7 +127,7 @@ export class UnpackedFolder {
     const originals = new Map<number, FileWrite>();
     const copies: FileWrite[] = [];
     for (const { path, mode, mtime, position } of files.toSorted((a, b) => a.position - b.position)) {
-      const write = { path, mode, mtime, ...this.owner };
+      const write = { path, mode, mtime, ...this.ownerAt(path) };
       const original = originals.get(position);
       if (original) copies.push({ ...write, content: () => streamOf(this.paths.locate(original.path)) });
       else originals.set(position, { ...write, content: () => contentAt(position) });

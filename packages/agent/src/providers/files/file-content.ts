@@ -1,6 +1,14 @@
-import { constants, createReadStream, existsSync, fstatSync, openSync, readFileSync, readSync, type Stats } from 'node:fs';
+import {
+  constants,
+  createReadStream,
+  existsSync,
+  fstatSync,
+  openSync,
+  readFileSync,
+  readSync,
+  type Stats,
+} from 'node:fs';
 import { sha256 } from '@trueup/shared/digest';
-import { codeOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { FileSpec } from '@trueup/shared/resources/file';
 import type { Content } from '../../host/candidate-file.ts';
@@ -24,14 +32,13 @@ function readSmall(fd: number): Buffer {
   return scratch.subarray(0, readSync(fd, scratch, 0, scratch.length, 0));
 }
 
-/** Undefined if its mode shuts the agent out. */
-function peek(place: Place): Buffer | undefined {
-  try {
-    return withDescriptor(openSync(place.at, constants.O_RDONLY | warily), readSmall);
-  } catch (error) {
-    if (codeOf(error) === 'EACCES') return undefined;
-    throw error;
-  }
+function peek(place: Place): Buffer {
+  return withDescriptor(openSync(place.at, constants.O_RDONLY | warily), readSmall);
+}
+
+/** A mode can shut out an agent that is not root. */
+export function isReadable(stats: Stats): boolean {
+  return (stats.mode & 0o400) !== 0 || process.geteuid?.() === 0;
 }
 
 /**
@@ -60,8 +67,7 @@ export function hasContent(place: Place, stats: Stats, spec: ContentSpec): boole
   if (stats.size > limits.diffedFileBytes) {
     return digestOfFile(place).then((found) => found === (text ? sha256(text) : digest));
   }
-  const found = peek(place);
-  return found !== undefined && (text ? found.equals(text) : sha256(found) === digest);
+  return text ? peek(place).equals(text) : sha256(peek(place)) === digest;
 }
 
 /** Reads the two sides of a batch's diffs, up to a limit for the whole batch. */
@@ -70,9 +76,8 @@ export class DiffReader {
 
   constructor(private readonly context: ProviderContext) {}
 
-  before(place: Place, { size }: Stats): Side {
-    const found = this.#allows(size) ? peek(place) : undefined;
-    return found ? Buffer.from(found) : { size };
+  before(place: Place, stats: Stats): Side {
+    return isReadable(stats) && this.#allows(stats.size) ? Buffer.from(peek(place)) : { size: stats.size };
   }
 
   after({ content, blob }: ContentSpec): Side {

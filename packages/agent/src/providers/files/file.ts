@@ -7,7 +7,7 @@ import { withPaths } from '../../host/managed-paths.ts';
 import { kindOf, openFile } from '../../host/read-file.ts';
 import type { Difference, Provider, ProviderContext } from '../provider.ts';
 import { applyEntries } from './apply-entries.ts';
-import { declaresContent } from './file-content.ts';
+import { declaresContent, isReadable } from './file-content.ts';
 import { type EntrySpec, type Mismatch, type ObservedEntry, observeEntries } from './observe-entry.ts';
 import { change, specOf } from './ownership.ts';
 import { needsOf, providedBy } from './path-batch.ts';
@@ -50,8 +50,9 @@ async function inverse(
   if (!stats) return { state: 'absent' };
   if (target !== undefined) return { target };
   if (!stats.isFile()) return undefined;
-  if (!content && (!declaresContent(spec) || stats.size > limits.revertedFileBytes)) return specOf(stats);
-  if (stats.size > limits.revertedFileBytes) return undefined;
+  const canBeKept = isReadable(stats) && stats.size <= limits.revertedFileBytes;
+  if (!content && !(declaresContent(spec) && canBeKept)) return specOf(stats);
+  if (!canBeKept) return undefined;
   const blob = await (Buffer.isBuffer(content?.before)
     ? context.blobs.keep(content.before)
     : keepContent(name, context));

@@ -8,7 +8,7 @@ import { mapPaced } from '../../host/paced.ts';
 import { kindOf, requireFile } from '../../host/read-file.ts';
 import { refusePlantedLink } from '../../host/trusted-links.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
-import { DiffReader, declaresContent, hasContent, statsIfHolds } from './file-content.ts';
+import { DiffReader, declaresContent, hasContent, isReadable, statsIfHolds } from './file-content.ts';
 import { type AttributeState, Ownership } from './ownership.ts';
 import { failureTo } from './path-batch.ts';
 import type { Side } from './text-diff.ts';
@@ -87,6 +87,8 @@ function compareFile(
   }
   requireFile(place, stats);
   const attributes = ownership.compare(spec, stats);
+  // The content is judged once the mode is mended.
+  if (!isReadable(stats) && attributes.changes.length > 0) return { stats, attributes };
   const conclude = (same: boolean): Mismatch | undefined => {
     if (same) return attributes.changes.length === 0 ? undefined : { stats, attributes };
     return { stats, attributes, content: { before: reader.before(place, stats), after: reader.after(spec) } };

@@ -45,3 +45,6 @@ export const allBelow = (folder: string): string => `${folder}/**`;
 
 /** Keys provide this path. Whose homes they lie in is not known beforehand, so a purge spares all such files. */
 export const anyKeyFile = '/**/.ssh/authorized_keys';
+
+/** A `directory` that sets an owner or a group provides this path, so that an archive around it doesn't set them too. */
+export const ownershipOf = (folder: string): string => `${folder}/.`;

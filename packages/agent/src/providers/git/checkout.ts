@@ -100,17 +100,20 @@ export class Checkout {
     await this.#git(['config', '--local', '--', 'remote.origin.url', repository]);
   }
 
-  async fetch(ref: string | undefined): Promise<void> {
+  async fetch(ref: string | undefined, { pruneTags = false } = {}): Promise<void> {
     const fetch = ['fetch', '--quiet', '--force', '--no-recurse-submodules'];
     await this.#git([...fetch, '--prune', '--', 'origin', '+refs/heads/*:refs/remotes/origin/*']);
-    await this.#git([...fetch, '--', 'origin', '+refs/tags/*:refs/tags/*']);
+    await this.#git([...fetch, ...(pruneTags ? ['--prune'] : []), '--', 'origin', '+refs/tags/*:refs/tags/*']);
     if (ref === undefined || ref === 'HEAD') await this.#attempt(['remote', 'set-head', 'origin', '--auto']);
     // Some servers give out a commit that no branch or tag leads to.
     else if (isFullCommit(ref) && !(await this.resolve(ref))) await this.#attempt([...fetch, '--', 'origin', ref]);
   }
 
-  async stash(): Promise<void> {
+  /** False if there are none. A clone that was never checked out has no index, and only seems to lack every file. */
+  async stashChanges(): Promise<boolean> {
+    if (!this.#hasIndex() || (await this.status()).changed.length === 0) return false;
     await this.#git(['stash', 'push', '--quiet', '--message=Local changes that Trueup set aside']);
+    return true;
   }
 
   /** It fails rather than overwrite an untracked file. */
@@ -123,6 +126,10 @@ export class Checkout {
   async holdsOwnWork(): Promise<boolean> {
     const files = await this.#git(['status', '--porcelain', '--ignored', '--untracked-files=normal']);
     return files !== '' || (await this.#git(['rev-list', '-1', '--all', '--not', '--remotes', '--tags'])) !== '';
+  }
+
+  #hasIndex(): boolean {
+    return this.place.paths.locate(`${this.place.path}/.git/index`).stat() !== undefined;
   }
 
   async #defaultBranch(): Promise<string | undefined> {

@@ -87,6 +87,21 @@ describeWith(['git'], 'git', () => {
     expect(machine.list('/')).toEqual(['origin']);
   });
 
+  test('a clone that a crash interrupted before its checkout is completed', async () => {
+    const machine = gitMachine();
+    machine.sh(`git clone -q --no-checkout ${machine.repository} app`);
+    await machine.checkOut();
+    expect([machine.content(), machine.sh('git -C app stash list')]).toEqual(['two', '']);
+  });
+
+  test("an earlier repository's tag does not pass for the new one's", async () => {
+    const machine = gitMachine();
+    await machine.checkOut({ ref: 'v1' });
+    machine.sh('git clone -q --no-tags origin fork');
+    const { error } = await machine.enforce('git', '/app', { repository: machine.real('/fork'), ref: 'v1' });
+    expect(error).toMatch(/has no branch, tag or commit "v1"/);
+  });
+
   test('a tracked file that another resource manages is no drift', async () => {
     const machine = gitMachine({}, { manages: (path) => path === '/app/the file' });
     await machine.checkOut({ ref: 'v1' });

@@ -85,18 +85,15 @@ function diff(
   return lines.length === 0 ? undefined : { action: 'update', diff: lines.join('\n') };
 }
 
-async function moveToRef(git: Checkout, { repository = '', ref }: GitSpec): Promise<Target> {
+async function targetOf(git: Checkout, { repository = '', ref }: GitSpec): Promise<Target> {
   const target = await git.resolve(ref);
-  if (!target) {
-    const missing = ref === undefined ? 'default branch' : `branch, tag or commit "${ref}"`;
-    throw new TrueupError('no-ref', `${displayUrl(repository)} has no ${missing}.`);
-  }
-  await git.moveTo(target);
-  return target;
+  if (target) return target;
+  const missing = ref === undefined ? 'default branch' : `branch, tag or commit "${ref}"`;
+  throw new TrueupError('no-ref', `${displayUrl(repository)} has no ${missing}.`);
 }
 
-/** If it fails, nothing of it is left. */
-async function create(git: Checkout, spec: GitSpec, user: User | undefined): Promise<Target> {
+/** Checks nothing out yet. If it fails, nothing of it is left. */
+async function clone(git: Checkout, spec: GitSpec, user: User | undefined): Promise<Target> {
   const { place } = git;
   const existed = statFolder(place) !== undefined;
   if (isCheckout(place)) throw new TrueupError('changed-meanwhile', `Something else made ${place.path} meanwhile.`);
@@ -108,7 +105,7 @@ async function create(git: Checkout, spec: GitSpec, user: User | undefined): Pro
     cloned = true;
     await git.setOrigin(spec.repository ?? '');
     if (!(await git.resolve(spec.ref))) await git.fetch(spec.ref);
-    return await moveToRef(git, spec);
+    return await targetOf(git, spec);
   } catch (error) {
     if (cloned) await runPaced(removeInSteps(place.paths.locate(`${place.path}/.git`)));
     if (!existed) removeIfEmpty(place);
@@ -116,19 +113,22 @@ async function create(git: Checkout, spec: GitSpec, user: User | undefined): Pro
   }
 }
 
-async function update(git: Checkout, spec: GitSpec, { checkout, mustFetch }: ObservedGit): Promise<[Target, Applied]> {
-  if (checkout?.origin !== spec.repository) await git.setOrigin(spec.repository ?? '');
+async function fetch(git: Checkout, spec: GitSpec, origin: string): Promise<Target> {
+  const moves = origin !== spec.repository;
+  if (moves) await git.setOrigin(spec.repository ?? '');
   try {
-    if (mustFetch) await git.fetch(spec.ref);
+    await git.fetch(spec.ref, { pruneTags: moves });
   } catch (error) {
     // With the new address in place, what the old one gave would pass for its content.
-    if (checkout?.origin) await git.setOrigin(checkout.origin);
+    if (moves && origin) await git.setOrigin(origin);
     throw error;
   }
-  const { commit, changed } = await git.status();
-  const stashes = commit !== undefined && changed.length > 0 && (await git.resolve(spec.ref)) !== undefined;
-  if (stashes) await git.stash();
-  return [await moveToRef(git, spec), stashes ? { message: 'Local changes were moved to git stash.' } : {}];
+  return targetOf(git, spec);
+}
+
+async function prepare(git: Checkout, spec: GitSpec, { checkout, user, mustFetch }: ObservedGit): Promise<Target> {
+  if (!checkout) return clone(git, spec, user);
+  return mustFetch ? fetch(git, spec, checkout.origin) : targetOf(git, spec);
 }
 
 async function applyOne(
@@ -144,12 +144,12 @@ async function applyOne(
     return {};
   }
   const git = new Checkout(place, spec.user);
-  const [target, applied] = observed.checkout
-    ? await update(git, spec, observed)
-    : [await create(git, spec, observed.user), {}];
+  const target = await prepare(git, spec, observed);
+  const stashed = await git.stashChanges();
+  await git.moveTo(target);
   if (target.branch !== undefined && observed.mustFetch !== false) tips.forget(git, target.branch);
   await flushFileSystems(paths.host, [paths.heldFolder(place.path).fd]);
-  return applied;
+  return stashed ? { message: 'Local changes were moved to git stash.' } : {};
 }
 
 export function createGitProvider(): Provider<GitSpec, ObservedGit> {
