@@ -81,6 +81,25 @@ onHost('resume', 'lift the holds that were set on this host', ['resume', 'resume
   'lift the hold on this resource only',
 );
 
+program
+  .command('provider-test')
+  .description("take a custom provider through the contract suite; it really changes the provider's back end")
+  .argument('<program>', "the provider's program")
+  .requiredOption('--spec <json>', "the fields of a resource that doesn't exist yet")
+  .option('--name <name>', "the resource's name", 'trueup-test')
+  .option('--type <type>', "the resource's type", 'custom')
+  .option('--changed <json>', 'fields that make it differ, for the drift steps')
+  .option('--bad <json>', 'fields that must make a resource fail')
+  .option('--inspect <command>', "prints the back end's state without the provider's help")
+  .option('--no-absent', "the type can't remove a resource")
+  .option('--timeout <duration>', 'for one call', '1m')
+  .addOption(jsonOption())
+  .addHelpText(
+    'after',
+    `\nExamples:\n  trueup-agent provider-test ./provider --spec '{"size":1}' --changed '{"size":2}'`,
+  )
+  .action(async (path, options) => (await import('./commands/provider-test.ts')).providerTest(path, options));
+
 process.stdout.on('error', () => {});
 
 program.parseAsync().catch((error: unknown) => {

@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { isIPv4, isIPv6 } from 'node:net';
 import Type, { type Static } from 'typebox';
 import {
   canonicalName,
@@ -55,7 +55,8 @@ const expectedValue: Record<RecordKind, string> = {
 const base64 = /^(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=?|[A-Za-z0-9+/]{2}(?:==)?)$/;
 
 function nameProblems(name: string, { record, zone }: DnsRecordSpec): string[] {
-  if (record !== 'PTR' && isIP(name)) return ['is named by an address, which only a PTR may be.'];
+  const isAddress = name.includes(':') ? isIPv6(name) : isIPv4(name);
+  if (record !== 'PTR' && isAddress) return ['is named by an address, which only a PTR may be.'];
   const owner = ownerName(name, record);
   if (!owner) return ['has a name that is not a DNS name. Write an international name in its xn-- form.'];
   if (zone === undefined) return [];
