@@ -255,6 +255,18 @@ for (const software of ['knot', 'bind'] as const) {
       await expectExactly(records, how);
     });
 
+    test('a zone whose update is unanswered holds up no other zone', async () => {
+      const stop = new AbortController();
+      const { address: server, counts } = await relayTo(dns.port, (reply, kind) =>
+        kind === 'update' ? undefined : reply,
+      );
+      const records = ['lossy.test', 'example.test'].flatMap((zone) => nodes(1, zone, { server }, 'abreast'));
+      const running = dnsDriver({ signal: stop.signal }).enforce(records);
+      await expect.poll(() => counts.update).toBe(2);
+      stop.abort();
+      await running;
+    });
+
     test('a run that stops in the middle of a batch is finished by the next', async () => {
       const stop = new AbortController();
       const { address: server } = await relayTo(dns.port, (reply, kind) => (kind === 'update' ? stop.abort() : reply));
