@@ -88,6 +88,17 @@ test('a slow command stalls no other policy, not even in a later catalog', async
   await expect.poll(host.statuses).toEqual({ slow: 'converged', quick: 'converged' });
 });
 
+test('a shutdown leaves a long command running, and it is unknown afterwards', async () => {
+  const host = await startHost();
+  const command = 'touch began; until [ -e go -o ! -e began ]; do sleep .05; done; touch ended';
+  await host.engine.take(...host.issue([policy('app', [resource('exec', 'long', { command })])]));
+  await host.reads('/began', '');
+  await host.restart();
+  await expect.poll(host.troubles).toEqual({ 'exec:long': 'unknown' });
+  host.write('/go', '');
+  await host.reads('/ended', '');
+});
+
 test('a guard sees what the command before it did', async () => {
   const host = await startHost();
   await host.apply([policy('app', [counted('first'), counted('second', { only_if: 'test -e runs/first' })])]);
