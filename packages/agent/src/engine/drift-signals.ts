@@ -1,8 +1,7 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
-import { Failure, type Provider, type ProviderContext, type Watch } from '../providers/provider.ts';
+import type { Provider, ProviderContext } from '../providers/provider.ts';
 import type { PathWatch, Watcher } from '../watchers/watcher.ts';
 import type { Step } from './step.ts';
 import { addTo, groupBy } from './step-index.ts';
@@ -38,7 +37,6 @@ export class DriftSignals {
   unwatched: string | undefined;
   #steps: readonly Step[] = [];
   readonly #watches = new Map<string, PathWatch>();
-  readonly #found = new WeakMap<Step, Watch[]>();
   #byWatch = new Map<PathWatch, Step[]>();
   readonly #subscriptions = new Map<Provider, Subscription>();
   readonly #signalled = new Set<Step[]>();
@@ -54,16 +52,15 @@ export class DriftSignals {
     this.#watches.clear();
     const events = new Map<Step, string[]>();
     this.#byWatch = groupBy(steps, (step) =>
-      [
-        ...(step.ask((provider, resource) => provider.watches?.(resource)) ?? []),
-        ...(this.#found.get(step) ?? []),
-      ].flatMap((watch) => {
-        if ('event' in watch) {
-          addTo(events, step, watch.event);
-          return [];
-        }
-        return this.#shared(watch);
-      }),
+      [...(step.ask((provider, resource) => provider.watches?.(resource)) ?? []), ...(step.found ?? [])].flatMap(
+        (watch) => {
+          if ('event' in watch) {
+            addTo(events, step, watch.event);
+            return [];
+          }
+          return this.#shared(watch);
+        },
+      ),
     );
     this.#subscribe(events);
     this.#watchPaths();
@@ -71,13 +68,10 @@ export class DriftSignals {
   }
 
   /** Adds the watches that only observing reveals. Those that no longer apply stay as hints, until the next `follow`. */
-  observed(step: Step, observed: unknown): void {
-    if (observed instanceof Failure || step.revert) return;
-    const found = step.ask((provider) => provider.watchesFound?.(observed)) ?? [];
-    if (found.length === 0 || isDeepStrictEqual(found, this.#found.get(step))) return;
-    this.#found.set(step, found);
+  watchFound(step: Step): void {
+    if (step.revert) return;
     const byEvent = step.provider && this.#subscriptions.get(step.provider)?.byEvent;
-    for (const watch of found) {
+    for (const watch of step.found ?? []) {
       if ('event' in watch) {
         if (byEvent) addTo(byEvent, watch.event, step);
         continue;

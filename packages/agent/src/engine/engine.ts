@@ -54,7 +54,7 @@ class Engine implements Enforcer {
       retries: true,
       onOperation: (operation) => this.#outbox.add(operation),
       onPlan: () => this.#signals.follow(this.#enforcement.scheduler.plan.live.steps),
-      onObserved: (step, observed) => this.#signals.observed(step, observed),
+      onFound: (step) => this.#signals.watchFound(step),
       onWatchesHidden: () => this.#signals.checkAll(),
       onChange: () => this.#changed(),
     });

@@ -21,7 +21,8 @@ export interface Hooks {
   onOperation(operation: Operation): void;
   /** The steps have changed. */
   onPlan?(): void;
-  onObserved?(step: Step, observed: unknown): void;
+  /** The step's `found` has changed. */
+  onFound?(step: Step): void;
   /** A change, such as a mount, has hidden watched folders without any event. */
   onWatchesHidden?(): void;
   /** A report may have changed. */

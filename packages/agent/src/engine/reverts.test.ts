@@ -142,11 +142,3 @@ test('a hold keeps a revert waiting, and a resource that returns meanwhile is no
   await host.apply([]);
   expect(host.read('/a')).toBe('original');
 });
-
-test('a new policy that is not confirmed is reverted whole, and its reload runs', async () => {
-  const host = await startHost();
-  host.write('/sshd', 'open');
-  await host.apply([policy('ssh', [file('/sshd', 'shut', reload), handler('reload')], { confirmWithinMs: 300 })]);
-  await expect.poll(() => [host.read('/sshd'), host.statuses()]).toEqual(['open', { ssh: 'reverted' }]);
-  await expect.poll(() => host.operations().at(-1)).toBe('exec:reload revert succeeded');
-});

@@ -104,7 +104,10 @@ async function observeAndChange(parts: Parts, batch: Batch): Promise<void> {
   for (const [at, { step, receipt }] of open.entries()) {
     if (step.retired) continue;
     const observed = observations[at];
-    parts.hooks.onObserved?.(step, observed);
+    if (step.reveal(observed)) {
+      secrecy.mark(step);
+      parts.hooks.onFound?.(step);
+    }
     const difference = differenceOf(provider, step.resource, observed, receipt !== undefined);
     if (difference instanceof Failure) {
       const message = secrecy.failure(step, difference);

@@ -63,6 +63,16 @@ test("another resource's diff of the same file shows nothing", async () => {
   expect(host.read('/conf')).toBe('');
 });
 
+test('neither does a diff of that file through a link', async () => {
+  const host = await watchedHost();
+  const secret = [file('/conf', 'password hunter\n', sensitive), resource('symlink', '/link', { target: 'conf' })];
+  await host.show(secret);
+  expect(
+    await host.show([resource('line', 'other', { path: '/link', match: '^pass', state: 'absent' })]),
+  ).not.toContain('hunter');
+  expect(host.read('/conf')).toBe('');
+});
+
 test('marking a command sensitive does not run it again', async () => {
   const host = await startHost();
   await host.apply([policy('app', [counted('a'), counted('b', {}, sensitive)])]);

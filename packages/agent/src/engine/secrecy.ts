@@ -7,7 +7,13 @@ import type { Step } from './step.ts';
 const hidden = 'The details are hidden, because they may show a secret.';
 
 /** Paths start with a slash, and ids never do. */
-const marksOf = (step: Step): string[] => (step.path === undefined ? [step.id] : [step.id, step.path]);
+function marksOf({ id, path, found = [] }: Step): string[] {
+  return [
+    id,
+    ...(path === undefined ? [] : [path]),
+    ...found.flatMap((watch) => ('path' in watch ? [watch.path] : [])),
+  ];
+}
 
 /** A file with its whole content declared leaves nothing of an old secret. */
 const replacesFile = ({ resource: { type, spec } }: Step): boolean =>
@@ -28,19 +34,27 @@ function harmlessPart(message: string): string {
  */
 export class Secrecy {
   readonly #marks: Table<true>;
-  #inUse = new Set<string>();
+  readonly #inUse = new Set<string>();
 
   constructor(journal: Journal) {
     this.#marks = journal.table('secretive');
   }
 
   follow(steps: readonly Step[]): void {
-    this.#inUse = new Set(steps.filter((step) => step.resource.sensitive).flatMap(marksOf));
-    for (const mark of this.#inUse) this.#marks.set(mark, true);
+    this.#inUse.clear();
+    for (const step of steps) this.mark(step);
     if (this.#marks.rows.size <= this.#inUse.size + limits.rememberedSecretPaths) return;
     const wanted = new Set(steps.flatMap(marksOf));
     const unused = [...this.#marks.rows.keys()].filter((mark) => !wanted.has(mark));
     for (const mark of unused.slice(0, -limits.rememberedSecretPaths)) this.#marks.delete(mark);
+  }
+
+  mark(step: Step): void {
+    if (!step.resource.sensitive) return;
+    for (const mark of marksOf(step)) {
+      this.#inUse.add(mark);
+      this.#marks.set(mark, true);
+    }
   }
 
   hides(step: Step): boolean {

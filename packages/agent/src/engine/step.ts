@@ -4,7 +4,7 @@ import type { CatalogEntry, CustomProvider, RenderedPolicy, Resource } from '@tr
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
 import type { Revert, Trial } from '../journal/records.ts';
-import type { Provider } from '../providers/provider.ts';
+import { Failure, type Provider, type Watch } from '../providers/provider.ts';
 import { Vertex } from './graph.ts';
 import type { Pace } from './pacing.ts';
 
@@ -83,6 +83,8 @@ export class Step {
   appliedVersion = 0;
   trouble: Trouble | undefined;
   pace: Pace | undefined;
+  /** What the latest look revealed, such as where a link leads. */
+  found: Watch[] | undefined;
   /** It has left the catalog, or it is a revert that is done. */
   retired = false;
 
@@ -148,6 +150,14 @@ export class Step {
 
   sameSpecAs(other: Step): boolean {
     return isDeepStrictEqual(this.resource.spec, other.resource.spec);
+  }
+
+  /** Notes what a look at it revealed, and says whether that is news. */
+  reveal(observed: unknown): boolean {
+    const found = observed instanceof Failure ? undefined : this.ask((provider) => provider.watchesFound?.(observed));
+    if (!found?.length || isDeepStrictEqual(found, this.found)) return false;
+    this.found = found;
+    return true;
   }
 
   /** Asks the provider about the resource. One that throws fails this step, and nothing else. */

@@ -42,6 +42,8 @@ export async function survey(
   if (!provider) return new Map();
   const resources = steps.map((step) => step.resource);
   const observations = await observe(provider, resources, context, steps.map(isNotified));
+  // A held step learns this in its own runs, which also act on it.
+  for (const [at, step] of steps.entries()) if (!step.lane.held) step.reveal(observations[at]);
   return new Map(
     steps.map((step, at) => [step, differenceOf(provider, step.resource, observations[at], isNotified(step))]),
   );

@@ -122,6 +122,15 @@ test('a change that is not confirmed goes back, across restarts, and stays so un
   expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'converging' }, 'shut']);
 });
 
+test('a new policy that is not confirmed is reverted whole, and its reload still runs', async () => {
+  const host = await simulatedHost();
+  host.values.set('rules', 'original');
+  await host.apply(firewall('shut'));
+  await host.pass(120_000);
+  expect([host.values.get('rules'), host.statuses()]).toEqual(['original', { net: 'reverted' }]);
+  expect(host.batches).toEqual(['rules', 'load', 'rules', 'load']);
+});
+
 test('a connection from before the last change confirms nothing', async () => {
   const host = await confirmedHost();
   await host.apply(firewall('half'));
