@@ -43,7 +43,7 @@ export interface StepResult {
   message?: string;
 }
 
-function demand(holds: unknown, otherwise: string): asserts holds {
+export function demand(holds: unknown, otherwise: string): asserts holds {
   if (!holds) throw new TrueupError('contract-broken', otherwise);
 }
 

@@ -1,13 +1,9 @@
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { JsonObject } from '@trueup/shared/json';
-import { type ContractCase, machineWith, runContract, type StepResult } from '../contract/contract.ts';
+import { type ContractCase, demand, machineWith, runContract, type StepResult } from '../contract/contract.ts';
 import { Failure, type Provider, type ProviderContext } from '../provider.ts';
 import { headerFor, type Program, runProgram } from './call-program.ts';
 import { customProviderFactory } from './custom-provider.ts';
-
-function demand(holds: unknown, otherwise: string): asserts holds {
-  if (!holds) throw new TrueupError('contract-broken', otherwise);
-}
 
 function resourceOf({ type, name }: ContractCase, spec: JsonObject) {
   return { id: `${type}:${name}`, type, name, spec };
