@@ -34,6 +34,8 @@ export class DataFolder {
   readonly storeFile: string;
   readonly adminFile: string;
   readonly masterKeyFile: string;
+  /** An operator puts the agent's tarballs here, for the bootstrap. */
+  readonly releasesFolder: string;
 
   constructor(folder: string) {
     try {
@@ -48,6 +50,7 @@ export class DataFolder {
     this.storeFile = path.resolve(folder, 'trueup.db');
     this.adminFile = path.resolve(folder, 'admin.json');
     this.masterKeyFile = path.resolve(folder, 'master.key');
+    this.releasesFolder = path.resolve(folder, 'releases');
   }
 
   /** It seals the CA's key and the secrets, so a copy of the store alone gives neither away. */

@@ -8,6 +8,7 @@ import { buildApp } from './app.ts';
 import { startWorkerCompiler } from './compile/worker-compiler.ts';
 import { openControlPlane } from './control-plane.ts';
 import { DataFolder } from './data-folder.ts';
+import { addBootstrapRoutes } from './gateway/bootstrap-routes.ts';
 import { openSqlite } from './store/sqlite.ts';
 import { createServerCertificate } from './trust/certificates.ts';
 import { Vault } from './trust/vault.ts';
@@ -74,6 +75,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     core.clock.now(),
   );
   const app = buildApp(plane.gateway, { cert: certificate, key: privateKey });
+  addBootstrapRoutes(app, core.trust, folder.releasesFolder);
   const close = async (): Promise<void> => {
     await Promise.all([plane.close(), app.close()]);
   };

@@ -87,6 +87,8 @@ export const limits = {
   storeValueChars: 64 * kB,
   /** Bytes of the server's answer to an enrolment. */
   enrolReplyBytes: MB,
+  /** Downloads of the agent's tarball that a server serves at once. The bootstrap line tries again. */
+  bootstrapDownloads: 128,
   /** Previews that an agent runs or keeps waiting. It refuses more. */
   previewsPerAgent: 16,
   /** Files in a host's folder of custom facts. */

@@ -2,14 +2,15 @@ import { randomBytes } from 'node:crypto';
 import { backoff, type Clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import { certificateWithFingerprint } from '@trueup/shared/protocol/fingerprint';
 import { generateHostKey } from '@trueup/shared/protocol/host-key';
 import { decodeJoinToken, type JoinToken } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { validators } from '@trueup/shared/protocol/validators';
 import { type Endpoint, HttpRefusal, type RequestOptions, readJson, request } from './http-request.ts';
-import { type Applicant, checkServerUrl, type Identity, type IdentityStore, isEnrolled } from './identity.ts';
-import { certificateWithFingerprint, checkTrust } from './trust.ts';
+import { type Applicant, type Identity, type IdentityStore, isEnrolled } from './identity.ts';
+import { checkServerUrl, checkTrust } from './trust.ts';
 import { unreachable } from './unreachable.ts';
 
 export interface Enrolment {
@@ -40,7 +41,8 @@ async function authorityOf({ url, fingerprint }: JoinToken, { clock, signal }: E
   if (fingerprint === '') return '';
   const trust = await ask({ url, ca: '' }, agentPaths.trust, { unverified: true, signal }, clock);
   const offered = isJsonObject(trust) && typeof trust.ca === 'string' ? trust.ca : '';
-  const ca = certificateWithFingerprint(offered, fingerprint);
+  // That one certificate alone, written anew: nothing else in an unverified answer may come to be trusted.
+  const ca = certificateWithFingerprint(offered, fingerprint)?.toString();
   if (ca) return ca;
   throw new TrueupError('wrong-server', `The server at ${url} is not the one that made this join token.`);
 }

@@ -1,4 +1,3 @@
-import { TrueupError } from '@trueup/shared/errors';
 import type { HostKey } from '@trueup/shared/protocol/host-key';
 import type { Trust } from '@trueup/shared/protocol/messages';
 
@@ -29,10 +28,4 @@ export function isEnrolled(stored: Applicant | Identity | undefined): stored is 
 
 export function serverUrls({ trust, joinedAt }: Identity): string[] {
   return [...new Set([...trust.urls, joinedAt])];
-}
-
-export function checkServerUrl(url: string): void {
-  if (!URL.canParse(url) || !['https:', 'http:'].includes(new URL(url).protocol)) {
-    throw new TrueupError('invalid-url', `${JSON.stringify(url.slice(0, 200))} is not an http or https address.`);
-  }
 }

@@ -1,27 +1,11 @@
-import { X509Certificate } from 'node:crypto';
-import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
+import { certificatesIn } from '@trueup/shared/protocol/fingerprint';
 import type { Trust } from '@trueup/shared/protocol/messages';
-import { checkServerUrl } from './identity.ts';
 
-function certificatesIn(pem: string): X509Certificate[] {
-  return pem
-    .split('-----BEGIN CERTIFICATE-----')
-    .slice(1)
-    .flatMap((rest) => {
-      try {
-        return [new X509Certificate(`-----BEGIN CERTIFICATE-----${rest}`)];
-      } catch {
-        return [];
-      }
-    });
-}
-
-/** That one certificate alone, written anew: nothing else in an unverified answer may come to be trusted. */
-export function certificateWithFingerprint(pem: string, fingerprint: string): string | undefined {
-  return certificatesIn(pem)
-    .find((certificate) => sha256(certificate.raw) === fingerprint)
-    ?.toString();
+export function checkServerUrl(url: string): void {
+  if (!URL.canParse(url) || !['https:', 'http:'].includes(new URL(url).protocol)) {
+    throw new TrueupError('invalid-url', `${JSON.stringify(url.slice(0, 200))} is not an http or https address.`);
+  }
 }
 
 /** Storing a trust that can't be used would cut the host off for good. */
