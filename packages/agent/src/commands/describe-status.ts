@@ -28,9 +28,16 @@ function describePolicy(report: PolicyReport, width: number): string[] {
   ];
 }
 
-export function describeHold({ resource, until, by, reason }: Hold, now: number): string {
+function describeHold({ resource, until, by, reason }: Hold, where: string, now: number): string {
   const left = formatDuration(Math.ceil((until - now) / 1000) * 1000);
-  return `${resource ?? 'The host'} is paused for ${left} by ${by}${reason ? `: ${reason}` : '.'}`;
+  return `${resource ?? 'The host'} is paused for ${left} by ${by} ${where}${reason ? `: ${reason}` : '.'}`;
+}
+
+export function describeHolds({ holds, serverHolds }: HostStatus, now: number): string[] {
+  return [
+    ...holds.map((hold) => describeHold(hold, 'on this host', now)),
+    ...serverHolds.map((hold) => describeHold(hold, 'on the server', now)),
+  ];
 }
 
 export function describeOperations(operations: Operation[]): string[] {
@@ -48,7 +55,7 @@ export function describeStatus(status: HostStatus, now: number): string[] {
   return [
     `${name}, agent ${version}`,
     describeLink(status),
-    ...status.holds.map((hold) => describeHold(hold, now)),
+    ...describeHolds(status, now),
     ...status.problems.map(({ fatal, message }) => `${fatal ? 'Error' : 'Warning'}: ${message}`),
     catalogVersion === 0 ? 'No catalog yet.' : `Catalog ${catalogVersion}, ${progress}.`,
     ...policies.flatMap((report) => describePolicy(report, width)),

@@ -1,8 +1,10 @@
+import { userInfo } from 'node:os';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { HostStatus } from '../control/host-control.ts';
 import { askAgent } from './ask-agent.ts';
-import { describeHold, describeOperations, describeStatus } from './describe-status.ts';
+import { describeHolds, describeOperations, describeStatus } from './describe-status.ts';
 import { type PlaceOptions, placeOf } from './place.ts';
 import { print } from './print.ts';
 
@@ -25,6 +27,23 @@ export async function check(options: Options): Promise<void> {
   if (failed || found.problems.some(({ fatal }) => fatal)) process.exitCode = 1;
 }
 
+function operatorName(): string {
+  try {
+    return process.env.SUDO_USER || userInfo().username;
+  } catch {
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+function printHolds(options: Options, found: HostStatus): void {
+  const lines = describeHolds(found, Date.now());
+  print(
+    options,
+    { holds: found.holds, serverHolds: found.serverHolds },
+    lines.length > 0 ? lines : ['Nothing is paused.'],
+  );
+}
+
 export async function pause(options: Options & { for: string; reason?: string }): Promise<void> {
   const { reason = '', resource } = options;
   const forMs = parseDuration(options.for);
@@ -34,19 +53,12 @@ export async function pause(options: Options & { for: string; reason?: string })
   if (reason.length > limits.holdReasonChars) {
     throw new TrueupError('reason-too-long', `A reason may have ${limits.holdReasonChars} characters.`);
   }
-  const by = (process.env.SUDO_USER || process.env.USER || `uid ${process.getuid?.()}`).slice(0, 64);
-  const { holds } = await askAgent(placeOf(options), { command: 'pause', forMs, reason, by, resource });
-  print(
-    options,
-    { holds },
-    holds.map((hold) => describeHold(hold, Date.now())),
-  );
+  const request = { command: 'pause', forMs, reason, by: operatorName().slice(0, 64), resource } as const;
+  printHolds(options, await askAgent(placeOf(options), request));
 }
 
 export async function resume(options: Options): Promise<void> {
   const { resource } = options;
   if (resource === '') throw new TrueupError('unknown-resource', '--resource needs an id, such as file:/etc/motd.');
-  const { holds } = await askAgent(placeOf(options), { command: 'resume', resource });
-  const left = holds.map((hold) => describeHold(hold, Date.now()));
-  print(options, { holds }, left.length > 0 ? left : ['No hold is set on this host.']);
+  printHolds(options, await askAgent(placeOf(options), { command: 'resume', resource }));
 }

@@ -20,7 +20,9 @@ export type HostStatus = LinkStatus & {
   catalogVersion: number;
   appliedVersion: number;
   policies: PolicyReport[];
+  /** Set on this host. */
   holds: Hold[];
+  serverHolds: Hold[];
   problems: AgentReport['problems'];
   /** What a `check` did. */
   operations?: Operation[];
@@ -71,7 +73,7 @@ export class HostControl {
   }
 
   #status(): HostStatus {
-    const { name, enforcer, clock, running } = this.#options;
+    const { name, enforcer, running } = this.#options;
     const report = running?.problems.addedTo(enforcer.agentReport()) ?? enforcer.agentReport();
     return {
       name,
@@ -81,7 +83,8 @@ export class HostControl {
       catalogVersion: report.catalog?.version ?? 0,
       appliedVersion: report.appliedVersion,
       policies: enforcer.policyReports(),
-      holds: report.holds.filter(({ until }) => until > clock.now()),
+      holds: report.holds,
+      serverHolds: enforcer.serverHolds(),
       problems: report.problems,
     };
   }

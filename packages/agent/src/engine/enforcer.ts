@@ -46,6 +46,8 @@ export interface Enforcer {
   preview(namespace: string, candidate: FetchedPolicy[]): Promise<Preview>;
   /** Observes and repairs everything now, and resolves when that is done. */
   checkNow(): Promise<void>;
+  /** The catalog's holds that still last, with `until` on this host's clock. */
+  serverHolds(): Hold[];
   /** Replaces the holds that were set on this host. */
   setHolds(holds: Hold[]): Promise<void>;
   stop(): Promise<void>;

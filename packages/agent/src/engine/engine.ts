@@ -197,6 +197,10 @@ class Engine implements Enforcer {
     await this.#enforcement.settled();
   }
 
+  serverHolds(): Hold[] {
+    return this.#enforcement.holds.setOnServer();
+  }
+
   async setHolds(holds: Hold[]): Promise<void> {
     this.journal.table('holds').set('host', holds);
     this.#enforcement.holdsChanged();

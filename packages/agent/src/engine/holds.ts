@@ -25,14 +25,17 @@ export class Holds {
     return (this.journal.table('holds').get('host') ?? []).filter((hold) => hold.until > now);
   }
 
+  setOnServer(): Hold[] {
+    const now = this.clock.now();
+    const offset = this.journal.table('numbers').get('clockOffset') ?? 0;
+    const holds = this.journal.table('catalogs').get('held')?.holds ?? [];
+    return holds.map((hold) => ({ ...hold, until: hold.until - offset })).filter((hold) => hold.until > now);
+  }
+
   /** Reads them from the journal again. */
   refresh(): void {
     const now = this.clock.now();
-    const offset = this.journal.table('numbers').get('clockOffset') ?? 0;
-    const fromCatalog = this.journal.table('catalogs').get('held')?.holds ?? [];
-    const holds = [...fromCatalog.map((hold) => ({ ...hold, until: hold.until - offset })), ...this.setOnHost()]
-      .filter((hold) => hold.until > now)
-      .sort((a, b) => a.until - b.until);
+    const holds = [...this.setOnServer(), ...this.setOnHost()].sort((a, b) => a.until - b.until);
     this.#byResource = new Map(holds.map((hold) => [hold.resource, hold]));
     this.stop();
     if (holds[0]) this.#cancelExpiry = this.clock.after(holds[0].until - now, this.onExpiry);

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname, totalmem } from 'node:os';
 import path from 'node:path';
@@ -5,6 +6,7 @@ import { systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { silentLog } from '@trueup/shared/log';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { buildRpmRepository } from '../../../../test/guest/package-repositories.ts';
 import { describeWith } from '../../../../test/support/requirements.ts';
 import { temporaryFolder } from '../../../../test/support/temporary-folder.ts';
 import { createRunCommand } from '../host/run-command.ts';
@@ -152,5 +154,26 @@ describeWith(['dpkg-query'], "this machine's packages", () => {
     const argv = ['dpkg-query', '-W', '-f=${Version}', 'dpkg'];
     const { stdout } = await createRunCommand({ root: '/' })({ argv, timeoutMs: 60_000 });
     expect(parseDpkgStatus(readFileSync('/var/lib/dpkg/status', 'utf8')).dpkg).toBe(stdout);
+  });
+});
+
+describeWith(['rpm', 'rpmbuild', 'createrepo_c'], 'a root with an rpm database', () => {
+  test('reports its packages as they come', async () => {
+    const root = temporaryFolder();
+    buildRpmRepository(`${root}/repository`, `${root}/scratch`, [{ name: 'one', version: '1.2' }, { name: 'two' }]);
+    const register = (name: string) =>
+      execFileSync(
+        'rpm',
+        ['-i', '--justdb', '--dbpath', `${root}/var/lib/rpm`, `${root}/repository/noarch/${name}.noarch.rpm`],
+        {
+          stdio: 'pipe',
+        },
+      );
+    register('one-1.2-1');
+    const { facts } = await watch(root);
+    expect(facts.packages()?.versions).toEqual({ one: '1.2-1' });
+
+    register('two-1.0-1');
+    await expect.poll(() => facts.packages()?.versions).toEqual({ one: '1.2-1', two: '1.0-1' });
   });
 });

@@ -35,9 +35,9 @@ export function parseDpkgStatus(text: string): Versions {
 }
 
 /** Of several versions, as with kernels, the one that was installed last. */
-async function queryRpm(root: string, run: RunCommand): Promise<Versions> {
+async function queryRpm(database: string, run: RunCommand): Promise<Versions> {
   const format = '%{INSTALLTIME} %{NAME} %|EPOCH?{%{EPOCH}:}:{}|%{VERSION}-%{RELEASE}\\n';
-  const argv = ['rpm', '--root', root, '--query', '--all', '--queryformat', format];
+  const argv = ['rpm', '--dbpath', path.dirname(database), '--query', '--all', '--queryformat', format];
   const result = await run({ argv, timeoutMs: 120_000, outputBytes: limits.agentMessageBytes });
   if (!succeeded(result) || result.truncated) throw new Error(describeFailure('rpm', { ...result, stdout: '' }));
   const rows = [...result.stdout.matchAll(/^(\d+) (\S+) (\S+)$/gm)].filter(([, , name]) => name !== 'gpg-pubkey');
@@ -61,6 +61,6 @@ export function packageFolders(root: string): string[] {
   return [...new Set([dpkgStatus, ...rpmDatabases].map((file) => path.join(root, path.dirname(file))))];
 }
 
-export async function readPackages(root: string, database: string, run: RunCommand): Promise<Versions> {
-  return database.endsWith(dpkgStatus) ? parseDpkgStatus(await readFile(database, 'utf8')) : queryRpm(root, run);
+export async function readPackages(database: string, run: RunCommand): Promise<Versions> {
+  return database.endsWith(dpkgStatus) ? parseDpkgStatus(await readFile(database, 'utf8')) : queryRpm(database, run);
 }

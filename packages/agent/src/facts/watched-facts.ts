@@ -122,7 +122,7 @@ export class WatchedFacts implements FactSource {
     const { root, run } = this.#options;
     const [database] = await packageDatabases(root);
     if (!database || database.stamp === this.#packages?.stamp) return;
-    const versions = await readPackages(root, database.file, run);
+    const versions = await readPackages(database.file, run);
     this.#packages = { versions, digest: sha256(canonicalJson(versions)), stamp: database.stamp };
     this.#announce();
   }

@@ -70,6 +70,7 @@ export class RecordingEnforcer implements Enforcer {
   awaitingConfirmation = () => this.mark;
   onChange = (listener: () => void) => void this.#listeners.push(listener);
   checkNow = async () => {};
+  serverHolds = () => [];
   setHolds = async () => {};
   stop = async () => {};
 
