@@ -5,7 +5,6 @@ import {
   constants,
   existsSync,
   fsyncSync,
-  mkdirSync,
   openSync,
   readFileSync,
   renameSync,
@@ -14,6 +13,7 @@ import {
 import path from 'node:path';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import { makeFolders } from '@trueup/shared/make-folders';
 
 export interface AdminConfig {
   url: string;
@@ -39,7 +39,7 @@ export class DataFolder {
 
   constructor(folder: string) {
     try {
-      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      makeFolders(folder, 0o700);
       accessSync(folder, constants.W_OK);
     } catch (error) {
       throw new TrueupError(

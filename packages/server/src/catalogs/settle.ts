@@ -68,12 +68,14 @@ function resolveConflict(slots: Slot[]): boolean {
     const rendering = chosen(slot);
     return rendering ? [{ slot, index: rendering.index, moves: differs(rendering, slot.held) }] : [];
   });
-  for (const [position, later] of present.entries()) {
-    for (const earlier of present.slice(0, position)) {
-      const clash = (later.moves || earlier.moves) && later.index.claims.clashWith(earlier.index.claims);
+  // The strongest go first, so that no policy loses to one that is then held back itself.
+  present.sort((a, b) => Number(a.moves) - Number(b.moves) || Number(!a.slot.held) - Number(!b.slot.held));
+  for (const [position, earlier] of present.entries()) {
+    for (const later of present.slice(position + 1)) {
+      const clash = later.moves && later.index.claims.clashWith(earlier.index.claims);
       if (!clash) continue;
       const wasThere = (slot: Slot): boolean => slot.held?.index.claims.has(clash.key) ?? false;
-      if (!later.moves || (earlier.moves && wasThere(later.slot) && !wasThere(earlier.slot))) {
+      if (earlier.moves && wasThere(later.slot) && !wasThere(earlier.slot)) {
         stepBack(earlier.slot, later.slot, { key: clash.key, ours: clash.theirs, theirs: clash.ours });
       } else stepBack(later.slot, earlier.slot, clash);
       return true;

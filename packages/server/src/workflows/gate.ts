@@ -80,7 +80,10 @@ async function examine(
     .filter(ours)
     .map(({ resource, message }) => (message.startsWith(resource) ? message : `${resource}: ${message}`));
   if (problems.length > 0) found.failures.push({ host: name, reason: 'resource', message: problems.join('\n') });
-  found.hosts.push({ name, changes: changes.filter(ours), drift: drift.filter(ours) });
+  const findings = { name, changes: changes.filter(ours), drift: drift.filter(ours) };
+  // A host that failed and has nothing else to say must not read as one with nothing to change.
+  const failed = problems.length > 0 || slots.some(({ error }) => error !== undefined);
+  if (!failed || findings.changes.length + findings.drift.length > 0) found.hosts.push(findings);
 }
 
 /** One entry for each broken host: the first reason, and all that it has to say. */
