@@ -11,6 +11,6 @@ test.each([
   expect(formatDuration(ms)).toBe(text);
 });
 
-test.each(['', '30', 's', '-1s', '1 h', '1w'])('"%s" is refused with an example', (text) => {
+test.each(['', '30', 's', '-1s', '1 h', '1w', '999999999d'])('"%s" is refused with an example', (text) => {
   expect(() => parseDuration(text)).toThrow(/not a duration.*30s/);
 });

@@ -2,7 +2,8 @@ import { TrueupError } from './errors.ts';
 
 const unitMs = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
 
-export const durationPattern = '^(\\d{1,9}(\\.\\d+)?(ms|s|m|h|d))+$';
+/** The digits are bounded, so that any time plus a duration is still a date. */
+export const durationPattern = '^(\\d{1,9}(\\.\\d+)?(ms|s|m)|\\d{1,5}(\\.\\d+)?(h|d)){1,5}$';
 
 export function parseDuration(text: string): number {
   if (!new RegExp(durationPattern).test(text)) {

@@ -1,0 +1,24 @@
+import { execFileSync } from 'node:child_process';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { describeWith } from '../../../../test/support/requirements.ts';
+import { comparePackageVersions } from './package-versions.ts';
+
+describeWith(['dpkg'], 'package versions', () => {
+  test('are ordered as dpkg orders them', () => {
+    const made = fc.sample(fc.stringMatching(/^([01]:)?[019][01a.+~]{0,5}(-[1a~+]{1,3})?$/), { seed: 1, numRuns: 150 });
+    const versions = [...made, '3.0.11-1~deb12u1', '3.0.11-1', '3.0.9-1', '1.1.1w-0+deb11u1', '1.1.1-9'].sort(
+      comparePackageVersions,
+    );
+    const pairs = versions.slice(1).map((later, index) => [versions[index], later]);
+    const input = pairs.map(([a, b]) => `${a} ${comparePackageVersions(a, b) === 0 ? 'eq' : 'lt'} ${b}\n`).join('');
+
+    const disputed = execFileSync(
+      'sh',
+      ['-c', 'while read -r line; do dpkg --compare-versions $line || echo "$line"; done'],
+      { input },
+    );
+
+    expect(disputed.toString()).toBe('');
+  });
+});
