@@ -66,6 +66,17 @@ describe('what is rendered again', () => {
     expect(reads).toBe(hosts.length);
   });
 
+  test('a policy that reads very many paths of the data still tells hosts apart by each', async () => {
+    const ports = Object.fromEntries(Array.from({ length: 100 }, (_, n) => [`p${n}`, n]));
+    const data = `data: ${JSON.stringify({ ports })}\nhosts: { c: { data: { ports: { p99: 0 } } } }\n`;
+    const resource =
+      '{ type: file, for_each: "{{ range(100) }}", name: "/{{ item }}", content: "{{ data.ports[\'p\' ~ item] }}" }';
+    const compiler = await loaded(data + withResources(resource), [hostOf('a'), hostOf('b'), hostOf('c')]);
+    const results = await compiler.compile(['a', 'b', 'c'].map((name) => requestFor(name)));
+    expect(results.map(([app]) => bodyOf(app).resources[99]?.spec.content)).toEqual(['99', '99', '0']);
+    expect(await compiler.counts()).toEqual({ rendered: 2, reused: 1 });
+  });
+
   test('what the budget has no room for is forgotten, and what is in use is not', async () => {
     const site = `policies:
   own: { target: all, resources: [{ type: file, name: /own, content: "{{ host.name }}" }] }

@@ -31,6 +31,8 @@ text | b64encode | b64decode
 text | hash('md5')
 text | hash('sha512')
 text | urlencode
+['https://u:p@Host:443/a/b?q=1#f', 'http://[::1]', '/a'] | map('urlsplit') | list
+'tcp://10.0.0.1:2379' | urlsplit('port')
 text | title
 text | capitalize
 text | regex_escape
@@ -99,6 +101,8 @@ none
 {{ a }} {{ b }}
 {%- endmacro %}
 {{ line(seen | join) }}
+{% set stock = {'a': 1, 'b': 2} %}
+{% for key in 'a', 'c' %}{{ stock.pop(key, 0) }}{{ seen.pop() }}{% endfor %}{{ stock | length }}{{ seen | length }}
 {% raw %}
 {{ kept }}
 {% endraw %}

@@ -18,12 +18,24 @@ function returningNone(change: (target: Json, args: Json[]) => unknown): (target
   };
 }
 
+function pop(target: Json, [key = -1, fallback]: Json[]): Json {
+  const found = childOf(target, toText(key));
+  if (found === undefined) {
+    if (fallback === undefined) throw new Error('The item is not there.');
+    return fallback;
+  }
+  if (Array.isArray(target)) target.splice(asNumber(key), 1);
+  else delete asMap(target)[toText(key)];
+  return found;
+}
+
 /** These work on a template's own copy of a list or map, made by `{% set %}`. */
 export const mutatingMethods: ReadonlyMap<string, (target: Json, args: Json[]) => Json> = new Map(
   Object.entries({
     append: returningNone((list, [item = null]) => listToChange(list).push(item)),
     extend: returningNone((list, [items]) => asList(items).map((item) => listToChange(list).push(item))),
     insert: returningNone((list, [index, item = null]) => listToChange(list).splice(asNumber(index), 0, item)),
+    pop,
     update: returningNone((map, [other]) =>
       Object.defineProperties(asMap(map), Object.getOwnPropertyDescriptors(asMap(other))),
     ),

@@ -48,7 +48,9 @@ class StatementReader {
   private loop(): void {
     this.targets();
     this.require('in');
-    this.add(this.parser.withoutIf());
+    const args = [this.parser.withoutIf()];
+    while (this.tokens.skip(',')) args.push(this.parser.withoutIf());
+    this.add(args.length > 1 ? { kind: 'list', args } : (args[0] as Expression));
     if (this.keep('if')) this.add(this.parser.expression());
     this.keep('recursive');
     this.binds.push('loop');

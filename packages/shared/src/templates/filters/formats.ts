@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { parse, stringify } from 'yaml';
 import { canonicalJson, isJsonObject, type Json } from '../../json.ts';
 import { type Operation, type Operations, takes } from '../operation.ts';
-import { asList, asSize, asText, entriesOf, toJson, toText } from '../values.ts';
+import { asList, asSize, asText, childOf, entriesOf, toJson, toText } from '../values.ts';
 
 const jsonWriter = (defaultIndent: Json): Operation =>
   takes('indent sort_keys ensure_ascii', (value, indent = defaultIndent, _alwaysSorted, ascii = true) => {
@@ -48,6 +48,29 @@ function encodeUrl(value: Json): string {
   return pairs.map((pair) => pair.map(encodeUrlPart).join('=').replaceAll('%20', '+')).join('&');
 }
 
+/** Parts stay as they were written. `URL` would normalise them, and drop a port that is its scheme's default. */
+function splitUrl(value: Json, part: Json = ''): Json {
+  const [, scheme = '', netloc = '', path = '', query = '', fragment = ''] =
+    /^(?:([a-z][a-z\d+.-]*):)?(?:\/\/([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#(.*))?$/is.exec(asText(value)) ?? [];
+  const [, username = null, password = null, host = '', port] =
+    /^(?:([^:]*)(?::(.*))?@)?(\[.*\]|[^:]*)(?::(\d+))?$/.exec(netloc) ?? [];
+  const hostname = host.replace(/^\[|\]$/g, '').toLowerCase() || null;
+  const parts = {
+    scheme,
+    netloc,
+    path,
+    query,
+    fragment,
+    username,
+    password,
+    hostname,
+    port: port ? Number(port) : null,
+  };
+  const found = part === '' ? parts : childOf(parts, asText(part));
+  if (found === undefined) throw new Error(`Its parts are ${Object.keys(parts).join(', ')}.`);
+  return found;
+}
+
 function fromYaml(value: Json): Json {
   return JSON.parse(JSON.stringify(parse(asText(value), { merge: true, logLevel: 'error' }) ?? null));
 }
@@ -67,6 +90,7 @@ export const formatFilters: Operations = {
   ),
   b64decode: takes('encoding', decodeBase64),
   urlencode: takes('', encodeUrl),
+  urlsplit: takes('query', splitUrl),
   hash: takes('hashtype', (value, type = 'sha1') => hash(asText(type).replace('_', '-'), toText(value), 'hex')),
   checksum: digest('sha1'),
   sha1: digest('sha1'),
