@@ -121,3 +121,21 @@ test('a label unblocks, and removing the policy or the host removes its entries'
   await server.apply({ policies: { other: policy('all', '') } });
   expect(await entries(server)).toEqual([]);
 });
+
+test('a new host waits until the awaited policy has taken it in through fleet()', async () => {
+  const server = await startServerInProcess();
+  const [dns] = await joinManyScripted(server, ['dns-1']);
+  const records = policy('dns-*', "{{ fleet('web-*') | map(attribute='name') | join }}");
+  await server.apply({
+    policies: { records, app: policy('web-*', '', { waits_for: { policy: 'records', hosts: 'dns-*' } }) },
+  });
+  dns.statusOf = () => 'converging';
+
+  const [web] = await joinManyScripted(server, ['web-1']);
+
+  await expect.poll(server.states).toEqual({ 'dns-1': 'converging', 'web-1': 'blocked' });
+  expect(web.revisions()).toEqual({});
+  dns.statusOf = () => 'converged';
+  await dns.report();
+  await expect.poll(web.revisions).toEqual({ 'default/app': 1 });
+});

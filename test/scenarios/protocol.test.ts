@@ -195,6 +195,12 @@ describe('bad messages', () => {
     },
   );
 
+  test('facts that nest too deeply are refused before anything recurses into them', async () => {
+    const link = await (await enrolScripted(await startServerInProcess(), 'web-1')).connect();
+    const facts = JSON.parse(`${'{"a":'.repeat(500)}1${'}'.repeat(500)}`);
+    await expect(link.checkpoint({ facts })).rejects.toThrow(/"code":"oversized"/);
+  });
+
   test('nothing but a hello is taken from a stranger', async () => {
     const wire = openWire(await startServerInProcess());
     await wire.next('challenge');

@@ -83,6 +83,8 @@ export const limits = {
   messageChars: 8 * kB,
   /** Bytes of one host's facts. */
   factsBytes: 256 * kB,
+  /** Levels of lists and maps in facts and store values. */
+  valueDepth: 32,
   /** Characters of one store value. */
   storeValueChars: 64 * kB,
   /** Bytes of the server's answer to an enrolment. */

@@ -1,5 +1,6 @@
 import { randomId } from '@trueup/shared/digest';
 import { formatDuration } from '@trueup/shared/duration';
+import { nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { decodeMessage } from '@trueup/shared/protocol/decode';
 import {
@@ -165,8 +166,12 @@ export class Session implements SocketListener {
   }
 
   async #record(host: string, checkpoint: AgentMessages['checkpoint']): Promise<void> {
-    if (checkpoint.facts && JSON.stringify(checkpoint.facts).length > limits.factsBytes) {
-      return this.refuse(refusal('oversized', `Facts can have ${limits.factsBytes} bytes at most.`), true);
+    const { facts = {} } = checkpoint;
+    if (nestsBeyond(facts, limits.valueDepth) || JSON.stringify(facts).length > limits.factsBytes) {
+      return this.refuse(
+        refusal('oversized', `Facts can have ${limits.factsBytes} bytes and ${limits.valueDepth} levels at most.`),
+        true,
+      );
     }
     const verdict = await this.#gateway.checkpoints.add({ host, checkpoint });
     const { epoch, connection, seq } = checkpoint;

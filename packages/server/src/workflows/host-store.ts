@@ -1,6 +1,6 @@
 import type { StoreEntry } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Json } from '@trueup/shared/json';
+import { type Json, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { storeKeyPattern } from '@trueup/shared/resources/exec';
 import { timestamp } from '../hosts/host-view.ts';
@@ -46,8 +46,11 @@ export async function setValue(core: Core, where: Key, value: Json, precondition
   if (!new RegExp(storeKeyPattern).test(where.key)) {
     throw new TrueupError('invalid-request', 'A store key is made of letters, digits, "_", "." and "-".');
   }
-  if (JSON.stringify(value).length > limits.storeValueChars) {
-    throw new TrueupError('too-large', `A store value can have ${limits.storeValueChars} characters at most.`);
+  if (nestsBeyond(value, limits.valueDepth) || JSON.stringify(value).length > limits.storeValueChars) {
+    throw new TrueupError(
+      'too-large',
+      `A store value can have ${limits.storeValueChars} characters and ${limits.valueDepth} levels at most.`,
+    );
   }
   const stored = await core.store.write(async (tx) => {
     const before = (await listValues(core, where, tx.db)).find(({ key }) => key === where.key);

@@ -54,7 +54,6 @@ async function adoptAll(core: Core, tx: Transaction, adoptions: { host: Host; de
   const bodies = new Map<string, RenderedBody>();
   const conditions = new Map<string, Condition>();
   const reblocked: Host[] = [];
-  let moved = false;
   for (const { host, decision } of adoptions) {
     const before = host.desired;
     adopt(host, decision.decided, tx.now, () => core.clock.id());
@@ -66,14 +65,12 @@ async function adoptAll(core: Core, tx: Transaction, adoptions: { host: Host; de
       reblocked.push(host);
       for (const condition of decision.conditions) conditions.set(condition.token, condition);
     }
-    moved ||=
-      before.id !== host.desired.id || decision.decided.some(({ move }) => move.target !== move.holding?.target);
     tx.events.push(...holdingEvents(host.name, before.holdings, host.desired.holdings));
   }
   await storeBodies(tx, core.vault, [...bodies.values()]);
   await addConditions(tx, [...conditions.values()]);
   await indexBlocked(tx, reblocked);
-  if (moved || reblocked.length > 0) await markAllConditionsStale(tx);
+  await markAllConditionsStale(tx);
 }
 
 const generations = (namespaces: Namespace[]): string =>

@@ -1,12 +1,17 @@
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
 import type { WaitsFor } from '../compile/compiler.ts';
-import { type Host, holdingOf, reportOn } from '../hosts/host.ts';
+import { type Assignment, type Holding, type Host, holdingOf, reportOn } from '../hosts/host.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Condition } from '../store/conditions.ts';
-import { readHosts } from '../store/hosts.ts';
 import type { Namespace, Revision } from '../store/namespaces.ts';
+import { parseRecord } from '../store/rows.ts';
 import type { CompilePass } from './compile-pass.ts';
+
+function hasConverged(host: Host, holding: Holding, assignment: Assignment): boolean {
+  const heldBack = [...holding.blocked, ...holding.errors].some(({ policy }) => policy === assignment.policy);
+  return !heldBack && !host.ahead && reportOn(host, holding.namespace, assignment)?.status === 'converged';
+}
 
 /** Judges each `waits_for` once per pass, however many hosts it holds back. */
 export class Waits {
@@ -29,7 +34,7 @@ export class Waits {
 
   // The reason names no host, or each host that converged would rewrite every entry that waits.
   async #reason(revision: Revision, { policy, hosts, label }: WaitsFor): Promise<string | undefined> {
-    const { sites, store } = this.pass.core;
+    const { sites } = this.pass.core;
     const namespace = this.pass.namespaces.find(({ name }) => name === revision.namespace);
     const names = await sites.with(revision, (site) => sites.compiler.select(site, hosts));
     if (names.length === 0 || !namespace) return `It waits for policy "${policy}" on ${label}, which matches no host.`;
@@ -38,9 +43,7 @@ export class Waits {
 
     let converged = 0;
     for (const some of chunks(names)) {
-      const count = await this.#countConverged(namespace, revision, policy, [
-        ...(await readHosts(store.db, some)).values(),
-      ]);
+      const count = await this.#countConverged(namespace, revision, policy, some);
       if (count === undefined) return `It waits for policy "${policy}" to converge on ${label}.`;
       converged += count;
     }
@@ -52,40 +55,52 @@ export class Waits {
     namespace: Namespace,
     revision: Revision,
     policy: string,
-    hosts: Host[],
+    names: string[],
   ): Promise<number | undefined> {
-    const targetOf = await this.pass.targets(hosts.map(({ name }) => name));
-    const without: Host[] = [];
-    for (const host of hosts) {
+    const { pass } = this;
+    const rows = await pass.core.store.db
+      .selectFrom('hosts')
+      .select(['record', 'dirty_since', 'fleet_read'])
+      .where('name', 'in', names)
+      .execute();
+    const targetOf = await pass.targets(names);
+    const doubtful: { host: Host; digest: string | undefined }[] = [];
+    let converged = 0;
+    for (const row of rows) {
+      const host = parseRecord<Host>(row);
       const holding = holdingOf(host, namespace.name);
       const assignment = holding?.assignments.find((each) => each.policy === policy);
-      if (!holding || !assignment) without.push(host);
-      else if (holding.target !== targetOf(host.name, namespace) || assignment.revision !== holding.target)
-        return undefined;
-      else if (reportOn(host, namespace.name, assignment)?.status !== 'converged') return undefined;
+      if (holding && assignment) {
+        if (holding.target !== targetOf(host.name, namespace) || !hasConverged(host, holding, assignment))
+          return undefined;
+        converged++;
+      }
+      // A host whose inputs have just changed may be about to get another policy than the one it converged on.
+      const lags = row.dirty_since > 0 || (row.fleet_read ?? pass.fleetTicket) < pass.fleetTicket;
+      if (!assignment || (lags && assignment.revision === revision.number))
+        doubtful.push({ host, digest: assignment?.digest });
     }
-    const behind = hosts.filter(({ name }) => targetOf(name, namespace) < revision.number);
+    const behind = names.filter((name) => targetOf(name, namespace) < revision.number);
     if (await this.#awaitTheirStep(namespace, behind)) return undefined;
-    if (without.length === 0) return hosts.length;
-    const compiled = await this.pass.compile(
+    if (doubtful.length === 0) return converged;
+    const compiled = await pass.compile(
       revision,
-      without.map((host) => ({ host, only: [policy] })),
+      doubtful.map(({ host }) => ({ host, only: [policy] })),
     );
-    return compiled.flat().some(({ outcome }) => outcome !== 'absent') ? undefined : hosts.length - without.length;
+    const stays = compiled.every(([now], index) =>
+      now?.outcome === 'rendered' ? now.rendered.digest === doubtful[index]?.digest : now?.outcome !== 'error',
+    );
+    return stays ? converged : undefined;
   }
 
   /** A host that a rollout leaves behind counts as it is, unless the rollout has a change for it. */
-  async #awaitTheirStep({ lastChange }: Namespace, hosts: Host[]): Promise<boolean> {
+  async #awaitTheirStep({ lastChange }: Namespace, hosts: string[]): Promise<boolean> {
     if (hosts.length === 0) return false;
     const waiting = await this.pass.core.store.db
       .selectFrom('rollout_hosts')
       .select('host')
       .where('rollout', '=', lastChange)
-      .where(
-        'host',
-        'in',
-        hosts.map(({ name }) => name),
-      )
+      .where('host', 'in', hosts)
       .limit(1)
       .execute();
     return waiting.length > 0;
