@@ -4,6 +4,7 @@ import { expect, onTestFinished } from 'vitest';
 import { operatorOf } from './operator.ts';
 import { temporaryFolder } from './temporary-folder.ts';
 import { startProgram, trueupIn, trueupPath, writeFiles } from './trueup-command.ts';
+import { databaseOfTest } from './with-postgres.ts';
 
 /** A long-running command that a test stops, kills and starts again. */
 function restartable(words: () => string[]) {
@@ -34,7 +35,9 @@ function restartable(words: () => string[]) {
 export async function startServerProcess(dataDir: string, flags: string[] = []) {
   const adminFile = path.join(dataDir, 'admin.json');
   let listen = '127.0.0.1:0';
-  const process = restartable(() => [trueupPath, 'server', '--data-dir', dataDir, '--listen', listen, ...flags]);
+  const database = flags.includes('--database') ? undefined : await databaseOfTest(dataDir);
+  const where = ['--data-dir', dataDir, ...(database ? ['--database', database] : [])];
+  const process = restartable(() => [trueupPath, 'server', ...where, '--listen', listen, ...flags]);
   const start = async () => {
     await process.start().shows('"url"');
     const config = JSON.parse(readFileSync(adminFile, 'utf8'));

@@ -1,17 +1,17 @@
 import { setMaxListeners } from 'node:events';
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
-import { sql } from 'kysely';
+import { Lease } from './cluster/lease.ts';
+import { Relay } from './cluster/relay.ts';
 import type { Compiler } from './compile/compiler.ts';
 import { Gateway } from './gateway/gateway.ts';
 import { defaultNamespace } from './hosts/reach.ts';
-import { hostNames } from './store/hosts.ts';
 import { listNamespaces, newNamespace, writeNamespace } from './store/namespaces.ts';
+import { quietOutages } from './store/quiet-outages.ts';
 import { type Backend, Store } from './store/store.ts';
 import { Authority } from './trust/authority.ts';
 import type { Vault } from './trust/vault.ts';
 import { startBackground } from './workflows/background.ts';
-import { releaseHosts } from './workflows/connections.ts';
 import type { Core, Tuning } from './workflows/core.ts';
 import { Metrics } from './workflows/metrics.ts';
 import { Sites } from './workflows/sites.ts';
@@ -39,20 +39,22 @@ export async function openControlPlane({
   vault,
   compiler,
   clock,
-  log,
+  log: fullLog,
   tuning,
   url,
 }: ControlPlaneParts): Promise<ControlPlane> {
-  const startedAt = Math.round(clock.now());
+  const id = clock.id();
+  const log = quietOutages(fullLog);
   let store: Store | undefined;
   let authority: Authority;
+  let lease: Lease;
   try {
     store = await Store.open(backend, clock);
-    authority = await Authority.open(store, vault, startedAt);
+    authority = await Authority.open(store, vault, Math.round(clock.now()));
     await store.write(async (tx) => {
       if ((await listNamespaces(tx.db)).length === 0) await writeNamespace(tx, newNamespace(defaultNamespace, []));
-      await releaseHosts(tx, await hostNames(tx.db, sql`server is not null`), startedAt);
     });
+    lease = await Lease.take({ id, store, clock, log, url, heartbeatMs: tuning.heartbeatMs });
   } catch (error) {
     await Promise.all([store?.close(), compiler.close()]);
     throw error;
@@ -60,23 +62,30 @@ export async function openControlPlane({
 
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
+  const relay = new Relay({ id, store, clock, log, vault, signal: shutdown.signal }, (...asked) =>
+    gateway.ask(...asked),
+  );
   const core: Core = {
-    ...{ startedAt, tuning, store, clock, log, vault, authority },
-    id: clock.id(),
-    trust: () => ({ urls: [url()], ca: authority.current.certificate }),
+    ...{ id, lease, tuning, store, clock, log, vault, authority },
+    trust: () => ({ urls: lease.urls(), ca: authority.current.certificate }),
     sites: new Sites(store.db, vault, compiler),
-    channel: { ask: ({ name }, question, timeoutMs) => gateway.ask(name, question, timeoutMs) },
+    channel: relay,
     metrics: new Metrics(),
     signal: shutdown.signal,
   };
   const gateway: Gateway = new Gateway(core);
   const stopBackground = startBackground(core);
+  const leaseKept = lease.keep(
+    { onLost: () => gateway.hangUpAll(), onRecovered: () => gateway.releaseStrays() },
+    shutdown.signal,
+  );
   return {
     core,
     gateway,
     async close() {
       shutdown.abort();
-      await Promise.all([gateway.close(), stopBackground()]);
+      await Promise.all([gateway.close(), relay.close(), stopBackground(), leaseKept]);
+      await lease.giveUp();
       await Promise.all([compiler.close(), core.store.close()]);
     },
   };

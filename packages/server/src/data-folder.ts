@@ -8,6 +8,7 @@ import {
   openSync,
   readFileSync,
   renameSync,
+  rmSync,
   writeFileSync,
 } from 'node:fs';
 import path from 'node:path';
@@ -54,9 +55,17 @@ export class DataFolder {
   }
 
   /** It seals the CA's key and the secrets, so a copy of the store alone gives neither away. */
-  masterKey(): Buffer {
-    if (!existsSync(this.masterKeyFile)) writePrivately(this.masterKeyFile, `${randomBytes(32).toString('base64')}\n`);
-    return Buffer.from(readFileSync(this.masterKeyFile, 'utf8'), 'base64');
+  masterKey(): Buffer | undefined {
+    return existsSync(this.masterKeyFile) ? Buffer.from(readFileSync(this.masterKeyFile, 'utf8'), 'base64') : undefined;
+  }
+
+  writeMasterKey(key: Buffer = randomBytes(32)): Buffer {
+    writePrivately(this.masterKeyFile, `${key.toString('base64')}\n`);
+    return key;
+  }
+
+  removeMasterKey(): void {
+    rmSync(this.masterKeyFile, { force: true });
   }
 
   adminToken(): string | undefined {

@@ -1,6 +1,5 @@
 import type { AddressInfo } from 'node:net';
 import { systemClock } from '@trueup/shared/clock';
-import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { certificateNames, defaultUrl, listenFailure, parseListen, parseServerUrl } from './address.ts';
@@ -9,9 +8,9 @@ import { startWorkerCompiler } from './compile/worker-compiler.ts';
 import { openControlPlane } from './control-plane.ts';
 import { DataFolder } from './data-folder.ts';
 import { addBootstrapRoutes } from './gateway/bootstrap-routes.ts';
-import { openSqlite } from './store/sqlite.ts';
+import { withMasterKey } from './master-key.ts';
+import { openBackend } from './store/open-backend.ts';
 import { createServerCertificate } from './trust/certificates.ts';
-import { Vault } from './trust/vault.ts';
 import { authenticate, createApiToken } from './workflows/api-tokens.ts';
 import type { Core } from './workflows/core.ts';
 
@@ -51,22 +50,21 @@ async function writeAdminConfig(core: Core, folder: DataFolder, url: string): Pr
 
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
   const { log, heartbeatMs = 15_000, gateWindow = limits.gateWindow, startCompiler = startWorkerCompiler } = options;
-  if (options.database !== undefined) throw new TrueupError('invalid-database', 'This release stores in SQLite only.');
   const listen = parseListen(options.listen);
   let url = options.url === undefined ? defaultUrl(listen) : parseServerUrl(options.url);
   const folder = new DataFolder(options.dataDir);
-  const backend = openSqlite(folder.storeFile);
-  const vault = new Vault(folder.masterKey());
-  const compiler = startCompiler({ saltKey: vault.keyFor('salts') });
-  const plane = await openControlPlane({
-    backend,
-    vault,
-    compiler,
-    log,
-    clock: systemClock,
-    tuning: { heartbeatMs, gateWindow },
-    url: () => url,
-  });
+  const backend = await openBackend(folder.storeFile, options.database, systemClock, log);
+  const plane = await withMasterKey(folder, backend, (vault) =>
+    openControlPlane({
+      backend,
+      vault,
+      compiler: startCompiler({ saltKey: vault.keyFor('salts') }),
+      log,
+      clock: systemClock,
+      tuning: { heartbeatMs, gateWindow },
+      url: () => url,
+    }),
+  );
 
   const { core } = plane;
   const { certificate, privateKey } = await createServerCertificate(
@@ -84,6 +82,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       throw listenFailure(listen, error);
     });
     if (options.url === undefined) url = defaultUrl({ ...listen, port: (app.server.address() as AddressInfo).port });
+    await core.lease.announce();
     await writeAdminConfig(core, folder, url);
   } catch (error) {
     await close();

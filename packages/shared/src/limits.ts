@@ -220,6 +220,31 @@ export const limits = {
   /** Lines of a unit's journal that are shown with its failure. */
   unitJournalLines: 20,
 
+  // Several servers
+
+  /** Addresses of servers that an agent is told. */
+  serverAddresses: 32,
+  /** Milliseconds for which agents are still told an address that no server uses. */
+  unusedAddressMs: 7 * 24 * 3_600_000,
+  /** Characters of questions and answers that travel to another server in one row. */
+  parcelChars: 4 * MB,
+  /** Such rows that a server reads at one time. */
+  parcelsPerRead: 8,
+  /** Hints that wait to go to the other servers. More are dropped. */
+  unsentHints: 1000,
+  /** Connections to PostgreSQL for one server's queries. Hints and each backup take one more. */
+  databaseConnections: 10,
+  /** Milliseconds to connect to PostgreSQL at the start. */
+  databaseConnectMs: 10_000,
+  /** Milliseconds for PostgreSQL to answer one query. */
+  databaseQueryMs: 120_000,
+  /** Milliseconds that a server may be silent in a write, before PostgreSQL ends it and lets the others write. */
+  frozenWriterMs: 30_000,
+  /** Milliseconds that the leading server may be silent, before PostgreSQL lets another lead. */
+  frozenLeaderMs: 15_000,
+  /** Milliseconds that the receiver of a backup may leave it unread. */
+  backupSilenceMs: 60_000,
+
   // Server
 
   /** Items in one page of a list. The default is 1,000. */

@@ -62,10 +62,13 @@ export class Session {
   }
 
   receive(message: SessionMessage): void {
-    const { puller, previews } = this.#parts;
+    const { puller, previews, renewal } = this.#parts;
     switch (message.type) {
       case 'changed':
+        puller.hint(message.version);
+        break;
       case 'heartbeat':
+        if (message.trust) void renewal.adoptTrust(message.trust);
         puller.hint(message.version);
         break;
       case 'catalog':

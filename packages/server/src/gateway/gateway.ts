@@ -1,8 +1,9 @@
 import type { Cancel } from '@trueup/shared/clock';
 import type { Socket } from '@trueup/shared/protocol/transport';
+import { sql } from 'kysely';
 import { offeredVersion } from '../hosts/host.ts';
 import type { Hint } from '../store/hints.ts';
-import { readHosts } from '../store/hosts.ts';
+import { hostNames, readHosts } from '../store/hosts.ts';
 import { Batcher } from '../workflows/batcher.ts';
 import { type Incoming, recordCheckpoints } from '../workflows/checkpoints.ts';
 import { Connections, refusal, revoked } from '../workflows/connections.ts';
@@ -33,6 +34,9 @@ export class Gateway {
   /** Every session, and the tick at which it gets its heartbeat. */
   readonly #sessions = new Map<Session, number>();
   readonly #byHost = new Map<string, { session: Session; epoch: number }>();
+  /** The version of the trust that each session has at least. */
+  readonly #trustHeld = new WeakMap<Session, number>();
+  #trust = { text: '', version: 0 };
   readonly #unsubscribe: () => void;
   #cancelTick: Cancel;
   #tick = 0;
@@ -55,6 +59,7 @@ export class Gateway {
   accept(socket: Socket): Session {
     const session = new Session(this, socket);
     this.#sessions.set(session, this.#accepted++ % ticksPerHeartbeat);
+    this.#trustHeld.set(session, this.#trustVersion());
     if (this.core.signal.aborted) session.hangUp();
     return session;
   }
@@ -86,10 +91,24 @@ export class Gateway {
     );
   }
 
+  hangUpAll(): void {
+    for (const session of this.#sessions.keys()) session.hangUp();
+  }
+
+  /** An admission whose commit seemed to fail may have been stored, and its host would look connected for ever. */
+  async releaseStrays(): Promise<void> {
+    const { id, store } = this.core;
+    const names = (await hostNames(store.db, sql`server = ${id}`)).filter((name) => !this.#byHost.has(name));
+    const hosts = [...(await readHosts(store.db, names)).values()];
+    await this.connections.drained();
+    const strays = hosts.filter(({ name, server }) => server === id && !this.#byHost.has(name));
+    await Promise.all(strays.map(({ name, connection }) => this.connections.leave(name, connection)));
+  }
+
   async close(): Promise<void> {
     this.#cancelTick();
     this.#unsubscribe();
-    for (const session of this.#sessions.keys()) session.hangUp();
+    this.hangUpAll();
     await this.checkpoints.drained();
     await this.connections.drained();
   }
@@ -137,16 +156,30 @@ export class Gateway {
         this.core.store.db,
         sessions.flatMap(({ peer }) => peer?.host ?? []),
       );
+      const trustVersion = this.#trustVersion();
       for (const session of sessions) {
         const host = hosts.get(session.peer?.host ?? '');
         if (!host) session.hangUp(revoked);
         else if (host.connection !== session.peer?.connection) session.hangUp(replaced);
         else if (host.server !== this.core.id) session.hangUp();
-        else if (heartbeat) session.send({ type: 'heartbeat', version: offeredVersion(host) });
+        else if (heartbeat) this.#sendHeartbeat(session, offeredVersion(host), trustVersion);
       }
     } catch (err) {
       this.#logStoreError(err);
     }
+  }
+
+  #trustVersion(): number {
+    const text = JSON.stringify(this.core.trust());
+    if (text !== this.#trust.text) this.#trust = { text, version: this.#trust.version + 1 };
+    return this.#trust.version;
+  }
+
+  /** An agent must hear of a new server before it loses this one. */
+  #sendHeartbeat(session: Session, version: number, trustVersion: number): void {
+    const trust = this.#trustHeld.get(session) === trustVersion ? undefined : this.core.trust();
+    this.#trustHeld.set(session, trustVersion);
+    session.send({ type: 'heartbeat', version, trust });
   }
 
   #logStoreError(err: unknown): void {

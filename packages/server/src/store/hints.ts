@@ -6,4 +6,16 @@ export type Hint =
   | { type: 'connections'; hosts: string[] }
   /** There is something to reconcile, or a rollout to judge. */
   | { type: 'work' }
+  /** Another server has left questions or answers for this one. */
+  | { type: 'parcels'; recipient: string }
   | { type: 'events' };
+
+/** A hint as JSON texts of at most `bytes` each, which together say the same. One that can't be split is lost. */
+export function splitHint(hint: Hint, bytes: number): string[] {
+  const text = JSON.stringify(hint);
+  if (Buffer.byteLength(text) <= bytes) return [text];
+  const [name, list] = Object.entries(hint).find(([, value]) => Array.isArray(value) && value.length > 1) ?? [];
+  if (name === undefined || !Array.isArray(list)) return [];
+  const middle = Math.ceil(list.length / 2);
+  return [list.slice(0, middle), list.slice(middle)].flatMap((half) => splitHint({ ...hint, [name]: half }, bytes));
+}

@@ -16,6 +16,9 @@ const migrations: ((types: ColumnTypes) => string)[] = [
   ({ serial, bytes, key }) => `
     create table settings (name ${key} primary key, value text not null);
     create table counters (name ${key} primary key, value bigint not null);
+    create table servers (id ${key} primary key, renewals bigint not null);
+    create table addresses (url ${key} primary key, seen_at bigint not null);
+    create table parcels (id ${serial}, recipient ${key} not null, sealed text not null);
     create table namespaces (name ${key} primary key, record text not null);
     create table revisions (
       namespace ${key} not null, number bigint not null, record text not null, primary key (namespace, number));
@@ -81,18 +84,26 @@ const migrations: ((types: ColumnTypes) => string)[] = [
 
 export const storeFormat = migrations.length;
 
-/** Brings the store up to this release's format. The caller holds the write lock and a transaction. */
-export async function migrate(db: Database, types: ColumnTypes): Promise<void> {
+export function refuseNewerFormat(format: number, what = 'The store'): void {
+  if (format <= storeFormat) return;
+  throw new TrueupError(
+    'store-too-new',
+    `${what} has format ${format}, and this release reads up to ${storeFormat}. Run a newer release.`,
+  );
+}
+
+/** 0 for a database that holds no store. */
+export async function formatOf(db: Database): Promise<number> {
   await sql`create table if not exists migrations (number bigint primary key)`.execute(db);
   const { rows } = await sql<{ number: number | null }>`select max(number) as number from migrations`.execute(db);
-  const applied = rows[0]?.number ?? 0;
-  if (applied > storeFormat) {
-    throw new TrueupError(
-      'store-too-new',
-      `The store has format ${applied}, and this release reads up to ${storeFormat}. Run a newer release.`,
-    );
-  }
-  for (const [index, statements] of migrations.entries()) {
+  return rows[0]?.number ?? 0;
+}
+
+/** Brings the store up to a format. The caller holds the write lock and a transaction. */
+export async function migrate(db: Database, types: ColumnTypes, format = storeFormat): Promise<void> {
+  const applied = await formatOf(db);
+  refuseNewerFormat(applied);
+  for (const [index, statements] of migrations.slice(0, format).entries()) {
     if (index < applied) continue;
     for (const statement of statements(types).split(';')) await sql.raw(statement).execute(db);
     await sql`insert into migrations (number) values (${index + 1})`.execute(db);

@@ -7,6 +7,8 @@ export interface Settings {
   authorities: { certificate: string; sealedKey: string }[];
   /** Set by `restore`, until `hosts resync --all`. */
   restored: boolean;
+  /** The last time that a server started, ended, or got its store back. */
+  watchingSince: number;
 }
 
 export async function readSetting<Name extends keyof Settings>(

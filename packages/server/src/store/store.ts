@@ -1,4 +1,6 @@
 import type { Clock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
+import type { TableRows } from './dump.ts';
 import { insertEvents, type NewEvent } from './events.ts';
 import type { Hint } from './hints.ts';
 import { type ColumnTypes, migrate } from './migrations.ts';
@@ -14,6 +16,10 @@ export interface Backend {
   peers?: { send(hint: Hint): void; listen(receive: (hint: Hint) => void): void };
   /** Whether this server should do the background work. Two doing it at once waste time, and no more. */
   leads?(): boolean;
+  /** Every row as of one moment, those of `migrations` first. It holds up no writer. */
+  dump(): AsyncGenerator<TableRows>;
+  /** Makes serial columns go on above the rows that were inserted with their own numbers. */
+  continueSerials?(db: Database): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -37,12 +43,16 @@ export class Transaction {
 
 export class Store {
   readonly db: Database;
+  /** Whether other servers may be using it too. */
+  readonly isShared: boolean;
+  #failedWrites = 0;
   readonly #backend: Backend;
   readonly #clock: Clock;
   readonly #listeners = new Set<(hint: Hint) => void>();
 
   private constructor(backend: Backend, clock: Clock) {
     this.db = backend.db;
+    this.isShared = backend.peers !== undefined;
     this.#backend = backend;
     this.#clock = clock;
     backend.peers?.listen((hint) => this.#deliver(hint));
@@ -60,17 +70,30 @@ export class Store {
 
   /** Writes never overlap, so a test and a write inside one are a single atomic step. */
   async write<Result>(work: (tx: Transaction) => Promise<Result>): Promise<Result> {
-    const { result, hints } = await this.#backend.write(async (db) => {
+    const written = this.#backend.write(async (db) => {
       const tx = new Transaction(db, Math.round(this.#clock.now()));
       const result = await work(tx);
       await insertEvents(tx);
       return { result, hints: tx.hints };
+    });
+    const { result, hints } = await written.catch((error: unknown) => {
+      if (!(error instanceof TrueupError) || error.code === 'unavailable') this.#failedWrites++;
+      throw error;
     });
     for (const hint of hints) {
       this.#backend.peers?.send(hint);
       this.#deliver(hint);
     }
     return result;
+  }
+
+  /** Counts the writes that the database failed. Any of them may have been committed all the same. */
+  get failedWrites(): number {
+    return this.#failedWrites;
+  }
+
+  dump(): AsyncGenerator<TableRows> {
+    return this.#backend.dump();
   }
 
   onHint(listener: (hint: Hint) => void): () => void {

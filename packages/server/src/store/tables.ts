@@ -5,6 +5,9 @@ import type { Generated, Kysely } from 'kysely';
 export interface Tables {
   settings: { name: string; value: string };
   counters: { name: string; value: number };
+  servers: { id: string; renewals: number };
+  addresses: { url: string; seen_at: number };
+  parcels: { id: Generated<number>; recipient: string; sealed: string };
   namespaces: { name: string; record: string };
   revisions: { namespace: string; number: number; record: string };
   plans: { id: string; namespace: string; created_at: number; record: string };

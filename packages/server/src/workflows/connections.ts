@@ -143,6 +143,7 @@ export class Connections {
   }
 
   async #admitAll(tx: Transaction, admissions: Admission[]): Promise<Greeted[]> {
+    await this.core.lease.require(tx);
     const names = admissions.map(({ identity }) => identity.name);
     const removed = await revokedAmong(
       tx.db,
@@ -219,9 +220,4 @@ export class Connections {
       trust: sha256(canonicalJson(trust)) === hello.trustDigest ? undefined : trust,
     };
   }
-}
-
-/** Records that these hosts' server is gone. */
-export async function releaseHosts(tx: Transaction, names: string[], since: number): Promise<void> {
-  await HostEdit.each(tx, names, (host) => Object.assign(host, { server: null, since }));
 }

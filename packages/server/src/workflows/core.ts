@@ -1,6 +1,7 @@
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
 import type { AgentMessages, ServerMessages, Trust } from '@trueup/shared/protocol/messages';
+import type { Lease } from '../cluster/lease.ts';
 import type { Store } from '../store/store.ts';
 import type { Authority } from '../trust/authority.ts';
 import type { Vault } from '../trust/vault.ts';
@@ -27,7 +28,7 @@ export interface Tuning {
 export interface Core {
   /** Random for each server process. */
   id: string;
-  startedAt: number;
+  lease: Lease;
   tuning: Tuning;
   store: Store;
   clock: Clock;

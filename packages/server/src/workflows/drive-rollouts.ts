@@ -66,7 +66,7 @@ async function judge(
     health,
     available,
     now,
-    watchingSince: core.startedAt,
+    watchingSince: await core.lease.watchingSince(),
   });
   const changed = participants.filter(
     ({ status, message }, index) => status !== stored[index]?.status || message !== stored[index].message,

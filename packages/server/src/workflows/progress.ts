@@ -52,11 +52,12 @@ async function keptSince(
   return rows.map(operationOf).map(({ host, resource, message = '' }) => ({ host, resource, message }));
 }
 
-/** A host that this server's restart cut off in the middle of a change isn't offline yet: it needs time to return. */
-function isOnItsWayBack(core: Core, rollout: RolloutRecord, { connected, state, since }: HostStatus): boolean {
+/** A host that a server's end cut off in the middle of a change isn't offline yet: it needs time to return. */
+function isOnItsWayBack(host: HostStatus, rollout: RolloutRecord, watchingSince: number, now: number): boolean {
+  const { connected, state, since } = host;
   const leftAt = Date.parse(since ?? '');
-  const wasCutOff = !connected && state === 'pending' && leftAt >= rollout.startedAt && leftAt <= core.startedAt;
-  return wasCutOff && core.clock.now() - core.startedAt < reconnectGraceMs;
+  const wasCutOff = !connected && state === 'pending' && leftAt >= rollout.startedAt && leftAt <= watchingSince;
+  return wasCutOff && now - watchingSince < reconnectGraceMs;
 }
 
 /** How far the hosts that change `id` affected have got. Without an id, all hosts of the namespace count. */
@@ -85,7 +86,9 @@ export async function progressOf(core: Core, namespace: string, id?: number): Pr
   const unconverged = rows
     .map((row) => statusOf(limitedTo(parseRecord<Host>(row), [namespace])))
     .filter(({ state }) => state !== 'converged');
-  const settled = quiet && !unconverged.some((host) => rollout && isOnItsWayBack(core, rollout, host));
+  const watchingSince = await core.lease.watchingSince();
+  const settled =
+    quiet && !unconverged.some((host) => rollout && isOnItsWayBack(host, rollout, watchingSince, core.clock.now()));
   const participants = rollout ? await countParticipants(db, rollout.id) : {};
   const ended = !rollout || rollout.state === 'completed' || (rollout.state === 'paused' && !participants.failed);
   return {

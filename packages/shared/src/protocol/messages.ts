@@ -93,8 +93,8 @@ export const serverMessages = {
     seq: Count,
     verdict: Type.Enum(['accept', 'stale', 'duplicate', 'gap']),
   }),
-  /** The newest version that this host may have; 0 if none. */
-  heartbeat: message('heartbeat', { version: Count }),
+  /** The newest version that this host may have; 0 if none. `trust` is present when it has changed. */
+  heartbeat: message('heartbeat', { version: Count, trust: Type.Optional(Trust) }),
   probe: message('probe', { request: Id }),
   /** A candidate for one namespace. It carries the bodies that the host's catalog lacks, but no blobs. */
   preview: message('preview', {

@@ -1,0 +1,165 @@
+import { type Clock, sleep } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
+import { sql } from 'kysely';
+import { HostEdit } from '../store/host-edit.ts';
+import { hostNames } from '../store/hosts.ts';
+import { insertNew, upsert } from '../store/rows.ts';
+import { readSetting, writeSetting } from '../store/settings.ts';
+import type { Store, Transaction } from '../store/store.ts';
+import { renewalsPerLease, type Sightings, watchPeers } from './peers.ts';
+
+export interface LeaseParts {
+  id: string;
+  store: Store;
+  clock: Clock;
+  log: Log;
+  heartbeatMs: number;
+  url(): string;
+}
+
+export interface LeaseListener {
+  /** The other servers took this one for dead, and released its hosts. */
+  onLost(): void;
+  /** A write failed, and the store answers again. What that write did is not known. */
+  onRecovered(): Promise<void>;
+}
+
+const shortestLeaseMs = 5000;
+
+async function noteUnwatched(tx: Transaction): Promise<void> {
+  await writeSetting(tx, 'watchingSince', tx.now);
+}
+
+/** Ends these servers' leases, and records that their hosts are no longer connected. */
+async function endLeases(tx: Transaction, ids: string[]): Promise<void> {
+  if (ids.length === 0) return;
+  await tx.db.deleteFrom('servers').where('id', 'in', ids).execute();
+  await tx.db.deleteFrom('parcels').where('recipient', 'in', ids).execute();
+  const names = await hostNames(tx.db, sql`server in (${sql.join(ids)})`);
+  await HostEdit.each(tx, names, (host) => Object.assign(host, { server: null, since: tx.now }));
+  await noteUnwatched(tx);
+}
+
+/** This server's place among those of its store. Only a server with a lease may hold hosts. */
+export class Lease {
+  readonly #parts: LeaseParts;
+  readonly #leaseMs: number;
+  #sightings: Sightings = new Map();
+  #addresses: string[] = [];
+  #renewedAt = 0;
+  #failedWrites = 0;
+
+  private constructor(parts: LeaseParts) {
+    this.#parts = parts;
+    this.#leaseMs = Math.max(parts.heartbeatMs, shortestLeaseMs);
+  }
+
+  static async take(parts: LeaseParts): Promise<Lease> {
+    const { id, store, clock } = parts;
+    const lease = new Lease(parts);
+    await store.write(async (tx) => {
+      const earlier = store.isShared ? [] : await tx.db.selectFrom('servers').select('id').execute();
+      await endLeases(
+        tx,
+        earlier.map((server) => server.id),
+      );
+      await insertNew(tx.db, 'servers', [{ id, renewals: 0 }]);
+      await noteUnwatched(tx);
+    });
+    lease.#renewedAt = clock.elapsed();
+    return lease;
+  }
+
+  /** This server's first. One that is down stays listed, so that agents still know it when it is back. */
+  urls(): string[] {
+    return [...new Set([this.#parts.url(), ...this.#addresses])];
+  }
+
+  /** The time since which every host has had a server, and every server the store. */
+  async watchingSince(): Promise<number> {
+    const { store, clock } = this.#parts;
+    const stored = await readSetting(store.db, 'watchingSince');
+    return this.#wasInterrupted() || stored === undefined ? Math.round(clock.now()) : stored;
+  }
+
+  /** A host that was admitted without a lease would never be released. */
+  async require(tx: Transaction): Promise<void> {
+    if (await tx.db.selectFrom('servers').select('id').where('id', '=', this.#parts.id).executeTakeFirst()) return;
+    throw new TrueupError('unavailable', 'This server has lost its lease, and is about to take a new one.');
+  }
+
+  /** Tells the other servers where this one listens, and learns where they do. */
+  async announce(): Promise<void> {
+    if (this.#parts.store.isShared) await this.#parts.store.write((tx) => this.#exchangeAddresses(tx));
+  }
+
+  /** Renews the lease until the signal aborts. A server that has its store to itself writes only after a failure. */
+  async keep(listener: LeaseListener, signal: AbortSignal): Promise<void> {
+    const { store, clock, log } = this.#parts;
+    for (;;) {
+      await sleep(clock, this.#leaseMs / renewalsPerLease, signal);
+      if (signal.aborted) return;
+      if (!store.isShared && !this.#wasInterrupted()) continue;
+      await this.#renew(listener).catch((err: unknown) => log.error({ err }, 'The lease could not be renewed.'));
+    }
+  }
+
+  /** If the store is away, the lease runs out instead. */
+  async giveUp(): Promise<void> {
+    const { id, store, log } = this.#parts;
+    await store
+      .write((tx) => endLeases(tx, [id]))
+      .catch((err: unknown) => log.warn({ err }, 'The lease could not be given up.'));
+  }
+
+  #wasInterrupted(): boolean {
+    const { store, clock } = this.#parts;
+    if (store.failedWrites !== this.#failedWrites) return true;
+    return store.isShared && clock.elapsed() - this.#renewedAt > this.#leaseMs;
+  }
+
+  async #renew(listener: LeaseListener): Promise<void> {
+    const { id, store, clock, log } = this.#parts;
+    const { failedWrites } = store;
+    const { sightings, dead } = await store.write(async (tx) => {
+      const rows = await tx.db.selectFrom('servers').selectAll().orderBy('id').execute();
+      const own = rows.find((row) => row.id === id);
+      if (!own) {
+        log.warn({}, 'The other servers took this one for dead, so its agents must connect again.');
+        listener.onLost();
+      }
+      await upsert(tx.db, 'servers', ['id'], [{ id, renewals: (own?.renewals ?? 0) + 1 }]);
+      const interrupted = !own || this.#wasInterrupted();
+      if (interrupted) await noteUnwatched(tx);
+      const peers = rows.filter((row) => row !== own);
+      const watched = watchPeers(interrupted ? new Map() : this.#sightings, peers);
+      await endLeases(tx, watched.dead);
+      if (store.isShared) await this.#exchangeAddresses(tx);
+      return watched;
+    });
+    this.#sightings = sightings;
+    this.#renewedAt = clock.elapsed();
+    for (const server of dead) log.warn({ server }, 'A server stopped renewing its lease, so its hosts were released.');
+    if (failedWrites !== this.#failedWrites) await listener.onRecovered();
+    this.#failedWrites = failedWrites;
+  }
+
+  async #exchangeAddresses(tx: Transaction): Promise<void> {
+    const url = this.#parts.url();
+    // Port 0 stands for one that has not been chosen yet.
+    if (!url.endsWith(':0')) await upsert(tx.db, 'addresses', ['url'], [{ url, seen_at: tx.now }]);
+    await tx.db
+      .deleteFrom('addresses')
+      .where('seen_at', '<', tx.now - limits.unusedAddressMs)
+      .execute();
+    const rows = await tx.db
+      .selectFrom('addresses')
+      .select('url')
+      .orderBy('seen_at', 'desc')
+      .limit(limits.serverAddresses)
+      .execute();
+    this.#addresses = rows.map((row) => row.url).sort();
+  }
+}

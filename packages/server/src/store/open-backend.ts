@@ -1,0 +1,16 @@
+import type { Clock } from '@trueup/shared/clock';
+import type { Log } from '@trueup/shared/log';
+import { openSqlite } from './sqlite.ts';
+import type { Backend } from './store.ts';
+
+/** PostgreSQL if `database` gives its address, and otherwise SQLite in `file`. */
+export async function openBackend(
+  file: string,
+  database: string | undefined,
+  clock: Clock,
+  log: Log,
+): Promise<Backend> {
+  if (database === undefined) return openSqlite(file);
+  const { openPostgres } = await import('./postgres.ts');
+  return openPostgres(database, clock, log);
+}
