@@ -1,6 +1,6 @@
 // Bundles the commands into dist/. The agent is one file; the rest is split, so that a command loads only its own code.
 import { execFileSync } from 'node:child_process';
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { editorSchema } from '@trueup/shared/site/editor-schema';
 import { type BuildOptions, build } from 'esbuild';
 import { precompiledValidators } from './precompiled-validators.ts';
@@ -10,7 +10,7 @@ const forNode: BuildOptions = { bundle: true, platform: 'node', target: 'node20'
 /** What users import as `trueup/provider`. */
 const providerHelper = 'packages/agent/src/providers/custom/serve-provider.ts';
 
-const bundles: (Omit<BuildOptions, 'entryPoints'> & { entryPoints: Record<string, string> })[] = [
+const bundles: BuildOptions[] = [
   {
     ...forNode,
     entryPoints: {
@@ -45,10 +45,7 @@ const bundles: (Omit<BuildOptions, 'entryPoints'> & { entryPoints: Record<string
 ];
 
 rmSync('dist', { recursive: true, force: true });
-for (const bundle of bundles) {
-  const entries = Object.entries(bundle.entryPoints).filter(([, file]) => existsSync(file));
-  if (entries.length > 0) await build({ ...bundle, entryPoints: Object.fromEntries(entries) });
-}
+await Promise.all(bundles.map((bundle) => build(bundle)));
 
 writeFileSync('dist/site.schema.json', JSON.stringify(editorSchema()));
 

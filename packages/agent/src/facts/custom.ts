@@ -1,7 +1,7 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, messageOf } from '@trueup/shared/errors';
-import { compareText, isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
+import { compareText, isJsonObject, type JsonObject, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { describeFailure, succeeded } from '../host/command-failure.ts';
 import { othersCanChange } from '../host/ownership.ts';
@@ -21,11 +21,6 @@ const deepest = 16;
 
 export const customFactsFolder = (root: string): string => path.join(root, 'etc/trueup/facts.d');
 
-const isTooDeep = (value: Json, depth = 0): boolean =>
-  typeof value === 'object' &&
-  value !== null &&
-  (depth >= deepest || Object.values(value).some((inner) => isTooDeep(inner, depth + 1)));
-
 function parsePairs(text: string): JsonObject {
   const pairs = text.split('\n').flatMap((raw, index) => {
     const line = raw.trim();
@@ -43,7 +38,7 @@ export function parseCustomFacts(name: string, content: string): JsonObject {
   if (!name.endsWith('.json') && !text.trimStart().startsWith('{')) return parsePairs(text);
   const value: unknown = JSON.parse(text);
   if (!isJsonObject(value)) throw new Error('It must hold a JSON object.');
-  if (isTooDeep(value)) throw new Error(`It nests more than ${deepest} levels deep.`);
+  if (nestsBeyond(value, deepest)) throw new Error(`It nests more than ${deepest} levels deep.`);
   return value;
 }
 
