@@ -108,6 +108,27 @@ export const limits = {
   /** Bytes of one request to a running agent from a command on its host. */
   controlRequestBytes: 64 * kB,
 
+  // Access
+
+  /** API tokens that have not expired. */
+  apiTokens: 10_000,
+  /** Namespaces of one fleet. */
+  namespaces: 1000,
+  /** Grants of one namespace. */
+  grants: 50,
+  /** Secrets of one namespace. */
+  secrets: 2000,
+  /** Characters of one secret. */
+  secretChars: 128 * kB,
+  /** Characters of a request's query or body that the audit keeps. Of a longer one it keeps the length. */
+  auditDetailChars: 8 * kB,
+  /** Failed logins or enrolments from one address, or forbidden writes of one token. Past it, the answer is 429. */
+  refusalsPerMinute: 100,
+  /** Failed logins from all addresses together. */
+  failedLoginsPerMinute: 600,
+  /** Addresses, tokens or hosts for which one rate is kept. Past it, the longest idle are forgotten. */
+  rateLimitedPeers: 100_000,
+
   // Command line
 
   /** Milliseconds for `trueup` to connect to its server. */

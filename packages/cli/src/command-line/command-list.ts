@@ -33,5 +33,11 @@ export const commandGroups: Record<string, Entry[]> = {
     ['join-token', 'Make the tokens with which hosts enrol.', () => import('../commands/join-token.ts')],
     ['store', "Read and write a host's store.", () => import('../commands/store.ts')],
   ],
+  'Access and secrets': [
+    ['secret', 'Set, list and delete the values that secret() reads.', () => import('../commands/secret.ts')],
+    ['token', 'Make, list and revoke API tokens.', () => import('../commands/token.ts')],
+    ['namespace', 'Make namespaces, and give hosts to them.', () => import('../commands/namespace.ts')],
+    ['audit', 'Show or export who asked for which change.', () => import('../commands/audit.ts')],
+  ],
   'Running a server': [['server', 'Run the control server.', () => import('../commands/server.ts')]],
 };

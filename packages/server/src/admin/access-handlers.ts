@@ -1,10 +1,14 @@
 import type { accessRoutes } from '@trueup/shared/api/access';
+import type { auditRoutes } from '@trueup/shared/api/audit';
+import type { tokenRoutes } from '@trueup/shared/api/tokens';
 import { productVersion } from '@trueup/shared/version';
+import { listAudit } from '../queries/audit.ts';
 import { listNamespaces } from '../store/namespaces.ts';
+import { listApiTokens, mintApiToken, revokeApiToken } from '../workflows/api-tokens.ts';
 import { createJoinToken, listJoinTokens, revokeJoinToken } from '../workflows/enrolment.ts';
 import type { Handlers } from './call.ts';
 
-export const accessHandlers: Handlers<keyof typeof accessRoutes> = {
+export const accessHandlers: Handlers<keyof (typeof accessRoutes & typeof tokenRoutes & typeof auditRoutes)> = {
   'GET /whoami': async ({ core, caller: { name, role, namespaces } }) => ({
     name,
     role,
@@ -13,9 +17,11 @@ export const accessHandlers: Handlers<keyof typeof accessRoutes> = {
     serverVersion: productVersion,
   }),
 
-  'POST /join-tokens': ({ core, body, precondition }) => {
+  'POST /join-tokens': async ({ core, body, precondition, trail }) => {
     precondition(undefined);
-    return createJoinToken(core, body);
+    const created = await createJoinToken(core, body);
+    trail.made({ id: created.id });
+    return created;
   },
 
   'GET /join-tokens': async ({ core }) => ({ joinTokens: await listJoinTokens(core) }),
@@ -25,4 +31,20 @@ export const accessHandlers: Handlers<keyof typeof accessRoutes> = {
     await revokeJoinToken(core, id);
     return { message: `Join token ${id} is revoked.` };
   },
+
+  'POST /tokens': async ({ core, caller, body, precondition, trail }) => {
+    precondition(undefined);
+    const created = await mintApiToken(core, caller, body);
+    trail.made({ id: created.id, name: created.name });
+    return created;
+  },
+
+  'GET /tokens': async ({ core, caller }) => ({ tokens: await listApiTokens(core, caller) }),
+
+  'DELETE /tokens/:id': async ({ core, caller, params, precondition }) => {
+    const { id, name } = await revokeApiToken(core, caller, params.id, precondition);
+    return { message: `The token "${name}" (${id}) is revoked.` };
+  },
+
+  'GET /audit': ({ core, caller, query }) => listAudit(core.store.db, core.clock.now(), query, caller.namespaces),
 };

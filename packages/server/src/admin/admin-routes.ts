@@ -4,6 +4,8 @@ import { type RouteName, routes } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
 import { bearerToken } from '../http/bearer-token.ts';
+import { networkOf } from '../http/peer-address.ts';
+import { problemOf, sendProblem, sendTooMany } from '../http/problems.ts';
 import { authenticate, type Caller } from '../workflows/api-tokens.ts';
 import type { Core } from '../workflows/core.ts';
 import { accessHandlers } from './access-handlers.ts';
@@ -13,14 +15,19 @@ import type { Call, Handlers } from './call.ts';
 import { changeHandlers } from './change-handlers.ts';
 import { hostHandlers } from './host-handlers.ts';
 import { preconditionOf } from './if-match.ts';
+import { namespaceHandlers } from './namespace-handlers.ts';
 import { openApiDocument } from './openapi.ts';
+import { Refusals } from './refusals.ts';
+import { requestSignal, throwIfRevoked } from './request-signal.ts';
 import { uploadBytes } from './site-upload.ts';
+import { Trail } from './trail.ts';
 
 const handlers: Handlers<RouteName> = {
   ...hostHandlers,
   ...activityHandlers,
   ...changeHandlers,
   ...accessHandlers,
+  ...namespaceHandlers,
 };
 
 const pathValues = { type: 'object', additionalProperties: { type: 'string', pattern: '^[^\\0]+$' } };
@@ -35,19 +42,50 @@ function spellAsFlags(query: Record<string, unknown>, route: Route): Record<stri
   return Object.fromEntries(entries);
 }
 
-/** Aborts when the reply ends or the server shuts down. AbortSignal.any would keep each request alive until then. */
-function signalOf(core: Core, reply: FastifyReply): AbortSignal {
-  const controller = new AbortController();
-  const abort = (): void => controller.abort();
-  core.signal.addEventListener('abort', abort, { signal: controller.signal });
-  reply.raw.once('close', abort);
-  return controller.signal;
+type Incoming = FastifyRequest<{ Params: Record<string, string>; Querystring: Record<string, unknown> }>;
+
+/** What is known of a request once its headers are read. */
+interface Visit {
+  trail: Trail;
+  caller?: Caller;
+  signal?: AbortSignal;
 }
 
-function addRoute(app: FastifyInstance, core: Core, name: RouteName): void {
+function callOf(core: Core, { trail, caller, signal }: Visit, request: Incoming, reply: FastifyReply): Call<RouteName> {
+  if (!caller || !signal) throw new TrueupError('unauthenticated', 'The request was not authenticated.');
+  // An upload can take long.
+  throwIfRevoked(signal);
+  const { params, query, body, headers } = request;
+  const call = {
+    ...{ core, caller, params, query, body, request, reply, signal, trail },
+    author: caller.name,
+    precondition: preconditionOf(headers['if-match']),
+    tag: (value: string) => void reply.header('etag', `"${value}"`),
+  };
+  // Fastify has checked the request against the same table that gives the handler its types.
+  return call as unknown as Call<RouteName>;
+}
+
+/** Past its limit, a request that is turned away at the door is told to wait, and stays out of the audit. */
+function waitAfter(
+  refusals: Refusals,
+  { trail, caller, signal }: Visit,
+  status: number,
+  request: FastifyRequest,
+): number {
+  if (!caller) return status === 401 ? refusals.failedLogin(networkOf(request.ip)) : 0;
+  return trail.isOpen && !signal ? refusals.ofToken(caller.id) : 0;
+}
+
+function addRoute(app: FastifyInstance, core: Core, refusals: Refusals, name: RouteName): void {
   const route: Route = routes[name];
   const [method, path] = name.split(' ');
-  const callers = new WeakMap<FastifyRequest, Caller>();
+  const visits = new WeakMap<FastifyRequest, Visit>();
+  const visitOf = (request: FastifyRequest): Visit => {
+    const visit = visits.get(request) ?? { trail: new Trail(core, name, route, request) };
+    visits.set(request, visit);
+    return visit;
+  };
   app.route<{ Params: Record<string, string>; Querystring: Record<string, unknown> }>({
     method: method as HTTPMethods,
     url: `${apiPrefix}${path}`,
@@ -59,36 +97,41 @@ function addRoute(app: FastifyInstance, core: Core, name: RouteName): void {
     bodyLimit: route.site ? uploadBytes : undefined,
     config: { rawBody: route.site },
     // Before the body is read, so that a stranger can't make the server hold one.
-    async onRequest(request) {
-      const caller = await authenticate(core, bearerToken(request));
+    async onRequest(request, reply) {
+      const visit = visitOf(request);
+      const token = bearerToken(request);
+      visit.caller = await authenticate(core, token);
+      visit.trail.by(visit.caller);
       request.query = spellAsFlags(request.query, route);
       const namespace = request.params.namespace ?? request.query.namespace;
-      authorise(caller, route, namespace === undefined ? undefined : String(namespace));
-      callers.set(request, caller);
+      authorise(visit.caller, route, namespace === undefined ? undefined : String(namespace));
+      visit.signal = requestSignal(core, visit.caller, token, reply);
     },
     async preValidation(request) {
       if (route.body) request.body ??= {};
     },
-    handler(request, reply) {
-      const caller = callers.get(request);
-      if (!caller) throw new TrueupError('unauthenticated', 'The request was not authenticated.');
-      const { params, query, body, headers } = request;
-      const call = {
-        ...{ core, caller, params, query, body, request, reply },
-        author: caller.name,
-        precondition: preconditionOf(headers['if-match']),
-        tag: (value: string) => void reply.header('etag', `"${value}"`),
-        signal: signalOf(core, reply),
-      };
+    async handler(request, reply) {
+      const call = callOf(core, visitOf(request), request, reply);
       reply.header('cache-control', 'no-store');
-      // Fastify has checked the request against the same table that gives the handler its types.
-      return (handlers[name] as (call: Call<RouteName>) => Promise<unknown>)(call as unknown as Call<RouteName>);
+      await call.trail.begin(route, request);
+      const result = await (handlers[name] as (call: Call<RouteName>) => Promise<unknown>)(call);
+      await call.trail.end();
+      return result;
+    },
+    async errorHandler(error, request, reply) {
+      const visit = visitOf(request);
+      const problem = problemOf(error, core.log);
+      const waitMs = waitAfter(refusals, visit, problem.status, request);
+      if (waitMs > 0) return sendTooMany(reply, `${problem.detail} Too many requests were refused.`, waitMs);
+      await visit.trail.end(problem);
+      return sendProblem(reply, problem);
     },
   });
 }
 
 /** Every route comes from the one table, so none can be without its role, its schemas or its entry in the document. */
 export function addAdminRoutes(app: FastifyInstance, core: Core): void {
-  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, core, name);
+  const refusals = new Refusals(core.clock);
+  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, core, refusals, name);
   app.get(`${apiPrefix}/openapi.json`, async () => openApiDocument());
 }

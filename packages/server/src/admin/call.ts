@@ -3,6 +3,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Caller } from '../workflows/api-tokens.ts';
 import type { Core } from '../workflows/core.ts';
 import type { Precondition } from '../workflows/refusal.ts';
+import type { Trail } from './trail.ts';
 
 /** One request to the admin API, authorised and checked against its route. */
 export interface Call<Name extends RouteName> {
@@ -17,8 +18,9 @@ export interface Call<Name extends RouteName> {
   precondition: Precondition;
   /** Sets the reply's `ETag`. */
   tag(value: string): void;
-  /** Aborts when the caller hangs up or the server shuts down. */
+  /** Aborts when the caller hangs up, its token ends, or the server shuts down. */
   signal: AbortSignal;
+  trail: Trail;
   request: FastifyRequest;
   reply: FastifyReply;
 }

@@ -17,10 +17,11 @@ import { Refusal } from '../workflows/refusal.ts';
 import { rollBack } from '../workflows/rollback.ts';
 import { steerRollout } from '../workflows/steer-rollouts.ts';
 import type { Call, Handlers } from './call.ts';
+import { throwIfRevoked } from './request-signal.ts';
 import { siteIn } from './site-upload.ts';
 
 type PlanCall = Call<'POST /namespaces/:namespace/plans'>;
-type InNamespace = Pick<PlanCall, 'core' | 'params' | 'signal' | 'tag'>;
+type InNamespace = Pick<PlanCall, 'core' | 'params' | 'signal' | 'tag' | 'trail'>;
 
 const progressEveryMs = 100;
 
@@ -32,7 +33,9 @@ async function plan(call: PlanCall, onProgress?: GateOptions['onProgress']): Pro
   const { core, params, query, request, signal } = call;
   call.precondition(await currentTag(call));
   const hostTimeoutMs = parseDuration(query['host-timeout'] ?? '30s');
-  return makePlan(core, params.namespace, await siteIn(request), { hostTimeoutMs, onProgress, signal });
+  const stored = await makePlan(core, params.namespace, await siteIn(request), { hostTimeoutMs, onProgress, signal });
+  throwIfRevoked(signal);
+  return stored;
 }
 
 function streamPlan(call: PlanCall): FastifyReply {
@@ -48,7 +51,11 @@ function streamPlan(call: PlanCall): FastifyReply {
   void plan(call, onProgress)
     .then(
       (stored) => write({ plan: stored.plan }),
-      (error: unknown) => write({ problem: problemOf(error, log) }),
+      (error: unknown) => {
+        const problem = problemOf(error, log);
+        write({ problem });
+        return call.trail.end(problem);
+      },
     )
     .finally(() => lines.end());
   return call.reply.type('application/x-ndjson').send(lines);
@@ -60,10 +67,12 @@ async function conclude(
   applied: Applied,
 ): Promise<Applied> {
   const { core, params, query, signal } = call;
+  call.trail.made({ revision: applied.revision, unchanged: applied.unchanged, plan: applied.plan?.id ?? null });
   call.tag(await currentTag(call));
   if (!query.wait) return applied;
   const timeout = query.timeout ?? '10m';
   const progress = await waitUntilSettled(core, params.namespace, applied.rollout, parseDuration(timeout), signal);
+  throwIfRevoked(signal);
   if (progress.succeeded) return { ...applied, progress };
   const failed = progress.unconverged.find(({ state }) => state === 'failed');
   const why = progress.settled

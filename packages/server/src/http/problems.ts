@@ -41,3 +41,7 @@ export function sendProblem(reply: FastifyReply, problem: Static<typeof Problem>
   if (problem.status === 401) reply.header('www-authenticate', 'Bearer');
   return reply.code(problem.status).type('application/problem+json').send(JSON.stringify(problem));
 }
+
+export function sendTooMany(reply: FastifyReply, detail: string, waitMs: number): FastifyReply {
+  return sendProblem(reply.header('retry-after', Math.ceil(waitMs / 1000)), document(429, 'rate-limited', detail));
+}

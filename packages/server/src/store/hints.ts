@@ -1,5 +1,7 @@
 /** Sent after a commit. A hint may be lost, so whoever acts on one also looks at the store now and then. */
 export type Hint =
+  /** An API token was revoked. */
+  | { type: 'tokens' }
   /** These hosts have a new catalog. */
   | { type: 'catalogs'; versions: [host: string, version: number][] }
   /** These hosts' stored connection changed, so any other that they have is over. */

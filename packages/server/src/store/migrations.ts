@@ -73,6 +73,10 @@ const migrations: ((types: ColumnTypes) => string)[] = [
       id ${serial}, at bigint not null, type text not null, host ${key}, namespace ${key}, record text not null);
     create index events_by_host on events (host, id);
 
+    create table audit (
+      id ${serial}, at bigint not null, actor text, token_id text, namespace text, host text, action text not null,
+      outcome text not null, record text not null);
+
     create table secrets (
       namespace ${key} not null, name ${key} not null, version bigint not null, value text not null,
       created_at bigint not null, deleted bigint not null, primary key (namespace, name, version));

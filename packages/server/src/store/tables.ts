@@ -31,6 +31,7 @@ export interface Tables {
   secrets: { namespace: string; name: string; version: number; value: string; created_at: number; deleted: number };
   join_tokens: { id: string; hash: string; expires_at: number; used: number; record: string };
   api_tokens: { id: string; hash: string; record: string };
+  audit: AuditRow;
 }
 
 /** `record` is the host. The other columns exist to be filtered on, or to be set for many hosts at once. */
@@ -79,6 +80,18 @@ export interface EventRow {
   type: string;
   host: string | null;
   namespace: string | null;
+  record: string;
+}
+
+export interface AuditRow {
+  id: Generated<number>;
+  at: number;
+  actor: string | null;
+  token_id: string | null;
+  namespace: string | null;
+  host: string | null;
+  action: string;
+  outcome: string;
   record: string;
 }
 

@@ -15,6 +15,10 @@ export interface Route {
   body?: TSchema;
   /** The body is a site: one file as `application/yaml` or `application/json`, or a folder as `application/x-tar`. */
   site?: boolean;
+  /** The body holds a secret, and stays out of the audit. */
+  secret?: boolean;
+  /** A read that gives away enough to be recorded in the audit, as every write is. */
+  audited?: true;
   reply: TSchema;
   /** The reply's media type, where it isn't JSON. */
   streams?: string;

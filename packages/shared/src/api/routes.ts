@@ -1,8 +1,11 @@
 import type { Static, TSchema } from 'typebox';
 import { accessRoutes } from './access.ts';
 import { activityRoutes } from './activity.ts';
+import { auditRoutes } from './audit.ts';
 import { changeRoutes } from './changes.ts';
 import { hostRoutes } from './hosts.ts';
+import { namespaceRoutes } from './namespaces.ts';
+import { tokenRoutes } from './tokens.ts';
 
 /** The admin API, under /api/v1. Clients import only its types: a route's name holds its method and path. */
 export const routes = {
@@ -10,6 +13,9 @@ export const routes = {
   ...activityRoutes,
   ...changeRoutes,
   ...accessRoutes,
+  ...tokenRoutes,
+  ...namespaceRoutes,
+  ...auditRoutes,
 };
 
 type Routes = typeof routes;

@@ -1,0 +1,45 @@
+import type { Cancel } from '@trueup/shared/clock';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
+import type { FastifyReply } from 'fastify';
+import { authenticate, type Caller } from '../workflows/api-tokens.ts';
+import type { Core } from '../workflows/core.ts';
+
+/** How late a revocation takes effect on an open request, if its hint was lost. */
+const recheckMs = 5000;
+
+/**
+ * Aborts when the reply ends, the server shuts down, or the token is revoked or expires. In the last two cases the
+ * reason is the refusal. AbortSignal.any would keep each request alive until the shutdown.
+ */
+export function requestSignal(core: Core, caller: Caller, token: string | undefined, reply: FastifyReply): AbortSignal {
+  const controller = new AbortController();
+  const { signal } = controller;
+  let cancel: Cancel | undefined;
+  const schedule = (): void => {
+    cancel?.();
+    if (signal.aborted) return;
+    const leftMs = (caller.expiresAt ?? Number.POSITIVE_INFINITY) - core.clock.now();
+    cancel = core.clock.after(Math.max(10, Math.min(recheckMs, leftMs)), recheck);
+  };
+  // While the store is away, the request has nothing to read either.
+  const recheck = (): void =>
+    void authenticate(core, token).then(schedule, (error: unknown) =>
+      codeOf(error) === 'unauthenticated' ? controller.abort(error) : schedule(),
+    );
+  const unsubscribe = core.store.onHint(({ type }) => type === 'tokens' && recheck());
+  signal.addEventListener('abort', () => {
+    cancel?.();
+    unsubscribe();
+  });
+  schedule();
+
+  const abort = (): void => controller.abort();
+  core.signal.addEventListener('abort', abort, { signal });
+  reply.raw.once('close', abort);
+  if (core.signal.aborted || reply.raw.destroyed) abort();
+  return signal;
+}
+
+export function throwIfRevoked({ reason }: AbortSignal): void {
+  if (reason instanceof TrueupError) throw reason;
+}

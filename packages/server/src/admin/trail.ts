@@ -1,0 +1,84 @@
+import type { Route } from '@trueup/shared/api/route';
+import type { JsonObject } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import type { FastifyRequest } from 'fastify';
+import { plainAddress } from '../http/peer-address.ts';
+import { type AuditedWrite, completeAuditEntry, insertAuditEntry } from '../store/audit.ts';
+import type { Caller } from '../workflows/api-tokens.ts';
+import type { Core } from '../workflows/core.ts';
+
+interface Problem {
+  status: number;
+  code: string;
+}
+
+/** Long texts are left out whole. Cut short, a token in one would no longer be recognised. */
+function bounded(value: unknown): JsonObject[string] {
+  const text = JSON.stringify(value);
+  return text.length > limits.auditDetailChars ? `(${text.length} characters)` : (JSON.parse(text) as JsonObject);
+}
+
+/**
+ * One request's entry in the audit. It is durable before the handler starts, and if it can't be stored the handler
+ * doesn't start, so no change goes unrecorded. A read leaves none, unless its route asks for one.
+ */
+export class Trail {
+  readonly #core: Core;
+  readonly #write: AuditedWrite;
+  #id: number | undefined;
+  #isOpen: boolean;
+
+  constructor(core: Core, name: string, route: Route, request: FastifyRequest) {
+    const params = request.params as Record<string, string | undefined>;
+    this.#core = core;
+    this.#isOpen = route.audited ?? !name.startsWith('GET ');
+    this.#write = {
+      address: plainAddress(request.ip),
+      action: name.replace(/:(\w+)/g, (_all, key: string) => params[key] ?? ''),
+      namespace: params.namespace,
+      host: params.host,
+      details: {},
+      outcome: 'unknown',
+    };
+  }
+
+  get isOpen(): boolean {
+    return this.#isOpen;
+  }
+
+  by({ name, id }: Caller): void {
+    Object.assign(this.#write, { actor: name, tokenId: id });
+  }
+
+  /** Only a request that fits its route has its input recorded: of any other, nobody knows what it holds. */
+  async begin(route: Route, { query, body }: FastifyRequest): Promise<void> {
+    if (!this.#isOpen) return;
+    const { details } = this.#write;
+    if (Object.keys(query as object).length > 0) details.query = bounded(query);
+    if (route.body && !route.secret) details.body = bounded(body);
+    this.#id = await this.#core.store.write((tx) => insertAuditEntry(tx, this.#write));
+  }
+
+  /** Says what the write has made. A problem after this is no refusal. */
+  made(what: JsonObject): void {
+    this.#write.details.made = what;
+  }
+
+  /** The first call counts. It never rejects: an entry that can't be completed stays `unknown`. */
+  async end(problem?: Problem): Promise<void> {
+    if (!this.#isOpen) return;
+    this.#isOpen = false;
+    const [id, write] = [this.#id, this.#write];
+    const changedNothing = id === undefined || (problem && problem.status < 500 && !write.details.made);
+    write.outcome = problem ? (changedNothing ? 'refused' : 'failed') : 'succeeded';
+    write.code = problem?.code;
+    const { store, log, signal } = this.#core;
+    try {
+      await store.write<unknown>((tx) =>
+        id === undefined ? insertAuditEntry(tx, write) : completeAuditEntry(tx, id, write),
+      );
+    } catch (err) {
+      if (!signal.aborted) log.error({ err, entry: id }, 'The outcome of a request could not be stored in the audit.');
+    }
+  }
+}
