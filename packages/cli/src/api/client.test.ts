@@ -22,6 +22,11 @@ test('a list follows its cursor to the end, or stops at the number asked for', a
   expect(await client.list('GET /hosts', {}, (page) => page.hosts, 3)).toEqual([0, 1, 2]);
 });
 
+test.each(['', '.', '..'])('the name "%s" never reaches another route', async (host) => {
+  const client = await clientOf((_query, response) => response.end('{}'));
+  await expect(client.call('DELETE /hosts/:host', { params: { host } })).rejects.toThrow('is not a valid host.');
+});
+
 test.each([200, 302, 502])('a web page with status %i is one sentence', async (status) => {
   const client = await clientOf((_query, response) => response.writeHead(status).end('<html>'));
   await expect(client.call('GET /hosts')).rejects.toThrow(`did not answer like a Trueup server (HTTP ${status}).`);

@@ -1,5 +1,6 @@
 import { requestLine } from '@trueup/shared/api/request-line';
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
+import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Command } from 'commander';
 import { type Config, findConfig } from './config.ts';
@@ -56,7 +57,12 @@ export class Client {
 
   #request<Name extends RouteName>(name: Name, call: Call<Name>, patienceMs: number): Request {
     const { params, query, body, headers, signal } = call;
-    const line = requestLine(name, { namespace: this.namespace ?? 'default', ...params } as ParamsOf<Name>, query);
+    const names = { namespace: this.namespace ?? 'default', ...params };
+    for (const [what, value] of Object.entries(names)) {
+      // In a URL these aren't names: they would lead to another route.
+      if (/^\.{0,2}$/.test(value)) throw new TrueupError('usage', `"${value}" is not a valid ${what}.`);
+    }
+    const line = requestLine(name, names as ParamsOf<Name>, query);
     const request = { ...line, headers, signal, patienceMs };
     if (body === undefined) return request;
     if (body instanceof Uint8Array) return { ...request, body };

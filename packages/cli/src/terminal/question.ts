@@ -4,14 +4,18 @@ import { TrueupError } from '@trueup/shared/errors';
 import { stderr } from './output.ts';
 import { render } from './text.ts';
 
-/** Ctrl-C and Ctrl-D give an empty answer. */
+/** Ctrl-D gives an empty answer. */
 function readAnswer(prompt: string, output: NodeJS.WritableStream, terminal: boolean): Promise<string> {
   const reader = createInterface({ input: process.stdin, output, terminal });
   return new Promise((resolve) => {
-    reader.once('close', () => resolve(''));
+    const unanswered = (): void => {
+      output.write('\n');
+      resolve('');
+    };
+    reader.once('close', unanswered);
     reader.question(prompt, (answer) => {
       resolve(answer.trim());
-      reader.close();
+      reader.off('close', unanswered).close();
     });
   });
 }
