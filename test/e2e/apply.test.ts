@@ -76,7 +76,7 @@ test('a wait times out naming who is behind, and outlives a restart of the serve
   const slow = {
     type: 'exec',
     name: 'slow',
-    command: 'until [ -e go ] || [ ! -e . ]; do sleep 0.1; done',
+    command: 'until [ -e go ] || [ ! -e "$TRUEUP_ROOT" ]; do sleep 0.1; done',
     timeout: '3m',
   };
   fleet.declare({ policies: { base: everywhere(slow) } });

@@ -1,4 +1,4 @@
-import { TrueupError } from '@trueup/shared/errors';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change } from '@trueup/shared/protocol/report';
 import type { SourceFile } from '@trueup/shared/site/site';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
@@ -25,8 +25,9 @@ function storeOf(remembered: { key: string; value: string; sensitive?: boolean }
 }
 
 function refuseStateFolder(stateDir: string, error: unknown): never {
-  if (error instanceof TrueupError) throw error;
-  const message = `The state folder ${stateDir} can't be read: ${systemReason(error)}. Choose another with --state-dir.`;
+  const cause = error instanceof TrueupError ? error.cause : error;
+  if (codeOf(cause) === undefined) throw error;
+  const message = `The state folder ${stateDir} can't be read: ${systemReason(cause)}. Choose another with --state-dir.`;
   throw new TrueupError('state-unreadable', message);
 }
 
