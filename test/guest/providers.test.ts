@@ -1,12 +1,15 @@
 // One boot for all that needs a real machine. The tests share it in this order, and build on what earlier ones left.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
 import { afterAll, beforeAll, vi } from 'vitest';
 import { guestNeeds, guestStartMs } from '../support/guest.ts';
 import { describeWith } from '../support/requirements.ts';
 import { GuestMachine } from './driver/guest-machine.ts';
 import { repositoryTools } from './package-repositories.ts';
 import { accountTests } from './providers/accounts.ts';
-import { aptTests } from './providers/apt.ts';
-import { dnfTests } from './providers/dnf.ts';
+import { aptTests, offerDebs } from './providers/apt.ts';
+import { dnfTests, offerRpms } from './providers/dnf.ts';
 import { driftTests } from './providers/drift.ts';
 import { fileTests } from './providers/files.ts';
 import { firewallTests } from './providers/firewall.ts';
@@ -20,7 +23,16 @@ vi.setConfig({ testTimeout: 600_000, hookTimeout: 600_000 });
 
 describeWith([...guestNeeds, ...repositoryTools], 'providers in the guest', () => {
   const machine = new GuestMachine();
-  beforeAll(() => machine.start(), guestStartMs);
+  beforeAll(async () => {
+    await machine.start();
+    const folder = mkdtempSync(path.join(tmpdir(), 'trueup-'));
+    try {
+      await offerDebs(machine, folder);
+      await offerRpms(machine, folder);
+    } finally {
+      rmSync(folder, { recursive: true });
+    }
+  }, guestStartMs);
   afterAll(() => machine.stop());
 
   accountTests(machine);

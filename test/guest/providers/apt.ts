@@ -1,7 +1,6 @@
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { testContract } from '../../contract/contract-suite.ts';
-import { temporaryFolder } from '../../support/temporary-folder.ts';
 import type { GuestMachine } from '../driver/guest-machine.ts';
 import { buildDebRepository, type TestDeb } from '../package-repositories.ts';
 
@@ -27,17 +26,17 @@ const debs: TestDeb[] = [
   { name: 'slow', files: script('touch /run/slow-began\nuntil [ -e /run/slow-ends ]; do echo waiting; sleep 1; done') },
 ];
 
+/** Gives the guest a source whose lists were never fetched, and the same packages under two URIs that it lacks. */
+export async function offerDebs(machine: GuestMachine, folder: string): Promise<void> {
+  const key = buildDebRepository(path.join(folder, 'debs'), path.join(folder, 'deb-work'), debs);
+  await machine.guest.copyIn(path.join(folder, 'debs'), '/srv');
+  await machine.guest.write('/srv/debs.asc', key);
+  await machine.shell(`
+    ln -s debs /srv/signed; ln -s debs /srv/keyless
+    echo 'deb [trusted=yes] file:/srv/debs ./' >/etc/apt/sources.list.d/unfetched.list`);
+}
+
 export function aptTests(machine: GuestMachine): void {
-  let repository: Promise<{ uris: string[]; suites: string[]; key: string }> | undefined;
-  const copyRepository = async () => {
-    const folder = temporaryFolder();
-    const key = buildDebRepository(path.join(folder, 'debs'), path.join(folder, 'work'), debs);
-    await machine.guest.copyIn(path.join(folder, 'debs'), '/srv');
-    // The same packages under another URI, as a source whose lists were never fetched.
-    await machine.shell('ln -s debs /srv/unfetched');
-    return { uris: ['file:/srv/debs'], suites: ['./'], key };
-  };
-  const source = () => (repository ??= copyRepository());
   const status = (name: string) => machine.shell(`dpkg-query -W -f '\${Status} \${Version}' ${name} || true`);
   const transactions = () => machine.commands.filter((each) => /^apt-get .* (install|remove|purge) /.test(each));
 
@@ -46,28 +45,24 @@ export function aptTests(machine: GuestMachine): void {
       apt_repository: async () => ({
         type: 'apt_repository',
         name: 'test debs',
-        spec: await source(),
-        inspect: 'cat /etc/apt/sources.list.d/* /etc/apt/keyrings/* 2>/dev/null || true',
-        expected: /URIs: file:\/srv\/debs\n[\s\S]*BEGIN PGP PUBLIC KEY/,
+        spec: { uris: ['file:/srv/signed'], suites: ['./'], key: await machine.shell('cat /srv/debs.asc') },
+        inspect: 'cat /etc/apt/sources.list.d/*.sources /etc/apt/keyrings/* 2>/dev/null || true',
+        expected: /URIs: file:\/srv\/signed\n[\s\S]*BEGIN PGP PUBLIC KEY/,
         drift: 'rm /etc/apt/keyrings/*',
         absent: { spec: { state: 'absent' }, expected: '' },
-        bad: { name: 'keyless', spec: { uris: ['file:/srv/unfetched'], suites: ['./'] }, error: /NO_PUBKEY/ },
+        bad: { name: 'keyless', spec: { uris: ['file:/srv/keyless'], suites: ['./'] }, error: /NO_PUBKEY/ },
         reverts: true,
       }),
-      package: async () => {
-        await source();
-        await machine.shell("echo 'deb [trusted=yes] file:/srv/unfetched ./' >/etc/apt/sources.list.d/stale.list");
-        return {
-          type: 'package',
-          name: 'plain',
-          spec: {},
-          inspect: "dpkg-query -W -f '${Status}' plain 2>/dev/null || true",
-          expected: 'install ok installed',
-          drift: 'dpkg --remove plain',
-          absent: { spec: { state: 'absent' }, expected: '' },
-          // As a regular expression, it would match 29 packages.
-          bad: { name: 'man.', spec: {}, error: /^No repository has a package named man\.\.$/ },
-        };
+      package: {
+        type: 'package',
+        name: 'plain',
+        spec: {},
+        inspect: "dpkg-query -W -f '${Status}' plain 2>/dev/null || true",
+        expected: 'install ok installed',
+        drift: 'dpkg --remove plain',
+        absent: { spec: { state: 'absent' }, expected: '' },
+        // As a regular expression, it would match 29 packages.
+        bad: { name: 'man.', spec: {}, error: /^No repository has a package named man\.\.$/ },
       },
     });
 

@@ -1,7 +1,6 @@
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { testContract } from '../../contract/contract-suite.ts';
-import { temporaryFolder } from '../../support/temporary-folder.ts';
 import type { GuestMachine } from '../driver/guest-machine.ts';
 import { buildRpmRepository } from '../package-repositories.ts';
 
@@ -13,26 +12,21 @@ const rpms = [
 ];
 const manager = 'dnf';
 
-export function dnfTests(machine: GuestMachine): void {
-  async function addRepository() {
-    const folder = temporaryFolder();
-    buildRpmRepository(path.join(folder, 'rpms'), path.join(folder, 'work'), rpms);
-    await machine.guest.copyIn(path.join(folder, 'rpms'), '/srv');
-    await machine.guest.write(
-      '/etc/yum.repos.d/test.repo',
-      '[test]\nname=test\nbaseurl=file:///srv/rpms\ngpgcheck=0\n',
-    );
-    // Loading the other plugins takes a second of each run.
-    await machine.shell('cd /usr/lib/python3/dist-packages/dnf-plugins; rm $(ls *.py | grep -v versionlock)');
-  }
+export async function offerRpms(machine: GuestMachine, folder: string): Promise<void> {
+  buildRpmRepository(path.join(folder, 'rpms'), path.join(folder, 'rpm-work'), rpms);
+  await machine.guest.copyIn(path.join(folder, 'rpms'), '/srv');
+  await machine.guest.write('/etc/yum.repos.d/test.repo', '[test]\nname=test\nbaseurl=file:///srv/rpms\ngpgcheck=0\n');
+  // Loading the other plugins takes a second of each run.
+  await machine.shell('cd /usr/lib/python3/dist-packages/dnf-plugins; rm $(ls *.py | grep -v versionlock)');
+}
 
+export function dnfTests(machine: GuestMachine): void {
   describe('dnf', () => {
     testContract(() => machine, {
       package: {
         type: 'package',
         name: 'plain',
         spec: { manager },
-        prepare: addRepository,
         inspect: 'rpm -qa plain',
         expected: 'plain-1.0-1.noarch',
         drift: 'rpm -e plain',

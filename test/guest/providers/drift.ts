@@ -7,7 +7,8 @@ const site = policy('server', [
   resource('package', 'many-0'),
   resource('package', 'plain', { manager: 'dnf' }),
   resource('user', 'watched', { system: true }),
-  resource('service', 'cron', { state: 'running', settle: '0s' }),
+  // An alias of ssh.service.
+  resource('service', 'sshd', { state: 'running', settle: '0s' }),
   resource('mount', '/mnt/watched', { device: 'tmpfs', fstype: 'tmpfs' }),
   resource('file', '/mnt/watched/note', { content: 'kept' }),
   resource('sysctl', 'vm.swappiness', { value: '12' }),
@@ -37,7 +38,7 @@ export function driftTests(machine: GuestMachine): void {
     });
 
     test.for([
-      ['service:cron', 'systemctl stop cron'],
+      ['service:sshd', 'systemctl stop ssh'],
       ['user:watched', 'userdel watched'],
       ['package:many-0', 'dpkg --remove many-0'],
       ['package:plain', 'rpm -e plain'],

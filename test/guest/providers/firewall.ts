@@ -9,6 +9,10 @@ const peer = `
   ip -n peer address add 192.0.2.2/24 dev far; ip -n peer link set far up
   systemd-run --quiet --unit=listening systemd-socket-activate --accept -l 8001 -l 8002 -l 8003 -l 8004 true`;
 
+/** firewall-cmd takes seconds to start here. */
+const inZone = (call: string) =>
+  `busctl --quiet --timeout=300 call org.fedoraproject.FirewallD1 /org/fedoraproject/FirewallD1 org.fedoraproject.FirewallD1.zone ${call}`;
+
 const foreignTable =
   "nft 'add table ip docker; add chain ip docker DOCKER; add rule ip docker DOCKER tcp dport 5 accept'";
 
@@ -66,7 +70,7 @@ export function firewallTests(machine: GuestMachine): void {
     });
 
     describe('firewalld', () => {
-      beforeAll(() => machine.shell('systemctl start firewalld; firewall-cmd --add-port=9999/tcp'));
+      beforeAll(() => machine.shell(`systemctl start firewalld; ${inZone('addPort sssi public 9999 tcp 0')}`));
       afterAll(() => machine.shell('systemctl stop firewalld'));
 
       testContract(() => machine, {
@@ -77,7 +81,7 @@ export function firewallTests(machine: GuestMachine): void {
           inspect:
             "grep -sh https /etc/firewalld/zones/public.xml || true; nft list chain inet firewalld filter_IN_public_allow | grep -o 'dport 443' || true",
           expected: '<service name="https"/>\ndport 443',
-          drift: 'firewall-cmd --remove-service=https',
+          drift: inZone('removeService ss public https'),
           absent: { spec: { state: 'absent' }, expected: '' },
           bad: { name: 'typo', spec: { ports: ['htps'] }, error: /INVALID_SERVICE/ },
           reverts: true,
@@ -93,6 +97,13 @@ export function firewallTests(machine: GuestMachine): void {
         expect(await machine.shell("nft list ruleset | grep -oE 'tcp dport [0-9-]+' | sort -u | xargs")).toBe(
           'tcp dport 22 tcp dport 5 tcp dport 8002 tcp dport 9999',
         );
+      });
+
+      test('a change that is refused leaves the old rule in force', async () => {
+        const [refused] = await machine.enforce('firewall', { open: { ports: ['htps'] } });
+
+        expect(refused.error).toMatch(/INVALID_SERVICE/);
+        expect(await reachable()).toBe('8002');
       });
 
       test('an unknown zone fails alone', async () => {

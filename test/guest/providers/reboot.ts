@@ -16,7 +16,7 @@ export function rebootTests(machine: GuestMachine): void {
     await machine.guest.reboot();
 
     const found = await machine.shell(`
-      nft list table inet trueup | grep -o 'tcp dport.*'
+      nft list table inet trueup | grep -o 'tcp dport 7000.*'
       cat /proc/sys/vm/swappiness
       findmnt -no FSTYPE '/mnt/a b#c'
       systemctl is-active lasting`);

@@ -1,7 +1,8 @@
+import { TrueupError } from '@trueup/shared/errors';
 import type { FirewallSpec } from '@trueup/shared/resources/firewall';
 import { mapPaced } from '../../host/paced.ts';
-import { type Applied, Failure, type ProviderContext } from '../provider.ts';
-import { asFailure } from '../system/failing-alone.ts';
+import type { Applied, Failure, ProviderContext } from '../provider.ts';
+import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import { putTexts, readText } from '../system/whole-files.ts';
 import { coveredBy, type Entry, entriesOf, keyOf } from './firewalld-entries.ts';
 import { Configuration } from './firewalld-zones.ts';
@@ -63,59 +64,51 @@ async function observe(resources: FirewallResource[], context: ProviderContext):
   return mapPaced(resources, observeOne, asFailure);
 }
 
-/** Returns what firewall-cmd complained of. */
-async function reconcile(
-  configuration: Configuration,
-  missing: Entry[],
-  unwanted: Entry[],
-  wanted: Entry[],
-): Promise<string[]> {
-  const surplus = await configuration.filter(unwanted, true);
-  // Adding comes first, so that a changed rule leaves no gap. Removing a range also cuts those that overlap it.
-  const cut = surplus.some(({ kind }) => kind === 'port') ? wanted.filter(({ kind }) => kind === 'port') : [];
-  return [
-    ...(await configuration.change('add', missing)),
-    ...(await configuration.change('remove', surplus)),
-    ...(await configuration.change('add', await configuration.filter(cut, false))),
-  ];
+async function addEntries(configuration: Configuration, entries: Entry[]): Promise<string[]> {
+  return configuration.change('add', await configuration.filter(entries, false));
 }
 
+async function removeEntries(configuration: Configuration, unwanted: Entry[], wanted: Entry[]): Promise<void> {
+  const isPort = ({ kind }: Entry): boolean => kind === 'port';
+  const surplus = await configuration.filter(unwanted, true);
+  const complaints = await configuration.change('remove', surplus);
+  // Removing a range also cuts those that overlap it.
+  if (surplus.some(isPort)) await addEntries(configuration, wanted.filter(isPort));
+  const [left] = complaints.length > 0 ? await configuration.filter(surplus, true) : [];
+  if (left) throw new TrueupError('firewalld-refused', `firewalld kept ${keyOf(left)}:\n${complaints.join('\n')}`);
+}
+
+/** Adding comes first, so that a changed rule leaves no gap, and one that is refused leaves the old one in force. */
 async function apply(resources: FirewallResource[], context: ProviderContext): Promise<(Applied | Failure)[]> {
-  const ledger = await readLedger(context);
-  const [runtime, permanent] = configurations(context);
-  const named = await mapPaced(resources, ({ spec }) => namedBy(spec, runtime), asFailure);
-  const rules = new Map(ledger.rules);
-  const toAdd: Entry[] = [];
-  const toRemove: Entry[] = [];
-  for (const [index, { name, spec }] of resources.entries()) {
-    const entries = named[index];
-    if (!Array.isArray(entries)) continue;
-    if (spec.state === 'absent') rules.delete(name);
-    else rules.set(name, { spec, entries });
-    for (const entry of entries) (spec.state === 'absent' ? toRemove : toAdd).push(entry);
+  const { rules, added: addedBefore } = await readLedger(context);
+  const both = configurations(context);
+  const [runtime, permanent] = both;
+  const steps = new BatchSteps(resources.map(({ name, spec }) => ({ name, spec, entries: [] as Entry[] })));
+  const isPresent = ({ spec }: { spec: FirewallSpec }): boolean => spec.state !== 'absent';
+  for (const job of steps.items) job.entries = await namedBy(job.spec, runtime);
+
+  const toAdd = steps.remaining(isPresent).flatMap(({ entries }) => entries);
+  const added = [...addedBefore, ...(await permanent.filter(toAdd, false)), ...coveredBy(addedBefore, toAdd)];
+  // Noted before they exist, so that a crash leaves none behind that no one owns.
+  await writeLedger({ rules, added }, context);
+  for (const configuration of both) {
+    const complaints = (await addEntries(configuration, toAdd)).join('\n');
+    await steps.each(isPresent, async ({ entries }) => {
+      const [refused] = complaints === '' ? [] : await configuration.filter(entries, false);
+      if (refused) throw new TrueupError('firewalld-refused', `firewalld refused ${keyOf(refused)}:\n${complaints}`);
+    });
+  }
+
+  for (const { name, spec, entries } of steps.remaining()) {
+    if (isPresent({ spec })) rules.set(name, { spec, entries });
+    else rules.delete(name);
   }
   const wanted = wantedIn(rules);
-  const added = [...ledger.added, ...(await permanent.filter(toAdd, false)), ...coveredBy(ledger.added, toAdd)];
+  const toRemove = steps.remaining((job) => !isPresent(job)).flatMap(({ entries }) => entries);
   const unwanted = without([...added, ...toRemove], wanted);
-
-  // Noted before they exist, so that a crash leaves none behind that no one owns.
-  await writeLedger({ rules: ledger.rules, added }, context);
-  const complaints = new Set<string>();
-  for (const each of [runtime, permanent]) {
-    for (const line of await reconcile(each, await each.filter(toAdd, false), unwanted, wanted)) complaints.add(line);
-  }
+  for (const configuration of both) await removeEntries(configuration, unwanted, wanted);
   await writeLedger({ rules, added: without(added, unwanted) }, context);
-
-  const outcomeOf = async (entries: Entry[] | Failure, isAbsent: boolean): Promise<Applied | Failure> => {
-    if (entries instanceof Failure) return entries;
-    const [refused] = isAbsent || complaints.size === 0 ? [] : await runtime.filter(entries, false);
-    return refused ? new Failure(`firewalld refused ${keyOf(refused)}:\n${[...complaints].join('\n')}`) : {};
-  };
-  return mapPaced(
-    [...named.entries()],
-    ([index, entries]) => outcomeOf(entries, resources[index]?.spec.state === 'absent'),
-    asFailure,
-  );
+  return steps.results();
 }
 
 export const firewalld: FirewallBackEnd = { observe, apply };
