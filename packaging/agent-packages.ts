@@ -1,4 +1,4 @@
-// Builds the agent's .deb and tarball. Both carry the Node that runs this code.
+// Builds the agent's .deb and tarball. Both carry a Node of their own.
 import { execFile } from 'node:child_process';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -9,6 +9,8 @@ import { TrueupError } from '@trueup/shared/errors';
 
 export interface PackageOptions {
   bundle: string;
+  /** Default: the one that runs this code. */
+  node?: string;
   version: string;
   outDir: string;
   /** For gzip, from 1 to 9. With 0, the .deb is not compressed. */
@@ -59,12 +61,17 @@ function place(source: string, destination: string, mode: number): void {
   fs.chmodSync(destination, mode);
 }
 
-async function withRelease(bundle: string, at: string, pack: (tree: string) => Promise<unknown>): Promise<void> {
+async function withRelease(
+  options: PackageOptions,
+  at: string,
+  pack: (tree: string) => Promise<unknown>,
+): Promise<void> {
+  const { bundle, node = process.execPath } = options;
   checkNodeStandsAlone();
   const tree = fs.mkdtempSync(path.join(tmpdir(), 'trueup-package-'));
   try {
     const folder = path.join(tree, at);
-    place(process.execPath, `${folder}/node`, 0o755);
+    place(node, `${folder}/node`, 0o755);
     place(bundle, `${folder}/trueup-agent.cjs`, 0o644);
     place(inProject('packaging/agent/trueup-agent'), `${folder}/trueup-agent`, 0o755);
     fs.writeFileSync(`${folder}/LICENSES`, licences());
@@ -76,16 +83,17 @@ async function withRelease(bundle: string, at: string, pack: (tree: string) => P
 
 const openToAll = (tree: string): Promise<unknown> => run('chmod', ['-R', 'u=rwX,go=rX', tree]);
 
-export async function buildDeb({ bundle, version, outDir, level }: PackageOptions): Promise<string> {
+export async function buildDeb(options: PackageOptions): Promise<string> {
+  const { bundle, node = process.execPath, version, outDir, level } = options;
   const architecture = debianArchitectures[process.arch] ?? process.arch;
   const file = path.resolve(outDir, `trueup-agent_${version}_${architecture}.deb`);
-  await withRelease(bundle, 'usr/lib/trueup-agent', async (tree) => {
+  await withRelease(options, 'usr/lib/trueup-agent', async (tree) => {
     fs.mkdirSync(`${tree}/usr/bin`);
     fs.symlinkSync('../lib/trueup-agent/trueup-agent', `${tree}/usr/bin/trueup-agent`);
     for (const script of ['prerm', 'postrm']) {
       place(inProject(`packaging/agent/debian/${script}`), `${tree}/DEBIAN/${script}`, 0o755);
     }
-    const kilobytes = Math.ceil((fs.statSync(process.execPath).size + fs.statSync(bundle).size) / 1024);
+    const kilobytes = Math.ceil((fs.statSync(node).size + fs.statSync(bundle).size) / 1024);
     const control = fs
       .readFileSync(inProject('packaging/agent/debian/control'), 'utf8')
       .replace('@VERSION@', version)
@@ -100,12 +108,13 @@ export async function buildDeb({ bundle, version, outDir, level }: PackageOption
 }
 
 /** Its name has no version, because the server's bootstrap looks for it by architecture alone. */
-export async function buildTarball({ bundle, outDir, level }: PackageOptions): Promise<string> {
+export async function buildTarball(options: PackageOptions): Promise<string> {
+  const { outDir, level } = options;
   const file = path.resolve(outDir, `trueup-agent-linux-${process.arch}.tar.gz`);
-  await withRelease(bundle, 'trueup-agent', async (tree) => {
+  await withRelease(options, 'trueup-agent', async (tree) => {
     await openToAll(tree);
-    const options = ['--owner=0', '--group=0', '--numeric-owner', '--sort=name', '-I', `gzip -n -${level || 1}`];
-    await run('tar', [...options, '-cf', file, '-C', tree, 'trueup-agent']);
+    const flags = ['--owner=0', '--group=0', '--numeric-owner', '--sort=name', '-I', `gzip -n -${level || 1}`];
+    await run('tar', [...flags, '-cf', file, '-C', tree, 'trueup-agent']);
   });
   return file;
 }

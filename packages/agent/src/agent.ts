@@ -1,5 +1,5 @@
 import type { Clock } from '@trueup/shared/clock';
-import { codeOf } from '@trueup/shared/errors';
+import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import { listenForCommands } from './control/control-socket.ts';
 import { HostControl } from './control/host-control.ts';
@@ -73,9 +73,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   });
   const running = { linkStatus: () => link.status(), problems };
   const control = new HostControl({ name: identity.name, enforcer, clock, running });
-  const stopListening = await listenForCommands(stateDir, (request) => control.answer(request)).catch(async (error) => {
-    await enforcer.stop();
-    throw error;
+  // A disk that is too full for the socket must not keep the agent from saying so.
+  const stopListening = await listenForCommands(stateDir, (request) => control.answer(request)).catch((error) => {
+    const message = `Commands on this host can't reach the agent until it restarts: ${messageOf(error)}`;
+    problems.set('control', { code: 'no-control-socket', message, fatal: false });
+    log.warn({}, message);
   });
   await upgrade?.start();
   // The first checkpoint carries the facts, and the server compiles with them.
@@ -86,7 +88,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       stopping.abort();
       facts.stop();
       await link.stop();
-      await stopListening();
+      await stopListening?.();
       await enforcer.stop();
       await upgrade?.stop();
     },

@@ -4,10 +4,13 @@ import { createConnection, createServer, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { timedOut } from '../link/http-request.ts';
 import type { ControlRequest, HostStatus } from './host-control.ts';
 
 type Reply = { status: HostStatus } | { code: string; message: string };
 type Answer = (request: ControlRequest) => Promise<HostStatus>;
+
+const patienceMs = 60_000;
 
 /** A socket's path may have 107 bytes, so the state folder is reached through a descriptor, however deep it lies. */
 async function socketIn(stateDir: string): Promise<{ path: string; release(): Promise<void> }> {
@@ -57,7 +60,10 @@ export async function askRunningAgent(stateDir: string, request: ControlRequest)
   const { path, release } = await socketIn(stateDir);
   let replied: string;
   try {
-    replied = await text(createConnection(path).end(JSON.stringify(request)));
+    const socket = createConnection(path).end(JSON.stringify(request));
+    // A check takes as long as its repairs do.
+    if (request.command !== 'check') socket.setTimeout(patienceMs, () => socket.destroy(timedOut()));
+    replied = await text(socket);
   } catch (error) {
     if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ECONNREFUSED') return undefined;
     throw new TrueupError('no-answer', `The agent did not answer (${codeOf(error)}). Try again.`);
