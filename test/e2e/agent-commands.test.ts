@@ -2,6 +2,9 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
+import { copyJournal } from '@trueup/agent/installer/journal-copy';
+import { encodeLine } from '@trueup/agent/journal/journal-format';
+import { journalFolder } from '@trueup/agent/journal/state-folder';
 import { identityPath } from '@trueup/agent/link/identity-file';
 import { createAuthority, createServerCertificate } from '@trueup/server/trust/certificates';
 import { certificatesIn } from '@trueup/shared/protocol/fingerprint';
@@ -123,4 +126,17 @@ test('a command where no agent has joined says so, and leaves nothing behind', a
   mkdirSync(`${root}/state`);
   writeFileSync(identityPath(`${root}/state`), '{"name"');
   expect(await refusalOf('check', '--root', root, '--state-dir', `${root}/state`)).toMatch(/identity.json is damaged/);
+});
+
+test('after a fallback, a journal that the rejected release upgraded gives way to the copy from before', async () => {
+  const fleet = await startFleet({ hosts: ['web-1'] });
+  const host = fleet.host('web-1');
+  await fleet.apply(motd);
+  await Promise.all([host.stop(), fleet.server.stop()]);
+  await copyJournal(host.stateDir);
+  writeFileSync(`${journalFolder(host.stateDir)}/journal`, encodeLine({ format: 999 }));
+  host.remove('/etc/motd');
+
+  host.start();
+  await expect.poll(() => host.read('/etc/motd')).toBe('rack none');
 });

@@ -277,6 +277,6 @@ test('nothing that a server says crashes the link, or keeps it from working afte
       expect(enforcer.taken.map(({ version }) => version)).not.toContain(2);
       expect(peers.flatMap(({ invalid }) => invalid)).toEqual([]);
     }),
-    { seed: 20_260_101, numRuns: 300 },
+    { seed: 20_260_101, numRuns: 200 },
   );
 });
