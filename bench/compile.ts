@@ -1,12 +1,19 @@
-// Measures compiling: `npx tsx bench/compile.ts [CASE]`. Times are this process's CPU time, so other load matters little.
+// Measures compiling, for one host and for a fleet. Times are CPU times.
 import type { Compiler, FleetHost } from '../packages/server/src/compile/compiler.ts';
 import { createCompiler } from '../packages/server/src/compile/local-compiler.ts';
 import { revisionFiles } from '../packages/server/src/compile/revision-files.ts';
+import { cpuMs } from './programs.ts';
+import { median, ms, type Row, type Settings, thousands } from './row.ts';
 
 interface Case {
   name: string;
   hosts: number;
   resources: string[];
+}
+
+interface Times {
+  compileMs: number;
+  afterUnreadFactMs: number;
 }
 
 const batchSize = 500;
@@ -37,9 +44,9 @@ function loop(count: number): string {
 
 const cases: Case[] = [
   ...[1000, 10_000].flatMap((count) => [
-    { name: `${count} literal resources`, hosts: 1, resources: files(count, 'text') },
-    { name: `${count} templated resources`, hosts: 1, resources: files(count, '{{ data.port }}') },
-    { name: `${count} for_each items`, hosts: 1, resources: [loop(count)] },
+    { name: `${thousands(count)} literal resources`, hosts: 1, resources: files(count, 'text') },
+    { name: `${thousands(count)} templated resources`, hosts: 1, resources: files(count, '{{ data.port }}') },
+    { name: `${thousands(count)} for_each items`, hosts: 1, resources: [loop(count)] },
   ]),
   ...[500, 5000, 10_000].flatMap((hosts) => [
     { name: '50 resources, all shared', hosts, resources: files(50, '{{ data.port }}') },
@@ -54,13 +61,6 @@ function hostAt(n: number, uptime: number): FleetHost {
   return { name: `web-${n}`, labels: {}, facts, namespaces: ['default'] };
 }
 
-async function cpuMs(work: () => Promise<unknown>): Promise<number> {
-  const before = process.cpuUsage();
-  await work();
-  const { user, system } = process.cpuUsage(before);
-  return Math.round((user + system) / 1000);
-}
-
 async function compileAll(compiler: Compiler, hosts: FleetHost[]): Promise<void> {
   await compiler.updateFleet(hosts, []);
   for (let start = 0; start < hosts.length; start += batchSize) {
@@ -73,7 +73,7 @@ async function compileAll(compiler: Compiler, hosts: FleetHost[]): Promise<void>
   }
 }
 
-async function measure({ name, hosts, resources }: Case): Promise<object> {
+async function measure({ hosts, resources }: Case): Promise<Times> {
   const data = 'data: { domain: example.test, port: 8080, paths: [/a, /b, /c] }';
   const site = `${data}\npolicies:\n  app:\n    target: all\n    resources:\n${resources.map((each) => `      - ${each}\n`).join('')}`;
   const written = Object.entries({ ...templates, 'site.yaml': site });
@@ -82,16 +82,24 @@ async function measure({ name, hosts, resources }: Case): Promise<object> {
   );
   const fleetWith = (uptime: number): FleetHost[] => Array.from({ length: hosts }, (_, n) => hostAt(n, uptime));
   const compiler = createCompiler({ saltKey: 'bench' });
-  const loadMs = await cpuMs(() => compiler.load('s', 'default', revision));
+  await compiler.load('s', 'default', revision);
   const compileMs = await cpuMs(() => compileAll(compiler, fleetWith(1)));
   const afterUnreadFactMs = await cpuMs(() => compileAll(compiler, fleetWith(2)));
-  const { rendered } = await compiler.counts();
   await compiler.close();
-  return { name, hosts, loadMs, compileMs, afterUnreadFactMs, rendered };
+  return { compileMs, afterUnreadFactMs };
 }
 
-const rows: object[] = [];
-for (const each of cases.filter(({ name, hosts }) => `${name} ${hosts}`.includes(process.argv[2] ?? ''))) {
-  rows.push(await measure(each));
+export async function benchmarkCompile({ runs, quick }: Settings): Promise<Row[]> {
+  const rows: Row[] = [];
+  for (const each of cases.filter(({ hosts }) => !quick || hosts === 500)) {
+    const samples: Times[] = [];
+    while (samples.length < runs) samples.push(await measure(each));
+    const typical = (key: keyof Times): string => ms(median(samples.map((sample) => sample[key])));
+    rows.push({
+      name: each.hosts === 1 ? `one host: ${each.name}` : `${thousands(each.hosts)} hosts: ${each.name}`,
+      figure: `${typical('compileMs')} of CPU`,
+      beside: `again, after a fact that nothing reads has changed: ${typical('afterUnreadFactMs')}`,
+    });
+  }
+  return rows;
 }
-console.table(rows);

@@ -1,30 +1,11 @@
 // A and PTR records for a cluster, on real Knot and BIND.
-// Alone, after a build: npx tsx bench/dns.ts [--server knot|bind] [--runs N]
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { parseArgs, promisify } from 'node:util';
-import { type DnsServer, type DnsSoftware, startDnsServer } from '../test/support/dns-servers.ts';
+import { type DnsServer, type DnsSoftware, dnsPrograms, startDnsServer } from '../test/support/dns-servers.ts';
 import type { ProviderRun } from './dns-provider-run.ts';
-
-export interface Row {
-  name: string;
-  figure: string;
-  /** The floor or the peer that was measured in the same run. */
-  beside?: string;
-  goal?: string;
-  met?: boolean;
-}
-
-export interface DnsBenchmarkOptions {
-  servers?: DnsSoftware[];
-  /** Each figure is the median of this many runs, each on a fresh server. */
-  runs?: number;
-  /** Hosts, each with an A and a PTR record. Ten times as many show how it scales. */
-  hosts?: number;
-}
+import { inTemporaryFolder, isInstalled, timed, trueup } from './programs.ts';
+import { median, ms, type Row, type Settings, thousands } from './row.ts';
 
 interface DnsRecord {
   zone: string;
@@ -35,7 +16,6 @@ interface DnsRecord {
   value: string;
 }
 
-const repository = path.join(import.meta.dirname, '..');
 const zones = ['cluster.test', '10.in-addr.arpa'] as const;
 const ttl = 300;
 const damaged = 10;
@@ -58,15 +38,6 @@ function clusterOf(hosts: number): DnsRecord[][] {
       value: `${host}.`,
     })),
   ];
-}
-
-async function timed(argv: string[], input = ''): Promise<{ ms: number; stdout: string }> {
-  const started = performance.now();
-  const [program = '', ...args] = argv;
-  const running = promisify(execFile)(program, args, { cwd: repository, maxBuffer: 2 ** 28 });
-  running.child.stdin?.end(input);
-  const { stdout } = await running;
-  return { ms: performance.now() - started, stdout };
 }
 
 async function checkZones(dns: DnsServer, cluster: DnsRecord[][]): Promise<void> {
@@ -152,19 +123,16 @@ function siteFor(dns: DnsServer, cluster: DnsRecord[][]): object {
   return { data: { nodes }, policies: { dns: { target: 'all', resources } } };
 }
 
-async function viaLocal(dns: DnsServer, cluster: DnsRecord[][]): Promise<Phases> {
-  const folder = mkdtempSync(path.join(tmpdir(), 'trueup-bench-'));
-  const site = path.join(folder, 'site.json');
-  writeFileSync(site, JSON.stringify(siteFor(dns, cluster)));
-  const place = ['--root', folder, '--state-dir', path.join(folder, 'state')];
-  try {
-    return await throughPhases(dns, cluster, async () => {
-      const { ms, stdout } = await timed([process.execPath, 'bin/trueup', 'local', site, ...place, '--json']);
+function viaLocal(dns: DnsServer, cluster: DnsRecord[][]): Promise<Phases> {
+  return inTemporaryFolder((folder) => {
+    const site = path.join(folder, 'site.json');
+    writeFileSync(site, JSON.stringify(siteFor(dns, cluster)));
+    const place = ['--root', folder, '--state-dir', path.join(folder, 'state')];
+    return throughPhases(dns, cluster, async () => {
+      const { ms, stdout } = await timed([trueup, 'local', site, ...place, '--json']);
       return { ms, changed: JSON.parse(stdout).changes.length };
     });
-  } finally {
-    rmSync(folder, { recursive: true, force: true });
-  }
+  });
 }
 
 async function measure(software: DnsSoftware, hosts: number) {
@@ -183,19 +151,17 @@ async function measure(software: DnsSoftware, hosts: number) {
 type Sample = Awaited<ReturnType<typeof measure>>;
 
 function rowsFor(software: DnsSoftware, hosts: number, samples: Sample[]): Row[] {
-  const median = (pick: (sample: Sample) => number): number =>
-    samples.map(pick).sort((a, b) => a - b)[samples.length >> 1] ?? Number.NaN;
-  const ms = (value: number): string => `${Math.round(value)} ms`;
+  const typical = (pick: (sample: Sample) => number): number => median(samples.map(pick));
   const row = (count: number, what: string, figure: number): Row => ({
-    name: `${software}, ${count} A + ${count} PTR: ${what}`,
+    name: `${software}, ${thousands(count)} A + ${thousands(count)} PTR: ${what}`,
     figure: ms(figure),
   });
   const ways = { local: 'trueup local', provider: 'provider alone' } as const;
-  const [floor, serial] = [median((each) => each.floor), median((each) => each.serial)];
-  const [local, provider] = [median((each) => each.local.first), median((each) => each.provider.first)];
+  const [floor, serial] = [typical((each) => each.floor), typical((each) => each.serial)];
+  const [local, provider] = [typical((each) => each.local.first), typical((each) => each.provider.first)];
   const scaled = (what: string, small: number, large: number): Row => ({
     ...row(10 * hosts, `${what}, first run`, large),
-    beside: `knsupdate in batches: ${ms(median((each) => each.largeFloor))}`,
+    beside: `knsupdate in batches: ${ms(typical((each) => each.largeFloor))}`,
     goal: `at most 10 times the time for a tenth (${(large / small).toFixed(1)})`,
     met: large <= 10 * small,
   });
@@ -216,41 +182,37 @@ function rowsFor(software: DnsSoftware, hosts: number, samples: Sample[]): Row[]
       row(
         hosts,
         `${ways[way]}, nothing to do`,
-        median((each) => each[way].idle),
+        typical((each) => each[way].idle),
       ),
       row(
         hosts,
         `${ways[way]}, repair of ${damaged}`,
-        median((each) => each[way].repair),
+        typical((each) => each[way].repair),
       ),
     ]),
     scaled(
       ways.local,
       local,
-      median((each) => each.largeLocal.first),
+      typical((each) => each.largeLocal.first),
     ),
     scaled(
       ways.provider,
       provider,
-      median((each) => each.largeProvider.first),
+      typical((each) => each.largeProvider.first),
     ),
   ];
 }
 
-/** Throws if any way leaves a zone other than declared. */
-export async function benchmarkDns(options: DnsBenchmarkOptions = {}): Promise<Row[]> {
-  const { servers = ['knot', 'bind'], runs = 3, hosts = 1000 } = options;
+/** Each run has a fresh server. It throws if any way leaves a zone other than declared. */
+export async function benchmarkDns({ runs, quick }: Settings): Promise<Row[]> {
+  const missing = [...dnsPrograms, 'knsupdate'].filter((program) => !isInstalled(program));
+  if (missing.length > 0) return missing.map((program) => ({ name: `${program} is not installed`, figure: '' }));
+  const hosts = quick ? 20 : 1000;
   const rows: Row[] = [];
-  for (const software of servers) {
+  for (const software of ['knot', 'bind'] as const) {
     const samples: Sample[] = [];
     while (samples.length < runs) samples.push(await measure(software, hosts));
     rows.push(...rowsFor(software, hosts, samples));
   }
   return rows;
-}
-
-if (process.argv[1] === import.meta.filename) {
-  const { values } = parseArgs({ options: { server: { type: 'string' }, runs: { type: 'string', default: '3' } } });
-  const servers = (['knot', 'bind'] as const).filter((each) => each === (values.server ?? each));
-  console.table(await benchmarkDns({ servers, runs: Number(values.runs) }));
 }

@@ -1,10 +1,11 @@
-// Measures how validating a site and resolving its hosts grow with its size. Run: npx tsx bench/site.ts
+// Measures how validating a site and resolving its hosts grow with its size. Times are CPU times.
+import assert from 'node:assert/strict';
 import { Inventory } from '@trueup/shared/site/inventory';
 import type { Site } from '@trueup/shared/site/site';
 import { formatSiteProblem, sourceFiles } from '@trueup/shared/site/site-files';
 import { validateSite } from '@trueup/shared/site/validate-site';
-
-const runs = 3;
+import { cpuMs } from './programs.ts';
+import { median, ms, type Row, type Settings, thousands } from './row.ts';
 
 function lines(count: number, line: (index: number) => string): string {
   return Array.from({ length: count }, (_, index) => line(index)).join('');
@@ -40,31 +41,32 @@ function validate(text: string): Site {
   return result.site;
 }
 
-/** Processor time, so that other work on the machine counts for little. */
-function report(what: string, count: number, work: () => void): void {
-  const times = Array.from({ length: runs }, () => {
-    const start = process.cpuUsage();
-    work();
-    const { user, system } = process.cpuUsage(start);
-    return user + system;
-  });
-  const micros = Math.min(...times);
-  console.log(`${what}, ${count}: ${Math.round(micros / 1000)} ms, ${Math.round(micros / count)} µs each`);
+function resolveAll(site: Site, count: number): void {
+  const inventory = new Inventory(site);
+  const hosts = Array.from({ length: count }, (_, index) => inventory.resolve({ name: `node-${index}`, labels: {} }));
+  assert.deepEqual(hosts.at(-1)?.data.net, { mtu: 1500, vlan: count / 50 - 1, id: count - 1 });
 }
 
-validate(siteOfFiles(3000, (index) => `{{ data.port + ${index} }}`));
-for (const count of [1000, 10_000]) {
-  const literal = siteOfFiles(count, (index) => `id = ${index}`);
-  const templated = siteOfFiles(count, (index) => `port = {{ data.port + ${index} }}`);
-  report('validate literal resources', count, () => validate(literal));
-  report('validate templated resources', count, () => validate(templated));
-}
-for (const count of [500, 5000]) {
-  const text = siteOfHosts(count);
-  const site = validate(text);
-  report('validate hosts', count, () => validate(text));
-  report('resolve hosts', count, () => {
-    const inventory = new Inventory(site);
-    for (let index = 0; index < count; index++) inventory.resolve({ name: `node-${index}`, labels: {} });
-  });
+export async function benchmarkSite({ runs, quick }: Settings): Promise<Row[]> {
+  const rows: Row[] = [];
+  const measure = async (name: string, work: () => unknown): Promise<void> => {
+    const times: number[] = [];
+    while (times.length < runs) times.push(await cpuMs(work));
+    rows.push({ name, figure: `${ms(median(times))} of CPU` });
+  };
+  // Once unmeasured, so that the small sizes don't pay for compiling the code.
+  validate(siteOfFiles(quick ? 10 : 3000, (index) => `{{ data.port + ${index} }}`));
+  for (const count of quick ? [100] : [1000, 10_000]) {
+    const literal = siteOfFiles(count, (index) => `id = ${index}`);
+    const templated = siteOfFiles(count, (index) => `port = {{ data.port + ${index} }}`);
+    await measure(`validate ${thousands(count)} literal resources`, () => validate(literal));
+    await measure(`validate ${thousands(count)} templated resources`, () => validate(templated));
+  }
+  for (const count of quick ? [100] : [500, 5000]) {
+    const text = siteOfHosts(count);
+    const site = validate(text);
+    await measure(`validate ${thousands(count)} hosts`, () => validate(text));
+    await measure(`merge the data of ${thousands(count)} hosts`, () => resolveAll(site, count));
+  }
+  return rows;
 }
