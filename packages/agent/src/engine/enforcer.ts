@@ -9,6 +9,8 @@ export interface FetchedPolicy {
   policy: RenderedPolicy;
 }
 
+export type Welcome = Pick<ServerMessages['welcome'], 'epoch' | 'now' | 'ahead' | 'ranOnce'>;
+
 /** The engine, as the link and the local commands see it. */
 export interface Enforcer {
   /** Resource types and their versions, for `hello`. */
@@ -16,7 +18,7 @@ export interface Enforcer {
   /** The highest epoch that it has been told of. */
   epoch(): number;
   /** A server has accepted this agent. */
-  welcomed(welcome: Pick<ServerMessages['welcome'], 'epoch' | 'now' | 'ranOnce'>): Promise<void>;
+  welcomed(welcome: Welcome): Promise<void>;
   /** A first try to reach a server failed, so there is no word on run-once commands to wait for. */
   offline(): void;
 

@@ -2,14 +2,13 @@ import type { Cancel } from '@trueup/shared/clock';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
 import { Journal } from '../journal/journal.ts';
 import { Outbox } from '../journal/outbox.ts';
 import type { Watcher } from '../watchers/watcher.ts';
 import { DriftSignals } from './drift-signals.ts';
 import { Enforcement, type EnforcementOptions } from './enforcement.ts';
-import type { Enforcer, FetchedPolicy } from './enforcer.ts';
+import type { Enforcer, FetchedPolicy, Welcome } from './enforcer.ts';
 import { preview } from './preview.ts';
 import { problemsOf } from './problems.ts';
 import { reportOn } from './reports.ts';
@@ -88,11 +87,12 @@ class Engine implements Enforcer {
     return this.journal.table('numbers').get('epoch') ?? 0;
   }
 
-  async welcomed({ epoch, now, ranOnce }: Pick<ServerMessages['welcome'], 'epoch' | 'now' | 'ranOnce'>): Promise<void> {
+  async welcomed({ epoch, now, ahead, ranOnce }: Welcome): Promise<void> {
     const numbers = this.journal.table('numbers');
     const offset = now - this.options.clock.now();
     numbers.set('epoch', Math.max(epoch, this.epoch()));
     if (Math.abs(offset - (numbers.get('clockOffset') ?? 0)) > clockToleranceMs) numbers.set('clockOffset', offset);
+    this.#outbox.resendLostOutputs({ ahead, ranOnce });
     this.#enforcement.once.learn(ranOnce);
     this.#enforcement.allowOnce();
     this.#enforcement.holdsChanged();

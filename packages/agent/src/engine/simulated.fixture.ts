@@ -146,7 +146,7 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
       await host.pass(10);
     },
     welcome: (ranOnce: { once: string; outcome: 'succeeded' | 'unknown' }[] = [], skewMs = 0) =>
-      host.engine.welcomed({ epoch: 1, now: host.clock.now() + skewMs, ranOnce }),
+      host.engine.welcomed({ epoch: 1, now: host.clock.now() + skewMs, ahead: false, ranOnce }),
     runsOf: (name: string) => batches.filter((batch) => batch.split(' ').includes(name)).length,
     operations: () => operationsOf(host.engine),
     statuses: () => statusesOf(host.engine),

@@ -1,4 +1,5 @@
 import { limits } from '@trueup/shared/limits';
+import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Operation } from '@trueup/shared/protocol/report';
 import type { Journal, Table } from './journal.ts';
 
@@ -11,6 +12,7 @@ const charsOf = ({ diff, message, remember }: Operation): number =>
 /** Finished operations, from their outcome until a server acknowledges them. */
 export class Outbox {
   readonly #operations: Table<Operation>;
+  readonly #outputs: Table<Operation>;
   readonly #numbers: Table<number>;
   /** Where in the journal the operations of this process were written. */
   readonly #positions = new Map<string, number>();
@@ -18,6 +20,7 @@ export class Outbox {
 
   constructor(private readonly journal: Journal) {
     this.#operations = journal.table('operations');
+    this.#outputs = journal.table('outputs');
     this.#numbers = journal.table('numbers');
     for (const operation of this.#operations.rows.values()) this.#chars += charsOf(operation);
   }
@@ -32,10 +35,23 @@ export class Outbox {
     this.#operations.set(operation.id, operation);
     this.#positions.set(operation.id, this.journal.position);
     this.#chars += charsOf(operation);
+    this.#keepOutput(operation);
     if (this.#fits(1)) return;
     // The server acts on `once` and `remember`, so operations that carry them go last.
     this.#dropOldest((each) => !each.once && !each.remember);
     this.#dropOldest(() => true);
+  }
+
+  /**
+   * A restored store may lack an output, and its command won't run again to give it. The store takes each operation
+   * once, so sending one that it has changes nothing.
+   */
+  resendLostOutputs({ ahead, ranOnce }: Pick<ServerMessages['welcome'], 'ahead' | 'ranOnce'>): void {
+    const stored = new Set(ranOnce.flatMap(({ once, outcome }) => (outcome === 'succeeded' ? once : [])));
+    for (const operation of [...this.#outputs.rows.values()]) {
+      const mayBeLost = operation.once ? !stored.has(operation.once) : ahead;
+      if (mayBeLost && !this.#operations.get(operation.id)) this.add(operation);
+    }
   }
 
   oldestDurable(limit: number): Operation[] {
@@ -50,6 +66,15 @@ export class Outbox {
   acknowledge(ids: string[]): void {
     for (const id of ids) this.#remove(id);
     if (this.#operations.rows.size === 0) this.#numbers.delete('droppedOperations');
+  }
+
+  #keepOutput(operation: Operation): void {
+    if (!operation.remember) return;
+    const key = `${operation.namespace}/${operation.remember.key}`;
+    this.#outputs.delete(key);
+    this.#outputs.set(key, operation);
+    const [oldest] = this.#outputs.rows.keys();
+    if (oldest && this.#outputs.rows.size > limits.storeKeys) this.#outputs.delete(oldest);
   }
 
   #fits(share: number): boolean {

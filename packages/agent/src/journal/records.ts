@@ -80,6 +80,8 @@ export interface Records {
   intents: Intent;
   /** By id, oldest first. */
   operations: Operation;
+  /** By namespace and store key: the operation that last gave it a value, for a store that loses it. */
+  outputs: Operation;
   /** By resource id: a count that grows with each notification. */
   owed: number;
   /** By the digest of a command's id and text. */
