@@ -114,6 +114,18 @@ test('a missing policy leads to a new pull', async () => {
   expect(peer.got('pull')).toHaveLength(2);
 });
 
+test('a catalog that failed on one connection is pulled when the next one hints at it', async () => {
+  const { connect } = startLink();
+  const first = await connect();
+  await first.say(catalogOf(1, { web }));
+  await first.say({ type: 'policies', bodies: [], missing: [sha256(web)] });
+  first.hangUp();
+
+  const second = await connect();
+  await second.say({ type: 'changed', version: 1 });
+  expect(second.got('pull')).toHaveLength(2);
+});
+
 test('a download that breaks off is tried again, and fails the host only when it keeps failing', async () => {
   const { connect, clock } = startLink({ download: () => Promise.reject(new Error('It broke off.')) });
   const peer = await connect();

@@ -62,6 +62,8 @@ export class CatalogPuller {
     this.#source = undefined;
     this.#next = undefined;
     this.#cancelRetry?.();
+    // Its retry is off, so hints of the version that failed must count again.
+    if (this.#failed) this.#failed.version = 0;
     this.#current?.outdated.abort();
     this.#current = undefined;
     this.#fetch?.fail(new Error('The connection ended.'));
