@@ -199,7 +199,7 @@ test('the OpenAPI document has every route, and replies fit its schemas', async 
 });
 
 test('a server that cannot start says why in one sentence', async () => {
-  const running = await startServerInProcess();
+  const running = await startServerInProcess({ database: undefined });
   const start = (options) =>
     startServer({ dataDir: temporaryFolder(), listen: '127.0.0.1:0', log: silentLog, ...options });
   for (const name of ['admin.json', 'master.key']) expect(statSync(`${running.dataDir}/${name}`).mode & 0o077).toBe(0);

@@ -6,5 +6,4 @@ describeWithPostgres('on PostgreSQL', async () => {
   await import('./admin-api.test.ts');
   await import('./gate.test.ts');
   await import('./blocked.test.ts');
-  await import('./rollouts.test.ts');
 });

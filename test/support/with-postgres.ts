@@ -1,4 +1,4 @@
-import { afterAll, beforeAll } from 'vitest';
+import { afterAll, beforeAll, describe } from 'vitest';
 import { postgresProgram, startPostgres } from './postgres.ts';
 import { describeWith } from './requirements.ts';
 
@@ -19,6 +19,11 @@ export function describeWithPostgres(name: string, suite: (postgres: () => Postg
     });
     return suite(() => running as Postgres);
   });
+}
+
+export function describeOnBothDatabases(name: string, suite: () => void): void {
+  describe(`${name} on SQLite`, suite);
+  describeWithPostgres(`${name} on PostgreSQL`, () => suite());
 }
 
 /** The database that goes with a data folder. Outside such a suite there is none, which means SQLite. */

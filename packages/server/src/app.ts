@@ -8,6 +8,7 @@ import { acceptWebSockets } from './gateway/websocket.ts';
 import { addProbeRoutes } from './http/probe-routes.ts';
 import { problemOf, sendProblem } from './http/problems.ts';
 import { validatorFor } from './http/validation.ts';
+import { logRequests } from './observability/log-requests.ts';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
@@ -43,6 +44,7 @@ export function buildApp(gateway: Gateway, tls: ServerOptions | null): FastifyIn
     throw new TrueupError('not-found', `There is no ${method} ${url.split('?')[0]}. See /api/v1/openapi.json.`);
   });
 
+  logRequests(app, core);
   addAdminRoutes(app, core);
   addAgentRoutes(app, gateway);
   addProbeRoutes(app, core);

@@ -6,6 +6,7 @@ import { Relay } from './cluster/relay.ts';
 import type { Compiler } from './compile/compiler.ts';
 import { Gateway } from './gateway/gateway.ts';
 import { defaultNamespace } from './hosts/reach.ts';
+import { reportEvent } from './observability/report-events.ts';
 import { listNamespaces, newNamespace, writeNamespace } from './store/namespaces.ts';
 import { quietOutages } from './store/quiet-outages.ts';
 import { type Backend, Store } from './store/store.ts';
@@ -73,6 +74,7 @@ export async function openControlPlane({
     metrics: new Metrics(),
     signal: shutdown.signal,
   };
+  store.onEvent((event) => reportEvent(core, event));
   const gateway: Gateway = new Gateway(core);
   const stopBackground = startBackground(core);
   const leaseKept = lease.keep(

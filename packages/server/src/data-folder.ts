@@ -24,7 +24,11 @@ export interface AdminConfig {
 
 function writePrivately(file: string, text: string): void {
   writeFileSync(`${file}.new`, text, { mode: 0o600, flush: true });
-  renameSync(`${file}.new`, file);
+  renameDurably(`${file}.new`, file);
+}
+
+function renameDurably(from: string, file: string): void {
+  renameSync(from, file);
   const folder = openSync(path.dirname(file), 'r');
   fsyncSync(folder);
   closeSync(folder);
@@ -33,6 +37,8 @@ function writePrivately(file: string, text: string): void {
 /** What a server keeps on its own disk. */
 export class DataFolder {
   readonly storeFile: string;
+  /** Where a store is restored, before it gets its name. */
+  readonly draftStoreFile: string;
   readonly adminFile: string;
   readonly masterKeyFile: string;
   /** An operator puts the agent's tarballs here, for the bootstrap. */
@@ -49,9 +55,47 @@ export class DataFolder {
       );
     }
     this.storeFile = path.resolve(folder, 'trueup.db');
+    this.draftStoreFile = path.resolve(folder, 'restoring.db');
     this.adminFile = path.resolve(folder, 'admin.json');
     this.masterKeyFile = path.resolve(folder, 'master.key');
     this.releasesFolder = path.resolve(folder, 'releases');
+  }
+
+  hasStore(): boolean {
+    return existsSync(this.storeFile);
+  }
+
+  /** A flag that was forgotten, or added too early, would start an empty fleet and replace admin.json. */
+  refuseOtherDatabase(usesPostgres: boolean): void {
+    if (usesPostgres && this.hasStore()) {
+      throw new TrueupError(
+        'wrong-database',
+        `${this.storeFile} is a SQLite store. Move it with "trueup move-store", or leave out --database.`,
+      );
+    }
+    if (!usesPostgres && !this.hasStore() && existsSync(this.adminFile) && existsSync(this.masterKeyFile)) {
+      throw new TrueupError(
+        'wrong-database',
+        `There is no ${this.storeFile}, but a server has run here. Pass its --database, or name an empty --data-dir.`,
+      );
+    }
+  }
+
+  adoptDraftStore(): void {
+    // The log of a store that was deleted would be replayed over this one.
+    for (const ending of ['-wal', '-shm']) rmSync(this.storeFile + ending, { force: true });
+    renameDurably(this.draftStoreFile, this.storeFile);
+  }
+
+  removeDraftStore(): void {
+    for (const ending of ['', '-wal', '-shm', '.lock']) rmSync(this.draftStoreFile + ending, { force: true });
+  }
+
+  /** Sets the store aside, so that no server starts on it by accident. */
+  retireStore(): string {
+    const retired = `${this.storeFile}.moved`;
+    renameDurably(this.storeFile, retired);
+    return retired;
   }
 
   /** It seals the CA's key and the secrets, so a copy of the store alone gives neither away. */

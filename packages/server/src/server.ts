@@ -9,8 +9,11 @@ import { openControlPlane } from './control-plane.ts';
 import { DataFolder } from './data-folder.ts';
 import { addBootstrapRoutes } from './gateway/bootstrap-routes.ts';
 import { withMasterKey } from './master-key.ts';
+import type { Retention } from './retention/retention.ts';
 import { openBackend } from './store/open-backend.ts';
 import { createServerCertificate } from './trust/certificates.ts';
+import { postMessage } from './webhooks/post-message.ts';
+import { runWebhooks } from './webhooks/run-webhooks.ts';
 import { authenticate, createApiToken } from './workflows/api-tokens.ts';
 import type { Core } from './workflows/core.ts';
 
@@ -23,6 +26,7 @@ export interface ServerOptions {
   database?: string;
   gateWindow?: number;
   heartbeatMs?: number;
+  retention?: Partial<Retention>;
   log: Log;
   /** Default: in a worker, where no template can stall the server. */
   startCompiler?: typeof startWorkerCompiler;
@@ -53,6 +57,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const listen = parseListen(options.listen);
   let url = options.url === undefined ? defaultUrl(listen) : parseServerUrl(options.url);
   const folder = new DataFolder(options.dataDir);
+  folder.refuseOtherDatabase(options.database !== undefined);
   const backend = await openBackend(folder.storeFile, options.database, systemClock, log);
   const plane = await withMasterKey(folder, backend, (vault) =>
     openControlPlane({
@@ -61,7 +66,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       compiler: startCompiler({ saltKey: vault.keyFor('salts') }),
       log,
       clock: systemClock,
-      tuning: { heartbeatMs, gateWindow },
+      tuning: { heartbeatMs, gateWindow, retention: options.retention },
       url: () => url,
     }),
   );
@@ -74,8 +79,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   );
   const app = buildApp(plane.gateway, { cert: certificate, key: privateKey });
   addBootstrapRoutes(app, core.trust, folder.releasesFolder);
+  const webhooks = runWebhooks(core, postMessage);
   const close = async (): Promise<void> => {
-    await Promise.all([plane.close(), app.close()]);
+    await Promise.all([plane.close(), app.close(), webhooks]);
   };
   try {
     await app.listen({ ...listen, backlog: listenBacklog }).catch((error: unknown) => {

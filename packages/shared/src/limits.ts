@@ -263,8 +263,35 @@ export const limits = {
   frozenWriterMs: 30_000,
   /** Milliseconds that the leading server may be silent, before PostgreSQL lets another lead. */
   frozenLeaderMs: 15_000,
+
+  // Backups, retention and webhooks
+
   /** Milliseconds that the receiver of a backup may leave it unread. */
   backupSilenceMs: 60_000,
+  /** Backups that one server sends at a time. */
+  backupsAtOnce: 2,
+  /** Events that are kept, however young they are. */
+  storedEvents: 2_000_000,
+  /** Operations that are kept, however young they are. */
+  storedOperations: 10_000_000,
+  /** Rows that retention deletes in one write. */
+  prunedPerWrite: 1000,
+  /** The same for revisions, rendered policies, secret versions and pieces of files. */
+  largePrunedPerWrite: 100,
+  /** Milliseconds that a file, a rendered policy or a secret version stays after a plan or a catalog took it up. */
+  claimMs: 24 * 3_600_000,
+  /** Milliseconds for which a join token that has expired is still known as such. */
+  expiredJoinTokenMs: 7 * 24 * 3_600_000,
+  /** Webhooks. */
+  webhooks: 32,
+  /** Milliseconds for a webhook's receiver to answer. */
+  webhookMs: 10_000,
+  /** Milliseconds after which an event that a receiver has not taken is given up. */
+  webhookRetryMs: 24 * 3_600_000,
+  /** Failures in a row after which an event is given up, if the receiver answers 400, 413 or 422. */
+  webhookRefusals: 5,
+  /** Events that are read for one webhook at a time. */
+  webhookEventsPerRead: 200,
 
   // Server
 

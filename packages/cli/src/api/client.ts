@@ -3,6 +3,7 @@ import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shar
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Command } from 'commander';
+import { connectionError } from './api-errors.ts';
 import { type Config, findConfig } from './config.ts';
 import { exchange, parseAnswer, type Request, readLines, readText } from './exchange.ts';
 
@@ -31,6 +32,16 @@ export class Client {
   /** For a route that streams its answer. */
   async *lines<Name extends RouteName>(name: Name, call: Call<Name>): AsyncGenerator<string> {
     yield* readLines(this.config, await exchange(this.config, this.#request(name, call, 0)));
+  }
+
+  /** For a route that answers with a file. */
+  async *download<Name extends RouteName>(name: Name, call: Call<Name>): AsyncGenerator<Uint8Array> {
+    const response = await exchange(this.config, this.#request(name, call, limits.cliAnswerMs));
+    try {
+      yield* response;
+    } catch (error) {
+      throw connectionError(this.config.url, error);
+    }
   }
 
   /** The items of a paged list: all of them, or the first `most`. */

@@ -39,5 +39,12 @@ export const commandGroups: Record<string, Entry[]> = {
     ['namespace', 'Make namespaces, and give hosts to them.', () => import('../commands/namespace.ts')],
     ['audit', 'Show or export who asked for which change.', () => import('../commands/audit.ts')],
   ],
-  'Running a server': [['server', 'Run the control server.', () => import('../commands/server.ts')]],
+  'Running a server': [
+    ['server', 'Run the control server.', () => import('../commands/server.ts')],
+    ['backup', 'Save a running server to a file.', () => import('../commands/backup.ts')],
+    ['restore', 'Make a data folder from a backup.', () => import('../commands/server/restore.ts')],
+    ['move-store', 'Move a SQLite store to PostgreSQL.', () => import('../commands/server/move-store.ts')],
+    ['prune', 'Remove now what is past its retention.', () => import('../commands/prune.ts')],
+    ['webhook', 'Send failures, drift and rollouts to other systems.', () => import('../commands/webhook.ts')],
+  ],
 };

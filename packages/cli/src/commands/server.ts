@@ -5,8 +5,10 @@ import { duration, examples, positiveNumber } from '../command-line/options.ts';
 import { stopSignal, untilAborted } from '../command-line/stop-signal.ts';
 import { stderr } from '../terminal/output.ts';
 import { shellWord } from '../terminal/wording.ts';
+import { databaseOption } from './server/database-option.ts';
+import { addRetentionOptions, type RetentionFlags, retentionIn } from './server/retention-options.ts';
 
-interface Flags {
+interface Flags extends RetentionFlags {
   dataDir: string;
   listen?: string;
   url?: string;
@@ -26,11 +28,7 @@ export function define(command: Command): void {
     .requiredOption('--data-dir <folder>', 'Where it keeps its store and its keys.')
     .option('--listen <host:port>', 'The address to listen on. Default: 0.0.0.0:8443.')
     .option('--url <url>', 'The address at which agents and operators reach it. It goes into join tokens.')
-    .addOption(
-      new Option('--database <url>', 'A postgres:// address. Default: SQLite, in the data folder.').env(
-        'TRUEUP_DATABASE',
-      ),
-    )
+    .addOption(databaseOption())
     .option('--gate-window <count>', 'How many hosts the drift gate asks at a time.', positiveNumber)
     .option(
       '--heartbeat <duration>',
@@ -40,6 +38,7 @@ export function define(command: Command): void {
     .addOption(new Option('--log-level <level>', 'The least that is logged.').choices(levels).default('info'))
     .addHelpText('after', examples('trueup server --data-dir /var/lib/trueup --url https://trueup.example:8443'))
     .action(serve);
+  addRetentionOptions(command);
 }
 
 async function serve({ heartbeat, logLevel, ...settings }: Flags): Promise<void> {
@@ -50,7 +49,12 @@ async function serve({ heartbeat, logLevel, ...settings }: Flags): Promise<void>
     timestamp: stdTimeFunctions.isoTime,
     formatters: { level: (level) => ({ level }) },
   });
-  const server = await startServer({ ...settings, heartbeatMs: heartbeat ? parseDuration(heartbeat) : undefined, log });
+  const server = await startServer({
+    ...settings,
+    retention: retentionIn(settings),
+    heartbeatMs: heartbeat ? parseDuration(heartbeat) : undefined,
+    log,
+  });
   log.info({ url: server.url, adminFile: server.adminFile }, `The server is listening at ${server.url}.`);
   if (stderr.isTerminal) {
     stderr.print([`Serving at ${server.url}. In another terminal: trueup login ${shellWord(server.adminFile)}`]);

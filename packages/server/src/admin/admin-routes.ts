@@ -19,6 +19,7 @@ import { namespaceHandlers } from './namespace-handlers.ts';
 import { openApiDocument } from './openapi.ts';
 import { Refusals } from './refusals.ts';
 import { requestSignal, throwIfRevoked } from './request-signal.ts';
+import { operatingHandlers } from './operating-handlers.ts';
 import { uploadBytes } from './site-upload.ts';
 import { Trail } from './trail.ts';
 
@@ -28,6 +29,7 @@ const handlers: Handlers<RouteName> = {
   ...changeHandlers,
   ...accessHandlers,
   ...namespaceHandlers,
+  ...operatingHandlers,
 };
 
 const pathValues = { type: 'object', additionalProperties: { type: 'string', pattern: '^[^\\0]+$' } };

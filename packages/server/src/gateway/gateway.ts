@@ -65,6 +65,7 @@ export class Gateway {
   }
 
   register(session: Session, host: string, epoch: number): void {
+    this.core.log.info({ host, epoch }, 'A host connected.');
     const earlier = this.#byHost.get(host);
     const isNewest = !earlier || earlier.epoch <= epoch;
     if (isNewest) this.#byHost.set(host, { session, epoch });
@@ -75,6 +76,7 @@ export class Gateway {
     this.#sessions.delete(session);
     const { peer } = session;
     if (!peer) return;
+    this.core.log.info({ host: peer.host }, 'A host disconnected.');
     if (this.#byHost.get(peer.host)?.session === session) this.#byHost.delete(peer.host);
     void this.#leave(peer.host, peer.connection);
   }

@@ -76,6 +76,8 @@ export interface Host extends Identity, Position {
   factsDigest?: string;
   packagesDigest?: string;
   desired: Desired;
+  /** When its catalog was issued, until it has first converged on it. */
+  issuedAt?: number;
   /** Counts the times that `desired` was decided, so that an older decision never replaces a newer one. */
   decisions: number;
   /** The id of the latest apply or rollback that affected it. */

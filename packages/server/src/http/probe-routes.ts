@@ -1,10 +1,15 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyInstance } from 'fastify';
+import { fleetGauges } from '../observability/fleet-gauges.ts';
+import { processMetrics } from '../observability/process-metrics.ts';
 import { readCounter } from '../store/counters.ts';
 import type { Core } from '../workflows/core.ts';
 
 /** For load balancers and Prometheus. They need no token, and name no host. */
-export function addProbeRoutes(app: FastifyInstance, { store, metrics, signal }: Core): void {
+export function addProbeRoutes(app: FastifyInstance, core: Core): void {
+  const { store, metrics, signal } = core;
+  const gauges = fleetGauges(core);
+
   app.get('/healthz', async () => 'ok\n');
 
   app.get('/readyz', async () => {
@@ -16,6 +21,8 @@ export function addProbeRoutes(app: FastifyInstance, { store, metrics, signal }:
   });
 
   app.get('/metrics', async (_request, reply) =>
-    reply.type(metrics.registry.contentType).send(await metrics.registry.metrics()),
+    reply
+      .type(metrics.registry.contentType)
+      .send(`${await gauges()}\n${await metrics.registry.metrics()}${await processMetrics()}`),
   );
 }

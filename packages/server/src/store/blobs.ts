@@ -1,4 +1,5 @@
 import { chunks, selectInChunks } from './chunks.ts';
+import { claim } from './claims.ts';
 import { insertNew } from './rows.ts';
 import type { Store } from './store.ts';
 import type { Database } from './tables.ts';
@@ -8,6 +9,7 @@ const chunkBytes = 1024 * 1024;
 const bytesPerWrite = 8 * chunkBytes;
 
 export async function storeBlobs(store: Store, blobs: ReadonlyMap<string, Uint8Array>): Promise<void> {
+  await store.write((tx) => claim(tx, [...blobs.keys()]));
   const key = (digest: string, position: number): string => `${digest}/${position}`;
   const stored = await selectInChunks([...blobs.keys()], (digests) =>
     store.db.selectFrom('blob_chunks').select(['digest', 'position']).where('digest', 'in', digests).execute(),

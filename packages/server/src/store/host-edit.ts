@@ -145,11 +145,13 @@ export class HostEdit {
     const versions: [string, number][] = [];
     for (const entry of this.#entries.values()) {
       const { host, before } = entry;
+      const isIssued = host.desired.id !== (before?.catalog ?? '');
+      if (isIssued) host.issuedAt = this.#tx.now;
       const row = rowOf(entry);
       if (before && (Object.keys(row) as (keyof HostRow)[]).every((key) => row[key] === before.row[key])) continue;
       rows.push(row);
       const { id, version } = host.desired;
-      if (id !== (before?.catalog ?? '')) issued.push({ host: host.name, id, version });
+      if (isIssued) issued.push({ host: host.name, id, version });
       if (offeredVersion(host) > (before?.offered ?? 0)) versions.push([host.name, version]);
       if (summaryOf(host, row.state) !== before?.summary) this.#announce(host, row.state);
     }

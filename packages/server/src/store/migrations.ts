@@ -19,6 +19,8 @@ const migrations: ((types: ColumnTypes) => string)[] = [
     create table servers (id ${key} primary key, renewals bigint not null);
     create table addresses (url ${key} primary key, seen_at bigint not null);
     create table parcels (id ${serial}, recipient ${key} not null, sealed text not null);
+    create table claims (key ${key} primary key, claimed_at bigint not null);
+    create table webhooks (name ${key} primary key, record text not null);
     create table namespaces (name ${key} primary key, record text not null);
     create table revisions (
       namespace ${key} not null, number bigint not null, record text not null, primary key (namespace, number));

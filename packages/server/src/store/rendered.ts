@@ -2,6 +2,7 @@ import type { BlobRef, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { RenderedBody } from '../compile/compiler.ts';
 import type { Vault } from '../trust/vault.ts';
 import { selectInChunks } from './chunks.ts';
+import { claim } from './claims.ts';
 import { insertNew } from './rows.ts';
 import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
@@ -14,6 +15,10 @@ export async function storeBodies(tx: Transaction, vault: Vault, bodies: Rendere
     body: sensitive ? vault.seal(body) : body,
   }));
   await insertNew(tx.db, 'rendered', rows);
+  await claim(
+    tx,
+    rows.map(({ digest }) => digest),
+  );
 }
 
 export async function readBodies(db: Database, vault: Vault, digests: string[]): Promise<Map<string, string>> {

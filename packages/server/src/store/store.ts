@@ -49,6 +49,7 @@ export class Store {
   readonly #backend: Backend;
   readonly #clock: Clock;
   readonly #listeners = new Set<(hint: Hint) => void>();
+  #onEvent: (event: NewEvent) => void = () => {};
 
   private constructor(backend: Backend, clock: Clock) {
     this.db = backend.db;
@@ -74,12 +75,13 @@ export class Store {
       const tx = new Transaction(db, Math.round(this.#clock.now()));
       const result = await work(tx);
       await insertEvents(tx);
-      return { result, hints: tx.hints };
+      return { result, hints: tx.hints, events: tx.events };
     });
-    const { result, hints } = await written.catch((error: unknown) => {
+    const { result, hints, events } = await written.catch((error: unknown) => {
       if (!(error instanceof TrueupError) || error.code === 'unavailable') this.#failedWrites++;
       throw error;
     });
+    for (const event of events) this.#onEvent(event);
     for (const hint of hints) {
       this.#backend.peers?.send(hint);
       this.#deliver(hint);
@@ -94,6 +96,11 @@ export class Store {
 
   dump(): AsyncGenerator<TableRows> {
     return this.#backend.dump();
+  }
+
+  /** Hears of the events that this server stores, after their commit. */
+  onEvent(listener: (event: NewEvent) => void): void {
+    this.#onEvent = listener;
   }
 
   onHint(listener: (hint: Hint) => void): () => void {

@@ -8,6 +8,8 @@ export interface Tables {
   servers: { id: string; renewals: number };
   addresses: { url: string; seen_at: number };
   parcels: { id: Generated<number>; recipient: string; sealed: string };
+  claims: { key: string; claimed_at: number };
+  webhooks: { name: string; record: string };
   namespaces: { name: string; record: string };
   revisions: { namespace: string; number: number; record: string };
   plans: { id: string; namespace: string; created_at: number; record: string };

@@ -15,6 +15,11 @@ export class Vault {
     this.#signingKey = this.keyFor('signing');
   }
 
+  /** For a backup, which is of no use without it. */
+  exportKey(): string {
+    return Buffer.from(this.#masterKey).toString('base64');
+  }
+
   keyFor(purpose: string): Buffer {
     return Buffer.from(hkdfSync('sha256', this.#masterKey, '', `trueup ${purpose}`, 32));
   }

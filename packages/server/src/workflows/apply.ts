@@ -7,6 +7,7 @@ import { hostNames } from '../store/hosts.ts';
 import { type Revision, readNamespace } from '../store/namespaces.ts';
 import { writeParticipants, writeRollout } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
+import { readSetting } from '../store/settings.ts';
 import {
   announce,
   beginChange,
@@ -18,14 +19,17 @@ import {
 } from './changes.ts';
 import type { Core } from './core.ts';
 import { prospects } from './gate.ts';
-import type { StoredPlan } from './plans.ts';
+import { requirePlan, type StoredPlan } from './plans.ts';
 import { caughtUp } from './reconcile.ts';
 import { Refusal, type Request } from './refusal.ts';
 
 /** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
 async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
   const affected: Affected[] = [];
+  const restored = await readSetting(core.store.db, 'restored');
   for await (const { host, slots } of prospects(core, { revision, withhold: false }, await hostNames(core.store.db))) {
+    // After a restore, no host could be a canary, and the rollout would fail and roll back.
+    if (restored && host.ahead) continue;
     const changing = slots.filter((slot) => {
       const next = chosen(slot)?.index;
       if (slot.error !== undefined) return true;
@@ -56,6 +60,7 @@ export async function applyPlan(
       throw new TrueupError('plan-outdated', 'The namespace has moved since this plan was made. Plan again.');
     }
     if (plan.unchanged) return undefined;
+    await requirePlan(tx.db, plan.id);
 
     const { number } = revision;
     await insertNew(tx.db, 'revisions', [{ namespace: namespace.name, number, record: JSON.stringify(revision) }]);

@@ -1,5 +1,6 @@
 import { sleep } from '@trueup/shared/clock';
 import { WorkQueue } from '@trueup/shared/work-queue';
+import { pruneNowAndThen } from '../retention/prune.ts';
 import type { Core } from './core.ts';
 import { driveRollouts } from './drive-rollouts.ts';
 import { reconcileBatch } from './reconcile.ts';
@@ -55,6 +56,7 @@ export function startBackground(core: Core): () => Promise<void> {
     ['conditions', 50, () => wakeWaiting(core).then(() => undefined)],
     ['holds', 250, () => wakeExpiredHolds(core).then(() => undefined)],
     ['rollouts', 50, async () => ((await driveRollouts(core)) ? 100 : undefined)],
+    ['retention', 1000, pruneNowAndThen(core)],
   ];
   const queues = tasks.map(([name, restMs, task]) => ({ name, queue: keepRunning(core, name, restMs, task) }));
   const unsubscribe = core.store.onHint(({ type }) => {

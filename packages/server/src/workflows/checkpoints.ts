@@ -6,6 +6,7 @@ import { operationEvents, reportEvents } from '../checkpoints/checkpoint-events.
 import { fold } from '../checkpoints/fold.ts';
 import { judge, type Verdict } from '../checkpoints/judge.ts';
 import { type Host, holdingOf } from '../hosts/host.ts';
+import { standingOf } from '../hosts/host-state.ts';
 import { markConditionsStale } from '../store/conditions.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { writeValue } from '../store/host-values.ts';
@@ -51,6 +52,7 @@ async function storeEffects(core: Core, tx: Transaction, hosts: HostEdit, stored
   const byHost = new Map<string, HostOperation['operation'][]>();
   for (const { host, operation } of stored) {
     const { once, outcome, remember, namespace } = operation;
+    core.metrics.operations.inc({ outcome });
     if (!byHost.get(host)?.push(operation)) byHost.set(host, [operation]);
     if (once && (outcome === 'succeeded' || outcome === 'unknown'))
       ranOnce.set(`${host}/${once}`, { host, once, outcome });
@@ -68,6 +70,12 @@ async function storeEffects(core: Core, tx: Transaction, hosts: HostEdit, stored
   }
   await upsert(tx.db, 'ran_once', ['host', 'once'], [...ranOnce.values()]);
   for (const [host, operations] of byHost) for (const event of operationEvents(host, operations)) tx.events.push(event);
+}
+
+function timeConvergence({ metrics }: Core, host: Host, now: number): void {
+  if (host.issuedAt === undefined || standingOf(host).state !== 'converged') return;
+  metrics.convergenceSeconds.observe(Math.max(0, now - Math.max(host.issuedAt, host.since ?? 0)) / 1000);
+  host.issuedAt = undefined;
 }
 
 async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming: Incoming[]): Promise<Verdict[]> {
@@ -88,6 +96,7 @@ async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming:
   for (const { host, checkpoint } of accepted) {
     for (const event of reportEvents(host.name, host.report, checkpoint.policies)) tx.events.push(event);
     host.report = fold(host.report, checkpoint);
+    timeConvergence(core, host, tx.now);
   }
   await storeInventory(tx, hosts, accepted);
   const operations = accepted.flatMap(({ host, checkpoint }) =>

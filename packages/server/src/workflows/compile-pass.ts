@@ -85,7 +85,8 @@ export class CompilePass {
   }
 
   async compile(revision: Revision, jobs: CompileJob[]): Promise<CompiledPolicy[][]> {
-    const { sites } = this.core;
+    const { sites, metrics } = this.core;
+    const endTimer = metrics.compileSeconds.startTimer();
     try {
       return await sites.with(revision, async (site) =>
         sites.compiler.compile(await this.requests(revision, site, jobs)),
@@ -99,6 +100,8 @@ export class CompilePass {
         const policies = held.length > 0 ? held : revision.summary.policies.map(({ name }) => name);
         return policies.map((policy) => ({ policy, reads, outcome: 'error', message: messageOf(error) }));
       });
+    } finally {
+      endTimer();
     }
   }
 

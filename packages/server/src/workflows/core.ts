@@ -2,6 +2,7 @@ import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
 import type { AgentMessages, ServerMessages, Trust } from '@trueup/shared/protocol/messages';
 import type { Lease } from '../cluster/lease.ts';
+import type { Retention } from '../retention/retention.ts';
 import type { Store } from '../store/store.ts';
 import type { Authority } from '../trust/authority.ts';
 import type { Vault } from '../trust/vault.ts';
@@ -22,6 +23,7 @@ export interface HostChannel {
 export interface Tuning {
   heartbeatMs: number;
   gateWindow: number;
+  retention?: Partial<Retention>;
 }
 
 /** What every workflow stands on. */

@@ -98,6 +98,7 @@ function mergeFailures(failures: Findings['failures']): Findings['failures'] {
 
 /** Asks every host that the namespace concerns what the candidate would change there, and what has drifted. */
 export async function runGate(core: Core, revision: Revision, options: GateOptions): Promise<Findings> {
+  const endTimer = core.metrics.gateSeconds.startTimer();
   const names = await hostNames(core.store.db);
   const queue = prospects(core, { revision, withhold: true }, names);
   const found: Findings = { hosts: [], failures: [], offline: [], ahead: [], blocked: [] };
@@ -111,6 +112,7 @@ export async function runGate(core: Core, revision: Revision, options: GateOptio
     }
   };
   await Promise.all(Array.from({ length: Math.min(core.tuning.gateWindow, names.length) }, slot));
+  endTimer();
 
   // The sorts are stable, and each host's own entries were added in a fixed order.
   return {

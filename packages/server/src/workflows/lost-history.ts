@@ -4,12 +4,14 @@ import { sql } from 'kysely';
 import type { Host } from '../hosts/host.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { hostNames, readHost, wasIssued } from '../store/hosts.ts';
+import { runningRollouts } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
 import { writeSetting } from '../store/settings.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
 import type { Core } from './core.ts';
 import { caughtUp } from './reconcile.ts';
+import { pauseAfterRestore } from './steer-rollouts.ts';
 
 export interface HeldCatalog {
   host: Host;
@@ -38,6 +40,19 @@ export async function markForeignAhead(tx: Transaction, claims: HeldCatalog[]): 
     const message = `It holds catalog ${held?.version}, which this store never issued, and gets none until it is resynced.`;
     tx.events.push({ type: 'host.ahead', host: host.name, message });
   }
+}
+
+/** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
+export async function markRestored(tx: Transaction): Promise<{ hosts: number; pausedRollouts: string[] }> {
+  await writeSetting(tx, 'restored', true);
+  const names = await hostNames(tx.db);
+  await HostEdit.each(tx, names, (host) => {
+    host.ahead = { stranger: false, ...host.ahead, resync: false };
+  });
+  const running = await runningRollouts(tx.db);
+  for (const rollout of running) await pauseAfterRestore(tx, rollout);
+  tx.events.push({ type: 'store.restored', message: 'The store was restored from a backup.' });
+  return { hosts: names.length, pausedRollouts: running.map(({ namespace }) => namespace) };
 }
 
 /** The reconciler then issues a version above both the store's and the host's, and only with that is it let go. */

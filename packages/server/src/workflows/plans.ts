@@ -7,7 +7,7 @@ import { revisionFiles } from '../compile/revision-files.ts';
 import { storeBlobs } from '../store/blobs.ts';
 import { type Namespace, type Revision, readNamespace, readRevision, readTargets } from '../store/namespaces.ts';
 import { insertNew, parseRecord } from '../store/rows.ts';
-import { currentSecretVersions } from '../store/secrets.ts';
+import { claimSecretVersions } from '../store/secrets.ts';
 import type { Database } from '../store/tables.ts';
 import type { Core } from './core.ts';
 import { type GateOptions, runGate } from './gate.ts';
@@ -46,7 +46,7 @@ export async function makePlan(core: Core, name: string, site: SiteFiles, option
   }
   await storeBlobs(store, new Map(files.map((file) => [file.digest, site.get(file.path)?.bytes ?? new Uint8Array()])));
 
-  const secrets = await currentSecretVersions(store.db, name);
+  const secrets = await store.write((tx) => claimSecretVersions(tx, name));
   const revision = {
     namespace: name,
     number: namespace.lastRevision + 1,
@@ -67,12 +67,20 @@ export async function makePlan(core: Core, name: string, site: SiteFiles, option
   return stored;
 }
 
+const noSuchPlan = (id: string): TrueupError =>
+  new TrueupError('not-found', `There is no plan "${id}", or it has expired. Run "trueup plan" again.`);
+
+/** Once a plan has expired, its files may be gone too. */
+export async function requirePlan(db: Database, id: string): Promise<void> {
+  if (!(await db.selectFrom('plans').select('id').where('id', '=', id).executeTakeFirst())) throw noSuchPlan(id);
+}
+
 export async function readPlan(db: Database, namespace: string, id: string): Promise<StoredPlan> {
   const row = await db
     .selectFrom('plans')
     .select('record')
     .where((eb) => eb.and({ namespace, id }))
     .executeTakeFirst();
-  if (!row) throw new TrueupError('not-found', `There is no plan "${id}", or it has expired. Run "trueup plan" again.`);
+  if (!row) throw noSuchPlan(id);
   return parseRecord(row);
 }

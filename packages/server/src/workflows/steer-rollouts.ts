@@ -4,6 +4,7 @@ import { timestamp } from '../hosts/host-view.ts';
 import { historyEntryOf, isOpen, type Participant, type RolloutRecord } from '../rollouts/rollout.ts';
 import { readNamespace } from '../store/namespaces.ts';
 import { readParticipants, writeParticipants, writeRollout } from '../store/rollouts.ts';
+import { readSetting } from '../store/settings.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
 import { announce, endChange, latestChange, namespaceTag } from './changes.ts';
@@ -37,6 +38,9 @@ const moves = {
   /** Hosts that failed are judged anew, as part of the current step. */
   async resume(tx: Transaction, rollout: RolloutRecord, author: string): Promise<void> {
     if (rollout.state === 'running') return;
+    if (await readSetting(tx.db, 'restored')) {
+      throw new TrueupError('restored', 'No host can take a step after a restore, until "trueup hosts resync --all".');
+    }
     const failed = (await readParticipants(tx.db, rollout.id)).filter(({ status }) => status === 'failed');
     const again = failed.map(
       (each): Participant => ({ ...each, step: rollout.step, status: 'moving', message: undefined }),
@@ -74,4 +78,9 @@ export function steerRollout(
     await moves[move](tx, rollout, request.author);
     return describeRollout(tx.db, (await latestChange(tx.db, namespace)) ?? rollout);
   });
+}
+
+/** The hosts may be further along than the store knows, and their silence must not end in a rollback. */
+export async function pauseAfterRestore(tx: Transaction, rollout: RolloutRecord): Promise<void> {
+  await moves.pause(tx, rollout, 'trueup restore');
 }

@@ -37,7 +37,7 @@ export const FleetEvent = Type.Object({
    * host.enrolled, host.status, host.removed, host.clone, host.refusal, host.ahead, resources.changed, drift.found,
    * drift.repaired, operation.failed, operation.kept, policy.blocked, policy.unblocked, policy.reverted,
    * compile.failed, revision.applied, rollout.step, rollout.paused, rollout.resumed, rollout.completed,
-   * rollout.aborted, rollout.failed, rollout.rolled-back.
+   * rollout.aborted, rollout.failed, rollout.rolled-back, store.restored.
    */
   type: Type.String(),
   host: Type.Optional(Type.String()),

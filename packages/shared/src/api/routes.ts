@@ -6,6 +6,7 @@ import { changeRoutes } from './changes.ts';
 import { hostRoutes } from './hosts.ts';
 import { namespaceRoutes } from './namespaces.ts';
 import { tokenRoutes } from './tokens.ts';
+import { operatingRoutes } from './operating.ts';
 
 /** The admin API, under /api/v1. Clients import only its types: a route's name holds its method and path. */
 export const routes = {
@@ -16,6 +17,7 @@ export const routes = {
   ...tokenRoutes,
   ...namespaceRoutes,
   ...auditRoutes,
+  ...operatingRoutes,
 };
 
 type Routes = typeof routes;

@@ -1,0 +1,49 @@
+import type { operatingRoutes } from '@trueup/shared/api/operating';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { writeBackup } from '../backup/backup-file.ts';
+import { timestamp } from '../hosts/host-view.ts';
+import { prune } from '../retention/prune.ts';
+import { storeFormat } from '../store/migrations.ts';
+import { createWebhook, deleteWebhook, listWebhooks } from '../webhooks/webhooks.ts';
+import type { Core } from '../workflows/core.ts';
+import type { Handlers } from './call.ts';
+
+const backupsUnderWay = new WeakMap<Core, number>();
+
+function countBackup(core: Core, change: number): void {
+  const count = (backupsUnderWay.get(core) ?? 0) + change;
+  if (count > limits.backupsAtOnce)
+    throw new TrueupError('rate-limited', 'Other backups are under way. Try again later.');
+  backupsUnderWay.set(core, count);
+}
+
+export const operatingHandlers: Handlers<keyof typeof operatingRoutes> = {
+  'POST /backups': async ({ core, reply, precondition }) => {
+    precondition(undefined);
+    countBackup(core, 1);
+    const header = { format: storeFormat, createdAt: timestamp(core.clock.now()), masterKey: core.vault.exportKey() };
+    const backup = writeBackup(header, core.store.dump()).once('close', () => countBackup(core, -1));
+    // A snapshot that stays open keeps the database from reusing space.
+    reply.raw.setTimeout(limits.backupSilenceMs, () => reply.raw.destroy());
+    return reply.type('application/gzip').send(backup);
+  },
+
+  'POST /prune': async ({ core, precondition }) => {
+    precondition(undefined);
+    return { pruned: await prune(core) };
+  },
+
+  'POST /webhooks': ({ core, body, precondition }) => {
+    precondition(undefined);
+    return createWebhook(core, body);
+  },
+
+  'GET /webhooks': async ({ core }) => ({ webhooks: await listWebhooks(core.store.db) }),
+
+  'DELETE /webhooks/:name': async ({ core, params: { name }, precondition }) => {
+    precondition(name);
+    await deleteWebhook(core, name);
+    return { message: `Webhook ${name} is deleted.` };
+  },
+};

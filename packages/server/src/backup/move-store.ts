@@ -1,0 +1,25 @@
+import { systemClock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
+import { silentLog } from '@trueup/shared/log';
+import { DataFolder } from '../data-folder.ts';
+import { hostNames } from '../store/hosts.ts';
+import { formatOf } from '../store/migrations.ts';
+import { openPostgres } from '../store/postgres.ts';
+import { openSqlite } from '../store/sqlite.ts';
+import { loadStore } from './load-store.ts';
+
+/** Holding the SQLite store's lock shows that its server has stopped. So no history is lost, and no host is ahead. */
+export async function moveStore(dataDir: string, database: string): Promise<{ hosts: number; formerStore: string }> {
+  const folder = new DataFolder(dataDir);
+  if (!folder.hasStore()) throw new TrueupError('no-store', `There is no ${folder.storeFile}. Check --data-dir.`);
+  const source = openSqlite(folder.storeFile);
+  let hosts: string[];
+  try {
+    const target = await openPostgres(database, systemClock, silentLog);
+    const copy = { format: await source.write(formatOf), rows: source.dump() };
+    hosts = await loadStore(target, copy, systemClock.now(), (tx) => hostNames(tx.db)).finally(() => target.close());
+  } finally {
+    await source.close();
+  }
+  return { hosts: hosts.length, formerStore: folder.retireStore() };
+}

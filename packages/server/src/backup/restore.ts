@@ -1,0 +1,56 @@
+import { createReadStream } from 'node:fs';
+import { systemClock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
+import { silentLog } from '@trueup/shared/log';
+import { DataFolder } from '../data-folder.ts';
+import { refuseNewerFormat } from '../store/migrations.ts';
+import { openBackend } from '../store/open-backend.ts';
+import { markRestored } from '../workflows/lost-history.ts';
+import { readBackup } from './backup-file.ts';
+import { loadStore } from './load-store.ts';
+
+export interface RestoreOptions {
+  file: string;
+  dataDir: string;
+  database?: string | undefined;
+}
+
+export interface Restored {
+  backedUpAt: string;
+  hosts: number;
+  /** Namespaces whose rollout was open, and is now paused. */
+  pausedRollouts: string[];
+}
+
+function refuseToOverwrite(folder: DataFolder, masterKey: Buffer): void {
+  const hasOtherKey = folder.masterKey()?.equals(masterKey) === false;
+  if (!folder.hasStore() && !hasOtherKey) return;
+  const file = hasOtherKey ? folder.masterKeyFile : folder.storeFile;
+  throw new TrueupError('store-exists', `${file} exists, and is never overwritten. Name an empty --data-dir.`);
+}
+
+export async function restore({ file, dataDir, database }: RestoreOptions): Promise<Restored> {
+  const bytes = createReadStream(file);
+  try {
+    const { header, rows } = await readBackup(file, bytes);
+    refuseNewerFormat(header.format, file);
+    const masterKey = Buffer.from(header.masterKey, 'base64');
+    const folder = new DataFolder(dataDir);
+    refuseToOverwrite(folder, masterKey);
+    folder.removeDraftStore();
+    // A server must never find a store that is half restored.
+    const backend = await openBackend(folder.draftStoreFile, database, systemClock, silentLog);
+    try {
+      const restored = await loadStore(backend, { format: header.format, rows }, systemClock.now(), (tx) => {
+        folder.writeMasterKey(masterKey);
+        return markRestored(tx);
+      }).finally(() => backend.close());
+      if (database === undefined) folder.adoptDraftStore();
+      return { backedUpAt: header.createdAt, ...restored };
+    } finally {
+      folder.removeDraftStore();
+    }
+  } finally {
+    bytes.destroy();
+  }
+}

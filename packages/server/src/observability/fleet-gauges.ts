@@ -1,0 +1,86 @@
+import { HostState } from '@trueup/shared/api/hosts';
+import { productVersion } from '@trueup/shared/version';
+import { Gauge, Registry } from 'prom-client';
+import { summarise } from '../queries/host-list.ts';
+import { hasMark, marks } from '../store/hosts.ts';
+import { readSetting } from '../store/settings.ts';
+import type { Database } from '../store/tables.ts';
+import { listWebhooks } from '../webhooks/webhooks.ts';
+import type { Core } from '../workflows/core.ts';
+
+/** A gauge's help, and its value, or its values by one label. */
+type Reading = [help: string, value: number] | [help: string, values: Record<string, number>, label: string];
+
+const longestReuseMs = 5000;
+
+async function countOf(query: { execute(): Promise<{ count: number }[]> }): Promise<number> {
+  return (await query.execute())[0]?.count ?? 0;
+}
+
+async function readFleet(db: Database, server: string): Promise<Record<string, Reading>> {
+  const count = db.fn.countAll<number>().as('count');
+  const hosts = db.selectFrom('hosts').select(count);
+  const rollouts = (state: string) => countOf(db.selectFrom('rollouts').select(count).where('state', '=', state));
+  const { states, connected } = await summarise(db, undefined);
+  const failing = (await listWebhooks(db)).filter(({ failures }) => failures > 0);
+  return {
+    hosts: [
+      'Hosts, by state.',
+      Object.fromEntries(HostState.enum.map((state) => [state, states[state] ?? 0])),
+      'state',
+    ],
+    hosts_connected: ['Hosts that are connected to any server.', connected],
+    hosts_connected_here: [
+      'Hosts that are connected to this server.',
+      await countOf(hosts.where('server', '=', server)),
+    ],
+    hosts_with_drift: ['Hosts with drift that is not repaired.', await countOf(hosts.where(hasMark(marks.drift)))],
+    hosts_awaiting_compile: [
+      'Hosts whose catalog must be decided again.',
+      await countOf(hosts.where('dirty_since', '>', 0)),
+    ],
+    blocked_entries: ['Policies that cannot go to a host yet.', await countOf(db.selectFrom('blocked').select(count))],
+    rollouts: [
+      'Open rollouts, by state.',
+      { running: await rollouts('running'), paused: await rollouts('paused') },
+      'state',
+    ],
+    servers: ['Servers that hold a lease.', await countOf(db.selectFrom('servers').select(count))],
+    restored: ['1 from a restore until "hosts resync --all".', Number((await readSetting(db, 'restored')) ?? false)],
+    webhooks_failing: ['Webhooks whose last try failed.', failing.length],
+  };
+}
+
+/** Without the store, the fleet's gauges are left out. Stale numbers would pass for health. */
+async function renderGauges({ id, store }: Core): Promise<string> {
+  const fleet = await readFleet(store.db, id).catch(() => undefined);
+  const readings: Record<string, Reading> = {
+    build_info: ['Always 1.', { [productVersion]: 1 }, 'version'],
+    store_up: ['1 while the store answers.', Number(fleet !== undefined)],
+    leader: ['1 on the server that does the background work.', Number(store.leads())],
+    ...fleet,
+  };
+  const registry = new Registry();
+  for (const [name, [help, values, label]] of Object.entries(readings)) {
+    const gauge = new Gauge({ name: `trueup_${name}`, help, labelNames: label ? [label] : [], registers: [registry] });
+    if (typeof values === 'number') gauge.set(values);
+    else for (const [key, value] of Object.entries(values)) gauge.labels(key).set(value);
+  }
+  return registry.metrics();
+}
+
+/** Anyone may ask for metrics, so an answer is used again for as long as keeps their cost to a tenth of the time. */
+export function fleetGauges(core: Core): () => Promise<string> {
+  const { clock } = core;
+  let text = Promise.resolve('');
+  let freshUntil = Number.NEGATIVE_INFINITY;
+  return () => {
+    const start = clock.elapsed();
+    if (start < freshUntil) return text;
+    freshUntil = Number.POSITIVE_INFINITY;
+    text = renderGauges(core).finally(() => {
+      freshUntil = start + Math.min(10 * (clock.elapsed() - start), longestReuseMs);
+    });
+    return text;
+  };
+}

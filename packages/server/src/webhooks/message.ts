@@ -1,0 +1,46 @@
+import { createHmac } from 'node:crypto';
+import type { FleetEvent } from '@trueup/shared/api/activity';
+import type { WebhookTopic } from '@trueup/shared/api/operating';
+import { productVersion } from '@trueup/shared/version';
+
+export const secretPrefix = 'whsec_';
+
+export interface Target {
+  url: string;
+  secret: string;
+}
+
+export interface Message {
+  url: string;
+  headers: Record<string, string>;
+  body: string;
+}
+
+export const eventTypes: Record<WebhookTopic, string[]> = {
+  failure: [
+    ...['operation.failed', 'compile.failed', 'policy.reverted', 'rollout.failed'],
+    ...['host.clone', 'host.ahead', 'host.refusal'],
+  ],
+  drift: ['drift.found', 'drift.repaired'],
+  rollout: [
+    ...['revision.applied', 'rollout.step', 'rollout.paused', 'rollout.resumed'],
+    ...['rollout.completed', 'rollout.aborted', 'rollout.failed', 'rollout.rolled-back'],
+  ],
+};
+
+/** The time is signed too, so that a receiver can refuse a message that someone recorded and sends again. */
+export function signedMessage({ url, secret }: Target, event: FleetEvent, now: number): Message {
+  // A restored store gives out event ids again, so an id alone would make a new event look like a repeat.
+  const id = `event_${event.id}_${Date.parse(event.at)}`;
+  const seconds = String(Math.floor(now / 1000));
+  const body = JSON.stringify(event);
+  const key = Buffer.from(secret.slice(secretPrefix.length), 'base64');
+  const headers = {
+    'content-type': 'application/json',
+    'user-agent': `trueup/${productVersion}`,
+    'webhook-id': id,
+    'webhook-timestamp': seconds,
+    'webhook-signature': `v1,${createHmac('sha256', key).update(`${id}.${seconds}.${body}`).digest('base64')}`,
+  };
+  return { url, headers, body };
+}
