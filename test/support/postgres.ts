@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { clientConfig } from '@trueup/server/store/postgres-driver';
 import pg from 'pg';
 
 const home = '/usr/lib/postgresql';
@@ -21,7 +22,7 @@ function account(): { uid?: number; gid?: number } {
 }
 
 export async function queryOnce(address: string, text: string): Promise<pg.QueryResultRow[]> {
-  const client = new pg.Client(address).on('error', () => {});
+  const client = new pg.Client(clientConfig(address)).on('error', () => {});
   try {
     await client.connect();
     return (await client.query(text)).rows;

@@ -17,9 +17,9 @@ import { hostHandlers } from './host-handlers.ts';
 import { preconditionOf } from './if-match.ts';
 import { namespaceHandlers } from './namespace-handlers.ts';
 import { openApiDocument } from './openapi.ts';
+import { operatingHandlers } from './operating-handlers.ts';
 import { Refusals } from './refusals.ts';
 import { requestSignal, throwIfRevoked } from './request-signal.ts';
-import { operatingHandlers } from './operating-handlers.ts';
 import { uploadBytes } from './site-upload.ts';
 import { Trail } from './trail.ts';
 

@@ -12,6 +12,7 @@ const passEveryMs = 3_600_000;
 
 const events = { table: 'events', key: 'id', time: 'at' } as const;
 const operations = { table: 'operations', key: 'position', time: 'stored_at' } as const;
+const audit = { table: 'audit', key: 'id', time: 'at' } as const;
 const plans = { table: 'plans', key: 'id', time: 'created_at' } as const;
 const joinTokens = { table: 'join_tokens', key: 'id', time: 'expires_at' } as const;
 const claims = { table: 'claims', key: 'key', time: 'claimed_at' } as const;
@@ -24,6 +25,8 @@ export async function prune(core: Core): Promise<Pruned> {
   const byAge = {
     events: await pruneLog(sweep, events, keep.eventsMs, limits.storedEvents),
     operations: await pruneLog(sweep, operations, keep.operationsMs, limits.storedOperations),
+    // No number of new entries may push an old one out.
+    audit: await pruneLog(sweep, audit, keep.auditMs, Number.MAX_SAFE_INTEGER),
     plans: await pruneOlder(sweep, plans, keep.plansMs),
     joinTokens: await pruneOlder(sweep, joinTokens, limits.expiredJoinTokenMs),
   };

@@ -46,6 +46,7 @@ export const operatingRoutes = {
     summary: 'Send events to an address from now on. The secret that signs them is shown only once.',
     ...forAdmins,
     body: WebhookRequest,
+    secret: true,
     reply: Type.Object({ ...WebhookEntry.properties, secret: Type.String() }),
   },
   'GET /webhooks': {

@@ -5,8 +5,8 @@ import { auditRoutes } from './audit.ts';
 import { changeRoutes } from './changes.ts';
 import { hostRoutes } from './hosts.ts';
 import { namespaceRoutes } from './namespaces.ts';
-import { tokenRoutes } from './tokens.ts';
 import { operatingRoutes } from './operating.ts';
+import { tokenRoutes } from './tokens.ts';
 
 /** The admin API, under /api/v1. Clients import only its types: a route's name holds its method and path. */
 export const routes = {
