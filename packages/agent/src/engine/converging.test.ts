@@ -135,6 +135,21 @@ test('a check is judged again when its policy changes, wherever it stands', asyn
   await expect.poll(host.troubles).toEqual({ 'check:healthy': 'failed' });
 });
 
+test("a catalog isn't applied until the checks of other policies have judged what it changed", async () => {
+  const host = await startHost();
+  const health = policy('health', [resource('check', 'healthy', { command: 'grep -q good conf' })]);
+  host.write('/conf', 'good');
+  await host.apply([policy('app', [file('/conf', 'good')]), health]);
+  const whenApplied = [];
+  host.engine.onChange(
+    () => host.engine.agentReport().appliedVersion === 2 && whenApplied.push(host.statuses().health),
+  );
+
+  await host.apply([policy('app', [file('/conf', 'bad')]), health]);
+
+  await expect.poll(() => whenApplied[0]).toBe('failed');
+});
+
 test('a command runs once for each text, and hands over what it is to remember', async () => {
   const host = await startHost();
   const site = (word: string) => [

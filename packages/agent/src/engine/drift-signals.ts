@@ -8,6 +8,7 @@ import { addTo, groupBy } from './step-index.ts';
 
 /** An editor truncates a file and then writes it. Looking in between would show, and repair, a state it never meant. */
 const settleMs = 5;
+const soonestCheckMs = 500;
 const defaultFullCheckMs = 600_000;
 /** While some paths can't be watched, the full check is all that finds their drift. */
 const unwatchedFullCheckMs = 30_000;
@@ -160,24 +161,30 @@ export class DriftSignals {
       const current = { steps, byEvent: groupBy(steps, (step) => events.get(step) ?? []) };
       if (known) Object.assign(known, current);
       else this.#start(provider, current);
+      if (!known || provider.judges) this.#planRecheck(provider, known ?? current, this.options.clock.elapsed());
     }
   }
 
   #start(provider: Provider, subscription: Subscription): void {
-    const { clock, context, log } = this.options;
+    const { context, log } = this.options;
     this.#subscriptions.set(provider, subscription);
-    const planRecheck = (ms: number): void => {
-      subscription.cancelRecheck = clock.after(this.#jittered(ms), () => {
-        this.options.suspect(subscription.steps);
-        planRecheck(ms);
-      });
-    };
-    if (provider.recheckMs) planRecheck(provider.recheckMs);
     try {
       subscription.stopEvents = provider.events?.((event) => this.#signal(subscription.byEvent.get(event)), context);
     } catch (error) {
       log.warn({ type: provider.type }, `Only the full check will find this type's drift: ${messageOf(error)}`);
     }
+  }
+
+  /** A new catalog is when checks are most likely to fail, and a short soak must see that, so they start out frequent. */
+  #planRecheck(provider: Provider, subscription: Subscription, since: number): void {
+    const { clock } = this.options;
+    subscription.cancelRecheck?.();
+    if (!provider.recheckMs) return;
+    const eagerMs = provider.judges ? Math.max(soonestCheckMs, (clock.elapsed() - since) / 8) : provider.recheckMs;
+    subscription.cancelRecheck = clock.after(this.#jittered(Math.min(eagerMs, provider.recheckMs)), () => {
+      this.options.suspect(subscription.steps);
+      this.#planRecheck(provider, subscription, since);
+    });
   }
 
   #unsubscribe(provider: Provider): void {

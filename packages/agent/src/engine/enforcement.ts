@@ -6,6 +6,7 @@ import type { Disk } from '../journal/disk.ts';
 import { type Journal, type Table, unwritable } from '../journal/journal.ts';
 import { PolicyBodies } from '../journal/policy-bodies.ts';
 import type { Provider } from '../providers/provider.ts';
+import { markChecksDue } from './checks.ts';
 import { Collector } from './collector.ts';
 import type { FetchedPolicy } from './enforcer.ts';
 import { Holds } from './holds.ts';
@@ -152,8 +153,8 @@ export class Enforcement implements Parts {
     const version = this.held?.version;
     if (version === undefined || this.#state !== 'started' || this.incomplete) return;
     this.verdicts.startTimers();
+    markChecksDue(this.scheduler, lanes);
     for (const lane of lanes) {
-      if (lane.due.size === 0) for (const check of lane.unjudged) this.scheduler.mark(check, 'due');
       if (lane.due.size === 0 && lane.entry)
         recordProgress(this.journal.table('progress'), lane, version, lane.troubled);
     }

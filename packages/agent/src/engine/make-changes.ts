@@ -192,6 +192,9 @@ function spread(parts: Parts, changed: Change[]): void {
   ];
   for (const step of affected) scheduler.mark(step, 'due');
   const deliberate = changed.filter(({ cause }) => cause !== 'drift');
+  for (const other of deliberate.length > 0 ? scheduler.plan.lanes : []) {
+    other.checksOutdated ||= other !== lane && other.namespace === lane.namespace && other.checks.length > 0;
+  }
   const notified = deliberate.some(({ receipt }) => receipt !== undefined);
   const succeeded = deliberate.some(({ step }) => !step.trouble);
   if (deliberate.length > 0) for (const each of [lane, ...otherLanes]) trials.changing(each, { notified, succeeded });

@@ -32,6 +32,8 @@ export class Lane {
   checks: Step[] = [];
   /** Checks that were last judged before the policy's latest change. */
   readonly unjudged = new Set<Step>();
+  /** Another policy of its namespace has changed the machine since its checks were judged. */
+  checksOutdated = false;
   /** Steps that have a try ahead which the report waits for. A mere look for drift is not one. */
   readonly due = new Set<Step>();
   readonly troubled = new Set<Step>();

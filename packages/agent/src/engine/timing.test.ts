@@ -278,3 +278,25 @@ test('batches that share a lock take turns', async () => {
   await host.pass(200);
   expect(steps).toEqual(['+a1', '+b1', '-a1', '-b1', '+a2', '-a2']);
 });
+
+test('checks are judged often after each new catalog, so that a short soak sees a late failure, and then rarely', async () => {
+  let looks = 0;
+  const judge: Provider = {
+    ...{ type: 'judge', version: 1, judges: true, recheckMs: 10_000 },
+    observe: async (resources) => resources.map(() => ++looks),
+    diff: () => undefined,
+    apply: async () => [],
+  };
+  const host = await simulatedHost([judge]);
+  const looksWithin = async (ms: number) => {
+    looks = 0;
+    await host.pass(ms);
+    return looks;
+  };
+  for (const is of ['one', 'two']) {
+    await host.apply([policy('app', [value('a', { is }), resource('judge', 'healthy', {})])]);
+    expect(await looksWithin(3100)).toBe(6);
+    await host.pass(120_000);
+    expect(await looksWithin(60_000)).toBe(6);
+  }
+});
