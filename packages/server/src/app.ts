@@ -1,5 +1,6 @@
 import type { Server, ServerOptions } from 'node:https';
 import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
 import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
 import { addAdminRoutes } from './admin/admin-routes.ts';
 import { addAgentRoutes } from './gateway/agent-routes.ts';
@@ -7,10 +8,14 @@ import type { Gateway } from './gateway/gateway.ts';
 import { acceptWebSockets } from './gateway/websocket.ts';
 import { addProbeRoutes } from './http/probe-routes.ts';
 import { problemOf, sendProblem } from './http/problems.ts';
+import { Strangers } from './http/strangers.ts';
 import { validatorFor } from './http/validation.ts';
 import { logRequests } from './observability/log-requests.ts';
 
 declare module 'fastify' {
+  interface FastifyInstance {
+    strangers: Strangers;
+  }
   interface FastifyContextConfig {
     /** The handler gets the body's bytes. */
     rawBody?: boolean;
@@ -33,9 +38,12 @@ export function buildApp(gateway: Gateway, tls: ServerOptions | null): FastifyIn
   const app = fastify({
     https: tls,
     forceCloseConnections: true,
+    requestTimeout: limits.uploadMs,
     routerOptions: { maxParamLength: 512 },
     frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemOf(error, core.log)),
   });
+  const strangers = new Strangers(app.server, core.clock);
+  app.decorate('strangers', strangers).addHook('preClose', async () => strangers.dropIdle());
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, parseBody);
   app.setValidatorCompiler(validatorFor);
@@ -48,6 +56,6 @@ export function buildApp(gateway: Gateway, tls: ServerOptions | null): FastifyIn
   addAdminRoutes(app, core);
   addAgentRoutes(app, gateway);
   addProbeRoutes(app, core);
-  acceptWebSockets(app.server, gateway);
+  acceptWebSockets(app.server, gateway, strangers);
   return app;
 }

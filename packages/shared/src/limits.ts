@@ -126,6 +126,40 @@ export const limits = {
   refusalsPerMinute: 100,
   /** Failed logins from all addresses together. */
   failedLoginsPerMinute: 600,
+  /** Hosts that one join token can enrol, unless it names its own number. */
+  joinTokenUses: 50_000,
+  /** Connections that have shown no credential. Past it, the address that has most loses its oldest. */
+  strangerSockets: 25_000,
+  /** Milliseconds for such a connection to finish its TLS handshake and send a whole request. */
+  strangerMs: 60_000,
+  /** Requests that such a connection may have open. */
+  strangerRequests: 8,
+  /** Milliseconds for a request with a valid token to arrive whole. */
+  uploadMs: 30 * 60_000,
+  /** Connections that one host may make. */
+  hostConnectionsPerMinute: 120,
+  /** Messages that one host may send. */
+  hostMessagesPerMinute: 6000,
+  /** Bytes that one host may send, fetch as policies, or make the server read of its record. */
+  hostBytesPerMinute: 256 * MB,
+  /** Bytes of checkpoints and refusals that one host may send. They become operations and events in the store. */
+  hostStoredBytesPerDay: 2048 * MB,
+  /** Files that one host may download at a time. */
+  hostDownloads: 16,
+  /** Milliseconds that a host may leave a download unread. */
+  unreadDownloadMs: 60_000,
+  /** Lists and maps inside each other in a message from an agent. */
+  messageNesting: 100,
+  /** Bytes of one host's list of packages. */
+  packagesBytes: 4 * MB,
+  /** Characters of one host's stored report. Past it, policies keep only their status. */
+  storedReportChars: 2 * MB,
+  /** Policies that such a shortened report keeps. */
+  reportedPolicies: 5000,
+  /** Run-once commands of one host that the server remembers. */
+  storedCommands: 20_000,
+  /** Bytes of all the store values of one host. */
+  storeBytes: 8 * MB,
   /** Addresses, tokens or hosts for which one rate is kept. Past it, the longest idle are forgotten. */
   rateLimitedPeers: 100_000,
 

@@ -23,7 +23,7 @@ export function define(command: Command): void {
   subcommand(command, 'create', 'Make a join token. Only the token goes to stdout, and it is shown only once.', example)
     .option('--label <key=value>', 'A label that its hosts get. May be repeated.', pairs)
     .option('--name <pattern>', 'The names that its hosts may take: a name, a glob or a range. Default: any.')
-    .option('--uses <count>', 'How many hosts may join with it. Default: any number.', positiveNumber)
+    .option('--uses <count>', 'How many hosts may join with it. Default: 50,000.', positiveNumber)
     .option('--ttl <duration>', 'How long it lasts. Default: 1h.', duration)
     .option('--bootstrap', 'Print one shell line that installs the agent and joins, in place of the token.')
     .action(async (flags: CreateFlags) => {

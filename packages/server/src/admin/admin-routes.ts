@@ -104,6 +104,7 @@ function addRoute(app: FastifyInstance, core: Core, refusals: Refusals, name: Ro
       const token = bearerToken(request);
       visit.caller = await authenticate(core, token);
       visit.trail.by(visit.caller);
+      app.strangers.vouchFor(request.socket);
       request.query = spellAsFlags(request.query, route);
       const namespace = request.params.namespace ?? request.query.namespace;
       authorise(visit.caller, route, namespace === undefined ? undefined : String(namespace));

@@ -1,7 +1,8 @@
 import type { HostStatus, hostRoutes } from '@trueup/shared/api/hosts';
 import { parseDuration } from '@trueup/shared/duration';
 import type { Host } from '../hosts/host.ts';
-import { limitedTo, statusOf } from '../hosts/host-view.ts';
+import { statusOf } from '../hosts/host-view.ts';
+import { limitedTo } from '../hosts/shared-host.ts';
 import { explainHost } from '../queries/explain.ts';
 import { describeHost, requireVisible } from '../queries/host-detail.ts';
 import { listHosts, summarise } from '../queries/host-list.ts';
@@ -24,15 +25,16 @@ type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'preconditi
 function requestOf({ params, caller, precondition }: HostCall): HostRequest {
   return {
     name: params.host,
+    scope: caller.namespaces,
     check(host) {
       requireVisible(host, caller.namespaces);
-      precondition(hostTag(host));
+      precondition(hostTag(limitedTo(host, caller.namespaces)));
     },
   };
 }
 
 function present({ caller, tag }: HostCall, host: Host): HostStatus {
-  tag(hostTag(host));
+  tag(hostTag(limitedTo(host, caller.namespaces)));
   return statusOf(limitedTo(host, caller.namespaces));
 }
 
@@ -44,7 +46,7 @@ export const hostHandlers: Handlers<keyof typeof hostRoutes> = {
   'GET /hosts/:host': async ({ core, caller, params, tag }) => {
     const host = await readHost(core.store.db, params.host);
     const detail = await describeHost(core, host, caller.namespaces);
-    tag(hostTag(host));
+    tag(hostTag(limitedTo(host, caller.namespaces)));
     return detail;
   },
 

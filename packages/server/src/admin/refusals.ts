@@ -1,8 +1,6 @@
 import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
-import { Allowance, type Rate } from '../trust/allowance.ts';
-
-const perMinute = (amount: number): Rate => ({ amount, periodMs: 60_000 });
+import { Allowance, perMinute } from '../trust/allowance.ts';
 
 /**
  * Counts requests that were refused at the door. Only refused requests are ever asked about, so a valid token is

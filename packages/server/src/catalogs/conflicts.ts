@@ -67,6 +67,11 @@ export function describeClash({ key, ours, theirs }: Clash, owner: string): stri
   return `${ours.id} conflicts with ${theirs.id} of policy "${owner}"${subject}. Make them agree, or remove one.`;
 }
 
+/** Another namespace's resources are its own business. The policy's name is enough to find whom to talk to. */
+export function describeForeignClash({ ours }: Clash, owner: string): string {
+  return `${ours.id} conflicts with policy "${owner}" of another namespace. Make them agree, or remove one.`;
+}
+
 /** Every conflict among policies that would be held together. Of two, the later one has it. */
 export function findConflicts(policies: RenderedPolicy[]): { policy: string; resource: string; message: string }[] {
   const all = policies.map((policy) => ({ name: policy.name, claims: new Claims(policy) }));

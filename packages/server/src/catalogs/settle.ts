@@ -1,6 +1,6 @@
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Obstacle } from '../hosts/host.ts';
-import { type Clash, describeClash } from './conflicts.ts';
+import { type Clash, describeClash, describeForeignClash } from './conflicts.ts';
 import type { PolicyIndex } from './policy-index.ts';
 
 /** One policy of one revision, rendered for one host. */
@@ -58,9 +58,12 @@ function holdBackLinked(slots: Slot[]): boolean {
 }
 
 function stepBack(loser: Slot, winner: Slot, clash: Clash): void {
-  const owner = winner.namespace === loser.namespace ? winner.policy : policyKey(winner);
+  const reason =
+    winner.namespace === loser.namespace
+      ? describeClash(clash, winner.policy)
+      : describeForeignClash(clash, policyKey(winner));
   if (isStuck(loser)) loser.fallback = undefined;
-  else loser.obstacle = { cause: 'conflict', reason: describeClash(clash, owner) };
+  else loser.obstacle = { cause: 'conflict', reason };
 }
 
 function resolveConflict(slots: Slot[]): boolean {

@@ -40,10 +40,12 @@ export function operationEvents(host: string, operations: Operation[]): NewEvent
 
 /** Drift that stays, and policies that an agent reverted by itself, when they first show. */
 export function reportEvents(host: string, before: Report | undefined, reports: PolicyReport[]): NewEvent[] {
+  let stored: Map<string, PolicyReport> | undefined;
   return reports.flatMap((report) => {
     if (report.status === 'converged') return [];
     const { namespace, policy } = report;
-    const earlier = before?.policies.find((each) => policyKey(each) === policyKey(report));
+    stored ??= new Map(before?.policies.map((each) => [policyKey(each), each]));
+    const earlier = stored.get(policyKey(report));
     const known = new Map(earlier?.resources.map(({ id, status }) => [id, status]));
     const events: NewEvent[] = report.resources
       .filter(({ id, status }) => (status === 'drifted' || status === 'flapping') && known.get(id) !== status)

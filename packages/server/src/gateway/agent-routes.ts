@@ -1,30 +1,52 @@
 import { Readable } from 'node:stream';
 import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
 import { EnrolRequest } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import type { FastifyInstance } from 'fastify';
 import { bearerToken } from '../http/bearer-token.ts';
+import { networkOf } from '../http/peer-address.ts';
+import { sendTooMany } from '../http/problems.ts';
 import { streamBlob } from '../store/blobs.ts';
+import { Allowance, perMinute } from '../trust/allowance.ts';
 import { blobFor } from '../workflows/downloads.ts';
+import { isLiveJoinToken } from '../workflows/enrolment.ts';
 import type { Gateway } from './gateway.ts';
+
+function addEnrolment(app: FastifyInstance, { core, enrolments }: Gateway): void {
+  const failures = new Allowance(core.clock, perMinute(limits.refusalsPerMinute));
+  const options = { schema: { body: EnrolRequest }, bodyLimit: 4096 };
+  app.post<{ Body: EnrolRequest }>(agentPaths.enrol, options, async ({ body, ip }, reply) => {
+    // Only failures count, and a good token passes whatever else comes from its address: a fleet may share one.
+    const network = networkOf(ip);
+    const waitMs = failures.waitFor(network);
+    if (waitMs > 0 && !(await isLiveJoinToken(core, body.secret))) {
+      return sendTooMany(reply, 'The join token is unknown or has expired, and too many such were tried.', waitMs);
+    }
+    const result = await enrolments.add(body);
+    if (!(result instanceof TrueupError)) return result;
+    failures.spend(network);
+    throw result;
+  });
+}
 
 export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
   const { core } = gateway;
+  const downloads = new Map<string, number>();
+  const count = (host: string, change: number): void => {
+    if (downloads.set(host, (downloads.get(host) ?? 0) + change).get(host) === 0) downloads.delete(host);
+  };
 
   app.get(agentPaths.trust, async () => core.trust());
-
-  app.post<{ Body: EnrolRequest }>(
-    agentPaths.enrol,
-    { schema: { body: EnrolRequest }, bodyLimit: 4096 },
-    async ({ body }) => {
-      const result = await gateway.enrolments.add(body);
-      if (result instanceof TrueupError) throw result;
-      return result;
-    },
-  );
+  addEnrolment(app, gateway);
 
   app.get<{ Params: { digest: string } }>(`${agentPaths.blobs}/:digest`, async (request, reply) => {
-    const { digest, size } = await blobFor(core, bearerToken(request) ?? '', request.params.digest);
+    const { host, digest, size } = await blobFor(core, bearerToken(request) ?? '', request.params.digest);
+    if (reply.raw.destroyed || (downloads.get(host) ?? 0) >= limits.hostDownloads) {
+      return sendTooMany(reply, `A host may download ${limits.hostDownloads} files at a time.`, 1000);
+    }
+    count(host, 1);
+    reply.raw.once('close', () => count(host, -1)).setTimeout(limits.unreadDownloadMs, () => reply.raw.destroy());
     // Agents only ever ask for the rest of a file. Any other range may be ignored.
     const from = Number(/^bytes=(\d{1,15})-$/.exec(request.headers.range ?? '')?.[1] ?? 0);
     if (from > 0 && from >= size) return reply.code(416).header('content-range', `bytes */${size}`).send();

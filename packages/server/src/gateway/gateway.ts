@@ -10,6 +10,7 @@ import { Connections, refusal, revoked } from '../workflows/connections.ts';
 import type { Answer, Core, Question } from '../workflows/core.ts';
 import { enrolAll } from '../workflows/enrolment.ts';
 import { answerFetches, answerPulls } from '../workflows/pulls.ts';
+import { HostRates } from './host-rates.ts';
 import { Session } from './session.ts';
 
 /** Each tick serves one share of the sessions, so that heartbeats don't all fall at once. */
@@ -27,6 +28,7 @@ function batcher<Item, Result>(
 /** The agents that are connected to this server. */
 export class Gateway {
   readonly connections: Connections;
+  readonly rates: HostRates;
   readonly pulls;
   readonly fetches;
   readonly checkpoints;
@@ -44,6 +46,7 @@ export class Gateway {
 
   constructor(readonly core: Core) {
     this.connections = new Connections(core);
+    this.rates = new HostRates(core.clock);
     this.pulls = batcher(core, answerPulls);
     this.fetches = batcher(core, answerFetches);
     this.checkpoints = batcher(

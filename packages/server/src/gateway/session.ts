@@ -1,25 +1,17 @@
 import { randomId } from '@trueup/shared/digest';
 import { formatDuration } from '@trueup/shared/duration';
-import { nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { decodeMessage } from '@trueup/shared/protocol/decode';
-import {
-  type AgentMessage,
-  type AgentMessages,
-  agentMessages,
-  type ServerMessage,
-} from '@trueup/shared/protocol/messages';
+import type { AgentMessage, AgentMessages, ServerMessage } from '@trueup/shared/protocol/messages';
 import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
-import { Ajv } from 'ajv';
 import { type Refused, refusal } from '../workflows/connections.ts';
 import type { Answer, Question } from '../workflows/core.ts';
 import type { Gateway } from './gateway.ts';
-
-const ajv = new Ajv({ strict: false });
-const validators = new Map(Object.entries(agentMessages).map(([type, schema]) => [type, ajv.compile(schema)]));
+import { readMessage } from './read-message.ts';
 
 /** An agent that keeps sending what the server can't use is hung up on. */
 const refusalsBeforeClose = 10;
+
+export const oversizedHello = refusal('oversized', `A hello can have ${limits.helloBytes} bytes at most.`);
 
 /** One agent's connection: it checks each message, passes it to a workflow, and sends the answer. */
 export class Session implements SocketListener {
@@ -47,12 +39,13 @@ export class Session implements SocketListener {
     return this.#greeting && !this.peer;
   }
 
-  onMessage(text: string): void {
+  /** `bytes` is what it took on the wire, with its frames. */
+  onMessage(text: string, bytes = text.length): void {
     if (this.#closed) return;
     if (this.peer) this.silentTicks = 0;
-    const read = this.#read(text);
-    if ('problem' in read) {
-      this.refuse(refusal(read.code, read.problem), read.code !== 'unknown-message');
+    const read = this.#read(text, bytes);
+    if ('refused' in read) {
+      this.refuse(read.refused, read.refused.code !== 'unknown-message');
       return;
     }
     this.#working++;
@@ -85,6 +78,7 @@ export class Session implements SocketListener {
 
   /** Refuses one message, and tells the operator. After a `fatal` one, the agent would wait for an answer in vain. */
   refuse(why: Refused, fatal: boolean): void {
+    if (this.#closed) return;
     if (this.peer) this.#gateway.notice(this.peer.host, why.code, `The server refused a message. ${why.message}`);
     this.#sendRefusal(why);
     if (fatal || !this.peer || ++this.#refusals >= refusalsBeforeClose) this.hangUp();
@@ -114,14 +108,20 @@ export class Session implements SocketListener {
     this.send(why);
   }
 
-  #read(text: string): { message: AgentMessage } | { code: string; problem: string } {
-    if (!this.peer && text.length > limits.helloBytes) {
-      return { code: 'oversized', problem: `A hello can have ${limits.helloBytes} bytes at most.` };
-    }
+  /** The cheap reasons to refuse come before the parsing. */
+  #read(text: string, bytes: number): ReturnType<typeof readMessage> {
+    const { rates } = this.#gateway;
+    const host = this.peer?.host;
+    if (host === undefined && text.length > limits.helloBytes) return { refused: oversizedHello };
     if (this.#working >= limits.queuedMessages) {
-      return { code: 'rate-limited', problem: 'The agent sends faster than the server answers.' };
+      return { refused: refusal('rate-limited', 'The agent sends faster than the server answers.') };
     }
-    return decodeMessage<AgentMessage>(text, validators);
+    if (host === undefined) return readMessage(text);
+    const tooFast = rates.received(host, bytes);
+    const read = tooFast ? { refused: tooFast } : readMessage(text);
+    const isStored = 'message' in read && (read.message.type === 'checkpoint' || read.message.type === 'refusal');
+    const tooMuch = isStored && rates.toBeStored(host, text.length);
+    return tooMuch ? { refused: tooMuch } : read;
   }
 
   async #handle(message: AgentMessage): Promise<void> {
@@ -138,7 +138,7 @@ export class Session implements SocketListener {
         return this.send(catalog ? { type: 'catalog', catalog } : { type: 'heartbeat', version });
       }
       case 'fetch':
-        return this.#sendPolicies(await gateway.fetches.add({ ...peer, digests: message.digests }));
+        return this.#sendPolicies(peer.host, await gateway.fetches.add({ ...peer, digests: message.digests }));
       case 'checkpoint':
         return this.#record(peer.host, message);
       case 'alive':
@@ -166,19 +166,23 @@ export class Session implements SocketListener {
   }
 
   async #record(host: string, checkpoint: AgentMessages['checkpoint']): Promise<void> {
-    const { facts = {} } = checkpoint;
-    if (nestsBeyond(facts, limits.valueDepth) || JSON.stringify(facts).length > limits.factsBytes) {
-      return this.refuse(
-        refusal('oversized', `Facts can have ${limits.factsBytes} bytes and ${limits.valueDepth} levels at most.`),
-        true,
-      );
-    }
-    const verdict = await this.#gateway.checkpoints.add({ host, checkpoint });
+    const { verdict, reportChars } = await this.#gateway.checkpoints.add({ host, checkpoint });
+    if (reportChars !== undefined) this.#gateway.rates.reportIs(host, reportChars);
     const { epoch, connection, seq } = checkpoint;
     this.send({ type: 'ack', epoch, connection, seq, verdict });
   }
 
-  #sendPolicies({ bodies, missing }: { bodies: string[]; missing: string[] }): void {
+  #sendPolicies(host: string, { bodies, missing }: { bodies: string[]; missing: string[] }): void {
+    // However large a catalog is, it must be possible to fetch it.
+    const bytes = Math.min(
+      bodies.reduce((sum, body) => sum + body.length, 0),
+      limits.hostBytesPerMinute / 2,
+    );
+    const tooMuch = this.#gateway.rates.transferred(host, bytes);
+    if (tooMuch) {
+      this.refuse(tooMuch, true);
+      return;
+    }
     let part: string[] = [];
     let size = 0;
     for (const body of bodies) {

@@ -1,12 +1,18 @@
 import type { Server } from 'node:http';
+import type { Socket } from 'node:net';
 import { limits } from '@trueup/shared/limits';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { WebSocket, WebSocketServer } from 'ws';
+import type { Strangers } from '../http/strangers.ts';
 import { refusal } from '../workflows/connections.ts';
 import type { Gateway } from './gateway.ts';
+import { oversizedHello, type Session } from './session.ts';
 
 const messageTooBig = 1009;
 const closeGraceMs = 2000;
+/** For frame headers, and for the start of the next message, which one read can bring along. */
+const slackBytes = 256 * 1024;
+const oversized = refusal('oversized', `A message can have ${limits.agentMessageBytes} bytes at most.`);
 
 /** ws closes on an oversized message before it says so. This is the last moment to send a typed refusal. */
 class AgentSocket extends WebSocket {
@@ -18,10 +24,38 @@ class AgentSocket extends WebSocket {
   }
 }
 
-function attach(gateway: Gateway, socket: AgentSocket): void {
+/** ws would buffer a stranger's message up to a host's limit, and parse frames that belong to no message for ever. */
+function deliverMessages(socket: AgentSocket, raw: Socket, session: Session, isClosing: () => boolean): void {
+  let bytes = 0;
+  raw.prependListener('data', (chunk: Buffer) => {
+    bytes += chunk.length;
+    if (bytes <= (session.peer && !isClosing() ? limits.agentMessageBytes : limits.helloBytes) + slackBytes) return;
+    session.refuse(session.peer ? oversized : oversizedHello, true);
+    socket.pause();
+  });
+  const deliver = (text: string): void => {
+    const onWire = bytes;
+    bytes = 0;
+    session.onMessage(text, onWire);
+  };
+  socket.on('message', (data) => isClosing() || deliver(data.toString()));
+  // A proxy may send these. To a host's rate they are messages, and a stranger has no use for them.
+  for (const frame of ['ping', 'pong'] as const) {
+    socket.on(frame, () => isClosing() || (session.peer ? deliver('{"type":"heartbeat"}') : session.hangUp()));
+  }
+}
+
+function attach(gateway: Gateway, strangers: Strangers, socket: AgentSocket, raw: Socket): void {
   let closing: NodeJS.Timeout | undefined;
-  const session = gateway.accept({
+  let isStranger = true;
+  // The session sends its challenge before it is returned.
+  let session: Session | undefined;
+  session = gateway.accept({
     send(text) {
+      if (isStranger && session?.peer) {
+        isStranger = false;
+        strangers.vouchFor(raw);
+      }
       // An agent that never reads must not fill the server's memory.
       if (socket.bufferedAmount > limits.serverMessageBytes) socket.terminate();
       else socket.send(text);
@@ -31,9 +65,8 @@ function attach(gateway: Gateway, socket: AgentSocket): void {
       socket.close();
     },
   });
-  socket.onOversized = () =>
-    session.refuse(refusal('oversized', `A message can have ${limits.agentMessageBytes} bytes at most.`), true);
-  socket.on('message', (data) => session.onMessage(data.toString()));
+  socket.onOversized = () => session.refuse(oversized, true);
+  deliverMessages(socket, raw, session, () => closing !== undefined);
   socket.on('error', () => session.hangUp());
   socket.on('close', () => {
     clearTimeout(closing);
@@ -41,7 +74,7 @@ function attach(gateway: Gateway, socket: AgentSocket): void {
   });
 }
 
-export function acceptWebSockets(server: Server, gateway: Gateway): void {
+export function acceptWebSockets(server: Server, gateway: Gateway, strangers: Strangers): void {
   const sockets = new WebSocketServer({
     noServer: true,
     path: agentPaths.connect,
@@ -50,6 +83,6 @@ export function acceptWebSockets(server: Server, gateway: Gateway): void {
     WebSocket: AgentSocket,
   });
   server.on('upgrade', (request, raw, head) =>
-    sockets.handleUpgrade(request, raw, head, (socket) => attach(gateway, socket)),
+    sockets.handleUpgrade(request, raw, head, (socket) => attach(gateway, strangers, socket, request.socket)),
   );
 }

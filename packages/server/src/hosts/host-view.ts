@@ -7,17 +7,6 @@ import { standingOf, troubleIn } from './host-state.ts';
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
 
-/** The host without what belongs to other namespaces. Undefined stands for all. */
-export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
-  if (!namespaces) return host;
-  const visible = ({ namespace }: { namespace: string }): boolean => namespaces.includes(namespace);
-  return {
-    ...host,
-    desired: { ...host.desired, holdings: host.desired.holdings.filter(visible) },
-    report: host.report && { ...host.report, policies: host.report.policies.filter(visible) },
-  };
-}
-
 function holdEntries(holds: Hold[], setOn: HoldEntry['setOn']): HoldEntry[] {
   return holds.map(({ resource, reason, by, until }) => ({ resource, reason, by, until: timestamp(until), setOn }));
 }

@@ -30,10 +30,15 @@ export interface Holding {
   previous?: { target: number; revisions: [policy: string, revision: number][] };
 }
 
+export interface ServerHold extends Hold {
+  /** Those that had its resource when it was set. */
+  namespaces?: string[];
+}
+
 /** The catalog that was last issued, and what it was made from. */
 export interface Desired extends CatalogRef {
   holdings: Holding[];
-  holds: Hold[];
+  holds: ServerHold[];
   retryAt: number;
   rollbacks: { namespace: string; version: number }[];
 }

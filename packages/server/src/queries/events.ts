@@ -14,9 +14,9 @@ const eventsPerRead = 1000;
 /** Also how late an event can be whose hint was lost. */
 const keepAliveMs = 5000;
 
-/** An event without a namespace is about a host, and is seen by whoever sees that host. */
+/** An event without a namespace is about a host, and is seen by whoever sees that host. A refusal can quote any. */
 function wanted({ host, namespace, type }: Filter, scope: Scope): Expression<SqlBool> {
-  const ofHosts = sql`namespace is null and exists (select 1 from hosts where hosts.name = events.host and ${hostsIn(scope)})`;
+  const ofHosts = sql`namespace is null and type <> 'host.refusal' and exists (select 1 from hosts where hosts.name = events.host and ${hostsIn(scope)})`;
   const conditions = [
     matching({ host, namespace }),
     ...(type === undefined ? [] : [sql`substr(type, 1, ${sql.lit(type.length)}) = ${type}`]),

@@ -4,10 +4,13 @@ import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Host } from '../hosts/host.ts';
-import { limitedTo, statusOf } from '../hosts/host-view.ts';
+import { standingOf } from '../hosts/host-state.ts';
+import { statusOf } from '../hosts/host-view.ts';
 import { comparePackageVersions } from '../hosts/package-versions.ts';
+import { limitedTo } from '../hosts/shared-host.ts';
+import { chunks } from '../store/chunks.ts';
 import { lastEventId } from '../store/events.ts';
-import { contains, hasMark, marks } from '../store/hosts.ts';
+import { contains, hasMark, hostNames, marks, marksOf, readHosts } from '../store/hosts.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Database } from '../store/tables.ts';
 import { pageOf, pageSize } from './page.ts';
@@ -49,11 +52,29 @@ async function filterByInventory(db: Database, hosts: HostStatus[], filter: Host
   });
 }
 
+/** The columns speak of all namespaces, so for a limited caller they are not the last word. */
+function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
+  if (state && !state.includes(standingOf(host).state)) return false;
+  return !policy || marksOf(host).includes(`\n${marks.policy(policy)}\n`);
+}
+
+async function countAsSeen(db: Database, scope: Scope): Promise<{ state: string; hosts: number; connected: number }[]> {
+  const counts = new Map<string, { state: string; hosts: number; connected: number }>();
+  for (const names of chunks(await hostNames(db, hostsIn(scope)))) {
+    for (const host of (await readHosts(db, names)).values()) {
+      const { state } = standingOf(limitedTo(host, scope));
+      const { hosts = 0, connected = 0 } = counts.get(state) ?? {};
+      counts.set(state, { state, hosts: hosts + 1, connected: connected + Number(host.server !== null) });
+    }
+  }
+  return [...counts.values()];
+}
+
 export async function listHosts(db: Database, filter: HostFilter, scope: Scope): Promise<ReplyOf<'GET /hosts'>> {
   if (filter.below !== undefined && filter.package === undefined)
     throw new TrueupError('invalid-request', '"below" needs "package".');
   let query = db.selectFrom('hosts').select('record').where(hostsIn(scope)).orderBy('name');
-  if (filter.state) query = query.where('state', 'in', filter.state);
+  if (filter.state && !scope) query = query.where('state', 'in', filter.state);
   for (const pair of filter.label ?? []) query = query.where(hasMark(marks.label(pair)));
   if (filter.policy) query = query.where(hasMark(marks.policy(filter.policy)));
   if (filter.search) query = query.where(contains('name', filter.search));
@@ -61,11 +82,12 @@ export async function listHosts(db: Database, filter: HostFilter, scope: Scope):
 
   const found: HostStatus[] = [];
   const wanted = pageSize(filter) + 1;
-  const batch = filter.fact || filter.package ? limits.hostsPerBatch : wanted;
+  const batch = filter.fact || filter.package || scope ? limits.hostsPerBatch : wanted;
   for (let after: string | undefined = filter.cursor ?? ''; after !== undefined && found.length < wanted; ) {
     const rows: { record: string }[] = await query.where('name', '>', after).limit(batch).execute();
-    const hosts = rows.map((row) => statusOf(limitedTo(parseRecord<Host>(row), scope)));
-    found.push(...(await filterByInventory(db, hosts, filter)));
+    const hosts = rows.map((row) => limitedTo(parseRecord<Host>(row), scope));
+    const fitting = scope ? hosts.filter((host) => fitsAsSeen(host, filter)) : hosts;
+    found.push(...(await filterByInventory(db, fitting.map(statusOf), filter)));
     after = hosts.length === batch ? hosts.at(-1)?.name : undefined;
   }
   const { rows, nextCursor } = pageOf(found, filter, ({ name }) => name);
@@ -74,12 +96,13 @@ export async function listHosts(db: Database, filter: HostFilter, scope: Scope):
 
 export async function summarise(db: Database, scope: Scope): Promise<ReplyOf<'GET /summary'>> {
   const lastEvent = await lastEventId(db);
-  const rows = await db
-    .selectFrom('hosts')
-    .select(({ fn }) => ['state', fn.countAll<number>().as('hosts'), fn.count<number>('server').as('connected')])
-    .where(hostsIn(scope))
-    .groupBy('state')
-    .execute();
+  const rows = scope
+    ? await countAsSeen(db, scope)
+    : await db
+        .selectFrom('hosts')
+        .select(({ fn }) => ['state', fn.countAll<number>().as('hosts'), fn.count<number>('server').as('connected')])
+        .groupBy('state')
+        .execute();
   return {
     hosts: rows.reduce((sum, { hosts }) => sum + hosts, 0),
     connected: rows.reduce((sum, { connected }) => sum + connected, 0),

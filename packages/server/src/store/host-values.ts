@@ -4,7 +4,7 @@ import type { Vault } from '../trust/vault.ts';
 import { selectInChunks } from './chunks.ts';
 import { upsert } from './rows.ts';
 import type { Transaction } from './store.ts';
-import type { Database } from './tables.ts';
+import type { Database, Tables } from './tables.ts';
 
 /** A value of the store that operators and `remember` write, per host and namespace. */
 export interface HostValue {
@@ -16,18 +16,16 @@ export interface HostValue {
   updatedAt: number;
 }
 
+function hostValueOf(vault: Vault, { value, sealed, updated_at, ...where }: Tables['host_values']): HostValue {
+  const text = sealed ? vault.open(value) : value;
+  return { ...where, value: JSON.parse(text) as Json, sensitive: sealed === 1, updatedAt: updated_at };
+}
+
 export async function readValues(db: Database, vault: Vault, hosts: string[]): Promise<HostValue[]> {
   const rows = await selectInChunks(hosts, (some) =>
     db.selectFrom('host_values').selectAll().where('host', 'in', some).orderBy('key').execute(),
   );
-  return rows.map(({ host, namespace, key, value, sealed, updated_at }) => ({
-    host,
-    namespace,
-    key,
-    value: JSON.parse(sealed ? vault.open(value) : value) as Json,
-    sensitive: sealed === 1,
-    updatedAt: updated_at,
-  }));
+  return rows.map((row) => hostValueOf(vault, row));
 }
 
 export async function writeValue(
@@ -35,12 +33,27 @@ export async function writeValue(
   vault: Vault,
   { host, namespace, key, value, sensitive }: Omit<HostValue, 'updatedAt'>,
 ): Promise<'written' | 'same' | 'full'> {
-  const held = (await readValues(tx.db, vault, [host])).filter((each) => each.namespace === namespace);
-  const before = held.find((each) => each.key === key);
+  const ofHost = tx.db.selectFrom('host_values').where('host', '=', host);
+  const row = await ofHost
+    .selectAll()
+    .where((eb) => eb.and({ namespace, key }))
+    .executeTakeFirst();
+  const before = row && hostValueOf(vault, row);
   if (before?.sensitive === sensitive && canonicalJson(before.value) === canonicalJson(value)) return 'same';
-  if (!before && held.length >= limits.storeKeys) return 'full';
   const text = JSON.stringify(value);
   const stored = { value: sensitive ? vault.seal(text) : text, sealed: Number(sensitive), updated_at: tx.now };
+  const used = await ofHost
+    .select(({ fn }) => [
+      'namespace',
+      fn.countAll<number>().as('keys'),
+      fn.sum<number>(fn('octet_length', ['value'])).as('bytes'),
+    ])
+    .groupBy('namespace')
+    .execute();
+  const keys = used.find((each) => each.namespace === namespace)?.keys ?? 0;
+  const growth = Buffer.byteLength(stored.value) - Buffer.byteLength(row?.value ?? '');
+  const bytes = used.reduce((sum, each) => sum + Number(each.bytes), growth);
+  if (bytes > limits.storeBytes || (!row && keys >= limits.storeKeys)) return 'full';
   await upsert(tx.db, 'host_values', ['host', 'namespace', 'key'], [{ host, namespace, key, ...stored }]);
   return 'written';
 }

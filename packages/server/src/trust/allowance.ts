@@ -8,6 +8,8 @@ export interface Rate {
   periodMs: number;
 }
 
+export const perMinute = (amount: number): Rate => ({ amount, periodMs: 60_000 });
+
 /** A token bucket for each key. It keeps only the time at which the bucket will be full again. */
 export class Allowance {
   // Bounded by size, since `max` would allocate every place at the start.

@@ -1,15 +1,19 @@
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Checkpoint } from '@trueup/shared/protocol/report';
 import { operationEvents, reportEvents } from '../checkpoints/checkpoint-events.ts';
+import { fitReport } from '../checkpoints/fit-report.ts';
 import { fold } from '../checkpoints/fold.ts';
 import { judge, type Verdict } from '../checkpoints/judge.ts';
 import { type Host, holdingOf } from '../hosts/host.ts';
 import { standingOf } from '../hosts/host-state.ts';
+import { selectInChunks } from '../store/chunks.ts';
 import { markConditionsStale } from '../store/conditions.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { writeValue } from '../store/host-values.ts';
+import { listNamespaces } from '../store/namespaces.ts';
 import { type HostOperation, storeOperations } from '../store/operations.ts';
 import { upsert } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
@@ -22,9 +26,16 @@ export interface Incoming {
   checkpoint: Checkpoint;
 }
 
+export interface Recorded {
+  verdict: Verdict;
+  /** The size of the host's report after an accepted one. */
+  reportChars?: number;
+}
+
 interface Accepted {
   host: Host;
   checkpoint: Checkpoint;
+  recorded: Recorded;
 }
 
 async function storeInventory(tx: Transaction, hosts: HostEdit, accepted: Accepted[]): Promise<void> {
@@ -46,10 +57,27 @@ async function storeInventory(tx: Transaction, hosts: HostEdit, accepted: Accept
   await upsert(tx.db, 'host_packages', ['host'], [...packages.values()]);
 }
 
+/** Each `welcome` lists them all, so they are bounded. Past that, only the host's own journal remembers. */
+async function storeRanOnce(tx: Transaction, rows: Tables['ran_once'][]): Promise<void> {
+  const full = await selectInChunks([...new Set(rows.map(({ host }) => host))], (hosts) =>
+    tx.db
+      .selectFrom('ran_once')
+      .select('host')
+      .where('host', 'in', hosts)
+      .groupBy('host')
+      .having(({ fn }) => fn.countAll(), '>=', limits.storedCommands)
+      .execute(),
+  );
+  const kept = rows.filter((row) => !full.some(({ host }) => host === row.host));
+  await upsert(tx.db, 'ran_once', ['host', 'once'], kept);
+}
+
 /** What an operation leaves behind besides itself. It is done once, when the operation is first stored. */
 async function storeEffects(core: Core, tx: Transaction, hosts: HostEdit, stored: HostOperation[]): Promise<void> {
   const ranOnce = new Map<string, Tables['ran_once']>();
   const byHost = new Map<string, HostOperation['operation'][]>();
+  const remembers = stored.some(({ operation }) => operation.remember);
+  const namespaces = new Set(remembers ? (await listNamespaces(tx.db)).map(({ name }) => name) : []);
   for (const { host, operation } of stored) {
     const { once, outcome, remember, namespace } = operation;
     core.metrics.operations.inc({ outcome });
@@ -57,6 +85,7 @@ async function storeEffects(core: Core, tx: Transaction, hosts: HostEdit, stored
     if (once && (outcome === 'succeeded' || outcome === 'unknown'))
       ranOnce.set(`${host}/${once}`, { host, once, outcome });
     if (!remember || (!holdingOf(hosts.get(host), namespace) && !hosts.get(host).ahead)) continue;
+    if (!namespaces.has(namespace)) continue;
     const { key, value, sensitive = false } = remember;
     const result = await writeValue(tx, core.vault, { host, namespace, key, value, sensitive });
     if (result === 'written') hosts.markDirty(hosts.get(host));
@@ -68,7 +97,7 @@ async function storeEffects(core: Core, tx: Transaction, hosts: HostEdit, stored
         message: `The store is full, so "${key}" was not kept.`,
       });
   }
-  await upsert(tx.db, 'ran_once', ['host', 'once'], [...ranOnce.values()]);
+  await storeRanOnce(tx, [...ranOnce.values()]);
   for (const [host, operations] of byHost) for (const event of operationEvents(host, operations)) tx.events.push(event);
 }
 
@@ -78,24 +107,26 @@ function timeConvergence({ metrics }: Core, host: Host, now: number): void {
   host.issuedAt = undefined;
 }
 
-async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming: Incoming[]): Promise<Verdict[]> {
+async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming: Incoming[]): Promise<Recorded[]> {
   const accepted: Accepted[] = [];
   const verdicts = incoming.map(({ host: name, checkpoint }) => {
     const host = hosts.find(name);
-    const verdict = host ? judge(host, checkpoint) : 'stale';
-    if (host && verdict === 'accept') {
+    const recorded: Recorded = { verdict: host ? judge(host, checkpoint) : 'stale' };
+    if (host && recorded.verdict === 'accept') {
       host.seq = checkpoint.seq;
-      accepted.push({ host, checkpoint });
+      accepted.push({ host, checkpoint, recorded });
     }
-    return verdict;
+    return recorded;
   });
   await markForeignAhead(
     tx,
     accepted.map(({ host, checkpoint }) => ({ host, held: checkpoint.agent.catalog })),
   );
-  for (const { host, checkpoint } of accepted) {
+  for (const { host, checkpoint, recorded } of accepted) {
     for (const event of reportEvents(host.name, host.report, checkpoint.policies)) tx.events.push(event);
-    host.report = fold(host.report, checkpoint);
+    const { report, chars } = fitReport(fold(host.report, checkpoint));
+    host.report = report;
+    recorded.reportChars = chars;
     timeConvergence(core, host, tx.now);
   }
   await storeInventory(tx, hosts, accepted);
@@ -108,7 +139,7 @@ async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming:
 }
 
 /** Judges and stores many hosts' checkpoints in one commit. Only after it is durable may they be acknowledged. */
-export async function recordCheckpoints(core: Core, incoming: Incoming[]): Promise<Verdict[]> {
+export async function recordCheckpoints(core: Core, incoming: Incoming[]): Promise<Recorded[]> {
   const verdicts = await core.store.write((tx) =>
     HostEdit.run(
       tx,
@@ -116,6 +147,6 @@ export async function recordCheckpoints(core: Core, incoming: Incoming[]): Promi
       (hosts) => recordAll(core, tx, hosts, incoming),
     ),
   );
-  for (const verdict of verdicts) core.metrics.checkpoints.inc({ verdict });
+  for (const { verdict } of verdicts) core.metrics.checkpoints.inc({ verdict });
   return verdicts;
 }

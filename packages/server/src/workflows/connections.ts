@@ -1,5 +1,6 @@
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
 import { verifyChallenge } from '@trueup/shared/protocol/host-key';
 import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions } from '@trueup/shared/protocol/transport';
@@ -9,6 +10,7 @@ import { HostEdit } from '../store/host-edit.ts';
 import { readHosts } from '../store/hosts.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
+import { Allowance, perMinute } from '../trust/allowance.ts';
 import { readCredential } from '../trust/authority.ts';
 import { Batcher } from './batcher.ts';
 import { type Core, probeTimeoutMs } from './core.ts';
@@ -56,12 +58,14 @@ function mayActAs(stored: Host, claimed: Identity): boolean {
 
 /** Who is connected, under which epoch. */
 export class Connections {
+  readonly #hellos: Allowance;
   readonly #reads: Batcher<string, Host | undefined>;
   readonly #admissions: Batcher<Admission, Greeted>;
   readonly #edits: Batcher<{ name: string; edit(host: Host, tx: Transaction): void }, void>;
 
   constructor(private readonly core: Core) {
     const { store, clock } = core;
+    this.#hellos = new Allowance(clock, perMinute(limits.hostConnectionsPerMinute));
     this.#reads = new Batcher(clock, async (names) => {
       const hosts = await readHosts(store.db, names);
       return names.map((name) => hosts.get(name));
@@ -94,6 +98,8 @@ export class Connections {
     if (!known && !this.core.authority.signed(hello.credential)) return unauthenticated;
     if (!known && (await revokedAmong(this.core.store.db, [identity.enrolment])).size > 0) return revoked;
     if (stored && !mayActAs(stored, identity)) return unauthenticated;
+    const waitMs = this.#hellos.spend(identity.name);
+    if (waitMs > 0) return refusal('rate-limited', 'This host connects too often.', waitMs);
 
     const protocol = Math.max(...protocolVersions.filter((version) => hello.protocols.includes(version)));
     if (protocol < 1) {

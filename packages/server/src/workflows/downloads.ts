@@ -13,7 +13,7 @@ export function downloadToken({ vault }: Core, { name, connection }: Host): stri
 }
 
 /** A host may have only the files that its catalog names. */
-export async function blobFor(core: Core, token: string, digest: string): Promise<BlobRef> {
+export async function blobFor(core: Core, token: string, digest: string): Promise<BlobRef & { host: string }> {
   const [name = ''] = token.split('~');
   const host = (await readHosts(core.store.db, [name])).get(name);
   // Comparing digests takes the same time wherever the texts differ.
@@ -23,5 +23,5 @@ export async function blobFor(core: Core, token: string, digest: string): Promis
   const named = host.ahead ? [] : await blobsOf(core.store.db, digestsOf(host.desired));
   const blob = named.find((each) => each.digest === digest);
   if (!blob) throw new TrueupError('not-found', "This host's catalog names no such file.");
-  return blob;
+  return { ...blob, host: name };
 }

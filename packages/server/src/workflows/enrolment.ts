@@ -3,6 +3,7 @@ import type { JoinTokenEntry, JoinTokenRequest } from '@trueup/shared/api/access
 import { sha256 } from '@trueup/shared/digest';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey } from '@trueup/shared/protocol/host-key';
 import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply, EnrolRequest } from '@trueup/shared/protocol/messages';
@@ -61,6 +62,16 @@ export async function revokeJoinToken({ store }: Core, id: string): Promise<void
     throw new TrueupError('not-found', `There is no join token "${id}". See "trueup join-token list".`);
 }
 
+/** A look that needs no turn at writing. */
+export async function isLiveJoinToken({ store, clock }: Core, secret: string): Promise<boolean> {
+  const row = await store.db
+    .selectFrom('join_tokens')
+    .selectAll()
+    .where('hash', '=', sha256(secret))
+    .executeTakeFirst();
+  return row !== undefined && row.expires_at > clock.now();
+}
+
 async function admit(
   core: Core,
   tx: Transaction,
@@ -76,7 +87,7 @@ async function admit(
   if (enrolled?.publicKey === publicKey) return enrolled;
   const terms = parseRecord<Terms>(row);
   if (row.expires_at <= tx.now) throw refuse('The join token has expired.');
-  if (row.used >= (terms.uses ?? Number.POSITIVE_INFINITY)) throw refuse('The join token is used up.');
+  if (row.used >= (terms.uses ?? limits.joinTokenUses)) throw refuse('The join token is used up.');
   if (terms.name !== undefined && !matchesHostPattern(terms.name, name)) {
     throw new TrueupError(
       'forbidden',

@@ -4,20 +4,26 @@ import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { digestsOf, reissue } from '../catalogs/issue.ts';
-import type { Host } from '../hosts/host.ts';
+import { type Host, holdingOf } from '../hosts/host.ts';
+import { reaches } from '../hosts/reach.ts';
+import { limitedTo, mayChangeHold, requireWholeHost, sharedHostRefusal } from '../hosts/shared-host.ts';
 import { dropUnusedConditions, markAllConditionsStale } from '../store/conditions.ts';
 import { setCounter, ticketOf } from '../store/counters.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { readHost } from '../store/hosts.ts';
+import { listNamespaces } from '../store/namespaces.ts';
 import { runningRollouts, writeRollout } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Core } from './core.ts';
+import { leaveRollouts } from './namespace-admin.ts';
 import { caughtUp } from './reconcile.ts';
 
 /** The host that an operator means, and a check of it that is made in the same step as the write. */
 export interface HostRequest {
   name: string;
+  /** The namespaces that the operator is limited to. */
+  scope?: string[];
   check(host: Host): void;
 }
 
@@ -48,7 +54,7 @@ function requireCatalogs({ name, ahead }: Host): void {
 }
 
 export function labelHost(core: Core, request: HostRequest, changes: Record<string, string | null>): Promise<Host> {
-  return editHost(core, request, (host, hosts) => {
+  return editHost(core, request, async (host, hosts, tx) => {
     const merged = [...new Map([...Object.entries(host.labels), ...Object.entries(changes)])];
     const labels = merged.filter((entry): entry is [string, string] => entry[1] !== null);
     if (labels.length > limits.labels)
@@ -56,24 +62,43 @@ export function labelHost(core: Core, request: HostRequest, changes: Record<stri
     if (canonicalJson(Object.fromEntries(labels)) === canonicalJson(host.labels)) return;
     host.labels = Object.fromEntries(labels);
     hosts.markFleetChanged(host);
+    for (const namespace of await listNamespaces(tx.db)) {
+      if (holdingOf(host, namespace.name) && !reaches(namespace, host))
+        await leaveRollouts(tx, namespace.name, [host.name]);
+    }
   });
 }
 
-export async function pauseHost(core: Core, request: HostRequest, hold: Hold): Promise<Host> {
+async function namespacesWith(
+  core: Core,
+  host: Host,
+  resource: string,
+  scope: string[] | undefined,
+): Promise<string[]> {
+  const policies = [...(await core.sites.indexes(digestsOf(host.desired))).values()].map(({ policy }) => policy);
+  const owners = policies.filter(({ resources }) => resources.some(({ id }) => id === resource));
+  const namespaces = [...new Set(owners.map(({ namespace }) => namespace))];
+  if (namespaces.some((each) => scope?.includes(each) ?? true)) return namespaces;
+  throw new TrueupError(
+    'not-found',
+    `${host.name} has no resource "${resource}". See "trueup hosts show ${host.name}".`,
+  );
+}
+
+const askAnother = 'Ask for it with a token that is not limited.';
+
+export async function pauseHost(core: Core, request: HostRequest, wish: Hold): Promise<Host> {
+  const { resource } = wish;
   const seen = await readHost(core.store.db, request.name);
   request.check(seen);
-  if (hold.resource !== undefined) {
-    const policies = [...(await core.sites.indexes(digestsOf(seen.desired))).values()];
-    if (!policies.some(({ policy }) => policy.resources.some(({ id }) => id === hold.resource))) {
-      throw new TrueupError(
-        'not-found',
-        `${seen.name} has no resource "${hold.resource}". See "trueup hosts show ${seen.name}".`,
-      );
-    }
-  }
+  const namespaces = resource === undefined ? undefined : await namespacesWith(core, seen, resource, request.scope);
+  const hold = { ...wish, namespaces };
   return editHost(core, request, (host) => {
     requireCatalogs(host);
-    host.desired.holds = [...host.desired.holds.filter(({ resource }) => resource !== hold.resource), hold];
+    if (!mayChangeHold(host, hold, request.scope)) {
+      throw sharedHostRefusal(host, namespaces ? askAnother : 'Hold one of your resources with --resource.');
+    }
+    host.desired.holds = [...host.desired.holds.filter((each) => each.resource !== resource), hold];
     reissue(host, core.clock.id());
   });
 }
@@ -81,10 +106,13 @@ export async function pauseHost(core: Core, request: HostRequest, hold: Hold): P
 export function resumeHost(core: Core, request: HostRequest, resource: string | undefined): Promise<Host> {
   return editHost(core, request, (host) => {
     const concerned = (hold: Hold): boolean => resource === undefined || hold.resource === resource;
-    if (host.desired.holds.some(concerned)) {
-      host.desired.holds = host.desired.holds.filter((hold) => !concerned(hold));
+    const { desired, report } = limitedTo(host, request.scope);
+    const ending = desired.holds.filter(concerned);
+    if (!ending.every((hold) => mayChangeHold(host, hold, request.scope))) throw sharedHostRefusal(host, askAnother);
+    if (ending.length > 0) {
+      host.desired.holds = host.desired.holds.filter((hold) => !ending.includes(hold));
       reissue(host, core.clock.id());
-    } else if (host.report?.agent.holds.some(concerned)) {
+    } else if (report?.agent.holds.some(concerned)) {
       throw new TrueupError(
         'held-on-host',
         `That hold was set on ${host.name} itself. Run "trueup-agent resume" there.`,
@@ -96,6 +124,7 @@ export function resumeHost(core: Core, request: HostRequest, resource: string | 
 export function retryHost(core: Core, request: HostRequest): Promise<Host> {
   return editHost(core, request, async (host, hosts, tx) => {
     requireCatalogs(host);
+    requireWholeHost(host, request.scope, askAnother);
     await tx.db
       .deleteFrom('ran_once')
       .where((eb) => eb.and({ host: host.name, outcome: 'unknown' }))

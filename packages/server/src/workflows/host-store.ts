@@ -20,8 +20,10 @@ interface Where {
 
 type Key = Where & { key: string };
 
-export const valueTag = ({ vault }: Core, { value }: HostValue): string =>
-  vault.sign(`value ${JSON.stringify(value)}`).slice(0, 16);
+/** A sensitive value stays out of its tag. Else an operator could store guesses, and compare their tags with it. */
+export function valueTag({ vault }: Core, { value, sensitive, updatedAt }: HostValue): string {
+  return vault.sign(sensitive ? `sensitive ${updatedAt}` : `value ${JSON.stringify(value)}`).slice(0, 16);
+}
 
 export function storeEntryOf({ key, value, sensitive, updatedAt }: HostValue): StoreEntry {
   return { key, value: sensitive ? undefined : value, sensitive, updatedAt: timestamp(updatedAt) };
@@ -57,7 +59,10 @@ export async function setValue(core: Core, where: Key, value: Json, precondition
     precondition(before && valueTag(core, before));
     const result = await writeValue(tx, core.vault, { ...where, value, sensitive: false });
     if (result === 'full')
-      throw new TrueupError('too-large', `The store of ${where.host} already has ${limits.storeKeys} keys.`);
+      throw new TrueupError(
+        'too-large',
+        `The store of ${where.host} is full. It takes ${limits.storeKeys} keys and ${limits.storeBytes} bytes.`,
+      );
     if (result === 'written') await markDirty(tx, [where.host]);
     return getValue(core, where, tx.db);
   });

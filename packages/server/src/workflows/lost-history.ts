@@ -36,7 +36,9 @@ export async function foreignAmong<Claim extends HeldCatalog>(db: Database, clai
 export async function markForeignAhead(tx: Transaction, claims: HeldCatalog[]): Promise<void> {
   for (const { host, held } of await foreignAmong(tx.db, claims)) {
     if (host.ahead?.held?.id === held?.id) continue;
-    host.ahead = { held, stranger: host.ahead?.stranger ?? false, resync: false };
+    // A message may have unknown fields of any size.
+    const known = held && { version: held.version, id: held.id };
+    host.ahead = { held: known, stranger: host.ahead?.stranger ?? false, resync: false };
     const message = `It holds catalog ${held?.version}, which this store never issued, and gets none until it is resynced.`;
     tx.events.push({ type: 'host.ahead', host: host.name, message });
   }

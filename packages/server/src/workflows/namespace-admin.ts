@@ -5,13 +5,15 @@ import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { matchesHostPattern } from '../hosts/name-pattern.ts';
 import { defaultNamespace, reaches } from '../hosts/reach.ts';
+import { isOpen } from '../rollouts/rollout.ts';
 import { chunks } from '../store/chunks.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { hasMark, hostNames, marks } from '../store/hosts.ts';
 import { type Grant, listNamespaces, type Namespace, newNamespace, readNamespace } from '../store/namespaces.ts';
+import { writeRollout } from '../store/rollouts.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
-import { namespaceTag, saveGeneration } from './changes.ts';
+import { latestChange, namespaceTag, saveGeneration } from './changes.ts';
 import type { Core } from './core.ts';
 import { caughtUp } from './reconcile.ts';
 import type { Precondition } from './refusal.ts';
@@ -35,6 +37,18 @@ export async function describeNamespace(db: Database, { name, revision, grants }
   return { name, revision, hosts, grants: grants.map((grant) => ({ id: idOf(grant), ...grant })) };
 }
 
+/** For hosts that a namespace no longer reaches. An open rollout would wait for them until its step timed out. */
+export async function leaveRollouts(tx: Transaction, namespace: string, hosts: string[]): Promise<void> {
+  const latest = hosts.length > 0 ? await latestChange(tx.db, namespace) : undefined;
+  const open = latest && isOpen(latest) ? latest : undefined;
+  for (const some of chunks(hosts)) {
+    await tx.db.deleteFrom('targets').where('namespace', '=', namespace).where('host', 'in', some).execute();
+    if (open)
+      await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', open.id).where('host', 'in', some).execute();
+  }
+  if (open) await writeRollout(tx, { ...open, turn: open.turn + 1 });
+}
+
 /** The new generation outdates plans, and any compile that is under way with the old grants. */
 async function setGrants(tx: Transaction, before: Namespace, grants: Grant[]): Promise<void> {
   const after = { ...before, grants: [...new Map(grants.map((grant) => [idOf(grant), grant])).values()] };
@@ -49,9 +63,7 @@ async function setGrants(tx: Transaction, before: Namespace, grants: Grant[]): P
     hosts.markFleetChanged(host);
     if (!reached) lost.push(host.name);
   });
-  for (const some of chunks(lost)) {
-    await tx.db.deleteFrom('targets').where('namespace', '=', after.name).where('host', 'in', some).execute();
-  }
+  await leaveRollouts(tx, after.name, lost);
 }
 
 async function settled(core: Core, name: string): Promise<Namespace> {

@@ -10,7 +10,7 @@ export const JoinTokenEntry = Type.Object({
   labels: Labels,
   /** Absent: it allows any name. */
   name: Type.Optional(Type.String()),
-  /** Absent: any number. */
+  /** Absent: as many as the server allows. */
   uses: Type.Optional(Count),
   used: Count,
   expiresAt: Timestamp,
@@ -22,7 +22,7 @@ export const JoinTokenRequest = input({
   name: Type.Optional(
     Type.String({ pattern: '^[!-~]{1,256}$', description: 'The names that it allows: a name, a glob or a range.' }),
   ),
-  uses: Type.Optional(Type.Integer({ minimum: 1, maximum: 1e9, description: 'Default: any number.' })),
+  uses: Type.Optional(Type.Integer({ minimum: 1, maximum: 1e9, description: `Default: ${limits.joinTokenUses}.` })),
   ttl: Type.Optional(duration('Default: 1h.')),
 });
 export type JoinTokenRequest = Static<typeof JoinTokenRequest>;

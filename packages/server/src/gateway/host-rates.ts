@@ -1,0 +1,50 @@
+import type { Clock } from '@trueup/shared/clock';
+import { limits } from '@trueup/shared/limits';
+import { LRUCache } from 'lru-cache';
+import { Allowance, perMinute } from '../trust/allowance.ts';
+import { type Refused, refusal } from '../workflows/connections.ts';
+
+/** What a row or an event takes in the store besides its text. */
+const overheadBytes = 1000;
+
+function refusalAfter(waitMs: number, message: string): Refused | undefined {
+  return waitMs > 0 ? refusal('rate-limited', message, Math.max(waitMs, 1000)) : undefined;
+}
+
+/** What each host may ask of this server. It is kept by name, so a new connection doesn't renew it. */
+export class HostRates {
+  readonly #messages: Allowance;
+  readonly #traffic: Allowance;
+  readonly #storage: Allowance;
+  /** The sizes of stored reports. */
+  readonly #reportChars = new LRUCache<string, number>({ maxSize: limits.rateLimitedPeers, sizeCalculation: () => 1 });
+
+  constructor(clock: Clock) {
+    this.#messages = new Allowance(clock, perMinute(limits.hostMessagesPerMinute));
+    this.#traffic = new Allowance(clock, perMinute(limits.hostBytesPerMinute));
+    this.#storage = new Allowance(clock, { amount: limits.hostStoredBytesPerDay, periodMs: 86_400_000 });
+  }
+
+  /** Answering even a tiny message means reading the host's whole record, so that counts too. */
+  received(host: string, bytes: number): Refused | undefined {
+    const waitMs = this.#messages.spend(host);
+    return (
+      refusalAfter(waitMs, `A host may send ${limits.hostMessagesPerMinute} messages a minute.`) ??
+      this.transferred(host, bytes + (this.#reportChars.get(host) ?? 0))
+    );
+  }
+
+  transferred(host: string, bytes: number): Refused | undefined {
+    const waitMs = this.#traffic.spend(host, bytes);
+    return refusalAfter(waitMs, `A host may make the server handle ${limits.hostBytesPerMinute} bytes a minute.`);
+  }
+
+  toBeStored(host: string, bytes: number): Refused | undefined {
+    const waitMs = this.#storage.spend(host, bytes + overheadBytes);
+    return refusalAfter(waitMs, `A host may report ${limits.hostStoredBytesPerDay} bytes a day.`);
+  }
+
+  reportIs(host: string, chars: number): void {
+    this.#reportChars.set(host, chars);
+  }
+}
