@@ -44,11 +44,13 @@ export async function startPostgres({ flush = false } = {}) {
   const addressOf = (name: string, user = 'trueup'): string => `postgres://${user}@/${name}?host=${folder}`;
   const query = (text: string) => queryOnce(addressOf('postgres'), text);
   let databases = 0;
+  let pid: number | undefined;
   let stop = async (_how?: 'fast' | 'crash'): Promise<void> => {};
 
   async function start(): Promise<void> {
     const flags = ['-D', data, '-k', folder, '-h', '', ...(flush ? [] : ['-F'])];
     const child = spawn(postgresProgram, flags, { ...options, stdio: ['ignore', 'ignore', 'pipe'] });
+    pid = child.pid;
     let log = '';
     child.stderr.on('data', (text) => (log = `${log}${text}`.slice(-4000)));
     const exited = once(child, 'exit');
@@ -67,6 +69,7 @@ export async function startPostgres({ flush = false } = {}) {
     addressOf,
     query,
     start,
+    pid: () => pid,
     stop: (how?: 'fast' | 'crash') => stop(how),
     /** Resolves with the address of a new, empty database. */
     async createDatabase(settings = ''): Promise<string> {

@@ -1,0 +1,80 @@
+// What processes have used, from /proc.
+import { readFileSync } from 'node:fs';
+
+/** Milliseconds: on the wall, and of each side's CPU. */
+export interface Cost {
+  ms: number;
+  serverMs: number;
+  agentsMs: number;
+  databaseMs: number;
+}
+
+export interface Sides {
+  servers(): number[];
+  agents: number;
+  /** The parent of the database's processes. */
+  database?: number | undefined;
+}
+
+const msPerTick = 10;
+const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
+
+function read(file: string): string {
+  try {
+    return readFileSync(`/proc/${file}`, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+/** All its threads, and its children whether they have ended or not. */
+function cpuMs(pid: number): number {
+  const ticks = read(`${pid}/stat`).split(') ')[1]?.split(' ').slice(11, 15) ?? [];
+  const children = read(`${pid}/task/${pid}/children`).split(' ').filter(Boolean);
+  return sum(ticks.map(Number)) * msPerTick + sum(children.map(Number).map(cpuMs));
+}
+
+/** Resident megabytes: now, or the most since it started. */
+export function memoryMb(pid: number, field: 'VmRSS' | 'VmHWM'): number {
+  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(read(`${pid}/status`))?.[1]) / 1024;
+}
+
+export function openFileLimit(): number {
+  return Number(/Max open files\s+(\d+)/.exec(read('self/limits'))?.[1] ?? Number.POSITIVE_INFINITY);
+}
+
+export function loopbackPorts(): number {
+  const [first = 0, last = 0] = read('sys/net/ipv4/ip_local_port_range').split(/\s+/).map(Number);
+  return last - first + 1;
+}
+
+export async function costOf(sides: Sides, work: () => Promise<unknown>): Promise<Cost> {
+  const used = (): Cost => ({
+    serverMs: sum(sides.servers().map(cpuMs)),
+    agentsMs: cpuMs(sides.agents),
+    databaseMs: sides.database ? cpuMs(sides.database) : 0,
+    ms: performance.now(),
+  });
+  const before = used();
+  await work();
+  const after = used();
+  return costFrom((key) => after[key] - before[key]);
+}
+
+export function costFrom(part: (key: keyof Cost) => number): Cost {
+  return { ms: part('ms'), serverMs: part('serverMs'), agentsMs: part('agentsMs'), databaseMs: part('databaseMs') };
+}
+
+export function percentile(values: number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1] ?? Number.NaN;
+}
+
+export const medianCost = (costs: Cost[]): Cost =>
+  costFrom((key) =>
+    percentile(
+      costs.map((cost) => cost[key]),
+      0.5,
+    ),
+  );
+
+export const totalCost = (costs: Cost[]): Cost => costFrom((key) => sum(costs.map((cost) => cost[key])));
