@@ -65,7 +65,7 @@ export const limits = {
   /** Bytes of heap for the server's compile worker. */
   compileHeapBytes: 2048 * MB,
   /** Bytes of results that the compiler remembers. */
-  compileMemoBytes: 128 * MB,
+  compileMemoBytes: 64 * MB,
 
   // Protocol
 
@@ -332,7 +332,7 @@ export const limits = {
   /** Items in one page of a list. The default is 1,000. */
   pageItems: 10_000,
   /** Hosts that share one commit or one compile. */
-  hostsPerBatch: 500,
+  hostsPerBatch: 256,
   /** Hosts that the drift gate asks at once, unless `--gate-window` says otherwise. */
   gateWindow: 256,
   /** Messages of one connection that may wait to be handled. */
@@ -349,4 +349,8 @@ export const limits = {
   loadedSites: 8,
   /** Characters of rendered policies that a server keeps in memory. */
   cachedPolicyChars: 16 * MB,
+  /** Characters of single resources that a server keeps parsed, for the policies that share them. */
+  cachedResourceChars: 2 * MB,
+  /** Characters of policies that go out with a catalog. The agent fetches the rest. */
+  enclosedPolicyChars: 32 * kB,
 } as const;

@@ -1,4 +1,5 @@
 import { backoff, type Cancel, type Clock } from '@trueup/shared/clock';
+import { sha256 } from '@trueup/shared/digest';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
@@ -25,6 +26,8 @@ interface Source {
 
 interface Offer {
   catalog: Catalog;
+  /** The bodies that came with it. */
+  enclosed: string[];
   source: Source;
   /** Aborts when a newer catalog arrives, or the connection ends. */
   outdated: AbortController;
@@ -78,10 +81,10 @@ export class CatalogPuller {
     this.#pull();
   }
 
-  offer(catalog: Catalog): void {
+  offer(catalog: Catalog, enclosed: string[] = []): void {
     if (!this.#source || catalog.version <= this.#newestKnown()) return;
     this.#current?.outdated.abort();
-    this.#next = { catalog, source: this.#source, outdated: new AbortController() };
+    this.#next = { catalog, enclosed, source: this.#source, outdated: new AbortController() };
     this.#working ??= this.#work();
   }
 
@@ -118,9 +121,9 @@ export class CatalogPuller {
     this.#working = undefined;
   }
 
-  async #take({ catalog, source, outdated }: Offer): Promise<void> {
+  async #take({ catalog, enclosed, source, outdated }: Offer): Promise<void> {
     const { enforcer, download, problems, log } = this.#options;
-    const fetched = await this.#fetchLacking(catalog, source.connection);
+    const fetched = await this.#fetchLacking(catalog, enclosed, source.connection);
     const blobs = fetched.flatMap(({ policy }) => [...policy.blobs, ...(policy.providers ?? []).map((p) => p.program)]);
     await download(blobs, { ...source.connection.endpoint, token: source.downloadToken }, outdated.signal);
     if (await enforcer.take(catalog, fetched)) log.info({ version: catalog.version }, 'Took a new catalog.');
@@ -129,16 +132,19 @@ export class CatalogPuller {
     problems.set('catalog', undefined);
   }
 
-  async #fetchLacking({ policies }: Catalog, connection: Connection): Promise<FetchedPolicy[]> {
+  async #fetchLacking({ policies }: Catalog, enclosed: string[], connection: Connection): Promise<FetchedPolicy[]> {
     const { enforcer, clock } = this.#options;
     checkDistinct(policies);
-    const lacking = policies.map(({ digest }) => digest).filter((digest) => !enforcer.policy(digest));
+    const given = new Map(enclosed.map((body) => [sha256(body), body]));
+    const lacking = policies
+      .map(({ digest }) => digest)
+      .filter((digest) => !enforcer.policy(digest) && !given.has(digest));
     this.#fetch = lacking.length > 0 ? new PolicyFetch(lacking, connection, clock) : undefined;
     const bodies = await this.#fetch?.bodies.finally(() => {
       this.#fetch = undefined;
     });
     return policies.flatMap((entry) => {
-      const body = bodies?.get(entry.digest);
+      const body = enforcer.policy(entry.digest) ? undefined : (given.get(entry.digest) ?? bodies?.get(entry.digest));
       const policy = (body === undefined && enforcer.policy(entry.digest)) || parsePolicy(body ?? '', entry);
       checkPolicyName(policy, entry);
       return body === undefined ? [] : [{ digest: entry.digest, body, policy }];

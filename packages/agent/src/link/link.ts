@@ -1,3 +1,4 @@
+import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
@@ -44,6 +45,15 @@ export interface LinkOptions {
 
 export type LinkStatus =
   { connected: true; url: string; ahead: boolean } | { connected: false; failure?: { code: string; message: string } };
+
+/** Reading a key costs ten times as much as signing with it. */
+const signingKeys = new WeakMap<HostKey, KeyObject>();
+
+function signingKeyOf(key: HostKey): KeyObject {
+  const signingKey = signingKeys.get(key) ?? createPrivateKey(key.privateKey);
+  signingKeys.set(key, signingKey);
+  return signingKey;
+}
 
 /** Keeps one session with a server, for as long as it runs. */
 export class Link {
@@ -150,7 +160,7 @@ export class Link {
       type: 'hello',
       protocols: protocolVersions,
       credential,
-      signature: signChallenge(key.privateKey, nonce),
+      signature: signChallenge(signingKeyOf(key), nonce),
       process: this.#process,
       epoch: enforcer.epoch(),
       catalog: enforcer.agentReport().catalog,

@@ -72,7 +72,7 @@ export class Session {
         puller.hint(message.version);
         break;
       case 'catalog':
-        puller.offer(message.catalog);
+        puller.offer(message.catalog, message.bodies);
         break;
       case 'policies':
         puller.policies(message);

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { parseDuration } from '@trueup/shared/duration';
 import { type Command, Option } from 'commander';
 import { pino, stdTimeFunctions } from 'pino';
@@ -43,6 +44,8 @@ export function define(command: Command): void {
 
 async function serve({ heartbeat, logLevel, ...settings }: Flags): Promise<void> {
   const stop = stopSignal();
+  // On a machine with much memory, V8 lets a heap grow to four times what is alive before it collects.
+  setFlagsFromString('--heap-growing-percent=50');
   const { startServer } = await import('@trueup/server/server');
   const log = pino({
     level: logLevel,

@@ -3,8 +3,7 @@ import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
 import type { Claim } from '@trueup/shared/resources/resource-type';
 
-interface Claimed {
-  value: string;
+interface Claimed extends Claim {
   resource: Resource;
 }
 
@@ -23,6 +22,17 @@ function claimsOf(namespace: string, resource: Resource): Claim[] {
   return [{ key: local ? `${resource.id} in ${namespace}` : resource.id, value: canonicalJson(resource.spec) }];
 }
 
+/** Policies share the objects of their equal resources, so each one's claims are worked out once. */
+const knownClaims = new WeakMap<Resource, { namespace: string; claimed: Claimed[] }>();
+
+function claimedBy(namespace: string, resource: Resource): Claimed[] {
+  const known = knownClaims.get(resource);
+  if (known?.namespace === namespace) return known.claimed;
+  const claimed = claimsOf(namespace, resource).map(({ key, value }) => ({ key, value, resource }));
+  knownClaims.set(resource, { namespace, claimed });
+  return claimed;
+}
+
 /** What one rendered policy decides on a machine. */
 export class Claims {
   readonly #claimed = new Map<string, Claimed>();
@@ -32,9 +42,10 @@ export class Claims {
 
   constructor(policy: RenderedPolicy) {
     for (const resource of policy.resources) {
-      for (const { key, value } of claimsOf(policy.namespace, resource)) {
+      for (const claimed of claimedBy(policy.namespace, resource)) {
+        const { key, value } = claimed;
         const earlier = this.#claimed.get(key);
-        if (!earlier) this.#claimed.set(key, { value, resource });
+        if (!earlier) this.#claimed.set(key, claimed);
         else if (earlier.value !== value) this.inner ??= { key, ours: resource, theirs: earlier.resource };
       }
     }

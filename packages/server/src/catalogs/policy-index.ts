@@ -1,4 +1,5 @@
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { BodyReader } from './body-reader.ts';
 import { Claims } from './conflicts.ts';
 
 /** The resources whose spec is new or differs, and the ids that remain. */
@@ -11,16 +12,16 @@ export interface SpecChanges {
 export class PolicyIndex {
   #policy: RenderedPolicy | undefined;
   #claims: Claims | undefined;
-  #specs: Map<string, string> | undefined;
   readonly #changes = new WeakMap<PolicyIndex, SpecChanges>();
 
   constructor(
     readonly digest: string,
     readonly body: string,
+    private readonly reader?: BodyReader,
   ) {}
 
   get policy(): RenderedPolicy {
-    this.#policy ??= JSON.parse(this.body) as RenderedPolicy;
+    this.#policy ??= this.reader?.read(this.body) ?? (JSON.parse(this.body) as RenderedPolicy);
     return this.#policy;
   }
 
@@ -32,16 +33,15 @@ export class PolicyIndex {
   changesSince(earlier: PolicyIndex): SpecChanges {
     let changes = this.#changes.get(earlier);
     if (!changes) {
-      const [now, before] = [this.#specsById(), earlier.#specsById()];
-      const ids = [...now.keys()];
-      changes = { ids, changed: new Set(ids.filter((id) => now.get(id) !== before.get(id))) };
+      const before = new Map(earlier.policy.resources.map(({ id, spec }) => [id, spec]));
+      changes = { ids: [], changed: new Set() };
+      for (const { id, spec } of this.policy.resources) {
+        changes.ids.push(id);
+        const held = before.get(id);
+        if (spec !== held && JSON.stringify(spec) !== JSON.stringify(held)) changes.changed.add(id);
+      }
       this.#changes.set(earlier, changes);
     }
     return changes;
-  }
-
-  #specsById(): Map<string, string> {
-    this.#specs ??= new Map(this.policy.resources.map(({ id, spec }) => [id, JSON.stringify(spec)]));
-    return this.#specs;
   }
 }

@@ -43,7 +43,8 @@ export function finish({ site, namespace, saltKey }: BodyContext, draft: Rendere
 
   const { name, enforce, confirmWithinMs } = policy;
   const head = JSON.stringify({ namespace, name, enforce, confirmWithinMs, blobs, ...(providers[0] && { providers }) });
-  const unsalted = `${head.slice(0, -1)},"resources":[${pieces.map(({ json }) => json).join()}]`;
+  // One resource a line, which lets a `BodyReader` parse only those that it has not seen.
+  const unsalted = `${head.slice(0, -1)},"resources":[\n${pieces.map(({ json }) => json).join(',\n')}\n]`;
   const sensitive = pieces.some((piece) => piece.sensitive);
   const salt = sensitive ? `,"salt":"${createHmac('sha256', saltKey).update(`${unsalted}}`).digest('hex')}"` : '';
   const body = `${unsalted}${salt}}`;

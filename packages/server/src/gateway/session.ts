@@ -134,8 +134,8 @@ export class Session implements SocketListener {
       case 'heartbeat':
         return;
       case 'pull': {
-        const { version, catalog } = await gateway.pulls.add({ ...peer, held: message.held });
-        return this.send(catalog ? { type: 'catalog', catalog } : { type: 'heartbeat', version });
+        const { version, catalog, bodies } = await gateway.pulls.add({ ...peer, held: message.held });
+        return this.send(catalog ? { type: 'catalog', catalog, bodies } : { type: 'heartbeat', version });
       }
       case 'fetch':
         return this.#sendPolicies(peer.host, await gateway.fetches.add({ ...peer, digests: message.digests }));

@@ -2,7 +2,7 @@ import type { OperationEntry } from '@trueup/shared/api/activity';
 import type { Operation } from '@trueup/shared/protocol/report';
 import type { Selectable } from 'kysely';
 import { timestamp } from '../hosts/host-view.ts';
-import { chunks } from './chunks.ts';
+import { statementChunks } from './chunks.ts';
 import { parseRecord } from './rows.ts';
 import type { Transaction } from './store.ts';
 import type { OperationRow } from './tables.ts';
@@ -23,7 +23,7 @@ function rowOf({ host, operation }: HostOperation, now: number): Omit<OperationR
 /** Stores each once, by id, and returns those that were new. */
 export async function storeOperations(tx: Transaction, operations: HostOperation[]): Promise<HostOperation[]> {
   const inserted = new Set<string>();
-  for (const some of chunks(operations)) {
+  for (const some of statementChunks(operations)) {
     const rows = await tx.db
       .insertInto('operations')
       .values(some.map((each) => rowOf(each, tx.now)))

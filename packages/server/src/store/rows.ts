@@ -1,5 +1,5 @@
 import { type Insertable, sql } from 'kysely';
-import { chunks } from './chunks.ts';
+import { statementChunks } from './chunks.ts';
 import type { Database, Tables } from './tables.ts';
 
 type Row<Table extends keyof Tables> = Insertable<Tables[Table]>;
@@ -10,7 +10,7 @@ export async function insertNew<Table extends keyof Tables>(
   table: Table,
   rows: readonly Row<Table>[],
 ): Promise<void> {
-  for (const chunk of chunks(rows)) {
+  for (const chunk of statementChunks(rows)) {
     await db
       .insertInto(table)
       .values(chunk)
@@ -28,7 +28,7 @@ export async function upsert<Table extends keyof Tables>(
 ): Promise<void> {
   const others = Object.keys(rows[0] ?? {}).filter((column) => !(key as string[]).includes(column));
   const replace = Object.fromEntries(others.map((column) => [column, sql.ref(`excluded.${column}`)]));
-  for (const chunk of chunks(rows)) {
+  for (const chunk of statementChunks(rows)) {
     await db
       .insertInto(table)
       .values(chunk)

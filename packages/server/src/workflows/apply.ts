@@ -3,7 +3,6 @@ import { objectionTo } from '@trueup/shared/api/objection';
 import { TrueupError } from '@trueup/shared/errors';
 import { chosen } from '../catalogs/settle.ts';
 import { type Affected, stepOrder } from '../rollouts/order.ts';
-import { hostNames } from '../store/hosts.ts';
 import { type Revision, readNamespace } from '../store/namespaces.ts';
 import { writeParticipants, writeRollout } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
@@ -18,7 +17,7 @@ import {
   saveGeneration,
 } from './changes.ts';
 import type { Core } from './core.ts';
-import { prospects } from './gate.ts';
+import { hostsConcerned, prospects } from './gate.ts';
 import { requirePlan, type StoredPlan } from './plans.ts';
 import { caughtUp } from './reconcile.ts';
 import { Refusal, type Request } from './refusal.ts';
@@ -27,7 +26,7 @@ import { Refusal, type Request } from './refusal.ts';
 async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
   const affected: Affected[] = [];
   const restored = await readSetting(core.store.db, 'restored');
-  for await (const { host, slots } of prospects(core, { revision, withhold: false }, await hostNames(core.store.db))) {
+  for await (const { host, slots } of prospects(core, { revision, withhold: false }, await hostsConcerned(core, revision.namespace))) {
     // After a restore, no host could be a canary, and the rollout would fail and roll back.
     if (restored && host.ahead) continue;
     const changing = slots.filter((slot) => {

@@ -7,10 +7,16 @@ interface Waiting<Item, Result> {
   reject(error: unknown): void;
 }
 
+/** A batch with fewer items is mostly fixed cost. A trickle of those must not take up the whole event loop. */
+const smallBatch = 32;
+const restsPerRun = 4;
+const longestRestMs = 25;
+
 /** Lets many callers share one query or one commit. What arrives while a batch runs forms the next, in order. */
 export class Batcher<Item, Result> {
   readonly #waiting: Waiting<Item, Result>[] = [];
   #draining: Promise<void> | undefined;
+  #restsUntil = 0;
 
   constructor(
     private readonly clock: Clock,
@@ -41,7 +47,9 @@ export class Batcher<Item, Result> {
 
   async #drain(): Promise<void> {
     while (this.#waiting.length > 0) {
-      await new Promise<void>((resume) => this.clock.after(0, resume));
+      const restMs = this.#waiting.length < smallBatch ? Math.floor(this.#restsUntil - this.clock.elapsed()) : 0;
+      await new Promise<void>((resume) => this.clock.after(Math.max(0, restMs), resume));
+      const started = this.clock.elapsed();
       const batch = this.#take();
       try {
         const results = await this.run(batch.map(({ item }) => item));
@@ -49,6 +57,9 @@ export class Batcher<Item, Result> {
       } catch (error) {
         for (const { reject } of batch) reject(error);
       }
+      const ended = this.clock.elapsed();
+      this.#restsUntil =
+        batch.length < smallBatch ? ended + Math.min(longestRestMs, restsPerRun * (ended - started)) : 0;
     }
     this.#draining = undefined;
   }

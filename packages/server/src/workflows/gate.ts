@@ -1,10 +1,11 @@
 import type { Plan } from '@trueup/shared/api/changes';
 import { compareText } from '@trueup/shared/json';
+import { type SqlBool, sql } from 'kysely';
 import { digestsOf } from '../catalogs/issue.ts';
 import { chosen, type Slot } from '../catalogs/settle.ts';
 import { type Host, isMember } from '../hosts/host.ts';
 import { chunks } from '../store/chunks.ts';
-import { hostNames, readHosts } from '../store/hosts.ts';
+import { hasMark, hostNames, marks, readHosts } from '../store/hosts.ts';
 import type { Revision } from '../store/namespaces.ts';
 import { type Candidate, CompilePass } from './compile-pass.ts';
 import type { Core, Question } from './core.ts';
@@ -23,6 +24,11 @@ export interface GateOptions {
 export interface Prospect {
   host: Host;
   slots: Slot[];
+}
+
+/** A host bears the mark of each namespace that reaches it, unless its catalog is still to be decided. */
+export function hostsConcerned(core: Core, namespace: string): Promise<string[]> {
+  return hostNames(core.store.db, sql<SqlBool>`dirty_since > 0 or ${hasMark(marks.namespace(namespace))}`);
 }
 
 /** Compiles a batch at a time, so that the first hosts are asked while the last are not yet compiled. */
@@ -99,7 +105,7 @@ function mergeFailures(failures: Findings['failures']): Findings['failures'] {
 /** Asks every host that the namespace concerns what the candidate would change there, and what has drifted. */
 export async function runGate(core: Core, revision: Revision, options: GateOptions): Promise<Findings> {
   const endTimer = core.metrics.gateSeconds.startTimer();
-  const names = await hostNames(core.store.db);
+  const names = await hostsConcerned(core, revision.namespace);
   const queue = prospects(core, { revision, withhold: true }, names);
   const found: Findings = { hosts: [], failures: [], offline: [], ahead: [], blocked: [] };
   let done = 0;

@@ -111,9 +111,12 @@ export async function waitUntilSettled(
   signal: AbortSignal,
 ): Promise<Progress> {
   const deadline = core.clock.elapsed() + timeoutMs;
+  const isOver = (): boolean => signal.aborted || core.clock.elapsed() >= deadline;
   for (;;) {
+    // Counting reads every host, and nothing has settled while work is queued.
+    while (!isOver() && (await hasWorkQueued(core.store.db))) await sleep(core.clock, 25, signal);
     const progress = await progressOf(core, namespace, id);
-    if (progress.settled || signal.aborted || core.clock.elapsed() >= deadline) return progress;
+    if (progress.settled || isOver()) return progress;
     await sleep(core.clock, 50 + progress.hosts / 50, signal);
   }
 }

@@ -1,3 +1,4 @@
+import { limits } from '@trueup/shared/limits';
 import type { Catalog, CatalogRef } from '@trueup/shared/protocol/catalog';
 import { catalogOf, digestsOf } from '../catalogs/issue.ts';
 import { type Host, offeredVersion } from '../hosts/host.ts';
@@ -30,8 +31,27 @@ async function askers(core: Core, requests: FromConnection[]): Promise<(Host | u
   );
 }
 
+export interface Pulled {
+  version: number;
+  catalog?: Catalog;
+  bodies?: string[];
+}
+
+function bodiesToEnclose({ sites }: Core, { desired, report }: Host): string[] {
+  const reported = new Set(report?.policies.map(({ digest }) => digest));
+  const bodies: string[] = [];
+  let room: number = limits.enclosedPolicyChars;
+  for (const digest of digestsOf(desired)) {
+    const body = reported.has(digest) ? undefined : sites.bodyAtHand(digest);
+    if (body === undefined || body.length > room) continue;
+    room -= body.length;
+    bodies.push(body);
+  }
+  return bodies;
+}
+
 /** A pull is the only way to a catalog, so this is where a host that is ahead must be caught. */
-export async function answerPulls(core: Core, pulls: Pull[]): Promise<{ version: number; catalog?: Catalog }[]> {
+export async function answerPulls(core: Core, pulls: Pull[]): Promise<Pulled[]> {
   const hosts = await askers(core, pulls);
   const claims = hosts.flatMap((host, index) => (host && !host.ahead ? [{ host, held: pulls[index]?.held }] : []));
   const foreign = await foreignAmong(core.store.db, claims);
@@ -50,7 +70,7 @@ export async function answerPulls(core: Core, pulls: Pull[]): Promise<{ version:
     const version = host && !names.includes(host.name) ? offeredVersion(host) : 0;
     if (!host || version <= (pulls[index]?.held?.version ?? 0)) return { version };
     core.metrics.catalogsSent.inc();
-    return { version, catalog: catalogOf(host.desired) };
+    return { version, catalog: catalogOf(host.desired), bodies: bodiesToEnclose(core, host) };
   });
 }
 

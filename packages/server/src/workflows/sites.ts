@@ -2,6 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { formatSiteProblem } from '@trueup/shared/site/site-files';
 import { LRUCache } from 'lru-cache';
+import { BodyReader } from '../catalogs/body-reader.ts';
 import { PolicyIndex } from '../catalogs/policy-index.ts';
 import type { Compiler, LoadResult, RenderedBody, RevisionFile } from '../compile/compiler.ts';
 import { needsBytes } from '../compile/revision-files.ts';
@@ -24,6 +25,7 @@ export class Sites {
   readonly fleet: FleetMirror;
   /** In order of last use. */
   readonly #loaded = new Map<string, Loaded>();
+  readonly #reader = new BodyReader();
   readonly #indexes = new LRUCache<string, PolicyIndex>({
     maxSize: limits.cachedPolicyChars,
     sizeCalculation: ({ body }) => body.length,
@@ -54,10 +56,15 @@ export class Sites {
   indexOf({ digest, body }: Pick<RenderedBody, 'digest' | 'body'>): PolicyIndex {
     let index = this.#indexes.get(digest);
     if (!index) {
-      index = new PolicyIndex(digest, body);
+      index = new PolicyIndex(digest, body, this.#reader);
       this.#indexes.set(digest, index);
     }
     return index;
+  }
+
+  /** A policy's body, if it is in memory. */
+  bodyAtHand(digest: string): string | undefined {
+    return this.#indexes.get(digest)?.body;
   }
 
   /** Stored policies by digest. One that retention has removed is left out. */

@@ -83,7 +83,8 @@ export const serverMessages = {
   }),
   /** A hint, which may be lost. */
   changed: message('changed', { version: Count }),
-  catalog: message('catalog', { catalog: Catalog }),
+  /** `bodies` are small policies that the host seems to lack, which saves it a `fetch`. */
+  catalog: message('catalog', { catalog: Catalog, bodies: Type.Optional(Type.Array(Type.String())) }),
   /** Bodies of rendered policies. A large answer comes in several messages. `missing` ones call for a new pull. */
   policies: message('policies', { bodies: Type.Array(Type.String()), missing: Type.Array(Digest) }),
   /** `stale`: reconnect. `duplicate`: as good as `accept`. `gap`: send a full checkpoint. */
