@@ -29,6 +29,7 @@ export async function measureFloor(programs: string, count: number): Promise<Flo
       while (trips.length < roundTrips) trips.push(await costOf(sides, () => server.call('roundTrip')));
       return { connect, roundTrip: medianCost(trips) };
     };
+    // Its start is not part of connecting.
     await clients.call('connect', 0, port, '');
     const [half, all] = [await addHalf(), await addHalf()];
     return {

@@ -1,14 +1,14 @@
 // Thousands of agents against real servers on loopback, beside a bare ws server.
 // Alone, after a build: npx tsx bench/fleet/main.ts [--sizes 1000,10000] [--store sqlite|postgres] [--profiles FOLDER]
-import { mkdtempSync, rmSync } from 'node:fs';
-import { loadavg, tmpdir } from 'node:os';
+import { loadavg } from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 import { precompiledValidators } from '../../scripts/precompiled-validators.ts';
-import type { Row } from '../dns.ts';
+import { inTemporaryFolder } from '../programs.ts';
+import type { Row } from '../row.ts';
 import { fewHosts, runFleet, type StoreKind } from './fleet-run.ts';
-import { measureFloor } from './floor.ts';
+import { type Floor, measureFloor } from './floor.ts';
 import { growthRows, type Measured, rowsOf } from './rows.ts';
 import { loopbackPorts, openFileLimit } from './usage.ts';
 
@@ -49,25 +49,20 @@ async function bundlePrograms(outdir: string): Promise<void> {
 export async function benchmarkFleet(options: FleetBenchmarkOptions = {}): Promise<Row[]> {
   const { sizes = [1000, 10_000], stores = ['sqlite', 'postgres'], repeats = 3, profiles, onStep = () => {} } = options;
   sizes.forEach(checkSize);
-  const programs = mkdtempSync(path.join(tmpdir(), 'trueup-bench-'));
   const measured: Measured[] = [];
-  try {
+  await inTemporaryFolder(async (programs) => {
     await bundlePrograms(programs);
     for (const hosts of sizes) {
-      const floor = await measureFloor(programs, hosts);
-      onStep('floor', floor);
+      let floor: Floor | undefined;
       for (const store of stores) {
-        measured.push({
-          hosts,
-          store,
-          floor,
-          run: await runFleet({ programs, hosts, store, repeats, profiles, onStep }),
-        });
+        const run = await runFleet({ programs, hosts, store, repeats, profiles, onStep });
+        // Right after the steps that it is compared with, since a machine's speed drifts.
+        floor ??= await measureFloor(programs, hosts);
+        onStep('floor', floor);
+        measured.push({ hosts, store, floor, run });
       }
     }
-  } finally {
-    rmSync(programs, { recursive: true, force: true });
-  }
+  });
   return stores.flatMap((store) => {
     const runs = measured.filter((each) => each.store === store);
     const [smallest, ...larger] = runs;

@@ -1,7 +1,7 @@
-import type { Row } from '../dns.ts';
+import { median, ms, percentile, type Row, thousands } from '../row.ts';
 import { type FleetRun, fewHosts, type StoreKind } from './fleet-run.ts';
 import type { Floor } from './floor.ts';
-import { type Cost, percentile } from './usage.ts';
+import type { Cost } from './usage.ts';
 
 export interface Measured {
   hosts: number;
@@ -14,12 +14,9 @@ const settings = { sqlite: 'SQLite', postgres: 'two servers on PostgreSQL' };
 /** Two medians of equal work differ by up to this much between runs. */
 const noise = 1.25;
 
-const count = (value: number): string => Math.round(value).toLocaleString('en');
-const time = (ms: number): string => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(2)} s`);
-
-function described({ ms, serverMs, agentsMs, databaseMs }: Cost): string {
-  const database = databaseMs > 0 ? `, database ${time(databaseMs)}` : '';
-  return `${time(ms)} (CPU: server ${time(serverMs)}, clients ${time(agentsMs)}${database})`;
+function described({ ms: wallMs, serverMs, agentsMs, databaseMs }: Cost): string {
+  const database = databaseMs > 0 ? `, database ${ms(databaseMs)}` : '';
+  return `${ms(wallMs)} (CPU: server ${ms(serverMs)}, clients ${ms(agentsMs)}${database})`;
 }
 
 function within(name: string, cost: Cost, times: number, what: string, floor: Cost): Row {
@@ -33,8 +30,8 @@ function memoryRow(name: string, mb: number, floor: Floor): Row {
   const goal = `within 2.5 times (${ratio.toFixed(1)}), and under 1 GB`;
   return {
     name,
-    figure: `${count(mb)} MB`,
-    beside: `floor: ${count(floor.peakMb)} MB`,
+    figure: `${thousands(mb)} MB`,
+    beside: `floor: ${thousands(floor.peakMb)} MB`,
     goal,
     met: ratio <= 2.5 && mb < 1024,
   };
@@ -45,8 +42,8 @@ function pageRow({ pageLatencies }: FleetRun): Row {
   const p99 = percentile(all, 0.99);
   return {
     name: 'a page of hosts meanwhile, p99',
-    figure: `${time(p99)} (median ${time(percentile(all, 0.5))}, ${all.length} pages)`,
-    beside: [...pageLatencies].map(([what, each]) => `${what} ${time(percentile(each, 0.99))}`).join(', '),
+    figure: `${ms(p99)} (median ${ms(median(all))}, ${all.length} pages)`,
+    beside: [...pageLatencies].map(([what, each]) => `${what} ${ms(percentile(each, 0.99))}`).join(', '),
     goal: 'under 250 ms',
     met: p99 < 250,
   };
@@ -59,7 +56,7 @@ export function rowsOf({ hosts, store, floor, run }: Measured): Row[] {
     memoryRow('peak server memory, whole run', run.peakMb, floor),
     within('apply, one shared file', run.shared.apply, 8, trip, floor.roundTrip),
     within('apply, a template per host', run.perHost.apply, 15, trip, floor.roundTrip),
-    within(`gate over ${count(hosts / 2)}`, run.gateOfHalf, 10, `${trip} of half`, floor.roundTripOfHalf),
+    within(`gate over ${thousands(hosts / 2)}`, run.gateOfHalf, 10, `${trip} of half`, floor.roundTripOfHalf),
     {
       name: `gate over ${fewHosts}`,
       figure: described(run.gateOfFew),
@@ -74,7 +71,7 @@ export function rowsOf({ hosts, store, floor, run }: Measured): Row[] {
     { name: 'enrol all, and apply 50 resources on each', figure: described(run.join) },
     { name: 'idle server', figure: `${((100 * run.idle.serverMs) / run.idle.ms).toFixed(1)}% of a core` },
   ];
-  return rows.map((row) => ({ ...row, name: `${count(hosts)} agents, ${settings[store]}: ${row.name}` }));
+  return rows.map((row) => ({ ...row, name: `${thousands(hosts)} agents, ${settings[store]}: ${row.name}` }));
 }
 
 export function growthRows(small: Measured, large: Measured): Row[] {
@@ -90,7 +87,7 @@ export function growthRows(small: Measured, large: Measured): Row[] {
   return Object.entries(figures).map(([what, figureOf]) => {
     const growth = figureOf(large.run) / figureOf(small.run);
     return {
-      name: `${count(small.hosts)} to ${count(large.hosts)} agents, ${settings[large.store]}: ${what}`,
+      name: `${thousands(small.hosts)} to ${thousands(large.hosts)} agents, ${settings[large.store]}: ${what}`,
       figure: `${growth.toFixed(1)} times`,
       beside: `floor round trip: ${floorGrowth.toFixed(1)} times`,
       goal: `at most ${times} times`,

@@ -4,9 +4,8 @@ import { copyFileSync, mkdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import type { AdminConfig } from '../../test/support/admin-api.ts';
+import { trueup } from '../programs.ts';
 import { memoryMb } from './usage.ts';
-
-const trueup = path.join(import.meta.dirname, '../../bin/trueup');
 
 /** A real `trueup server` with its default settings. It keeps its port when it is started again. */
 export class ServerProcess {

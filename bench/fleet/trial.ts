@@ -2,11 +2,12 @@ import assert from 'node:assert/strict';
 import { setTimeout } from 'node:timers/promises';
 import type { Applied, Plan } from '@trueup/shared/api/changes';
 import { type Operator, operatorOf } from '../../test/support/operator.ts';
+import { median } from '../row.ts';
 import type { Agents } from './agents.ts';
 import { PageReader } from './page-reader.ts';
 import type { Remote } from './remote-calls.ts';
 import type { ServerProcess } from './servers.ts';
-import { type Cost, costFrom, costOf, medianCost, percentile, type Sides } from './usage.ts';
+import { type Cost, costFrom, costOf, medianCost, type Sides } from './usage.ts';
 import { driftedPath, hostName, ownPath, type SiteShape, sharedPath, siteOf } from './workload.ts';
 
 export interface Change {
@@ -97,7 +98,7 @@ export class Trial {
       for (const _ of range(factChanges)) latencies.push(await agents.call('unblock', this.#unblocked++));
     });
     await this.#checkBlocked(entries);
-    return { ...costFrom((key) => total[key] / factChanges), ms: percentile(latencies, 0.5) };
+    return { ...costFrom((key) => total[key] / factChanges), ms: median(latencies) };
   }
 
   /** Heartbeats and nothing else. */

@@ -1,5 +1,6 @@
 // What processes have used, from /proc.
 import { readFileSync } from 'node:fs';
+import { median } from '../row.ts';
 
 /** Milliseconds: on the wall, and of each side's CPU. */
 export interface Cost {
@@ -65,16 +66,6 @@ export function costFrom(part: (key: keyof Cost) => number): Cost {
   return { ms: part('ms'), serverMs: part('serverMs'), agentsMs: part('agentsMs'), databaseMs: part('databaseMs') };
 }
 
-export function percentile(values: number[], share: number): number {
-  return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1] ?? Number.NaN;
-}
-
-export const medianCost = (costs: Cost[]): Cost =>
-  costFrom((key) =>
-    percentile(
-      costs.map((cost) => cost[key]),
-      0.5,
-    ),
-  );
+export const medianCost = (costs: Cost[]): Cost => costFrom((key) => median(costs.map((cost) => cost[key])));
 
 export const totalCost = (costs: Cost[]): Cost => costFrom((key) => sum(costs.map((cost) => cost[key])));

@@ -26,7 +26,11 @@ import { Refusal, type Request } from './refusal.ts';
 async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
   const affected: Affected[] = [];
   const restored = await readSetting(core.store.db, 'restored');
-  for await (const { host, slots } of prospects(core, { revision, withhold: false }, await hostsConcerned(core, revision.namespace))) {
+  for await (const { host, slots } of prospects(
+    core,
+    { revision, withhold: false },
+    await hostsConcerned(core, revision.namespace),
+  )) {
     // After a restore, no host could be a canary, and the rollout would fail and roll back.
     if (restored && host.ahead) continue;
     const changing = slots.filter((slot) => {
