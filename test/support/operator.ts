@@ -1,3 +1,4 @@
+import type { HostStatus } from '@trueup/shared/api/hosts';
 import { type AdminConfig, adminApi, exchange } from './admin-api.ts';
 import { type Site, uploadOf } from './sites.ts';
 
@@ -5,7 +6,7 @@ import { type Site, uploadOf } from './sites.ts';
 export function operatorOf(config: AdminConfig, namespace = 'default') {
   const api = adminApi(config);
   const base = `/namespaces/${namespace}`;
-  const status = async () => (await api.call('GET /hosts?limit=10000')).hosts;
+  const status = async (): Promise<HostStatus[]> => (await api.call('GET /hosts?limit=10000')).hosts;
   return {
     config,
     api,
@@ -35,7 +36,7 @@ export function operatorOf(config: AdminConfig, namespace = 'default') {
       return Number(
         body
           .split('\n')
-          .find((line) => line.startsWith(`${series} `))
+          .find((line: string) => line.startsWith(`${series} `))
           ?.slice(series.length) ?? 0,
       );
     },
