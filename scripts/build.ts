@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { editorSchema } from '@trueup/shared/site/editor-schema';
 import { type BuildOptions, build } from 'esbuild';
+import { buildDashboard } from './build-dashboard.ts';
 import { precompiledValidators } from './precompiled-validators.ts';
 
 const forNode: BuildOptions = { bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
@@ -47,6 +48,7 @@ const bundles: BuildOptions[] = [
 rmSync('dist', { recursive: true, force: true });
 await Promise.all(bundles.map((bundle) => build(bundle)));
 
+await buildDashboard('dist/dashboard');
 writeFileSync('dist/site.schema.json', JSON.stringify(editorSchema()));
 
 const declarations = '--ignoreConfig --declaration --emitDeclarationOnly --noCheck --outDir dist/provider'.split(' ');

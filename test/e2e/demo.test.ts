@@ -29,6 +29,8 @@ test('the demo converges, does what it suggests, stops cleanly, and runs again',
   expect(demo.output.stdout).toContain('3 hosts converged.');
   expect(read('lb-1', '/etc/nginx/sites-enabled/balancer.conf')).toMatch(/web-1\.\S+:8080;\n.*web-2\.\S+:8081;/);
   expect(read('web-1', '/etc/nginx/reloads.log').trim().split('\n')).toHaveLength(1);
+  const { url, token } = JSON.parse(readFileSync(`${cwd}/.demo/server/admin.json`, 'utf8'));
+  expect(demo.output.stdout).toContain(`Open the dashboard: ${url}/#token=${token}\n`);
   expect((await trueup.run('demo')).stderr).toContain(`another demo is running in it, as process ${demo.child.pid}`);
 
   const [cd, edit, remove, drift, ...rest] = demo.output.stdout.match(/(?<=^ {4})\S.*/gm);

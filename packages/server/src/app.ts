@@ -6,6 +6,7 @@ import { addAdminRoutes } from './admin/admin-routes.ts';
 import { addAgentRoutes } from './gateway/agent-routes.ts';
 import type { Gateway } from './gateway/gateway.ts';
 import { acceptWebSockets } from './gateway/websocket.ts';
+import { addDashboardRoutes } from './http/dashboard-routes.ts';
 import { addProbeRoutes } from './http/probe-routes.ts';
 import { problemOf, sendProblem } from './http/problems.ts';
 import { Strangers } from './http/strangers.ts';
@@ -55,6 +56,7 @@ export function buildApp(gateway: Gateway, tls: ServerOptions | null): FastifyIn
   logRequests(app, core);
   addAdminRoutes(app, core);
   addAgentRoutes(app, gateway);
+  addDashboardRoutes(app);
   addProbeRoutes(app, core);
   acceptWebSockets(app.server, gateway, strangers);
   return app;

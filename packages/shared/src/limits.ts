@@ -327,6 +327,15 @@ export const limits = {
   /** Events that are read for one webhook at a time. */
   webhookEventsPerRead: 200,
 
+  // Dashboard
+
+  /** Items of one list that the dashboard loads. Past it, the view says that there are more. */
+  dashboardListItems: 100_000,
+  /** Milliseconds of silence on the event stream, three of its keep-alives, after which the server counts as lost. */
+  dashboardSilenceMs: 15_000,
+  /** Milliseconds that the dashboard waits for an answer. */
+  dashboardAnswerMs: 120_000,
+
   // Server
 
   /** Items in one page of a list. The default is 1,000. */

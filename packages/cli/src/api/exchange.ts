@@ -1,5 +1,6 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
+import { splitLines } from '@trueup/shared/api/server-sent-events';
 import { limits } from '@trueup/shared/limits';
 import { connectionError, problemError } from './api-errors.ts';
 import type { Config } from './config.ts';
@@ -76,12 +77,6 @@ export async function readText(config: Config, response: IncomingMessage): Promi
 }
 
 /** The body's whole lines, as they arrive. */
-export async function* readLines(config: Config, response: IncomingMessage): AsyncGenerator<string> {
-  let unfinished = '';
-  for await (const chunk of chunksOf(config, response)) {
-    const lines = chunk.split('\n');
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop() ?? '';
-    for (const line of lines) yield line.endsWith('\r') ? line.slice(0, -1) : line;
-  }
+export function readLines(config: Config, response: IncomingMessage): AsyncGenerator<string> {
+  return splitLines(chunksOf(config, response));
 }

@@ -1,20 +1,10 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import type { QueryOf } from '@trueup/shared/api/routes';
+import { eventData } from '@trueup/shared/api/server-sent-events';
 import { backoff, sleep, systemClock } from '@trueup/shared/clock';
 import { isTransient } from './api-errors.ts';
 import type { Client } from './client.ts';
 import { parseAnswer } from './exchange.ts';
-
-/** The data of each server-sent event. An event counts only once its closing blank line has come. */
-async function* eventData(lines: AsyncIterable<string>): AsyncGenerator<string> {
-  let data: string[] = [];
-  for await (const line of lines) {
-    if (line.startsWith('data:')) data.push(line.slice('data:'.length));
-    if (line !== '' || data.length === 0) continue;
-    yield data.join('\n');
-    data = [];
-  }
-}
 
 /** Every event after `query.after`, once each, across broken connections and restarts, until the signal aborts. */
 export async function* followEvents(

@@ -21,6 +21,7 @@ export const commandGroups: Record<string, Entry[]> = {
   ],
   'Watching the fleet': [
     ['status', 'Show the state of every host.', () => import('../commands/status.ts')],
+    ['dashboard', 'Print a link that opens the dashboard signed in.', () => import('../commands/dashboard.ts')],
     ['drift', 'Show what differs now, and what was repaired.', () => import('../commands/drift.ts')],
     ['blocked', "List the policies that can't go to a host yet.", () => import('../commands/blocked.ts')],
     ['history', 'Show who applied what, and how it ended.', () => import('../commands/history.ts')],

@@ -10,6 +10,7 @@ import { examples } from '../command-line/options.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
 import { stdout } from '../terminal/output.ts';
 import { bold, indent } from '../terminal/text.ts';
+import { dashboardLines } from '../views/dashboard-link.ts';
 import { hostTable } from '../views/hosts.ts';
 import { outcomeLines } from '../views/progress.ts';
 import { type DemoAgent, startAgent } from './demo/agent-process.ts';
@@ -71,7 +72,8 @@ async function present(client: Client, folder: DemoFolder, agents: DemoAgent[], 
   if (!progress.succeeded)
     throw new TrueupError('demo-failed', 'The demo did not converge. Its logs are in .demo/logs.');
 
-  stdout.print(['', ...suggestionLines(process.cwd()), '', bold('Watching the fleet. Ctrl-C stops the demo.')]);
+  stdout.print(['', ...suggestionLines(process.cwd()), '', ...dashboardLines(client.config)]);
+  stdout.print(['', bold('Watching the fleet. Ctrl-C stops the demo.')]);
   await narrate(client, lastEvent, AbortSignal.any([stop, stdout.closed]));
 }
 

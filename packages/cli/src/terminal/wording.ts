@@ -2,6 +2,8 @@ import { formatDuration } from '@trueup/shared/duration';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { linesOf } from './text.ts';
 
+export { localTime, policyName } from '@trueup/shared/api/wording';
+
 export function count(amount: number, one: string, many = `${one}s`): string {
   return `${amount} ${amount === 1 ? one : many}`;
 }
@@ -20,12 +22,6 @@ export function firstLine(message = ''): string {
   return rest.length > 0 ? `${first} …` : first;
 }
 
-/** `2026-03-01 14:05:09`, in the user's time zone. */
-export function localTime(timestamp: string): string {
-  const time = new Date(timestamp);
-  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace('T', ' ');
-}
-
 /** `5m10s ago` or `in 1h`. */
 export function relativeTime(timestamp: string, now = Date.now()): string {
   const seconds = Math.round((Date.parse(timestamp) - now) / 1000);
@@ -39,11 +35,6 @@ export function labelList(labels: Record<string, string>): string {
     .map(([key, value]) => `${key}=${value}`)
     .sort()
     .join(',');
-}
-
-/** A policy's name, with its namespace unless that is the default one. */
-export function policyName({ namespace, policy }: { namespace: string; policy: string }): string {
-  return namespace === 'default' ? policy : `${namespace}/${policy}`;
 }
 
 /** `no such file or directory`, without the code, the call and the path that Node puts around it. */

@@ -1,12 +1,8 @@
+import { changesByHost } from '@trueup/shared/api/change-groups';
 import type { Plan } from '@trueup/shared/api/changes';
-import type { Change } from '@trueup/shared/protocol/report';
 import { bold, dim, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome } from '../terminal/wording.ts';
 import { groupedChangeLines } from './changes.ts';
-
-function byHost(plan: Plan, kind: 'changes' | 'drift'): [string, Change][] {
-  return plan.hosts.flatMap((host) => host[kind].map((change): [string, Change] => [host.name, change]));
-}
 
 export function hostsWith(plan: Plan, kind: 'changes' | 'drift'): string[] {
   return plan.hosts.filter((host) => host[kind].length > 0).map(({ name }) => name);
@@ -18,7 +14,7 @@ function failedHosts(plan: Plan): string[] {
 
 function summary(plan: Plan): string {
   const changing = hostsWith(plan, 'changes').length;
-  const changes = count(byHost(plan, 'changes').length, 'change');
+  const changes = count(changesByHost(plan, 'changes').length, 'change');
   const others = {
     drifted: hostsWith(plan, 'drift').length,
     blocked: new Set(plan.blocked.map(({ host }) => host)).size,
@@ -53,8 +49,8 @@ export function planLines(plan: Plan, relocate: (message: string) => string = (m
     hanging([bold(host), dim(`  ${reason}  `)], relocate(message)),
   );
   return paragraphs(
-    groupedChangeLines(byHost(plan, 'changes')),
-    section(yellow('Drifted (what a repair would do)'), groupedChangeLines(byHost(plan, 'drift'))),
+    groupedChangeLines(changesByHost(plan, 'changes')),
+    section(yellow('Drifted (what a repair would do)'), groupedChangeLines(changesByHost(plan, 'drift'))),
     section(yellow('Blocked'), blockedLines(plan)),
     section(yellow('Offline (they catch up when they are back)'), names(plan.offline)),
     section(yellow('Ahead of this server (they take nothing until "trueup hosts resync")'), names(plan.ahead)),

@@ -6,6 +6,7 @@ import { limitedTo } from '../hosts/shared-host.ts';
 import { explainHost } from '../queries/explain.ts';
 import { describeHost, requireVisible } from '../queries/host-detail.ts';
 import { listHosts, summarise } from '../queries/host-list.ts';
+import { listPolicies } from '../queries/policies.ts';
 import { readHost } from '../store/hosts.ts';
 import {
   type HostRequest,
@@ -42,6 +43,8 @@ export const hostHandlers: Handlers<keyof typeof hostRoutes> = {
   'GET /hosts': ({ core, caller, query }) => listHosts(core.store.db, query, caller.namespaces),
 
   'GET /summary': ({ core, caller }) => summarise(core.store.db, caller.namespaces),
+
+  'GET /policies': ({ core, caller }) => listPolicies(core.store.db, caller.namespaces),
 
   'GET /hosts/:host': async ({ core, caller, params, tag }) => {
     const host = await readHost(core.store.db, params.host);

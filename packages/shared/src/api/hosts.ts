@@ -148,6 +148,11 @@ export const hostRoutes = {
       lastEvent: Count,
     }),
   },
+  'GET /policies': {
+    summary: "List the policies of each namespace's current and newest revisions.",
+    role: 'viewer',
+    reply: Type.Object({ policies: Type.Array(Type.Object({ namespace: Type.String(), policy: Type.String() })) }),
+  },
   'GET /hosts/:host': { summary: 'Show a host.', role: 'viewer', reply: HostDetail },
   'DELETE /hosts/:host': {
     summary: 'Remove a host and revoke its key.',

@@ -1,0 +1,92 @@
+import type { AuditEntry, AuditOutcome } from '@trueup/shared/api/audit';
+import type { VNode } from 'preact';
+import { useSession } from '../api/session.ts';
+import { useQuery } from '../api/use-query.ts';
+import { Choice, Search } from '../parts/filters.tsx';
+import { Heading } from '../parts/heading.tsx';
+import { Pager, rowsPerPage } from '../parts/links.tsx';
+import { Loaded } from '../parts/loaded.tsx';
+import { Empty } from '../parts/panel.tsx';
+import { Status } from '../parts/status.tsx';
+import { Table } from '../parts/table.tsx';
+import { Message } from '../parts/texts.tsx';
+import { ExactTime } from '../parts/time.tsx';
+import { linkWith, useParam } from '../shell/address.ts';
+import { withVisibleControls } from '../wording.ts';
+
+const refreshMs = 10_000;
+const outcomes: AuditOutcome[] = ['succeeded', 'refused', 'failed', 'unknown'];
+
+function Request({ action, details, code }: AuditEntry): VNode {
+  const lines = Object.entries({ ...details, problem: code }).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name} ${JSON.stringify(value)}`,
+  );
+  return (
+    <>
+      <code>{withVisibleControls(action)}</code>
+      <div class="muted">
+        <Message code text={lines.join('  ')} />
+      </div>
+    </>
+  );
+}
+
+function Entries(): VNode {
+  const query = {
+    actor: useParam('actor'),
+    action: useParam('search'),
+    outcome: useParam('outcome') as AuditOutcome | undefined,
+    cursor: useParam('cursor'),
+    limit: rowsPerPage,
+  };
+  const answer = useQuery([query], (client) => client.call('GET /audit', { query }), { everyMs: () => refreshMs });
+  return (
+    <Loaded answer={answer}>
+      {({ entries, nextCursor }) => (
+        <>
+          <Table
+            rows={entries}
+            wide={['Request']}
+            empty="There are no such entries."
+            columns={{
+              Time: ({ at }) => <ExactTime at={at} />,
+              Who: ({ actor }) => (actor ? <a href={linkWith({ actor })}>{actor}</a> : 'no valid token'),
+              Outcome: ({ outcome }) => <Status of={outcome} />,
+              Request: (entry) => <Request {...entry} />,
+              From: ({ address }) => address,
+            }}
+          />
+          <Pager nextCursor={nextCursor} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+export function AuditView(): VNode {
+  const { role } = useSession().caller;
+  return (
+    <>
+      <Heading title="Audit" note="Every write that was asked of the API">
+        {role === 'admin' && (
+          <>
+            <Search label="Part of a method or path" />
+            <Search label="A token's whole name" param="actor" />
+            <Choice
+              label="Outcome"
+              param="outcome"
+              options={[['', 'Any outcome'], ...outcomes.map((outcome): [string, string] => [outcome, outcome])]}
+            />
+          </>
+        )}
+      </Heading>
+      <div class="panel">
+        {role === 'admin' ? (
+          <Entries />
+        ) : (
+          <Empty>The audit needs the admin role, and your token has the {role} role.</Empty>
+        )}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,27 @@
+import type { FleetEvent } from '@trueup/shared/api/activity';
+import type { VNode } from 'preact';
+import { HostLink } from '../parts/links.tsx';
+import { linkTo } from '../shell/address.ts';
+
+const statuses: [RegExp, string][] = [
+  [/failed|rolled-back|reverted|clone|refusal/, 'failed'],
+  [/drift\.found|kept/, 'drifted'],
+  [/\.blocked|aborted/, 'blocked'],
+  [/paused/, 'paused'],
+  [/ahead/, 'ahead'],
+  [/step|resumed|applied/, 'converging'],
+  [/repaired|completed|changed|unblocked|enrolled/, 'converged'],
+];
+
+/** The status whose mark stands for an event. */
+export function statusOfEvent({ type, data }: FleetEvent): string {
+  if (type === 'host.status') return data.connected ? String(data.state) : 'offline';
+  return statuses.find(([pattern]) => pattern.test(type))?.[1] ?? 'unknown';
+}
+
+/** A link to the host or the rollout that an event is about. */
+export function EventSubject({ event: { host, namespace, data } }: { event: FleetEvent }): VNode | null {
+  if (host !== undefined) return <HostLink name={host} />;
+  if (typeof data.rollout !== 'number') return null;
+  return <a href={linkTo(['rollouts', data.rollout], { namespace })}>Revision {String(data.revision)}</a>;
+}

@@ -1,0 +1,45 @@
+import type { ReplyOf } from '@trueup/shared/api/routes';
+import { systemClock } from '@trueup/shared/clock';
+import { createContext } from 'preact';
+import { useContext } from 'preact/hooks';
+import { FleetMirror } from '../fleet/fleet-mirror.ts';
+import type { Client } from './client.ts';
+import { LiveEvents } from './live-events.ts';
+
+/** What every view of a signed-in page shares. */
+export interface Session {
+  client: Client;
+  caller: ReplyOf<'GET /whoami'>;
+  live: LiveEvents;
+  fleet: FleetMirror;
+}
+
+/** A browser opens six connections to a server at most, so tabs in the background must not each hold one. */
+function followWhileVisible(live: LiveEvents, signal: AbortSignal): void {
+  let following: AbortController | undefined;
+  const adjust = (): void => {
+    following?.abort();
+    following = new AbortController();
+    if (!document.hidden) void live.follow(AbortSignal.any([signal, following.signal]));
+  };
+  document.addEventListener('visibilitychange', adjust, { signal });
+  adjust();
+}
+
+/** It lasts until the signal aborts. */
+export async function openSession(client: Client, signal: AbortSignal): Promise<Session> {
+  const caller = await client.call('GET /whoami');
+  const live = new LiveEvents(client, systemClock, (await client.call('GET /summary')).lastEvent);
+  const fleet = new FleetMirror(client, systemClock, signal);
+  live.news.subscribe((news) => fleet.take(news));
+  followWhileVisible(live, signal);
+  return { client, caller, live, fleet };
+}
+
+export const SessionContext = createContext<Session | undefined>(undefined);
+
+export function useSession(): Session {
+  const session = useContext(SessionContext);
+  if (!session) throw new Error('A view was drawn before signing in.');
+  return session;
+}

@@ -1,0 +1,76 @@
+import type { HistoryEntry } from '@trueup/shared/api/changes';
+import type { VNode } from 'preact';
+import { ofType, useQuery } from '../api/use-query.ts';
+import { NamespaceChoice, useNamespace } from '../parts/filters.tsx';
+import { Heading } from '../parts/heading.tsx';
+import { Pager, rowsPerPage } from '../parts/links.tsx';
+import { Loaded } from '../parts/loaded.tsx';
+import { Status } from '../parts/status.tsx';
+import { Table } from '../parts/table.tsx';
+import { Message } from '../parts/texts.tsx';
+import { Ago } from '../parts/time.tsx';
+import { linkTo, useParam } from '../shell/address.ts';
+
+export const titleOf = ({ kind, revision }: HistoryEntry): string =>
+  kind === 'rollback' ? `Rollback to revision ${revision}` : `Revision ${revision}`;
+
+function Entries({ history, current }: { history: HistoryEntry[]; current: number }): VNode {
+  const inForce = history.find(({ revision, state }) => revision === current && state === 'completed');
+  return (
+    <Table
+      rows={history}
+      wide={['Message']}
+      empty={
+        <>
+          Nothing has been applied yet. Run <code>trueup apply SITE</code>.
+        </>
+      }
+      columns={{
+        Change: (entry) => (
+          <>
+            <a href={linkTo(['rollouts', entry.id], { namespace: entry.namespace })}>{titleOf(entry)}</a>{' '}
+            {entry === inForce && <span class="chip">current</span>}
+          </>
+        ),
+        State: ({ state }) => <Status of={state} />,
+        Message: ({ message, reason }) => (
+          <>
+            <Message text={message} />
+            <div class="clamped muted">{reason}</div>
+          </>
+        ),
+        By: ({ author }) => author,
+        Started: ({ startedAt }) => <Ago at={startedAt} />,
+        Site: ({ namespace, revision, from }) => (
+          <a href={linkTo(['revisions', revision], { from, namespace })}>
+            Compare {from} → {revision}
+          </a>
+        ),
+      }}
+    />
+  );
+}
+
+export function HistoryView(): VNode {
+  const call = { params: { namespace: useNamespace() }, query: { cursor: useParam('cursor'), limit: rowsPerPage } };
+  const answer = useQuery([call], (client) => client.call('GET /namespaces/:namespace/revisions', call), {
+    on: ofType('revision', 'rollout'),
+  });
+  return (
+    <>
+      <Heading title="Revisions" note="Every apply and rollback, newest first">
+        <NamespaceChoice />
+      </Heading>
+      <div class="panel">
+        <Loaded answer={answer}>
+          {({ history, current, nextCursor }) => (
+            <>
+              <Entries history={history} current={current} />
+              <Pager nextCursor={nextCursor} />
+            </>
+          )}
+        </Loaded>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,145 @@
+import type { Progress, Rollout, RolloutHost } from '@trueup/shared/api/changes';
+import { groupBy } from '@trueup/shared/group-by';
+import type { VNode } from 'preact';
+import { useQuery } from '../api/use-query.ts';
+import { cellSizeFor, HostCells } from '../parts/host-cells.tsx';
+import { Loaded } from '../parts/loaded.tsx';
+import { Panel } from '../parts/panel.tsx';
+import { Rows } from '../parts/some.tsx';
+import { gravityOf, lookOf, Mark } from '../parts/status.tsx';
+import { Ago } from '../parts/time.tsx';
+import { linkTo } from '../shell/address.ts';
+import { count, number } from '../wording.ts';
+import { HostMessages } from './host-messages.tsx';
+import { isOpen } from './rollout-actions.tsx';
+
+/** A host's standing in a rollout changes with no event. */
+export const watchMs = 1000;
+
+type Tally = [status: string, hosts: number][];
+
+const bestFirst = (tally: Tally): Tally => tally.toSorted(([a], [b]) => gravityOf(b) - gravityOf(a));
+
+const tallyOf = (hosts: RolloutHost[]): Tally =>
+  [...groupBy(hosts, ({ status }) => status)].map(([status, members]) => [status, members.length]);
+
+function Counts({ of }: { of: Tally }): VNode {
+  return (
+    <>
+      {bestFirst(of).map(([status, hosts]) => (
+        <span class="status">
+          <Mark of={status} />
+          {number(hosts)} {status}
+        </span>
+      ))}
+    </>
+  );
+}
+
+/** It repeats the counts beside it, so a screen reader has nothing to find in it. */
+function Bar({ of }: { of: Tally }): VNode {
+  return (
+    <div class="bar">
+      {bestFirst(of).map(([status, hosts]) => (
+        <div data-look={lookOf(status)} style={{ flexGrow: hosts }} />
+      ))}
+    </div>
+  );
+}
+
+function stepTitle(step: number, rollout: Rollout): string {
+  if (step === 0) return isOpen(rollout) ? 'Still to come' : 'Not reached';
+  return step === 1 ? 'Step 1: canary' : `Step ${step}`;
+}
+
+function Steps({ rollout }: { rollout: Rollout }): VNode {
+  const { hosts, soakingUntil } = rollout;
+  const steps = [...groupBy(hosts, ({ step }) => step)].sort(([a], [b]) => (a || Infinity) - (b || Infinity));
+  // A rollout of one host at a time has thousands of steps.
+  const earlier = Math.max(0, steps.length - 50);
+  const tally = tallyOf(hosts);
+  return (
+    <Panel title={earlier > 0 ? `Steps, after the first ${number(earlier)}` : 'Steps'} aside={<Counts of={tally} />}>
+      <Bar of={tally} />
+      <Rows of={steps.slice(earlier)} first={50} keyOf={([step]) => String(step)}>
+        {([step, members]) => (
+          <>
+            <div class="line">
+              <h3>{stepTitle(step, rollout)}</h3>
+              {step === rollout.step && soakingUntil && (
+                <span class="chip">
+                  the soak ends <Ago at={soakingUntil} />
+                </span>
+              )}
+              <span class="line muted end">
+                <Counts of={tallyOf(members)} />
+              </span>
+            </div>
+            <HostCells
+              hosts={members.map(({ name, status, message }) => ({ name, state: status, message }))}
+              size={cellSizeFor(hosts.length)}
+              label={stepTitle(step, rollout)}
+            />
+          </>
+        )}
+      </Rows>
+    </Panel>
+  );
+}
+
+function Reach({ progress: { states, hosts, unconverged } }: { progress: Progress }): VNode {
+  return (
+    <>
+      <Panel title="All hosts at once" aside={<Counts of={Object.entries(states)} />}>
+        {hosts > 0 && <Bar of={Object.entries(states)} />}
+        <p class="padded muted">How the {count(hosts, 'host')} that it affected stand now.</p>
+      </Panel>
+      <HostMessages
+        title="Not converged"
+        of={unconverged.map(({ name, state, message }) => ({ host: name, status: state, message }))}
+      />
+    </>
+  );
+}
+
+function Aftermath({ rollout: { namespace, id, hosts } }: { rollout: Rollout }): VNode {
+  const call = { params: { namespace }, query: { rollout: id } };
+  const answer = useQuery([call], (client) => client.call('GET /namespaces/:namespace/progress', call), {
+    on: () => true,
+    everyMs: ({ settled }) => (settled ? undefined : watchMs),
+  });
+  return (
+    <Loaded answer={answer}>
+      {(progress) => (
+        <>
+          {hosts.length === 0 && <Reach progress={progress} />}
+          <HostMessages
+            title="What could not be undone"
+            of={progress.kept.map(({ host, resource, message }) => ({
+              host,
+              status: 'kept',
+              message: `${resource}: ${message}`,
+            }))}
+          />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+export function RolloutSteps({ rollout }: { rollout: Rollout }): VNode {
+  const { id, namespace, hosts, state } = rollout;
+  const failed = hosts.filter(({ status }) => status === 'failed');
+  return (
+    <>
+      <HostMessages
+        title="Where it failed"
+        of={failed.map(({ name, status, message }) => ({ host: name, status, message }))}
+        tab="operations"
+        aside={<a href={linkTo(['rollouts', id, 'site'], { namespace })}>What changed in the site</a>}
+      />
+      {hosts.length > 0 && <Steps rollout={rollout} />}
+      {(hosts.length === 0 || state === 'rolled-back') && <Aftermath rollout={rollout} />}
+    </>
+  );
+}

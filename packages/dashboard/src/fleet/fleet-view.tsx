@@ -1,0 +1,120 @@
+import type { HostStatus } from '@trueup/shared/api/hosts';
+import type { VNode } from 'preact';
+import { useEffect, useMemo } from 'preact/hooks';
+import { RecentEvents } from '../activity/recent-events.tsx';
+import { useSession } from '../api/session.ts';
+import { type Answer, ofType, useQuery } from '../api/use-query.ts';
+import { useObserved } from '../observable.ts';
+import { Heading } from '../parts/heading.tsx';
+import { cellSizeFor, HostCells } from '../parts/host-cells.tsx';
+import { HostLinks } from '../parts/links.tsx';
+import { Loaded } from '../parts/loaded.tsx';
+import { Empty, Panel } from '../parts/panel.tsx';
+import { Rows } from '../parts/some.tsx';
+import { Status } from '../parts/status.tsx';
+import { go, linkTo, useAddress, useParam } from '../shell/address.ts';
+import { count, number, withVisibleControls } from '../wording.ts';
+import { FirstHost } from './first-host.tsx';
+import { FleetFilters, StateCounts } from './fleet-filters.tsx';
+import { groupedByLabel, inStates, select, troublesOf } from './host-selection.ts';
+import { LatestChanges } from './latest-changes.tsx';
+
+const holdersRefreshMs = 15_000;
+
+/** Only the server knows which hosts hold a policy. */
+function useHolders(policy: string | undefined): Answer<Set<string>> {
+  return useQuery(
+    [policy],
+    async (client) => {
+      const holders = policy ? (await client.list('GET /hosts', { policy }, (page) => page.hosts)).items : [];
+      return new Set(holders.map(({ name }) => name));
+    },
+    policy ? { on: ofType('revision', 'rollout', 'policy', 'resources'), everyMs: () => holdersRefreshMs } : {},
+  );
+}
+
+function Cells({ hosts }: { hosts: HostStatus[] }): VNode {
+  const group = useParam('group');
+  const size = cellSizeFor(hosts.length);
+  if (hosts.length === 0) return <Empty>No host matches.</Empty>;
+  if (!group) return <HostCells hosts={hosts} size={size} label="All hosts" />;
+  return (
+    <Rows of={groupedByLabel(hosts, group)} first={50} keyOf={([title]) => title}>
+      {([title, members]) => (
+        <>
+          <h3>
+            {title} <span class="muted">{count(members.length, 'host')}</span>
+          </h3>
+          <HostCells hosts={members} size={size} label={title} />
+        </>
+      )}
+    </Rows>
+  );
+}
+
+function Troubles({ hosts }: { hosts: HostStatus[] }): VNode {
+  const troubles = useMemo(() => troublesOf(hosts), [hosts]);
+  const affected = troubles.reduce((sum, trouble) => sum + trouble.hosts.length, 0);
+  return (
+    <Panel title="Needs attention" aside={affected > 0 && count(affected, 'host')}>
+      <Rows of={troubles} first={7} keyOf={({ key }) => key} empty="Nothing is wrong.">
+        {({ state, message = '', hosts: names }) => (
+          <>
+            <div class="line">
+              <Status of={state} />
+              <span class="muted end">{count(names.length, 'host')}</span>
+            </div>
+            <div class="clamped">{withVisibleControls(message)}</div>
+            <HostLinks names={names} first={3} />
+          </>
+        )}
+      </Rows>
+    </Panel>
+  );
+}
+
+function Fleet({ hosts }: { hosts: HostStatus[] }): VNode {
+  const { searchParams } = useAddress();
+  const policy = useParam('policy');
+  const holders = useHolders(policy);
+  const selected = useMemo(() => {
+    const selection = { search: searchParams.get('search') ?? '', labels: searchParams.getAll('label') };
+    return select(hosts, { ...selection, holders: policy ? (holders.data ?? new Set()) : undefined });
+  }, [hosts, searchParams, holders.data]);
+  const shown = useMemo(() => inStates(selected, searchParams.getAll('state')), [selected, searchParams]);
+  const openFirst = (): void => {
+    const first = shown.find(({ name }) => name === searchParams.get('search')) ?? shown[0];
+    if (first) go(linkTo(['hosts', first.name]));
+  };
+  return (
+    <>
+      <StateCounts hosts={selected} />
+      <FleetFilters hosts={hosts} onEnter={openFirst} />
+      <div class="fleet">
+        <Troubles hosts={shown} />
+        <Panel
+          title="Hosts"
+          aside={shown.length < hosts.length && `${number(shown.length)} of ${number(hosts.length)}`}
+        >
+          <Loaded answer={policy ? holders : { data: new Set<string>() }}>{() => <Cells hosts={shown} />}</Loaded>
+        </Panel>
+        <RecentEvents />
+      </div>
+    </>
+  );
+}
+
+export function FleetView(): VNode {
+  const { fleet } = useSession();
+  const answer = useObserved(fleet.hosts);
+  useEffect(() => fleet.watch(), [fleet]);
+  const all = answer.data ?? [];
+  const connected = all.filter((host) => host.connected).length;
+  return (
+    <>
+      <Heading title="Fleet" note={all.length > 0 && `${count(all.length, 'host')}, ${number(connected)} connected`} />
+      <LatestChanges />
+      <Loaded answer={answer}>{(hosts) => (hosts.length === 0 ? <FirstHost /> : <Fleet hosts={hosts} />)}</Loaded>
+    </>
+  );
+}

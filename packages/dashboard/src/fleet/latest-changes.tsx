@@ -1,0 +1,53 @@
+import type { HistoryEntry } from '@trueup/shared/api/changes';
+import type { VNode } from 'preact';
+import type { Client } from '../api/client.ts';
+import { useSession } from '../api/session.ts';
+import { ofType, useQuery } from '../api/use-query.ts';
+import { Notice } from '../parts/notice.tsx';
+import { Ago } from '../parts/time.tsx';
+import { linkTo } from '../shell/address.ts';
+
+const endedShownMs = 86_400_000;
+
+const phrases: Record<string, string> = {
+  running: 'is rolling out',
+  paused: 'is paused in its rollout',
+  aborted: 'was aborted',
+  failed: 'failed to roll out',
+  'rolled-back': 'was rolled back',
+};
+
+async function latestApply(client: Client, namespace: string): Promise<HistoryEntry[]> {
+  const call = { params: { namespace }, query: { limit: 2 } };
+  const { history } = await client.call('GET /namespaces/:namespace/revisions', call);
+  return history.filter(({ kind }) => kind === 'apply').slice(0, 1);
+}
+
+const isNews = ({ state, endedAt }: HistoryEntry): boolean =>
+  state !== 'completed' && (endedAt === undefined || Date.now() - Date.parse(endedAt) < endedShownMs);
+
+/** Each namespace's latest apply, while it is under way or for a day after it went wrong. */
+export function LatestChanges(): VNode {
+  const { namespaces } = useSession().caller;
+  const { data = [] } = useQuery(
+    [],
+    async (client) => (await Promise.all(namespaces.map((namespace) => latestApply(client, namespace)))).flat(),
+    { on: ofType('revision', 'rollout') },
+  );
+  return (
+    <>
+      {data.filter(isNews).map(({ id, namespace, revision, state, reason, message, author, startedAt }) => (
+        <Notice status={state}>
+          <a href={linkTo(['rollouts', id], { namespace })}>
+            Revision {revision} {namespaces.length > 1 && `of ${namespace} `}
+            {phrases[state] ?? state}
+          </a>{' '}
+          <span class="muted">
+            {message && `“${message}”, `}by {author}, <Ago at={startedAt} />
+          </span>
+          <div class="clamped">{reason}</div>
+        </Notice>
+      ))}
+    </>
+  );
+}

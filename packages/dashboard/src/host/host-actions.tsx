@@ -1,0 +1,49 @@
+import type { HostDetail } from '@trueup/shared/api/hosts';
+import type { VNode } from 'preact';
+import { Action } from '../parts/action.tsx';
+
+export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => void }): VNode {
+  const params = { host: host.name };
+  return (
+    <>
+      {host.resources.some(({ status }) => ['failed', 'flapping', 'unknown'].includes(status)) && (
+        <Action
+          label="Retry"
+          question={`Retry on ${host.name}?`}
+          run={(client) => client.call('POST /hosts/:host/retry', { params })}
+          onDone={onDone}
+        >
+          <p>Failed and flapping resources are tried again now. A command that a crash interrupted runs again.</p>
+        </Action>
+      )}
+      {host.holds.some(({ setOn }) => setOn === 'server') && (
+        <Action
+          label="Resume"
+          question={`Resume ${host.name}?`}
+          run={(client) => client.call('POST /hosts/:host/resume', { params, body: {} })}
+          onDone={onDone}
+        >
+          <p>The holds that were set on the server end, and what was changed by hand is put back.</p>
+        </Action>
+      )}
+      <Action
+        label="Pause"
+        question={`Pause ${host.name}?`}
+        run={(client, field) =>
+          client.call('POST /hosts/:host/pause', { params, body: { for: field('for'), reason: field('reason') } })
+        }
+        onDone={onDone}
+      >
+        <p>Nothing is changed on the host until the hold ends. Drift is still reported.</p>
+        <label class="field">
+          Reason
+          <input name="reason" maxLength={1000} autocomplete="off" required />
+        </label>
+        <label class="field">
+          For how long
+          <input name="for" defaultValue="1h" autocomplete="off" required />
+        </label>
+      </Action>
+    </>
+  );
+}

@@ -1,0 +1,121 @@
+import type { HostDetail } from '@trueup/shared/api/hosts';
+import { policyName } from '@trueup/shared/api/wording';
+import type { VNode } from 'preact';
+import { useQuery } from '../api/use-query.ts';
+import { pairsOf } from '../fleet/host-selection.ts';
+import { Heading } from '../parts/heading.tsx';
+import { Tabs } from '../parts/links.tsx';
+import { Loaded } from '../parts/loaded.tsx';
+import { Notice } from '../parts/notice.tsx';
+import { Properties } from '../parts/panel.tsx';
+import { Status } from '../parts/status.tsx';
+import { Message, ResourceName } from '../parts/texts.tsx';
+import { Ago } from '../parts/time.tsx';
+import { linkTo } from '../shell/address.ts';
+import { FactsTab } from './facts-tab.tsx';
+import { HostActions } from './host-actions.tsx';
+import { OperationsTab } from './operations-tab.tsx';
+import { ResourcesTab } from './resources-tab.tsx';
+import { ValuesTab } from './values-tab.tsx';
+
+/** New facts, and a hold on one resource, make no event. */
+const refreshMs = 10_000;
+
+function Notices({ host }: { host: HostDetail }): VNode {
+  const others = [...host.problems.map(({ message }) => message), ...host.holds.map(({ reason }) => reason)];
+  const isSaidBelow = host.state === 'blocked' || others.includes(host.message ?? '');
+  return (
+    <>
+      {host.message && !isSaidBelow && (
+        <Notice status={host.state}>
+          <Message text={host.message} />
+        </Notice>
+      )}
+      {host.problems.map(({ message }) => (
+        <Notice status="failed">
+          <Message text={message} />
+        </Notice>
+      ))}
+      {host.holds.map(({ resource, reason, by, until, setOn }) => (
+        <Notice status="paused">
+          <strong>Hold on {resource ? <ResourceName id={resource} /> : 'the whole host'}</strong>{' '}
+          <span class="muted">
+            set by {by} on the {setOn}, ends <Ago at={until} />
+          </span>
+          <Message text={reason} />
+        </Notice>
+      ))}
+      {host.blocked.map((entry) => (
+        <Notice status="blocked">
+          <strong>
+            Revision {entry.revision} of {policyName(entry)} is blocked
+          </strong>{' '}
+          <span class="muted">
+            since <Ago at={entry.since} />
+          </span>
+          <Message text={entry.reason} />
+        </Notice>
+      ))}
+    </>
+  );
+}
+
+function Overview({ host }: { host: HostDetail }): VNode {
+  const labels = pairsOf(host).map((label) => (
+    <a class="chip" href={linkTo([], { label })}>
+      {label}
+    </a>
+  ));
+  return (
+    <Properties
+      of={{
+        [host.connected ? 'Connected' : 'Went offline']: host.since && <Ago at={host.since} />,
+        Catalog: `${host.catalogVersion} desired, ${host.appliedVersion} applied`,
+        Agent: host.agentVersion,
+        Enrolled: <Ago at={host.enrolledAt} />,
+        Labels: labels.length > 0 ? <div class="names">{labels}</div> : 'none',
+      }}
+    />
+  );
+}
+
+export function HostView({ name, tab }: { name: string; tab: string }): VNode {
+  const answer = useQuery([name], (client) => client.call('GET /hosts/:host', { params: { host: name } }), {
+    on: (event) => event.host === name,
+    everyMs: () => refreshMs,
+  });
+  const { data } = answer;
+  const standing = data && (
+    <>
+      <Status of={data.state} />
+      {!data.connected && <Status of="offline" />}
+    </>
+  );
+  return (
+    <>
+      <Heading title={name} note={standing}>
+        {data && <HostActions host={data} onDone={answer.refresh} />}
+      </Heading>
+      <Loaded answer={answer}>
+        {(host) => (
+          <>
+            <Overview host={host} />
+            <Notices host={host} />
+            <Tabs
+              of={{
+                Resources: linkTo(['hosts', name]),
+                Operations: linkTo(['hosts', name, 'operations']),
+                Values: linkTo(['hosts', name, 'values']),
+                Facts: linkTo(['hosts', name, 'facts']),
+              }}
+            />
+            {tab === '' && <ResourcesTab host={host} />}
+            {tab === 'operations' && <OperationsTab host={name} />}
+            {tab === 'values' && <ValuesTab host={host} />}
+            {tab === 'facts' && <FactsTab facts={host.facts} />}
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

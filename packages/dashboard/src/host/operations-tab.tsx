@@ -1,0 +1,54 @@
+import type { VNode } from 'preact';
+import { Timeline } from '../activity/timeline.tsx';
+import { useQuery } from '../api/use-query.ts';
+import { Choice } from '../parts/filters.tsx';
+import { Pager, rowsPerPage } from '../parts/links.tsx';
+import { Loaded } from '../parts/loaded.tsx';
+import { Panel } from '../parts/panel.tsx';
+import { linkWith, useParam } from '../shell/address.ts';
+
+const filters = {
+  failed: { outcome: 'failed' },
+  drift: { cause: 'drift' },
+  revert: { cause: 'revert' },
+} as const;
+
+export function OperationsTab({ host }: { host: string }): VNode {
+  const resource = useParam('resource');
+  const only = filters[useParam('only') as keyof typeof filters];
+  const query = { host, resource, ...only, cursor: useParam('cursor'), limit: rowsPerPage };
+  const answer = useQuery([query], (client) => client.call('GET /operations', { query }), {
+    on: (event) => event.host === host,
+  });
+  const controls = (
+    <>
+      {resource && (
+        <a class="chip" href={linkWith({ resource: undefined })} aria-label={`Remove the filter ${resource}`}>
+          {resource} ×
+        </a>
+      )}
+      <Choice
+        label="Kind of operation"
+        param="only"
+        options={[
+          ['', 'All operations'],
+          ['failed', 'Failures'],
+          ['drift', 'Repairs of drift'],
+          ['revert', 'Reverts'],
+        ]}
+      />
+    </>
+  );
+  return (
+    <Panel title="Operations, newest first" aside={controls}>
+      <Loaded answer={answer}>
+        {({ operations, nextCursor }) => (
+          <>
+            <Timeline operations={operations} empty="There are none." />
+            <Pager nextCursor={nextCursor} />
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}

@@ -1,0 +1,38 @@
+import type { HostState } from '@trueup/shared/api/hosts';
+import type { VNode } from 'preact';
+
+/** Each host state has a colour and a shape of its own, gravest first. Any other status borrows from one of them. */
+const borrowers: Record<HostState, string[]> = {
+  failed: ['reverted', 'rolled-back', 'refused'],
+  drifted: ['flapping', 'kept'],
+  blocked: ['aborted'],
+  ahead: [],
+  paused: [],
+  unknown: [],
+  pending: ['waiting', 'skipped'],
+  converging: ['moving', 'running'],
+  converged: ['healthy', 'completed', 'succeeded', 'ready'],
+};
+
+export const hostStates = Object.keys(borrowers) as HostState[];
+
+const looks = new Map(hostStates.flatMap((state) => [state, ...borrowers[state]].map((status) => [status, state])));
+
+export const lookOf = (status: string): HostState => looks.get(status) ?? 'unknown';
+
+/** Lower is graver. */
+export const gravityOf = (status: string): number => hostStates.indexOf(lookOf(status));
+
+/** The shape alone, for where a word stands beside it. */
+export function Mark({ of }: { of: string }): VNode {
+  return <span class="mark" data-look={of === 'offline' ? of : lookOf(of)} />;
+}
+
+export function Status({ of }: { of: string }): VNode {
+  return (
+    <span class="status" data-look={of === 'offline' ? of : lookOf(of)}>
+      <Mark of={of} />
+      {of.replace('-', ' ')}
+    </span>
+  );
+}

@@ -1,0 +1,77 @@
+import { messageOf } from '@trueup/shared/errors';
+import type { ComponentChildren, VNode } from 'preact';
+import { useErrorBoundary, useLayoutEffect, useRef } from 'preact/hooks';
+import { AuditView } from '../activity/audit-view.tsx';
+import { BlockedView } from '../activity/blocked-view.tsx';
+import { DriftView } from '../activity/drift-view.tsx';
+import { EventsView } from '../activity/events-view.tsx';
+import { HistoryView } from '../changes/history-view.tsx';
+import { OutputsView } from '../changes/outputs-view.tsx';
+import { PlanView } from '../changes/plan-view.tsx';
+import { RevisionView } from '../changes/revision-view.tsx';
+import { RolloutView } from '../changes/rollout-view.tsx';
+import { FleetView } from '../fleet/fleet-view.tsx';
+import { HostView } from '../host/host-view.tsx';
+import { Heading } from '../parts/heading.tsx';
+import { Notice } from '../parts/notice.tsx';
+import { ReferenceView } from '../reference/reference-view.tsx';
+import { useAddress } from './address.ts';
+
+/** The first group of a pattern is the view's subject, and the second its tab. */
+const views: [RegExp, (subject: string, tab: string) => VNode][] = [
+  [/^$/, () => <FleetView />],
+  [/^\/hosts\/([^/]+)(?:\/(operations|values|facts))?$/, (name, tab) => <HostView name={name} tab={tab} />],
+  [/^\/drift$/, () => <DriftView />],
+  [/^\/blocked$/, () => <BlockedView />],
+  [/^\/revisions$/, () => <HistoryView />],
+  [/^\/revisions\/(\d+)$/, (revision) => <RevisionView revision={Number(revision)} />],
+  [/^\/rollouts\/(\d+)(?:\/(plan|site))?$/, (id, tab) => <RolloutView id={Number(id)} tab={tab} />],
+  [/^\/plans\/([^/]+)$/, (id) => <PlanView id={id} />],
+  [/^\/outputs$/, () => <OutputsView />],
+  [/^\/events$/, () => <EventsView />],
+  [/^\/audit$/, () => <AuditView />],
+  [/^\/reference$/, () => <ReferenceView />],
+];
+
+function View({ path }: { path: string }): VNode {
+  for (const [pattern, draw] of views) {
+    const match = pattern.exec(path.replace(/\/$/, ''));
+    if (match) return draw(decodeURIComponent(match[1] ?? ''), match[2] ?? '');
+  }
+  return (
+    <>
+      <Heading title="No such view" />
+      <p>
+        Nothing is at this address. Go to <a href="/">the fleet</a>.
+      </p>
+    </>
+  );
+}
+
+/** A fault in one view leaves the way to the others open. */
+function Contained({ children }: { children: ComponentChildren }): ComponentChildren {
+  const [error] = useErrorBoundary(reportError);
+  return error ? <Notice status="failed">This view could not be drawn: {messageOf(error)}</Notice> : children;
+}
+
+export function CurrentView(): VNode {
+  const { pathname, searchParams } = useAddress();
+  const subject = pathname.split('/').slice(0, 3).join('/');
+  const place = `${subject} ${searchParams.get('cursor')}`;
+  const main = useRef<HTMLElement>(null);
+  const shown = useRef(place);
+  // As after loading a page, reading starts again from the top. A tab or a filter leaves the focus where it is.
+  useLayoutEffect(() => {
+    if (shown.current === place) return;
+    shown.current = place;
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [place]);
+  return (
+    <main ref={main} tabIndex={-1}>
+      <Contained key={subject}>
+        <View path={pathname} />
+      </Contained>
+    </main>
+  );
+}

@@ -1,0 +1,89 @@
+import { localTime } from '@trueup/shared/api/wording';
+import type { VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import { useSession } from '../api/session.ts';
+import { useObserved } from '../observable.ts';
+import { Notice } from '../parts/notice.tsx';
+import { Mark } from '../parts/status.tsx';
+import { linkTo, useAddress, useParam } from './address.ts';
+import { ThemeChoice } from './theme.tsx';
+
+/** Each section's name, and the first parts of the addresses that belong to it. It opens at the first of them. */
+const sections: [name: string, ...roots: [string, ...string[]]][] = [
+  ['Fleet', '', 'hosts'],
+  ['Drift', 'drift'],
+  ['Blocked', 'blocked'],
+  ['Revisions', 'revisions', 'rollouts', 'plans'],
+  ['Outputs', 'outputs'],
+  ['Events', 'events'],
+  ['Audit', 'audit'],
+  ['API', 'reference'],
+];
+
+function focusSearch(event: KeyboardEvent): void {
+  const typing = event.target instanceof Element && event.target.matches('input, select, dialog *');
+  const search = document.querySelector<HTMLInputElement>('input[type=search]');
+  if (event.key !== '/' || event.ctrlKey || event.metaKey || typing || !search) return;
+  event.preventDefault();
+  search.focus();
+}
+
+function Sections(): VNode {
+  const current = useAddress().pathname.split('/')[1] ?? '';
+  const namespace = useParam('namespace');
+  return (
+    <nav aria-label="Sections">
+      {sections.map(([name, ...roots]) => (
+        <a
+          href={linkTo([roots[0]], ['revisions', 'outputs'].includes(roots[0]) ? { namespace } : {})}
+          aria-current={roots.includes(current) ? 'page' : undefined}
+        >
+          {name}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+export function TopBar({ onSignOut }: { onSignOut: () => void }): VNode {
+  const { caller, live } = useSession();
+  const lostSince = useObserved(live.lostSince);
+  useEffect(() => {
+    document.addEventListener('keydown', focusSearch);
+    return () => document.removeEventListener('keydown', focusSearch);
+  }, []);
+  return (
+    <>
+      <button type="button" class="skip" onClick={() => document.querySelector('main')?.focus()}>
+        Skip to content
+      </button>
+      <header class="top-bar">
+        <a class="brand" href="/">
+          Trueup
+        </a>
+        <Sections />
+        <div class="account">
+          <span class="status" role="status">
+            <Mark of={lostSince === undefined ? 'converged' : 'failed'} />
+            {lostSince === undefined ? 'Live' : 'Not live'}
+          </span>
+          <span class="caller muted">
+            {caller.name === caller.role ? caller.name : `${caller.name} · ${caller.role}`}
+          </span>
+          <ThemeChoice />
+          <button type="button" class="quiet" onClick={onSignOut}>
+            Sign out
+          </button>
+        </div>
+      </header>
+      {lostSince !== undefined && (
+        <div class="lost">
+          <Notice status="failed">
+            <strong>Lost the server.</strong> What you see is from {localTime(new Date(lostSince).toISOString())}. Hosts
+            keep enforcing what they hold. Trying again…
+          </Notice>
+        </div>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,19 @@
+// How the command line and the dashboard both write what the API gives them.
+
+/** `2026-03-01 14:05:09`, in the user's time zone. */
+export function localTime(timestamp: string): string {
+  const time = new Date(timestamp);
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace('T', ' ');
+}
+
+/** A policy's name, with its namespace unless that is the default one. */
+export function policyName({ namespace, policy }: { namespace: string; policy: string }): string {
+  return namespace === 'default' ? policy : `${namespace}/${policy}`;
+}
+
+/** The header of a text diff is left out where `subject`, a resource's id or a path, already names the file. */
+export function diffWithoutHeader(subject: string, diff: string): string {
+  return diff.replace(/^--- .*\n\+\+\+ (.*)\n(?=@@)/m, (header, file) =>
+    file === '/dev/null' || subject.endsWith(file) ? '' : header,
+  );
+}
