@@ -2,12 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { request } from 'node:https';
 import path from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { moveStore } from '@trueup/server/backup/move-store';
 import { restore } from '@trueup/server/backup/restore';
 import { expect, onTestFinished, test } from 'vitest';
 import { startAgentInProcess } from '../support/agent-in-process.ts';
+import { queryStore } from '../support/query-store.ts';
 import { joinManyScripted, joinScripted } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, folder, siteOf } from '../support/sites.ts';
@@ -84,18 +86,39 @@ describeOnBothDatabases('a backup', () => {
     for (const host of [...hosts, late]) await expect.poll(() => host.catalog?.policies[0]?.revision).toBe(2);
   });
 
+  test('that nobody reads holds up no apply, and gives its place back when it is dropped', async () => {
+    const server = await startServerInProcess();
+    await server.apply(folder({ 'site.json': JSON.stringify(motd('')), 'files/large': randomBytes(16_000_000) }));
+    const { url, ca, token } = server.config;
+    const headers = { authorization: `Bearer ${token}` };
+    const begin = async () =>
+      (await once(request(`${url}/api/v1/backups`, { method: 'POST', ca, headers }).end(), 'response'))[0];
+    const unread = [await begin(), await begin()];
+
+    await server.apply(motd('meanwhile'));
+    expect((await server.api.send('POST /backups')).status).toBe(429);
+    for (const each of unread) each.destroy();
+
+    await expect.poll(async () => (await begin()).destroy().statusCode).toBe(200);
+    if (!server.database) return;
+    const snapshots = `select from pg_stat_activity where state = 'idle in transaction' and query like 'fetch %'`;
+    await expect.poll(() => queryStore(server, snapshots)).toEqual([]);
+  });
+
   test('that is not whole restores nothing, and one that is overwrites nothing', async () => {
     const server = await startServerInProcess();
     await server.apply(motd('saved'));
     const saved = await backUp(server);
     const bytes = readFileSync(saved);
     const [broken, dataDir] = [`${saved}.broken`, temporaryFolder()];
+    const garbled = gzipSync(gunzipSync(bytes).toString().replace('"counters"', '"cuonters"') + '\n'.repeat(1e6));
     const target = { dataDir, database: await databaseOfTest(dataDir) };
 
     for (const content of [
       bytes.subarray(0, -4),
       bytes.subarray(0, bytes.length >> 1),
       bytes.map((byte, index) => (index === bytes.length - 100 ? ~byte : byte)),
+      Buffer.concat([garbled.subarray(0, -8), bytes.subarray(-8)]),
       gzipSync(gunzipSync(bytes).toString().replace(/.*\n$/, '')),
       gzipSync('{}\n'),
       'text',

@@ -1,5 +1,6 @@
 import { sha256 } from '@trueup/shared/digest';
 import { expect, test } from 'vitest';
+import { startFleet } from '../support/fleet.ts';
 import { queryStore } from '../support/query-store.ts';
 import { joinManyScripted } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
@@ -114,4 +115,18 @@ describeOnBothDatabases('retention', () => {
     expect((await apply((await planning).id)).status).toBe(200);
     expect(await column('digest', 'blob_chunks')).toContain(sha256('\0tool 1'));
   });
+});
+
+test('the flags of "trueup server" say what "trueup prune" removes', async () => {
+  const fleet = await startFleet({
+    serverFlags: ['--keep-history', '1', '--keep-plans', '1ms', '--keep-events', '1ms'],
+  });
+  for (const text of ['one', 'two', 'three']) await fleet.apply(siteOf(file('/a', text)));
+
+  await fleet.trueup.text('prune');
+
+  expect((await fleet.history()).map(({ revision }) => revision)).toEqual([3]);
+  expect(await fleet.events()).toHaveLength(1);
+  expect(await queryStore(fleet.server, 'select id from plans')).toEqual([]);
+  expect((await queryStore(fleet.server, 'select id from audit')).length).toBeGreaterThan(3);
 });

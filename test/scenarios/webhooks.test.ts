@@ -11,14 +11,20 @@ import { file, siteOf } from '../support/sites.ts';
 import { trueupIn } from '../support/trueup-command.ts';
 import { describeOnBothDatabases } from '../support/with-postgres.ts';
 
+let unanswered = 0;
+
 /** It answers with `status`, or never if that is undefined. */
 async function startReceiver(status: number | undefined) {
   const receiver = { status, url: '', requests: [], taken: [] };
   const server = createServer(async (request, response) => {
     const body = await text(request);
-    receiver.requests.push({ url: request.url, headers: request.headers, body });
+    receiver.requests.push({ url: request.url, headers: request.headers, body, unanswered });
     if (receiver.status === 204) receiver.taken.push(JSON.parse(body).type);
     if (receiver.status) response.writeHead(receiver.status, { location: '/elsewhere' }).end();
+    else {
+      unanswered++;
+      response.on('close', () => unanswered--);
+    }
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   onTestFinished(() => void server.close().closeAllConnections());
@@ -47,6 +53,7 @@ test('each receiver gets its topics, signed and in order, while another hangs', 
   const rollout = ['revision.applied', 'rollout.step', 'rollout.completed'];
   await expect.poll(() => all.taken).toEqual([...rollout, 'drift.repaired', 'operation.failed']);
   await expect.poll(() => failures.taken).toEqual(['operation.failed']);
+  expect(all.requests.some((request) => request.unanswered > 0)).toBe(true);
   for (const { headers, body } of all.requests) {
     const signed = `${headers['webhook-id']}.${headers['webhook-timestamp']}.${body}`;
     const hmac = createHmac('sha256', Buffer.from(secret.slice(6), 'base64')).update(signed);

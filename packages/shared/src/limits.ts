@@ -302,6 +302,8 @@ export const limits = {
 
   /** Milliseconds that the receiver of a backup may leave it unread. */
   backupSilenceMs: 60_000,
+  /** Characters after which a line of a backup takes no further row. */
+  backupLineChars: MB,
   /** Backups that one server sends at a time. */
   backupsAtOnce: 2,
   /** Events that are kept, however young they are. */

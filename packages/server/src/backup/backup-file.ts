@@ -3,6 +3,7 @@ import { createGunzip, createGzip } from 'node:zlib';
 import { backupEnd } from '@trueup/shared/backup-end';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
 import type { DumpedRow, TableRows } from '../store/dump.ts';
 
 // A backup is gzip over lines of JSON: a header, rows by table, and an end mark. It is the same for both databases.
@@ -31,7 +32,16 @@ const read = (value: WrittenValue): DumpedRow[string] =>
 async function* linesFor(header: BackupHeader, dump: AsyncIterable<TableRows>): AsyncGenerator<string> {
   yield `${JSON.stringify({ kind, ...header })}\n`;
   for await (const { table, rows } of dump) {
-    yield `${JSON.stringify({ table, rows: rows.map((row) => mapValues(row, written)) })}\n`;
+    let texts: string[] = [];
+    let chars = 0;
+    for (const [index, row] of rows.entries()) {
+      const text = JSON.stringify(mapValues(row, written));
+      texts.push(text);
+      chars += text.length;
+      if (chars < limits.backupLineChars && index < rows.length - 1) continue;
+      yield `{"table":${JSON.stringify(table)},"rows":[${texts.join()}]}\n`;
+      [texts, chars] = [[], 0];
+    }
   }
   yield backupEnd;
 }

@@ -1,4 +1,4 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, statSync } from 'node:fs';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
@@ -29,7 +29,7 @@ function refuseToOverwrite(folder: DataFolder, masterKey: Buffer): void {
   throw new TrueupError('store-exists', `${file} exists, and is never overwritten. Name an empty --data-dir.`);
 }
 
-export async function restore({ file, dataDir, database }: RestoreOptions): Promise<Restored> {
+async function load({ file, dataDir, database }: RestoreOptions): Promise<Restored> {
   const bytes = createReadStream(file);
   try {
     const { header, rows } = await readBackup(file, bytes);
@@ -52,5 +52,20 @@ export async function restore({ file, dataDir, database }: RestoreOptions): Prom
     }
   } finally {
     bytes.destroy();
+  }
+}
+
+async function checkWhole(file: string): Promise<void> {
+  const { rows } = await readBackup(file, createReadStream(file));
+  while (!(await rows.next()).done);
+}
+
+export async function restore(options: RestoreOptions): Promise<Restored> {
+  try {
+    return await load(options);
+  } catch (error) {
+    // Damage can trip the database before the checksum at the end of the file shows it.
+    if (!(error instanceof TrueupError) && statSync(options.file).isFile()) await checkWhole(options.file);
+    throw error;
   }
 }

@@ -95,13 +95,16 @@ export class Lease {
     if (this.#parts.store.isShared) await this.#parts.store.write((tx) => this.#exchangeAddresses(tx));
   }
 
-  /** Renews the lease until the signal aborts. A server that has its store to itself writes only after a failure. */
+  /** Renews the lease until the signal aborts. A server that has its store to itself writes only after a lapse. */
   async keep(listener: LeaseListener, signal: AbortSignal): Promise<void> {
     const { store, clock, log } = this.#parts;
     for (;;) {
       await sleep(clock, this.#leaseMs / renewalsPerLease, signal);
       if (signal.aborted) return;
-      if (!store.isShared && !this.#wasInterrupted()) continue;
+      if (!store.isShared && !this.#wasInterrupted()) {
+        this.#renewedAt = clock.elapsed();
+        continue;
+      }
       await this.#renew(listener).catch((err: unknown) => log.error({ err }, 'The lease could not be renewed.'));
     }
   }
@@ -116,8 +119,7 @@ export class Lease {
 
   #wasInterrupted(): boolean {
     const { store, clock } = this.#parts;
-    if (store.failedWrites !== this.#failedWrites) return true;
-    return store.isShared && clock.elapsed() - this.#renewedAt > this.#leaseMs;
+    return store.failedWrites !== this.#failedWrites || clock.elapsed() - this.#renewedAt > this.#leaseMs;
   }
 
   async #renew(listener: LeaseListener): Promise<void> {

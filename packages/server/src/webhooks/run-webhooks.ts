@@ -22,7 +22,9 @@ async function catchUp(core: Core, post: Post, name: string, signal: AbortSignal
 export async function runWebhooks(core: Core, post: Post): Promise<void> {
   const { store, clock, log, signal } = core;
   const workers = new Map<string, { stop: AbortController; ended: Promise<unknown> }>();
-  const report = (err: unknown): void => log.error({ err }, 'Webhooks could not be sent, and will be tried again.');
+  const report = (err: unknown): void => {
+    if (!signal.aborted) log.error({ err }, 'Webhooks could not be sent, and will be tried again.');
+  };
   const start = (name: string): void => {
     const stop = new AbortController();
     const ended = catchUp(core, post, name, stop.signal).catch(report);
