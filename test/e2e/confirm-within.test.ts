@@ -1,19 +1,9 @@
-import { readFileSync, readlinkSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { networkNamespace } from '../support/network-namespace.ts';
 import { describeWith } from '../support/requirements.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { runProgram, startProgram, trueupPath, writeFiles } from '../support/trueup-command.ts';
-
-/** The server, the agent and the firewall rules all live in this namespace, which has nothing but a loopback. */
-async function networkNamespace() {
-  const holder = startProgram(['unshare', '--net', 'sh', '-c', 'ip link set lo up && echo ready && exec cat'], {
-    env: { PATH: `${process.env.PATH}:/usr/sbin:/sbin` },
-  });
-  await holder.shows('ready');
-  const namespace = `/proc/${holder.child.pid}/ns/net`;
-  expect(readlinkSync(namespace)).not.toBe(readlinkSync('/proc/self/ns/net'));
-  return ['nsenter', `--net=${namespace}`];
-}
 
 // The rule stops only new connections, as most firewalls do, so the agent's open connection proves nothing.
 const closing = (port: number, within: string) => `policies:
@@ -35,7 +25,7 @@ const closing = (port: number, within: string) => `policies:
 describeWith(['root', 'unshare', 'nsenter', 'setpriv', 'ip', 'nft'], 'confirm_within', () => {
   test('a firewall rule that cuts the host off is reverted by the host, and one that does not stays', async () => {
     const folder = temporaryFolder();
-    const inside = await networkNamespace();
+    const { inside, shell } = await networkNamespace();
     const server = ['server', '--data-dir', `${folder}/data`, '--listen', '127.0.0.1:8443'];
     await startProgram([...inside, trueupPath, ...server]).shows('"url"');
     // The operator is in another group, which the rule lets through.
@@ -45,7 +35,7 @@ describeWith(['root', 'unshare', 'nsenter', 'setpriv', 'ip', 'nft'], 'confirm_wi
     const token = (await trueup('join-token', 'create')).stdout.trim();
     const agent = startProgram([...inside, `${trueupPath}-agent`, 'run', '--join', token, '--root', `${folder}/root`]);
     await agent.shows('Connected to the server.');
-    const loadedRules = async () => (await runProgram([...inside, '/usr/sbin/nft', 'list', 'ruleset'])).stdout;
+    const loadedRules = () => shell('nft list ruleset');
 
     writeFiles(folder, { 'good.yaml': closing(25, '2m'), 'bad.yaml': closing(8443, '2s') });
     expect(await trueup('apply', 'good.yaml', '--yes', '--wait')).toMatchObject({ code: 0 });

@@ -1,0 +1,91 @@
+// SIGKILLs of agents and the server at random moments during applies. KILLS sets how many: `npm run chaos` does 1,000.
+import { readdirSync, watch } from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { startFleet } from '../support/fleet.ts';
+import { numbered } from '../support/scripted-agent.ts';
+import { file } from '../support/sites.ts';
+
+const wanted = Number(process.env.KILLS ?? 14);
+const names = numbered('file', 12);
+const contentOf = (round: number) => `round ${round}\n`.repeat(1000);
+
+const siteFor = (round: number) => ({
+  policies: {
+    app: {
+      target: 'all',
+      resources: [
+        ...names.map((name) => file(`/etc/app/${name}`, contentOf(round), { notify: 'exec:restart' })),
+        { type: 'exec', name: 'restart', command: 'cat etc/app/* | sort -u >> restarts', on_notify: true },
+      ],
+    },
+    once: { target: 'all', resources: [{ type: 'exec', name: 'migrate', command: `echo ${round} >> migrations` }] },
+  },
+});
+
+/** A kill is aimed at the stretch in which the host writes: from its first sign of the change, plus a random while. */
+async function duringItsWork(folder: string, applied: Promise<unknown>) {
+  const watcher = watch(folder);
+  await Promise.race([new Promise((resolve) => watcher.once('change', resolve)), applied.then(() => delay(2000))]);
+  watcher.close();
+  await delay(Math.random() ** 3 * 150);
+}
+
+test(
+  `after each of ${wanted} SIGKILLs, files are whole, the restart happens, and nothing runs or is stored twice`,
+  async () => {
+    const fleet = await startFleet({ hosts: numbered('web', 4) });
+    await fleet.apply(siteFor(0));
+    const kills = { agent: 0, server: 0, beforeAnyFile: 0, beforeTheRestart: 0, later: 0 };
+    const acknowledged = new Map<number, number>();
+    let stored = await fleet.operations();
+
+    for (let round = 1; kills.agent + kills.server < wanted; round++) {
+      const apply = async () => acknowledged.set(round, (await fleet.apply(siteFor(round), 'allow-failures')).revision);
+      const applied = apply().catch(() => {});
+      const agentsKilled = fleet.hosts().map(async (host) => {
+        await duringItsWork(Math.random() < 0.3 ? `${host.stateDir}/journal` : host.pathOf('/etc/app'), applied);
+        await host.kill();
+        kills.agent++;
+        const contents = names.map((name) => host.read(`/etc/app/${name}`));
+        expect(contents.filter((content) => content !== contentOf(round) && content !== contentOf(round - 1))).toEqual(
+          [],
+        );
+        if (!contents.includes(contentOf(round))) kills.beforeAnyFile++;
+        else kills[host.linesOf('/restarts').at(-1) === `round ${round}` ? 'later' : 'beforeTheRestart']++;
+      });
+      if (round % 2 === 0) {
+        await (Math.random() < 0.4 ? delay(Math.random() * 100) : Promise.race(agentsKilled));
+        await fleet.server.kill();
+        kills.server++;
+        await fleet.server.start();
+      }
+      await Promise.all([applied, ...agentsKilled]);
+      if (!acknowledged.has(round)) await apply();
+      expect((await fleet.history())[0].revision).toBe(acknowledged.get(round));
+      for (const host of fleet.hosts()) host.start();
+
+      for (const host of fleet.hosts()) {
+        const policies = async () => (await fleet.show(host.name)).policies.map(({ status }) => status);
+        // A run-once command that a kill interrupted fails its policy until someone decides.
+        await expect
+          .poll(policies, { interval: 200 })
+          .toEqual(['converged', expect.stringMatching(/converged|failed/)]);
+        expect(names.map((name) => host.read(`/etc/app/${name}`))).toEqual(names.map(() => contentOf(round)));
+        expect(host.linesOf('/restarts').at(-1)).toBe(`round ${round}`);
+        expect(host.linesOf('/migrations')).toEqual([...new Set(host.linesOf('/migrations'))]);
+        expect(readdirSync(host.pathOf('/etc/app'))).toEqual(names);
+      }
+      await fleet.untilConnected();
+      const newest = (await fleet.api.call('GET /operations?limit=500')).operations.reverse();
+      expect(newest).toEqual(expect.arrayContaining(stored.slice(-50)));
+      const created = newest.filter(({ resource, outcome }) => resource.startsWith('file:') && outcome === 'succeeded');
+      expect(new Set(created.map(({ host, resource, version }) => `${host} ${resource} ${version}`)).size).toBe(
+        created.length,
+      );
+      stored = newest;
+    }
+    console.log(kills);
+  },
+  60_000 + wanted * 15_000,
+);
