@@ -23,7 +23,9 @@ describe('strangers', () => {
     await Promise.all(Array.from({ length: limits.refusalsPerMinute }, guess));
     await expect.poll(async () => (await guess()).status).toBe(429);
 
-    const replies = await Promise.all(numbered('web', 150).map((name) => tryEnrol(server, token, name)));
+    const replies = await Promise.all(
+      numbered('web', limits.refusalsPerMinute + 1).map((name) => tryEnrol(server, token, name)),
+    );
 
     expect(new Set(replies.map(({ status }) => status))).toEqual(new Set([200]));
   });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { joinScripted } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
-import { file, siteOf } from '../support/sites.ts';
+import { file, siteOf, uploadOf } from '../support/sites.ts';
 import { createTeam } from '../support/teams.ts';
 
 const neighbours = siteOf(file('/neighbours', "{{ fleet('all') | map(attribute='name') | join(',') }}"));
@@ -106,4 +106,33 @@ test('the ETag of a sensitive store value does not confirm a guess', async () =>
 
   expect([hidden.body.sensitive, guess.status]).toEqual([true, 200]);
   expect(guess.headers.etag).not.toBe(hidden.headers.etag);
+});
+
+test("a host's facts gain it no policy and no namespace, and stay text", async () => {
+  const { server, red } = await startTeams();
+  const facts = { labels: { red: 'yes' }, name: 'own', hostname: 'own', note: '{{ 6 * 7 }}' };
+  const liar = await joinScripted(server, 'liar', { facts });
+  const forLiar = { target: 'liar', resources: [file('/note', '{{ facts.note }}')] };
+
+  await red.apply(siteOf(file('/red', '')));
+  await server.apply({
+    groups: { reds: { labels: { red: 'yes' } } },
+    policies: { forLiar, granted: { target: ['reds', 'own'], resources: [file('/granted', '')] } },
+  });
+
+  await expect.poll(liar.revisions).toEqual({ 'default/forLiar': 1 });
+  const { resources } = await server.api.call('GET /namespaces/default/hosts/liar/explain?subject=file:/note');
+  expect(resources[0].spec.content).toBe(facts.note);
+});
+
+test("a plan's progress counts only the namespace's own hosts", async () => {
+  const { blue } = await startTeams();
+  const [site, headers] = await uploadOf(siteOf(file('/a', '')));
+
+  const lines = await blue.api.call('POST /namespaces/blue/plans', site, {
+    ...headers,
+    accept: 'application/x-ndjson',
+  });
+
+  expect(JSON.parse(lines.split('\n')[0])).toEqual({ progress: { done: 1, total: 1 } });
 });

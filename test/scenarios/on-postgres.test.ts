@@ -6,4 +6,6 @@ describeWithPostgres('on PostgreSQL', async () => {
   await import('./admin-api.test.ts');
   await import('./gate.test.ts');
   await import('./blocked.test.ts');
+  await import('./routes.test.ts');
+  await import('./namespaces.test.ts');
 });

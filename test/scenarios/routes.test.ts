@@ -10,12 +10,15 @@ const roles = ['viewer', 'operator', 'admin'];
 
 /** They need no API token. Each gives nothing away, or checks a credential of its own. */
 const outsideTheDocument = [
+  'GET /',
+  'GET /*',
   'GET /agent/v1/blobs/:digest',
   'GET /agent/v1/bootstrap/:name',
   'GET /agent/v1/bootstrap/authority/:fingerprint',
   'GET /agent/v1/bootstrap/install.sh',
   'GET /agent/v1/trust',
   'GET /api/v1/openapi.json',
+  'GET /assets/*',
   'GET /healthz',
   'GET /metrics',
   'GET /readyz',

@@ -3,8 +3,9 @@ import { request } from 'node:https';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { limits } from '@trueup/shared/limits';
+import { decodeJoinToken } from '@trueup/shared/protocol/join-token';
 import { expect, test } from 'vitest';
-import { joinManyScripted } from '../support/scripted-agent.ts';
+import { enrolScripted, joinManyScripted, tryEnrol } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 import { createTeam, withToken } from '../support/teams.ts';
@@ -99,4 +100,17 @@ test('failed logins are limited and cannot fill the audit, and a valid token fro
   expect(reply).toMatchObject({ status: 429, headers: { 'retry-after': '1' } });
   expect(tries).toBeGreaterThanOrEqual(limits.refusalsPerMinute);
   expect((await server.api.call('GET /audit?limit=10000')).entries).toHaveLength(tries);
+});
+
+test("a join token and a host's credentials are no API tokens, and a revoked join token enrols nobody", async () => {
+  const server = await startServerInProcess();
+  const { token, id } = await server.api.call('POST /join-tokens');
+  const host = await enrolScripted(server, 'web-1');
+  const { downloadToken } = (await host.connect()).greeting;
+
+  for (const each of [token, decodeJoinToken(token).secret, host.credential, downloadToken]) {
+    expect((await server.api.as(each).send('GET /whoami')).status).toBe(401);
+  }
+  await server.api.call(`DELETE /join-tokens/${id}`);
+  expect((await tryEnrol(server, token, 'web-2')).status).toBe(401);
 });

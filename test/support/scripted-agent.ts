@@ -70,9 +70,9 @@ export async function enrolScripted(operator: Operator, name: string, labels = {
   const types = Object.fromEntries([...builtInTypes.values()].map(({ type, version }) => [type, version]));
 
   /** `greeting` is the welcome, or the refusal. */
-  async function connect(hello = {}) {
+  async function connect(hello = {}, { privateKey } = key) {
     const wire = openWire(operator);
-    const signature = signChallenge(key.privateKey, (await wire.next('challenge')).nonce);
+    const signature = signChallenge(privateKey, (await wire.next('challenge')).nonce);
     wire.on('probe', ({ request }) => wire.send({ type: 'alive', request }));
     wire.send({
       type: 'hello',

@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { hostname } from 'node:os';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 
@@ -19,8 +20,8 @@ export function parseListen(text = '0.0.0.0:8443'): ListenAddress {
   return { host: bracketed || plain || '0.0.0.0', port: Number(port) };
 }
 
-export function parseServerUrl(text: string): string {
-  if (!URL.canParse(text) || new URL(text).protocol !== 'https:') {
+export function parseServerUrl(text: string, plainHttp = false): string {
+  if (!URL.canParse(text) || !['https:', plainHttp && 'http:'].includes(new URL(text).protocol)) {
     throw new TrueupError(
       'invalid-url',
       `--url "${text}" is not an https address. Write it like https://trueup.example.test:8443.`,
@@ -29,9 +30,15 @@ export function parseServerUrl(text: string): string {
   return new URL(text).origin;
 }
 
-export function defaultUrl({ host, port }: ListenAddress): string {
+export function defaultUrl({ host, port }: ListenAddress, plainHttp = false): string {
   const name = isWildcard(host) ? hostname() : host;
-  return `https://${name.includes(':') ? `[${name}]` : name}:${port}`;
+  return `${plainHttp ? 'http' : 'https'}://${name.includes(':') ? `[${name}]` : name}:${port}`;
+}
+
+export function checkProxy(text: string): void {
+  const [, address = '', bits] = /^([^/]*)(?:\/([1-9]\d*))?$/.exec(text) ?? [];
+  if (isIP(address) !== 0 && Number(bits ?? 0) <= (isIP(address) === 4 ? 32 : 128)) return;
+  throw new TrueupError('invalid-proxy', `--trusted-proxy "${text}" is not an address or a range like 10.0.0.0/8.`);
 }
 
 /** The names by which a client may know this server. */

@@ -34,10 +34,11 @@ async function parseBody(request: FastifyRequest, body: Buffer): Promise<unknown
 }
 
 /** Builds the app, and doesn't listen. */
-export function buildApp(gateway: Gateway, tls: ServerOptions | null): FastifyInstance<Server> {
+export function buildApp(gateway: Gateway, tls: ServerOptions | null, proxies: string[] = []): FastifyInstance<Server> {
   const { core } = gateway;
   const app = fastify({
     https: tls,
+    trustProxy: proxies.length > 0 && proxies,
     forceCloseConnections: true,
     requestTimeout: limits.uploadMs,
     routerOptions: { maxParamLength: 512 },

@@ -11,6 +11,8 @@ import { listNamespaces, newNamespace, writeNamespace } from './store/namespaces
 import { quietOutages } from './store/quiet-outages.ts';
 import { type Backend, Store } from './store/store.ts';
 import { Authority } from './trust/authority.ts';
+import { keepTrust, type TrustKeeper, trustedAuthorities } from './trust/keep-trust.ts';
+import type { OutsideTls } from './trust/outside-tls.ts';
 import type { Vault } from './trust/vault.ts';
 import { startBackground } from './workflows/background.ts';
 import type { Core, Tuning } from './workflows/core.ts';
@@ -26,6 +28,9 @@ export interface ControlPlaneParts {
   tuning: Tuning;
   /** Where agents reach this server. */
   url(): string;
+  outside?(): OutsideTls;
+  /** Called after each look at the stored authorities. */
+  followTrust?(): Promise<void>;
 }
 
 export interface ControlPlane {
@@ -43,6 +48,8 @@ export async function openControlPlane({
   log: fullLog,
   tuning,
   url,
+  outside = () => ({ ca: '' }),
+  followTrust = async () => {},
 }: ControlPlaneParts): Promise<ControlPlane> {
   const id = clock.id();
   const log = quietOutages(fullLog);
@@ -68,7 +75,9 @@ export async function openControlPlane({
   );
   const core: Core = {
     ...{ id, lease, tuning, store, clock, log, vault, authority },
-    trust: () => ({ urls: lease.urls(), ca: authority.current.certificate }),
+    outside,
+    trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
+    updateTrust: () => trustKeeper.update(),
     sites: new Sites(store.db, vault, compiler),
     channel: relay,
     metrics: new Metrics(),
@@ -76,6 +85,7 @@ export async function openControlPlane({
   };
   store.onEvent((event) => reportEvent(core, event));
   const gateway: Gateway = new Gateway(core);
+  const trustKeeper: TrustKeeper = keepTrust(core, followTrust);
   const stopBackground = startBackground(core);
   const leaseKept = lease.keep(
     { onLost: () => gateway.hangUpAll(), onRecovered: () => gateway.releaseStrays() },
@@ -86,7 +96,7 @@ export async function openControlPlane({
     gateway,
     async close() {
       shutdown.abort();
-      await Promise.all([gateway.close(), relay.close(), stopBackground(), leaseKept]);
+      await Promise.all([gateway.close(), relay.close(), stopBackground(), trustKeeper.stop(), leaseKept]);
       await lease.giveUp();
       await Promise.all([compiler.close(), core.store.close()]);
     },

@@ -2,7 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
-import { certificateNames, defaultUrl, listenFailure, parseListen, parseServerUrl } from './address.ts';
+import { certificateNames, checkProxy, defaultUrl, listenFailure, parseListen, parseServerUrl } from './address.ts';
 import { buildApp } from './app.ts';
 import { startWorkerCompiler } from './compile/worker-compiler.ts';
 import { openControlPlane } from './control-plane.ts';
@@ -10,19 +10,23 @@ import { DataFolder } from './data-folder.ts';
 import { addBootstrapRoutes } from './gateway/bootstrap-routes.ts';
 import { withMasterKey } from './master-key.ts';
 import type { Retention } from './retention/retention.ts';
+import { ServerTls } from './server-tls.ts';
 import { openBackend } from './store/open-backend.ts';
-import { createServerCertificate } from './trust/certificates.ts';
+import type { TlsFlags } from './trust/outside-tls.ts';
 import { postMessage } from './webhooks/post-message.ts';
 import { runWebhooks } from './webhooks/run-webhooks.ts';
 import { authenticate, createApiToken } from './workflows/api-tokens.ts';
 import type { Core } from './workflows/core.ts';
 
-export interface ServerOptions {
+export interface ServerOptions extends TlsFlags {
   dataDir: string;
   /** HOST:PORT. Port 0 takes a free one. */
   listen?: string;
   /** Where agents and operators reach it, if that isn't where it listens. */
   url?: string;
+  /** Addresses and ranges whose X-Forwarded-For is believed. */
+  trustedProxy?: string[];
+  keyAgeMs?: number;
   database?: string;
   gateWindow?: number;
   heartbeatMs?: number;
@@ -35,6 +39,8 @@ export interface ServerOptions {
 export interface RunningServer {
   url: string;
   adminFile: string;
+  /** Reads the operator's TLS files again. If it rejects, the earlier ones stay in use. */
+  reload(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -42,20 +48,22 @@ export interface RunningServer {
 const listenBacklog = 4096;
 
 /** Whoever can read the data folder is an admin anyway, so a token that was lost or revoked is replaced. */
-async function writeAdminConfig(core: Core, folder: DataFolder, url: string): Promise<void> {
+async function adminToken(core: Core, folder: DataFolder): Promise<string> {
   const kept = folder.adminToken();
   const works = await authenticate(core, kept).then(
     () => true,
     () => false,
   );
-  const token = kept !== undefined && works ? kept : await createApiToken(core, { name: 'admin', role: 'admin' });
-  folder.writeAdminConfig({ url, token, ca: core.trust().ca });
+  return kept !== undefined && works ? kept : createApiToken(core, { name: 'admin', role: 'admin' });
 }
 
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
   const { log, heartbeatMs = 15_000, gateWindow = limits.gateWindow, startCompiler = startWorkerCompiler } = options;
   const listen = parseListen(options.listen);
-  let url = options.url === undefined ? defaultUrl(listen) : parseServerUrl(options.url);
+  const { plainHttp, trustedProxy = [], keyAgeMs } = options;
+  let url = options.url === undefined ? defaultUrl(listen, plainHttp) : parseServerUrl(options.url, plainHttp);
+  trustedProxy.forEach(checkProxy);
+  const tls = new ServerTls(options, systemClock, certificateNames(listen, [url]));
   const folder = new DataFolder(options.dataDir);
   folder.refuseOtherDatabase(options.database !== undefined);
   const backend = await openBackend(folder.storeFile, options.database, systemClock, log);
@@ -66,33 +74,35 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       compiler: startCompiler({ saltKey: vault.keyFor('salts') }),
       log,
       clock: systemClock,
-      tuning: { heartbeatMs, gateWindow, retention: options.retention },
+      tuning: { heartbeatMs, gateWindow, keyAgeMs, retention: options.retention },
       url: () => url,
+      outside: () => tls.outside,
+      followTrust: () => tls.update(),
     }),
   );
 
   const { core } = plane;
-  const { certificate, privateKey } = await createServerCertificate(
-    core.authority.current,
-    certificateNames(listen, [url]),
-    core.clock.now(),
-  );
-  const app = buildApp(plane.gateway, { cert: certificate, key: privateKey });
+  const app = buildApp(plane.gateway, plainHttp ? null : {}, trustedProxy);
   addBootstrapRoutes(app, core.trust, folder.releasesFolder);
   const webhooks = runWebhooks(core, postMessage);
   const close = async (): Promise<void> => {
     await Promise.all([plane.close(), app.close(), webhooks]);
   };
   try {
+    await tls.serve(app.server, core);
     await app.listen({ ...listen, backlog: listenBacklog }).catch((error: unknown) => {
       throw listenFailure(listen, error);
     });
-    if (options.url === undefined) url = defaultUrl({ ...listen, port: (app.server.address() as AddressInfo).port });
+    if (options.url === undefined)
+      url = defaultUrl({ ...listen, port: (app.server.address() as AddressInfo).port }, plainHttp);
     await core.lease.announce();
-    await writeAdminConfig(core, folder, url);
+    const token = await adminToken(core, folder);
+    tls.publishTo((ca) => folder.writeAdminConfig({ url, token, ca }));
+    if (url.startsWith('http:'))
+      log.warn({}, 'Agents and operators are sent to a plain HTTP address. Nothing is encrypted.');
   } catch (error) {
     await close();
     throw error;
   }
-  return { url, adminFile: folder.adminFile, close };
+  return { url, adminFile: folder.adminFile, reload: () => tls.reload(), close };
 }

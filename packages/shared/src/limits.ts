@@ -136,12 +136,16 @@ export const limits = {
   strangerRequests: 8,
   /** Milliseconds for a request with a valid token to arrive whole. */
   uploadMs: 30 * 60_000,
+  /** Authorities whose fingerprints a hello or a reply names. The fleet's own come first. */
+  namedAuthorities: 8,
   /** Connections that one host may make. */
   hostConnectionsPerMinute: 120,
   /** Messages that one host may send. */
   hostMessagesPerMinute: 6000,
   /** Bytes that one host may send, fetch as policies, or make the server read of its record. */
   hostBytesPerMinute: 256 * MB,
+  /** Operations and events that one host may have stored. An operation that sets a store value counts 100 times. */
+  hostRowsPerMinute: 200_000,
   /** Bytes of checkpoints and refusals that one host may send. They become operations and events in the store. */
   hostStoredBytesPerDay: 2048 * MB,
   /** Files that one host may download at a time. */

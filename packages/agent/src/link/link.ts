@@ -3,7 +3,9 @@ import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
+import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import { type HostKey, signChallenge } from '@trueup/shared/protocol/host-key';
 import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions } from '@trueup/shared/protocol/transport';
@@ -167,6 +169,7 @@ export class Link {
       types: enforcer.types,
       version: productVersion,
       trustDigest: sha256(canonicalJson(trust)),
+      authorities: fingerprintsIn(trust.ca).slice(0, limits.namedAuthorities),
     };
   }
 

@@ -30,6 +30,7 @@ export interface SessionParts {
 export class Session {
   readonly #parts: SessionParts;
   #checkpoints: CheckpointSender | undefined;
+  #provenKey: HostKey | undefined;
   #offeredKey: HostKey | undefined;
   #stopped = false;
 
@@ -45,6 +46,7 @@ export class Session {
   async start(provenKey: HostKey | undefined): Promise<void> {
     const { welcome, connection } = this;
     const { enforcer, puller, renewal, clock, log, snapshot, onStored } = this.#parts;
+    this.#provenKey = provenKey;
     if (welcome.trust) void renewal.adoptTrust(welcome.trust);
     // With a full disk the session goes on, because it is how an operator hears of that.
     await enforcer.welcomed(welcome).catch((error: unknown) => log.error({}, messageOf(error)));
@@ -53,12 +55,7 @@ export class Session {
     this.#checkpoints.flush();
     if (this.#stopped) return;
     puller.attach({ connection, downloadToken: welcome.downloadToken });
-    if (!welcome.rekey) return;
-    await renewal.settled();
-    // A newer key is stored and not yet used. Offering a third would make the server forget that one.
-    if (renewal.identity.key !== provenKey) return;
-    this.#offeredKey = generateHostKey();
-    connection.send({ type: 'rekey', publicKey: this.#offeredKey.publicKey });
+    if (welcome.rekey) await this.#offerKey();
   }
 
   receive(message: SessionMessage): void {
@@ -69,6 +66,7 @@ export class Session {
         break;
       case 'heartbeat':
         if (message.trust) void renewal.adoptTrust(message.trust);
+        if (message.rekey) void this.#offerKey();
         puller.hint(message.version);
         break;
       case 'catalog':
@@ -102,6 +100,15 @@ export class Session {
     this.#checkpoints?.stop();
     this.#checkpoints = undefined;
     void this.#parts.puller.detach();
+  }
+
+  async #offerKey(): Promise<void> {
+    const { renewal } = this.#parts;
+    await renewal.settled();
+    // A newer key is on its way, or stored and not yet used. Offering a third would make the server forget that one.
+    if (this.#offeredKey || renewal.identity.key !== this.#provenKey) return;
+    this.#offeredKey = generateHostKey();
+    this.connection.send({ type: 'rekey', publicKey: this.#offeredKey.publicKey });
   }
 
   async #finishRekey(credential: string): Promise<void> {

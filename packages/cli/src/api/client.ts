@@ -6,6 +6,7 @@ import type { Command } from 'commander';
 import { connectionError } from './api-errors.ts';
 import { type Config, findConfig } from './config.ts';
 import { exchange, parseAnswer, type Request, readLines, readText } from './exchange.ts';
+import { followAuthorities } from './follow-authorities.ts';
 
 export interface Call<Name extends RouteName> extends Pick<Request, 'headers' | 'signal'> {
   /** `namespace` is filled in. */
@@ -26,7 +27,9 @@ export class Client {
   async call<Name extends RouteName>(name: Name, call: Call<Name> = {}): Promise<ReplyOf<Name>> {
     const patienceMs = name.startsWith('GET') ? limits.cliAnswerMs : 0;
     const response = await exchange(this.config, this.#request(name, call, patienceMs));
-    return parseAnswer(this.config, await readText(this.config, response));
+    const text = await readText(this.config, response);
+    await followAuthorities(this.config, response);
+    return parseAnswer(this.config, text);
   }
 
   /** For a route that streams its answer. */

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { chownSync, existsSync, readFileSync, realpathSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import path from 'node:path';
 import { randomId } from '@trueup/shared/digest';
@@ -15,6 +15,8 @@ export interface Config {
   ca?: string;
   /** Stands in for --namespace. */
   namespace?: string;
+  /** Where it was found. It is not stored. */
+  file?: string;
 }
 
 const inConfigFolder = (name: string): string => path.join(homedir(), '.config', 'trueup', name);
@@ -50,21 +52,33 @@ export function readConfig(file: string): Config {
 
 export function findConfig(): Config {
   const file = process.env.TRUEUP_CONFIG || ['config.json', 'admin.json'].map(inConfigFolder).find(existsSync);
-  if (file) return readConfig(file);
+  if (file) return { ...readConfig(file), file };
   throw new TrueupError(
     'no-config',
     `No server is set up. Run "trueup login DATA-DIR/admin.json", or name that file in TRUEUP_CONFIG.`,
   );
 }
 
+function writeConfig(file: string, config: Config, mode: number): void {
+  const temporary = `${file}.${randomId()}`;
+  writeFileSync(temporary, `${JSON.stringify(config, null, 2)}\n`, { mode, flush: true });
+  renameSync(temporary, file);
+}
+
+/** The file keeps its owner, its mode and the links to it. */
+export function replaceStoredCa(file: string, ca: string): void {
+  const real = realpathSync(file);
+  const { mode, uid, gid } = statSync(real);
+  writeConfig(real, { ...readConfig(real), ca }, mode & 0o777);
+  if (process.getuid?.() === 0) chownSync(real, uid, gid);
+}
+
 /** Stores it where `findConfig` looks, for this user's eyes only, and returns the path. */
 export function saveConfig(config: Config): string {
   const file = inConfigFolder('config.json');
-  const temporary = `${file}.${randomId()}`;
   try {
     makeFolders(path.dirname(file), 0o700);
-    writeFileSync(temporary, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600, flush: true });
-    renameSync(temporary, file);
+    writeConfig(file, config, 0o600);
   } catch (error) {
     throw new TrueupError('config-unwritable', `Can't write ${file}: ${systemReason(error)}.`);
   }

@@ -38,6 +38,7 @@ export const commandGroups: Record<string, Entry[]> = {
     ['secret', 'Set, list and delete the values that secret() reads.', () => import('../commands/secret.ts')],
     ['token', 'Make, list and revoke API tokens.', () => import('../commands/token.ts')],
     ['namespace', 'Make namespaces, and give hosts to them.', () => import('../commands/namespace.ts')],
+    ['ca', "Rotate the fleet's certificate authority.", () => import('../commands/ca.ts')],
     ['audit', 'Show or export who asked for which change.', () => import('../commands/audit.ts')],
   ],
   'Running a server': [

@@ -21,7 +21,8 @@ const states = Object.keys({
 
 export function define(command: Command): void {
   command.addHelpText('after', examples('trueup hosts list --state failed', 'trueup hosts show web-01'));
-  for (const add of [addList, addShow, addLabel, addPause, addResume, addRetry, addResync, addRemove]) add(command);
+  for (const add of [addList, addShow, addLabel, addPause, addResume, addRetry, addResync, addRekey, addRemove])
+    add(command);
 }
 
 function stateList(text: string, earlier: string[] = []): string[] {
@@ -162,6 +163,19 @@ function addResync(parent: Command): void {
           ? `Resynced ${count(resynced.length, 'host')}: ${nameSome(resynced)}.`
           : 'No host needed a resync.',
       ]);
+    });
+}
+
+function addRekey(parent: Command): void {
+  const description = 'Have a host replace its key. The old key stops working once the new one is used.';
+  subcommand(parent, 'rekey [host]', description, 'trueup hosts rekey web-01', 'trueup hosts rekey --all')
+    .option('--all', 'Every host.')
+    .action(async (host: string | undefined, flags: JsonFlag & { all?: boolean }) => {
+      if ((host === undefined) !== Boolean(flags.all)) throw new TrueupError('usage', 'Name either one host or --all.');
+      const client = connect(parent);
+      const done =
+        host !== undefined ? client.call('POST /hosts/:host/rekey', { params: { host } }) : client.call('POST /rekey');
+      printResult(flags, await done, ({ message }) => [message]);
     });
 }
 

@@ -1,5 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import { parseDuration } from '@trueup/shared/duration';
+import { messageOf } from '@trueup/shared/errors';
 import { type Command, Option } from 'commander';
 import { pino, stdTimeFunctions } from 'pino';
 import { duration, examples, positiveNumber } from '../command-line/options.ts';
@@ -8,8 +9,9 @@ import { stderr } from '../terminal/output.ts';
 import { shellWord } from '../terminal/wording.ts';
 import { databaseOption } from './server/database-option.ts';
 import { addRetentionOptions, type RetentionFlags, retentionIn } from './server/retention-options.ts';
+import { addTlsOptions, type TlsOptionFlags } from './server/tls-options.ts';
 
-interface Flags extends RetentionFlags {
+interface Flags extends RetentionFlags, TlsOptionFlags {
   dataDir: string;
   listen?: string;
   url?: string;
@@ -39,10 +41,11 @@ export function define(command: Command): void {
     .addOption(new Option('--log-level <level>', 'The least that is logged.').choices(levels).default('info'))
     .addHelpText('after', examples('trueup server --data-dir /var/lib/trueup --url https://trueup.example:8443'))
     .action(serve);
+  addTlsOptions(command);
   addRetentionOptions(command);
 }
 
-async function serve({ heartbeat, logLevel, ...settings }: Flags): Promise<void> {
+async function serve({ heartbeat, keyAge, logLevel, ...settings }: Flags): Promise<void> {
   const stop = stopSignal();
   // On a machine with much memory, V8 lets a heap grow to four times what is alive before it collects.
   setFlagsFromString('--heap-growing-percent=50');
@@ -55,9 +58,19 @@ async function serve({ heartbeat, logLevel, ...settings }: Flags): Promise<void>
   const server = await startServer({
     ...settings,
     retention: retentionIn(settings),
+    keyAgeMs: keyAge ? parseDuration(keyAge) : undefined,
     heartbeatMs: heartbeat ? parseDuration(heartbeat) : undefined,
     log,
   });
+  // On a terminal and with no files to read, SIGHUP still means that the terminal has gone.
+  if (settings.tlsCert || settings.tlsCa || !process.stdin.isTTY) {
+    process.on('SIGHUP', () =>
+      server.reload().then(
+        () => log.info({}, 'The TLS files were read again.'),
+        (error: unknown) => log.error({}, `The earlier TLS files stay in use. ${messageOf(error)}`),
+      ),
+    );
+  }
   log.info({ url: server.url, adminFile: server.adminFile }, `The server is listening at ${server.url}.`);
   if (stderr.isTerminal) {
     stderr.print([`Serving at ${server.url}. In another terminal: trueup login ${shellWord(server.adminFile)}`]);

@@ -1,7 +1,9 @@
-import { apiPrefix } from '@trueup/shared/api/request-line';
+import { apiPrefix, authoritiesHeader } from '@trueup/shared/api/request-line';
 import type { Route } from '@trueup/shared/api/route';
 import { type RouteName, routes } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
 import { bearerToken } from '../http/bearer-token.ts';
 import { networkOf } from '../http/peer-address.ts';
@@ -20,6 +22,7 @@ import { openApiDocument } from './openapi.ts';
 import { operatingHandlers } from './operating-handlers.ts';
 import { Refusals } from './refusals.ts';
 import { requestSignal, throwIfRevoked } from './request-signal.ts';
+import { rotationHandlers } from './rotation-handlers.ts';
 import { uploadBytes } from './site-upload.ts';
 import { Trail } from './trail.ts';
 
@@ -29,6 +32,7 @@ const handlers: Handlers<RouteName> = {
   ...changeHandlers,
   ...accessHandlers,
   ...namespaceHandlers,
+  ...rotationHandlers,
   ...operatingHandlers,
 };
 
@@ -119,6 +123,7 @@ function addRoute(app: FastifyInstance, core: Core, refusals: Refusals, name: Ro
       await call.trail.begin(route, request);
       const result = await (handlers[name] as (call: Call<RouteName>) => Promise<unknown>)(call);
       await call.trail.end();
+      reply.header(authoritiesHeader, fingerprintsIn(core.trust().ca).slice(0, limits.namedAuthorities).join());
       return result;
     },
     async errorHandler(error, request, reply) {

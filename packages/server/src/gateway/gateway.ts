@@ -1,7 +1,8 @@
 import type { Cancel } from '@trueup/shared/clock';
 import type { Socket } from '@trueup/shared/protocol/transport';
 import { sql } from 'kysely';
-import { offeredVersion } from '../hosts/host.ts';
+import { type Host, offeredVersion } from '../hosts/host.ts';
+import { isBehind, needsNewKey } from '../hosts/key-rotation.ts';
 import type { Hint } from '../store/hints.ts';
 import { hostNames, readHosts } from '../store/hosts.ts';
 import { Batcher } from '../workflows/batcher.ts';
@@ -10,6 +11,7 @@ import { Connections, refusal, revoked } from '../workflows/connections.ts';
 import type { Answer, Core, Question } from '../workflows/core.ts';
 import { enrolAll } from '../workflows/enrolment.ts';
 import { answerFetches, answerPulls } from '../workflows/pulls.ts';
+import { keyPolicy } from '../workflows/rotation.ts';
 import { HostRates } from './host-rates.ts';
 import { Session } from './session.ts';
 
@@ -167,7 +169,7 @@ export class Gateway {
         if (!host) session.hangUp(revoked);
         else if (host.connection !== session.peer?.connection) session.hangUp(replaced);
         else if (host.server !== this.core.id) session.hangUp();
-        else if (heartbeat) this.#sendHeartbeat(session, offeredVersion(host), trustVersion);
+        else if (heartbeat) this.#sendHeartbeat(session, host, trustVersion);
       }
     } catch (err) {
       this.#logStoreError(err);
@@ -181,10 +183,12 @@ export class Gateway {
   }
 
   /** An agent must hear of a new server before it loses this one. */
-  #sendHeartbeat(session: Session, version: number, trustVersion: number): void {
+  #sendHeartbeat(session: Session, host: Host, trustVersion: number): void {
     const trust = this.#trustHeld.get(session) === trustVersion ? undefined : this.core.trust();
     this.#trustHeld.set(session, trustVersion);
-    session.send({ type: 'heartbeat', version, trust });
+    const policy = keyPolicy(this.core);
+    const rekey = needsNewKey(host, policy) || isBehind(host, policy) || undefined;
+    session.send({ type: 'heartbeat', version: offeredVersion(host), trust, rekey });
   }
 
   #logStoreError(err: unknown): void {

@@ -2,10 +2,11 @@ import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
 import { Allowance, perMinute } from '../trust/allowance.ts';
+import type { Cost } from '../workflows/checkpoints.ts';
 import { type Refused, refusal } from '../workflows/connections.ts';
 
-/** What a row or an event takes in the store besides its text. */
-const overheadBytes = 1000;
+/** What a row takes in the store besides its text. */
+const overheadBytes = 200;
 
 function refusalAfter(waitMs: number, message: string): Refused | undefined {
   return waitMs > 0 ? refusal('rate-limited', message, Math.max(waitMs, 1000)) : undefined;
@@ -15,6 +16,7 @@ function refusalAfter(waitMs: number, message: string): Refused | undefined {
 export class HostRates {
   readonly #messages: Allowance;
   readonly #traffic: Allowance;
+  readonly #rows: Allowance;
   readonly #storage: Allowance;
   /** The sizes of stored reports. */
   readonly #reportChars = new LRUCache<string, number>({ maxSize: limits.rateLimitedPeers, sizeCalculation: () => 1 });
@@ -22,6 +24,7 @@ export class HostRates {
   constructor(clock: Clock) {
     this.#messages = new Allowance(clock, perMinute(limits.hostMessagesPerMinute));
     this.#traffic = new Allowance(clock, perMinute(limits.hostBytesPerMinute));
+    this.#rows = new Allowance(clock, perMinute(limits.hostRowsPerMinute));
     this.#storage = new Allowance(clock, { amount: limits.hostStoredBytesPerDay, periodMs: 86_400_000 });
   }
 
@@ -40,11 +43,18 @@ export class HostRates {
   }
 
   toBeStored(host: string, bytes: number): Refused | undefined {
-    const waitMs = this.#storage.spend(host, bytes + overheadBytes);
-    return refusalAfter(waitMs, `A host may report ${limits.hostStoredBytesPerDay} bytes a day.`);
+    return (
+      refusalAfter(this.#rows.spend(host), `A host may cause ${limits.hostRowsPerMinute} writes a minute.`) ??
+      refusalAfter(
+        this.#storage.spend(host, bytes + overheadBytes),
+        `A host may report ${limits.hostStoredBytesPerDay} bytes a day.`,
+      )
+    );
   }
 
-  reportIs(host: string, chars: number): void {
-    this.#reportChars.set(host, chars);
+  stored(host: string, { reportChars, rows }: Cost): void {
+    this.#reportChars.set(host, reportChars);
+    this.#rows.charge(host, rows);
+    this.#storage.charge(host, rows * overheadBytes);
   }
 }

@@ -24,6 +24,7 @@ export class Session implements SocketListener {
   readonly #nonce = randomId();
   #questions: Map<string, (answer: Answer) => void> | undefined;
   #greeting = false;
+  #askedForKey = false;
   #working = 0;
   #refusals = 0;
   #closed = false;
@@ -66,6 +67,7 @@ export class Session implements SocketListener {
   }
 
   send(message: ServerMessage): void {
+    if ('rekey' in message && message.rekey) this.#askedForKey = true;
     if (!this.#closed) this.#socket.send(JSON.stringify(message));
   }
 
@@ -150,7 +152,7 @@ export class Session implements SocketListener {
         gateway.notice(peer.host, message.code, `The agent refused a message. ${message.message}`);
         return ++this.#refusals >= refusalsBeforeClose ? this.hangUp() : undefined;
       case 'rekey':
-        return this.refuse(refusal('unexpected', 'The server did not ask for a new key.'), false);
+        return this.#sign(peer, message.publicKey);
     }
   }
 
@@ -165,9 +167,17 @@ export class Session implements SocketListener {
     this.send(greeted.welcome);
   }
 
+  async #sign({ host, connection }: { host: string; connection: string }, publicKey: string): Promise<void> {
+    if (!this.#askedForKey) return this.refuse(refusal('unexpected', 'The server did not ask for a new key.'), false);
+    this.#askedForKey = false;
+    const credential = await this.#gateway.connections.credentialFor(host, connection, publicKey);
+    if (credential) this.send({ type: 'credential', credential });
+    else this.refuse(refusal('unexpected', 'That is no new key, or the connection has been replaced.'), true);
+  }
+
   async #record(host: string, checkpoint: AgentMessages['checkpoint']): Promise<void> {
-    const { verdict, reportChars } = await this.#gateway.checkpoints.add({ host, checkpoint });
-    if (reportChars !== undefined) this.#gateway.rates.reportIs(host, reportChars);
+    const { verdict, cost } = await this.#gateway.checkpoints.add({ host, checkpoint });
+    if (cost) this.#gateway.rates.stored(host, cost);
     const { epoch, connection, seq } = checkpoint;
     this.send({ type: 'ack', epoch, connection, seq, verdict });
   }

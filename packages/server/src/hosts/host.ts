@@ -67,6 +67,15 @@ export interface Identity {
 
 export interface Host extends Identity, Position {
   enrolledAt: number;
+  /** When its key was first used, if it isn't the one that it enrolled with. */
+  keyedAt?: number;
+  /** An operator has asked for a new key. */
+  rekey?: true;
+  /** A key that was signed for it, and that it has not used yet. */
+  nextKey?: string;
+  /** The ids of the authority that signed its credential, and of those that it was last known to trust. */
+  signer?: string;
+  trusts?: string[];
   /** The server that holds its connection. */
   server: string | null;
   process: string;

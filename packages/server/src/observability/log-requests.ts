@@ -1,4 +1,5 @@
 import type { FastifyInstance } from 'fastify';
+import { withoutTokens } from '../trust/without-tokens.ts';
 import type { Core } from '../workflows/core.ts';
 
 /** Only the route and its parameters are logged: a header, a query, a body or a mistyped path can hold a secret. */
@@ -7,7 +8,14 @@ export function logRequests(app: FastifyInstance, { log, metrics }: Core): void 
     const route = routeOptions.url;
     metrics.requests.inc({ status });
     const level = method === 'GET' && status < 400 ? 'debug' : 'info';
-    const fields = { method, route, params: route && params, status, ms: Math.round(elapsedTime), from: ip };
+    const fields = {
+      method,
+      route,
+      params: route && JSON.parse(withoutTokens(JSON.stringify(params))),
+      status,
+      ms: Math.round(elapsedTime),
+      from: ip,
+    };
     log[level](fields, 'A request was answered.');
   });
 }

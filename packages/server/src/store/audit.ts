@@ -1,14 +1,11 @@
 import type { AuditEntry } from '@trueup/shared/api/audit';
 import type { Selectable } from 'kysely';
+import { withoutTokens } from '../trust/without-tokens.ts';
 import { parseRecord } from './rows.ts';
 import type { Transaction } from './store.ts';
 import type { AuditRow } from './tables.ts';
 
 export type AuditedWrite = Omit<AuditEntry, 'id' | 'at'>;
-
-/** A token can turn up where it doesn't belong, as in "token revoke TOKEN" or in a message. */
-const withoutTokens = (text: string): string =>
-  text.replace(/trueup_[\w-]{43}|trueup1\.[\w-]+\.[\w-]*\.[\w-]+/g, '(a token)');
 
 /** PostgreSQL stores no NUL, and a refused request has not been checked for one. */
 const column = (text: string): string => withoutTokens(text).replaceAll('\0', '\uFFFD').slice(0, 512);

@@ -2,6 +2,8 @@
 export type Hint =
   /** An API token was revoked. */
   | { type: 'tokens' }
+  /** The rotation of the CA took a step. */
+  | { type: 'authorities' }
   /** These hosts have a new catalog. */
   | { type: 'catalogs'; versions: [host: string, version: number][] }
   /** These hosts' stored connection changed, so any other that they have is over. */

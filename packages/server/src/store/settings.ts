@@ -2,9 +2,16 @@ import { upsert } from './rows.ts';
 import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
 
+export interface StoredAuthority {
+  certificate: string;
+  sealedKey: string;
+  /** A rotation is bringing it in. */
+  isNext?: boolean;
+}
+
 export interface Settings {
   /** The authorities that sign servers and hosts, the one in use first. Their keys are sealed. */
-  authorities: { certificate: string; sealedKey: string }[];
+  authorities: StoredAuthority[];
   /** Set by `restore`, until `hosts resync --all`. */
   restored: boolean;
   /** The last time that a server started, ended, or got its store back. */

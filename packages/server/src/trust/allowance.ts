@@ -28,8 +28,13 @@ export class Allowance {
   /** Spends it if it is there. The result is that of `waitFor`. */
   spend(key: string, amount = 1): number {
     const waitMs = this.waitFor(key, amount);
-    if (waitMs === 0) this.#fullAt.set(key, this.clock.elapsed() + this.#debtAfter(key, amount));
+    if (waitMs === 0) this.charge(key, amount);
     return waitMs;
+  }
+
+  /** For a cost that is known only afterwards. It can leave less than nothing. */
+  charge(key: string, amount: number): void {
+    this.#fullAt.set(key, this.clock.elapsed() + this.#debtAfter(key, amount));
   }
 
   #debtAfter(key: string, amount: number): number {

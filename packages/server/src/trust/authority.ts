@@ -3,7 +3,8 @@ import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import type { Identity } from '../hosts/host.ts';
-import { readSetting, writeSetting } from '../store/settings.ts';
+import { authorityId } from '../hosts/key-rotation.ts';
+import { readSetting, type StoredAuthority, writeSetting } from '../store/settings.ts';
 import type { Store } from '../store/store.ts';
 import { createAuthority, type KeyedCertificate } from './certificates.ts';
 import type { Vault } from './vault.ts';
@@ -11,7 +12,7 @@ import type { Vault } from './vault.ts';
 // The prefix keeps a credential's signature from passing for a certificate's.
 const signedText = (payload: string): Buffer => Buffer.from(`trueup host credential\0${payload}`);
 
-/** What a credential says. It proves nothing until `Authority.signed` holds. */
+/** What a credential says. It proves nothing until `Authority.signerOf` finds its signer. */
 export function readCredential(credential: string): Identity | undefined {
   try {
     const claimed: unknown = JSON.parse(Buffer.from(credential.split('.')[0] ?? '', 'base64url').toString());
@@ -24,47 +25,104 @@ export function readCredential(credential: string): Identity | undefined {
   }
 }
 
-/** The fleet's CA. It signs the servers' certificates and the hosts' credentials. */
-export class Authority {
-  readonly #signingKey: KeyObject;
-  readonly #certificate: X509Certificate;
+interface Signer extends KeyedCertificate {
+  fingerprint: string;
+  signingKey: KeyObject;
+  parsed: X509Certificate;
+  isNext: boolean;
+}
 
-  constructor(readonly current: KeyedCertificate) {
-    this.#signingKey = createPrivateKey(current.privateKey);
-    this.#certificate = new X509Certificate(current.certificate);
+function signerOf(vault: Vault, { certificate, sealedKey, isNext = false }: StoredAuthority): Signer {
+  try {
+    const [privateKey, parsed] = [vault.open(sealedKey), new X509Certificate(certificate)];
+    return {
+      certificate,
+      privateKey,
+      parsed,
+      isNext,
+      fingerprint: sha256(parsed.raw),
+      signingKey: createPrivateKey(privateKey),
+    };
+  } catch {
+    throw new TrueupError(
+      'wrong-master-key',
+      "master.key in the data folder doesn't open this store. Copy it from the server that made the store.",
+    );
   }
+}
+
+export async function newStoredAuthority(vault: Vault, now: number): Promise<StoredAuthority> {
+  const { certificate, privateKey } = await createAuthority(now);
+  return { certificate, sealedKey: vault.seal(privateKey) };
+}
+
+/** This server's copy of the fleet's CA, and during a rotation of both. It signs servers and hosts. */
+export class Authority {
+  #stored = '';
+  #signers: Signer[] = [];
+  #refreshing: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    private readonly store: Store,
+    private readonly vault: Vault,
+  ) {}
 
   static async open(store: Store, vault: Vault, now: number): Promise<Authority> {
     if (!(await readSetting(store.db, 'authorities'))) {
-      const { certificate, privateKey } = await createAuthority(now);
+      const first = await newStoredAuthority(vault, now);
       await store.write(async (tx) => {
-        if (await readSetting(tx.db, 'authorities')) return;
-        await writeSetting(tx, 'authorities', [{ certificate, sealedKey: vault.seal(privateKey) }]);
+        if (!(await readSetting(tx.db, 'authorities'))) await writeSetting(tx, 'authorities', [first]);
       });
     }
-    const [stored] = (await readSetting(store.db, 'authorities')) ?? [];
-    try {
-      return new Authority({ certificate: stored?.certificate ?? '', privateKey: vault.open(stored?.sealedKey ?? '') });
-    } catch {
-      throw new TrueupError(
-        'wrong-master-key',
-        "master.key in the data folder doesn't open this store. Copy it from the server that made the store.",
-      );
-    }
+    const authority = new Authority(store, vault);
+    await authority.refresh();
+    return authority;
   }
 
-  fingerprint(): string {
-    return sha256(this.#certificate.raw);
+  /** Reads take turns, so that an older one never replaces a newer one. */
+  refresh(): Promise<void> {
+    const refreshed = this.#refreshing.then(async () => {
+      const stored = await readSetting(this.store.db, 'authorities');
+      if (!stored || JSON.stringify(stored) === this.#stored) return;
+      this.#signers = stored.map((each) => signerOf(this.vault, each));
+      this.#stored = JSON.stringify(stored);
+    });
+    this.#refreshing = refreshed.catch(() => {});
+    return refreshed;
+  }
+
+  /** It signs the servers' certificates. */
+  get current(): Signer {
+    return this.#signers[0] as Signer;
+  }
+
+  /** It signs the hosts' credentials. */
+  get newest(): Signer {
+    return this.#signers.find(({ isNext }) => isNext) ?? this.current;
+  }
+
+  /** The one in use first. */
+  get byUse(): Signer[] {
+    return this.#signers;
+  }
+
+  /** Oldest first, so that a switch changes nothing that hosts hold. */
+  get all(): Signer[] {
+    return this.current.isNext ? this.#signers.toReversed() : this.#signers;
   }
 
   issue({ name, enrolment, keySerial, publicKey, labels }: Identity): string {
     const identity: Identity = { name, enrolment, keySerial, publicKey, labels };
     const payload = Buffer.from(JSON.stringify(identity)).toString('base64url');
-    return `${payload}.${sign('sha256', signedText(payload), this.#signingKey).toString('base64url')}`;
+    return `${payload}.${sign('sha256', signedText(payload), this.newest.signingKey).toString('base64url')}`;
   }
 
-  signed(credential: string): boolean {
+  /** The id of the authority that signed it, if one did. */
+  signerOf(credential: string): string | undefined {
     const [payload = '', signature = ''] = credential.split('.');
-    return verify('sha256', signedText(payload), this.#certificate.publicKey, Buffer.from(signature, 'base64url'));
+    const signer = this.#signers.find(({ parsed }) =>
+      verify('sha256', signedText(payload), parsed.publicKey, Buffer.from(signature, 'base64url')),
+    );
+    return signer && authorityId(signer.fingerprint);
   }
 }

@@ -52,7 +52,7 @@ export async function createServerCertificate(
   const issuer = new x509.X509Certificate(authority.certificate);
   const der = createPrivateKey(authority.privateKey).export({ type: 'pkcs8', format: 'der' });
   const certificate = await x509.X509CertificateGenerator.create({
-    ...validity(now, 365),
+    ...validity(now, 90),
     subject: 'CN=Trueup server',
     issuer: issuer.subject,
     publicKey: keys.publicKey,

@@ -26,11 +26,20 @@ export interface Incoming {
   checkpoint: Checkpoint;
 }
 
+/** What an accepted checkpoint took. */
+export interface Cost {
+  /** The size of the host's report after it. */
+  reportChars: number;
+  rows: number;
+}
+
 export interface Recorded {
   verdict: Verdict;
-  /** The size of the host's report after an accepted one. */
-  reportChars?: number;
+  cost?: Cost;
 }
+
+/** Setting a store value takes queries of its own, where other operations share one. */
+const rowsPerValue = 100;
 
 interface Accepted {
   host: Host;
@@ -123,10 +132,15 @@ async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming:
     accepted.map(({ host, checkpoint }) => ({ host, held: checkpoint.agent.catalog })),
   );
   for (const { host, checkpoint, recorded } of accepted) {
-    for (const event of reportEvents(host.name, host.report, checkpoint.policies)) tx.events.push(event);
+    const events = reportEvents(host.name, host.report, checkpoint.policies);
+    for (const event of events) tx.events.push(event);
     const { report, chars } = fitReport(fold(host.report, checkpoint));
     host.report = report;
-    recorded.reportChars = chars;
+    const rows = checkpoint.operations.reduce(
+      (sum, { remember }) => sum + (remember ? rowsPerValue : 1),
+      events.length,
+    );
+    recorded.cost = { reportChars: chars, rows };
     timeConvergence(core, host, tx.now);
   }
   await storeInventory(tx, hosts, accepted);

@@ -1,10 +1,11 @@
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { verifyChallenge } from '@trueup/shared/protocol/host-key';
+import { isHostPublicKey, verifyChallenge } from '@trueup/shared/protocol/host-key';
 import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions } from '@trueup/shared/protocol/transport';
 import { type Host, type Identity, newHost } from '../hosts/host.ts';
+import { authorityId, needsNewKey } from '../hosts/key-rotation.ts';
 import { selectInChunks } from '../store/chunks.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { readHosts } from '../store/hosts.ts';
@@ -16,6 +17,7 @@ import { Batcher } from './batcher.ts';
 import { type Core, probeTimeoutMs } from './core.ts';
 import { downloadToken } from './downloads.ts';
 import { markForeignAhead } from './lost-history.ts';
+import { keyPolicy } from './rotation.ts';
 
 type Hello = AgentMessages['hello'];
 export type Refused = ServerMessages['refusal'];
@@ -25,6 +27,8 @@ interface Admission {
   hello: Hello;
   identity: Identity;
   protocol: number;
+  /** The authority that signed its credential, where the key is new to the store. */
+  signer: string | undefined;
   /** The connection that was stored when the host was probed, or found not to need it. */
   replaces: string;
 }
@@ -39,6 +43,10 @@ export const refusal = (code: string, message: string, retryAfterMs?: number): R
 export const revoked = refusal(
   'revoked',
   'This host was removed from the fleet. Enrol it again with an empty state folder.',
+);
+const replacedKey = refusal(
+  'unauthenticated',
+  'This key has been replaced by a newer one. If the host came back from a snapshot, remove it and enrol it again.',
 );
 const cloneMessage =
   'Another agent with the same identity is connected, so this one is a clone. Enrol it with an empty state folder.';
@@ -95,9 +103,13 @@ export class Connections {
     if (!identity || !verifyChallenge(identity.publicKey, nonce, hello.signature)) return unauthenticated;
     const stored = await this.#reads.add(identity.name);
     const known = stored?.enrolment === identity.enrolment && stored.publicKey === identity.publicKey;
-    if (!known && !this.core.authority.signed(hello.credential)) return unauthenticated;
+    const signer = known ? undefined : this.core.authority.signerOf(hello.credential);
+    // The authority that signed it may have been withdrawn since, and the host no longer has its old key.
+    const awaited = stored?.nextKey === identity.publicKey && identity.keySerial === stored.keySerial + 1;
+    if (!known && !signer && !awaited) return unauthenticated;
     if (!known && (await revokedAmong(this.core.store.db, [identity.enrolment])).size > 0) return revoked;
-    if (stored && !mayActAs(stored, identity)) return unauthenticated;
+    if (stored && !mayActAs(stored, identity))
+      return stored.enrolment === identity.enrolment ? replacedKey : unauthenticated;
     const waitMs = this.#hellos.spend(identity.name);
     if (waitMs > 0) return refusal('rate-limited', 'This host connects too often.', waitMs);
 
@@ -119,7 +131,21 @@ export class Connections {
         return refusal('clone', cloneMessage, 30_000);
       }
     }
-    return this.#admissions.add({ hello, identity, protocol, replaces: stored?.connection ?? '' });
+    return this.#admissions.add({ hello, identity, protocol, signer, replaces: stored?.connection ?? '' });
+  }
+
+  /** The new key takes over when it is first used, and until then the old one works. */
+  async credentialFor(name: string, connection: string, publicKey: string): Promise<string | undefined> {
+    let identity: Identity | undefined;
+    await this.#edits.add({
+      name,
+      edit(host) {
+        if (host.connection !== connection || !isHostPublicKey(publicKey) || publicKey === host.publicKey) return;
+        host.nextKey = publicKey;
+        identity = { ...host, publicKey, keySerial: host.keySerial + 1 };
+      },
+    });
+    return identity && this.core.authority.issue(identity);
   }
 
   leave(name: string, connection: string): Promise<void> {
@@ -176,13 +202,13 @@ export class Connections {
     });
   }
 
-  #admit(tx: Transaction, hosts: HostEdit, { hello, identity, replaces }: Admission): { host: Host } | Refused {
+  #admit(tx: Transaction, hosts: HostEdit, { hello, identity, signer, replaces }: Admission): { host: Host } | Refused {
     let host = hosts.find(identity.name);
     if (host && (host.connection !== replaces || !mayActAs(host, identity))) {
       return refusal('busy', 'Another connection of this host was accepted just now.');
     }
     if (!host) {
-      host = hosts.add({ ...newHost(identity, tx.now), ahead: { stranger: true, resync: false } });
+      host = hosts.add({ ...newHost(identity, tx.now), signer, ahead: { stranger: true, resync: false } });
       tx.events.push({
         type: 'host.ahead',
         host: host.name,
@@ -190,8 +216,20 @@ export class Connections {
       });
     }
     if (canonicalJson(host.types) !== canonicalJson(hello.types)) hosts.markDirty(host);
-    if (host.publicKey !== identity.publicKey)
-      Object.assign(host, { publicKey: identity.publicKey, keySerial: identity.keySerial });
+    if (host.publicKey !== identity.publicKey) {
+      const { publicKey, keySerial } = identity;
+      Object.assign(host, {
+        publicKey,
+        keySerial,
+        signer,
+        keyedAt: tx.now,
+        rekey: undefined,
+        nextKey: undefined,
+      } satisfies Partial<Host>);
+      tx.events.push({ type: 'host.rekeyed', host: host.name, message: 'It has a new key.', data: { keySerial } });
+    }
+    const held = this.core.authority.all.filter(({ fingerprint }) => hello.authorities?.includes(fingerprint) ?? false);
+    if (hello.authorities) host.trusts = held.map(({ fingerprint }) => authorityId(fingerprint));
     Object.assign(host, {
       epoch: Math.max(host.epoch, hello.epoch) + 1,
       connection: this.core.clock.id(),
@@ -224,6 +262,7 @@ export class Connections {
       ranOnce,
       packagesDigest: host.packagesDigest,
       trust: sha256(canonicalJson(trust)) === hello.trustDigest ? undefined : trust,
+      rekey: needsNewKey(host, keyPolicy(this.core)) || undefined,
     };
   }
 }

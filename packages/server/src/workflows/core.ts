@@ -5,6 +5,7 @@ import type { Lease } from '../cluster/lease.ts';
 import type { Retention } from '../retention/retention.ts';
 import type { Store } from '../store/store.ts';
 import type { Authority } from '../trust/authority.ts';
+import type { OutsideTls } from '../trust/outside-tls.ts';
 import type { Vault } from '../trust/vault.ts';
 import type { Metrics } from './metrics.ts';
 import type { Sites } from './sites.ts';
@@ -23,6 +24,8 @@ export interface HostChannel {
 export interface Tuning {
   heartbeatMs: number;
   gateWindow: number;
+  /** The age at which a host replaces its key. */
+  keyAgeMs?: number;
   retention?: Partial<Retention>;
 }
 
@@ -37,7 +40,10 @@ export interface Core {
   log: Log;
   vault: Vault;
   authority: Authority;
+  outside(): OutsideTls;
   trust(): Trust;
+  /** Brings this server's authorities, and all that rests on them, up to the store. */
+  updateTrust(): Promise<void>;
   sites: Sites;
   channel: HostChannel;
   metrics: Metrics;

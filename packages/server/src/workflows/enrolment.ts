@@ -9,6 +9,7 @@ import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply, EnrolRequest } from '@trueup/shared/protocol/messages';
 import { type Host, newHost } from '../hosts/host.ts';
 import { timestamp } from '../hosts/host-view.ts';
+import { authorityId } from '../hosts/key-rotation.ts';
 import { matchesHostPattern } from '../hosts/name-pattern.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { insertNew, parseRecord } from '../store/rows.ts';
@@ -41,7 +42,11 @@ export async function createJoinToken(
   };
   const entry = entryOf(row);
   await core.store.write((tx) => insertNew(tx.db, 'join_tokens', [row]));
-  const token = encodeJoinToken({ url: core.trust().urls[0] ?? '', fingerprint: core.authority.fingerprint(), secret });
+  const token = encodeJoinToken({
+    url: core.trust().urls[0] ?? '',
+    fingerprint: core.outside().anchor ?? core.authority.current.fingerprint,
+    secret,
+  });
   const warnings =
     name === undefined
       ? ['This token allows any host name, and so whatever a site grants by name. Limit it with --name PATTERN.']
@@ -106,6 +111,9 @@ async function admit(
     .where('id', '=', row.id)
     .execute();
   const host = newHost({ name, enrolment: core.clock.id(), keySerial: 1, publicKey, labels: terms.labels }, tx.now);
+  host.signer = authorityId(core.authority.newest.fingerprint);
+  // The reply carries them, and the agent stores it whole or not at all.
+  host.trusts = core.authority.all.map(({ fingerprint }) => authorityId(fingerprint));
   if (await readSetting(tx.db, 'restored')) host.ahead = { stranger: false, resync: false };
   tx.events.push({ type: 'host.enrolled', host: name, message: 'Enrolled.', data: { joinToken: row.id } });
   return hosts.add(host);

@@ -34,7 +34,7 @@ export const FleetEvent = Type.Object({
   id: Count,
   at: Timestamp,
   /**
-   * host.enrolled, host.status, host.removed, host.clone, host.refusal, host.ahead, resources.changed, drift.found,
+   * host.enrolled, host.rekeyed, host.status, host.removed, host.clone, host.refusal, host.ahead, resources.changed, drift.found,
    * drift.repaired, operation.failed, operation.kept, policy.blocked, policy.unblocked, policy.reverted,
    * compile.failed, revision.applied, rollout.step, rollout.paused, rollout.resumed, rollout.completed,
    * rollout.aborted, rollout.failed, rollout.rolled-back, store.restored.

@@ -2,6 +2,9 @@ import type { ParamsOf, QueryOf, RouteName } from './routes.ts';
 
 export const apiPrefix = '/api/v1';
 
+/** In each successful reply: the fingerprints of the authorities to trust, so that a client can follow a rotation. */
+export const authoritiesHeader = 'trueup-authorities';
+
 /** The method and the path, with its query, of a call to the admin API. */
 export function requestLine<Name extends RouteName>(
   name: Name,

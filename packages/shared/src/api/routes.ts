@@ -6,6 +6,7 @@ import { changeRoutes } from './changes.ts';
 import { hostRoutes } from './hosts.ts';
 import { namespaceRoutes } from './namespaces.ts';
 import { operatingRoutes } from './operating.ts';
+import { rotationRoutes } from './rotation.ts';
 import { tokenRoutes } from './tokens.ts';
 
 /** The admin API, under /api/v1. Clients import only its types: a route's name holds its method and path. */
@@ -17,6 +18,7 @@ export const routes = {
   ...tokenRoutes,
   ...namespaceRoutes,
   ...auditRoutes,
+  ...rotationRoutes,
   ...operatingRoutes,
 };
 

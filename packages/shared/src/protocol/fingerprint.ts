@@ -15,6 +15,12 @@ export function certificatesIn(pem: string): X509Certificate[] {
     });
 }
 
+/** It parses no certificate, so it is cheap enough for every connection and every reply. */
+export function fingerprintsIn(pem: string): string[] {
+  const bodies = pem.matchAll(/-----BEGIN CERTIFICATE-----([^-]*)-----END/g);
+  return [...bodies].map(([, body = '']) => sha256(Buffer.from(body, 'base64')));
+}
+
 /** `fingerprint` is as in a join token. */
 export function certificateWithFingerprint(pem: string, fingerprint: string): X509Certificate | undefined {
   return certificatesIn(pem).find((certificate) => sha256(certificate.raw) === fingerprint);

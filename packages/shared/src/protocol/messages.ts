@@ -45,6 +45,8 @@ export const agentMessages = {
     version: Type.String({ maxLength: 64 }),
     /** The SHA-256 of the canonical JSON of the trust that it holds. */
     trustDigest: Digest,
+    /** The fingerprints of the first authorities in that trust. */
+    authorities: Type.Optional(Type.Array(Digest, { maxItems: 64 })),
   }),
   /** Answered with `catalog` if there is a newer one that this host may have, else with `heartbeat`. */
   pull: message('pull', { held: Type.Optional(CatalogRef) }),
@@ -53,7 +55,7 @@ export const agentMessages = {
   heartbeat: message('heartbeat', {}),
   alive: message('alive', { request: Id }),
   previewed: message('previewed', { request: Id, preview: Preview }),
-  /** Answers `welcome.rekey`. The old key works until the new one has been used in a `hello`. */
+  /** Answers `rekey` in a welcome or a heartbeat. The old key works until the new one has been used in a `hello`. */
   rekey: message('rekey', { publicKey: Type.String({ maxLength: 256 }) }),
   refusal: Refusal,
 };
@@ -95,7 +97,11 @@ export const serverMessages = {
     verdict: Type.Enum(['accept', 'stale', 'duplicate', 'gap']),
   }),
   /** The newest version that this host may have; 0 if none. `trust` is present when it has changed. */
-  heartbeat: message('heartbeat', { version: Count, trust: Type.Optional(Trust) }),
+  heartbeat: message('heartbeat', {
+    version: Count,
+    trust: Type.Optional(Trust),
+    rekey: Type.Optional(Type.Boolean()),
+  }),
   probe: message('probe', { request: Id }),
   /** A candidate for one namespace. It carries the bodies that the host's catalog lacks, but no blobs. */
   preview: message('preview', {

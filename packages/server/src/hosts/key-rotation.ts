@@ -1,0 +1,25 @@
+import type { Host } from './host.ts';
+
+/** What hosts should have now. Authorities go by `authorityId`. */
+export interface KeyPolicy {
+  /** The newest authority. */
+  authority: string;
+  /** False when the system's own authorities vouch for the server, so that hosts are given none. */
+  isPinned: boolean;
+  /** Keys made before this time are too old. */
+  keyedAfter: number;
+}
+
+/** Short, since every host's record holds it. It only tells the fleet's own authorities apart. */
+export const authorityId = (fingerprint: string): string => fingerprint.slice(0, 16);
+
+export function needsNewKey(host: Host, policy: KeyPolicy): boolean {
+  return (
+    host.rekey === true || host.signer !== policy.authority || (host.keyedAt ?? host.enrolledAt) < policy.keyedAfter
+  );
+}
+
+/** What a host holds is known only from its last hello, which a new key leads to. */
+export function isBehind(host: Host, { authority, isPinned }: KeyPolicy): boolean {
+  return host.signer !== authority || (isPinned && !host.trusts?.includes(authority));
+}
