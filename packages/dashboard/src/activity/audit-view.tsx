@@ -1,4 +1,5 @@
 import type { AuditEntry, AuditOutcome } from '@trueup/shared/api/audit';
+import { isJsonObject } from '@trueup/shared/json';
 import type { VNode } from 'preact';
 import { useSession } from '../api/session.ts';
 import { useQuery } from '../api/use-query.ts';
@@ -18,14 +19,15 @@ const refreshMs = 10_000;
 const outcomes: AuditOutcome[] = ['succeeded', 'refused', 'failed', 'unknown'];
 
 function Request({ action, details, code }: AuditEntry): VNode {
-  const lines = Object.entries({ ...details, problem: code }).flatMap(([name, value]) =>
-    value === undefined ? [] : `${name} ${JSON.stringify(value)}`,
+  const fields = Object.entries(details).flatMap(([part, value]): [string, unknown][] =>
+    isJsonObject(value) ? Object.entries(value) : [[part, value]],
   );
+  const words = fields.map(([name, value]) => `${name}=${JSON.stringify(value)}`);
   return (
     <>
-      <code>{withVisibleControls(action)}</code>
+      <code>{withVisibleControls(action)}</code> {code && <span class="chip">{code}</span>}
       <div class="muted">
-        <Message code text={lines.join('  ')} />
+        <Message code text={words.join(' ')} />
       </div>
     </>
   );

@@ -23,5 +23,5 @@ export function statusOfEvent({ type, data }: FleetEvent): string {
 export function EventSubject({ event: { host, namespace, data } }: { event: FleetEvent }): VNode | null {
   if (host !== undefined) return <HostLink name={host} />;
   if (typeof data.rollout !== 'number') return null;
-  return <a href={linkTo(['rollouts', data.rollout], { namespace })}>Revision {String(data.revision)}</a>;
+  return <a href={linkTo(['rollouts', data.rollout], { namespace })}>Rollout</a>;
 }

@@ -1,6 +1,6 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import { systemClock } from '@trueup/shared/clock';
-import { messageOf } from '@trueup/shared/errors';
+import { codeOf, messageOf } from '@trueup/shared/errors';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Client } from './client.ts';
 import { paced } from './paced.ts';
@@ -47,6 +47,7 @@ export function useQuery<Data>(
         data = await read(client);
       } catch (cause) {
         error = messageOf(cause);
+        if (codeOf(cause) === 'not-found') data = undefined;
       }
       if (stop.signal.aborted) return;
       setAnswer({ key, data, error });

@@ -41,11 +41,14 @@ function Entries({ history, current }: { history: HistoryEntry[]; current: numbe
         ),
         By: ({ author }) => author,
         Started: ({ startedAt }) => <Ago at={startedAt} />,
-        Site: ({ namespace, revision, from }) => (
-          <a href={linkTo(['revisions', revision], { from, namespace })}>
-            Compare {from} → {revision}
-          </a>
-        ),
+        Site: ({ namespace, revision, from }) =>
+          from === revision ? (
+            <span class="muted">as before</span>
+          ) : (
+            <a href={linkTo(['revisions', revision], { from, namespace })}>
+              Compare {from} → {revision}
+            </a>
+          ),
       }}
     />
   );

@@ -3,6 +3,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import type { VNode } from 'preact';
 import { useQuery } from '../api/use-query.ts';
 import { cellSizeFor, HostCells } from '../parts/host-cells.tsx';
+import { HostLinks } from '../parts/links.tsx';
 import { Loaded } from '../parts/loaded.tsx';
 import { Panel } from '../parts/panel.tsx';
 import { Rows } from '../parts/some.tsx';
@@ -15,6 +16,10 @@ import { isOpen } from './rollout-actions.tsx';
 
 /** A host's standing in a rollout changes with no event. */
 export const watchMs = 1000;
+
+/** A step as small as this, such as the canaries', names its hosts however large the rollout is. */
+const namedInStep = 5;
+const stepsShown = 50;
 
 type Tally = [status: string, hosts: number][];
 
@@ -56,12 +61,12 @@ function Steps({ rollout }: { rollout: Rollout }): VNode {
   const { hosts, soakingUntil } = rollout;
   const steps = [...groupBy(hosts, ({ step }) => step)].sort(([a], [b]) => (a || Infinity) - (b || Infinity));
   // A rollout of one host at a time has thousands of steps.
-  const earlier = Math.max(0, steps.length - 50);
+  const earlier = Math.max(0, steps.length - stepsShown);
   const tally = tallyOf(hosts);
   return (
     <Panel title={earlier > 0 ? `Steps, after the first ${number(earlier)}` : 'Steps'} aside={<Counts of={tally} />}>
       <Bar of={tally} />
-      <Rows of={steps.slice(earlier)} first={50} keyOf={([step]) => String(step)}>
+      <Rows of={steps.slice(earlier)} first={stepsShown} keyOf={([step]) => String(step)}>
         {([step, members]) => (
           <>
             <div class="line">
@@ -75,11 +80,15 @@ function Steps({ rollout }: { rollout: Rollout }): VNode {
                 <Counts of={tallyOf(members)} />
               </span>
             </div>
-            <HostCells
-              hosts={members.map(({ name, status, message }) => ({ name, state: status, message }))}
-              size={cellSizeFor(hosts.length)}
-              label={stepTitle(step, rollout)}
-            />
+            {step === 0 ? (
+              <HostLinks names={members.map(({ name }) => name)} first={12} />
+            ) : (
+              <HostCells
+                hosts={members.map(({ name, status, message }) => ({ name, state: status, message }))}
+                size={cellSizeFor(members.length <= namedInStep ? members.length : hosts.length)}
+                label={stepTitle(step, rollout)}
+              />
+            )}
           </>
         )}
       </Rows>
@@ -92,7 +101,7 @@ function Reach({ progress: { states, hosts, unconverged } }: { progress: Progres
     <>
       <Panel title="All hosts at once" aside={<Counts of={Object.entries(states)} />}>
         {hosts > 0 && <Bar of={Object.entries(states)} />}
-        <p class="padded muted">How the {count(hosts, 'host')} that it affected stand now.</p>
+        <p class="padded muted">It affected {count(hosts, 'host')}. The states are those of now.</p>
       </Panel>
       <HostMessages
         title="Not converged"

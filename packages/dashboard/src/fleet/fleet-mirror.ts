@@ -14,18 +14,26 @@ export const troubledStates: HostState[] = ['failed', 'drifted', 'blocked', 'ahe
 
 type StatusData = Pick<HostStatus, 'state' | 'connected' | 'catalogVersion' | 'appliedVersion' | 'labels'>;
 
+export interface MirroredHost extends HostStatus {
+  /** The resource that was repaired a moment ago. A repair is too quick to show as a state. */
+  repaired?: string;
+}
+
 const retryMs = 5000;
+const repairShownMs = 8000;
 
 /**
  * Every host's status: read once, and then kept current by events. An event has a host's state but not the reason,
  * which may belong to a namespace that the reader can't see, so hosts in trouble are read again.
  */
 export class FleetMirror {
-  readonly hosts = new Observable<Answer<HostStatus[]>>({});
+  readonly hosts = new Observable<Answer<MirroredHost[]>>({});
   readonly #client: Pick<Client, 'list'>;
   readonly #clock: Clock;
   readonly #request: () => void;
-  #byName = new Map<string, HostStatus>();
+  #byName = new Map<string, MirroredHost>();
+  /** Each host's repair that is being shown. */
+  readonly #repairs = new Map<string, FleetEvent>();
   /** Undefined after a host has come or gone. */
   #order: string[] | undefined;
   #stale: 'all' | 'troubled' | undefined = 'all';
@@ -59,8 +67,28 @@ export class FleetMirror {
       const state = this.#byName.get(event.host)?.state;
       if (state && troubledStates.includes(state)) this.#stale ??= 'troubled';
     }
-    if (changed && this.hosts.value.data) this.#publish();
+    const repairs = events.filter(({ type }) => type === 'drift.repaired');
+    if (repairs.length > 0) this.#show(repairs);
+    if ((changed || repairs.length > 0) && this.hosts.value.data) this.#publish();
     this.#readIfStale();
+  }
+
+  #show(repairs: FleetEvent[]): void {
+    const mark = (name: string): void => {
+      const host = this.#byName.get(name);
+      if (host) this.#put(host);
+    };
+    for (const repair of repairs) {
+      this.#repairs.set(repair.host ?? '', repair);
+      mark(repair.host ?? '');
+    }
+    this.#clock.after(repairShownMs, () => {
+      for (const { host = '' } of repairs.filter((repair) => this.#repairs.get(repair.host ?? '') === repair)) {
+        this.#repairs.delete(host);
+        mark(host);
+      }
+      if (this.hosts.value.data) this.#publish();
+    });
   }
 
   #readIfStale(): void {
@@ -105,7 +133,8 @@ export class FleetMirror {
 
   #put(host: HostStatus): void {
     if (!this.#byName.has(host.name)) this.#order = undefined;
-    this.#byName.set(host.name, host);
+    const resource = this.#repairs.get(host.name)?.data.resource;
+    this.#byName.set(host.name, { ...host, repaired: typeof resource === 'string' ? resource : undefined });
   }
 
   #publish(): void {

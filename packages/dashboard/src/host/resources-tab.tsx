@@ -1,5 +1,6 @@
 import type { HostDetail, HostResource } from '@trueup/shared/api/hosts';
 import { policyName } from '@trueup/shared/api/wording';
+import type { Json } from '@trueup/shared/json';
 import type { VNode } from 'preact';
 import { useQuery } from '../api/use-query.ts';
 import { Search } from '../parts/filters.tsx';
@@ -11,6 +12,11 @@ import { Table } from '../parts/table.tsx';
 import { Diff, Message, ResourceName, Value } from '../parts/texts.tsx';
 import { linkTo, linkWith, useParam } from '../shell/address.ts';
 import { count } from '../wording.ts';
+
+/** A file's content is shown as the file will be. */
+function Field({ of }: { of: Json }): VNode {
+  return typeof of === 'string' && of !== '' ? <Message code text={of} /> : <Value of={of} />;
+}
 
 function Origin({ host, resource }: { host: string; resource: HostResource }): VNode {
   const { namespace, policy, id, version } = resource;
@@ -30,7 +36,10 @@ function Origin({ host, resource }: { host: string; resource: HostResource }): V
               of={{
                 'Written at': place && <code>{place}</code>,
                 History: <a href={linkTo(['hosts', host, 'operations'], { resource: id })}>Its operations</a>,
-                'Rendered as': sensitive ? 'It is sensitive, and is not shown.' : spec && <Value of={spec} />,
+                Fields: sensitive && 'It is sensitive, and they are not shown.',
+                ...Object.fromEntries(
+                  Object.entries(spec ?? {}).map(([field, value]) => [field, <Field of={value} />]),
+                ),
               }}
             />
           );
@@ -59,7 +68,7 @@ function Resources({ host }: { host: HostDetail }): VNode {
           Resource: (resource) => (
             <>
               <a
-                class="plain"
+                class="plain unfolds"
                 href={linkWith({ resource: resource.id === opened ? undefined : resource.id })}
                 aria-expanded={resource.id === opened}
               >

@@ -1,139 +1,100 @@
-import { Component, type VNode } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
-import { linkTo } from '../shell/address.ts';
-import { lookOf, Status } from './status.tsx';
+import type { RefObject, VNode } from 'preact';
+import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { Cell, type CellHost, Tooltip } from './host-cell.tsx';
 
-export interface CellHost {
-  name: string;
-  state: string;
-  connected?: boolean;
-  message?: string;
-  labels?: Record<string, string>;
+/** In pixels. A card has room for words, and stretches to fill its row. */
+export interface CellSize {
+  card: boolean;
+  width: number;
+  gap: number;
 }
 
-export type CellSize = 'card' | 'large' | 'small' | 'tiny';
+const sizes = {
+  card: { card: true, width: 240, gap: 10 },
+  large: { card: false, width: 22, gap: 3 },
+  small: { card: false, width: 14, gap: 2 },
+  tiny: { card: false, width: 8, gap: 1 },
+};
 
 /** Cells shrink as a fleet grows, so that it stays within about one screen. */
 export function cellSizeFor(hosts: number): CellSize {
-  if (hosts <= 48) return 'card';
-  if (hosts <= 800) return 'large';
-  return hosts <= 3000 ? 'small' : 'tiny';
+  if (hosts <= 48) return sizes.card;
+  if (hosts <= 800) return sizes.large;
+  return hosts <= 3000 ? sizes.small : sizes.tiny;
 }
 
-function Summary({ host: { name, state, connected, message, labels = {} } }: { host: CellHost }): VNode {
-  const pairs = Object.entries(labels).map((pair) => pair.join('='));
-  return (
-    <>
-      <strong>{name}</strong>
-      <span class="line">
-        <Status of={state} />
-        {connected === false && <Status of="offline" />}
-      </span>
-      <span class="clamped muted">{message ?? pairs.join(' ')}</span>
-    </>
-  );
+/** The browser lays out and paints each band of rows by itself, and skips those that are out of sight. */
+const rowsPerBand = 4;
+
+/** How many cells fit side by side; 0 until the element has been measured. */
+function useColumns(element: RefObject<HTMLElement | null>, { width, gap }: CellSize): number {
+  const [room, setRoom] = useState(0);
+  useLayoutEffect(() => {
+    const measure = (): void => setRoom(element.current?.clientWidth ?? 0);
+    // Changing the height within the observer's own turn would make the browser report a loop.
+    const observer = new ResizeObserver(() => requestAnimationFrame(measure));
+    if (element.current) observer.observe(element.current);
+    measure();
+    return () => observer.disconnect();
+  }, []);
+  return room === 0 ? 0 : Math.max(1, Math.floor((room + gap) / (width + gap)));
 }
 
-interface CellProps {
-  host: CellHost;
-  card: boolean;
-  tabStop: boolean;
-}
-
-/** A host that has not changed is the same object, so an event redraws one cell and not ten thousand. */
-class Cell extends Component<CellProps> {
-  override shouldComponentUpdate({ host, card, tabStop }: CellProps): boolean {
-    return host !== this.props.host || card !== this.props.card || tabStop !== this.props.tabStop;
-  }
-
-  render({ host, card, tabStop }: CellProps): VNode {
-    const { name, state, connected } = host;
+// Cells have no keys: matching ten thousand keys after a filter has changed takes quadratic time.
+function bandsOf(hosts: CellHost[], { card, width, gap }: CellSize, columns: number, tabStop: number): VNode[] {
+  const perBand = card ? hosts.length : columns * rowsPerBand;
+  return Array.from({ length: columns && Math.ceil(hosts.length / perBand) }, (_, band) => {
+    const first = band * perBand;
+    const members = hosts.slice(first, first + perBand);
+    const height = card ? undefined : `${Math.ceil(members.length / columns) * (width + gap) - gap}px`;
     return (
-      <a
-        href={linkTo(['hosts', name])}
-        aria-label={`${name}: ${state}${connected === false ? ', offline' : ''}`}
-        data-look={lookOf(state)}
-        class={connected === false ? 'offline' : undefined}
-        tabIndex={tabStop ? 0 : -1}
-      >
-        {card && <Summary host={host} />}
-      </a>
+      <div class="band" style={{ height }}>
+        {members.map((host, offset) => (
+          <Cell host={host} index={first + offset} card={card} tabStop={first + offset === tabStop} />
+        ))}
+      </div>
     );
-  }
-}
-
-const tooltipWidth = 280;
-const tooltipRoom = 130;
-
-function Tooltip({ host, over }: { host: CellHost; over: DOMRect }): VNode {
-  const { clientWidth, clientHeight } = document.documentElement;
-  const left = Math.max(8, Math.min(over.left, clientWidth - tooltipWidth - 8));
-  const side =
-    over.bottom + tooltipRoom < clientHeight
-      ? { top: `${over.bottom + 8}px` }
-      : { bottom: `${clientHeight - over.top + 8}px` };
-  return (
-    <div class="tooltip" role="tooltip" style={{ left: `${left}px`, width: `${tooltipWidth}px`, ...side }}>
-      <Summary host={host} />
-    </div>
-  );
-}
-
-const indexOf = (cell: Element): number => Array.prototype.indexOf.call(cell.parentElement?.children, cell);
-
-function moveFocus(event: KeyboardEvent, grid: HTMLElement): void {
-  if (!(event.target instanceof HTMLAnchorElement) || event.altKey || event.metaKey) return;
-  const columns = getComputedStyle(grid).gridTemplateColumns.split(' ').length;
-  const at = indexOf(event.target);
-  const targets: Record<string, number> = {
-    ArrowLeft: at - 1,
-    ArrowRight: at + 1,
-    ArrowUp: at - columns,
-    ArrowDown: at + columns,
-    Home: 0,
-    End: grid.childElementCount - 1,
-  };
-  const next = grid.children[targets[event.key] ?? -1];
-  if (!(next instanceof HTMLElement)) return;
-  event.preventDefault();
-  next.focus();
+  });
 }
 
 /** One cell for each host. Tab stops once, and the arrow keys move within. */
 export function HostCells({ hosts, size, label }: { hosts: CellHost[]; size: CellSize; label: string }): VNode {
-  const [tabStop, setTabStop] = useState(0);
+  const grid = useRef<HTMLElement>(null);
+  const columns = useColumns(grid, size);
+  const [focused, setFocused] = useState(0);
   const [pointed, setPointed] = useState<{ index: number; box: DOMRect }>();
-  // They have no keys: matching ten thousand keys after a filter has changed takes quadratic time.
-  const cells = useMemo(() => {
-    const stop = Math.min(tabStop, hosts.length - 1);
-    return (
-      <>
-        {hosts.map((host, index) => (
-          <Cell host={host} card={size === 'card'} tabStop={index === stop} />
-        ))}
-      </>
-    );
-  }, [hosts, size, tabStop]);
+  const last = hosts.length - 1;
+  const tabStop = Math.min(focused, last);
+  const bands = useMemo(() => <>{bandsOf(hosts, size, columns, tabStop)}</>, [hosts, size, columns, tabStop]);
 
   const point = ({ target, type }: Event): void => {
     if (!(target instanceof HTMLAnchorElement)) return;
-    const index = indexOf(target);
-    if (type === 'focusin') setTabStop(index);
+    const index = Number(target.dataset.index);
+    if (type === 'focusin') setFocused(index);
     setPointed({ index, box: target.getBoundingClientRect() });
   };
-  const pointedHost = size !== 'card' && pointed && hosts[pointed.index];
+  const move = (event: KeyboardEvent): void => {
+    const steps: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns };
+    const step = { ...steps, Home: -tabStop, End: last - tabStop }[event.key];
+    if (step === undefined || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    grid.current?.querySelector<HTMLElement>(`[data-index="${tabStop + step}"]`)?.focus();
+  };
+  const pointedHost = !size.card && pointed && hosts[pointed.index];
   return (
     <>
       <nav
-        class={`cells ${size}`}
+        ref={grid}
+        class={size.card ? 'cells cards' : 'cells tiles'}
+        style={{ '--cell': `${size.width}px`, '--gap': `${size.gap}px` }}
         aria-label={label}
-        onKeyDown={(event) => moveFocus(event, event.currentTarget)}
+        onKeyDown={move}
         onPointerOver={point}
         onFocusIn={point}
         onPointerLeave={() => setPointed(undefined)}
         onFocusOut={() => setPointed(undefined)}
       >
-        {cells}
+        {bands}
       </nav>
       {pointedHost && <Tooltip host={pointedHost} over={pointed.box} />}
     </>

@@ -7,7 +7,8 @@ const largestStep = 500;
 /** The first items of a list that may be long, and a button that shows more. */
 export function useSome<Item>(items: Item[], first: number): [shown: Item[], more: VNode | undefined] {
   const [most, setMost] = useState(first);
-  if (items.length <= most) return [items, undefined];
+  // The button would take the room of the one item that it hides.
+  if (items.length <= most + 1) return [items, undefined];
   return [
     items.slice(0, most),
     <button type="button" class="more" onClick={() => setMost(most + Math.min(largestStep, most * 4))}>

@@ -4,7 +4,7 @@ import type { VNode } from 'preact';
 /** Each host state has a colour and a shape of its own, gravest first. Any other status borrows from one of them. */
 const borrowers: Record<HostState, string[]> = {
   failed: ['reverted', 'rolled-back', 'refused'],
-  drifted: ['flapping', 'kept'],
+  drifted: ['flapping', 'kept', 'repaired'],
   blocked: ['aborted'],
   ahead: [],
   paused: [],

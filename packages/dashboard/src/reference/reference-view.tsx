@@ -42,12 +42,16 @@ function Particulars({ endpoint }: { endpoint: Endpoint }): VNode {
       {parameters.length > 0 && (
         <Table
           rows={parameters}
-          wide={['Type', 'Meaning']}
+          wide={['Takes']}
           empty=""
           columns={{
             Query: ({ name }) => <code>{name}</code>,
-            Type: ({ schema }) => <code class="muted">{outline(schema)}</code>,
-            Meaning: ({ description }) => withCode(description),
+            Takes: ({ schema, description }) => (
+              <div class="line">
+                <code class="muted">{outline(schema)}</code>
+                <span>{withCode(description)}</span>
+              </div>
+            ),
           }}
         />
       )}
