@@ -45,9 +45,10 @@ export function renderResource(
   traits: Traits,
 ): Parts[] {
   const { checked, type, place } = declaration;
-  const parts =
+  // The spread comes last: V8 is several times slower at adding keys to a copy.
+  const parts: Parts =
     checked && !traits.waiting
-      ? { ...traits, type, place, ...checked, feeds: feedsOf(type, checked.spec, []) }
+      ? { type, place, feeds: feedsOf(type, checked.spec, []), ...checked, ...traits }
       : renderFields(context, declaration, scope, traits);
   const whole = parts.waiting ? parts : withTemplate(context, parts, scope);
   return whole.waiting ? [whole] : withSource(whole, context.site);

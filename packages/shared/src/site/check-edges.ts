@@ -10,7 +10,7 @@ import { nearestName, printable, quote } from './wording.ts';
 /** What is known of a resource's id, tags and edges before it is rendered. */
 interface Outline {
   declaration: ResourceDeclaration;
-  id?: string;
+  id: string | undefined;
   /** Its id and its tags. */
   names: string[];
   /** How the ids and tags start that only rendering will tell. */
@@ -65,7 +65,7 @@ export function outlineOf(declaration: ResourceDeclaration, site: Site): Outline
     literalsOf(edges).map((each) => ({ ...each, name: normaliseReference(each.name, site.types) }));
   const names = [...(id === undefined ? [] : [id]), ...literalsOf(tag).map((each) => each.name)];
   const [after, notify] = [references(declaration.after), references(declaration.notify)];
-  return { declaration, ...(id === undefined ? {} : { id }), names, prefixes, after, notify };
+  return { declaration, id, names, prefixes, after, notify };
 }
 
 function indexBy(outlines: Outline[], keysOf: (outline: Outline) => string[]): Map<string, Outline[]> {
@@ -74,7 +74,10 @@ function indexBy(outlines: Outline[], keysOf: (outline: Outline) => string[]): M
   return index;
 }
 
+const hasNoEdges = ({ after, notify }: Outline): boolean => after.length + notify.length === 0;
+
 function checkReferences(outlines: Outline[], site: Site, problems: ProblemList): void {
+  if (outlines.every(hasNoEdges)) return;
   const byName = indexBy(outlines, ({ names }) => names);
   const byPrefix = indexBy(outlines, ({ prefixes }) => prefixes);
   const lengths = [...new Set([...byPrefix.keys()].map(({ length }) => length))];
@@ -112,6 +115,7 @@ function checkDuplicates(outlines: Outline[], problems: ProblemList): void {
 }
 
 function checkOrder(outlines: Outline[], problems: ProblemList): void {
+  if (outlines.every(hasNoEdges)) return;
   const namesOf = (references: Reference[]): string[] => references.map(({ name }) => name);
   const cycle = findOrderCycle(
     outlines.map((each) => ({ ...each, after: namesOf(each.after), notify: namesOf(each.notify) })),

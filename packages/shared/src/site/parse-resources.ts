@@ -160,7 +160,8 @@ function parseResource(node: Node, { problems, types }: ResourceContext): Resour
   const fields = fieldsOf(section, type);
   const name = section.node('name');
   if (name === undefined || name.kind === 'broken') return undefined;
-  const declaration = { ...commonPartsOf(section, typeName, name), fields };
+  const declaration = commonPartsOf(section, typeName, name);
+  declaration.fields = fields;
   const isBroken = (key: string): boolean => section.entries.get(key)?.node.kind === 'broken';
   const isWhole = [...node.entries.keys()].every(
     (key) => !isBroken(key) && (Object.hasOwn(fields, key) || Object.hasOwn(ResourceKeys.properties, key)),

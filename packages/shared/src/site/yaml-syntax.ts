@@ -1,12 +1,13 @@
-import { Composer, CST, type Document, Lexer, LineCounter, Parser, type YAMLError } from 'yaml';
+import { Composer, CST, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from 'yaml';
 import { limits } from '../limits.ts';
 import type { ProblemList } from './problem-list.ts';
+import { readSimpleYaml } from './simple-yaml.ts';
 import type { Place } from './site-files.ts';
 import { printable } from './wording.ts';
 
 export interface YamlFile {
   /** Empty after a syntax error. Scalars are still text, and aliases are not resolved. */
-  documents: Document.Parsed[];
+  documents: (ParsedNode | null)[];
   placeAt(offset: number): Place;
 }
 
@@ -83,7 +84,6 @@ function reportErrors(errors: YAMLError[], text: string, placeAt: YamlFile['plac
 /** Parses YAML, and stops at the limits before the parser has spent its stack or memory. */
 export function parseYaml(file: string, text: string, problems: ProblemList): YamlFile {
   const lines = new LineCounter();
-  const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   function placeAt(offset: number): Place {
     const { line, col } = lines.linePos(offset);
@@ -92,6 +92,12 @@ export function parseYaml(file: string, text: string, problems: ProblemList): Ya
   if (text.split('\n', limits.siteFileLines + 2).length > limits.siteFileLines + 1) {
     problems.stop(placeAt(0), `This file has more than ${limits.siteFileLines} lines. Content belongs under files/.`);
   }
+  const simple = readSimpleYaml(text);
+  if (simple) {
+    for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', end + 1)) lines.addNewLine(end + 1);
+    return { documents: [simple], placeAt };
+  }
+  const parser = new Parser(lines.addNewLine);
   function* tokens(): Generator<CST.Token> {
     let values = 0;
     for (const lexeme of new Lexer().lex(text)) {
@@ -106,5 +112,5 @@ export function parseYaml(file: string, text: string, problems: ProblemList): Ya
   const documents = [...composer.compose(tokens(), true, text.length)];
   const errors = documents.flatMap((document) => document.errors).sort((a, b) => a.pos[0] - b.pos[0]);
   reportErrors(errors, text, placeAt, problems);
-  return { documents: errors.length > 0 ? [] : documents, placeAt };
+  return { documents: errors.length > 0 ? [] : documents.map(({ contents }) => contents), placeAt };
 }

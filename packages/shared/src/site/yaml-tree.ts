@@ -78,7 +78,7 @@ export class TreeReader {
     };
     return source.documents.map((document) => {
       this.anchors = new Map();
-      return this.node(source, document.contents, 0, source.placeAt(0));
+      return this.node(source, document, 0, source.placeAt(0));
     });
   }
 
