@@ -5,6 +5,7 @@ import { editorSchema } from '@trueup/shared/site/editor-schema';
 import { type BuildOptions, build } from 'esbuild';
 import { buildDashboard } from './build-dashboard.ts';
 import { precompiledValidators } from './precompiled-validators.ts';
+import { warmCodeCache } from './warm-code-cache.ts';
 
 const forNode: BuildOptions = { bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
 
@@ -28,6 +29,19 @@ const bundles: BuildOptions[] = [
   },
   {
     ...forNode,
+    entryPoints: { local: 'packages/cli/src/local-main.ts', 'code-cache': 'packages/cli/src/code-cache.ts' },
+    outdir: 'dist',
+    outExtension: { '.js': '.cjs' },
+    format: 'cjs',
+    external: ['minijinja-js'],
+    minifyWhitespace: true,
+    lineLimit: 160,
+    supported: { 'dynamic-import': false },
+    define: { 'import.meta.url': 'importMetaUrl' },
+    banner: { js: "'use strict'; const importMetaUrl = require('node:url').pathToFileURL(__filename).href;" },
+  },
+  {
+    ...forNode,
     entryPoints: { 'trueup-agent': 'packages/agent/src/main.ts' },
     outdir: 'dist',
     outExtension: { '.js': '.cjs' },
@@ -47,6 +61,7 @@ const bundles: BuildOptions[] = [
 
 rmSync('dist', { recursive: true, force: true });
 await Promise.all(bundles.map((bundle) => build(bundle)));
+warmCodeCache();
 
 await buildDashboard('dist/dashboard');
 writeFileSync('dist/site.schema.json', JSON.stringify(editorSchema()));

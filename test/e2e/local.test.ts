@@ -20,17 +20,15 @@ function machine(policies) {
       const { code, stdout } = await trueupIn({ cwd }).run(...words, ...flags, '--json');
       return { code, ...JSON.parse(stdout) };
     },
-    /** All the code that a run loaded. The bundles name the file that each part came from. */
+    /** All the code that a run loaded. In the bundle, a file that loads late is a function with its path for a name. */
     async codeLoaded(...flags) {
       const NODE_V8_COVERAGE = `${cwd}/coverage-${runs++}`;
       await trueupIn({ cwd, env: { NODE_V8_COVERAGE } }).text(...words, ...flags);
       return readdirSync(NODE_V8_COVERAGE)
         .flatMap((name) => JSON.parse(readFileSync(`${NODE_V8_COVERAGE}/${name}`, 'utf8')).result)
         .filter(({ url }) => url.startsWith('file:'))
-        .flatMap(({ url }) => [
-          url,
-          ...(readFileSync(new URL(url), 'utf8').match(/^\/\/ (packages|node_modules)\/.*/gm) ?? []),
-        ])
+        .flatMap(({ functions }) => functions.filter(({ ranges }) => ranges[0].count > 0))
+        .map(({ functionName }) => functionName)
         .join('\n');
     },
   };

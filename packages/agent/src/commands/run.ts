@@ -9,6 +9,7 @@ import { notifySystemd } from '../installer/notify-systemd.ts';
 import { ownRelease } from '../installer/own-bundle.ts';
 import { enrolOnce } from '../link/enrol.ts';
 import { identityFile } from '../link/identity-file.ts';
+import { keepHeapSmall } from '../small-heap.ts';
 import { type PlaceOptions, placeOf } from './place.ts';
 
 export interface RunOptions extends PlaceOptions {
@@ -51,12 +52,14 @@ export async function run(options: RunOptions): Promise<void> {
     // A log that can't be written must not stop the agent.
     destination({ sync: true }).on('error', () => {}),
   );
+  const stopCollecting = keepHeapSmall(clock);
   const agent = await startAgent({ ...place, identity, store, fullCheckMs, release: ownRelease(), clock, log });
   const stopNotifying = notifySystemd(clock, log);
   log.info({ ...place, version: productVersion }, 'The agent has started.');
   if (!signal.aborted) await once(signal, 'abort');
   await agent.stop();
   stopNotifying();
+  stopCollecting();
   log.info({}, 'The agent has stopped.');
   // A tool that gathers facts may hang, and nothing is lost with it.
   process.exit(0);

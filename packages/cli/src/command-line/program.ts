@@ -1,7 +1,5 @@
-import { productVersion } from '@trueup/shared/version';
-import { Command } from 'commander';
-import { stderr, stdout } from '../terminal/output.ts';
-import { linesOf } from '../terminal/text.ts';
+import type { Command } from 'commander';
+import { bareProgram } from './bare-program.ts';
 import { commandGroups } from './command-list.ts';
 import { examples } from './options.ts';
 
@@ -13,19 +11,10 @@ The server is the one in the file that TRUEUP_CONFIG names, else the one that "t
 
 /** Every command gets its name and summary. Only those that are `wanted` have their code loaded. */
 export async function buildProgram(wanted: (name: string) => boolean): Promise<Command> {
-  const program = new Command('trueup')
-    .description('Keeps a fleet of Linux machines in the state that its operators declared.')
-    .version(productVersion, '-V, --version', 'Show the version.')
-    .helpOption('-h, --help', 'Show help.')
-    .option('--namespace <name>', 'The namespace to work in. Default: default.')
-    .configureHelp({ showGlobalOptions: true })
-    .configureOutput({
-      writeOut: (text) => stdout.write(text),
-      writeErr: (text) => stderr.write(text),
-      outputError: (text) => stderr.print(linesOf(text)),
-    })
-    .exitOverride()
-    .addHelpText('after', examples('trueup demo', 'trueup init site', 'trueup apply site --wait') + closingHelp);
+  const program = bareProgram().addHelpText(
+    'after',
+    examples('trueup demo', 'trueup init site', 'trueup apply site --wait') + closingHelp,
+  );
 
   for (const [heading, entries] of Object.entries(commandGroups)) {
     for (const [name, summary, load] of entries) {
