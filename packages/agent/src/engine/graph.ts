@@ -71,11 +71,17 @@ export class Graph {
     const sources = new Map<string, Step[]>();
     for (const things of needs) for (const thing of things) if (!sources.has(thing)) sources.set(thing, []);
     steps.forEach((step, at) => {
-      // What both needs and provides a thing goes after those that only provide it.
-      for (const thing of step.provides) if (!needs[at]?.includes(thing)) sources.get(thing)?.push(step);
+      for (const thing of step.provides) {
+        const found = sources.get(thing);
+        // What both needs and provides a thing goes after those that only provide it.
+        if (found && !needs[at]?.includes(thing)) found.push(step);
+      }
     });
     steps.forEach((step, at) => {
-      for (const thing of needs[at] ?? []) this.#join(step, 'needs', thing, sources.get(thing) ?? []);
+      for (const thing of needs[at] ?? []) {
+        const found = sources.get(thing);
+        if (found?.length) this.#join(step, 'needs', thing, found);
+      }
     });
   }
 

@@ -54,7 +54,7 @@ export class Intents {
     if (once && (outcome.outcome === 'succeeded' || outcome.outcome === 'unknown')) {
       this.once.record(once, outcome.outcome);
     }
-    this.onOperation({ ...operation, ...outcome });
+    this.onOperation(Object.assign({}, operation, outcome));
   }
 
   /** A revert that can't be done. */

@@ -71,7 +71,7 @@ function intend(parts: Parts, wanted: Wanted, inverse: Inverse | undefined): Cha
   if (inverse)
     replaced.set(step.identity, earlier.replaced ? { ...earlier.replaced, last: inverse } : { first: inverse });
   if (cause !== 'drift') trials.changing(step.lane, { notified: receipt !== undefined, succeeded: false });
-  return { ...wanted, intent, earlier, hidden: secrecy.hides(step) };
+  return { intent, earlier, hidden: secrecy.hides(step), ...wanted };
 }
 
 function forgetInverse(parts: Parts, { step, earlier, cause }: Change): void {

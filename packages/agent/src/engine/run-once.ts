@@ -1,4 +1,3 @@
-import { systemClock } from '@trueup/shared/clock';
 import { randomId, sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { type Log, silentLog } from '@trueup/shared/log';
@@ -7,7 +6,7 @@ import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Change, Operation } from '@trueup/shared/protocol/report';
 import type { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk, readOnly } from '../journal/disk.ts';
-import { Journal } from '../journal/journal.ts';
+import { Journal, readTable } from '../journal/journal.ts';
 import { claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { runningUninstalled } from '../providers/custom/uninstalled.ts';
 import { Enforcement } from './enforcement.ts';
@@ -18,6 +17,8 @@ import { makeRoot, onRealMachine } from './real-machine.ts';
 
 export interface RunOnceOptions {
   policies: RenderedPolicy[];
+  /** The sha256 of a policy's JSON, where the caller knows it. An unchanged policy is then never written out. */
+  digests?: ReadonlyMap<RenderedPolicy, string>;
   /** Names of policies that stay as the journal holds them, such as those that can't be compiled now. */
   keep?: string[];
   /** The content of one of the policies' blobs. */
@@ -46,21 +47,26 @@ export interface RunResult {
   drift: Change[];
 }
 
-const rememberedIn = (journal: Journal): Remembered[] =>
-  [...journal.table('remembered').rows].map(([key, value]) => ({ key, ...value }));
+const listOf = (rows: ReadonlyMap<string, Omit<Remembered, 'key'>>): Remembered[] =>
+  [...rows].map(([key, value]) => ({ key, ...value }));
 
 /** What `runOnce` would give as `remembered`, without a run. */
 export async function rememberedValues(stateDir: string): Promise<Remembered[]> {
-  const journal = await Journal.open(readOnly(folderDisk(journalFolder(stateDir))), systemClock);
-  await journal.close();
-  return rememberedIn(journal);
+  return listOf(await readTable(folderDisk(journalFolder(stateDir)), 'remembered'));
 }
 
-function asFetched(policy: RenderedPolicy): FetchedPolicy {
+function asFetched(given: RenderedPolicy, digests: RunOnceOptions['digests']): FetchedPolicy {
   // With no server to reach, nothing could confirm a change.
-  const local = policy.confirmWithinMs === undefined ? policy : { ...policy, confirmWithinMs: undefined };
-  const body = JSON.stringify(local);
-  return { digest: sha256(body), body, policy: local };
+  const policy = given.confirmWithinMs === undefined ? given : { ...given, confirmWithinMs: undefined };
+  let body: string | undefined;
+  const bodyOf = (): string => (body ??= JSON.stringify(policy));
+  return {
+    policy,
+    digest: digests?.get(policy) ?? sha256(bodyOf()),
+    get body(): string {
+      return bodyOf();
+    },
+  };
 }
 
 /** Undefined if the held catalog will do. */
@@ -144,7 +150,7 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
       throw new TrueupError('state-in-use', message);
     }
     if (journal.damaged) real.log.warn({}, 'The journal was damaged. The run goes on with the part that can be read.');
-    const fetched = options.policies.map(asFetched);
+    const fetched = options.policies.map((policy) => asFetched(policy, options.digests));
     await enforcement.load(fetched);
     if (options.check) {
       const names = new Set(options.policies.map(({ name }) => name));
@@ -166,7 +172,7 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
     await enforcement.stop();
   }
   if (journal.failure) throw journal.failure;
-  return { ...result, remembered: rememberedIn(journal) };
+  return { ...result, remembered: listOf(journal.table('remembered').rows) };
 }
 
 /** Brings this machine to these policies once, with no server. The journal carries over from run to run. */

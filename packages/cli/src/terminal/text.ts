@@ -24,6 +24,7 @@ const unsafe = /[^\P{Cc}\t]|[\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 const unicodeEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
 export function neutralise(text: string): string {
+  if (!/[^ -~]/.test(text)) return text;
   return text.replace(unsafe, (character) => ({ '\n': '\\n', '\r': '\\r' })[character] ?? unicodeEscape(character));
 }
 

@@ -23,11 +23,19 @@ export function isExpected(context: ProviderContext, thing: string): boolean {
   return context.planned(thing) || context.planned(sideEffects);
 }
 
+/** Neighbours mostly share a folder. Sharing its strings spares making and hashing them for each. */
+let lastFolder = { path: '', needs: [] as string[] };
+
+function foldersDownTo(path: string): string[] {
+  if (path === lastFolder.path) return lastFolder.needs;
+  const ends = [...`${path}/`.matchAll(/(?<!^)\//g)].map(({ index }) => index);
+  lastFolder = { path, needs: ends.map((end) => `path:${path.slice(0, end)}`) };
+  return lastFolder.needs;
+}
+
 /** The automatic edges of something at this path. */
 export function needsOf(path: string, { owner, group }: { owner?: string; group?: string } = {}): string[] {
-  const needs: string[] = [];
-  for (let end = path.indexOf('/', 1); end > 0; end = path.indexOf('/', end + 1))
-    needs.push(`path:${path.slice(0, end)}`);
+  const needs = foldersDownTo(path.slice(0, Math.max(0, path.lastIndexOf('/')))).slice();
   if (owner !== undefined) needs.push(`user:${owner}`);
   if (group !== undefined) needs.push(`group:${group}`);
   return needs;

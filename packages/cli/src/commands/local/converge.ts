@@ -63,7 +63,9 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
       waits.has(rendered.name) ? heldBack(rendered) : ran.restrain(rendered),
     );
     const keep = catalog.refused.map(({ policy }) => policy);
-    const run = await deferringSignals((signal) => runOnce({ ...settings, policies, keep, blob, retry, signal }));
+    const digests = new Map(catalog.policies.map(({ rendered, digest }) => [rendered, digest]));
+    const options = { ...settings, policies, digests, keep, blob, retry };
+    const run = await deferringSignals((signal) => runOnce({ ...options, signal }));
     changes = changes.concat(run.changes);
     const failures = [
       ...catalog.refused,

@@ -18,7 +18,8 @@ export interface Inputs {
 
 /** A site, compiled for this machine. It is plain JSON, so that it can be kept between runs. */
 export interface LocalCatalog {
-  policies: { rendered: RenderedPolicy; waitsFor: string[] }[];
+  /** `digest` is the sha256 of `rendered` as JSON. */
+  policies: { rendered: RenderedPolicy; digest: string; waitsFor: string[] }[];
   /** Why the other policies that target this host can't run. What they did in earlier runs stays. */
   refused: Failure[];
   warnings: SiteProblem[];

@@ -3,6 +3,7 @@ import { type Failure, type LocalCatalog, policyFailure } from './local-catalog.
 
 export interface Candidate {
   rendered: RenderedPolicy;
+  digest: string;
   waitsFor: string[];
   /** The policies that its edges reach. */
   linked: string[];
@@ -30,5 +31,5 @@ export function spreadRefusals(candidates: Candidate[], first: Failure[]): Pick<
     }
   }
   const policies = candidates.filter(({ rendered }) => !names.has(rendered.name));
-  return { policies: policies.map(({ rendered, waitsFor }) => ({ rendered, waitsFor })), refused };
+  return { policies: policies.map(({ linked: _linked, ...policy }) => policy), refused };
 }

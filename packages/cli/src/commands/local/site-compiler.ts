@@ -1,4 +1,5 @@
 import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/server/compile/compiler';
+import { sha256 } from '@trueup/shared/digest';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { SourceFile } from '@trueup/shared/site/site';
 import type { SiteProblem } from '@trueup/shared/site/site-files';
@@ -41,6 +42,7 @@ export class SiteCompiler {
       const rendered = JSON.parse(each.rendered.body) as RenderedPolicy;
       return {
         rendered,
+        digest: sha256(JSON.stringify(rendered)),
         linked: each.outline.linked,
         waitsFor: this.#waitsOf(each.policy).map(({ policy }) => policy),
       };
