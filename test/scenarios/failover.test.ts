@@ -52,39 +52,44 @@ describeWithPostgres('failover', (postgres) => {
     }
 
     // Each host changes one file, waits until the test lets it go on, and changes another.
-    const steps = [
-      [0, 2],
-      [2, 14],
-      [14, 26],
-      [26, 38],
-      [38, 50],
-    ].map(([from, to]) => agents.slice(from, to));
-    const letGo = (step: number) => steps[step - 1].map((agent) => writeFileSync(agent.pathOf('go'), ''));
-    const having = (name: string) => agents.filter((agent) => existsSync(agent.pathOf(name))).length;
     const command = 'echo ran >> runs; until [ -e go ]; do sleep 0.5; done';
     const site = siteOf(file('/before', ''), { type: 'exec', name: 'wait', command }, file('/after', ''));
-    for (const step of [1, 3, 5]) letGo(step);
     const { plan } = await first.apply({ ...site, rollout: { canary: 2, batch: 12, soak: '0s' } }, '');
     expect(plan.hosts.map(({ name }) => name)).toEqual(names);
 
-    await expect.poll(() => having('runs'), patiently).toBe(14);
-    letGo(2);
-    await doomed.kill();
+    // A host that is reconnecting when its turn comes takes a later step, so the server says who is in each.
+    const steps = new Map<string, number>();
+    const having = (name: string) => agents.filter((agent) => existsSync(agent.pathOf(name))).length;
+    let stored = [];
+    let step = 0;
+    while (steps.size < names.length) {
+      await expect.poll(second.rollout, patiently).toMatchObject({ state: 'running', step: ++step });
+      const moving = (await second.rollout()).hosts.filter((host) => host.step === step);
+      for (const { name } of moving) steps.set(name, step);
+      expect(moving.length).toBeLessThanOrEqual(step === 1 ? 2 : 12);
+      await expect.poll(() => having('runs'), patiently).toBe(steps.size);
+      if (step === 4) {
+        stored = await second.operations();
+        await postgres().stop('crash');
+      }
+      expect(having('before')).toBe(steps.size);
+      for (const agent of agents) if (steps.get(agent.name) === step) writeFileSync(agent.pathOf('go'), '');
+      if (step === 2) await doomed.kill();
+      await expect.poll(() => having('after'), patiently).toBe(steps.size);
+      if (step === 4) {
+        await postgres().start();
+        await expect.poll(() => second.metric('trueup_store_up')).toBe(1);
+      }
+    }
 
-    await expect.poll(() => having('runs'), patiently).toBe(38);
-    const stored = await second.operations();
-    await postgres().stop('crash');
-    letGo(4);
-    await expect.poll(() => having('after'), patiently).toBe(38);
-    expect(having('before')).toBe(38);
-    await postgres().start();
-
-    await expect.poll(async () => (await second.rollout()).state, patiently).not.toBe('running');
-    const rollout = await second.rollout();
-    expect(rollout.state, rollout.reason).toBe('completed');
-    const stepOf = (name: string) => steps.findIndex((hosts) => hosts.some((host) => host.name === name)) + 1;
-    expect(rollout.hosts).toEqual(names.map((name) => ({ name, step: stepOf(name), status: 'healthy' })));
-    expect((await second.events('type=rollout.step')).map(({ data }) => data.step)).toEqual([1, 2, 3, 4, 5]);
+    await expect.poll(second.rollout, patiently).toMatchObject({ state: 'completed', step });
+    const stepOf = (name: string) => steps.get(name);
+    expect((await second.rollout()).hosts).toEqual(
+      names.map((name) => ({ name, step: stepOf(name), status: 'healthy' })),
+    );
+    expect((await second.events('type=rollout.step')).map(({ data }) => data.step)).toEqual([
+      ...new Set(steps.values()),
+    ]);
     await expect.poll(second.states, patiently).toEqual(converged);
     await expect.poll(() => second.metric('trueup_servers')).toBe(1);
 
@@ -94,7 +99,7 @@ describeWithPostgres('failover', (postgres) => {
       names.flatMap((name) => ['exec:wait', 'file:/after', 'file:/before'].map((id) => `${name} ${id} succeeded`)),
     );
     const order = operations.map(({ host }) => stepOf(host));
-    expect(order).toEqual(order.toSorted());
+    expect(order).toEqual(order.toSorted((a, b) => a - b));
     expect(agents.map((agent) => readFileSync(agent.pathOf('runs'), 'utf8'))).toEqual(names.map(() => 'ran\n'));
   });
 
