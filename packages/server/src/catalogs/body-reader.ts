@@ -11,13 +11,19 @@ export class BodyReader {
     maxSize: limits.cachedResourceChars,
     sizeCalculation: (_resource, line) => line.length,
   });
+  /** Comparing with the same line of the body before is quicker than hashing it. */
+  #latest: { lines: string[]; resources: Resource[] } = { lines: [], resources: [] };
 
   read(body: string): RenderedPolicy {
     const [first, last] = [body.indexOf('\n'), body.lastIndexOf('\n')];
     if (last <= first + 1 || body.length > limits.cachedResourceChars / 4) return JSON.parse(body) as RenderedPolicy;
     const policy = JSON.parse(body.slice(0, first) + body.slice(last)) as RenderedPolicy;
     const lines = body.slice(first + 1, last).split(',\n');
-    policy.resources = lines.map((line) => this.#resources.get(line) ?? this.#parse(line));
+    const latest = this.#latest;
+    policy.resources = lines.map(
+      (line, at) => (line === latest.lines[at] && latest.resources[at]) || (this.#resources.get(line) ?? this.#parse(line)),
+    );
+    this.#latest = { lines, resources: policy.resources };
     return policy;
   }
 
