@@ -1,5 +1,6 @@
 // The load generator: a process full of agents, each with the real link, its own identity and its own TLS socket.
 import assert from 'node:assert/strict';
+import { Agent as ConnectionPool } from 'node:https';
 import { enrolOnce } from '@trueup/agent/link/enrol';
 import type { IdentityStore } from '@trueup/agent/link/identity';
 import { Link } from '@trueup/agent/link/link';
@@ -21,7 +22,7 @@ interface Agent {
   setFacts(facts: JsonObject): void;
 }
 
-const joiningAtOnce = 64;
+const joiningAtOnce = 128;
 const types = Object.fromEntries([...builtInTypes].map(([name, { version }]) => [name, version]));
 const packages = { digest: sha256(canonicalJson(workload.installedPackages)), versions: workload.installedPackages };
 const keptNowhere: IdentityStore = { load: async () => undefined, save: async () => {} };
@@ -54,8 +55,9 @@ function whenStored({ index, machine }: Agent, holds: (machine: MemoryMachine) =
   });
 }
 
-async function join(index: number, token: string): Promise<void> {
-  const identity = await enrolOnce({ token, name: workload.hostName(index), store: keptNowhere, clock: systemClock });
+async function join(index: number, token: string, pool: ConnectionPool): Promise<void> {
+  const name = workload.hostName(index);
+  const identity = await enrolOnce({ token, name, store: keptNowhere, clock: systemClock, agent: pool });
   const machine = new MemoryMachine(types);
   let facts = workload.factsOf(index);
   let factsChanged = (): void => {};
@@ -82,7 +84,10 @@ const methods = {
   /** Resolves when every new host has converged on the site that is there. */
   async growTo(count: number, token: string): Promise<void> {
     const indexes = Array.from({ length: count - agents.length }, (_, offset) => agents.length + offset);
-    await mapSideBySide(indexes, joiningAtOnce, (index) => join(index, token));
+    // Enrolment is only the set-up, and two more handshakes for each host would be most of the run.
+    const pool = new ConnectionPool({ keepAlive: true });
+    await mapSideBySide(indexes, joiningAtOnce, (index) => join(index, token, pool));
+    pool.destroy();
   },
 
   /** `awaited` then waits until every machine has the right content, and its checkpoint is acknowledged. */

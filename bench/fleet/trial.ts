@@ -46,7 +46,7 @@ export class Trial {
     const { agents } = this.setting;
     if (this.#hosts === 0) await this.#operator.apply(siteOf(this.#site));
     const token = await this.#operator.joinToken();
-    const cost = await this.#measure('joining', () => agents.call('growTo', hosts, token));
+    const cost = await costOf(this.setting.sides, () => agents.call('growTo', hosts, token));
     this.#hosts = hosts;
     await this.#checkFleet({ converged: hosts });
     await agents.call('takeReceived');

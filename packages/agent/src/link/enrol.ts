@@ -19,6 +19,8 @@ export interface Enrolment {
   store: IdentityStore;
   clock: Clock;
   signal?: AbortSignal;
+  /** For a process that enrols many hosts over the same connections. */
+  agent?: RequestOptions['agent'];
 }
 
 const busyStatuses = new Set([429, 502, 503, 504]);
@@ -37,9 +39,9 @@ async function ask(endpoint: Endpoint, path: string, options: RequestOptions, cl
   }
 }
 
-async function authorityOf({ url, fingerprint }: JoinToken, { clock, signal }: Enrolment): Promise<string> {
+async function authorityOf({ url, fingerprint }: JoinToken, { clock, signal, agent }: Enrolment): Promise<string> {
   if (fingerprint === '') return '';
-  const trust = await ask({ url, ca: '' }, agentPaths.trust, { unverified: true, signal }, clock);
+  const trust = await ask({ url, ca: '' }, agentPaths.trust, { unverified: true, signal, agent }, clock);
   const offered = isJsonObject(trust) && typeof trust.ca === 'string' ? trust.ca : '';
   // That one certificate alone, written anew: nothing else in an unverified answer may come to be trusted.
   const ca = certificateWithFingerprint(offered, fingerprint)?.toString();
@@ -48,9 +50,10 @@ async function authorityOf({ url, fingerprint }: JoinToken, { clock, signal }: E
 }
 
 async function apply(token: JoinToken, { name, key }: Applicant, enrolment: Enrolment): Promise<EnrolReply> {
+  const { clock, signal, agent } = enrolment;
   const endpoint = { url: token.url, ca: await authorityOf(token, enrolment) };
   const body = { secret: token.secret, name, publicKey: key.publicKey };
-  const reply = await ask(endpoint, agentPaths.enrol, { body, signal: enrolment.signal }, enrolment.clock);
+  const reply = await ask(endpoint, agentPaths.enrol, { body, signal, agent }, clock);
   if (!validators.enrolReply(reply)) {
     throw new TrueupError('malformed', `The server at ${token.url} gave an answer that is not an enrolment.`);
   }

@@ -21,7 +21,8 @@ export class BodyReader {
     const lines = body.slice(first + 1, last).split(',\n');
     const latest = this.#latest;
     policy.resources = lines.map(
-      (line, at) => (line === latest.lines[at] && latest.resources[at]) || (this.#resources.get(line) ?? this.#parse(line)),
+      (line, at) =>
+        (line === latest.lines[at] && latest.resources[at]) || (this.#resources.get(line) ?? this.#parse(line)),
     );
     this.#latest = { lines, resources: policy.resources };
     return policy;
