@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { request } from 'node:https';
 import path from 'node:path';
@@ -7,7 +8,7 @@ import { decodeJoinToken } from '@trueup/shared/protocol/join-token';
 import { expect, test } from 'vitest';
 import { enrolScripted, joinManyScripted, tryEnrol } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
-import { file, siteOf } from '../support/sites.ts';
+import { file, folder, siteOf } from '../support/sites.ts';
 import { createTeam, withToken } from '../support/teams.ts';
 
 function open({ config: { url, ca, token } }, method: string, path: string) {
@@ -75,6 +76,24 @@ test('revoking a token ends its event streams, its waits and its uploads', async
   expect((await server.api.call('GET /audit?action=revisions')).entries).toMatchObject([
     { actor: 'thief', outcome: 'failed', details: { made: { revision: 1 } } },
   ]);
+});
+
+test('revoking a token ends the backup that it is downloading', async () => {
+  const server = await startServerInProcess();
+  await server.plan(
+    folder({ 'site.json': JSON.stringify(siteOf(file('/a', ''))), 'files/large': randomBytes(16_000_000) }),
+  );
+  const thief = await withToken(server, { name: 'thief', role: 'admin' });
+  const { sent, response } = open(thief, 'POST', '/backups');
+  sent.end();
+  const unread = await response;
+
+  await server.api.call('DELETE /tokens/thief');
+
+  await expect
+    .poll(async () => (await server.api.call('GET /audit?actor=thief')).entries)
+    .toMatchObject([{ action: 'POST /backups', outcome: 'failed', code: 'interrupted' }]);
+  await expect(text(unread)).rejects.toThrow();
 });
 
 test('a token that expires stops working, and its event stream ends', async () => {

@@ -52,9 +52,9 @@ function statusLines({ stage, authorities, hosts, behind, keysDue }: AuthoritySt
   return paragraphs(
     [stages[stage], `Of ${count(hosts, 'host')}, ${behind.length} behind and ${keysDue} with a new key due.`],
     table(authorities, {
-      'SHA-256': ({ fingerprint }) => fingerprint,
       EXPIRES: ({ expiresAt }) => localTime(expiresAt),
       'IN USE': ({ inUse }) => (inUse ? 'yes' : 'no'),
+      'SHA-256': ({ fingerprint }) => fingerprint,
     }),
     section(
       'Behind',

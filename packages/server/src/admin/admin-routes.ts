@@ -121,6 +121,10 @@ function addRoute(app: FastifyInstance, core: Core, refusals: Refusals, name: Ro
       const call = callOf(core, visitOf(request), request, reply);
       reply.header('cache-control', 'no-store');
       await call.trail.begin(route, request);
+      // A handler that streams its reply never returns if the reply is cut off.
+      reply.raw.once('close', () => {
+        if (reply.raw.headersSent && !reply.sent) void call.trail.end({ status: 500, code: 'interrupted' });
+      });
       const result = await (handlers[name] as (call: Call<RouteName>) => Promise<unknown>)(call);
       await call.trail.end();
       reply.header(authoritiesHeader, fingerprintsIn(core.trust().ca).slice(0, limits.namedAuthorities).join());

@@ -8,6 +8,7 @@ import { storeFormat } from '../store/migrations.ts';
 import { createWebhook, deleteWebhook, listWebhooks } from '../webhooks/webhooks.ts';
 import type { Core } from '../workflows/core.ts';
 import type { Handlers } from './call.ts';
+import { isRevoked } from './request-signal.ts';
 
 const backupsUnderWay = new WeakMap<Core, number>();
 
@@ -19,13 +20,14 @@ function countBackup(core: Core, change: number): void {
 }
 
 export const operatingHandlers: Handlers<keyof typeof operatingRoutes> = {
-  'POST /backups': async ({ core, reply, precondition }) => {
+  'POST /backups': async ({ core, reply, precondition, signal }) => {
     precondition(undefined);
     countBackup(core, 1);
     const header = { format: storeFormat, createdAt: timestamp(core.clock.now()), masterKey: core.vault.exportKey() };
     const backup = writeBackup(header, core.store.dump()).once('close', () => countBackup(core, -1));
     // A snapshot that stays open keeps the database from reusing space.
     reply.raw.setTimeout(limits.backupSilenceMs, () => reply.raw.destroy());
+    signal.addEventListener('abort', () => isRevoked(signal) && reply.raw.destroy());
     return reply.type('application/gzip').send(backup);
   },
 

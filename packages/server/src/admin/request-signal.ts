@@ -40,6 +40,8 @@ export function requestSignal(core: Core, caller: Caller, token: string | undefi
   return signal;
 }
 
-export function throwIfRevoked({ reason }: AbortSignal): void {
-  if (reason instanceof TrueupError) throw reason;
+export const isRevoked = ({ reason }: AbortSignal): boolean => reason instanceof TrueupError;
+
+export function throwIfRevoked(signal: AbortSignal): void {
+  if (isRevoked(signal)) throw signal.reason;
 }
