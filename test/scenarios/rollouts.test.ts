@@ -170,7 +170,9 @@ test('pause holds the next step, abort leaves each host as it is, and rollback r
   expect(revisionsOf(hosts)).toBe('333');
   await server.rollback();
   expect(revisionsOf(hosts)).toBe('221');
-  expect(hosts[0].catalog.rollbacks).toEqual([{ namespace: 'default', version: hosts[0].catalog.version }]);
+  expect(hosts[0].catalog.rollbacks).toEqual([
+    { namespace: 'default', version: hosts[0].catalog.version, revision: 2 },
+  ]);
   expect((await server.api.send('POST /namespaces/default/rollback')).body.code).toBe('nothing-to-roll-back');
   await server.rollback({ revision: 1 });
   expect(revisionsOf(hosts)).toBe('111');
@@ -192,6 +194,22 @@ test('a rollback asks no requires of what a host held, and returns a blocked pol
 
   expect(revisionsOf([small, shrunk])).toBe('12');
   expect(await server.blocked()).toMatchObject([{ host: 'a', revision: 2 }]);
+});
+
+test('a host that is away for several rollbacks is told of the first that it missed, and of the latest', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(1);
+  await server.apply(site('two'));
+  await hosts[0].disconnect();
+  await expect.poll(server.states).toEqual({ 'web-1': 'converged offline' });
+
+  await server.rollback({}, '');
+  for (const round of ['a', 'b']) {
+    for (const content of ['good', 'bad']) await server.apply(site(`${content} ${round}`), '');
+    await server.rollback({}, '');
+  }
+
+  await hosts[0].connect();
+  await expect.poll(() => hosts[0].catalog.rollbacks.map(({ revision }) => revision)).toEqual([1, 5]);
 });
 
 test('hosts that others wait for take their step first', async () => {

@@ -18,6 +18,7 @@ import { OnceMemory } from './once-memory.ts';
 import type { Hooks, Parts } from './parts.ts';
 import { recordProgress } from './progress.ts';
 import { type MakeCustomProvider, ProviderRegistry } from './provider-registry.ts';
+import { rolledBackBetween } from './rollbacks.ts';
 import { runBatch } from './run-batch.ts';
 import { Scheduler } from './scheduler.ts';
 import { Secrecy } from './secrecy.ts';
@@ -212,16 +213,15 @@ export class Enforcement implements Parts {
 
   #adopt(catalog: Catalog): void {
     const { held } = this;
-    const passed = catalog.rollbacks.filter(({ version }) => held !== undefined && version > held.version);
-    const rolledBack = new Set(passed.map(({ namespace }) => namespace));
-    this.trials.follow(held, catalog, this.bodies, rolledBack);
+    const { abandoned, restored } = rolledBackBetween(held, catalog);
+    this.trials.follow(held, catalog, this.bodies, restored);
     this.once.follow(held, catalog);
     this.#catalogs.set('held', catalog);
     this.#catalogs.delete('incoming');
     if (held && catalog.retryAt > held.version) this.retryTroubled('due');
     else this.#recheckDrifted();
     this.incomplete = false;
-    this.#move((lane) => rolledBack.has(lane.namespace));
+    this.#move((lane) => abandoned.has(lane.key));
   }
 
   /** A hold may have ended. */

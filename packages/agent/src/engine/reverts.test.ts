@@ -121,6 +121,17 @@ test('a host that never held the abandoned revision, or the one before it, only 
   expect(host.operations()).toEqual(['file:/conf catalog succeeded', 'line:entry catalog succeeded']);
 });
 
+test('a host that was away during a rollback keeps what a later revision merely drops', async () => {
+  const host = await startHost();
+  await host.apply([policy('app', [file('/conf', 'good'), file('/data', 'precious')])]);
+  host.issue([policy('app', [file('/conf', 'bad'), file('/data', 'precious')])]);
+
+  const rollbacks = [{ namespace: 'default', version: 3, revision: 1 }];
+  await host.apply([policy('app', [file('/conf', 'later')])], { rollbacks });
+
+  expect(['/conf', '/data'].map(host.read)).toEqual(['later', 'precious']);
+});
+
 test('a policy that stops enforcing reverts nothing', async () => {
   const host = await startHost();
   await host.apply([policy('app', [file('/a', 'a', revert)])]);

@@ -52,7 +52,7 @@ export class Trials {
   }
 
   /** Starts a trial for each policy that changes. A rollback goes back to what worked, so it needs none. */
-  follow(held: Catalog | undefined, catalog: Catalog, bodies: PolicyBodies, rolledBack: Set<string>): void {
+  follow(held: Catalog | undefined, catalog: Catalog, bodies: PolicyBodies, restored: Set<string>): void {
     const retried = held !== undefined && catalog.retryAt > held.version;
     const before = new Map(held?.policies.map((entry) => [policyKey(entry), entry]));
     const keys = new Set(catalog.policies.map(policyKey));
@@ -64,7 +64,7 @@ export class Trials {
       const isUnconfirmed = trial !== undefined && (trial.reverted || trial.deadline !== undefined);
       const earlier = isUnconfirmed ? trial.earlier : before.get(key);
       const withinMs = bodies.get(entry.digest)?.confirmWithinMs;
-      if (withinMs === undefined || earlier?.digest === entry.digest || rolledBack.has(entry.namespace)) this.#end(key);
+      if (withinMs === undefined || earlier?.digest === entry.digest || restored.has(key)) this.#end(key);
       else this.#trials.set(key, { digest: entry.digest, withinMs, earlier, deadline: trial?.deadline });
     }
   }

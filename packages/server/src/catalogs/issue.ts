@@ -73,6 +73,19 @@ function nextVersion({ desired, ahead }: Host): number {
   return Math.max(desired.version, ahead?.resync ? (ahead.held?.version ?? 0) : 0) + 1;
 }
 
+/** A host that has been away may still hold what an earlier rollback abandoned, so the first that it missed stays. */
+function rollbacksAfter({ desired, report }: Host, moves: Move[], version: number): Desired['rollbacks'] {
+  const held = report?.agent.catalog?.version ?? 0;
+  return [
+    ...desired.rollbacks.filter(({ namespace }) => !moves.some((move) => move.namespace === namespace)),
+    ...moves.flatMap(({ namespace, target }) => {
+      const missed = desired.rollbacks.find((each) => each.namespace === namespace && each.version > held);
+      const latest = { namespace, version, revision: target };
+      return missed && (missed.revision ?? 0) < target ? [missed, latest] : [latest];
+    }),
+  ];
+}
+
 /** Makes a decision the host's own. A new catalog is issued only if the host would notice a difference. */
 export function adopt(host: Host, decided: Decided[], now: number, newId: () => string): void {
   const resync = host.ahead?.resync ?? false;
@@ -81,11 +94,11 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   const holds = host.desired.holds.filter(({ until }) => until > now);
   const issues = resync || changed.length > 0 || host.desired.version === 0 || holds.length < host.desired.holds.length;
 
-  const rolledBack = changed.filter(({ move }) => move.rollsBack).map(({ move }) => move.namespace);
-  const rollbacks = [
-    ...host.desired.rollbacks.filter(({ namespace }) => !rolledBack.includes(namespace)),
-    ...rolledBack.map((namespace) => ({ namespace, version })),
-  ];
+  const rollbacks = rollbacksAfter(
+    host,
+    changed.map(({ move }) => move).filter(({ rollsBack }) => rollsBack),
+    version,
+  );
   const holdings = decided.filter(({ reaches }) => reaches).map((each) => nextHolding(each, version, resync, now));
   host.desired = { ...host.desired, holdings, holds, rollbacks };
   // Versions of a history that the host never saw must not make it revert or retry anything.

@@ -1,5 +1,5 @@
 import type { Blocked } from '@trueup/shared/api/activity';
-import type { CatalogEntry, CatalogRef, Hold } from '@trueup/shared/protocol/catalog';
+import type { Catalog, CatalogEntry, CatalogRef, Hold } from '@trueup/shared/protocol/catalog';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 
 export interface Assignment extends Omit<CatalogEntry, 'namespace'> {
@@ -40,7 +40,7 @@ export interface Desired extends CatalogRef {
   holdings: Holding[];
   holds: ServerHold[];
   retryAt: number;
-  rollbacks: { namespace: string; version: number }[];
+  rollbacks: Catalog['rollbacks'];
 }
 
 /** Where a host's checkpoints stand. */

@@ -80,8 +80,11 @@ export const Catalog = Type.Object({
   holds: Type.Array(Hold),
   /** The version that carried the latest `hosts retry`. An agent that moves up to or past it retries. */
   retryAt: Count,
-  /** An agent that moves up to or past `version` reverts the resources of that namespace that leave its catalog. */
-  rollbacks: Type.Array(Type.Object({ namespace: Name, version: Count })),
+  /**
+   * An agent that moves up to or past `version` reverts the resources that leave its catalog, of those policies of the
+   * namespace that it held at a revision above `revision`. Without a `revision`, of all of them.
+   */
+  rollbacks: Type.Array(Type.Object({ namespace: Name, version: Count, revision: Type.Optional(Count) })),
 });
 export type Catalog = Static<typeof Catalog>;
 
