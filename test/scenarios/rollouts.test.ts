@@ -212,6 +212,22 @@ test('a host that is away for several rollbacks is told of the first that it mis
   await expect.poll(() => hosts[0].catalog.rollbacks.map(({ revision }) => revision)).toEqual([1, 5]);
 });
 
+test('a rollback to a revision that does not compile for a host returns it to what it held then', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(1);
+  const both = (content) => ({
+    policies: {
+      app: { target: 'all', resources: [file('/a', content)] },
+      extra: { target: 'all', resources: [file('/b', content)] },
+    },
+  });
+  await server.apply(both('{{ facts.missing }}'), 'allow-failures');
+  await server.apply(both('three'));
+
+  await server.rollback({}, '');
+
+  await expect.poll(hosts[0].revisions).toEqual({ 'default/app': 1 });
+});
+
 test('hosts that others wait for take their step first', async () => {
   const server = await startServerInProcess();
   await joinManyScripted(server, ['app-1', 'db-1']);

@@ -17,7 +17,7 @@ export interface Slot {
   held?: Rendering;
   /** Absent when the policy leaves the host, or doesn't compile. */
   wanted?: Rendering;
-  /** Its earlier revision with today's inputs, for while it is blocked. Null: that has nothing for this host. */
+  /** Its earlier revision with today's inputs, for while it is stuck. Null: that has nothing for this host. */
   fallback?: Rendering | null;
   error?: string;
   obstacle?: Obstacle;
@@ -32,7 +32,7 @@ export const isStuck = (slot: Slot): boolean => slot.error !== undefined || slot
 /** What the host gets. A failure keeps the last good resources. */
 export function chosen(slot: Slot): Rendering | undefined {
   if (!isStuck(slot)) return slot.wanted;
-  if (slot.error !== undefined || slot.fallback === undefined) return slot.held;
+  if (slot.fallback === undefined) return slot.held;
   return slot.fallback ?? undefined;
 }
 

@@ -1,6 +1,6 @@
 import { type Decided, digestsOf } from '../catalogs/issue.ts';
 import { PolicyIndex } from '../catalogs/policy-index.ts';
-import { type Slot, settle } from '../catalogs/settle.ts';
+import { isStuck, type Slot, settle } from '../catalogs/settle.ts';
 import { earlierRevision, type Move, missingType, openSlots } from '../catalogs/slots.ts';
 import type { CompiledPolicy, RenderedBody } from '../compile/compiler.ts';
 import { type Host, holdingOf } from '../hosts/host.ts';
@@ -105,15 +105,17 @@ async function fillSlots(
 
 const slotsOf = ({ decided }: Decision): Slot[] => decided.flatMap(({ slots }) => slots);
 
-/** A blocked policy stays at its earlier revision, but that revision still follows the host's facts and the fleet. */
+/**
+ * A blocked policy stays at its earlier revision, but that revision still follows the host's facts and the fleet. One
+ * that doesn't compile keeps what the host holds, unless that is what a rollback abandons.
+ */
 async function fillFallbacks(pass: CompilePass, decisions: Decision[]): Promise<void> {
   const jobs: (Job & { slot: Slot })[] = [];
   for (const decision of decisions) {
-    const blocked = settle(slotsOf(decision)).filter(({ obstacle }) => obstacle);
-    for (const { namespace, policy } of blocked) {
+    for (const { namespace, policy, error } of settle(slotsOf(decision)).filter(isStuck)) {
       const part = decision.decided.find(({ move }) => move.namespace === namespace);
       const slot = part?.slots.find((each) => each.policy === policy);
-      if (!part || !slot) continue;
+      if (!part || !slot || (error !== undefined && !part.move.rollsBack)) continue;
       const revision = earlierRevision(part.move, policy);
       if (revision === undefined) slot.fallback = null;
       else if (revision !== part.move.target) {
