@@ -279,6 +279,20 @@ describe('identity', () => {
     expect((await host.connect()).greeting.code).toBe('revoked');
   });
 
+  test('a message that takes several heartbeats to arrive is not silence', async () => {
+    const server = await startServerInProcess({ heartbeatMs: 500 });
+    const link = await (await enrolScripted(server, 'web-1')).connect();
+
+    link.socket.send('{"type":"heartbeat"', { fin: false });
+    for (let beat = 0; beat < 4; beat++) {
+      await link.next('heartbeat');
+      link.socket.send(' ', { fin: false });
+    }
+    link.socket.send('}');
+
+    expect(await link.checkpoint()).toBe('accept');
+  });
+
   test('a connection that falls silent is dropped', async () => {
     const server = await startServerInProcess({ heartbeatMs: 300 });
     const link = await (await enrolScripted(server, 'web-1')).connect();

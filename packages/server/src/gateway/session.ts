@@ -40,10 +40,15 @@ export class Session implements SocketListener {
     return this.#greeting && !this.peer;
   }
 
+  /** Some bytes arrived. A large message on a slow line is not silence. */
+  onActivity(): void {
+    if (this.peer) this.silentTicks = 0;
+  }
+
   /** `bytes` is what it took on the wire, with its frames. */
   onMessage(text: string, bytes = text.length): void {
     if (this.#closed) return;
-    if (this.peer) this.silentTicks = 0;
+    this.onActivity();
     const read = this.#read(text, bytes);
     if ('refused' in read) {
       this.refuse(read.refused, read.refused.code !== 'unknown-message');

@@ -29,6 +29,7 @@ function deliverMessages(socket: AgentSocket, raw: Socket, session: Session, isC
   let bytes = 0;
   raw.prependListener('data', (chunk: Buffer) => {
     bytes += chunk.length;
+    session.onActivity();
     if (bytes <= (session.peer && !isClosing() ? limits.agentMessageBytes : limits.helloBytes) + slackBytes) return;
     session.refuse(session.peer ? oversized : oversizedHello, true);
     socket.pause();
