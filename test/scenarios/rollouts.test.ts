@@ -243,3 +243,19 @@ test('hosts that others wait for take their step first', async () => {
 
   expect((await server.rollout()).hosts.map(({ name, step }) => `${step} ${name}`)).toEqual(['1 db-1', '2 app-1']);
 });
+
+test('a wait that times out lists the hosts that the change affected, and no others', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(2);
+  for (const host of hosts) host.statusOf = () => 'converging';
+  await hosts[0].report();
+  const { policies } = site('one');
+
+  const { body } = await server.tryApply(
+    { policies: { ...policies, extra: { target: 'web-2', resources: [file('/b', '')] } } },
+    'wait&timeout=100ms',
+  );
+
+  const asked = await server.api.call('GET /namespaces/default/progress?rollout=2&unconverged');
+  for (const progress of [body.progress, asked])
+    expect(progress).toMatchObject({ settled: false, unconverged: [{ name: 'web-2' }] });
+});

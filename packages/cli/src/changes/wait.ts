@@ -61,14 +61,12 @@ export function waitUntilSettled(client: Client, rollout: number | undefined, si
   });
 }
 
-/** Progress names hosts only once it has settled. */
-async function withUnconverged(client: Client, progress: Progress): Promise<Progress> {
-  const hosts = await client.list('GET /hosts', {}, (page) => page.hosts);
-  return { ...progress, unconverged: hosts.filter(({ state }) => state !== 'converged') };
-}
-
 async function timedOut(client: Client, applied: Applied, waited: Waited, flags: WaitFlags): Promise<DetailedError> {
-  const progress = waited.progress && !waited.lost ? await withUnconverged(client, waited.progress) : waited.progress;
+  const query = { rollout: applied.rollout, unconverged: true };
+  const progress =
+    waited.progress && !waited.lost
+      ? await client.call('GET /namespaces/:namespace/progress', { query })
+      : waited.progress;
   if (progress && !flags.json) stdout.print(outcomeLines(progress));
   const next = waited.lost ?? 'The change goes on; "trueup status" shows how far it is.';
   return new DetailedError('timeout', `Timed out after ${flags.timeout}. ${next}`, { ...applied, progress });

@@ -107,7 +107,7 @@ export const changeHandlers: Handlers<keyof typeof changeRoutes> = {
   'GET /namespaces/:namespace/revisions/:revision/diff': ({ core, params, query }) =>
     diffRevisions(core.store.db, params.namespace, numberIn(params.revision) ?? 0, query.from),
 
-  'GET /namespaces/:namespace/progress': ({ core, params, query }) => progressOf(core, params.namespace, query.rollout),
+  'GET /namespaces/:namespace/progress': ({ core, params, query }) => progressOf(core, params.namespace, query.rollout, { listEarly: query.unconverged }),
 
   'GET /namespaces/:namespace/rollout': async (call) => {
     call.tag(await currentTag(call));

@@ -62,7 +62,12 @@ function isOnItsWayBack(host: HostStatus, rollout: RolloutRecord, watchingSince:
 }
 
 /** How far the hosts that change `id` affected have got. Without an id, all hosts of the namespace count. */
-export async function progressOf(core: Core, namespace: string, id?: number): Promise<Progress> {
+export async function progressOf(
+  core: Core,
+  namespace: string,
+  id?: number,
+  { listEarly = false } = {},
+): Promise<Progress> {
   const { db } = core.store;
   await readNamespace(db, namespace);
   const ticket = await readCounter(db, 'ticket');
@@ -81,9 +86,10 @@ export async function progressOf(core: Core, namespace: string, id?: number): Pr
   const quiet =
     !queued && rollout?.state !== 'running' && !states.converging && (await readCounter(db, 'ticket')) === ticket;
 
-  const rows = quiet
-    ? await concerned.select('record').where(sql<SqlBool>`state <> 'converged'`).orderBy('name').execute()
-    : [];
+  const rows =
+    quiet || listEarly
+      ? await concerned.select('record').where(sql<SqlBool>`state <> 'converged'`).orderBy('name').execute()
+      : [];
   const unconverged = rows
     .map((row) => statusOf(limitedTo(parseRecord<Host>(row), [namespace])))
     .filter(({ state }) => state !== 'converged');
@@ -97,7 +103,7 @@ export async function progressOf(core: Core, namespace: string, id?: number): Pr
     succeeded: settled && ended && unconverged.every(({ state }) => state !== 'failed'),
     hosts: counts.reduce((sum, { count }) => sum + count, 0),
     states,
-    unconverged: settled ? unconverged : [],
+    unconverged: settled || listEarly ? unconverged : [],
     kept: settled && rollout ? await keptSince(db, rollout) : [],
     rollout: rollout && { ...historyEntryOf(rollout), step: rollout.step, hosts: participants },
   };
@@ -115,8 +121,9 @@ export async function waitUntilSettled(
   for (;;) {
     // Counting reads every host, and nothing has settled while work is queued.
     while (!isOver() && (await hasWorkQueued(core.store.db))) await sleep(core.clock, 25, signal);
-    const progress = await progressOf(core, namespace, id);
-    if (progress.settled || isOver()) return progress;
+    const isLast = isOver();
+    const progress = await progressOf(core, namespace, id, { listEarly: isLast });
+    if (progress.settled || isLast) return progress;
     await sleep(core.clock, 50 + progress.hosts / 50, signal);
   }
 }

@@ -77,7 +77,7 @@ export const Progress = Type.Object({
   succeeded: Type.Boolean(),
   hosts: Count,
   states: Type.Record(Type.String(), Count),
-  /** Once settled, the hosts that have not converged. */
+  /** Once settled, or when asked for, the affected hosts that have not converged. */
   unconverged: Type.Array(HostStatus),
   /** Once a rollback has settled, what it could not undo. */
   kept: Type.Array(Type.Object({ host: Type.String(), resource: Type.String(), message: Type.String() })),
@@ -165,7 +165,10 @@ export const changeRoutes = {
   'GET /namespaces/:namespace/progress': {
     summary: 'Say how far the fleet has got with an apply or rollback.',
     role: 'viewer',
-    query: input({ rollout: Type.Optional(Type.Integer({ minimum: 1, description: 'Its id in the history.' })) }),
+    query: input({
+      rollout: Type.Optional(Type.Integer({ minimum: 1, description: 'Its id in the history.' })),
+      unconverged: flag('List the hosts that have not converged, also before it has settled.'),
+    }),
     reply: Progress,
   },
   'GET /namespaces/:namespace/rollout': {
