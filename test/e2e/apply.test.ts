@@ -20,6 +20,7 @@ test('a change is planned, reviewed, applied and rolled back', async () => {
 
   declare(motd('not reviewed'));
   const [, id] = /--plan (\S+)/.exec(planned.stdout);
+  expect(await trueup.run('apply', 'site', '--plan', id, '--yes')).toMatchObject(refusal('differs from the one'));
   const applied = await trueup.json('apply', '--plan', id, '--yes', '--wait');
   expect(applied).toMatchObject({ revision: 2, plan: { id }, progress: { succeeded: true, states: { converged: 2 } } });
   expect(host('web-2').read('/motd')).toBe('two\n');

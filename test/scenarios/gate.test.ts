@@ -117,3 +117,11 @@ test('a plan is applied exactly as it was reviewed, and not once the namespace h
   expect(await apply({ id: 'no-such-plan' })).toMatchObject({ status: 404 });
   expect((await server.show('web-1')).resources).toMatchObject([{ id: 'file:/first' }]);
 });
+
+test('a plan that comes with a site is applied only if that is the site that was planned', async () => {
+  const server = await startServerInProcess();
+  const { id } = await server.plan(siteOf(file('/a', 'reviewed')));
+
+  expect((await server.tryApply(siteOf(file('/a', 'edited')), `plan=${id}`)).body.code).toBe('plan-outdated');
+  expect(await server.apply(siteOf(file('/a', 'reviewed')), `plan=${id}`)).toMatchObject({ revision: 1, plan: { id } });
+});

@@ -19,7 +19,7 @@ export function hostTimeoutOption(): Option {
   return new Option('--host-timeout <duration>', "Each host's deadline in the gate. Default: 30s.").argParser(duration);
 }
 
-async function tarOf(files: SiteFiles): Promise<Buffer> {
+export async function tarOf(files: SiteFiles): Promise<Buffer> {
   const archive = pack();
   for (const [name, { bytes, executable }] of files) {
     const content = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);

@@ -1,12 +1,13 @@
 import type { Plan } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/objection';
 import { TrueupError } from '@trueup/shared/errors';
+import { readSite } from '@trueup/shared/site/read-site';
 import type { Command } from 'commander';
-import { type Client, connect } from '../api/client.ts';
-import { hostTimeoutOption, runGate } from '../changes/run-gate.ts';
+import { type Call, type Client, connect } from '../api/client.ts';
+import { hostTimeoutOption, runGate, tarOf } from '../changes/run-gate.ts';
 import { addChangeOptions, finishChange, type WaitFlags } from '../changes/wait.ts';
 import { examples, jsonOption } from '../command-line/options.ts';
-import { stderr, stdout, warn } from '../terminal/output.ts';
+import { stderr, stdout } from '../terminal/output.ts';
 import { confirm } from '../terminal/question.ts';
 import { DetailedError } from '../terminal/report-error.ts';
 import type { Text } from '../terminal/text.ts';
@@ -23,7 +24,10 @@ interface Flags extends WaitFlags {
 export function define(command: Command): void {
   addChangeOptions(command)
     .description('Ask the hosts what a site would change, show it, ask you, and send it to the fleet.')
-    .argument('[site]', 'A YAML or JSON file, or a folder of them. Not needed with --plan.')
+    .argument(
+      '[site]',
+      'A YAML or JSON file, or a folder of them. With --plan it is optional, and must be the one planned.',
+    )
     .option('--plan <id>', 'Apply exactly this plan. Refused if the namespace has moved since.')
     .option('--require-all', 'Stop if an affected host is offline.')
     .option('--fail-on-drift', 'Stop if a host has drifted.')
@@ -38,18 +42,19 @@ async function planToApply(
   client: Client,
   site: string | undefined,
   flags: Flags,
-): Promise<{ plan: Plan; lines: Text[] }> {
+): Promise<{ plan: Plan; lines: Text[]; upload?: Call<'POST /namespaces/:namespace/revisions'> }> {
   if (flags.plan === undefined) {
     if (site === undefined) throw new TrueupError('usage', 'Name a site, or a plan with --plan.');
     return runGate(client, site, flags.hostTimeout);
   }
   const plan = await client.call('GET /namespaces/:namespace/plans/:plan', { params: { plan: flags.plan } });
-  if (site !== undefined) warn(`The plan holds the site as it was reviewed, so ${site} is not read again.`);
-  return { plan, lines: planLines(plan) };
+  if (site === undefined) return { plan, lines: planLines(plan) };
+  const upload = { headers: { 'content-type': 'application/x-tar' }, body: await tarOf(await readSite(site)) };
+  return { plan, lines: planLines(plan), upload };
 }
 
 async function apply(client: Client, site: string | undefined, flags: Flags): Promise<void> {
-  const { plan, lines } = await planToApply(client, site, flags);
+  const { plan, lines, upload } = await planToApply(client, site, flags);
   const query = {
     plan: plan.id,
     message: flags.message,
@@ -70,7 +75,7 @@ async function apply(client: Client, site: string | undefined, flags: Flags): Pr
     );
   }
 
-  const applied = await client.call('POST /namespaces/:namespace/revisions', { query });
+  const applied = await client.call('POST /namespaces/:namespace/revisions', { query, ...upload });
   const headline = applied.unchanged
     ? `Nothing to apply: the site is still revision ${applied.revision}.`
     : `Applied revision ${applied.revision}.${flags.wait ? '' : ' "trueup status" shows how far the hosts are.'}`;

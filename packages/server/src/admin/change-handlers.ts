@@ -1,7 +1,6 @@
 import { PassThrough } from 'node:stream';
 import type { Applied, changeRoutes } from '@trueup/shared/api/changes';
 import { parseDuration } from '@trueup/shared/duration';
-import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyReply } from 'fastify';
 import { problemOf } from '../http/problems.ts';
 import { diffRevisions, findRollout, listHistory } from '../queries/history.ts';
@@ -11,7 +10,7 @@ import { readNamespace } from '../store/namespaces.ts';
 import { applyPlan } from '../workflows/apply.ts';
 import { namespaceTag, refuseDuringRollout } from '../workflows/changes.ts';
 import type { GateOptions } from '../workflows/gate.ts';
-import { makePlan, readPlan, type StoredPlan } from '../workflows/plans.ts';
+import { makePlan, readPlan, requirePlannedSite, type StoredPlan } from '../workflows/plans.ts';
 import { progressOf, waitUntilSettled } from '../workflows/progress.ts';
 import { Refusal } from '../workflows/refusal.ts';
 import { rollBack } from '../workflows/rollback.ts';
@@ -90,12 +89,12 @@ export const changeHandlers: Handlers<keyof typeof changeRoutes> = {
 
   'POST /namespaces/:namespace/revisions': async (call) => {
     const { core, params, query, request } = call;
-    if (query.plan !== undefined && Buffer.isBuffer(request.body) && request.body.length > 0) {
-      throw new TrueupError('invalid-request', 'Send a site or name a plan, and not both.');
-    }
     await refuseDuringRollout(core.store.db, params.namespace);
     const stored =
       query.plan === undefined ? await plan(call) : await readPlan(core.store.db, params.namespace, query.plan);
+    if (query.plan !== undefined && Buffer.isBuffer(request.body) && request.body.length > 0) {
+      requirePlannedSite(stored, await siteIn(request));
+    }
     return conclude(call, await applyPlan(core, stored, query, call));
   },
 
@@ -107,7 +106,8 @@ export const changeHandlers: Handlers<keyof typeof changeRoutes> = {
   'GET /namespaces/:namespace/revisions/:revision/diff': ({ core, params, query }) =>
     diffRevisions(core.store.db, params.namespace, numberIn(params.revision) ?? 0, query.from),
 
-  'GET /namespaces/:namespace/progress': ({ core, params, query }) => progressOf(core, params.namespace, query.rollout, { listEarly: query.unconverged }),
+  'GET /namespaces/:namespace/progress': ({ core, params, query }) =>
+    progressOf(core, params.namespace, query.rollout, { listEarly: query.unconverged }),
 
   'GET /namespaces/:namespace/rollout': async (call) => {
     call.tag(await currentTag(call));

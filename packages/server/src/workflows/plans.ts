@@ -3,6 +3,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, compareText } from '@trueup/shared/json';
 import type { SiteFiles } from '@trueup/shared/site/site-files';
+import type { RevisionFile } from '../compile/compiler.ts';
 import { revisionFiles } from '../compile/revision-files.ts';
 import { storeBlobs } from '../store/blobs.ts';
 import { type Namespace, type Revision, readNamespace, readRevision, readTargets } from '../store/namespaces.ts';
@@ -28,13 +29,26 @@ async function isCurrent(db: Database, namespace: Namespace, candidate: Revision
   return current.digest === candidate.digest && canonicalJson(current.secrets) === canonicalJson(candidate.secrets);
 }
 
+function snapshotOf(site: SiteFiles): Pick<Revision, 'files' | 'digest'> & { withBytes: RevisionFile[] } {
+  const withBytes = revisionFiles(site).toSorted((a, b) => compareText(a.path, b.path));
+  const files = withBytes.map(({ path, digest, size, executable }) => ({ path, digest, size, executable }));
+  return { withBytes, files, digest: sha256(JSON.stringify(files)) };
+}
+
+/** Whoever names both a site and a plan believes that they are the same. */
+export function requirePlannedSite({ revision }: StoredPlan, site: SiteFiles): void {
+  if (snapshotOf(site).digest === revision.digest) return;
+  throw new TrueupError(
+    'plan-outdated',
+    'The site differs from the one that was planned. Plan again, or leave the site out to apply what was planned.',
+  );
+}
+
 /** Checks a site, runs the gate on it, and keeps both, so that exactly this can be applied. */
 export async function makePlan(core: Core, name: string, site: SiteFiles, options: GateOptions): Promise<StoredPlan> {
   const { store } = core;
   const namespace = await readNamespace(store.db, name);
-  const withBytes = revisionFiles(site).toSorted((a, b) => compareText(a.path, b.path));
-  const files = withBytes.map(({ path, digest, size, executable }) => ({ path, digest, size, executable }));
-  const digest = sha256(JSON.stringify(files));
+  const { withBytes, files, digest } = snapshotOf(site);
   const loaded = await core.sites.check({ namespace: name, digest, files: withBytes });
   const { warnings } = loaded;
   if ('errors' in loaded) {

@@ -115,7 +115,7 @@ const waiting = {
 
 export const ApplyOptions = input({
   message: optionalText('Why.'),
-  plan: optionalText('Apply this plan, and send no body. Refused if the namespace has moved since.'),
+  plan: optionalText('Apply this plan. Refused if the namespace has moved since, or the body holds another site.'),
   'require-all': flag('Refuse if a host is offline.'),
   'fail-on-drift': flag('Refuse if a host has drifted.'),
   'allow-failures': flag('Go on although the gate lists failures.'),
