@@ -64,6 +64,11 @@ test('max_failed never excuses the only canary, and counts failures of earlier s
   });
 });
 
+test('max_failed still holds once the canary has left the fleet', () => {
+  const hosts = { b: [2, 'moving', healthy], c: [2, 'moving', failed] };
+  expect(next(hosts, { maxFailed: { count: 1 } })).toMatchObject({ action: 'pass' });
+});
+
 test('a silent canary fails after a short grace, also in a later step', () => {
   const away = (step) => ({ a: [1, 'healthy', silent(minute)], b: [step, 'moving', healthy] });
   expect(next(away(2), { now: minute + 1000 })).toEqual({ action: 'wait' });

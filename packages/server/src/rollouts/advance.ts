@@ -57,7 +57,8 @@ function failureOf(participants: Participant[], settings: RolloutSettings): stri
   const failures = participants.filter(({ status }) => status === 'failed');
   const [first] = failures;
   if (!first) return undefined;
-  const noCanaryLeft = participants.every(({ step, status }) => step !== 1 || status === 'failed');
+  const canaries = participants.filter(({ step }) => step === 1);
+  const noCanaryLeft = canaries.length > 0 && canaries.every(({ status }) => status === 'failed');
   if (failures.length <= sizeOf(settings.maxFailed, participants.length, Math.floor) && !noCanaryLeft) return undefined;
   const others = failures.length > 1 ? ` (and ${failures.length - 1} more)` : '';
   return `${first.name} failed${others}: ${first.message}`;

@@ -1,4 +1,5 @@
-import { allHolds, type Host, holdingOf, reportOn } from '../hosts/host.ts';
+import type { PolicyReport } from '@trueup/shared/protocol/report';
+import { allHolds, type Holding, type Host, holdingOf, reportOn } from '../hosts/host.ts';
 import { troubleIn } from '../hosts/host-state.ts';
 
 export type Health =
@@ -14,13 +15,38 @@ export function canTakeStep(host: Host): boolean {
   return host.server !== null && !host.ahead && allHolds(host).every(({ resource }) => resource !== undefined);
 }
 
-/** The policies that a rollout should not be blamed for. */
-export function troubledDigests(host: Host, namespace: string): string[] {
+function failuresIn({ digest, resources }: PolicyReport): string[] {
+  return resources
+    .filter(({ status }) => status === 'failed' || status === 'unknown')
+    .map(({ id }) => `${digest} ${id}`);
+}
+
+/** What a rollout should not be blamed for: the digest of each policy in trouble, and each resource that fails in it. */
+export function excusesOf(host: Host, namespace: string): string[] {
   return (host.report?.policies ?? [])
-    .filter(
-      (report) => report.namespace === namespace && report.status !== 'converged' && report.status !== 'converging',
-    )
-    .map(({ digest }) => digest);
+    .filter((report) => report.namespace === namespace)
+    .flatMap((report) => {
+      const failures = failuresIn(report);
+      const isTroubled = failures.length > 0 || (report.status !== 'converged' && report.status !== 'converging');
+      return isTroubled ? [report.digest, ...failures] : [];
+    });
+}
+
+/** The reports on what the host is assigned, but for policies in which nothing fails that didn't before. */
+function reportsToJudge(host: Host, holding: Holding, excused: Set<string>): (PolicyReport | undefined)[] {
+  return holding.assignments.flatMap((assignment) => {
+    const report = reportOn(host, holding.namespace, assignment);
+    const isExcused =
+      excused.has(assignment.digest) && (!report || failuresIn(report).every((each) => excused.has(each)));
+    return isExcused ? [] : [report];
+  });
+}
+
+/** A hold is an operator's wish that the resource stays as it is. */
+function driftsOnlyWhereHeld(host: Host, { resources }: PolicyReport): boolean {
+  const held = new Set(allHolds(host).map(({ resource }) => resource));
+  const drifted = resources.filter(({ status }) => status !== 'skipped');
+  return drifted.length > 0 && drifted.every(({ id }) => held.has(id));
 }
 
 /** `enforces` says whether a digest's policy changes the machine. Drift under one that doesn't is no fault. */
@@ -35,8 +61,7 @@ export function healthOf(
   const [error] = holding.errors;
   if (error) return failed(`${error.policy} does not compile: ${error.message}`);
 
-  const judged = holding.assignments.filter(({ digest }) => !excused.includes(digest));
-  const reports = judged.map((assignment) => reportOn(host, rollout.namespace, assignment));
+  const reports = reportsToJudge(host, holding, new Set(excused));
   const broken = reports.find((report) => report?.status === 'failed' || report?.status === 'reverted');
   if (broken) return failed(troubleIn(broken));
   if (host.server === null) return { health: 'silent', message: 'It went silent.', since: host.since ?? 0 };
@@ -49,9 +74,8 @@ export function healthOf(
   const applied = (host.report?.agent.appliedVersion ?? 0) >= host.desired.version;
   for (const report of reports) {
     if (!report || report.status === 'converging') return moving('It is converging.');
-    if (report.status === 'pending' || (report.status === 'drifted' && enforces(report.digest))) {
-      return moving(troubleIn(report));
-    }
+    const differs = report.status === 'drifted' && enforces(report.digest) && !driftsOnlyWhereHeld(host, report);
+    if (differs || report.status === 'pending') return moving(troubleIn(report));
   }
   return applied ? { health: 'healthy' } : moving('It is converging.');
 }

@@ -31,7 +31,7 @@ export interface RolloutRecord {
 export interface Participant extends RolloutHost {
   /** Its place in the order of steps. */
   rank: number;
-  /** Digests of policies that were in trouble before it moved. While they stay unchanged, they don't count. */
+  /** What was in trouble before it moved, from `excusesOf`. While its policy stays unchanged, it doesn't count. */
   excused: string[];
 }
 

@@ -3,7 +3,7 @@ import type { RolloutSettings } from '@trueup/shared/site/rollout-settings';
 import { sql } from 'kysely';
 import type { Host } from '../hosts/host.ts';
 import { advance, type Next } from '../rollouts/advance.ts';
-import { canTakeStep, type Health, healthOf, troubledDigests } from '../rollouts/health.ts';
+import { canTakeStep, excusesOf, type Health, healthOf } from '../rollouts/health.ts';
 import type { Participant, RolloutRecord } from '../rollouts/rollout.ts';
 import { hostNames, markDirty, readHosts } from '../store/hosts.ts';
 import { readNamespace } from '../store/namespaces.ts';
@@ -95,7 +95,7 @@ async function startStep(
   const moving = participants.flatMap((participant): Participant[] => {
     const host = hosts.get(participant.name);
     if (!host || !canTakeStep(host)) return [];
-    return [{ ...participant, step, status: 'moving', excused: troubledDigests(host, rollout.namespace) }];
+    return [{ ...participant, step, status: 'moving', excused: excusesOf(host, rollout.namespace) }];
   });
   if (moving.length === 0) return;
   const { namespace, revision } = rollout;
