@@ -78,7 +78,7 @@ export async function openControlPlane({
     outside,
     trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
     updateTrust: () => trustKeeper.update(),
-    sites: new Sites(store.db, vault, compiler),
+    sites: new Sites(store, vault, compiler),
     channel: relay,
     metrics: new Metrics(),
     signal: shutdown.signal,

@@ -1,3 +1,4 @@
+import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import { chunks, selectInChunks } from './chunks.ts';
 import { claim } from './claims.ts';
 import { insertNew } from './rows.ts';
@@ -8,13 +9,31 @@ import type { Database } from './tables.ts';
 const chunkBytes = 1024 * 1024;
 const bytesPerWrite = 8 * chunkBytes;
 
+const key = (digest: string, position: number): string => `${digest}/${position}`;
+
+async function storedPieces(db: Database, digests: string[]): Promise<Set<string>> {
+  const stored = await selectInChunks(digests, (some) =>
+    db.selectFrom('blob_chunks').select(['digest', 'position']).where('digest', 'in', some).execute(),
+  );
+  return new Set(stored.map(({ digest, position }) => key(digest, position)));
+}
+
+export async function hasBlobs(db: Database, blobs: BlobRef[]): Promise<boolean> {
+  const have = await storedPieces(
+    db,
+    blobs.map(({ digest }) => digest),
+  );
+  return blobs.every(({ digest, size }) => {
+    for (let position = 0; position * chunkBytes < Math.max(size, 1); position++) {
+      if (!have.has(key(digest, position))) return false;
+    }
+    return true;
+  });
+}
+
 export async function storeBlobs(store: Store, blobs: ReadonlyMap<string, Uint8Array>): Promise<void> {
   await store.write((tx) => claim(tx, [...blobs.keys()]));
-  const key = (digest: string, position: number): string => `${digest}/${position}`;
-  const stored = await selectInChunks([...blobs.keys()], (digests) =>
-    store.db.selectFrom('blob_chunks').select(['digest', 'position']).where('digest', 'in', digests).execute(),
-  );
-  const have = new Set(stored.map(({ digest, position }) => key(digest, position)));
+  const have = await storedPieces(store.db, [...blobs.keys()]);
   let rows: { digest: string; position: number; bytes: Buffer }[] = [];
   let size = 0;
   const flush = async (): Promise<void> => {

@@ -62,6 +62,7 @@ class Connection implements DatabaseConnection {
 
 /** Every transaction takes the write lock, and whatever means that the database is away becomes `unavailable`. */
 export class LockingDriver implements Driver {
+  lostConnections = 0;
   readonly #pool: pg.Pool;
   readonly #connections = new WeakMap<pg.PoolClient, Connection>();
   #isAway = false;
@@ -79,7 +80,7 @@ export class LockingDriver implements Driver {
       connectionTimeoutMillis: limits.frozenWriterMs,
     });
     // A connection that breaks while idle is dropped, and one that is in use fails its query.
-    this.#pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+    this.#pool.on('error', () => {}).on('connect', (client) => client.on('error', () => this.lostConnections++));
   }
 
   async init(): Promise<void> {}
@@ -135,6 +136,7 @@ export class LockingDriver implements Driver {
   #outage(cause: unknown): TrueupError {
     if (!this.#isAway && !this.#pool.ending) this.log.warn({}, `${this.name} does not answer: ${causeOf(cause)}.`);
     this.#isAway = true;
+    this.lostConnections++;
     return new TrueupError('unavailable', 'The database does not answer. Try again shortly.', { cause });
   }
 }

@@ -104,6 +104,7 @@ export async function openPostgres(address: string, clock: Clock, log: Log): Pro
     },
     peers,
     leads: () => peers.leads(),
+    lostConnections: () => driver.lostConnections,
     dump: () => dump(address),
     continueSerials,
     async close() {

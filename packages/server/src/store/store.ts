@@ -16,6 +16,8 @@ export interface Backend {
   peers?: { send(hint: Hint): void; listen(receive: (hint: Hint) => void): void };
   /** Whether this server should do the background work. Two doing it at once waste time, and no more. */
   leads?(): boolean;
+  /** Counts lost connections. After one, the database may be a replica that lacks the latest commits. */
+  lostConnections?(): number;
   /** Every row as of one moment, those of `migrations` first. It holds up no writer. */
   dump(): AsyncGenerator<TableRows>;
   /** Makes serial columns go on above the rows that were inserted with their own numbers. */
@@ -92,6 +94,11 @@ export class Store {
   /** Counts the writes that the database failed. Any of them may have been committed all the same. */
   get failedWrites(): number {
     return this.#failedWrites;
+  }
+
+  /** What was read before this last changed may be from a history that a failover has taken back. */
+  get lostConnections(): number {
+    return this.#backend.lostConnections?.() ?? 0;
   }
 
   dump(): AsyncGenerator<TableRows> {

@@ -6,16 +6,17 @@ import { chunks } from '../store/chunks.ts';
 import { readCounter } from '../store/counters.ts';
 import { listNamespaces, type Namespace } from '../store/namespaces.ts';
 import { parseRecord } from '../store/rows.ts';
-import type { Database } from '../store/tables.ts';
+import type { Store } from '../store/store.ts';
 
 /** Keeps the compiler's copy of the fleet up with the store, reading only what changed. */
 export class FleetMirror {
   readonly #members = new Set<string>();
   #ticket = 0;
+  #lostConnections = 0;
   #syncing: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly db: Database,
+    private readonly store: Pick<Store, 'db' | 'lostConnections'>,
     private readonly compiler: Compiler,
   ) {}
 
@@ -27,11 +28,12 @@ export class FleetMirror {
   }
 
   async #catchUp(): Promise<number> {
-    const { db } = this;
+    const { db, lostConnections } = this.store;
     const ticket = await readCounter(db, 'fleet');
-    if (ticket === this.#ticket) return ticket;
-    // A failover to a lagging replica takes the store back in time.
-    const since = ticket < this.#ticket ? 0 : this.#ticket;
+    // A failover to a lagging replica takes the store back in time, and its tickets are then drawn again.
+    const mayHaveGoneBack = ticket < this.#ticket || lostConnections !== this.#lostConnections;
+    if (ticket === this.#ticket && !mayHaveGoneBack) return ticket;
+    const since = mayHaveGoneBack ? 0 : this.#ticket;
     const revoked = await db.selectFrom('revocations').select('host').where('fleet_ticket', '>', since).execute();
     const changed = await db.selectFrom('hosts').select('name').where('fleet_ticket', '>', since).execute();
     const names = new Set([...revoked.map(({ host }) => host), ...changed.map(({ name }) => name)]);
@@ -47,11 +49,12 @@ export class FleetMirror {
       for (const name of present) this.#members.add(name);
     }
     this.#ticket = ticket;
+    this.#lostConnections = lostConnections;
     return ticket;
   }
 
   async #read(names: string[], namespaces: Namespace[]): Promise<FleetHost[]> {
-    const rows = await this.db
+    const rows = await this.store.db
       .selectFrom('hosts')
       .innerJoin('host_facts', 'host_facts.host', 'hosts.name')
       .select(['record', 'facts'])

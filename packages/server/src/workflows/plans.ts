@@ -5,7 +5,7 @@ import { canonicalJson, compareText } from '@trueup/shared/json';
 import type { SiteFiles } from '@trueup/shared/site/site-files';
 import type { RevisionFile } from '../compile/compiler.ts';
 import { revisionFiles } from '../compile/revision-files.ts';
-import { storeBlobs } from '../store/blobs.ts';
+import { hasBlobs, storeBlobs } from '../store/blobs.ts';
 import { type Namespace, type Revision, readNamespace, readRevision, readTargets } from '../store/namespaces.ts';
 import { insertNew, parseRecord } from '../store/rows.ts';
 import { claimSecretVersions } from '../store/secrets.ts';
@@ -75,9 +75,15 @@ export async function makePlan(core: Core, name: string, site: SiteFiles, option
   const plan = { id: core.clock.id(), ...(await runGate(core, revision, options)), warnings, unchanged };
 
   const stored: StoredPlan = { plan, revision, generation: namespace.generation };
-  await store.write((tx) =>
-    insertNew(tx.db, 'plans', [{ id: plan.id, namespace: name, created_at: tx.now, record: JSON.stringify(stored) }]),
-  );
+  await store.write(async (tx) => {
+    // A failover during the gate can take the upload back, and a revision without its files could never be read.
+    if (!(await hasBlobs(tx.db, files))) {
+      throw new TrueupError('plan-outdated', "The store lost the site's files while this was planned. Plan again.");
+    }
+    await insertNew(tx.db, 'plans', [
+      { id: plan.id, namespace: name, created_at: tx.now, record: JSON.stringify(stored) },
+    ]);
+  });
   return stored;
 }
 

@@ -78,6 +78,7 @@ const generations = (namespaces: Namespace[]): string =>
 
 /** Brings one batch of dirty hosts' catalogs up to date. False if there were none. */
 export async function reconcileBatch(core: Core): Promise<boolean> {
+  const { lostConnections } = core.store;
   const rows = await core.store.db
     .selectFrom('hosts')
     .select(['dirty_until', 'record'])
@@ -92,7 +93,8 @@ export async function reconcileBatch(core: Core): Promise<boolean> {
   const decisions = new Map(decided.map((decision) => [decision.host.name, decision]));
 
   await core.store.write(async (tx) => {
-    // Compiling took time. A rollback meanwhile must not be followed by what it abandoned.
+    // Compiling took time. A rollback or a failover meanwhile must not be followed by what it abandoned.
+    if (core.store.lostConnections !== lostConnections) return;
     if (generations(await listNamespaces(tx.db)) !== generations(pass.namespaces)) return;
     await HostEdit.run(
       tx,

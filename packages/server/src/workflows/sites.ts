@@ -9,7 +9,7 @@ import { needsBytes } from '../compile/revision-files.ts';
 import { readBlobs } from '../store/blobs.ts';
 import type { Snapshot } from '../store/namespaces.ts';
 import { readBodies } from '../store/rendered.ts';
-import type { Database } from '../store/tables.ts';
+import type { Store } from '../store/store.ts';
 import type { Vault } from '../trust/vault.ts';
 import { FleetMirror } from './fleet-mirror.ts';
 
@@ -32,11 +32,11 @@ export class Sites {
   });
 
   constructor(
-    private readonly db: Database,
+    private readonly store: Store,
     private readonly vault: Vault,
     readonly compiler: Compiler,
   ) {
-    this.fleet = new FleetMirror(db, compiler);
+    this.fleet = new FleetMirror(store, compiler);
   }
 
   /** Parses a site that has just arrived. A plan and its apply then share the result. */
@@ -76,7 +76,7 @@ export class Sites {
       if (index) found.set(digest, index);
       else lacking.push(digest);
     }
-    for (const [digest, body] of await readBodies(this.db, this.vault, lacking)) {
+    for (const [digest, body] of await readBodies(this.store.db, this.vault, lacking)) {
       found.set(digest, this.indexOf({ digest, body }));
     }
     return found;
@@ -108,7 +108,7 @@ export class Sites {
     if (given) return this.compiler.load(key, source.namespace, given);
     const needed = source.files.filter(({ path, size }) => needsBytes(path, size));
     const blobs = await readBlobs(
-      this.db,
+      this.store.db,
       needed.map(({ digest }) => digest),
     );
     const files = source.files.map((file) =>
