@@ -1,0 +1,44 @@
+import { holdingOn, membersWithRole, type Stored, type StoredHost, targetOf } from './stored.ts';
+
+function dbHasConverged(stored: Stored, revision: number): boolean {
+  const hosts = membersWithRole(stored, 'db');
+  const hasConverged = (host: StoredHost) => {
+    const assigned = holdingOn(host)?.assignments.find(({ policy }) => policy === 'db');
+    const report = host.report?.policies.find(({ digest }) => digest === assigned?.digest);
+    return (
+      targetOf(stored, host.name) === revision && assigned?.revision === revision && report?.status === 'converged'
+    );
+  };
+  return hosts.length > 0 && hosts.every((host) => !host.ahead && hasConverged(host));
+}
+
+/** Whether nothing stands in the policy's way any more, by what the store itself knows. */
+function conditionHolds(stored: Stored, host: StoredHost, { policy, cause }: { policy: string; cause: string }) {
+  const { target, assignments } = holdingOn(host);
+  const wish = stored.wishes.get(target);
+  if (policy === 'db' && cause === 'requires') {
+    return (stored.facts.get(host.name)?.memory ?? 0) >= (wish?.db?.memory ?? 0);
+  }
+  if (policy === 'web' && cause === 'waits_for') return dbHasConverged(stored, target);
+  if (cause !== 'conflict') return true;
+  return !assignments.some((other) => other.policy === (policy === 'web' ? 'rival' : 'web'));
+}
+
+export const hasWorkQueued = (stored: Stored) =>
+  stored.hasStaleConditions || [...stored.hosts.values()].some(({ isQueued }) => isQueued);
+
+/** Invariant 5. An entry may outlast its condition only while the server still has work queued. */
+export function wronglyBlocked(stored: Stored): string | undefined {
+  const entries = [...stored.hosts.values()].flatMap((host) =>
+    host.desired.holdings.flatMap(({ namespace, blocked }) =>
+      blocked.map((entry) => ({ host, entry, key: `${namespace}/${entry.policy} on ${host.name}` })),
+    ),
+  );
+  const keys = entries.map(({ key }) => key).sort();
+  const listed = stored.blocked.map(({ namespace, policy, host }) => `${namespace}/${policy} on ${host}`).sort();
+  if (new Set(keys).size < keys.length) return `A policy is blocked twice on one host: ${keys}.`;
+  if (keys.join() !== listed.join()) return `The list of blocked work is [${listed}], but the hosts have [${keys}].`;
+  if (hasWorkQueued(stored)) return undefined;
+  const forgotten = entries.find(({ host, entry }) => conditionHolds(stored, host, entry));
+  return forgotten && `${forgotten.key} stays blocked, though its condition holds: ${forgotten.entry.reason}`;
+}

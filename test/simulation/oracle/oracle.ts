@@ -1,0 +1,143 @@
+import type { Checkpoint } from '@trueup/shared/protocol/report';
+import type { Wish } from '../sites.ts';
+import type { Message } from '../world/describe-message.ts';
+import type { World } from '../world/world.ts';
+import { wronglyBlocked } from './blocked.ts';
+import { checkpointKey, wentBack } from './positions.ts';
+import { passedUnhealthy } from './rollouts.ts';
+import { readStored, type Stored } from './stored.ts';
+
+export const invariants = {
+  0: 'Nothing throws that no fault explains',
+  1: 'Catalogs and checkpoints never go back',
+  2: 'An acknowledged operation is stored exactly once',
+  3: 'A change that notifies is followed by a run',
+  4: 'A run-once command never runs twice by itself',
+  5: 'Blocked work is listed once, and never forgotten',
+  6: 'A rollout passes only healthy steps',
+  7: 'Once faults stop, every host converges and the server knows it',
+};
+
+export interface Violation {
+  invariant: keyof typeof invariants;
+  message: string;
+}
+
+/** Judges from the wire, the machines and the store's rows. It calls none of the product's decisions. */
+export class Oracle {
+  violation: Violation | undefined;
+  stored: Stored;
+  /** By the digest of their site. */
+  readonly wishes = new Map<string, Wish>();
+  /** Those that a restore has taken away included. */
+  readonly everStored = new Set<string>();
+  hasBeenRestored = false;
+  readonly #arrived = new Map<string, Checkpoint>();
+  /** By catalog id. `known` has the ids that the store had, each time that it was sent. */
+  readonly sent = new Map<string | undefined, { retryAt: number; known: Set<string>[] }>();
+  readonly #commandsAtWelcome = new Map<string, Set<string>>();
+  readonly #healthy = new Set<string>();
+
+  constructor(private readonly world: World) {
+    this.stored = readStored(world.database, this.wishes);
+  }
+
+  broken(invariant: Violation['invariant'], message: string | undefined): void {
+    if (message === undefined || this.violation) return;
+    this.violation = { invariant, message };
+    this.world.trace.note('ORACLE', `invariant ${invariant} is broken: ${message}`);
+  }
+
+  unexpected(who: string, error: unknown): void {
+    this.broken(0, `${who}: ${error instanceof Error ? error.stack : error}`);
+  }
+
+  /** Only a commit changes what is durable, so the store's invariants are checked here. */
+  committed(written: Set<string>): void {
+    const before = this.stored;
+    const after = readStored(this.world.database, this.wishes, { stored: before, written });
+    this.stored = after;
+    this.#narrate(before, after);
+    this.broken(1, wentBack(before, after, this.#arrived));
+    if (after.operations !== before.operations) this.#checkOperations(before, after);
+    this.broken(5, wronglyBlocked(after));
+    this.broken(
+      6,
+      passedUnhealthy(before, after, (host, app) => this.#healthy.has(`${host} ${app}`)),
+    );
+    for (const [name, { connection }] of after.hosts) {
+      if (connection !== before.hosts.get(name)?.connection) this.#commandsAtWelcome.set(connection, this.#ranOn(name));
+    }
+  }
+
+  storeReplaced(): void {
+    this.stored = readStored(this.world.database, this.wishes);
+    this.hasBeenRestored = true;
+  }
+
+  serverReceived(message: Message): void {
+    if (message.type === 'checkpoint') this.#arrived.set(checkpointKey(message), message);
+  }
+
+  serverSent(host: string, message: Message): void {
+    if (message.type === 'catalog') {
+      const { id, retryAt } = message.catalog;
+      this.sent.set(id, { retryAt, known: [...(this.sent.get(id)?.known ?? []), this.stored.issued] });
+    }
+    if (message.type === 'refusal') this.world.chance.count(`refusal: ${message.code}`);
+    if (message.type !== 'ack') return;
+    this.world.chance.count(`checkpoint: ${message.verdict}`);
+    if (message.verdict !== 'accept' && message.verdict !== 'duplicate') return;
+    const lost = this.#arrived.get(checkpointKey(message))?.operations.find(({ id }) => !this.everStored.has(id));
+    this.broken(2, lost && `${host}'s operation ${lost.id} was acknowledged, and is not durable.`);
+  }
+
+  forgottenByAgent(host: string, ids: string[]): void {
+    const lost = ids.find((id) => !this.everStored.has(id));
+    this.broken(2, lost && `${host} forgot its operation ${lost}, which was never stored.`);
+  }
+
+  checkHeld(host: string, app: string): void {
+    this.#healthy.add(`${host} ${app}`);
+  }
+
+  commandsAtWelcome(connection: string): Set<string> {
+    return this.#commandsAtWelcome.get(connection) ?? new Set();
+  }
+
+  #ranOn(name: string): Set<string> {
+    const ran = this.stored.operations.filter(({ host, outcome }) => host === name && outcome !== 'failed');
+    return new Set(ran.flatMap(({ record }) => /"\$ (migrate \d+)"/.exec(record)?.[1] ?? []));
+  }
+
+  #checkOperations(before: Stored, after: Stored): void {
+    const ids = new Set(after.operations.map(({ id }) => id));
+    const gone = before.operations.find(({ id }) => !ids.has(id));
+    if (ids.size < after.operations.length) this.broken(2, 'An operation is stored twice.');
+    this.broken(2, gone && `${gone.host}'s operation ${gone.id} is no longer stored.`);
+    for (const id of ids) this.everStored.add(id);
+  }
+
+  #narrate(before: Stored, { hosts, rollout }: Stored): void {
+    const { trace, chance } = this.world;
+    for (const [name, { state, desired, server }] of hosts) {
+      const was = before.hosts.get(name);
+      if (state === was?.state && desired.id === was.desired.id && server === was.server) continue;
+      if (state !== was?.state) chance.count(`state: ${state}`);
+      trace.note('store', () => {
+        const blocked = desired.holdings.flatMap((holding) =>
+          holding.blocked.map((it) => `${it.policy} by ${it.cause}`),
+        );
+        return `${name} is ${state}${server ? '' : ', offline'}, catalog ${desired.version}, blocked [${blocked}]`;
+      });
+    }
+    if (!rollout || rollout === before.rollout) return;
+    const { kind, revision, state, step, passed, reason = '' } = rollout;
+    if (kind === 'rollback' && before.rollout?.state === 'running') chance.count('rollout: rolled-back');
+    if (step > 0 && state !== before.rollout?.state) chance.count(`rollout: ${state}`);
+    trace.note(
+      'store',
+      `${kind} of revision ${revision} is ${state}, step ${step}${passed ? ' passed' : ''} ${reason}`,
+    );
+  }
+}

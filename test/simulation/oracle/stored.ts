@@ -1,0 +1,109 @@
+import type { Host } from '@trueup/server/hosts/host';
+import type { RolloutRecord } from '@trueup/server/rollouts/rollout';
+import type { Wish } from '../sites.ts';
+import type { Database } from '../world/database.ts';
+
+export interface StoredHost extends Host {
+  state: string;
+  isQueued: boolean;
+}
+
+export interface StoredOperation {
+  host: string;
+  id: string;
+  outcome: string;
+  record: string;
+}
+
+/** What is durable in the store, read with plain SQL. A new one is made at each commit, and shares what did not change. */
+export interface Stored {
+  hosts: Map<string, StoredHost>;
+  facts: Map<string, { memory: number }>;
+  tokens: Map<string, string>;
+  revoked: Set<string>;
+  issued: Set<string>;
+  operations: StoredOperation[];
+  blocked: { namespace: string; policy: string; host: string }[];
+  hasStaleConditions: boolean;
+  /** The completed revision, and the hosts that should hold another. */
+  revision: number;
+  targets: Map<string, number>;
+  wishes: Map<number, Wish | undefined>;
+  rollout: RolloutRecord | undefined;
+  participants: { rollout: number; host: string; step: number; status: string }[];
+}
+
+type Row = Record<string, never>;
+
+/** `written` names the tables that changed since `before`. `wishes` are by the digest of their site's file. */
+export function readStored(
+  database: Database,
+  wishes: Map<string, Wish>,
+  before?: { stored: Stored; written: Set<string> },
+): Stored {
+  const stored = { ...before?.stored } as Stored;
+  function read<Key extends keyof Stored>(key: Key, table: string, query: string, make: (rows: Row[]) => unknown) {
+    if (!before || before.written.has(table)) stored[key] = make(database.rows(query)) as Stored[Key];
+  }
+  const mapOf = (entry: (row: Row) => [unknown, unknown]) => (rows: Row[]) => new Map(rows.map(entry));
+  const asIs = (rows: Row[]) => rows;
+
+  read(
+    'hosts',
+    'hosts',
+    'select name, state, dirty_since, record from hosts order by name',
+    mapOf((row) => [
+      row.name,
+      Object.assign(JSON.parse(row.record), { state: row.state, isQueued: row.dirty_since > 0 }),
+    ]),
+  );
+  read(
+    'facts',
+    'host_facts',
+    'select host, facts from host_facts',
+    mapOf((row) => [row.host, JSON.parse(row.facts)]),
+  );
+  read(
+    'tokens',
+    'host_values',
+    'select host, value from host_values',
+    mapOf((row) => [row.host, JSON.parse(row.value)]),
+  );
+  read('revoked', 'revocations', 'select host from revocations', (rows) => new Set(rows.map(({ host }) => host)));
+  read('issued', 'issued', 'select id from issued', (rows) => new Set(rows.map(({ id }) => id)));
+  read('operations', 'operations', 'select host, id, outcome, record from operations', asIs);
+  read('blocked', 'blocked', 'select namespace, policy, host from blocked', asIs);
+  read('hasStaleConditions', 'conditions', 'select 1 from conditions where stale > 0', (rows) => rows.length > 0);
+  read('revision', 'namespaces', 'select record from namespaces', ([row]) => JSON.parse(row.record).revision);
+  read(
+    'targets',
+    'targets',
+    'select host, revision from targets',
+    mapOf((row) => [row.host, row.revision]),
+  );
+  read(
+    'wishes',
+    'revisions',
+    `select number, record ->> '$.files[0].digest' as digest from revisions`,
+    mapOf((row) => [row.number, wishes.get(row.digest)]),
+  );
+  read(
+    'rollout',
+    'rollouts',
+    'select record from rollouts order by id desc limit 1',
+    ([row]) => row && JSON.parse(row.record),
+  );
+  read('participants', 'rollout_hosts', 'select rollout, host, step, status from rollout_hosts', asIs);
+  return stored;
+}
+
+export const holdingOn = (host: Host) => host.desired.holdings[0];
+
+export const targetOf = (stored: Stored, name: string) => stored.targets.get(name) ?? stored.revision;
+
+/** Hosts that have told their facts, and that the store knows as its own. */
+export function membersWithRole(stored: Stored, role: string): StoredHost[] {
+  return [...stored.hosts.values()].filter(
+    ({ name, labels, ahead }) => labels.role === role && stored.facts.has(name) && (!ahead?.stranger || ahead.resync),
+  );
+}

@@ -1,0 +1,70 @@
+import type { Operator } from './operator.ts';
+import { unrest } from './oracle/convergence.ts';
+import type { StoredHost } from './oracle/stored.ts';
+import { finalWish } from './sites.ts';
+import type { Host } from './world/host.ts';
+import type { World } from './world/world.ts';
+
+/** Longer than the agent's longest wait for an answer, and its longest backoff. */
+const patienceMs = 12 * 60_000;
+
+const finalApplyOdds = 1 / 3;
+
+function needsRetry({ report, desired }: StoredHost): boolean {
+  const stuck = report?.policies.some(
+    ({ status, resources }) => status === 'reverted' || resources.some((resource) => resource.status === 'unknown'),
+  );
+  return stuck === true && report?.agent.appliedVersion === desired.version;
+}
+
+/** The remembered value was only in a store that is gone, and in a journal that is gone too. */
+function hasLostToken({ oracle, hosts }: World, { name, state }: StoredHost): boolean {
+  const wasElsewhere = hosts.some((host) => host.name === name && host.witness.hasLostHistory);
+  const waits = state === 'pending' || state === 'failed' || state === 'blocked';
+  return oracle.hasBeenRestored && wasElsewhere && waits && !oracle.stored.tokens.has(name);
+}
+
+/** Does only what the status of the host asks of an operator. */
+async function attendTo(world: World, operator: Operator, host: Host): Promise<void> {
+  const { stored } = world.oracle;
+  const view = stored.hosts.get(host.name);
+  if (stored.revoked.has(host.name)) host.retire('is switched off for good');
+  else if (view?.ahead) await operator.resync(view.ahead.stranger ? host.name : undefined);
+  else if (view?.desired.holds.length) await operator.resume(host.name);
+  else if (view && needsRetry(view)) await operator.retry(host.name);
+  else if (view && hasLostToken(world, view)) await operator.setToken(host.name);
+}
+
+async function comeToRest(world: World, operator: Operator): Promise<void> {
+  const { timeline, oracle, chance } = world;
+  const since = timeline.now;
+  for (;;) {
+    await timeline.wait(500 + (timeline.now - since) / 20);
+    if (world.isRestoring) continue;
+    for (const host of world.hosts) if (!host.isRetired) await attendTo(world, operator, host);
+    const state = oracle.stored.rollout?.state;
+    // Soaks and timeouts follow the servers' wall clocks, so after a jump they may be a day away.
+    if (state === 'paused' || (state === 'running' && chance.counts.has('clock jump on a server'))) {
+      await operator.steer('abort');
+    }
+    const found = unrest(world);
+    if (!found) return;
+    if (timeline.now - since > patienceMs) return oracle.broken(found.invariant, found.message);
+  }
+}
+
+/**
+ * Invariant 7. The fleet must first come to rest on whatever the storm left, with no new apply to hide a missed
+ * wake-up. If that is a bad or blocked revision, some seeds go on to a sound one, on which every host must converge.
+ */
+export async function recover(world: World, operator: Operator): Promise<void> {
+  const { oracle, hosts } = world;
+  const isConverged = ({ isRetired, name }: Host) => isRetired || oracle.stored.hosts.get(name)?.state === 'converged';
+  await comeToRest(world, operator);
+  if (!world.chance.odds(finalApplyOdds)) return;
+  for (let tries = 0; !hosts.every(isConverged) && !oracle.violation; tries++) {
+    if (tries === 5) return oracle.broken(7, 'A sound revision does not make every host converge.');
+    await operator.apply(finalWish(operator.lastWish));
+    await comeToRest(world, operator);
+  }
+}

@@ -1,0 +1,54 @@
+import type { Patch } from './bundle.ts';
+
+/** Safeguards to take out of the product, one at a time, each with the invariant that must then break. */
+export const sabotages: Record<string, Patch & { invariant: number }> = {
+  'the epoch test': {
+    invariant: 1,
+    file: 'packages/server/src/checkpoints/judge.ts',
+    original: "if (incoming.epoch !== stored.epoch || incoming.connection !== stored.connection) return 'stale';",
+    replacement: '',
+  },
+  'the flush before the acknowledgement': {
+    invariant: 2,
+    file: 'packages/server/src/workflows/checkpoints.ts',
+    original: 'const verdicts = await core.store.write(',
+    replacement: `const verdicts = await ((work) => new Promise((resolve, reject) =>
+      core.store.write(async (tx) => resolve(await work(tx))).catch(reject)))(`,
+  },
+  'the journalling of notifications with their intent': {
+    invariant: 3,
+    file: 'packages/agent/src/journal/journal-format.ts',
+    original: 'JSON.stringify(value)',
+    replacement: "JSON.stringify(value, (key, inner) => (key === 'notifies' ? undefined : inner))",
+  },
+  'the journalling of notifications that are owed': {
+    invariant: 3,
+    file: 'packages/agent/src/engine/notifications.ts',
+    original: "journal.table('owed')",
+    replacement: '((rows) => Object.assign(rows, { rows }))(new Map())',
+  },
+  'the memory of an interrupted command': {
+    invariant: 4,
+    file: 'packages/agent/src/engine/once-memory.ts',
+    original: "states.includes('unknown') || ",
+    replacement: '',
+  },
+  'the wake-up of blocked work by a checkpoint': {
+    invariant: 5,
+    file: 'packages/server/src/workflows/checkpoints.ts',
+    original: 'await markConditionsStale(',
+    replacement: 'void (',
+  },
+  'the test for a failed policy in a rollout': {
+    invariant: 6,
+    file: 'packages/server/src/rollouts/health.ts',
+    original: 'if (broken) return failed(troubleIn(broken));',
+    replacement: '',
+  },
+  'the recompiling of fleet() readers': {
+    invariant: 7,
+    file: 'packages/server/src/workflows/background.ts',
+    original: 'await wakeFleetReaders(core, ticket);',
+    replacement: '',
+  },
+};

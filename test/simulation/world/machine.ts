@@ -1,0 +1,128 @@
+import type { Disk } from '@trueup/agent/journal/disk';
+import { memoryDisk } from '@trueup/agent/journal/memory-disk.fixture';
+import { checkProvider } from '@trueup/agent/providers/commands/check';
+import { execProvider } from '@trueup/agent/providers/commands/exec';
+import { Failure, type Provider, register } from '@trueup/agent/providers/provider';
+import type { Host } from './host.ts';
+import { type Life, never } from './timeline.ts';
+
+/** All that a snapshot or a clone of a machine takes along. */
+export interface Machine {
+  files: Map<string, string>;
+  /** The agent's state folder. */
+  journal: Map<string, Buffer>;
+  /** The configuration that the application read at its last restart. */
+  running: string | undefined;
+}
+
+/** A write takes time. A crash meanwhile, or a full disk, leaves any part of it. */
+export function diskOf(host: Host, life: Life): Disk {
+  const { chance } = host.world;
+  const memory = memoryDisk(host.machine.journal);
+  const anyShare = () => chance.pick([0, 1, chance.next()]);
+  const leave = (share: number | undefined, write: () => Promise<void>) => {
+    memory.beforeWrite = () => share;
+    return write();
+  };
+  async function slowly(write: () => Promise<void>) {
+    if (life.dead) return never();
+    const tear = () => void leave(anyShare(), write).catch(() => {});
+    life.atDeath.add(tear);
+    await life.wait(chance.strikes('slow disk', 0.05) ? chance.spread(20, 2000) : chance.between(1, 5));
+    if (chance.strikes('agent crash at a journal write', 0.03)) host.crash('agent crash at a journal write');
+    if (life.dead) return never();
+    life.atDeath.delete(tear);
+    return leave(host.isDiskFull ? anyShare() : undefined, write);
+  }
+  return {
+    list: memory.list,
+    read: memory.read,
+    append: (name, text) => slowly(() => memory.append(name, text)),
+    replace: (name, content) => slowly(() => memory.replace(name, content)),
+    remove: (name) => (life.dead ? never() : memory.remove(name)),
+  };
+}
+
+/** The real types `file`, `exec` and `check`, on a machine in memory. */
+export function providersOf(host: Host, life: Life): Provider[] {
+  const { machine, witness } = host;
+  const { chance, trace } = host.world;
+
+  /** A moment passes, and the agent may not survive it. */
+  async function moment(longestMs: number, crashOdds = 0) {
+    witness.calls++;
+    await life.wait(chance.spread(1, longestMs));
+    if (chance.strikes('agent crash at a change', crashOdds)) host.crash('agent crash at a change');
+    if (life.dead) return never();
+    witness.calls--;
+  }
+
+  function fails(what: string) {
+    if (!chance.strikes('failing change', 0.08)) return false;
+    trace.note(host.label, `!! ${what} fails`);
+    return true;
+  }
+
+  const file = register<{ content?: string; state?: string }, string | undefined>({
+    type: 'file',
+    version: 1,
+    async observe(resources) {
+      const seen = resources.map(({ name }) => machine.files.get(name));
+      if (chance.odds(0.3)) await moment(20);
+      return seen;
+    },
+    diff: ({ spec }, now) =>
+      now === spec.content ? undefined : { action: 'update', diff: `${now} to ${spec.content}` },
+    async apply(work) {
+      const results = [];
+      for (const { resource, operation } of work) {
+        const { name, spec } = resource;
+        await moment(20, 0.02);
+        const failed = fails(`writing ${name}`);
+        results.push(failed ? new Failure('It could not be written.') : {});
+        if (failed) continue;
+        trace.note(host.label, `${name} is now ${spec.content ?? 'gone'}`);
+        witness.wrote(name, operation);
+        host.setFile(name, spec.content);
+      }
+      await moment(5, 0.06);
+      return results;
+    },
+    inverse: async (_resource, now) => (now === undefined ? { state: 'absent' } : { content: now }),
+    lock: ({ name }) => `path:${name}`,
+    provides: ({ name }) => [`path:${name}`],
+    watches: ({ name }) => [{ path: name }],
+  });
+
+  const exec = register({
+    ...execProvider,
+    observe: async (resources, _context, notified) =>
+      resources.map(({ spec }, at) => (spec.on_notify && !notified?.[at] ? 'skip' : 'run')),
+    async apply([work]) {
+      const { resource, operation } = work;
+      const command = String(resource.spec.command);
+      await moment(5, 0.03);
+      if (fails(command)) return [new Failure('The command exited with status 1.')];
+      trace.note(host.label, `runs ${command}`);
+      const finish = witness.started(command, !resource.spec.on_notify, operation);
+      const read = machine.files.get('/app.conf');
+      await moment(1500, 0.06);
+      if (command === 'restart app') machine.running = read;
+      finish();
+      const key = resource.spec.remember;
+      return [{ remember: key === undefined ? undefined : { key, value: `made by ${command}` } }];
+    },
+  });
+
+  const check = register({
+    ...checkProvider,
+    async observe(resources) {
+      const { running } = machine;
+      const holds = running !== undefined && !running.startsWith('bad') && !host.isSick;
+      if (holds) host.world.oracle.checkHeld(host.name, running);
+      await moment(50);
+      return resources.map(() => ({ fault: holds ? undefined : 'The application does not answer.' }));
+    },
+  });
+  return [file, exec, check];
+}
