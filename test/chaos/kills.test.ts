@@ -23,12 +23,25 @@ const siteFor = (round: number) => ({
   },
 });
 
-/** A kill is aimed at the stretch in which the host writes: from its first sign of the change, plus a random while. */
-async function duringItsWork(folder: string, applied: Promise<unknown>) {
+const oneOf = <Item>(items: Item[]) => items[Math.floor(Math.random() * items.length)];
+
+/** Most of a host's time is idle, so a kill is aimed: at one of the signs of its work, plus a random while. */
+async function duringItsWork(host, applied: Promise<unknown>) {
+  const [folder, entry] = oneOf([
+    [`${host.stateDir}/journal`, ''],
+    [host.pathOf('/etc/app'), ''],
+    [host.pathOf('/etc/app'), names[0]],
+    [host.pathOf('/etc/app'), oneOf(names)],
+    [host.root, 'restarts'],
+    [host.root, 'migrations'],
+  ]);
   const watcher = watch(folder);
-  await Promise.race([new Promise((resolve) => watcher.once('change', resolve)), applied.then(() => delay(2000))]);
+  const sign = new Promise((resolve) =>
+    watcher.on('change', (_how, name) => (entry === '' || name === entry) && resolve(name)),
+  );
+  await Promise.race([sign, applied.then(() => delay(3000))]);
   watcher.close();
-  await delay(Math.random() ** 3 * 150);
+  if (Math.random() < 0.5) await delay(Math.random() ** 3 * 100);
 }
 
 test(
@@ -44,7 +57,7 @@ test(
       const apply = async () => acknowledged.set(round, (await fleet.apply(siteFor(round), 'allow-failures')).revision);
       const applied = apply().catch(() => {});
       const agentsKilled = fleet.hosts().map(async (host) => {
-        await duringItsWork(Math.random() < 0.3 ? `${host.stateDir}/journal` : host.pathOf('/etc/app'), applied);
+        await duringItsWork(host, applied);
         await host.kill();
         kills.agent++;
         const contents = names.map((name) => host.read(`/etc/app/${name}`));
@@ -54,7 +67,7 @@ test(
         if (!contents.includes(contentOf(round))) kills.beforeAnyFile++;
         else kills[host.linesOf('/restarts').at(-1) === `round ${round}` ? 'later' : 'beforeTheRestart']++;
       });
-      if (round % 2 === 0) {
+      if (round % 4 === 2) {
         await (Math.random() < 0.4 ? delay(Math.random() * 100) : Promise.race(agentsKilled));
         await fleet.server.kill();
         kills.server++;
@@ -84,8 +97,9 @@ test(
         created.length,
       );
       stored = newest;
+      if (round % 10 === 0) console.log(JSON.stringify(kills));
     }
-    console.log(kills);
+    console.log(JSON.stringify(kills));
   },
   60_000 + wanted * 15_000,
 );
