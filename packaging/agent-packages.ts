@@ -6,6 +6,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { TrueupError } from '@trueup/shared/errors';
+import { libraryLicences, nodeLicence } from './licences.ts';
 
 export interface PackageOptions {
   bundle: string;
@@ -32,29 +33,6 @@ function checkNodeStandsAlone(): void {
   );
 }
 
-function licenceIn(folder: string): string | undefined {
-  const name = fs.existsSync(folder) && fs.readdirSync(folder).find((file) => /^(licen[cs]e|copyright)/i.test(file));
-  return name ? fs.readFileSync(path.join(folder, name), 'utf8') : undefined;
-}
-
-/** Of Node, and of every library in the bundle. */
-function licences(): string {
-  const prefix = path.resolve(fs.realpathSync(process.execPath), '../..');
-  const node = licenceIn(`${prefix}/share/doc/nodejs`) ?? licenceIn(`${prefix}/share/doc/node`) ?? licenceIn(prefix);
-  const texts = new Map([['Node.js', node ?? `https://github.com/nodejs/node/blob/${process.version}/LICENSE`]]);
-  const visit = (folder: string): void => {
-    const { dependencies = {} } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'));
-    for (const name of Object.keys(dependencies).filter((one) => !texts.has(one))) {
-      const found = [folder, inProject('.')].map((at) => path.join(at, 'node_modules', name)).find(fs.existsSync);
-      if (!found) continue;
-      texts.set(name, licenceIn(found) ?? 'See its package.json.');
-      visit(found);
-    }
-  };
-  visit(inProject('packages/agent'));
-  return [...texts].map(([name, text]) => `===== ${name}\n\n${text}\n`).join('\n');
-}
-
 function place(source: string, destination: string, mode: number): void {
   fs.mkdirSync(path.dirname(destination), { recursive: true });
   fs.copyFileSync(source, destination);
@@ -74,7 +52,7 @@ async function withRelease(
     place(node, `${folder}/node`, 0o755);
     place(bundle, `${folder}/trueup-agent.cjs`, 0o644);
     place(inProject('packaging/agent/trueup-agent'), `${folder}/trueup-agent`, 0o755);
-    fs.writeFileSync(`${folder}/LICENSES`, licences());
+    fs.writeFileSync(`${folder}/LICENSES`, [nodeLicence(), libraryLicences([inProject('packages/agent')])].join('\n'));
     await pack(tree);
   } finally {
     fs.rmSync(tree, { recursive: true, force: true });

@@ -1,8 +1,9 @@
 // Bundles the commands into dist/. The agent is one file; the rest is split, so that a command loads only its own code.
 import { execFileSync } from 'node:child_process';
-import { rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { editorSchema } from '@trueup/shared/site/editor-schema';
 import { type BuildOptions, build } from 'esbuild';
+import { libraryLicences } from '../packaging/licences.ts';
 import { buildDashboard } from './build-dashboard.ts';
 import { precompiledValidators } from './precompiled-validators.ts';
 import { warmCodeCache } from './warm-code-cache.ts';
@@ -64,6 +65,7 @@ await Promise.all(bundles.map((bundle) => build(bundle)));
 warmCodeCache();
 
 await buildDashboard('dist/dashboard');
+writeFileSync('dist/LICENSES', libraryLicences(readdirSync('packages').map((name) => `packages/${name}`)));
 writeFileSync('dist/site.schema.json', JSON.stringify(editorSchema()));
 
 const declarations = '--ignoreConfig --declaration --emitDeclarationOnly --noCheck --outDir dist/provider'.split(' ');
