@@ -139,3 +139,21 @@ test('a new host waits until the awaited policy has taken it in through fleet()'
   await dns.report();
   await expect.poll(web.revisions).toEqual({ 'default/app': 1 });
 });
+
+test('an entry gets its new reason also when another host is blocked with that reason first', async () => {
+  const server = await startServerInProcess();
+  await joinManyScripted(server, ['web-1', 'web-2']);
+  await server.apply({
+    groups: { db: { labels: { role: 'db' } } },
+    policies: {
+      db: { target: 'db', requires: ['host.labels.ready is defined'], resources: [file('/db', '')] },
+      app: policy('web-*', '', { waits_for: { policy: 'db', hosts: 'db' } }),
+    },
+  });
+
+  await server.api.call('PATCH /hosts/web-2/labels', { role: 'db' });
+
+  await expect
+    .poll(async () => (await server.blocked('policy=app')).map(({ reason }) => reason))
+    .toEqual(Array(2).fill(expect.stringContaining('to converge on db')));
+});

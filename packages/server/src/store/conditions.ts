@@ -1,7 +1,7 @@
 import type { WaitsFor } from '../compile/compiler.ts';
 import { chunks } from './chunks.ts';
 import { ticketOf } from './counters.ts';
-import { upsert } from './rows.ts';
+import { insertNew } from './rows.ts';
 import type { Transaction } from './store.ts';
 
 /** One `waits_for` of one revision. All the entries that wait for it share it, so it is judged once for all. */
@@ -11,7 +11,7 @@ export interface Condition {
   namespace: string;
   revision: number;
   waitsFor: WaitsFor;
-  /** What its entries say. */
+  /** What its oldest entries say. Only waking them all changes it. */
   reason: string;
 }
 
@@ -25,7 +25,10 @@ export async function addConditions(tx: Transaction, conditions: Condition[]): P
     stale,
     record: JSON.stringify(condition),
   }));
-  await upsert(tx.db, 'conditions', ['token'], rows);
+  await insertNew(tx.db, 'conditions', rows);
+  for (const some of chunks(rows.map(({ token }) => token))) {
+    await tx.db.updateTable('conditions').set({ stale }).where('token', 'in', some).execute();
+  }
 }
 
 async function hasConditions(tx: Transaction): Promise<boolean> {

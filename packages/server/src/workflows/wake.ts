@@ -19,14 +19,22 @@ export async function wakeWaiting(core: Core): Promise<void> {
   if (stale.length === 0) return;
   const pass = await CompilePass.begin(core);
   const waits = new Waits(pass);
-  const outdated = new Set<string>();
+  const outdated = new Map<string, Condition | undefined>();
   for (const { token, namespace, revision, waitsFor, reason } of stale.map(parseRecord<Condition>)) {
     const unmet = await waits.unmet(await pass.revision(namespace, revision), waitsFor);
-    if (unmet?.reason !== reason) outdated.add(token);
+    if (unmet?.reason !== reason) outdated.set(token, unmet);
   }
   await core.store.write(async (tx) => {
     for (const { token, stale: seen } of stale) {
       if (outdated.has(token)) await markDirtyWhere(tx, sql`name in (select host from blocked where token = ${token})`);
+      const reworded = outdated.get(token);
+      if (reworded) {
+        await tx.db
+          .updateTable('conditions')
+          .set({ record: JSON.stringify(reworded) })
+          .where('token', '=', token)
+          .execute();
+      }
       await tx.db
         .updateTable('conditions')
         .set({ stale: 0 })
