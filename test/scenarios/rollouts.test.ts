@@ -259,3 +259,13 @@ test('a wait that times out lists the hosts that the change affected, and no oth
   for (const progress of [body.progress, asked])
     expect(progress).toMatchObject({ settled: false, unconverged: [{ name: 'web-2' }] });
 });
+
+test('the history still says why a rollout failed once someone has rolled it back', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(1);
+  hosts[0].statusOf = onRevision(2, 'failed');
+  await server.tryApply(site('two', { canary: 1, on_failure: 'pause' }));
+
+  await server.rollback();
+
+  expect((await server.history())[1].reason).toMatch(/Rolled back by admin.*web-1 failed/);
+});

@@ -50,7 +50,8 @@ export async function rollBack(
     if (wish.revision) await readRevision(tx.db, name, wish.revision);
     const to = wish.revision === undefined ? latest.before : { revision: wish.revision, targets: [] };
     if (latest.kind === 'apply' && (isOpen(latest) || to.revision !== latest.revision)) {
-      await endChange(tx, latest, 'rolled-back', `Rolled back by ${author}.`);
+      const earlier = latest.state === 'running' || latest.reason === undefined ? '' : ` Before that: ${latest.reason}`;
+      await endChange(tx, latest, 'rolled-back', `Rolled back by ${author}.${earlier}`);
     }
     return rollBackTo(tx, name, to, author, wish.message ?? '');
   });
