@@ -86,6 +86,17 @@ test('a line that moves to another file is taken out of the first', async () => 
   expect([host.read('/one'), host.read('/two')]).toEqual(['first\n', 'first\nentry\n']);
 });
 
+test('a line under a new label is the same line, but an equal spec makes no other type the same thing', async () => {
+  const host = await startHost();
+  host.write('/hosts', 'first\n');
+  const block = (name: string) => resource('block', name, { path: '/hosts', content: 'text' }, revert);
+  await host.apply([policy('app', [line('old', 'entry', revert), block('old')])]);
+  await host.apply([policy('app', [line('new', 'entry', revert), block('new')])]);
+  expect(host.operations()).toEqual(['block:old revert succeeded', 'block:new catalog succeeded']);
+  await host.apply([]);
+  expect(host.read('/hosts')).toBe('first\n');
+});
+
 test('a rollback undoes all that the abandoned revision brought, with one reload, and lists the rest', async () => {
   const host = await startHost();
   host.write('/hosts', 'first\n');

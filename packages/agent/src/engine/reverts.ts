@@ -132,7 +132,7 @@ class Planner {
 
   /** The same edit of the same file, under a new label. */
   #renamed(step: Step): Step | undefined {
-    if (step.path === undefined || step.path === step.resource.name) return undefined;
+    if (!step.provider?.nameIsLabel) return undefined;
     return this.move.after
       .withLock(step.lock)
       .find((other) => other.provider === step.provider && other.sameSpecAs(step));

@@ -1,6 +1,6 @@
 import type { LineSpec } from '@trueup/shared/resources/line';
 import { type Edit, keepOne } from './edit.ts';
-import { pathEditProvider } from './edit-provider.ts';
+import { type EditProvider, pathEditProvider } from './edit-provider.ts';
 import type { TextLines } from './text-lines.ts';
 
 function matching(lines: TextLines, pattern: string): number[] {
@@ -36,4 +36,7 @@ export function lineEdit(spec: LineSpec): Edit {
   };
 }
 
-export const lineProvider = pathEditProvider<LineSpec>('line', ({ spec }) => lineEdit(spec));
+export const lineProvider: EditProvider<LineSpec> = {
+  ...pathEditProvider<LineSpec>('line', ({ spec }) => lineEdit(spec)),
+  nameIsLabel: true,
+};
