@@ -166,6 +166,17 @@ test('a command runs once for each text, and hands over what it is to remember',
   expect(host.operations()).toEqual([]);
 });
 
+test('a command whose output is too long to remember has run all the same', async () => {
+  const host = await startHost();
+  const command = 'mkdir -p runs; echo >> runs/wordy; seq 100000';
+  await host.apply([policy('app', [counted('wordy', { command, remember: 'x' })])]);
+  await host.engine.checkNow();
+  expect(host.runsOf('wordy')).toBe(1);
+  await expect
+    .poll(() => host.engine.unacknowledged(9).map(({ outcome, message, remember }) => [outcome, message, remember]))
+    .toEqual([['succeeded', 'Its output is too long to remember as "x".', undefined]]);
+});
+
 test('what is pending is left alone, and what depends on it waits', async () => {
   const host = await startHost();
   for (const name of ['key', 'tree/entry']) host.write(`/etc/app/${name}`, 'old');

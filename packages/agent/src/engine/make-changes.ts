@@ -124,6 +124,7 @@ async function lookAgain(
 function succeed(parts: Parts, { step, intent, receipt, hidden }: Change, { message, remember }: Applied): void {
   const fits = remember && remember.value.length <= limits.storeValueChars;
   const note = remember && !fits ? `Its output is too long to remember as "${remember.key}".` : undefined;
+  if (note) parts.log.warn({ policy: step.lane.key, resource: step.id }, note);
   parts.intents.end(step);
   parts.intents.report(intent.operation, {
     outcome: 'succeeded',

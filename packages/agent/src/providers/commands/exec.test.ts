@@ -50,7 +50,6 @@ test.each([
   [{ command: 'true', creates: '/x' }, /did not make \/x/],
   [{ command, cwd: '/missing' }, /working folder \/missing/],
   [{ command, user: 'nobody-at-all', unless: 'false' }, /no user "nobody-at-all"/],
-  [{ command: 'seq 100000', remember: 'x' }, /at most 65536 characters/],
   [{ command: 'seq 1000000; false' }, /^The command exited with status 1:\n1\n2\n.{1,7500}\n1000000$/s],
 ])('%o fails', async (spec, error) => {
   const machine = rootedMachine();

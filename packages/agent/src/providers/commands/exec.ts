@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
-import { limits } from '@trueup/shared/limits';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ExecSpec } from '@trueup/shared/resources/exec';
 import { lookUpAccounts } from '../../host/accounts.ts';
@@ -78,9 +77,7 @@ async function run(spec: ExecSpec, verdict: Verdict, context: ProviderContext): 
     return new Failure(`The command succeeded, but did not make ${spec.creates}, so it would run on every check.`);
   }
   if (spec.remember === undefined) return { message: outputOf(result) || undefined };
-  const value = result.stdout.replace(/\r?\n$/, '');
-  if (value.length <= limits.storeValueChars) return { remember: { key: spec.remember, value } };
-  return new Failure(`The command ran, but a store key takes at most ${limits.storeValueChars} characters of output.`);
+  return { remember: { key: spec.remember, value: result.stdout.replace(/\r?\n$/, '') } };
 }
 
 function textOf(command: string | string[]): string {
