@@ -189,6 +189,22 @@ test('what is pending is left alone, and what depends on it waits', async () => 
   expect(['/etc/app/key', '/etc/app/tree/entry'].map(host.read)).toEqual(['old', 'old']);
 });
 
+test('a purge spares the files of a pending line, cron job and key', async () => {
+  const host = await startHost();
+  const spared = ['/etc/app.conf', '/etc/cron.d/trueup-job', '/etc/home/.ssh/authorized_keys'];
+  for (const name of [...spared, '/etc/stray']) host.write(name, 'old');
+  const pending = { pending: 'The store has no "key".' };
+  const waiting = [
+    resource('directory', '/etc/home'),
+    resource('line', 'known', { path: '/etc/app.conf' }, pending),
+    resource('line', 'unknown', {}, pending),
+    resource('cron', 'job', {}, pending),
+    resource('authorized_key', 'key', {}, pending),
+  ];
+  await host.apply([policy('app', [resource('directory', '/etc', { purge: true }), ...waiting])]);
+  expect([...spared, '/etc/stray'].map(host.read)).toEqual(['old', 'old', 'old', undefined]);
+});
+
 test('with enforce: false, drift is reported and stays', async () => {
   const host = await startHost();
   host.write('/a', 'mine\n');

@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { allBelow } from '../providers/files/path-batch.ts';
 import type { Step } from './step.ts';
 
@@ -16,6 +17,20 @@ export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) =
 function pathsOf(step: Step): string[] {
   const watches = step.ask((provider, resource) => provider.watches?.(resource)) ?? [];
   return [...step.paths, ...watches.flatMap((watch) => ('path' in watch ? [watch.path] : []))];
+}
+
+/** What waits for a store key has little more than its name, and nothing of it may be purged meanwhile. */
+function likelyPathsOf({ provider, resource }: Step): string[] {
+  const { name, spec } = resource;
+  if (name.startsWith('/')) return [allBelow(name)];
+  if (typeof spec.path === 'string') return [posix.normalize(spec.path)];
+  try {
+    const provided = (provider?.provides?.(resource) ?? []).flatMap((thing) => /^path:(.*)/s.exec(thing)?.[1] ?? []);
+    const watched = (provider?.watches?.(resource) ?? []).flatMap((watch) => ('path' in watch && watch.path) || []);
+    return [...provided, ...watched];
+  } catch {
+    return [];
+  }
 }
 
 /** Finds steps. Each index is built when it is first used, because most runs need few of them. */
@@ -66,10 +81,7 @@ export class StepIndex {
   #managedPaths(): Set<string> {
     const paths = new Set<string>();
     for (const step of this.steps) {
-      // What waits for a store key has no spec to ask about, and nothing of it may be purged meanwhile.
-      const isOpaque = (!step.rendered || !step.provider) && step.resource.name.startsWith('/');
-      const own = isOpaque ? [allBelow(step.resource.name)] : pathsOf(step);
-      for (let path of own) {
+      for (let path of step.rendered && step.provider ? pathsOf(step) : likelyPathsOf(step)) {
         for (; !paths.has(path); path = path.slice(0, Math.max(1, path.lastIndexOf('/')))) paths.add(path);
       }
     }

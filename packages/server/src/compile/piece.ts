@@ -43,9 +43,19 @@ export function withSortedKeys(value: Json): Json {
   return Object.fromEntries(entriesOf(value).map(([key, inner]) => [key, withSortedKeys(inner)]));
 }
 
+/** All that a waiting resource keeps of its spec: the file that it will edit, which a purge must spare meanwhile. */
+export function whileWaiting({ path }: JsonObject): JsonObject {
+  return typeof path === 'string' ? { path } : {};
+}
+
 export function pieceOf(parts: Parts): Piece {
   const { id, type, name, spec, after, notify, tags, sensitive, revert, waiting, place, blob, feeds } = parts;
-  const resource: Resource = { id, type, name, spec: waiting ? {} : (withSortedKeys(spec) as JsonObject) };
+  const resource: Resource = {
+    id,
+    type,
+    name,
+    spec: waiting ? whileWaiting(spec) : (withSortedKeys(spec) as JsonObject),
+  };
   if (after.length > 0) resource.after = [...after];
   if (notify.length > 0) resource.notify = [...notify];
   if (tags.length > 0) resource.tags = [...tags];

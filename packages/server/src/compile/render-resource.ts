@@ -6,7 +6,7 @@ import type { ResourceDeclaration, Site, Templated } from '@trueup/shared/site/s
 import { CompileError, errorFrom, inheritedFrom, isWaiting, type TracedAnswer, type TracedScope } from './answer.ts';
 import { noSuch, withSource } from './content.ts';
 import type { Evaluator } from './evaluator.ts';
-import type { Parts, Traits } from './piece.ts';
+import { type Parts, type Traits, whileWaiting } from './piece.ts';
 
 export interface RenderContext {
   site: Site;
@@ -84,7 +84,7 @@ function renderFields(
   };
   if (common.waiting) {
     const known = (name.failure ? undefined : normaliseName(type, name.value ?? null)) ?? writtenName(declaration);
-    return { ...common, id: idOf(type, known, open), name: known, spec: {} };
+    return { ...common, id: idOf(type, known, open), name: known, spec: whileWaiting(open) };
   }
   const result = checkResource(type, name.value as Json, valuesOf(fields, Boolean), common.sensitive);
   if ('problems' in result) {

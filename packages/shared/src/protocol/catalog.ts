@@ -20,7 +20,7 @@ export const Resource = Type.Object({
   revert: Type.Optional(Type.Boolean()),
   /** Why it can't be rendered yet, such as an unset store key. It is left alone, and what depends on it waits. */
   pending: Type.Optional(Type.String()),
-  /** Only in a candidate for the gate: it reads a secret value that may not go out yet, so its spec is empty. */
+  /** Only in a candidate for the gate: it reads a secret value that may not go out yet, so its spec has at most a `path`. */
   withheld: Type.Optional(Type.Boolean()),
 });
 export type Resource<Spec = JsonObject> = Omit<Static<typeof Resource>, 'spec'> & { spec: Spec };
