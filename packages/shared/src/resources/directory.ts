@@ -11,7 +11,7 @@ const directoryFields = fields({
   purge: Type.Optional(
     Type.Boolean({
       description:
-        'Remove everything below it that no resource manages. It follows no link, and leaves mounts and the folders of `archive` and `git` resources alone.',
+        'Remove everything below it that no resource manages. It follows no link, and leaves alone mounts, the homes of `user` resources, and the folders of `archive`, `git` and `purge: false`.',
     }),
   ),
   force: Type.Optional(Type.Boolean({ description: "Needed to remove a folder that isn't empty." })),

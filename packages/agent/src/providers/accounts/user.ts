@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { UserSpec } from '@trueup/shared/resources/user';
-import { isExpected } from '../files/path-batch.ts';
+import { contentsOf, isExpected } from '../files/path-batch.ts';
 import type { Applied, Failure, Provider, ProviderContext, Work } from '../provider.ts';
 import { BatchSteps } from '../system/failing-alone.ts';
 import { readText } from '../system/whole-files.ts';
@@ -103,7 +103,7 @@ function provides(resource: User): string[] {
     ...(spec.uid === undefined ? [] : [`user:${spec.uid}`]),
     ...(getsOwnGroup(resource) ? [`group:${name}`] : []),
     // A shared home such as / or /var/www is not this user's to provide.
-    ...(posix.basename(home) === name ? [`path:${home}`] : []),
+    ...(posix.basename(home) === name ? [`path:${home}`, `path:${contentsOf(home)}`] : []),
   ];
 }
 

@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { userProvider } from '../accounts/user.ts';
 import { rootedMachine } from '../rooted-machine.fixture.ts';
 import { directoryProvider } from './directory.ts';
 import { fileProvider } from './file.ts';
@@ -19,6 +20,21 @@ test('a purge removes what no resource manages, at any depth', async () => {
   const { diff } = await machine.converge('directory', '/d', { purge: true });
   expect(diff).toBe('remove /d/link\nremove /d/old/\nremove /d/pipe\nremove /d/stray\nremove /d/sub/.stray');
   expect(machine.sh('find . ! -type d | LC_ALL=C sort')).toBe('./d/clone/README\n./d/kept\n./d/sub/kept\n./data/x\n');
+});
+
+test('a purge from above stays out of a home and of a folder with purge: false', async () => {
+  const provided = [
+    userProvider.provides?.({ id: 'user:ann', type: 'user', name: 'ann', spec: {} }),
+    directoryProvider.provides?.({
+      id: 'directory:/home/data',
+      type: 'directory',
+      name: '/home/data',
+      spec: { purge: false },
+    }),
+  ].flatMap((things = []) => things.map((thing) => thing.replace('path:', '')));
+  const machine = rootedMachine({ '/home/ann/x': '', '/home/data/x': '', '/home/gone/x': '' }, managing(...provided));
+  expect((await machine.converge('directory', '/home', { purge: true })).diff).toBe('remove /home/gone/');
+  expect((await machine.converge('directory', '/home/ann', { purge: true })).diff).toBe('remove /home/ann/x');
 });
 
 test("a purge leaves the agent's state alone", async () => {

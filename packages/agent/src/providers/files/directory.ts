@@ -9,7 +9,7 @@ import { kindOf } from '../../host/read-file.ts';
 import { removeInSteps } from '../../host/remove-tree.ts';
 import { type Applied, type Difference, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
 import { type AttributeState, Ownership, specOf } from './ownership.ts';
-import { failureTo, flushed, needsOf, ownershipOf, providedBy, removalIn } from './path-batch.ts';
+import { contentsOf, failureTo, flushed, needsOf, ownershipOf, providedBy, removalIn } from './path-batch.ts';
 import { findStrays, removeStrays } from './purge.ts';
 
 interface ObservedDirectory {
@@ -125,6 +125,7 @@ export const directoryProvider: Provider<DirectorySpec, ObservedDirectory> = {
   provides: ({ name, spec }) => [
     ...providedBy(name, spec.state),
     ...((spec.owner ?? spec.group) ? [`path:${ownershipOf(name)}`] : []),
+    ...(spec.purge === false && spec.state !== 'absent' ? [`path:${contentsOf(name)}`] : []),
   ],
   watches: ({ name, spec }) => [spec.purge && spec.state !== 'absent' ? { path: name, depth: 'tree' } : { path: name }],
   watchesFound: ({ resolved }) => (resolved === undefined ? [] : [{ path: resolved }]),

@@ -51,6 +51,9 @@ export function providedBy(path: string, state: string | undefined): string[] {
 /** A resource that fills a folder provides this path, which keeps a purge from above out of it. */
 export const allBelow = (folder: string): string => `${folder}/**`;
 
+/** A home, or a folder with `purge: false`, provides this path. Unlike `allBelow`, it lets the folder purge itself. */
+export const contentsOf = (folder: string): string => `${folder}/*`;
+
 /** Keys provide this path. Whose homes they lie in is not known beforehand, so a purge spares all such files. */
 export const anyKeyFile = '/**/.ssh/authorized_keys';
 

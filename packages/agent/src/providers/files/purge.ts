@@ -3,7 +3,7 @@ import { runPaced } from '../../host/paced.ts';
 import { type Entry, entriesOf, entryAt, isMountPoint, removeEntry } from '../../host/remove-tree.ts';
 import { isInUse } from '../../host/temporary-names.ts';
 import type { ProviderContext } from '../provider.ts';
-import { allBelow, anyKeyFile } from './path-batch.ts';
+import { allBelow, anyKeyFile, contentsOf } from './path-batch.ts';
 
 interface Purge {
   /** Whether a path below the folder must stay. */
@@ -19,15 +19,17 @@ function* holdsMount(entry: Entry): Generator<void, boolean> {
   return false;
 }
 
+function mayEnter(entry: Entry, { keeps }: Purge): boolean {
+  return entry.isFolder && !keeps(allBelow(entry.path)) && !keeps(contentsOf(entry.path)) && !isMountPoint(entry);
+}
+
 /** Visits the topmost entries that can go whole. A mount stays, and so does the way to it. */
 function* visitStrays(folder: Entry, purge: Purge): Generator<void> {
   for (const entry of entriesOf(folder)) {
     yield;
     if (isInUse(entry.path.slice(folder.path.length + 1))) continue;
     if (!purge.keeps(entry.path) && !(yield* holdsMount(entry))) yield* purge.onStray(entry);
-    else if (entry.isFolder && !purge.keeps(allBelow(entry.path)) && !isMountPoint(entry)) {
-      yield* visitStrays(entry, purge);
-    }
+    else if (mayEnter(entry, purge)) yield* visitStrays(entry, purge);
   }
 }
 
