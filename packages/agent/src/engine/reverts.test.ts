@@ -43,6 +43,16 @@ test('folders go from the inside out, across policies, and one that has gained f
   expect(host.engine.agentReport().problems).toEqual([]);
 });
 
+test('a file that was made empty is kept once something else has written to it', async () => {
+  const host = await startHost();
+  const empty = ['/app.db', '/hosts'].map((name) => resource('file', name, { mode: '0600' }));
+  await host.apply([policy('app', [...empty, line('entry', 'entry')])]);
+  host.write('/app.db', 'orders');
+  await host.apply([], 'rollback');
+  expect(['/app.db', '/hosts'].map(host.read)).toEqual(['orders', undefined]);
+  await expect.poll(host.operations).toContain('file:/app.db revert kept');
+});
+
 test('a revert does not bring back a hand edit that was repaired', async () => {
   const host = await startHost();
   host.write('/a', 'good');

@@ -24,7 +24,7 @@ export const file = defineResourceType({
   summary:
     'A regular file, replaced atomically. Missing parents are made. With no content given, it is made empty and its ' +
     'content is left alone. Content replaces a link that root owns; a folder or a device in its place is a failure. ' +
-    'A revert puts back what was there, or removes the file.',
+    'A revert puts back what was there, or removes the file, unless it was made empty and has gained content.',
   name: absolutePath('The path.'),
   fields: fileFields,
   problems(name, spec) {

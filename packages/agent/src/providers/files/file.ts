@@ -5,7 +5,7 @@ import { pathForChild } from '../../host/flush.ts';
 import { displayUrl } from '../../host/http-get.ts';
 import { withPaths } from '../../host/managed-paths.ts';
 import { kindOf, openFile } from '../../host/read-file.ts';
-import type { Difference, Provider, ProviderContext } from '../provider.ts';
+import { type Difference, Failure, type Provider, type ProviderContext } from '../provider.ts';
 import { applyEntries } from './apply-entries.ts';
 import { declaresContent, isReadable } from './file-content.ts';
 import { type EntrySpec, type Mismatch, type ObservedEntry, observeEntries } from './observe-entry.ts';
@@ -20,9 +20,10 @@ function describeKind(spec: EntrySpec, { stats, target }: Mismatch): string[] {
   return [old === 'file' ? change('kind', old, `link to ${spec.target}`) : change('target', target, spec.target)];
 }
 
-function diff({ name, spec }: Resource<EntrySpec>, { mismatch }: ObservedEntry): Difference | undefined {
+function diff({ name, spec }: Resource<EntrySpec>, { mismatch }: ObservedEntry): Difference | Failure | undefined {
   if (!mismatch) return undefined;
   const { stats, content, attributes } = mismatch;
+  if (spec.onlyIfEmpty && stats?.size) return new Failure(`${name} was made empty, and has gained content since.`);
   const lines = [...describeKind(spec, mismatch), ...(attributes?.changes ?? [])];
   if (content && spec.url !== undefined && spec.state !== 'absent') lines.push(`content: from ${displayUrl(spec.url)}`);
   else if (content) lines.push(textDiff(name, content.before, content.after));
@@ -47,7 +48,11 @@ async function inverse(
 ): Promise<EntrySpec | undefined> {
   if (!mismatch) return undefined;
   const { stats, target, content } = mismatch;
-  if (!stats) return { state: 'absent' };
+  if (!stats) {
+    return declaresContent(spec) || spec.target !== undefined
+      ? { state: 'absent' }
+      : { state: 'absent', onlyIfEmpty: true };
+  }
   if (target !== undefined) return { target };
   if (!stats.isFile()) return undefined;
   const canBeKept = isReadable(stats) && stats.size <= limits.revertedFileBytes;

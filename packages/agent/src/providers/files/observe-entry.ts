@@ -14,7 +14,11 @@ import { failureTo } from './path-batch.ts';
 import type { Side } from './text-diff.ts';
 
 /** A file or, with `target`, a link. Either may replace the other, so the inverse of one may be the other. */
-export type EntrySpec = FileSpec & SymlinkSpec;
+export type EntrySpec = FileSpec &
+  SymlinkSpec & {
+    /** Only in an inverse: the file was made empty, so whatever it holds now is someone else's. */
+    onlyIfEmpty?: boolean;
+  };
 
 /** What stands at a path where it is not as declared. */
 export interface Mismatch {
