@@ -87,7 +87,11 @@ export class Enforcement implements Parts {
     this.#collector = new Collector(this, (work) => this.#inTurn(work));
     this.secrecy = new Secrecy(journal);
     this.holds = new Holds(journal, clock, () => this.holdsChanged());
-    this.trials = new Trials(journal, clock, (key) => this.#move((lane) => lane.key === key));
+    this.trials = new Trials(journal, clock, (key) => {
+      this.#move((lane) => lane.key === key);
+      // What is under way may hang for the very reason that no server can be reached.
+      this.scheduler.overtake(key);
+    });
   }
 
   get held(): Catalog | undefined {

@@ -40,6 +40,8 @@ export class Scheduler {
   /** Dirty steps by policy key. */
   readonly #queues = new Map<string, Heap<Step>>();
   readonly #running = new Map<string, Batch>();
+  /** Running batches that their policies no longer wait for. */
+  readonly #overtaken = new Set<Batch>();
   readonly #runningSteps = new Set<Step>();
   /** Running steps that became due after their batch began. */
   readonly #dueAgain = new Set<Step>();
@@ -51,7 +53,7 @@ export class Scheduler {
   constructor(private readonly options: SchedulerOptions) {}
 
   get isIdle(): boolean {
-    return this.#running.size === 0 && !this.#cancelWake;
+    return this.#running.size + this.#overtaken.size === 0 && !this.#cancelWake;
   }
 
   /** Steps that the plans share keep their standing. The others must be retired. */
@@ -86,6 +88,15 @@ export class Scheduler {
     this.wake();
   }
 
+  /** Lets the policy go on beside the batch that it is running, which keeps its locks. */
+  overtake(key: string): void {
+    const batch = this.#running.get(key);
+    if (!batch) return;
+    this.#running.delete(key);
+    this.#overtaken.add(batch);
+    this.wake();
+  }
+
   obstacleOf(step: Step): Obstacle | undefined {
     return this.#readiness.obstacleOf(step);
   }
@@ -112,7 +123,7 @@ export class Scheduler {
     this.#tellIfIdle();
     for (const batch of this.#running.values()) if (!batch.changing) batch.abort.abort();
     const cancel = this.options.clock.after(stopGraceMs, () => {
-      for (const batch of this.#running.values()) batch.abort.abort();
+      for (const batch of [...this.#running.values(), ...this.#overtaken]) batch.abort.abort();
     });
     await this.idle();
     cancel();
@@ -126,10 +137,23 @@ export class Scheduler {
     for (const [key, queue] of [...this.#queues]) {
       if (this.#running.size >= limits.policiesAtOnce) return;
       if (this.#running.has(key)) continue;
+      const passed = this.#takeStalledReverts(queue);
       const steps = this.#takeBatch(queue);
+      for (const step of passed) queue.push(step);
       if (!queue.peek()) this.#queues.delete(key);
       if (steps.length > 0) void this.#run(key, { steps, abort: new AbortController(), changing: false });
     }
+  }
+
+  /** The revert of an overtaken change has to wait for it, and must not hold up the others. */
+  #takeStalledReverts(queue: Heap<Step>): Step[] {
+    const stalled: Step[] = [];
+    const isBehind = ({ lane }: Step): boolean => [...this.#overtaken].some(({ steps }) => steps[0]?.lane === lane);
+    for (let step = queue.peek(); step?.revert && isBehind(step) && !this.#isReady(step); step = queue.peek()) {
+      queue.pop();
+      stalled.push(step);
+    }
+    return stalled;
   }
 
   /** A step stays active until its batch ends, so one that depends on it can't join that batch. */
@@ -154,7 +178,7 @@ export class Scheduler {
     await this.options.run(batch);
     for (const step of batch.steps) this.#finish(step);
     this.#locks.release(batch.steps);
-    this.#running.delete(key);
+    if (!this.#overtaken.delete(batch)) this.#running.delete(key);
     if (this.#queues.size > 0) this.wake();
     if (!this.#stopped) this.options.onBatchEnd(batch);
     this.#tellIfIdle();

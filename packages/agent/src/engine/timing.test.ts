@@ -131,6 +131,25 @@ test('a new policy that is not confirmed is reverted whole, and its reload still
   expect(host.batches).toEqual(['rules', 'load', 'rules', 'load']);
 });
 
+test('a change that hangs does not hold up the revert of what was not confirmed', async () => {
+  const host = await confirmedHost();
+  // Only the third change, after the rules and their reload, is slow.
+  host.faults.applyMs = 1;
+  await host.apply([
+    policy('net', [...firewall('shut')[0].resources, value('download')], { confirmWithinMs: 120_000 }),
+  ]);
+  await host.pass(1);
+  host.faults.applyMs = hour;
+  await host.pass(1);
+  host.faults.applyMs = 0;
+  await host.pass(121_000);
+  expect(host.batches.slice(2)).toEqual(['rules', 'load', 'rules', 'load']);
+  expect(host.values.get('rules')).toBe('open');
+  await host.pass(hour);
+  expect(host.batches.slice(6)).toEqual(['download', 'download']);
+  expect([host.values.get('download'), host.statuses()]).toEqual([undefined, { net: 'reverted' }]);
+});
+
 test('a connection from before the last change confirms nothing', async () => {
   const host = await confirmedHost();
   await host.apply(firewall('half'));
