@@ -99,6 +99,19 @@ test('a shutdown leaves a long command running, and it is unknown afterwards', a
   await host.reads('/ended', '');
 });
 
+test('a guarded command that runs on across a restart is waited for, and not started again', async () => {
+  const host = await startHost();
+  const command = 'echo >> began; until [ -e go -o ! -e began ]; do sleep .05; done; touch built';
+  const unless = 'test -e built || { echo >> asked; false; }';
+  await host.engine.take(...host.issue([policy('app', [resource('exec', 'build', { command, unless })])]));
+  await host.reads('/began', '\n');
+  await host.restart();
+  await host.reads('/asked', '\n\n');
+  host.write('/go', '');
+  await expect.poll(host.operations).toEqual(['exec:build catalog succeeded']);
+  expect(host.read('/began')).toBe('\n');
+});
+
 test('a guard sees what the command before it did', async () => {
   const host = await startHost();
   await host.apply([policy('app', [counted('first'), counted('second', { only_if: 'test -e runs/first' })])]);

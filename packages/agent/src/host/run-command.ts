@@ -24,6 +24,8 @@ export interface Command {
   signal?: AbortSignal;
   /** Open files to pass on: the command's descriptor number, and the agent's. */
   descriptors?: ReadonlyMap<number, number>;
+  /** Told the id of the process, which leads its group. */
+  onStart?(pid: number): void;
 }
 
 export interface CommandResult {

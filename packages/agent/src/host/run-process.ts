@@ -24,7 +24,7 @@ function start({ argv: [program = '', ...args], cwd, env, input, descriptors }: 
   return spawn(program, args, { cwd, env, stdio, detached: true });
 }
 
-function signalGroup(leader: number, signal: NodeJS.Signals): void {
+export function signalGroup(leader: number, signal: NodeJS.Signals): void {
   try {
     process.kill(-leader, signal);
   } catch {
@@ -83,6 +83,7 @@ export async function runProcess(command: Command): Promise<CommandResult> {
   }
   const failed = new Promise((resolve) => child.on('error', resolve));
   if (child.pid === undefined) return cannotStart(program, await failed);
+  command.onStart?.(child.pid);
 
   const stdout = new BoundedOutput(command.outputBytes ?? limits.commandOutputBytes);
   const stderr = new BoundedOutput(command.outputBytes ?? limits.commandOutputBytes);

@@ -5,13 +5,14 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ExecSpec } from '@trueup/shared/resources/exec';
 import { lookUpAccounts } from '../../host/accounts.ts';
 import { describeFailure, outputOf, succeeded } from '../../host/command-failure.ts';
+import { awaitLeftovers, runNoted } from '../../host/leftovers.ts';
 import { withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import type { Command } from '../../host/run-command.ts';
 import { argvOf, quoteForShell } from '../../host/shell.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { failureTo, isExpected, needsOf } from '../files/path-batch.ts';
-import { type Applied, Failure, type Provider, type ProviderContext, sideEffects } from '../provider.ts';
+import { type Applied, Failure, type Provider, type ProviderContext, sideEffects, type Work } from '../provider.ts';
 
 /** What its guards say. They are `unasked` where its folder or user is yet to be made. */
 type Verdict = 'run' | 'skip' | 'unasked';
@@ -68,10 +69,13 @@ async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderCon
   return spec.unless !== undefined && (await guardSucceeds('unless', spec, context)) ? 'skip' : 'run';
 }
 
-async function run(spec: ExecSpec, verdict: Verdict, context: ProviderContext): Promise<Applied | Failure> {
+async function run(work: Work<ExecSpec, Verdict>, context: ProviderContext): Promise<Applied | Failure> {
+  const { id, spec } = work.resource;
+  const verdict = (await awaitLeftovers(context, id)) ? await askGuards(spec, work.notified, context) : work.observed;
+  if (verdict === 'skip') return { message: 'It ran on while the agent restarted.' };
   if (verdict === 'unasked' || !(await canStart(spec, context)))
     return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
-  const result = await context.run({ ...(await commandFor(spec.command, spec, context)), outlive: true });
+  const result = await runNoted(context, id, { ...(await commandFor(spec.command, spec, context)), outlive: true });
   if (!succeeded(result)) return new Failure(describeFailure('The command', result));
   if (spec.creates !== undefined && !spec.on_notify && !(await exists(spec.creates, context))) {
     return new Failure(`The command succeeded, but did not make ${spec.creates}, so it would run on every check.`);
@@ -101,7 +105,7 @@ export const execProvider: Provider<ExecSpec, Verdict> = {
   apply: (work, context) =>
     mapPaced(
       work,
-      ({ resource, observed }) => run(resource.spec, observed, context),
+      (item) => run(item, context),
       (error) => failureTo('run the command', error),
     ),
   runsSiteCode: ({ spec }) => hasGuardCommand(spec),

@@ -5,7 +5,8 @@ import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { CustomProvider } from '@trueup/shared/protocol/catalog';
 import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import { type CommandResult, standardPath } from '../../host/run-command.ts';
+import { runNoted } from '../../host/leftovers.ts';
+import { type Command, type CommandResult, standardPath } from '../../host/run-command.ts';
 import type { ProviderContext } from '../provider.ts';
 import type { Answer, CallHeader, ObserveLine } from './protocol.ts';
 import { type Answers, readAnswers } from './read-answers.ts';
@@ -33,15 +34,16 @@ export function runProgram(
   { program, timeoutMs }: CustomProvider,
   header: CallHeader,
   lines: object[],
-  { blobs, run, signal, stateDir }: ProviderContext,
+  context: ProviderContext,
 ): Promise<CommandResult> {
+  const { blobs, run, signal, stateDir } = context;
   const path = blobs.pathOf(program.digest);
   if (!(statSync(path).mode & 0o100)) chmodSync(path, 0o700);
   mkdirSync(header.state_dir, { recursive: true, mode: 0o700 });
   // Node takes a program's module format from the nearest package.json. This one leaves it to the program's syntax.
   const manifest = join(stateDir, 'package.json');
   if (!existsSync(manifest)) writeFileSync(manifest, '{}\n');
-  return run({
+  const command: Command = {
     argv: [path],
     // So `#!/usr/bin/env node` works on a host whose only Node is the agent's.
     env: { PATH: `${standardPath}:${dirname(process.execPath)}` },
@@ -49,7 +51,8 @@ export function runProgram(
     timeoutMs,
     outputBytes: limits.providerOutputBytes,
     signal,
-  });
+  };
+  return header.call === 'apply' ? runNoted(context, header.state_dir, command) : run(command);
 }
 
 function silence({ type, timeoutMs }: CustomProvider, result: CommandResult): string {

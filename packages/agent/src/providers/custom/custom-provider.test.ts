@@ -2,6 +2,8 @@ import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { runNoted } from '../../host/leftovers.ts';
+import { headerFor } from './call-program.ts';
 import { compare, inverseOf } from './compare.ts';
 import { customHost, helperProvider, shellProvider } from './custom.fixture.ts';
 import { runProviderContract } from './provider-contract.ts';
@@ -274,4 +276,17 @@ describe('retry after', () => {
     expect(summary(await preview(['a']))).toEqual([expect.stringMatching(/retry after 300ms|no answer within/)]);
     expect(host.linesOf('calls').length).toBeLessThanOrEqual(4);
   });
+});
+
+test('a call that a killed agent left running is waited for, and ended at its timeout', async () => {
+  const host = customHost();
+  const { definition, preview } = await host.install(shellProvider('missing'));
+  const { state_dir } = headerFor({ definition, namespace: 'default' }, 'apply', host.context.stateDir);
+  // The killed agent's own timer is gone.
+  const run = (command) => host.context.run({ ...command, timeoutMs: 60_000 });
+  const script = 'touch began; sleep 60';
+  const left = runNoted({ ...host.context, run }, state_dir, { argv: ['sh', '-c', script], timeoutMs: 300 });
+  await expect.poll(() => host.linesOf('began')).toEqual(['']);
+  expect(summary(await preview(['a']))).toEqual(['create']);
+  expect(await left).toMatchObject({ signal: 'SIGKILL', timedOut: false });
 });

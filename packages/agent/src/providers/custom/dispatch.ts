@@ -3,8 +3,9 @@ import { groupBy } from '@trueup/shared/group-by';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { mapSideBySide } from '@trueup/shared/side-by-side';
+import { awaitLeftovers } from '../../host/leftovers.ts';
 import type { ProviderContext } from '../provider.ts';
-import { callProgram, type Program } from './call-program.ts';
+import { callProgram, headerFor, type Program } from './call-program.ts';
 import type { Answer, CallHeader, ObserveLine } from './protocol.ts';
 import type { Traffic } from './traffic.ts';
 
@@ -29,6 +30,10 @@ export class Dispatch {
   /** An answer is "retry after" only where the wait is too long to sit out here. */
   async run(lines: ObserveLine[]): Promise<Answer[]> {
     const { lockField } = this.program.definition;
+    if (this.traffic.mayHaveLeftovers) {
+      await awaitLeftovers(this.context, headerFor(this.program, this.call, this.context.stateDir).state_dir);
+      this.traffic.mayHaveLeftovers = false;
+    }
     const lanes = groupBy(lines, ({ spec }) => lockField && `lock ${canonicalJson(spec[lockField] ?? null)}`);
     await Promise.all([...lanes].map(([lock, lane]) => this.#runLane(lock, lane)));
     const untried = { error: `The provider ${this.program.definition.type} was not asked, because it keeps hanging.` };
