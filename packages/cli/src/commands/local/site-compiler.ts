@@ -1,11 +1,13 @@
 import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/server/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
+import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { SourceFile } from '@trueup/shared/site/site';
 import type { SiteProblem } from '@trueup/shared/site/site-files';
 import type { SiteProblems } from '../../changes/site-problems.ts';
 import { type Failure, type Inputs, type LocalCatalog, policyFailure } from './local-catalog.ts';
 import { type Candidate, spreadRefusals } from './refusals.ts';
+import { renderWithin } from './render-within.ts';
 
 export interface LocalHost {
   name: string;
@@ -17,6 +19,9 @@ const namespace = 'default';
 
 /** The server's compiler, over a fleet of one host. */
 export class SiteCompiler {
+  /** Stays set if rendering is cut short. The template engine is then in mid-call, and can't be closed. */
+  #isRendering = false;
+
   private constructor(
     private readonly compiler: Compiler,
     private readonly host: LocalHost,
@@ -36,7 +41,12 @@ export class SiteCompiler {
 
   async compile({ facts, store, secrets }: Inputs): Promise<LocalCatalog> {
     await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, namespaces: [namespace] }], []);
-    const [compiled = []] = await this.compiler.compile([{ site, host: this.host.name, store, secrets }]);
+    const ms = Math.min(limits.policyRenderMs * (this.summary.policies.length + 1), limits.compileJobMs);
+    this.#isRendering = true;
+    const [compiled = []] = await renderWithin(ms, () =>
+      this.compiler.compile([{ site, host: this.host.name, store, secrets }]),
+    );
+    this.#isRendering = false;
     const candidates: Candidate[] = compiled.flatMap((each) => {
       if (each.outcome !== 'rendered') return [];
       const rendered = JSON.parse(each.rendered.body) as RenderedPolicy;
@@ -58,8 +68,8 @@ export class SiteCompiler {
     };
   }
 
-  close(): Promise<void> {
-    return this.compiler.close();
+  async close(): Promise<void> {
+    if (!this.#isRendering) await this.compiler.close();
   }
 
   #waitsOf(policy: string): SiteSummary['policies'][number]['waitsFor'] {
