@@ -13,6 +13,7 @@ import { silentLog } from '@trueup/shared/log';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
 import { mapSideBySide } from '@trueup/shared/side-by-side';
 import { MemoryMachine } from './memory-machine.ts';
+import { paced } from './paced-dial.ts';
 import { serveCalls } from './remote-calls.ts';
 import * as workload from './workload.ts';
 
@@ -34,8 +35,9 @@ let received = { welcomes: 0, catalogs: 0 };
 const watchers = new Map<number, () => void>();
 let awaited: Promise<unknown> = Promise.resolve();
 
+const pacedDial = paced(dialWebSocket);
 const dial: Dial = (endpoint, listener) =>
-  dialWebSocket(endpoint, {
+  pacedDial(endpoint, {
     ...listener,
     onMessage(text) {
       if (text.startsWith('{"type":"welcome"')) received.welcomes++;

@@ -3,13 +3,12 @@ import { once } from 'node:events';
 import { tlsOptions } from '@trueup/agent/link/http-request';
 import { mapSideBySide } from '@trueup/shared/side-by-side';
 import { WebSocket } from 'ws';
+import { handshakesAtOnce } from './paced-dial.ts';
 import { serveCalls } from './remote-calls.ts';
-
-const connectingAtOnce = 256;
 
 const methods = {
   async connect(count: number, port: number, ca: string): Promise<void> {
-    await mapSideBySide(Array.from({ length: count }), connectingAtOnce, async () => {
+    await mapSideBySide(Array.from({ length: count }), handshakesAtOnce, async () => {
       const socket = new WebSocket(`wss://127.0.0.1:${port}`, { ...tlsOptions(ca), perMessageDeflate: false });
       socket.on('message', (data, binary) => socket.send(data, { binary }));
       await once(socket, 'open');

@@ -45,8 +45,9 @@ export class ServerProcess {
     const child = spawn(process.execPath, words, { stdio: ['ignore', 'pipe', 'inherit'] });
     this.#child = child;
     const end = (): boolean => child.kill('SIGKILL');
-    process.once('exit', end);
-    this.#exited = once(child, 'exit').finally(() => process.off('exit', end));
+    const quit = (): never => process.exit(1);
+    process.once('exit', end).once('SIGTERM', quit);
+    this.#exited = once(child, 'exit').finally(() => process.off('exit', end).off('SIGTERM', quit));
     await new Promise<void>((resolve, reject) => {
       void this.#exited.then(() => reject(new Error('The server did not start. Run "npm run build" first.')));
       createInterface(child.stdout).on('line', (line) => {

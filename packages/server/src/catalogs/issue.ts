@@ -128,5 +128,7 @@ export function catalogOf({ version, id, holdings, holds, retryAt, rollbacks }: 
 }
 
 export function digestsOf({ holdings }: Desired): string[] {
-  return holdings.flatMap(({ assignments }) => assignments.map(({ digest }) => digest));
+  const digests: string[] = [];
+  for (const { assignments } of holdings) for (const { digest } of assignments) digests.push(digest);
+  return digests;
 }

@@ -57,7 +57,7 @@ function openSlot(move: Move, base: Slot, compiled: CompiledPolicy, sources: Slo
     return { slot: { ...base, ...(unmet ? { obstacle: unmet } : { error: compiled.message }) }, waits: [] };
   const { rendered, outline, reads } = compiled;
   const wanted: Rendering = { revision: move.target, index: sources.indexOf(rendered.digest), secrets: reads.secrets };
-  const slot: Slot = { ...base, wanted, linked: outline.linked };
+  const slot: Slot = Object.assign({}, base, { wanted, linked: outline.linked });
   // Nothing goes out, so there is nothing to hold back.
   if (rendered.digest === base.held?.index.digest) return { slot, waits: [] };
   slot.obstacle = missingType(outline, sources.types) ?? unmet;

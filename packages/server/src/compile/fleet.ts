@@ -55,7 +55,7 @@ export class SiteFleet {
       const resolved = this.inventory.resolve(host);
       const { name, labels, groups, data, conflicts } = resolved;
       const shown = { name, labels, groups, facts: host.facts, ...(conflicts.length === 0 ? { data } : {}) };
-      member = { ...resolved, facts: host.facts, shown };
+      member = { facts: host.facts, shown, ...resolved };
       this.members.set(host, member);
     }
     return member;

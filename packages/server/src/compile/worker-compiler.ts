@@ -15,7 +15,8 @@ type Counts = Results['counts'];
 /** Keeps a worker alive. It holds all that the worker was told, so that a new one can be told the same. */
 class Supervisor {
   readonly sites = new Map<string, [namespace: string, files: RevisionFile[]]>();
-  readonly hosts = new Map<string, FleetHost>();
+  /** As JSON, which takes a third of the memory, and is read only if the worker dies. */
+  readonly hosts = new Map<string, string>();
   readonly runaways = new Runaways(systemClock);
   private thread: CompileThread;
   private turns: Promise<unknown> = Promise.resolve();
@@ -82,7 +83,8 @@ class Supervisor {
   private async restart(): Promise<void> {
     this.counted = { before: this.total(), now: { rendered: 0, reused: 0 } };
     this.thread = this.start();
-    await this.thread.call({ method: 'updateFleet', args: [[...this.hosts.values()], []] });
+    const hosts = [...this.hosts.values()].map((text) => JSON.parse(text) as FleetHost);
+    await this.thread.call({ method: 'updateFleet', args: [hosts, []] });
     for (const [key, site] of this.sites) await this.thread.call({ method: 'load', args: [key, ...site] });
   }
 }
@@ -115,7 +117,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
     unload: (key) => supervisor.call('unload', [key], () => forget(key)),
     updateFleet: (changed, removed) =>
       supervisor.call('updateFleet', [changed, removed], () => {
-        for (const host of changed) hosts.set(host.name, host);
+        for (const host of changed) hosts.set(host.name, JSON.stringify(host));
         for (const name of removed) hosts.delete(name);
       }),
     compile: (requests) => supervisor.call('compile', [requests]),

@@ -106,7 +106,7 @@ export class Session implements SocketListener {
       );
       this.#questions ??= new Map();
       this.#questions.set(request, answer);
-      this.send({ ...question, request });
+      this.send({ request, ...question });
     });
   }
 
@@ -141,11 +141,11 @@ export class Session implements SocketListener {
       case 'heartbeat':
         return;
       case 'pull': {
-        const { version, catalog, bodies } = await gateway.pulls.add({ ...peer, held: message.held });
+        const { version, catalog, bodies } = await gateway.pulls.add({ held: message.held, ...peer });
         return this.send(catalog ? { type: 'catalog', catalog, bodies } : { type: 'heartbeat', version });
       }
       case 'fetch':
-        return this.#sendPolicies(peer.host, await gateway.fetches.add({ ...peer, digests: message.digests }));
+        return this.#sendPolicies(peer.host, await gateway.fetches.add({ digests: message.digests, ...peer }));
       case 'checkpoint':
         return this.#record(peer.host, message);
       case 'alive':
