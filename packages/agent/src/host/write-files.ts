@@ -75,15 +75,7 @@ async function flushFor(paths: ManagedPaths, jobs: Job[]): Promise<void> {
   }
 }
 
-/**
- * Replaces or makes files, each atomically, and all durably with two flushes. Missing parents are made. A write that
- * fails leaves the old file whole and doesn't hold up the others. The results are the errors, in order.
- */
-export async function writeFiles(
-  paths: ManagedPaths,
-  requests: readonly FileWrite[],
-): Promise<(TrueupError | undefined)[]> {
-  if (requests.length === 0) return [];
+async function writeTogether(paths: ManagedPaths, requests: FileWrite[]): Promise<(TrueupError | undefined)[]> {
   const jobs = requests.map((request): Job => ({ request }));
   const create = (job: Job): void | Promise<void> => {
     const { path, follow } = job.request;
@@ -103,6 +95,31 @@ export async function writeFiles(
   await mapPaced(live(jobs), (job) => job.candidate.putInPlace(), fail);
   await flushFor(paths, jobs);
   return jobs.map((job) => job.error);
+}
+
+/** A validator may read the files before it, as a config names its key. Neighbours with one validator are peers. */
+function inRounds(requests: readonly FileWrite[]): FileWrite[][] {
+  const rounds: FileWrite[][] = [];
+  for (const [index, request] of requests.entries()) {
+    const validators = request.validators?.join('\n');
+    const needsEarlier = validators && validators !== requests[index - 1]?.validators?.join('\n');
+    if (index === 0 || needsEarlier) rounds.push([]);
+    rounds.at(-1)?.push(request);
+  }
+  return rounds;
+}
+
+/**
+ * Replaces or makes files, each atomically, and durably with two flushes a round. Missing parents are made. A write that
+ * fails leaves the old file whole and doesn't hold up the others. The results are the errors, in order.
+ */
+export async function writeFiles(
+  paths: ManagedPaths,
+  requests: readonly FileWrite[],
+): Promise<(TrueupError | undefined)[]> {
+  const errors: (TrueupError | undefined)[] = [];
+  for (const round of inRounds(requests)) errors.push(...(await writeTogether(paths, round)));
+  return errors;
 }
 
 /** For one file. It throws the error. */

@@ -102,6 +102,12 @@ describe('validate', () => {
     expect([machine.read('/my etc/a'), machine.list('/my etc')]).toEqual(['good', ['a']]);
   });
 
+  test('it sees the files that are written before it in its batch', async () => {
+    const machine = rootedMachine();
+    await machine.batch('file', { '/key': { content: 'k' }, '/conf': { content: 'k', validate: 'cmp key %s' } });
+    expect(machine.read('/conf')).toBe('k');
+  });
+
   test('it runs only for new content, and never in a preview', async () => {
     const machine = rootedMachine();
     await machine.preview('file', '/a', { content: 'good', validate });
