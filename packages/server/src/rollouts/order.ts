@@ -7,8 +7,11 @@ export interface Affected {
   policies: string[];
 }
 
-/** By name, but a host whose policies wait for others goes after those others, or its step could never pass. */
-export function stepOrder(affected: Affected[], summary: SiteSummary): string[] {
+/**
+ * By name, with two exceptions. A host whose policies wait for others goes after those others, or its step could never
+ * pass. And hosts that the plan found `changing` go first, since a canary on which nothing happens proves nothing.
+ */
+export function stepOrder(affected: Affected[], summary: SiteSummary, changing: ReadonlySet<string>): string[] {
   const awaited = new Map(summary.policies.map(({ name, waitsFor }) => [name, waitsFor.map(({ policy }) => policy)]));
   const depths = new Map<string, number>();
   const depthOf = (policy: string): number => {
@@ -19,7 +22,11 @@ export function stepOrder(affected: Affected[], summary: SiteSummary): string[] 
     return depths.get(policy) ?? 0;
   };
   return affected
-    .map(({ name, policies }) => ({ name, depth: Math.max(0, ...policies.map(depthOf)) }))
-    .sort((a, b) => a.depth - b.depth || compareText(a.name, b.name))
+    .map(({ name, policies }) => ({
+      name,
+      depth: Math.max(0, ...policies.map(depthOf)),
+      idle: Number(!changing.has(name)),
+    }))
+    .sort((a, b) => a.depth - b.depth || a.idle - b.idle || compareText(a.name, b.name))
     .map(({ name }) => name);
 }

@@ -53,7 +53,9 @@ export async function applyPlan(
   const objection = objectionTo(plan, options);
   if (objection !== undefined) throw new Refusal('gate-refused', `${objection} Nothing was changed.`, { plan });
   const settings = revision.summary.rollout;
-  const order = settings && !plan.unchanged ? stepOrder(await affectedHosts(core, revision), revision.summary) : [];
+  const changing = new Set(plan.hosts.filter(({ changes }) => changes.length > 0).map(({ name }) => name));
+  const order =
+    settings && !plan.unchanged ? stepOrder(await affectedHosts(core, revision), revision.summary, changing) : [];
 
   const id = await core.store.write(async (tx) => {
     const namespace = await readNamespace(tx.db, revision.namespace);
