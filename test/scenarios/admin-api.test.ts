@@ -82,7 +82,7 @@ test('lists page by cursor, and filter by state, label, policy, fact and package
   const server = await startServerInProcess();
   await joinManyScripted(server, numbered('web', 5), { labels: { role: 'web' } });
   const db = await joinScripted(server, 'db', { labels: { role: 'WEB%' }, facts: { os: { family: 'debian' } } });
-  await db.report({ packages: { openssl: '3.0.9-1' } });
+  await db.report({ packages: { openssl: '1:3.0.9-1', lib: '2', 'lib:i386': '1' } });
   db.statusOf = () => 'failed';
   await server.tryApply({ policies: { data: { target: 'db', resources: [file('/a', '')] } } });
   const names = async (query) => {
@@ -100,12 +100,15 @@ test('lists page by cursor, and filter by state, label, policy, fact and package
     'fact=os.family=debian',
     'fact=os',
     'package=openssl&below=3.0.11',
+    'package=lib&below=2',
   ]) {
     expect(await names(query), query).toEqual(['db']);
   }
   for (const query of ['connected=false', 'fact=constructor', 'package=openssl&below=3.0.9-1', 'package=toString']) {
     expect(await names(query), query).toEqual([]);
   }
+  expect((await server.api.call('GET /hosts?package=lib')).unreported).toEqual(numbered('web', 5));
+  expect((await server.api.send('GET /hosts?package=lib&below=')).status).toBe(400);
 });
 
 test('writes honour If-Match', async () => {

@@ -1,4 +1,5 @@
-import { Failure, type ProviderContext, sideEffects } from '../providers/provider.ts';
+import { Failure, type Notified, type ProviderContext, sideEffects } from '../providers/provider.ts';
+import { replacesCode } from './notifications.ts';
 import type { Parts } from './parts.ts';
 import type { Plan } from './plan.ts';
 import type { Lane, Step } from './step.ts';
@@ -25,6 +26,7 @@ export class Forecast {
   readonly #context: ProviderContext;
   /** Ids that would be notified, and those that might be. */
   readonly #notified = new Set<string>();
+  readonly #restarted = new Set<string>();
   readonly #perhapsNotified = new Set<string>();
   readonly #changedLanes = new Set<Lane>();
 
@@ -36,6 +38,7 @@ export class Forecast {
     this.#context = parts.machine.context(() => options.all, options.signal, this.#planned);
     this.#heldProviders = new Set(parts.scheduler.plan.live.steps.map((step) => step.provider));
     for (const id of parts.journal.table('owed').rows.keys()) this.#notified.add(id);
+    for (const id of parts.journal.table('restarts').rows.keys()) this.#restarted.add(id);
   }
 
   async run(): Promise<void> {
@@ -48,8 +51,9 @@ export class Forecast {
     }
   }
 
-  #isNotified(step: Step): boolean {
-    return this.#notified.has(step.id) && this.plan.takesNotifications(step);
+  #isNotified(step: Step): Notified {
+    if (!this.#notified.has(step.id) || !this.plan.takesNotifications(step)) return false;
+    return this.#restarted.has(step.id) ? 'restart' : true;
   }
 
   /** The finding, if it needs no look at the machine. */
@@ -106,6 +110,7 @@ export class Forecast {
     }
     for (const [steps, ids] of [
       [certain, this.#notified],
+      [certain.filter(replacesCode), this.#restarted],
       [possible, this.#perhapsNotified],
     ] as const) {
       const changes = steps.map((step) => ({

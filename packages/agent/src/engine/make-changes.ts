@@ -213,7 +213,7 @@ export async function makeChanges(
     resource: step.resource,
     observed,
     difference,
-    notified: receipt !== undefined,
+    notified: parts.notifications.kindOf(step, receipt),
     operation: intent.work,
   }));
   const results = await answersOf(provider, work.length, () => provider.apply(work, context));

@@ -1,6 +1,6 @@
 import { messageOf } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
-import { type Difference, Failure, type Provider, type ProviderContext } from '../providers/provider.ts';
+import { type Difference, Failure, type Notified, type Provider, type ProviderContext } from '../providers/provider.ts';
 
 /** One result for each of `count` resources, whatever the provider does. */
 export async function answersOf<Answer>(
@@ -31,7 +31,7 @@ export function differenceOf(
   provider: Provider,
   resource: Resource,
   observed: unknown,
-  notified: boolean,
+  notified: Notified,
 ): Difference | Failure | undefined {
   if (observed instanceof Failure) return observed;
   try {

@@ -108,7 +108,7 @@ async function observeAndChange(parts: Parts, batch: Batch): Promise<void> {
       secrecy.mark(step);
       parts.hooks.onFound?.(step);
     }
-    const difference = differenceOf(provider, step.resource, observed, receipt !== undefined);
+    const difference = differenceOf(provider, step.resource, observed, notifications.kindOf(step, receipt));
     if (difference instanceof Failure) {
       const message = secrecy.failure(step, difference);
       // It was seen, and applying can't help: as with a folder that has gained files of its own.

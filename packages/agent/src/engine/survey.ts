@@ -1,5 +1,5 @@
 import type { Action } from '@trueup/shared/protocol/report';
-import type { Failure, ProviderContext } from '../providers/provider.ts';
+import type { Failure, Notified, ProviderContext } from '../providers/provider.ts';
 import type { Vertex } from './graph.ts';
 import { differenceOf, observe } from './provider-calls.ts';
 import { mayJoin } from './scheduler.ts';
@@ -36,12 +36,17 @@ export function batchesOf(steps: Step[]): Step[][] {
 export async function survey(
   steps: Step[],
   context: ProviderContext,
-  isNotified: (step: Step) => boolean = () => false,
+  isNotified: (step: Step) => Notified = () => false,
 ): Promise<Map<Step, Finding>> {
   const provider = steps[0]?.provider;
   if (!provider) return new Map();
   const resources = steps.map((step) => step.resource);
-  const observations = await observe(provider, resources, context, steps.map(isNotified));
+  const observations = await observe(
+    provider,
+    resources,
+    context,
+    steps.map((step) => isNotified(step) !== false),
+  );
   // A held step learns this in its own runs, which also act on it.
   for (const [at, step] of steps.entries()) if (!step.lane.held) step.reveal(observations[at]);
   return new Map(

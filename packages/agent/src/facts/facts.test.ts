@@ -144,9 +144,12 @@ test("packages follow the root's dpkg database", async () => {
     entry('libssl3', 'hold ok installed', '3.0.2'),
     entry('libssl3', 'install ok installed', '3.0.2', 'i386'),
     entry('gone', 'deinstall ok config-files', '1'),
+    entry('stuck', 'install reinstreq half-installed', '1'),
   ];
   write(root, 'var/lib/dpkg/status', later.join(''));
-  await expect.poll(() => facts.packages()?.versions).toEqual({ libssl3: '3.0.2', 'libssl3:i386': '3.0.2' });
+  await expect
+    .poll(() => facts.packages()?.versions)
+    .toEqual({ libssl3: '3.0.2', 'libssl3:i386': '3.0.2', stuck: '1' });
 });
 
 describeWith(['dpkg-query'], "this machine's packages", () => {

@@ -10,8 +10,8 @@ const dpkgStatus = 'var/lib/dpkg/status';
 const rpmDatabases = ['var/lib/rpm', 'usr/lib/sysimage/rpm'].flatMap((folder) =>
   ['rpmdb.sqlite', 'Packages', 'Packages.db'].map((file) => `${folder}/${file}`),
 );
-/** The states in which a package's files are in place and configured. */
-const installedStates = /^\S+ \S+ (installed|triggers-pending|triggers-awaited)$/;
+/** The states in which a package has files on the machine. A search must find one whose upgrade stopped half way. */
+const installedStates = /^\S+ \S+ (installed|unpacked|half-\w+|triggers-\w+)$/;
 const longestText = 128;
 
 function versionsOf(entries: Iterable<[string, string]>): Versions {

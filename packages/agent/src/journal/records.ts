@@ -84,6 +84,8 @@ export interface Records {
   outputs: Operation;
   /** By resource id: a count that grows with each notification. */
   owed: number;
+  /** By resource id: a package is among those whose notification it is owed. */
+  restarts: true;
   /** By the digest of a command's id and text. */
   once: OnceState;
   /** By resource identity. */

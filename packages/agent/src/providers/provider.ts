@@ -52,11 +52,14 @@ export interface Difference {
   diff: string;
 }
 
+/** `restart`: a package was among the notifiers, and a reload would keep the old code running. */
+export type Notified = boolean | 'restart';
+
 export interface Work<Spec, Observed> {
   resource: Resource<Spec>;
   observed: Observed;
   difference: Difference;
-  notified: boolean;
+  notified: Notified;
   /** The operation's id. It stays the same when a crash makes the operation run again. */
   operation: string;
 }
@@ -97,7 +100,7 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   /** `notified` says for each resource what `diff` will be told. Left out, none is notified. */
   observe(resources: Resource<Spec>[], context: ProviderContext, notified?: boolean[]): Promise<(Observed | Failure)[]>;
   /** Pure. Undefined when the machine is as declared; a Failure when it isn't and applying can't help. */
-  diff(resource: Resource<Spec>, observed: Observed, notified: boolean): Difference | Failure | undefined;
+  diff(resource: Resource<Spec>, observed: Observed, notified: Notified): Difference | Failure | undefined;
   /** What it changed is durable when this resolves. The engine then observes again, with `notified` false. */
   apply(work: Work<Spec, Observed>[], context: ProviderContext): Promise<(Applied | Failure)[]>;
 

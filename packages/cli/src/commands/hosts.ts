@@ -1,68 +1,16 @@
-import type { HostFilter, HostState } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Command } from 'commander';
 import { type Client, connect } from '../api/client.ts';
-import { duration, examples, type JsonFlag, pairs, repeated, subcommand } from '../command-line/options.ts';
+import { duration, examples, type JsonFlag, pairs, subcommand } from '../command-line/options.ts';
 import { printResult, warn } from '../terminal/output.ts';
 import { count, labelList, nameSome } from '../terminal/wording.ts';
-import { describeHold, hostDetailLines, hostTable, noHostsYet } from '../views/hosts.ts';
-
-const states = Object.keys({
-  converged: true,
-  converging: true,
-  pending: true,
-  drifted: true,
-  failed: true,
-  blocked: true,
-  paused: true,
-  ahead: true,
-  unknown: true,
-} satisfies Record<HostState, true>);
+import { describeHold, hostDetailLines } from '../views/hosts.ts';
+import { addList } from './hosts/list.ts';
 
 export function define(command: Command): void {
   command.addHelpText('after', examples('trueup hosts list --state failed', 'trueup hosts show web-01'));
   for (const add of [addList, addShow, addLabel, addPause, addResume, addRetry, addResync, addRekey, addRemove])
     add(command);
-}
-
-function stateList(text: string, earlier: string[] = []): string[] {
-  const given = text.split(',');
-  if (given.every((state) => states.includes(state))) return [...earlier, ...given];
-  throw new InvalidArgumentError(`A state is one of ${states.join(', ')}.`);
-}
-
-function labelFilter(text: string, earlier?: string[]): string[] {
-  pairs(text);
-  return repeated(text, earlier);
-}
-
-function addList(parent: Command): void {
-  subcommand(
-    parent,
-    'list',
-    'List hosts. A host must fit every filter.',
-    'trueup hosts list --label role=web --state failed,drifted',
-    'trueup hosts list --fact os.family=debian',
-    'trueup hosts list --package openssl --below 3.0.14',
-  )
-    .addOption(new Option('--state <state>', 'In one of these states.').choices(states).argParser(stateList))
-    .option('--label <key=value>', 'With this label. May be repeated.', labelFilter)
-    .option('--policy <name>', 'Holding this policy: NAME or NAMESPACE/NAME.')
-    .option('--fact <path[=value]>', 'With this fact, or this value of it. May be repeated.', repeated)
-    .option('--package <name>', 'With this package installed.')
-    .option('--below <version>', 'With --package: in a version below this one.')
-    .option('--search <text>', 'With this in their name.')
-    .addOption(new Option('--connected', 'Connected now.').conflicts('offline'))
-    .option('--offline', 'Not connected now.')
-    .action(async ({ json, offline, ...filter }: JsonFlag & HostFilter & { offline?: boolean }) => {
-      if (filter.below !== undefined && filter.package === undefined) {
-        throw new TrueupError('usage', '--below needs --package, to say whose version is meant.');
-      }
-      const query = offline ? { ...filter, connected: false } : filter;
-      const hosts = await connect(parent).list('GET /hosts', { query }, (page) => page.hosts);
-      const nothing = Object.keys(query).length > 0 ? 'No host matches.' : noHostsYet;
-      printResult({ json }, { hosts }, () => (hosts.length > 0 ? hostTable(hosts, { labels: true }) : [nothing]));
-    });
 }
 
 function addShow(parent: Command): void {

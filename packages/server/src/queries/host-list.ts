@@ -3,10 +3,10 @@ import type { ReplyOf } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
+import { comparePackageVersions, isVersionBelow } from '@trueup/shared/package-versions';
 import type { Host } from '../hosts/host.ts';
 import { standingOf } from '../hosts/host-state.ts';
 import { statusOf } from '../hosts/host-view.ts';
-import { comparePackageVersions } from '../hosts/package-versions.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import { chunks } from '../store/chunks.ts';
 import { lastEventId } from '../store/events.ts';
@@ -26,30 +26,42 @@ function hasFact(facts: Json, wanted: string): boolean {
   return value === undefined || [found].flat().some((each) => String(each) === value);
 }
 
-/** Facts and packages are stored as documents, so they are filtered here, one batch of hosts at a time. */
-async function filterByInventory(db: Database, hosts: HostStatus[], filter: HostFilter): Promise<HostStatus[]> {
-  let left = hosts;
-  const names = (): string[] => ['', ...left.map(({ name }) => name)];
-  if (filter.fact) {
-    const rows = await db.selectFrom('host_facts').selectAll().where('host', 'in', names()).execute();
-    const having = rows.filter(({ facts }) =>
-      filter.fact?.every((wanted) => hasFact(JSON.parse(facts) as Json, wanted)),
-    );
-    const kept = new Set(having.map(({ host }) => host));
-    left = left.filter(({ name }) => kept.has(name));
-  }
-  if (filter.package === undefined) return left;
-  const rows = await db.selectFrom('host_packages').selectAll().where('host', 'in', names()).execute();
-  const versions = new Map(
-    rows.map((row) => [row.host, (JSON.parse(row.packages) as Record<string, unknown>)[filter.package ?? '']]),
-  );
-  return left.flatMap((host) => {
-    const packageVersion = versions.get(host.name);
-    if (typeof packageVersion !== 'string') return [];
-    return filter.below === undefined || comparePackageVersions(packageVersion, filter.below) < 0
-      ? [{ ...host, packageVersion }]
-      : [];
-  });
+// Facts and packages are stored as documents, so they are filtered here, one batch of hosts at a time.
+
+const namesOf = (hosts: HostStatus[]): string[] => ['', ...hosts.map(({ name }) => name)];
+
+async function filterByFacts(db: Database, hosts: HostStatus[], { fact }: HostFilter): Promise<HostStatus[]> {
+  if (!fact) return hosts;
+  const rows = await db.selectFrom('host_facts').selectAll().where('host', 'in', namesOf(hosts)).execute();
+  const having = rows.filter(({ facts }) => fact.every((wanted) => hasFact(JSON.parse(facts) as Json, wanted)));
+  const kept = new Set(having.map(({ host }) => host));
+  return hosts.filter(({ name }) => kept.has(name));
+}
+
+/** Of all its architectures, since the oldest is the one that needs patching. */
+function oldestVersion(packages: string, name: string): string | undefined {
+  return Object.entries(JSON.parse(packages) as Record<string, string>)
+    .filter(([key]) => key === name || key.startsWith(`${name}:`))
+    .map(([, version]) => version)
+    .sort(comparePackageVersions)[0];
+}
+
+async function filterByPackage(
+  db: Database,
+  hosts: HostStatus[],
+  { package: wanted, below }: HostFilter,
+): Promise<{ hosts: HostStatus[]; unreported: string[] }> {
+  if (wanted === undefined) return { hosts, unreported: [] };
+  const rows = await db.selectFrom('host_packages').selectAll().where('host', 'in', namesOf(hosts)).execute();
+  const versions = new Map(rows.map(({ host, packages }) => [host, oldestVersion(packages, wanted)]));
+  return {
+    hosts: hosts.flatMap((host) => {
+      const packageVersion = versions.get(host.name);
+      const fits = packageVersion !== undefined && (below === undefined || isVersionBelow(packageVersion, below));
+      return fits ? [{ ...host, packageVersion }] : [];
+    }),
+    unreported: hosts.map(({ name }) => name).filter((name) => !versions.has(name)),
+  };
 }
 
 /** The columns speak of all namespaces, so for a limited caller they are not the last word. */
@@ -70,9 +82,17 @@ async function countAsSeen(db: Database, scope: Scope): Promise<{ state: string;
   return [...counts.values()];
 }
 
+/** A question that is put wrongly must not get the answer "no host is behind". */
+function checkBound({ package: wanted, below }: HostFilter): void {
+  if (below === undefined) return;
+  if (wanted === undefined) throw new TrueupError('invalid-request', '"below" needs "package".');
+  if (!/^\d[\w.+~^:-]*$/.test(below)) {
+    throw new TrueupError('invalid-request', `"below" needs a version such as 3.0.14-1, not ${JSON.stringify(below)}.`);
+  }
+}
+
 export async function listHosts(db: Database, filter: HostFilter, scope: Scope): Promise<ReplyOf<'GET /hosts'>> {
-  if (filter.below !== undefined && filter.package === undefined)
-    throw new TrueupError('invalid-request', '"below" needs "package".');
+  checkBound(filter);
   let query = db.selectFrom('hosts').select('record').where(hostsIn(scope)).orderBy('name');
   if (filter.state && !scope) query = query.where('state', 'in', filter.state);
   for (const pair of filter.label ?? []) query = query.where(hasMark(marks.label(pair)));
@@ -81,17 +101,23 @@ export async function listHosts(db: Database, filter: HostFilter, scope: Scope):
   if (filter.connected !== undefined) query = query.where('server', filter.connected ? 'is not' : 'is', null);
 
   const found: HostStatus[] = [];
+  const unreported: string[] = [];
   const wanted = pageSize(filter) + 1;
   const batch = filter.fact || filter.package || scope ? limits.hostsPerBatch : wanted;
   for (let after: string | undefined = filter.cursor ?? ''; after !== undefined && found.length < wanted; ) {
     const rows: { record: string }[] = await query.where('name', '>', after).limit(batch).execute();
     const hosts = rows.map((row) => limitedTo(parseRecord<Host>(row), scope));
     const fitting = scope ? hosts.filter((host) => fitsAsSeen(host, filter)) : hosts;
-    found.push(...(await filterByInventory(db, fitting.map(statusOf), filter)));
+    const batchFound = await filterByPackage(db, await filterByFacts(db, fitting.map(statusOf), filter), filter);
+    found.push(...batchFound.hosts);
+    unreported.push(...batchFound.unreported);
     after = hosts.length === batch ? hosts.at(-1)?.name : undefined;
   }
   const { rows, nextCursor } = pageOf(found, filter, ({ name }) => name);
-  return { hosts: rows, nextCursor };
+  if (filter.package === undefined) return { hosts: rows, nextCursor };
+  // Those past the page's last host come with the next page.
+  const last = nextCursor === undefined ? undefined : rows.at(-1)?.name;
+  return { hosts: rows, unreported: unreported.filter((name) => last === undefined || name < last), nextCursor };
 }
 
 export async function summarise(db: Database, scope: Scope): Promise<ReplyOf<'GET /summary'>> {

@@ -123,7 +123,9 @@ export const HostFilter = input({
   connected: flag('Only connected hosts, or only the others.'),
   fact: Type.Optional(Type.Array(Type.String(), { description: 'PATH=VALUE, or PATH for hosts that have it.' })),
   package: optionalText('Hosts that have this package installed.'),
-  below: optionalText('With `package`: only where its version is below this one.'),
+  below: optionalText(
+    'With `package`: only where its version is below this one. Without an epoch, epochs are ignored.',
+  ),
   ...paging,
 });
 export type HostFilter = Static<typeof HostFilter>;
@@ -135,7 +137,12 @@ export const hostRoutes = {
     summary: 'List hosts in name order.',
     role: 'viewer',
     query: HostFilter,
-    reply: Type.Object({ hosts: Type.Array(HostStatus), nextCursor }),
+    reply: Type.Object({
+      hosts: Type.Array(HostStatus),
+      /** With `package`: hosts that fit the other filters and have reported no packages, so nobody knows. */
+      unreported: Type.Optional(Type.Array(Type.String())),
+      nextCursor,
+    }),
   },
   'GET /summary': {
     summary: 'Count hosts by state.',

@@ -15,6 +15,11 @@ const packageFields = fields({
       'x-expected': 'a version such as 1.22.1-9 or 1.22.*',
     }),
   ),
+  only_upgrade: Type.Optional(
+    Type.Boolean({
+      description: 'With `version`: leave a host alone if it lacks the package, or has a later version of it.',
+    }),
+  ),
   hold: Type.Optional(
     Type.Boolean({
       description:
@@ -44,10 +49,12 @@ export const systemPackage = defineResourceType({
     'x-expected': 'a package name',
   }),
   fields: packageFields,
-  problems(name, { state, version, hold, purge }) {
+  problems(name, { state, version, only_upgrade, hold, purge }) {
     if (/\.(deb|rpm)$/.test(name)) return ['names a file. Give the name of a package in a repository.'];
+    if (only_upgrade && version === undefined) return ['has "only_upgrade", which needs a "version".'];
     if (state !== 'absent') return purge ? ['has "purge", which needs "state: absent".'] : [];
     return version !== undefined || hold ? ['is absent, so it can have no "version" and no "hold".'] : [];
   },
-  claims: (name, { state = 'present', ...rest }) => fieldClaims(`the package ${name}`, { state, ...rest }),
+  claims: (name, { only_upgrade, state = only_upgrade ? undefined : 'present', ...rest }) =>
+    fieldClaims(`the package ${name}`, { state, ...rest }),
 });

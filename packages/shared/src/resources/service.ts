@@ -25,7 +25,12 @@ const serviceFields = fields({
       'x-expected': 'the text of a unit file',
     }),
   ),
-  reload: Type.Optional(Type.Boolean({ description: 'When notified, reload it if it can be, instead of restarting.' })),
+  reload: Type.Optional(
+    Type.Boolean({
+      description:
+        'When notified, reload it if it can be, instead of restarting. A `package` that notifies always restarts it.',
+    }),
+  ),
   settle: Type.Optional(duration('How long it must stay up after a start, restart or reload. Default: 3s.')),
 });
 

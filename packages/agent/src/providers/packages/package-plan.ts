@@ -1,3 +1,4 @@
+import { isVersionBelow } from '@trueup/shared/package-versions';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import { type Difference, Failure } from '../provider.ts';
 import { differenceOf, fieldChange } from '../system/field-changes.ts';
@@ -9,9 +10,16 @@ function hasVersion({ versions }: PackageState, wanted: string): boolean {
   return versions.flat().some(fits);
 }
 
+/** `only_upgrade` neither brings a package nor takes it back to an earlier version. */
+function isLeftAlone({ only_upgrade, version = '' }: PackageSpec, found: PackageState): boolean {
+  if (!only_upgrade || hasVersion(found, version)) return false;
+  if (found.status !== 'installed' && found.status !== 'broken') return true;
+  return found.versions.some(([fullest = '']) => !isVersionBelow(fullest, version.replace(/\*$/, '')));
+}
+
 /** The transaction that the package needs, if any. */
 export function verbFor(spec: PackageSpec, found: PackageState): Verb | undefined {
-  if (found.status === 'virtual') return undefined;
+  if (found.status === 'virtual' || isLeftAlone(spec, found)) return undefined;
   if (found.status === 'provided') return spec.version === undefined && !spec.hold ? undefined : 'install';
   if (spec.state === 'absent') {
     if (found.status === 'missing') return undefined;
@@ -30,6 +38,7 @@ function describe({ status, detail, versions }: PackageState): string {
 }
 
 export function diffPackage(spec: PackageSpec, found: PackageState): Difference | Failure | undefined {
+  if (isLeftAlone(spec, found)) return undefined;
   if (found.status === 'virtual') {
     if (spec.state !== 'absent' && spec.version === undefined && !spec.hold) return undefined;
     return new Failure(`It is a virtual package, which ${found.detail} provides. Name that package instead.`);

@@ -75,6 +75,10 @@ test.each([
   expect(outcome(spec, observed, true)).toBe(expected);
 });
 
+test('notified by a package, it restarts in spite of "reload"', () => {
+  expect(outcome({ reload: true }, found(), 'restart')).toBe('run: restart');
+});
+
 test.each([
   [{ unit: 'x', ...running }, found(missing), { state: 'absent' }],
   [{ unit: 'x' }, found(), { unit: null }],

@@ -1,7 +1,7 @@
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitPath } from '@trueup/shared/resources/system-names';
 import { textDiff } from '../files/text-diff.ts';
-import { type Difference, Failure } from '../provider.ts';
+import { type Difference, Failure, type Notified } from '../provider.ts';
 import { differenceOf, fieldChange } from '../system/field-changes.ts';
 import { endsByItself, isRunning, isStopped, type UnitStatus } from './unit-status.ts';
 
@@ -43,18 +43,18 @@ export function enablementVerb(spec: ServiceSpec, found: ObservedService): 'enab
   return wanted ? 'enable' : 'disable';
 }
 
-export function jobVerb(spec: ServiceSpec, found: ObservedService, notified: boolean): JobVerb | undefined {
+export function jobVerb(spec: ServiceSpec, found: ObservedService, notified: Notified): JobVerb | undefined {
   const { unit } = found;
   if (spec.state === 'stopped' || spec.state === 'absent') return isStopped(unit) ? undefined : 'stop';
   const hasNewFile = found.restartOwed || needsFile(spec, found);
   if (!hasNewFile && !notified) return spec.state === 'running' && !isRunning(unit) ? 'start' : undefined;
-  if (isRunning(unit)) return spec.reload && !hasNewFile ? 'reload-or-restart' : 'restart';
+  if (isRunning(unit)) return spec.reload && !hasNewFile && notified !== 'restart' ? 'reload-or-restart' : 'restart';
   if (unit.ActiveState === 'inactive') return spec.state === 'running' ? 'start' : undefined;
   // It was meant to run: it has failed, perhaps on the old configuration, or is starting with that.
   return spec.masked || (isMasked(found) && spec.masked === undefined) ? undefined : 'restart';
 }
 
-function obstacle(spec: ServiceSpec, found: ObservedService, notified: boolean): string | undefined {
+function obstacle(spec: ServiceSpec, found: ObservedService, notified: Notified): string | undefined {
   const wantsUnit = spec.state === 'running' || spec.enabled === true;
   const bringsFile = typeof spec.unit === 'string';
   if (isMasked(found) && spec.masked === undefined && (wantsUnit || bringsFile)) {
@@ -73,7 +73,7 @@ function obstacle(spec: ServiceSpec, found: ObservedService, notified: boolean):
 export function diffService(
   spec: ServiceSpec,
   found: ObservedService,
-  notified: boolean,
+  notified: Notified,
 ): Difference | Failure | undefined {
   const reason = obstacle(spec, found, notified);
   if (reason) return new Failure(reason);

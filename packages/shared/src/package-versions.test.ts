@@ -1,8 +1,18 @@
 import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { describeWith } from '../../../../test/support/requirements.ts';
-import { comparePackageVersions } from './package-versions.ts';
+import { describeWith } from '../../../test/support/requirements.ts';
+import { comparePackageVersions, isVersionBelow } from './package-versions.ts';
+
+test.each([
+  ['1:3.0.7-27.el9', '3.0.14', true],
+  ['1:3.0.14-1.el9', '3.0.14', false],
+  ['1:3.0.7-27.el9', '0:3.0.14', false],
+  ['3.0.14-1', '1:3.0.7', true],
+  ['3.0.14-1~deb12u1', '3.0.14-1~deb12u2', true],
+])('whether %s is below %s', (installed, bound, expected) => {
+  expect(isVersionBelow(installed, bound)).toBe(expected);
+});
 
 describeWith(['dpkg'], 'package versions', () => {
   test('are ordered as dpkg orders them', () => {

@@ -32,3 +32,9 @@ export function comparePackageVersions(a: string, b: string): number {
   const theirs = partsOf(b);
   return partsOf(a).reduce((order, part, index) => order || comparePart(part, theirs[index] ?? ''), 0);
 }
+
+/** Advisories leave epochs out, so a bound without one ignores the installed epoch: 1:3.0.7 is below 3.0.14. */
+export function isVersionBelow(installed: string, bound: string): boolean {
+  const epoch = /^\d+:/;
+  return comparePackageVersions(epoch.test(bound) ? installed : installed.replace(epoch, ''), bound) < 0;
+}

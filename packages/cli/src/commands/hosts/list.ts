@@ -1,0 +1,89 @@
+import type { HostFilter, HostState, HostStatus } from '@trueup/shared/api/hosts';
+import type { ReplyOf } from '@trueup/shared/api/routes';
+import { TrueupError } from '@trueup/shared/errors';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Client, connect } from '../../api/client.ts';
+import { type JsonFlag, pairs, repeated, subcommand } from '../../command-line/options.ts';
+import { printResult, warn } from '../../terminal/output.ts';
+import type { Text } from '../../terminal/text.ts';
+import { count, nameSome } from '../../terminal/wording.ts';
+import { fleetSummary, hostTable, noHostsYet } from '../../views/hosts.ts';
+
+const states = Object.keys({
+  converged: true,
+  converging: true,
+  pending: true,
+  drifted: true,
+  failed: true,
+  blocked: true,
+  paused: true,
+  ahead: true,
+  unknown: true,
+} satisfies Record<HostState, true>);
+
+function stateList(text: string, earlier: string[] = []): string[] {
+  const given = text.split(',');
+  if (given.every((state) => states.includes(state))) return [...earlier, ...given];
+  throw new InvalidArgumentError(`A state is one of ${states.join(', ')}.`);
+}
+
+function labelFilter(text: string, earlier?: string[]): string[] {
+  pairs(text);
+  return repeated(text, earlier);
+}
+
+type Found = ReplyOf<'GET /hosts'>;
+
+async function findHosts(client: Client, query: HostFilter): Promise<Found> {
+  let unreported: string[] | undefined;
+  const hosts = await client.list('GET /hosts', { query }, (page) => {
+    if (page.unreported) unreported = (unreported ?? []).concat(page.unreported);
+    return page.hosts;
+  });
+  return { hosts, unreported };
+}
+
+function listLines(hosts: HostStatus[], query: HostFilter): Text[] {
+  if (hosts.length === 0) return [Object.keys(query).length > 0 ? 'No host matches.' : noHostsYet];
+  return [...hostTable(hosts, { labels: true }), '', fleetSummary(hosts)];
+}
+
+/** An empty list reads as "all are patched", so say when it may mean something else. */
+async function warnOfGaps(client: Client, query: HostFilter, { hosts, unreported = [] }: Found): Promise<void> {
+  if (unreported.length > 0) {
+    warn(`Not searched, having reported no packages: ${count(unreported.length, 'host')} (${nameSome(unreported)}).`);
+  }
+  if (hosts.length > 0 || query.below === undefined) return;
+  const anyVersion = await client.call('GET /hosts', { query: { ...query, below: undefined, limit: 1 } });
+  if (anyVersion.hosts.length === 0) warn(`No host that was searched has "${query.package}" in any version.`);
+}
+
+export function addList(parent: Command): void {
+  subcommand(
+    parent,
+    'list',
+    'List hosts. A host must fit every filter.',
+    'trueup hosts list --label role=web --state failed,drifted',
+    'trueup hosts list --fact os.family=debian',
+    'trueup hosts list --package openssl --below 3.0.14',
+  )
+    .addOption(new Option('--state <state>', 'In one of these states.').choices(states).argParser(stateList))
+    .option('--label <key=value>', 'With this label. May be repeated.', labelFilter)
+    .option('--policy <name>', 'Holding this policy: NAME or NAMESPACE/NAME.')
+    .option('--fact <path[=value]>', 'With this fact, or this value of it. May be repeated.', repeated)
+    .option('--package <name>', 'With this package installed.')
+    .option('--below <version>', 'With --package: in a version below this one. Epochs count if it has one.')
+    .option('--search <text>', 'With this in their name.')
+    .addOption(new Option('--connected', 'Connected now.').conflicts('offline'))
+    .option('--offline', 'Not connected now.')
+    .action(async ({ json, offline, ...filter }: JsonFlag & HostFilter & { offline?: boolean }) => {
+      if (filter.below !== undefined && filter.package === undefined) {
+        throw new TrueupError('usage', '--below needs --package, to say whose version is meant.');
+      }
+      const query = offline ? { ...filter, connected: false } : filter;
+      const client = connect(parent);
+      const found = await findHosts(client, query);
+      printResult({ json }, found, ({ hosts }) => listLines(hosts, query));
+      if (query.package !== undefined) await warnOfGaps(client, query, found);
+    });
+}
