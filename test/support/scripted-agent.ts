@@ -63,9 +63,10 @@ export function openWire({ config }: Pick<Operator, 'config'>) {
   };
 }
 
-export async function enrolScripted(operator: Operator, name: string, labels = {}) {
+export async function enrolScripted(operator: Operator, name: string, labels = {}, sharedToken?: string) {
   const key = generateHostKey();
-  const { credential } = (await tryEnrol(operator, await operator.joinToken({ labels }), name, key.publicKey)).body;
+  const token = sharedToken ?? (await operator.joinToken({ labels }));
+  const { credential } = (await tryEnrol(operator, token, name, key.publicKey)).body;
   const process = randomId();
   const types = Object.fromEntries([...builtInTypes.values()].map(({ type, version }) => [type, version]));
 
@@ -134,8 +135,12 @@ export function reportOn(catalog, statusOf = (_entry) => 'converged') {
 }
 
 /** A host that takes each catalog and reports on it as `statusOf` says. It has no machine, so hundreds are cheap. */
-export async function joinScripted(operator: Operator, name: string, { labels = {}, facts = {}, hello = {} } = {}) {
-  const identity = await enrolScripted(operator, name, labels);
+export async function joinScripted(
+  operator: Operator,
+  name: string,
+  { labels = {}, facts = {}, hello = {}, token = undefined } = {},
+) {
+  const identity = await enrolScripted(operator, name, labels, token);
   const host = {
     name,
     catalog: undefined,

@@ -1,0 +1,69 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import path from 'node:path';
+import { Failure } from '@trueup/agent/providers/provider';
+import { serviceProvider } from '@trueup/agent/providers/services/service';
+import { jobVerb } from '@trueup/agent/providers/services/service-plan';
+import { vi } from 'vitest';
+import { standIn } from './stand-ins.fixture.ts';
+
+/** Both run as their units do: a master in the foreground, which a signal reloads. */
+const daemons = {
+  nginx: {
+    words: ['-e', 'stderr', '-g', 'daemon off;', '-c', 'etc/nginx/nginx.conf'],
+    test: ['-t', '-q', '-c', 'etc/nginx/nginx.conf'],
+    reload: 'SIGHUP',
+  },
+  haproxy: {
+    words: ['-W', '-db', '-f', 'etc/haproxy/haproxy.cfg'],
+    test: ['-c', '-f', 'etc/haproxy/haproxy.cfg'],
+    reload: 'SIGUSR2',
+  },
+};
+
+const workersOf = ({ pid }) => readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
+
+/** In place of systemd. It really starts and reloads nginx and haproxy. Those in `running` are up, with no process. */
+export function serviceStandIn(root: string, running: string[], onJob: (job: string) => void) {
+  const masters = new Map<string, ReturnType<typeof spawn>>();
+  const endings = [];
+
+  async function startOrReload(name: string) {
+    const [program, { words, test, reload }] = [path.join(root, 'bin', name), daemons[name]];
+    const old = masters.has(name) ? workersOf(masters.get(name)) : [];
+    if (masters.has(name)) {
+      // This also renews the copy of the config that the master reads.
+      execFileSync(program, test, { cwd: root, stdio: 'pipe' });
+      masters.get(name).kill(reload);
+    } else {
+      masters.set(name, spawn(program, words, { cwd: root, stdio: 'ignore' }));
+      endings.push(once(masters.get(name), 'exit'));
+    }
+    const isUp = () => {
+      const master = masters.get(name);
+      if (readFileSync(`/proc/${master.pid}/cmdline`, 'utf8').startsWith('/bin/sh')) return false;
+      const workers = workersOf(master);
+      return workers.length > 0 && workers.every((pid) => !old.includes(pid));
+    };
+    await vi.waitUntil(isUp, { timeout: 60_000 });
+  }
+
+  return {
+    provider: standIn(serviceProvider, {
+      observe({ name }) {
+        const ActiveState = running.includes(name) || masters.has(name) ? 'active' : 'inactive';
+        return { unit: { Id: name, LoadState: 'loaded', UnitFileState: 'enabled', ActiveState } };
+      },
+      async change({ resource: { name, spec }, observed, notified }) {
+        if (existsSync(path.join(root, 'run', `${name}.is-broken`))) return new Failure('It did not stay up.');
+        onJob(`${jobVerb(spec, observed, notified)} ${name}`);
+        if (!running.includes(name)) await startOrReload(name);
+      },
+    }),
+    async stopAll() {
+      for (const master of masters.values()) master.kill('SIGTERM');
+      await Promise.all(endings);
+    },
+  };
+}
