@@ -13,6 +13,7 @@ policies:
       - type: file
         name: /app/two
         content: "{{ data.port }}"
+      - { type: file, for_each: [a, b], name: "/app/{{ item }}", after: "file:/app/one" }
 `;
 
 /** Runs `trueup local` once under a temporary root, and keeps the bytecode. Without it, `local` only starts slower. */

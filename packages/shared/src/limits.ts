@@ -180,6 +180,8 @@ export const limits = {
 
   /** Resources that one call of a provider gets. */
   resourcesPerBatch: 1000,
+  /** The same for files, links and DNS records, where a batch's flushes or zone transfers cost more than its size. */
+  resourcesPerBulkBatch: 10_000,
   /** Policies that an agent works on at one time. */
   policiesAtOnce: 64,
   /** Operations that wait for a server's acknowledgement. Past it, the oldest are dropped and counted. */

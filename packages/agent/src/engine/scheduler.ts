@@ -29,7 +29,8 @@ export function mayJoin(batch: Step[], step: Step): boolean {
   if (!first) return true;
   if (first.provider !== step.provider || !first.revert !== !step.revert) return false;
   if (step.provider?.oneAtATime || step.once || first.once) return false;
-  return batch.length < limits.resourcesPerBatch && !(step.revert && batch.some(({ id }) => id === step.id));
+  if (step.revert) return batch.length < limits.resourcesPerBatch && !batch.some(({ id }) => id === step.id);
+  return batch.length < (step.provider?.bulk ? limits.resourcesPerBulkBatch : limits.resourcesPerBatch);
 }
 
 /** Events only mark steps dirty. Each policy works off its dirty steps in order, beside the other policies. */

@@ -92,6 +92,8 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   oneAtATime?: boolean;
   /** Its name leaves no trace on the machine, so an equal spec under a new name is the same thing. */
   nameIsLabel?: boolean;
+  /** A batch costs much and a resource little, so batches may be far larger. */
+  bulk?: boolean;
   /** It only judges the machine, so it is observed again after every change in its policy. */
   judges?: boolean;
   /** Its changes put other files under a path with no event, as a mount does, so all is watched and checked anew. */

@@ -38,11 +38,12 @@ export function partOf(answer: TracedAnswer, path: readonly string[]): TracedAns
   if (path.length === 0) return answer;
   const { value: whole, ...rest } = answer;
   const value = descend(whole, path);
-  return value === undefined ? rest : { ...rest, value };
+  return value === undefined ? rest : { value, ...rest };
 }
 
 /** What a value made of these parts inherits from them. An error outweighs waiting. */
 export function inheritedFrom(parts: TracedAnswer[]): TracedAnswer {
+  if (!parts.some((part) => part.failure || part.sensitive || part.storeKeys)) return { sensitive: false };
   const failures = parts.flatMap((part) => part.failure ?? []);
   const failure = failures.find((each) => !isWaiting(each)) ?? failures[0];
   const storeKeys = [...new Set(parts.flatMap((part) => part.storeKeys ?? []))];

@@ -37,7 +37,7 @@ export function composed(children: ReadonlyMap<string, Binding>, shape: 'list' |
     const parts = [...children.values()].map((child) => child([]));
     const values = parts.map(({ value = null }) => value);
     const entries = [...children.keys()].map((key, index) => [key, values[index]]);
-    return { ...inheritedFrom(parts), value: shape === 'list' ? values : Object.fromEntries(entries) };
+    return { value: shape === 'list' ? values : Object.fromEntries(entries), ...inheritedFrom(parts) };
   });
   return ([key, ...rest]) => {
     if (key === undefined) return whole();
@@ -99,7 +99,7 @@ export class Evaluator {
       answers.push(answer);
       if (answer.value !== true) break;
     }
-    return { ...inheritedFrom(answers), value: answers.at(-1)?.value ?? true };
+    return { value: answers.at(-1)?.value ?? true, ...inheritedFrom(answers) };
   }
 
   private bindTemplate(template: Templated & { kind: 'template' }, scope: TracedScope): Binding {

@@ -30,7 +30,7 @@ export function writtenName({ name }: ResourceDeclaration): string {
 }
 
 function valuesOf(fields: [string, TracedAnswer][], keep: (answer: TracedAnswer) => boolean): JsonObject {
-  return Object.fromEntries(fields.flatMap(([key, answer]) => (keep(answer) ? [[key, answer.value ?? null]] : [])));
+  return Object.fromEntries(fields.filter(([, answer]) => keep(answer)).map(([key, { value = null }]) => [key, value]));
 }
 
 function idOf(type: ResourceType, name: string, fields: JsonObject): string {
@@ -73,15 +73,10 @@ function renderFields(
   const { failure, sensitive = false } = inheritedFrom([name, ...fields.map(([, answer]) => answer)]);
   if (failure && !isWaiting(failure) && !traits.waiting) throw errorFrom(failure, place);
   const open = valuesOf(fields, (answer) => !answer.failure && !answer.sensitive);
-  const from = inheritedFrom([name, ...fields.flatMap(([key, answer]) => (key === 'command' ? [answer] : []))]);
-  const common = {
-    ...traits,
-    type: typeName,
-    place,
-    sensitive: traits.sensitive || sensitive,
-    waiting: traits.waiting ?? failure,
-    feeds: feedsOf(typeName, open, from.storeKeys ?? []),
-  };
+  const from = inheritedFrom([name, fields.find(([key]) => key === 'command')?.[1] ?? {}]);
+  const feeds = feedsOf(typeName, open, from.storeKeys ?? []);
+  const own = { sensitive: traits.sensitive || sensitive, waiting: traits.waiting ?? failure };
+  const common = { type: typeName, place, feeds, ...traits, ...own };
   if (common.waiting) {
     const known = (name.failure ? undefined : normaliseName(type, name.value ?? null)) ?? writtenName(declaration);
     return { ...common, id: idOf(type, known, open), name: known, spec: whileWaiting(open) };
@@ -91,11 +86,12 @@ function renderFields(
     const { field = '', message = '' } = result.problems[0] ?? {};
     throw new CompileError((field === 'name' ? declaration.name : declaration.fields[field])?.place ?? place, message);
   }
-  const { resource } = result;
-  const openSpec = Object.fromEntries(Object.entries(resource.spec).filter(([key]) => Object.hasOwn(open, key)));
-  if (sensitive && idOf(type, resource.name, openSpec) !== resource.id)
-    publicValue('id', declaration.name, { sensitive });
-  return { ...common, ...resource };
+  const { id, name: checkedName, spec } = result.resource;
+  if (sensitive) {
+    const openSpec = Object.fromEntries(Object.entries(spec).filter(([key]) => Object.hasOwn(open, key)));
+    if (idOf(type, checkedName, openSpec) !== id) publicValue('id', declaration.name, { sensitive });
+  }
+  return { id, name: checkedName, spec, ...common };
 }
 
 function feedsOf(type: string, { remember }: JsonObject, from: string[]): Parts['feeds'] {

@@ -57,6 +57,18 @@ function fitsPattern(schema: Schema, text: string): boolean {
   return pattern.test(text);
 }
 
+const defaults = new WeakMap<Schema, [string, Json][]>();
+
+function defaultsOf(schema: Schema): [string, Json][] {
+  const known =
+    defaults.get(schema) ??
+    Object.entries(schema.properties ?? {}).flatMap(([key, inner]): [string, Json][] =>
+      inner.default === undefined ? [] : [[key, inner.default]],
+    );
+  defaults.set(schema, known);
+  return known;
+}
+
 function branchesOf(schema: Schema): Schema[] | undefined {
   if (Array.isArray(schema.type)) return schema.type.map((type) => ({ ...schema, type }));
   return schema.type === undefined ? (schema.anyOf ?? schema.oneOf) : undefined;
@@ -150,9 +162,7 @@ export class Conformer {
     }
     const result = Object.fromEntries(entries);
     const isMissing = (key: string): boolean => !Object.hasOwn(result, key) && !deferred.includes(key);
-    for (const [key, inner] of Object.entries(schema.properties ?? {})) {
-      if (inner.default !== undefined && isMissing(key)) result[key] = inner.default;
-    }
+    for (const [key, value] of defaultsOf(schema)) if (isMissing(key)) result[key] = value;
     for (const key of schema.required?.filter(isMissing) ?? []) {
       this.fault(path, `needs ${quote([...path, key].join('.'))}.`);
     }
@@ -176,7 +186,8 @@ export class Conformer {
   }
 
   private choice(schema: Schema, choices: Json[], value: Json, path: string[]): Json {
-    const same = choices.find((choice) => choice === value || canonicalJson(choice) === canonicalJson(value));
+    if (choices.includes(value)) return value;
+    const same = choices.find((choice) => canonicalJson(choice) === canonicalJson(value));
     if (same !== undefined) return same;
     if (typeof value === 'object') return this.mismatch(schema, value, path);
     const text = String(value);

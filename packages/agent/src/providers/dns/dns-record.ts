@@ -91,6 +91,7 @@ export function createDnsRecordProvider(network: DnsNetwork = machineNetwork): P
   return {
     type: 'dns_record',
     version: 1,
+    bulk: true,
     recheckMs: 60_000,
     observe: (resources, { clock, signal, log }) => observe(resources, { network, clock, signal }, log),
     diff: (_resource, observed) => compare(observed, observed.held),

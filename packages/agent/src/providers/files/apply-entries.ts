@@ -45,7 +45,7 @@ function writeFor(place: Place, { resource, observed }: EntryWork, context: Prov
     const validators = spec.validate === undefined ? undefined : [spec.validate];
     // An empty file must not replace one that appeared in the meantime.
     const basedOn = declaresContent(spec) ? undefined : null;
-    return { ...write, content: contentOf(spec, context), validators, basedOn };
+    return { content: contentOf(spec, context), validators, basedOn, ...write };
   }
   // A chmod would also change the file under its other names.
   return stats && stats.nlink > 1 ? { ...write, content: () => streamOf(place), basedOn: stats } : undefined;

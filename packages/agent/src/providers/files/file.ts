@@ -67,6 +67,7 @@ async function inverse(
 export const fileProvider: Provider<EntrySpec, ObservedEntry> = {
   type: 'file',
   version: 1,
+  bulk: true,
   observe: observeEntries,
   diff,
   apply: applyEntries,

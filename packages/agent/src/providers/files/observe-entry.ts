@@ -84,9 +84,9 @@ function compareFile(
   if (!stats || stats.isSymbolicLink()) {
     if (stats) refusePlantedLink(place.path, stats);
     return {
-      ...(stats ? describeOld(batch, place, stats) : { stats }),
       content: { before: undefined, after: reader.after(spec) ?? '' },
       attributes: ownership.compare(spec, undefined),
+      ...(stats ? describeOld(batch, place, stats) : { stats }),
     };
   }
   requireFile(place, stats);
