@@ -71,7 +71,9 @@ async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderCon
 
 async function run(work: Work<ExecSpec, Verdict>, context: ProviderContext): Promise<Applied | Failure> {
   const { id, spec } = work.resource;
-  const verdict = (await awaitLeftovers(context, id)) ? await askGuards(spec, work.notified, context) : work.observed;
+  const verdict = (await awaitLeftovers(context, id))
+    ? await askGuards(spec, Boolean(work.notified), context)
+    : work.observed;
   if (verdict === 'skip') return { message: 'It ran on while the agent restarted.' };
   if (verdict === 'unasked' || !(await canStart(spec, context)))
     return new Failure(`The working folder ${spec.cwd} doesn't exist.`);

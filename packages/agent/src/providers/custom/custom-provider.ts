@@ -47,7 +47,8 @@ function applyLine({
   observed,
   notified,
 }: Work<JsonObject, ObservedCustom>): ApplyLine {
-  return { ...observeLine(resource), operation, action: difference.action, current: observed.current, notified };
+  const { action } = difference;
+  return { ...observeLine(resource), operation, action, current: observed.current, notified: Boolean(notified) };
 }
 
 function providerFor(program: Program, traffic: Traffic): Provider<JsonObject, ObservedCustom> {
@@ -67,7 +68,7 @@ function providerFor(program: Program, traffic: Traffic): Provider<JsonObject, O
       const answers = await ask('observe', resources.map(observeLine), context);
       return answers.map((each) => ('current' in each ? { current: each.current as Current } : failureOf(type, each)));
     },
-    diff: ({ spec }, { current }, notified) => compare(spec, current, notified),
+    diff: ({ spec }, { current }, notified) => compare(spec, current, Boolean(notified)),
     async apply(work, context) {
       const answers = await ask('apply', work.map(applyLine), context);
       return answers.map((each) => ('done' in each ? { message: each.message } : failureOf(type, each)));
