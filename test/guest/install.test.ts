@@ -134,6 +134,27 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
     await expect.poll(() => unit('ActiveState'), slowly).toBe('active');
   });
 
+  test('on a full disk it says so, changes nothing, and recovers by itself', slowly, async () => {
+    await guest.run(`systemctl stop trueup-agent; cd /var/lib/trueup; cp -a journal /tmp/journal
+      mount -t tmpfs -o size=1m,mode=0700 small journal; cp -a /tmp/journal/. journal; systemctl start trueup-agent`);
+    await expect.poll(operator.states, slowly).toEqual({ 'web-1': 'converged' });
+
+    // The journal's last page may have room left, which is less than an entry about this many folders needs.
+    await guest.run('cat /dev/zero >/var/lib/trueup/journal/filler || true');
+    const folders = '{ type: directory, name: "/srv/new/{{ item }}", for_each: "{{ range(100) | list }}" }';
+    await operator.apply(withPolicy([folders]), 'host-timeout=10m');
+    await expect
+      .poll(() => operator.show('web-1'), slowly)
+      .toMatchObject({ state: 'failed', problems: [{ code: 'journal-unwritable' }] });
+    expect((await guest.attempt('ls /srv/new')).stdout).toBe('');
+
+    await guest.run('rm /var/lib/trueup/journal/filler');
+    await expect.poll(() => operator.show('web-1'), slowly).toMatchObject({ state: 'converged', problems: [] });
+    await guest.run(`test -d /srv/new/99; systemctl stop trueup-agent; cd /var/lib/trueup; cp -a journal /tmp/after
+      umount journal; rm -r journal; mv /tmp/after journal; systemctl start trueup-agent`);
+    await expect.poll(operator.states, slowly).toEqual({ 'web-1': 'converged' });
+  });
+
   test("a release that can't reach the server is replaced by the old one", slowly, async () => {
     const before = await guest.run(`readlink /usr/local/libexec/trueup-agent/current
       mkdir ${timerSettings}
