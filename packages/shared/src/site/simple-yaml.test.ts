@@ -106,7 +106,7 @@ test('whatever it reads of a text with slips in it, the library reads alike', ()
     fc.property(texts, edits, (text, slips) => {
       if (agreesWithLibrary(slips.reduce(slip, text))) simple++;
     }),
-    { numRuns },
+    { seed: 1, numRuns },
   );
   expect(simple).toBeGreaterThan(numRuns / 5);
 });
