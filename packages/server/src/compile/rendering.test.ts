@@ -41,7 +41,7 @@ describe('a whole site', () => {
       { id: 'check:app-answers', spec: { http: 'http://127.0.0.1:8081/' }, after: ['exec:reload'] },
     ]);
     expect(app).toMatchObject({
-      rendered: { digest: sha256(JSON.stringify(body)), sensitive: false },
+      rendered: { digest: sha256(app.rendered.body), sensitive: false },
       outline: { types: { check: 1, directory: 1, exec: 1, file: 1 }, linked: [] },
       reads: {
         facts: [

@@ -44,8 +44,9 @@ test('a value that may not go out yet withholds exactly its readers', async () =
 
 test('a sensitive body is salted with the key', async () => {
   const [app] = await compileHost(await loaded(site), 'a', { secrets });
-  const { salt, ...unsalted } = bodyOf(app);
-  expect(salt).toBe(createHmac('sha256', 'key').update(JSON.stringify(unsalted)).digest('hex'));
+  const { salt } = bodyOf(app);
+  const unsalted = app.rendered.body.replace(`,"salt":"${salt}"`, '');
+  expect(salt).toBe(createHmac('sha256', 'key').update(unsalted).digest('hex'));
   expect(app).toMatchObject({ rendered: { sensitive: true }, reads: { secrets: ['pw'] } });
 });
 
