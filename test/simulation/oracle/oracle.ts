@@ -35,6 +35,8 @@ export class Oracle {
   readonly #arrived = new Map<string, Checkpoint>();
   /** By catalog id. `known` has the ids that the store had, each time that it was sent. */
   readonly sent = new Map<string | undefined, { retryAt: number; known: Set<string>[] }>();
+  /** Interrupted runs that an operator has asked for again. A host that went back to a snapshot may not know yet. */
+  readonly #retried = new Set<string>();
   readonly #commandsAtWelcome = new Map<string, Set<string>>();
   readonly #healthy = new Set<string>();
 
@@ -65,7 +67,8 @@ export class Oracle {
       6,
       passedUnhealthy(before, after, (host, app) => this.#healthy.has(`${host} ${app}`)),
     );
-    for (const [name, { connection }] of after.hosts) {
+    for (const [name, { connection, desired }] of after.hosts) {
+      if (desired.retryAt > (before.hosts.get(name)?.desired.retryAt ?? 0)) this.#noteRetry(name);
       if (connection !== before.hosts.get(name)?.connection) this.#commandsAtWelcome.set(connection, this.#ranOn(name));
     }
   }
@@ -105,8 +108,15 @@ export class Oracle {
     return this.#commandsAtWelcome.get(connection) ?? new Set();
   }
 
+  #noteRetry(name: string): void {
+    for (const { host, id, outcome } of this.stored.operations)
+      if (host === name && outcome === 'unknown') this.#retried.add(id);
+  }
+
   #ranOn(name: string): Set<string> {
-    const ran = this.stored.operations.filter(({ host, outcome }) => host === name && outcome !== 'failed');
+    const ran = this.stored.operations.filter(
+      ({ host, id, outcome }) => host === name && outcome !== 'failed' && !this.#retried.has(id),
+    );
     return new Set(ran.flatMap(({ record }) => /"\$ (migrate \d+)"/.exec(record)?.[1] ?? []));
   }
 
