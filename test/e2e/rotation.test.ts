@@ -42,7 +42,7 @@ test('keys and the CA rotate with no visit to a host, and wait for a host that i
     ...['web-1', 'web-2'].map((name) => identityOf(name).trust),
   ];
   await expect.poll(() => held().map(({ ca }) => fingerprintsIn(ca))).toEqual([onlyNew, onlyNew, onlyNew, onlyNew]);
-  await expect(exchange({ ...fleet.config, ca: oldCa }, '/healthz')).rejects.toThrow(/certificate/);
+  await expect(exchange({ ...fleet.config, ca: oldCa }, '/healthz', { agent: false })).rejects.toThrow(/certificate/);
   await fleet.server.stop();
   await fleet.server.start();
   await fleet.join('web-3');

@@ -12,19 +12,21 @@ export interface Exchange {
   headers?: Record<string, string>;
   /** Bytes and text go as they are, and anything else as JSON. */
   body?: unknown;
+  /** `false` makes a new connection, with a full handshake. */
+  agent?: false;
 }
 
 /** One HTTPS request. A JSON reply is parsed. */
 export function exchange(
   { url, ca }: Omit<AdminConfig, 'token'>,
   path: string,
-  { method, headers, body }: Exchange = {},
+  { method, headers, body, agent }: Exchange = {},
 ) {
   const isRaw = body === undefined || typeof body === 'string' || body instanceof Uint8Array;
   const send = new Promise<import('node:http').IncomingMessage>((resolve, reject) => {
     request(
       `${url}${path}`,
-      { ca, method, headers: { ...(!isRaw && { 'content-type': 'application/json' }), ...headers } },
+      { ca, method, agent, headers: { ...(!isRaw && { 'content-type': 'application/json' }), ...headers } },
       resolve,
     )
       .on('error', reject)

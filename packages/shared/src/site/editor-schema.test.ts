@@ -11,8 +11,9 @@ const validate = new Ajv({ strictTypes: false }).compile(JSON.parse(JSON.stringi
 const fits = (text: string) => validate(parse(text, { merge: true, logLevel: 'error' }));
 
 const examples = path.join(import.meta.dirname, '../../../../examples');
+const notSites = /^(ci|prometheus)\/|\/(files|templates)\//;
 const exampleFiles = readdirSync(examples, { recursive: true, encoding: 'utf8' }).filter(
-  (file) => /\.ya?ml$/.test(file) && !/(^|\/)(files|templates)\//.test(file) && roleOf(file) === 'declarations',
+  (file) => /\.ya?ml$/.test(file) && !notSites.test(file) && roleOf(file) === 'declarations',
 );
 
 test('the example sites fit', () => {
