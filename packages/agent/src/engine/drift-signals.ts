@@ -19,8 +19,8 @@ export interface DriftSignalOptions {
   watcher: Watcher;
   fullCheckMs: number | undefined;
   context: ProviderContext;
-  /** These may have drifted. */
-  suspect(steps: Iterable<Step>): void;
+  /** These may have drifted. `routine`: there is no sign of it, but their time has come. */
+  suspect(steps: Iterable<Step>, reason?: 'routine'): void;
   /** A full check begins, or `unwatched` has changed. */
   onCheck(): void;
 }
@@ -86,11 +86,11 @@ export class DriftSignals {
   }
 
   /** The watches are made anew too: a mount hides a folder without any event. */
-  checkAll(): void {
+  checkAll(reason?: 'routine'): void {
     if (this.#stopped) return;
     this.#watchPaths();
     this.#planFullCheck();
-    this.options.suspect(this.#steps);
+    this.options.suspect(this.#steps, reason);
     this.options.onCheck();
   }
 
@@ -136,7 +136,7 @@ export class DriftSignals {
     const { clock, fullCheckMs = defaultFullCheckMs } = this.options;
     const ms = this.unwatched ? Math.min(fullCheckMs, unwatchedFullCheckMs) : fullCheckMs;
     this.#cancelFullCheck?.();
-    this.#cancelFullCheck = clock.after(this.#jittered(ms), () => this.checkAll());
+    this.#cancelFullCheck = clock.after(this.#jittered(ms), () => this.checkAll('routine'));
   }
 
   #jittered(ms: number): number {
@@ -182,7 +182,7 @@ export class DriftSignals {
     if (!provider.recheckMs) return;
     const eagerMs = provider.judges ? Math.max(soonestCheckMs, (clock.elapsed() - since) / 8) : provider.recheckMs;
     subscription.cancelRecheck = clock.after(this.#jittered(Math.min(eagerMs, provider.recheckMs)), () => {
-      this.options.suspect(subscription.steps);
+      this.options.suspect(subscription.steps, 'routine');
       this.#planRecheck(provider, subscription, since);
     });
   }

@@ -65,7 +65,7 @@ class Engine implements Enforcer {
       watcher,
       fullCheckMs,
       context: machine.context(() => scheduler.plan.live, this.#shutdown.signal),
-      suspect: (steps) => this.#suspect(steps),
+      suspect: (steps, reason) => this.#suspect(steps, reason),
       onCheck: () => this.#changed(),
     });
     journal.onWrite = () => this.#journalWritten();
@@ -220,9 +220,14 @@ class Engine implements Enforcer {
     this.options.onStop?.();
   }
 
-  #suspect(steps: Iterable<Step>): void {
-    // One that is flapping has its timer, and whatever fights over it must not keep the agent busy.
-    for (const step of steps) if (step.trouble?.status !== 'flapping') this.#enforcement.scheduler.mark(step);
+  #suspect(steps: Iterable<Step>, reason?: 'routine'): void {
+    const { scheduler } = this.#enforcement;
+    for (const step of steps) {
+      // One that is flapping has its timer, and whatever fights over it must not keep the agent busy.
+      if (step.trouble?.status === 'flapping') continue;
+      if (!reason) scheduler.mark(step);
+      else if (!scheduler.isRunning(step)) scheduler.markAtLeisure(step);
+    }
   }
 
   #journalWritten(): void {

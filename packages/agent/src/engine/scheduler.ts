@@ -23,6 +23,7 @@ export interface SchedulerOptions {
 }
 
 const stopGraceMs = 3000;
+const slowCheckMs = 1000;
 
 export function mayJoin(batch: Step[], step: Step): boolean {
   const [first] = batch;
@@ -33,6 +34,21 @@ export function mayJoin(batch: Step[], step: Step): boolean {
   return batch.length < (step.provider?.bulk ? limits.resourcesPerBulkBatch : limits.resourcesPerBatch);
 }
 
+function takeWhile(queue: Heap<Step>, test: (step: Step, taken: Step[]) => unknown): Step[] {
+  const taken: Step[] = [];
+  for (let step = queue.peek(); step && test(step, taken); step = queue.peek()) {
+    queue.pop();
+    taken.push(step);
+  }
+  return taken;
+}
+
+/** It is only looked at for drift, and is no command, whose effects a check beside it might take for a fault. */
+function isRepair(step: Step): boolean {
+  const { provider, lane } = step;
+  return step.hasConverged && !step.trouble && !lane.due.has(step) && !provider?.oneAtATime && !provider?.judges;
+}
+
 /** Events only mark steps dirty. Each policy works off its dirty steps in order, beside the other policies. */
 export class Scheduler {
   plan = new Plan();
@@ -41,11 +57,15 @@ export class Scheduler {
   /** Dirty steps by policy key. */
   readonly #queues = new Map<string, Heap<Step>>();
   readonly #running = new Map<string, Batch>();
+  /** Slow batches of checks, by policy key. They change nothing, so repairs go on beside them. */
+  readonly #judging = new Map<string, Batch>();
   /** Running batches that their policies no longer wait for. */
   readonly #overtaken = new Set<Batch>();
   readonly #runningSteps = new Set<Step>();
   /** Running steps that became due after their batch began. */
   readonly #dueAgain = new Set<Step>();
+  /** Steps to mark once their policy has nothing else to start, by policy key. */
+  readonly #postponed = new Map<string, Set<Step>>();
   readonly #locks = new Locks();
   #cancelWake: Cancel | undefined;
   #whenIdle: (() => void)[] = [];
@@ -54,7 +74,7 @@ export class Scheduler {
   constructor(private readonly options: SchedulerOptions) {}
 
   get isIdle(): boolean {
-    return this.#running.size + this.#overtaken.size === 0 && !this.#cancelWake;
+    return this.#running.size + this.#judging.size + this.#overtaken.size === 0 && !this.#cancelWake;
   }
 
   /** Steps that the plans share keep their standing. The others must be retired. */
@@ -68,7 +88,7 @@ export class Scheduler {
     for (const step of dirty) this.mark(step);
     // Their obstacles may be gone with the old plan, and their dependents in the new one must learn of them.
     for (const lane of plan.lanes) for (const step of lane.troubled) this.mark(step);
-    for (const batch of this.#running.values()) {
+    for (const batch of this.#batches()) {
       if (!batch.changing && batch.steps.every((step) => step.retired)) batch.abort.abort();
     }
   }
@@ -89,13 +109,26 @@ export class Scheduler {
     this.wake();
   }
 
-  /** Lets the policy go on beside the batch that it is running, which keeps its locks. */
+  /** For timers. Steps that are slower than their timers would else be first in line for ever, and starve the rest. */
+  markAtLeisure(step: Step): void {
+    const { key } = step.lane;
+    if (this.#isBusy(key)) this.#postponed.set(key, (this.#postponed.get(key) ?? new Set<Step>()).add(step));
+    else this.mark(step);
+  }
+
+  isRunning(step: Step): boolean {
+    return this.#runningSteps.has(step);
+  }
+
+  /** Lets the policy go on beside what it is running, which keeps its locks. */
   overtake(key: string): void {
-    const batch = this.#running.get(key);
-    if (!batch) return;
-    this.#running.delete(key);
-    this.#overtaken.add(batch);
-    this.wake();
+    for (const batches of [this.#running, this.#judging]) {
+      const batch = batches.get(key);
+      if (!batch) continue;
+      batches.delete(key);
+      this.#overtaken.add(batch);
+      this.wake();
+    }
   }
 
   obstacleOf(step: Step): Obstacle | undefined {
@@ -107,7 +140,9 @@ export class Scheduler {
     this.#cancelWake ??= this.options.clock.after(0, () => {
       this.#cancelWake = undefined;
       this.#startBatches();
+      // Before the timers' work, which may never end.
       this.#tellIfIdle();
+      this.#markPostponed();
     });
   }
 
@@ -122,12 +157,20 @@ export class Scheduler {
     this.#cancelWake?.();
     this.#cancelWake = undefined;
     this.#tellIfIdle();
-    for (const batch of this.#running.values()) if (!batch.changing) batch.abort.abort();
+    for (const batch of this.#batches()) if (!batch.changing) batch.abort.abort();
     const cancel = this.options.clock.after(stopGraceMs, () => {
-      for (const batch of [...this.#running.values(), ...this.#overtaken]) batch.abort.abort();
+      for (const batch of this.#batches()) batch.abort.abort();
     });
     await this.idle();
     cancel();
+  }
+
+  #batches(): Batch[] {
+    return [...this.#running.values(), ...this.#judging.values(), ...this.#overtaken];
+  }
+
+  #isBusy(key: string): boolean {
+    return this.#running.has(key) || this.#judging.has(key);
   }
 
   #tellIfIdle(): void {
@@ -136,35 +179,35 @@ export class Scheduler {
 
   #startBatches(): void {
     for (const [key, queue] of [...this.#queues]) {
-      if (this.#running.size >= limits.policiesAtOnce) return;
+      if (this.#running.size + this.#judging.size >= limits.policiesAtOnce) return;
       if (this.#running.has(key)) continue;
-      const passed = this.#takeStalledReverts(queue);
-      const steps = this.#takeBatch(queue);
+      const isJudging = this.#judging.has(key);
+      const passed = takeWhile(queue, (step) => (isJudging ? step.provider?.judges : this.#isStalledRevert(step)));
+      const steps = this.#takeBatch(queue, isJudging ? isRepair : () => true);
       for (const step of passed) queue.push(step);
       if (!queue.peek()) this.#queues.delete(key);
       if (steps.length > 0) void this.#run(key, { steps, abort: new AbortController(), changing: false });
     }
   }
 
-  /** The revert of an overtaken change has to wait for it, and must not hold up the others. */
-  #takeStalledReverts(queue: Heap<Step>): Step[] {
-    const stalled: Step[] = [];
-    const isBehind = ({ lane }: Step): boolean => [...this.#overtaken].some(({ steps }) => steps[0]?.lane === lane);
-    for (let step = queue.peek(); step?.revert && isBehind(step) && !this.#isReady(step); step = queue.peek()) {
-      queue.pop();
-      stalled.push(step);
+  #markPostponed(): void {
+    for (const [key, steps] of this.#postponed) {
+      if (this.#isBusy(key)) continue;
+      this.#postponed.delete(key);
+      for (const step of steps) this.mark(step);
     }
-    return stalled;
+  }
+
+  /** The revert of an overtaken change has to wait for it, and must not hold up the others. */
+  #isStalledRevert(step: Step): boolean {
+    if (!step.revert) return false;
+    return [...this.#overtaken].some(({ steps }) => steps[0]?.lane === step.lane) && !this.#isReady(step);
   }
 
   /** A step stays active until its batch ends, so one that depends on it can't join that batch. */
-  #takeBatch(queue: Heap<Step>): Step[] {
-    const steps: Step[] = [];
-    for (let step = queue.peek(); step && mayJoin(steps, step) && this.#isReady(step); step = queue.peek()) {
-      queue.pop();
-      this.#dirty.delete(step);
-      steps.push(step);
-    }
+  #takeBatch(queue: Heap<Step>, admits: (step: Step) => boolean): Step[] {
+    const steps = takeWhile(queue, (step, taken) => admits(step) && mayJoin(taken, step) && this.#isReady(step));
+    for (const step of steps) this.#dirty.delete(step);
     return steps;
   }
 
@@ -176,13 +219,25 @@ export class Scheduler {
     this.#running.set(key, batch);
     this.#locks.take(batch.steps);
     for (const step of batch.steps) this.#runningSteps.add(step);
+    const cancel = batch.steps[0]?.provider?.judges ? this.#stepAsideIfSlow(key, batch) : undefined;
     await this.options.run(batch);
+    cancel?.();
     for (const step of batch.steps) this.#finish(step);
     this.#locks.release(batch.steps);
-    if (!this.#overtaken.delete(batch)) this.#running.delete(key);
-    if (this.#queues.size > 0) this.wake();
+    this.#overtaken.delete(batch);
+    for (const batches of [this.#running, this.#judging]) if (batches.get(key) === batch) batches.delete(key);
+    if (this.#queues.size + this.#postponed.size > 0) this.wake();
     if (!this.#stopped) this.options.onBatchEnd(batch);
     this.#tellIfIdle();
+  }
+
+  #stepAsideIfSlow(key: string, batch: Batch): Cancel {
+    return this.options.clock.after(slowCheckMs, () => {
+      if (this.#running.get(key) !== batch) return;
+      this.#running.delete(key);
+      this.#judging.set(key, batch);
+      this.wake();
+    });
   }
 
   #finish(step: Step): void {

@@ -90,7 +90,7 @@ export class Verdicts {
       for (const step of steps) {
         if (step.pace?.rest !== token) continue;
         step.pace.rest = undefined;
-        this.parts.scheduler.mark(step);
+        this.parts.scheduler.markAtLeisure(step);
       }
     });
     this.#timers.add(cancel);

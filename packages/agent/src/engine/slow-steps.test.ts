@@ -1,0 +1,90 @@
+import { sleep } from '@trueup/shared/clock';
+import type { JsonObject } from '@trueup/shared/json';
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import { expect, test } from 'vitest';
+import { Failure, type Provider, register } from '../providers/provider.ts';
+import { policy, resource } from './engine.fixture.ts';
+import { simulatedHost, task, value } from './simulated.fixture.ts';
+
+const minute = 60_000;
+
+/** Looking at it takes `ms`, and then it holds or fails. */
+const slowType = (type: string, traits: Partial<Provider<JsonObject, undefined>>) =>
+  register<JsonObject, undefined>({
+    type,
+    version: 1,
+    async observe(resources, { clock }) {
+      await sleep(clock, Number(resources[0]?.spec.ms));
+      return resources.map(() => undefined);
+    },
+    diff: ({ spec }) => (spec.fails ? new Failure('No answer.') : undefined),
+    apply: async () => [],
+    ...traits,
+  });
+
+async function hostWith(...resources: Resource[]) {
+  const host = await simulatedHost([
+    slowType('probe', { judges: true, recheckMs: 10_000 }),
+    slowType('job', { oneAtATime: true }),
+  ]);
+  host.engine.offline();
+  await host.apply([policy('app', resources)]);
+  return host;
+}
+
+test('what follows a check that is slower than its period still gets its turn', async () => {
+  const host = await hostWith(resource('probe', 'a', { ms: 15_000 }), value('b', {}, { after: ['probe:a'] }));
+  await host.pass(15_000);
+  expect(host.done).toEqual(['b']);
+});
+
+test('two slow checks do not take turns for ever', async () => {
+  const probe = (name: string) => resource('probe', name, { ms: 15_000, fails: true });
+  const host = await hostWith(probe('a'), value('b'), probe('c'), value('d'));
+  await host.pass(30_000);
+  expect(host.done).toEqual(['b', 'd']);
+});
+
+test('a check that was asked for on the host ends, though slow checks are always due again', async () => {
+  const probe = (name: string) => resource('probe', name, { ms: 15_000, fails: true });
+  const host = await hostWith(probe('a'), value('b'), probe('c'));
+  let ended = false;
+  void host.engine.checkNow().then(() => {
+    ended = true;
+  });
+  await host.pass(3 * minute);
+  expect(ended).toBe(true);
+});
+
+test('two commands that hang do not take turns for ever, and both are tried again', async () => {
+  const job = (name: string) => resource('job', name, { ms: 10 * minute, fails: true });
+  const jobs = [job('a'), job('b')];
+  const host = await hostWith(...jobs, value('c'));
+  await host.pass(20 * minute);
+  expect(host.done).toEqual(['c']);
+  expect(host.troubles()).toEqual({ 'job:a': 'failed', 'job:b': 'failed' });
+  for (const { spec } of jobs) spec.fails = false;
+  await host.pass(30 * minute);
+  expect(host.troubles()).toEqual({});
+});
+
+test('drift is repaired beside a slow check, and what that notifies waits for the check', async () => {
+  const config = value('config', {}, { notify: ['task:restart'] });
+  const host = await hostWith(config, task('restart'), resource('probe', 'up', { ms: minute }));
+  await host.pass(2000);
+  await host.tamper('config');
+  expect(host.done).toEqual(['config', 'restart', 'config']);
+  await host.pass(minute);
+  expect(host.done).toEqual(['config', 'restart', 'config', 'restart']);
+  await host.pass(minute);
+  expect(host.statuses()).toEqual({ app: 'converged' });
+});
+
+test('drift is not repaired while a command of the policy runs, which may have caused it on purpose', async () => {
+  const host = await hostWith(value('service'), resource('job', 'migrate', { ms: minute }));
+  await host.tamper('service', 'stopped');
+  await host.pass(minute / 2);
+  expect(host.values.get('service')).toBe('stopped');
+  await host.pass(minute / 2);
+  expect(host.values.get('service')).toBe('set');
+});
