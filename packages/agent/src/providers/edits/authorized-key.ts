@@ -14,7 +14,10 @@ export function keyEdit({ key, options }: Pick<AuthorizedKeySpec, 'key' | 'optio
   const withOptions = (text: string): string => (wanted ? `${wanted} ${text}` : text);
   return {
     claimed: (lines) =>
-      lines.positionsWhere((text) => text.includes(declared.body) && parseKeyLine(text)?.body === declared.body),
+      lines.positionsWhere(
+        (text) => text.includes(declared.body) && parseKeyLine(text)?.body === declared.body,
+        [declared.body],
+      ),
     enforce(lines, claimed) {
       // sshd takes the first line that lets the key in, so that one stays, with whatever comment it has.
       const [first] = claimed;

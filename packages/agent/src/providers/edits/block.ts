@@ -19,9 +19,8 @@ export function blockEdit(name: string, { path, content = '', comment = '#' }: B
     new TrueupError('broken-block', `${path} ${fault}. It was left alone: mend the markers by hand.`);
   return {
     claimed(lines) {
-      const markers = lines.positionsWhere((text) => text.includes(begin) || text.includes(end));
-      const [from, ...moreBegins] = markers.filter((index) => lines.textAt(index)?.trim() === begin);
-      const [to, ...moreEnds] = markers.filter((index) => lines.textAt(index)?.trim() === end);
+      const [from, ...moreBegins] = lines.positionsWhere((text) => text.trim() === begin, [begin]);
+      const [to, ...moreEnds] = lines.positionsWhere((text) => text.trim() === end, [end]);
       if (from === undefined && to === undefined) return [];
       if (to === undefined) throw broken(`has the marker "${begin}", but "${end}" is missing`);
       if (from === undefined) throw broken(`has the marker "${end}", but "${begin}" is missing`);

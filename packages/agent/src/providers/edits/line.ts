@@ -1,11 +1,12 @@
 import type { LineSpec } from '@trueup/shared/resources/line';
 import { type Edit, keepOne } from './edit.ts';
 import { type EditProvider, pathEditProvider } from './edit-provider.ts';
+import { requiredTexts } from './required-texts.ts';
 import type { TextLines } from './text-lines.ts';
 
 function matching(lines: TextLines, pattern: string): number[] {
   const expression = new RegExp(pattern);
-  return lines.positionsWhere((text) => expression.test(text));
+  return lines.positionsWhere((text) => expression.test(text), requiredTexts(pattern));
 }
 
 /** At the end, unless an anchor is given and found. */
@@ -19,9 +20,8 @@ export function lineEdit(spec: LineSpec): Edit {
   const { line, match } = spec;
   return {
     claimed(lines) {
-      if (match === undefined) return line === undefined ? [] : lines.positionsOf(line);
-      const expression = new RegExp(match);
-      return lines.positionsWhere((text) => text === line || expression.test(text));
+      const equal = line === undefined ? [] : lines.positionsOf(line);
+      return match === undefined ? equal : [...new Set(equal.concat(matching(lines, match)))].sort((a, b) => a - b);
     },
     enforce(lines, claimed) {
       const text = line ?? '';

@@ -1,7 +1,10 @@
 import { isUtf8 } from 'node:buffer';
+import { LineIndex, trigramsOf } from './line-index.ts';
 
 export interface Line {
   text: string;
+  /** Its position, or -1 once it is removed. */
+  at: number;
   /** Empty for a last line that has no newline. */
   end: string;
   /** Set if it is not UTF-8, so that it is written back as it was. */
@@ -16,21 +19,24 @@ export interface Splice {
 }
 
 const byteOrderMark = Buffer.from('\uFEFF');
+/** Indexing trigrams costs about as much as this many scans, and many times the file's size in memory. */
+const scansBeforeIndex = 32;
+const largestIndexedBytes = 4 << 20;
 
 function splitLines(text: string): Line[] {
   const pieces = text.split('\n');
   const last = pieces.pop();
-  const lines = pieces.map((piece) =>
-    piece.endsWith('\r') ? { text: piece.slice(0, -1), end: '\r\n' } : { text: piece, end: '\n' },
+  const lines = pieces.map((piece, at) =>
+    piece.endsWith('\r') ? { text: piece.slice(0, -1), at, end: '\r\n' } : { text: piece, at, end: '\n' },
   );
-  return last ? [...lines, { text: last, end: '' }] : lines;
+  return last ? [...lines, { text: last, at: lines.length, end: '' }] : lines;
 }
 
 function parse(content: Buffer): Line[] {
   if (isUtf8(content)) return splitLines(content.toString());
-  return splitLines(content.toString('latin1')).map(({ text, end }) => {
+  return splitLines(content.toString('latin1')).map(({ text, at, end }) => {
     const bytes = Buffer.from(text, 'latin1');
-    return isUtf8(bytes) ? { text: bytes.toString(), end } : { text, end, bytes };
+    return isUtf8(bytes) ? { text: bytes.toString(), at, end } : { text, at, end, bytes };
   });
 }
 
@@ -39,12 +45,15 @@ export class TextLines {
   #lines: Line[];
   readonly #marked: boolean;
   readonly #newline: string;
-  /** Where each text stands. It survives appending, so that thousands of lines in one file take linear time. */
-  #positions: Map<string, number[]> | undefined;
+  /** Made on demand, so that thousands of edits of one file don't each read all of it. */
+  #byText: LineIndex | undefined;
+  #byTrigram: LineIndex | undefined;
+  #scansLeft: number;
 
   constructor(content: Buffer) {
     this.#marked = content.subarray(0, byteOrderMark.length).equals(byteOrderMark);
     this.#lines = parse(content.subarray(this.#marked ? byteOrderMark.length : 0));
+    this.#scansLeft = content.length > largestIndexedBytes ? Number.POSITIVE_INFINITY : scansBeforeIndex;
     const crlf = this.#lines.filter((line) => line.end === '\r\n').length;
     this.#newline = crlf > this.#lines.filter((line) => line.end === '\n').length ? '\r\n' : '\n';
   }
@@ -66,14 +75,16 @@ export class TextLines {
   }
 
   positionsOf(text: string): number[] {
-    if (!this.#positions) {
-      this.#positions = new Map();
-      for (const [index, line] of this.#lines.entries()) this.#index(line.text, index);
-    }
-    return [...(this.#positions.get(text) ?? [])];
+    this.#byText ??= new LineIndex(this.#lines, (each) => [each]);
+    return this.#byText.candidates([text]) ?? [];
   }
 
-  positionsWhere(test: (text: string) => boolean): number[] {
+  /** `parts` are texts that every line which passes the test contains. They only make it faster. */
+  positionsWhere(test: (text: string) => boolean, parts: readonly string[] = []): number[] {
+    const trigrams = parts.flatMap(trigramsOf);
+    if (trigrams.length > 0 && this.#scansLeft-- <= 0) this.#byTrigram ??= new LineIndex(this.#lines, trigramsOf);
+    const candidates = this.#byTrigram?.candidates(trigrams);
+    if (candidates) return candidates.filter((index) => test(this.textAt(index) ?? ''));
     const found: number[] = [];
     for (let index = 0; index < this.#lines.length; index++) if (test(this.textAt(index) ?? '')) found.push(index);
     return found;
@@ -81,17 +92,21 @@ export class TextLines {
 
   splice(at: number, count: number, added: string[]): Splice {
     const removed = this.#lines.slice(at, at + count);
-    const lines = added.map((text) => ({ text, end: removed[0]?.end || this.#newline }));
+    const lines = added.map((text, offset) => ({ text, at: at + offset, end: removed[0]?.end || this.#newline }));
     const last = lines.at(-1);
     if (last?.text && removed.at(-1)?.end === '') last.end = '';
     if (at === this.#lines.length) {
       const before = this.#lines.at(-1);
       if (before) before.end ||= this.#newline;
-      for (const line of lines) this.#index(line.text, this.#lines.push(line) - 1);
+    }
+    if (lines.length === removed.length || at === this.#lines.length) {
+      for (const line of lines) this.#lines[line.at] = line;
     } else {
       this.#lines = this.#lines.slice(0, at).concat(lines, this.#lines.slice(at + count));
-      this.#positions = undefined;
+      this.#renumber(at + lines.length);
     }
+    for (const line of removed) line.at = -1;
+    for (const index of [this.#byText, this.#byTrigram]) index?.add(lines);
     return { at, removed: removed.map((line) => line.text), added };
   }
 
@@ -103,9 +118,9 @@ export class TextLines {
       splices.at(-1)?.removed.push(this.textAt(index) ?? '');
     }
     if (splices.length === 0) return [];
-    const doomed = new Set(indexes);
-    this.#lines = this.#lines.filter((_line, index) => !doomed.has(index));
-    this.#positions = undefined;
+    for (const line of indexes.flatMap((index) => this.#lines[index] ?? [])) line.at = -1;
+    this.#lines = this.#lines.filter(({ at }) => at >= 0);
+    this.#renumber(indexes[0] ?? 0);
     return splices;
   }
 
@@ -114,9 +129,7 @@ export class TextLines {
     return Buffer.concat(this.#marked ? [byteOrderMark, ...parts] : parts);
   }
 
-  #index(text: string, index: number): void {
-    const known = this.#positions?.get(text);
-    if (known) known.push(index);
-    else this.#positions?.set(text, [index]);
+  #renumber(from: number): void {
+    for (let at = from; at < this.#lines.length; at++) (this.#lines[at] as Line).at = at;
   }
 }
