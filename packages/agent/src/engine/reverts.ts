@@ -1,7 +1,8 @@
+import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { Inverse, Replaced, Revert } from '../journal/records.ts';
 import type { Lane, Step } from './step.ts';
-import type { StepIndex } from './step-index.ts';
+import { groupBy, type StepIndex } from './step-index.ts';
 
 export interface Move {
   before: StepIndex;
@@ -62,10 +63,13 @@ function isTakenOver(step: Step, { spec }: Inverse, after: StepIndex): boolean {
   );
 }
 
+const editOf = ({ resource: { type, spec } }: Step): string => `${type} ${canonicalJson(spec)}`;
+
 class Planner {
   readonly byStep = new Map<Step, Revert[]>();
   readonly kept: Step[] = [];
   readonly records: Undoing['records'] = new Map();
+  #labelledByEdit: Map<string, Step[]> | undefined;
 
   constructor(private readonly move: Move) {}
 
@@ -133,9 +137,10 @@ class Planner {
   /** The same edit of the same file, under a new label. */
   #renamed(step: Step): Step | undefined {
     if (!step.provider?.nameIsLabel) return undefined;
-    return this.move.after
-      .withLock(step.lock)
-      .find((other) => other.provider === step.provider && other.sameSpecAs(step));
+    this.#labelledByEdit ??= groupBy(this.move.after.steps, (other) =>
+      other.provider?.nameIsLabel && other.rendered ? [editOf(other)] : [],
+    );
+    return step.rendered ? this.#labelledByEdit.get(editOf(step))?.[0] : undefined;
   }
 }
 

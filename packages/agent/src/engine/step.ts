@@ -156,11 +156,12 @@ export class Step {
   }
 
   sameAs(other: Step): boolean {
-    return this.id === other.id && this.rendered && other.rendered && this.sameSpecAs(other);
-  }
-
-  sameSpecAs(other: Step): boolean {
-    return isDeepStrictEqual(this.resource.spec, other.resource.spec);
+    return (
+      this.id === other.id &&
+      this.rendered &&
+      other.rendered &&
+      isDeepStrictEqual(this.resource.spec, other.resource.spec)
+    );
   }
 
   /** Notes what a look at it revealed, and says whether that is news. */
