@@ -4,6 +4,7 @@ import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { mapSideBySide } from '@trueup/shared/side-by-side';
 import { awaitLeftovers } from '../../host/leftovers.ts';
+import { inChunks } from '../../host/paced.ts';
 import type { ProviderContext } from '../provider.ts';
 import { callProgram, headerFor, type Program } from './call-program.ts';
 import type { Answer, CallHeader, ObserveLine } from './protocol.ts';
@@ -11,10 +12,6 @@ import type { Traffic } from './traffic.ts';
 
 /** A provider that says "retry after 0" must not be started in a tight loop. */
 const shortestWaitMs = 50;
-
-function batchesOf<Item>(items: Item[], size: number): Item[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, n) => items.slice(n * size, (n + 1) * size));
-}
 
 /** Takes resources to a provider in the way that it declared: batch size, concurrency, lock and "retry after". */
 export class Dispatch {
@@ -43,7 +40,7 @@ export class Dispatch {
   async #runLane(lock: string | undefined, lines: ObserveLine[]): Promise<void> {
     const { batchSize, concurrency } = this.program.definition;
     let hangsInARow = 0;
-    await mapSideBySide(batchesOf(lines, batchSize), lock ? 1 : concurrency, async (batch) => {
+    await mapSideBySide(inChunks(lines, batchSize), lock ? 1 : concurrency, async (batch) => {
       if (hangsInARow >= limits.providerHangsInARow) return;
       const settle = (): Promise<{ timedOut: boolean }> => this.#settle(batch);
       const { timedOut } = await (lock ? this.traffic.takeTurn(lock, 1, settle) : settle());
