@@ -54,8 +54,10 @@ export const limits = {
   policyRenderMs: 10_000,
   /** Milliseconds for the server to read a site, and for any other one job of its compile worker. */
   compileJobMs: 120_000,
+  /** Hosts on which a policy may run out of time or memory, before it gets a fifth of the time on the others. */
+  runawayHostsAtFullTime: 2,
   /** Hosts on which a policy may run out of time or memory, before it fails on every host without being tried. */
-  runawayHosts: 2,
+  runawayHosts: 16,
   /** Milliseconds until a policy that ran out of time or memory is tried again. */
   runawayRetryMs: 600_000,
   /** Results of `fleet()` that the compiler remembers for one revision. */

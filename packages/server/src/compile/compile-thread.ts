@@ -60,6 +60,7 @@ export class CompileThread {
   constructor(
     setup: Omit<WorkerSetup, 'progress'>,
     private readonly threadLimits: ThreadLimits,
+    private readonly timeFor: (work: Work) => number,
   ) {
     this.worker = startWorker({ ...setup, progress: this.progress.memory }, threadLimits.heapBytes);
     this.worker.on('message', (reply: WorkerReply) => this.settle?.(reply));
@@ -98,7 +99,7 @@ export class CompileThread {
       const [changes, work] = [this.progress.changes(), this.progress.work()];
       stuckMs = changes === seen ? stuckMs + renderMs / checksPerLimit : 0;
       seen = changes;
-      const limitMs = work ? renderMs : limits.compileJobMs;
+      const limitMs = work ? this.timeFor(work) : limits.compileJobMs;
       if (stuckMs < limitMs) return;
       this.die(`took more than ${limitMs / 1000}s`, work);
       void this.worker.terminate();

@@ -89,16 +89,19 @@ describe('what is rendered again', () => {
     expect(await rendersOf(compiler, () => compileHost(compiler, 'h0'))).toBe(1);
   });
 
-  test('a policy that runs out of fuel is tried on two hosts, and again later', async () => {
+  test('hosts whose facts use up the fuel fail alone, and are tried again only later', async () => {
     const loop = '{{ host.name }}{% for a in range(facts.n) %}{% for b in range(9999) %}{% endfor %}{% endfor %}';
     const hosts = [9999, 9999, 1].map((n, index) => hostOf(`h${index}`, { facts: { n } }));
     let now = 0;
     const compiler = createCompiler({ saltKey: 'key', clock: { now: () => now } });
     await loaded(withResources(`{ type: file, name: /a, content: "${loop}" }`), hosts, compiler);
+    const outOfFuel = [{ message: expect.stringContaining('steps, the limit') }];
     const results = await compiler.compile(hosts.map(({ name }) => requestFor(name)));
-    expect(results[2]).toMatchObject([{ message: expect.stringMatching(/steps, the limit.*on h0 and h1/) }]);
+    expect(results).toMatchObject([outOfFuel, outOfFuel, [{ outcome: 'rendered' }]]);
+    await compiler.updateFleet([hostOf('h0', { facts: { n: 1 } })], []);
+    expect(await compileHost(compiler, 'h0')).toMatchObject(outOfFuel);
     now += 3_600_000;
-    expect(await compileHost(compiler, 'h2')).toMatchObject([{ outcome: 'rendered' }]);
+    expect(await compileHost(compiler, 'h0')).toMatchObject([{ outcome: 'rendered' }]);
   });
 });
 

@@ -10,7 +10,10 @@ export interface Runaway {
   at: number;
 }
 
-/** Keeps what ran away from being paid for again. One host's odd facts may be the cause, so others get a try first. */
+/**
+ * Keeps what ran away from being paid for again. A few hosts' odd facts may be the cause, and must not stop the others.
+ * So those are still tried, in less time, until so many have failed that the template is to blame.
+ */
 export class Runaways {
   private all: Runaway[] = [];
 
@@ -33,9 +36,18 @@ export class Runaways {
   /** Why it is not to be tried. */
   verdict(site: string, name: string, host: string): string | undefined {
     if (this.all.length === 0) return undefined;
-    const earlier = this.current().filter((each) => each.site === site && each.name === name);
+    const earlier = this.of(site, name);
     const own = earlier.find((each) => each.host === host);
     if (own || earlier.length < limits.runawayHosts) return own?.message;
-    return `${earlier[0]?.message} That was on ${earlier.map((each) => each.host).join(' and ')}, so it is not tried here.`;
+    return `${earlier[0]?.message} That was on ${earlier[0]?.host} and ${earlier.length - 1} more hosts, so it is not tried here.`;
+  }
+
+  /** How much of `fullMs` its next try gets. */
+  timeFor(site: string, name: string, fullMs: number): number {
+    return this.of(site, name).length < limits.runawayHostsAtFullTime ? fullMs : fullMs / 5;
+  }
+
+  private of(site: string, name: string): Runaway[] {
+    return this.current().filter((each) => each.site === site && each.name === name);
   }
 }

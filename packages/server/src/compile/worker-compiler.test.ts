@@ -24,15 +24,20 @@ test('gives what the local compiler gives, and hosts with equal inputs share one
   await expect(compiler.counts()).rejects.toMatchObject({ code: 'compiler-stopped' });
 });
 
-test('a regex that runs away fails its policy, and is paid for on two hosts, not on all', async () => {
-  const hosts = Array.from({ length: 500 }, (_, n) => hostOf(`h${n}`, { facts: { text: `${'a'.repeat(60 + n)}!` } }));
+test('hosts whose facts make a regex run away fail alone, and from the third on they get less time', async () => {
+  const texts = [`${'a'.repeat(60)}!`, `${'a'.repeat(61)}!`, 'aa', `${'a'.repeat(62)}!`];
+  const hosts = texts.map((text, n) => hostOf(`h${n}`, { facts: { text } }));
   const site = siteWith('{{ facts.text | regex_search("^(a+)+$") }}');
   compiler = await loaded(site, hosts, startWorkerCompiler({ saltKey: 'key', renderMs: 2000 }));
   const results = await compiler.compile(hosts.map(({ name }) => requestFor(name)));
-  for (const result of results) {
-    expect(result).toMatchObject([{ message: expect.stringContaining('took more than 2s') }, { outcome: 'rendered' }]);
-  }
-  expect(results.at(-1)?.[0]).toMatchObject({ message: expect.stringContaining('on h0 and h1') });
+  const rendered = { outcome: 'rendered' };
+  const tookOver = (time: string) => ({ message: expect.stringContaining(`took more than ${time}`) });
+  expect(results).toMatchObject([
+    [tookOver('2s'), rendered],
+    [tookOver('2s'), rendered],
+    [rendered, rendered],
+    [tookOver('0.4s'), rendered],
+  ]);
 });
 
 test("one host that fills the worker's memory leaves the others, and the worker's state, as they were", async () => {

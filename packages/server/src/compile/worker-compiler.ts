@@ -3,6 +3,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { CompileThread, ThreadDied, type ThreadLimits } from './compile-thread.ts';
 import type { Compiler, FleetHost, LoadResult, RevisionFile } from './compiler.ts';
+import type { Work } from './loaded-site.ts';
 import { Runaways } from './runaways.ts';
 
 export interface WorkerCompilerOptions extends Partial<ThreadLimits> {
@@ -62,7 +63,8 @@ class Supervisor {
 
   private start(): CompileThread {
     const { saltKey, renderMs = limits.policyRenderMs, heapBytes = limits.compileHeapBytes } = this.options;
-    return new CompileThread({ saltKey, runaways: this.runaways.current() }, { renderMs, heapBytes });
+    const timeFor = ({ site, name }: Work): number => this.runaways.timeFor(site, name, renderMs);
+    return new CompileThread({ saltKey, runaways: this.runaways.current() }, { renderMs, heapBytes }, timeFor);
   }
 
   /** Each death bars one more policy from running, so this ends. */
