@@ -7,6 +7,11 @@ import type { DataNode, Site, Target } from './site.ts';
 import { formatPlace, type Place } from './site-files.ts';
 import { nearestName, quote } from './wording.ts';
 
+export interface WrittenTarget {
+  target: Target;
+  place: Place;
+}
+
 function sets(node: DataNode | undefined, [key, ...rest]: string[]): boolean {
   if (node === undefined) return false;
   return key === undefined || !node.entries || node.replace === true || sets(node.entries.get(key), rest);
@@ -39,11 +44,22 @@ function warnOfUnknownName(term: string, place: Place, site: Site, problems: Pro
   problems.warn(place, `There is no group ${quote(term)}, so it matches only a host of that name.${fix}`);
 }
 
-export function checkInventory(site: Site, targets: { target: Target; place: Place }[], problems: ProblemList): void {
+export function checkInventory(site: Site, targets: WrittenTarget[], problems: ProblemList): void {
   if (!checkNesting(site.groups, problems)) return;
   const inventory = new Inventory(site);
   const names = inventory.declaredNames();
   checkDisagreements(site, inventory, names, problems);
+  checkTargets(site, targets, names, problems);
+}
+
+/** A slip in the target of a `fleet()` gives no hosts, and so would empty a balancer's list without a word. */
+export function checkFleetTargets(site: Site, targets: WrittenTarget[], problems: ProblemList): void {
+  // An inventory needs groups that nest as they should.
+  if (targets.length === 0 || problems.errorCount > 0) return;
+  checkTargets(site, targets, new Inventory(site).declaredNames(), problems);
+}
+
+function checkTargets(site: Site, targets: WrittenTarget[], names: Set<string>, problems: ProblemList): void {
   for (const { target, place } of targets) {
     for (const term of [...target.any, ...target.all, ...target.except]) {
       if (term === 'all' || !isPlainName(term)) continue;

@@ -1,12 +1,11 @@
 import { checkEdges } from './check-edges.ts';
-import { checkInventory } from './check-inventory.ts';
+import { checkInventory, type WrittenTarget } from './check-inventory.ts';
 import { findCycle } from './find-cycle.ts';
 import { checkParameters } from './parameters.ts';
 import { splitFields } from './parse-resources.ts';
 import type { ProblemList } from './problem-list.ts';
 import { contentPath } from './references.ts';
-import type { Module, Policy, ResourceDeclaration, Site, Target } from './site.ts';
-import type { Place } from './site-files.ts';
+import type { Module, Policy, ResourceDeclaration, Site } from './site.ts';
 import { nearestName, quote, suggest } from './wording.ts';
 
 function foldersOf(paths: Iterable<string>): Set<string> {
@@ -67,7 +66,7 @@ function checkCycles({ policies, modules }: Site, problems: ProblemList): void {
 }
 
 /** The checks that need the whole site at once. */
-export function checkSite(site: Site, targets: { target: Target; place: Place }[], problems: ProblemList): void {
+export function checkSite(site: Site, targets: WrittenTarget[], problems: ProblemList): void {
   const folders = foldersOf(site.files.keys());
   for (const { resources } of [...site.policies.values(), ...site.modules.values()]) {
     for (const resource of resources) {

@@ -1,3 +1,4 @@
+import { checkFleetTargets } from './check-inventory.ts';
 import { DataKeys } from './data-keys.ts';
 import { givenNames } from './parse-templated.ts';
 import type { ProblemList } from './problem-list.ts';
@@ -60,6 +61,7 @@ class TemplateChecker {
     }
     for (const { value } of outputs.values()) this.value(value, { ...base, names: [inOutputs] });
     this.unreachedFiles();
+    checkFleetTargets(this.site, this.inspector.fleetTargets, this.problems);
   }
 
   private policy({ vars, when, requires, resources }: Policy, base: Scope): void {

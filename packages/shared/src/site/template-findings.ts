@@ -1,6 +1,7 @@
 import { TrueupError } from '../errors.ts';
 import { type Inspection, inspect } from '../templates/inspect.ts';
 import { findTemplate } from '../templates/template-set.ts';
+import type { WrittenTarget } from './check-inventory.ts';
 import { Conformer } from './conform.ts';
 import type { Site } from './site.ts';
 import type { Place, SiteProblem } from './site-files.ts';
@@ -57,6 +58,8 @@ export class TemplateInspector {
   private readonly files = new Map<string, Findings>();
   /** Paths below templates/ that something names. */
   readonly reached = new Set<string>();
+  /** The targets that calls of `fleet()` spell out. */
+  readonly fleetTargets: WrittenTarget[] = [];
 
   constructor(private readonly site: Site) {}
 
@@ -92,6 +95,9 @@ export class TemplateInspector {
       for (const lookUp of source.inspection.lookUps) {
         const fault = faultOf(lookUp);
         if (fault !== undefined) report(lookUp.line, fault);
+        else if (lookUp.kind === 'fleet') {
+          this.fleetTargets.push({ target: parseTarget(lookUp.argument), place: placeIn(source, lookUp.line) });
+        }
       }
       for (const { name, line, optional } of source.inspection.includes) {
         const found = findTemplate(templates, name, source.start.file);

@@ -42,6 +42,10 @@ describe('templates', () => {
     [withContent('{{ inventory_hostname }}'), /Use host.name/],
     [withContent('{{ host.nmae }}'), /"host.nmae" is undefined. Did you mean "name"\?/],
     [withContent('{{ fleet("a,b") }}'), /fleet\(\) needs a target/],
+    [
+      `${withContent('{{ fleet("webb") }} {{ fleet(["web", "all", "h1"]) }}')}groups: { web: { hosts: [w1] } }`,
+      /^warning site.yaml:5:.*no group "webb".*Did you mean "web"\?/,
+    ],
     [withContent('a', 'when: "1 =="'), /^site.yaml:5:/],
     [
       withResources('type: file\n        name: /a\n        content: |\n          a\n          {{ b }}'),
