@@ -72,6 +72,8 @@ test.each([
   ['["a b" | title, "aB" | capitalize, "A" | lower, " a " | trim, "a" | center(3), "<a>" | e]', ['A B', 'Ab', 'a', 'a', ' a ', '&lt;a&gt;']],
   ['["a.b.c" | replace(".", "$&", 1), "a,b" | split(","), "one two three four" | truncate(9, leeway=0)]', ['a$&b.c', ['a', 'b'], 'one...']],
   ['"%-3s|%5.2f|%x%%" | format("a", 1.5, 255)', 'a  | 1.50|ff%'],
+  [`'[12345678901234567891, -7, 0.12345678901234567, "a 12345678901234567891"]' | from_json`, ['12345678901234567891', -7, 0.12345678901234566, 'a 12345678901234567891']],
+  ['"[12345678901234567891, -7, 0x10]" | from_yaml', ['12345678901234567891', -7, 16]],
   ['"a" | ansible.builtin.b64encode', 'YQ=='],
 
   ['["1.10" is version("1.9", ">"), "2.0" is version("2.0"), "1.0~rc1" is version("1.0", "lt"), "1:1" is version("9", "gt")]', [true, true, true, true]],
@@ -101,6 +103,8 @@ test.each([
 test.each([
   ['"{" | from_json', 'from_json failed'],
   ['"!!" | b64decode', 'not base64'],
+  ['"/v8A" | b64decode', 'not UTF-8'],
+  ['"12345678901234567891" | int', 'lose its last digits'],
   ['"a" | hash("nope")', 'failed'],
   ['"a" | regex_replace("(", "")', 'Invalid regular expression'],
   ['"a" | regex_replace("a", "\\1")', 'no group 1'],

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { hash } from 'node:crypto';
 import { parse, stringify } from 'yaml';
 import { canonicalJson, isJsonObject, type Json } from '../../json.ts';
@@ -32,7 +33,11 @@ function encodingOf(name: Json = 'utf-8'): BufferEncoding {
 
 function decodeBase64(value: Json, encoding?: Json): string {
   if (!/^[\w+/\s-]*={0,2}\s*$/.test(asText(value))) throw new Error('Its input is not base64.');
-  return Buffer.from(asText(value), 'base64').toString(encodingOf(encoding));
+  const bytes = Buffer.from(asText(value), 'base64');
+  if (encodingOf(encoding) === 'utf8' && !isUtf8(bytes)) {
+    throw new Error('It is not UTF-8 text. Put binary content under files/, or decode it with a command.');
+  }
+  return bytes.toString(encodingOf(encoding));
 }
 
 function encodeUrlPart(value: Json): string {
@@ -71,8 +76,21 @@ function splitUrl(value: Json, part: Json = ''): Json {
   return found;
 }
 
+/** As in a site, a whole number that is too long to be exact stays text. */
+function exactly(digits: string): Json {
+  return Number.isSafeInteger(Number(digits)) ? Number(digits) : digits;
+}
+
+function fromJson(value: Json): Json {
+  const parsed = JSON.parse(asText(value));
+  if (!/\d{16}/.test(asText(value))) return parsed;
+  const kept = (token: string): string => (/^-?\d+$/.test(token) ? JSON.stringify(exactly(token)) : token);
+  return JSON.parse(asText(value).replace(/"[^"\\]*(?:\\.[^"\\]*)*"|[-\d][\d.eE+-]*/g, kept));
+}
+
 function fromYaml(value: Json): Json {
-  return JSON.parse(JSON.stringify(parse(asText(value), { merge: true, logLevel: 'error' }) ?? null));
+  const parsed = parse(asText(value), { merge: true, logLevel: 'error', intAsBigInt: true }) ?? null;
+  return JSON.parse(JSON.stringify(parsed, (_key, each) => (typeof each === 'bigint' ? exactly(`${each}`) : each)));
 }
 
 const digest = (algorithm: string): Operation => takes('', (value) => hash(algorithm, toText(value), 'hex'));
@@ -83,7 +101,7 @@ export const formatFilters: Operations = {
   to_nice_json: jsonWriter(4),
   to_yaml: yamlWriter(2),
   to_nice_yaml: yamlWriter(4),
-  from_json: takes('', (value) => JSON.parse(asText(value))),
+  from_json: takes('', fromJson),
   from_yaml: takes('', fromYaml),
   b64encode: takes('encoding', (value, encoding) =>
     Buffer.from(toText(value), encodingOf(encoding)).toString('base64'),

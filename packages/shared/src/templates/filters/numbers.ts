@@ -14,7 +14,9 @@ function toInteger(value: Json, fallback: Json = 0, base: Json = 10): Json {
     base === 10 || typeof value !== 'string'
       ? toNumber(value)
       : Number.parseInt(value.replace(base === 16 ? /^0x/i : /^0[ob]/i, ''), asNumber(base));
-  return number === undefined || Number.isNaN(number) ? fallback : Math.trunc(number) + 0;
+  if (number === undefined || Number.isNaN(number)) return fallback;
+  if (Math.abs(number) > Number.MAX_SAFE_INTEGER) throw new Error('It would lose its last digits. Keep it as text.');
+  return Math.trunc(number) + 0;
 }
 
 /** As in Python, a half goes to the even neighbour. */
