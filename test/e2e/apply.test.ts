@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { startFleet } from '../support/fleet.ts';
 import { describeWith } from '../support/requirements.ts';
 import { writeFiles } from '../support/trueup-command.ts';
 import { everywhere, file, startWebHosts } from './command-line.fixture.ts';
@@ -132,5 +133,16 @@ describeWith(['script'], 'on a terminal', () => {
 
     expect((await (await answer('yes\n', 'rollback', '--wait')).ended).code).toBe(0);
     expect(host('web-1').read('/motd')).toBeUndefined();
+  });
+
+  test('a rollback whose question a newer apply has overtaken changes nothing', async () => {
+    const fleet = await startFleet();
+    await fleet.apply(motd('mine'));
+    const asking = fleet.trueup.inTerminal('rollback');
+    await asking.shows('[y/N]');
+    await fleet.apply(motd('theirs'));
+    asking.child.stdin.write('y\n');
+    expect(await asking.ended).toMatchObject({ code: 1, stdout: expect.stringContaining('A newer change') });
+    expect((await fleet.history()).map(({ kind }) => kind)).toEqual(['apply', 'apply']);
   });
 });

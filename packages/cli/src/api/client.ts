@@ -25,11 +25,19 @@ export class Client {
   ) {}
 
   async call<Name extends RouteName>(name: Name, call: Call<Name> = {}): Promise<ReplyOf<Name>> {
+    return (await this.callTagged(name, call)).reply;
+  }
+
+  /** With the ETag, for the If-Match of a write that follows. */
+  async callTagged<Name extends RouteName>(
+    name: Name,
+    call: Call<Name>,
+  ): Promise<{ reply: ReplyOf<Name>; tag?: string }> {
     const patienceMs = name.startsWith('GET') ? limits.cliAnswerMs : 0;
     const response = await exchange(this.config, this.#request(name, call, patienceMs));
     const text = await readText(this.config, response);
     await followAuthorities(this.config, response);
-    return parseAnswer(this.config, text);
+    return { reply: parseAnswer(this.config, text), tag: response.headers.etag };
   }
 
   /** For a route that streams its answer. */
