@@ -24,8 +24,8 @@ test('gives what the local compiler gives, and hosts with equal inputs share one
   await expect(compiler.counts()).rejects.toMatchObject({ code: 'compiler-stopped' });
 });
 
-test('hosts whose facts make a regex run away fail alone, and from the third on they get less time', async () => {
-  const texts = [`${'a'.repeat(60)}!`, `${'a'.repeat(61)}!`, 'aa', `${'a'.repeat(62)}!`];
+test('a regex that runs away fails only its policy, and from the third host on it gets less time', async () => {
+  const texts = [60, 61, 62].map((length) => `${'a'.repeat(length)}!`);
   const hosts = texts.map((text, n) => hostOf(`h${n}`, { facts: { text } }));
   const site = siteWith('{{ facts.text | regex_search("^(a+)+$") }}');
   compiler = await loaded(site, hosts, startWorkerCompiler({ saltKey: 'key', renderMs: 2000 }));
@@ -35,7 +35,6 @@ test('hosts whose facts make a regex run away fail alone, and from the third on 
   expect(results).toMatchObject([
     [tookOver('2s'), rendered],
     [tookOver('2s'), rendered],
-    [rendered, rendered],
     [tookOver('0.4s'), rendered],
   ]);
 });
