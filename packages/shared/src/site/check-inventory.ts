@@ -36,10 +36,12 @@ function checkDisagreements(site: Site, inventory: Inventory, names: Set<string>
   }
 }
 
-/** Hosts need not be declared, so an unknown name is no error. But one with no digit or dot is likely a slip. */
+/** Hosts need not be declared, so an unknown name is no error. But it is likely a slip if it isn't like a host's. */
 function warnOfUnknownName(term: string, place: Place, site: Site, problems: ProblemList): void {
-  if (/[\d.]/.test(term)) return;
+  const hostLike = /\d|\w\.\w/;
   const nearest = nearestName(term, ['all', ...site.groups.keys()]);
+  // web1 is no slip for the group web, but k8s-node is one for k8s-nodes.
+  if (hostLike.test(term) && !hostLike.test(nearest ?? '')) return;
   const fix = nearest === undefined ? '' : ` Did you mean ${quote(nearest)}?`;
   problems.warn(place, `There is no group ${quote(term)}, so it matches only a host of that name.${fix}`);
 }

@@ -1,3 +1,4 @@
+import { repeatableAdvice } from '../templates/inspect.ts';
 import { checkFleetTargets } from './check-inventory.ts';
 import { DataKeys } from './data-keys.ts';
 import { givenNames } from './parse-templated.ts';
@@ -30,6 +31,7 @@ const advice = new Map([
   ['group_names', ' Use host.groups.'],
   ['groups', ' Use fleet(GROUP), or host.groups.'],
   ['hostvars', ' Use fleet(TARGET).'],
+  ...['lookup', 'now'].map((name) => [name, ` ${repeatableAdvice}`] as const),
 ]);
 
 function namesOf(vars: Vars): Set<string> {

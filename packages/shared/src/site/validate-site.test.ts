@@ -40,6 +40,7 @@ describe('templates', () => {
     [withContent('{{ "a" ~ app.port }}'), /"app" is undefined. Did you mean "data.app"\?/],
     [withContent('{{ item }}'), /Only a resource with "for_each"/],
     [withContent('{{ inventory_hostname }}'), /Use host.name/],
+    [withContent('{{ lookup("env", "A") }}'), /make the value once/],
     [withContent('{{ host.nmae }}'), /"host.nmae" is undefined. Did you mean "name"\?/],
     [withContent('{{ fleet("a,b") }}'), /fleet\(\) needs a target/],
     [
@@ -58,6 +59,11 @@ describe('templates', () => {
     [`modules: { m: { params: [port], resources: [${exec('{{ params.prt }}')}] } }`, /Did you mean "port"/],
     [`outputs: { a: "{{ secret('a') }}" }`, /An output sees only data and fleet/],
     ['modules: { m: { params: { port: int } } }', /^warning .*For the type, write "integer"/],
+    [
+      'groups: { web: { hosts: [a] }, k8s-nodes: { hosts: [a] } }\npolicies: { a: { target: [web1, k8s-node] } }',
+      /^warning .*no group "k8s-node".*Did you mean "k8s-nodes"/,
+    ],
+    ['policies: { a: { target: [all., db.example] } }', /^warning .*no group "all.".*Did you mean "all"/],
     ['# nothing', /^warning .*The site is empty/],
     ['outputs: { a: "{{ flet(1) }}" }', /"flet" is undefined. Did you mean "fleet"/],
   ])('%#: a fault is shown with its file and line', (written, problem) => {

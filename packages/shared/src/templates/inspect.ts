@@ -1,6 +1,6 @@
-import { closest } from 'fastest-levenshtein';
 import { messageOf } from '../errors.ts';
 import type { Json } from '../json.ts';
+import { nearestName } from '../site/wording.ts';
 import { isTrap, readEngineError } from './engine-failure.ts';
 import { type Chain, type Expression, walk, writtenPath } from './expression.ts';
 import { engineFunctions, Instrumenter, leadingKeys } from './instrument.ts';
@@ -29,6 +29,11 @@ export interface Inspection {
   /** The arguments of `secret()` and `fleet()`, where they are written out. */
   lookUps: { kind: 'secret' | 'fleet'; argument: Json; line: number }[];
 }
+
+/** Ansible's filters that could give another catalog for the same inputs. */
+const unrepeatable = ['random', 'shuffle', 'password_hash'];
+export const repeatableAdvice =
+  'The same inputs must give the same catalog, so make the value once, in the store or as a secret.';
 
 const guards = ['default', 'd', 'defined', 'undefined'];
 
@@ -80,8 +85,14 @@ function note(expression: Expression, found: Inspection): void {
 function unknownOperations({ steps, line }: Chain): Inspection['problems'] {
   return steps.flatMap(({ kind, name }) => {
     if ((kind !== 'filter' && kind !== 'test') || operationNames(kind).includes(name)) return [];
-    return [{ line, message: `There is no ${kind} "${name}". Did you mean "${closest(name, operationNames(kind))}"?` }];
+    return [{ line, message: `There is no ${kind} "${name}". ${adviceFor(name, operationNames(kind))}` }];
   });
+}
+
+function adviceFor(name: string, known: string[]): string {
+  if (unrepeatable.includes(name)) return repeatableAdvice;
+  const nearest = nearestName(name, known);
+  return nearest === undefined ? 'docs/templates.md lists those that there are.' : `Did you mean "${nearest}"?`;
 }
 
 /** The engine has the last word on how statements fit together. */

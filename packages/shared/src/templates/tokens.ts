@@ -116,6 +116,8 @@ export class TokenStream {
   unexpected(wanted: string): TemplateSyntaxError {
     const { kind, text, line } = this.peek();
     const found = kind === 'end' ? 'the end of the expression' : `"${text}"`;
-    return new TemplateSyntaxError(`Expected ${wanted}, but found ${found}.`, line);
+    // As in docker's and Prometheus's {{ .Name }}.
+    const fix = wanted === 'a value' && /^[.$]$/.test(text) ? ' If it is for another tool, use !raw or {% raw %}.' : '';
+    return new TemplateSyntaxError(`Expected ${wanted}, but found ${found}.${fix}`, line);
   }
 }
