@@ -29,6 +29,9 @@ test('a change is planned, reviewed, applied and rolled back', async () => {
   expect(await trueup.text('history', '2')).toMatch(/-.*one.*\n.*\+.*two/);
 
   expect(await trueup.run('rollback')).toMatchObject(refusal('Add --yes'));
+  for (const list of ['drift', 'blocked']) {
+    expect(await trueup.run(list, '--host', 'web-9')).toMatchObject(refusal('There is no host "web-9"'));
+  }
   expect(await trueup.text('rollback', '--yes', '--wait')).toBe('Rolled back to revision 1.\n2 hosts converged.\n');
   expect(host('web-1').read('/motd')).toBe('one\n');
   expect(await trueup.run('apply', '--plan', rival.id, '--yes')).toMatchObject(refusal('has moved since'));

@@ -93,6 +93,7 @@ test('a fact or a secret that was read is compiled again when it changes, and on
   expect(await runWith('b', 'hunter2')).toEqual(['b', 'hunter2']);
   expect(await runWith('b', 'hunter3')).toEqual(['b', 'hunter3']);
   expect(await host.codeLoaded('--secret', 'key=key')).not.toMatch(compiling);
+  expect((await host.run()).stdout).toContain('Set it with --secret NAME=FILE');
 });
 
 test('what a command remembers reaches later resources in the same run, and is kept', async () => {

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { connect } from '../api/client.ts';
+import { requireHost } from '../api/require-host.ts';
 import { examples, type JsonFlag, jsonOption } from '../command-line/options.ts';
 import { printResult } from '../terminal/output.ts';
 import { table } from '../terminal/table.ts';
@@ -16,6 +17,7 @@ export function define(command: Command): void {
       const client = connect(command);
       const query = { host: flags.host, policy: flags.policy, namespace: client.namespace };
       const blocked = await client.list('GET /blocked', { query }, (page) => page.blocked);
+      if (blocked.length === 0) await requireHost(client, flags.host);
       printResult(flags, { blocked }, () =>
         blocked.length === 0
           ? ['Nothing is blocked.']

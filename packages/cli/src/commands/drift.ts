@@ -1,6 +1,7 @@
 import type { DriftEntry, OperationEntry } from '@trueup/shared/api/activity';
 import type { Command } from 'commander';
 import { connect } from '../api/client.ts';
+import { requireHost } from '../api/require-host.ts';
 import { examples, type JsonFlag, jsonOption } from '../command-line/options.ts';
 import { printResult } from '../terminal/output.ts';
 import { bold, dim, indent, paragraphs, section, type Text, yellow } from '../terminal/text.ts';
@@ -19,6 +20,7 @@ export function define(command: Command): void {
       const query = { host: flags.host, namespace: client.namespace };
       const pages = await client.list('GET /drift', { query }, (page) => [page]);
       const result = { drift: pages.flatMap((page) => page.drift), repaired: pages.flatMap((page) => page.repaired) };
+      if (result.drift.length + result.repaired.length === 0) await requireHost(client, flags.host);
       printResult(flags, result, ({ drift, repaired }) =>
         paragraphs(
           drift.length === 0 ? ['Nothing differs now.'] : [],

@@ -62,7 +62,10 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
   const { changes, drift } = outcome;
   const failures = outcome.failures.map((failure) => ({
     ...failure,
-    message: problems.relocate(failure.message).replace('"trueup hosts retry"', '--retry'),
+    message: problems
+      .relocate(failure.message)
+      .replace('"trueup hosts retry"', '--retry')
+      .replace('"trueup secret set"', '--secret NAME=FILE'),
   }));
   printResult(flags, { changes, failures, drift }, () => outcomeLines({ ...outcome, failures }, host.name, check));
   if (failures.length > 0) process.exitCode = 1;

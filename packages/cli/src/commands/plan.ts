@@ -24,7 +24,10 @@ export function define(command: Command): void {
       const client = connect(command);
       const { plan, lines } = await runGate(client, site, flags.hostTimeout);
       const where = client.namespace ? ` --namespace ${shellWord(client.namespace)}` : '';
-      const hint = plan.unchanged ? [] : [dim(`To apply exactly this: trueup apply --plan ${plan.id}${where}`)];
+      const hint =
+        plan.unchanged || plan.failures.length > 0
+          ? []
+          : [dim(`To apply exactly this: trueup apply --plan ${plan.id}${where}`)];
       printResult(flags, plan, () => [...lines, ...hint]);
       if (plan.failures.length > 0) process.exitCode = 1;
       else if (flags.detailedExitcode && hostsWith(plan, 'changes').length > 0) process.exitCode = 2;
