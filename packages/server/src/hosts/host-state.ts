@@ -9,11 +9,14 @@ export interface Standing {
 
 const gravity = ['failed', 'unknown', 'flapping', 'drifted', 'pending', 'skipped'];
 
-/** The gravest thing in a policy's report, as a sentence. */
+/** The gravest thing in a policy's report, as a sentence with one subject: the resource, or else the policy. */
 export function troubleIn(report: PolicyReport): string {
-  const [worst] = report.resources.toSorted((a, b) => gravity.indexOf(a.status) - gravity.indexOf(b.status));
-  if (report.message !== undefined) return `${report.policy}: ${report.message}`;
-  if (!worst) return `${report.policy} is ${report.status}.`;
+  const { policy, status, message, resources } = report;
+  if (message !== undefined) {
+    return resources.some(({ id }) => message.startsWith(`${id}: `)) ? message : `${policy}: ${message}`;
+  }
+  const [worst] = resources.toSorted((a, b) => gravity.indexOf(a.status) - gravity.indexOf(b.status));
+  if (!worst) return `${policy} is ${status}.`;
   if (worst.message === undefined) return `${worst.id} is ${worst.status}.`;
   return worst.message.startsWith(worst.id) ? worst.message : `${worst.id}: ${worst.message}`;
 }
