@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { startFleet } from '../support/fleet.ts';
-import { joinManyScripted, joinScripted, numbered } from '../support/scripted-agent.ts';
+import { enrolScripted, joinManyScripted, joinScripted, numbered } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 
@@ -137,4 +137,13 @@ test('a hold keeps a hand edit, shows in the status with its reason, and ends by
   await fleet.api.call('POST /hosts/web-1/pause', { for: '500ms', resource: 'file:/held' });
   await expect.poll(fleet.status).toMatchObject([{ state: 'converged', holds: [] }]);
   expect(host.read('/held')).toBe('declared\n');
+});
+
+test('a hold also ends on a host that has never reported', async () => {
+  const server = await startServerInProcess();
+  await enrolScripted(server, 'web-1');
+
+  expect((await server.api.call('POST /hosts/web-1/pause', { for: '300ms' })).name).toBe('web-1');
+
+  await expect.poll(server.status).toMatchObject([{ state: 'unknown', holds: [] }]);
 });

@@ -14,7 +14,7 @@ export interface Decided {
   lastRollback: number;
 }
 
-export function changesCatalog(slots: Slot[]): boolean {
+function changesCatalog(slots: Slot[]): boolean {
   return slots.some((slot) => chosen(slot)?.index.digest !== slot.held?.index.digest);
 }
 
@@ -67,6 +67,14 @@ function nextHolding({ move, slots, lastRollback }: Decided, version: number, fr
 /** Gives the host a new catalog id and the next version. After a resync, that is above the host's own too. */
 export function reissue(host: Host, id: string): void {
   host.desired = { ...host.desired, id, version: nextVersion(host) };
+}
+
+/** For a host that is not compiled for. `adopt` does this for the others. */
+export function endExpiredHolds(host: Host, now: number, newId: () => string): void {
+  const holds = host.desired.holds.filter(({ until }) => until > now);
+  if (holds.length === host.desired.holds.length) return;
+  host.desired.holds = holds;
+  reissue(host, newId());
 }
 
 function nextVersion({ desired, ahead }: Host): number {

@@ -5,7 +5,7 @@ import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
 
 /** The newest version of each secret that hasn't been deleted. An apply pins these. */
-export async function currentSecretVersions(db: Database, namespace: string): Promise<Record<string, number>> {
+async function currentSecretVersions(db: Database, namespace: string): Promise<Record<string, number>> {
   const rows = await db
     .selectFrom('secrets')
     .select(({ fn }) => ['name', fn.max('version').as('version')])

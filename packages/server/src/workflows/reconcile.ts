@@ -1,6 +1,6 @@
 import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
-import { adopt, digestsOf } from '../catalogs/issue.ts';
+import { adopt, digestsOf, endExpiredHolds } from '../catalogs/issue.ts';
 import type { RenderedBody } from '../compile/compiler.ts';
 import { type Holding, type Host, isMember } from '../hosts/host.ts';
 import { indexBlocked } from '../store/blocked.ts';
@@ -105,6 +105,7 @@ export async function reconcileBatch(core: Core): Promise<boolean> {
           if (host?.enrolment !== seen.enrolment || host.decisions !== seen.decisions) return [];
           const decision = decisions.get(host.name);
           hosts.markClean(host, ticket, decision?.readsFleet ? pass.fleetTicket : null);
+          if (!decision) endExpiredHolds(host, tx.now, () => core.clock.id());
           return decision ? [{ host, decision }] : [];
         });
         return adoptAll(core, tx, adoptions);
