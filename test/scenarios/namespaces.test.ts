@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { joinScripted } from '../support/scripted-agent.ts';
+import { joinScripted, reportOn } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf, uploadOf } from '../support/sites.ts';
 import { createTeam } from '../support/teams.ts';
@@ -55,6 +55,20 @@ test('a rollout does not wait for a host that its namespace has lost', async () 
 
   await expect.poll(red.rollout).toMatchObject({ state: 'completed', hosts: [{ name: 'shared' }] });
   await expect.poll(own.revisions).toEqual({});
+});
+
+test("a rollout does not quote a shared host's problem, which may concern another namespace", async () => {
+  const { server, red, shared } = await startTeams();
+  await server.apply(siteOf(file('/other', '')));
+  const { report } = shared;
+  const problems = [{ code: 'journal', message: 'It cannot record /other.', fatal: true }];
+  shared.report = () => report({ agent: { ...reportOn(shared.catalog).agent, problems } });
+
+  await red.tryApply({ ...siteOf(file('/a', '')), rollout: { canary: 2 } });
+
+  const rollout = await red.rollout();
+  expect(rollout.reason).toContain('shared failed: The agent has a problem (journal).');
+  expect(JSON.stringify(rollout)).not.toContain('/other');
 });
 
 test("on a shared host, a limited token cannot pause, resume or retry another namespace's work", async () => {

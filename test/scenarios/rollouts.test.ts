@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { startFleet } from '../support/fleet.ts';
-import { joinManyScripted, joinScripted, numbered } from '../support/scripted-agent.ts';
+import { joinManyScripted, joinScripted, numbered, reportOn } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 
@@ -13,6 +13,13 @@ async function fleetAtRevisionOne(count: number) {
   const hosts = await joinManyScripted(server, numbered('web', count));
   await server.apply(site('one'));
   return { server, hosts };
+}
+
+/** From now on, `troubleOf` gives what the host reports of each policy in place of "converged". */
+function reportWith(host, troubleOf) {
+  const { report } = host;
+  host.report = () =>
+    report({ policies: reportOn(host.catalog).policies.map((each) => ({ ...each, ...troubleOf(each) })) });
 }
 
 async function finish(host) {
@@ -268,4 +275,109 @@ test('the history still says why a rollout failed once someone has rolled it bac
   await server.rollback();
 
   expect((await server.history())[1].reason).toMatch(/Rolled back by admin.*web-1 failed/);
+});
+
+test('a canary on which a hold keeps the change out proves nothing, so the next host is a canary too', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(4);
+  await server.api.call('POST /hosts/web-1/pause', { for: '1h', resource: 'file:/a' });
+  const held = { status: 'drifted', resources: [{ id: 'file:/a', appliedVersion: 2, status: 'drifted' }] };
+  reportWith(hosts[0], ({ revision }) => revision === 2 && held);
+
+  await server.apply(site('two', { canary: 1, batch: '100%' }));
+
+  const { hosts: steps } = await server.rollout();
+  expect(steps.map(({ step }) => step)).toEqual([1, 1, 2, 2]);
+  expect(steps[0].message).toBe('A hold keeps the change to file:/a out.');
+});
+
+test('a canary that has become blocked since the apply proves nothing either', async () => {
+  const server = await startServerInProcess();
+  const hosts = await joinManyScripted(server, numbered('web', 4), { facts: { ready: true } });
+  const app = { target: 'all', requires: ['facts.ready'], resources: [file('/a', '')] };
+  for (const { name } of hosts) await server.api.call(`POST /hosts/${name}/pause`, { for: '1h' });
+  await server.apply({ policies: { app }, rollout: { canary: 1, batch: '100%' } }, '');
+  await server.api.call('POST /namespaces/default/rollout/pause');
+  await hosts[0].report({ facts: { ready: false } });
+  for (const { name } of hosts) await server.api.call(`POST /hosts/${name}/resume`);
+
+  await server.api.call('POST /namespaces/default/rollout/resume');
+
+  await expect.poll(server.rollout).toMatchObject({ state: 'completed' });
+  expect((await server.rollout()).hosts.map(({ step }) => step)).toEqual([1, 1, 2, 2]);
+});
+
+test('what an aborted rollout broke on its canary is not excused in the next, and what failed before it still is', async () => {
+  const server = await startServerInProcess();
+  const hosts = await joinManyScripted(server, numbered('web', 3));
+  const policy = (name, content) => ({ [name]: { target: 'all', resources: [file(`/${name}`, content)] } });
+  const siteWith = (app, motd) => ({
+    policies: { ...policy('app', app), ...policy('disk', ''), ...policy('motd', motd) },
+    rollout: { canary: 1, batch: '100%', on_failure: 'abort' },
+  });
+  await server.apply(siteWith('good', 'one'));
+  reportWith(hosts[0], ({ policy, revision }) => {
+    const fails = policy === 'disk' || (policy === 'app' && [2, 3].includes(revision));
+    return fails && { status: 'failed', resources: [{ id: `file:/${policy}`, appliedVersion: 0, status: 'failed' }] };
+  });
+  await hosts[0].report();
+  await server.tryApply(siteWith('bad', 'one'));
+
+  await server.tryApply(siteWith('bad', 'two'));
+  expect([(await server.rollout()).state, revisionsOf(hosts)]).toEqual(['failed', '311']);
+
+  await server.tryApply(siteWith('mended', 'two'));
+  expect([(await server.rollout()).state, revisionsOf(hosts)]).toEqual(['completed', '444']);
+});
+
+test('a wait fails when the rollout has paused for want of a canary', async () => {
+  const { server } = await fleetAtRevisionOne(1);
+  await server.api.call('POST /hosts/web-1/pause', { for: '1h' });
+
+  const { body } = await server.tryApply(site('two', { step_timeout: '100ms', on_failure: 'pause' }));
+
+  expect(body).toMatchObject({ code: 'not-converged', detail: expect.stringContaining('canary') });
+});
+
+test('a rollback that names the revision to undo is refused, and sends it nowhere', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(2);
+  const codeOf = async (revision) =>
+    (await server.api.send('POST /namespaces/default/rollback?wait', { revision })).body.code;
+  expect(await codeOf(1)).toBe('nothing-to-roll-back');
+  hosts[0].statusOf = onRevision(2, 'failed');
+  await server.tryApply(site('two', { canary: 1, on_failure: 'pause' }));
+
+  expect(await codeOf(2)).toBe('never-completed');
+  await server.rollback();
+  expect([await codeOf(2), revisionsOf(hosts)]).toEqual(['never-completed', '11']);
+
+  await server.apply(site('three'));
+  await server.rollback();
+  expect([await codeOf(3), revisionsOf(hosts)]).toEqual([undefined, '33']);
+});
+
+test('a rollback leaves nothing of a removed host for the next one of its name', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(2);
+  hosts[0].statusOf = onRevision(2, 'failed');
+  await server.tryApply(site('two', { canary: 1, on_failure: 'abort' }));
+  await server.apply(site('three'));
+  await server.api.call('DELETE /hosts/web-1');
+  await server.rollback();
+
+  const successor = await joinScripted(server, 'web-1');
+
+  await expect.poll(() => successor.catalog && revisionsOf([successor])).toBe('1');
+});
+
+test('when all hosts are ahead, a site with a rollout can still be applied for their resync', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(2);
+  for (const host of hosts) {
+    host.catalog = { ...host.catalog, version: 9, id: 'of-a-lost-history' };
+    await host.report();
+  }
+
+  await server.apply(site('two', { canary: 1 }), '');
+
+  expect([(await server.rollout()).state, revisionsOf(hosts)]).toEqual(['completed', '11']);
+  await server.api.call('POST /resync');
+  await expect.poll(() => revisionsOf(hosts)).toBe('22');
 });

@@ -69,6 +69,14 @@ test('max_failed still holds once the canary has left the fleet', () => {
   expect(next(hosts, { maxFailed: { count: 1 } })).toMatchObject({ action: 'pass' });
 });
 
+test('a canary that is healthy only without the change is followed by another canary', () => {
+  const untried = [1, 'healthy', { health: 'healthy', keptOut: 'A hold keeps it out.' }];
+  expect(next({ a: untried, b: [], c: [] }, passed)).toEqual({ action: 'step', hosts: ['b'] });
+  expect(next({ a: untried, b: [1, 'moving', failed], c: [] }, { maxFailed: { count: 1 } })).toMatchObject({
+    action: 'fail',
+  });
+});
+
 test('a silent canary fails after a short grace, also in a later step', () => {
   const away = (step) => ({ a: [1, 'healthy', silent(minute)], b: [step, 'moving', healthy] });
   expect(next(away(2), { now: minute + 1000 })).toEqual({ action: 'wait' });
@@ -89,7 +97,10 @@ test('with no host to prove it on, a revision does not go out', () => {
     action: 'wait',
     reason: expect.stringContaining('canary'),
   });
-  expect(next({ a: [] }, { offline: ['a'], now: 10 * minute })).toMatchObject({ action: 'fail' });
+  const late = (reason) => next({ a: [] }, { offline: ['a'], now: 10 * minute, rollout: { reason } });
+  const { reason } = late('It waits for a maintenance window.');
+  expect(late('It waits for a maintenance window.')).toMatchObject({ action: 'wait' });
+  expect(late(reason)).toMatchObject({ action: 'fail' });
 });
 
 test.each([

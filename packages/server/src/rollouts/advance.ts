@@ -1,7 +1,7 @@
 import { formatDuration } from '@trueup/shared/duration';
 import type { RolloutSettings, Share } from '@trueup/shared/site/rollout-settings';
 import type { Health } from './health.ts';
-import type { Participant, RolloutRecord } from './rollout.ts';
+import { isProven, type Participant, type RolloutRecord } from './rollout.ts';
 import { isWindowOpen } from './windows.ts';
 
 /** How long a canary may be away, as when the change restarts its agent, before that is a failure. */
@@ -37,7 +37,9 @@ function sizeOf(share: Share, total: number, round: (n: number) => number): numb
 function rejudge(participant: Participant, { rollout, settings, health, now, watchingSince }: Situation): Participant {
   const seen = health.get(participant.name);
   if (!seen || participant.status === 'failed') return participant;
-  if (seen.health === 'healthy') return { ...participant, status: 'healthy', message: undefined };
+  if (seen.health === 'healthy') {
+    return { ...participant, status: 'healthy', message: seen.keptOut, provesNothing: seen.keptOut ? true : undefined };
+  }
   const failed = (message: string): Participant => ({ ...participant, status: 'failed', message });
   if (seen.health === 'failed') return failed(seen.message);
 
@@ -57,7 +59,7 @@ function failureOf(participants: Participant[], settings: RolloutSettings): stri
   const failures = participants.filter(({ status }) => status === 'failed');
   const [first] = failures;
   if (!first) return undefined;
-  const canaries = participants.filter(({ step }) => step === 1);
+  const canaries = participants.filter(({ step, provesNothing }) => step === 1 && !provesNothing);
   const noCanaryLeft = canaries.length > 0 && canaries.every(({ status }) => status === 'failed');
   if (failures.length <= sizeOf(settings.maxFailed, participants.length, Math.floor) && !noCanaryLeft) return undefined;
   const others = failures.length > 1 ? ` (and ${failures.length - 1} more)` : '';
@@ -68,7 +70,7 @@ function nextStep(participants: Participant[], situation: Situation): Next {
   const { rollout, settings, available, now, watchingSince } = situation;
   const waiting = participants.filter(({ status }) => status === 'waiting');
   const ready = waiting.filter(({ name }) => available.has(name));
-  const proven = participants.some(({ status }) => status === 'healthy');
+  const proven = isProven(participants);
   if (waiting.length === 0) return { action: 'complete' };
   if (!isWindowOpen(settings.windows, now)) return { action: 'wait', reason: 'It waits for a maintenance window.' };
   if (ready.length > 0) {
@@ -82,7 +84,9 @@ function nextStep(participants: Participant[], situation: Situation): Next {
     return cutOff ? { action: 'wait', reason: 'It waits for hosts to reconnect.' } : { action: 'complete' };
   }
   const reason = 'No affected host is connected and enforcing, so none can be a canary.';
-  const overdue = now - Math.max(rollout.stepStartedAt, watchingSince) >= settings.stepTimeoutMs;
+  // A wait for a window, or an earlier canary's soak, is not time in which a canary was sought.
+  const overdue =
+    rollout.reason === reason && now - Math.max(rollout.stepStartedAt, watchingSince) >= settings.stepTimeoutMs;
   return overdue ? { action: 'fail', reason } : { action: 'wait', reason };
 }
 

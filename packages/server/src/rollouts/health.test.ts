@@ -18,7 +18,8 @@ function hostWith(status, troubles, holds = []) {
   };
 }
 
-const judge = (host, before?) => healthOf(host, rollout, before ? excusesOf(before, 'default') : [], () => true).health;
+const judge = (host, before?) =>
+  healthOf(host, rollout, { excused: before ? excusesOf(before, 'default') : [], policies: [] }, () => true).health;
 
 test('what failed before is excused, and what begins to fail beside it is not', () => {
   const before = hostWith('failed', { 'check:disk': 'failed' });
@@ -34,4 +35,11 @@ test('drift keeps a host from being healthy, unless a hold asks for it', () => {
   expect(judge(hostWith('drifted', troubles))).toBe('moving');
   expect(judge(hostWith('drifted', troubles, holds))).toBe('healthy');
   expect(judge(hostWith('drifted', { ...troubles, 'file:/b': 'flapping' }, holds))).toBe('moving');
+});
+
+test('a failure in what the host is no longer assigned is no excuse when that comes again', () => {
+  const broken = hostWith('failed', { 'check:app': 'failed' });
+  const rollingBack = structuredClone(broken);
+  rollingBack.desired.holdings[0].assignments[0].digest = 'earlier';
+  expect(judge(broken, rollingBack)).toBe('failed');
 });

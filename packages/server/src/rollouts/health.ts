@@ -1,9 +1,12 @@
+import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { allHolds, type Holding, type Host, holdingOf, reportOn } from '../hosts/host.ts';
 import { troubleIn } from '../hosts/host-state.ts';
+import type { Participant } from './rollout.ts';
 
 export type Health =
-  | { health: 'healthy' }
+  /** `keptOut` says what of the revision's change it doesn't have. */
+  | { health: 'healthy'; keptOut?: string }
   | { health: 'moving' | 'failed'; message: string }
   | { health: 'silent'; message: string; since: number };
 
@@ -21,10 +24,13 @@ function failuresIn({ digest, resources }: PolicyReport): string[] {
     .map(({ id }) => `${digest} ${id}`);
 }
 
-/** What a rollout should not be blamed for: the digest of each policy in trouble, and each resource that fails in it. */
+/**
+ * What a rollout should not be blamed for: the digest of each policy in trouble, and each resource that fails in it.
+ * A report on what the host is no longer assigned excuses nothing: the same bad policy may be on its way again.
+ */
 export function excusesOf(host: Host, namespace: string): string[] {
-  return (host.report?.policies ?? [])
-    .filter((report) => report.namespace === namespace)
+  return (holdingOf(host, namespace)?.assignments ?? [])
+    .flatMap((assignment) => reportOn(host, namespace, assignment) ?? [])
     .flatMap((report) => {
       const failures = failuresIn(report);
       const isTroubled = failures.length > 0 || (report.status !== 'converged' && report.status !== 'converging');
@@ -49,11 +55,24 @@ function driftsOnlyWhereHeld(host: Host, { resources }: PolicyReport): boolean {
   return drifted.length > 0 && drifted.every(({ id }) => held.has(id));
 }
 
+function keptOutOf(host: Host, { namespace, assignments, blocked }: Holding, policies: string[]): string | undefined {
+  const stuck = blocked.find(({ policy }) => policies.includes(policy));
+  if (stuck) return `${stuck.policy} is blocked. ${stuck.reason}`;
+  const held = new Set(allHolds(host).map(({ resource }) => resource));
+  for (const assignment of assignments.filter(({ policy }) => policies.includes(policy))) {
+    const behind = reportOn(host, namespace, assignment)?.resources.find(
+      ({ id, appliedVersion }) => held.has(id) && appliedVersion < resourceVersion(assignment, id),
+    );
+    if (behind) return `A hold keeps the change to ${behind.id} out.`;
+  }
+  return undefined;
+}
+
 /** `enforces` says whether a digest's policy changes the machine. Drift under one that doesn't is no fault. */
 export function healthOf(
   host: Host,
   rollout: { namespace: string; revision: number },
-  excused: string[],
+  { excused, policies }: Pick<Participant, 'excused' | 'policies'>,
   enforces: (digest: string) => boolean,
 ): Health {
   const holding = holdingOf(host, rollout.namespace);
@@ -77,5 +96,5 @@ export function healthOf(
     const differs = report.status === 'drifted' && enforces(report.digest) && !driftsOnlyWhereHeld(host, report);
     if (differs || report.status === 'pending') return moving(troubleIn(report));
   }
-  return applied ? { health: 'healthy' } : moving('It is converging.');
+  return applied ? { health: 'healthy', keptOut: keptOutOf(host, holding, policies) } : moving('It is converging.');
 }

@@ -11,7 +11,7 @@ export interface Affected {
  * By name, with two exceptions. A host whose policies wait for others goes after those others, or its step could never
  * pass. And hosts that the plan found `changing` go first, since a canary on which nothing happens proves nothing.
  */
-export function stepOrder(affected: Affected[], summary: SiteSummary, changing: ReadonlySet<string>): string[] {
+export function stepOrder(affected: Affected[], summary: SiteSummary, changing: ReadonlySet<string>): Affected[] {
   const awaited = new Map(summary.policies.map(({ name, waitsFor }) => [name, waitsFor.map(({ policy }) => policy)]));
   const depths = new Map<string, number>();
   const depthOf = (policy: string): number => {
@@ -24,9 +24,10 @@ export function stepOrder(affected: Affected[], summary: SiteSummary, changing: 
   return affected
     .map(({ name, policies }) => ({
       name,
+      policies,
       depth: Math.max(0, ...policies.map(depthOf)),
       idle: Number(!changing.has(name)),
     }))
     .sort((a, b) => a.depth - b.depth || a.idle - b.idle || compareText(a.name, b.name))
-    .map(({ name }) => name);
+    .map(({ name, policies }) => ({ name, policies }));
 }

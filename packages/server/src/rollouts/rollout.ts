@@ -15,6 +15,8 @@ export interface RolloutRecord {
   plan?: string;
   state: RolloutState;
   reason?: string;
+  /** It is paused by a failure, and not by an operator. */
+  hasFailed?: true;
   startedAt: number;
   endedAt?: number;
   settings?: RolloutSettings;
@@ -22,6 +24,7 @@ export interface RolloutRecord {
   step: number;
   /** The current step has passed, and the next has not begun. */
   passed: boolean;
+  /** Between steps: when it began to wait for its present `reason`. */
   stepStartedAt: number;
   soakingSince?: number;
   /** Counts its changes, so that a judgement made from an older state is dropped. */
@@ -33,6 +36,15 @@ export interface Participant extends RolloutHost {
   rank: number;
   /** What was in trouble before it moved, from `excusesOf`. While its policy stays unchanged, it doesn't count. */
   excused: string[];
+  /** The policies that the revision is to change on it. */
+  policies: string[];
+  /** It is healthy, but only without some of that change, so it can't stand as a canary. */
+  provesNothing?: true;
+}
+
+/** Until a host has shown that the revision works, each step takes canaries. */
+export function isProven(participants: Participant[]): boolean {
+  return participants.some(({ status, provesNothing }) => status === 'healthy' && !provesNothing);
 }
 
 export function isOpen({ state }: RolloutRecord): boolean {

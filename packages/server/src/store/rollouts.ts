@@ -1,6 +1,7 @@
 import type { RolloutHost } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Participant, RolloutRecord } from '../rollouts/rollout.ts';
+import { selectInChunks } from './chunks.ts';
 import { parseRecord, upsert } from './rows.ts';
 import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
@@ -56,18 +57,39 @@ export async function readParticipants(db: Database, rollout: number): Promise<P
     rank,
     step,
     status: status as RolloutHost['status'],
-    ...(JSON.parse(detail) as Pick<Participant, 'message' | 'excused'>),
+    ...(JSON.parse(detail) as Pick<Participant, 'message' | 'excused' | 'policies' | 'provesNothing'>),
   }));
 }
 
+/** What was excused on each of these hosts when it last took a step of an earlier rollout of the namespace. */
+export async function readEarlierExcuses(
+  db: Database,
+  { namespace, id }: RolloutRecord,
+  hosts: string[],
+): Promise<Map<string, string[]>> {
+  const rows = await selectInChunks(hosts, (some) =>
+    db
+      .selectFrom('rollout_hosts')
+      .innerJoin('rollouts', 'rollouts.id', 'rollout_hosts.rollout')
+      .select(['host', 'detail'])
+      .where('namespace', '=', namespace)
+      .where('rollout', '<', id)
+      .where('step', '>', 0)
+      .where('host', 'in', some)
+      .orderBy('rollout')
+      .execute(),
+  );
+  return new Map(rows.map(({ host, detail }) => [host, (JSON.parse(detail) as Pick<Participant, 'excused'>).excused]));
+}
+
 export async function writeParticipants(tx: Transaction, rollout: number, participants: Participant[]): Promise<void> {
-  const rows = participants.map(({ name, rank, step, status, message, excused }) => ({
+  const rows = participants.map(({ name, rank, step, status, ...detail }) => ({
     rollout,
     host: name,
     rank,
     step,
     status,
-    detail: JSON.stringify({ message, excused }),
+    detail: JSON.stringify(detail),
   }));
   await upsert(tx.db, 'rollout_hosts', ['rollout', 'host'], rows);
 }

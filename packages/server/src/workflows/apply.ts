@@ -6,7 +6,6 @@ import { type Affected, stepOrder } from '../rollouts/order.ts';
 import { type Revision, readNamespace } from '../store/namespaces.ts';
 import { writeParticipants, writeRollout } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
-import { readSetting } from '../store/settings.ts';
 import {
   announce,
   beginChange,
@@ -25,22 +24,23 @@ import { Refusal, type Request } from './refusal.ts';
 /** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
 async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
   const affected: Affected[] = [];
-  const restored = await readSetting(core.store.db, 'restored');
+  let allAreAhead = true;
   for await (const { host, slots } of prospects(
     core,
     { revision, withhold: false },
     await hostsConcerned(core, revision.namespace),
   )) {
-    // After a restore, no host could be a canary, and the rollout would fail and roll back.
-    if (restored && host.ahead) continue;
     const changing = slots.filter((slot) => {
       const next = chosen(slot)?.index;
       if (slot.error !== undefined) return true;
       return next?.digest !== slot.held?.index.digest && (next ?? slot.held?.index)?.policy.enforce;
     });
-    if (changing.length > 0) affected.push({ name: host.name, policies: changing.map(({ policy }) => policy) });
+    if (changing.length === 0) continue;
+    affected.push({ name: host.name, policies: changing.map(({ policy }) => policy) });
+    allAreAhead &&= host.ahead?.resync === false;
   }
-  return affected;
+  // After lost history no host could be a canary, so the newest site could never be applied before the resync.
+  return allAreAhead ? [] : affected;
 }
 
 export async function applyPlan(
@@ -90,7 +90,7 @@ export async function applyPlan(
       await writeParticipants(
         tx,
         rollout.id,
-        order.map((name, rank) => ({ name, rank, step: 0, status: 'waiting', excused: [] })),
+        order.map((host, rank) => ({ ...host, rank, step: 0, status: 'waiting', excused: [] })),
       );
     }
     return rollout.id;

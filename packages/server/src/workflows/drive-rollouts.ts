@@ -2,12 +2,20 @@ import { mapSideBySide } from '@trueup/shared/side-by-side';
 import type { RolloutSettings } from '@trueup/shared/site/rollout-settings';
 import { sql } from 'kysely';
 import type { Host } from '../hosts/host.ts';
+import { limitedTo } from '../hosts/shared-host.ts';
 import { advance, type Next } from '../rollouts/advance.ts';
 import { canTakeStep, excusesOf, type Health, healthOf } from '../rollouts/health.ts';
-import type { Participant, RolloutRecord } from '../rollouts/rollout.ts';
+import { isProven, type Participant, type RolloutRecord } from '../rollouts/rollout.ts';
 import { hostNames, markDirty, readHosts } from '../store/hosts.ts';
 import { readNamespace } from '../store/namespaces.ts';
-import { readParticipants, readRollout, runningRollouts, writeParticipants, writeRollout } from '../store/rollouts.ts';
+import {
+  readEarlierExcuses,
+  readParticipants,
+  readRollout,
+  runningRollouts,
+  writeParticipants,
+  writeRollout,
+} from '../store/rollouts.ts';
 import { upsert } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
 import { announce, endChange, moveAll, saveGeneration } from './changes.ts';
@@ -45,16 +53,15 @@ async function judge(
     ({ report }) => report?.policies.filter(({ status }) => status === 'drifted') ?? [],
   );
   const indexes = await core.sites.indexes(new Set(drifted.map(({ digest }) => digest)));
+  const enforces = (digest: string): boolean => indexes.get(digest)?.policy.enforce ?? true;
 
   const health = new Map<string, Health>();
-  for (const { name, excused } of watched) {
+  for (const participant of watched) {
+    const { name } = participant;
     const host = hosts.get(name);
     if (unanswered.has(name)) health.set(name, { health: 'silent', message: 'It went silent.', since: now });
-    else if (host)
-      health.set(
-        name,
-        healthOf(host, rollout, excused, (digest) => indexes.get(digest)?.policy.enforce ?? true),
-      );
+    // The namespace's own tokens read what is said of the host.
+    else if (host) health.set(name, healthOf(limitedTo(host, [rollout.namespace]), rollout, participant, enforces));
   }
   const available = new Set(
     rollout.passed ? await hostNames(db, sql`server is not null and state not in ('paused', 'ahead')`) : [],
@@ -83,19 +90,32 @@ async function unansweredAmong(core: Core, hosts: Host[]): Promise<Set<string>> 
   return unanswered;
 }
 
+/** A host that an aborted rollout left may fail because of that revision, which the other hosts are yet to get. */
+async function excusesFor(tx: Transaction, rollout: RolloutRecord, hosts: Host[]): Promise<Map<string, string[]>> {
+  const leftOver = new Set(rollout.before.targets.map(([name]) => name));
+  const names = hosts.map(({ name }) => name).filter((name) => leftOver.has(name));
+  const earlier = await readEarlierExcuses(tx.db, rollout, names);
+  return new Map(
+    hosts.map((host) => {
+      const stood = new Set(earlier.get(host.name));
+      const excuses = excusesOf(host, rollout.namespace);
+      return [host.name, leftOver.has(host.name) ? excuses.filter((each) => stood.has(each)) : excuses];
+    }),
+  );
+}
+
 async function startStep(
   tx: Transaction,
   rollout: RolloutRecord,
   participants: Participant[],
   names: string[],
 ): Promise<void> {
-  const hosts = await readHosts(tx.db, names);
-  // If every canary was removed, the next hosts are canaries again.
-  const step = participants.some(({ status }) => status === 'healthy') ? rollout.step + 1 : 1;
+  const hosts = [...(await readHosts(tx.db, names)).values()].filter(canTakeStep);
+  const excuses = await excusesFor(tx, rollout, hosts);
+  const step = isProven(participants) ? rollout.step + 1 : 1;
   const moving = participants.flatMap((participant): Participant[] => {
-    const host = hosts.get(participant.name);
-    if (!host || !canTakeStep(host)) return [];
-    return [{ ...participant, step, status: 'moving', excused: excusesOf(host, rollout.namespace) }];
+    const excused = excuses.get(participant.name);
+    return excused ? [{ ...participant, step, status: 'moving', excused }] : [];
   });
   if (moving.length === 0) return;
   const { namespace, revision } = rollout;
@@ -124,7 +144,7 @@ async function startStep(
 async function fail(tx: Transaction, rollout: RolloutRecord, settings: RolloutSettings, reason: string): Promise<void> {
   announce(tx, rollout, 'rollout.failed', `The rollout of revision ${rollout.revision} failed. ${reason}`);
   if (settings.onFailure === 'pause') {
-    Object.assign(rollout, { state: 'paused', reason, soakingSince: undefined });
+    Object.assign(rollout, { state: 'paused', hasFailed: true, reason, soakingSince: undefined });
     return;
   }
   await endChange(tx, rollout, settings.onFailure === 'abort' ? 'failed' : 'rolled-back', reason);
@@ -139,6 +159,7 @@ async function carryOut(
 ): Promise<void> {
   switch (next.action) {
     case 'wait':
+      if (rollout.passed && next.reason !== rollout.reason) rollout.stepStartedAt = tx.now;
       return void Object.assign(rollout, { soakingSince: next.soakingSince, reason: next.reason });
     case 'pass':
       return void Object.assign(rollout, { passed: true, soakingSince: undefined });

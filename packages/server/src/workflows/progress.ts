@@ -97,7 +97,8 @@ export async function progressOf(
   const settled =
     quiet && !unconverged.some((host) => rollout && isOnItsWayBack(host, rollout, watchingSince, core.clock.now()));
   const participants = rollout ? await countParticipants(db, rollout.id) : {};
-  const ended = !rollout || rollout.state === 'completed' || (rollout.state === 'paused' && !participants.failed);
+  const isSoundlyPaused = rollout?.state === 'paused' && !rollout.hasFailed && !participants.failed;
+  const ended = !rollout || rollout.state === 'completed' || isSoundlyPaused;
   return {
     settled,
     succeeded: settled && ended && unconverged.every(({ state }) => state !== 'failed'),

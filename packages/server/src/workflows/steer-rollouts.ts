@@ -51,6 +51,7 @@ const moves = {
       ...rollout,
       state: 'running',
       reason: undefined,
+      hasFailed: undefined,
       passed,
       stepStartedAt: tx.now,
       turn: rollout.turn + 1,
