@@ -195,6 +195,7 @@ test('the OpenAPI document has every route, and replies fit its schemas', async 
     );
     expect(ajv.validate(schema, reply) || ajv.errorsText(), template).toBe(true);
   }
+  expect((await server.api.send('GET /namespaces/default/revisions/9/diff')).body.detail).toContain('no revision 9');
   expect((await server.api.call('GET /namespaces/default/revisions/2/diff')).files).toMatchObject([
     { diff: expect.stringMatching(/\+ +"content": "2"/) },
   ]);

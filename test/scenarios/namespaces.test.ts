@@ -45,6 +45,15 @@ test('a namespace reaches only the hosts that it was given, and catalogs and fle
   }
 });
 
+test('the list of hosts can be narrowed to a namespace, but not widened to one', async () => {
+  const { server, red } = await startTeams();
+  const namesIn = async ({ api }, namespace) =>
+    (await api.call(`GET /hosts?namespace=${namespace}`)).hosts.map(({ name }) => name);
+  expect([await namesIn(server, 'blue'), await namesIn(red, 'red')]).toEqual([['shared'], ['own', 'shared']]);
+  expect([await namesIn(red, 'blue'), await namesIn(red, 'none')]).toEqual([[], []]);
+  expect((await server.api.send('GET /hosts?namespace=none')).status).toBe(404);
+});
+
 test('a rollout does not wait for a host that its namespace has lost', async () => {
   const { server, red, own } = await startTeams();
   own.statusOf = () => 'converging';

@@ -11,7 +11,8 @@ export function define(command: Command): void {
     .addOption(jsonOption())
     .addHelpText('after', examples('trueup status', `trueup status --json | jq '.hosts[] | select(.connected | not)'`))
     .action(async (flags: JsonFlag) => {
-      const hosts = await connect(command).list('GET /hosts', {}, (page) => page.hosts);
+      const client = connect(command);
+      const hosts = await client.list('GET /hosts', { query: { namespace: client.namespace } }, (page) => page.hosts);
       printResult(flags, { hosts }, () =>
         hosts.length === 0 ? [noHostsYet] : paragraphs(hostTable(hosts), [bold(fleetSummary(hosts))]),
       );

@@ -70,7 +70,7 @@ export async function diffRevisions(
 ): Promise<RevisionDiff> {
   const filesOf = async (number: number): Promise<Map<string, File>> =>
     new Map(number === 0 ? [] : (await readRevision(db, namespace, number)).files.map((file) => [file.path, file]));
-  const [earlier, later] = [await filesOf(from), await filesOf(to)];
+  const [later, earlier] = [await filesOf(to), await filesOf(from)];
   const files: RevisionDiff['files'] = [];
   for (const path of [...new Set([...earlier.keys(), ...later.keys()])].sort()) {
     const [before, after] = [earlier.get(path), later.get(path)];

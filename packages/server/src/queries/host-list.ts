@@ -11,6 +11,7 @@ import { limitedTo } from '../hosts/shared-host.ts';
 import { chunks } from '../store/chunks.ts';
 import { lastEventId } from '../store/events.ts';
 import { contains, hasMark, hostNames, marks, marksOf, readHosts } from '../store/hosts.ts';
+import { readNamespace } from '../store/namespaces.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Database } from '../store/tables.ts';
 import { pageOf, pageSize } from './page.ts';
@@ -91,8 +92,16 @@ function checkBound({ package: wanted, below }: HostFilter): void {
   }
 }
 
-export async function listHosts(db: Database, filter: HostFilter, scope: Scope): Promise<ReplyOf<'GET /hosts'>> {
+async function narrowed(db: Database, allowed: Scope, namespace: string | undefined): Promise<Scope> {
+  if (namespace === undefined) return allowed;
+  if (allowed && !allowed.includes(namespace)) return [];
+  await readNamespace(db, namespace);
+  return [namespace];
+}
+
+export async function listHosts(db: Database, filter: HostFilter, allowed: Scope): Promise<ReplyOf<'GET /hosts'>> {
   checkBound(filter);
+  const scope = await narrowed(db, allowed, filter.namespace);
   let query = db.selectFrom('hosts').select('record').where(hostsIn(scope)).orderBy('name');
   if (filter.state && !scope) query = query.where('state', 'in', filter.state);
   for (const pair of filter.label ?? []) query = query.where(hasMark(marks.label(pair)));

@@ -119,6 +119,7 @@ export const HostFilter = input({
   state: Type.Optional(Type.Array(HostState)),
   label: Type.Optional(Type.Array(Type.String({ pattern: '^[^=\\0]+=[^\\0]*$' }), { description: 'KEY=VALUE.' })),
   policy: optionalText('Hosts that hold this policy: NAME or NAMESPACE/NAME.'),
+  namespace: optionalText('Hosts of this namespace, each in the state that it has there.'),
   search: optionalText('Part of a name.'),
   connected: flag('Only connected hosts, or only the others.'),
   fact: Type.Optional(Type.Array(Type.String(), { description: 'PATH=VALUE, or PATH for hosts that have it.' })),

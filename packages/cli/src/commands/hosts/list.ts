@@ -80,8 +80,9 @@ export function addList(parent: Command): void {
       if (filter.below !== undefined && filter.package === undefined) {
         throw new TrueupError('usage', '--below needs --package, to say whose version is meant.');
       }
-      const query = offline ? { ...filter, connected: false } : filter;
       const client = connect(parent);
+      const { namespace } = client;
+      const query = { ...filter, ...(offline && { connected: false }), ...(namespace && { namespace }) };
       const found = await findHosts(client, query);
       printResult({ json }, found, ({ hosts }) => listLines(hosts, query));
       if (query.package !== undefined) await warnOfGaps(client, query, found);
