@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { serveCalls } from './remote-calls.ts';
 
-const message = 'x'.repeat(1024);
+let message = '';
 const clients: WebSocket[] = [];
 let onEcho = (): void => {};
 
@@ -24,8 +24,20 @@ const methods = {
     return (server.address() as AddressInfo).port;
   },
 
-  /** Sends 1 kB to each client, and resolves when each has sent it back. */
-  roundTrip(): Promise<void> {
+  /** As `roundTrip`, but with one client at a time, so that no messages pile up in memory. */
+  async roundTripsInTurn(bytes: number): Promise<void> {
+    message = 'x'.repeat(bytes);
+    for (const client of clients) {
+      await new Promise<void>((resolve) => {
+        onEcho = resolve;
+        client.send(message);
+      });
+    }
+  },
+
+  /** Sends that much to each client, and resolves when each has sent it back. */
+  roundTrip(bytes: number): Promise<void> {
+    message = 'x'.repeat(bytes);
     return new Promise((resolve) => {
       let left = clients.length;
       onEcho = () => --left === 0 && resolve();

@@ -10,9 +10,13 @@ export interface Floor {
   roundTrip: Cost;
   roundTripOfHalf: Cost;
   peakMb: number;
+  /** A TLS socket keeps the buffers that its largest messages needed. */
+  peakMbAfterLarge: number;
 }
 
 const roundTrips = 7;
+/** About what a host's list of packages takes. */
+const largeBytes = 14_000;
 
 /** `programs` is the folder with the bundles. The certificate is of the kind that a real server makes. */
 export async function measureFloor(programs: string, count: number): Promise<Floor> {
@@ -26,17 +30,20 @@ export async function measureFloor(programs: string, count: number): Promise<Flo
     const addHalf = async (): Promise<{ connect: Cost; roundTrip: Cost }> => {
       const connect = await costOf(sides, () => clients.call('connect', count / 2, port, authority.certificate));
       const trips: Cost[] = [];
-      while (trips.length < roundTrips) trips.push(await costOf(sides, () => server.call('roundTrip')));
+      while (trips.length < roundTrips) trips.push(await costOf(sides, () => server.call('roundTrip', 1024)));
       return { connect, roundTrip: medianCost(trips) };
     };
     // Its start is not part of connecting.
     await clients.call('connect', 0, port, '');
     const [half, all] = [await addHalf(), await addHalf()];
+    const peakMb = memoryMb(server.pid, 'VmHWM');
+    await server.call('roundTripsInTurn', largeBytes);
     return {
       connect: totalCost([half.connect, all.connect]),
       roundTrip: all.roundTrip,
       roundTripOfHalf: half.roundTrip,
-      peakMb: memoryMb(server.pid, 'VmHWM'),
+      peakMb,
+      peakMbAfterLarge: memoryMb(server.pid, 'VmHWM'),
     };
   } finally {
     await server.stop();

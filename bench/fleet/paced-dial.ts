@@ -21,13 +21,15 @@ export function paced(dial: Dial): Dial {
   };
   return (endpoint, listener) => {
     let socket: Socket | undefined;
+    // The wait for a turn counts against an agent's deadline, so it may give up just before it is welcomed.
+    let isGivenUp = false;
     const finish = (): void => void (underWay.delete(start) && admit());
     const start = (): void => {
       socket = dial(endpoint, {
         onActivity: listener.onActivity,
         onMessage(text) {
           finish();
-          listener.onMessage(text);
+          if (!isGivenUp) listener.onMessage(text);
         },
         onClose(cause) {
           finish();
@@ -39,7 +41,10 @@ export function paced(dial: Dial): Dial {
     admit();
     return {
       send: (text) => socket?.send(text),
-      close: () => void (waiting.delete(start) || socket?.close()),
+      close() {
+        isGivenUp = true;
+        if (!waiting.delete(start)) socket?.close();
+      },
     };
   };
 }

@@ -31,7 +31,7 @@ function memoryRow(name: string, mb: number, floor: Floor): Row {
   return {
     name,
     figure: `${thousands(mb)} MB`,
-    beside: `floor: ${thousands(floor.peakMb)} MB`,
+    beside: `floor: ${thousands(floor.peakMb)} MB (${thousands(floor.peakMbAfterLarge)} MB after one large message each)`,
     goal,
     met: ratio <= 2.5 && mb < 1024,
   };
