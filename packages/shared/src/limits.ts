@@ -350,8 +350,8 @@ export const limits = {
 
   /** Items in one page of a list. The default is 1,000. */
   pageItems: 10_000,
-  /** Hosts that share one commit or one compile. */
-  hostsPerBatch: 256,
+  /** Hosts that share one commit or one compile. A request can wait behind several such batches. */
+  hostsPerBatch: 64,
   /** Hosts that the drift gate asks at once, unless `--gate-window` says otherwise. */
   gateWindow: 256,
   /** Messages of one connection that may wait to be handled. */

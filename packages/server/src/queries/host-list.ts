@@ -16,6 +16,12 @@ import { parseRecord } from '../store/rows.ts';
 import type { Database } from '../store/tables.ts';
 import { pageOf, pageSize } from './page.ts';
 import { hostsIn, type Scope } from './scope.ts';
+import { statusOfRow } from './status-memo.ts';
+
+interface Listed {
+  name: string;
+  record: string;
+}
 
 function hasFact(facts: Json, wanted: string): boolean {
   const [, path = '', value] = /^([^=]*)(?:=(.*))?$/s.exec(wanted) ?? [];
@@ -71,6 +77,11 @@ function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
   return !policy || marksOf(host).includes(`\n${marks.policy(policy)}\n`);
 }
 
+function fittingAsSeen(rows: Listed[], filter: HostFilter, scope: Scope): HostStatus[] {
+  const hosts = rows.map((row) => limitedTo(parseRecord<Host>(row), scope));
+  return hosts.filter((host) => fitsAsSeen(host, filter)).map(statusOf);
+}
+
 async function countAsSeen(db: Database, scope: Scope): Promise<{ state: string; hosts: number; connected: number }[]> {
   const counts = new Map<string, { state: string; hosts: number; connected: number }>();
   for (const names of chunks(await hostNames(db, hostsIn(scope)))) {
@@ -102,7 +113,7 @@ async function narrowed(db: Database, allowed: Scope, namespace: string | undefi
 export async function listHosts(db: Database, filter: HostFilter, allowed: Scope): Promise<ReplyOf<'GET /hosts'>> {
   checkBound(filter);
   const scope = await narrowed(db, allowed, filter.namespace);
-  let query = db.selectFrom('hosts').select('record').where(hostsIn(scope)).orderBy('name');
+  let query = db.selectFrom('hosts').select(['name', 'record']).where(hostsIn(scope)).orderBy('name');
   if (filter.state && !scope) query = query.where('state', 'in', filter.state);
   for (const pair of filter.label ?? []) query = query.where(hasMark(marks.label(pair)));
   if (filter.policy) query = query.where(hasMark(marks.policy(filter.policy)));
@@ -114,13 +125,12 @@ export async function listHosts(db: Database, filter: HostFilter, allowed: Scope
   const wanted = pageSize(filter) + 1;
   const batch = filter.fact || filter.package || scope ? limits.hostsPerBatch : wanted;
   for (let after: string | undefined = filter.cursor ?? ''; after !== undefined && found.length < wanted; ) {
-    const rows: { record: string }[] = await query.where('name', '>', after).limit(batch).execute();
-    const hosts = rows.map((row) => limitedTo(parseRecord<Host>(row), scope));
-    const fitting = scope ? hosts.filter((host) => fitsAsSeen(host, filter)) : hosts;
-    const batchFound = await filterByPackage(db, await filterByFacts(db, fitting.map(statusOf), filter), filter);
+    const rows: Listed[] = await query.where('name', '>', after).limit(batch).execute();
+    const fitting = scope ? fittingAsSeen(rows, filter, scope) : rows.map(statusOfRow);
+    const batchFound = await filterByPackage(db, await filterByFacts(db, fitting, filter), filter);
     found.push(...batchFound.hosts);
     unreported.push(...batchFound.unreported);
-    after = hosts.length === batch ? hosts.at(-1)?.name : undefined;
+    after = rows.length === batch ? rows.at(-1)?.name : undefined;
   }
   const { rows, nextCursor } = pageOf(found, filter, ({ name }) => name);
   if (filter.package === undefined) return { hosts: rows, nextCursor };

@@ -109,8 +109,8 @@ export function openSqlite(file: string): Backend {
     database.pragma('synchronous = full');
     // A statement that writes many rows keeps their pages for undoing it, by default in a file.
     database.pragma('temp_store = memory');
-    // A batch of hosts touches about 1,000 pages, so the default would copy the log back after every commit.
-    database.pragma('wal_autocheckpoint = 4000');
+    // Batches of hosts write the same pages again, but copying a longer log back would hold up every request.
+    database.pragma('wal_autocheckpoint = 2000');
     database.pragma('journal_size_limit = 67108864');
     return sqliteBackend(database, () => lock.close());
   } catch (error) {
