@@ -50,7 +50,7 @@ test('the list of hosts can be narrowed to a namespace, but not widened to one',
   const namesIn = async ({ api }, namespace) =>
     (await api.call(`GET /hosts?namespace=${namespace}`)).hosts.map(({ name }) => name);
   expect([await namesIn(server, 'blue'), await namesIn(red, 'red')]).toEqual([['shared'], ['own', 'shared']]);
-  expect([await namesIn(red, 'blue'), await namesIn(red, 'none')]).toEqual([[], []]);
+  expect((await red.api.send('GET /hosts?namespace=blue')).status).toBe(403);
   expect((await server.api.send('GET /hosts?namespace=none')).status).toBe(404);
 });
 
