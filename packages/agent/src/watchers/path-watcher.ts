@@ -1,5 +1,4 @@
 import { type FSWatcher, lstatSync, readdirSync, readFileSync, readlinkSync, watch as watchFolder } from 'node:fs';
-import path from 'node:path';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { PathWatch, Watcher, WatchListener } from './watcher.ts';
@@ -30,6 +29,11 @@ class Entry {
     } catch {
       // It is out of reach for now. Its folder is watched, and tells when that changes.
     }
+  }
+
+  /** `path.join` would normalise the whole path again, which is a tenth of a full check. */
+  pathOf(name: string): string {
+    return this.realPath.endsWith('/') ? this.realPath + name : `${this.realPath}/${name}`;
   }
 
   *subtree(): Generator<Entry> {
@@ -100,7 +104,7 @@ export class PathWatcher implements Watcher {
 
   #child(folder: Entry, name: string): Entry {
     const children = this.#open(folder);
-    const child = children.get(name) ?? new Entry(path.join(folder.realPath, name), folder);
+    const child = children.get(name) ?? new Entry(folder.pathOf(name), folder);
     children.set(name, child);
     return child;
   }
