@@ -4,6 +4,7 @@ import { limits } from '@trueup/shared/limits';
 import { generateHostKey, signChallenge } from '@trueup/shared/protocol/host-key';
 import { describe, expect, test } from 'vitest';
 import { exchange } from '../support/admin-api.ts';
+import { queryStore } from '../support/query-store.ts';
 import {
   enrolScripted,
   joinManyScripted,
@@ -291,6 +292,18 @@ describe('identity', () => {
     link.socket.send('}');
 
     expect(await link.checkpoint()).toBe('accept');
+  });
+
+  test('a quiet host is made to report again when a failover has lost its checkpoints', async () => {
+    const server = await startServerInProcess({ heartbeatMs: 2000 });
+    const [lost, kept] = await joinManyScripted(server, ['lost', 'kept']);
+    const [{ record }] = await queryStore(server, "select record from hosts where name = 'lost'");
+    await lost.report();
+
+    await queryStore(server, `update hosts set record = '${record}' where name = 'lost'`);
+
+    await expect.poll(() => lost.link.socket.readyState).toBe(lost.link.socket.CLOSED);
+    expect(await kept.report()).toBe('accept');
   });
 
   test('a connection that falls silent is dropped', async () => {

@@ -158,6 +158,7 @@ export class Gateway {
   /** Ends the sessions that the store no longer counts. Heartbeats read the store too, since hints can be lost. */
   async #verify(sessions: Session[], heartbeat: boolean): Promise<void> {
     if (sessions.length === 0) return;
+    const storedSeqs = new Map(sessions.map((session) => [session, session.storedSeq]));
     try {
       const hosts = await readHosts(
         this.core.store.db,
@@ -169,6 +170,8 @@ export class Gateway {
         if (!host) session.hangUp(revoked);
         else if (host.connection !== session.peer?.connection) session.hangUp(replaced);
         else if (host.server !== this.core.id) session.hangUp();
+        // A failover has lost checkpoints. A quiet agent would never send them again, but on a new connection.
+        else if (host.seq < (storedSeqs.get(session) ?? 0)) session.hangUp();
         else if (heartbeat) this.#sendHeartbeat(session, host, trustVersion);
       }
     } catch (err) {

@@ -19,6 +19,8 @@ export class Session implements SocketListener {
   peer: { host: string; connection: string } | undefined;
   /** Counted in the gateway's own ticks, so that time in which the server was stalled is not held against it. */
   silentTicks = 0;
+  /** The newest checkpoint of this connection that the store has accepted. */
+  storedSeq = 0;
   readonly #gateway: Gateway;
   readonly #socket: Socket;
   readonly #nonce = randomId();
@@ -184,6 +186,7 @@ export class Session implements SocketListener {
     const { verdict, cost } = await this.#gateway.checkpoints.add({ host, checkpoint });
     if (cost) this.#gateway.rates.stored(host, cost);
     const { epoch, connection, seq } = checkpoint;
+    if (verdict === 'accept' || verdict === 'duplicate') this.storedSeq = Math.max(this.storedSeq, seq);
     this.send({ type: 'ack', epoch, connection, seq, verdict });
   }
 
