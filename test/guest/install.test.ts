@@ -145,7 +145,10 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
     await operator.apply(withPolicy([folders]), 'host-timeout=10m');
     await expect
       .poll(() => operator.show('web-1'), slowly)
-      .toMatchObject({ state: 'failed', problems: [{ code: 'catalog-incomplete' }, { code: 'journal-unwritable' }] });
+      .toMatchObject({
+        state: 'failed',
+        problems: expect.arrayContaining([expect.objectContaining({ code: 'journal-unwritable' })]),
+      });
     expect((await guest.attempt('ls /srv/new')).stdout).toBe('');
 
     await guest.run('rm /var/lib/trueup/journal/filler');

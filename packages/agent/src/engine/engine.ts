@@ -1,5 +1,4 @@
 import type { Cancel } from '@trueup/shared/clock';
-import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
@@ -39,7 +38,6 @@ class Engine implements Enforcer {
   /** By policy key. */
   #reports = new Map<string, PolicyReport>();
   #couldWrite = true;
-  #takeFailure: string | undefined;
   #cancelDamageNotice: Cancel | undefined;
   #stopping: Promise<void> | undefined;
 
@@ -111,12 +109,7 @@ class Engine implements Enforcer {
 
   async take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean> {
     try {
-      const taken = await this.#enforcement.take(catalog, fetched);
-      if (taken) this.#takeFailure = undefined;
-      return taken;
-    } catch (error) {
-      if (codeOf(error) === 'journal-unwritable') this.#takeFailure = messageOf(error);
-      throw error;
+      return await this.#enforcement.take(catalog, fetched);
     } finally {
       this.#changed();
     }
@@ -129,7 +122,7 @@ class Engine implements Enforcer {
       appliedVersion: incomplete ? 0 : (this.journal.table('numbers').get('appliedVersion') ?? 0),
       holds: holds.setOnHost(),
       problems: problemsOf(this.#enforcement, {
-        unwritable: this.journal.failure?.message ?? this.#takeFailure,
+        unwritable: this.journal.failure?.message,
         unwatched: this.#signals.unwatched,
         damaged: this.#cancelDamageNotice !== undefined,
         droppedOperations: this.#outbox.dropped,

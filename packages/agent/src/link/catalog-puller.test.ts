@@ -1,4 +1,5 @@
 import { sha256 } from '@trueup/shared/digest';
+import { TrueupError } from '@trueup/shared/errors';
 import { expect, test, vi } from 'vitest';
 import { bodyOf, catalogOf, type Peer, policiesOf, startLink } from './link.fixture.ts';
 
@@ -137,4 +138,16 @@ test('a download that breaks off is tried again, and fails the host only when it
     expect(peer.got('pull')).toHaveLength(tries + 1);
   }
   expect(fatal).toEqual([false, false, true]);
+});
+
+test('a catalog that failed is a problem only for as long as the server offers it', async () => {
+  const full = new TrueupError('journal-unwritable', 'The disk is full.');
+  const { connect, clock } = startLink({ download: () => Promise.reject(full) });
+  const peer = await connect();
+  await peer.say(catalogOf(1, {}));
+  await peer.say({ type: 'heartbeat', version: 1 });
+  expect(await reportedProblems(peer, clock)).toMatchObject([{ code: 'journal-unwritable', fatal: true }]);
+
+  await peer.say({ type: 'heartbeat', version: 0 });
+  expect(await reportedProblems(peer, clock)).toEqual([]);
 });

@@ -75,6 +75,8 @@ export class CatalogPuller {
 
   hint(version: number): void {
     const now = this.#options.clock.elapsed();
+    // A store that went back in time no longer offers the catalog that failed, so no later success would clear this.
+    if (!this.#working && version <= this.#newestKnown()) this.#options.problems.set('catalog', undefined);
     if (version <= this.#newestKnown() || version === this.#failed?.version) return;
     if (version <= this.#asked.version && now - this.#asked.at < repeatPullMs) return;
     this.#asked = { version, at: now };
@@ -158,8 +160,9 @@ export class CatalogPuller {
     const refused = codeOf(error) === 'malformed';
     if (refused) source.connection.refuse('malformed', message);
     else log.warn({ code: codeOf(error) }, message);
-    const code = refused ? 'catalog-refused' : 'catalog-incomplete';
-    problems.set('catalog', { code, message, fatal: refused || times >= failuresBeforeFatal });
+    const unwritable = codeOf(error) === 'journal-unwritable';
+    const code = refused ? 'catalog-refused' : unwritable ? 'journal-unwritable' : 'catalog-incomplete';
+    problems.set('catalog', { code, message, fatal: refused || unwritable || times >= failuresBeforeFatal });
     this.#failed = { version, times };
     this.#cancelRetry?.();
     this.#cancelRetry = clock.after(backoff(clock, times - 1, 500, 60_000), () => {
