@@ -176,6 +176,7 @@ test("a server on an older copy of its data doesn't roll the fleet back, even wi
   cpSync(server.dataDir, copy, { recursive: true });
   await server.start();
   await fleet.join('web-2');
+  await fleet.untilConnected();
   await fleet.apply(siteOf(file('/version', 'new')));
   const held = (await fleet.show('web-1')).catalogVersion;
 
