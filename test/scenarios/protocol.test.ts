@@ -306,6 +306,18 @@ describe('identity', () => {
     expect(await kept.report()).toBe('accept');
   });
 
+  test('a host that reports after such a failover is sent to a new connection, where it repeats all that it knows', async () => {
+    const server = await startServerInProcess({ heartbeatMs: 600_000 });
+    const link = await (await enrolScripted(server, 'web-1')).connect();
+    const [{ record }] = await queryStore(server, 'select record from hosts');
+    await link.checkpoint();
+    await expect.poll(() => queryStore(server, 'select 1 from hosts where dirty_since > 0')).toEqual([]);
+
+    await queryStore(server, `update hosts set record = '${record}'`);
+
+    expect(await link.checkpoint({ full: true, facts: {} })).toBe('stale');
+  });
+
   test('a connection that falls silent is dropped', async () => {
     const server = await startServerInProcess({ heartbeatMs: 300 });
     const link = await (await enrolScripted(server, 'web-1')).connect();

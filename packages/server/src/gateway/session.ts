@@ -183,7 +183,7 @@ export class Session implements SocketListener {
   }
 
   async #record(host: string, checkpoint: AgentMessages['checkpoint']): Promise<void> {
-    const { verdict, cost } = await this.#gateway.checkpoints.add({ host, checkpoint });
+    const { verdict, cost } = await this.#gateway.checkpoints.add({ host, checkpoint, storedSeq: this.storedSeq });
     if (cost) this.#gateway.rates.stored(host, cost);
     const { epoch, connection, seq } = checkpoint;
     if (verdict === 'accept' || verdict === 'duplicate') this.storedSeq = Math.max(this.storedSeq, seq);

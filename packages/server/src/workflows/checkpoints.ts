@@ -24,6 +24,8 @@ import { markForeignAhead } from './lost-history.ts';
 export interface Incoming {
   host: string;
   checkpoint: Checkpoint;
+  /** What its connection has had acknowledged. A store with less has failed over, and the host must start anew. */
+  storedSeq?: number;
 }
 
 /** What an accepted checkpoint took. */
@@ -118,9 +120,9 @@ function timeConvergence({ metrics }: Core, host: Host, now: number): void {
 
 async function recordAll(core: Core, tx: Transaction, hosts: HostEdit, incoming: Incoming[]): Promise<Recorded[]> {
   const accepted: Accepted[] = [];
-  const verdicts = incoming.map(({ host: name, checkpoint }) => {
+  const verdicts = incoming.map(({ host: name, checkpoint, storedSeq = 0 }) => {
     const host = hosts.find(name);
-    const recorded: Recorded = { verdict: host ? judge(host, checkpoint) : 'stale' };
+    const recorded: Recorded = { verdict: host && host.seq >= storedSeq ? judge(host, checkpoint) : 'stale' };
     if (host && recorded.verdict === 'accept') {
       host.seq = checkpoint.seq;
       accepted.push({ host, checkpoint, recorded });
