@@ -96,16 +96,18 @@ test('a rollout goes on after the server is killed in each of its steps', async 
   const held = { type: 'check', name: 'released', command: 'test -e released', retries: 300 };
   await fleet.apply({ ...siteOf(file('/a', 'new'), held), rollout: { canary: 1, batch: 1 } }, '');
 
-  for (const [index, host] of fleet.hosts().entries()) {
-    await expect.poll(() => host.read('/a')).toBe('new');
+  // A step takes a host that is connected, so after a restart the order is that of their return.
+  const changed = () => fleet.hosts().filter((host) => host.read('/a') === 'new');
+  for (const step of [1, 2, 3]) {
+    await expect.poll(() => changed().length).toBeGreaterThanOrEqual(step);
     await fleet.server.kill();
-    expect(fleet.hosts().filter((each) => each.read('/a'))).toHaveLength(index + 1);
-    host.write('/released', '');
+    expect(changed()).toHaveLength(step);
+    for (const host of changed()) host.write('/released', '');
     await fleet.server.start();
   }
 
   await expect.poll(async () => (await fleet.rollout()).state).toBe('completed');
-  expect((await fleet.rollout()).hosts.map(({ step, status }) => `${step} ${status}`)).toEqual([
+  expect((await fleet.rollout()).hosts.map(({ step, status }) => `${step} ${status}`).sort()).toEqual([
     '1 healthy',
     '2 healthy',
     '3 healthy',
