@@ -79,7 +79,9 @@ describeOnBothDatabases('whatever an agent says', () => {
         if (message.type !== 'checkpoint') link.send({ type: 'fetch', digests: [sha256('')] });
 
         const answer = await link.next('ack', 'policies', 'refusal');
-        if (answer.type === 'refusal') expect(answer.code).toMatch(/^(malformed|unknown-message)$/);
+        // The server has asked for no key, so even a sound one is out of place.
+        const reasons = ['malformed', message.type === 'rekey' ? 'unexpected' : 'unknown-message'];
+        if (answer.type === 'refusal') expect(reasons).toContain(answer.code);
         if (answer.verdict === 'accept') taken++;
         await Promise.all([server.show(name), server.operations(`host=${name}`), server.api.call('GET /drift')]);
         expect(await good.report()).toBe('accept');
