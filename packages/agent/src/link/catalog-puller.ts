@@ -74,10 +74,13 @@ export class CatalogPuller {
   }
 
   hint(version: number): void {
+    if (version <= this.#newestKnown()) {
+      // A store that went back in time no longer offers the catalog that failed, so no later success would clear this.
+      if (!this.#working) this.#options.problems.set('catalog', undefined);
+      return;
+    }
+    if (version === this.#failed?.version) return;
     const now = this.#options.clock.elapsed();
-    // A store that went back in time no longer offers the catalog that failed, so no later success would clear this.
-    if (!this.#working && version <= this.#newestKnown()) this.#options.problems.set('catalog', undefined);
-    if (version <= this.#newestKnown() || version === this.#failed?.version) return;
     if (version <= this.#asked.version && now - this.#asked.at < repeatPullMs) return;
     this.#asked = { version, at: now };
     this.#pull();
