@@ -13,3 +13,10 @@ export function groupBy<Item, Key>(
   }
   return groups;
 }
+
+/** Adds the item to its group, unless it is the last one there already. */
+export function addTo<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
+  const group = groups.get(key);
+  if (!group) groups.set(key, [item]);
+  else if (group.at(-1) !== item) group.push(item);
+}

@@ -1,10 +1,11 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
+import { addTo } from '@trueup/shared/group-by';
 import type { Log } from '@trueup/shared/log';
 import type { Provider, ProviderContext } from '../providers/provider.ts';
 import type { PathWatch, Watcher } from '../watchers/watcher.ts';
 import type { Step } from './step.ts';
-import { addTo, groupBy } from './step-index.ts';
+import { groupBy } from './step-index.ts';
 
 /** An editor truncates a file and then writes it. Looking in between would show, and repair, a state it never meant. */
 const settleMs = 5;

@@ -1,12 +1,7 @@
 import { posix } from 'node:path';
+import { addTo } from '@trueup/shared/group-by';
 import { allBelow } from '../providers/files/path-batch.ts';
 import type { Step } from './step.ts';
-
-export function addTo<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
-  const group = groups.get(key);
-  if (!group) groups.set(key, [item]);
-  else if (group.at(-1) !== item) group.push(item);
-}
 
 export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) => Iterable<Key>): Map<Key, Item[]> {
   const groups = new Map<Key, Item[]>();

@@ -1,3 +1,5 @@
+import { addTo } from '@trueup/shared/group-by';
+
 interface Indexed {
   readonly text: string;
   /** Kept up to date by the line's owner. Negative once it is removed. */
@@ -23,11 +25,7 @@ export class LineIndex {
 
   add(lines: readonly Indexed[]): void {
     for (const line of lines) {
-      for (const key of this.keysOf(line.text)) {
-        const known = this.#byKey.get(key);
-        if (!known) this.#byKey.set(key, [line]);
-        else if (known.at(-1) !== line) known.push(line);
-      }
+      for (const key of this.keysOf(line.text)) addTo(this.#byKey, key, line);
     }
   }
 
