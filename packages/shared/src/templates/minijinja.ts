@@ -1,5 +1,6 @@
 // The library's own loader makes one WASM instance for the process, with no memory limit, and a panic corrupts it for
 // good. So its glue code is run here, against a module with a limit, and again whenever a fresh instance is needed.
+
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
@@ -7,6 +8,7 @@ import { compileFunction } from 'node:vm';
 import type { Environment } from 'minijinja-js';
 import { isJsonObject, type Json } from '../json.ts';
 import { limits } from '../limits.ts';
+import { wholeNumber } from './whole-number.ts';
 
 const wasmPageBytes = 65_536;
 const memorySection = 5;
@@ -69,7 +71,7 @@ export function createEnvironment(): Environment {
 /** The engine gives a Map for a map, `undefined` for none, and a bigint for a number that a double can't hold. */
 export function fromEngine(value: unknown): Json {
   if (value === undefined) return null;
-  if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (typeof value === 'bigint') return wholeNumber(value);
   if (Array.isArray(value)) return value.map(fromEngine);
   if (value instanceof Map) return Object.fromEntries([...value].map(([key, item]) => [String(key), fromEngine(item)]));
   return isJsonObject(value) ? {} : (value as Json);

@@ -2,6 +2,7 @@ import ipaddr from 'ipaddr.js';
 import type { Json } from '../../json.ts';
 import { type Operation, type Operations, takes } from '../operation.ts';
 import { asNumber, asText, toText } from '../values.ts';
+import { wholeNumber } from '../whole-number.ts';
 
 /** An address, with the prefix length of its network if one was written. */
 class Address {
@@ -73,7 +74,6 @@ const asWritten = (address: Address): string =>
 const cidr = (address: Address): string => `${address.text(address.network)}/${address.prefix}`;
 const withPrefix = (address: Address): string => `${address.text()}/${address.prefix}`;
 const isNetwork = (address: Address): boolean => address.reserved > 0n && address.number === address.network;
-const exact = (number: bigint): Json => (Number.isSafeInteger(Number(number)) ? Number(number) : String(number));
 const inRange =
   (...ranges: string[]) =>
   (address: Address): Json =>
@@ -94,10 +94,10 @@ const queries = new Map(
     netmask: (address) => address.text((1n << BigInt(address.bits)) - address.size),
     hostmask: (address) => address.text(address.size - 1n),
     broadcast: (address) => address.reserved > 0n && address.nth(-1),
-    size: (address) => exact(address.size),
+    size: (address) => wholeNumber(address.size),
     first_usable: (address) => address.text(address.network + address.reserved),
     last_usable: (address) => address.text(address.network + address.size - 1n - address.reserved),
-    int: (address) => exact(address.number),
+    int: (address) => wholeNumber(address.number),
     version: (address) => (address.bits === 32 ? 4 : 6),
     private: inRange('private', 'uniqueLocal'),
     public: inRange('unicast'),
@@ -138,7 +138,7 @@ function subnet(value: Json, prefix?: Json, index?: Json): Json {
   const part = new Address(whole.number, whole.bits, asNumber(prefix));
   if (part.size > whole.size) return cidr(part);
   const count = whole.size / part.size;
-  if (index === undefined) return exact(count);
+  if (index === undefined) return wholeNumber(count);
   const position = BigInt(asNumber(index)) + (asNumber(index) < 0 ? count : 0n);
   return position >= 0n && position < count && `${whole.text(whole.network + position * part.size)}/${prefix}`;
 }

@@ -4,6 +4,7 @@ import { parse, stringify } from 'yaml';
 import { canonicalJson, isJsonObject, type Json } from '../../json.ts';
 import { type Operation, type Operations, takes } from '../operation.ts';
 import { asList, asSize, asText, childOf, entriesOf, toJson, toText } from '../values.ts';
+import { wholeNumber } from '../whole-number.ts';
 
 const jsonWriter = (defaultIndent: Json): Operation =>
   takes('indent sort_keys ensure_ascii', (value, indent = defaultIndent, _alwaysSorted, ascii = true) => {
@@ -76,21 +77,16 @@ function splitUrl(value: Json, part: Json = ''): Json {
   return found;
 }
 
-/** As in a site, a whole number that is too long to be exact stays text. */
-function exactly(digits: string): Json {
-  return Number.isSafeInteger(Number(digits)) ? Number(digits) : digits;
-}
-
 function fromJson(value: Json): Json {
   const parsed = JSON.parse(asText(value));
   if (!/\d{16}/.test(asText(value))) return parsed;
-  const kept = (token: string): string => (/^-?\d+$/.test(token) ? JSON.stringify(exactly(token)) : token);
+  const kept = (token: string): string => (/^-?\d+$/.test(token) ? JSON.stringify(wholeNumber(token)) : token);
   return JSON.parse(asText(value).replace(/"[^"\\]*(?:\\.[^"\\]*)*"|[-\d][\d.eE+-]*/g, kept));
 }
 
 function fromYaml(value: Json): Json {
   const parsed = parse(asText(value), { merge: true, logLevel: 'error', intAsBigInt: true }) ?? null;
-  return JSON.parse(JSON.stringify(parsed, (_key, each) => (typeof each === 'bigint' ? exactly(`${each}`) : each)));
+  return JSON.parse(JSON.stringify(parsed, (_key, each) => (typeof each === 'bigint' ? wholeNumber(each) : each)));
 }
 
 const digest = (algorithm: string): Operation => takes('', (value) => hash(algorithm, toText(value), 'hex'));
