@@ -33,13 +33,14 @@ export function stepsWith(index: StepIndex, identity: string): Step[] {
 }
 
 function revertOf(step: Step, inverse: Inverse | undefined, notifiers: Step[] = [step]): Revert {
-  const { id, type, name, tags, spec } = step.resource;
+  const { id, type, name, tags, spec, level } = step.resource;
   const own = notifiers.filter((other) => other.lane.namespace === step.lane.namespace);
   const resource: Resource = {
     id,
     type,
     name,
     tags,
+    level,
     spec: inverse?.spec ?? spec,
     notify: [...new Set(own.flatMap((other) => other.resource.notify ?? []))],
     sensitive: step.resource.sensitive || inverse?.sensitive,

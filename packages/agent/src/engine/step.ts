@@ -58,6 +58,7 @@ interface Origin {
   version: number;
   enforce: boolean;
   custom: CustomProvider | undefined;
+  level?: number;
   revert?: { key: string; record: Revert };
 }
 
@@ -105,9 +106,11 @@ export class Step {
       if (typeof found === 'string') this.defect = found;
       else this.provider = found;
       if (!this.provider || !this.rendered) return;
-      this.lock = this.provider.lock?.(resource);
-      this.provides = this.provider.provides?.(resource) ?? none;
-      this.once = this.provider.once?.(resource);
+      const { correctedAt } = this.provider;
+      if (correctedAt && origin.level) this.resource = { ...resource, level: Math.min(origin.level, correctedAt) };
+      this.lock = this.provider.lock?.(this.resource);
+      this.provides = this.provider.provides?.(this.resource) ?? none;
+      this.once = this.provider.once?.(this.resource);
     } catch (error) {
       this.#unreadable(error);
     }
@@ -160,6 +163,7 @@ export class Step {
       this.id === other.id &&
       this.rendered &&
       other.rendered &&
+      this.resource.level === other.resource.level &&
       isDeepStrictEqual(this.resource.spec, other.resource.spec)
     );
   }
@@ -194,9 +198,10 @@ export function stepsOf(
   versionOf: (id: string) => number,
   findProvider: FindProvider,
 ): Step[] {
+  const { enforce, level } = policy;
   const custom = new Map(policy.providers?.map((provider) => [provider.type, provider]));
   return policy.resources.map((resource) => {
-    const origin = { version: versionOf(resource.id), enforce: policy.enforce, custom: custom.get(resource.type) };
+    const origin = { version: versionOf(resource.id), enforce, custom: custom.get(resource.type), level };
     return new Step(lane, resource, origin, findProvider);
   });
 }

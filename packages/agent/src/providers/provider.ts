@@ -84,6 +84,11 @@ export type Watch =
 export interface Provider<Spec = JsonObject, Observed = unknown> {
   type: string;
   version: number;
+  /**
+   * The latest level at which it was corrected in a way that would change a converged machine. Its resources then
+   * have a `level`, and below the correction's it must go on as it did.
+   */
+  correctedAt?: number;
   /** It would reach outside --root, so the engine fails it there. */
   needsRealMachine?: boolean;
   /** Observe it again this often, for what no event announces. */

@@ -1,6 +1,7 @@
 import { createHmac } from 'node:crypto';
 import { sha256 } from '@trueup/shared/digest';
 import { compareText } from '@trueup/shared/json';
+import { firstLevel } from '@trueup/shared/level';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import type { Site } from '@trueup/shared/site/site';
 import type { CompiledPolicy } from './compiler.ts';
@@ -42,7 +43,17 @@ export function finish({ site, namespace, saltKey }: BodyContext, draft: Rendere
   const blobs = [...blobsByDigest.values()].sort((a, b) => compareText(a.digest, b.digest));
 
   const { name, enforce, confirmWithinMs } = policy;
-  const head = JSON.stringify({ namespace, name, enforce, confirmWithinMs, blobs, ...(providers[0] && { providers }) });
+  // A revision from before there were levels must keep its digests.
+  const level = site.level > firstLevel ? site.level : undefined;
+  const head = JSON.stringify({
+    namespace,
+    name,
+    enforce,
+    confirmWithinMs,
+    level,
+    blobs,
+    ...(providers[0] && { providers }),
+  });
   // One resource a line, which lets a `BodyReader` parse only those that it has not seen.
   const unsalted = `${head.slice(0, -1)},"resources":[\n${pieces.map(({ json }) => json).join(',\n')}\n]`;
   const sensitive = pieces.some((piece) => piece.sensitive);

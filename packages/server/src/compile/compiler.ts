@@ -110,7 +110,7 @@ export interface Explanation {
 
 /** Compiling is pure. This holds what it is a function of, and remembers results, so that equal inputs share one. */
 export interface Compiler {
-  load(site: string, namespace: string, files: RevisionFile[]): Promise<LoadResult>;
+  load(site: string, namespace: string, files: RevisionFile[], level?: number): Promise<LoadResult>;
   unload(site: string): Promise<void>;
   updateFleet(changed: FleetHost[], removed: string[]): Promise<void>;
   /** One list per request, in policy name order. A failure is an `error` outcome and disturbs no other request. */

@@ -37,8 +37,8 @@ export function createCompiler(options: CompilerOptions): Compiler {
   }
 
   return {
-    async load(key, namespace, files) {
-      const { warnings, ...result } = validateSite(files);
+    async load(key, namespace, files, level) {
+      const { warnings, ...result } = validateSite(files, level);
       if ('errors' in result) return { warnings, errors: result.errors };
       unload(key);
       const site = new LoadedSite(key, namespace, result.site, workshop);

@@ -15,7 +15,7 @@ type Counts = Results['counts'];
 
 /** Keeps a worker alive. It holds all that the worker was told, so that a new one can be told the same. */
 class Supervisor {
-  readonly sites = new Map<string, [namespace: string, files: RevisionFile[]]>();
+  readonly sites = new Map<string, [namespace: string, files: RevisionFile[], level: number | undefined]>();
   /** As JSON, which takes a third of the memory, and is read only if the worker dies. */
   readonly hosts = new Map<string, string>();
   readonly runaways = new Runaways(systemClock);
@@ -101,12 +101,12 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
     runaways.forget(key);
   }
 
-  async function load(key: string, namespace: string, files: RevisionFile[]): Promise<LoadResult> {
+  async function load(key: string, namespace: string, files: RevisionFile[], level?: number): Promise<LoadResult> {
     try {
-      return await supervisor.call('load', [key, namespace, files], (result) => {
+      return await supervisor.call('load', [key, namespace, files, level], (result) => {
         if ('errors' in result) return;
         forget(key);
-        sites.set(key, [namespace, files]);
+        sites.set(key, [namespace, files, level]);
       });
     } catch (error) {
       if (!(error instanceof ThreadDied) || !/^(took|ran out)/.test(error.fate)) throw error;

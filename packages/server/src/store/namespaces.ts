@@ -30,6 +30,8 @@ export interface Snapshot {
   digest: string;
   files: Omit<RevisionFile, 'bytes'>[];
   secrets: Record<string, number>;
+  /** The level of the release that planned it. Left out at the first. */
+  level?: number;
   summary: SiteSummary;
 }
 

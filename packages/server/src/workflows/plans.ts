@@ -2,6 +2,7 @@ import type { Plan } from '@trueup/shared/api/changes';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, compareText } from '@trueup/shared/json';
+import { currentLevel } from '@trueup/shared/level';
 import type { SiteFiles } from '@trueup/shared/site/site-files';
 import type { RevisionFile } from '../compile/compiler.ts';
 import { revisionFiles } from '../compile/revision-files.ts';
@@ -22,11 +23,12 @@ export interface StoredPlan {
   generation: number;
 }
 
-/** Whether every host is already meant to hold this site with these secrets. */
+/** Whether every host is already meant to hold this site with these secrets, at this level. */
 async function isCurrent(db: Database, namespace: Namespace, candidate: Revision): Promise<boolean> {
   if (namespace.revision === 0 || (await readTargets(db, namespace.name)).length > 0) return false;
   const current = await readRevision(db, namespace.name, namespace.revision);
-  return current.digest === candidate.digest && canonicalJson(current.secrets) === canonicalJson(candidate.secrets);
+  const identify = ({ digest, secrets, level }: Revision): string => canonicalJson([digest, secrets, level ?? null]);
+  return identify(current) === identify(candidate);
 }
 
 function snapshotOf(site: SiteFiles): Pick<Revision, 'files' | 'digest'> & { withBytes: RevisionFile[] } {
@@ -49,7 +51,7 @@ export async function makePlan(core: Core, name: string, site: SiteFiles, option
   const { store } = core;
   const namespace = await readNamespace(store.db, name);
   const { withBytes, files, digest } = snapshotOf(site);
-  const loaded = await core.sites.check({ namespace: name, digest, files: withBytes });
+  const loaded = await core.sites.check({ namespace: name, digest, files: withBytes, level: currentLevel });
   const { warnings } = loaded;
   if ('errors' in loaded) {
     const count = loaded.errors.length === 1 ? 'an error' : `${loaded.errors.length} errors`;
@@ -67,6 +69,7 @@ export async function makePlan(core: Core, name: string, site: SiteFiles, option
     digest,
     files,
     secrets,
+    level: currentLevel,
     summary: loaded.summary,
   };
   const unchanged = await isCurrent(store.db, namespace, revision);

@@ -1,4 +1,5 @@
 import { TrueupError } from '@trueup/shared/errors';
+import { firstLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import { formatSiteProblem } from '@trueup/shared/site/site-files';
 import { LRUCache } from 'lru-cache';
@@ -18,7 +19,7 @@ interface Loaded {
   users: number;
 }
 
-type SiteSource = Pick<Snapshot, 'namespace' | 'digest' | 'files'>;
+type SiteSource = Pick<Snapshot, 'namespace' | 'digest' | 'files' | 'level'>;
 
 /** What the server keeps in memory in order to compile. All of it can be rebuilt from the store. */
 export class Sites {
@@ -87,7 +88,7 @@ export class Sites {
     work: (key: string, result: LoadResult) => Promise<Result>,
     files?: RevisionFile[],
   ): Promise<Result> {
-    const key = `${source.namespace}/${source.digest}`;
+    const key = `${source.namespace}/${source.digest}/${source.level ?? firstLevel}`;
     const loaded = this.#loaded.get(key) ?? { result: this.#load(key, source, files), users: 0 };
     this.#loaded.delete(key);
     this.#loaded.set(key, loaded);
@@ -105,7 +106,8 @@ export class Sites {
   }
 
   async #load(key: string, source: SiteSource, given?: RevisionFile[]): Promise<LoadResult> {
-    if (given) return this.compiler.load(key, source.namespace, given);
+    const { namespace, level = firstLevel } = source;
+    if (given) return this.compiler.load(key, namespace, given, level);
     const needed = source.files.filter(({ path, size }) => needsBytes(path, size));
     const blobs = await readBlobs(
       this.store.db,
@@ -114,7 +116,7 @@ export class Sites {
     const files = source.files.map((file) =>
       needsBytes(file.path, file.size) ? { ...file, bytes: blobs.get(file.digest) } : file,
     );
-    return this.compiler.load(key, source.namespace, files);
+    return this.compiler.load(key, namespace, files, level);
   }
 
   async #unloadOldest(): Promise<void> {

@@ -23,7 +23,11 @@ export const Resource = Type.Object({
   /** Only in a candidate for the gate: it reads a secret value that may not go out yet, so its spec has at most a `path`. */
   withheld: Type.Optional(Type.Boolean()),
 });
-export type Resource<Spec = JsonObject> = Omit<Static<typeof Resource>, 'spec'> & { spec: Spec };
+export type Resource<Spec = JsonObject> = Omit<Static<typeof Resource>, 'spec'> & {
+  spec: Spec;
+  /** Its policy's level. The agent sets this for the providers that have a `correctedAt`. */
+  level?: number;
+};
 
 /** A resource type that a site ships. */
 export const CustomProvider = Type.Object({
@@ -44,6 +48,8 @@ export const RenderedPolicy = Type.Object({
   name: Name,
   enforce: Type.Boolean(),
   confirmWithinMs: Type.Optional(Count),
+  /** The level of its revision. Left out at the first. */
+  level: Type.Optional(Count),
   resources: Type.Array(Resource),
   /** Every file that the policy needs by digest. */
   blobs: Type.Array(BlobRef),

@@ -1,4 +1,5 @@
 import { compareText } from '../json.ts';
+import { currentLevel } from '../level.ts';
 import { builtInTypes } from '../resources/built-in.ts';
 import { checkSite } from './check-site.ts';
 import type { Schema } from './conform.ts';
@@ -64,7 +65,12 @@ function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site,
   return { ...(data ? { data } : {}), ...(rollout ? { rollout: parseRollout(rollout, problems) } : {}) };
 }
 
-function readDeclarations(sources: readonly SourceFile[], problems: ProblemList, checkFurther?: SiteCheck): Site {
+function readDeclarations(
+  sources: readonly SourceFile[],
+  level: number,
+  problems: ProblemList,
+  checkFurther?: SiteCheck,
+): Site {
   const { documents: nodes, files, templates, isWhole } = loadFiles(sources, problems);
   const documents = nodes.map((node) => documentOf(node, problems));
   const named = (kind: keyof typeof nouns): Map<string, Entry> => collect(documents, kind, problems);
@@ -76,6 +82,7 @@ function readDeclarations(sources: readonly SourceFile[], problems: ProblemList,
   const targets = mapValues(policies, (_name, entry) => parsePolicyTarget(entry, patterns));
   const context = { problems, types, patterns, targets, groupNames };
   const site: Site = {
+    level,
     ...siteWideParts(documents, problems),
     groups: mapValues(groupNames, (name, entry) => parseGroup(name, entry, context)),
     hosts: mapValues(named('hosts'), (name, entry) => parseHost(name, entry, problems)),
@@ -99,8 +106,8 @@ function readDeclarations(sources: readonly SourceFile[], problems: ProblemList,
 }
 
 /** Gives the site, or every error in it. It leaves the text of templates to `validateSite`. */
-export function parseSite(files: readonly SourceFile[], checkFurther?: SiteCheck): ParseResult {
+export function parseSite(files: readonly SourceFile[], checkFurther?: SiteCheck, level = currentLevel): ParseResult {
   const problems = new ProblemList();
-  const site = problems.gather(() => readDeclarations(files, problems, checkFurther));
+  const site = problems.gather(() => readDeclarations(files, level, problems, checkFurther));
   return { warnings: problems.warnings, ...(site ? { site } : { errors: problems.errors }) };
 }

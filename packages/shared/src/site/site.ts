@@ -151,6 +151,8 @@ export interface SiteTemplate {
 
 /** A site that was read and found valid. Every map is in name order, whatever files things were written in. */
 export interface Site {
+  /** The level of the release that applied it. A stored site is read as that release read it. */
+  level: number;
   data?: DataNode;
   groups: ReadonlyMap<string, Group>;
   hosts: ReadonlyMap<string, HostEntry>;
