@@ -50,6 +50,8 @@ export interface Difference {
   action: Exclude<Action, 'unknown'>;
   /** For people: a unified diff, or lines such as `mode: 0600 -> 0644`. The engine cuts and redacts it. */
   diff: string;
+  /** Whole things that go besides the resource itself, such as purged paths or dependent packages. A plan lists them first. */
+  removes?: string[];
 }
 
 /** `restart`: a package was among the notifiers, and a reload would keep the old code running. */
