@@ -13,7 +13,11 @@ function isMissing(need: string): boolean {
 
 /** A suite that needs `root` or other programs. Without them it is skipped and says why; with CI=true it fails. */
 export function describeWith(needs: string[], name: string, suite: () => void): void {
-  const missing = needs.filter(isMissing);
+  describeUnlessMissing(needs.filter(isMissing), name, suite);
+}
+
+/** The same for needs of any kind. `missing` names those that the caller found lacking. */
+export function describeUnlessMissing(missing: string[], name: string, suite: () => void): void {
   if (missing.length === 0) {
     describe(name, suite);
     return;

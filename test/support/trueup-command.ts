@@ -4,7 +4,19 @@ import path from 'node:path';
 import { shellWord } from '@trueup/cli/terminal/wording';
 import { expect, onTestFinished } from 'vitest';
 
-export const trueupPath = path.resolve(import.meta.dirname, '../../bin/trueup');
+/** A built copy of Trueup, with the paths of its two programs: this checkout, or a release. */
+export interface Build {
+  folder: string;
+  trueup: string;
+  agent: string;
+}
+
+export function buildIn(folder: string): Build {
+  return { folder, trueup: path.join(folder, 'bin/trueup'), agent: path.join(folder, 'bin/trueup-agent') };
+}
+
+export const thisBuild = buildIn(path.resolve(import.meta.dirname, '../..'));
+export const trueupPath = thisBuild.trueup;
 
 export interface Surroundings {
   cwd?: string;
@@ -39,8 +51,8 @@ export function runProgram(words: string[], surroundings: Surroundings & { input
 }
 
 /** bin/trueup, in every way that a test wants to run it. */
-export function trueupIn(surroundings: Surroundings = {}) {
-  const run = (...args: string[]) => runProgram([trueupPath, ...args], surroundings);
+export function trueupIn(surroundings: Surroundings = {}, { trueup }: Build = thisBuild) {
+  const run = (...args: string[]) => runProgram([trueup, ...args], surroundings);
   /** The stdout of a command that must succeed. */
   const text = async (...args: string[]) => {
     const { code, stdout, stderr } = await run(...args);
@@ -51,10 +63,10 @@ export function trueupIn(surroundings: Surroundings = {}) {
     run,
     text,
     json: async (...args: string[]) => JSON.parse(await text(...args, '--json')),
-    start: (...args: string[]) => startProgram([trueupPath, ...args], surroundings),
+    start: (...args: string[]) => startProgram([trueup, ...args], surroundings),
     /** Needs `script`. All that the terminal shows is on `stdout`. */
     inTerminal: (...args: string[]) =>
-      startProgram(['script', '-qefc', [trueupPath, ...args].map(shellWord).join(' '), '/dev/null'], surroundings),
+      startProgram(['script', '-qefc', [trueup, ...args].map(shellWord).join(' '), '/dev/null'], surroundings),
   };
 }
 

@@ -1,0 +1,34 @@
+import { expect, test } from 'vitest';
+import { startFleet } from '../support/fleet.ts';
+import { describeWithEachRelease } from '../support/releases.ts';
+import { file, siteOf } from '../support/sites.ts';
+import { thisBuild, writeFiles } from '../support/trueup-command.ts';
+
+describeWithEachRelease('two builds in one fleet', (release) => {
+  test.each([
+    { name: "the released trueup and agent work with today's server", server: thisBuild, client: release },
+    { name: "today's trueup and agent work with the released server", server: release, client: thisBuild },
+  ])('$name', async ({ server, client }) => {
+    const fleet = await startFleet({ build: server });
+    const host = await fleet.join('web-1', {}, client);
+    const trueup = fleet.trueupOf(client);
+    const declare = (content: string) =>
+      writeFiles(fleet.folder, { 'site.yaml': JSON.stringify(siteOf(file('/motd', content))) });
+
+    declare('one');
+    expect(await trueup.run('plan', 'site.yaml', '--detailed-exitcode')).toMatchObject({
+      code: 2,
+      stdout: expect.stringContaining('file:/motd'),
+    });
+    expect(await trueup.text('apply', 'site.yaml', '--yes', '--wait')).toContain('1 host converged');
+    expect(host.read('motd')).toBe('one');
+    expect((await trueup.run('plan', 'site.yaml', '--detailed-exitcode')).code).toBe(0);
+
+    declare('two');
+    await trueup.text('apply', '--plan', (await trueup.json('plan', 'site.yaml')).id, '--yes', '--wait');
+    expect(host.read('motd')).toBe('two');
+    await trueup.text('rollback', '--yes', '--wait');
+    expect(host.read('motd')).toBe('one');
+    expect(await trueup.text('status')).toContain('1 converged');
+  });
+});
