@@ -16,6 +16,12 @@ export function areKeyOptions(text: string): boolean {
   return optionsPattern.exec(text)?.[0] === text && /^[A-Za-z]/.test(text) && !text.includes('\0');
 }
 
+/** Such a line trusts what the key has signed, and doesn't let the key itself in. So it is another grant. */
+export function isAuthority(options: string): boolean {
+  const unquoted = options.replace(/"(?:\\"|[^"])*"/g, '');
+  return unquoted.toLowerCase().split(',').includes('cert-authority');
+}
+
 /** Undefined for a comment, or anything else that is not a key. */
 export function parseKeyLine(line: string): KeyLine | undefined {
   const text = line.trim();

@@ -2,6 +2,7 @@ import { closeSync, constants, fchmodSync, fstatSync, lstatSync, mkdirSync, open
 import { posix } from 'node:path';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { encodeName } from './file-names.ts';
 import type { RunCommand } from './run-command.ts';
 import { readTrustedLink } from './trusted-links.ts';
 
@@ -47,8 +48,8 @@ export class Place {
   }
 
   /** For one system call, made at once, that doesn't follow a link in the last step. Never keep it. */
-  get at(): string {
-    return this.paths.heldFolder(this.folder).prefix + this.name;
+  get at(): string | Buffer {
+    return encodeName(this.paths.heldFolder(this.folder).prefix + this.name);
   }
 
   /** For other programs. Unlike `at`, it is open to a race with whoever owns a parent. */
@@ -63,7 +64,7 @@ export class Place {
   /** Of the entry itself, even if it is a link. */
   stat(): Stats | undefined {
     const folder = this.paths.findFolder(this.folder);
-    return folder && lstatSync(folder.prefix + this.name, ifPresent);
+    return folder && lstatSync(encodeName(folder.prefix + this.name), ifPresent);
   }
 
   sibling(name: string): Place {
@@ -166,7 +167,7 @@ export class ManagedPaths {
     if (name === '..') return this.#walk(posix.dirname(parent.path), followed);
     const path = childPath(parent.path, name);
     if (!parent.open) return { path };
-    const at = parent.open.prefix + name;
+    const at = encodeName(parent.open.prefix + name);
     const stats = lstatSync(at, ifPresent);
     if (stats?.isDirectory()) return this.#hold(path, at, constants.O_NOFOLLOW);
     if (!stats?.isSymbolicLink()) return { path };
@@ -175,7 +176,7 @@ export class ManagedPaths {
     return this.#walk(target.startsWith('/') ? target : childPath(parent.path, target), followed);
   }
 
-  #hold(path: string, at: string, flags: number): Folder {
+  #hold(path: string, at: string | Buffer, flags: number): Folder {
     const fd = openSync(at, O_PATH | constants.O_DIRECTORY | flags);
     this.#held.push(fd);
     return { path, open: { fd, prefix: `/proc/self/fd/${fd}/`, stats: fstatSync(fd) } };

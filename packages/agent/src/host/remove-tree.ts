@@ -1,5 +1,6 @@
 import { closeSync, constants, lstatSync, openSync, readdirSync, readFileSync, rmdirSync, unlinkSync } from 'node:fs';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
+import { decodeName } from './file-names.ts';
 import { childPath, O_PATH, type Place, withDescriptor } from './managed-paths.ts';
 
 /** A bind mount may share its device number with its parent, but never its mount id. */
@@ -35,7 +36,7 @@ export function* entriesOf(folder: Entry): Generator<Entry> {
     for (const found of readdirSync(prefix, 'buffer')) {
       const at = Buffer.concat([prefix, found]);
       const isFolder = lstatSync(at, { throwIfNoEntry: false })?.isDirectory();
-      if (isFolder !== undefined) yield { path: childPath(folder.path, found.toString()), at, parent: fd, isFolder };
+      if (isFolder !== undefined) yield { path: childPath(folder.path, decodeName(found)), at, parent: fd, isFolder };
     }
   } finally {
     closeSync(fd);

@@ -1,5 +1,6 @@
-import { lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { lstatSync, type Stats } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
+import { readLink } from './file-names.ts';
 
 const ownUid = process.geteuid?.() ?? 0;
 
@@ -36,12 +37,12 @@ export function refusePlantedHardLink(path: string, file: Stats, folder: Stats):
  * Node can't read a link through a descriptor, so a folder's owner could swap links between the check and the read.
  * Moving a link changes its ctime, provided that the clock has ticked since it was last stamped.
  */
-export function readTrustedLink(at: string, path: string, link: Stats, folder: Stats): string {
+export function readTrustedLink(at: string | Buffer, path: string, link: Stats, folder: Stats): string {
   refusePlantedLink(path, link);
-  if (isGuarded(folder)) return readlinkSync(at);
+  if (isGuarded(folder)) return readLink(at);
   if (Math.abs(Date.now() - link.ctimeMs) < stampMs)
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, stampMs);
-  const target = readlinkSync(at);
+  const target = readLink(at);
   const after = lstatSync(at);
   if (after.ino === link.ino && after.ctimeMs === link.ctimeMs && after.uid === link.uid) return target;
   throw new TrueupError('unsafe-link', `Refused: the symbolic link ${path} changed while it was read.`);

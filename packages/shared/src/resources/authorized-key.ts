@@ -1,5 +1,5 @@
 import Type, { type Static } from 'typebox';
-import { areKeyOptions, parseKeyLine } from '../ssh-key-line.ts';
+import { areKeyOptions, isAuthority, parseKeyLine } from '../ssh-key-line.ts';
 import { account, fields, label, oneOrMore, presence } from './fields.ts';
 import { defineResourceType } from './resource-type.ts';
 
@@ -12,7 +12,7 @@ const authorizedKeyFields = fields({
   options: Type.Optional(
     oneOrMore(
       Type.String(),
-      'Options as sshd reads them, such as `restrict` or `command="uptime"`. An empty list removes all.',
+      'Options as sshd reads them, such as `restrict` or `command="uptime"`. An empty list removes all. With `cert-authority` it is another line than the plain key, also for `state: absent`.',
     ),
   ),
 });
@@ -36,7 +36,8 @@ export const authorizedKey = defineResourceType({
       : ['has an option that sshd can\'t read. Put values in double quotes, on one line: command="uptime -p".'];
   },
   claims(_name, { user, key, options, state = 'present' }) {
-    const thing = `the key …${parseKeyLine(key)?.body.slice(-32)} of ${user}`;
+    const kind = isAuthority(options?.join(',') ?? '') ? 'certificate authority' : 'key';
+    const thing = `the ${kind} …${parseKeyLine(key)?.body.slice(-32)} of ${user}`;
     const claim = { key: thing, value: state };
     return options && state === 'present'
       ? [claim, { key: `the options of ${thing}`, value: options.join(',') }]

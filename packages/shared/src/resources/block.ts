@@ -28,6 +28,7 @@ export const block = defineResourceType({
   claims: (name, { path, content, state = 'present' }) => [
     contentClaim(path, 'edited'),
     ...(state === 'present' ? [kindClaim(path, 'file')] : []),
-    { key: `the block "${name}" in ${path}`, value: state === 'present' ? `=${content}` : state },
+    // Blanks at the end of a marker are not compared, so "app" and "app " are one block.
+    { key: `the block "${name.trimEnd()}" in ${path}`, value: state === 'present' ? `=${content}` : state },
   ],
 });

@@ -16,7 +16,11 @@ const fileFields = fields({
 });
 
 /** Compiling turns `template` into `content`, and `source` into `content` or `blob`. */
-export type FileSpec = Omit<Static<typeof fileFields>, 'source' | 'template'> & { blob?: BlobRef };
+export type FileSpec = Omit<Static<typeof fileFields>, 'source' | 'template'> & {
+  blob?: BlobRef;
+  /** It stands for something that a folder's copy skips, and only keeps a purge away from that. */
+  placeholder?: boolean;
+};
 
 export const file = defineResourceType({
   type: 'file',

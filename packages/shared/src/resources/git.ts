@@ -33,7 +33,7 @@ export const git = defineResourceType({
   version: 1,
   summary:
     'A checkout of a git repository. Changes to tracked files are drift: they are moved to `git stash`, and local ' +
-    'commits stay in the reflog. Untracked files and submodules are left alone, and no hooks run. A revert goes back to the earlier ' +
+    'commits stay in the reflog. Untracked files, even ignored ones, and submodules are left alone, and no hooks run. A revert goes back to the earlier ' +
     'commit, or removes a checkout that holds nothing of its own.',
   name: absolutePath('The folder. It must be missing, empty, or a checkout.'),
   fields: gitFields,

@@ -14,6 +14,8 @@ export interface Manifest {
   entries: ListedEntry[];
   /** The folder itself was not there before. */
   madeFolder: boolean;
+  /** Where the entries really are. Absent in a manifest of the first release, which also misread names that aren't UTF-8. */
+  folder?: string;
 }
 
 export interface StoredManifest extends Manifest {
@@ -52,9 +54,13 @@ export class ArchiveRecord {
     return this.#store(manifestName, JSON.stringify(manifest));
   }
 
+  pathOfDownload(digest: string): string {
+    return `${this.#folder}/${digest}`;
+  }
+
   /** The path of the verified download. */
   async fetch(url: string, digest: string): Promise<string> {
-    const path = `${this.#folder}/${digest}`;
+    const path = this.pathOfDownload(digest);
     if (!existsSync(path)) await this.#store(digest, () => download({ url, sha256: digest }, this.context.signal));
     return path;
   }

@@ -7,6 +7,8 @@ import { expect, test } from 'vitest';
 import { describeWith } from '../../../../../test/support/requirements.ts';
 import { startWebServer } from '../../host/web-server.fixture.ts';
 import { rootedMachine } from '../rooted-machine.fixture.ts';
+import { archiveProvider } from './archive.ts';
+import { ArchiveRecord } from './archive-record.ts';
 
 type Entry = Headers & { text?: string };
 
@@ -174,5 +176,55 @@ describeWith(['root'], 'owners', () => {
     await machine.converge('archive', '/app', { ...spec, owner: 'app' });
     expect(owners()).toBe('990:991\n');
     expect(machine.sh('stat -c %u etc')).toBe('0\n');
+  });
+});
+
+test('a preview names what a new version removes and replaces, or says that it may', async () => {
+  const machine = archiveMachine();
+  await machine.converge('archive', '/app', await machine.specOf({ name: 'lib/old' }, { name: 'data/seed' }));
+  machine.sh('echo mine > app/data/mine; echo mine > app/config');
+  expect(await machine.preview('archive', '/app', await machine.specOf({ name: 'config' }))).toMatchObject({
+    diff: expect.stringContaining('remove /app/lib/old\nreplace /app/config'),
+    removes: ['/app/data/seed', '/app/lib/', '/app/lib/old'],
+  });
+  expect(await machine.preview('archive', '/app', { blob: { digest: sha256('to come'), size: 1 } })).toMatchObject({
+    diff: expect.stringContaining('remove /app/lib/old, unless the new archive has it'),
+    removes: ['the entries of /app that the new archive lacks'],
+  });
+});
+
+test('absence leaves what another resource manages, and whatever lies where a link has since been turned', async () => {
+  const machine = archiveMachine({ '/other/run': 'mine' }, { manages: (path) => path === '/app/config' });
+  const spec = await machine.specOf({ name: 'config' }, { name: 'run' });
+  await machine.converge('archive', '/app', spec);
+  expect((await machine.converge('archive', '/app', { state: 'absent' })).removes).toEqual(['/app/run']);
+  expect(machine.tree()).toEqual(['config f']);
+
+  machine.sh('ln -s app current');
+  await machine.converge('archive', '/current', spec);
+  machine.sh('ln -sfn other current');
+  await machine.converge('archive', '/current', { state: 'absent' });
+  expect(machine.read('/other/run')).toBe('mine');
+});
+
+describeWith(['tar'], 'a name that the first release misread', () => {
+  test('stays at the first level, and is put right at the second', async () => {
+    const machine = archiveMachine();
+    const spec = await machine.specOf({ name: 'b\uFFFDr' });
+    await machine.converge('archive', '/app', spec);
+    machine.sh(`mkdir in; cd in; touch "$(printf 'b\\344r')" "$(printf 'b\\366r')"; tar -cf ../packed .`);
+    const blob = await machine.context.blobs.keep({ realPath: machine.real('/packed') });
+    const record = new ArchiveRecord('/app', machine.context);
+    await record.write({ ...record.read(), source: `${blob.digest} 0`, folder: undefined });
+    const converge = async (level: number) => {
+      const resource = { id: 'archive:/app', type: 'archive', name: '/app', spec: { blob }, level };
+      const [observed] = await archiveProvider.observe([resource], machine.context);
+      const difference = archiveProvider.diff(resource, observed, false);
+      if (difference) await archiveProvider.apply([{ resource, observed }], machine.context);
+      return difference;
+    };
+    expect(await converge(1)).toBeUndefined();
+    expect(await converge(2)).toMatchObject({ removes: ['/app/b\uFFFDr'] });
+    expect([await converge(2), machine.sh('LC_ALL=C ls -b app')]).toEqual([undefined, 'b\\344r\nb\\366r\n']);
   });
 });

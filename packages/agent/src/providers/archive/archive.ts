@@ -1,4 +1,6 @@
+import { existsSync } from 'node:fs';
 import { posix } from 'node:path';
+import { isAtLevel } from '@trueup/shared/level';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ArchiveSpec } from '@trueup/shared/resources/archive';
 import { lookUpAccounts } from '../../host/accounts.ts';
@@ -8,9 +10,10 @@ import { displayUrl } from '../../host/http-get.ts';
 import { type Place, withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { removeIfEmpty } from '../../host/remove-tree.ts';
+import { cannot } from '../../host/system-error.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { Ownership } from '../files/ownership.ts';
-import { allBelow, failureTo, needsOf, ownershipOf } from '../files/path-batch.ts';
+import { allBelow, differenceOf, failureTo, needsOf, ownershipOf, realPathLine } from '../files/path-batch.ts';
 import {
   type Applied,
   type Difference,
@@ -33,6 +36,12 @@ interface ObservedArchive {
   faults: string[];
   /** The folders that hold its entries. */
   folders: string[];
+  /** Set where a link leads elsewhere. */
+  resolved?: string;
+  /** The entries of a new version, if its archive is on the host already. */
+  listed?: ListedEntry[];
+  /** The paths that go. Where the new version is not `listed`, those that may. */
+  doomed: string[];
 }
 
 const digestOf = ({ blob, sha256 = '' }: ArchiveSpec): string => blob?.digest ?? sha256.toLowerCase();
@@ -47,26 +56,82 @@ function ownersIn(name: string, owner: Owner, context: ProviderContext): OwnerAt
   return (path) => (context.manages(ownershipOf(posix.resolve(name, `.${path}`))) ? {} : owner);
 }
 
-async function inspect(
+/** The first release unpacked a name that isn't UTF-8 with U+FFFD in it. From level 2, that is put right. */
+function isUnpacked(resource: Resource<ArchiveSpec>, { source, folder, entries }: Manifest): boolean {
+  if (source !== sourceOf(resource.spec)) return false;
+  const isMisread = (entry: ListedEntry): boolean =>
+    entry.path.includes('\uFFFD') || (entry.kind === 'symlink' && entry.target.includes('\uFFFD'));
+  return folder !== undefined || !isAtLevel(resource, 2) || !entries.some(isMisread);
+}
+
+/** What was unpacked earlier, and is not among these entries. Once a link leads elsewhere, nothing there is ours. */
+function obsoleteIn(place: Place, earlier: Manifest | undefined, entries: ListedEntry[]): ListedEntry[] {
+  if (!earlier || (earlier.folder ?? place.path) !== place.path) return [];
+  const kinds = new Map(entries.map(({ path, kind }) => [path, kind]));
+  return earlier.entries.filter(({ path, kind }) => kinds.get(path) !== kind);
+}
+
+/** Undefined where the archive has yet to arrive: a plan neither downloads it nor gets it from the server. */
+async function listIfAtHand(
   { name, spec }: Resource<ArchiveSpec>,
+  context: ProviderContext,
+): Promise<ListedEntry[] | undefined> {
+  const store = spec.url === undefined ? undefined : new ArchiveRecord(name, context);
+  const file = store?.pathOfDownload(digestOf(spec)) ?? context.blobs.pathOf(digestOf(spec));
+  if (!existsSync(file)) return undefined;
+  return listEntries(readArchive(file), spec.strip ?? 0).catch((error: unknown) => {
+    throw cannot(`unpack the archive into ${name}`, error);
+  });
+}
+
+/** What a new version, or `state: absent`, would remove and overwrite in a folder that holds something. */
+async function foresee(
+  resource: Resource<ArchiveSpec>,
+  place: Place,
+  manifest: Manifest | undefined,
+  context: ProviderContext,
+): Promise<Pick<ObservedArchive, 'listed' | 'doomed' | 'faults'>> {
+  const listed = resource.spec.state === 'absent' ? [] : await listIfAtHand(resource, context);
+  const obsolete = ownEntries(resource.name, obsoleteIn(place, manifest, listed ?? []), context);
+  const pathOf = ({ path }: ListedEntry): string => posix.join(place.path, path);
+  const isWhole = ({ kind }: ListedEntry): boolean => kind !== 'folder';
+  return UnpackedFolder.open(
+    place,
+    () => ({}),
+    async (folder) => {
+      const differing = await folder.deviations(listed?.filter(isWhole) ?? [], 0);
+      const faults = differing.flatMap(({ entry, fault }) => (fault === 'missing' ? [] : `replace ${pathOf(entry)}`));
+      const doomed = await folder.removable(obsolete);
+      return { listed, faults, doomed: doomed.map((entry) => pathOf(entry) + (isWhole(entry) ? '' : '/')).sort() };
+    },
+  );
+}
+
+async function inspect(
+  resource: Resource<ArchiveSpec>,
   place: Place,
   owner: Owner,
   context: ProviderContext,
 ): Promise<ObservedArchive> {
+  const { name, spec } = resource;
   const stats = statFolder(place);
   const manifest = stats && new ArchiveRecord(name, context).read();
-  const blank = { owner, faults: [], folders: stats ? [place.path] : [] };
-  if (!stats || !manifest) return { ...blank, found: stats && namesIn(place).length > 0 ? 'other files' : 'nothing' };
-  if (spec.state === 'absent' || manifest.source !== sourceOf(spec)) return { ...blank, found: 'another version' };
+  const resolved = place.path === name ? undefined : place.path;
+  const blank = { owner, resolved, faults: [], doomed: [], folders: stats ? [place.path] : [] };
+  if (!stats || (!manifest && namesIn(place).length === 0)) return { ...blank, found: 'nothing' };
+  if (!manifest || spec.state === 'absent' || !isUnpacked(resource, manifest)) {
+    const found = manifest ? 'another version' : 'other files';
+    return { ...blank, found, ...(await foresee(resource, place, manifest, context)) };
+  }
   const entries = ownEntries(name, manifest.entries, context);
   const ownerAt = ownersIn(name, owner, context);
   const deviations = await UnpackedFolder.open(place, ownerAt, (folder) =>
     folder.deviations(entries, manifest.writtenMs),
   );
-  const faults = deviations.map(({ entry, fault }) => `${posix.join(name, entry.path)}: ${fault}`);
+  const faults = deviations.map(({ entry, fault }) => `${posix.join(place.path, entry.path)}: ${fault}`);
   const folders = entries.flatMap(({ kind, path }) => (kind === 'folder' ? [posix.join(place.path, path)] : []));
-  if (!hasOwner(stats, ownerAt('/'))) faults.unshift(`${name}: owner`);
-  return { owner, found: 'this version', faults, folders: [place.path, ...folders] };
+  if (!hasOwner(stats, ownerAt('/'))) faults.unshift(`${place.path}: owner`);
+  return { ...blank, found: 'this version', faults, folders: [place.path, ...folders] };
 }
 
 async function observe(
@@ -84,23 +149,40 @@ async function observe(
   return mapPaced(resources, observeOne, (error, { name }) => failureTo(`read ${name}`, error));
 }
 
-function diff({ spec }: Resource<ArchiveSpec>, { found, faults }: ObservedArchive): Difference | undefined {
+function diff({ name, spec }: Resource<ArchiveSpec>, observed: ObservedArchive): Difference | undefined {
+  const { found, faults, resolved, listed, doomed } = observed;
+  const where = realPathLine(resolved);
+  const removals = doomed.map((path) => `remove ${path}${listed ? '' : ', unless the new archive has it'}`);
   if (spec.state === 'absent') {
-    return found === 'another version' ? { action: 'delete', diff: 'remove what was unpacked' } : undefined;
+    if (found !== 'another version') return undefined;
+    return differenceOf('delete', [...where, 'remove what was unpacked', ...removals], doomed);
   }
-  if (found === 'this version') return faults.length > 0 ? { action: 'update', diff: faults.join('\n') } : undefined;
+  if (found === 'this version') return faults.length > 0 ? differenceOf('update', faults) : undefined;
   const origin = spec.url === undefined ? `an archive of ${spec.blob?.size} bytes` : displayUrl(spec.url);
-  return { action: found === 'nothing' ? 'create' : 'update', diff: `unpack ${origin}` };
+  if (found === 'nothing') return differenceOf('create', [...where, `unpack ${origin}`]);
+  if (listed) return differenceOf('update', [...where, `unpack ${origin}`, ...removals, ...faults], doomed);
+  const folder = resolved ?? name;
+  const lines = [...where, `unpack ${origin}`, `replace the files in ${folder} that it also has`, ...removals];
+  return differenceOf(
+    'update',
+    lines,
+    doomed.length > 0 ? [`the entries of ${folder} that the new archive lacks`] : [],
+  );
 }
 
-async function removeUnpacked(place: Place, record: ArchiveRecord): Promise<void> {
+async function removeUnpacked(
+  name: string,
+  place: Place,
+  record: ArchiveRecord,
+  context: ProviderContext,
+): Promise<void> {
   const manifest = record.read();
   await UnpackedFolder.open(
     place,
     () => ({}),
-    (folder) => folder.remove(manifest?.entries ?? []),
+    (folder) => folder.remove(ownEntries(name, obsoleteIn(place, manifest, []), context)),
   );
-  if (manifest?.madeFolder) removeIfEmpty(place);
+  if (manifest?.madeFolder && (manifest.folder ?? place.path) === place.path) removeIfEmpty(place);
   place.paths.changedFolders.add(place.folder);
   await flush(place.paths);
   record.forget();
@@ -117,13 +199,14 @@ async function unpack(
     spec.url === undefined ? context.blobs.pathOf(digestOf(spec)) : await record.fetch(spec.url, digestOf(spec));
   const earlier = record.read();
   const source = sourceOf(spec);
-  const known = earlier?.source === source ? earlier : undefined;
-  const entries = known?.entries ?? (await listEntries(readArchive(file), spec.strip ?? 0));
-  const kinds = new Map(entries.map(({ path, kind }) => [path, kind]));
-  const obsolete = earlier?.entries.filter(({ path, kind }) => kinds.get(path) !== kind) ?? [];
+  const known = earlier && isUnpacked(resource, earlier) ? earlier : undefined;
+  const entries = known?.entries ?? observed.listed ?? (await listEntries(readArchive(file), spec.strip ?? 0));
+  const obsolete = obsoleteIn(place, earlier, entries);
 
   const stats = statFolder(place);
-  const manifest: Manifest = { entries, madeFolder: !stats || (earlier?.madeFolder ?? false) };
+  // A repair keeps the entries of the first release's manifest, so it must stay recognisable as one.
+  const folder = known && known.folder === undefined ? undefined : place.path;
+  const manifest: Manifest = { entries, folder, madeFolder: !stats || (earlier?.madeFolder ?? false) };
   // After a crash, this says what may have been unpacked already.
   if (!known) await record.write({ ...manifest, entries: [...obsolete, ...entries] });
   place.paths.makeFolders(place.path);
@@ -145,7 +228,9 @@ function apply(work: Work<ArchiveSpec, ObservedArchive>[], context: ProviderCont
       const { name, spec } = item.resource;
       const place = paths.follow(name);
       const record = new ArchiveRecord(name, context);
-      await (spec.state === 'absent' ? removeUnpacked(place, record) : unpack(place, record, item, context));
+      await (spec.state === 'absent'
+        ? removeUnpacked(name, place, record, context)
+        : unpack(place, record, item, context));
       return {};
     });
   return mapPaced(work, applyOne, (error, { resource }) =>
@@ -156,6 +241,7 @@ function apply(work: Work<ArchiveSpec, ObservedArchive>[], context: ProviderCont
 export const archiveProvider: Provider<ArchiveSpec, ObservedArchive> = {
   type: 'archive',
   version: 1,
+  correctedAt: 2,
   observe,
   diff,
   apply,

@@ -1,11 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { spawn } from 'node:child_process';
 import { createReadStream, openSync } from 'node:fs';
-import { pipeline, Readable } from 'node:stream';
-import { text } from 'node:stream/consumers';
+import { Duplex, pipeline, Readable } from 'node:stream';
+import { buffer, text } from 'node:stream/consumers';
+import { decodeName } from '../../host/file-names.ts';
 import { withDescriptor } from '../../host/managed-paths.ts';
 import { readStart } from '../../host/read-file.ts';
 import { findProgram } from '../../host/run-command.ts';
+import { PaxNames } from './pax-names.ts';
 
 /** An entry as the archive has it. Nothing about it can be trusted yet. */
 export interface PackedEntry {
@@ -55,26 +57,41 @@ async function* unpackWith(program: string, path: string): AsyncGenerator<Uint8A
 }
 
 async function* tarEntries(path: string, packer: string | undefined): AsyncGenerator<PackedEntry> {
-  const tar = (await import('tar-stream')).default.extract();
+  // Latin-1 gives one character for each byte, so the bytes of a name can be had back.
+  const options: object = { filenameEncoding: 'latin1' };
+  const tar = (await import('tar-stream')).default.extract(options);
+  const paxNames = new PaxNames();
   const source = packer && packer !== 'gzip' ? Readable.from(unpackWith(packer, path)) : createReadStream(path);
   const filters = packer === 'gzip' ? [(await import('node:zlib')).createGunzip()] : [];
   // An error anywhere in it ends the loop below.
-  pipeline([source, ...filters, tar], () => {});
+  pipeline([source, ...filters, Duplex.from((chunks) => paxNames.watch(chunks)), tar], () => {});
   for await (const entry of tar) {
-    const { name, type, mode = 0o644, mtime, linkname, pax } = entry.header as typeof entry.header & { pax?: object };
+    const {
+      name,
+      type,
+      mode = 0o644,
+      mtime,
+      linkname,
+      pax,
+    } = entry.header as typeof entry.header & { pax?: Record<string, string> };
+    const exact = paxNames.take(entry.offset);
+    const nameOf = (key: string, read: string): string =>
+      decodeName(exact?.get(key) ?? Buffer.from(read, pax?.[key] ? 'utf8' : 'latin1'));
     const sparse = Object.keys(pax ?? {}).some((key) => key.startsWith('GNU.sparse'));
     const kind = (!sparse && tarKinds[type ?? '']) || 'other';
     yield {
-      name,
+      name: nameOf('path', name),
       kind,
       mode,
       mtime: secondsOf(mtime),
-      target: linkname ?? undefined,
+      target: linkname ? nameOf('linkpath', linkname) : undefined,
       content: () => entry as AsyncIterable<Uint8Array>,
     };
     entry.resume();
   }
 }
+
+const unicodePathField = 0x7075;
 
 function zipKind(name: string, mode: number): PackedEntry['kind'] {
   const type = mode & 0o170000;
@@ -88,14 +105,18 @@ async function* zipEntries(path: string): AsyncGenerator<PackedEntry> {
   const zip = await (await import('yauzl')).default.openPromise(path);
   for await (const entry of zip.eachEntry()) {
     const madeOnUnix = entry.versionMadeBy >> 8 === 3;
-    // Info-ZIP may store UTF-8 without saying so.
-    const name = madeOnUnix && isUtf8(entry.fileNameRaw) ? entry.fileNameRaw.toString() : entry.fileName;
+    // On Unix a name is stored as its bytes, unless a field gives it in Unicode too. Elsewhere it is in code page 437,
+    // or is said to be UTF-8, which may be untrue.
+    const hasUnicodeName = entry.extraFields.some(({ id }) => id === unicodePathField);
+    const isBytes = madeOnUnix ? isUtf8(entry.fileNameRaw) || !hasUnicodeName : entry.fileName.includes('\uFFFD');
+    const name = isBytes ? decodeName(entry.fileNameRaw) : entry.fileName;
     const unixMode = madeOnUnix ? entry.externalFileAttributes >>> 16 : 0;
     const kind = zipKind(name, unixMode);
     const content = async function* (): AsyncGenerator<Uint8Array> {
       yield* await zip.openReadStreamPromise(entry);
     };
-    const target = kind === 'symlink' && entry.uncompressedSize < 4096 ? await text(content()) : undefined;
+    const target =
+      kind === 'symlink' && entry.uncompressedSize < 4096 ? decodeName(await buffer(content())) : undefined;
     const mode = unixMode & 0o777 || (kind === 'folder' ? 0o755 : 0o644);
     yield { name, kind, mode, mtime: secondsOf(entry.getLastModDate()), target, content };
   }

@@ -1,13 +1,14 @@
-import { lchownSync, mkdirSync, readlinkSync, type Stats, unlinkSync } from 'node:fs';
+import { lchownSync, mkdirSync, type Stats, unlinkSync } from 'node:fs';
 import { posix } from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
 import { type Attributes, permissionsOf, setAttributesAt } from '../../host/attributes.ts';
 import type { FileWrite } from '../../host/candidate-file.ts';
+import { readLink } from '../../host/file-names.ts';
 import { flush } from '../../host/flush.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { digestOfFile, kindOf, streamOf } from '../../host/read-file.ts';
-import { removeIfEmpty } from '../../host/remove-tree.ts';
+import { entriesOf, entryAt, removeIfEmpty } from '../../host/remove-tree.ts';
 import { cannot } from '../../host/system-error.ts';
 import { writeFiles } from '../../host/write-files.ts';
 import { putLink } from '../files/apply-entries.ts';
@@ -32,6 +33,9 @@ function isKind(stats: Stats, { kind }: ListedEntry): boolean {
   return kind === 'folder' ? stats.isDirectory() : stats.isSymbolicLink();
 }
 
+const deepestFirst = (entries: ListedEntry[]): ListedEntry[] =>
+  entries.toSorted((a, b) => b.path.length - a.path.length);
+
 /** An archive's folder. It is the root of all paths here, so no name and no link can lead out of it. */
 export class UnpackedFolder {
   private constructor(
@@ -55,13 +59,22 @@ export class UnpackedFolder {
     return entries.flatMap((entry, index) => (faults[index] ? [{ entry, fault: faults[index] }] : []));
   }
 
+  /** Those of the entries that `remove` would take away. */
+  async removable(entries: ListedEntry[]): Promise<ListedEntry[]> {
+    const going = new Set<string>();
+    await this.#each(deepestFirst(entries), 'read', (entry) => {
+      const place = this.#placeIfThere(entry);
+      const held = place && entry.kind === 'folder' ? [...entriesOf(entryAt(place))] : [];
+      if (place && held.every(({ path }) => going.has(path))) going.add(entry.path);
+    });
+    return entries.filter(({ path }) => going.has(path));
+  }
+
   /** Folders that still hold something stay. */
   async remove(entries: ListedEntry[]): Promise<void> {
-    const deepestFirst = entries.toSorted((a, b) => b.path.length - a.path.length);
-    await this.#each(deepestFirst, 'remove', (entry) => {
-      const place = this.paths.locate(entry.path);
-      const stats = place.path === entry.path ? place.stat() : undefined;
-      if (!stats || !isKind(stats, entry)) return;
+    await this.#each(deepestFirst(entries), 'remove', (entry) => {
+      const place = this.#placeIfThere(entry);
+      if (!place) return;
       if (entry.kind === 'folder') removeIfEmpty(place);
       else unlinkSync(place.at);
       this.paths.changedFolders.add(place.folder);
@@ -85,6 +98,12 @@ export class UnpackedFolder {
     await flush(this.paths);
   }
 
+  #placeIfThere(entry: ListedEntry): Place | undefined {
+    const place = this.paths.locate(entry.path);
+    const stats = place.path === entry.path ? place.stat() : undefined;
+    return stats && isKind(stats, entry) ? place : undefined;
+  }
+
   #faultOf(
     entry: ListedEntry,
     verifiedMs: number,
@@ -95,7 +114,7 @@ export class UnpackedFolder {
     if (!isKind(stats, entry)) return 'kind';
     if (!hasOwner(stats, this.ownerAt(entry.path))) return 'owner';
     if (entry.kind === 'folder') return undefined;
-    if (entry.kind === 'symlink') return readlinkSync(place.at) === entry.target ? undefined : 'content';
+    if (entry.kind === 'symlink') return readLink(place.at) === entry.target ? undefined : 'content';
     if (stats.size !== entry.size) return 'content';
     if (permissionsOf(stats) !== entry.mode) return 'mode';
     if (stats.ctimeMs < verifiedMs && stats.mtimeMs === entry.mtime * 1000) return undefined;

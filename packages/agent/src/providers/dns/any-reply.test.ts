@@ -245,3 +245,18 @@ describe('the signatures of a transfer', () => {
     expect(outcomes.filter(({ error, action }) => !error && !action)).toHaveLength(converged);
   });
 });
+
+test('an answer stays in doubt while the server fails to say whether a wildcard gave it', async () => {
+  const [servfail, nxrrset] = [2, 8];
+  const server = await listen((socket) =>
+    onMessages(socket, (request) => {
+      const reply = honestReply(request);
+      const { name, type } = packet.question.decode(request, 12);
+      if (name.startsWith('*')) reply[3] |= servfail;
+      if (type === 'SOA') reply[3] |= nxrrset;
+      socket.write(frame(reply));
+    }),
+  );
+  const [outcome] = await dnsDriver().preview(resourcesOn(server, { zone }).slice(0, 1));
+  expect(outcome).toMatchObject({ action: 'create' });
+});

@@ -27,7 +27,10 @@ export function compare(wanted: Replacement, held: RecordSet): Difference | unde
   const removed = linesFor('-', wanted, held.ttl, sameTtl ? without(held.values, values) : held.values);
   const added = linesFor('+', wanted, ttl, sameTtl ? without(values, held.values) : values);
   const action = held.values.length === 0 ? 'create' : values.length === 0 ? 'delete' : 'update';
-  return { action, diff: removed.concat(added).join('\n') };
+  // A value that gives way to another is a change. Where the set shrinks, records are lost.
+  const shrinks = action === 'update' && values.length < held.values.length;
+  const removes = shrinks && linesFor('', wanted, held.ttl, without(held.values, values));
+  return { action, diff: removed.concat(added).join('\n'), ...(removes && { removes }) };
 }
 
 /** Undefined where the set has what no value can say: text that isn't UTF-8, or a name with an escape. */

@@ -4,7 +4,7 @@ import { mapSideBySide } from '@trueup/shared/side-by-side';
 import type { DnsClient } from './client.ts';
 import { caught, type DnsError } from './dns-error.ts';
 import { emptySet, type RecordSet, type SetName, sameValues, setInReply } from './record-set.ts';
-import { delegated, refused, requireAuthority, requireUpdated } from './refusals.ts';
+import { delegated, isAnswer, refused, requireAuthority, requireUpdated } from './refusals.ts';
 import { existenceTest, query } from './request.ts';
 import { typeCodes } from './wire.ts';
 
@@ -34,14 +34,17 @@ async function exists(client: DnsClient, zone: string, owner: string, record: Re
  * more query for each parent shows which answers are in doubt.
  */
 export function readByQueries(client: DnsClient, zone: string, names: SetName[]): Promise<(RecordSet | DnsError)[]> {
-  const wildcards = new Map<string, Promise<RecordSet>>();
+  const wildcards = new Map<string, Promise<RecordSet | undefined>>();
 
-  function wildcardBeside({ owner, record }: SetName): Promise<RecordSet> {
+  /** Undefined if the server won't say, which is not the same as having none. */
+  function wildcardBeside({ owner, record }: SetName): Promise<RecordSet | undefined> {
     const beside = { owner: `*.${parentOf(owner)}`, record };
     const key = `${beside.owner}/${record}`;
     const set =
       wildcards.get(key) ??
-      client.ask(query(beside.owner, typeCodes[record])).then((reply) => setInReply(reply, beside));
+      client
+        .ask(query(beside.owner, typeCodes[record]))
+        .then((reply) => (isAnswer(reply) ? setInReply(reply, beside) : undefined));
     wildcards.set(key, set);
     return set;
   }
@@ -50,7 +53,7 @@ export function readByQueries(client: DnsClient, zone: string, names: SetName[])
     const set = await ask(client, zone, name);
     if (name.owner === zone || (set.values.length === 0 && !set.aliased)) return set;
     const wildcard = await wildcardBeside(name);
-    if (wildcard.aliased !== set.aliased || !sameValues(wildcard.values, set.values)) return set;
+    if (wildcard && (wildcard.aliased !== set.aliased || !sameValues(wildcard.values, set.values))) return set;
     return (await exists(client, zone, name.owner, set.aliased ? 'CNAME' : name.record)) ? set : emptySet();
   }
 

@@ -10,9 +10,14 @@ export function delegated(owner: string, cut: string): DnsError {
   return refused(`${owner} is outside the zone: it belongs to ${cut}, which is a zone of its own.`);
 }
 
-/** Throws unless the reply says what there is at the name, or that there is nothing. */
-export function requireAnswer({ rcode }: Reply, name: string): void {
-  if (rcode === 'NOERROR' || rcode === 'NXDOMAIN') return;
+/** Whether the reply says what there is at the name, or that there is nothing. */
+export function isAnswer({ rcode }: Reply): boolean {
+  return rcode === 'NOERROR' || rcode === 'NXDOMAIN';
+}
+
+export function requireAnswer(reply: Reply, name: string): void {
+  if (isAnswer(reply)) return;
+  const { rcode } = reply;
   throw refused(
     rcode === 'REFUSED' || rcode === 'NOTAUTH'
       ? `${name} is outside the zones that the server answers for (${rcode}).`

@@ -2,6 +2,7 @@ import { userInfo } from 'node:os';
 import { expect, test } from 'vitest';
 import { describeWith } from '../../../../../test/support/requirements.ts';
 import { rootedMachine } from '../rooted-machine.fixture.ts';
+import { authorizedKeyProvider } from './authorized-key.ts';
 
 const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB';
 const other = key.replaceAll('AQEB', 'AgIC');
@@ -56,4 +57,15 @@ describeWith(['root', 'ssh-keygen'], 'for another user', () => {
       expect(machine.read('/root/.ssh/authorized_keys')).toBe('');
     },
   );
+});
+
+test('at the first level, a host that the first release left with one line stays so, and its revert works', async () => {
+  const authority = { user: 'ada', key, options: ['cert-authority'] };
+  const machine = rootedMachine({ ...passwd(userInfo().uid, userInfo().gid), [file]: `cert-authority ${key}\n` });
+  const resource = { id: 'authorized_key:x', type: 'authorized_key', name: 'x', spec: { user: 'ada', key } };
+  const observed = await authorizedKeyProvider.observe([resource, { ...resource, level: 2 }], machine.context);
+  expect(observed).toMatchObject([{ splices: [] }, { splices: [{ added: [key], removed: [] }] }]);
+  const former = { existed: true, lines: [{ text: key, index: 0 }] };
+  await machine.converge('authorized_key', 'x', { ...authority, former });
+  expect(machine.read(file)).toBe(`${key}\n`);
 });

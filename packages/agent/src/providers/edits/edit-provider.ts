@@ -1,7 +1,7 @@
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { failureTo, flushed, isExpected, needsOf } from '../files/path-batch.ts';
+import { differenceOf, failureTo, flushed, isExpected, needsOf } from '../files/path-batch.ts';
 import { diffHeader } from '../files/text-diff.ts';
 import { type Difference, Failure, type Provider, type ProviderContext } from '../provider.ts';
 import { type Edit, formatSplice } from './edit.ts';
@@ -18,11 +18,14 @@ export type EditProvider<Spec> = Provider<Spec, ObservedEdit & { assignment: Ass
 
 function diff(_resource: unknown, { path, splices, existed, remains, hadLines }: ObservedEdit): Difference | undefined {
   if (splices.length === 0) return undefined;
-  const adds = splices.some((splice) => splice.added.length > 0);
-  return {
-    action: hadLines ? (adds ? 'update' : 'delete') : 'create',
-    diff: [diffHeader(path, existed, remains), ...splices.map(formatSplice)].join('\n'),
-  };
+  const added = new Set(splices.flatMap((splice) => splice.added));
+  const action = hadLines ? (added.size > 0 ? 'update' : 'delete') : 'create';
+  // Lines that go with nothing in their place, such as the further matches of a `line`.
+  const dropped = splices.flatMap((splice) => (splice.added.length === 0 ? splice.removed : []));
+  const count = action === 'update' ? dropped.filter((text) => !added.has(text)).length : 0;
+  const removes = count > 0 ? [`${count} other ${count === 1 ? 'line' : 'lines'} of ${path}`] : [];
+  const lines = [diffHeader(path, existed, remains), ...splices.map(formatSplice)];
+  return differenceOf(action, lines, existed && !remains ? [path] : removes);
 }
 
 /** What the types that edit a part of a file have in common. */

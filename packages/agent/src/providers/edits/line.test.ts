@@ -94,3 +94,10 @@ describe('many edits of one file', () => {
     expect(statSync(machine.real('/f')).ino).toBe(ino);
   });
 });
+
+test('further matches that go are named as a removal, and the one that is replaced is not', async () => {
+  const machine = rootedMachine({ '/one': 'k=1\n', '/three': 'k=1\nk=2\nx\nk=3\n' });
+  const preview = (path: string) => machine.preview('line', 'x', { path, line: 'k=0', match: '^k=' });
+  expect((await preview('/one')).removes).toBeUndefined();
+  expect(await preview('/three')).toMatchObject({ action: 'update', removes: ['2 other lines of /three'] });
+});

@@ -1,4 +1,6 @@
+import { TrueupError } from '@trueup/shared/errors';
 import type { LineSpec } from '@trueup/shared/resources/line';
+import { lineHazards } from '@trueup/shared/resources/line-hazards';
 import { type Edit, keepOne } from './edit.ts';
 import { type EditProvider, pathEditProvider } from './edit-provider.ts';
 import { requiredTexts } from './required-texts.ts';
@@ -37,6 +39,11 @@ export function lineEdit(spec: LineSpec): Edit {
 }
 
 export const lineProvider: EditProvider<LineSpec> = {
-  ...pathEditProvider<LineSpec>('line', ({ spec }) => lineEdit(spec)),
+  ...pathEditProvider<LineSpec>('line', ({ id, spec }) => {
+    // An older server sends these, and the agent may still hold its catalog. A revert only puts lines back.
+    const [hazard] = lineHazards(spec);
+    if (hazard && !('former' in spec)) throw new TrueupError('empty-value', `${id} ${hazard}`);
+    return lineEdit(spec);
+  }),
   nameIsLabel: true,
 };

@@ -1,6 +1,7 @@
 import { renameSync, symlinkSync, unlinkSync } from 'node:fs';
 import { setAttributesAt } from '../../host/attributes.ts';
 import type { FileWrite } from '../../host/candidate-file.ts';
+import { encodeName } from '../../host/file-names.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { streamOf } from '../../host/read-file.ts';
@@ -18,7 +19,7 @@ export function putLink(place: Place, target: string): void {
   place.paths.makeFolders(place.folder);
   const replacesLink = place.stat()?.isSymbolicLink();
   const temporary = temporaryBeside(place);
-  symlinkSync(target, temporary.at);
+  symlinkSync(encodeName(target), temporary.at);
   try {
     renameSync(temporary.at, place.at);
   } catch (error) {

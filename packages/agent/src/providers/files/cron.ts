@@ -2,11 +2,12 @@ import { sha256 } from '@trueup/shared/digest';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CronSpec } from '@trueup/shared/resources/cron';
 import { type Accounts, lookUpAccounts } from '../../host/accounts.ts';
+import { mapPaced } from '../../host/paced.ts';
 import { Failure, type Provider, type ProviderContext } from '../provider.ts';
 import { fileProvider } from './file.ts';
 import type { EntrySpec, ObservedEntry } from './observe-entry.ts';
 import { missingAccount } from './ownership.ts';
-import { isExpected, needsOf, providedBy } from './path-batch.ts';
+import { failureTo, isExpected, needsOf, providedBy } from './path-batch.ts';
 
 /** Its inverse is the earlier file, in `blob`. */
 type Spec = CronSpec & Pick<EntrySpec, 'blob' | 'mode' | 'owner' | 'group'>;
@@ -58,12 +59,12 @@ function fileSpecOf(
   { name, spec, sensitive }: Resource<Spec>,
   accounts: Accounts,
   context: ProviderContext,
-): EntrySpec | Failure {
+): EntrySpec {
   if (spec.state === 'absent') return { state: 'absent' };
   if (spec.blob) return spec;
   const { user: wanted = 'root' } = spec;
   const user = accounts.user(wanted);
-  if (!user && !isExpected(context, `user:${wanted}`)) return new Failure(missingAccount('user', wanted).message);
+  if (!user && !isExpected(context, `user:${wanted}`)) throw missingAccount('user', wanted);
   const file = { content: render(name, spec, user?.name ?? wanted), owner: String(process.geteuid?.() ?? 0) };
   if (!sensitive) return { ...file, mode: '0644' };
   const readsItself = user && user.uid !== 0 && inlineCommand(scriptOf(spec)) === undefined;
@@ -72,10 +73,11 @@ function fileSpecOf(
 
 async function observe(resources: Resource<Spec>[], context: ProviderContext): Promise<(ObservedCron | Failure)[]> {
   const accounts = await lookUpAccounts(context, { users: resources.map(({ spec }) => spec.user ?? 'root') });
-  const files = resources.map((resource) => {
-    const spec = fileSpecOf(resource, accounts, context);
-    return spec instanceof Failure ? spec : { ...resource, name: cronPath(resource.name), spec };
-  });
+  const files = await mapPaced(
+    resources,
+    (resource) => ({ ...resource, name: cronPath(resource.name), spec: fileSpecOf(resource, accounts, context) }),
+    (error, { id }) => failureTo(`read ${id}`, error),
+  );
   const sound = files.filter((file): file is Resource<EntrySpec> => !(file instanceof Failure));
   const entries = (await fileProvider.observe(sound, context)).values();
   return files.map((file) => {

@@ -81,3 +81,23 @@ test("a link to a folder stays, and the mode is its target's", async () => {
 test('a file in its place is a failure', async () => {
   expect((await rootedMachine({ '/d': 'x' }).enforce('directory', '/d', {})).error).toMatch(/is a file, not a folder/);
 });
+
+test('a purge and a forced removal name the real paths that go', async () => {
+  const machine = rootedMachine({ '/real/d/stray': '', '/real/d/old/x': '' });
+  machine.sh('ln -s real link');
+  for (const spec of [{ purge: true }, { state: 'absent', force: true }]) {
+    expect(await machine.preview('directory', '/link/d', spec)).toMatchObject({
+      diff: 'real path: /real/d\nremove /real/d/old/\nremove /real/d/stray',
+      removes: ['/real/d/old/', '/real/d/stray'],
+    });
+  }
+});
+
+test('a purge removes only what its diff named', async () => {
+  const machine = rootedMachine({ '/d/stray': '' });
+  const resource = { id: 'directory:/d', type: 'directory', name: '/d', spec: { purge: true } };
+  const [observed] = await directoryProvider.observe([resource], machine.context);
+  machine.write('/d/later', '');
+  await directoryProvider.apply([{ resource, observed }], machine.context);
+  expect(machine.list('/d')).toEqual(['later']);
+});

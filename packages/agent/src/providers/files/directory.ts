@@ -6,11 +6,21 @@ import { setAttributesAt } from '../../host/attributes.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
 import { kindOf } from '../../host/read-file.ts';
-import { removeInSteps } from '../../host/remove-tree.ts';
+import { entriesOf, entryAt, removeInSteps } from '../../host/remove-tree.ts';
 import { type Applied, type Difference, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
 import { type AttributeState, Ownership, specOf } from './ownership.ts';
-import { contentsOf, failureTo, flushed, needsOf, ownershipOf, providedBy, removalIn } from './path-batch.ts';
-import { findStrays, removeStrays } from './purge.ts';
+import {
+  contentsOf,
+  differenceOf,
+  failureTo,
+  flushed,
+  needsOf,
+  ownershipOf,
+  providedBy,
+  realPathLine,
+  removalIn,
+} from './path-batch.ts';
+import { findStrays, listedPath, removeStrays } from './purge.ts';
 
 interface ObservedDirectory {
   resolved?: string;
@@ -52,9 +62,11 @@ async function observe(
       const stats = statFolder(place);
       const resolved = place.path === name ? undefined : place.path;
       if (spec.state === 'absent') {
-        const doomed = stats ? namesIn(place).map((entry) => `${name}/${entry}`) : [];
-        const beingEmptied = context.planned(removalIn(name)) && doomed.every((path) => context.manages(path));
-        return { resolved, stats, doomed, beingEmptied };
+        const entries = stats ? [...entriesOf(entryAt(place))] : [];
+        const beingEmptied =
+          context.planned(removalIn(name)) &&
+          entries.every(({ path }) => context.manages(name + path.slice(place.path.length)));
+        return { resolved, stats, doomed: entries.map(listedPath).sort(), beingEmptied };
       }
       const doomed = stats && spec.purge ? await findStrays(place, name, context) : [];
       return { resolved, stats, attributes: ownership.compare(spec, stats), doomed };
@@ -64,14 +76,16 @@ async function observe(
 }
 
 function diff({ name, spec }: Resource<DirectorySpec>, observed: ObservedDirectory): Difference | Failure | undefined {
-  const { stats, attributes, doomed, beingEmptied } = observed;
+  const { resolved, stats, attributes, doomed, beingEmptied } = observed;
+  const where = realPathLine(resolved);
   const lines = [...(attributes?.changes ?? []), ...doomed.map((path) => `remove ${path}`)];
   if (spec.state !== 'absent') {
-    return stats && lines.length === 0 ? undefined : { action: stats ? 'update' : 'create', diff: lines.join('\n') };
+    if (stats && lines.length === 0) return undefined;
+    return differenceOf(stats ? 'update' : 'create', [...where, ...lines], doomed);
   }
   if (!stats) return undefined;
-  if (doomed.length === 0 || beingEmptied) return { action: 'delete', diff: '' };
-  if (spec.force) return { action: 'delete', diff: lines.join('\n') };
+  if (spec.force) return differenceOf('delete', [...where, ...lines], doomed);
+  if (doomed.length === 0 || beingEmptied) return differenceOf('delete', where);
   return new Failure(`${name} is not empty. Set "force: true" to remove it with all that it holds.`);
 }
 
@@ -98,7 +112,7 @@ async function applyOne(
   }
   paths.makeFolders(place.path);
   if (observed.attributes?.changes.length) setAttributesAt(place, wanted);
-  if (observed.doomed.length > 0) await removeStrays(place, name, context);
+  if (observed.doomed.length > 0) await removeStrays(place, name, observed.doomed, context);
   return {};
 }
 

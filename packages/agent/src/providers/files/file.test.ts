@@ -190,3 +190,12 @@ describeWith(['root'], 'as root', () => {
     expect((await machine.enforce('file', '/a', { content: 'x' })).error).toMatch(/is a device/);
   });
 });
+
+test('a change through a link names the real path, and its revert makes no file that has gone since', async () => {
+  const machine = rootedMachine({ '/real': 'x' });
+  machine.sh('chmod 644 real; ln -s real link');
+  const { diff, inverse = {} } = await machine.converge('file', '/link', { mode: '0600' });
+  expect(diff).toBe('real path: /real\nmode: 0644 -> 0600');
+  machine.sh('rm real');
+  expect([await machine.enforce('file', '/link', inverse), machine.list('/')]).toEqual([{}, ['link']]);
+});

@@ -10,7 +10,7 @@ import { applyEntries } from './apply-entries.ts';
 import { declaresContent, isReadable } from './file-content.ts';
 import { type EntrySpec, type Mismatch, type ObservedEntry, observeEntries } from './observe-entry.ts';
 import { change, specOf } from './ownership.ts';
-import { needsOf, providedBy } from './path-batch.ts';
+import { differenceOf, needsOf, providedBy, realPathLine } from './path-batch.ts';
 import { textDiff } from './text-diff.ts';
 
 function describeKind(spec: EntrySpec, { stats, target }: Mismatch): string[] {
@@ -20,14 +20,15 @@ function describeKind(spec: EntrySpec, { stats, target }: Mismatch): string[] {
   return [old === 'file' ? change('kind', old, `link to ${spec.target}`) : change('target', target, spec.target)];
 }
 
-function diff({ name, spec }: Resource<EntrySpec>, { mismatch }: ObservedEntry): Difference | Failure | undefined {
+function diff({ name, spec }: Resource<EntrySpec>, observed: ObservedEntry): Difference | Failure | undefined {
+  const { mismatch, resolved } = observed;
   if (!mismatch) return undefined;
   const { stats, content, attributes } = mismatch;
   if (spec.onlyIfEmpty && stats?.size) return new Failure(`${name} was made empty, and has gained content since.`);
-  const lines = [...describeKind(spec, mismatch), ...(attributes?.changes ?? [])];
+  const lines = [...realPathLine(resolved), ...describeKind(spec, mismatch), ...(attributes?.changes ?? [])];
   if (content && spec.url !== undefined && spec.state !== 'absent') lines.push(`content: from ${displayUrl(spec.url)}`);
-  else if (content) lines.push(textDiff(name, content.before, content.after));
-  return { action: spec.state === 'absent' ? 'delete' : stats ? 'update' : 'create', diff: lines.join('\n') };
+  else if (content) lines.push(textDiff(resolved ?? name, content.before, content.after));
+  return differenceOf(spec.state === 'absent' ? 'delete' : stats ? 'update' : 'create', lines);
 }
 
 function keepContent(path: string, context: ProviderContext): Promise<BlobRef> {
@@ -56,7 +57,7 @@ async function inverse(
   if (target !== undefined) return { target };
   if (!stats.isFile()) return undefined;
   const canBeKept = isReadable(stats) && stats.size <= limits.revertedFileBytes;
-  if (!content && !(declaresContent(spec) && canBeKept)) return specOf(stats);
+  if (!content && !(declaresContent(spec) && canBeKept)) return { ...specOf(stats), onlyIfThere: true };
   if (!canBeKept) return undefined;
   const blob = await (Buffer.isBuffer(content?.before)
     ? context.blobs.keep(content.before)

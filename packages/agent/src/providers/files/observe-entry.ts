@@ -1,8 +1,9 @@
-import { readlinkSync, type Stats } from 'node:fs';
+import type { Stats } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { FileSpec } from '@trueup/shared/resources/file';
 import type { SymlinkSpec } from '@trueup/shared/resources/symlink';
+import { readLink } from '../../host/file-names.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { kindOf, requireFile } from '../../host/read-file.ts';
@@ -18,6 +19,8 @@ export type EntrySpec = FileSpec &
   SymlinkSpec & {
     /** Only in an inverse: the file was made empty, so whatever it holds now is someone else's. */
     onlyIfEmpty?: boolean;
+    /** Only in an inverse: it puts back attributes, so it doesn't make a file that something else removed. */
+    onlyIfThere?: boolean;
   };
 
 /** What stands at a path where it is not as declared. */
@@ -51,7 +54,7 @@ function inTheWay(place: Place, stats: Stats, wanted: string): TrueupError {
 }
 
 function describeOld({ reader }: Batch, place: Place, stats: Stats): Mismatch {
-  if (stats.isSymbolicLink()) return { stats, target: readlinkSync(place.at) };
+  if (stats.isSymbolicLink()) return { stats, target: readLink(place.at) };
   if (!stats.isFile()) return { stats };
   requireFile(place, stats);
   return { stats, content: { before: reader.before(place, stats), after: undefined } };
@@ -109,7 +112,9 @@ export function placeOf(paths: ManagedPaths, { name, spec }: Resource<EntrySpec>
 
 function observeEntry(batch: Batch, resource: Resource<EntrySpec>): ObservedEntry | Promise<ObservedEntry> {
   const { type, name, spec } = resource;
+  if (spec.placeholder) return asDeclared;
   const place = placeOf(batch.paths, resource);
+  if (spec.onlyIfThere && !place.stat()) return asDeclared;
   const resolved = place.path === name ? undefined : place.path;
   const conclude = (mismatch: Mismatch | undefined): ObservedEntry => {
     batch.hopeful = mismatch === undefined;

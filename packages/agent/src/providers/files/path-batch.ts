@@ -1,11 +1,22 @@
 import { posix } from 'node:path';
+import { showNames } from '../../host/file-names.ts';
 import { flush } from '../../host/flush.ts';
 import type { ManagedPaths } from '../../host/managed-paths.ts';
 import { cannot } from '../../host/system-error.ts';
-import { type Applied, Failure, type ProviderContext, sideEffects } from '../provider.ts';
+import { type Applied, type Difference, Failure, type ProviderContext, sideEffects } from '../provider.ts';
 
 export function failureTo(action: string, error: unknown): Failure {
-  return new Failure(cannot(action, error).message);
+  return new Failure(showNames(cannot(action, error).message));
+}
+
+/** A difference whose lines, and whose list of what it removes, may hold any file name. */
+export function differenceOf(action: Difference['action'], lines: string[], removes: string[] = []): Difference {
+  return { action, diff: showNames(lines.join('\n')), ...(removes.length > 0 && { removes: removes.map(showNames) }) };
+}
+
+/** The first line of a diff, where a link leads the resource's name to another path. */
+export function realPathLine(resolved: string | undefined): string[] {
+  return resolved === undefined ? [] : [`real path: ${resolved}`];
 }
 
 /** Flushes what a batch changed. If that fails, none of it can be called done. */
@@ -54,7 +65,10 @@ export const allBelow = (folder: string): string => `${folder}/**`;
 /** A home, or a folder with `purge: false`, provides this path. Unlike `allBelow`, it lets the folder purge itself. */
 export const contentsOf = (folder: string): string => `${folder}/*`;
 
-/** Keys provide this path. Whose homes they lie in is not known beforehand, so a purge spares all such files. */
+/** A copied tree has a placeholder here if its hidden names are not known. A purge then spares all such names in it. */
+export const hiddenBelow = (folder: string): string => `${folder}/.*`;
+
+/** Keys provide a path below this one. Whose homes they lie in is not known beforehand, so a purge spares all such files. */
 export const anyKeyFile = '/**/.ssh/authorized_keys';
 
 /** A `directory` that sets an owner or a group provides this path, so that an archive around it doesn't set them too. */

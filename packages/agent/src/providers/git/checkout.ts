@@ -43,9 +43,9 @@ export class Checkout {
     private readonly user: string | undefined,
   ) {}
 
+  /** Empty if it has none. */
   async origin(): Promise<string> {
-    const result = await this.#attempt(['config', '--local', '--get', 'remote.origin.url']);
-    return result.stdout.trim();
+    return (await this.#git(['config', '--local', '--default=', '--get', 'remote.origin.url'])).trim();
   }
 
   async status(): Promise<Status> {
@@ -111,25 +111,54 @@ export class Checkout {
 
   /** False if there are none. A clone that was never checked out has no index, and only seems to lack every file. */
   async stashChanges(): Promise<boolean> {
-    if (!this.#hasIndex() || (await this.status()).changed.length === 0) return false;
+    if (!this.#has('index') || (await this.status()).changed.length === 0) return false;
     await this.#git(['stash', 'push', '--quiet', '--message=Local changes that Trueup set aside']);
     return true;
   }
 
-  /** It fails rather than overwrite an untracked file. */
+  /** It fails rather than overwrite an untracked file, even one that is ignored. */
   async moveTo({ commit, branch }: Target): Promise<void> {
     const where = branch === undefined ? ['--detach', commit] : [`-B${branch}`, `refs/remotes/origin/${branch}`];
-    await this.#git(['checkout', '--quiet', '--no-recurse-submodules', ...where, '--']);
+    await this.#git(['checkout', '--quiet', '--no-recurse-submodules', '--no-overwrite-ignore', ...where, '--']);
+  }
+
+  /** The tracked files that the one commit has and the other lacks. */
+  async filesDropped(from: string, to: string): Promise<string[]> {
+    const names = await this.#git(['diff-tree', '-r', '-z', '--name-only', '--diff-filter=D', from, to, '--']);
+    return names.split('\0').filter(Boolean);
+  }
+
+  /** The commits that exist only here, and that no branch leads to after a move. Each is its id and its subject. */
+  async commitsDropped(from: Status, to: Target): Promise<string[]> {
+    const detached = from.branch === undefined && from.commit !== undefined ? [from.commit] : [];
+    const tips = [...detached, ...(to.branch === undefined ? [] : [`refs/heads/${to.branch}`])];
+    if (tips.length === 0) return [];
+    const options = ['--ignore-missing', '--oneline', ...tips, '--not', '--remotes', '--tags', '--'];
+    return (await this.#git(['rev-list', ...options])).split('\n').filter(Boolean);
   }
 
   /** Whether it has changes, files, commits or stashes that its repository can't bring back. */
   async holdsOwnWork(): Promise<boolean> {
-    const files = await this.#git(['status', '--porcelain', '--ignored', '--untracked-files=normal']);
-    return files !== '' || (await this.#git(['rev-list', '-1', '--all', '--not', '--remotes', '--tags'])) !== '';
+    const status = ['status', '--porcelain', '--ignored', '--untracked-files=normal', '--ignore-submodules=none'];
+    if ((await this.#git(status)) !== '') return true;
+    // `git status` doesn't look at a file that is marked assume-unchanged or skip-worktree.
+    if (/^[a-zS] /m.test(await this.#git(['ls-files', '-v']))) return true;
+    // The history of a linked worktree, or of a submodule, lies in this one's .git.
+    if (['worktrees', 'modules'].some((name) => this.#has(name))) return true;
+    if ((await this.#git(['rev-list', '-1', '--all', '--not', '--remotes', '--tags'])) !== '') return true;
+    return this.#hasCommitsMadeHere();
   }
 
-  #hasIndex(): boolean {
-    return this.place.paths.locate(`${this.place.path}/.git/index`).stat() !== undefined;
+  /** Also those that only a local tag leads to, or only the reflog, since a repair moved their branch back. */
+  async #hasCommitsMadeHere(): Promise<boolean> {
+    const log = await this.#git(['log', '--walk-reflogs', '--ignore-missing', '--format=%H %gs', 'HEAD', '--']);
+    const made = [...log.matchAll(/^(\w+) (?:commit|cherry-pick|revert|am)\b/gm)].map(([, commit]) => `${commit}\n`);
+    if (made.length === 0) return false;
+    return (await this.#git(['rev-list', '-1', '--stdin', '--not', '--remotes'], made.join(''))) !== '';
+  }
+
+  #has(name: string): boolean {
+    return this.place.paths.locate(`${this.place.path}/.git/${name}`).stat() !== undefined;
   }
 
   async #defaultBranch(): Promise<string | undefined> {

@@ -109,6 +109,45 @@ describeWith(['git'], 'git', () => {
     expect(await machine.checkOut({ ref: 'v1' })).toEqual({});
   });
 
+  test('an ignored file is not overwritten by a commit that brings one of its name', async () => {
+    const machine = gitMachine();
+    await machine.checkOut();
+    machine.sh('echo mine > app/.env; mkdir -p app/.git/info; echo .env >> app/.git/info/exclude; touch origin/.env');
+    const { error } = await machine.enforce('git', '/app', {
+      repository: machine.repository,
+      ref: machine.commit('x'),
+    });
+    expect([error, machine.read('/app/.env')]).toEqual([expect.stringContaining('.env'), 'mine\n']);
+  });
+
+  test('a preview names the files and the local commits that a move drops, and a revert keeps those', async () => {
+    const machine = gitMachine();
+    const { inverse = {} } = await machine.checkOut();
+    machine.write('/app/notes', '');
+    const local = machine.commit('hotfix', 'app').slice(0, 7);
+    expect((await machine.checkOut()).removes).toEqual(['/app/notes', `local commit ${local} hotfix`]);
+    expect((await machine.enforce('git', '/app', inverse)).error).toMatch(/exist only there/);
+  });
+
+  test.each([
+    "git update-index --assume-unchanged 'the file'; echo mine > 'the file'",
+    `git checkout -q --detach; git ${identity} commit -qm mine --allow-empty; git tag mine; git checkout -q trunk`,
+    'git worktree add -q ../linked',
+  ])('work that git status does not show keeps a checkout: %s', async (script) => {
+    const machine = gitMachine();
+    await machine.checkOut();
+    machine.sh(`cd app; ${script}`);
+    expect((await machine.enforce('git', '/app', { state: 'absent' })).error).toMatch(/Set "force: true"/);
+  });
+
+  test('a revert leaves the folder that was there before', async () => {
+    const machine = gitMachine();
+    machine.sh('mkdir -m 750 real; ln -s real app');
+    const { inverse = {} } = await machine.checkOut();
+    expect((await machine.converge('git', '/app', inverse)).removes).toEqual(['/real/.git/', '/real/the file']);
+    expect([machine.list('/app'), machine.modeOf('/app')]).toEqual([[], '750']);
+  });
+
   test('names are never options, and a failed clone leaves nothing', async () => {
     const machine = gitMachine();
     const option = `--upload-pack=touch ${machine.real('/ran')}`;

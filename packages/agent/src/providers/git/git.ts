@@ -7,10 +7,19 @@ import { flush, flushFileSystems } from '../../host/flush.ts';
 import { displayUrl } from '../../host/http-get.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
-import { removeIfEmpty, removeInSteps } from '../../host/remove-tree.ts';
+import { entriesOf, entryAt, removeIfEmpty, removeInSteps } from '../../host/remove-tree.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { change, missingAccount } from '../files/ownership.ts';
-import { allBelow, failureTo, isExpected, needsOf, providedBy } from '../files/path-batch.ts';
+import {
+  allBelow,
+  differenceOf,
+  failureTo,
+  isExpected,
+  needsOf,
+  providedBy,
+  realPathLine,
+} from '../files/path-batch.ts';
+import { listedPath } from '../files/purge.ts';
 import {
   type Applied,
   type Difference,
@@ -23,7 +32,15 @@ import {
 import { BranchTips } from './branch-tips.ts';
 import { Checkout, type Status, type Target } from './checkout.ts';
 
+type Spec = GitSpec & {
+  /** Only in an inverse: the folder was there before the checkout, so it is emptied and stays. */
+  keepFolder?: boolean;
+};
+
 interface ObservedGit {
+  /** Set where a link leads elsewhere. */
+  resolved?: string;
+  hasFolder?: boolean;
   user?: User;
   /** Absent if the folder is missing or empty. */
   checkout?: Status & { origin: string };
@@ -31,6 +48,9 @@ interface ObservedGit {
   target?: Target;
   mustFetch?: boolean;
   holdsOwnWork?: boolean;
+  /** The paths that go. Absent if that is not known without a fetch. */
+  doomed?: string[];
+  droppedCommits?: string[];
 }
 
 function isCheckout(place: Place): boolean {
@@ -40,8 +60,8 @@ function isCheckout(place: Place): boolean {
   throw new TrueupError('not-a-checkout', `${place.path} holds files, but is not a git checkout. It was left alone.`);
 }
 
-function placeOf(paths: ManagedPaths, { name, spec }: Resource<GitSpec>): Place {
-  return spec.state === 'absent' ? paths.locate(name) : paths.follow(name);
+function placeOf(paths: ManagedPaths, { name, spec }: Resource<Spec>): Place {
+  return spec.state === 'absent' && !spec.keepFolder ? paths.locate(name) : paths.follow(name);
 }
 
 async function inspect(
@@ -53,26 +73,35 @@ async function inspect(
   const status = await git.status();
   const changed = status.changed.filter((file) => !context.manages(`${name}/${file}`));
   const checkout = { ...status, changed, origin: await git.origin() };
-  if (spec.state === 'absent') return { checkout, holdsOwnWork: !spec.force && (await git.holdsOwnWork()) };
+  if (spec.state === 'absent') {
+    const doomed = [...entriesOf(entryAt(git.place))].map(listedPath).sort();
+    return { checkout, doomed, holdsOwnWork: !spec.force && (await git.holdsOwnWork()) };
+  }
   // So a preview contacts no server but the one that the checkout already has.
   const known = checkout.origin === spec.repository ? await git.resolve(spec.ref) : undefined;
   if (!known) return { checkout, mustFetch: true };
   const tip = (known.branch === undefined ? undefined : await tips.of(git, known.branch, context)) ?? known.commit;
   if (tip === '') throw new TrueupError('no-ref', `The repository no longer has the branch "${known.branch}".`);
-  return { checkout, target: { ...known, commit: tip }, mustFetch: tip !== known.commit };
+  const observed = { checkout, target: { ...known, commit: tip }, mustFetch: tip !== known.commit };
+  if (status.commit === undefined || (status.commit === tip && status.branch === known.branch)) return observed;
+  const dropped = observed.mustFetch ? undefined : await git.filesDropped(status.commit, tip);
+  const doomed = dropped?.map((file) => `${git.place.path}/${file}`);
+  return { ...observed, doomed, droppedCommits: await git.commitsDropped(status, known) };
 }
 
 function diff(
   { name, spec }: Resource<GitSpec>,
-  { checkout, target, holdsOwnWork }: ObservedGit,
+  { resolved, checkout, target, mustFetch, holdsOwnWork, doomed = [], droppedCommits = [] }: ObservedGit,
 ): Difference | Failure | undefined {
   const { repository = '', ref = 'the default branch' } = spec;
+  const [where, removals] = [realPathLine(resolved), doomed.map((path) => `remove ${path}`)];
   if (spec.state === 'absent') {
-    if (!holdsOwnWork)
-      return checkout && { action: 'delete', diff: `remove the checkout of ${displayUrl(checkout.origin)}` };
+    if (!checkout) return undefined;
+    const lines = [...where, `remove the checkout of ${displayUrl(checkout.origin)}`, ...removals];
+    if (!holdsOwnWork) return differenceOf('delete', lines, doomed);
     return new Failure(`${name} has changes, commits or files that exist only there. Set "force: true" to remove it.`);
   }
-  if (!checkout) return { action: 'create', diff: `check out ${ref} of ${displayUrl(repository)}` };
+  if (!checkout) return differenceOf('create', [...where, `check out ${ref} of ${displayUrl(repository)}`]);
   const lines = checkout.changed.map((file) => `changed: ${file}`);
   if (target && target.branch !== checkout.branch) {
     lines.unshift(change('branch', checkout.branch ?? 'none', target.branch ?? 'none'));
@@ -82,7 +111,12 @@ function diff(
   }
   if (checkout.origin !== repository)
     lines.unshift(change('repository', displayUrl(checkout.origin), displayUrl(repository)));
-  return lines.length === 0 ? undefined : { action: 'update', diff: lines.join('\n') };
+  if (lines.length === 0) return undefined;
+  const commits = droppedCommits.map((commit) => `local commit ${commit}`);
+  if (mustFetch) lines.push('remove the tracked files that the new commit lacks, which only a fetch can tell');
+  if (checkout.origin !== repository) lines.push('remove the tags that the new repository lacks');
+  const leftBehind = commits.map((commit) => `leave ${commit} to the reflog`);
+  return differenceOf('update', [...where, ...lines, ...removals, ...leftBehind], [...doomed, ...commits]);
 }
 
 async function targetOf(git: Checkout, { repository = '', ref }: GitSpec): Promise<Target> {
@@ -133,13 +167,14 @@ async function prepare(git: Checkout, spec: GitSpec, { checkout, user, mustFetch
 
 async function applyOne(
   paths: ManagedPaths,
-  { resource, observed }: Work<GitSpec, ObservedGit>,
+  { resource, observed }: Work<Spec, ObservedGit>,
   tips: BranchTips,
 ): Promise<Applied> {
   const { spec } = resource;
   const place = placeOf(paths, resource);
   if (spec.state === 'absent') {
-    await runPaced(removeInSteps(place));
+    const entries = spec.keepFolder ? [...entriesOf(entryAt(place))].map(({ path }) => paths.locate(path)) : [place];
+    for (const entry of entries) await runPaced(removeInSteps(entry));
     await flush(paths);
     return {};
   }
@@ -152,7 +187,7 @@ async function applyOne(
   return stashed ? { message: 'Local changes were moved to git stash.' } : {};
 }
 
-export function createGitProvider(): Provider<GitSpec, ObservedGit> {
+export function createGitProvider(): Provider<Spec, ObservedGit> {
   const tips = new BranchTips();
   return {
     type: 'git',
@@ -170,6 +205,8 @@ export function createGitProvider(): Provider<GitSpec, ObservedGit> {
           }
           return {
             user,
+            resolved: place.path === resource.name ? undefined : place.path,
+            hasFolder: place.stat() !== undefined,
             ...(isCheckout(place) && (await inspect(new Checkout(place, wanted), resource, tips, context))),
           };
         });
@@ -182,9 +219,9 @@ export function createGitProvider(): Provider<GitSpec, ObservedGit> {
         (item) => withPaths(context, (paths) => applyOne(paths, item, tips)),
         (error, { resource }) => failureTo(`change ${resource.name}`, error),
       ),
-    async inverse({ spec: { user } }, { checkout }) {
+    async inverse({ spec: { user } }, { checkout, hasFolder }) {
       const owned = user === undefined ? {} : { user };
-      if (!checkout) return { ...owned, state: 'absent' };
+      if (!checkout) return { ...owned, state: 'absent', ...(hasFolder && { keepFolder: true }) };
       return checkout.commit && checkout.origin
         ? { ...owned, repository: checkout.origin, ref: checkout.commit }
         : undefined;
