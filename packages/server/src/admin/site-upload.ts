@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
@@ -5,6 +6,8 @@ import { gunzip } from 'node:zlib';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { roleOf, type SiteFile, type SiteFiles } from '@trueup/shared/site/site-files';
+import { listingFor, needsListing, SourceTrees } from '@trueup/shared/site/source-trees';
+import { isHidden, listingPath, type TreeListing, unknownListing } from '@trueup/shared/site/tree-listing';
 import { quote } from '@trueup/shared/site/wording';
 import type { FastifyRequest } from 'fastify';
 import { extract } from 'tar-stream';
@@ -14,39 +17,90 @@ export const uploadBytes = limits.siteBytes + limits.siteFiles * 2048;
 
 const invalid = (message: string): TrueupError => new TrueupError('invalid-request', message);
 
+type TarEntry = { name: string } & (
+  | { kind: 'file'; file: SiteFile }
+  | { kind: 'symlink'; target: string }
+  | { kind: 'folder' | 'other' }
+);
+
 /** `tar cf - site` puts everything in one folder, and `files/` and `templates/` must be at the top. */
-function withoutWrapper(files: Map<string, SiteFile>): Map<string, SiteFile> {
-  const paths = [...files.keys()];
+function withoutWrapper(entries: Map<string, TarEntry>): Map<string, TarEntry> {
+  const paths = [...entries].flatMap(([path, { kind }]) => (kind === 'folder' || isHidden(path) ? [] : path));
   const wrapper = `${paths[0]?.split('/')[0]}/`;
+  const inside = [...entries].filter(([path]) => path.startsWith(wrapper));
   const wraps =
-    paths.every((path) => path.startsWith(wrapper)) && paths.some((path) => /^[^/]+\/(files|templates)\//.test(path));
-  return wraps ? new Map([...files].map(([path, file]) => [path.slice(wrapper.length), file])) : files;
+    paths.every((path) => path.startsWith(wrapper)) &&
+    inside.some(([path]) => /^[^/]+\/(files|templates)\//.test(path));
+  return wraps ? new Map(inside.map(([path, entry]) => [path.slice(wrapper.length), entry])) : entries;
 }
 
-async function untar(archive: Buffer): Promise<SiteFiles> {
-  const files = new Map<string, SiteFile>();
-  const entries = extract();
-  Readable.from([archive]).pipe(entries);
+/** `trueup` packs only regular files, with no time. Any other tar file holds whatever the site's folder held. */
+async function readTar(archive: Buffer): Promise<{ entries: Map<string, TarEntry>; isFromTrueup: boolean }> {
+  const entries = new Map<string, TarEntry>();
+  const tar = extract();
+  Readable.from([archive]).pipe(tar);
   const pathOf = (name: string): string =>
     name
       .split('/')
       .filter((part) => part !== '' && part !== '.')
       .join('/');
-  for await (const entry of entries) {
-    const { name, type, linkname, mode = 0 } = entry.header;
-    const bytes = await buffer(entry);
+  let isFromTrueup = true;
+  for await (const packed of tar) {
+    const { name, type, linkname, mode = 0, mtime } = packed.header;
+    const bytes = await buffer(packed);
     const path = pathOf(name);
     if (path.split('/').includes('..')) throw invalid(`${quote(name)} in the tar file lies outside the site.`);
-    if (type === 'directory' || /(^|\/)\./.test(path)) continue;
-    const file =
-      type === 'link'
-        ? files.get(pathOf(linkname ?? ''))
-        : type === 'file' && { bytes, executable: (mode & 0o111) !== 0 };
-    if (!file) throw invalid(`${quote(name)} in the tar file is not a regular file. Pack the site with "tar -h".`);
-    if (files.set(path, file).size > limits.siteFiles)
-      throw new TrueupError('too-large', `A site can have ${limits.siteFiles} files at most.`);
+    isFromTrueup &&= type === 'file' && mtime?.getTime() === 0;
+    let entry: TarEntry = { name, kind: type === 'directory' ? 'folder' : 'other' };
+    if (type === 'file') entry = { name, kind: 'file', file: { bytes, executable: (mode & 0o111) !== 0 } };
+    if (type === 'symlink' && linkname) entry = { name, kind: 'symlink', target: linkname };
+    if (type === 'link') entry = { ...(entries.get(pathOf(linkname ?? '')) ?? entry), name };
+    // Each byte that isn't UTF-8 is read as U+FFFD, so two such names may have become one.
+    if (path.includes('\uFFFD') && type !== 'directory' && entries.has(path) && !isHidden(path)) {
+      throw invalid(`${quote(name)} in the tar file is not UTF-8, and can't be told from another name. Rename it.`);
+    }
+    entries.set(path, entry);
   }
-  return new Map([...withoutWrapper(files)].filter(([path]) => roleOf(path) !== 'ignored'));
+  return { entries: withoutWrapper(entries), isFromTrueup };
+}
+
+/** What `trueup` would have listed, had it read the folder that was packed. */
+function listingOf(entries: Map<string, TarEntry>, trees: SourceTrees): TreeListing {
+  const listing: TreeListing = { hidden: [], emptyFolders: [], links: [] };
+  const parents = new Set([...entries.keys()].map((path) => posix.dirname(path)));
+  for (const [whole, entry] of entries) {
+    const path = whole.slice('files/'.length);
+    if (!whole.startsWith('files/') || !trees.mayCopy(path)) continue;
+    const hidden = /^(?:[^.][^/]*\/)*\.[^/]*/.exec(path)?.[0];
+    const isExact = trees.isExact(path);
+    if (hidden !== undefined) listing.hidden.push(hidden);
+    if (entry.kind === 'symlink' && isExact) listing.links.push([path, entry.target]);
+    if (entry.kind === 'folder' && !parents.has(whole) && (isExact || !hidden)) listing.emptyFolders.push(path);
+  }
+  return listing;
+}
+
+async function untar(archive: Buffer): Promise<SiteFiles> {
+  const { entries, isFromTrueup } = await readTar(archive);
+  const files = new Map([...entries].flatMap(([path, entry]) => (entry.kind === 'file' ? [[path, entry.file]] : [])));
+  // `trueup` has chosen what to send, and has listed the rest, unless it is too old to do so.
+  const trees = isFromTrueup ? undefined : await SourceTrees.of(files);
+  const site = new Map<string, SiteFile>();
+  for (const [path, entry] of entries) {
+    const below = path.startsWith('files/') ? path.slice('files/'.length) : undefined;
+    const isExact = below !== undefined && (trees?.isExact(below) ?? files.has(listingPath));
+    if (entry.kind === 'folder' || (isHidden(path) && !isExact)) continue;
+    if (entry.kind === 'symlink' && isExact && (isHidden(path) || !trees?.follows(below))) continue;
+    if (entry.kind !== 'file') {
+      throw invalid(`${quote(entry.name)} in the tar file is not a regular file. Pack the site with "tar -h".`);
+    }
+    if (isExact || roleOf(path) !== 'ignored') site.set(path, entry.file);
+  }
+  if (site.size > limits.siteFiles)
+    throw new TrueupError('too-large', `A site can have ${limits.siteFiles} files at most.`);
+  const isFromOlderTrueup = isFromTrueup && !site.has(listingPath) && needsListing(site);
+  const listing = trees ? listingFor(site, listingOf(entries, trees)) : isFromOlderTrueup && unknownListing;
+  return listing ? site.set(listingPath, listing) : site;
 }
 
 /** The site that a request carries. */

@@ -1,11 +1,12 @@
 import { limits } from '@trueup/shared/limits';
 import { roleOf, type SiteFiles, sourceFiles } from '@trueup/shared/site/site-files';
+import { listingPath } from '@trueup/shared/site/tree-listing';
 import type { RevisionFile } from './compiler.ts';
 
 /** Whether compiling reads the file, and not just its digest. */
 export function needsBytes(path: string, size: number): boolean {
-  const role = roleOf(path);
-  return role === 'files' ? size <= limits.inlineFileBytes : role !== 'ignored';
+  if (path === listingPath) return true;
+  return path.startsWith('files/') ? size <= limits.inlineFileBytes : roleOf(path) !== 'ignored';
 }
 
 export function revisionFiles(files: SiteFiles): RevisionFile[] {

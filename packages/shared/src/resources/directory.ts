@@ -8,17 +8,23 @@ const directoryFields = fields({
   mode: Type.Optional(mode()),
   ...ownership,
   source: Type.Optional(Type.String({ description: "A tree under the site's files/, copied into the folder." })),
+  exact: Type.Optional(
+    Type.Boolean({
+      description:
+        'Copy `source` with its hidden files, empty folders and links. Without it, the first two are skipped, and links are followed.',
+    }),
+  ),
   purge: Type.Optional(
     Type.Boolean({
       description:
-        'Remove everything below it that no resource manages. It follows no link, and leaves alone mounts, the homes of `user` resources, and the folders of `archive`, `git` and `purge: false`.',
+        'Remove everything below it that no resource manages. It follows no link, and leaves alone mounts, the homes of `user` resources, what the copy of a `source` skips, and the folders of `archive`, `git` and `purge: false`.',
     }),
   ),
   force: Type.Optional(Type.Boolean({ description: "Needed to remove a folder that isn't empty." })),
 });
 
-/** Compiling turns `source` into one resource per entry of the tree, each tagged with the folder's id. */
-export type DirectorySpec = Omit<Static<typeof directoryFields>, 'source'>;
+/** Compiling turns `source` and `exact` into one resource per entry of the tree, each tagged with the folder's id. */
+export type DirectorySpec = Omit<Static<typeof directoryFields>, 'source' | 'exact'>;
 
 export const directory = defineResourceType({
   type: 'directory',
@@ -28,7 +34,9 @@ export const directory = defineResourceType({
     'is empty, removes it. What `purge` or `force` removed does not come back.',
   name: absolutePath('The path.'),
   fields: directoryFields,
-  problems: (name, spec) =>
-    name === '/' && (spec.state === 'absent' || spec.purge) ? ["can't be removed or purged."] : [],
+  problems(name, { state, purge, source, exact }) {
+    if (name === '/' && (state === 'absent' || purge)) return ["can't be removed or purged."];
+    return exact && source === undefined && state !== 'absent' ? ['needs "source" for "exact".'] : [];
+  },
   claims: (name, spec) => pathClaims(name, 'directory', spec),
 });

@@ -1,9 +1,11 @@
 import { compareText } from '../json.ts';
 import { limits } from '../limits.ts';
 import { decodeText } from './decode-text.ts';
+import { loadTrees } from './load-trees.ts';
 import type { ProblemList } from './problem-list.ts';
 import type { SiteTemplate, SourceFile } from './site.ts';
-import { type Place, roleOf } from './site-files.ts';
+import { type FileRole, type Place, roleOf } from './site-files.ts';
+import { listingPath } from './tree-listing.ts';
 import { type Node, TreeReader } from './yaml-tree.ts';
 
 export interface LoadedFiles {
@@ -39,7 +41,10 @@ function checkSizes(sources: SourceFile[], problems: ProblemList): void {
 
 /** Sorts a site's files by their roles, and parses those that declare things. */
 export function loadFiles(given: readonly SourceFile[], problems: ProblemList): LoadedFiles {
-  const sources = given.filter(({ path }) => roleOf(path) !== 'ignored').sort((a, b) => compareText(a.path, b.path));
+  // Hidden files come with the listing, for the trees that are copied with `exact`.
+  const isListed = given.some(({ path }) => path === listingPath);
+  const roleHere = (path: string): FileRole => (isListed && path.startsWith('files/') ? 'files' : roleOf(path));
+  const sources = given.filter(({ path }) => roleHere(path) !== 'ignored').sort((a, b) => compareText(a.path, b.path));
   checkSizes(sources, problems);
   if (!sources.some(({ path }) => roleOf(path) === 'declarations')) {
     // Applying a wrong folder by mistake would take every policy off the fleet.
@@ -48,7 +53,7 @@ export function loadFiles(given: readonly SourceFile[], problems: ProblemList): 
   const loaded: LoadedFiles = { documents: [], files: new Map(), templates: new Map(), isWhole: true };
   const reader = new TreeReader(problems);
   for (const source of sources) {
-    const role = roleOf(source.path);
+    const role = roleHere(source.path);
     const below = source.path.slice(role.length + 1);
     if (role === 'files') {
       loaded.files.set(below, source);
@@ -61,5 +66,6 @@ export function loadFiles(given: readonly SourceFile[], problems: ProblemList): 
       for (const document of documents) loaded.documents.push(document);
     }
   }
+  loadTrees(loaded.documents, loaded.files, problems);
   return loaded;
 }
