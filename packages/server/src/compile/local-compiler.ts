@@ -1,6 +1,7 @@
 import { type Clock, systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { wrongNamespace } from '@trueup/shared/site/namespace';
 import { parseTarget } from '@trueup/shared/site/targets';
 import { validateSite } from '@trueup/shared/site/validate-site';
 import type { Compiler } from './compiler.ts';
@@ -15,6 +16,8 @@ export interface CompilerOptions extends Partial<Pick<Workshop, 'runaways' | 'on
   saltKey: string | Uint8Array;
   clock?: Pick<Clock, 'now'>;
   memoBytes?: number;
+  /** For a machine with no server, which is in no namespace: a site's `namespace` key refuses nothing. */
+  ignoreNamespaceKey?: boolean;
 }
 
 /** Compiles on the caller's thread. Templates have their fuel and memory limits, but nothing stops a slow regex. */
@@ -40,6 +43,8 @@ export function createCompiler(options: CompilerOptions): Compiler {
     async load(key, namespace, files, level) {
       const { warnings, ...result } = validateSite(files, level);
       if ('errors' in result) return { warnings, errors: result.errors };
+      const refusal = options.ignoreNamespaceKey ? undefined : wrongNamespace(result.site, namespace);
+      if (refusal) return { warnings, errors: [refusal] };
       unload(key);
       const site = new LoadedSite(key, namespace, result.site, workshop);
       sites.set(key, site);

@@ -4,6 +4,7 @@ import { builtInTypes } from '../resources/built-in.ts';
 import { checkSite } from './check-site.ts';
 import type { Schema } from './conform.ts';
 import { loadFiles } from './load-files.ts';
+import { parseNamespace } from './namespace.ts';
 import { dataOf, joinData } from './parse-data.ts';
 import { PatternReader, parseGroup, parseHost } from './parse-inventory.ts';
 import { parseModule } from './parse-modules.ts';
@@ -57,12 +58,17 @@ function documentOf(node: Node, problems: ProblemList): Document {
   return new Section({ place: node.place, node }, SiteKeys, 'A site', problems, (key) => key.startsWith('x-'));
 }
 
-function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site, 'data' | 'rollout'> {
+function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site, 'namespace' | 'data' | 'rollout'> {
+  const namespace = parseNamespace(documents, problems);
   const parts = documents.flatMap((document) => dataOf(document.node('data'), problems).data ?? []);
   const data = joinData(parts, problems);
   const [rollout, ...others] = documents.flatMap((each) => (each.node('rollout') && each.entries.get('rollout')) ?? []);
   for (const other of others) problems.definedTwice('"rollout"', rollout?.place ?? other.place, other.place);
-  return { ...(data ? { data } : {}), ...(rollout ? { rollout: parseRollout(rollout, problems) } : {}) };
+  return {
+    ...(namespace ? { namespace } : {}),
+    ...(data ? { data } : {}),
+    ...(rollout ? { rollout: parseRollout(rollout, problems) } : {}),
+  };
 }
 
 function readDeclarations(

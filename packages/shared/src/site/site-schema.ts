@@ -147,6 +147,7 @@ export const ProviderKeys = fields({
 export const SiteKeys = Type.Object(
   {
     $schema: text('For editors. It has no effect.'),
+    namespace: Optional(Type.Unsafe<string>({ ...thingName, description: 'Any other namespace refuses this site.' })),
     data: Optional(anyMap("Every host's defaults.")),
     groups: Optional(named(GroupKeys, 'Sets of hosts, with data for them.')),
     hosts: Optional(named(HostKeys, 'Data for single hosts.')),

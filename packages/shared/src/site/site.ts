@@ -153,6 +153,8 @@ export interface SiteTemplate {
 export interface Site {
   /** The level of the release that applied it. A stored site is read as that release read it. */
   level: number;
+  /** The only namespace that may take it. */
+  namespace?: { name: string; place: Place };
   data?: DataNode;
   groups: ReadonlyMap<string, Group>;
   hosts: ReadonlyMap<string, HostEntry>;

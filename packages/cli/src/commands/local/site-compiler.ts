@@ -32,7 +32,7 @@ export class SiteCompiler {
   static async open(sources: SourceFile[], host: LocalHost, problems: SiteProblems): Promise<SiteCompiler> {
     const { createCompiler } = await import('@trueup/server/compile/local-compiler');
     // No digest leaves this machine, so the key need not be secret.
-    const compiler = createCompiler({ saltKey: 'local' });
+    const compiler = createCompiler({ saltKey: 'local', ignoreNamespaceKey: true });
     const loaded = await compiler.load(site, namespace, sources);
     if ('summary' in loaded) return new SiteCompiler(compiler, host, loaded.summary, loaded.warnings);
     await compiler.close();
