@@ -1,6 +1,7 @@
 import { hostname, machine, release, version } from 'node:os';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Json, JsonObject } from '@trueup/shared/json';
+import type { Facts } from '@trueup/shared/facts/fact-schema';
+import type { JsonObject } from '@trueup/shared/json';
 import { createRunCommand } from '../host/run-command.ts';
 import { mergeCustomFacts, readCustomFacts } from './custom.ts';
 import { readCpu, readDisks, readMemory, readVirtualisation } from './hardware.ts';
@@ -24,7 +25,7 @@ const readers = {
   disks: readDisks,
   virtualisation: readVirtualisation,
   custom: readCustom,
-} satisfies Record<string, (root: string) => Promise<Json>>;
+} satisfies { [Key in keyof Facts]: (root: string) => Promise<Facts[Key]> };
 
 export type FactKey = keyof typeof readers;
 

@@ -1,17 +1,18 @@
 // Each part of systeminformation is loaded only when its fact is asked for.
 import { existsSync } from 'node:fs';
 import { machine } from 'node:os';
-import { compareText, type JsonObject } from '@trueup/shared/json';
+import type { Facts } from '@trueup/shared/facts/fact-schema';
+import { compareText } from '@trueup/shared/json';
 
 /** The parts are CommonJS. In a bundle that is split into chunks, their exports come only as `default`. */
 const exportsOf = <Part extends object>(part: Part): Part => (part as { default?: Part }).default ?? part;
 
-export async function readMemory(): Promise<JsonObject> {
+export async function readMemory(): Promise<Facts['memory']> {
   const { total, swaptotal } = await exportsOf(await import('systeminformation/linux/mem')).mem();
   return { total, swap: swaptotal };
 }
 
-export async function readCpu(): Promise<JsonObject> {
+export async function readCpu(): Promise<Facts['cpu']> {
   const cpu = await exportsOf(await import('systeminformation/linux/cpu')).cpu();
   return {
     architecture: machine(),
@@ -23,7 +24,7 @@ export async function readCpu(): Promise<JsonObject> {
   };
 }
 
-export async function readDisks(): Promise<JsonObject[]> {
+export async function readDisks(): Promise<Facts['disks']> {
   const devices = await exportsOf(await import('systeminformation/linux/block-devices')).blockDevices();
   return devices
     .filter(({ type, name, size }) => type === 'disk' && Number(size) > 0 && !/^z?ram/.test(name))
@@ -33,7 +34,7 @@ export async function readDisks(): Promise<JsonObject[]> {
 
 const containerMarks = ['/.dockerenv', '/run/.containerenv', '/run/systemd/container'];
 
-export async function readVirtualisation(): Promise<JsonObject> {
+export async function readVirtualisation(): Promise<Facts['virtualisation']> {
   const { virtual, virtualHost } = await exportsOf(await import('systeminformation/linux/system')).system();
   return {
     virtual: virtual === true,

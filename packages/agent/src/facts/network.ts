@@ -1,7 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { SocketAddress } from 'node:net';
 import { type NetworkInterfaceInfo, networkInterfaces } from 'node:os';
-import { compareText, type JsonObject } from '@trueup/shared/json';
+import type { Facts } from '@trueup/shared/facts/fact-schema';
+import { compareText } from '@trueup/shared/json';
 
 export interface NetworkState {
   interfaces: NodeJS.Dict<NetworkInterfaceInfo[]>;
@@ -38,7 +39,7 @@ function temporaryAddresses(addresses6: string): Set<string> {
   );
 }
 
-export function networkFacts(state: NetworkState): JsonObject {
+export function networkFacts(state: NetworkState): Facts['network'] {
   const temporary = temporaryAddresses(state.addresses6);
   const defaults = defaultInterfaces(state);
   const interfaces = Object.entries(state.interfaces)
@@ -75,7 +76,7 @@ export function networkFacts(state: NetworkState): JsonObject {
 }
 
 /** It starts no process, so it can be asked often. systeminformation starts several for each interface. */
-export async function readNetwork(): Promise<JsonObject> {
+export async function readNetwork(): Promise<Facts['network']> {
   const table = (name: string): Promise<string> => readFile(`/proc/net/${name}`, 'utf8').catch(() => '');
   const [routes, routes6, addresses6] = await Promise.all([table('route'), table('ipv6_route'), table('if_inet6')]);
   return networkFacts({ interfaces: networkInterfaces(), routes, routes6, addresses6 });

@@ -1,12 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import path from 'node:path';
-import type { JsonObject } from '@trueup/shared/json';
-
-const families: Record<string, string[]> = {
-  debian: ['debian', 'ubuntu'],
-  redhat: ['rhel', 'fedora', 'centos'],
-  suse: ['suse', 'opensuse', 'sles'],
-};
+import type { Facts } from '@trueup/shared/facts/fact-schema';
+import { osFamilies } from '@trueup/shared/facts/os-families';
 
 function fieldsOf(text: string): Map<string, string> {
   return new Map(
@@ -18,11 +13,11 @@ function fieldsOf(text: string): Map<string, string> {
 }
 
 /** From the text of os-release(5). systeminformation leaves out ID and ID_LIKE, which give the family. */
-export function osFacts(osRelease: string): JsonObject {
+export function osFacts(osRelease: string): Facts['os'] {
   const fields = fieldsOf(osRelease);
   const name = fields.get('ID') || 'linux';
   const lineage = [name, ...(fields.get('ID_LIKE') ?? '').split(' ').filter(Boolean)];
-  const known = Object.entries(families).find(([, members]) => lineage.some((id) => members.includes(id)));
+  const known = Object.entries(osFamilies).find(([, members]) => lineage.some((id) => members.includes(id)));
   const version = fields.get('VERSION_ID') ?? '';
   return {
     family: known?.[0] ?? lineage.at(-1) ?? name,
@@ -35,7 +30,7 @@ export function osFacts(osRelease: string): JsonObject {
 }
 
 /** A root that has no os-release of its own has the machine's. */
-export async function readOs(root: string): Promise<JsonObject> {
+export async function readOs(root: string): Promise<Facts['os']> {
   for (const folder of new Set([root, '/'])) {
     for (const file of ['etc/os-release', 'usr/lib/os-release']) {
       const text = await readFile(path.join(folder, file), 'utf8').catch(() => undefined);

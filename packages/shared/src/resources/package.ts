@@ -35,6 +35,17 @@ const packageFields = fields({
 
 export type PackageSpec = Static<typeof packageFields>;
 
+/** What to write in place of a version that no package has. An rpm's version may start with letters, as `svn123` does. */
+function versionAdvice(version: string, isApt: boolean): string | undefined {
+  if (/^(latest|newest|current|stable)\*?$/i.test(version)) {
+    return 'Give the version to upgrade to, such as 1.22.*, or remove "version" to accept any.';
+  }
+  if (/^(absent|removed|purged)$/i.test(version)) return 'To remove the package, write "state: absent" instead.';
+  if (/^[A-Za-z][^\d*]*$/.test(version)) return 'Remove "version" to accept any, or give one such as 1.22.*.';
+  if (/^\d[\d.:]*(\.x)+$/i.test(version)) return `Did you mean "${version.replace(/(\.x)+$/i, '.*')}"?`;
+  return isApt && /^[A-Za-z]/.test(version) ? 'With apt, a version starts with a digit, as in 1.22.1-9.' : undefined;
+}
+
 export const systemPackage = defineResourceType({
   type: 'package',
   version: 1,
@@ -54,6 +65,11 @@ export const systemPackage = defineResourceType({
     if (only_upgrade && version === undefined) return ['has "only_upgrade", which needs a "version".'];
     if (state !== 'absent') return purge ? ['has "purge", which needs "state: absent".'] : [];
     return version !== undefined || hold ? ['is absent, so it can have no "version" and no "hold".'] : [];
+  },
+  warnings({ version, manager }) {
+    const advice = version && typeof version !== 'object' && versionAdvice(String(version), manager === 'apt');
+    if (!advice) return [];
+    return [{ field: 'version', sentence: `has "${version}" for "version", which is no version. ${advice}` }];
   },
   claims: (name, { only_upgrade, state = only_upgrade ? undefined : 'present', ...rest }) =>
     fieldClaims(`the package ${name}`, { state, ...rest }),

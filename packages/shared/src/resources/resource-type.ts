@@ -1,4 +1,5 @@
 import type { Static, TObject, TString } from 'typebox';
+import type { JsonObject } from '../json.ts';
 
 /** Something on a machine that a resource decides. Two resources that decide one key differently conflict. */
 export interface Claim {
@@ -21,6 +22,11 @@ export interface ResourceType<Fields extends TObject = TObject> {
   identity?(name: string, spec: Static<Fields>): string;
   /** Faults that the schema can't express, each a sentence that goes after the resource's id. */
   problems?(name: string, spec: Static<Fields>): string[];
+  /**
+   * Values that the schema takes but that are most likely mistakes. It gets the fields that hold no template, as they
+   * were written. Each sentence goes after the resource's id.
+   */
+  warnings?(written: JsonObject): { field: string; sentence: string }[];
   /** Called with the rendered spec. Without it, the resource claims its id with its whole spec. */
   claims?(name: string, spec: Static<Fields>): Claim[];
 }

@@ -1,4 +1,5 @@
 import { repeatableAdvice } from '../templates/inspect.ts';
+import { checkFacts } from './check-facts.ts';
 import { checkFleetTargets } from './check-inventory.ts';
 import { DataKeys } from './data-keys.ts';
 import { givenNames } from './parse-templated.ts';
@@ -62,8 +63,10 @@ class TemplateChecker {
       for (const resource of module.resources) this.resource(resource, scope);
     }
     for (const { value } of outputs.values()) this.value(value, { ...base, names: [inOutputs] });
-    this.unreachedFiles();
+    const unreached = [...this.site.templates.keys()].filter((name) => !this.inspector.reached.has(name));
+    this.unreachedFiles(unreached);
     checkFleetTargets(this.site, this.inspector.fleetTargets, this.problems);
+    checkFacts(this.site, this.inspector, unreached, this.problems);
   }
 
   private policy({ vars, when, requires, resources }: Policy, base: Scope): void {
@@ -101,8 +104,7 @@ class TemplateChecker {
   }
 
   /** A name that only rendering gives may reach them, so their faults are worth a warning. */
-  private unreachedFiles(): void {
-    const unreached = [...this.site.templates.keys()].filter((name) => !this.inspector.reached.has(name));
+  private unreachedFiles(unreached: string[]): void {
     for (const problem of unreached.flatMap((name) => this.inspector.file(name).problems)) {
       this.problems.warn(problem, problem.message);
     }

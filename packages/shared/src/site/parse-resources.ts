@@ -166,9 +166,13 @@ function parseResource(node: Node, { problems, types }: ResourceContext): Resour
   const isWhole = [...node.entries.keys()].every(
     (key) => !isBroken(key) && (Object.hasOwn(fields, key) || Object.hasOwn(ResourceKeys.properties, key)),
   );
-  for (const { field, message } of check(declaration, type, subject)) {
+  const faults = check(declaration, type, subject);
+  for (const { field, message } of faults) {
     // What seems to be missing may be the key that was just reported.
     if (field !== undefined || isWhole) problems.error(section.placeOf(field ?? ''), message);
+  }
+  for (const { field, sentence } of (faults.length === 0 && type.warnings?.(splitFields(fields).fields)) || []) {
+    problems.warn(section.placeOf(field), `${subject} ${sentence}`);
   }
   return declaration;
 }

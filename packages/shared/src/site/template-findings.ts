@@ -23,9 +23,11 @@ export interface Findings {
   reads: Read[];
   /** Names of which it asks whether they are defined. */
   guarded: string[];
+  /** The template itself, and then those that it includes. */
+  sources: Source[];
 }
 
-interface Source {
+export interface Source {
   text: string;
   start: Place;
   inspection: Inspection;
@@ -33,7 +35,7 @@ interface Source {
 
 const branching = /\{%[-+]?\s*(if|for|macro|block)\b|\s(if|and|or)\s|\|\s*(ternary|default|d)\b/;
 
-function placeIn({ start }: Source, line: number): Place {
+export function placeIn({ start }: Source, line: number): Place {
   return line === 1 ? start : { file: start.file, line: start.line + line - 1, column: 1 };
 }
 
@@ -110,7 +112,8 @@ export class TemplateInspector {
         }
       }
     }
-    return { problems, ...readsOf([...sources.values()]) };
+    const all = [...sources.values()];
+    return { problems, sources: all, ...readsOf(all) };
   }
 }
 

@@ -22,7 +22,11 @@ const exec = (name: string, more = '') => `{ type: exec, name: "${name}", comman
 describe('templates', () => {
   test.each([
     [webTier],
-    [withContent('{{ data.app.port }} {{ data.only }} {{ data.list[0] }} {{ data.app.items() }} {{ facts.any }}')],
+    [
+      withContent(
+        '{{ data.app.port }} {{ data.only }} {{ data.list[0] }} {{ data.app.items() }} {{ facts.custom.any }}',
+      ),
+    ],
     [withContent('{{ data.nope | default(1) }} {{ other is defined }} {{ store.key }} {{ secret("a") }}')],
     [withContent('{{ data.tls.key }}', 'when: data.tls is defined')],
     [withContent('{{ item }} {{ a }}', 'for_each: [1], vars: { a: "{{ item }}" }, when: a > 0')],
@@ -89,7 +93,7 @@ describe('what one part of a site says of another', () => {
     [withResources('{ type: file, name: /a/b, tag: conf }', exec('x', 'after: [conf, "file:/a//b/"]'))],
     [withResources(exec('n-{{ item }}', 'for_each: [1]'), exec('x', 'notify: exec:n-1'))],
     [withResources(exec('a', 'tag: t, after: t'), exec('b', 'tag: t'))],
-    [withResources(exec('a', 'when: facts.a'), exec('a', 'when: not facts.a'))],
+    [withResources(exec('a', 'when: facts.custom.a'), exec('a', 'when: not facts.custom.a'))],
     [
       withResources('{ type: module, name: i, use: m, params: { port: "80" } }', exec('x', 'notify: module:i')) +
         modules,

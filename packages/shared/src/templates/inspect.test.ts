@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { inspect } from './inspect.ts';
+import { parseTemplate } from './parse-template.ts';
 
 test('finds what a template reads, defines and includes', () => {
   const source = `{% for h in fleet('web') %}{{ h.name }} {{ data.app[key].port }}{% endfor %}
@@ -17,6 +18,7 @@ test('finds what a template reads, defines and includes', () => {
       { kind: 'fleet', argument: 'web', line: 1 },
       { kind: 'secret', argument: 'fallback', line: 2 },
     ],
+    template: parseTemplate(source),
   });
 });
 

@@ -28,6 +28,8 @@ export interface Inspection {
   includes: { name: string; line: number; optional: boolean }[];
   /** The arguments of `secret()` and `fleet()`, where they are written out. */
   lookUps: { kind: 'secret' | 'fleet'; argument: Json; line: number }[];
+  /** Empty if it has bad syntax. */
+  template: ParsedTemplate;
 }
 
 /** Ansible's filters that could give another catalog for the same inputs. */
@@ -39,7 +41,7 @@ const guards = ['default', 'd', 'defined', 'undefined'];
 
 /** What can be known of a template without a host. An `expression` has no braces, as in `when`. */
 export function inspect(source: string, form: 'template' | 'expression'): Inspection {
-  const found: Inspection = { problems: [], reads: [], binds: [], includes: [], lookUps: [] };
+  const found: Inspection = { problems: [], reads: [], binds: [], includes: [], lookUps: [], template: [] };
   let template: ParsedTemplate;
   try {
     template = form === 'template' ? parseTemplate(source) : parseCondition(source);
@@ -47,6 +49,7 @@ export function inspect(source: string, form: 'template' | 'expression'): Inspec
     const line = error instanceof TemplateSyntaxError ? error.line : 1;
     return { ...found, problems: [{ line, message: messageOf(error) }] };
   }
+  found.template = template;
   const tags = template.filter(isTag);
   found.binds = [...new Set(tags.flatMap((tag) => tag.binds))];
   for (const tag of tags) {
