@@ -55,9 +55,40 @@ describe('an empty value', () => {
   ])('in a line is refused: %j', async (fields) => {
     const host = machine({ 'root/config': config });
     host.declare([{ ...line, ...fields }], { key: '' });
-    const { code, stdout, stderr } = await host.run();
-    expect([code, host.read('/config')]).toEqual([1, config]);
-    expect(stdout + stderr).toMatch(/line:port.*Is a variable in it empty\?/);
+    for (const run of ['first', 'second']) {
+      const { code, stdout, stderr } = await host.run();
+      expect([code, host.read('/config')], run).toEqual([1, config]);
+      expect(stdout + stderr, run).toMatch(/line:port.*Is a variable in it empty\?/);
+    }
+  });
+
+  test('that is written out fails validate', async () => {
+    const host = machine();
+    host.declare([{ ...line, match: '', line: 'x' }]);
+    expect(await host.trueup.run('validate', 'site')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('line:port has a "match" that is empty'),
+    });
+  });
+
+  test.each([
+    { ...line, match: '^{{ data.key }}.*', line: 'x' },
+    { ...line, match: '^Port', line: '{{ data.key }}' },
+    { ...line, insert_before: '{{ data.key }}', line: 'x' },
+    { type: 'directory', name: '/srv/{{ data.key }}', purge: true },
+    { type: 'directory', name: '/srv/{{ data.key }}/logs', state: 'absent', force: true },
+    { type: 'directory', name: '/srv', source: 'sites/{{ data.key }}' },
+  ])('that widens a pattern or a path is named: %j', async (resource) => {
+    const host = machine({ 'root/config': config, 'root/srv/logs/x': '', 'site/files/sites/a/key': '' });
+    host.declare([resource], { key: '' });
+    expect(await host.run()).toMatchObject({ code: 1, stdout: expect.stringContaining('{{ data.key }} is empty') });
+    expect([host.read('/config'), host.tree('/srv')]).toEqual([config, ['logs d', 'logs/x f']]);
+  });
+
+  test('may be a prefix or a suffix of a path that is purged', async () => {
+    const host = machine({ 'root/srv/app/stray': '' });
+    await host.converge({ type: 'directory', name: '{{ "" }}/srv/app{{ "" }}', purge: true });
+    expect(existsSync(`${host.cwd}/root/srv/app/stray`)).toBe(false);
   });
 
   test('is not seen in a pattern that names blank lines, or all lines', async () => {

@@ -5,6 +5,7 @@ import { contentPath } from '@trueup/shared/site/references';
 import type { ResourceDeclaration, Site, Templated } from '@trueup/shared/site/site';
 import { CompileError, errorFrom, inheritedFrom, isWaiting, type TracedAnswer, type TracedScope } from './answer.ts';
 import { noSuch, withSource } from './content.ts';
+import { refuseEmptyValues } from './empty-values.ts';
 import type { Evaluator } from './evaluator.ts';
 import { type Parts, type Traits, whileWaiting } from './piece.ts';
 
@@ -50,6 +51,7 @@ export function renderResource(
     checked && !traits.waiting
       ? { type, place, feeds: feedsOf(type, checked.spec, []), ...checked, ...traits }
       : renderFields(context, declaration, scope, traits);
+  if (!parts.waiting) refuseEmptyValues(context, declaration, parts, scope);
   const whole = parts.waiting ? parts : withTemplate(context, parts, scope);
   return whole.waiting ? [whole] : withSource(whole, context.site);
 }

@@ -1,4 +1,5 @@
 import { checkEdges } from './check-edges.ts';
+import { checkEmptyValues } from './check-empty-values.ts';
 import { checkInventory, type WrittenTarget } from './check-inventory.ts';
 import { findCycle } from './find-cycle.ts';
 import { checkParameters } from './parameters.ts';
@@ -72,6 +73,7 @@ export function checkSite(site: Site, targets: WrittenTarget[], problems: Proble
     for (const resource of resources) {
       checkContent(resource, site, folders, problems);
       checkInstance(resource, site, problems);
+      checkEmptyValues(resource, site, problems);
     }
   }
   checkCycles(site, problems);
