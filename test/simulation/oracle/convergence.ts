@@ -62,8 +62,10 @@ function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | 
 }
 
 /** What keeps the fleet from being at rest as it should be. It is a violation only if it lasts. */
-export function unrest({ oracle, hosts }: World): Violation | undefined {
+export function unrest({ oracle, hosts, servers }: World): Violation | undefined {
   const { stored } = oracle;
+  // The store still shows hosts as connected to a server that has crashed.
+  if (!servers.some(({ plane }) => plane)) return { invariant: 7, message: 'No server is running.' };
   if (hasWorkQueued(stored)) return { invariant: 7, message: 'The server still has work queued.' };
   if (stored.rollout?.state === 'running') return { invariant: 7, message: 'The rollout does not end.' };
   for (const host of hosts.filter(({ isRetired }) => !isRetired)) {
