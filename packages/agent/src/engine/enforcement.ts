@@ -80,7 +80,7 @@ export class Enforcement implements Parts {
       mayStart: (step) => this.#mayStart(step),
       onBatchEnd: ({ steps }) => this.takeStock(steps.slice(0, 1).map(({ lane }) => lane)),
     });
-    this.once = new OnceMemory(journal, options.digestKey);
+    this.once = new OnceMemory(journal, options.digestKey, () => clock.id());
     this.intents = new Intents(journal, clock, this.once, hooks.onOperation);
     this.notifications = new Notifications(journal, this.scheduler);
     this.verdicts = new Verdicts(this);
@@ -109,6 +109,8 @@ export class Enforcement implements Parts {
     const hasIncoming = incoming && (await loadAll(incoming.policies.map(({ digest }) => digest)));
     this.trials.dropUnless((digest) => this.bodies.get(digest) !== undefined);
     install(this);
+    // A retry that was already on disk came before whatever the crash interrupted.
+    if (hasIncoming) this.once.follow(this.held, incoming);
     this.notifications.raise(this.intents.recover());
     if (hasIncoming) this.#adopt(incoming);
     else this.#catalogs.delete('incoming');
@@ -132,6 +134,7 @@ export class Enforcement implements Parts {
       const isNewer = this.incomplete || catalog.version > (this.held?.version ?? 0);
       if (!isNewer || this.#state === 'stopped') return false;
       await this.#store(catalog, fetched);
+      this.once.follow(this.held, catalog);
       this.#adopt(catalog);
       return true;
     });
@@ -219,7 +222,6 @@ export class Enforcement implements Parts {
     const { held } = this;
     const { abandoned, restored } = rolledBackBetween(held, catalog);
     this.trials.follow(held, catalog, this.bodies, restored);
-    this.once.follow(held, catalog);
     this.#catalogs.set('held', catalog);
     this.#catalogs.delete('incoming');
     if (held && catalog.retryAt > held.version) this.retryTroubled('due');

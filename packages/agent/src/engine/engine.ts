@@ -116,7 +116,7 @@ class Engine implements Enforcer {
   }
 
   agentReport(): AgentReport {
-    const { held, incomplete, holds } = this.#enforcement;
+    const { held, incomplete, holds, once } = this.#enforcement;
     return {
       catalog: held && !incomplete ? { version: held.version, id: held.id } : undefined,
       appliedVersion: incomplete ? 0 : (this.journal.table('numbers').get('appliedVersion') ?? 0),
@@ -127,6 +127,7 @@ class Engine implements Enforcer {
         damaged: this.#cancelDamageNotice !== undefined,
         droppedOperations: this.#outbox.dropped,
       }),
+      interrupted: once.interruptions(),
     };
   }
 

@@ -10,10 +10,12 @@ import type { Step } from './step.ts';
 /** Which run-once commands have run. */
 export class OnceMemory {
   readonly #states: Table<OnceState>;
+  readonly #interruptions: Table<string>;
   readonly #keys: Table<string>;
   readonly #digestKey: string;
 
-  constructor(journal: Journal, digestKey: string) {
+  constructor(journal: Journal, digestKey: string, private readonly newId: () => string) {
+    this.#interruptions = journal.table('interruptions');
     this.#states = journal.table('once');
     this.#keys = journal.table('keys');
     // The first key stays: with another, every sensitive command would run again.
@@ -37,24 +39,33 @@ export class OnceMemory {
   }
 
   record(name: string, outcome: 'succeeded' | 'unknown'): void {
-    this.#states.set(name, outcome);
+    this.#set(name, outcome);
+  }
+
+  /** The ids by which a retry can name what it is for. */
+  interruptions(): string[] {
+    return [...this.#interruptions.rows.values()].slice(-limits.reportedInterruptions);
   }
 
   /** The server goes on saying `unknown` after a retry, so that never replaces what the journal knows. */
   learn(ranOnce: ServerMessages['welcome']['ranOnce']): void {
     for (const { once, outcome } of ranOnce) {
-      if (outcome === 'succeeded') this.#states.set(once, outcome);
-      else if (!this.#states.get(once)) this.#states.set(once, 'inherited');
+      if (outcome === 'succeeded') this.#set(once, outcome);
+      else if (!this.#states.get(once)) this.#set(once, 'inherited');
     }
   }
 
-  /** An agent that is catching up on lost history may pass a retry that is older than what it inherited. */
+  /**
+   * A retry may have been on its way while the command ran, so it counts only for the interruptions that it names.
+   * One from an older server names none. It counts for all but what the agent inherited while it was catching up.
+   */
   follow(held: Catalog | undefined, catalog: Catalog): void {
     const retried = held !== undefined && catalog.retryAt > held.version;
     const isFresh = retried && catalog.retryAt === catalog.version;
-    for (const [name, state] of this.#states.rows) {
-      if (state === 'unknown' && retried) this.#states.set(name, 'retry');
-      if (state === 'inherited') this.#states.set(name, isFresh ? 'retry' : 'unknown');
+    for (const [name, id] of this.#interruptions.rows) {
+      const isMeant = catalog.retried?.includes(id) ?? (isFresh || this.#states.get(name) === 'unknown');
+      if (retried && isMeant) this.#set(name, 'retry');
+      else this.#states.set(name, 'unknown');
     }
   }
 
@@ -62,7 +73,12 @@ export class OnceMemory {
     if (this.#states.rows.size <= limits.rememberedCommands) return;
     const used = new Set(steps.flatMap((step) => this.#names(step)));
     const unused = [...this.#states.rows.keys()].filter((name) => !used.has(name));
-    for (const name of unused.slice(0, -limits.rememberedCommands)) this.#states.delete(name);
+    for (const name of unused.slice(0, -limits.rememberedCommands)) this.#set(name, undefined);
+  }
+
+  #set(name: string, state: OnceState | undefined): void {
+    this.#states.set(name, state);
+    this.#interruptions.set(name, state === 'unknown' || state === 'inherited' ? this.newId() : undefined);
   }
 
   #names({ id, once }: Step): string[] {

@@ -88,6 +88,8 @@ export interface Records {
   restarts: true;
   /** By the digest of a command's id and text. */
   once: OnceState;
+  /** By the same digest, while the command is `unknown` or `inherited`: a random id for that interruption. */
+  interruptions: string;
   /** By resource identity. */
   replaced: Replaced;
   /** By a random key, in the order in which they are to be done. */

@@ -121,7 +121,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   host.decisions++;
 }
 
-export function catalogOf({ version, id, holdings, holds, retryAt, rollbacks }: Desired): Catalog {
+export function catalogOf({ version, id, holdings, holds, retryAt, retried, rollbacks }: Desired): Catalog {
   const policies = holdings.flatMap(({ namespace, assignments }) =>
     assignments.map(({ policy, revision, digest, since, changed }) => ({
       namespace,
@@ -132,7 +132,7 @@ export function catalogOf({ version, id, holdings, holds, retryAt, rollbacks }: 
       changed,
     })),
   );
-  return { version, id, policies, holds, retryAt, rollbacks };
+  return { version, id, policies, holds, retryAt, retried, rollbacks };
 }
 
 export function digestsOf({ holdings }: Desired): string[] {

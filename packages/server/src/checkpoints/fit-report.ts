@@ -14,7 +14,7 @@ function briefPolicy(report: PolicyReport): PolicyReport {
   };
 }
 
-function briefAgent({ catalog, appliedVersion, holds, problems }: AgentReport): AgentReport {
+function briefAgent({ catalog, appliedVersion, holds, problems, interrupted }: AgentReport): AgentReport {
   return {
     catalog: catalog && { version: catalog.version, id: catalog.id },
     appliedVersion,
@@ -22,6 +22,7 @@ function briefAgent({ catalog, appliedVersion, holds, problems }: AgentReport): 
       .slice(0, limits.holdsOnHost)
       .map(({ resource, reason, until, by }) => ({ resource, reason: reason.slice(0, briefChars), until, by })),
     problems: problems.map(({ code, message, fatal }) => ({ code, message: message.slice(0, briefChars), fatal })),
+    interrupted,
   };
 }
 

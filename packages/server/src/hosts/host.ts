@@ -40,6 +40,7 @@ export interface Desired extends CatalogRef {
   holdings: Holding[];
   holds: ServerHold[];
   retryAt: number;
+  retried?: string[];
   rollbacks: Catalog['rollbacks'];
 }
 

@@ -131,6 +131,8 @@ export function retryHost(core: Core, request: HostRequest): Promise<Host> {
       .execute();
     reissue(host, core.clock.id());
     host.desired.retryAt = host.desired.version;
+    // An agent that reports no such list gets none, and takes the retry for whatever was interrupted.
+    host.desired.retried = host.report ? host.report.agent.interrupted : [];
     hosts.markDirty(host);
   });
 }

@@ -86,6 +86,8 @@ export const Catalog = Type.Object({
   holds: Type.Array(Hold),
   /** The version that carried the latest `hosts retry`. An agent that moves up to or past it retries. */
   retryAt: Count,
+  /** The `interrupted` that the host had reported when that retry was given. Only those commands may run again. */
+  retried: Type.Optional(Type.Array(Id)),
   /**
    * An agent that moves up to or past `version` reverts the resources that leave its catalog, of those policies of the
    * namespace that it held at a revision above `revision`. Without a `revision`, of all of them.

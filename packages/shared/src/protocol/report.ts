@@ -87,6 +87,8 @@ export const AgentReport = Type.Object({
   holds: Type.Array(Hold, { maxItems: 1000 }),
   /** Troubles of the agent itself. A `fatal` one, such as a full disk or a refused catalog, fails the host. */
   problems: Type.Array(Type.Object({ code: Name, message: Message, fatal: Type.Boolean() }), { maxItems: 50 }),
+  /** A random id for each run-once command that is `unknown`. A retry names them, to show that it came afterwards. */
+  interrupted: Type.Optional(Type.Array(Id, { maxItems: limits.reportedInterruptions })),
 });
 export type AgentReport = Static<typeof AgentReport>;
 
