@@ -360,6 +360,10 @@ export const limits = {
   queuedMessages: 64,
   /** Bytes of a message before the host has proved who it is. */
   helloBytes: 64 * kB,
+  /** Reverts that a namespace lists for a host that has not caught up. Past it, the oldest resources stay. */
+  manifestReverts: 100_000,
+  /** Things that a plan names as removed by one resource. It counts the rest. */
+  removalsPerChange: 1000,
   /** Store keys of one host in one namespace. */
   storeKeys: 1000,
   /** Labels of one host. */

@@ -1,5 +1,6 @@
 import { messageOf } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import { bodiesOf } from '@trueup/shared/protocol/keys';
 import type { Parts } from './parts.ts';
 
 function addBlobsIn(value: unknown, digests: Set<string>): void {
@@ -54,8 +55,11 @@ export class Collector {
     const { journal, bodies, trials, scheduler, machine } = this.parts;
     this.#isPlanned = false;
     this.#isWanted = false;
-    const held = journal.table('catalogs').get('held')?.policies ?? [];
-    const policies = new Set([...held.map(({ digest }) => digest), ...trials.earlierDigests()]);
+    const catalog = journal.table('catalogs').get('held');
+    const held = catalog ? bodiesOf(catalog).map(({ digest }) => digest) : [];
+    const policies = new Set([...held, ...trials.earlierDigests(), ...journal.table('dormant').rows.keys()]);
+    for (const digest of journal.table('levels').rows.keys())
+      if (!policies.has(digest)) journal.table('levels').delete(digest);
     const blobs = usedBlobs(this.parts, policies);
     const wasIdle = scheduler.isIdle;
     await journal.flush();

@@ -242,5 +242,5 @@ test('a state folder serves one process, and no resource may write into it', asy
   await engine.checkNow();
   expect(engine.policyReports()[0]?.resources).toMatchObject([{ message: expect.stringContaining('state folder') }]);
   await engine.stop();
-  expect(host.read('/var/state/journal/journal')).toContain('"format":1');
+  expect(host.read('/var/state/journal/journal')).toContain('"format":2');
 });

@@ -2,6 +2,7 @@ import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
+import { bodiesOf } from '@trueup/shared/protocol/keys';
 import type { Disk } from '../journal/disk.ts';
 import { type Journal, type Table, unwritable } from '../journal/journal.ts';
 import { PolicyBodies } from '../journal/policy-bodies.ts';
@@ -9,8 +10,9 @@ import type { Provider } from '../providers/provider.ts';
 import { markChecksDue } from './checks.ts';
 import { Collector } from './collector.ts';
 import type { FetchedPolicy } from './enforcer.ts';
+import { finishUpgrade } from './format-1.ts';
 import { Holds } from './holds.ts';
-import { install } from './install.ts';
+import { type Cause, install, markPurges } from './install.ts';
 import { Intents } from './intents.ts';
 import { Machine, type MachineOptions } from './machine.ts';
 import { Notifications } from './notifications.ts';
@@ -88,7 +90,7 @@ export class Enforcement implements Parts {
     this.secrecy = new Secrecy(journal);
     this.holds = new Holds(journal, clock, () => this.holdsChanged());
     this.trials = new Trials(journal, clock, (key) => {
-      this.#move((lane) => lane.key === key);
+      this.#move({ unconfirmed: { key, since: this.trials.get(key)?.since ?? 0 } });
       // What is under way may hang for the very reason that no server can be reached.
       this.scheduler.overtake(key);
     });
@@ -101,14 +103,16 @@ export class Enforcement implements Parts {
   /** Takes up where the last process stopped. Nothing is observed or changed before `start`. */
   async load(parsed: FetchedPolicy[] = []): Promise<void> {
     const known = new Map(parsed.map(({ digest, policy }) => [digest, policy]));
-    const loadAll = async (digests: string[] = []): Promise<boolean> =>
+    const loadAll = async (digests: string[]): Promise<boolean> =>
       (await Promise.all(digests.map((digest) => this.bodies.load(digest, known.get(digest))))).every(Boolean);
+    const digestsIn = (catalog?: Catalog): string[] => (catalog ? bodiesOf(catalog).map(({ digest }) => digest) : []);
     const incoming = this.#catalogs.get('incoming');
-    this.incomplete = !(await loadAll(this.held?.policies.map(({ digest }) => digest)));
-    await loadAll(this.trials.earlierDigests());
-    const hasIncoming = incoming && (await loadAll(incoming.policies.map(({ digest }) => digest)));
+    this.incomplete = !(await loadAll(digestsIn(this.held)));
+    await loadAll([...this.trials.earlierDigests(), ...this.journal.table('dormant').rows.keys()]);
+    const hasIncoming = incoming && (await loadAll(digestsIn(incoming)));
     this.trials.dropUnless((digest) => this.bodies.get(digest) !== undefined);
     install(this);
+    if (!this.incomplete) finishUpgrade(this.journal, this.scheduler.plan);
     // A retry that was already on disk came before whatever the crash interrupted.
     if (hasIncoming) this.once.follow(this.held, incoming);
     this.notifications.raise(this.intents.recover());
@@ -151,7 +155,7 @@ export class Enforcement implements Parts {
   }
 
   holdsChanged(): void {
-    this.holds.refresh();
+    if (this.holds.refresh()) markPurges(this);
     this.#recheckDrifted();
     this.hooks.onChange?.();
   }
@@ -209,7 +213,7 @@ export class Enforcement implements Parts {
     } catch (error) {
       throw unwritable(error);
     }
-    const lacking = catalog.policies.find(({ digest }) => !this.bodies.get(digest));
+    const lacking = bodiesOf(catalog).find(({ digest }) => !this.bodies.get(digest));
     if (lacking) throw new TrueupError('policy-missing', `The catalog came without the policy "${lacking.policy}".`);
     this.#catalogs.set('incoming', catalog);
     await this.journal.flush().catch((error) => {
@@ -220,28 +224,33 @@ export class Enforcement implements Parts {
 
   #adopt(catalog: Catalog): void {
     const { held } = this;
-    const { abandoned, restored } = rolledBackBetween(held, catalog);
+    const dormant = [...this.journal.table('dormant').rows.values()].map(({ entry }) => entry);
+    const { abandoned, restored } = rolledBackBetween(
+      held && { ...held, policies: [...dormant, ...held.policies] },
+      catalog,
+    );
     this.trials.follow(held, catalog, this.bodies, restored);
     this.#catalogs.set('held', catalog);
     this.#catalogs.delete('incoming');
     if (held && catalog.retryAt > held.version) this.retryTroubled('due');
     else this.#recheckDrifted();
     this.incomplete = false;
-    this.#move((lane) => abandoned.has(lane.key));
+    this.#move({ abandoned, from: held?.version ?? 0 });
+    finishUpgrade(this.journal, this.scheduler.plan);
   }
 
   /** A hold may have ended. */
   #recheckDrifted(): void {
     for (const lane of this.scheduler.plan.lanes) {
       for (const step of lane.troubled) {
-        const isFreed = step.enforce && step.trouble?.status === 'drifted' && !this.holds.on(step.id);
+        const isFreed = step.enforce && step.trouble?.status === 'drifted' && !this.holds.on(step);
         this.scheduler.mark(step, isFreed ? 'due' : undefined);
       }
     }
   }
 
-  #move(isAbandoned: (lane: Lane) => boolean): void {
-    install(this, isAbandoned);
+  #move(cause: Cause): void {
+    install(this, cause);
     this.#collector.moved();
     if (this.#state === 'started') this.#planChanged();
   }

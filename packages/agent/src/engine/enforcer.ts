@@ -9,6 +9,12 @@ export interface FetchedPolicy {
   policy: RenderedPolicy;
 }
 
+/** As in a catalog. An older server sends neither. */
+export interface CandidateManifest {
+  manifest?: RenderedPolicy;
+  manifestsSince?: number;
+}
+
 export type Welcome = Pick<ServerMessages['welcome'], 'epoch' | 'now' | 'ahead' | 'ranOnce'>;
 
 /** The engine, as the link and the local commands see it. */
@@ -45,7 +51,7 @@ export interface Enforcer {
   confirm(mark: number): void;
 
   /** What would change if these replaced the namespace's policies. It changes nothing. */
-  preview(namespace: string, candidate: FetchedPolicy[]): Promise<Preview>;
+  preview(namespace: string, candidate: FetchedPolicy[], manifest?: CandidateManifest): Promise<Preview>;
   /** Observes and repairs everything now, and resolves when that is done. */
   checkNow(): Promise<void>;
   /** The catalog's holds that still last, with `until` on this host's clock. */

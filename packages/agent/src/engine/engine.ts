@@ -1,13 +1,15 @@
 import type { Cancel } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import { bodiesOf } from '@trueup/shared/protocol/keys';
 import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
 import { Journal } from '../journal/journal.ts';
 import { Outbox } from '../journal/outbox.ts';
 import type { Watcher } from '../watchers/watcher.ts';
 import { DriftSignals } from './drift-signals.ts';
 import { Enforcement, type EnforcementOptions } from './enforcement.ts';
-import type { Enforcer, FetchedPolicy, Welcome } from './enforcer.ts';
+import type { CandidateManifest, Enforcer, FetchedPolicy, Welcome } from './enforcer.ts';
+import { asEnforced } from './install.ts';
 import { preview } from './preview.ts';
 import { problemsOf } from './problems.ts';
 import { reportOn } from './reports.ts';
@@ -62,7 +64,7 @@ class Engine implements Enforcer {
       log,
       watcher,
       fullCheckMs,
-      context: machine.context(() => scheduler.plan.live, this.#shutdown.signal),
+      context: machine.context(() => scheduler.plan.declared, this.#shutdown.signal),
       suspect: (steps, reason) => this.#suspect(steps, reason),
       onCheck: () => this.#changed(),
     });
@@ -103,7 +105,8 @@ class Engine implements Enforcer {
   }
 
   policy(digest: string): RenderedPolicy | undefined {
-    const isHeld = this.#enforcement.held?.policies.some((entry) => entry.digest === digest);
+    const { held } = this.#enforcement;
+    const isHeld = held && bodiesOf(held).some((entry) => entry.digest === digest);
     return isHeld ? this.#enforcement.bodies.get(digest) : undefined;
   }
 
@@ -174,10 +177,12 @@ class Engine implements Enforcer {
     void this.journal.tryFlush();
   }
 
-  preview(namespace: string, candidate: FetchedPolicy[]): Promise<Preview> {
+  preview(namespace: string, candidate: FetchedPolicy[], manifest: CandidateManifest = {}): Promise<Preview> {
     return preview(this.#enforcement, {
       replaces: (lane) => lane.namespace === namespace,
-      candidate: candidate.map(({ policy }) => policy),
+      candidate: candidate.map(({ digest, policy }) => asEnforced(this.journal, digest, policy)),
+      namespace,
+      ...manifest,
       gate: true,
       chars: limits.previewChars,
       signal: this.#shutdown.signal,

@@ -1,14 +1,16 @@
 import { Failure, type Notified, type ProviderContext, sideEffects } from '../providers/provider.ts';
-import { replacesCode } from './notifications.ts';
+import type { Declared } from './declared.ts';
+import type { Vertex } from './graph.ts';
+import { owedKey, replacesCode } from './notifications.ts';
 import type { Parts } from './parts.ts';
 import type { Plan } from './plan.ts';
 import type { Lane, Step } from './step.ts';
-import type { StepIndex } from './step-index.ts';
+import { pathsOf, withAncestors } from './step-index.ts';
 import { batchesOf, type Finding, survey } from './survey.ts';
 
 export interface ForecastOptions {
-  /** Every step that the host would hold, those of other namespaces included. */
-  all: StepIndex;
+  /** All that the host would hold, that of other namespaces included. */
+  all: Declared;
   signal: AbortSignal;
   /** For the gate: nothing that the site supplies may run, unless the held catalog has it already. */
   gate: boolean;
@@ -16,7 +18,15 @@ export interface ForecastOptions {
   unchanged: ReadonlySet<Step>;
 }
 
-const unknown = (why: string): Finding => ({ action: 'unknown', diff: why });
+function unknown(step: Step, why: string): Finding {
+  return { action: 'unknown', diff: step.ask((provider, resource) => provider.describe?.(resource)) ?? '', why };
+}
+
+function whyNotRun({ custom, provider }: Step): string {
+  if (custom) return "Its provider is new to this host, and a plan runs no code that the host doesn't have yet.";
+  if (provider?.judges) return 'The check is new or changed, and a plan runs no such check.';
+  return "Its guards are new or changed, and a plan runs no command that the host doesn't have yet.";
+}
 
 /** What a run of a plan would do, step by step, with each step knowing what the earlier ones would have made. */
 export class Forecast {
@@ -24,18 +34,20 @@ export class Forecast {
   readonly #planned = new Set<string>();
   readonly #heldProviders: Set<Step['provider']>;
   readonly #context: ProviderContext;
-  /** Ids that would be notified, and those that might be. */
+  /** The targets that would be notified, and those that might be, by `owedKey`. */
   readonly #notified = new Set<string>();
   readonly #restarted = new Set<string>();
   readonly #perhapsNotified = new Set<string>();
   readonly #changedLanes = new Set<Lane>();
+  /** Paths that earlier steps would remove. */
+  readonly #removed = new Set<string>();
 
   constructor(
     private readonly parts: Parts,
     private readonly plan: Plan,
     private readonly options: ForecastOptions,
   ) {
-    this.#context = parts.machine.context(() => options.all, options.signal, this.#planned);
+    this.#context = parts.machine.previewContext(options.all, options.signal, this.#planned);
     this.#heldProviders = new Set(parts.scheduler.plan.live.steps.map((step) => step.provider));
     for (const id of parts.journal.table('owed').rows.keys()) this.#notified.add(id);
     for (const id of parts.journal.table('restarts').rows.keys()) this.#restarted.add(id);
@@ -52,8 +64,8 @@ export class Forecast {
   }
 
   #isNotified(step: Step): Notified {
-    if (!this.#notified.has(step.id) || !this.plan.takesNotifications(step)) return false;
-    return this.#restarted.has(step.id) ? 'restart' : true;
+    if (!this.#notified.has(owedKey(step)) || !this.plan.takesNotifications(step)) return false;
+    return this.#restarted.has(owedKey(step)) ? 'restart' : true;
   }
 
   /** The finding, if it needs no look at the machine. */
@@ -62,17 +74,18 @@ export class Forecast {
     if (step.defect) return new Failure(step.defect);
     if (step.cycle) return new Failure(`It is part of a dependency cycle: ${step.cycle}.`);
     if (!step.enforce || (step.revert?.record.onlyIfNotified && !notified)) return undefined;
-    if (!step.rendered) return unknown(step.resource.pending ?? '');
+    if (!step.rendered)
+      return unknown(step, step.resource.pending ?? "It reads a secret that the host doesn't have yet.");
     const isDoneByTwin = this.plan.live.twinsOf(step).some((twin) => this.findings.has(twin) && twin.sameAs(step));
     if (isDoneByTwin && !step.revert) return undefined;
     const ran = notified ? undefined : this.parts.once.outcomeOf(step);
-    if (ran) return ran === 'unknown' ? unknown('It was interrupted, and waits for a retry.') : undefined;
+    if (ran) return ran === 'unknown' ? unknown(step, 'It was interrupted, and waits for a retry.') : undefined;
     const same = this.parts.scheduler.plan.live
       .withId(step.id)
       .find(
         (held) => held.lane.namespace === step.lane.namespace && held.provider === step.provider && held.sameAs(step),
       );
-    if (this.options.gate && !same && !step.revert && this.#runsNewCode(step)) return unknown('');
+    if (this.options.gate && !same && !step.revert && this.#runsNewCode(step)) return unknown(step, whyNotRun(step));
     // A check judges the machine after the changes. One that fails now must not keep its own cure from going out.
     if (step.provider?.judges && (this.options.gate || this.#changedLanes.has(step.lane))) return undefined;
     // What a purge removes depends on the other resources, so an equal spec says nothing about it.
@@ -85,16 +98,45 @@ export class Forecast {
     return step.provider?.judges === true || step.ask((provider, it) => provider.runsSiteCode?.(it)) === true;
   }
 
+  /** Why a step that has nothing to do now may have something by the time that its turn comes. */
+  #doubt(step: Step): Finding {
+    if (!step.enforce || step.revert?.record.onlyIfNotified === false) return undefined;
+    if (
+      this.#perhapsNotified.size > 0 &&
+      this.#perhapsNotified.has(owedKey(step)) &&
+      this.plan.takesNotifications(step)
+    ) {
+      return unknown(step, 'It runs if a resource that notifies it turns out to change.');
+    }
+    if (step.resource.spec.purge && this.options.all.undecidedIn(`${step.resource.name}/`)) {
+      return unknown(step, "What it purges can't be told while the path of a resource that has to wait isn't known.");
+    }
+    const isGuarded = step.ask((provider, resource) =>
+      provider.isGuarded?.(resource, this.#isNotified(step) !== false),
+    );
+    if (!isGuarded || !this.#mayTurnGuards(step)) return undefined;
+    return unknown(step, 'Its guards say no now, and are asked again after the changes that come before it.');
+  }
+
+  #mayTurnGuards(step: Step): boolean {
+    if ([...withAncestors(pathsOf(step))].some((path) => this.#removed.has(path))) return true;
+    if (!step.ask((provider, resource) => provider.runsSiteCode?.(resource))) return false;
+    const follows = ({ before }: Vertex): boolean =>
+      before.some(({ from }) => (from.step ? this.findings.has(from.step) : follows(from)));
+    return this.#changedLanes.has(step.lane) || follows(step.vertex);
+  }
+
   #note(step: Step, seen: Finding): void {
-    const perhaps = step.enforce && this.#perhapsNotified.has(step.id) && this.plan.takesNotifications(step);
     // A revert that can't be done is reported and given up, so it is no reason to refuse the candidate.
     const isKept = step.revert && seen instanceof Failure;
-    const finding = isKept ? unknown(seen.message) : (seen ?? (perhaps ? unknown('') : undefined));
+    const finding = isKept ? { action: 'unknown' as const, diff: seen.message } : (seen ?? this.#doubt(step));
     if (!finding) return;
     this.findings.set(step, finding);
     if (finding instanceof Failure || step.provider?.judges) return;
     this.#changedLanes.add(step.lane);
     for (const thing of step.provides) this.#planned.add(thing);
+    const removed = [...(finding.action === 'delete' ? step.ownPaths : []), ...(finding.removes ?? [])];
+    for (const path of removed) this.#removed.add(path.replace(/\/$/, ''));
     if (finding.action !== 'unknown') return;
     // There is no telling what it would make.
     for (const thing of [step.id, `path:${step.resource.name}`, sideEffects]) this.#planned.add(thing);
@@ -118,7 +160,7 @@ export class Forecast {
         isRevert: !!step.revert,
         notifies: this.plan.notifiedBy(step),
       }));
-      for (const target of this.plan.targetsOf(changes)) ids.add(target.id);
+      for (const target of this.plan.targetsOf(changes)) ids.add(owedKey(target));
     }
   }
 }

@@ -1,10 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { CatalogEntry } from '@trueup/shared/protocol/catalog';
+import { firstLevel } from '@trueup/shared/level';
+import type { CatalogEntry, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
+import type { Journal } from '../journal/journal.ts';
+import { Declared } from './declared.ts';
+import { readDormant, recordDormant } from './dormant.ts';
 import type { Parts } from './parts.ts';
 import { Plan } from './plan.ts';
 import { appliedVersionsIn, recordProgress, versionsIn } from './progress.ts';
-import { type Move, planUndoing, stepsWith } from './reverts.ts';
+import { Departures, type Move, stepsWith } from './reverts.ts';
 import { Lane, revertStep, type Step, stepsOf } from './step.ts';
 import { groupBy, StepIndex } from './step-index.ts';
 
@@ -13,10 +17,28 @@ function retire(step: Step): void {
   for (const set of [step.lane.due, step.lane.troubled, step.lane.unjudged]) set.delete(step);
 }
 
-/** A purge has more to remove once a resource below it has left, in whatever policy. */
-function mindsOthers(step: Step): boolean {
-  const watches = step.ask((provider, resource) => provider.watches?.(resource)) ?? [];
-  return watches.some((watch) => 'path' in watch && watch.depth !== undefined);
+/** What makes a move, beyond the catalog that the journal now holds. */
+export interface Cause extends Pick<Move, 'abandoned' | 'unconfirmed'> {
+  /** The version of the catalog that was held before, if this is a move to another. */
+  from?: number;
+}
+
+export function heldManifests({ journal, bodies }: Parts): RenderedPolicy[] {
+  return (journal.table('catalogs').get('held')?.manifests ?? []).flatMap(({ digest }) => bodies.get(digest) ?? []);
+}
+
+export function unconfirmedPolicies({ journal, bodies }: Parts): RenderedPolicy[] {
+  return [...journal.table('trials').rows.values()].flatMap(
+    ({ reverted, digest }) => (reverted && bodies.get(digest)) || [],
+  );
+}
+
+/** An upgrade of the agent must not correct what its predecessor converged, so that waits for the policy's next change. */
+export function asEnforced(journal: Journal, digest: string, policy: RenderedPolicy): RenderedPolicy {
+  const level = journal.table('levels').get(digest);
+  return level === undefined || policy.level === undefined
+    ? policy
+    : { ...policy, level: level > firstLevel ? level : undefined };
 }
 
 const isSameBody = (a: CatalogEntry | undefined, b: CatalogEntry | undefined): boolean =>
@@ -29,7 +51,9 @@ function fill(parts: Parts, lane: Lane, entry: CatalogEntry | undefined, before:
   const policy = entry && parts.bodies.get(entry.digest);
   for (const step of lane.steps) retire(step);
   lane.held = policy && entry;
-  lane.steps = policy ? stepsOf(lane, policy, versionsIn(entry), parts.providers.find) : [];
+  lane.steps = policy
+    ? stepsOf(lane, asEnforced(parts.journal, entry.digest, policy), versionsIn(entry), parts.providers.find, entry)
+    : [];
   lane.hasProgressed = true;
   lane.checks = lane.steps.filter((step) => step.provider?.judges);
   parts.machine.protectState(lane.steps);
@@ -46,17 +70,24 @@ function fill(parts: Parts, lane: Lane, entry: CatalogEntry | undefined, before:
 /** Journals what the move has to undo, and drops what was kept for resources that have left. */
 function undo(parts: Parts, move: Omit<Move, 'replaced'>): void {
   const { after } = move;
-  const { journal, notifications, intents, clock } = parts;
+  const { journal, notifications, intents, clock, scheduler } = parts;
   const replaced = journal.table('replaced');
   const reverts = journal.table('reverts');
-  for (const [key, { left }] of reverts.rows) {
-    if (!left || stepsWith(after, left.identity).length === 0) continue;
-    replaced.set(left.identity, left.replaced);
+  const unfinished = scheduler.plan.lanes.flatMap((lane) => lane.reverts);
+  for (const { key, identity } of unfinished) {
+    const left = reverts.get(key)?.left;
+    if (!left || stepsWith(after.live, identity).length === 0) continue;
+    replaced.set(identity, left.replaced);
     reverts.delete(key);
   }
-  const reverting = new Set([...reverts.rows.values()].map(({ resource }) => resource.id));
-  notifications.keepOnly((id) => reverting.has(id) || after.withId(id).length > 0);
-  const undoing = planUndoing({ ...move, replaced: replaced.rows });
+  const undoing = new Departures({ ...move, replaced: replaced.rows }).plan();
+  after.dormant = new StepIndex(undoing.dormant);
+  recordDormant(journal, undoing.dormant);
+  notifications.keepOnly(() => [
+    ...after.live.steps,
+    ...undoing.dormant,
+    ...unfinished.filter(({ key }) => reverts.get(key)),
+  ]);
   for (const [identity, record] of undoing.records) replaced.set(identity, record);
   for (const revert of undoing.reverts) reverts.set(clock.id(), revert);
   for (const step of undoing.kept) intents.reportKept(step, `What this ${step.resource.type} did can't be undone.`);
@@ -86,25 +117,22 @@ function laneIn(lanes: Map<string, Lane>, namespace: string, policy: string): La
   return lane;
 }
 
+export function markPurges({ scheduler }: Parts): void {
+  for (const step of scheduler.plan.live.steps) if (step.mindsOthers) scheduler.mark(step, 'due');
+}
+
 /**
  * Makes the scheduler work on the catalog that the journal holds. Policies that didn't change keep their steps.
- * `isAbandoned` is absent at the start, when there is nothing to move away from. It doesn't await, so all that it
+ * `cause` is absent at the start, when there is nothing to move away from. It doesn't await, so all that it
  * journals becomes durable together.
  */
-export function install(parts: Parts, isAbandoned?: (lane: Lane) => boolean): void {
+export function install(parts: Parts, cause?: Cause): void {
   const { journal, scheduler, trials } = parts;
-  const entries = new Map(
-    journal
-      .table('catalogs')
-      .get('held')
-      ?.policies.map((entry) => [policyKey(entry), entry]),
-  );
-  const before = isAbandoned && scheduler.plan.live;
+  const catalog = journal.table('catalogs').get('held');
+  const entries = new Map(catalog?.policies.map((entry) => [policyKey(entry), entry]));
+  const before = cause && scheduler.plan.live;
   const lanes = new Map(scheduler.plan.lanes.map((lane) => [lane.key, lane]));
   for (const { namespace, policy } of entries.values()) laneIn(lanes, namespace, policy);
-  const keysOf = (test: (lane: Lane) => unknown): Set<string> =>
-    new Set([...lanes.values()].filter(test).map(({ key }) => key));
-  const advancing = keysOf(({ key, entry }) => entry && (entries.get(key)?.revision ?? 0) > entry.revision);
   const refilled = [...lanes.values()].filter((lane) => {
     lane.entry = entries.get(lane.key);
     lane.report = undefined;
@@ -114,21 +142,39 @@ export function install(parts: Parts, isAbandoned?: (lane: Lane) => boolean): vo
     return true;
   });
   const live = new StepIndex([...lanes.values()].flatMap((lane) => lane.steps));
-  const hasMoved = before && refilled.length > 0;
-  const unenforced = keysOf(({ held }) => held && !parts.bodies.get(held.digest)?.enforce);
-  if (hasMoved) undo(parts, { before, after: live, isAbandoned, advancing, unenforced });
+  const manifests = heldManifests(parts);
+  const declared = new Declared(live, {
+    manifests,
+    unconfirmed: unconfirmedPolicies(parts),
+    find: parts.providers.find,
+  });
+  const earlier = scheduler.plan.declared;
+  declared.dormant = before ? earlier.dormant : new StepIndex(readDormant(journal, parts.bodies, parts.providers.find));
+  const hasMoved = before && (refilled.length > 0 || !declared.waitsAs(earlier));
+  if (hasMoved) {
+    const { from = catalog?.version ?? 0, ...why } = cause;
+    const unenforced = [...lanes.values()].filter(({ held }) => held && !parts.bodies.get(held.digest)?.enforce);
+    undo(parts, {
+      ...why,
+      before: earlier.dormant.steps.length === 0 ? before : new StepIndex([...before.steps, ...earlier.dormant.steps]),
+      after: declared,
+      manifests: from >= (catalog?.manifestsSince ?? Number.POSITIVE_INFINITY) ? manifests : undefined,
+      unenforced: new Set(unenforced.map(({ key }) => key)),
+      isAlias: parts.machine.aliasesIn(declared),
+    });
+  }
   const reverts = fillReverts(parts, lanes);
   const progress = journal.table('progress');
   for (const key of progress.rows.keys()) if (!entries.has(key)) progress.delete(key);
 
   // The catalog's order, not the order of arrival, so that a restart changes nothing.
   const leaving = [...lanes.values()].filter((lane) => !lane.entry && lane.reverts.length > 0);
-  const plan = new Plan([...leaving, ...[...entries.keys()].flatMap((key) => lanes.get(key) ?? [])], live);
+  const plan = new Plan([...leaving, ...[...entries.keys()].flatMap((key) => lanes.get(key) ?? [])], declared);
   parts.secrecy.follow(plan.order);
-  parts.once.prune(live.steps);
-  parts.holds.refresh();
+  parts.once.prune([...live.steps, ...declared.dormant.steps]);
+  const isUnshielded = parts.holds.refresh();
   scheduler.load(plan);
   for (const step of reverts) scheduler.mark(step, 'due');
   for (const lane of refilled) for (const step of lane.steps) scheduler.mark(step, 'due');
-  if (hasMoved) for (const step of live.steps.filter(mindsOthers)) scheduler.mark(step, 'due');
+  if (hasMoved || isUnshielded) markPurges(parts);
 }

@@ -4,8 +4,9 @@ import type { Log } from '@trueup/shared/log';
 import type { RunCommand } from '../host/run-command.ts';
 import type { ManagedBlobs } from '../journal/blob-store.ts';
 import type { ProviderContext } from '../providers/provider.ts';
+import type { Declared } from './declared.ts';
 import type { Step } from './step.ts';
-import type { StepIndex } from './step-index.ts';
+import { pathsOf, withAncestors } from './step-index.ts';
 
 export interface MachineOptions {
   /** `/`, or a real path. */
@@ -13,6 +14,8 @@ export interface MachineOptions {
   stateDir: string;
   run: RunCommand;
   blobs: ManagedBlobs;
+  /** Spells managed paths without the symbolic links on the way to them. */
+  withoutLinks?(paths: string[]): string[];
 }
 
 const isWithin = (inner: string, outer: string): boolean =>
@@ -45,9 +48,17 @@ export class Machine {
     this.#statePath = inside ? `/${path.relative(root, stateDir)}` : undefined;
   }
 
-  context(steps: () => StepIndex, signal: AbortSignal, planned?: ReadonlySet<string>): ProviderContext {
+  /** `spares` names further paths that a purge must leave. */
+  context(declared: () => Declared, signal: AbortSignal, spares?: (path: string) => boolean): ProviderContext {
     const { root, stateDir, run, blobs } = this.options;
     const state = this.#statePath;
+    let behindLinks: { of: Declared; paths: Set<string> } | undefined;
+    const manages = (at: string): boolean => {
+      if (declared().manages(at) || spares?.(at)) return true;
+      if (state !== undefined && (isWithin(at, state) || isWithin(state, at))) return true;
+      if (behindLinks?.of !== declared()) behindLinks = { of: declared(), paths: this.#behindLinks(declared()) };
+      return behindLinks.paths.has(at);
+    };
     return {
       root,
       stateDir,
@@ -56,9 +67,31 @@ export class Machine {
       clock: this.clock,
       log: this.log,
       run: (command) => (command.outlive ? untilAborted(run(command), signal) : run({ signal, ...command })),
-      manages: (at) => steps().manages(at) || (state !== undefined && (isWithin(at, state) || isWithin(state, at))),
-      planned: (thing) => planned?.has(thing) ?? false,
+      manages,
+      planned: () => false,
     };
+  }
+
+  /** Holds end by themselves, so a preview shows what they keep back too. */
+  previewContext(declared: Declared, signal: AbortSignal, planned?: ReadonlySet<string>): ProviderContext {
+    return { ...this.context(() => declared, signal), planned: (thing) => planned?.has(thing) ?? false };
+  }
+
+  /** Tells whether a path is, under another name, the very path of one of these resources. */
+  aliasesIn({ live }: Declared): (path: string) => boolean {
+    const { withoutLinks } = this.options;
+    let taken: Set<string> | undefined;
+    return (at) => {
+      taken ??= new Set(withoutLinks?.(live.steps.flatMap(({ ownPaths }) => ownPaths)));
+      return withoutLinks?.([at]).some((real) => taken?.has(real)) ?? false;
+    };
+  }
+
+  /** The managed paths as they really lie, such as /usr/lib/app for /lib/app, and the folders above them. */
+  #behindLinks({ live, dormant }: Declared): Set<string> {
+    const steps = [...live.steps, ...dormant.steps];
+    const found = steps.flatMap((step) => (step.found ?? []).flatMap((watch) => ('path' in watch && watch.path) || []));
+    return withAncestors([...found, ...(this.options.withoutLinks?.(steps.flatMap(pathsOf)) ?? [])]);
   }
 
   /** Fails the steps that would write into the state folder, or remove it. */

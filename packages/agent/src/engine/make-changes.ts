@@ -98,7 +98,7 @@ async function prepare(parts: Parts, wanted: Wanted[], context: ProviderContext)
   }
   return changes.filter((change) => {
     const { step, earlier } = change;
-    const isHeld = holds.on(step.id) !== undefined;
+    const isHeld = holds.on(step) !== undefined || parts.scheduler.plan.declared.putsOff(step);
     if (failure === undefined && !step.retired && !isHeld && !context.signal.aborted) return true;
     intents.end(step, earlier.intent);
     forgetInverse(parts, change);

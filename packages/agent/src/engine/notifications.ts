@@ -6,7 +6,10 @@ import type { Step } from './step.ts';
 
 export const replacesCode = ({ id }: { id: string }): boolean => id.startsWith('package:');
 
-/** Who must run because something changed. It is kept by resource id, so several notifications make one run. */
+/** Two namespaces may each have a target of one id, and neither may take the other's notifications. */
+export const owedKey = ({ lane, id }: Step): string => `${lane.namespace} ${id}`;
+
+/** Who must run because something changed. It is kept by target, so several notifications make one run. */
 export class Notifications {
   readonly #owed: Table<number>;
   readonly #restarts: Table<true>;
@@ -23,17 +26,17 @@ export class Notifications {
 
   /** A receipt for what the step is owed now, if anything. */
   owedTo(step: Step): number | undefined {
-    const receipt = this.#owed.get(step.id);
+    const receipt = this.#owed.rows.size > 0 ? this.#owed.get(owedKey(step)) : undefined;
     return receipt !== undefined && this.scheduler.plan.takesNotifications(step) ? receipt : undefined;
   }
 
   kindOf(step: Step, receipt: number | undefined): Notified {
-    return receipt !== undefined && (this.#restarts.get(step.id) ? 'restart' : true);
+    return receipt !== undefined && (this.#restarts.get(owedKey(step)) ? 'restart' : true);
   }
 
   /** Notifications that were raised since the receipt was given stay owed. */
   delivered(step: Step, receipt: number | undefined): void {
-    if (receipt !== undefined && this.#owed.get(step.id) === receipt) this.#forget(step.id);
+    if (receipt !== undefined && this.#owed.get(owedKey(step)) === receipt) this.#forget(owedKey(step));
   }
 
   /** These changes were made, or may have been. */
@@ -44,25 +47,30 @@ export class Notifications {
     const restarting = this.scheduler.plan.targetsOf(changes.filter(replacesCode));
     for (const target of this.scheduler.plan.targetsOf(changes)) {
       if (target.revert && !this.#reverts.get(target.revert.key)) continue;
-      this.#owed.set(target.id, (this.#owed.get(target.id) ?? 0) + 1);
-      if (restarting.has(target)) this.#restarts.set(target.id, true);
+      const key = owedKey(target);
+      this.#owed.set(key, (this.#owed.get(key) ?? 0) + 1);
+      if (restarting.has(target)) this.#restarts.set(key, true);
       if (target.pace) target.pace.rest = undefined;
       this.scheduler.mark(target, 'due');
     }
   }
 
   isAnyDue(namespace: string): boolean {
-    return [...this.#owed.rows.keys()].some((id) =>
-      this.scheduler.plan.live.withId(id).some((step) => step.lane.namespace === namespace && step.lane.due.has(step)),
+    const lanes = this.#owed.rows.size > 0 ? this.scheduler.plan.lanes : [];
+    return lanes.some(
+      (lane) =>
+        lane.namespace === namespace && [...lane.due].some((step) => !step.revert && this.#owed.get(owedKey(step))),
     );
   }
 
-  keepOnly(stays: (id: string) => boolean): void {
-    for (const id of this.#owed.rows.keys()) if (!stays(id)) this.#forget(id);
+  /** Drops what is owed to any but these. */
+  keepOnly(steps: () => Step[]): void {
+    const staying = new Set(this.#owed.rows.size > 0 ? steps().map(owedKey) : []);
+    for (const key of this.#owed.rows.keys()) if (!staying.has(key)) this.#forget(key);
   }
 
-  #forget(id: string): void {
-    this.#owed.delete(id);
-    if (this.#restarts.get(id)) this.#restarts.delete(id);
+  #forget(key: string): void {
+    this.#owed.delete(key);
+    this.#restarts.delete(key);
   }
 }

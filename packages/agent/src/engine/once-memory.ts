@@ -14,7 +14,11 @@ export class OnceMemory {
   readonly #keys: Table<string>;
   readonly #digestKey: string;
 
-  constructor(journal: Journal, digestKey: string, private readonly newId: () => string) {
+  constructor(
+    journal: Journal,
+    digestKey: string,
+    private readonly newId: () => string,
+  ) {
     this.#interruptions = journal.table('interruptions');
     this.#states = journal.table('once');
     this.#keys = journal.table('keys');
@@ -30,7 +34,7 @@ export class OnceMemory {
     return keyed;
   }
 
-  /** Looks under both names, so that marking a command sensitive doesn't run it again. */
+  /** Looks under all its names, so that marking a command sensitive doesn't run it again. */
   outcomeOf(step: Step): 'succeeded' | 'unknown' | undefined {
     if (!step.once) return undefined;
     const states = this.#names(step).map((name) => this.#states.get(name));
@@ -81,9 +85,12 @@ export class OnceMemory {
     this.#interruptions.set(name, state === 'unknown' || state === 'inherited' ? this.newId() : undefined);
   }
 
-  #names({ id, once }: Step): string[] {
+  /** The last two have no namespace. Older agents remembered commands so, and those must not run again. */
+  #names({ id, once, lane }: Step): string[] {
     if (!once) return [];
-    const text = `${id}\0${once.text}`;
-    return [sha256(text), createHmac('sha256', this.#digestKey).update(text).digest('hex')];
+    return [`${lane.namespace} ${id}\0${once.text}`, `${id}\0${once.text}`].flatMap((text) => [
+      sha256(text),
+      createHmac('sha256', this.#digestKey).update(text).digest('hex'),
+    ]);
   }
 }

@@ -1,3 +1,4 @@
+import { Declared } from './declared.ts';
 import { Graph, type Reach } from './graph.ts';
 import { rankSteps } from './order.ts';
 import type { Lane, Step } from './step.ts';
@@ -5,14 +6,16 @@ import { StepIndex } from './step-index.ts';
 
 /** The steps of one catalog and the reverts that are still to do, with their dependencies and their order. */
 export class Plan implements Reach {
+  readonly live: StepIndex;
   readonly farewells: StepIndex;
   readonly graph: Graph;
   readonly order: Step[];
 
   constructor(
     readonly lanes: Lane[] = [],
-    readonly live: StepIndex = new StepIndex(lanes.flatMap((lane) => lane.steps)),
+    readonly declared: Declared = new Declared(new StepIndex(lanes.flatMap((lane) => lane.steps))),
   ) {
+    this.live = declared.live;
     const reverts = lanes.flatMap((lane) => lane.reverts);
     this.farewells = new StepIndex(reverts.filter((step) => this.takesNotifications(step)));
     const steps = lanes.flatMap((lane) => lane.reverts.concat(lane.steps));
@@ -22,7 +25,10 @@ export class Plan implements Reach {
 
   /** A revert of a resource that stays leaves the notifications to that resource. */
   takesNotifications(step: Step): boolean {
-    return step.provider?.notifiable === true && (!step.revert || this.live.withId(step.id).length === 0);
+    return (
+      step.provider?.notifiable === true &&
+      (!step.revert || this.live.inNamespace(step.lane.namespace, step.id).length === 0)
+    );
   }
 
   /** The references that a change of the step notifies, with those of the same resource in other policies. */
@@ -42,12 +48,15 @@ export class Plan implements Reach {
         if (known && known.onlySource !== id) known.onlySource = undefined;
         if (known) continue;
         const farewells = isRevert ? this.farewells.reachedBy(namespace, reference) : [];
-        references.set(key, { members: [...this.live.reachedBy(namespace, reference), ...farewells], onlySource: id });
+        // A dormant target is owed its run for when it is back.
+        const dormant = this.declared.dormant.reachedBy(namespace, reference);
+        const active = [...this.live.reachedBy(namespace, reference), ...farewells].filter(({ retired }) => !retired);
+        references.set(key, { members: [...active, ...dormant], onlySource: id });
       }
     }
     return new Set(
       [...references.values()].flatMap(({ members, onlySource }) =>
-        members.filter((step) => step.provider?.notifiable && step.id !== onlySource && !step.retired),
+        members.filter((step) => step.provider?.notifiable && step.id !== onlySource),
       ),
     );
   }

@@ -5,6 +5,7 @@ import { randomId } from '@trueup/shared/digest';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import { makeFolders } from '@trueup/shared/make-folders';
+import { childPath, type Host, ManagedPaths } from '../host/managed-paths.ts';
 import { createRunCommand } from '../host/run-command.ts';
 import { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk } from '../journal/disk.ts';
@@ -33,6 +34,26 @@ export function makeRoot(root: string): void {
   }
 }
 
+/** A path that can't be followed stays as it is: its own resource fails for that, and says why. */
+function withoutLinks(host: Host, names: string[]): string[] {
+  const paths = new ManagedPaths(host);
+  const folders = new Map<string, string>();
+  const realFolder = (folder: string): string => {
+    try {
+      return paths.locate(childPath(folder, 'entry')).folder;
+    } catch {
+      return folder;
+    } finally {
+      paths.release();
+    }
+  };
+  return names.map((name) => {
+    const folder = path.dirname(name);
+    if (!folders.has(folder)) folders.set(folder, realFolder(folder));
+    return childPath(folders.get(folder) ?? folder, path.basename(name));
+  });
+}
+
 /** This machine's disk, clock, commands and providers. */
 export function onRealMachine(
   machine: RealMachine,
@@ -46,7 +67,13 @@ export function onRealMachine(
     log: machine.log,
     providers: builtInProviders,
     customProvider: customProviderFactory(),
-    machine: { root, stateDir, run, blobs: new BlobStore(blobFolder(stateDir), createRunCommand({ root: '/' })) },
+    machine: {
+      root,
+      stateDir,
+      run,
+      blobs: new BlobStore(blobFolder(stateDir), createRunCommand({ root: '/' })),
+      withoutLinks: (names) => withoutLinks({ root, run }, names),
+    },
     digestKey: machine.digestKey ?? randomId() + randomId(),
   };
 }

@@ -1,19 +1,31 @@
+// What becomes of the resources that a move takes out of the catalog. Each one is, the first that fits:
+// - renamed: another resource is the same thing, and inherits the record of what it replaced;
+// - dormant: something that waits may be the same thing, so the decision is put off;
+// - reverted, if the operator asked for that and no other resource has taken its place;
+// - left on the machine as it is.
 import { canonicalJson } from '@trueup/shared/json';
-import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import { declarationKey } from '@trueup/shared/protocol/keys';
 import type { Inverse, Replaced, Revert } from '../journal/records.ts';
-import type { Lane, Step } from './step.ts';
+import type { Declared } from './declared.ts';
+import type { Step } from './step.ts';
 import { groupBy, type StepIndex } from './step-index.ts';
 
 export interface Move {
+  /** With the steps that were dormant. */
   before: StepIndex;
-  after: StepIndex;
+  after: Declared;
   replaced: ReadonlyMap<string, Replaced>;
-  /** Whether the policy's revision is being abandoned, by a rollback or because it wasn't confirmed. */
-  isAbandoned(lane: Lane): boolean;
-  /** Keys of the policies that move to a later revision, as on a host that was offline during a rollback. */
-  advancing: ReadonlySet<string>;
+  /** The catalog's manifests, if they list all that was asked since the one that the host leaves. */
+  manifests?: RenderedPolicy[];
+  /** Keys of the policies whose revision a rollback abandons. */
+  abandoned?: ReadonlySet<string>;
+  /** The policy whose `confirm_within` has run out, and the first version of its trial. */
+  unconfirmed?: { key: string; since: number };
   /** Keys of the policies that have `enforce: false` from now on. */
   unenforced: ReadonlySet<string>;
+  /** Whether a resource of `after` names this path by way of a symbolic link, or the other way round. */
+  isAlias(path: string): boolean;
 }
 
 export interface Undoing {
@@ -21,6 +33,7 @@ export interface Undoing {
   reverts: Revert[];
   /** What should be reverted, and can't be. */
   kept: Step[];
+  dormant: Step[];
   /** Changes to the records of what was replaced, by identity. */
   records: Map<string, Replaced | undefined>;
 }
@@ -29,7 +42,10 @@ const idIn = (identity: string): string => identity.split('\0', 1)[0] ?? identit
 
 /** The steps that stand for an identity. One that isn't rendered yet may well be the same thing. */
 export function stepsWith(index: StepIndex, identity: string): Step[] {
-  return index.withId(idIn(identity)).filter((step) => step.identity === identity || !step.rendered);
+  const scope = identity.split('\0')[2] ?? '';
+  return index
+    .withId(idIn(identity))
+    .filter((step) => step.identity === identity || (!step.rendered && step.scope === scope));
 }
 
 function revertOf(step: Step, inverse: Inverse | undefined, notifiers: Step[] = [step]): Revert {
@@ -49,78 +65,139 @@ function revertOf(step: Step, inverse: Inverse | undefined, notifiers: Step[] = 
   return { namespace, policy, version: step.version, resource, provider: step.custom, onlyIfNotified: !inverse };
 }
 
-/** The paths that are the step's as a whole, unlike a file of which it edits a part. */
-function ownPaths(step: Step): string[] {
-  return step.paths.filter((path) => path === step.resource.name || step.provides.includes(`path:${path}`));
+/** Equal for resources that are one thing under two names. */
+function aliasKeyOf({ provider, resource: { type, name, spec }, rendered }: Step): string[] {
+  if (rendered && provider?.nameIsLabel) return [`${type} ${canonicalJson(spec)}`];
+  return provider?.canonicalName ? [`${type}:${provider.canonicalName(name)}`] : [];
 }
 
-/** Whether undoing it would undo what another resource now wants. */
-function isTakenOver(step: Step, { spec }: Inverse, after: StepIndex): boolean {
-  return ownPaths(step).some(
-    (path) =>
-      after.provides(`path:${path}`) ||
-      after.withLock(`path:${path}`).some((other) => other.resource.name === path) ||
-      (spec?.state === 'absent' && after.manages(path)),
-  );
-}
-
-const editOf = ({ resource: { type, spec } }: Step): string => `${type} ${canonicalJson(spec)}`;
-
-class Planner {
-  readonly byStep = new Map<Step, Revert[]>();
-  readonly kept: Step[] = [];
-  readonly records: Undoing['records'] = new Map();
-  #labelledByEdit: Map<string, Step[]> | undefined;
+/** Answers questions about one move, and plans what it has to undo. */
+export class Departures {
+  readonly #byStep = new Map<Step, Revert[]>();
+  readonly #kept: Step[] = [];
+  readonly #records: Undoing['records'] = new Map();
+  #byAlias: Map<string, Step[]> | undefined;
+  #asked: Set<string> | undefined;
 
   constructor(private readonly move: Move) {}
 
-  consider(identity: string, replaced: Replaced): void {
-    const staying = stepsWith(this.move.after, identity);
-    if (staying.length === 0) this.records.set(identity, undefined);
-    const old = stepsWith(this.move.before, identity).filter((step) => step.enforce);
-    const abandoned = old.find((step) => this.move.isAbandoned(step.lane));
-    if (staying.length === 0) this.#leave(identity, replaced, old, abandoned);
-    else if (abandoned && staying.every((step) => step.rendered && !step.sameAs(abandoned))) {
-      if (!this.move.advancing.has(abandoned.lane.key)) this.#goBack(identity, replaced, abandoned, staying);
+  plan(): Undoing {
+    const dormant = new Set(this.move.before.steps.filter((step) => this.#becomesDormant(step)));
+    for (const [identity, replaced] of this.move.replaced) this.#consider(identity, replaced, dormant);
+    this.#addFarewells();
+    const reverts = [...this.#byStep].sort(([a], [b]) => b.rank - a.rank).flatMap(([, each]) => each);
+    return { reverts, kept: this.#kept, dormant: [...dormant], records: this.#records };
+  }
+
+  /** The same thing under a new name, or an edit that has moved to another policy. */
+  heirOf(step: Step): Step | undefined {
+    const { before, after } = this.move;
+    this.#byAlias ??= groupBy(after.live.steps, aliasKeyOf);
+    const [renamed] = aliasKeyOf(step).flatMap((key) => this.#byAlias?.get(key) ?? []);
+    if (renamed || !step.provider?.nameIsLabel) return renamed;
+    const isNew = ({ identity }: Step): boolean => stepsWith(before, identity).length === 0;
+    return after.live
+      .withId(step.id)
+      .find((other) => other.lock === step.lock && other.lane.namespace === step.lane.namespace && isNew(other));
+  }
+
+  /** Whether another resource now decides what stands at the step's own path. */
+  isReplaced({ ownPaths }: Step): boolean {
+    const { after, isAlias } = this.move;
+    return ownPaths.some(
+      (path) =>
+        after.live.provides(`path:${path}`) ||
+        after.live.withLock(`path:${path}`).some((other) => other.resource.name === path) ||
+        isAlias(path),
+    );
+  }
+
+  /** Whether the operator wants the step undone, should it leave. */
+  isAsked(step: Step): boolean {
+    const { manifests, abandoned, unenforced } = this.move;
+    const isAbandoned = abandoned?.has(step.lane.key) === true;
+    const seemsAsked = isAbandoned || step.resource.revert === true;
+    if (!isAbandoned && unenforced.has(step.lane.key)) return false;
+    if (!manifests) return seemsAsked;
+    this.#asked ??= new Set(
+      manifests.flatMap(({ namespace, manifest }) => manifest?.reverts.map((key) => `${namespace} ${key}`) ?? []),
+    );
+    // Two policies may give one label to different lines of a file, and the manifest can't tell those apart.
+    const isListed = this.#asked.has(`${step.lane.namespace} ${declarationKey(step.resource)}`);
+    return isListed && (seemsAsked || !step.provider?.nameIsLabel);
+  }
+
+  #becomesDormant(step: Step): boolean {
+    const { after, replaced, unconfirmed } = this.move;
+    if (!step.enforce || !step.rendered || !step.provider) return false;
+    if (after.live.withId(step.id).some((other) => other.rendered && other.identity === step.identity)) return false;
+    if (this.heirOf(step)) return false;
+    // A failed trial undoes what it brought, and not what it took over from another policy.
+    if (step.lane.key === unconfirmed?.key)
+      return (replaced.get(step.identity)?.first.version ?? 0) < unconfirmed.since;
+    return after.waitingLike(step) !== undefined || after.isInUnconfirmed(step);
+  }
+
+  #consider(identity: string, replaced: Replaced, dormant: Set<Step>): void {
+    const { before, after, unconfirmed, abandoned } = this.move;
+    const staying = stepsWith(after.live, identity);
+    const old = stepsWith(before, identity).filter((step) => step.enforce);
+    const failed = old.find((step) => step.lane.key === unconfirmed?.key);
+    const undone = failed ?? old.find((step) => abandoned?.has(step.lane.key));
+    if (old.some((step) => dormant.has(step))) {
+      if (failed && failed.version >= (unconfirmed?.since ?? 0)) this.#goBack(identity, replaced, failed, [failed]);
+    } else if (staying.length === 0) {
+      this.#records.set(identity, undefined);
+      this.#leave(identity, replaced, old, failed);
+    } else if (undone && staying.every((step) => step.rendered && !step.sameAs(undone))) {
+      // A host that was offline during a rollback may go straight on to a later revision.
+      const isAdvancing = staying.some(({ entry }) => (entry?.revision ?? 0) > (undone.entry?.revision ?? 0));
+      if (failed || !isAdvancing) this.#goBack(identity, replaced, undone, staying);
     }
   }
 
   /** What left together with a reverted resource still takes its notification: a reverted config must be reloaded. */
-  addFarewells(): void {
+  #addFarewells(): void {
     const seen = new Set<string>();
-    for (const [{ lane }, reverts] of this.byStep) {
+    for (const [{ lane }, reverts] of this.#byStep) {
       for (const reference of reverts.flatMap((revert) => revert.resource.notify ?? [])) {
         if (seen.has(`${lane.namespace} ${reference}`)) continue;
         seen.add(`${lane.namespace} ${reference}`);
         for (const target of this.move.before.reachedBy(lane.namespace, reference)) {
-          const hasLeft = this.move.after.withId(target.id).length === 0;
+          const hasLeft = this.move.after.live.inNamespace(lane.namespace, target.id).length === 0;
           if (!hasLeft || !target.provider?.notifiable || !target.enforce || !target.rendered) continue;
-          if (!this.byStep.has(target)) this.byStep.set(target, [revertOf(target, undefined)]);
+          if (!this.#byStep.has(target)) this.#byStep.set(target, [revertOf(target, undefined)]);
         }
       }
     }
   }
 
-  #leave(identity: string, replaced: Replaced, old: Step[], abandoned: Step | undefined): void {
-    const step = abandoned ?? old.find((each) => each.resource.revert) ?? old[0];
+  #leave(identity: string, replaced: Replaced, old: Step[], failed: Step | undefined): void {
+    // One that was last seen pending says what was wished, and its dormant predecessor what it was.
+    const pending = old.filter(({ rendered }) => !rendered);
+    const asked = failed ?? (pending.length > 0 ? pending : old).find((each) => this.isAsked(each));
+    const step = (asked?.rendered ? asked : old.find(({ rendered }) => rendered)) ?? old[0];
     if (!step) return;
-    const heir = this.#renamed(step);
+    const heir = this.heirOf(step);
     if (heir) {
-      if (!this.move.replaced.has(heir.identity)) this.records.set(heir.identity, replaced);
+      if (!this.move.replaced.has(heir.identity)) this.#records.set(heir.identity, replaced);
       return;
     }
-    const isWanted = abandoned || (step.resource.revert && !this.move.unenforced.has(step.lane.key));
-    if (!isWanted || isTakenOver(step, replaced.first, this.move.after)) return;
-    if (!replaced.first.spec) {
-      this.kept.push(step);
+    const { spec } = replaced.first;
+    if (!asked || this.isReplaced(step)) return;
+    if (spec?.state === 'absent' && step.ownPaths.some((path) => this.move.after.live.manages(path))) return;
+    if (!spec) {
+      this.#kept.push(step);
       return;
     }
     // A whole path is put back in one go. An edit's newest version may have touched another part.
-    const last = ownPaths(step).length === 0 && replaced.last?.spec ? [revertOf(step, replaced.last, old)] : [];
+    const isWhole = step.ownPaths.length > 0 && !step.provider?.nameIsLabel;
+    const last = !isWhole && replaced.last?.spec ? [revertOf(step, replaced.last, old)] : [];
     const reverts = [...last, revertOf(step, replaced.first, old)];
-    this.byStep.set(
+    const left = { identity, replaced, unconfirmed: failed && true };
+    this.#byStep.set(
       step,
-      reverts.map((revert) => ({ ...revert, left: { identity, replaced } })),
+      reverts.map((revert) => ({ ...revert, left })),
     );
   }
 
@@ -130,26 +207,8 @@ class Planner {
     // On a host that never held the earlier revision, the inverse may remove what that revision wants too.
     const isPresent = staying.some(({ resource }) => resource.spec.state !== 'absent');
     if (!inverse || (inverse.spec?.state === 'absent' && isPresent)) return;
-    this.records.set(identity, inverse === last ? { first } : undefined);
-    if (inverse.spec) this.byStep.set(step, [revertOf(step, inverse)]);
-    else if (step.provider?.oneAtATime || step.once) this.kept.push(step);
+    this.#records.set(identity, inverse === last ? { first } : undefined);
+    if (inverse.spec) this.#byStep.set(step, [revertOf(step, inverse)]);
+    else if (step.provider?.oneAtATime || step.once) this.#kept.push(step);
   }
-
-  /** The same edit of the same file, under a new label. */
-  #renamed(step: Step): Step | undefined {
-    if (!step.provider?.nameIsLabel) return undefined;
-    this.#labelledByEdit ??= groupBy(this.move.after.steps, (other) =>
-      other.provider?.nameIsLabel && other.rendered ? [editOf(other)] : [],
-    );
-    return step.rendered ? this.#labelledByEdit.get(editOf(step))?.[0] : undefined;
-  }
-}
-
-/** Decides what a move from one set of steps to another has to undo. */
-export function planUndoing(move: Move): Undoing {
-  const planner = new Planner(move);
-  for (const [identity, replaced] of move.replaced) planner.consider(identity, replaced);
-  planner.addFarewells();
-  const reverts = [...planner.byStep].sort(([a], [b]) => b.rank - a.rank).flatMap(([, each]) => each);
-  return { reverts, kept: planner.kept, records: planner.records };
 }

@@ -13,6 +13,8 @@ import { paceOf } from './verdicts.ts';
 
 const fit = (message: string): string => shorten(message, limits.messageChars);
 
+const mayBeWanted = 'Its revert is put off, since a policy that has to wait may declare it.';
+
 const obstacleWords: Partial<Record<Obstacle['status'], string>> = {
   pending: 'is pending',
   unknown: 'was interrupted',
@@ -37,12 +39,13 @@ function held(step: Step, hold: Hold): Trouble {
 /** Gives the verdict that needs no look at the machine, if there is one. */
 function settleUnseen(parts: Parts, step: Step, notified: boolean): boolean {
   const { verdicts, scheduler, holds, once, journal } = parts;
-  const hold = holds.on(step.id);
+  const hold = holds.on(step);
   const obstacle = step.enforce && !hold ? scheduler.obstacleOf(step) : undefined;
   const ran = notified ? undefined : once.outcomeOf(step);
   const defect = step.defect ?? (step.cycle && `It is part of a dependency cycle: ${step.cycle}.`);
   if (step.revert && !journal.table('reverts').get(step.revert.key)) return true;
   if (step.revert && hold) verdicts.stuck(step, held(step, hold));
+  else if (scheduler.plan.declared.putsOff(step)) verdicts.stuck(step, { status: 'pending', message: mayBeWanted });
   else if (defect) verdicts.failed(step, { message: fit(defect) });
   else if (!step.rendered) verdicts.stuck(step, blocking(step, 'pending', step.resource.pending ?? 'It is withheld.'));
   else if (ran === 'succeeded' && !step.revert) verdicts.converged(step);
@@ -70,7 +73,7 @@ function causeOf(parts: Parts, { step, receipt, observed, difference }: Omit<Wan
 function mayChange(parts: Parts, step: Step, { action, diff }: Difference, cause: Operation['cause']): boolean {
   const { verdicts, scheduler, holds, secrecy, clock } = parts;
   const shown = (): Pick<Trouble, 'action' | 'diff'> => ({ action, diff: secrecy.diff(step, diff) || undefined });
-  const hold = holds.on(step.id);
+  const hold = holds.on(step);
   const obstacle = scheduler.obstacleOf(step);
   if (!step.enforce) verdicts.stuck(step, { status: 'drifted', ...shown() });
   else if (hold) verdicts.stuck(step, { ...held(step, hold), ...shown() });
@@ -91,7 +94,11 @@ async function observeAndChange(parts: Parts, batch: Batch): Promise<void> {
     .filter(({ step, receipt }) => !settleUnseen(parts, step, receipt !== undefined));
   const provider = open[0]?.step.provider;
   if (!provider) return;
-  const context = machine.context(() => scheduler.plan.live, batch.abort.signal);
+  const context = machine.context(
+    () => scheduler.plan.declared,
+    batch.abort.signal,
+    (path) => parts.holds.shields(path),
+  );
   const resources = open.map(({ step }) => step.resource);
   const observations = await observe(
     provider,

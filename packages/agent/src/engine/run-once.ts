@@ -3,10 +3,11 @@ import { TrueupError } from '@trueup/shared/errors';
 import { type Log, silentLog } from '@trueup/shared/log';
 import type { Catalog, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
-import type { Change, Operation } from '@trueup/shared/protocol/report';
+import type { Change, Operation, ResourceRef } from '@trueup/shared/protocol/report';
 import type { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk, readOnly } from '../journal/disk.ts';
 import { Journal, readTable } from '../journal/journal.ts';
+import { PolicyBodies } from '../journal/policy-bodies.ts';
 import { claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { runningUninstalled } from '../providers/custom/uninstalled.ts';
 import { Enforcement } from './enforcement.ts';
@@ -21,6 +22,8 @@ export interface RunOnceOptions {
   digests?: ReadonlyMap<RenderedPolicy, string>;
   /** Names of policies that stay as the journal holds them, such as those that can't be compiled now. */
   keep?: string[];
+  /** What the policies that can't run would declare. */
+  manifest?: RenderedPolicy;
   /** The content of one of the policies' blobs. */
   blob(digest: string): Uint8Array | { realPath: string };
   root: string;
@@ -45,6 +48,8 @@ export interface RunResult {
   pending: { policy: string; resource: string; message: string }[];
   /** What differs in policies with `enforce: false`. */
   drift: Change[];
+  /** Of a check: what would stay on the machine, and no longer be enforced. */
+  unmanaged?: ResourceRef[];
 }
 
 const listOf = (rows: ReadonlyMap<string, Omit<Remembered, 'key'>>): Remembered[] =>
@@ -53,6 +58,18 @@ const listOf = (rows: ReadonlyMap<string, Omit<Remembered, 'key'>>): Remembered[
 /** What `runOnce` would give as `remembered`, without a run. */
 export async function rememberedValues(stateDir: string): Promise<Remembered[]> {
   return listOf(await readTable(folderDisk(journalFolder(stateDir)), 'remembered'));
+}
+
+/** The policies of the last run, with those that have been as they are for longest first. */
+export async function heldPolicies(stateDir: string): Promise<{ digest: string; policy: RenderedPolicy }[]> {
+  const disk = folderDisk(journalFolder(stateDir));
+  const bodies = new PolicyBodies(disk);
+  const entries = (await readTable(disk, 'catalogs')).get('held')?.policies.toSorted((a, b) => a.since - b.since) ?? [];
+  for (const { digest } of entries) await bodies.load(digest);
+  return entries.flatMap(({ digest }) => {
+    const policy = bodies.get(digest);
+    return policy ? { digest, policy } : [];
+  });
 }
 
 function asFetched(given: RenderedPolicy, digests: RunOnceOptions['digests']): FetchedPolicy {
@@ -77,20 +94,25 @@ function nextCatalog(
 ): Catalog | undefined {
   const version = (held?.version ?? 0) + 1;
   const before = new Map(held?.policies.map((entry) => [policyKey(entry), entry]));
-  const given = fetched.map(({ digest, policy: { namespace, name: policy } }) => {
-    const entry = before.get(policyKey({ namespace, policy }));
-    return entry?.digest === digest
-      ? entry
-      : { namespace, policy, revision: version, digest, since: version, changed: {} };
-  });
+  const manifests = fetched.flatMap(({ digest, policy: { namespace, manifest } }) =>
+    manifest ? { namespace, digest } : [],
+  );
+  const given = fetched
+    .filter(({ policy }) => !policy.manifest)
+    .map(({ digest, policy: { namespace, name: policy } }) => {
+      const entry = before.get(policyKey({ namespace, policy }));
+      return entry?.digest === digest
+        ? entry
+        : { namespace, policy, revision: version, digest, since: version, changed: {} };
+    });
   const names = new Set(given.map(({ policy }) => policy));
   const kept = (held?.policies ?? []).filter(({ policy }) => options.keep?.includes(policy) && !names.has(policy));
   const policies = [...given, ...kept];
   const isSame =
     policies.length === held?.policies.length && policies.every((entry, at) => entry === held.policies[at]);
-  if (isSame && !options.retry) return undefined;
+  if (isSame && manifests[0]?.digest === held.manifests?.[0]?.digest && !options.retry) return undefined;
   const retryAt = options.retry ? version : (held?.retryAt ?? 0);
-  return { version, id: randomId(), policies, holds: [], retryAt, rollbacks: [] };
+  return { version, id: randomId(), policies, manifests, holds: [], retryAt, rollbacks: [] };
 }
 
 async function importBlobs(blobs: BlobStore, options: RunOnceOptions): Promise<void> {
@@ -150,18 +172,21 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
       throw new TrueupError('state-in-use', message);
     }
     if (journal.damaged) real.log.warn({}, 'The journal was damaged. The run goes on with the part that can be read.');
-    const fetched = options.policies.map((policy) => asFetched(policy, options.digests));
+    const fetched = options.policies.concat(options.manifest ?? []).map((policy) => asFetched(policy, options.digests));
     await enforcement.load(fetched);
     if (options.check) {
       const names = new Set(options.policies.map(({ name }) => name));
-      const { changes, failures } = await preview(enforcement, {
+      const { changes, failures, unmanaged } = await preview(enforcement, {
         replaces: ({ policy }) => names.has(policy) || !options.keep?.includes(policy),
         candidate: options.policies,
+        namespace: 'default',
+        manifest: options.manifest,
         gate: false,
         chars: Number.POSITIVE_INFINITY,
         signal: options.signal ?? new AbortController().signal,
       });
       result.changes = changes;
+      result.unmanaged = unmanaged;
       result.failures = failures.map(({ policy, resource, message }) => ({ policy, resource, message }));
     } else {
       await importBlobs(real.machine.blobs, options);

@@ -3,6 +3,7 @@ import { limits } from '@trueup/shared/limits';
 import type { Journal, Table } from '../journal/journal.ts';
 import { shorten } from './shorten.ts';
 import type { Step } from './step.ts';
+import type { StepIndex } from './step-index.ts';
 
 const hidden = 'The details are hidden, because they may show a secret.';
 
@@ -69,8 +70,10 @@ export class Secrecy {
   }
 
   /** The machine is as the step declares, so the secret that it replaced is gone. */
-  converged(step: Step): void {
+  converged(step: Step, live: StepIndex): void {
     if (this.#marks.rows.size === 0 || step.revert) return;
+    // Marks go by id, and the secret may have been that of another namespace's resource of this id.
+    if (step.scope !== '' && !live.withId(step.id).every(({ hasConverged }) => hasConverged)) return;
     for (const mark of replacesFile(step) ? marksOf(step) : [step.id]) {
       if (!this.#inUse.has(mark)) this.#marks.delete(mark);
     }

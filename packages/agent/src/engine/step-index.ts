@@ -1,6 +1,4 @@
-import { posix } from 'node:path';
 import { addTo } from '@trueup/shared/group-by';
-import { allBelow } from '../providers/files/path-batch.ts';
 import type { Step } from './step.ts';
 
 export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) => Iterable<Key>): Map<Key, Item[]> {
@@ -9,23 +7,16 @@ export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) =
   return groups;
 }
 
-function pathsOf(step: Step): string[] {
+export function pathsOf(step: Step): string[] {
   const watches = step.ask((provider, resource) => provider.watches?.(resource)) ?? [];
   return [...step.paths, ...watches.flatMap((watch) => ('path' in watch ? [watch.path] : []))];
 }
 
-/** What waits for a store key has little more than its name, and nothing of it may be purged meanwhile. */
-function likelyPathsOf({ provider, resource }: Step): string[] {
-  const { name, spec } = resource;
-  if (name.startsWith('/')) return [allBelow(name)];
-  if (typeof spec.path === 'string') return [posix.normalize(spec.path)];
-  try {
-    const provided = (provider?.provides?.(resource) ?? []).flatMap((thing) => /^path:(.*)/s.exec(thing)?.[1] ?? []);
-    const watched = (provider?.watches?.(resource) ?? []).flatMap((watch) => ('path' in watch && watch.path) || []);
-    return [...provided, ...watched];
-  } catch {
-    return [];
-  }
+export function withAncestors(paths: Iterable<string>): Set<string> {
+  const all = new Set<string>();
+  for (let path of paths)
+    for (; !all.has(path); path = path.slice(0, Math.max(1, path.lastIndexOf('/')))) all.add(path);
+  return all;
 }
 
 /** Finds steps. Each index is built when it is first used, because most runs need few of them. */
@@ -41,6 +32,10 @@ export class StepIndex {
   withId(id: string): Step[] {
     this.#byId ??= groupBy(this.steps, (step) => [step.id]);
     return this.#byId.get(id) ?? [];
+  }
+
+  inNamespace(namespace: string, id: string): Step[] {
+    return this.withId(id).filter(({ lane }) => lane.namespace === namespace);
   }
 
   withLock(lock: string | undefined): Step[] {
@@ -59,7 +54,9 @@ export class StepIndex {
 
   /** The same thing in other policies. Whichever step comes first may make the change for them all. */
   twinsOf(step: Step): Step[] {
-    return this.withId(step.id).filter((other) => other !== step && other.enforce && other.identity === step.identity);
+    const isSame = (other: Step): boolean =>
+      other.identity === step.identity || (step.provider?.nameIsLabel === true && other.sameAs(step));
+    return this.withId(step.id).filter((other) => other !== step && other.enforce && isSame(other));
   }
 
   provides(thing: string): boolean {
@@ -67,19 +64,9 @@ export class StepIndex {
     return this.#provided.has(thing);
   }
 
-  /** Whether a step manages this path or something below it. */
+  /** Whether a step manages this path or something below it. Those that aren't rendered are left to `Declared`. */
   manages(path: string): boolean {
-    this.#paths ??= this.#managedPaths();
+    this.#paths ??= withAncestors(this.steps.flatMap(pathsOf));
     return this.#paths.has(path);
-  }
-
-  #managedPaths(): Set<string> {
-    const paths = new Set<string>();
-    for (const step of this.steps) {
-      for (let path of step.rendered && step.provider ? pathsOf(step) : likelyPathsOf(step)) {
-        for (; !paths.has(path); path = path.slice(0, Math.max(1, path.lastIndexOf('/')))) paths.add(path);
-      }
-    }
-    return paths;
   }
 }

@@ -59,6 +59,7 @@ interface Origin {
   enforce: boolean;
   custom: CustomProvider | undefined;
   level?: number;
+  entry?: CatalogEntry;
   revert?: { key: string; record: Revert };
 }
 
@@ -70,6 +71,8 @@ export class Step {
   readonly enforce: boolean;
   readonly custom: CustomProvider | undefined;
   readonly revert: Origin['revert'];
+  /** What it comes from. A revert has none, nor has a step of a candidate. */
+  readonly entry: CatalogEntry | undefined;
   readonly provider: Provider | undefined;
   readonly lock: string | undefined;
   readonly provides: readonly string[] = none;
@@ -101,6 +104,7 @@ export class Step {
     this.enforce = origin.enforce;
     this.custom = origin.custom;
     this.revert = origin.revert;
+    this.entry = origin.entry;
     try {
       const found = findProvider(resource.type, lane.namespace, origin.custom);
       if (typeof found === 'string') this.defect = found;
@@ -125,9 +129,22 @@ export class Step {
     return this.revert?.key ?? `${this.lane.key} ${this.id}`;
   }
 
+  /** Whether its name means nothing outside its namespace, as that of a command or of a site's own type. */
+  get isLocal(): boolean {
+    return this.custom !== undefined || this.provider?.nameIsLocal === true;
+  }
+
+  /** Where its id tells it from all else: in a policy, in a namespace or, if empty, on the whole machine. */
+  get scope(): string {
+    if (this.provider?.nameIsLabel) return this.lane.key;
+    return this.isLocal ? this.lane.namespace : '';
+  }
+
   /** What it is on the machine. A `line` that keeps its label and moves to another file is another thing. */
   get identity(): string {
-    return this.path === undefined || this.path === this.resource.name ? this.id : `${this.id}\0${this.path}`;
+    const { id, path, scope } = this;
+    if (scope !== '') return `${id}\0${(this.provider?.nameIsLabel && this.lock) || ''}\0${scope}`;
+    return path === undefined || path === this.resource.name ? id : `${id}\0${path}`;
   }
 
   /** The file that it changes. */
@@ -139,6 +156,17 @@ export class Step {
   get paths(): string[] {
     const things = this.lock === undefined ? this.provides : [this.lock, ...this.provides];
     return things.filter((thing) => thing.startsWith('path:')).map((thing) => thing.slice('path:'.length));
+  }
+
+  /** The paths that are its own as a whole, unlike a file of which it edits a part. */
+  get ownPaths(): string[] {
+    return this.paths.filter((path) => path === this.resource.name || this.provides.includes(`path:${path}`));
+  }
+
+  /** Whether what it does depends on the other resources, as a purge has more to remove once one below it has left. */
+  get mindsOthers(): boolean {
+    const watches = this.ask((provider, resource) => provider.watches?.(resource)) ?? [];
+    return watches.some((watch) => 'path' in watch && watch.depth !== undefined);
   }
 
   /** Like `paths.some`, with no lists made. */
@@ -197,11 +225,12 @@ export function stepsOf(
   policy: RenderedPolicy,
   versionOf: (id: string) => number,
   findProvider: FindProvider,
+  entry?: CatalogEntry,
 ): Step[] {
   const { enforce, level } = policy;
   const custom = new Map(policy.providers?.map((provider) => [provider.type, provider]));
   return policy.resources.map((resource) => {
-    const origin = { version: versionOf(resource.id), enforce, custom: custom.get(resource.type), level };
+    const origin = { version: versionOf(resource.id), enforce, custom: custom.get(resource.type), level, entry };
     return new Step(lane, resource, origin, findProvider);
   });
 }

@@ -63,9 +63,10 @@ export class Trials {
       if (trial?.digest === entry.digest && !(trial.reverted && retried)) continue;
       const isUnconfirmed = trial !== undefined && (trial.reverted || trial.deadline !== undefined);
       const earlier = isUnconfirmed ? trial.earlier : before.get(key);
+      const since = isUnconfirmed ? trial.since : (held?.version ?? 0) + 1;
       const withinMs = bodies.get(entry.digest)?.confirmWithinMs;
       if (withinMs === undefined || earlier?.digest === entry.digest || restored.has(key)) this.#end(key);
-      else this.#trials.set(key, { digest: entry.digest, withinMs, earlier, deadline: trial?.deadline });
+      else this.#trials.set(key, { digest: entry.digest, withinMs, earlier, since, deadline: trial?.deadline });
     }
   }
 

@@ -27,7 +27,7 @@ export class Verdicts {
     step.appliedVersion = step.version;
     step.pace?.converged();
     this.#set(step, undefined);
-    this.parts.secrecy.converged(step);
+    this.parts.secrecy.converged(step, this.parts.scheduler.plan.live);
     if (step.revert) this.#endRevert(step, step.revert.key);
   }
 
@@ -107,6 +107,7 @@ export class Verdicts {
   #endRevert(step: Step, key: string): void {
     const { journal, scheduler, notifications } = this.parts;
     journal.table('reverts').delete(key);
-    if (scheduler.plan.live.withId(step.id).length === 0) notifications.delivered(step, notifications.owedTo(step));
+    if (scheduler.plan.live.inNamespace(step.lane.namespace, step.id).length === 0)
+      notifications.delivered(step, notifications.owedTo(step));
   }
 }

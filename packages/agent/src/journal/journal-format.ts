@@ -1,6 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import { fromFormat1 } from './from-format-1.ts';
 
 // docs/agent.md describes the format. Every format starts with the same header line.
 
@@ -13,7 +14,7 @@ export type Entry = [table: string, key: string, value?: unknown];
 export type Upgrade = (rows: Rows) => void;
 
 /** The first item upgrades format 1. A new format adds an item here, and a fixture to test/fixtures/journals. */
-const upgrades: Upgrade[] = [];
+const upgrades: Upgrade[] = [fromFormat1];
 
 const entriesPerSnapshotLine = 1000;
 const checksumChars = 8;

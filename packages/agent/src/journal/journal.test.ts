@@ -70,7 +70,7 @@ test('an older format is upgraded step by step', () => {
   const rename = (from: string, to: string) => (rows: Rows) => {
     rows.set(to, rows.get(from) ?? new Map()).delete(from);
   };
-  const bytes = Buffer.from(start + encodeLine([['one', 'key', 1]]));
+  const bytes = Buffer.from(encodeLine({ format: 1 }) + encodeLine([['one', 'key', 1]]));
   const { rows, condition } = decodeJournal(bytes, [rename('one', 'two'), rename('two', 'three')]);
   expect([flat(rows), condition]).toEqual([[['three', 'key', 1]], 'outdated']);
 });

@@ -39,10 +39,21 @@ export interface Revert {
   /** With the spec that puts things back. */
   resource: Resource;
   /** What the resource had replaced, in case it returns before this is done. Absent if it never left. */
-  left?: { identity: string; replaced: Replaced };
+  left?: {
+    identity: string;
+    replaced: Replaced;
+    /** `confirm_within` took it out, so the catalog still wants it. */
+    unconfirmed?: boolean;
+  };
   /** It has nothing to undo, and stays only to take the notifications of other reverts. */
   onlyIfNotified?: boolean;
   provider?: CustomProvider;
+}
+
+/** Resources of a policy that has left or changed, while something that waits may be the same thing. */
+export interface Dormant {
+  entry: CatalogEntry;
+  ids: string[];
 }
 
 /** A policy with `confirm_within` whose changes are not all confirmed. */
@@ -51,6 +62,8 @@ export interface Trial {
   withinMs: number;
   /** What to go back to. Absent if the policy is new. */
   earlier?: CatalogEntry;
+  /** Changes of this version and later ones are the trial's own. Without it, all are. */
+  since?: number;
   /** Wall time. Present while a change awaits confirmation. */
   deadline?: number;
   reverted?: boolean;
@@ -66,7 +79,7 @@ export interface Progress {
 export interface Records {
   /** `held`, and `incoming` from when a catalog is taken until the engine has moved to it. */
   catalogs: Catalog;
-  /** `epoch`, `appliedVersion`, `clockOffset`, `droppedOperations`. */
+  /** `epoch`, `appliedVersion`, `clockOffset`, `droppedOperations`, and `unscoped` until an upgrade from format 1 is finished. */
   numbers: number;
   /** `digest`: the key of keyed digests. */
   keys: string;
@@ -82,16 +95,22 @@ export interface Records {
   operations: Operation;
   /** By namespace and store key: the operation that last gave it a value, for a store that loses it. */
   outputs: Operation;
-  /** By resource id: a count that grows with each notification. */
+  /** By namespace and resource id: a count that grows with each notification. */
   owed: number;
-  /** By resource id: a package is among those whose notification it is owed. */
+  /** By the same: a package is among those whose notification it is owed. */
   restarts: true;
-  /** By the digest of a command's id and text. */
+  /** By resource id: what a journal of format 1 owed, until the engine has told whose it is. */
+  unscopedOwed: { restarts: boolean };
+  /** By the digest of a command's namespace, id and text. */
   once: OnceState;
   /** By the same digest, while the command is `unknown` or `inherited`: a random id for that interruption. */
   interruptions: string;
   /** By resource identity. */
   replaced: Replaced;
+  /** By the digest of their policy. */
+  dormant: Dormant;
+  /** By digest: the level at which an older agent enforced a policy, whatever level the policy has. */
+  levels: number;
   /** By a random key, in the order in which they are to be done. */
   reverts: Revert;
   /** Paths and resource ids that have held a secret. */

@@ -3,6 +3,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
+import { bodiesOf } from '@trueup/shared/protocol/keys';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Enforcer, FetchedPolicy } from '../engine/enforcer.ts';
 import type { Connection } from './connection.ts';
@@ -137,9 +138,10 @@ export class CatalogPuller {
     problems.set('catalog', undefined);
   }
 
-  async #fetchLacking({ policies }: Catalog, enclosed: string[], connection: Connection): Promise<FetchedPolicy[]> {
+  async #fetchLacking(catalog: Catalog, enclosed: string[], connection: Connection): Promise<FetchedPolicy[]> {
     const { enforcer, clock } = this.#options;
-    checkDistinct(policies);
+    checkDistinct(catalog.policies);
+    const policies = bodiesOf(catalog);
     const given = new Map(enclosed.map((body) => [sha256(body), body]));
     const lacking = policies
       .map(({ digest }) => digest)

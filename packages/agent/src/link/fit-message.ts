@@ -63,12 +63,17 @@ export function fitCheckpoint(whole: Checkpoint): { checkpoint: Checkpoint; text
 export function fitPreview(whole: AgentMessages['previewed']): string | undefined {
   const text = JSON.stringify(whole);
   if (fits(text)) return text;
-  const { changes, drift } = whole.preview;
+  const { changes, drift, unmanaged } = whole.preview;
   const failures = whole.preview.failures.map((one) => ({ ...one, message: one.message.slice(0, shortMessageChars) }));
-  const room = limits.agentMessageBytes - bytesOf({ ...whole, preview: { changes: [], drift: [], failures } });
-  const shorten = (change: Change): Change => ({ ...change, diff: change.diff && '(too many diffs to show)' });
+  const room =
+    limits.agentMessageBytes - bytesOf({ ...whole, preview: { changes: [], drift: [], failures, unmanaged } });
+  const shorten = (change: Change): Change => ({
+    ...change,
+    diff: change.diff && '(too many diffs to show)',
+    removes: change.removes && ['(too many to show)'],
+  });
   const all = abridged([...changes, ...drift], room, shorten);
   if (room < 0 || all.length < changes.length + drift.length) return undefined;
-  const preview = { changes: all.slice(0, changes.length), drift: all.slice(changes.length), failures };
+  const preview = { changes: all.slice(0, changes.length), drift: all.slice(changes.length), failures, unmanaged };
   return JSON.stringify({ ...whole, preview });
 }

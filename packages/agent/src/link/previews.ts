@@ -1,6 +1,7 @@
 import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { manifestName } from '@trueup/shared/protocol/keys';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Enforcer, FetchedPolicy } from '../engine/enforcer.ts';
 import type { Connection } from './connection.ts';
@@ -30,10 +31,14 @@ export class Previews {
   }
 
   async answer(message: ServerMessages['preview'], connection: Connection): Promise<void> {
-    const { request, namespace } = message;
+    const { request, namespace, manifestsSince } = message;
+    const name = { namespace, policy: manifestName };
     try {
       if (++this.#running > limits.previewsPerAgent) throw new Error('The host is busy with other previews.');
-      const preview = await this.#enforcer.preview(namespace, candidateOf(message, this.#enforcer));
+      const manifest = message.manifest === undefined ? undefined : parsePolicy(message.manifest, name);
+      if (manifest) checkPolicyName(manifest, name);
+      const candidate = candidateOf(message, this.#enforcer);
+      const preview = await this.#enforcer.preview(namespace, candidate, { manifest, manifestsSince });
       const text = fitPreview({ type: 'previewed', request, preview });
       if (text === undefined) throw new Error('The host has more changes than fit in one message.');
       connection.sendText(text);

@@ -99,6 +99,8 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   oneAtATime?: boolean;
   /** Its name leaves no trace on the machine, so an equal spec under a new name is the same thing. */
   nameIsLabel?: boolean;
+  /** Its name means nothing outside its namespace, so another namespace's resource of that id is another thing. */
+  nameIsLocal?: boolean;
   /** A batch costs much and a resource little, so batches may be far larger. */
   bulk?: boolean;
   /** It only judges the machine, so it is observed again after every change in its policy. */
@@ -117,6 +119,12 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   notifiable?: boolean;
   /** Whether observing it runs something that the site supplies. The gate does that only for what is already held. */
   runsSiteCode?(resource: Resource<Spec>): boolean;
+  /** What it would do, as far as that can be said without observing it. A plan shows this where it may not look. */
+  describe?(resource: Resource<Spec>): string;
+  /** Whether observing it may give another answer after other resources have changed, as a command's guards may. */
+  isGuarded?(resource: Resource<Spec>, notified: boolean): boolean;
+  /** One spelling for all the names of a thing, so that respelling a name reverts nothing. */
+  canonicalName?(name: string): string;
   /** For a command that runs once: the text that it is remembered by. The engine keeps that memory. */
   once?(resource: Resource<Spec>): { text: string; idempotent: boolean } | undefined;
   /** False where a success can't be seen by observing again, as with a command. Default: true. */

@@ -1,4 +1,5 @@
 import type { Plan } from '@trueup/shared/api/changes';
+import { completePlan } from '@trueup/shared/api/plan-contents';
 import { readSite } from '@trueup/shared/site/read-site';
 import type { SiteFiles, SiteProblem } from '@trueup/shared/site/site-files';
 import { Option } from 'commander';
@@ -42,7 +43,7 @@ async function requestPlan(client: Client, files: SiteFiles, hostTimeout: string
     for await (const text of lines) {
       if (text === '') continue;
       const line = parseAnswer<GateLine>(client.config, text);
-      if ('plan' in line) return line.plan;
+      if ('plan' in line) return completePlan(line.plan);
       if ('problem' in line) throw problemError(client.config.url, 200, line.problem);
       if ('progress' in line) show(`Asking the hosts: ${line.progress.done} of ${count(line.progress.total, 'host')}`);
     }

@@ -1,4 +1,6 @@
 import { hostname } from 'node:os';
+import { isRemoval } from '@trueup/shared/api/plan-contents';
+import type { Change } from '@trueup/shared/protocol/report';
 import { readSite } from '@trueup/shared/site/read-site';
 import { sourceFiles } from '@trueup/shared/site/site-files';
 import type { Command } from 'commander';
@@ -7,7 +9,7 @@ import { examples, type JsonFlag, jsonOption, pairs } from '../command-line/opti
 import { printResult } from '../terminal/output.ts';
 import { bold, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count } from '../terminal/wording.ts';
-import { changeLines } from '../views/changes.ts';
+import { changeLines, headings, unmanagedLine } from '../views/changes.ts';
 import { CatalogSource } from './local/catalog-source.ts';
 import { converge, type Outcome } from './local/converge.ts';
 import { findPlace, readSecrets, withRoot } from './local/surroundings.ts';
@@ -59,7 +61,7 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
   ).finally(() => catalogs.close());
   if (!check) catalogs.save();
   problems.warn(outcome.catalog.warnings);
-  const { changes, drift } = outcome;
+  const { changes, drift, unmanaged } = outcome;
   const failures = outcome.failures.map((failure) => ({
     ...failure,
     message: problems
@@ -67,19 +69,29 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
       .replace('"trueup hosts retry"', '--retry')
       .replace('"trueup secret set"', '--secret NAME=FILE'),
   }));
-  printResult(flags, { changes, failures, drift }, () => outcomeLines({ ...outcome, failures }, host.name, check));
+  const result = { changes, failures, drift, ...(unmanaged.length > 0 && { unmanaged }) };
+  printResult(flags, result, () => outcomeLines({ ...outcome, failures }, host.name, check));
   if (failures.length > 0) process.exitCode = 1;
-  else if (flags.detailedExitcode && changes.length > 0) process.exitCode = 2;
+  else if (flags.detailedExitcode && changes.length + unmanaged.length > 0) process.exitCode = 2;
 }
 
-function outcomeLines({ changes, failures, drift, catalog }: Outcome, host: string, check: boolean): Text[] {
-  if (catalog.policies.length === 0 && changes.length + failures.length === 0) {
+function outcomeLines(outcome: Outcome, host: string, check: boolean): Text[] {
+  const { changes, failures, drift, unmanaged, catalog } = outcome;
+  if (catalog.candidates.length + changes.length + failures.length + unmanaged.length === 0) {
     return [`No policy applies to ${host}. --name and --label say which host this is.`];
   }
-  const changed =
-    changes.length === 0 ? 'No changes' : `${count(changes.length, 'change')} ${check ? 'to make' : 'made'}`;
+  const totals = [
+    changes.length > 0 && `${count(changes.length, 'change')} ${check ? 'to make' : 'made'}`,
+    unmanaged.length > 0 && `${count(unmanaged.length, 'resource')} no longer managed`,
+    changes.length + unmanaged.length === 0 && 'No changes',
+    failures.length > 0 && count(failures.length, 'failure'),
+  ];
+  // A run lists what it did in the order in which it did it.
+  const comesFirst = (change: Change): boolean => check && isRemoval(change);
   return paragraphs(
-    changes.flatMap(changeLines),
+    section(headings.removals, changes.filter(comesFirst).flatMap(changeLines)),
+    section(headings.unmanaged, unmanaged.map(unmanagedLine)),
+    changes.filter((change) => !comesFirst(change)).flatMap(changeLines),
     section(yellow('Differs, and is not enforced'), drift.flatMap(changeLines)),
     section(
       red('Failures'),
@@ -87,6 +99,6 @@ function outcomeLines({ changes, failures, drift, catalog }: Outcome, host: stri
         hanging(message.startsWith(resource) ? '' : [bold(resource), '  '], message),
       ),
     ),
-    [bold(`${changed}${failures.length > 0 ? `, ${count(failures.length, 'failure')}` : ''}.`)],
+    [bold(`${totals.filter(Boolean).join(', ')}.`)],
   );
 }

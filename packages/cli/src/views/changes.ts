@@ -1,6 +1,6 @@
-import { groupChanges } from '@trueup/shared/api/change-groups';
+import { type ByHost, groupChanges } from '@trueup/shared/api/change-groups';
 import { diffWithoutHeader } from '@trueup/shared/api/wording';
-import type { Change } from '@trueup/shared/protocol/report';
+import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import { bold, cyan, dim, green, indent, linesOf, red, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome, policyName } from '../terminal/wording.ts';
 
@@ -12,6 +12,11 @@ const marks: Record<string, Text> = {
   unknown: dim('? unknown'),
 };
 
+export const headings = {
+  removals: red('Removed or reverted'),
+  unmanaged: red('No longer managed (it stays on the machine as it is)'),
+};
+
 export function diffLines(resource: string, diff = ''): Text[] {
   return linesOf(diffWithoutHeader(resource, diff)).map((line) => {
     if (line.startsWith('+')) return green(line);
@@ -20,15 +25,27 @@ export function diffLines(resource: string, diff = ''): Text[] {
   });
 }
 
-export function changeLines(change: Change): Text[] {
-  const heading = [marks[change.action] ?? change.action, ' ', change.resource, dim(`  (${policyName(change)})`)];
-  return [heading, ...indent(diffLines(change.resource, change.diff), 4)];
+function headingOf(mark: Text, place: ResourceRef): Text {
+  return [mark, ' ', place.resource, dim(`  (${policyName(place)})`)];
 }
 
-export function groupedChangeLines(changes: [host: string, change: Change][]): Text[] {
-  return groupChanges(changes).flatMap(({ hosts, changes }, at) => [
+export function changeLines(change: Change): Text[] {
+  const { resource, action, diff, removes = [], reverts } = change;
+  const mark = reverts ? red('< revert') : (marks[action] ?? action);
+  const details = [...removes.map((thing) => red(`removes ${thing}`)), ...diffLines(resource, diff)];
+  return [headingOf(mark, change), ...indent(details, 4)];
+}
+
+export const unmanagedLine = (resource: ResourceRef): Text => headingOf(red('! unmanaged'), resource);
+
+export function groupedChangeLines(changes: ByHost<Change>): Text[] {
+  return groupedLines(changes, changeLines);
+}
+
+export function groupedLines<Item extends ResourceRef>(items: ByHost<Item>, linesFor: (item: Item) => Text[]): Text[] {
+  return groupChanges(items).flatMap(({ hosts, changes }, at) => [
     ...(at > 0 ? [''] : []),
     [bold(`${count(hosts.length, 'host')}: `), nameSome(hosts)],
-    ...indent(changes.flatMap(changeLines)),
+    ...indent(changes.flatMap(linesFor)),
   ]);
 }

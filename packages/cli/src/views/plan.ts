@@ -1,60 +1,71 @@
-import { changesByHost } from '@trueup/shared/api/change-groups';
+import { hostsIn } from '@trueup/shared/api/change-groups';
 import type { Plan } from '@trueup/shared/api/changes';
+import { completePlan, contentsOf, type PlanContents } from '@trueup/shared/api/plan-contents';
+import { addTo } from '@trueup/shared/group-by';
 import { bold, dim, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome } from '../terminal/wording.ts';
-import { groupedChangeLines } from './changes.ts';
+import { groupedChangeLines, groupedLines, headings, unmanagedLine } from './changes.ts';
 
-export function hostsWith(plan: Plan, kind: 'changes' | 'drift'): string[] {
-  return plan.hosts.filter((host) => host[kind].length > 0).map(({ name }) => name);
-}
-
-function failedHosts(plan: Plan): string[] {
-  return [...new Set(plan.failures.map(({ host }) => host))];
-}
-
-function summary(plan: Plan): string {
-  const changing = hostsWith(plan, 'changes').length;
-  const changes = count(changesByHost(plan, 'changes').length, 'change');
+function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanContents): string {
   const others = {
-    drifted: hostsWith(plan, 'drift').length,
+    drifted: hostsIn(drift),
     blocked: new Set(plan.blocked.map(({ host }) => host)).size,
-    failed: failedHosts(plan).length,
+    failed: new Set(plan.failures.map(({ host }) => host)).size,
     offline: plan.offline.length,
     ahead: plan.ahead.length,
   };
   const notes = Object.entries(others).flatMap(([what, hosts]) => (hosts > 0 ? `${count(hosts, 'host')} ${what}` : []));
   if (plan.hosts.length === 0 && notes.length === 0) return 'No changes: no host is affected.';
-  const main =
-    changing > 0
-      ? `${changes} on ${changing} of ${count(plan.hosts.length, 'host')}`
-      : `No changes on ${count(plan.hosts.length, 'host')}`;
-  return `${[main, ...notes].join('; ')}.`;
+  const total = removals.length + changes.length;
+  const all = count(new Set([...plan.hosts, ...plan.unanswered].map(({ name }) => name)).size, 'host');
+  const main = [
+    total > 0 && `${count(total, 'change')} on ${hostsIn(removals, changes)} of ${all}`,
+    removals.length > 0 && count(removals.length, 'removal'),
+    plan.leaving.length > 0 &&
+      (plan.leaving.length === 1 ? '1 policy leaves' : `${plan.leaving.length} policies leave`),
+    unmanaged.length > 0 && `${count(unmanaged.length, 'resource')} no longer managed`,
+  ].filter(Boolean);
+  if (main.length === 0) main.push(`No changes on ${count(plan.hosts.length, 'host')}`);
+  return `${[...main, ...notes].join('; ')}.`;
 }
 
 function blockedLines({ blocked }: Plan): Text[] {
   const hostsByReason = new Map<string, string[]>();
-  for (const { host, policy, reason } of blocked) {
-    const line = `${policy}: ${reason}`;
-    const hosts = hostsByReason.get(line) ?? [];
-    hostsByReason.set(line, hosts);
-    hosts.push(host);
+  for (const { host, policy, reason, unknown } of blocked) {
+    addTo(hostsByReason, [`${policy}: ${reason}`, ...unknown.map((id) => `? unknown ${id}`)].join('\n'), host);
   }
   return [...hostsByReason].flatMap(([line, hosts]) => hanging([bold(nameSome(hosts)), '  '], line));
 }
 
 /** `relocate` rewrites the places that a message names. */
-export function planLines(plan: Plan, relocate: (message: string) => string = (message) => message): Text[] {
+export function planLines(given: Plan, relocate: (message: string) => string = (message) => message): Text[] {
+  const plan = completePlan(given);
   const names = (hosts: string[]): Text[] => (hosts.length > 0 ? [hosts.join(', ')] : []);
   const failures = plan.failures.flatMap(({ host, reason, message }) =>
     hanging([bold(host), dim(`  ${reason}  `)], relocate(message)),
   );
+  const contents = contentsOf(plan);
+  const leaving = plan.leaving.map(({ policy, hosts }) => [
+    bold(policy),
+    ` leaves ${count(hosts.length, 'host')}: ${nameSome(hosts)}`,
+  ]);
+  const first = paragraphs(
+    section(red('Policies that leave'), leaving),
+    section(headings.removals, groupedChangeLines(contents.removals)),
+    section(
+      headings.unmanaged,
+      groupedLines(contents.unmanaged, (resource) => [unmanagedLine(resource)]),
+    ),
+  );
+  const changes = groupedChangeLines(contents.changes);
   return paragraphs(
-    groupedChangeLines(changesByHost(plan, 'changes')),
-    section(yellow('Drifted (what a repair would do)'), groupedChangeLines(changesByHost(plan, 'drift'))),
+    first,
+    first.length > 0 ? section(bold('Other changes'), changes) : changes,
+    section(yellow('Drifted (what a repair would do)'), groupedChangeLines(contents.drift)),
     section(yellow('Blocked'), blockedLines(plan)),
     section(yellow('Offline (they catch up when they are back)'), names(plan.offline)),
     section(yellow('Ahead of this server (they take nothing until "trueup hosts resync")'), names(plan.ahead)),
     section(red('Failures'), failures),
-    [bold(summary(plan))],
+    [bold(summary(plan, contents))],
   );
 }

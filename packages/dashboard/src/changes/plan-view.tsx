@@ -1,7 +1,8 @@
-import { changesByHost, groupChanges } from '@trueup/shared/api/change-groups';
+import { type ByHost, groupChanges, hostsIn } from '@trueup/shared/api/change-groups';
 import type { Plan } from '@trueup/shared/api/changes';
+import { contentsOf, type PlanContents } from '@trueup/shared/api/plan-contents';
 import { policyName } from '@trueup/shared/api/wording';
-import type { Change } from '@trueup/shared/protocol/report';
+import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { useSession } from '../api/session.ts';
@@ -17,17 +18,21 @@ import { Diff, Message, ResourceName } from '../parts/texts.tsx';
 import { count, number } from '../wording.ts';
 import { HostMessages } from './host-messages.tsx';
 
-function Changes({ changes }: { changes: Change[] }): VNode {
+/** A change, or with no action a resource that is no longer managed. */
+type Item = ResourceRef & Partial<Change>;
+
+function Changes({ changes }: { changes: Item[] }): VNode {
   const [shown, more] = useSome(changes, 20);
   return (
     <div class="inset">
       {shown.map((change) => (
         <>
           <div class="line">
-            <span class="chip">{change.action}</span>
+            <span class="chip">{change.reverts ? 'revert' : (change.action ?? 'unmanaged')}</span>
             <ResourceName id={change.resource} />
             <span class="muted">{policyName(change)}</span>
           </div>
+          {change.removes && <Message text={change.removes.map((thing) => `Removes ${thing}`).join('\n')} />}
           <Diff subject={change.resource} diff={change.diff} />
         </>
       ))}
@@ -36,13 +41,21 @@ function Changes({ changes }: { changes: Change[] }): VNode {
   );
 }
 
-function Grouped({ plan, kind, title }: { plan: Plan; kind: 'changes' | 'drift'; title: string }): VNode | null {
-  const groups = useMemo(() => groupChanges(changesByHost(plan, kind)), [plan, kind]);
-  if (groups.length === 0 && kind === 'drift') return null;
-  const affected = plan.hosts.filter((host) => host[kind].length > 0).length;
+interface GroupedProps {
+  title: string;
+  items: ByHost<Item>;
+  /** Follows the number of hosts. */
+  note?: string;
+  /** Shown when there are no items. Without it, the panel is left out. */
+  empty?: string;
+}
+
+function Grouped({ title, items, note = '', empty }: GroupedProps): VNode | null {
+  const groups = useMemo(() => groupChanges(items), [items]);
+  if (groups.length === 0 && empty === undefined) return null;
   return (
-    <Panel title={title} aside={`on ${count(affected, 'host')}, of ${number(plan.hosts.length)} that answered`}>
-      <Rows of={groups} first={10} empty="No host had anything to change.">
+    <Panel title={title} aside={`on ${count(hostsIn(items), 'host')}${note}`}>
+      <Rows of={groups} first={10} empty={empty ?? ''}>
         {({ hosts, changes }) => (
           <>
             <div class="line">
@@ -57,15 +70,43 @@ function Grouped({ plan, kind, title }: { plan: Plan; kind: 'changes' | 'drift';
   );
 }
 
+/** What is removed or given up, before anything else. */
+function Losses({ plan, contents: { removals, unmanaged } }: { plan: Plan; contents: PlanContents }): VNode {
+  const totals = [
+    removals.length > 0 && count(removals.length, 'removal'),
+    unmanaged.length > 0 && `${count(unmanaged.length, 'resource')} no longer managed`,
+  ].filter(Boolean);
+  const leaving = plan.leaving.map(({ policy, hosts }) => `Policy ${policy} leaves ${count(hosts.length, 'host')}.`);
+  return (
+    <>
+      {totals.length + leaving.length > 0 && (
+        <Notice status="failed">
+          <strong>{totals.join(', ')}</strong>
+          <Message text={leaving.join('\n')} />
+        </Notice>
+      )}
+      <Grouped title="Removed or reverted" items={removals} />
+      <Grouped title="No longer managed" items={unmanaged} note=", where it stays as it is" />
+    </>
+  );
+}
+
 function Findings({ plan }: { plan: Plan }): VNode {
+  const contents = useMemo(() => contentsOf(plan), [plan]);
+  const note = `, of ${number(plan.hosts.length)} that answered`;
   const leftOut = [
-    ...plan.blocked.map(({ host, policy, reason }) => ({ host, status: 'blocked', message: `${policy}: ${reason}` })),
+    ...plan.blocked.map(({ host, policy, reason, unknown }) => ({
+      host,
+      status: 'blocked',
+      message: [`${policy}: ${reason}`, ...unknown.map((id) => `Unknown until then: ${id}`)].join('\n'),
+    })),
     ...plan.offline.map((host) => ({ host, status: 'offline', message: 'It could not be asked.' })),
     ...plan.ahead.map((host) => ({ host, status: 'ahead', message: 'It takes no catalog until it is resynced.' })),
   ];
   const warnings = plan.warnings.map(({ file, line, message }) => `${file}:${line} ${message}`);
   return (
     <>
+      <Losses plan={plan} contents={contents} />
       {warnings.length > 0 && (
         <Notice status="drifted">
           <strong>{count(warnings.length, 'warning')}</strong>
@@ -73,8 +114,13 @@ function Findings({ plan }: { plan: Plan }): VNode {
         </Notice>
       )}
       <HostMessages title="Failures" of={plan.failures.map((failure) => ({ ...failure, status: 'failed' }))} />
-      <Grouped plan={plan} kind="changes" title="Changes" />
-      <Grouped plan={plan} kind="drift" title="Drift that the gate found" />
+      <Grouped
+        title="Changes"
+        items={contents.changes}
+        note={note}
+        empty={contents.removals.length === 0 ? 'No host had anything to change.' : undefined}
+      />
+      <Grouped title="Drift that the gate found" items={contents.drift} note={note} />
       <HostMessages title="Left out" of={leftOut} />
     </>
   );

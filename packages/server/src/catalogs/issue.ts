@@ -1,6 +1,7 @@
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
-import type { Assignment, Desired, Holding, Host } from '../hosts/host.ts';
+import { type Assignment, type Desired, type Holding, type Host, manifestOf } from '../hosts/host.ts';
+import type { PolicyIndex } from './policy-index.ts';
 import { chosen, type Rendering, type Slot } from './settle.ts';
 import type { Move } from './slots.ts';
 
@@ -8,13 +9,14 @@ import type { Move } from './slots.ts';
 export interface Decided {
   move: Move;
   slots: Slot[];
+  manifest?: PolicyIndex;
   /** Whether the namespace still reaches the host. */
   reaches: boolean;
   lastChange: number;
   lastRollback: number;
 }
 
-function changesCatalog(slots: Slot[]): boolean {
+export function changesCatalog(slots: Slot[]): boolean {
   return slots.some((slot) => chosen(slot)?.index.digest !== slot.held?.index.digest);
 }
 
@@ -94,11 +96,26 @@ function rollbacksAfter({ desired, report }: Host, moves: Move[], version: numbe
   ];
 }
 
+/** The manifest of a namespace that no longer reaches the host goes with the first catalog after the host has seen it. */
+function manifestsAfter({ desired, report }: Host, decided: Decided[], issues: boolean): Desired['manifests'] {
+  const hasCaughtUp = issues && report?.agent.appliedVersion === desired.version;
+  const others = desired.manifests?.filter(
+    ({ namespace }) => !decided.some(({ move }) => move.namespace === namespace),
+  );
+  const manifests = [
+    ...((!hasCaughtUp && others) || []),
+    ...decided.flatMap(({ move: { namespace }, manifest }) => (manifest ? { namespace, digest: manifest.digest } : [])),
+  ];
+  return manifests.length > 0 ? manifests : undefined;
+}
+
 /** Makes a decision the host's own. A new catalog is issued only if the host would notice a difference. */
 export function adopt(host: Host, decided: Decided[], now: number, newId: () => string): void {
   const resync = host.ahead?.resync ?? false;
   const version = nextVersion(host);
-  const changed = decided.filter(({ slots }) => changesCatalog(slots));
+  const changed = decided.filter(
+    ({ move, slots, manifest }) => changesCatalog(slots) || manifest?.digest !== manifestOf(host, move.namespace),
+  );
   const holds = host.desired.holds.filter(({ until }) => until > now);
   const issues = resync || changed.length > 0 || host.desired.version === 0 || holds.length < host.desired.holds.length;
 
@@ -108,20 +125,24 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
     version,
   );
   const holdings = decided.filter(({ reaches }) => reaches).map((each) => nextHolding(each, version, resync, now));
-  host.desired = { ...host.desired, holdings, holds, rollbacks };
+  const manifests = manifestsAfter(host, decided, issues);
+  const { manifestsSince = host.desired.version } = host.desired;
+  host.desired = { ...host.desired, holdings, manifests, manifestsSince, holds, rollbacks };
   // Versions of a history that the host never saw must not make it revert or retry anything.
   if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });
   if (issues) reissue(host, newId());
   if (resync) host.ahead = undefined;
 
-  for (const { move, slots, lastChange } of decided) {
+  for (const each of decided) {
+    const { move, slots, lastChange } = each;
     const troubled = move.holding?.target !== move.target && slots.some((slot) => slot.error ?? slot.obstacle);
-    if (troubled || changesCatalog(slots)) host.changedIn = Math.max(host.changedIn, lastChange);
+    if (troubled || changed.includes(each)) host.changedIn = Math.max(host.changedIn, lastChange);
   }
   host.decisions++;
 }
 
-export function catalogOf({ version, id, holdings, holds, retryAt, retried, rollbacks }: Desired): Catalog {
+export function catalogOf(desired: Desired): Catalog {
+  const { version, id, holdings, manifests, manifestsSince, holds, retryAt, retried, rollbacks } = desired;
   const policies = holdings.flatMap(({ namespace, assignments }) =>
     assignments.map(({ policy, revision, digest, since, changed }) => ({
       namespace,
@@ -132,11 +153,12 @@ export function catalogOf({ version, id, holdings, holds, retryAt, retried, roll
       changed,
     })),
   );
-  return { version, id, policies, holds, retryAt, retried, rollbacks };
+  return { version, id, policies, manifests, manifestsSince, holds, retryAt, retried, rollbacks };
 }
 
-export function digestsOf({ holdings }: Desired): string[] {
-  const digests: string[] = [];
+/** Of its policies and its manifests. */
+export function digestsOf({ holdings, manifests = [] }: Desired): string[] {
+  const digests = manifests.map(({ digest }) => digest);
   for (const { assignments } of holdings) for (const { digest } of assignments) digests.push(digest);
   return digests;
 }

@@ -1,4 +1,5 @@
-import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import { declarationKey, placeIn } from '@trueup/shared/protocol/keys';
 import type { BodyReader } from './body-reader.ts';
 import { Claims } from './conflicts.ts';
 
@@ -12,6 +13,7 @@ export interface SpecChanges {
 export class PolicyIndex {
   #policy: RenderedPolicy | undefined;
   #claims: Claims | undefined;
+  #declarations: Map<string, Resource> | undefined;
   readonly #changes = new WeakMap<PolicyIndex, SpecChanges>();
 
   constructor(
@@ -28,6 +30,18 @@ export class PolicyIndex {
   get claims(): Claims {
     this.#claims ??= new Claims(this.policy);
     return this.#claims;
+  }
+
+  /** Its resources by `declarationKey`, as a manifest lists them. What isn't enforced is never reverted. */
+  get declarations(): ReadonlyMap<string, Resource> {
+    const { resources, enforce } = this.policy;
+    this.#declarations ??= new Map(
+      resources.map(({ id, type, name, spec: whole, revert }) => {
+        const spec = placeIn((field) => whole[field]);
+        return [declarationKey({ id, spec }), { id, type, name, spec, revert: (enforce && revert) || undefined }];
+      }),
+    );
+    return this.#declarations;
   }
 
   changesSince(earlier: PolicyIndex): SpecChanges {

@@ -1,3 +1,4 @@
+import type { Resource } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Obstacle } from '../hosts/host.ts';
 import { type Clash, describeClash, describeForeignClash } from './conflicts.ts';
@@ -20,6 +21,8 @@ export interface Slot {
   /** Its earlier revision with today's inputs, for while it is stuck. Null: that has nothing for this host. */
   fallback?: Rendering | null;
   error?: string;
+  /** For one that doesn't compile: what it may declare. */
+  written?: Resource[];
   obstacle?: Obstacle;
   /** The policies of its namespace that the edges of `wanted` reach. */
   linked: string[];

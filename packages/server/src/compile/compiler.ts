@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
-import type { BlobRef } from '@trueup/shared/protocol/catalog';
+import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
 import type { RolloutSettings } from '@trueup/shared/site/rollout-settings';
 import type { Place, SiteProblem } from '@trueup/shared/site/site-files';
 
@@ -117,6 +117,8 @@ export interface Compiler {
   compile(requests: CompileRequest[]): Promise<CompiledPolicy[][]>;
   /** The names that a `WaitsFor.hosts` matches, in order. */
   select(site: string, hosts: Json): Promise<string[]>;
+  /** What a policy may declare on any host, with names and paths as they are written. For when it doesn't compile. */
+  written(site: string, policy: string): Promise<Resource[]>;
   outputs(site: string): Promise<CompiledOutput[]>;
   explain(request: CompileRequest): Promise<Explanation>;
   /** How many policies were rendered, and how many were answered from memory. */

@@ -10,6 +10,7 @@ import { Fleet } from './fleet.ts';
 import { LoadedSite, type Workshop } from './loaded-site.ts';
 import { Memo } from './memo.ts';
 import { Runaways } from './runaways.ts';
+import { writtenResources } from './written-resources.ts';
 
 export interface CompilerOptions extends Partial<Pick<Workshop, 'runaways' | 'onWork'>> {
   /** A secret of the server's, which makes the digest of a sensitive policy unguessable. */
@@ -57,6 +58,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
       loaded(key)
         .fleet.select(parseTarget(hosts))
         .map(({ name }) => name),
+    written: async (key, policy) => writtenResources(loaded(key).site, policy),
     outputs: async (key) => loaded(key).outputs(),
     explain: async (request) => explain(loaded(request.site), request),
     counts: async () => ({ ...counts }),

@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
+import { isAtLevel } from '@trueup/shared/level';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';
 import { checkResource, normaliseName } from '@trueup/shared/site/check-resource';
 import { contentPath } from '@trueup/shared/site/references';
@@ -26,7 +27,7 @@ export function publicValue(key: string, templated: Templated, answer: TracedAns
 }
 
 /** What stands for a name that can't be rendered yet. */
-export function writtenName({ name }: ResourceDeclaration): string {
+export function writtenName({ name }: Pick<ResourceDeclaration, 'name'>): string {
   return name.kind === 'template' ? name.source.replace(/[\s\0]+/g, ' ').slice(0, 512) : '…';
 }
 
@@ -81,7 +82,10 @@ function renderFields(
   const common = { type: typeName, place, feeds, ...traits, ...own };
   if (common.waiting) {
     const known = (name.failure ? undefined : normaliseName(type, name.value ?? null)) ?? writtenName(declaration);
-    return { ...common, id: idOf(type, known, open), name: known, spec: whileWaiting(open) };
+    // How a path starts tells the agent which folders it must not purge meanwhile.
+    const { path } = declaration.fields;
+    const written: JsonObject = path && isAtLevel(site, 2) ? { path: writtenName({ name: path }) } : {};
+    return { ...common, id: idOf(type, known, open), name: known, spec: { ...written, ...whileWaiting(open) } };
   }
   const result = checkResource(type, name.value as Json, valuesOf(fields, Boolean), common.sensitive);
   if ('problems' in result) {

@@ -124,6 +124,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
       }),
     compile: (requests) => supervisor.call('compile', [requests]),
     select: (key, target) => supervisor.call('select', [key, target]),
+    written: (key, policy) => supervisor.call('written', [key, policy]),
     outputs: (key) => supervisor.call('outputs', [key]),
     explain: (request) => supervisor.call('explain', [request]),
     counts: () => supervisor.counts(),

@@ -1,5 +1,5 @@
 import type { Blocked } from '@trueup/shared/api/activity';
-import type { Catalog, CatalogEntry, CatalogRef, Hold } from '@trueup/shared/protocol/catalog';
+import type { Catalog, CatalogEntry, CatalogRef, Hold, ManifestRef } from '@trueup/shared/protocol/catalog';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 
 export interface Assignment extends Omit<CatalogEntry, 'namespace'> {
@@ -38,6 +38,9 @@ export interface ServerHold extends Hold {
 /** The catalog that was last issued, and what it was made from. */
 export interface Desired extends CatalogRef {
   holdings: Holding[];
+  /** One outlives its holding, for a host that has yet to revert what it had of the namespace. */
+  manifests?: ManifestRef[];
+  manifestsSince?: number;
   holds: ServerHold[];
   retryAt: number;
   retried?: string[];
@@ -132,6 +135,10 @@ export function reportOn(host: Host, namespace: string, assignment: Assignment):
     ({ digest, policy, namespace: reported }) =>
       digest === assignment.digest && policy === assignment.policy && reported === namespace,
   );
+}
+
+export function manifestOf(host: Host, namespace: string): string | undefined {
+  return host.desired.manifests?.find((manifest) => manifest.namespace === namespace)?.digest;
 }
 
 export function allHolds(host: Host): Hold[] {

@@ -16,8 +16,8 @@ import {
   saveGeneration,
 } from './changes.ts';
 import type { Core } from './core.ts';
-import { hostsConcerned, prospects } from './gate.ts';
 import { requirePlan, type StoredPlan } from './plans.ts';
+import { hostsConcerned, prospects } from './prospects.ts';
 import { caughtUp } from './reconcile.ts';
 import { Refusal, type Request } from './refusal.ts';
 

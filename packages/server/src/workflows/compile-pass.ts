@@ -1,5 +1,7 @@
 import { codeOf, messageOf } from '@trueup/shared/errors';
+import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CompiledPolicy, CompileRequest } from '../compile/compiler.ts';
+import { anything } from '../compile/written-resources.ts';
 import { type Host, holdingOf } from '../hosts/host.ts';
 import { selectInChunks } from '../store/chunks.ts';
 import { readValues } from '../store/host-values.ts';
@@ -16,11 +18,14 @@ export interface CompileJob {
 export interface Candidate {
   revision: Revision;
   withhold: boolean;
+  /** Store keys to compile without, which shows the resources that read them. */
+  unset?: ReadonlySet<string>;
 }
 
 /** One look at the namespaces, and the compiling that is done under it. */
 export class CompilePass {
   readonly #revisions = new Map<string, Promise<Revision>>();
+  readonly #written = new Map<string, Promise<Resource[]>>();
 
   private constructor(
     readonly core: Core,
@@ -65,7 +70,8 @@ export class CompilePass {
       vault,
       jobs.map(({ host }) => host.name),
     )) {
-      if (namespace !== revision.namespace) continue;
+      if (namespace !== revision.namespace || (this.candidate?.revision === revision && this.candidate.unset?.has(key)))
+        continue;
       if (!values.has(host)) values.set(host, []);
       values.get(host)?.push([key, { value, sensitive }]);
     }
@@ -103,6 +109,19 @@ export class CompilePass {
     } finally {
       endTimer();
     }
+  }
+
+  /** What a policy that doesn't compile may declare. */
+  written(revision: Revision, policy: string): Promise<Resource[]> {
+    const { sites } = this.core;
+    const key = `${revision.namespace}/${revision.number}/${policy}`;
+    const written =
+      this.#written.get(key) ??
+      sites
+        .with(revision, (site) => sites.compiler.written(site, policy))
+        .catch((error) => (codeOf(error) === 'unreadable-revision' ? [anything] : Promise.reject(error)));
+    this.#written.set(key, written);
+    return written;
   }
 
   async #secretsHeld(

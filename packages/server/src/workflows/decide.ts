@@ -1,9 +1,10 @@
-import { type Decided, digestsOf } from '../catalogs/issue.ts';
+import { changesCatalog, type Decided, digestsOf } from '../catalogs/issue.ts';
+import { hasDoneReverts, Manifests } from '../catalogs/manifest.ts';
 import { PolicyIndex } from '../catalogs/policy-index.ts';
 import { isStuck, type Slot, settle } from '../catalogs/settle.ts';
 import { earlierRevision, type Move, missingType, openSlots } from '../catalogs/slots.ts';
 import type { CompiledPolicy, RenderedBody } from '../compile/compiler.ts';
-import { type Host, holdingOf } from '../hosts/host.ts';
+import { type Host, holdingOf, manifestOf } from '../hosts/host.ts';
 import { reaches } from '../hosts/reach.ts';
 import type { Condition } from '../store/conditions.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
@@ -16,6 +17,8 @@ export interface Decision {
   bodies: RenderedBody[];
   conditions: Condition[];
   readsFleet: boolean;
+  /** The store keys that its policies read, each after its namespace and a slash. */
+  storeKeys: string[];
 }
 
 interface Job extends CompileJob {
@@ -38,7 +41,7 @@ async function startDecisions(pass: CompilePass, hosts: Host[]): Promise<Decisio
       const move: Move = { namespace: name, target, holding, rollsBack };
       return [{ move, slots: [], reaches: reached, lastChange, lastRollback }];
     });
-    return { host, decided, bodies: [], conditions: [], readsFleet: false };
+    return { host, decided, bodies: [], conditions: [], readsFleet: false, storeKeys: [] };
   });
 }
 
@@ -57,6 +60,8 @@ async function compileJobs(pass: CompilePass, jobs: Job[]): Promise<void> {
       if (!compiled) throw new Error(`The compiler gave no answer for ${job.host.name}.`);
       job.compiled = compiled;
       job.decision.readsFleet ||= compiled.some(({ reads }) => reads.fleet);
+      for (const key of compiled.flatMap(({ reads }) => reads.store))
+        job.decision.storeKeys.push(`${first.part.move.namespace}/${key}`);
       for (const policy of compiled) if (policy.outcome === 'rendered') job.decision.bodies.push(policy.rendered);
     }
   }
@@ -87,6 +92,7 @@ async function fillSlots(
     waitsOf: (policy) => revision?.summary.policies.find(({ name }) => name === policy)?.waitsFor ?? [],
   });
   for (const { slot, waits: all } of open) {
+    if (revision && isStuck(slot) && !slot.wanted) slot.written = await pass.written(revision, slot.policy);
     for (const waitsFor of all) {
       const condition = revision && (await waits.unmet(revision, waitsFor));
       if (!condition) continue;
@@ -146,10 +152,25 @@ export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision
   const waits = new Waits(pass);
   for (const job of jobs) await fillSlots(pass, waits, job, indexOf);
   await fillFallbacks(pass, decisions);
+  const manifests = new Manifests();
   for (const decision of decisions) {
     const settled = settle(slotsOf(decision));
-    for (const part of decision.decided)
-      part.slots = settled.filter(({ namespace }) => namespace === part.move.namespace);
+    for (const part of decision.decided) {
+      const { namespace, target, holding, rollsBack } = part.move;
+      part.slots = settled.filter((slot) => slot.namespace === namespace);
+      const digest = manifestOf(decision.host, namespace);
+      const body = manifests.next({
+        namespace,
+        slots: part.slots,
+        earlier: digest === undefined ? undefined : indexOf(digest),
+        rollsBackTo: rollsBack && target < (holding?.target ?? 0) ? target : undefined,
+        // Reverts that are done only take room, which is not worth a catalog of its own.
+        forgetsReverts: digest !== undefined && changesCatalog(part.slots) && hasDoneReverts(decision.host),
+      });
+      if (!body) continue;
+      decision.bodies.push(body);
+      part.manifest = pass.core.sites.indexOf(body);
+    }
   }
   return decisions;
 }

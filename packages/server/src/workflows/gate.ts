@@ -1,17 +1,18 @@
 import type { Plan } from '@trueup/shared/api/changes';
+import { addTo } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
-import { type SqlBool, sql } from 'kysely';
-import { digestsOf } from '../catalogs/issue.ts';
-import { chosen, type Slot } from '../catalogs/settle.ts';
-import { type Host, isMember } from '../hosts/host.ts';
-import { chunks } from '../store/chunks.ts';
-import { hasMark, hostNames, marks, readHosts } from '../store/hosts.ts';
+import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
+import { type Departures, departuresOf, heldBackIn, isLeaving } from '../catalogs/departures.ts';
+import { holdingOf } from '../hosts/host.ts';
 import type { Revision } from '../store/namespaces.ts';
-import { type Candidate, CompilePass } from './compile-pass.ts';
-import type { Core, Question } from './core.ts';
-import { decide } from './decide.ts';
+import type { Core } from './core.ts';
+import { previewOn } from './previews.ts';
+import { hostsConcerned, type Prospect, prospects } from './prospects.ts';
 
-export type Findings = Pick<Plan, 'hosts' | 'failures' | 'offline' | 'ahead' | 'blocked'>;
+export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged'>;
+
+/** While hosts answer. `leaving` has the hosts by policy. */
+type Found = Omit<Findings, 'leaving'> & { leaving: Map<string, string[]> };
 
 export interface GateOptions {
   hostTimeoutMs: number;
@@ -20,76 +21,59 @@ export interface GateOptions {
   signal?: AbortSignal;
 }
 
-/** What a host would hold of the candidate's namespace. `slots` is empty if that namespace has nothing for it. */
-export interface Prospect {
-  host: Host;
-  slots: Slot[];
+/** A host that holds nothing of the namespace may still keep what a blocked policy wanted. */
+function isConcerned(namespace: string, { host, slots }: Prospect): boolean {
+  const { blocked = [], errors = [] } = holdingOf(host, namespace) ?? {};
+  return slots.length + blocked.length + errors.length > 0;
 }
 
-/** A host bears the mark of each namespace that reaches it, unless its catalog is still to be decided. */
-export function hostsConcerned(core: Core, namespace: string): Promise<string[]> {
-  return hostNames(core.store.db, sql<SqlBool>`dirty_since > 0 or ${hasMark(marks.namespace(namespace))}`);
-}
-
-/** Compiles a batch at a time, so that the first hosts are asked while the last are not yet compiled. */
-export async function* prospects(core: Core, candidate: Candidate, names: string[]): AsyncGenerator<Prospect> {
-  for (const some of chunks(names)) {
-    const hosts = [...(await readHosts(core.store.db, some)).values()];
-    const decisions = await decide(await CompilePass.begin(core, candidate), hosts.filter(isMember));
-    for (const { host, decided } of decisions) {
-      yield { host, slots: decided.find(({ move }) => move.namespace === candidate.revision.namespace)?.slots ?? [] };
-    }
-    for (const host of hosts) if (!isMember(host)) yield { host, slots: [] };
+function noteObstacles({ host: { name }, slots }: Prospect, found: Found): void {
+  for (const slot of slots) {
+    const { policy, error, obstacle } = slot;
+    if (error !== undefined) found.failures.push({ host: name, reason: 'compile', message: `${policy}: ${error}` });
+    else if (obstacle) found.blocked.push({ host: name, policy, reason: obstacle.reason, unknown: heldBackIn(slot) });
+    if (isLeaving(slot)) addTo(found.leaving, policy, name);
   }
 }
 
-function previewOf(namespace: string, { host, slots }: Prospect): Question {
-  const candidates = slots.flatMap((slot) => {
-    const index = chosen(slot)?.index;
-    return index ? [{ policy: slot.policy, index }] : [];
-  });
-  const assigned = digestsOf(host.desired);
-  const holds = (digest: string): boolean =>
-    assigned.includes(digest) && (host.report?.policies.some((report) => report.digest === digest) ?? false);
-  return {
-    type: 'preview',
-    namespace,
-    policies: candidates.map(({ policy, index }) => ({ policy, digest: index.digest })),
-    bodies: candidates.filter(({ index }) => !holds(index.digest)).map(({ index }) => index.body),
-  };
+function notePreview({ host: { name }, slots, manifest }: Prospect, preview: Preview, found: Found): void {
+  const { changes, drift, failures } = preview;
+  const problems = failures.map(({ resource, message }) =>
+    message.startsWith(resource) ? message : `${resource}: ${message}`,
+  );
+  if (problems.length > 0) found.failures.push({ host: name, reason: 'resource', message: problems.join('\n') });
+  const unmanaged = preview.unmanaged ?? leftAlone(departuresOf(slots, manifest), changes);
+  // A host that failed and has nothing else to say must not read as one with nothing to change.
+  const failed = problems.length > 0 || slots.some(({ error }) => error !== undefined);
+  if (!failed || changes.length + drift.length + unmanaged.length > 0)
+    found.hosts.push({ name, changes, drift, unmanaged });
+}
+
+/** For an older agent, which tells only what it would change. */
+function leftAlone({ reverted, unmanaged }: Departures, changes: Change[]): ResourceRef[] {
+  const undone = new Set(changes.flatMap(({ resource, action }) => (action === 'run' ? [] : resource)));
+  return [...reverted, ...unmanaged].filter(({ resource }) => !undone.has(resource));
 }
 
 async function examine(
   core: Core,
-  namespace: string,
+  revision: Revision,
   prospect: Prospect,
   timeoutMs: number,
-  found: Findings,
+  found: Found,
 ): Promise<void> {
-  const { host, slots } = prospect;
+  const { host, slots, manifest } = prospect;
   const { name } = host;
-  for (const { policy, error, obstacle } of slots) {
-    if (error !== undefined) found.failures.push({ host: name, reason: 'compile', message: `${policy}: ${error}` });
-    else if (obstacle) found.blocked.push({ host: name, policy, reason: obstacle.reason });
+  noteObstacles(prospect, found);
+  if (host.ahead) found.ahead.push(name);
+  else if (host.server === null) found.offline.push(name);
+  else {
+    const result = await previewOn(core, revision, prospect, timeoutMs);
+    if ('preview' in result) return notePreview(prospect, result.preview, found);
+    found.failures.push({ host: name, reason: result.failure, message: result.message });
   }
-  if (host.ahead) return void found.ahead.push(name);
-  if (host.server === null) return void found.offline.push(name);
-  if (slots.some(({ error }) => error !== undefined) && slots.every((slot) => !chosen(slot))) return;
-
-  const result = await core.channel.ask(host, previewOf(namespace, prospect), timeoutMs);
-  if ('failure' in result)
-    return void found.failures.push({ host: name, reason: result.failure, message: result.message });
-  if (result.answer.type !== 'previewed') return;
-  const { changes, drift, failures } = result.answer.preview;
-  const ours = (each: { namespace: string }): boolean => each.namespace === namespace;
-  const problems = failures
-    .filter(ours)
-    .map(({ resource, message }) => (message.startsWith(resource) ? message : `${resource}: ${message}`));
-  if (problems.length > 0) found.failures.push({ host: name, reason: 'resource', message: problems.join('\n') });
-  const findings = { name, changes: changes.filter(ours), drift: drift.filter(ours) };
-  // A host that failed and has nothing else to say must not read as one with nothing to change.
-  const failed = problems.length > 0 || slots.some(({ error }) => error !== undefined);
-  if (!failed || findings.changes.length + findings.drift.length > 0) found.hosts.push(findings);
+  const departures = departuresOf(slots, manifest);
+  if (departures.reverted.length + departures.unmanaged.length > 0) found.unanswered.push({ name, ...departures });
 }
 
 /** One entry for each broken host: the first reason, and all that it has to say. */
@@ -107,13 +91,21 @@ export async function runGate(core: Core, revision: Revision, options: GateOptio
   const endTimer = core.metrics.gateSeconds.startTimer();
   const names = await hostsConcerned(core, revision.namespace);
   const queue = prospects(core, { revision, withhold: true }, names);
-  const found: Findings = { hosts: [], failures: [], offline: [], ahead: [], blocked: [] };
+  const found: Found = {
+    hosts: [],
+    leaving: new Map(),
+    unanswered: [],
+    failures: [],
+    offline: [],
+    ahead: [],
+    blocked: [],
+  };
   let done = 0;
   const slot = async (): Promise<void> => {
     for (let next = await queue.next(); !next.done; next = await queue.next()) {
       options.signal?.throwIfAborted();
-      if (next.value.slots.length > 0)
-        await examine(core, revision.namespace, next.value, options.hostTimeoutMs, found);
+      if (isConcerned(revision.namespace, next.value))
+        await examine(core, revision, next.value, options.hostTimeoutMs, found);
       options.onProgress?.(++done, names.length);
     }
   };
@@ -123,6 +115,10 @@ export async function runGate(core: Core, revision: Revision, options: GateOptio
   // The sorts are stable, and each host's own entries were added in a fixed order.
   return {
     hosts: found.hosts.sort((a, b) => compareText(a.name, b.name)),
+    leaving: [...found.leaving]
+      .map(([policy, hosts]) => ({ policy, hosts: hosts.sort() }))
+      .sort((a, b) => compareText(a.policy, b.policy)),
+    unanswered: found.unanswered.sort((a, b) => compareText(a.name, b.name)),
     failures: mergeFailures(found.failures).sort((a, b) => compareText(a.host, b.host)),
     offline: found.offline.sort(),
     ahead: found.ahead.sort(),

@@ -1,4 +1,5 @@
 import type { Plan } from '@trueup/shared/api/changes';
+import { completePlan } from '@trueup/shared/api/plan-contents';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, compareText } from '@trueup/shared/json';
@@ -105,5 +106,6 @@ export async function readPlan(db: Database, namespace: string, id: string): Pro
     .where((eb) => eb.and({ namespace, id }))
     .executeTakeFirst();
   if (!row) throw noSuchPlan(id);
-  return parseRecord(row);
+  const stored = parseRecord<StoredPlan>(row);
+  return { ...stored, plan: completePlan(stored.plan) };
 }

@@ -1,21 +1,23 @@
-import type { Change } from '../protocol/report.ts';
-import type { Plan } from './changes.ts';
+import type { Change, ResourceRef } from '../protocol/report.ts';
 
-export interface ChangeGroup {
+export type ByHost<Item> = [host: string, item: Item][];
+
+export interface ChangeGroup<Item = Change> {
   hosts: string[];
-  changes: Change[];
+  changes: Item[];
 }
 
 /** Each distinct change appears once, under exactly the hosts that share it. The widest group comes first. */
-export function groupChanges(changes: [host: string, change: Change][]): ChangeGroup[] {
-  const distinct = new Map<string, { change: Change; hosts: Set<string> }>();
+export function groupChanges<Item extends ResourceRef & Partial<Change>>(changes: ByHost<Item>): ChangeGroup<Item>[] {
+  const distinct = new Map<string, { change: Item; hosts: Set<string> }>();
   for (const [host, change] of changes) {
-    const key = JSON.stringify([change.namespace, change.policy, change.resource, change.action, change.diff]);
+    const { namespace, policy, resource, action, diff, removes, reverts } = change;
+    const key = JSON.stringify([namespace, policy, resource, action, diff, removes, reverts]);
     const entry = distinct.get(key) ?? { change, hosts: new Set() };
     distinct.set(key, entry);
     entry.hosts.add(host);
   }
-  const groups = new Map<string, ChangeGroup>();
+  const groups = new Map<string, ChangeGroup<Item>>();
   for (const { change, hosts } of distinct.values()) {
     const key = [...hosts].join(' ');
     const group = groups.get(key) ?? { hosts: [...hosts], changes: [] };
@@ -25,6 +27,4 @@ export function groupChanges(changes: [host: string, change: Change][]): ChangeG
   return [...groups.values()].sort((a, b) => b.hosts.length - a.hosts.length);
 }
 
-export function changesByHost(plan: Plan, kind: 'changes' | 'drift'): [string, Change][] {
-  return plan.hosts.flatMap((host) => host[kind].map((change): [string, Change] => [host.name, change]));
-}
+export const hostsIn = (...lists: ByHost<unknown>[]): number => new Set(lists.flat().map(([host]) => host)).size;

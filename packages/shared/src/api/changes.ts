@@ -1,5 +1,5 @@
 import Type, { type Static } from 'typebox';
-import { Change } from '../protocol/report.ts';
+import { Change, ResourceRef } from '../protocol/report.ts';
 import { Count } from '../protocol/scalars.ts';
 import { duration } from '../resources/fields.ts';
 import { HostStatus } from './hosts.ts';
@@ -10,7 +10,21 @@ const SiteProblem = Type.Object({ file: Type.String(), line: Count, column: Coun
 export const Plan = Type.Object({
   id: Type.String(),
   /** Every host that answered, in name order. */
-  hosts: Type.Array(Type.Object({ name: Type.String(), changes: Type.Array(Change), drift: Type.Array(Change) })),
+  hosts: Type.Array(
+    Type.Object({
+      name: Type.String(),
+      changes: Type.Array(Change),
+      drift: Type.Array(Change),
+      /** What stays on the machine, and is no longer enforced. */
+      unmanaged: Type.Array(ResourceRef),
+    }),
+  ),
+  /** Each policy that leaves, with the hosts that have it, whether or not they answered. */
+  leaving: Type.Array(Type.Object({ policy: Type.String(), hosts: Type.Array(Type.String()) })),
+  /** What leaves the hosts that gave no answer, by the server's records. */
+  unanswered: Type.Array(
+    Type.Object({ name: Type.String(), reverted: Type.Array(ResourceRef), unmanaged: Type.Array(ResourceRef) }),
+  ),
   failures: Type.Array(
     Type.Object({
       host: Type.String(),
@@ -22,7 +36,15 @@ export const Plan = Type.Object({
   /** Hosts that take no catalog until they are resynced. */
   ahead: Type.Array(Type.String()),
   /** Policies that would not go to a host yet. */
-  blocked: Type.Array(Type.Object({ host: Type.String(), policy: Type.String(), reason: Type.String() })),
+  blocked: Type.Array(
+    Type.Object({
+      host: Type.String(),
+      policy: Type.String(),
+      reason: Type.String(),
+      /** The resources that it would add, alter or drop once it goes. The host was not asked about them. */
+      unknown: Type.Array(Type.String()),
+    }),
+  ),
   warnings: Type.Array(SiteProblem),
   /** The site and the secrets are those that the fleet already has, so applying it makes no revision. */
   unchanged: Type.Boolean(),

@@ -42,6 +42,23 @@ export const CustomProvider = Type.Object({
 });
 export type CustomProvider = Static<typeof CustomProvider>;
 
+/**
+ * What a namespace wishes for one host, beyond the policies that the host is to enforce. Without it, an agent could not
+ * tell a resource that the operator removed from one whose policy was renamed and is blocked. Resources are listed
+ * with only what `placeIn` keeps of their specs, and the keys are those of `declarationKey`.
+ */
+export const Manifest = Type.Object({
+  /** What blocked policies declare, where the enforced ones don't declare it alike. */
+  waiting: Type.Array(Resource),
+  /** What policies that don't compile may declare. Their names and paths are as written, templates included. */
+  unrendered: Type.Array(Resource),
+  /** Keys of resources that have left the site, and that a blocked policy still enforces at its earlier revision. */
+  dropped: Type.Array(Type.String()),
+  /** Keys of resources that have left the site with `on_remove: revert`, or by a rollback. No others are reverted. */
+  reverts: Type.Array(Type.String()),
+});
+export type Manifest = Static<typeof Manifest>;
+
 /** It travels as JSON text, and its digest is the SHA-256 of that text. */
 export const RenderedPolicy = Type.Object({
   namespace: Name,
@@ -56,6 +73,8 @@ export const RenderedPolicy = Type.Object({
   providers: Type.Optional(Type.Array(CustomProvider)),
   /** Present with sensitive resources, so that the digest gives no way to guess a secret. */
   salt: Type.Optional(Type.String()),
+  /** A manifest travels in a policy with no resources, so that it is fetched, stored and pruned as policies are. */
+  manifest: Type.Optional(Manifest),
 });
 export type RenderedPolicy = Static<typeof RenderedPolicy>;
 
@@ -79,11 +98,22 @@ export const Hold = Type.Object({
 });
 export type Hold = Static<typeof Hold>;
 
+export const ManifestRef = Type.Object({ namespace: Name, digest: Digest });
+export type ManifestRef = Static<typeof ManifestRef>;
+
 export const Catalog = Type.Object({
   version: Count,
   id: Id,
   policies: Type.Array(CatalogEntry),
-  holds: Type.Array(Hold),
+  /** A namespace whose manifest would be empty has none. */
+  manifests: Type.Optional(Type.Array(ManifestRef)),
+  /**
+   * The manifests list every revert that was asked for since this version. An agent that comes from an older one, or
+   * whose server sends none, goes by the `revert` of the resources that it holds, and by `rollbacks`.
+   */
+  manifestsSince: Type.Optional(Count),
+  /** `namespaces` are those that had the held resource when the hold was set. */
+  holds: Type.Array(Type.Object({ ...Hold.properties, namespaces: Type.Optional(Type.Array(Name)) })),
   /** The version that carried the latest `hosts retry`. An agent that moves up to or past it retries. */
   retryAt: Count,
   /** The `interrupted` that the host had reported when that retry was given. Only those commands may run again. */

@@ -109,6 +109,9 @@ export const serverMessages = {
     namespace: Name,
     policies: Type.Array(Type.Object({ policy: Name, digest: Digest })),
     bodies: Type.Array(Type.String()),
+    /** The body of the namespace's manifest, if it would have one, and the catalog's `manifestsSince`. */
+    manifest: Type.Optional(Type.String()),
+    manifestsSince: Type.Optional(Count),
   }),
   credential: message('credential', { credential: Type.String() }),
   refusal: Refusal,

@@ -6,13 +6,18 @@ import { AnyObject, Count, Diff, Digest, Id, Message, Name, ResourceId, Time } f
 export const Action = Type.Enum(['create', 'update', 'delete', 'run', 'unknown']);
 export type Action = Static<typeof Action>;
 
+export const ResourceRef = Type.Object({ namespace: Name, policy: Name, resource: ResourceId });
+export type ResourceRef = Static<typeof ResourceRef>;
+
 export const Change = Type.Object({
-  namespace: Name,
-  policy: Name,
-  resource: ResourceId,
+  ...ResourceRef.properties,
   action: Action,
   /** Empty where there is nothing to show, or the resource is sensitive. */
   diff: Diff,
+  /** What goes besides the resource itself, such as the paths of a purge or the packages that depend on it. */
+  removes: Type.Optional(Type.Array(Type.String())),
+  /** It puts back what the resource had replaced. A revert that deletes says so by its action alone. */
+  reverts: Type.Optional(Type.Boolean()),
 });
 export type Change = Static<typeof Change>;
 
@@ -116,6 +121,8 @@ export const Preview = Type.Object({
   /** What differs from the held catalog, among resources that had converged. */
   drift: Type.Array(Change),
   /** Resources that can't be observed or could not be applied. */
-  failures: Type.Array(Type.Object({ namespace: Name, policy: Name, resource: ResourceId, message: Message })),
+  failures: Type.Array(Type.Object({ ...ResourceRef.properties, message: Message })),
+  /** What would stay on the machine, and no longer be enforced. Older agents don't tell. */
+  unmanaged: Type.Optional(Type.Array(ResourceRef)),
 });
 export type Preview = Static<typeof Preview>;

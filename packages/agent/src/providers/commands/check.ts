@@ -70,9 +70,12 @@ export const checkProvider: Provider<CheckSpec, ObservedCheck> = {
   type: 'check',
   version: 1,
   judges: true,
+  nameIsLocal: true,
   recheckMs: 10_000,
   observe: (resources, context) => mapSideBySide(resources, limits.checksAtOnce, ({ spec }) => probe(spec, context)),
   diff: (_resource, { fault }) => (fault === undefined ? undefined : new Failure(fault)),
   apply: async (work) => work.map(() => new Failure('A check changes nothing.')),
+  describe: ({ spec: { command, http, tcp } }) =>
+    command === undefined ? `Reach ${http === undefined ? tcp : displayUrl(http)}` : `$ ${[command].flat().join(' ')}`,
   runsSiteCode: () => true,
 };

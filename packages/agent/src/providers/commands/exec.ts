@@ -91,19 +91,24 @@ function textOf(command: string | string[]): string {
   return command.map((word) => (/^[\w@%+:,./-]+$/.test(word) ? word : quoteForShell(word))).join(' ');
 }
 
+const describe = ({ spec }: Resource<ExecSpec>): string => `$ ${textOf(spec.command).trimEnd()}`;
+
 export const execProvider: Provider<ExecSpec, Verdict> = {
   type: 'exec',
   version: 1,
   notifiable: true,
   oneAtATime: true,
+  nameIsLocal: true,
   observe: (resources, context, notified) =>
     mapPaced(
       [...resources.entries()],
       ([index, { spec }]) => askGuards(spec, notified?.[index] ?? false, context),
       (error) => failureTo('ask its guards', error),
     ),
-  diff: ({ spec }, verdict) =>
-    verdict === 'skip' ? undefined : { action: 'run', diff: `$ ${textOf(spec.command).trimEnd()}` },
+  diff: (resource, verdict) => (verdict === 'skip' ? undefined : { action: 'run', diff: describe(resource) }),
+  describe,
+  isGuarded: ({ spec }, notified) =>
+    (notified || !spec.on_notify) && (hasGuardCommand(spec) || spec.creates !== undefined),
   apply: (work, context) =>
     mapPaced(
       work,

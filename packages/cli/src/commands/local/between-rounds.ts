@@ -1,10 +1,10 @@
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { Change } from '@trueup/shared/protocol/report';
-import type { Inputs, LocalCatalog } from './local-catalog.ts';
+import type { Candidate, Inputs } from './local-catalog.ts';
 
 /** Each policy that still waits, with the first one that it waits for. */
-export function waitsIn({ policies }: LocalCatalog, converged: Set<string>): Map<string, string> {
+export function waitsIn(policies: Candidate[], converged: Set<string>): Map<string, string> {
   return new Map(
     policies.flatMap(({ rendered, waitsFor }) =>
       waitsFor
@@ -15,9 +15,16 @@ export function waitsIn({ policies }: LocalCatalog, converged: Set<string>): Map
   );
 }
 
+const policyWaits = 'Its policy waits.';
+
 /** Pending resources are left alone, but a notification that reaches one is owed until it can run. */
 export function heldBack(policy: RenderedPolicy): RenderedPolicy {
-  return { ...policy, resources: policy.resources.map((resource) => ({ ...resource, pending: 'Its policy waits.' })) };
+  return { ...policy, resources: policy.resources.map((resource) => ({ ...resource, pending: policyWaits })) };
+}
+
+export function withoutHoldingBack(policy: RenderedPolicy): RenderedPolicy {
+  const resources = policy.resources.map((it) => (it.pending === policyWaits ? { ...it, pending: undefined } : it));
+  return { ...policy, resources };
 }
 
 /** A command whose guard stays open would run in every round. Once it has run, only a notification runs it again. */

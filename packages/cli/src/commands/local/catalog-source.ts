@@ -1,5 +1,6 @@
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
+import { currentLevel } from '@trueup/shared/level';
 import type { SourceFile } from '@trueup/shared/site/site';
 import { productVersion } from '@trueup/shared/version';
 import type { SiteProblems } from '../../changes/site-problems.ts';
@@ -29,7 +30,7 @@ export class CatalogSource {
   constructor(options: Options) {
     this.#options = options;
     const files = options.sources.map(({ path, digest, executable }) => [path, digest, executable]);
-    this.#key = sha256(canonicalJson([productVersion, options.host, files]));
+    this.#key = sha256(canonicalJson([productVersion, currentLevel, options.host, files]));
     this.#saved = readCache(options.place.stateDir, this.#key);
     this.#latest = this.#saved;
   }

@@ -1,8 +1,9 @@
 import { codeOf, TrueupError } from '@trueup/shared/errors';
-import type { Change } from '@trueup/shared/protocol/report';
+import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import type { SourceFile } from '@trueup/shared/site/site';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
 import { systemReason } from '../../terminal/wording.ts';
+import { admit } from './admission.ts';
 import { heldBack, LoopGuard, RanCommands, waitsIn } from './between-rounds.ts';
 import type { CatalogSource } from './catalog-source.ts';
 import { type Failure, type Inputs, type LocalCatalog, policyFailure } from './local-catalog.ts';
@@ -13,6 +14,8 @@ export interface Outcome {
   failures: Failure[];
   /** What differs in policies with `enforce: false`. */
   drift: Change[];
+  /** Of a check: what would stay on the machine, and no longer be enforced. */
+  unmanaged: ResourceRef[];
   /** The one that was run last. */
   catalog: LocalCatalog;
 }
@@ -58,23 +61,23 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
   let catalog = await catalogs.catalogFor(store);
 
   for (;;) {
-    const waits = settings.check ? new Map<string, string>() : waitsIn(catalog, converged);
-    const policies = catalog.policies.map(({ rendered }) =>
+    const { policies: admitted, refused, keep, manifest } = await admit(catalog, settings.stateDir);
+    const waits = settings.check ? new Map<string, string>() : waitsIn(admitted, converged);
+    const policies = admitted.map(({ rendered }) =>
       waits.has(rendered.name) ? heldBack(rendered) : ran.restrain(rendered),
     );
-    const keep = catalog.refused.map(({ policy }) => policy);
-    const digests = new Map(catalog.policies.map(({ rendered, digest }) => [rendered, digest]));
-    const options = { ...settings, policies, digests, keep, blob, retry };
+    const digests = new Map(admitted.map(({ rendered, digest }) => [rendered, digest]));
+    const options = { ...settings, policies, digests, keep, manifest, blob, retry };
     const run = await deferringSignals((signal) => runOnce({ ...options, signal }));
     changes = changes.concat(run.changes);
     const failures = [
-      ...catalog.refused,
+      ...refused,
       ...[...run.failures, ...run.pending].filter(({ policy }) => !waits.has(policy)),
       ...[...waits].map(([policy, other]) =>
         policyFailure(policy, `It waits for "${other}", which has not converged.`),
       ),
     ];
-    const outcome = { changes, failures, drift: run.drift, catalog };
+    const outcome = { changes, failures, drift: run.drift, unmanaged: run.unmanaged ?? [], catalog };
     if (settings.check) return outcome;
 
     const failing = new Set([...failures, ...run.drift].map(({ policy }) => policy));
@@ -82,15 +85,15 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
     const remembered = storeOf(run.remembered);
     const looping = guard.loopingKey(store, remembered);
     const next = await catalogs.catalogFor(remembered);
-    if (next === catalog && waitsIn(next, converged).size === waits.size) return outcome;
+    if (next === catalog && waitsIn(admitted, converged).size === waits.size) return outcome;
     if (looping) return { ...outcome, failures: [...failures, loopFailure(catalog, looping)] };
     ran.note(policies, run.changes);
     [catalog, store, retry] = [next, remembered, false];
   }
 }
 
-function loopFailure({ policies }: LocalCatalog, key: string): Failure {
-  const writer = policies.find(({ rendered }) => rendered.resources.some(({ spec }) => spec.remember === key));
+function loopFailure({ candidates }: LocalCatalog, key: string): Failure {
+  const writer = candidates.find(({ rendered }) => rendered.resources.some(({ spec }) => spec.remember === key));
   const message = `store.${key} never settles: the command that remembers it keeps running, with new output.`;
   return policyFailure(writer?.rendered.name ?? '', message);
 }

@@ -1,6 +1,8 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
-import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import type { SiteProblem } from '@trueup/shared/site/site-files';
+
+export const localNamespace = 'default';
 
 export interface Failure {
   policy: string;
@@ -16,12 +18,25 @@ export interface Inputs {
   secrets: Record<string, string>;
 }
 
+export interface Candidate {
+  rendered: RenderedPolicy;
+  /** The sha256 of `rendered` as JSON. */
+  digest: string;
+  waitsFor: string[];
+  /** The policies that its edges reach. */
+  linked: string[];
+}
+
 /** A site, compiled for this machine. It is plain JSON, so that it can be kept between runs. */
 export interface LocalCatalog {
-  /** `digest` is the sha256 of `rendered` as JSON. */
-  policies: { rendered: RenderedPolicy; digest: string; waitsFor: string[] }[];
-  /** Why the other policies that target this host can't run. What they did in earlier runs stays. */
-  refused: Failure[];
+  /** The policies that target this host, and that compile. */
+  candidates: Candidate[];
+  /** Why a policy can't run, whatever the others do. */
+  unready: Failure[];
+  /** What each policy that doesn't compile may declare. */
+  written: [policy: string, resources: Resource[]][];
+  /** Whether any candidates clash. Who wins depends on what earlier runs left. */
+  hasConflicts: boolean;
   warnings: SiteProblem[];
   /** The top-level keys that were read of each input. */
   reads: Record<keyof Inputs, string[]>;

@@ -1,16 +1,10 @@
-import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import { type Failure, type LocalCatalog, policyFailure } from './local-catalog.ts';
-
-export interface Candidate {
-  rendered: RenderedPolicy;
-  digest: string;
-  waitsFor: string[];
-  /** The policies that its edges reach. */
-  linked: string[];
-}
+import { type Candidate, type Failure, policyFailure } from './local-catalog.ts';
 
 /** A policy can't run without those that it waits for, nor without those that an edge links it to, either way. */
-export function spreadRefusals(candidates: Candidate[], first: Failure[]): Pick<LocalCatalog, 'policies' | 'refused'> {
+export function spreadRefusals(
+  candidates: Candidate[],
+  first: Failure[],
+): { policies: Candidate[]; refused: Failure[] } {
   const byName = new Map(candidates.map((candidate) => [candidate.rendered.name, candidate]));
   const refused = [...first];
   const names = new Set(first.map(({ policy }) => policy));
@@ -30,6 +24,5 @@ export function spreadRefusals(candidates: Candidate[], first: Failure[]): Pick<
       }
     }
   }
-  const policies = candidates.filter(({ rendered }) => !names.has(rendered.name));
-  return { policies: policies.map(({ linked: _linked, ...policy }) => policy), refused };
+  return { policies: candidates.filter(({ rendered }) => !names.has(rendered.name)), refused };
 }

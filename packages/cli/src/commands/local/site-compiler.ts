@@ -5,8 +5,14 @@ import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { SourceFile } from '@trueup/shared/site/site';
 import type { SiteProblem } from '@trueup/shared/site/site-files';
 import type { SiteProblems } from '../../changes/site-problems.ts';
-import { type Failure, type Inputs, type LocalCatalog, policyFailure } from './local-catalog.ts';
-import { type Candidate, spreadRefusals } from './refusals.ts';
+import {
+  type Candidate,
+  type Failure,
+  type Inputs,
+  type LocalCatalog,
+  localNamespace,
+  policyFailure,
+} from './local-catalog.ts';
 import { renderWithin } from './render-within.ts';
 
 export interface LocalHost {
@@ -15,7 +21,6 @@ export interface LocalHost {
 }
 
 const site = 'local';
-const namespace = 'default';
 
 /** The server's compiler, over a fleet of one host. */
 export class SiteCompiler {
@@ -33,14 +38,14 @@ export class SiteCompiler {
     const { createCompiler } = await import('@trueup/server/compile/local-compiler');
     // No digest leaves this machine, so the key need not be secret.
     const compiler = createCompiler({ saltKey: 'local', ignoreNamespaceKey: true });
-    const loaded = await compiler.load(site, namespace, sources);
+    const loaded = await compiler.load(site, localNamespace, sources);
     if ('summary' in loaded) return new SiteCompiler(compiler, host, loaded.summary, loaded.warnings);
     await compiler.close();
     throw problems.refuse(loaded);
   }
 
   async compile({ facts, store, secrets }: Inputs): Promise<LocalCatalog> {
-    await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, namespaces: [namespace] }], []);
+    await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, namespaces: [localNamespace] }], []);
     const ms = Math.min(limits.policyRenderMs * (this.summary.policies.length + 1), limits.compileJobMs);
     this.#isRendering = true;
     const [compiled = []] = await renderWithin(ms, () =>
@@ -58,11 +63,15 @@ export class SiteCompiler {
       };
     });
     const { findConflicts } = await import('@trueup/server/catalogs/conflicts');
-    const unready = [...compiled.flatMap(ownFailures), ...(await this.#waitsForOthers(candidates))];
-    const ready = spreadRefusals(candidates, unready).policies;
-    const conflicts = findConflicts(ready.map(({ rendered }) => rendered));
+    const written: LocalCatalog['written'] = [];
+    for (const { outcome, policy } of compiled) {
+      if (outcome === 'error') written.push([policy, await this.compiler.written(site, policy)]);
+    }
     return {
-      ...spreadRefusals(candidates, [...unready, ...conflicts]),
+      candidates,
+      unready: [...compiled.flatMap(ownFailures), ...(await this.#waitsForOthers(candidates))],
+      written,
+      hasConflicts: findConflicts(candidates.map(({ rendered }) => rendered)).length > 0,
       warnings: this.warnings,
       reads: await readsOf(compiled),
     };

@@ -1,0 +1,48 @@
+// What a candidate takes away from a host, as far as the server's own records tell.
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { ResourceRef } from '@trueup/shared/protocol/report';
+import type { PolicyIndex } from './policy-index.ts';
+import { chosen, type Slot } from './settle.ts';
+
+export interface Departures {
+  /** They leave, and the site asks to undo them. */
+  reverted: ResourceRef[];
+  /** They leave or lose `enforce`, and stay on the machine. */
+  unmanaged: ResourceRef[];
+}
+
+/** The resources that the host enforces, and would no longer. `manifest` is the candidate's. */
+export function departuresOf(slots: Slot[], manifest: PolicyIndex | undefined): Departures {
+  const departures: Departures = { reverted: [], unmanaged: [] };
+  const enforced = slots.flatMap((slot) => chosen(slot)?.index ?? []).filter(({ policy }) => policy.enforce);
+  const reverts = new Set(manifest?.policy.manifest?.reverts);
+  for (const slot of slots) {
+    const { namespace, policy, held } = slot;
+    if (!held?.index.policy.enforce || held.index.digest === chosen(slot)?.index.digest) continue;
+    const isPaused = chosen(slot)?.index.policy.enforce === false;
+    for (const [key, { id }] of held.index.declarations) {
+      if (enforced.some(({ declarations }) => declarations.has(key))) continue;
+      departures[reverts.has(key) && !isPaused ? 'reverted' : 'unmanaged'].push({ namespace, policy, resource: id });
+    }
+  }
+  return departures;
+}
+
+export const isLeaving = (slot: Slot): boolean => slot.held !== undefined && chosen(slot) === undefined;
+
+/** The ids of the resources that a blocked policy would add, alter or drop once it can go. */
+export function heldBackIn(slot: Slot): string[] {
+  const [now, wanted] = [chosen(slot)?.index, slot.wanted?.index];
+  const idsOf = (resources: Resource[] = []): string[] => resources.map(({ id }) => id);
+  if (!now || !wanted || now.policy.enforce !== wanted.policy.enforce || now.policy.level !== wanted.policy.level) {
+    return [...new Set([...idsOf(wanted?.policy.resources ?? slot.written), ...idsOf(now?.policy.resources)])];
+  }
+  const { ids, changed } = wanted.changesSince(now);
+  const staying = new Set(ids);
+  const dropped = now.policy.resources.filter(({ id }) => !staying.has(id));
+  const notified = new Set(
+    [...wanted.policy.resources.filter(({ id }) => changed.has(id)), ...dropped].flatMap(({ notify = [] }) => notify),
+  );
+  const isNotified = ({ id, tags = [] }: Resource): boolean => [id, ...tags].some((name) => notified.has(name));
+  return [...new Set([...changed, ...idsOf(dropped), ...idsOf(wanted.policy.resources.filter(isNotified))])];
+}

@@ -1,0 +1,132 @@
+// An agent sees only the catalogs that reach it, and only the policies that can go out. The server sees every revision
+// that was meant for the host. So it is the server that follows what the operator wishes, from decision to decision:
+// what is wanted but waits, and what has left the site with a wish to undo it. The manifest tells the agent both.
+import { sha256 } from '@trueup/shared/digest';
+import { limits } from '@trueup/shared/limits';
+import type { Manifest, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import { declarationKey, manifestName } from '@trueup/shared/protocol/keys';
+import type { RenderedBody } from '../compile/compiler.ts';
+import { allHolds, type Host } from '../hosts/host.ts';
+import type { PolicyIndex } from './policy-index.ts';
+import { chosen, isStuck, type Rendering, type Slot } from './settle.ts';
+
+/** One decision about one namespace on one host. */
+export interface ManifestInputs {
+  namespace: string;
+  /** As they were settled. */
+  slots: Slot[];
+  /** The manifest of the decision before. */
+  earlier?: PolicyIndex;
+  /** The revision that a rollback returns to, if that is why the host moves. */
+  rollsBackTo?: number;
+  /** The host has carried out the reverts that `earlier` lists. */
+  forgetsReverts?: boolean;
+}
+
+/** Resources by their `declarationKey`. */
+type Declarations = Map<string, Resource>;
+
+const empty: Manifest = { waiting: [], unrendered: [], dropped: [], reverts: [] };
+
+/** Of a resource that stands in two policies, one `on_remove: revert` is enough. */
+function declarationsIn(renderings: (Rendering | undefined)[]): Declarations {
+  const all: Declarations = new Map();
+  for (const rendering of renderings) {
+    for (const [key, resource] of rendering?.index.declarations ?? [])
+      if (!all.get(key)?.revert) all.set(key, resource);
+  }
+  return all;
+}
+
+/** A manifest holds only how the wish differs from the policies that are enforced beside it. */
+function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declarations {
+  const wish = new Map(enforced);
+  for (const key of dropped) wish.delete(key);
+  for (const resource of waiting) wish.set(declarationKey(resource), resource);
+  return wish;
+}
+
+/**
+ * What a rollback undoes, if the revision that it returns to lacks it. That leaves out what the host has from before
+ * the abandoned revisions, and what a policy has that doesn't compile, since that one may still want it.
+ */
+function abandonedKeys(slots: Slot[], before: Declarations, target: number): string[] {
+  const isSpared = ({ held, written }: Slot): boolean => written !== undefined || (held?.revision ?? 0) <= target;
+  const spared = declarationsIn(slots.filter(isSpared).map(({ held }) => held));
+  return [...before.keys(), ...declarationsIn(slots.map(({ held }) => held)).keys()].filter((key) => !spared.has(key));
+}
+
+export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: ManifestInputs): Manifest {
+  const last = earlier?.policy.manifest ?? empty;
+  const before = wishOf(declarationsIn(slots.map(({ held }) => held)), last);
+  const enforced = declarationsIn(slots.map(chosen));
+  const wish = declarationsIn(slots.map(({ wanted }) => wanted));
+  const written = slots.flatMap((slot) => slot.written ?? []);
+  const unrendered: Resource[] = [];
+  for (const resource of written) {
+    const key = declarationKey(resource);
+    const known = before.get(key);
+    // Whether a condition would leave it out can't be told, so it counts as wished only if it was before.
+    if (!known) unrendered.push(resource);
+    else if (!wish.has(key)) wish.set(key, { ...known, revert: known.revert && resource.revert });
+  }
+
+  const isSettled = forgetsReverts && last.waiting.length + last.unrendered.length + last.dropped.length === 0;
+  const reverts = new Set(isSettled ? [] : last.reverts);
+  for (const [key, { revert }] of before) if (revert) reverts.add(key);
+  for (const key of rollsBackTo === undefined ? [] : abandonedKeys(slots, before, rollsBackTo)) reverts.add(key);
+  for (const key of wish.keys()) reverts.delete(key);
+  for (const resource of unrendered) if (!resource.revert) reverts.delete(declarationKey(resource));
+  return {
+    waiting: [...wish].flatMap(([key, it]) => (enforced.has(key) && enforced.get(key)?.revert === it.revert ? [] : it)),
+    unrendered,
+    dropped: [...enforced.keys()].filter((key) => !wish.has(key)),
+    reverts: [...reverts].slice(-limits.manifestReverts),
+  };
+}
+
+/** Undefined for one that has nothing to say. */
+export function manifestPolicy(namespace: string, manifest: Manifest): RenderedPolicy | undefined {
+  if (Object.values(manifest).every((list) => list.length === 0)) return undefined;
+  return { namespace, name: manifestName, enforce: false, resources: [], blobs: [], manifest };
+}
+
+/** Whether nothing on the host still waits to be reverted, nor could come to: by a hold, a trial or a store key. */
+export function hasDoneReverts(host: Host): boolean {
+  const { desired, report } = host;
+  if (report?.agent.appliedVersion !== desired.version || allHolds(host).length > 0) return false;
+  return report.policies.every(({ status }) => status === 'converged' || status === 'drifted');
+}
+
+function mayNeedManifest({ slots, earlier, rollsBackTo }: ManifestInputs): boolean {
+  const mayRevert = ({ held, wanted }: Slot): boolean =>
+    held?.index.digest !== wanted?.index.digest && held?.index.policy.resources.some(({ revert }) => revert) === true;
+  return earlier !== undefined || rollsBackTo !== undefined || slots.some((slot) => isStuck(slot) || mayRevert(slot));
+}
+
+/** Works out the manifests of one pass. Most hosts need none, and most of the others share theirs. */
+export class Manifests {
+  readonly #known = new Map<string, RenderedBody | undefined>();
+  readonly #writtenLists = new Map<Slot['written'], number>();
+
+  next(inputs: ManifestInputs): RenderedBody | undefined {
+    if (!mayNeedManifest(inputs)) return undefined;
+    const key = this.#keyOf(inputs);
+    if (!this.#known.has(key)) {
+      const policy = manifestPolicy(inputs.namespace, manifestAfter(inputs));
+      const body = policy && JSON.stringify(policy);
+      // A `path` may have been made from a secret, so the store seals it.
+      this.#known.set(key, body === undefined ? undefined : { digest: sha256(body), body, sensitive: true, blobs: [] });
+    }
+    return this.#known.get(key);
+  }
+
+  #keyOf({ slots, earlier, ...rest }: ManifestInputs): string {
+    const parts = slots.map((slot) => {
+      if (!this.#writtenLists.has(slot.written)) this.#writtenLists.set(slot.written, this.#writtenLists.size);
+      const digests = [slot.held, slot.wanted, chosen(slot)].map((rendering) => rendering?.index.digest);
+      return [slot.held?.revision, this.#writtenLists.get(slot.written), digests];
+    });
+    return JSON.stringify([rest, earlier?.digest, parts]);
+  }
+}

@@ -1,0 +1,236 @@
+import { describe, expect, test } from 'vitest';
+import { type Fleet, type Host, startFleet } from '../support/fleet.ts';
+import { file, siteOf } from '../support/sites.ts';
+import { temporaryFolder } from '../support/temporary-folder.ts';
+import { trueupIn, writeFiles } from '../support/trueup-command.ts';
+
+const policy = (resources: object[], rest = {}) => ({ target: 'all', resources, ...rest });
+const reverting = (resources: object[], rest = {}) => policy(resources, { on_remove: 'revert', ...rest });
+const motd = (content: string) => policy([file('/motd', content)]);
+const purging = policy([{ type: 'directory', name: '/conf.d', purge: true }]);
+const logging = (name: string, line: string) => ({
+  type: 'exec',
+  name,
+  command: `echo ${line} >> log`,
+  on_notify: true,
+});
+/** It fails until the test writes /open. */
+const gate = { type: 'exec', name: 'gate', command: 'test -e open && touch opened', creates: '/opened' };
+
+async function oneHost() {
+  const fleet = await startFleet({ hosts: ['a'] });
+  return { fleet, host: fleet.host('a') };
+}
+
+/** Resolves when the host has carried out its newest catalog. */
+function caughtUp(fleet: Fleet, host: Host, state = 'converged') {
+  return expect.poll(async () => (await fleet.states())[host.name]).toBe(state);
+}
+
+async function whileOffline(fleet: Fleet, host: Host, work: () => Promise<unknown>) {
+  await host.stop();
+  await expect.poll(async () => (await fleet.states())[host.name]).toMatch(/offline/);
+  await work();
+  host.start();
+  await caughtUp(fleet, host);
+}
+
+async function actionsOn(fleet: Fleet, resource: string) {
+  return (await fleet.operations()).filter((each) => each.resource === resource).map(({ action }) => action);
+}
+
+describe('a host that was offline', () => {
+  test('keeps a file whose policy left with `keep`, though it missed a rollback before', async () => {
+    const fleet = await startFleet({ hosts: ['away', 'online'] });
+    const db = policy([file('/etc/db.key', 'key')], { on_remove: 'keep' });
+    await fleet.apply({ policies: { db, motd: motd('1') } });
+    await fleet.apply({ policies: { db, motd: motd('2') } });
+    await whileOffline(fleet, fleet.host('away'), async () => {
+      await fleet.rollback();
+      await fleet.apply({ policies: { motd: motd('3') } });
+    });
+
+    for (const host of fleet.hosts()) expect([host.read('/etc/db.key'), host.read('/motd')]).toEqual(['key', '3']);
+  });
+
+  test.each([
+    ['revert', 'keep', 'key'],
+    ['keep', 'revert', undefined],
+  ])('goes by the last `on_remove`, when it missed the change from %s to %s', async (first, last, content) => {
+    const fleet = await startFleet({ hosts: ['away', 'online'] });
+    const site = (on_remove: string) => ({ policies: { db: policy([file('/db.key', 'key')], { on_remove }) } });
+    await fleet.apply(site(first));
+    await whileOffline(fleet, fleet.host('away'), async () => {
+      await fleet.apply(site(last));
+      await fleet.apply({ policies: { motd: motd('1') } });
+    });
+
+    for (const host of fleet.hosts()) expect(host.read('/db.key')).toBe(content);
+  });
+});
+
+describe('a renamed policy', () => {
+  const web = (rest = {}) =>
+    reverting([file('/conf.d/web', 'web', { notify: 'exec:reload' }), logging('reload', 'reload')], rest);
+
+  test('keeps its files while it waits, also over a restart, and still reverts them when it leaves', async () => {
+    const { fleet, host } = await oneHost();
+    const waits = { waits_for: { policy: 'db', hosts: 'all' } };
+    host.write('/conf.d/web', 'by hand');
+    await fleet.apply({ policies: { db: motd('1'), web: web(waits), purging } });
+    await fleet.apply({ policies: { db: policy([gate]), site: web(waits), purging } }, '');
+    await caughtUp(fleet, host, 'failed');
+    await host.kill();
+    host.write('/conf.d/stray', '');
+    host.start();
+    await expect.poll(() => host.read('/conf.d/stray')).toBeUndefined();
+    expect(await fleet.blocked()).toMatchObject([{ policy: 'site' }]);
+    expect(host.read('/conf.d/web')).toBe('web');
+
+    host.write('/open', '');
+    await fleet.trueup.text('hosts', 'retry', 'a');
+    await caughtUp(fleet, host);
+    expect(await actionsOn(fleet, 'file:/conf.d/web')).toEqual(['update']);
+    expect(host.linesOf('/log')).toEqual(['reload']);
+
+    await fleet.apply({ policies: { db: policy([gate]) } });
+    expect(host.read('/conf.d/web')).toBe('by hand');
+    expect(host.linesOf('/log')).toEqual(['reload', 'reload']);
+  });
+
+  test("keeps its files while it doesn't compile, and reverts them once it is dropped", async () => {
+    const { fleet, host } = await oneHost();
+    const broken = reverting([file('/conf.d/{{ data.name }}', '{{ host.labels.missing }}')]);
+    await fleet.apply({ policies: { web: web(), purging } });
+    await fleet.apply(
+      { data: { name: 'web' }, policies: { site: broken, purging, motd: motd('1') } },
+      'allow-failures',
+    );
+    await expect.poll(() => host.read('/motd')).toBe('1');
+    await host.command('check');
+    expect(host.read('/conf.d/web')).toBe('web');
+
+    await fleet.apply({ policies: { motd: motd('2') } });
+    expect(host.read('/conf.d/web')).toBeUndefined();
+  });
+});
+
+test("a purge leaves the file of a policy that has never come through, and of another namespace's", async () => {
+  const { fleet, host } = await oneHost();
+  await fleet.api.call('POST /namespaces', { name: 'team', grants: [{ name: '*' }] });
+  const blocked = (name: string) => policy([file(name, 'new')], { requires: ['facts.custom.ready is defined'] });
+  for (const name of ['ours', 'theirs', 'stray']) host.write(`/conf.d/${name}`, 'by hand');
+  await fleet.in('team').apply({ policies: { app: blocked('/conf.d/theirs') } }, '');
+  await fleet.apply({ policies: { app: blocked('/conf.d/ours'), purging } }, '');
+
+  await expect.poll(() => host.read('/conf.d/stray')).toBeUndefined();
+  expect([host.read('/conf.d/ours'), host.read('/conf.d/theirs')]).toEqual(['by hand', 'by hand']);
+});
+
+describe('two namespaces with commands of one name', () => {
+  test('each get their own notifications', async () => {
+    const { fleet, host } = await oneHost();
+    await fleet.api.call('POST /namespaces', { name: 'team', grants: [{ name: '*' }] });
+    const site = (name: string, content: string, before: object[] = []) =>
+      siteOf(file(`/${name}.conf`, content, { notify: 'exec:reload' }), ...before, {
+        ...logging('reload', name),
+        after: before.length > 0 ? 'exec:gate' : undefined,
+      });
+    await fleet.apply(site('ours', '1'));
+    await fleet.in('team').apply(site('theirs', '1'));
+    host.remove('/log');
+
+    // The gate keeps our reload owed, while the other namespace comes to its own.
+    await fleet.apply(site('ours', '2', [gate]), '');
+    await caughtUp(fleet, host, 'failed');
+    await host.command('check');
+    expect(host.linesOf('/log')).toEqual([]);
+    host.write('/open', '');
+    await fleet.trueup.text('hosts', 'retry', 'a');
+    await caughtUp(fleet, host);
+    expect(host.linesOf('/log')).toEqual(['ours']);
+  });
+
+  test('each run theirs once', async () => {
+    const { fleet, host } = await oneHost();
+    await fleet.api.call('POST /namespaces', { name: 'team', grants: [{ name: '*' }] });
+    const site = (name: string) =>
+      siteOf({ type: 'exec', name: 'migrate', command: 'echo $WHO >> log', env: { WHO: name } });
+    await fleet.apply(site('ours'));
+    await fleet.in('team').apply(site('theirs'));
+    await host.command('check');
+
+    expect(host.linesOf('/log')).toEqual(['ours', 'theirs']);
+  });
+});
+
+test('a retry that was given before a command was interrupted does not run it again', async () => {
+  const { fleet, host } = await oneHost();
+  const command = 'echo run >> log; for i in $(seq 1200); do test -e go && break; sleep 0.05; done';
+  await fleet.apply(siteOf(gate, { type: 'exec', name: 'migrate', command, after: 'exec:gate' }), '');
+  await caughtUp(fleet, host, 'failed');
+  await host.stop();
+  await fleet.trueup.text('hosts', 'retry', 'a');
+  await fleet.server.stop();
+  host.write('/open', '');
+  host.start();
+  await expect.poll(() => host.linesOf('/log')).toEqual(['run']);
+  await host.kill();
+  host.write('/go', '');
+
+  await fleet.server.start();
+  host.start();
+  const outcomes = async () =>
+    (await fleet.operations()).filter(({ resource }) => resource === 'exec:migrate').map(({ outcome }) => outcome);
+  await expect.poll(outcomes).toContain('unknown');
+  await caughtUp(fleet, host, 'failed');
+  await host.command('check');
+  expect(host.linesOf('/log')).toEqual(['run']);
+
+  await fleet.trueup.text('hosts', 'retry', 'a');
+  await caughtUp(fleet, host);
+  expect(host.linesOf('/log')).toEqual(['run', 'run']);
+});
+
+describe('trueup local', () => {
+  function machine() {
+    const cwd = temporaryFolder();
+    const trueup = trueupIn({ cwd });
+    return async (policies: object, files = {}) => {
+      writeFiles(cwd, { 'site.json': JSON.stringify({ policies }), ...files });
+      const { stdout } = await trueup.run('local', 'site.json', '--root', 'root', '--json');
+      const { changes, failures } = JSON.parse(stdout);
+      return {
+        changes: changes.map(({ policy, action, resource }) => `${policy} ${action} ${resource}`),
+        failures: failures.map(({ policy, resource }) => `${policy} ${resource}`),
+      };
+    };
+  }
+
+  test('lets the policy that was there win a conflict, until it leaves', async () => {
+    const run = machine();
+    const [web, api] = ['web', 'api'].map((content) => policy([file('/app.conf', content)]));
+    await run({ web });
+
+    for (const _ of [1, 2]) expect(await run({ api, web })).toEqual({ changes: [], failures: ['api file:/app.conf'] });
+    expect(await run({ api })).toEqual({ changes: ['api update file:/app.conf'], failures: [] });
+  });
+
+  test('lets a policy that no longer compiles keep its file from a rival', async () => {
+    const run = machine();
+    await run({ web: policy([file('/app.conf', 'web')]) });
+    const site = { api: policy([file('/app.conf', 'api')]), web: policy([file('/app.conf', '{{ host.labels.no }}')]) };
+
+    expect(await run(site)).toEqual({ changes: [], failures: ['web policy:web', 'api file:/app.conf'] });
+  });
+
+  test("neither reverts nor purges the file of a renamed policy that can't run", async () => {
+    const run = machine();
+    const resources = [file('/conf.d/web', 'web')];
+    await run({ web: reverting(resources), purging });
+    const site = { site: reverting(resources, { requires: ['host.labels.ready is defined'] }), purging };
+
+    for (const _ of [1, 2]) expect(await run(site)).toEqual({ changes: [], failures: ['site policy:site'] });
+    expect((await run({ motd: motd('1') })).changes).toContain('web delete file:/conf.d/web');
+  });
+});
