@@ -6,11 +6,24 @@ import { setValue } from '@trueup/server/workflows/host-store';
 import { resyncAll, resyncHost } from '@trueup/server/workflows/lost-history';
 import { makePlan } from '@trueup/server/workflows/plans';
 import { rollBack } from '@trueup/server/workflows/rollback';
+import { setSecret } from '@trueup/server/workflows/secret-admin';
 import { steerRollout } from '@trueup/server/workflows/steer-rollouts';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { Witness } from './oracle/witness.ts';
-import { nextWish, siteOf, type Wish } from './sites.ts';
+import {
+  expectedOn,
+  type Files,
+  loosePath,
+  nextTeamWish,
+  nextWish,
+  purgedFolder,
+  siteOf,
+  type TeamWish,
+  teamFilesOf,
+  teamSiteOf,
+  type Wish,
+} from './sites.ts';
 import type { FirstStore, Role } from './world/first-store.ts';
 import { Host, keyOf } from './world/host.ts';
 import type { World } from './world/world.ts';
@@ -24,6 +37,7 @@ const about = (name: string) => ({ name, check: anyHost });
 export class Operator {
   lastWish: Wish | undefined;
   #wishes = 0;
+  #teamWishes = 0;
   #enrolled = 0;
 
   constructor(
@@ -40,7 +54,12 @@ export class Operator {
       if (reply instanceof TrueupError) throw reply;
       const trust = { ...reply.trust, urls: world.servers.map(({ url }) => url) };
       const identity = { name, key, digestKey: name, credential: reply.credential, trust, joinedAt: trust.urls[0] };
-      const machine = { files: new Map(), journal: new Map(), running: undefined };
+      const byHand = [loosePath, `${purgedFolder}/stray`].filter(() => world.chance.odds(0.3));
+      const machine = {
+        files: new Map(byHand.map((path) => [path, 'by hand'])),
+        journal: new Map(),
+        running: undefined,
+      };
       const host = new Host(world, name, identity, machine, new Witness(world.oracle, name));
       world.hosts.push(host);
       void host.start();
@@ -48,14 +67,19 @@ export class Operator {
   }
 
   apply(wish = nextWish(this.world.chance, ++this.#wishes, this.lastWish)): Promise<void> {
-    const bytes = Buffer.from(siteOf(wish));
     this.lastWish = wish;
-    this.world.oracle.wishes.set(sha256(bytes), wish);
-    return this.#command(`apply ${JSON.stringify(wish)}`, async (core) => {
-      const site = new Map([['site.json', { bytes, executable: false }]]);
-      const plan = await makePlan(core, namespace, site, { hostTimeoutMs: 2000 });
-      await applyPlan(core, plan, { 'allow-failures': true }, by);
-    });
+    const roleOf = (name: string) => this.world.oracle.stored.hosts.get(name)?.labels.role;
+    return this.#apply(namespace, wish, siteOf(wish), (name) => expectedOn(wish, { name, role: roleOf(name) }));
+  }
+
+  async applyForTeam(): Promise<void> {
+    const { chance, oracle } = this.world;
+    const wish = nextTeamWish(chance, ++this.#teamWishes);
+    if (oracle.stored.teamRevision === 0 || chance.odds(0.4)) {
+      const where = { namespace: 'team', name: 'key' };
+      await this.#command('secret set key', (core) => setSecret(core, where, `secret of ${wish.content}`, () => {}));
+    }
+    await this.#apply('team', wish, teamSiteOf(wish), () => teamFilesOf(wish));
   }
 
   rollBack(revision?: number): Promise<void> {
@@ -95,9 +119,27 @@ export class Operator {
   }
 
   setToken(host: string): Promise<void> {
+    this.world.oracle.plans.disturb();
     return this.#command(`store set ${host} token`, (core) =>
       setValue(core, { namespace, host, key: 'token' }, 'set by hand', () => {}),
     );
+  }
+
+  #apply(to: string, wish: Wish | TeamWish, text: string, filesOn: (host: string) => Map<string, Files>) {
+    const { wishes, plans } = this.world.oracle;
+    const bytes = Buffer.from(text);
+    wishes.set(sha256(bytes), wish);
+    return this.#command(`apply to ${to} ${JSON.stringify(wish)}`, async (core) => {
+      const site = new Map([['site.json', { bytes, executable: false }]]);
+      const watch = plans.begin(to);
+      const stored = await makePlan(core, to, site, { hostTimeoutMs: 2000 });
+      const { plan, revision } = stored;
+      this.world.trace.note('operator', () => `is shown ${JSON.stringify({ ...plan, warnings: undefined })}`);
+      plans.planned(watch, { plan, revision: revision.number }, (host) =>
+        [...filesOn(host).values()].flatMap(Object.keys),
+      );
+      await applyPlan(core, stored, { 'allow-failures': true }, by);
+    });
   }
 
   /** A refusal is an answer, as is a server that dies meanwhile. */

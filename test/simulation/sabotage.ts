@@ -51,4 +51,22 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
     original: 'await wakeFleetReaders(core, ticket);',
     replacement: '',
   },
+  'the list of what waits': {
+    invariant: 8,
+    file: 'packages/agent/src/engine/declared.ts',
+    original: '...this.#listed(),',
+    replacement: '',
+  },
+  'the list of what is no longer managed': {
+    invariant: 9,
+    file: 'packages/agent/src/engine/leavers.ts',
+    original: 'leavers.unmanaged.push(step)',
+    replacement: 'continue',
+  },
+  'the notifications in a preview': {
+    invariant: 9,
+    file: 'packages/agent/src/engine/forecast.ts',
+    original: 'this.#notify(batch);',
+    replacement: '',
+  },
 };

@@ -30,6 +30,7 @@ test('the fixed seeds meet every fault, and break no invariant', { timeout: slow
     ...faults,
     ...['checkpoint: duplicate', 'refusal: clone', 'refusal: revoked'],
     ...['state: ahead', 'state: blocked', 'state: paused', 'rollout: completed', 'rollout: rolled-back'],
+    ...['revert', 'purge', 'operation held against its plan'],
   ];
   expect(wanted.filter((what) => !counts[what])).toEqual([]);
 });

@@ -4,24 +4,44 @@ import type { Chance } from './world/chance.ts';
 export interface Wish {
   /** The application's configuration. With one that starts with `bad`, its check fails. */
   app: string;
-  hasExtra: boolean;
+  extra?: { reverts: boolean };
   migration: number;
   db?: { content: string; memory: number };
-  web?: { content: string; confirms: boolean };
+  /** The policy goes by either name. A broken one compiles for no host. */
+  web?: { name: 'web' | 'site'; content: string; confirms: boolean; reverts: boolean; isBroken: boolean };
   /** It wants the web policy's file too. */
   hasRival: boolean;
   hasBalancer: boolean;
+  /** A file in the purged folder, which moves from policy to policy. */
+  loose?: { policy: 'app' | 'db' | 'web'; reverts: boolean };
+  purges: boolean;
   rollout?: { canary: number; batch: number; max_failed: number; soak: string; on_failure: string };
 }
 
+/** The wish of a second namespace on the same hosts. Its policy and its commands are named as the first one's are. */
+export interface TeamWish {
+  content: string;
+  /** A file in the folder that the first namespace purges, with a secret in it. */
+  key?: { reverts: boolean };
+}
+
 export const balancerHost = 'h1';
+export const purgedFolder = '/conf.d';
+export const loosePath = '/conf.d/loose';
+export const keyPath = '/conf.d/key';
+export const webPolicies = ['web', 'site', 'rival'];
+/** The same id and text as the first namespace's first migration. */
+export const teamMigration = 'migrate 1';
+
+export const namespaceOf = (path: string) => (path === keyPath || path === '/team.conf' ? 'team' : 'default');
 
 /** The command that a change of each file must be followed by, and the policy that both are in. */
-export const notified: Record<string, { policy: string; command: string }> = {
-  '/app.conf': { policy: 'app', command: 'restart app' },
-  '/extra': { policy: 'app', command: 'restart app' },
-  '/db.conf': { policy: 'db', command: 'restart db' },
-  '/backends': { policy: 'balancer', command: 'restart balancer' },
+export const notified: Record<string, { policy: string; name: string; command: string }> = {
+  '/app.conf': { policy: 'default/app', name: 'restart app', command: 'restart app' },
+  '/extra': { policy: 'default/app', name: 'restart app', command: 'restart app' },
+  '/db.conf': { policy: 'default/db', name: 'restart db', command: 'restart db' },
+  '/backends': { policy: 'default/balancer', name: 'restart balancer', command: 'restart balancer' },
+  '/team.conf': { policy: 'team/app', name: 'restart app', command: 'restart app for team' },
 };
 
 export function nextWish(chance: Chance, serial: number, last: Wish | undefined): Wish {
@@ -34,20 +54,33 @@ export function nextWish(chance: Chance, serial: number, last: Wish | undefined)
     on_failure: chance.pick(['rollback', 'rollback', 'pause', 'abort']),
   };
   const db = { content: `db ${serial}`, memory: chance.pick([2, 2, 8]) };
-  const web = { content: `web ${serial}`, confirms: chance.odds(0.25) };
+  const web = {
+    name: chance.pick(['web', 'site'] as const),
+    content: `web ${serial}`,
+    confirms: chance.odds(0.25),
+    reverts: chance.odds(0.6),
+    isBroken: chance.odds(0.1),
+  };
+  const loose = { policy: chance.pick(['app', 'db', 'web'] as const), reverts: chance.odds(0.6) };
   const rollsOut = chance.odds(last ? 0.55 : 0.15);
   // A rollout always changes the application, so that its health there is never left over from an earlier revision.
   const keepsApp = last && !rollsOut && chance.odds(0.3);
   return {
     app: keepsApp ? last.app : `${chance.odds(0.25) ? 'bad' : 'good'} ${serial}`,
-    hasExtra: chance.odds(0.4),
+    extra: chance.odds(0.5) ? { reverts: chance.odds(0.7) } : undefined,
     migration: keeps() ? (last?.migration ?? 0) : serial,
     db: keeps() ? last?.db : chance.odds(0.8) ? db : undefined,
-    web: keeps() ? last?.web : chance.odds(0.7) ? web : undefined,
+    web: keeps() ? last?.web : chance.odds(0.75) ? web : undefined,
     hasRival: chance.odds(0.2),
     hasBalancer: chance.odds(0.5),
+    loose: chance.odds(0.7) ? loose : undefined,
+    purges: keeps() ? (last?.purges ?? false) : chance.odds(0.4),
     rollout: rollsOut ? rollout : undefined,
   };
+}
+
+export function nextTeamWish(chance: Chance, serial: number): TeamWish {
+  return { content: `team ${serial}`, key: chance.odds(0.6) ? { reverts: chance.odds(0.5) } : undefined };
 }
 
 /** Nothing in it can fail or be blocked. */
@@ -56,8 +89,10 @@ export function finalWish(last: Wish): Wish {
   return { ...last, app: 'good final', db, web: undefined, hasRival: false, rollout: undefined };
 }
 
+const onRemove = ({ reverts }: { reverts: boolean }) => ({ on_remove: reverts ? 'revert' : 'keep' });
+
 function file(name: string, content: string, rest = {}) {
-  const notify = notified[name] && `exec:${notified[name].command}`;
+  const notify = notified[name] && `exec:${notified[name].name}`;
   return { type: 'file', name, content, notify, ...rest };
 }
 
@@ -68,13 +103,16 @@ const restart = (what: string) => ({
   on_notify: true,
 });
 
-function policiesOf({ app, hasExtra, migration, db, web, hasRival, hasBalancer }: Wish) {
+function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loose, purges }: Wish) {
+  const looseIn = (policy: string) => (loose?.policy === policy ? [file(loosePath, 'loose', onRemove(loose))] : []);
   return {
     app: {
       target: 'all',
       resources: [
         file('/app.conf', app),
-        ...(hasExtra ? [file('/extra', 'extra', { on_remove: 'revert' })] : []),
+        ...(extra ? [file('/extra', 'extra', onRemove(extra))] : []),
+        ...looseIn('app'),
+        ...(purges ? [{ type: 'directory', name: purgedFolder, purge: true }] : []),
         restart('app'),
         { type: 'check', name: 'answers', command: 'ask app', after: 'exec:restart app' },
         { type: 'exec', name: 'migrate', command: `migrate ${migration}`, remember: 'token' },
@@ -84,13 +122,14 @@ function policiesOf({ app, hasExtra, migration, db, web, hasRival, hasBalancer }
     db: db && {
       target: 'db',
       requires: [`facts.memory >= ${db.memory}`],
-      resources: [file('/db.conf', db.content), restart('db')],
+      resources: [file('/db.conf', db.content), ...looseIn('db'), restart('db')],
     },
-    web: web && {
+    [web?.name ?? 'web']: web && {
       target: 'web',
       waits_for: db && { policy: 'db', hosts: 'db' },
       confirm_within: web.confirms ? '5s' : undefined,
-      resources: [file('/web.conf', web.content)],
+      ...onRemove(web),
+      resources: [file('/web.conf', web.isBroken ? '{{ host.labels.missing }}' : web.content), ...looseIn('web')],
     },
     rival: hasRival ? { target: 'web', resources: [file('/web.conf', 'rival')] } : undefined,
     balancer: hasBalancer
@@ -111,6 +150,17 @@ export function siteOf(wish: Wish): string {
   return JSON.stringify({ groups, policies: policiesOf(wish), rollout });
 }
 
+export function teamSiteOf({ content, key }: TeamWish): string {
+  const env = { FOR: 'team' };
+  const resources = [
+    file('/team.conf', content),
+    ...(key ? [file(keyPath, "{{ secret('key') }}", onRemove(key))] : []),
+    { ...restart('app'), env },
+    { type: 'exec', name: 'migrate', command: teamMigration, env },
+  ];
+  return JSON.stringify({ policies: { app: { target: 'all', resources } } });
+}
+
 export interface Surroundings {
   name: string;
   role: string | undefined;
@@ -118,15 +168,36 @@ export interface Surroundings {
   webHosts: string[];
 }
 
-/** The policies that apply to a host, with the files that each must leave there. */
-export function expectedOn(wish: Wish, host: Surroundings): Map<string, Record<string, string | undefined>> {
-  const { role, token, webHosts } = host;
-  const policies = new Map<string, Record<string, string | undefined>>();
-  policies.set('app', { '/app.conf': wish.app, '/token': token, ...(wish.hasExtra && { '/extra': 'extra' }) });
-  if (wish.db && role === 'db') policies.set('db', { '/db.conf': wish.db.content });
-  if (wish.web && role === 'web') policies.set('web', { '/web.conf': wish.web.content });
-  if (wish.hasRival && role === 'web') policies.set('rival', { '/web.conf': 'rival' });
-  if (wish.hasBalancer && host.name === balancerHost)
-    policies.set('balancer', { '/backends': `to ${webHosts.join(' ')}` });
+/** A policy's files by path, with their content and whether they are to be reverted when they leave the site. */
+export type Files = Record<string, { content: string | undefined; reverts?: boolean }>;
+
+/** Every policy of the wish, with the files that it must leave on a host that it applies to. */
+export function filesOf(wish: Wish, { token, webHosts = [] }: Partial<Surroundings> = {}): Map<string, Files> {
+  const { extra, db, web, loose } = wish;
+  const looseIn = (policy: string) => loose?.policy === policy && { [loosePath]: { content: 'loose', ...loose } };
+  const policies = new Map<string, Files>();
+  policies.set('app', {
+    '/app.conf': { content: wish.app },
+    '/token': { content: token },
+    ...(extra && { '/extra': { content: 'extra', ...extra } }),
+    ...looseIn('app'),
+  });
+  if (db) policies.set('db', { '/db.conf': db, ...looseIn('db') });
+  if (web) policies.set(web.name, { '/web.conf': web, ...looseIn('web') });
+  if (wish.hasRival) policies.set('rival', { '/web.conf': { content: 'rival' } });
+  if (wish.hasBalancer) policies.set('balancer', { '/backends': { content: `to ${webHosts.join(' ')}` } });
   return policies;
+}
+
+export function teamFilesOf({ content, key }: TeamWish, secret?: string): Map<string, Files> {
+  return new Map([['app', { '/team.conf': { content }, ...(key && { [keyPath]: { content: secret, ...key } }) }]]);
+}
+
+/** The policies that apply to a host, with the files that each must leave there. */
+export function expectedOn(wish: Wish, host: Pick<Surroundings, 'name' | 'role'>): Map<string, Files> {
+  const applies = (policy: string) => {
+    if (policy === 'balancer') return host.name === balancerHost;
+    return policy === 'app' || host.role === (webPolicies.includes(policy) ? 'web' : policy);
+  };
+  return new Map([...filesOf(wish, host)].filter(([policy]) => applies(policy)));
 }

@@ -20,6 +20,8 @@ const copyOf = ({ files, journal, running }: Machine): Machine => ({
 
 /** The faults that come by themselves, and the commands that operators give meanwhile. */
 export class Storm {
+  /** In some seeds, a second team shares the hosts. */
+  readonly #hasTeam: boolean;
   readonly #backups: Buffer[] = [];
   readonly #snapshots = new Map<Host, { machine: Machine; memory: Memory }>();
   /** What ends each fault that still lasts. */
@@ -28,13 +30,16 @@ export class Storm {
   constructor(
     private readonly world: World,
     private readonly operator: Operator,
-  ) {}
+  ) {
+    this.#hasTeam = world.chance.odds(0.35);
+  }
 
   async rage(): Promise<void> {
     const { chance, timeline } = this.world;
     chance.stormy = true;
     const faults = Object.entries(this.#faults()).filter(([fault]) => chance.allows(fault as Fault));
     void this.operator.apply();
+    if (this.#hasTeam) void this.operator.applyForTeam();
     for (let left = chance.spread(3, 20); left > 0; left--) {
       await timeline.wait(chance.spread(10, 5000));
       const host = chance.pick(this.world.hosts);
@@ -58,6 +63,7 @@ export class Storm {
       return operator.resync(chance.pick([name, undefined]));
     return chance.pick([
       ...[apply, apply, apply, apply, apply],
+      ...(this.#hasTeam ? [() => operator.applyForTeam(), () => operator.applyForTeam()] : []),
       () => operator.rollBack(chance.odds(0.6) ? undefined : chance.between(1, 3)),
       () => operator.steer(chance.pick(['pause', 'resume', 'resume', 'abort'])),
       () => operator.label(name, chance.pick(['db', 'web', 'spare'])),
@@ -111,6 +117,7 @@ export class Storm {
       drift: (host) => {
         const path = chance.pick([...host.machine.files.keys()]);
         this.world.trace.note(host.label, `!! someone edits ${path ?? 'nothing'}`);
+        this.world.oracle.plans.disturb();
         if (path) host.setFile(path, 'edited');
       },
     };

@@ -1,3 +1,4 @@
+import { webPolicies } from '../sites.ts';
 import { holdingOn, membersWithRole, type Stored, type StoredHost, targetOf } from './stored.ts';
 
 function dbHasConverged(stored: Stored, revision: number): boolean {
@@ -19,9 +20,9 @@ function conditionHolds(stored: Stored, host: StoredHost, { policy, cause }: { p
   if (policy === 'db' && cause === 'requires') {
     return (stored.facts.get(host.name)?.memory ?? 0) >= (wish?.db?.memory ?? 0);
   }
-  if (policy === 'web' && cause === 'waits_for') return dbHasConverged(stored, target);
+  if (policy === wish?.web?.name && cause === 'waits_for') return dbHasConverged(stored, target);
   if (cause !== 'conflict') return true;
-  return !assignments.some((other) => other.policy === (policy === 'web' ? 'rival' : 'web'));
+  return !assignments.some((other) => other.policy !== policy && webPolicies.includes(other.policy));
 }
 
 export const hasWorkQueued = (stored: Stored) =>

@@ -1,19 +1,23 @@
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
-import { expectedOn, type Surroundings } from '../sites.ts';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { PolicyReport } from '@trueup/shared/protocol/report';
+import { expectedOn, type Files, purgedFolder, type Surroundings, teamFilesOf, teamMigration } from '../sites.ts';
 import type { Host } from '../world/host.ts';
+import { vault } from '../world/server.ts';
 import type { World } from '../world/world.ts';
 import { hasWorkQueued } from './blocked.ts';
 import type { Violation } from './oracle.ts';
 import { holdingOn, membersWithRole, type Stored, type StoredHost, targetOf } from './stored.ts';
 
 const differ = (a: unknown, b: unknown) => JSON.stringify(a) !== JSON.stringify(b);
-const byPolicy = (a: { policy: string }, b: { policy: string }) => (a.policy < b.policy ? -1 : 1);
+const byPolicy = (a: PolicyReport, b: PolicyReport) => (policyKey(a) < policyKey(b) ? -1 : 1);
 
 function viewIsBehind(stored: Stored, view: StoredHost, host: Host, engine: Enforcer): string | undefined {
   const agent = engine.agentReport();
   if (view.server === null) return 'is not connected';
   if (view.ahead) return 'is ahead';
   if (holdingOn(view)?.target !== targetOf(stored, host.name)) return 'has not been given its revision';
+  if (holdingOn(view, 'team')?.target !== stored.teamRevision) return "has not been given the team's revision";
   if (agent.catalog?.id !== view.desired.id)
     return `holds catalog ${agent.catalog?.version}, not ${view.desired.version}`;
   if (agent.appliedVersion !== view.desired.version) return 'has not applied its catalog';
@@ -25,9 +29,33 @@ function viewIsBehind(stored: Stored, view: StoredHost, host: Host, engine: Enfo
   return engine.unacknowledged(1).length > 0 ? 'has operations that are not acknowledged' : undefined;
 }
 
+function fileDiffers(files: Files, { machine }: Host): string | undefined {
+  const [path, wanted] = Object.entries(files).find(([path, { content }]) => machine.files.get(path) !== content) ?? [];
+  return path && `has "${machine.files.get(path)}" in ${path}, and not "${wanted.content}"`;
+}
+
+/** Its site was applied before its secret was set, so it compiles for no host. */
+function isTeamBroken({ teamWishes, teamRevision }: Stored): boolean {
+  const wish = teamWishes.get(teamRevision);
+  return wish?.key !== undefined && !wish.sealedSecret;
+}
+
+function teamDiffers(stored: Stored, host: Host, mayHaveForgotten: boolean): string | undefined {
+  const wish = stored.teamWishes.get(stored.teamRevision);
+  if (!wish || isTeamBroken(stored)) return undefined;
+  if (!mayHaveForgotten && !host.witness.hasRun(`${teamMigration} for team`)) return "never ran the team's migration";
+  return fileDiffers(teamFilesOf(wish, wish.sealedSecret && vault.open(wish.sealedSecret)).get('app'), host);
+}
+
+function leftOver({ machine, witness }: Host): string | undefined {
+  const isStray = (path: string) => path.startsWith(`${purgedFolder}/`) && witness.mayRemove('purges', path);
+  const path = witness.leftBehind(machine.files) ?? [...machine.files.keys()].find(isStray);
+  return path && `still has ${path}`;
+}
+
 /** A blocked policy stays at an earlier revision, so each policy is judged by the revision that it is assigned. */
 function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | undefined {
-  const { target, assignments, blocked } = holdingOn(view);
+  const { target, assignments, blocked, errors } = holdingOn(view);
   const webHosts = membersWithRole(stored, 'web').map(({ name }) => name);
   const around: Surroundings = {
     name: host.name,
@@ -37,27 +65,24 @@ function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | 
   };
   const expectedAt = (revision: number) => {
     const wish = stored.wishes.get(revision);
-    return wish ? expectedOn(wish, around) : new Map<string, Record<string, string>>();
+    return wish ? expectedOn(wish, around) : new Map<string, Files>();
   };
-  const isBlocked = (policy: string) => blocked.some((entry) => entry.policy === policy);
+  const isBlocked = (policy: string) => [...blocked, ...errors].some((entry) => entry.policy === policy);
   for (const policy of expectedAt(target).keys()) {
     if (!isBlocked(policy) && !assignments.some((each) => each.policy === policy)) return `lacks ${policy}`;
   }
   for (const { policy, revision } of assignments) {
     const files = expectedAt(revision).get(policy);
     if (!files || (revision !== target && !isBlocked(policy))) return `still has ${policy} of revision ${revision}`;
-    for (const [path, content] of Object.entries(files)) {
-      const found = host.machine.files.get(path);
-      if (found !== content) return `has "${found}" in ${path}, and not "${content}"`;
-    }
-    const report = view.report?.policies.find((each) => each.policy === policy);
-    const due = files['/app.conf']?.startsWith('bad') ? 'failed' : 'converged';
+    if (fileDiffers(files, host)) return fileDiffers(files, host);
+    const report = view.report?.policies.find((each) => each.policy === policy && each.namespace === 'default');
+    const due = files['/app.conf']?.content.startsWith('bad') ? 'failed' : 'converged';
     if (report?.status !== due) return `reports ${policy} as ${report?.status}, and not ${due}: ${report?.message}`;
   }
   const wish = stored.wishes.get(target);
   if (wish && host.machine.running !== wish.app) return `runs "${host.machine.running}", and not "${wish.app}"`;
-  if (!wish?.hasExtra && host.machine.files.has('/extra') && !host.witness.hasLostHistory) return 'still has /extra';
-  const due = wish?.app.startsWith('bad') ? 'failed' : blocked.length > 0 ? 'blocked' : 'converged';
+  const fails = wish?.app.startsWith('bad') || (wish?.web?.isBroken && view.labels.role === 'web');
+  const due = fails || isTeamBroken(stored) ? 'failed' : blocked.length > 0 ? 'blocked' : 'converged';
   return view.state === due ? undefined : `is shown as ${view.state}, and not ${due}`;
 }
 
@@ -77,7 +102,9 @@ export function unrest({ oracle, hosts, servers }: World): Violation | undefined
     if (witness.owed.length > 0) return { invariant: 3, message: `${name} never ran "${witness.owed}".` };
     const untold = [...witness.changes].find((id) => !oracle.everStored.has(id));
     if (untold) return { invariant: 2, message: `${name}'s operation ${untold} was never stored.` };
-    const differs = machineDiffers(stored, view, host);
+    // The server remembers what ran on a clone, or on the machine before it went back.
+    const mayHaveForgotten = hosts.some((other) => other.name === name && other.witness.hasLostHistory);
+    const differs = machineDiffers(stored, view, host) ?? teamDiffers(stored, host, mayHaveForgotten) ?? leftOver(host);
     if (differs) return { invariant: 7, message: `${name} ${differs}.` };
   }
   return undefined;

@@ -1,11 +1,14 @@
 import type { Checkpoint } from '@trueup/shared/protocol/report';
-import type { Wish } from '../sites.ts';
+import type { TeamWish, Wish } from '../sites.ts';
 import type { Message } from '../world/describe-message.ts';
 import type { World } from '../world/world.ts';
 import { wronglyBlocked } from './blocked.ts';
+import { Plans } from './plans.ts';
 import { checkpointKey, wentBack } from './positions.ts';
 import { passedUnhealthy } from './rollouts.ts';
 import { readStored, type Stored } from './stored.ts';
+import { WishHistory } from './wishes.ts';
+import { commandOf } from './witness.ts';
 
 export const invariants = {
   0: 'Nothing throws that no fault explains',
@@ -16,6 +19,8 @@ export const invariants = {
   5: 'Blocked work is listed once, and never forgotten',
   6: 'A rollout passes only healthy steps',
   7: 'Once faults stop, every host converges and the server knows it',
+  8: "Nothing leaves a machine unless the operator's wish says so",
+  9: 'Every operation that an apply causes was in its plan',
 };
 
 export interface Violation {
@@ -28,7 +33,9 @@ export class Oracle {
   violation: Violation | undefined;
   stored: Stored;
   /** By the digest of their site. */
-  readonly wishes = new Map<string, Wish>();
+  readonly wishes = new Map<string, Wish | TeamWish>();
+  readonly history = new WishHistory();
+  readonly plans: Plans;
   /** Those that a restore has taken away included. */
   readonly everStored = new Set<string>();
   hasBeenRestored = false;
@@ -41,6 +48,7 @@ export class Oracle {
   readonly #healthy = new Set<string>();
 
   constructor(private readonly world: World) {
+    this.plans = new Plans(world);
     this.stored = readStored(world.database, this.wishes);
   }
 
@@ -60,6 +68,8 @@ export class Oracle {
     const after = readStored(this.world.database, this.wishes, { stored: before, written });
     this.stored = after;
     this.#narrate(before, after);
+    if (after.hosts !== before.hosts) this.history.committed(before, after);
+    this.plans.committed(before, after);
     this.broken(1, wentBack(before, after, this.#arrived));
     if (after.operations !== before.operations) this.#checkOperations(before, after);
     this.broken(5, wronglyBlocked(after));
@@ -76,6 +86,7 @@ export class Oracle {
   storeReplaced(): void {
     this.stored = readStored(this.world.database, this.wishes);
     this.hasBeenRestored = true;
+    this.plans.disturb();
   }
 
   serverReceived(message: Message): void {
@@ -117,7 +128,7 @@ export class Oracle {
     const ran = this.stored.operations.filter(
       ({ host, id, outcome }) => host === name && outcome !== 'failed' && !this.#retried.has(id),
     );
-    return new Set(ran.flatMap(({ record }) => /"\$ (migrate \d+)"/.exec(record)?.[1] ?? []));
+    return new Set(ran.map(({ record }) => commandOf(JSON.parse(record))));
   }
 
   #checkOperations(before: Stored, after: Stored): void {

@@ -1,6 +1,6 @@
 import type { Host } from '@trueup/server/hosts/host';
 import type { RolloutRecord } from '@trueup/server/rollouts/rollout';
-import type { Wish } from '../sites.ts';
+import type { TeamWish, Wish } from '../sites.ts';
 import type { Database } from '../world/database.ts';
 
 export interface StoredHost extends Host {
@@ -30,6 +30,11 @@ export interface Stored {
   targets: Map<string, number>;
   wishes: Map<number, Wish | undefined>;
   rollout: RolloutRecord | undefined;
+  /** All of the above are the first namespace's. The second has no rollouts, blocked work or rollbacks. */
+  teamRevision: number;
+  teamWishes: Map<number, (TeamWish & { sealedSecret: string | undefined }) | undefined>;
+  /** The latest apply or rollback of either. */
+  latest: RolloutRecord | undefined;
   participants: { rollout: number; host: string; step: number; status: string }[];
 }
 
@@ -38,7 +43,7 @@ type Row = Record<string, never>;
 /** `written` names the tables that changed since `before`. `wishes` are by the digest of their site's file. */
 export function readStored(
   database: Database,
-  wishes: Map<string, Wish>,
+  wishes: Map<string, Wish | TeamWish>,
   before?: { stored: Stored; written: Set<string> },
 ): Stored {
   const stored = { ...before?.stored } as Stored;
@@ -74,7 +79,9 @@ export function readStored(
   read('operations', 'operations', 'select host, id, outcome, record from operations', asIs);
   read('blocked', 'blocked', 'select namespace, policy, host from blocked', asIs);
   read('hasStaleConditions', 'conditions', 'select 1 from conditions where stale > 0', (rows) => rows.length > 0);
-  read('revision', 'namespaces', 'select record from namespaces', ([row]) => JSON.parse(row.record).revision);
+  const revisions = `select record ->> '$.revision' as revision from namespaces order by name`;
+  read('revision', 'namespaces', revisions, ([first]) => first.revision);
+  read('teamRevision', 'namespaces', revisions, ([, second]) => second.revision);
   read(
     'targets',
     'targets',
@@ -84,20 +91,31 @@ export function readStored(
   read(
     'wishes',
     'revisions',
-    `select number, record ->> '$.files[0].digest' as digest from revisions`,
+    `select number, record ->> '$.files[0].digest' as digest from revisions where namespace = 'default'`,
     mapOf((row) => [row.number, wishes.get(row.digest)]),
   );
   read(
+    'teamWishes',
+    'revisions',
+    `select number, record ->> '$.files[0].digest' as digest,
+       (select value from secrets where version = record ->> '$.secrets.key') as secret
+     from revisions where namespace = 'team'`,
+    mapOf((row) => [row.number, { ...wishes.get(row.digest), sealedSecret: row.secret }]),
+  );
+  const record = ([row]: Row[]) => row && JSON.parse(row.record);
+  read(
     'rollout',
     'rollouts',
-    'select record from rollouts order by id desc limit 1',
-    ([row]) => row && JSON.parse(row.record),
+    "select record from rollouts where namespace = 'default' order by id desc limit 1",
+    record,
   );
+  read('latest', 'rollouts', 'select record from rollouts order by id desc limit 1', record);
   read('participants', 'rollout_hosts', 'select rollout, host, step, status from rollout_hosts', asIs);
   return stored;
 }
 
-export const holdingOn = (host: Host) => host.desired.holdings[0];
+export const holdingOn = (host: Host, namespace = 'default') =>
+  host.desired.holdings.find((holding) => holding.namespace === namespace);
 
 export const targetOf = (stored: Stored, name: string) => stored.targets.get(name) ?? stored.revision;
 

@@ -1,8 +1,17 @@
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
 import type { CatalogRef } from '@trueup/shared/protocol/catalog';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { Operation } from '@trueup/shared/protocol/report';
 import { notified } from '../sites.ts';
 import type { Message } from '../world/describe-message.ts';
 import type { Oracle } from './oracle.ts';
+import { follow, isAskedFor, leftBehind, nothingToUndo, type Removal, type Undoing } from './removals.ts';
+import type { Wished } from './wishes.ts';
+
+/** The name under which the machine knows the command of an operation. */
+export function commandOf({ namespace, diff = '' }: Operation): string {
+  return diff.slice('$ '.length) + (namespace === 'team' ? ' for team' : '');
+}
 
 interface OnceRun {
   /** `hosts retry` had been used up to this catalog when it began. */
@@ -19,16 +28,19 @@ export interface Memory {
   /** By command: the number of the change that owes it a run, and its policy. */
   owed: Map<string, { change: number; policy: string }>;
   runs: Map<string, OnceRun>;
+  undoing: Undoing;
 }
 
-/** Watches one machine from outside its agent, for invariants 1 to 4. */
+const emptyMemory = (): Memory => ({ owed: new Map(), runs: new Map(), undoing: nothingToUndo() });
+
+/** Watches one machine from outside its agent, for invariants 1 to 4 and 8. */
 export class Witness {
   /** Calls of a provider that are under way. */
   calls = 0;
   /** The ids under which changes were made, since the journal was last lost. */
   readonly changes = new Set<string>();
   hasLostHistory = false;
-  #memory: Memory = { owed: new Map(), runs: new Map() };
+  #memory = emptyMemory();
   #engine: Enforcer | undefined;
   #hasChanged = false;
   #retryAt = 0;
@@ -46,16 +58,45 @@ export class Witness {
     return [...this.#memory.owed.keys()];
   }
 
+  /** The wish behind the catalog that the agent holds. */
+  get wished(): Wished {
+    this.#hasChanged = true;
+    this.check();
+    return this.oracle.history.at(this.#memory.held?.id);
+  }
+
+  get hasUnconfirmedPolicy(): boolean {
+    return this.#memory.undoing.unconfirmed.size > 0;
+  }
+
+  hasRun(command: string): boolean {
+    return this.#memory.runs.has(command);
+  }
+
+  /** Whether the agent may do that now. A new catalog doesn't stop a change that is under way. */
+  mayRemove(how: Removal, path: string): boolean {
+    return isAskedFor(how, path, this.wished, this.#memory.undoing);
+  }
+
+  made(path: string, policy: string | undefined): void {
+    this.#memory.undoing.made.set(path, policy);
+  }
+
+  leftBehind(files: Map<string, string>): string | undefined {
+    return this.hasLostHistory ? undefined : leftBehind(files, this.wished, this.#memory.undoing);
+  }
+
   memory(): Memory {
     return structuredClone(this.#memory);
   }
 
   /** The journal is now an older one, or none. What ran since then has still run. */
-  rewind(memory: Memory = { owed: new Map(), runs: new Map() }): void {
+  rewind(memory = emptyMemory()): void {
     const lost = [...this.#memory.runs].map(([command, run]) => [command, { ...run, isInJournal: false }] as const);
     this.#memory = structuredClone({ ...memory, runs: new Map([...lost, ...memory.runs]) });
     this.changes.clear();
     this.hasLostHistory = true;
+    this.oracle.plans.disturb();
     this.agentDied();
   }
 
@@ -83,9 +124,9 @@ export class Witness {
     };
     engine.acknowledge = (ids) => {
       this.oracle.forgottenByAgent(this.label, ids);
-      for (const { id, diff, outcome } of engine.unacknowledged(1000)) {
-        const run = this.#memory.runs.get(diff?.slice('$ '.length) ?? '');
-        if (run && outcome === 'succeeded' && ids.includes(id)) run.outcome = 'told';
+      for (const operation of engine.unacknowledged(1000)) {
+        const run = this.#memory.runs.get(commandOf(operation));
+        if (run && operation.outcome === 'succeeded' && ids.includes(operation.id)) run.outcome = 'told';
       }
       acknowledge.call(engine, ids);
     };
@@ -122,9 +163,11 @@ export class Witness {
     if (!engine || !this.#hasChanged) return;
     this.#hasChanged = false;
     const { catalog } = engine.agentReport();
-    const { held, runs } = this.#memory;
+    const { held, runs, undoing } = this.#memory;
     if (held && catalog?.id !== held.id) this.#checkMove(held, catalog);
     this.#memory.held = catalog;
+    follow(undoing, this.oracle.history.at(catalog?.id));
+    for (const { policy, status } of engine.policyReports()) if (status === 'reverted') undoing.unconfirmed.add(policy);
     this.#retryAt = this.oracle.sent.get(catalog?.id)?.retryAt ?? 0;
     for (const run of runs.values()) run.isRetried ||= this.#retryAt !== 0 && this.#retryAt !== run.retryAt;
     if (this.#memory.owed.size > 0) this.#checkOwed(engine);
@@ -142,7 +185,7 @@ export class Witness {
   #checkOwed(engine: Enforcer): void {
     const reports = engine.policyReports();
     for (const [command, { policy }] of this.#memory.owed) {
-      const status = reports.find((report) => report.policy === policy)?.status;
+      const status = reports.find((report) => policyKey(report) === policy)?.status;
       // A notification is dropped when its target leaves the catalog.
       if (status === undefined) this.#memory.owed.delete(command);
       else if (status === 'converged' && this.calls === 0) {

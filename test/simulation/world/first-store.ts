@@ -4,6 +4,7 @@ import { sqliteBackend } from '@trueup/server/store/sqlite';
 import { Store } from '@trueup/server/store/store';
 import { createJoinToken } from '@trueup/server/workflows/enrolment';
 import { markRestored } from '@trueup/server/workflows/lost-history';
+import { createNamespace } from '@trueup/server/workflows/namespace-admin';
 import { systemClock } from '@trueup/shared/clock';
 import { silentLog } from '@trueup/shared/log';
 import { decodeJoinToken } from '@trueup/shared/protocol/join-token';
@@ -20,7 +21,7 @@ export interface FirstStore {
   joinSecrets: Record<Role, string>;
 }
 
-/** A migrated store with a CA and join tokens, made once for all seeds. */
+/** A migrated store with a CA, a second namespace and join tokens, made once for all seeds. */
 export async function makeFirstStore(): Promise<FirstStore> {
   const sqlite = new Sqlite(':memory:');
   sqlite.pragma('page_size = 1024');
@@ -38,6 +39,7 @@ export async function makeFirstStore(): Promise<FirstStore> {
     compiler: createCompiler({ saltKey: 'salt' }),
     clock,
   });
+  await createNamespace(core, 'team', [{ name: '*' }]);
   const secretFor = async (role: Role) =>
     decodeJoinToken((await createJoinToken(core, { labels: { role }, ttl: '240h' })).token).secret;
   const joinSecrets = { db: await secretFor('db'), web: await secretFor('web') };

@@ -94,6 +94,7 @@ export class Host {
     const { chance, trace, timeline } = this.world;
     if (this.life.dead) return;
     trace.note(this.label, `!! ${why}`);
+    this.world.oracle.plans.acts(this);
     this.engine = undefined;
     this.#watching = undefined;
     this.life.die(chance.odds(0.25));
@@ -123,7 +124,8 @@ export class Host {
     if (content === undefined) this.machine.files.delete(path);
     else this.machine.files.set(path, content);
     const { watches = [], listener } = this.#watching ?? {};
-    for (const watch of watches) if (watch.path === path) listener?.changed(watch);
+    for (const watch of watches)
+      if (watch.path === path || (watch.depth && path.startsWith(`${watch.path}/`))) listener?.changed(watch);
   }
 
   #dialFrom(life: Life): Dial {

@@ -2,7 +2,8 @@ import type { Disk } from '@trueup/agent/journal/disk';
 import { memoryDisk } from '@trueup/agent/journal/memory-disk.fixture';
 import { checkProvider } from '@trueup/agent/providers/commands/check';
 import { execProvider } from '@trueup/agent/providers/commands/exec';
-import { Failure, type Provider, register } from '@trueup/agent/providers/provider';
+import { Failure, type Provider, type ProviderContext, register } from '@trueup/agent/providers/provider';
+import { namespaceOf } from '../sites.ts';
 import type { Host } from './host.ts';
 import { type Life, never } from './timeline.ts';
 
@@ -43,10 +44,10 @@ export function diskOf(host: Host, life: Life): Disk {
   };
 }
 
-/** The real types `file`, `exec` and `check`, on a machine in memory. */
+/** The real types `file`, `directory`, `exec` and `check`, on a machine in memory. */
 export function providersOf(host: Host, life: Life): Provider[] {
   const { machine, witness } = host;
-  const { chance, trace } = host.world;
+  const { chance, trace, oracle } = host.world;
 
   /** A moment passes, and the agent may not survive it. */
   async function moment(longestMs: number, crashOdds = 0) {
@@ -63,7 +64,7 @@ export function providersOf(host: Host, life: Life): Provider[] {
     return true;
   }
 
-  const file = register<{ content?: string; state?: string }, string | undefined>({
+  const file = register<{ content?: string; state?: string; undoes?: 'deletes' | 'restores' }, string | undefined>({
     type: 'file',
     version: 1,
     async observe(resources) {
@@ -75,6 +76,13 @@ export function providersOf(host: Host, life: Life): Provider[] {
       now === spec.content ? undefined : { action: 'update', diff: `${now} to ${spec.content}` },
     async apply(work) {
       const results = [];
+      const { enforced } = witness.wished;
+      for (const { id, name, spec } of work.map(({ resource }) => resource)) {
+        oracle.plans.acts(host, { namespace: namespaceOf(name), resource: id });
+        if (!spec.undoes) continue;
+        chance.count('revert');
+        if (!witness.mayRemove(spec.undoes, name)) oracle.broken(8, `${host.label} ${spec.undoes} ${name} unasked.`);
+      }
       for (const { resource, operation } of work) {
         const { name, spec } = resource;
         await moment(20, 0.02);
@@ -83,15 +91,45 @@ export function providersOf(host: Host, life: Life): Provider[] {
         if (failed) continue;
         trace.note(host.label, `${name} is now ${spec.content ?? 'gone'}`);
         witness.wrote(name, operation);
+        if (!machine.files.has(name)) witness.made(name, enforced.get(name));
         host.setFile(name, spec.content);
       }
       await moment(5, 0.06);
       return results;
     },
-    inverse: async (_resource, now) => (now === undefined ? { state: 'absent' } : { content: now }),
+    inverse: async (_resource, now) =>
+      now === undefined ? { state: 'absent', undoes: 'deletes' } : { content: now, undoes: 'restores' },
     lock: ({ name }) => `path:${name}`,
     provides: ({ name }) => [`path:${name}`],
     watches: ({ name }) => [{ path: name }],
+  });
+
+  const straysIn = (folder: string, context: ProviderContext) =>
+    [...machine.files.keys()].filter((path) => path.startsWith(`${folder}/`) && !context.manages(path));
+
+  /** Every folder is there, and is purged. */
+  const directory = register<object, string[]>({
+    type: 'directory',
+    version: 1,
+    observe: async (resources, context) => resources.map(({ name }) => straysIn(name, context)),
+    diff: (_resource, removes) =>
+      removes.length > 0 ? { action: 'update', diff: `remove ${removes}`, removes } : undefined,
+    async apply([{ resource, operation }], context) {
+      for (const path of straysIn(resource.name, context)) {
+        const wasManaged = namespaceOf(path) === 'team' && oracle.plans.concerns('team');
+        oracle.plans.acts(host, { namespace: wasManaged ? 'team' : 'default', resource: `file:${path}` });
+        chance.count('purge');
+        if (!witness.mayRemove('purges', path)) oracle.broken(8, `${host.label} purges ${path} unasked.`);
+        trace.note(host.label, `${path} is purged`);
+        witness.wrote(path, operation);
+        host.setFile(path, undefined);
+      }
+      await moment(20, 0.06);
+      return [{}];
+    },
+    lock: ({ name }) => `path:${name}`,
+    provides: ({ name }) => [`path:${name}`],
+    watches: ({ name }) => [{ path: name, depth: 'tree' }],
   });
 
   const exec = register({
@@ -100,7 +138,9 @@ export function providersOf(host: Host, life: Life): Provider[] {
       resources.map(({ spec }, at) => (spec.on_notify && !notified?.[at] ? 'skip' : 'run')),
     async apply([work]) {
       const { resource, operation } = work;
-      const command = String(resource.spec.command);
+      const namespace = resource.spec.env?.FOR ?? 'default';
+      const command = `${resource.spec.command}${namespace === 'team' ? ' for team' : ''}`;
+      oracle.plans.acts(host, { namespace, resource: resource.id });
       await moment(5, 0.03);
       if (fails(command)) return [new Failure('The command exited with status 1.')];
       trace.note(host.label, `runs ${command}`);
@@ -124,5 +164,5 @@ export function providersOf(host: Host, life: Life): Provider[] {
       return resources.map(() => ({ fault: holds ? undefined : 'The application does not answer.' }));
     },
   });
-  return [file, exec, check];
+  return [file, directory, exec, check];
 }
