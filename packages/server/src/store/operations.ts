@@ -22,6 +22,14 @@ function rowOf({ host, operation }: HostOperation, now: number): Omit<OperationR
 
 /** Stores each once, by id, and returns those that were new. */
 export async function storeOperations(tx: Transaction, operations: HostOperation[]): Promise<HostOperation[]> {
+  // A machine that was cloned in the middle of a run-once command tells of it twice, and only the original saw the end.
+  for (const { host, operation } of operations) {
+    if (!operation.once || operation.outcome !== 'succeeded') continue;
+    await tx.db
+      .deleteFrom('operations')
+      .where((eb) => eb.and({ host, id: operation.id, outcome: 'unknown' }))
+      .execute();
+  }
   const inserted = new Set<string>();
   for (const some of statementChunks(operations)) {
     const rows = await tx.db
