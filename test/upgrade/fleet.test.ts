@@ -164,6 +164,11 @@ async function heldWorkIsDoneOnResume({ fleet, webs, dbs }: ReleasedFleet): Prom
   for (const host of webs) {
     const ran = notified.filter((log) => runs(host, log) > before.get(host)[log]);
     expect(ran.join(' '), host.name).toMatch(/reload.*rotate/);
+    // The released agent lets whichever namespace gets there first take a notification. Its journal doesn't say which
+    // one was owed, so after an upgrade the other may run too.
+    if (upgraded.includes(host.name)) {
+      expect(ran, host.name).toEqual(expect.arrayContaining(['reload-default', 'rotate-shop']));
+    }
   }
 }
 
