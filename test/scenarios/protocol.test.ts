@@ -81,6 +81,18 @@ describe('checkpoints', () => {
     expect(await server.events('type=drift.repaired')).toHaveLength(2);
   });
 
+  test('the end of a run-once command replaces the unknown outcome that a clone told of it', async () => {
+    const server = await startServerInProcess();
+    const host = await enrolScripted(server, 'web-1');
+    const once = sha256('migrate');
+    for (const outcome of ['unknown', 'succeeded', 'unknown']) {
+      await (await host.connect()).checkpoint({ operations: [operation('a', { once, outcome })] });
+    }
+
+    expect(await server.operations()).toMatchObject([{ id: 'a', outcome: 'succeeded' }]);
+    expect((await host.connect()).greeting.ranOnce).toEqual([{ once, outcome: 'succeeded' }]);
+  });
+
   test('the server remembers run-once commands, and forgets the interrupted ones at a retry', async () => {
     const server = await startServerInProcess();
     const host = await enrolScripted(server, 'web-1');
