@@ -1,3 +1,5 @@
+import { cpSync, rmSync } from 'node:fs';
+import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { type Fleet, type Host, startFleet } from '../support/fleet.ts';
 import { file, siteOf } from '../support/sites.ts';
@@ -7,6 +9,7 @@ import { trueupIn, writeFiles } from '../support/trueup-command.ts';
 const policy = (resources: object[], rest = {}) => ({ target: 'all', resources, ...rest });
 const reverting = (resources: object[], rest = {}) => policy(resources, { on_remove: 'revert', ...rest });
 const motd = (content: string) => policy([file('/motd', content)]);
+const line = (name: string, text: string, rest = {}) => ({ type: 'line', name, path: '/hosts', line: text, ...rest });
 const purging = policy([{ type: 'directory', name: '/conf.d', purge: true }]);
 const logging = (name: string, line: string) => ({
   type: 'exec',
@@ -67,6 +70,130 @@ describe('a host that was offline', () => {
 
     for (const host of fleet.hosts()) expect(host.read('/db.key')).toBe(content);
   });
+
+  test('reverts a line that it held with `keep`, when that changed to `revert` before the line left', async () => {
+    const fleet = await startFleet({ hosts: ['away', 'online'] });
+    for (const host of fleet.hosts()) host.write('/hosts', 'own\n');
+    await fleet.apply({ policies: { dns: policy([line('db', 'db')]) } });
+    await whileOffline(fleet, fleet.host('away'), async () => {
+      await fleet.apply({ policies: { dns: reverting([line('db', 'db')]) } });
+      await fleet.apply({ policies: { motd: motd('1') } });
+    });
+
+    for (const host of fleet.hosts()) expect(host.read('/hosts')).toBe('own\n');
+  });
+
+  test('keeps a file that left with `keep`, though a revision that took it up again was rolled back', async () => {
+    const fleet = await startFleet({ hosts: ['away', 'online'] });
+    const db = policy([file('/db.key', 'key')]);
+    await fleet.apply({ policies: { db, motd: motd('1') } });
+    await whileOffline(fleet, fleet.host('away'), async () => {
+      await fleet.apply({ policies: { motd: motd('2') } });
+      await fleet.apply({ policies: { db, motd: motd('3') } });
+      await fleet.rollback();
+    });
+
+    for (const host of fleet.hosts()) expect([host.read('/db.key'), host.read('/motd')]).toEqual(['key', '2']);
+  });
+
+  test('keeps a file that left while its policy was not enforced', async () => {
+    const fleet = await startFleet({ hosts: ['away', 'online'] });
+    const other = file('/other', '');
+    await fleet.apply({ policies: { db: reverting([file('/db.key', 'key'), other]) } });
+    await whileOffline(fleet, fleet.host('away'), async () => {
+      await fleet.apply({ policies: { db: reverting([other], { enforce: false }) } });
+      await fleet.apply({ policies: { db: reverting([other]) } });
+    });
+
+    for (const host of fleet.hosts()) expect(host.read('/db.key')).toBe('key');
+  });
+
+  test('keeps a line that two policies had, when the last of them left with `keep`', async () => {
+    const fleet = await startFleet({ hosts: ['away', 'online'] });
+    for (const host of fleet.hosts()) host.write('/hosts', '');
+    const [first, last] = [reverting([line('db', 'db')]), policy([line('db', 'db')])];
+    await fleet.apply({ policies: { first, last } });
+    await whileOffline(fleet, fleet.host('away'), async () => {
+      await fleet.apply({ policies: { last } });
+      await fleet.apply({ policies: { motd: motd('1') } });
+    });
+
+    for (const host of fleet.hosts()) expect(host.read('/hosts')).toBe('db\n');
+  });
+});
+
+test('a resync keeps a file that the restored store had once rolled back, and that was applied again since', async () => {
+  const { fleet, host } = await oneHost();
+  const site = (content: string) => ({ policies: { motd: motd('1'), db: reverting([file('/db.key', content)]) } });
+  const copy = path.join(fleet.folder, 'copy');
+  const whileStopped = async (from: string, to: string) => {
+    await fleet.server.stop();
+    rmSync(to, { recursive: true, force: true });
+    cpSync(from, to, { recursive: true });
+    await fleet.server.start();
+  };
+  await fleet.apply({ policies: { motd: motd('1') } });
+  await fleet.apply(site('bad'));
+  await fleet.rollback();
+  await whileStopped(fleet.server.dataDir, copy);
+  await caughtUp(fleet, host);
+  await fleet.apply({ policies: { motd: motd('2'), db: policy([file('/db.key', 'good')]) } });
+  await whileStopped(copy, fleet.server.dataDir);
+  await caughtUp(fleet, host, 'ahead');
+
+  await fleet.trueup.text('hosts', 'resync', '--all');
+  await caughtUp(fleet, host);
+  expect([host.read('/db.key'), host.read('/motd')]).toEqual(['good', '1']);
+});
+
+describe('edits with one label', () => {
+  const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB';
+  const keyFor = (user: string) => reverting([{ type: 'authorized_key', name: 'laptop', user, key }]);
+
+  test("lose one user's key, by a rollback or a removal, while another user keeps it", async () => {
+    const { fleet, host } = await oneHost();
+    const users = ['admin', 'deploy'];
+    const ids = `${process.getuid?.()}:${process.getgid?.()}`;
+    host.write('/etc/passwd', users.map((user) => `${user}:x:${ids}::/home/${user}:/bin/sh\n`).join(''));
+    for (const user of users) host.write(`/home/${user}/.profile`, '');
+    const holders = () => users.filter((user) => host.read(`/home/${user}/.ssh/authorized_keys`)?.includes(key));
+    const [one, both] = [{ deploy: keyFor('deploy') }, { deploy: keyFor('deploy'), admin: keyFor('admin') }];
+    await fleet.apply({ policies: one });
+
+    for (const undo of [() => fleet.rollback(), () => fleet.apply({ policies: one })]) {
+      await fleet.apply({ policies: both });
+      expect(holders()).toEqual(users);
+      await undo();
+      expect(holders()).toEqual(['deploy']);
+    }
+  });
+
+  test("lose one policy's line, by a rollback or a removal, while another policy keeps its own", async () => {
+    const { fleet, host } = await oneHost();
+    host.write('/hosts', '');
+    const [db, web] = ['db', 'web'].map((text) => reverting([line('entry', text)]));
+    await fleet.apply({ policies: { db } });
+
+    for (const undo of [() => fleet.rollback(), () => fleet.apply({ policies: { db } })]) {
+      await fleet.apply({ policies: { db, web } });
+      expect(host.read('/hosts')).toBe('db\nweb\n');
+      await undo();
+      expect(host.read('/hosts')).toBe('db\n');
+    }
+  });
+});
+
+test('a line that leaves is not reverted while another resource wants the same line', async () => {
+  const { fleet, host } = await oneHost();
+  host.write('/hosts', '');
+  const [first, second] = [reverting([line('a', 'port 1')]), policy([line('b', 'port 1', { match: '^port ' })])];
+  await fleet.apply({ policies: { first } });
+  await fleet.apply({ policies: { first, second } });
+  await fleet.apply({ policies: { second } });
+  await host.command('check');
+
+  expect([await actionsOn(fleet, 'line:a'), await actionsOn(fleet, 'line:b')]).toEqual([['create'], []]);
+  expect(host.read('/hosts')).toBe('port 1\n');
 });
 
 describe('a renamed policy', () => {
@@ -222,6 +349,15 @@ describe('trueup local', () => {
     const site = { api: policy([file('/app.conf', 'api')]), web: policy([file('/app.conf', '{{ host.labels.no }}')]) };
 
     expect(await run(site)).toEqual({ changes: [], failures: ['web policy:web', 'api file:/app.conf'] });
+  });
+
+  test('goes by the `on_remove` of a policy that could not run', async () => {
+    const run = machine();
+    const resources = [file('/app.conf', 'web')];
+    await run({ web: reverting(resources) });
+    await run({ web: policy(resources, { requires: ['host.labels.ready is defined'] }) });
+
+    expect((await run({ motd: motd('1') })).changes).toEqual(['motd create file:/motd']);
   });
 
   test("neither reverts nor purges the file of a renamed policy that can't run", async () => {

@@ -31,4 +31,26 @@ describeWithEachRelease('two builds in one fleet', (release) => {
     expect(host.read('motd')).toBe('one');
     expect(await trueup.text('status')).toContain('1 converged');
   });
+
+  test("an agent that is upgraded goes on with the catalog that it took from today's server", async () => {
+    const fleet = await startFleet({});
+    const host = await fleet.join('web-1', {}, release);
+    const reverting = { on_remove: 'revert' };
+    const staying = { type: 'line', name: 'db', path: '/hosts', line: 'db', ...reverting };
+    host.write('/hosts', 'own\n');
+    await fleet.apply(siteOf(staying, file('/motd', 'one'), file('/leaving', '', reverting)));
+    // This catalog names a manifest, which the released agent doesn't fetch.
+    await fleet.apply(siteOf(staying, file('/motd', 'one')));
+    await host.stop();
+    await fleet.server.stop();
+
+    host.install(thisBuild);
+    host.write('/motd', 'by hand');
+    host.start();
+    await expect.poll(() => host.read('/motd')).toBe('one');
+    await fleet.server.start();
+    await expect.poll(fleet.states).toEqual({ 'web-1': 'converged' });
+    await fleet.apply(siteOf(file('/motd', 'two')));
+    expect(host.read('/hosts')).toBe('own\n');
+  });
 });

@@ -45,7 +45,8 @@ async function inversesOf(
   for (const { step, observed } of wanted.filter((each) => needsInverse(parts, each))) {
     try {
       const spec = await step.provider?.inverse?.(step.resource, observed, context);
-      inverses.set(step, { version: step.version, spec, sensitive: parts.secrecy.hides(step) || undefined });
+      const sensitive = parts.secrecy.hides(step) || undefined;
+      inverses.set(step, { version: step.version, revision: step.entry?.revision, spec, sensitive });
     } catch (error) {
       inverses.set(step, new Failure(`What it would replace can't be saved: ${messageOf(error)}`));
     }

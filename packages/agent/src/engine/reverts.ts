@@ -5,7 +5,7 @@
 // - left on the machine as it is.
 import { canonicalJson } from '@trueup/shared/json';
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
-import { declarationKey } from '@trueup/shared/protocol/keys';
+import { declarationKey, keyInPolicy } from '@trueup/shared/protocol/keys';
 import type { Inverse, Replaced, Revert } from '../journal/records.ts';
 import type { Declared } from './declared.ts';
 import type { Step } from './step.ts';
@@ -67,8 +67,18 @@ function revertOf(step: Step, inverse: Inverse | undefined, notifiers: Step[] = 
 
 /** Equal for resources that are one thing under two names. */
 function aliasKeyOf({ provider, resource: { type, name, spec }, rendered }: Step): string[] {
-  if (rendered && provider?.nameIsLabel) return [`${type} ${canonicalJson(spec)}`];
+  if (rendered && provider?.nameIsLabel) return [`${type} ${canonicalJson(provider.canonicalSpec?.(spec) ?? spec)}`];
   return provider?.canonicalName ? [`${type}:${provider.canonicalName(name)}`] : [];
+}
+
+/** By namespace and key, the revision after which a listed resource must have come to be reverted. */
+function revertsIn(manifests: RenderedPolicy[]): Map<string, number> {
+  return new Map(
+    manifests.flatMap(({ namespace, manifest }) => [
+      ...(manifest?.abandoned ?? []).map(({ key, revision }) => [`${namespace} ${key}`, revision] as const),
+      ...(manifest?.reverts ?? []).map((key) => [`${namespace} ${key}`, Number.NEGATIVE_INFINITY] as const),
+    ]),
+  );
 }
 
 /** Answers questions about one move, and plans what it has to undo. */
@@ -77,7 +87,7 @@ export class Departures {
   readonly #kept: Step[] = [];
   readonly #records: Undoing['records'] = new Map();
   #byAlias: Map<string, Step[]> | undefined;
-  #asked: Set<string> | undefined;
+  #listed: Map<string, number> | undefined;
 
   constructor(private readonly move: Move) {}
 
@@ -114,17 +124,17 @@ export class Departures {
 
   /** Whether the operator wants the step undone, should it leave. */
   isAsked(step: Step): boolean {
-    const { manifests, abandoned, unenforced } = this.move;
+    const { manifests, abandoned, unenforced, replaced } = this.move;
     const isAbandoned = abandoned?.has(step.lane.key) === true;
     const seemsAsked = isAbandoned || step.resource.revert === true;
     if (!isAbandoned && unenforced.has(step.lane.key)) return false;
     if (!manifests) return seemsAsked;
-    this.#asked ??= new Set(
-      manifests.flatMap(({ namespace, manifest }) => manifest?.reverts.map((key) => `${namespace} ${key}`) ?? []),
-    );
-    // Two policies may give one label to different lines of a file, and the manifest can't tell those apart.
-    const isListed = this.#asked.has(`${step.lane.namespace} ${declarationKey(step.resource)}`);
-    return isListed && (seemsAsked || !step.provider?.nameIsLabel);
+    this.#listed ??= revertsIn(manifests);
+    const key = `${step.lane.namespace} ${declarationKey(step.resource)}`;
+    // A bare label may be listed for another policy's line in the same file.
+    const keys = [keyInPolicy(key, step.lane.policy), ...(seemsAsked || !step.provider?.nameIsLabel ? [key] : [])];
+    const firstChanged = replaced.get(step.identity)?.first.revision ?? step.entry?.revision ?? 0;
+    return keys.some((each) => firstChanged > (this.#listed?.get(each) ?? firstChanged));
   }
 
   #becomesDormant(step: Step): boolean {

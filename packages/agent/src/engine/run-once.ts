@@ -24,6 +24,8 @@ export interface RunOnceOptions {
   keep?: string[];
   /** What the policies that can't run would declare. */
   manifest?: RenderedPolicy;
+  /** Only what the manifest lists is reverted, whatever the `revert` of the resources that the journal holds. */
+  listsReverts?: boolean;
   /** The content of one of the policies' blobs. */
   blob(digest: string): Uint8Array | { realPath: string };
   root: string;
@@ -72,6 +74,15 @@ export async function heldPolicies(stateDir: string): Promise<{ digest: string; 
   });
 }
 
+/** The manifest of the last run. Most runs have none. */
+export async function heldManifest(stateDir: string): Promise<{ digest: string; policy: RenderedPolicy } | undefined> {
+  const disk = folderDisk(journalFolder(stateDir));
+  const digest = (await readTable(disk, 'catalogs')).get('held')?.manifests?.[0]?.digest;
+  const bodies = new PolicyBodies(disk);
+  const policy = digest !== undefined && (await bodies.load(digest)) && bodies.get(digest);
+  return policy ? { digest, policy } : undefined;
+}
+
 function asFetched(given: RenderedPolicy, digests: RunOnceOptions['digests']): FetchedPolicy {
   // With no server to reach, nothing could confirm a change.
   const policy = given.confirmWithinMs === undefined ? given : { ...given, confirmWithinMs: undefined };
@@ -112,7 +123,8 @@ function nextCatalog(
     policies.length === held?.policies.length && policies.every((entry, at) => entry === held.policies[at]);
   if (isSame && manifests[0]?.digest === held.manifests?.[0]?.digest && !options.retry) return undefined;
   const retryAt = options.retry ? version : (held?.retryAt ?? 0);
-  return { version, id: randomId(), policies, manifests, holds: [], retryAt, rollbacks: [] };
+  const manifestsSince = options.listsReverts ? 0 : undefined;
+  return { version, id: randomId(), policies, manifests, manifestsSince, holds: [], retryAt, rollbacks: [] };
 }
 
 async function importBlobs(blobs: BlobStore, options: RunOnceOptions): Promise<void> {
@@ -181,6 +193,7 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
         candidate: options.policies,
         namespace: 'default',
         manifest: options.manifest,
+        manifestsSince: options.listsReverts ? 0 : undefined,
         gate: false,
         chars: Number.POSITIVE_INFINITY,
         signal: options.signal ?? new AbortController().signal,

@@ -14,6 +14,10 @@ export function fromFormat1(rows: Rows): void {
   const interrupted = [...table('once')].filter(([, state]) => state === 'unknown' || state === 'inherited');
   rows.set('interruptions', new Map(interrupted.map(([name]) => [name, name.slice(0, 32)])));
 
+  // An agent of format 1 stored a newer server's catalog whole, but never fetched the manifests that it names.
+  for (const [name, catalog] of table('catalogs'))
+    table('catalogs').set(name, { ...(catalog as Catalog), manifests: undefined });
+
   const held = (table('catalogs').get('held') as Catalog | undefined)?.policies ?? [];
   rows.set('levels', new Map(held.map(({ digest }) => [digest, firstLevel])));
 }

@@ -21,6 +21,8 @@ export type OnceState = 'succeeded' | 'unknown' | 'inherited' | 'retry';
 /** What puts back the state from before a resource version. Without a spec, nothing can. */
 export interface Inverse {
   version: number;
+  /** The revision that brought that version. Format 1 didn't record it. */
+  revision?: number;
   spec?: JsonObject;
   sensitive?: boolean;
 }

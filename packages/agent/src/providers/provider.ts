@@ -125,6 +125,8 @@ export interface Provider<Spec = JsonObject, Observed = unknown> {
   isGuarded?(resource: Resource<Spec>, notified: boolean): boolean;
   /** One spelling for all the names of a thing, so that respelling a name reverts nothing. */
   canonicalName?(name: string): string;
+  /** With `nameIsLabel`: the part of a spec that says what it keeps on the machine. Default: all of it. */
+  canonicalSpec?(spec: Spec): JsonObject;
   /** For a command that runs once: the text that it is remembered by. The engine keeps that memory. */
   once?(resource: Resource<Spec>): { text: string; idempotent: boolean } | undefined;
   /** False where a success can't be seen by observing again, as with a command. Default: true. */

@@ -1,5 +1,6 @@
 // What a candidate takes away from a host, as far as the server's own records tell.
 import type { Resource } from '@trueup/shared/protocol/catalog';
+import { keyInPolicy } from '@trueup/shared/protocol/keys';
 import type { ResourceRef } from '@trueup/shared/protocol/report';
 import type { PolicyIndex } from './policy-index.ts';
 import { chosen, type Slot } from './settle.ts';
@@ -21,8 +22,9 @@ export function departuresOf(slots: Slot[], manifest: PolicyIndex | undefined): 
     if (!held?.index.policy.enforce || held.index.digest === chosen(slot)?.index.digest) continue;
     const isPaused = chosen(slot)?.index.policy.enforce === false;
     for (const [key, { id }] of held.index.declarations) {
-      if (enforced.some(({ declarations }) => declarations.has(key))) continue;
-      departures[reverts.has(key) && !isPaused ? 'reverted' : 'unmanaged'].push({ namespace, policy, resource: id });
+      const isListed = reverts.has(key) || reverts.has(keyInPolicy(key, policy));
+      if (!isListed && enforced.some(({ declarations }) => declarations.has(key))) continue;
+      departures[isListed && !isPaused ? 'reverted' : 'unmanaged'].push({ namespace, policy, resource: id });
     }
   }
   return departures;

@@ -2,13 +2,14 @@
 // that was meant for the host. So it is the server that follows what the operator wishes, from decision to decision:
 // what is wanted but waits, and what has left the site with a wish to undo it. The manifest tells the agent both.
 import { sha256 } from '@trueup/shared/digest';
-import { limits } from '@trueup/shared/limits';
 import type { Manifest, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, manifestName } from '@trueup/shared/protocol/keys';
 import type { RenderedBody } from '../compile/compiler.ts';
 import { allHolds, type Host } from '../hosts/host.ts';
+import { type Declarations, declarationsIn } from './declarations.ts';
+import { revertsAfter } from './owed-reverts.ts';
 import type { PolicyIndex } from './policy-index.ts';
-import { chosen, isStuck, type Rendering, type Slot } from './settle.ts';
+import { chosen, isStuck, type Slot } from './settle.ts';
 
 /** One decision about one namespace on one host. */
 export interface ManifestInputs {
@@ -23,20 +24,7 @@ export interface ManifestInputs {
   forgetsReverts?: boolean;
 }
 
-/** Resources by their `declarationKey`. */
-type Declarations = Map<string, Resource>;
-
 const empty: Manifest = { waiting: [], unrendered: [], dropped: [], reverts: [] };
-
-/** Of a resource that stands in two policies, one `on_remove: revert` is enough. */
-function declarationsIn(renderings: (Rendering | undefined)[]): Declarations {
-  const all: Declarations = new Map();
-  for (const rendering of renderings) {
-    for (const [key, resource] of rendering?.index.declarations ?? [])
-      if (!all.get(key)?.revert) all.set(key, resource);
-  }
-  return all;
-}
 
 /** A manifest holds only how the wish differs from the policies that are enforced beside it. */
 function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declarations {
@@ -44,16 +32,6 @@ function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declara
   for (const key of dropped) wish.delete(key);
   for (const resource of waiting) wish.set(declarationKey(resource), resource);
   return wish;
-}
-
-/**
- * What a rollback undoes, if the revision that it returns to lacks it. That leaves out what the host has from before
- * the abandoned revisions, and what a policy has that doesn't compile, since that one may still want it.
- */
-function abandonedKeys(slots: Slot[], before: Declarations, target: number): string[] {
-  const isSpared = ({ held, written }: Slot): boolean => written !== undefined || (held?.revision ?? 0) <= target;
-  const spared = declarationsIn(slots.filter(isSpared).map(({ held }) => held));
-  return [...before.keys(), ...declarationsIn(slots.map(({ held }) => held)).keys()].filter((key) => !spared.has(key));
 }
 
 export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: ManifestInputs): Manifest {
@@ -72,22 +50,18 @@ export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: M
   }
 
   const isSettled = forgetsReverts && last.waiting.length + last.unrendered.length + last.dropped.length === 0;
-  const reverts = new Set(isSettled ? [] : last.reverts);
-  for (const [key, { revert }] of before) if (revert) reverts.add(key);
-  for (const key of rollsBackTo === undefined ? [] : abandonedKeys(slots, before, rollsBackTo)) reverts.add(key);
-  for (const key of wish.keys()) reverts.delete(key);
-  for (const resource of unrendered) if (!resource.revert) reverts.delete(declarationKey(resource));
+  const owed = isSettled ? empty : last;
   return {
     waiting: [...wish].flatMap(([key, it]) => (enforced.has(key) && enforced.get(key)?.revert === it.revert ? [] : it)),
     unrendered,
     dropped: [...enforced.keys()].filter((key) => !wish.has(key)),
-    reverts: [...reverts].slice(-limits.manifestReverts),
+    ...revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo }),
   };
 }
 
 /** Undefined for one that has nothing to say. */
 export function manifestPolicy(namespace: string, manifest: Manifest): RenderedPolicy | undefined {
-  if (Object.values(manifest).every((list) => list.length === 0)) return undefined;
+  if (Object.values(manifest).every((list) => !list?.length)) return undefined;
   return { namespace, name: manifestName, enforce: false, resources: [], blobs: [], manifest };
 }
 

@@ -44,7 +44,8 @@ export function withSortedKeys(value: Json): Json {
 }
 
 /** All that a waiting resource keeps of its spec: the file that it will edit, which a purge must spare meanwhile. */
-export function whileWaiting({ path }: JsonObject): JsonObject {
+export function whileWaiting(type: string, { path, user }: JsonObject): JsonObject {
+  if (type === 'authorized_key' && typeof user === 'string') return { user };
   return typeof path === 'string' ? { path } : {};
 }
 
@@ -54,7 +55,7 @@ export function pieceOf(parts: Parts): Piece {
     id,
     type,
     name,
-    spec: waiting ? whileWaiting(spec) : (withSortedKeys(spec) as JsonObject),
+    spec: waiting ? whileWaiting(type, spec) : (withSortedKeys(spec) as JsonObject),
   };
   if (after.length > 0) resource.after = [...after];
   if (notify.length > 0) resource.notify = [...notify];

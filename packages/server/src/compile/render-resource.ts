@@ -85,7 +85,12 @@ function renderFields(
     // How a path starts tells the agent which folders it must not purge meanwhile.
     const { path } = declaration.fields;
     const written: JsonObject = path && isAtLevel(site, 2) ? { path: writtenName({ name: path }) } : {};
-    return { ...common, id: idOf(type, known, open), name: known, spec: { ...written, ...whileWaiting(open) } };
+    return {
+      ...common,
+      id: idOf(type, known, open),
+      name: known,
+      spec: { ...written, ...whileWaiting(typeName, open) },
+    };
   }
   const result = checkResource(type, name.value as Json, valuesOf(fields, Boolean), common.sensitive);
   if ('problems' in result) {

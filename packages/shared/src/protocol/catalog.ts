@@ -20,7 +20,7 @@ export const Resource = Type.Object({
   revert: Type.Optional(Type.Boolean()),
   /** Why it can't be rendered yet, such as an unset store key. It is left alone, and what depends on it waits. */
   pending: Type.Optional(Type.String()),
-  /** Only in a candidate for the gate: it reads a secret value that may not go out yet, so its spec has at most a `path`. */
+  /** Only in a candidate for the gate: it reads a secret value that may not go out yet, so its spec says at most which file it edits. */
   withheld: Type.Optional(Type.Boolean()),
 });
 export type Resource<Spec = JsonObject> = Omit<Static<typeof Resource>, 'spec'> & {
@@ -54,8 +54,13 @@ export const Manifest = Type.Object({
   unrendered: Type.Array(Resource),
   /** Keys of resources that have left the site, and that a blocked policy still enforces at its earlier revision. */
   dropped: Type.Array(Type.String()),
-  /** Keys of resources that have left the site with `on_remove: revert`, or by a rollback. No others are reverted. */
+  /** Keys of resources that have left the site with `on_remove: revert`. An edit is also listed by its `keyInPolicy`. */
   reverts: Type.Array(Type.String()),
+  /**
+   * Keys of resources that have left by a rollback to `revision`. Each is reverted if a later revision made its first
+   * change. Nothing is reverted that neither list has.
+   */
+  abandoned: Type.Optional(Type.Array(Type.Object({ key: Type.String(), revision: Count }))),
 });
 export type Manifest = Static<typeof Manifest>;
 

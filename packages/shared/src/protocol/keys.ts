@@ -14,10 +14,19 @@ export function placeIn(read: (field: string) => unknown): Resource['spec'] {
   return Object.fromEntries(fields.filter(([, value]) => typeof value === 'string'));
 }
 
-/** Tells a namespace's resources apart. A `line` that keeps its label and moves to another file is another resource. */
+/** Tells a namespace's resources apart. A line or a key that keeps its label and moves to another file is another one. */
 export function declarationKey({ id, spec }: Pick<Resource, 'id' | 'spec'>): string {
-  return typeof spec.path === 'string' ? `${id}\0${spec.path}` : id;
+  const file = id.startsWith('authorized_key:') ? spec.user : spec.path;
+  return typeof file === 'string' ? `${id}\0${file}` : id;
 }
+
+/** Whether a `declarationKey` names a part of a file. Two policies may give one label to different parts. */
+export const isEditKey = (key: string): boolean => key.includes('\0');
+
+/** The key of one policy's edit, as against those that other policies have under the same label. */
+export const keyInPolicy = (key: string, policy: string): string => `${key}\0\0${policy}`;
+
+export const withoutPolicy = (key: string): string => key.split('\0\0', 1)[0] ?? key;
 
 /** The policies and manifests whose bodies an agent needs in order to take the catalog. */
 export function bodiesOf({

@@ -46,4 +46,6 @@ export const lineProvider: EditProvider<LineSpec> = {
     return lineEdit(spec);
   }),
   nameIsLabel: true,
+  // A line that is to be there is the same line, however it gets there.
+  canonicalSpec: (spec) => (spec.state === 'absent' ? spec : { path: spec.path, line: spec.line ?? '' }),
 };

@@ -13,6 +13,8 @@ export interface Admission {
   keep: string[];
   /** What they would declare, so that none of it is reverted or purged meanwhile. */
   manifest?: RenderedPolicy;
+  /** A policy that was refused may since have changed its `on_remove`, so the manifest then decides what is reverted. */
+  listsReverts?: boolean;
 }
 
 async function renderingOf(digest: string, policy: RenderedPolicy): Promise<Rendering> {
@@ -50,20 +52,23 @@ async function openSlots({ candidates, written }: LocalCatalog, stateDir: string
 /** Decides as a server does for a host: in a conflict, the policy that was there wins. */
 export async function admit(catalog: LocalCatalog, stateDir: string): Promise<Admission> {
   let { policies, refused } = spreadRefusals(catalog.candidates, catalog.unready);
-  if (refused.length === 0 && !catalog.hasConflicts) return { policies, refused, keep: [] };
+  const { heldManifest } = await import('@trueup/agent/engine/run-once');
+  const last = await heldManifest(stateDir);
+  if (refused.length === 0 && !catalog.hasConflicts && !last) return { policies, refused, keep: [] };
   const { chosen, isStuck, settle } = await import('@trueup/server/catalogs/settle');
   const { findConflicts } = await import('@trueup/server/catalogs/conflicts');
   const { manifestAfter, manifestPolicy } = await import('@trueup/server/catalogs/manifest');
   const open = await openSlots(catalog, stateDir);
+  const earlier = last && (await renderingOf(last.digest, last.policy)).index;
   // A loser stops the policies that are linked to it, and what those keep may clash in turn.
   for (;;) {
     const errors = new Map(refused.map(({ policy, message }) => [policy, message]));
     const slots = settle(open.map((slot) => ({ ...slot, error: errors.get(slot.policy) })));
     const losers = slots.filter((slot) => isStuck(slot) && !errors.has(slot.policy));
     if (losers.length === 0) {
-      const manifest = { ...manifestAfter({ namespace: localNamespace, slots }), reverts: [] };
+      const manifest = manifestAfter({ namespace: localNamespace, slots, earlier, forgetsReverts: true });
       const keep = slots.flatMap((slot) => (isStuck(slot) && slot.held ? slot.policy : []));
-      return { policies, refused, keep, manifest: manifestPolicy(localNamespace, manifest) };
+      return { policies, refused, keep, manifest: manifestPolicy(localNamespace, manifest), listsReverts: true };
     }
     const conflicts = losers.flatMap((loser): Failure[] => {
       const others = slots.flatMap((slot) => (slot === loser ? [] : (chosen(slot)?.index.policy ?? [])));

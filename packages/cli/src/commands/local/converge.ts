@@ -61,13 +61,13 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
   let catalog = await catalogs.catalogFor(store);
 
   for (;;) {
-    const { policies: admitted, refused, keep, manifest } = await admit(catalog, settings.stateDir);
+    const { policies: admitted, refused, ...standing } = await admit(catalog, settings.stateDir);
     const waits = settings.check ? new Map<string, string>() : waitsIn(admitted, converged);
     const policies = admitted.map(({ rendered }) =>
       waits.has(rendered.name) ? heldBack(rendered) : ran.restrain(rendered),
     );
     const digests = new Map(admitted.map(({ rendered, digest }) => [rendered, digest]));
-    const options = { ...settings, policies, digests, keep, manifest, blob, retry };
+    const options = { ...settings, policies, digests, ...standing, blob, retry };
     const run = await deferringSignals((signal) => runOnce({ ...options, signal }));
     changes = changes.concat(run.changes);
     const failures = [
