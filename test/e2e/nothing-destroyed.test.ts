@@ -108,6 +108,19 @@ describe('a host that was offline', () => {
     for (const host of fleet.hosts()) expect(host.read('/db.key')).toBe('key');
   });
 
+  test('keeps a file that two namespaces had, when the last of them left it with `keep`', async () => {
+    const fleet = await startFleet({ hosts: ['away', 'online'] });
+    await fleet.api.call('POST /namespaces', { name: 'team', grants: [{ name: '*' }] });
+    await fleet.apply({ policies: { db: reverting([file('/shared', 'both')]) } });
+    await fleet.in('team').apply(siteOf(file('/shared', 'both')));
+    await whileOffline(fleet, fleet.host('away'), async () => {
+      await fleet.apply({ policies: { motd: motd('1') } });
+      await fleet.in('team').apply(siteOf(file('/other', '')));
+    });
+
+    for (const host of fleet.hosts()) expect(host.read('/shared')).toBe('both');
+  });
+
   test('keeps a line that two policies had, when the last of them left with `keep`', async () => {
     const fleet = await startFleet({ hosts: ['away', 'online'] });
     for (const host of fleet.hosts()) host.write('/hosts', '');
@@ -181,6 +194,47 @@ describe('edits with one label', () => {
       expect(host.read('/hosts')).toBe('db\n');
     }
   });
+});
+
+test('a rollback takes away the line that a renamed policy brought', async () => {
+  const { fleet, host } = await oneHost();
+  host.write('/hosts', '');
+  await fleet.apply({ policies: { dns: policy([line('db', 'good')]) } });
+  await fleet.apply({ policies: { names: policy([line('db', 'bad')]) } });
+  await fleet.rollback();
+
+  expect(host.read('/hosts')).toBe('good\n');
+});
+
+test('a revert that a hold put off is called off when its line returns in another policy', async () => {
+  const { fleet, host } = await oneHost();
+  host.write('/hosts', '');
+  await fleet.apply({ policies: { dns: reverting([line('db', 'db')]) } });
+  await fleet.trueup.text('hosts', 'pause', 'a', '--for', '1h', '--reason', 'incident');
+  for (const policies of [{ motd: motd('1') }, { names: reverting([line('db', 'db')]) }]) {
+    await fleet.apply({ policies }, '');
+    await expect.poll(() => host.command('status').then(({ stdout }) => stdout)).toContain(Object.keys(policies)[0]);
+  }
+  await fleet.trueup.text('hosts', 'resume', 'a');
+  await caughtUp(fleet, host);
+  expect(await actionsOn(fleet, 'line:db')).toEqual(['create']);
+
+  await fleet.apply({ policies: { motd: motd('2') } });
+  expect(host.read('/hosts')).toBe('');
+});
+
+test("a revert that waits for another namespace's blocked policy is done once that goes", async () => {
+  const { fleet, host } = await oneHost();
+  await fleet.api.call('POST /namespaces', { name: 'team', grants: [{ name: '*' }] });
+  host.write('/hosts', '');
+  await fleet.apply({ policies: { dns: reverting([line('ours', 'ours')]) } });
+  const blocked = policy([line('theirs', 'theirs')], { requires: ['host.labels.ready is defined'] });
+  await fleet.in('team').apply({ policies: { blocked } }, '');
+  for (const content of ['1', '2', '3']) await fleet.apply({ policies: { motd: motd(content) } });
+  expect(host.read('/hosts')).toBe('ours\n');
+
+  await fleet.trueup.text('hosts', 'label', 'a', 'ready=yes');
+  await expect.poll(() => host.read('/hosts')).toBe('theirs\n');
 });
 
 test('a line that leaves is not reverted while another resource wants the same line', async () => {

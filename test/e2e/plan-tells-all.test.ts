@@ -63,6 +63,59 @@ test('a policy that is renamed gives up nothing, and one that loses `enforce` gi
   expect(paused.hosts).toMatchObject([{ changes: [], unmanaged: [{ resource: 'file:/web' }] }]);
 });
 
+test('what lies behind a link that is to lead elsewhere is unknown', async () => {
+  const fleet = await startFleet({ hosts: ['a'] });
+  fleet.host('a').write('/v1/app.conf', 'ours');
+  fleet.host('a').write('/v2/conf.d/precious', '');
+  const site = (target: string) =>
+    siteOf({ type: 'symlink', name: '/current', target }, file('/current/app.conf', 'ours'), file('/other', ''), {
+      type: 'directory',
+      name: '/current/conf.d',
+      purge: true,
+    });
+  await fleet.apply(site('v1'));
+
+  expect(told(await fleet.plan(site('v1')))).toEqual([]);
+  expect(told(await fleet.plan(site('v2')))).toEqual([
+    'update symlink:/current',
+    'unknown file:/current/app.conf',
+    'unknown directory:/current/conf.d',
+  ]);
+});
+
+test('a line in a file that is being reverted is unknown', async () => {
+  const fleet = await startFleet({ hosts: ['a'] });
+  fleet.host('a').write('/hosts', 'own\n');
+  await fleet.apply(siteOf(file('/hosts', 'db\n', { on_remove: 'revert' })));
+
+  const { plan } = await fleet.apply(siteOf({ type: 'line', name: 'db', path: '/hosts', line: 'db' }));
+  expect(told(plan)).toEqual(['update file:/hosts', 'unknown line:db']);
+  expect(fleet.host('a').read('/hosts')).toBe('own\ndb\n');
+});
+
+test('a line that gets another text, and replaces none, gives up the one that stays', async () => {
+  const fleet = await startFleet({ hosts: ['a'] });
+  fleet.host('a').write('/hosts', '');
+  const site = (line: string, rest = {}) => siteOf({ type: 'line', name: 'db', path: '/hosts', line, ...rest });
+  await fleet.apply(site('db 1'));
+
+  expect((await fleet.plan(site('db 2'))).hosts[0].unmanaged).toMatchObject([{ resource: 'line:db' }]);
+  expect((await fleet.plan(site('db 2', { match: '^db ' }))).hosts[0].unmanaged).toEqual([]);
+});
+
+test('what a blocked policy drops comes first, and counts as a change until it is applied', async () => {
+  const fleet = await startFleet({ hosts: ['a'] });
+  const staying = file('/staying', '');
+  await fleet.apply(siteOf(staying, file('/made', '', { on_remove: 'revert' }), file('/kept', '')));
+  const blocked = { policies: { app: policy([staying], { requires: ['host.labels.ready is defined'] }) } };
+
+  const { code, stdout } = await planOf(fleet, blocked);
+  expect(code).toBe(2);
+  expect(stdout).toMatch(/^Removed or reverted\n.*file:\/made.*No longer managed.*file:\/kept.*Blocked/s);
+  await fleet.trueup.text('apply', 'site.json', '--yes');
+  expect((await planOf(fleet, blocked)).code).toBe(0);
+});
+
 test('a new command with a guard is shown with its text, and with why it is unknown', async () => {
   const fleet = await startFleet({ hosts: ['a'] });
   const { stdout } = await planOf(

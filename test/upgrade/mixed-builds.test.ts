@@ -32,6 +32,29 @@ describeWithEachRelease('two builds in one fleet', (release) => {
     expect(await trueup.text('status')).toContain('1 converged');
   });
 
+  test("a rollback to the release's revision leaves alone a key that only the level tells apart", async () => {
+    const fleet = await startFleet({ build: release });
+    const host = await fleet.join('web-1', {}, release);
+    const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB';
+    const site = (motd: string) =>
+      siteOf({ type: 'authorized_key', name: 'laptop', user: 'deploy', key }, file('/motd', motd));
+    host.write('/etc/passwd', `deploy:x:${process.getuid?.()}:${process.getgid?.()}::/home/deploy:/bin/sh\n`);
+    host.write('/home/deploy/.profile', '');
+    await fleet.apply(site('one'));
+    await host.stop();
+    await fleet.server.stop();
+    fleet.server.install(thisBuild);
+    await fleet.server.start();
+    host.install(thisBuild);
+    host.start();
+    await expect.poll(fleet.states).toEqual({ 'web-1': 'converged' });
+
+    await fleet.apply(site('two'));
+    await fleet.rollback();
+    const onKey = (await fleet.operations()).filter(({ resource }) => resource === 'authorized_key:laptop');
+    expect([host.read('/motd'), onKey.map(({ action }) => action)]).toEqual(['one', ['create']]);
+  });
+
   test("an agent that is upgraded goes on with the catalog that it took from today's server", async () => {
     const fleet = await startFleet({});
     const host = await fleet.join('web-1', {}, release);

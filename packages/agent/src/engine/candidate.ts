@@ -4,7 +4,8 @@ import { Declared } from './declared.ts';
 import { heldManifests, unconfirmedPolicies } from './install.ts';
 import type { Parts } from './parts.ts';
 import { Plan } from './plan.ts';
-import { Departures, stepsWith } from './reverts.ts';
+import { Departures } from './reverts.ts';
+import { wantedAgain } from './sameness.ts';
 import { Lane, revertStep, type Step, stepsOf } from './step.ts';
 import { StepIndex } from './step-index.ts';
 
@@ -67,9 +68,10 @@ export function planCandidate(parts: Parts, request: Candidate): PlannedMove {
   declared.dormant = new StepIndex(dormant);
 
   // Reverts that a hold or a failure has put off are still to come, unless the candidate wants their resources back.
+  const calledOff = wantedAgain(scheduler.plan.order, live);
   const unfinished = scheduler.plan.order.flatMap((step) => {
     const record = step.revert && replaces(step.lane) ? journal.table('reverts').get(step.revert.key) : undefined;
-    const isCalledOff = record?.left && (stepsWith(live, step.identity).length > 0 || declared.putsOff(step));
+    const isCalledOff = record?.left && (calledOff.has(record.left.identity) || declared.putsOff(step));
     return record && !isCalledOff ? [record] : [];
   });
   const leaving: Lane[] = [];

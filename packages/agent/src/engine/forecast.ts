@@ -41,6 +41,8 @@ export class Forecast {
   readonly #changedLanes = new Set<Lane>();
   /** Paths that earlier steps would remove. */
   readonly #removed = new Set<string>();
+  /** Paths that would come to hold or lead to other files than a look finds now, each with the step that does that. */
+  readonly #redirected = new Map<string, Step>();
 
   constructor(
     private readonly parts: Parts,
@@ -61,6 +63,10 @@ export class Forecast {
       for (const [step, known] of foreseen) this.#note(step, known === 'look' ? seen.get(step) : known);
       this.#notify(batch);
     }
+    // What came before a link or a mount is repaired after it.
+    if (this.#redirected.size === 0) return;
+    for (const step of this.plan.order)
+      if (!this.findings.has(step) && this.#redirectionOf(step)) this.#note(step, undefined);
   }
 
   #isNotified(step: Step): Notified {
@@ -98,6 +104,20 @@ export class Forecast {
     return step.provider?.judges === true || step.ask((provider, it) => provider.runsSiteCode?.(it)) === true;
   }
 
+  #redirectionOf(step: Step): string | undefined {
+    if (this.#redirected.size === 0 || !step.enforce || step.revert || step.provider?.judges) return undefined;
+    const by = [...withAncestors(step.paths)].flatMap((path) => this.#redirected.get(path) ?? []);
+    const cause = by.find((other) => other.id !== step.id && (!other.revert || other.path === step.path));
+    return cause && `It may find other files once ${cause.id} has changed.`;
+  }
+
+  /** A look at the files that are there now can't tell what will be done to the ones that take their place. */
+  #withRedirection(step: Step, finding: Finding): Finding {
+    const why = this.#redirectionOf(step);
+    if (why === undefined || finding instanceof Failure || finding?.action === 'unknown') return finding;
+    return finding && !step.mindsOthers ? { ...finding, why } : unknown(step, why);
+  }
+
   /** Why a step that has nothing to do now may have something by the time that its turn comes. */
   #doubt(step: Step): Finding {
     if (!step.enforce || step.revert?.record.onlyIfNotified === false) return undefined;
@@ -129,7 +149,9 @@ export class Forecast {
   #note(step: Step, seen: Finding): void {
     // A revert that can't be done is reported and given up, so it is no reason to refuse the candidate.
     const isKept = step.revert && seen instanceof Failure;
-    const finding = isKept ? { action: 'unknown' as const, diff: seen.message } : (seen ?? this.#doubt(step));
+    const finding: Finding = isKept
+      ? { action: 'unknown', diff: seen.message }
+      : this.#withRedirection(step, seen ?? this.#doubt(step));
     if (!finding) return;
     this.findings.set(step, finding);
     if (finding instanceof Failure || step.provider?.judges) return;
@@ -137,6 +159,9 @@ export class Forecast {
     for (const thing of step.provides) this.#planned.add(thing);
     const removed = [...(finding.action === 'delete' ? step.ownPaths : []), ...(finding.removes ?? [])];
     for (const path of removed) this.#removed.add(path.replace(/\/$/, ''));
+    // A revert of a whole file also takes with it what edits had found there.
+    const restoresFile = step.revert && step.path === step.resource.name;
+    if (finding.redirects || restoresFile) this.#redirected.set(step.resource.name, step);
     if (finding.action !== 'unknown') return;
     // There is no telling what it would make.
     for (const thing of [step.id, `path:${step.resource.name}`, sideEffects]) this.#planned.add(thing);

@@ -8,7 +8,8 @@ import { readDormant, recordDormant } from './dormant.ts';
 import type { Parts } from './parts.ts';
 import { Plan } from './plan.ts';
 import { appliedVersionsIn, recordProgress, versionsIn } from './progress.ts';
-import { Departures, type Move, stepsWith } from './reverts.ts';
+import { Departures, type Move } from './reverts.ts';
+import { wantedAgain } from './sameness.ts';
 import { Lane, revertStep, type Step, stepsOf } from './step.ts';
 import { groupBy, StepIndex } from './step-index.ts';
 
@@ -74,9 +75,11 @@ function undo(parts: Parts, move: Omit<Move, 'replaced'>): void {
   const replaced = journal.table('replaced');
   const reverts = journal.table('reverts');
   const unfinished = scheduler.plan.lanes.flatMap((lane) => lane.reverts);
-  for (const { key, identity } of unfinished) {
+  const calledOff = wantedAgain(unfinished, after.live);
+  for (const { key } of unfinished) {
     const left = reverts.get(key)?.left;
-    if (!left || stepsWith(after.live, identity).length === 0) continue;
+    const identity = left && calledOff.get(left.identity);
+    if (!left || identity === undefined) continue;
     replaced.set(identity, left.replaced);
     reverts.delete(key);
   }

@@ -1,6 +1,6 @@
 import { Failure, type ProviderContext } from '../providers/provider.ts';
 import type { PlannedMove } from './candidate.ts';
-import { stepsWith } from './reverts.ts';
+import { areAliases, stepsWith } from './sameness.ts';
 import type { Step } from './step.ts';
 import { withAncestors } from './step-index.ts';
 import { batchesOf, type Finding, survey } from './survey.ts';
@@ -33,6 +33,14 @@ async function foreignPurges({ declared, plan }: PlannedMove, context: ProviderC
   return findings;
 }
 
+/** An edit that gets another line or key, and finds none to replace, leaves the earlier one in the file. */
+function isAddedBeside(next: Step, step: Step, findings: ReadonlyMap<Step, Finding>): boolean {
+  const finding = findings.get(next);
+  const isNew = !(finding instanceof Failure) && finding?.action === 'create';
+  const wasThere = step.rendered && step.hasConverged && step.resource.spec.state !== 'absent';
+  return step.provider?.nameIsLabel === true && isNew && wasThere && !areAliases(step, next);
+}
+
 export async function findLeavers(
   move: PlannedMove,
   findings: ReadonlyMap<Step, Finding>,
@@ -49,7 +57,7 @@ export async function findLeavers(
       ...stepsWith(plan.live, step.identity),
       ...(heir?.lane.namespace === step.lane.namespace ? [heir] : []),
     ];
-    if (successors.length > 0) return successors.some(({ enforce }) => enforce);
+    if (successors.length > 0) return successors.some((next) => next.enforce && !isAddedBeside(next, step, findings));
     // One that only another namespace goes on declaring is given up by this one all the same.
     const isShared = stepsWith(declared.live, step.identity).length > 0;
     return !isShared && departures.isReplaced(step);

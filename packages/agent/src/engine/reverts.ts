@@ -3,11 +3,12 @@
 // - dormant: something that waits may be the same thing, so the decision is put off;
 // - reverted, if the operator asked for that and no other resource has taken its place;
 // - left on the machine as it is.
-import { canonicalJson } from '@trueup/shared/json';
+import { isDeepStrictEqual } from 'node:util';
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, keyInPolicy } from '@trueup/shared/protocol/keys';
 import type { Inverse, Replaced, Revert } from '../journal/records.ts';
 import type { Declared } from './declared.ts';
+import { aliasFinder, areAliases, stepsWith } from './sameness.ts';
 import type { Step } from './step.ts';
 import { groupBy, type StepIndex } from './step-index.ts';
 
@@ -38,16 +39,6 @@ export interface Undoing {
   records: Map<string, Replaced | undefined>;
 }
 
-const idIn = (identity: string): string => identity.split('\0', 1)[0] ?? identity;
-
-/** The steps that stand for an identity. One that isn't rendered yet may well be the same thing. */
-export function stepsWith(index: StepIndex, identity: string): Step[] {
-  const scope = identity.split('\0')[2] ?? '';
-  return index
-    .withId(idIn(identity))
-    .filter((step) => step.identity === identity || (!step.rendered && step.scope === scope));
-}
-
 function revertOf(step: Step, inverse: Inverse | undefined, notifiers: Step[] = [step]): Revert {
   const { id, type, name, tags, spec, level } = step.resource;
   const own = notifiers.filter((other) => other.lane.namespace === step.lane.namespace);
@@ -65,12 +56,6 @@ function revertOf(step: Step, inverse: Inverse | undefined, notifiers: Step[] = 
   return { namespace, policy, version: step.version, resource, provider: step.custom, onlyIfNotified: !inverse };
 }
 
-/** Equal for resources that are one thing under two names. */
-function aliasKeyOf({ provider, resource: { type, name, spec }, rendered }: Step): string[] {
-  if (rendered && provider?.nameIsLabel) return [`${type} ${canonicalJson(provider.canonicalSpec?.(spec) ?? spec)}`];
-  return provider?.canonicalName ? [`${type}:${provider.canonicalName(name)}`] : [];
-}
-
 /** By namespace and key, the revision after which a listed resource must have come to be reverted. */
 function revertsIn(manifests: RenderedPolicy[]): Map<string, number> {
   return new Map(
@@ -86,10 +71,12 @@ export class Departures {
   readonly #byStep = new Map<Step, Revert[]>();
   readonly #kept: Step[] = [];
   readonly #records: Undoing['records'] = new Map();
-  #byAlias: Map<string, Step[]> | undefined;
+  readonly #aliasOf: (step: Step) => Step | undefined;
   #listed: Map<string, number> | undefined;
 
-  constructor(private readonly move: Move) {}
+  constructor(private readonly move: Move) {
+    this.#aliasOf = aliasFinder(move.after.live);
+  }
 
   plan(): Undoing {
     const dormant = new Set(this.move.before.steps.filter((step) => this.#becomesDormant(step)));
@@ -102,8 +89,7 @@ export class Departures {
   /** The same thing under a new name, or an edit that has moved to another policy. */
   heirOf(step: Step): Step | undefined {
     const { before, after } = this.move;
-    this.#byAlias ??= groupBy(after.live.steps, aliasKeyOf);
-    const [renamed] = aliasKeyOf(step).flatMap((key) => this.#byAlias?.get(key) ?? []);
+    const renamed = this.#aliasOf(step);
     if (renamed || !step.provider?.nameIsLabel) return renamed;
     const isNew = ({ identity }: Step): boolean => stepsWith(before, identity).length === 0;
     return after.live
@@ -149,21 +135,28 @@ export class Departures {
   }
 
   #consider(identity: string, replaced: Replaced, dormant: Set<Step>): void {
-    const { before, after, unconfirmed, abandoned } = this.move;
+    const { before, after, unconfirmed } = this.move;
     const staying = stepsWith(after.live, identity);
     const old = stepsWith(before, identity).filter((step) => step.enforce);
     const failed = old.find((step) => step.lane.key === unconfirmed?.key);
-    const undone = failed ?? old.find((step) => abandoned?.has(step.lane.key));
     if (old.some((step) => dormant.has(step))) {
       if (failed && failed.version >= (unconfirmed?.since ?? 0)) this.#goBack(identity, replaced, failed, [failed]);
     } else if (staying.length === 0) {
       this.#records.set(identity, undefined);
       this.#leave(identity, replaced, old, failed);
-    } else if (undone && staying.every((step) => step.rendered && !step.sameAs(undone))) {
-      // A host that was offline during a rollback may go straight on to a later revision.
-      const isAdvancing = staying.some(({ entry }) => (entry?.revision ?? 0) > (undone.entry?.revision ?? 0));
-      if (failed || !isAdvancing) this.#goBack(identity, replaced, undone, staying);
-    }
+    } else this.#stay(identity, replaced, old, staying, failed);
+  }
+
+  /** One that stays needs undoing only if its newest spec is abandoned. */
+  #stay(identity: string, replaced: Replaced, old: Step[], staying: Step[], failed: Step | undefined): void {
+    const undone = failed ?? old.find((step) => this.move.abandoned?.has(step.lane.key));
+    // Another level alone gives a resource no new version, so the inverse of that version is of an earlier change.
+    const differs = ({ rendered, resource }: Step): boolean =>
+      rendered && !(undone?.rendered && isDeepStrictEqual(resource.spec, undone.resource.spec));
+    if (!undone || !staying.every(differs)) return;
+    // A host that was offline during a rollback may go straight on to a later revision.
+    const isAdvancing = staying.some(({ entry }) => (entry?.revision ?? 0) > (undone.entry?.revision ?? 0));
+    if (failed || !isAdvancing) this.#goBack(identity, replaced, undone, staying);
   }
 
   /** What left together with a reverted resource still takes its notification: a reverted config must be reloaded. */
@@ -190,11 +183,13 @@ export class Departures {
     if (!step) return;
     const heir = this.heirOf(step);
     if (heir) {
-      if (!this.move.replaced.has(heir.identity)) this.#records.set(heir.identity, replaced);
+      if (this.move.replaced.has(heir.identity)) return;
+      this.#records.set(heir.identity, replaced);
+      if (!areAliases(step, heir)) this.#stay(heir.identity, replaced, old, [heir], failed);
       return;
     }
     const { spec } = replaced.first;
-    if (!asked || this.isReplaced(step)) return;
+    if (!asked || this.isReplaced(step) || this.#isKeptByOthers(asked, old, failed)) return;
     if (spec?.state === 'absent' && step.ownPaths.some((path) => this.move.after.live.manages(path))) return;
     if (!spec) {
       this.#kept.push(step);
@@ -209,6 +204,13 @@ export class Departures {
       step,
       reverts.map((revert) => ({ ...revert, left })),
     );
+  }
+
+  /** Namespaces apply one after the other, and a host that was away can't tell which of them let go last. */
+  #isKeptByOthers(asked: Step, old: Step[], failed: Step | undefined): boolean {
+    if (failed) return false;
+    const others = groupBy(old, ({ lane }) => (lane.namespace === asked.lane.namespace ? [] : [lane.namespace]));
+    return [...others.values()].some((steps) => !steps.some((step) => this.isAsked(step)));
   }
 
   /** The earlier spec alone would leave whatever only the abandoned one set, such as a mode or another line. */

@@ -6,7 +6,8 @@ import { mayJoin } from './scheduler.ts';
 import type { Step } from './step.ts';
 
 /** Undefined: it is as declared. `why` is the agent's own words, so it is shown for a sensitive resource too. */
-export type Finding = { action: Action; diff: string; removes?: string[]; why?: string } | Failure | undefined;
+export type Finding =
+  { action: Action; diff: string; removes?: string[]; redirects?: true; why?: string } | Failure | undefined;
 
 /** Cuts steps that are in order into the batches that a run would form. */
 export function batchesOf(steps: Step[]): Step[][] {

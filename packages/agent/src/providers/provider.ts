@@ -52,6 +52,8 @@ export interface Difference {
   diff: string;
   /** Whole things that go besides the resource itself, such as purged paths or dependent packages. A plan lists them first. */
   removes?: string[];
+  /** The resource's path will lead to other files, as with a link or a mount, so a preview can't foresee those below. */
+  redirects?: true;
 }
 
 /** `restart`: a package was among the notifiers, and a reload would keep the old code running. */

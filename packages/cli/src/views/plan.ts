@@ -1,6 +1,6 @@
 import { hostsIn } from '@trueup/shared/api/change-groups';
 import type { Plan } from '@trueup/shared/api/changes';
-import { completePlan, contentsOf, type PlanContents } from '@trueup/shared/api/plan-contents';
+import { completePlan, contentsOf, type PlanContents, waitingIn } from '@trueup/shared/api/plan-contents';
 import { addTo } from '@trueup/shared/group-by';
 import { bold, dim, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome } from '../terminal/wording.ts';
@@ -25,7 +25,8 @@ function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanConten
       (plan.leaving.length === 1 ? '1 policy leaves' : `${plan.leaving.length} policies leave`),
     unmanaged.length > 0 && `${count(unmanaged.length, 'resource')} no longer managed`,
   ].filter(Boolean);
-  if (main.length === 0) main.push(`No changes on ${count(plan.hosts.length, 'host')}`);
+  if (main.length === 0)
+    main.push(`No changes ${waitingIn(plan).length > 0 ? 'yet ' : ''}on ${count(plan.hosts.length, 'host')}`);
   return `${[...main, ...notes].join('; ')}.`;
 }
 

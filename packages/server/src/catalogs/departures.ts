@@ -30,6 +30,19 @@ export function departuresOf(slots: Slot[], manifest: PolicyIndex | undefined): 
   return departures;
 }
 
+/** What has left the site, and goes from the host once its blocked policy can. */
+export function droppedBy(slot: Slot, manifest: PolicyIndex | undefined): Departures {
+  const departures: Departures = { reverted: [], unmanaged: [] };
+  const { namespace, policy } = slot;
+  const now = chosen(slot)?.index;
+  const reverts = new Set(manifest?.policy.manifest?.reverts);
+  for (const key of manifest?.policy.manifest?.dropped ?? []) {
+    const id = now?.policy.enforce ? now.declarations.get(key)?.id : undefined;
+    if (id) departures[reverts.has(key) ? 'reverted' : 'unmanaged'].push({ namespace, policy, resource: id });
+  }
+  return departures;
+}
+
 export const isLeaving = (slot: Slot): boolean => slot.held !== undefined && chosen(slot) === undefined;
 
 /** The ids of the resources that a blocked policy would add, alter or drop once it can go. */

@@ -1,6 +1,7 @@
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import { type Assignment, type Desired, type Holding, type Host, manifestOf } from '../hosts/host.ts';
+import { hasDoneReverts } from './manifest.ts';
 import type { PolicyIndex } from './policy-index.ts';
 import { chosen, type Rendering, type Slot } from './settle.ts';
 import type { Move } from './slots.ts';
@@ -96,10 +97,10 @@ function rollbacksAfter({ desired, report }: Host, moves: Move[], version: numbe
   ];
 }
 
-/** The manifest of a namespace that no longer reaches the host goes with the first catalog after the host has seen it. */
-function manifestsAfter({ desired, report }: Host, decided: Decided[], issues: boolean): Desired['manifests'] {
-  const hasCaughtUp = issues && report?.agent.appliedVersion === desired.version;
-  const others = desired.manifests?.filter(
+/** The manifest of a namespace that no longer reaches the host goes with the first catalog after its reverts. */
+function manifestsAfter(host: Host, decided: Decided[], issues: boolean): Desired['manifests'] {
+  const hasCaughtUp = issues && hasDoneReverts(host);
+  const others = host.desired.manifests?.filter(
     ({ namespace }) => !decided.some(({ move }) => move.namespace === namespace),
   );
   const manifests = [

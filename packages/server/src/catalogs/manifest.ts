@@ -65,10 +65,11 @@ export function manifestPolicy(namespace: string, manifest: Manifest): RenderedP
   return { namespace, name: manifestName, enforce: false, resources: [], blobs: [], manifest };
 }
 
-/** Whether nothing on the host still waits to be reverted, nor could come to: by a hold, a trial or a store key. */
+/** Whether nothing on the host still waits to be reverted, nor could come to: by a hold, a trial or what is blocked. */
 export function hasDoneReverts(host: Host): boolean {
   const { desired, report } = host;
   if (report?.agent.appliedVersion !== desired.version || allHolds(host).length > 0) return false;
+  if (desired.holdings.some(({ blocked, errors }) => blocked.length + errors.length > 0)) return false;
   return report.policies.every(({ status }) => status === 'converged' || status === 'drifted');
 }
 

@@ -2,7 +2,7 @@ import type { Plan } from '@trueup/shared/api/changes';
 import { addTo } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
-import { type Departures, departuresOf, heldBackIn, isLeaving } from '../catalogs/departures.ts';
+import { type Departures, departuresOf, droppedBy, heldBackIn, isLeaving } from '../catalogs/departures.ts';
 import { holdingOf } from '../hosts/host.ts';
 import type { Revision } from '../store/namespaces.ts';
 import type { Core } from './core.ts';
@@ -27,11 +27,14 @@ function isConcerned(namespace: string, { host, slots }: Prospect): boolean {
   return slots.length + blocked.length + errors.length > 0;
 }
 
-function noteObstacles({ host: { name }, slots }: Prospect, found: Found): void {
+function noteObstacles({ host: { name }, slots, manifest }: Prospect, found: Found): void {
   for (const slot of slots) {
     const { policy, error, obstacle } = slot;
     if (error !== undefined) found.failures.push({ host: name, reason: 'compile', message: `${policy}: ${error}` });
-    else if (obstacle) found.blocked.push({ host: name, policy, reason: obstacle.reason, unknown: heldBackIn(slot) });
+    else if (obstacle) {
+      const { reason } = obstacle;
+      found.blocked.push({ host: name, policy, reason, unknown: heldBackIn(slot), ...droppedBy(slot, manifest) });
+    }
     if (isLeaving(slot)) addTo(found.leaving, policy, name);
   }
 }

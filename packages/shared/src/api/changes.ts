@@ -43,6 +43,9 @@ export const Plan = Type.Object({
       reason: Type.String(),
       /** The resources that it would add, alter or drop once it goes. The host was not asked about them. */
       unknown: Type.Array(Type.String()),
+      /** Those of them that have left the site: to be undone then, or to stay on the machine. */
+      reverted: Type.Array(ResourceRef),
+      unmanaged: Type.Array(ResourceRef),
     }),
   ),
   warnings: Type.Array(SiteProblem),

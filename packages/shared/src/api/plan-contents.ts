@@ -10,7 +10,12 @@ export function completePlan(plan: Plan): Plan {
     leaving,
     unanswered,
     hosts: plan.hosts.map(({ unmanaged = [], ...host }) => ({ ...host, unmanaged })),
-    blocked: plan.blocked.map(({ unknown = [], ...entry }) => ({ ...entry, unknown })),
+    blocked: plan.blocked.map(({ unknown = [], reverted = [], unmanaged = [], ...entry }) => ({
+      ...entry,
+      unknown,
+      reverted,
+      unmanaged,
+    })),
   };
 }
 
@@ -29,24 +34,34 @@ function byHost<Host extends { name: string }, Item>(hosts: Host[], itemsOf: (ho
   return hosts.flatMap((host) => itemsOf(host).map((item): [string, Item] => [host.name, item]));
 }
 
-export function contentsOf({ hosts, unanswered }: Plan): PlanContents {
-  const diff = 'The host gave no answer. It reverts this when it can.';
+/** The blocked policies that have something to do once they can go. An unchanged site adds nothing to what they wait with. */
+export const waitingIn = ({ blocked, unchanged }: Plan): Plan['blocked'] =>
+  unchanged ? [] : blocked.filter(({ unknown }) => unknown.length > 0);
+
+export function contentsOf(plan: Plan): PlanContents {
+  const { hosts, unanswered } = plan;
+  const waiting = waitingIn(plan).map((entry) => ({ ...entry, name: entry.host }));
+  const later =
+    (diff: string) =>
+    ({ reverted }: { reverted: ResourceRef[] }): Change[] =>
+      reverted.map((it) => ({ ...it, action: 'unknown', diff, reverts: true }));
   return {
     removals: [
       ...byHost(hosts, ({ changes }) => changes.filter(isRemoval)),
-      ...byHost(unanswered, ({ reverted }) =>
-        reverted.map((it): Change => ({ ...it, action: 'unknown', diff, reverts: true })),
-      ),
+      ...byHost(unanswered, later('The host gave no answer. It reverts this when it can.')),
+      ...byHost(waiting, later('It is reverted once its policy is no longer blocked.')),
     ],
-    unmanaged: byHost([...hosts, ...unanswered], ({ unmanaged }) => unmanaged),
+    unmanaged: byHost([...hosts, ...unanswered, ...waiting], ({ unmanaged }) => unmanaged),
     changes: byHost(hosts, ({ changes }) => changes.filter((change) => !isRemoval(change))),
     drift: byHost(hosts, ({ drift }) => drift),
   };
 }
 
 /** Whether applying it changes, removes or stops managing anything. */
-export function hasChanges({ hosts, leaving, unanswered }: Plan): boolean {
+export function hasChanges(plan: Plan): boolean {
+  const { hosts, leaving, unanswered } = plan;
   return (
-    leaving.length + unanswered.length > 0 || hosts.some((host) => host.changes.length + host.unmanaged.length > 0)
+    leaving.length + unanswered.length + waitingIn(plan).length > 0 ||
+    hosts.some((host) => host.changes.length + host.unmanaged.length > 0)
   );
 }

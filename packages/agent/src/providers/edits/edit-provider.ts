@@ -1,3 +1,4 @@
+import type { JsonObject } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
@@ -28,6 +29,10 @@ function diff(_resource: unknown, { path, splices, existed, remains, hadLines }:
   return differenceOf(action, lines, existed && !remains ? [path] : removes);
 }
 
+/** A revert is about the same lines as the edit that it undoes. */
+export const withoutFormer = (spec: object): JsonObject =>
+  Object.fromEntries(Object.entries(spec).filter(([field]) => field !== 'former'));
+
 /** What the types that edit a part of a file have in common. */
 export function editProvider<Spec extends EditSpec>(type: string, assign: Assign<Spec>): EditProvider<Spec> {
   return {
@@ -55,6 +60,7 @@ export function editProvider<Spec extends EditSpec>(type: string, assign: Assign
         const results = tasks.map(({ failure }) => (failure instanceof Failure ? failure : {}));
         return flushed(paths, results);
       }),
+    canonicalSpec: (spec) => withoutFormer(spec),
     inverse: async ({ spec }, { former }) => former && { ...spec, former },
     watchesFound: ({ path }) => [{ path }],
   };

@@ -2,7 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { LineSpec } from '@trueup/shared/resources/line';
 import { lineHazards } from '@trueup/shared/resources/line-hazards';
 import { type Edit, keepOne } from './edit.ts';
-import { type EditProvider, pathEditProvider } from './edit-provider.ts';
+import { type EditProvider, pathEditProvider, withoutFormer } from './edit-provider.ts';
 import { requiredTexts } from './required-texts.ts';
 import type { TextLines } from './text-lines.ts';
 
@@ -47,5 +47,5 @@ export const lineProvider: EditProvider<LineSpec> = {
   }),
   nameIsLabel: true,
   // A line that is to be there is the same line, however it gets there.
-  canonicalSpec: (spec) => (spec.state === 'absent' ? spec : { path: spec.path, line: spec.line ?? '' }),
+  canonicalSpec: (spec) => (spec.state === 'absent' ? withoutFormer(spec) : { path: spec.path, line: spec.line ?? '' }),
 };

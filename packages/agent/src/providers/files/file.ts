@@ -28,7 +28,9 @@ function diff({ name, spec }: Resource<EntrySpec>, observed: ObservedEntry): Dif
   const lines = [...realPathLine(resolved), ...describeKind(spec, mismatch), ...(attributes?.changes ?? [])];
   if (content && spec.url !== undefined && spec.state !== 'absent') lines.push(`content: from ${displayUrl(spec.url)}`);
   else if (content) lines.push(textDiff(resolved ?? name, content.before, content.after));
-  return differenceOf(spec.state === 'absent' ? 'delete' : stats ? 'update' : 'create', lines);
+  const difference = differenceOf(spec.state === 'absent' ? 'delete' : stats ? 'update' : 'create', lines);
+  const link = spec.state === 'absent' ? undefined : spec.target;
+  return link === mismatch.target ? difference : { ...difference, redirects: true };
 }
 
 function keepContent(path: string, context: ProviderContext): Promise<BlobRef> {
