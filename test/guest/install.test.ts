@@ -98,6 +98,7 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
     expect(JSON.parse(await guest.run(`${install} --json`))).toMatchObject({ name: 'web-1', changed: false });
     expect(await guest.run('systemd-analyze verify --man=no /etc/systemd/system/trueup-agent* 2>&1')).toBe('');
     expect(await guest.run('journalctl -u trueup-agent -o cat')).toContain('Connected to the server.');
+    expect((await unit('After')).split(' ')).toContain('nss-user-lookup.target');
   });
 
   test('a web server converges, and its page is served', slowly, async () => {

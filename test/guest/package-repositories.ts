@@ -48,12 +48,12 @@ export function buildDebRepository(folder: string, scratch: string, packages: Te
 export function buildRpmRepository(
   folder: string,
   scratch: string,
-  packages: { name: string; version?: string; provides?: string }[],
+  packages: { name: string; version?: string; tags?: string }[],
 ): void {
   mkdirSync(folder, { recursive: true });
-  for (const { name, version = '1.0', provides } of packages) {
+  for (const { name, version = '1.0', tags: more = '' } of packages) {
     const tags = `Name: ${name}\nVersion: ${version}\nRelease: 1\nBuildArch: noarch\nSummary: A test\nLicense: None\n`;
-    const spec = `${tags}${provides ? `Provides: ${provides}\n` : ''}%description\nA test\n%files\n`;
+    const spec = `${tags}${more}%description\nA test\n%files\n`;
     write(path.join(scratch, `${name}-${version}.spec`), spec);
   }
   const macros = [`_topdir ${scratch}`, `_dbpath ${scratch}/db`, `_rpmdir ${folder}`];

@@ -9,6 +9,7 @@ import { GuestMachine } from './driver/guest-machine.ts';
 import { repositoryTools } from './package-repositories.ts';
 import { accountTests } from './providers/accounts.ts';
 import { aptTests, offerDebs } from './providers/apt.ts';
+import { directoryTests } from './providers/directory.ts';
 import { dnfTests, offerRpms } from './providers/dnf.ts';
 import { driftTests } from './providers/drift.ts';
 import { fileTests } from './providers/files.ts';
@@ -36,6 +37,7 @@ describeWith([...guestNeeds, ...repositoryTools], 'providers in the guest', () =
   afterAll(() => machine.stop());
 
   accountTests(machine);
+  directoryTests(machine);
   fileTests(machine);
   sysctlTests(machine);
   mountTests(machine);

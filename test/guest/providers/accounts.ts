@@ -61,7 +61,21 @@ export function accountTests(machine: GuestMachine): void {
     test('a preview accepts a group that an earlier step will make', async () => {
       const outcomes = await machine.preview('user', { app: { group: 'later' } }, { planned: ['group:later'] });
 
-      expect(outcomes).toEqual([{ action: 'create', diff: 'group: later' }]);
+      expect(outcomes).toEqual([{ action: 'create', diff: 'group: later\nalso makes its home, if that is missing' }]);
+    });
+
+    test('a diff names the group and the memberships that go with a user, and whom a new number reaches', async () => {
+      await machine.shell('useradd --user-group --groups audio leaver');
+      const [renumbered] = await machine.preview('group', { leaver: { gid: 2300 } });
+      expect(renumbered.diff).toMatch(/-> 2300\nalso the gid of: leaver$/);
+      const [shared] = await machine.preview('user', { ann: { state: 'absent' } });
+      expect(shared.removes).toBeUndefined();
+
+      const [outcome] = await machine.enforce('user', { leaver: { state: 'absent' } });
+
+      expect(outcome.diff).toMatch(/\ngroups: -audio\nalso removes the group: leaver$/);
+      expect(outcome.removes).toEqual(['group:leaver']);
+      expect(await machine.shell('grep leaver /etc/group || true')).toBe('');
     });
   });
 }

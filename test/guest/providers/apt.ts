@@ -1,5 +1,6 @@
 import path from 'node:path';
-import { describe, expect, test } from 'vitest';
+import type { Outcome } from '@trueup/agent/providers/contract/drive';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { testContract } from '../../contract/contract-suite.ts';
 import type { GuestMachine } from '../driver/guest-machine.ts';
 import { buildDebRepository, type TestDeb } from '../package-repositories.ts';
@@ -22,6 +23,12 @@ const debs: TestDeb[] = [
   withConfiguration('1:2.0'),
   { name: 'mailer-a', control: 'Provides: test-mailer, plain\n' },
   { name: 'mailer-b', control: 'Provides: test-mailer\n' },
+  ...['basis', 'left', 'right', 'c++'].map((name) => ({ name })),
+  { name: 'on-base', control: 'Depends: basis\n' },
+  { name: 'on-top', control: 'Depends: on-base\n' },
+  { name: 'on-either', control: 'Depends: left | right\n' },
+  { name: 'rival', control: 'Conflicts: basis\nDepends: c++\n' },
+  { name: 'bad-base', control: 'Provides: basis\n', files: { 'DEBIAN/preinst': '#!/bin/sh\nexit 1\n' } },
   { name: 'fragile', files: script('[ -e /run/fragile-works ]') },
   { name: 'slow', files: script('touch /run/slow-began\nuntil [ -e /run/slow-ends ]; do echo waiting; sleep 1; done') },
 ];
@@ -38,7 +45,8 @@ export async function offerDebs(machine: GuestMachine, folder: string): Promise<
 
 export function aptTests(machine: GuestMachine): void {
   const status = (name: string) => machine.shell(`dpkg-query -W -f '\${Status} \${Version}' ${name} || true`);
-  const transactions = () => machine.commands.filter((each) => /^apt-get .* (install|remove|purge) /.test(each));
+  const transactions = () =>
+    machine.commands.filter((each) => /^apt-get (?!.*--simulate).* (install|remove|purge) /.test(each));
 
   describe('apt', () => {
     testContract(() => machine, {
@@ -140,13 +148,75 @@ export function aptTests(machine: GuestMachine): void {
       await machine.shell('until [ -e /run/slow-began ]; do sleep 1; done; systemctl stop upgrading');
 
       const waiting = machine.enforce('package', { later: { state: 'absent' } });
-      await machine.shell("until pgrep -f '^apt-get .* remove' >/dev/null; do sleep 0.5; done; sleep 3");
+      await machine.shell("until pgrep -f '^apt-get .*confold remove' >/dev/null; do sleep 0.5; done; sleep 3");
       expect(await status('slow')).toBe('install ok half-configured 1.0');
       await machine.shell('touch /run/slow-ends');
 
       expect(await waiting).toEqual([{ action: 'delete', diff: '1.0 -> removed' }]);
       expect(machine.commands.join('\n')).not.toMatch(/--configure/);
       expect(await status('slow')).toBe('install ok installed 1.0');
+    });
+
+    describe('other packages', () => {
+      const absent = { state: 'absent' };
+      const installed = () =>
+        machine.shell("dpkg -l basis 'on-*' left right rival c++ 2>/dev/null | awk '/^ii/ { print $2 }' | xargs");
+      const removesOf = (outcomes: Outcome[]) => outcomes.map(({ removes }) => removes?.toSorted());
+
+      beforeAll(() => machine.shell('apt-get -qq update; cd /srv/debs; dpkg -i basis_* on-* left_* right_*'));
+
+      test('an install names what it brings and removes, and says so where that is unknown', async () => {
+        const [rival] = await machine.preview('package', { rival: {} });
+        expect(removesOf([rival])).toEqual([['package:basis', 'package:on-base', 'package:on-top']]);
+        expect(rival.diff).toMatch(/also installs or upgrades: c\+\+$/);
+
+        const [unlisted] = await machine.preview('package', { unlisted: {} });
+        expect(unlisted.diff).toMatch(/is unknown: Unable to locate package unlisted/);
+      });
+
+      test('a final + or - is part of the name or the version', async () => {
+        const outcomes = await machine.enforce('package', { 'rival+': {}, left: { version: '1.0-' }, 'c++': {} });
+
+        expect(outcomes.map(({ error }) => error)).toEqual([
+          'No repository has a package named rival+.',
+          'No repository has that version of left.',
+          undefined,
+        ]);
+        expect(await installed()).toBe('basis c++ left on-base on-either on-top right');
+      });
+
+      test('a package stays if its replacement fails, since the plan had its dependents stay', async () => {
+        const [replacement, old] = await machine.enforce('package', { 'bad-base': {}, basis: absent });
+
+        expect(replacement.error).toMatch(/pre-installation script/);
+        expect(old.removes).toBeUndefined();
+        expect(old.error).toMatch(/would now also remove on-/);
+        expect(await status('on-top')).toBe('install ok installed 1.0');
+      });
+
+      test('a removal names all that goes, also what only the whole batch takes away, and nothing else goes', async () => {
+        await machine.shell(`apt-mark auto c++; echo 'APT::Get::AutomaticRemove "true";' >/etc/apt/apt.conf.d/tidy`);
+        const batch = { left: absent, right: absent, basis: absent };
+
+        const outcomes = await machine.enforce('package', batch);
+
+        expect(removesOf(outcomes)).toEqual([['package:on-either'], undefined, ['package:on-base', 'package:on-top']]);
+        expect(await installed()).toBe('c++');
+        expect(await machine.enforce('package', batch)).toEqual([{}, {}, {}]);
+      });
+    });
+
+    test("a repository leaves a keyring that it names, also at its own key's path", async () => {
+      const key = '/etc/apt/keyrings/trueup-named.asc';
+      await machine.shell(`cp /srv/debs.asc ${key}; ln -s debs /srv/named`);
+
+      const [added] = await machine.enforce('apt_repository', {
+        named: { uris: ['file:/srv/named'], suites: ['./'], key },
+      });
+      const [reverted] = await machine.enforce('apt_repository', { named: added.inverse ?? {} });
+
+      expect([added.error, reverted.error, reverted.action]).toEqual([undefined, undefined, 'delete']);
+      await machine.shell(`cmp /srv/debs.asc ${key}`);
     });
   });
 }

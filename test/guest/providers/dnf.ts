@@ -4,11 +4,17 @@ import { testContract } from '../../contract/contract-suite.ts';
 import type { GuestMachine } from '../driver/guest-machine.ts';
 import { buildRpmRepository } from '../package-repositories.ts';
 
+/** Too long for a row of dnf's table. */
+const dependent = 'a-package-that-depends-on-base-and-has-a-name-that-takes-a-line-of-its-own';
 const rpms = [
   { name: 'plain' },
   { name: 'pinned', version: '1.0' },
   { name: 'pinned', version: '2.0' },
-  { name: 'editor-full', provides: 'editor' },
+  { name: 'editor-full', tags: 'Provides: editor\n' },
+  { name: 'base' },
+  { name: dependent, tags: 'Requires: base\n' },
+  { name: 'forebear' },
+  { name: 'heir', tags: 'Obsoletes: forebear\n' },
 ];
 const manager = 'dnf';
 
@@ -49,6 +55,22 @@ export function dnfTests(machine: GuestMachine): void {
       expect(await machine.shell('rpm -q pinned editor-full; grep ^p /etc/dnf/plugins/versionlock.list')).toBe(
         'pinned-1.0-1.noarch\neditor-full-1.0-1.noarch\npinned-0:1.0-1.*',
       );
+    });
+
+    test('a removal names the dependents that go, and an install what it replaces', async () => {
+      await machine.shell(`cd /srv/rpms/noarch; rpm -i forebear-* base-* ${dependent}-*`);
+
+      const [heir, base] = await machine.preview('package', { heir: { manager }, base: { manager, state: 'absent' } });
+
+      expect([heir.removes, base.removes]).toEqual([['package:forebear'], [`package:${dependent}`]]);
+      expect(await machine.shell('rpm -qa base heir')).toBe('base-1.0-1.noarch');
+
+      const batch = { base: { manager, state: 'absent' } };
+      const [removed] = await machine.enforce('package', batch);
+
+      expect([removed.error, removed.removes]).toEqual([undefined, base.removes]);
+      expect(await machine.shell(`rpm -qa base ${dependent} forebear`)).toBe('forebear-1.0-1.noarch');
+      expect(await machine.enforce('package', batch)).toEqual([{}]);
     });
   });
 }

@@ -67,6 +67,16 @@ export function firewallTests(machine: GuestMachine): void {
           'table ip docker { tcp dport 5 accept',
         );
       });
+
+      test('when the saved rules are lost, repairing one rule keeps the others in force', async () => {
+        await converge({ ssh: layeredRules.ssh, open: layeredRules.open, rest: layeredRules.rest });
+        await machine.shell('rm /etc/trueup/firewall.nft');
+
+        await converge({ open: layeredRules.open });
+
+        expect(await reachable()).toBe('8001 8002');
+        await converge(noRules);
+      });
     });
 
     describe('firewalld', () => {
@@ -104,6 +114,29 @@ export function firewallTests(machine: GuestMachine): void {
 
         expect(refused.error).toMatch(/INVALID_SERVICE/);
         expect(await reachable()).toBe('8002');
+      });
+
+      test('a port that was open before outlasts a range around it', async () => {
+        await machine.shell(
+          `firewall-cmd --quiet --permanent --add-port=8004/tcp; ${inZone('addPort sssi public 8004 tcp 0')}`,
+        );
+        await converge({ range: { ports: ['8003-8005/tcp'] } });
+
+        await converge({ range: { state: 'absent' } });
+
+        expect(await reachable()).toBe('8002 8004');
+      });
+
+      test('the revert of an absent rule opens only what that closed', async () => {
+        const [closed] = await machine.enforce('firewall', {
+          shut: { state: 'absent', ports: ['8001/tcp', '8004/tcp'] },
+        });
+        expect(closed.diff).toBe('- public: port 8004/tcp (runtime)\n- public: port 8004/tcp (permanent)');
+        expect(closed.removes).toEqual(['public: port 8004/tcp']);
+
+        await converge({ shut: closed.inverse ?? {} });
+
+        expect(await reachable()).toBe('8002 8004');
       });
 
       test('an unknown zone fails alone', async () => {

@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import type { JsonObject } from '@trueup/shared/json';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { testContract } from '../../contract/contract-suite.ts';
 import type { GuestMachine } from '../driver/guest-machine.ts';
 
@@ -119,6 +120,86 @@ export function serviceTests(machine: GuestMachine): void {
       const runs = (await machine.shell('cat /run/itself.log')).split('\n').map((line) => JSON.parse(line).result);
       expect(runs.map(({ outcomes }) => outcomes[0].error)).toEqual([undefined, undefined]);
       expect(runs.map(({ commands }) => /restart/.test(commands.join()))).toEqual([true, false]);
+    });
+
+    describe('aliases', () => {
+      const folder = '/etc/systemd/system';
+      const show = (property: string, units: string) =>
+        machine.shell(`systemctl show --value --property=${property} ${units} | xargs`);
+
+      /** Gives the outcome, once a second run has found nothing to change. */
+      async function converge(name: string, spec: JsonObject | undefined = {}) {
+        const [outcome] = await machine.enforce('service', { [name]: spec });
+        expect(outcome.error).toBeUndefined();
+        expect(await machine.preview('service', { [name]: spec })).toEqual([{}]);
+        return outcome;
+      }
+
+      beforeAll(async () => {
+        await machine.guest.write('/usr/lib/systemd/system/real.service', `${sleeper}Alias=nick.service\n`);
+        await machine.guest.write(`${folder}/fan.service`, `[Unit]\nRequires=real.service\n${sleeper}`);
+        await machine.shell('systemctl enable --quiet real; systemctl start fan');
+      });
+
+      test('masking ctrl-alt-del.target leaves reboot.target alone', async () => {
+        const { diff, inverse } = await converge('ctrl-alt-del.target', { masked: true });
+        expect(diff).toBe('masked: false -> true');
+        expect(await show('LoadState', 'ctrl-alt-del.target reboot.target')).toBe('masked loaded');
+
+        // The revert takes away only the mask that was set.
+        await machine.shell(`ln -s /dev/null ${folder}/reboot.target`);
+        await converge('ctrl-alt-del.target', inverse);
+        expect(await machine.shell(`ls ${folder} | grep -e ctrl -e reboot`)).toBe('reboot.target');
+      });
+
+      test('an alias of a masked unit counts as masked, and unmasking it names that unit', async () => {
+        expect(await machine.enforce('service', { 'ctrl-alt-del.target': { masked: true } })).toEqual([{}]);
+
+        const { diff } = await converge('ctrl-alt-del.target', { masked: false });
+
+        expect(diff).toBe('reboot.target: masked: true -> false');
+      });
+
+      test('a change through an alias names the real unit and its dependents, and is reverted without the alias', async () => {
+        const { diff, removes, inverse } = await converge('nick', { state: 'stopped', enabled: false });
+        expect(removes).toEqual([`${folder}/nick.service`]);
+        expect(diff?.split('\n')).toEqual([
+          'real.service: enabled: true -> false',
+          'real.service: state: active -> stopped',
+          `removes the links: ${folder}/multi-user.target.wants/real.service, ${folder}/nick.service`,
+          'also stops: fan.service',
+        ]);
+
+        await converge('nick', { ...inverse, settle });
+
+        expect(await show('ActiveState,UnitFileState', 'nick')).toBe('active enabled');
+      });
+
+      test.each([
+        ['a mask', { masked: true }],
+        ['a file', { unit: sleeper, state: 'running', settle }],
+      ])('%s in place of an alias, and its revert, leave the real unit running', async (_title, spec) => {
+        const before = await show('Id,InvocationID', 'nick');
+
+        const { removes, inverse } = await converge('nick', spec);
+        expect(removes).toEqual([`${folder}/nick.service`]);
+        expect(await show('Id', 'nick')).toBe('nick.service');
+        await converge('nick', inverse);
+
+        expect(await show('Id,InvocationID', 'nick')).toBe(before);
+      });
+
+      test("a template's new file leaves its instances enabled", async () => {
+        const unit = `${sleeper}DefaultInstance=one\n`;
+        await machine.guest.write(`${folder}/pool@.service`, unit);
+        await machine.shell('systemctl enable --quiet --no-reload pool@one pool@two');
+
+        await converge('pool@', { enabled: true, unit: `${unit}WantedBy=graphical.target\n` });
+
+        expect(await machine.shell(`cd ${folder}; echo */pool@*`)).toBe(
+          'graphical.target.wants/pool@one.service multi-user.target.wants/pool@one.service multi-user.target.wants/pool@two.service',
+        );
+      });
     });
   });
 }

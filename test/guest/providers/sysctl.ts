@@ -41,5 +41,12 @@ export function sysctlTests(machine: GuestMachine): void {
         '60',
       );
     });
+
+    test('a list that the kernel refuses half way is put back', async () => {
+      const [outcome] = await machine.enforce('sysctl', { 'net.ipv4.tcp_rmem': { value: '8192 lots 6291456' } });
+
+      expect(outcome.error).toMatch(/refused/);
+      expect(await machine.shell('cat /proc/sys/net/ipv4/tcp_rmem')).toBe('4096\t90000\t6291456');
+    });
   });
 }

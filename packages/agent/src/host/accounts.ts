@@ -1,6 +1,5 @@
-import { limits } from '@trueup/shared/limits';
+import { askDirectories, type Database, unknownAccount } from './directories.ts';
 import { type Host, withPaths } from './managed-paths.ts';
-import { inChunks } from './paced.ts';
 import { readManagedFile } from './read-file.ts';
 
 export interface User {
@@ -10,7 +9,10 @@ export interface User {
   home: string;
 }
 
-/** The answers for the names and numbers that were asked for. They are as old as the batch. */
+/**
+ * The answers for the names and numbers that were asked for. They are as old as the batch. Undefined means that there
+ * is no such account. Where a directory is away and that can't be told, asking for the name throws.
+ */
 export interface Accounts {
   user(nameOrId: string): User | undefined;
   /** A number needs no account. */
@@ -23,54 +25,68 @@ export interface Accounts {
 
 type Keys = readonly (string | undefined)[];
 
-/** The rows of `passwd` or `group`, by name and by number. */
-type Table = Map<string, string[]>;
+interface Table {
+  /** The rows of `passwd` or `group`, by name and by number. */
+  rows: Map<string, string[]>;
+  /** For each name that could not be looked up, the error. */
+  unanswered: Map<string, Error>;
+}
 
 const idOf = (key: string): number | undefined =>
   /^\d+$/.test(key) && Number(key) < 2 ** 32 - 1 ? Number(key) : undefined;
 
-function addRows(table: Table, text: string): void {
-  for (const line of text.split('\n')) {
-    const row = line.split(':');
+function addRows({ rows }: Table, added: Iterable<string[]>): void {
+  for (const row of added) {
     const [name = '', , id = ''] = row;
     if (idOf(id) === undefined) continue;
-    for (const key of [name, id]) if (!table.has(key)) table.set(key, row);
+    for (const key of [name, id]) if (!rows.has(key)) rows.set(key, row);
   }
 }
 
 /** The files answer without a process. Only the rest goes to `getent`, which knows LDAP and the like. */
-async function readTable(host: Host, database: 'passwd' | 'group', keys: Keys): Promise<Table> {
-  const table: Table = new Map();
+async function readTable(host: Host, database: Database, keys: Keys): Promise<Table> {
+  const table: Table = { rows: new Map(), unanswered: new Map() };
   const wanted = [...new Set(keys)].filter((key) => key !== undefined);
   if (wanted.length === 0) return table;
   for (const root of new Set([host.root, '/'])) {
     const file = await withPaths({ root, run: host.run }, (paths) => readManagedFile(paths, `/etc/${database}`));
-    addRows(table, file?.content.toString() ?? '');
-  }
-  const unknown = wanted.filter((key) => !table.has(key));
-  for (const chunk of inChunks(unknown, 1000)) {
-    const argv = ['getent', database, '--', ...chunk];
     addRows(
       table,
-      (await host.run({ argv, timeoutMs: limits.fileToolMs, outputBytes: limits.editedFileBytes })).stdout,
+      file?.content
+        .toString()
+        .split('\n')
+        .map((line) => line.split(':')) ?? [],
     );
   }
+  const unknown = wanted.filter((key) => !table.rows.has(key));
+  const isNumber = (key: string): boolean => idOf(key) !== undefined;
+  const { rows, doubt } = await askDirectories(host.run, database, unknown, isNumber);
+  addRows(table, rows.values());
+  for (const key of unknown) {
+    if (doubt && !rows.has(key) && !isNumber(key)) table.unanswered.set(key, unknownAccount(database, key, doubt));
+  }
   return table;
+}
+
+function rowOf({ rows, unanswered }: Table, key: string): string[] {
+  const error = unanswered.get(key);
+  if (error) throw error;
+  return rows.get(key) ?? [];
 }
 
 /** Looks up all accounts of a batch at once. Under --root, the root's own /etc/passwd and /etc/group come first. */
 export async function lookUpAccounts(host: Host, wanted: { users?: Keys; groups?: Keys }): Promise<Accounts> {
   const users = await readTable(host, 'passwd', wanted.users ?? []);
   const groups = await readTable(host, 'group', wanted.groups ?? []);
-  const idIn = (table: Table, key: string): number | undefined => idOf(key) ?? idOf(table.get(key)?.[2] ?? '');
+  const idIn = (table: Table, key: string): number | undefined => idOf(key) ?? idOf(rowOf(table, key)[2] ?? '');
   return {
     user(key) {
-      const [name, , uid, gid, , home = '/'] = users.get(key) ?? [];
+      const [name, , uid, gid, , home = '/'] = rowOf(users, key);
       return name === undefined ? undefined : { name, uid: Number(uid), gid: Number(gid), home };
     },
     uid: (key) => idIn(users, key),
     gid: (key) => idIn(groups, key),
-    userName: (uid) => users.get(String(uid))?.[0] ?? String(uid),
-    groupName: (gid) => groups.get(String(gid))?.[0] ?? String(gid),
+    userName: (uid) => users.rows.get(String(uid))?.[0] ?? String(uid),
+    groupName: (gid) => groups.rows.get(String(gid))?.[0] ?? String(gid),
   };
 }

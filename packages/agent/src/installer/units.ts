@@ -18,6 +18,8 @@ const agent = (home: string, stateDir: string): string => `${header}
 Description=Trueup agent
 # It enforces its catalog with or without a network, so it doesn't wait for one.
 After=network.target
+# Until then, the accounts of a directory such as LDAP can't be looked up.
+After=nss-user-lookup.target
 Wants=${fallbackTimer}
 RequiresMountsFor=${word(stateDir).replaceAll('$$', '$')}
 StartLimitIntervalSec=0

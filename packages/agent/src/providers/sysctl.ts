@@ -41,11 +41,13 @@ function wantedBy({ state, value = '', persist = true }: SysctlSpec): Observed {
   return state === 'absent' ? {} : { live: sysctlValue(value), atBoot: persist ? sysctlValue(value) : undefined };
 }
 
+const shown = (value: string | undefined): string | undefined => (value === '' ? '(empty)' : value);
+
 export function diffSysctl(spec: SysctlSpec, found: Observed): Difference | undefined {
   const { live, atBoot } = wantedBy(spec);
   const lines = [
-    ...fieldChange('value', found.live ?? 'no such key yet', live),
-    ...fieldChange('at boot', found.atBoot ?? 'not set', atBoot ?? 'not set'),
+    ...fieldChange('value', shown(found.live) ?? 'no such key yet', shown(live)),
+    ...fieldChange('at boot', shown(found.atBoot) ?? 'not set', shown(atBoot) ?? 'not set'),
   ];
   if (spec.state === 'absent') return differenceOf('delete', lines);
   return differenceOf(found.atBoot === undefined && atBoot !== undefined ? 'create' : 'update', lines);
@@ -73,6 +75,8 @@ async function setLive({ resource: { name, spec }, observed }: Work<SysctlSpec, 
   try {
     writeLive(name, live);
   } catch (error) {
+    // Of several numbers, the kernel keeps those before the one that it refuses.
+    if (readLive(name) !== observed.live) writeLive(name, observed.live);
     throw new TrueupError('sysctl-refused', `The kernel refused the value "${live}" (${codeOf(error)}).`);
   }
   const kept = readLive(name);
@@ -109,6 +113,7 @@ export const sysctlProvider: Provider<SysctlSpec, Observed> = {
     );
     return steps.results();
   },
+  canonicalName: sysctlPath,
   lock: () => `path:${settingsFile}`,
   watches: () => [{ path: settingsFile }],
   async inverse(_resource, { live, atBoot }) {

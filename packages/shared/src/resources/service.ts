@@ -17,7 +17,9 @@ const serviceFields = fields({
       description: 'Whether it starts at boot. A unit with nothing to enable, such as a static one, is left as it is.',
     }),
   ),
-  masked: Type.Optional(Type.Boolean({ description: 'Whether nothing may start it.' })),
+  masked: Type.Optional(
+    Type.Boolean({ description: 'Whether nothing may start it. Masking an alias masks only that name.' }),
+  ),
   unit: Type.Optional(
     Type.String({
       pattern: '\\S',
@@ -34,8 +36,14 @@ const serviceFields = fields({
   settle: Type.Optional(duration('How long it must stay up after a start, restart or reload. Default: 3s.')),
 });
 
-/** A revert gives `unit: null` to remove a file that overrode the vendor's. */
-export type ServiceSpec = Omit<Static<typeof serviceFields>, 'unit'> & { unit?: string | null };
+export type ServiceSpec = Omit<Static<typeof serviceFields>, 'unit'> & {
+  /** A revert gives null to remove a file that overrode the vendor's. */
+  unit?: string | null;
+  /** In a revert: the unit that was changed. By then the name may be the alias of another, or of none. */
+  id?: string;
+  /** In a revert: the target of the link that was at the name's path in /etc/systemd/system. */
+  link?: string;
+};
 
 export const service = defineResourceType({
   type: 'service',

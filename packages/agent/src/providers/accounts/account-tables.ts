@@ -1,3 +1,4 @@
+import { askDirectories, type Database, unknownAccount } from '../../host/directories.ts';
 import type { ProviderContext } from '../provider.ts';
 import { toolOutput } from '../system/run-tool.ts';
 import { readText } from '../system/whole-files.ts';
@@ -9,30 +10,49 @@ export interface AccountRow {
   local: boolean;
 }
 
-export function parseRows(text: string, local: boolean): AccountRow[] {
-  return text.split('\n').flatMap((line) => (/^[^#+:-].*:/.test(line) ? [{ fields: line.split(':'), local }] : []));
+export interface AccountTable {
+  /** By name and by number. */
+  rows: Map<string, AccountRow>;
+  /** Undefined if there is no such account. It throws where a directory is away and that can't be told. */
+  find(key: string): AccountRow | undefined;
+}
+
+export async function readLocalRows(context: ProviderContext, file: Database | 'shadow'): Promise<AccountRow[]> {
+  const lines = ((await readText(context, `/etc/${file}`)) ?? '').split('\n');
+  return lines.flatMap((line) => (/^[^#+:-].*:/.test(line) ? [{ fields: line.split(':'), local: true }] : []));
 }
 
 /** All local rows, and a directory's rows for those of the names or numbers that have no local one. */
 export async function readAccountTable(
   context: ProviderContext,
-  database: 'passwd' | 'group',
+  database: Database,
   wanted: string[],
-): Promise<Map<string, AccountRow>> {
-  const table = new Map<string, AccountRow>();
-  const add = (rows: AccountRow[]): void => {
-    for (const row of rows) {
-      const [name = '', , id = ''] = row.fields;
-      for (const key of [name, id]) if (!table.has(key)) table.set(key, row);
-    }
+): Promise<AccountTable> {
+  const rows = new Map<string, AccountRow>();
+  const add = (row: AccountRow, ...otherKeys: string[]): void => {
+    const [name = '', , id = ''] = row.fields;
+    for (const key of [name, id, ...otherKeys]) if (!rows.has(key)) rows.set(key, row);
   };
-  add(parseRows((await readText(context, `/etc/${database}`)) ?? '', true));
-  const unknown = [...new Set(wanted)].filter((key) => !table.has(key));
-  if (unknown.length === 0) return table;
-  // 2 means that a key was not found.
-  add(parseRows(await toolOutput(context, ['getent', database, '--', ...unknown], { statuses: [0, 2] }), false));
-  return table;
+  for (const row of await readLocalRows(context, database)) add(row);
+  const unknown = [...new Set(wanted)].filter((key) => !rows.has(key));
+  const { rows: found, doubt } = await askDirectories(context.run, database, unknown);
+  for (const [key, fields] of found) add({ fields, local: false }, key);
+  return {
+    rows,
+    find(key) {
+      if (doubt && !rows.has(key)) throw unknownAccount(database, key, doubt);
+      return rows.get(key);
+    },
+  };
 }
+
+export const nameOf = ({ fields: [name = ''] }: AccountRow): string => name;
+
+export const membersOf = (group: AccountRow): string[] => group.fields[3]?.match(/[^,]+/g) ?? [];
+
+/** The names of the local users whose primary group this is. */
+export const primaryMembers = (users: Iterable<AccountRow>, gid: string | undefined): string[] =>
+  [...new Set(users)].filter(({ fields, local }) => local && fields[3] === gid).map(nameOf);
 
 export function changeAccounts(context: ProviderContext, argv: string[], input?: string): Promise<string> {
   return toolOutput(context, argv, { input, locked: /cannot lock .*try again later/ });

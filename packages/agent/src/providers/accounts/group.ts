@@ -1,21 +1,32 @@
 import type { GroupSpec } from '@trueup/shared/resources/group';
+import { mapPaced } from '../../host/paced.ts';
 import { type Difference, Failure, type Provider, type Work } from '../provider.ts';
-import { BatchSteps } from '../system/failing-alone.ts';
-import { differenceOf, fieldChange } from '../system/field-changes.ts';
-import { changeAccounts, numberingRank, option, readAccountTable } from './account-tables.ts';
+import { asFailure, BatchSteps } from '../system/failing-alone.ts';
+import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
+import {
+  changeAccounts,
+  membersOf,
+  numberingRank,
+  option,
+  primaryMembers,
+  readAccountTable,
+  readLocalRows,
+} from './account-tables.ts';
 
 interface Observed {
   group?: { gid: string; local: boolean };
+  /** The users that a change reaches: the members of a group that goes, or those whose primary group gets a new gid. */
+  reached?: string[];
 }
 
 type Job = Work<GroupSpec, Observed>;
 
-export function diffGroup(spec: GroupSpec, { group }: Observed): Difference | Failure | undefined {
+export function diffGroup(spec: GroupSpec, { group, reached = [] }: Observed): Difference | Failure | undefined {
   const isAbsent = spec.state === 'absent';
   if (!group) return isAbsent ? undefined : { action: 'create', diff: fieldChange('gid', undefined, spec.gid).join() };
   const difference = isAbsent
-    ? differenceOf('delete', [`gid: ${group.gid}`])
-    : differenceOf('update', fieldChange('gid', group.gid, spec.gid));
+    ? differenceOf('delete', [`gid: ${group.gid}`, ...listLine('members', reached)])
+    : differenceOf('update', [...fieldChange('gid', group.gid, spec.gid), ...listLine('also the gid of', reached)]);
   if (!difference || group.local) return difference;
   return new Failure("The group comes from a directory such as LDAP, so it can't be changed here.");
 }
@@ -33,10 +44,15 @@ export const groupProvider: Provider<GroupSpec, Observed> = {
   async observe(resources, context) {
     const names = resources.map(({ name }) => name);
     const table = await readAccountTable(context, 'group', names);
-    return names.map((name) => {
-      const row = table.get(name);
-      return { group: row && { gid: row.fields[2] ?? '', local: row.local } };
-    });
+    const observeOne = async ({ name, spec }: (typeof resources)[number]): Promise<Observed> => {
+      const row = table.find(name);
+      if (!row) return {};
+      const group = { gid: row.fields[2] ?? '', local: row.local };
+      if (spec.state === 'absent') return { group, reached: membersOf(row) };
+      if (fieldChange('gid', group.gid, spec.gid).length === 0) return { group };
+      return { group, reached: primaryMembers(await readLocalRows(context, 'passwd'), group.gid) };
+    };
+    return mapPaced(resources, observeOne, asFailure);
   },
   diff: ({ spec }, observed) => diffGroup(spec, observed),
   async apply(work, context) {

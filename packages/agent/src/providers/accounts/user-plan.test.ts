@@ -26,9 +26,9 @@ test.each([
 test('of an account from a directory, only memberships can change', () => {
   const found = { ...nobody, user: { ...user, local: false }, toJoin: ['sudo'] };
 
-  expect(diffUser({ groups: ['sudo'] }, found)).toEqual({ action: 'update', diff: 'groups: +sudo' });
-  expect(diffUser({ shell: '/bin/bash' }, found)).toBeInstanceOf(Failure);
-  expect(diffUser({ state: 'absent' }, found)).toBeInstanceOf(Failure);
+  expect(diffUser('app', { groups: ['sudo'] }, found)).toEqual({ action: 'update', diff: 'groups: +sudo' });
+  expect(diffUser('app', { shell: '/bin/bash' }, found)).toBeInstanceOf(Failure);
+  expect(diffUser('app', { state: 'absent' }, found)).toBeInstanceOf(Failure);
   expect(diffGroup({}, { group: { gid: '5', local: false } })).toBeUndefined();
   expect(diffGroup({ gid: 6 }, { group: { gid: '5', local: false } })).toBeInstanceOf(Failure);
 });

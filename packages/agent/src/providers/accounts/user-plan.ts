@@ -1,20 +1,23 @@
 import type { UserSpec } from '@trueup/shared/resources/user';
 import { type Difference, Failure } from '../provider.ts';
-import { differenceOf, fieldChange } from '../system/field-changes.ts';
+import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import { option } from './account-tables.ts';
 
 export interface ObservedUser {
-  user?: { uid: string; group: string; comment: string; home: string; shell: string; local: boolean };
+  /** `login` is its name as its source spells it, which is what a group must list. */
+  user?: { login: string; uid: string; group: string; comment: string; home: string; shell: string; local: boolean };
   /** The primary group that the spec asks for, by the name that `user.group` would have. */
   primaryGroup?: string;
   hasPassword: boolean;
-  /** Those of the spec's `groups` that it is not in, and those of its `not_in_groups` that it is in. */
+  /** Those of the spec's `groups` that it is not in, and those of its `not_in_groups` that it is in. An absent user leaves all. */
   toJoin: string[];
   toLeave: string[];
   /** Groups of the spec that don't exist, and that no earlier step of a preview would make. */
   unknownGroups: string[];
   /** Whether a group has the user's own name. */
   hasNamesake: boolean;
+  /** Whether removing the user removes the group of its name too. */
+  takesOwnGroup?: boolean;
 }
 
 /** The fields of the `passwd` row that differ, with their options for useradd and usermod. */
@@ -40,17 +43,40 @@ const inDirectory = new Failure(
   'The user comes from a directory such as LDAP, so only its groups can be changed here.',
 );
 
-export function diffUser(spec: UserSpec, found: ObservedUser): Difference | Failure | undefined {
+const getsHome = ({ home, system }: UserSpec): boolean => (home === undefined ? !system : home !== '/nonexistent');
+
+/** What useradd and usermod do besides setting the row. */
+function sideEffectsOf(name: string, spec: UserSpec, found: ObservedUser): string[] {
+  const { user, primaryGroup, hasNamesake } = found;
+  if (!user) {
+    return [
+      ...(primaryGroup === undefined && !hasNamesake ? [`also makes the group ${name}`] : []),
+      ...(getsHome(spec) ? ['also makes its home, if that is missing'] : []),
+    ];
+  }
+  const isRenumbered = rowChanges(spec, found).options.some((each) => each === '--uid' || each === '--gid');
+  return isRenumbered ? [`also gives the new number to its files in ${spec.home ?? user.home}`] : [];
+}
+
+export function diffUser(name: string, spec: UserSpec, found: ObservedUser): Difference | Failure | undefined {
   const { user, toJoin, toLeave, unknownGroups } = found;
+  const memberships = [...toJoin.map((each) => `groups: +${each}`), ...toLeave.map((each) => `groups: -${each}`)];
   if (spec.state === 'absent') {
-    return user && (user.local ? { action: 'delete', diff: `uid: ${user.uid}` } : inDirectory);
+    if (!user?.local) return user && inDirectory;
+    const ownGroup = found.takesOwnGroup ? [name] : [];
+    const lines = [`uid: ${user.uid}`, ...memberships, ...listLine('also removes the group', ownGroup)];
+    return differenceOf(
+      'delete',
+      lines,
+      ownGroup.map((each) => `group:${each}`),
+    );
   }
   if (unknownGroups.length > 0) {
     return new Failure(`There is no group ${unknownGroups.join(' or ')}. Add a "group" resource for it.`);
   }
   const own = [...rowChanges(spec, found).lines, ...(needsPassword(spec, found) ? ['password_hash: changed'] : [])];
   if (user && !user.local && own.length > 0) return inDirectory;
-  const lines = [...own, ...toJoin.map((name) => `groups: +${name}`), ...toLeave.map((name) => `groups: -${name}`)];
+  const lines = [...own, ...memberships, ...sideEffectsOf(name, spec, found)];
   return user ? differenceOf('update', lines) : { action: 'create', diff: lines.join('\n') };
 }
 
@@ -61,9 +87,8 @@ export function rowCommand(name: string, spec: UserSpec, found: ObservedUser): s
   if (found.user) return options.length > 0 ? ['usermod', ...options, '--', name] : undefined;
   // useradd refuses to make a user's own group if one of that name exists.
   const ownGroup = found.hasNamesake ? ['--gid', name] : ['--user-group'];
-  const hasHome = spec.home === undefined ? !spec.system : spec.home !== '/nonexistent';
   return [
     ...['useradd', ...options, ...(found.primaryGroup === undefined ? ownGroup : [])],
-    ...[...(spec.system ? ['--system'] : []), hasHome ? '--create-home' : '--no-create-home', '--', name],
+    ...[...(spec.system ? ['--system'] : []), getsHome(spec) ? '--create-home' : '--no-create-home', '--', name],
   ];
 }

@@ -1,11 +1,22 @@
 import { posix } from 'node:path';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { UserSpec } from '@trueup/shared/resources/user';
+import { mapPaced } from '../../host/paced.ts';
 import { contentsOf, isExpected } from '../files/path-batch.ts';
 import type { Applied, Failure, Provider, ProviderContext, Work } from '../provider.ts';
-import { BatchSteps } from '../system/failing-alone.ts';
+import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import { readText } from '../system/whole-files.ts';
-import { changeAccounts, numberingRank, parseRows, readAccountTable } from './account-tables.ts';
+import {
+  type AccountRow,
+  type AccountTable,
+  changeAccounts,
+  membersOf,
+  nameOf,
+  numberingRank,
+  primaryMembers,
+  readAccountTable,
+  readLocalRows,
+} from './account-tables.ts';
 import { diffUser, needsPassword, type ObservedUser, rowCommand } from './user-plan.ts';
 
 type User = Resource<UserSpec>;
@@ -21,50 +32,69 @@ const getsOwnGroup = ({ spec }: User): boolean => spec.state !== 'absent' && pri
 
 async function readHashes(users: User[], context: ProviderContext): Promise<Map<string, string>> {
   if (users.every(({ spec }) => spec.password_hash === undefined)) return new Map();
-  const rows = parseRows((await readText(context, '/etc/shadow')) ?? '', true);
+  const rows = await readLocalRows(context, 'shadow');
   return new Map(rows.map(({ fields: [name = '', hash = ''] }) => [name, hash]));
 }
 
-async function observe(resources: User[], context: ProviderContext): Promise<ObservedUser[]> {
+/** userdel also removes the group of the user's name, if that is its primary group and no one else is in it. */
+async function takesOwnGroup(
+  user: AccountRow,
+  users: AccountTable,
+  groups: AccountTable,
+  context: ProviderContext,
+): Promise<boolean> {
+  const own = groups.rows.get(nameOf(user));
+  const gid = user.fields[3];
+  if (!own?.local || own.fields[2] !== gid) return false;
+  if ([...membersOf(own), ...primaryMembers(users.rows.values(), gid)].some((name) => name !== nameOf(user)))
+    return false;
+  return /^\s*USERGROUPS_ENAB\s+"?yes/im.test((await readText(context, '/etc/login.defs')) ?? '');
+}
+
+async function observe(resources: User[], context: ProviderContext): Promise<(ObservedUser | Failure)[]> {
   const names = resources.map(({ name }) => name);
   const users = await readAccountTable(context, 'passwd', names);
   const newcomers = new Set(
-    resources.filter((each) => getsOwnGroup(each) && !users.has(each.name)).map(({ name }) => name),
+    resources.filter((each) => getsOwnGroup(each) && !users.rows.has(each.name)).map(({ name }) => name),
   );
   const groups = await readAccountTable(context, 'group', [
     ...resources.flatMap(({ spec }) => groupsOf(spec)),
     ...newcomers,
   ]);
   const hashes = await readHashes(resources, context);
-  const members = new Map([...groups.values()].map((row) => [row, new Set(row.fields[3]?.split(','))]));
+  const members = new Map([...groups.rows.values()].map((row) => [row, new Set(membersOf(row))]));
+  const groupName = (key: string): string => groups.rows.get(key)?.fields[0] ?? key;
   // By way of the number, so that two names for one gid are alike.
-  const primaryName = (key: string): string => groups.get(groups.get(key)?.fields[2] ?? key)?.fields[0] ?? key;
-  const groupName = (key: string): string => groups.get(key)?.fields[0] ?? key;
+  const primaryName = (key: string): string => groupName(groups.rows.get(key)?.fields[2] ?? key);
   const willExist = (key: string): boolean =>
-    groups.has(key) || newcomers.has(key) || isExpected(context, `group:${key}`);
+    groups.find(key) !== undefined || newcomers.has(key) || isExpected(context, `group:${key}`);
 
-  return resources.map(({ name, spec }) => {
-    const row = users.get(name);
-    const [, , uid = '', gid = '', comment = '', home = '', shell = ''] = row?.fields ?? [];
+  const observeOne = async ({ name, spec }: User): Promise<ObservedUser> => {
+    const row = users.find(name);
+    const [login = name, , uid = '', gid = '', comment = '', home = '', shell = ''] = row?.fields ?? [];
     const isIn = (key: string): boolean => {
-      const group = groups.get(key);
-      return group !== undefined && members.get(group)?.has(name) === true;
+      const group = groups.rows.get(key);
+      return group !== undefined && members.get(group)?.has(login) === true;
     };
     const primary = primaryOf(spec);
+    const goes = row !== undefined && spec.state === 'absent';
     return {
-      user: row && { uid, group: primaryName(gid), comment, home, shell, local: row.local },
+      user: row && { login, uid, group: primaryName(gid), comment, home, shell, local: row.local },
       primaryGroup: primary && primaryName(primary),
       hasPassword: hashes.get(name) === spec.password_hash,
       toJoin: (spec.groups ?? []).filter((key) => !isIn(key)).map(groupName),
-      toLeave: (spec.not_in_groups ?? []).filter(isIn).map(groupName),
+      toLeave: (goes ? [...members.keys()].map(nameOf) : (spec.not_in_groups ?? [])).filter(isIn).map(groupName),
       unknownGroups: groupsOf(spec).filter((key) => !willExist(key)),
-      hasNamesake: groups.has(name),
+      hasNamesake: newcomers.has(name) && groups.find(name) !== undefined,
+      takesOwnGroup: goes && (await takesOwnGroup(row, users, groups, context)),
     };
-  });
+  };
+  return mapPaced(resources, observeOne, asFailure);
 }
 
-async function changeGroups({ resource: { name }, observed }: Job, context: ProviderContext): Promise<void> {
+async function changeGroups({ resource, observed }: Job, context: ProviderContext): Promise<void> {
   const { toJoin, toLeave, user } = observed;
+  const name = user?.login ?? resource.name;
   for (const group of toLeave) await changeAccounts(context, ['gpasswd', '--delete', name, '--', group]);
   if (user?.local === false) {
     for (const group of toJoin) await changeAccounts(context, ['gpasswd', '--add', name, '--', group]);
@@ -112,7 +142,7 @@ export const userProvider: Provider<UserSpec, ObservedUser> = {
   version: 1,
   needsRealMachine: true,
   observe,
-  diff: ({ spec }, observed) => diffUser(spec, observed),
+  diff: ({ name, spec }, observed) => diffUser(name, spec, observed),
   apply,
   lock: () => 'accounts',
   // Not `group:`, which users provide too: two users in each other's groups would be a cycle.

@@ -1,5 +1,4 @@
 import { TrueupError } from '@trueup/shared/errors';
-import type { FirewallSpec } from '@trueup/shared/resources/firewall';
 import { findProgram } from '../../host/run-command.ts';
 import type { Provider, ProviderContext } from '../provider.ts';
 import { isRunning, showUnits } from '../services/unit-status.ts';
@@ -7,7 +6,7 @@ import { differenceOf } from '../system/field-changes.ts';
 import { followOutput } from '../system/follow-output.ts';
 import { firewalld } from './firewalld.ts';
 import { nftables, nftablesFiles } from './nftables.ts';
-import type { ObservedRule } from './rule.ts';
+import type { ObservedRule, RuleSpec } from './rule.ts';
 
 const backEnds = { nftables, firewalld };
 const rulesChanged = 'ruleset';
@@ -24,13 +23,13 @@ async function backEndInUse(context: ProviderContext): Promise<ObservedRule['bac
   );
 }
 
-export const firewallProvider: Provider<FirewallSpec, ObservedRule> = {
+export const firewallProvider: Provider<RuleSpec, ObservedRule> = {
   type: 'firewall',
   version: 1,
   needsRealMachine: true,
   observe: async (resources, context) => backEnds[await backEndInUse(context)].observe(resources, context),
-  diff: ({ spec }, { held, changes }) =>
-    differenceOf(spec.state === 'absent' ? 'delete' : held ? 'update' : 'create', changes),
+  diff: ({ spec }, { held, changes, removes }) =>
+    differenceOf(spec.state === 'absent' ? 'delete' : held ? 'update' : 'create', changes, removes),
   apply(work, context) {
     const resources = work.map(({ resource }) => resource);
     return backEnds[work[0]?.observed.backEnd ?? 'nftables'].apply(resources, context);
@@ -48,8 +47,8 @@ export const firewallProvider: Provider<FirewallSpec, ObservedRule> = {
     const onLine = (line: string): unknown => / inet (trueup|firewalld)( |$)/.test(line) && onGap();
     return followOutput(clock, { program: 'nft', args: ['monitor'], onLine, onGap });
   },
-  async inverse({ spec }, { held }) {
-    // An absent rule that Trueup never held took away an entry that was there before.
-    return held ?? (spec.state === 'absent' ? { ...spec, state: 'present' } : { state: 'absent' });
+  async inverse({ spec }, { held, going }) {
+    // An absent rule that Trueup never held took away entries that were there before. Only those come back.
+    return held ?? (spec.state === 'absent' ? { ...spec, state: 'present', only: going } : { state: 'absent' });
   },
 };

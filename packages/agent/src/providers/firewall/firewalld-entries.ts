@@ -88,3 +88,25 @@ export function coveredBy(others: Entry[], entries: Entry[]): Entry[] {
     );
   });
 }
+
+/** What is left of the entries without `others`. A range of ports may be left in pieces. */
+export function outside(entries: Entry[], others: Entry[]): Entry[] {
+  const cut = (entry: Entry, other: Entry): Entry[] => {
+    if (entry.zone !== other.zone || entry.kind !== other.kind) return [entry];
+    const [range, gap] = [entry, other].map(({ kind, value }) => (kind === 'port' ? parsePortRange(value) : undefined));
+    if (!range || !gap) return entry.value === other.value ? [] : [entry];
+    if (range.protocol !== gap.protocol) return [entry];
+    const pieces = [
+      { ...range, last: Math.min(range.last, gap.first - 1) },
+      { ...range, first: Math.max(range.first, gap.last + 1) },
+    ];
+    return pieces.flatMap((each) =>
+      each.first > each.last ? [] : [{ ...entry, value: `${formatRange(each)}/${each.protocol}` }],
+    );
+  };
+  return others.reduce((left, other) => left.flatMap((entry) => cut(entry, other)), entries);
+}
+
+/** The parts of the entries that `others` have too. */
+export const within = (entries: Entry[], others: Entry[]): Entry[] =>
+  entries.flatMap((entry) => outside([entry], outside([entry], others)));

@@ -29,6 +29,14 @@ export class Configuration {
     return kept;
   }
 
+  async portsOf(zones: string[]): Promise<Entry[]> {
+    const ports: Entry[] = [];
+    for (const zone of new Set(zones)) {
+      for (const value of (await this.#zone(zone)).port) ports.push({ zone, kind: 'port', value });
+    }
+    return ports;
+  }
+
   /** Gives what firewall-cmd said. Its exit status is 0 if any one entry worked, so only listing tells the outcome. */
   async change(verb: 'add' | 'remove', entries: Entry[]): Promise<string[]> {
     const calls = new Map<string, Entry[]>();

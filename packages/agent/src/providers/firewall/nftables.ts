@@ -3,6 +3,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { limits } from '@trueup/shared/limits';
 import type { FirewallSpec } from '@trueup/shared/resources/firewall';
 import { unitPath } from '@trueup/shared/resources/system-names';
+import { succeeded } from '../../host/command-failure.ts';
 import { findProgram } from '../../host/run-command.ts';
 import { isExpected } from '../files/path-batch.ts';
 import { type Applied, Failure, type ProviderContext } from '../provider.ts';
@@ -10,7 +11,7 @@ import { systemctl } from '../services/unit-status.ts';
 import { BatchSteps } from '../system/failing-alone.ts';
 import { runTool, toolOutput } from '../system/run-tool.ts';
 import { flushSystemFiles, putTexts, readText } from '../system/whole-files.ts';
-import { nftTable, parseRuleset, parseServices, renderRuleset, resolveRule } from './nft-ruleset.ts';
+import { type NftRules, nftTable, parseRuleset, parseServices, renderRuleset, resolveRule } from './nft-ruleset.ts';
 import { type FirewallBackEnd, type FirewallResource, type ObservedRule, parsePortRange, ruleChange } from './rule.ts';
 
 const rulesetPath = '/etc/trueup/firewall.nft';
@@ -44,6 +45,22 @@ async function sealOf(ruleset: string, context: ProviderContext): Promise<string
   return sha256(ruleset + (await runTool(context, list, { outputBytes: limits.systemListingBytes })).stdout);
 }
 
+const copyPath = (context: ProviderContext): string => `${sealPath(context)}.last`;
+
+/**
+ * A change writes the whole table. If the file was lost while its rules are in force, the rules of other policies
+ * must not go with it, or repairing "drop the rest" would take away "accept ssh".
+ */
+async function heldRules(ruleset: string, context: ProviderContext): Promise<NftRules> {
+  const rules = parseRuleset(ruleset);
+  const copy = await readText(context, copyPath(context));
+  if (copy === undefined || copy === ruleset) return rules;
+  // An earlier release, which keeps no copy, may have written the file since.
+  if ((await sealOf(ruleset, context)) === (await readText(context, sealPath(context)))) return rules;
+  const isInForce = succeeded(await runTool(context, ['nft', 'list', 'table', ...nftTable.split(' ')]));
+  return isInForce ? new Map([...parseRuleset(copy), ...rules]) : rules;
+}
+
 async function loadsAtBoot(context: ProviderContext): Promise<boolean> {
   return existsSync(bootLink) && (await readText(context, unitPath(bootUnit))) === bootUnitText();
 }
@@ -75,20 +92,25 @@ function obstacle(spec: FirewallSpec, services: Map<string, string[]>, context: 
 
 async function observe(resources: FirewallResource[], context: ProviderContext): Promise<(ObservedRule | Failure)[]> {
   const ruleset = (await readText(context, rulesetPath)) ?? '';
-  const rules = parseRuleset(ruleset);
+  const rules = await heldRules(ruleset, context);
   const services = await readServices(context);
-  const damage = rules.size > 0 ? await damageTo(ruleset, context) : [];
+  const damage = rules.size > 0 ? await damageTo(ruleset, context) : [`make the table ${nftTable} and ${bootUnit}`];
+  const leaving = new Set(resources.filter(({ spec }) => spec.state === 'absent').map(({ name }) => name));
   return resources.map(({ name, spec }) => {
     const reason = obstacle(spec, services, context);
     if (reason) return new Failure(reason);
     const held = rules.get(name)?.spec;
     const changes = ruleChange(spec, held);
-    return { backEnd: 'nftables', held, changes: changes.length === 0 && held ? damage : changes };
+    if (changes.length === 0 && !held) return { backEnd: 'nftables', changes };
+    // Any change writes the whole table, and so also drops what was added to it by hand.
+    const isLast = spec.state === 'absent' && [...rules.keys()].every((label) => leaving.has(label));
+    const besides = isLast ? [`remove the table ${nftTable} and ${bootUnit}`] : damage;
+    return { backEnd: 'nftables', held, changes: [...changes, ...besides] };
   });
 }
 
 async function change(resources: FirewallResource[], context: ProviderContext): Promise<void> {
-  const rules = parseRuleset((await readText(context, rulesetPath)) ?? '');
+  const rules = await heldRules((await readText(context, rulesetPath)) ?? '', context);
   const services = await readServices(context);
   for (const { name, spec } of resources) {
     if (spec.state === 'absent') rules.delete(name);
@@ -100,7 +122,7 @@ async function change(resources: FirewallResource[], context: ProviderContext): 
   // The kernel judges first, so that a ruleset which it refuses is never the one for the next boot.
   await toolOutput(context, ['nft', '--file', candidate]);
   if (rules.size === 0) {
-    const paths = [...nftablesFiles, sealPath(context), candidate];
+    const paths = [copyPath(context), ...nftablesFiles, sealPath(context), candidate];
     return putTexts(context, Object.fromEntries(paths.map((path) => [path, undefined])));
   }
   if (!(await loadsAtBoot(context))) {
@@ -109,7 +131,12 @@ async function change(resources: FirewallResource[], context: ProviderContext): 
     await flushSystemFiles(context);
   }
   const seal = await sealOf(ruleset, context);
-  await putTexts(context, { [rulesetPath]: ruleset, [sealPath(context)]: seal, [candidate]: undefined });
+  await putTexts(context, {
+    [copyPath(context)]: ruleset,
+    [rulesetPath]: ruleset,
+    [sealPath(context)]: seal,
+    [candidate]: undefined,
+  });
 }
 
 async function apply(resources: FirewallResource[], context: ProviderContext): Promise<(Applied | Failure)[]> {

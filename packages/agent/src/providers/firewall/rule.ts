@@ -2,12 +2,19 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { FirewallSpec } from '@trueup/shared/resources/firewall';
 import type { Applied, Failure, ProviderContext } from '../provider.ts';
 
-export type FirewallResource = Resource<FirewallSpec>;
+/** The revert of an absent rule has `only`: the keys of firewalld's entries that were there, of all that it names. */
+export type RuleSpec = FirewallSpec & { only?: string[] };
+
+export type FirewallResource = Resource<RuleSpec>;
 
 export interface ObservedRule {
   backEnd: 'nftables' | 'firewalld';
   /** The rule that Trueup last set under this label. */
-  held?: FirewallSpec;
+  held?: RuleSpec;
+  /** The keys of firewalld's entries that would go. */
+  going?: string[];
+  /** Those of them that Trueup did not add. */
+  removes?: string[];
   /** How the firewall differs from the spec, for people. */
   changes: string[];
 }

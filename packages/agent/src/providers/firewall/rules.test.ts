@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { coveredBy, entriesOf, hasEntry, zoneFrom } from './firewalld-entries.ts';
+import { coveredBy, entriesOf, hasEntry, outside, within, zoneFrom } from './firewalld-entries.ts';
 import { parseRuleset, parseServices, renderRuleset, resolveRule } from './nft-ruleset.ts';
 
 describe('nftables', () => {
@@ -78,6 +78,13 @@ describe('firewalld', () => {
     });
 
     expect(hasEntry(zone, port(value))).toBe(expected);
+  });
+
+  test('ranges are cut where they overlap, within one protocol', () => {
+    const [ranges, others] = [['1-9/tcp', '5/udp'].map(port), ['4-5/tcp', '9-20/tcp'].map(port)];
+
+    expect(outside(ranges, others)).toEqual(['1-3/tcp', '6-8/tcp', '5/udp'].map(port));
+    expect(within(ranges, others)).toEqual(['4-5/tcp', '9/tcp'].map(port));
   });
 
   test('a port within a range that Trueup added is its own', () => {

@@ -30,10 +30,15 @@ function parseLine(line: string): FstabEntry | undefined {
   return { device, target: normalise(target), fstype, options };
 }
 
+export const fstabEntries = (content: Buffer): FstabEntry[] =>
+  content
+    .toString('latin1')
+    .split('\n')
+    .flatMap((line) => parseLine(line) ?? []);
+
 /** By mount point. Of several entries for one, the last ends up on top. */
 export function parseFstab(content: Buffer): Map<string, FstabEntry> {
-  const entries = content.toString('latin1').split('\n').map(parseLine);
-  return new Map(entries.flatMap((entry) => (entry ? [[entry.target, entry] as const] : [])));
+  return new Map(fstabEntries(content).map((entry) => [entry.target, entry]));
 }
 
 function formatLine({ device, target, fstype, options }: FstabEntry, old = ''): string {

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { Failure } from '../provider.ts';
-import { diffMount, mountStep, parseMountInfo } from './mount-plan.ts';
+import { parseMountInfo } from './live-mounts.ts';
+import { diffMount, mountStep } from './mount-plan.ts';
 
 const listed = { device: 'nas:/data', target: '/data', fstype: 'nfs', options: 'nodev,rw' };
 const live = { source: 'nas:/data', fstype: 'nfs4', flags: ['rw', 'nodev', 'relatime'] };
@@ -19,22 +20,33 @@ test.each([
   ['read-only by its nature', { device: 'a.iso' }, { live: { ...live, fstype: 'iso9660', flags: ['ro'] } }, undefined],
   ['another export', { ...spec, device: 'nas:/other' }, { listed, live }, 'replace'],
   ['another type', spec, { listed, live: { ...live, fstype: 'tmpfs' } }, 'replace'],
-  ['another disk', spec, { listed, live, isSameDevice: false }, 'replace'],
-  ['another name for the same disk', { ...spec, device: 'UUID=1' }, { listed, live, isSameDevice: true }, undefined],
+  ['another disk', spec, { listed, live: { ...live, isSameDevice: false } }, 'replace'],
+  [
+    'another name for the same disk',
+    { ...spec, device: 'UUID=1' },
+    { listed, live: { ...live, isSameDevice: true } },
+    undefined,
+  ],
+  ['a type that a helper mounts', { ...spec, fstype: 'efs' }, { listed, live }, undefined],
+  ['an export with a final slash', { ...spec, device: 'nas:/data/' }, { listed, live }, undefined],
+  ['mounted, while fstab has the old export', spec, { listed: { ...listed, device: 'old:/' }, live }, undefined],
   ['absent', { state: 'absent' }, { live }, 'unmount'],
 ])('%s', (_title, wanted, found, step) => {
   expect(mountStep('/data', wanted, found)).toBe(step);
 });
 
 test('the root file system is never replaced', () => {
-  expect(diffMount('/', { device: '/dev/b' }, { live, isSameDevice: false })).toBeInstanceOf(Failure);
+  expect(diffMount('/', { device: '/dev/b' }, { live: { ...live, target: '/', isSameDevice: false } })).toBeInstanceOf(
+    Failure,
+  );
 });
 
-test('the topmost mount counts, whatever optional fields it has', () => {
+test('stacked mounts are listed from the lowest, whatever optional fields they have', () => {
   const info =
-    '1 0 0:1 / /a\\040b rw - ext4 /dev/a rw\n2 1 0:2 / /a\\040b ro,nodev shared:1 master:2 - tmpfs none rw\n';
+    '1 0 0:1 / /a\\040b rw - ext4 /dev/a rw\n2 1 0:2 /c /a\\040b ro,nodev shared:1 master:2 - tmpfs none rw\n';
 
-  expect([...parseMountInfo(Buffer.from(info))]).toEqual([
-    ['/a b', { source: 'none', fstype: 'tmpfs', flags: ['ro', 'nodev'] }],
+  expect(parseMountInfo(Buffer.from(info)).get('/a b')).toEqual([
+    { target: '/a b', number: '0:1', root: '/', source: '/dev/a', fstype: 'ext4', flags: ['rw'] },
+    { target: '/a b', number: '0:2', root: '/c', source: 'none', fstype: 'tmpfs', flags: ['ro', 'nodev'] },
   ]);
 });

@@ -2,32 +2,34 @@ import type { MountSpec } from '@trueup/shared/resources/mount';
 import { mountOptions } from '@trueup/shared/resources/system-names';
 import { type Difference, Failure } from '../provider.ts';
 import { differenceOf, fieldChange } from '../system/field-changes.ts';
-import { decodeField, type FstabEntry } from './fstab.ts';
+import type { FstabEntry } from './fstab.ts';
 
 export interface LiveMount {
+  /** The mount point, with no links in it. */
+  target: string;
+  /** The file system's `MAJOR:MINOR`, and which of its folders is mounted. */
+  number: string;
+  root: string;
   source: string;
   fstype: string;
   /** Those of the mount point, such as `ro` and `nodev`. A file system rewords its own, so they can't be compared. */
   flags: string[];
 }
 
-export interface ObservedMount {
-  listed?: FstabEntry;
-  live?: LiveMount;
-  /** Whether what is mounted is the spec's block device. Undefined if it names none that exists. */
+export interface Layer extends LiveMount {
+  /** Whether it is of the spec's device. Undefined where the devices don't show that. */
   isSameDevice?: boolean;
 }
 
-/** By mount point, the topmost of each. */
-export function parseMountInfo(content: Buffer): Map<string, LiveMount> {
-  const mounts = new Map<string, LiveMount>();
-  for (const line of content.toString('latin1').split('\n')) {
-    const fields = line.split(' ').map(decodeField);
-    const [target, flags = ''] = fields.slice(4);
-    const [fstype = '', source = ''] = fields.slice(fields.indexOf('-', 6) + 1);
-    if (target !== undefined) mounts.set(target, { source, fstype, flags: flags.split(',') });
-  }
-  return mounts;
+export interface ObservedMount {
+  /** Of several entries in fstab the last, which ends up on top. */
+  listed?: FstabEntry;
+  /** The entries before it, which go when fstab is written. */
+  shadowed?: FstabEntry[];
+  /** The topmost mount. */
+  live?: Layer;
+  /** The mounts that it hides, the lowest first. */
+  covered?: Layer[];
 }
 
 /** A field that the spec leaves out keeps what fstab has. */
@@ -48,13 +50,31 @@ export function entryChanges(wanted: FstabEntry, listed: FstabEntry | undefined)
   ];
 }
 
-function isOtherFileSystem(wanted: FstabEntry, live: LiveMount, found: ObservedMount): boolean {
-  if (found.isSameDevice !== undefined) return !found.isSameDevice;
-  if (found.listed && found.listed.device !== wanted.device) return true;
-  // The kernel has names of its own for these: nfs4 for nfs, fuse.sshfs for sshfs.
-  if (isBind(wanted) || /^(auto|none)$/.test(wanted.fstype) || /^(fuse|autofs)/.test(live.fstype)) return false;
-  const family = (fstype: string): string => fstype.replace(/\d$/, '').replace('smb', 'cifs');
-  return family(wanted.fstype) !== family(live.fstype);
+const kernelTypes = new Set(
+  `ext xfs btrfs f2fs jfs vfat iso9660 udf squashfs erofs tmpfs ramfs hugetlbfs overlay nfs cifs virtiofs 9p
+  proc sysfs devpts mqueue bpf cgroup debugfs tracefs configfs gfs ocfs zfs`.split(/\s+/),
+);
+
+const familyOf = (fstype: string): string => fstype.replace(/\d$/, '').replace('smb', 'cifs');
+
+/** For any other type, a helper may mount what it likes: the kernel shows `efs` as nfs4, and `sshfs` as fuse.sshfs. */
+export const isShownAsNamed = (fstype: string): boolean => kernelTypes.has(familyOf(fstype));
+
+/** Their source is only a word, and to replace one is to lose its files. */
+const inMemory = /^(tmpfs|ramfs|hugetlbfs)$/;
+
+const plainSource = (source: string): string => source.replace(/(?<=[^:])\/+$/, '');
+
+/** True only with proof, or where the site has changed the device and nothing shows that it is the same. */
+function isOtherFileSystem(wanted: FstabEntry, live: Layer, listed: FstabEntry | undefined): boolean {
+  if (live.isSameDevice !== undefined) return !live.isSameDevice;
+  if (listed && plainSource(listed.device) !== plainSource(wanted.device)) {
+    const isSameKind = inMemory.test(live.fstype) && live.fstype === wanted.fstype;
+    if (isBind(wanted) || isBind(listed)) return true;
+    if (!isSameKind && plainSource(live.source) !== plainSource(wanted.device)) return true;
+  }
+  if (isBind(wanted) || !isShownAsNamed(wanted.fstype) || /^(fuse|autofs)/.test(live.fstype)) return false;
+  return familyOf(wanted.fstype) !== familyOf(live.fstype);
 }
 
 function hasOtherFlags(wanted: FstabEntry, live: LiveMount): boolean {
@@ -74,21 +94,59 @@ export function mountStep(target: string, spec: MountSpec, found: ObservedMount)
   const wanted = wantedEntry(target, spec, found);
   if (mountOptions(wanted.options).includes('noauto')) return undefined;
   if (!live) return 'mount';
-  if (isOtherFileSystem(wanted, live, found)) return 'replace';
+  if (isOtherFileSystem(wanted, live, listed)) return 'replace';
   const hasNewOptions = optionText(listed?.options ?? '') !== optionText(wanted.options);
   return hasNewOptions || hasOtherFlags(wanted, live) ? 'remount' : undefined;
 }
 
+const describeLive = ({ source, fstype, target }: LiveMount): string => `${source} (${fstype}) from ${target}`;
+
+/** Without its options, which may hold a password. */
+const describeEntry = ({ device, target, fstype }: FstabEntry): string => `${device} ${target} ${fstype}`;
+
+const removalsOf = (layers: Layer[], entries: FstabEntry[]): string[] => [
+  ...layers.map((layer) => `the mount of ${layer.source} at ${layer.target}`),
+  ...entries.map((entry) => `the fstab line ${describeEntry(entry)}`),
+];
+
+/** The topmost first. */
+export const layersOf = ({ live, covered = [] }: ObservedMount): Layer[] =>
+  live ? [live, ...covered.toReversed()] : [];
+
+function obstacle(wanted: FstabEntry, step: MountStep | undefined, found: ObservedMount): string | undefined {
+  const { live, listed, covered = [] } = found;
+  if (!live || (step !== 'replace' && step !== 'unmount')) return undefined;
+  if (live.target === '/') return `/ is ${live.source}, and can't be ${step === 'replace' ? 'replaced' : 'unmounted'}.`;
+  const isHidden = covered.some((layer) => layer.fstype !== 'autofs' && !isOtherFileSystem(wanted, layer, listed));
+  if (step === 'unmount' || !isHidden) return undefined;
+  return `${live.source} (${live.fstype}) is mounted on top of it. Unmount that, or declare it instead.`;
+}
+
 export function diffMount(target: string, spec: MountSpec, found: ObservedMount): Difference | Failure | undefined {
-  const { live, listed } = found;
+  const { live, listed, shadowed = [] } = found;
   const step = mountStep(target, spec, found);
+  const wanted = wantedEntry(target, spec, found);
+  const reason = obstacle(wanted, step, found);
+  if (reason) return new Failure(reason);
+  const unlisting = (entries: FstabEntry[]): string[] =>
+    entries.map((each) => `remove from fstab: ${describeEntry(each)}`);
   if (spec.state === 'absent') {
-    return differenceOf('delete', [...(step ? [step] : []), ...(listed ? ['remove from fstab'] : [])]);
+    const unmounting = layersOf(found).map((layer) => `unmount ${describeLive(layer)}`);
+    // One mount and one line at this very path are the resource itself.
+    const others = layersOf(found).filter((layer, _index, all) => all.length > 1 || layer.target !== target);
+    const lines = [...unmounting, ...unlisting(listed ? [...shadowed, listed] : [])];
+    return differenceOf('delete', lines, removalsOf(others, shadowed));
   }
-  if (step === 'replace' && target === '/') return new Failure(`/ is ${live?.source}, and can't be replaced.`);
-  const doing = step === 'replace' ? `unmount ${live?.source}, then mount` : step;
-  const lines = [...entryChanges(wantedEntry(target, spec, found), listed), ...(doing ? [doing] : [])];
-  return differenceOf(listed || live ? 'update' : 'create', lines);
+  const changes = entryChanges(wanted, listed);
+  const dropped = changes.length > 0 ? shadowed : [];
+  const replaced = step === 'replace' && live ? [live] : [];
+  const doing = replaced[0] ? `unmount ${describeLive(replaced[0])}, then mount` : step;
+  const kept = live && changes.length > 0 && !doing && `${live.source} (${live.fstype}) stays mounted`;
+  return differenceOf(
+    listed || live ? 'update' : 'create',
+    [...changes, ...unlisting(dropped), doing || kept || []].flat(),
+    removalsOf(replaced, dropped),
+  );
 }
 
 /** A remount keeps the atime and read-only flags that it isn't told about. */

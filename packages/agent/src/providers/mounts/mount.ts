@@ -1,4 +1,5 @@
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmdirSync, statSync } from 'node:fs';
+import { TrueupError } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { MountSpec } from '@trueup/shared/resources/mount';
 import { flush } from '../../host/flush.ts';
@@ -7,21 +8,22 @@ import { mapPaced } from '../../host/paced.ts';
 import { readManagedFile } from '../../host/read-file.ts';
 import { writeFile } from '../../host/write-files.ts';
 import { needsOf } from '../files/path-batch.ts';
-import type { Applied, Failure, Provider, ProviderContext, Work } from '../provider.ts';
+import { type Applied, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
 import { systemctl } from '../services/unit-status.ts';
 import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import { followOutput } from '../system/follow-output.ts';
 import { runTool, toolOutput } from '../system/run-tool.ts';
 import { editFile } from '../system/whole-files.ts';
-import { editFstab, type FstabEntry, parseFstab } from './fstab.ts';
+import { editFstab, type FstabEntry, fstabEntries } from './fstab.ts';
+import { isSameDevice, parseMountInfo } from './live-mounts.ts';
 import {
   diffMount,
   entryChanges,
   isBind,
-  type LiveMount,
+  type Layer,
+  layersOf,
   mountStep,
   type ObservedMount,
-  parseMountInfo,
   remountOptions,
   wantedEntry,
 } from './mount-plan.ts';
@@ -31,29 +33,22 @@ type Job = Work<MountSpec, ObservedMount>;
 const fstabPath = '/etc/fstab';
 const mountsChanged = 'mounts';
 
-/** The number of the block device that a path or a tag such as `UUID=…` names. */
-function deviceNumber(device: string): number | undefined {
-  const [, tag, value] = /^(UUID|LABEL|PARTUUID|PARTLABEL)="?([^"]*)"?$/.exec(device) ?? [];
-  const path = tag ? `/dev/disk/by-${tag.toLowerCase()}/${value}` : device;
-  const stats = path.startsWith('/dev/') ? statSync(path, { throwIfNoEntry: false }) : undefined;
-  return stats?.isBlockDevice() ? stats.rdev : undefined;
-}
-
-function isSameDevice(device: string, live: LiveMount): boolean | undefined {
-  const [wanted, mounted] = [device, live.source].map(deviceNumber);
-  if (wanted === undefined || mounted === undefined) return undefined;
-  // The devices of one btrfs share its UUID, and the kernel shows any of them.
-  return wanted === mounted || (live.fstype === 'btrfs' ? undefined : false);
-}
+const trialPoint = '/run/trueup-trial-mount';
 
 function observe(resources: Resource<MountSpec>[], context: ProviderContext): Promise<(ObservedMount | Failure)[]> {
   const mounts = parseMountInfo(readFileSync('/proc/self/mountinfo'));
   return withPaths(context, (paths) => {
-    const listed = parseFstab(readManagedFile(paths, fstabPath)?.content ?? Buffer.alloc(0));
-    const observeOne = ({ name, spec }: Resource<MountSpec>): ObservedMount => {
+    const entries = fstabEntries(readManagedFile(paths, fstabPath)?.content ?? Buffer.alloc(0));
+    const observeOne = async ({ name, spec }: Resource<MountSpec>): Promise<ObservedMount> => {
+      const shadowed = entries.filter(({ target }) => target === name);
+      const listed = shadowed.pop();
+      const wanted = wantedEntry(name, spec, { listed });
+      const covered: Layer[] = [];
       // The table comes first: touching the mount point of a dead NFS server would hang the agent.
-      const live = mounts.get(name) ?? mounts.get(paths.follow(name).path);
-      return { listed: listed.get(name), live, isSameDevice: live && isSameDevice(spec.device ?? '', live) };
+      for (const each of mounts.get(name) ?? mounts.get(paths.follow(name).path) ?? []) {
+        covered.push({ ...each, isSameDevice: await isSameDevice(wanted, listed, each, mounts, context) });
+      }
+      return { listed, shadowed, live: covered.pop(), covered };
     };
     return mapPaced(resources, observeOne, asFailure);
   });
@@ -76,13 +71,33 @@ const mountCommand = ({ device, target, fstype, options }: FstabEntry): string[]
   ...['--source', device, '--target', target],
 ];
 
+/** Fails if the new file system doesn't mount, while the old one is still in place. */
+async function tryElsewhere(wanted: FstabEntry, context: ProviderContext): Promise<void> {
+  // Unmounting the trial of a recursive bind would spread to the mounts below its source.
+  if (isBind(wanted)) {
+    if (existsSync(wanted.device)) return;
+    throw new TrueupError('no-source', `${wanted.device} does not exist.`);
+  }
+  const unmount = ['umount', '--', trialPoint];
+  // A crash may have left one.
+  if (existsSync(trialPoint)) await runTool(context, unmount);
+  mkdirSync(trialPoint, { recursive: true, mode: 0o700 });
+  // With `nofail`, mount succeeds for a device that is not there.
+  const options = wanted.options.replace(/(?<=^|,)nofail(?=,|$)/g, 'defaults');
+  await toolOutput(context, mountCommand({ ...wanted, options, target: trialPoint }), { outlive: true });
+  await toolOutput(context, unmount);
+  rmdirSync(trialPoint);
+}
+
 async function changeLive({ resource: { name, spec }, observed }: Job, context: ProviderContext): Promise<void> {
   const step = mountStep(name, spec, observed);
   const wanted = wantedEntry(name, spec, observed);
   if (step === 'remount' && observed.live) {
     await toolOutput(context, mountCommand({ ...wanted, options: remountOptions(wanted, observed.live) }));
   }
-  if (step === 'unmount' || step === 'replace') await toolOutput(context, ['umount', '--', name]);
+  if (step === 'replace') await tryElsewhere(wanted, context);
+  const going = step === 'unmount' ? layersOf(observed) : step === 'replace' ? layersOf(observed).slice(0, 1) : [];
+  for (const { target } of going) await toolOutput(context, ['umount', '--', target]);
   if (step !== 'mount' && step !== 'replace') return;
   try {
     await makeMountPoint(wanted, context);
@@ -126,7 +141,12 @@ export const mountProvider: Provider<MountSpec, ObservedMount> = {
   needsRealMachine: true,
   remakesWatches: true,
   observe,
-  diff: ({ name, spec }, observed) => diffMount(name, spec, observed),
+  diff({ name, spec }, observed) {
+    const difference = diffMount(name, spec, observed);
+    const step = mountStep(name, spec, observed);
+    if (!difference || difference instanceof Failure || !step || step === 'remount') return difference;
+    return { ...difference, redirects: true };
+  },
   apply,
   lock: () => `path:${fstabPath}`,
   needs: ({ name, spec }) =>

@@ -6,6 +6,7 @@ import { findProgram } from '../../host/run-command.ts';
 import { textDiff } from '../files/text-diff.ts';
 import { Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
 import { asFailure, oneByOne } from '../system/failing-alone.ts';
+import { differenceOf } from '../system/field-changes.ts';
 import { toolOutput } from '../system/run-tool.ts';
 import { putTexts, readText } from '../system/whole-files.ts';
 import { unattended } from './apt.ts';
@@ -21,7 +22,7 @@ const keyringOf = ({ key }: AptRepositorySpec): string | undefined => (key?.star
 /** As sources.list(5) describes the deb822 style. */
 export function repositoryFiles(name: string, spec: AptRepositorySpec): RepositoryFiles {
   if (spec.state === 'absent') return {};
-  if (spec.text !== undefined) return { sources: spec.text, key: spec.key };
+  if (spec.text !== undefined) return { sources: spec.text, key: keyringOf(spec) ? undefined : spec.key };
   const key = spec.key === undefined || keyringOf(spec) ? undefined : `${spec.key.trim()}\n`;
   const stanza = {
     Types: 'deb',
@@ -36,14 +37,23 @@ export function repositoryFiles(name: string, spec: AptRepositorySpec): Reposito
   return { sources: `# Managed by Trueup.\n${lines.join('')}`, key };
 }
 
-async function read({ name }: Resource<AptRepositorySpec>, context: ProviderContext): Promise<RepositoryFiles> {
-  const { sources, key } = repositoryPaths(name);
-  return { sources: await readText(context, sources), key: await readText(context, key) };
+type Repository = Resource<AptRepositorySpec>;
+
+/** A keyring that the spec names by its path is someone else's file, also if it lies where an armoured key would go. */
+const ownsKeyFile = ({ name, spec }: Repository): boolean => keyringOf(spec) !== repositoryPaths(name).key;
+
+async function read(repository: Repository, context: ProviderContext): Promise<RepositoryFiles> {
+  const { sources, key } = repositoryPaths(repository.name);
+  return {
+    sources: await readText(context, sources),
+    key: ownsKeyFile(repository) ? await readText(context, key) : undefined,
+  };
 }
 
-function put(name: string, files: RepositoryFiles, context: ProviderContext): Promise<void> {
-  const { sources, key } = repositoryPaths(name);
-  return putTexts(context, { [key]: files.key, [sources]: files.sources });
+function put(repository: Repository, files: RepositoryFiles, context: ProviderContext): Promise<void> {
+  const { sources, key } = repositoryPaths(repository.name);
+  const keyFile = ownsKeyFile(repository) && { [key]: files.key };
+  return putTexts(context, { ...keyFile, [sources]: files.sources });
 }
 
 /** Fetches this source alone, so that another one which is down doesn't fail it. */
@@ -61,13 +71,13 @@ async function fetchLists(name: string, context: ProviderContext): Promise<void>
 
 async function change(job: Work<AptRepositorySpec, RepositoryFiles>, context: ProviderContext): Promise<void> {
   const { name, spec } = job.resource;
-  await put(name, repositoryFiles(name, spec), context);
+  await put(job.resource, repositoryFiles(name, spec), context);
   if (spec.state === 'absent' || spec.text !== undefined) return;
   try {
     await fetchLists(name, context);
   } catch (error) {
     // A bad source fails every later run of apt, also those that don't need it.
-    await put(name, job.observed, context);
+    await put(job.resource, job.observed, context);
     throw error;
   }
 }
@@ -85,15 +95,21 @@ export const aptRepositoryProvider: Provider<AptRepositorySpec, RepositoryFiles>
     if (wanted.sources === found.sources && wanted.key === found.key) return undefined;
     const changes = [
       wanted.sources === found.sources ? '' : textDiff(repositoryPaths(name).sources, found.sources, wanted.sources),
-      wanted.key === found.key ? '' : `key: ${wanted.key === undefined ? 'removed' : 'new'}`,
+      wanted.key === found.key
+        ? ''
+        : `${repositoryPaths(name).key}: ${wanted.key === undefined ? 'removed' : 'a new key'}`,
     ];
     const action = spec.state === 'absent' ? 'delete' : found.sources === undefined ? 'create' : 'update';
-    return { action, diff: changes.filter(Boolean).join('\n') };
+    const losesKey = wanted.key === undefined && found.key !== undefined;
+    return differenceOf(action, changes.filter(Boolean), losesKey ? [repositoryPaths(name).key] : []);
   },
   apply: (work, context) => oneByOne(work, (job) => change(job, context)),
   lock: () => 'packages',
   needs: ({ spec }) => (keyringOf(spec) ? [`path:${spec.key}`] : []),
   watches: ({ name }) => Object.values(repositoryPaths(name)).map((path) => ({ path })),
-  inverse: async (_resource, { sources, key }) =>
-    sources === undefined ? { state: 'absent' } : { text: sources, ...(key !== undefined && { key }) },
+  async inverse(repository, { sources, key: text }) {
+    const key = ownsKeyFile(repository) ? text : repository.spec.key;
+    if (sources !== undefined) return { text: sources, ...(key !== undefined && { key }) };
+    return { state: 'absent', ...(!ownsKeyFile(repository) && { key }) };
+  },
 };

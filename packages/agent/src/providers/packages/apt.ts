@@ -1,12 +1,12 @@
 import { readFileSync, statSync } from 'node:fs';
 import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure } from '../../host/command-failure.ts';
+import { describeFailure, succeeded } from '../../host/command-failure.ts';
 import type { CommandResult } from '../../host/run-command.ts';
-import type { ProviderContext } from '../provider.ts';
+import { Failure, type ProviderContext } from '../provider.ts';
 import { runTool, type ToolOptions, toolOutput } from '../system/run-tool.ts';
 import { type DpkgListing, dpkgFormat, namesWithCandidate, parseDpkgListing } from './dpkg-listing.ts';
-import type { PackageManager, PackageRequest, PackageState } from './package-manager.ts';
+import type { Effects, PackageManager, PackageRequest, PackageState } from './package-manager.ts';
 
 export const dpkgStatusFile = '/var/lib/dpkg/status';
 
@@ -29,6 +29,8 @@ const keepConfiguration = ['--force-confdef', '--force-confold'];
 const plainNames = ['-o', 'APT::Cmd::Pattern-Only=true'];
 const aptGet = [
   ...['apt-get', '--quiet', '--yes', '--allow-downgrades', ...plainNames],
+  // The machine's own settings must not make a transaction take away more than was asked for.
+  ...['-o', 'APT::Get::AutomaticRemove=false', '-o', 'APT::Get::Purge=false'],
   ...['-o', 'DPkg::Lock::Timeout=10', '-o', 'Dpkg::Use-Pty=0'],
   ...keepConfiguration.flatMap((option) => ['-o', `Dpkg::Options::=${option}`]),
 ];
@@ -79,7 +81,8 @@ export function blameInAptOutput(failed: CommandResult, requests: PackageRequest
   const reasons = new Map<string, string>();
   const note = (pattern: RegExp, reason: (...groups: string[]) => string): void => {
     for (const [, name = '', ...groups] of `${failed.stdout}\n${failed.stderr}`.matchAll(pattern)) {
-      reasons.set(name, reason(name, ...groups));
+      const asked = name.replace(/:native$/, '');
+      reasons.set(asked, reason(asked, ...groups));
     }
   };
   note(/^E: Unable to locate package (\S+)$/gm, (name) => `No repository has a package named ${name}.`);
@@ -97,13 +100,33 @@ export function blameInAptOutput(failed: CommandResult, requests: PackageRequest
   );
 }
 
+/**
+ * If no package has the very name, apt takes a final `+` or `-` for "install" or "remove" what comes before it. So
+ * `install app=1.0-` would remove app, and `install app+` would install it.
+ */
+function target({ name, version }: PackageRequest): string {
+  if (version !== undefined) return `${name}=${version}${/[+-]$/.test(version) ? '+' : ''}`;
+  return name.endsWith('+') ? `${name}:native` : name;
+}
+
+function effectsIn(simulation: string): Effects {
+  const names = (pattern: RegExp): string[] => [...new Set(simulation.match(pattern))];
+  return { removes: names(/(?<=^(Remv|Purg) )\S+/gm), installs: names(/(?<=^Inst )\S+/gm) };
+}
+
 export const apt: PackageManager = {
   tool: 'apt-get',
   databaseFiles: [dpkgStatusFile],
   read,
-  transact(verb, requests, context) {
-    const targets = requests.map(({ name, version }) => (version === undefined ? name : `${name}=${version}`));
-    return runTool(context, [...aptGet, verb, '--', ...targets], transaction);
+  transact: (verb, requests, context) =>
+    runTool(context, [...aptGet, verb, '--', ...requests.map(target)], transaction),
+  async dryRun(verb, requests, { after, hasHeld }, context) {
+    const earlier = after.map((each) => `${target(each)}${each.verb === 'install' ? '+' : '-'}`);
+    const options = ['--simulate', '-o', 'Dir::Log::Planner=', ...(hasHeld ? ['--allow-change-held-packages'] : [])];
+    const argv = [...aptGet, ...options, verb, '--', ...earlier, ...requests.map(target)];
+    const result = await runTool(context, argv, { ...unattended, outputBytes: limits.systemListingBytes });
+    if (succeeded(result)) return effectsIn(result.stdout);
+    return new Failure(/^E: (.*)/m.exec(result.stderr)?.[1] ?? describeFailure('apt-get', result));
   },
   recover,
   blame: blameInAptOutput,

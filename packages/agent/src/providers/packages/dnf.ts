@@ -1,9 +1,10 @@
 import { limits } from '@trueup/shared/limits';
+import { describeFailure, succeeded } from '../../host/command-failure.ts';
 import type { CommandResult } from '../../host/run-command.ts';
-import type { ProviderContext } from '../provider.ts';
+import { Failure, type ProviderContext } from '../provider.ts';
 import { runTool, type ToolOptions, toolOutput } from '../system/run-tool.ts';
 import { readText } from '../system/whole-files.ts';
-import type { PackageManager, PackageRequest, PackageState } from './package-manager.ts';
+import type { Effects, PackageManager, PackageRequest, PackageState } from './package-manager.ts';
 
 const lockList = '/etc/dnf/plugins/versionlock.list';
 const rpmFormat = '%{NAME}\\t%{ARCH}\\t%{EPOCHNUM}\\t%{VERSION}\\t%{RELEASE}\\n';
@@ -13,7 +14,7 @@ const unattended: ToolOptions = {
   locked: /already locked by|can't create transaction lock|Could not run transaction[\s\S]*lock/,
   timeoutMs: limits.packageTransactionMs,
 };
-const dnfCommand = ['dnf', '--assumeyes', '--setopt=strict=1', '--setopt=clean_requirements_on_remove=0'];
+const dnfCommand = ['dnf', '--setopt=strict=1', '--setopt=clean_requirements_on_remove=0'];
 
 const bareName = (name: string): string => name.replace(/:.*/, '');
 
@@ -64,13 +65,42 @@ export function blameInDnfOutput({ stderr }: CommandResult, requests: PackageReq
   return new Map(requests.filter((each) => targets.has(target(each))).map((each) => [each.name, reason(each)]));
 }
 
+/** Reads the table that dnf shows before it asks. A row starts with one space, and a long one goes on with more. */
+export function effectsInDnfTable(table: string): Effects {
+  const effects = { removes: new Set<string>(), installs: new Set<string>() };
+  let section: Set<string> | undefined;
+  for (const line of table.split('\n')) {
+    if (/^Removing\b.*:$/.test(line)) section = effects.removes;
+    else if (/^(Installing|Upgrading|Downgrading|Reinstalling)\b.*:$/.test(line)) section = effects.installs;
+    else if (/^\S/.test(line)) section = undefined;
+    const name = /^ (\S+)/.exec(line)?.[1];
+    if (name) section?.add(name);
+    const replaced = /^ +replacing +(\S+)\.\w+( |$)/.exec(line)?.[1];
+    if (replaced) effects.removes.add(replaced);
+  }
+  return { removes: [...effects.removes], installs: [...effects.installs] };
+}
+
 export const dnf: PackageManager = {
   tool: 'dnf',
   databaseFiles: ['/var/lib/rpm/rpmdb.sqlite', '/usr/lib/sysimage/rpm/rpmdb.sqlite', '/var/lib/rpm/Packages', lockList],
   read,
   transact(verb, requests, context) {
-    const argv = [...dnfCommand, verb === 'install' ? 'install' : 'remove', '--', ...requests.map(target)];
+    const argv = [
+      ...dnfCommand,
+      '--assumeyes',
+      verb === 'install' ? 'install' : 'remove',
+      '--',
+      ...requests.map(target),
+    ];
     return runTool(context, argv, { ...unattended, outlive: true });
+  },
+  async dryRun(verb, requests, { hasHeld }, context) {
+    const options = ['--assumeno', '--cacheonly', ...(hasHeld ? ['--disableplugin=versionlock'] : [])];
+    const argv = [...dnfCommand, ...options, verb === 'install' ? 'install' : 'remove', '--', ...requests.map(target)];
+    const result = await runTool(context, argv, { ...unattended, outputBytes: limits.systemListingBytes });
+    if (succeeded(result) || /^Transaction Summary/m.test(result.stdout)) return effectsInDnfTable(result.stdout);
+    return new Failure(/^Error:\s*(.*)/m.exec(result.stderr)?.[1] ?? describeFailure('dnf', result));
   },
   async recover({ stderr }, context) {
     if (!unmatched.test(stderr) && !stderr.includes('Error downloading packages')) return false;

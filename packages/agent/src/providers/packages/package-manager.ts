@@ -1,5 +1,5 @@
 import type { CommandResult } from '../../host/run-command.ts';
-import type { ProviderContext } from '../provider.ts';
+import type { Failure, ProviderContext } from '../provider.ts';
 
 export interface PackageState {
   /**
@@ -21,6 +21,19 @@ export interface PackageRequest {
 
 export type Verb = 'install' | 'remove' | 'purge';
 
+/** The names of the packages that a transaction takes away, and of those that it brings or gives another version. */
+export interface Effects {
+  removes: string[];
+  installs: string[];
+}
+
+export interface DryRunOptions {
+  /** The transactions that come first. A tool that can't take them into account names too many removals. */
+  after: (PackageRequest & { verb: Verb })[];
+  /** Some of the packages are held now, and will be released first. */
+  hasHeld: boolean;
+}
+
 export interface PackageManager {
   /** The tool, for messages. */
   tool: string;
@@ -28,6 +41,13 @@ export interface PackageManager {
   databaseFiles: string[];
   read(names: string[], context: ProviderContext): Promise<Map<string, PackageState>>;
   transact(verb: Verb, requests: PackageRequest[], context: ProviderContext): Promise<CommandResult>;
+  /** What `transact` would do, by the package lists as they are. It changes nothing. */
+  dryRun(
+    verb: Verb,
+    requests: PackageRequest[],
+    options: DryRunOptions,
+    context: ProviderContext,
+  ): Promise<Effects | Failure>;
   /** Tries to remove a cause of failure that lies with no package, such as stale lists. True if it may have. */
   recover(failed: CommandResult, context: ProviderContext): Promise<boolean>;
   /** The packages that a failed transaction names as its cause, each with the reason. */

@@ -1,8 +1,9 @@
 import { isVersionBelow } from '@trueup/shared/package-versions';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import { type Difference, Failure } from '../provider.ts';
-import { differenceOf, fieldChange } from '../system/field-changes.ts';
+import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import type { PackageState, Verb } from './package-manager.ts';
+import type { SideEffects } from './side-effects.ts';
 
 function hasVersion({ versions }: PackageState, wanted: string): boolean {
   const fits = (form: string): boolean =>
@@ -37,7 +38,21 @@ function describe({ status, detail, versions }: PackageState): string {
   return status === 'config-files' ? 'removed, with its configuration left' : 'absent';
 }
 
-export function diffPackage(spec: PackageSpec, found: PackageState): Difference | Failure | undefined {
+function describeSideEffects(effects: SideEffects | undefined): string[] {
+  if (!effects) return [];
+  if ('unknown' in effects) return [`which other packages it would remove or install is unknown: ${effects.unknown}`];
+  const also = effects.ofBatch ? 'with its neighbours, also' : 'also';
+  return [
+    ...listLine(`${also} removes`, effects.removes),
+    ...listLine(`${also} installs or upgrades`, effects.installs),
+  ];
+}
+
+export function diffPackage(
+  spec: PackageSpec,
+  found: PackageState,
+  effects?: SideEffects,
+): Difference | Failure | undefined {
   if (isLeftAlone(spec, found)) return undefined;
   if (found.status === 'virtual') {
     if (spec.state !== 'absent' && spec.version === undefined && !spec.hold) return undefined;
@@ -50,9 +65,8 @@ export function diffPackage(spec: PackageSpec, found: PackageState): Difference 
   if (found.held && spec.hold === undefined) {
     return new Failure(`The package is held, so it can't change (${change}). Set "hold" to let Trueup change it.`);
   }
-  if (verb !== 'install') return differenceOf('delete', [change, ...hold]);
-  return differenceOf(found.status === 'installed' || found.status === 'broken' ? 'update' : 'create', [
-    change,
-    ...hold,
-  ]);
+  const isThere = found.status === 'installed' || found.status === 'broken';
+  const action = verb !== 'install' ? 'delete' : isThere ? 'update' : 'create';
+  const removes = effects && 'removes' in effects ? effects.removes.map((name) => `package:${name}`) : [];
+  return differenceOf(action, [change, ...hold, ...describeSideEffects(effects)], removes);
 }

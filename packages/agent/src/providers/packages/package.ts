@@ -8,9 +8,10 @@ import { apt, dpkgStatusFile } from './apt.ts';
 import { dnf } from './dnf.ts';
 import type { PackageManager, PackageState } from './package-manager.ts';
 import { diffPackage, verbFor } from './package-plan.ts';
-import { transactAll } from './transaction.ts';
+import { dryRun, foresee, type Pending, type SideEffects, verbs } from './side-effects.ts';
+import { type Guard, transactAll } from './transaction.ts';
 
-type Observed = PackageState & { manager: keyof typeof managers };
+type Observed = PackageState & { manager: keyof typeof managers; effects?: SideEffects };
 type Job = Work<PackageSpec, Observed>;
 
 const managers = { apt, dnf };
@@ -22,6 +23,12 @@ function machineManager(): keyof typeof managers | undefined {
   return findProgram('dnf') ? 'dnf' : undefined;
 }
 
+function pendingOf({ name, spec }: Resource<PackageSpec>, found: PackageState): Pending | undefined {
+  const verb = verbFor(spec, found);
+  if (!verb || diffPackage(spec, found) instanceof Failure) return undefined;
+  return { name, version: spec.version, verb, held: found.held };
+}
+
 async function observe(resources: Resource<PackageSpec>[], context: ProviderContext): Promise<(Observed | Failure)[]> {
   const own = machineManager();
   const observed = new Map<Resource<PackageSpec>, Observed | Failure>();
@@ -30,12 +37,46 @@ async function observe(resources: Resource<PackageSpec>[], context: ProviderCont
     if (batch.length === 0) continue;
     const names = batch.map(({ name }) => name);
     const states = await managers[manager].read(names, context).catch(asFailure);
+    const changing = new Map<Pending, Observed>();
     for (const resource of batch) {
       const state = states instanceof Failure ? states : states.get(resource.name);
-      if (state) observed.set(resource, state instanceof Failure ? state : { ...state, manager });
+      if (!state) continue;
+      const found = state instanceof Failure ? state : { ...state, manager };
+      observed.set(resource, found);
+      if (found instanceof Failure) continue;
+      const pending = pendingOf(resource, found);
+      if (pending) changing.set(pending, found);
     }
+    const effects = await foresee(managers[manager], [...changing.keys()], context);
+    for (const [pending, found] of changing) found.effects = effects.get(pending);
   }
   return resources.map((resource) => observed.get(resource) ?? new Failure('This machine has neither apt nor dnf.'));
+}
+
+/**
+ * Once something has failed, a transaction is no longer the one that the diffs describe. If a replacement could not
+ * be installed, say, removing the old package would take along all that depends on it.
+ */
+function guardFor(manager: PackageManager, jobs: Job[], context: ProviderContext): Guard {
+  const named = jobs.flatMap(({ resource, observed }) => pendingOf(resource, observed) ?? []);
+  const shown = new Set(
+    jobs.flatMap(({ observed: { effects } }) => (effects && 'removes' in effects ? effects.removes : [])),
+  );
+  const unknown = new Set(
+    jobs
+      .filter(({ observed }) => !observed.effects || 'unknown' in observed.effects)
+      .map(({ resource }) => resource.name),
+  );
+  return async (verb, requests) => {
+    if (requests.every(({ name }) => unknown.has(name))) return undefined;
+    const effects = await dryRun(manager, verb, requests, { named }, context);
+    // Then the transaction fails too, and says why.
+    if (effects instanceof Failure) return undefined;
+    const more = effects.removes.filter((name) => !shown.has(name));
+    return more.length > 0
+      ? new Failure(`It would now also remove ${more.join(', ')}, which its diff did not name.`)
+      : undefined;
+  };
 }
 
 async function applyWith(
@@ -54,10 +95,19 @@ async function applyWith(
   const held = jobs.filter(({ observed }) => observed.held);
   await setHold(false, held);
   // Installing comes first: a replacement then stands in for what is removed, and what depends on that stays.
-  for (const verb of ['install', 'remove', 'purge'] as const) {
+  const guard = guardFor(manager, jobs, context);
+  let isFirst = true;
+  for (const verb of verbs) {
     const batch = steps.remaining((job) => managers[job.observed.manager] === manager && verbOf(job) === verb);
     const packages = batch.map(({ resource }) => resource);
-    const failures = await transactAll(manager, verb, packages, context);
+    const failures = await transactAll(
+      manager,
+      verb,
+      packages,
+      { guard, isAsForeseen: isFirst && steps.remaining().length === steps.items.length },
+      context,
+    );
+    isFirst &&= batch.length === 0;
     for (const job of batch) {
       const failure = failures.get(job.resource);
       if (failure) steps.fail([[job, failure]]);
@@ -74,7 +124,7 @@ export const packageProvider: Provider<PackageSpec, Observed> = {
   version: 1,
   needsRealMachine: true,
   observe,
-  diff: ({ spec }, observed) => diffPackage(spec, observed),
+  diff: ({ spec }, observed) => diffPackage(spec, observed, observed.effects),
   async apply(work, context) {
     const steps = new BatchSteps(work);
     for (const name of managerNames) {

@@ -2,10 +2,13 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import { describeFailure, succeeded } from '../../host/command-failure.ts';
 import { Failure, type ProviderContext } from '../provider.ts';
-import type { PackageManager, Verb } from './package-manager.ts';
+import type { PackageManager, PackageRequest, Verb } from './package-manager.ts';
 import { verbFor } from './package-plan.ts';
 
 type Package = Resource<PackageSpec>;
+
+/** Gives the reason why a transaction must not run, if there is one. */
+export type Guard = (verb: Verb, requests: PackageRequest[]) => Promise<Failure | undefined>;
 
 /** A second recovery may be needed, as when dpkg was interrupted and the lists are stale too. */
 const recoveries = 2;
@@ -15,10 +18,12 @@ export async function transactAll(
   manager: PackageManager,
   verb: Verb,
   packages: Package[],
+  { guard, isAsForeseen }: { guard: Guard; isAsForeseen: boolean },
   context: ProviderContext,
 ): Promise<Map<Package, Failure>> {
   const failures = new Map<Package, Failure>();
   const recoveredFrom = new Set<string>();
+  let needsGuard = !isAsForeseen;
 
   async function stillOpen(batch: Package[]): Promise<Package[]> {
     const states = await manager.read(
@@ -35,6 +40,12 @@ export async function transactAll(
     if (batch.length === 0) return;
     context.signal.throwIfAborted();
     const requests = batch.map(({ name, spec }) => ({ name, version: spec.version }));
+    const refusal = needsGuard && (await guard(verb, requests));
+    needsGuard = true;
+    if (refusal) {
+      for (const each of batch) failures.set(each, refusal);
+      return;
+    }
     const result = await manager.transact(verb, requests, context);
     if (succeeded(result)) return;
     if (mayRecover && recoveredFrom.size < recoveries && !recoveredFrom.has(result.stderr)) {

@@ -1,3 +1,4 @@
+import { lstatSync, symlinkSync } from 'node:fs';
 import { parseDuration } from '@trueup/shared/duration';
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
@@ -10,10 +11,14 @@ import {
   enablementVerb,
   type JobVerb,
   jobVerb,
+  maskedName,
   needsFile,
+  needsLink,
   needsMask,
   needsUnmask,
   type ObservedService,
+  relinkVerb,
+  replacesLink,
 } from './service-plan.ts';
 import { runUnitJobs } from './unit-jobs.ts';
 import { systemctl } from './unit-status.ts';
@@ -28,12 +33,8 @@ const where =
 
 const isRemoved: Test = (spec, found) => spec.state === 'absent' && needsFile(spec, found);
 
-/** A new file may name other targets in its [Install] section. */
-const hasNewInstall: Test = (spec, found) =>
-  spec.enabled && found.restartOwed && found.unit.UnitFileState === 'enabled';
-
 const changesLinks: Test = (spec, found) =>
-  [enablementVerb, needsMask, isRemoved, hasNewInstall].some((test) => test(spec, found));
+  [enablementVerb, needsMask, isRemoved, relinkVerb, needsLink].some((test) => test(spec, found));
 
 const isOwn = ({ observed }: Job): boolean => observed.unit.Id === ownUnit();
 const verbOf = ({ resource, observed, notified }: Job): JobVerb | undefined =>
@@ -44,13 +45,26 @@ function changeUnitFiles(steps: BatchSteps<Job>, verb: string, test: Test, conte
   return steps.together(where(test), (jobs) => systemctl(context, `${verb} --no-reload`, unitsOf(jobs)));
 }
 
+function changeMasks(steps: BatchSteps<Job>, verb: string, test: Test, context: ProviderContext): Promise<void> {
+  const namesOf = (jobs: Job[]): string[] => jobs.map(({ resource, observed }) => maskedName(resource.spec, observed));
+  return steps.together(where(test), (jobs) => systemctl(context, `${verb} --no-reload`, namesOf(jobs)));
+}
+
+async function restoreLink({ resource, observed }: Job): Promise<void> {
+  const path = unitPath(observed.name);
+  if (resource.spec.link && !lstatSync(path, { throwIfNoEntry: false })) symlinkSync(resource.spec.link, path);
+}
+
 function putUnitFiles(jobs: Job[], context: ProviderContext): Promise<void> {
   const texts = jobs.map(({ resource }) => [unitPath(unitName(resource.name)), resource.spec.unit ?? undefined]);
   return putTexts(context, Object.fromEntries(texts));
 }
 
 function noteOwedRestarts(owed: boolean, jobs: Job[], context: ProviderContext): Promise<void> {
-  const notes = jobs.map(({ resource }) => [owedRestartPath(context, resource), owed ? '' : undefined]);
+  const notes = jobs.map(({ resource, observed }) => {
+    const text = observed.hasNewInstall ? 'install' : '';
+    return [owedRestartPath(context, resource), owed ? text : undefined];
+  });
   return putTexts(context, Object.fromEntries(notes));
 }
 
@@ -58,17 +72,22 @@ function noteOwedRestarts(owed: boolean, jobs: Job[], context: ProviderContext):
 async function loadUnitFiles(steps: BatchSteps<Job>, context: ProviderContext): Promise<void> {
   const isNew: Test = (spec, found) => spec.state !== 'absent' && needsFile(spec, found);
   const isStale: Test = (spec, found) =>
-    isNew(spec, found) || needsUnmask(spec, found) || found.restartOwed || found.unit.NeedDaemonReload === 'yes';
+    isNew(spec, found) ||
+    needsUnmask(spec, found) ||
+    needsLink(spec, found) ||
+    found.restartOwed ||
+    found.unit.NeedDaemonReload === 'yes';
   if (steps.remaining(where(isStale)).length === 0) return;
 
   const isMaskedUntilBoot: Test = (spec, found) =>
     needsUnmask(spec, found) && found.unit.FragmentPath.startsWith('/run/');
-  await changeUnitFiles(steps, 'unmask', needsUnmask, context);
-  await changeUnitFiles(steps, 'unmask --runtime', isMaskedUntilBoot, context);
+  await changeMasks(steps, 'unmask', needsUnmask, context);
+  await changeMasks(steps, 'unmask --runtime', isMaskedUntilBoot, context);
   await steps.together(where(isNew), async (jobs) => {
     await noteOwedRestarts(true, jobs, context);
     await putUnitFiles(jobs, context);
   });
+  await steps.each(where(needsLink), restoreLink);
   await systemctl(context, 'daemon-reload');
 
   const jobs = steps.remaining();
@@ -103,14 +122,22 @@ export async function applyServices(work: Job[], context: ProviderContext): Prom
   steps.fail(steps.remaining((job) => verbOf(job) === 'stop' && isOwn(job)).map((job) => [job, refusal]));
   await loadUnitFiles(steps, context);
 
-  await changeUnitFiles(steps, 'reenable', hasNewInstall, context);
-  for (const verb of ['enable', 'disable']) {
-    await changeUnitFiles(steps, verb, (spec, found) => enablementVerb(spec, found) === verb, context);
+  for (const verb of ['reenable', 'enable', 'disable']) {
+    const test: Test = (spec, found) => (enablementVerb(spec, found) ?? relinkVerb(spec, found)) === verb;
+    await changeUnitFiles(steps, verb, test, context);
   }
   await runJobs(steps, context);
   // Last, because stopping a unit takes its file.
-  await changeUnitFiles(steps, 'mask', needsMask, context);
+  await changeMasks(steps, 'mask', (spec, found) => needsMask(spec, found) && !replacesLink(spec, found), context);
+  await changeMasks(
+    steps,
+    'mask --force',
+    (spec, found) => needsMask(spec, found) && replacesLink(spec, found),
+    context,
+  );
   await steps.together(where(isRemoved), (jobs) => putUnitFiles(jobs, context));
+  // Again, because disabling a unit removes the links to it, and a file may have been in the way.
+  await steps.each(({ resource }) => resource.spec.link, restoreLink);
   if (steps.items.some(where(changesLinks))) await systemctl(context, 'daemon-reload');
   if (
     work.some(where((spec, found) => changesLinks(spec, found) || needsUnmask(spec, found) || needsFile(spec, found)))

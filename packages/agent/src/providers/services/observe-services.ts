@@ -1,3 +1,4 @@
+import { readlinkSync } from 'node:fs';
 import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Resource } from '@trueup/shared/protocol/catalog';
@@ -9,19 +10,23 @@ import { readWhole } from '../../host/read-file.ts';
 import { isExpected } from '../files/path-batch.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
 import { asFailure } from '../system/failing-alone.ts';
-import type { ObservedService } from './service-plan.ts';
-import { refreshEnablement, showUnits, type UnitStatus } from './unit-status.ts';
+import { enablementVerb, jobVerb, needsFile, type ObservedService, relinkVerb } from './service-plan.ts';
+import { companionsIn, dependentsOf, fragmentOf, installSettings, linksTo } from './unit-reach.ts';
+import { missingUnit, refreshEnablement, showUnits, type UnitStatus } from './unit-status.ts';
 
 export type Service = Resource<ServiceSpec>;
 
-/** While this file exists, the unit is owed a restart. It outlives a crash between the write and the restart. */
+/**
+ * While this file exists, the unit is owed a restart. It outlives a crash between the write and the restart. If it is
+ * not empty, the unit's [Install] section has changed too.
+ */
 export const owedRestartPath = (context: ProviderContext, { name }: Service): string =>
   `${context.stateDir}/services/${unitName(name)}.owed`;
 
 /** Someone else's restart is not drift, so a job that is under way gets a moment to end. */
 async function settledUnits(services: Service[], context: ProviderContext): Promise<UnitStatus[]> {
   const deadline = context.clock.elapsed() + limits.unitJobWaitMs;
-  const names = services.map(({ name }) => unitName(name));
+  const names = services.map(({ name, spec }) => spec.id ?? unitName(name));
   for (;;) {
     const units = await showUnits(context, names);
     const isBusy = units.some(({ Job }, index) => Job !== '' && services[index]?.spec.state !== undefined);
@@ -30,27 +35,67 @@ async function settledUnits(services: Service[], context: ProviderContext): Prom
   }
 }
 
+/** A name that gets a file of its own is a new unit, and so is one whose file a revert takes away again. */
+function isBesideAlias({ name, spec }: Service, shown: UnitStatus): boolean {
+  const own = unitName(name);
+  return shown.Id !== own && (spec.id === undefined ? typeof spec.unit === 'string' : spec.id === own);
+}
+
+async function withReach(
+  spec: ServiceSpec,
+  found: ObservedService,
+  notified: boolean,
+  context: ProviderContext,
+): Promise<ObservedService> {
+  const verb = enablementVerb(spec, found) ?? relinkVerb(spec, found);
+  // A notification may yet turn out to come from a package.
+  const job = jobVerb(spec, found, notified && 'restart');
+  if (!verb && job !== 'stop' && job !== 'restart') return found;
+  const { unit } = found;
+  const companions = verb ? companionsIn((verb !== 'disable' && spec.unit) || fragmentOf(unit)) : [];
+  const links = verb === 'disable' || verb === 'reenable' ? linksTo([unit.Id, ...companions]) : [];
+  const dependents = job === 'stop' || job === 'restart' ? await dependentsOf(unit, context) : [];
+  return { ...found, reach: { companions, links, dependents } };
+}
+
 export async function observeServices(
   services: Service[],
   context: ProviderContext,
+  notified: boolean[] = [],
 ): Promise<(ObservedService | Failure)[]> {
   const units = await settledUnits(services, context);
-  const pairs = services.map((service, index) => ({ service, unit: units[index] as UnitStatus }));
+  const pairs = services.map((service, index) => {
+    const shown = units[index] as UnitStatus;
+    const unit = isBesideAlias(service, shown) ? missingUnit(unitName(service.name)) : shown;
+    return { service, shown, unit, isNotified: notified[index] ?? false };
+  });
   const asked = pairs.filter(({ service: { spec } }) => spec.enabled !== undefined || spec.state === 'absent');
   await refreshEnablement(
     context,
     asked.map(({ unit }) => unit),
   );
   return withPaths(context, (paths) => {
-    const observeOne = ({ service, unit }: (typeof pairs)[number]): ObservedService => {
-      const file = paths.locate(unitPath(unitName(service.name)));
-      const isManaged = service.spec.unit !== undefined || service.spec.state === 'absent';
-      return {
+    const observeOne = ({ service, shown, unit, isNotified }: (typeof pairs)[number]): Promise<ObservedService> => {
+      const { spec } = service;
+      const name = unitName(service.name);
+      const file = paths.locate(unitPath(name));
+      const stats = file.stat();
+      const note = paths.locate(owedRestartPath(context, service)).stat();
+      const isManaged = spec.unit !== undefined || spec.state === 'absent';
+      const found: ObservedService = {
+        name,
         unit,
-        text: isManaged && file.stat()?.isFile() ? readWhole(file)?.content.toString() : undefined,
-        restartOwed: paths.locate(owedRestartPath(context, service)).stat() !== undefined,
+        text: isManaged && stats?.isFile() ? readWhole(file)?.content.toString() : undefined,
+        link: stats?.isSymbolicLink() ? readlinkSync(file.at) : undefined,
+        isVacant: !stats,
+        replacedAlias: unit !== shown && spec.id === undefined ? shown.Id : undefined,
+        restartOwed: note !== undefined,
         expected: unitFilePaths(service).some((path) => isExpected(context, `path:${path}`)),
       };
+      const differs = (): boolean =>
+        installSettings(spec.unit ?? '').join() !== installSettings(found.text ?? fragmentOf(unit)).join();
+      found.hasNewInstall = Boolean(note?.size) || (needsFile(spec, found) && differs());
+      return withReach(spec, found, isNotified, context);
     };
     return mapPaced(pairs, observeOne, asFailure);
   });

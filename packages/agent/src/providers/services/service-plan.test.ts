@@ -8,7 +8,13 @@ const unitWith = (shown = '') =>
   parseUnits(
     `Id=app.service\nLoadState=loaded\nActiveState=active\nUnitFileState=enabled\n${shown.replaceAll(' ', '\n')}`,
   )[0];
-const found = (shown = '', more = {}) => ({ unit: unitWith(shown), restartOwed: false, expected: false, ...more });
+const found = (shown = '', more = {}) => ({
+  name: 'app.service',
+  unit: unitWith(shown),
+  restartOwed: false,
+  expected: false,
+  ...more,
+});
 
 const stopped = 'ActiveState=inactive';
 const missing = `${stopped} LoadState=not-found UnitFileState=`;
@@ -80,7 +86,7 @@ test('notified by a package, it restarts in spite of "reload"', () => {
 });
 
 test.each([
-  [{ unit: 'x', ...running }, found(missing), { state: 'absent' }],
+  [{ unit: 'x', ...running }, found(missing), { state: 'absent', id: 'app.service' }],
   [{ unit: 'x' }, found(), { unit: null }],
   [{ enabled: false }, found(), { enabled: true }],
   [{ enabled: true }, found('UnitFileState=static'), {}],

@@ -1,12 +1,24 @@
 import type { ServiceSpec } from '@trueup/shared/resources/service';
-import { unitPath } from '@trueup/shared/resources/system-names';
+import { isTemplateUnit, unitPath } from '@trueup/shared/resources/system-names';
 import { textDiff } from '../files/text-diff.ts';
 import { type Difference, Failure, type Notified } from '../provider.ts';
-import { differenceOf, fieldChange } from '../system/field-changes.ts';
+import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import { endsByItself, isRunning, isStopped, type UnitStatus } from './unit-status.ts';
 
 export interface ObservedService {
+  /** The resource's name, with its suffix. It differs from `unit.Id` if it is an alias. */
+  name: string;
   unit: UnitStatus;
+  /** The target of the link at its path in /etc/systemd/system: an alias, a mask or a unit that lies elsewhere. */
+  link?: string;
+  /** Whether nothing is at that path. */
+  isVacant?: boolean;
+  /** The unit that the name is an alias of, where the spec gives the name a file of its own. */
+  replacedAlias?: string;
+  /** Its new file has other [Install] settings than the one that it was enabled with. */
+  hasNewInstall?: boolean;
+  /** What the change does to other units. Only looked up where there is a change. */
+  reach?: { companions: string[]; links: string[]; dependents: string[] };
   /** Its file in /etc/systemd/system, if that is a regular file and the spec says something about it. */
   text?: string;
   /** Its file was written, and the restart that this calls for has not succeeded yet. */
@@ -34,8 +46,28 @@ export function needsFile(spec: ServiceSpec, found: ObservedService): boolean {
 export const needsMask = (spec: ServiceSpec, found: ObservedService): boolean =>
   spec.masked === true && found.unit.UnitFileState !== 'masked' && !(isMasked(found) && !found.unit.UnitFileState);
 
+const maskLink = '/dev/null';
+
+/** The revert of an alias's mask leaves the unit behind it alone, whoever has masked that since. */
 export const needsUnmask = (spec: ServiceSpec, found: ObservedService): boolean =>
-  spec.masked === false && isMasked(found);
+  spec.masked === false && (spec.id === undefined ? isMasked(found) : found.link === maskLink);
+
+/** An alias is masked by itself. To unmask one, the mask that stops it has to go, which may be the real unit's. */
+export function maskedName(spec: ServiceSpec, found: ObservedService): string {
+  if (spec.masked) return spec.id ?? found.name;
+  return spec.id === undefined && found.link !== maskLink ? found.unit.Id : found.name;
+}
+
+/** A revert puts a link back only where it overwrites nothing. */
+export const needsLink = (spec: ServiceSpec, found: ObservedService): boolean =>
+  spec.link !== undefined &&
+  (found.isVacant === true || needsFile(spec, found) || (needsUnmask(spec, found) && found.link === maskLink));
+
+/** `reenable` starts by disabling, which for a template would disable all its instances. */
+export function relinkVerb(spec: ServiceSpec, found: ObservedService): 'enable' | 'reenable' | undefined {
+  if (!spec.enabled || !found.hasNewInstall || found.unit.UnitFileState !== 'enabled') return undefined;
+  return isTemplateUnit(found.unit.Id) ? 'enable' : 'reenable';
+}
 
 export function enablementVerb(spec: ServiceSpec, found: ObservedService): 'enable' | 'disable' | undefined {
   const wanted = spec.state === 'absent' ? false : spec.enabled;
@@ -77,33 +109,72 @@ export function diffService(
 ): Difference | Failure | undefined {
   const reason = obstacle(spec, found, notified);
   if (reason) return new Failure(reason);
-  const { Id, ActiveState } = found.unit;
+  const { name, unit, reach } = found;
+  const ofUnit = (id: string, lines: string[]): string[] =>
+    lines.map((line) => (id === name ? line : `${id}: ${line}`));
   const enablement = enablementVerb(spec, found);
   const job = jobVerb(spec, found, notified);
+  const changesMask = needsMask(spec, found) || needsUnmask(spec, found);
   const changes = [
-    ...(needsFile(spec, found) ? [textDiff(unitPath(Id), found.text, spec.unit ?? undefined)] : []),
-    ...(needsMask(spec, found) || needsUnmask(spec, found) ? fieldChange('masked', !spec.masked, spec.masked) : []),
-    ...(enablement ? fieldChange('enabled', enablement === 'disable', enablement === 'enable') : []),
-    ...(job === 'start' || job === 'stop'
-      ? [`state: ${ActiveState} -> ${job === 'stop' ? 'stopped' : 'running'}`]
-      : []),
+    ...(needsFile(spec, found) ? [textDiff(unitPath(name), found.text, spec.unit ?? undefined)] : []),
+    ...linkChanges(spec, found),
+    ...ofUnit(maskedName(spec, found), changesMask ? fieldChange('masked', !spec.masked, spec.masked) : []),
+    ...ofUnit(unit.Id, [
+      ...(enablement ? fieldChange('enabled', enablement === 'disable', enablement === 'enable') : []),
+      ...(relinkVerb(spec, found) ? ['enable it anew, for its new [Install] section'] : []),
+      ...(job === 'start' || job === 'stop'
+        ? [`state: ${unit.ActiveState} -> ${job === 'stop' ? 'stopped' : 'running'}`]
+        : []),
+    ]),
+    ...listLine(enablement === 'disable' ? 'also disables' : 'also enables', reach?.companions),
+    ...listLine('removes the links', reach?.links),
   ];
-  const runs = job === 'restart' ? ['restart'] : job === 'reload-or-restart' ? ['reload'] : [];
+  const runs = [
+    ...ofUnit(unit.Id, job === 'restart' ? ['restart'] : job === 'reload-or-restart' ? ['reload'] : []),
+    ...(job === 'stop' || job === 'restart' ? listLine(`also ${job}s`, reach?.dependents) : []),
+  ];
   if (changes.length === 0)
     return differenceOf('run', runs.length === 0 && found.restartOwed ? ['daemon-reload'] : runs);
   const action = spec.state === 'absent' ? 'delete' : isMissing(found) && !spec.masked ? 'create' : 'update';
-  return differenceOf(action, [...changes, ...runs]);
+  return differenceOf(action, [...changes, ...runs], removedLinks(spec, found));
+}
+
+/** The links that go, other than those which enable the unit itself: aliases, and those of instances and companions. */
+function removedLinks(spec: ServiceSpec, found: ObservedService): string[] {
+  const disabled = enablementVerb(spec, found) === 'disable' ? (found.reach?.links ?? []) : [];
+  const isEnabling = (path: string): boolean => path !== unitPath(found.unit.Id) && path.endsWith(`/${found.unit.Id}`);
+  const replaced = replacesLink(spec, found) ? [unitPath(found.name)] : [];
+  return [...new Set([...replaced, ...disabled.filter((path) => !isEnabling(path))])];
+}
+
+/** Whether a file or a mask takes the place of a link that is not a mask. */
+export function replacesLink(spec: ServiceSpec, found: ObservedService): boolean {
+  if (found.link === undefined || found.link === maskLink) return false;
+  return typeof spec.unit === 'string' || (needsMask(spec, found) && found.name !== found.unit.Id && !spec.id);
+}
+
+function linkChanges(spec: ServiceSpec, found: ObservedService): string[] {
+  const path = unitPath(found.name);
+  return [
+    ...(found.replacedAlias ? [`it is no longer an alias of ${found.replacedAlias}`] : []),
+    ...(replacesLink(spec, found) ? [`replaces the link ${path} -> ${found.link}`] : []),
+    ...(needsLink(spec, found) ? [`puts back the link ${path} -> ${spec.link}`] : []),
+  ];
 }
 
 /** Puts back the fields that the spec sets, and no others. */
 export function inverseOfService(spec: ServiceSpec, found: ObservedService): ServiceSpec {
-  if (isMissing(found) && typeof spec.unit === 'string') return { state: 'absent' };
   const removes = spec.state === 'absent';
+  const mayUnlink = removes || [spec.enabled, spec.masked, spec.unit].some((field) => field !== undefined);
+  const link = mayUnlink && found.link !== undefined && found.link !== maskLink && { link: found.link };
+  if (isMissing(found) && typeof spec.unit === 'string') return { state: 'absent', id: found.name, ...link };
   const enabled = spec.enabled !== undefined || removes ? isEnabled(found) : undefined;
   return {
     ...(spec.state && { state: isRunning(found.unit) ? 'running' : 'stopped' }),
     ...(enabled !== undefined && { enabled }),
     ...(spec.masked !== undefined && { masked: isMasked(found) }),
     ...((spec.unit !== undefined || removes) && { unit: found.text ?? null }),
+    ...(found.unit.Id !== found.name && { id: found.unit.Id }),
+    ...link,
   };
 }

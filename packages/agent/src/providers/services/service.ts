@@ -32,6 +32,7 @@ export const serviceProvider: Provider<ServiceSpec, ObservedService> = {
   observe: observeServices,
   diff: ({ spec }, observed, notified) => diffService(spec, observed, notified),
   apply: applyServices,
+  canonicalName: unitName,
   lock: ({ name }) => eventFor(unitName(name)),
   needs,
   provides: ({ name, spec }) => [

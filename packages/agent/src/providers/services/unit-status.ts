@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { isTemplateUnit } from '@trueup/shared/resources/system-names';
 import { inChunks } from '../../host/paced.ts';
@@ -18,6 +19,9 @@ const properties = [
   'Type',
   'RemainAfterExit',
   'Result',
+  'RequiredBy',
+  'BoundBy',
+  'ConsistsOf',
 ] as const;
 
 /** As `systemctl show` names them. `Id` is the unit's own name, where an alias was asked for. */
@@ -37,6 +41,9 @@ export function parseUnits(shown: string): UnitStatus[] {
     });
 }
 
+export const missingUnit = (id: string): UnitStatus =>
+  parseUnits(`Id=${id}\nLoadState=not-found\nActiveState=inactive`)[0] as UnitStatus;
+
 /** systemd shows no template, so an instance that nobody runs stands in for it. */
 const standIn = '@trueup-stand-in.';
 
@@ -51,7 +58,12 @@ export async function showUnits(context: ToolContext, units: string[]): Promise<
       '--',
       ...names,
     ]);
-    statuses.push(...parseUnits(shown).map((status) => ({ ...status, Id: status.Id.replace(standIn, '@.') })));
+    const parsed = parseUnits(shown);
+    // They are matched by position, so with one missing, a change would go to the wrong unit.
+    if (parsed.length !== names.length) {
+      throw new TrueupError('tool-failed', `systemctl showed ${parsed.length} units for ${names.length} names.`);
+    }
+    statuses.push(...parsed.map((status) => ({ ...status, Id: status.Id.replace(standIn, '@.') })));
   }
   return statuses;
 }

@@ -8,6 +8,14 @@ export function fieldChange(field: string, found: Value, wanted: Value): string[
   return [found === undefined ? `${field}: ${wanted}` : `${field}: ${found} -> ${wanted}`];
 }
 
-export function differenceOf(action: Difference['action'], lines: string[]): Difference | undefined {
-  return lines.length === 0 ? undefined : { action, diff: lines.join('\n') };
+/** A line such as `members: ann, bob`, unless the list is empty. */
+export const listLine = (label: string, items: readonly string[] = []): string[] =>
+  items.length === 0 ? [] : [`${label}: ${items.join(', ')}`];
+
+export function differenceOf(
+  action: Difference['action'],
+  lines: string[],
+  removes: string[] = [],
+): Difference | undefined {
+  return lines.length === 0 ? undefined : { action, diff: lines.join('\n'), ...(removes.length > 0 && { removes }) };
 }

@@ -1,0 +1,86 @@
+// A transaction reaches further than the packages that it names. The tool's own dry run tells how far.
+import { Failure, type ProviderContext } from '../provider.ts';
+import type { Effects, PackageManager, PackageRequest, Verb } from './package-manager.ts';
+
+export interface Pending extends PackageRequest {
+  verb: Verb;
+  held: boolean;
+}
+
+/** What a package's change does to other packages, or why that is not known. */
+export type SideEffects = (Effects & { ofBatch?: boolean }) | { unknown: string };
+
+export const verbs = ['install', 'remove', 'purge'] as const;
+
+/** Each takes a process. In a larger batch, the first package stands for all. */
+const mostDryRunsAlone = 10;
+
+/** The tools leave the machine's own architecture out of a name. */
+function withoutRequested(names: string[], requests: PackageRequest[]): string[] {
+  const own = new Set(requests.map(({ name }) => (names.includes(name) ? name : name.replace(/:.*/, ''))));
+  return names.filter((name) => !own.has(name));
+}
+
+/** The effects of one transaction on packages that none of the `named` asks to change in that way. */
+export async function dryRun(
+  manager: PackageManager,
+  verb: Verb,
+  requests: PackageRequest[],
+  { named, after = [] }: { named: Pending[]; after?: Pending[] },
+  context: ProviderContext,
+): Promise<Effects | Failure> {
+  const hasHeld = named.some(({ held }) => held);
+  const effects = await manager.dryRun(verb, requests, { after, hasHeld }, context);
+  if (effects instanceof Failure) return effects;
+  const [coming, going] = [true, false].map((installs) =>
+    named.filter((each) => (each.verb === 'install') === installs),
+  );
+  return {
+    removes: withoutRequested(effects.removes, going ?? []),
+    installs: withoutRequested(effects.installs, coming ?? []),
+  };
+}
+
+const unknownFrom = ({ message }: Failure): SideEffects => ({ unknown: message });
+
+/** One dry run for each transaction. More are needed only to tell which package is the cause of a removal. */
+export async function foresee(
+  manager: PackageManager,
+  named: Pending[],
+  context: ProviderContext,
+): Promise<Map<Pending, SideEffects>> {
+  const foreseen = new Map<Pending, SideEffects>();
+  const told = { removes: new Set<string>(), installs: new Set<string>() };
+  let after: Pending[] = [];
+  for (const verb of verbs) {
+    const batch = named.filter((each) => each.verb === verb);
+    const [first] = batch;
+    if (!first) continue;
+    const run = async (some: Pending[]): Promise<Effects | Failure> => {
+      const effects = await dryRun(manager, verb, some, { named, after }, context);
+      if (effects instanceof Failure) return effects;
+      const news = (kind: keyof Effects): string[] => effects[kind].filter((name) => !told[kind].has(name));
+      return { removes: news('removes'), installs: news('installs') };
+    };
+    const all = await run(batch);
+    if (all instanceof Failure) {
+      for (const each of batch) foreseen.set(each, unknownFrom(all));
+      continue;
+    }
+    const rest = new Set(all.removes);
+    const causes = new Map<Pending, string[]>();
+    for (const each of rest.size > 0 && batch.length > 1 && batch.length <= mostDryRunsAlone ? batch : []) {
+      const alone = rest.size > 0 ? await run([each]) : undefined;
+      causes.set(each, alone && !(alone instanceof Failure) ? alone.removes.filter((name) => rest.delete(name)) : []);
+    }
+    for (const each of batch) foreseen.set(each, { removes: causes.get(each) ?? [], installs: [] });
+    const removes = [...(causes.get(first) ?? []), ...rest];
+    const ofBatch = batch.length > 1 && rest.size + all.installs.length > 0;
+    foreseen.set(first, { removes, installs: all.installs, ofBatch });
+
+    // The next dry run includes this transaction.
+    after = [...after, ...batch];
+    for (const kind of ['removes', 'installs'] as const) for (const name of all[kind]) told[kind].add(name);
+  }
+  return foreseen;
+}

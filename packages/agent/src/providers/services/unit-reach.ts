@@ -1,0 +1,48 @@
+// What a change of one unit does to others, so that its diff can name them.
+import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { posix } from 'node:path';
+import { unitPath } from '@trueup/shared/resources/system-names';
+import type { ToolContext } from '../system/run-tool.ts';
+import { isStopped, showUnits, type UnitStatus } from './unit-status.ts';
+
+/** The settings of the [Install] section, without its comments. */
+export function installSettings(text: string): string[] {
+  const sections = text.split(/^\s*(?=\[)/m).filter((section) => section.startsWith('[Install]'));
+  return sections.flatMap((section) => section.match(/^[ \t]*\w.*/gm) ?? []).map((line) => line.trim());
+}
+
+export const fragmentOf = ({ FragmentPath }: UnitStatus): string =>
+  existsSync(FragmentPath) ? readFileSync(FragmentPath, 'utf8') : '';
+
+/** The units that are enabled and disabled along with it. */
+export const companionsIn = (text: string): string[] =>
+  installSettings(text).flatMap((line) => /^Also\s*=(.*)/.exec(line)?.[1]?.match(/\S+/g) ?? []);
+
+function linksIn(folder: string): string[] {
+  return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+    const path = posix.join(folder, entry.name);
+    return entry.isDirectory() ? linksIn(path) : entry.isSymbolicLink() ? [path] : [];
+  });
+}
+
+/** `systemctl disable` removes every link to a unit: its aliases, those made by hand, and a template's instances. */
+export function linksTo(units: string[]): string[] {
+  return linksIn(unitPath('')).filter((path) => {
+    const target = readlinkSync(path);
+    return target !== '/dev/null' && [path, target].some((each) => units.includes(posix.basename(each)));
+  });
+}
+
+/** The running units that systemd stops or restarts along with this one. */
+export async function dependentsOf(unit: UnitStatus, context: ToolContext): Promise<string[]> {
+  const seen = new Set([unit.Id]);
+  const running: string[] = [];
+  for (let last = [unit]; last.length > 0; ) {
+    const named = last.flatMap((each) => `${each.RequiredBy} ${each.BoundBy} ${each.ConsistsOf}`.match(/\S+/g) ?? []);
+    const fresh = [...new Set(named)].filter((name) => !seen.has(name));
+    for (const name of fresh) seen.add(name);
+    last = (await showUnits(context, fresh)).filter((each) => !isStopped(each));
+    running.push(...last.map(({ Id }) => Id));
+  }
+  return running.sort();
+}
