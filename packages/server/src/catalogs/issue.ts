@@ -127,8 +127,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   );
   const holdings = decided.filter(({ reaches }) => reaches).map((each) => nextHolding(each, version, resync, now));
   const manifests = manifestsAfter(host, decided, issues);
-  // The manifests know nothing of what was wished in a history that only the host has seen.
-  const manifestsSince = resync && host.ahead?.held ? version : (host.desired.manifestsSince ?? host.desired.version);
+  const { manifestsSince = host.desired.version } = host.desired;
   host.desired = { ...host.desired, holdings, manifests, manifestsSince, holds, rollbacks };
   // Versions of a history that the host never saw must not make it revert or retry anything.
   if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });

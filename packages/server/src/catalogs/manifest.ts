@@ -22,6 +22,8 @@ export interface ManifestInputs {
   rollsBackTo?: number;
   /** The host has carried out the reverts that `earlier` lists. */
   forgetsReverts?: boolean;
+  /** The host comes from a history that the store has lost, in which anything may have been given `on_remove: keep`. */
+  isForeign?: boolean;
 }
 
 const empty: Manifest = { waiting: [], unrendered: [], dropped: [], reverts: [] };
@@ -34,7 +36,7 @@ function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declara
   return wish;
 }
 
-export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: ManifestInputs): Manifest {
+export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts, isForeign }: ManifestInputs): Manifest {
   const last = earlier?.policy.manifest ?? empty;
   const before = wishOf(declarationsIn(slots.map(({ held }) => held)), last);
   const enforced = declarationsIn(slots.map(chosen));
@@ -55,7 +57,7 @@ export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: M
     waiting: [...wish].flatMap(([key, it]) => (enforced.has(key) && enforced.get(key)?.revert === it.revert ? [] : it)),
     unrendered,
     dropped: [...enforced.keys()].filter((key) => !wish.has(key)),
-    ...revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo }),
+    ...(isForeign ? { reverts: [] } : revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo })),
   };
 }
 
