@@ -10,6 +10,7 @@ import { setSecret } from '@trueup/server/workflows/secret-admin';
 import { steerRollout } from '@trueup/server/workflows/steer-rollouts';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
+import { isTeamBroken } from './oracle/convergence.ts';
 import { Witness } from './oracle/witness.ts';
 import {
   expectedOn,
@@ -75,7 +76,7 @@ export class Operator {
   async applyForTeam(): Promise<void> {
     const { chance, oracle } = this.world;
     const wish = nextTeamWish(chance, ++this.#teamWishes);
-    if (oracle.stored.teamRevision === 0 || chance.odds(0.4)) {
+    if (oracle.stored.teamRevision === 0 || isTeamBroken(oracle.stored) || chance.odds(0.4)) {
       const where = { namespace: 'team', name: 'key' };
       await this.#command('secret set key', (core) => setSecret(core, where, `secret of ${wish.content}`, () => {}));
     }

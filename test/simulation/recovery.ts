@@ -1,5 +1,5 @@
 import type { Operator } from './operator.ts';
-import { unrest } from './oracle/convergence.ts';
+import { isTeamBroken, unrest } from './oracle/convergence.ts';
 import type { StoredHost } from './oracle/stored.ts';
 import { finalWish } from './sites.ts';
 import type { Host } from './world/host.ts';
@@ -64,6 +64,7 @@ export async function recover(world: World, operator: Operator): Promise<void> {
   if (!world.chance.odds(finalApplyOdds)) return;
   for (let tries = 0; !hosts.every(isConverged) && !oracle.violation; tries++) {
     if (tries === 5) return oracle.broken(7, 'A sound revision does not make every host converge.');
+    if (isTeamBroken(oracle.stored)) await operator.applyForTeam();
     await operator.apply(finalWish(operator.lastWish));
     await comeToRest(world, operator);
   }

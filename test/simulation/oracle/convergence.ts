@@ -35,7 +35,7 @@ function fileDiffers(files: Files, { machine }: Host): string | undefined {
 }
 
 /** Its site was applied before its secret was set, so it compiles for no host. */
-function isTeamBroken({ teamWishes, teamRevision }: Stored): boolean {
+export function isTeamBroken({ teamWishes, teamRevision }: Stored): boolean {
   const wish = teamWishes.get(teamRevision);
   return wish?.key !== undefined && !wish.sealedSecret;
 }
@@ -47,9 +47,11 @@ function teamDiffers(stored: Stored, host: Host, mayHaveForgotten: boolean): str
   return fileDiffers(teamFilesOf(wish, wish.sealedSecret && vault.open(wish.sealedSecret)).get('app'), host);
 }
 
-function leftOver({ machine, witness }: Host): string | undefined {
+/** The server stops listing a revert once it is done, also if a clone or a later state of the machine did it. */
+function leftOver({ machine, witness }: Host, mayHaveForgotten: boolean): string | undefined {
   const isStray = (path: string) => path.startsWith(`${purgedFolder}/`) && witness.mayRemove('purges', path);
-  const path = witness.leftBehind(machine.files) ?? [...machine.files.keys()].find(isStray);
+  const owed = mayHaveForgotten ? undefined : witness.leftBehind(machine.files);
+  const path = owed ?? [...machine.files.keys()].find(isStray);
   return path && `still has ${path}`;
 }
 
@@ -104,7 +106,10 @@ export function unrest({ oracle, hosts, servers }: World): Violation | undefined
     if (untold) return { invariant: 2, message: `${name}'s operation ${untold} was never stored.` };
     // The server remembers what ran on a clone, or on the machine before it went back.
     const mayHaveForgotten = hosts.some((other) => other.name === name && other.witness.hasLostHistory);
-    const differs = machineDiffers(stored, view, host) ?? teamDiffers(stored, host, mayHaveForgotten) ?? leftOver(host);
+    const differs =
+      machineDiffers(stored, view, host) ??
+      teamDiffers(stored, host, mayHaveForgotten) ??
+      leftOver(host, mayHaveForgotten);
     if (differs) return { invariant: 7, message: `${name} ${differs}.` };
   }
   return undefined;

@@ -41,7 +41,7 @@ export class Oracle {
   hasBeenRestored = false;
   readonly #arrived = new Map<string, Checkpoint>();
   /** By catalog id. `known` has the ids that the store had, each time that it was sent. */
-  readonly sent = new Map<string | undefined, { retryAt: number; known: Set<string>[] }>();
+  readonly sent = new Map<string | undefined, { retryAt: number; resyncedAt: number; known: Set<string>[] }>();
   /** Interrupted runs that an operator has asked for again. A host that went back to a snapshot may not know yet. */
   readonly #retried = new Set<string>();
   readonly #commandsAtWelcome = new Map<string, Set<string>>();
@@ -95,8 +95,8 @@ export class Oracle {
 
   serverSent(host: string, message: Message): void {
     if (message.type === 'catalog') {
-      const { id, retryAt } = message.catalog;
-      this.sent.set(id, { retryAt, known: [...(this.sent.get(id)?.known ?? []), this.stored.issued] });
+      const { id, retryAt, resyncedAt = 0 } = message.catalog;
+      this.sent.set(id, { retryAt, resyncedAt, known: [...(this.sent.get(id)?.known ?? []), this.stored.issued] });
     }
     if (message.type === 'refusal') this.world.chance.count(`refusal: ${message.code}`);
     if (message.type !== 'ack') return;
@@ -128,7 +128,7 @@ export class Oracle {
     const ran = this.stored.operations.filter(
       ({ host, id, outcome }) => host === name && outcome !== 'failed' && !this.#retried.has(id),
     );
-    return new Set(ran.map(({ record }) => commandOf(JSON.parse(record))));
+    return new Set(ran.map(({ namespace, record }) => commandOf({ ...JSON.parse(record), namespace })));
   }
 
   #checkOperations(before: Stored, after: Stored): void {

@@ -7,16 +7,24 @@ export interface Undoing {
   asked: Set<string>;
   /** Files that the agent made and has managed ever since, with the policy that made each. */
   made: Map<string, string | undefined>;
+  /** Files that it brought from lost history. What the store wished before that may not undo them. */
+  doubtful: Set<string>;
   /** Policies whose `confirm_within` has run out. */
   unconfirmed: Set<string>;
 }
 
-export const nothingToUndo = (): Undoing => ({ asked: new Set(), made: new Map(), unconfirmed: new Set() });
+export const nothingToUndo = (): Undoing => ({
+  asked: new Set(),
+  made: new Map(),
+  doubtful: new Set(),
+  unconfirmed: new Set(),
+});
 
 /** The agent now holds a catalog with this wish. */
-export function follow({ asked, made }: Undoing, { declared, enforced, undone }: Wished): void {
+export function follow({ asked, made, doubtful }: Undoing, { declared, enforced, undone }: Wished): void {
   for (const path of undone.keys()) asked.add(path);
   for (const path of declared.keys()) asked.delete(path);
+  for (const path of enforced.keys()) doubtful.delete(path);
   for (const path of made.keys())
     if (!declared.has(path) && !enforced.has(path) && !undone.has(path)) made.delete(path);
 }
@@ -37,6 +45,10 @@ export function isAskedFor(how: Removal, path: string, wished: Wished, undoing: 
 export function leftBehind(files: Map<string, string>, wished: Wished, undoing: Undoing): string | undefined {
   if (wished.hasBeenBroken) return undefined;
   return [...undoing.made.keys()].find(
-    (path) => files.has(path) && wished.undone.get(path) === 'on_remove' && !wished.enforced.has(path),
+    (path) =>
+      files.has(path) &&
+      wished.undone.get(path) === 'on_remove' &&
+      !wished.enforced.has(path) &&
+      !undoing.doubtful.has(path),
   );
 }

@@ -11,6 +11,7 @@ export interface StoredHost extends Host {
 export interface StoredOperation {
   host: string;
   id: string;
+  namespace: string;
   outcome: string;
   record: string;
 }
@@ -76,7 +77,7 @@ export function readStored(
   );
   read('revoked', 'revocations', 'select host from revocations', (rows) => new Set(rows.map(({ host }) => host)));
   read('issued', 'issued', 'select id from issued', (rows) => new Set(rows.map(({ id }) => id)));
-  read('operations', 'operations', 'select host, id, outcome, record from operations', asIs);
+  read('operations', 'operations', 'select host, id, namespace, outcome, record from operations', asIs);
   read('blocked', 'blocked', 'select namespace, policy, host from blocked', asIs);
   read('hasStaleConditions', 'conditions', 'select 1 from conditions where stale > 0', (rows) => rows.length > 0);
   const revisions = `select record ->> '$.revision' as revision from namespaces order by name`;

@@ -83,7 +83,7 @@ export class Witness {
   }
 
   leftBehind(files: Map<string, string>): string | undefined {
-    return this.hasLostHistory ? undefined : leftBehind(files, this.wished, this.#memory.undoing);
+    return leftBehind(files, this.wished, this.#memory.undoing);
   }
 
   memory(): Memory {
@@ -165,6 +165,8 @@ export class Witness {
     const { catalog } = engine.agentReport();
     const { held, runs, undoing } = this.#memory;
     if (held && catalog?.id !== held.id) this.#checkMove(held, catalog);
+    if (held && held.version < (this.oracle.sent.get(catalog?.id)?.resyncedAt ?? 0))
+      for (const path of undoing.made.keys()) undoing.doubtful.add(path);
     this.#memory.held = catalog;
     follow(undoing, this.oracle.history.at(catalog?.id));
     for (const { policy, status } of engine.policyReports()) if (status === 'reverted') undoing.unconfirmed.add(policy);

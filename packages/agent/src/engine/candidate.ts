@@ -53,12 +53,14 @@ export function planCandidate(parts: Parts, request: Candidate): PlannedMove {
   );
   const declared = new Declared(live, { manifests, unconfirmed, find: providers.find });
   const before = new StepIndex([...held.live.steps, ...held.dormant.steps]);
-  const heldVersion = journal.table('catalogs').get('held')?.version ?? 0;
+  const catalog = journal.table('catalogs').get('held');
+  const heldVersion = catalog?.version ?? 0;
   const departures = new Departures({
     before,
     after: declared,
     replaced: journal.table('replaced').rows,
     manifests: manifestsSince !== undefined && heldVersion >= manifestsSince ? manifests : undefined,
+    resyncedAt: catalog?.resyncedAt,
     unenforced: new Set(
       candidate.flatMap(({ namespace, name, enforce }) => (enforce ? [] : policyKey({ namespace, policy: name }))),
     ),

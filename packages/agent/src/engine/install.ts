@@ -162,6 +162,7 @@ export function install(parts: Parts, cause?: Cause): void {
       before: earlier.dormant.steps.length === 0 ? before : new StepIndex([...before.steps, ...earlier.dormant.steps]),
       after: declared,
       manifests: from >= (catalog?.manifestsSince ?? Number.POSITIVE_INFINITY) ? manifests : undefined,
+      resyncedAt: catalog?.resyncedAt,
       unenforced: new Set(unenforced.map(({ key }) => key)),
       isAlias: parts.machine.aliasesIn(declared),
     });

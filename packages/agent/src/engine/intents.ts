@@ -59,7 +59,10 @@ export class Intents {
 
   /** A revert that can't be done. */
   reportKept(step: Step, message: string): void {
-    this.report(this.describe(step, { action: 'unknown', cause: 'revert' }), { outcome: 'kept', message });
+    const operation = this.describe(step, { action: 'unknown', cause: 'revert' });
+    // A change that is still under way needs its id, since a store takes only one outcome for each.
+    const id = this.#underWay.has(step.key) ? this.clock.id() : operation.id;
+    this.report({ ...operation, id }, { outcome: 'kept', message });
   }
 
   /** The step needs no change, so the one that a crash interrupted has been made, where observing can tell. */

@@ -174,3 +174,15 @@ test('a hold keeps a revert waiting, and a resource that returns meanwhile is no
   await host.apply([]);
   expect(host.read('/a')).toBe('original');
 });
+
+test('a command that leaves while it runs is reported as kept, and still tells how it ended', async () => {
+  const host = await startHost();
+  const command = 'touch started; until test -e go; do sleep 0.01; done';
+  await host.engine.take(...host.issue([policy('app', [resource('exec', 'migrate', { command }, revert)])]));
+  await expect.poll(() => host.read('/started')).toBe('');
+  await host.engine.take(...host.issue([]));
+  await expect.poll(host.operations).toEqual(['exec:migrate revert kept']);
+  host.write('/go', '');
+
+  await expect.poll(host.operations).toEqual(['exec:migrate revert kept', 'exec:migrate catalog succeeded']);
+});

@@ -19,6 +19,8 @@ export interface Move {
   replaced: ReadonlyMap<string, Replaced>;
   /** The catalog's manifests, if they list all that was asked since the one that the host leaves. */
   manifests?: RenderedPolicy[];
+  /** As in the catalog. */
+  resyncedAt?: number;
   /** Keys of the policies whose revision a rollback abandons. */
   abandoned?: ReadonlySet<string>;
   /** The policy whose `confirm_within` has run out, and the first version of its trial. */
@@ -110,11 +112,12 @@ export class Departures {
 
   /** Whether the operator wants the step undone, should it leave. */
   isAsked(step: Step): boolean {
-    const { manifests, abandoned, unenforced, replaced } = this.move;
+    const { manifests, abandoned, unenforced, replaced, resyncedAt = 0 } = this.move;
     const isAbandoned = abandoned?.has(step.lane.key) === true;
     const seemsAsked = isAbandoned || step.resource.revert === true;
     if (!isAbandoned && unenforced.has(step.lane.key)) return false;
     if (!manifests) return seemsAsked;
+    if (step.version < resyncedAt && !seemsAsked) return false;
     this.#listed ??= revertsIn(manifests);
     const key = `${step.lane.namespace} ${declarationKey(step.resource)}`;
     // A bare label may be listed for another policy's line in the same file.

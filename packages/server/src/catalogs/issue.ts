@@ -131,6 +131,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   host.desired = { ...host.desired, holdings, manifests, manifestsSince, holds, rollbacks };
   // Versions of a history that the host never saw must not make it revert or retry anything.
   if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });
+  if (resync && host.ahead?.held) host.desired.resyncedAt = version;
   if (issues) reissue(host, newId());
   if (resync) host.ahead = undefined;
 
@@ -143,7 +144,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
 }
 
 export function catalogOf(desired: Desired): Catalog {
-  const { version, id, holdings, manifests, manifestsSince, holds, retryAt, retried, rollbacks } = desired;
+  const { version, id, holdings, manifests, manifestsSince, resyncedAt, holds, retryAt, retried, rollbacks } = desired;
   const policies = holdings.flatMap(({ namespace, assignments }) =>
     assignments.map(({ policy, revision, digest, since, changed }) => ({
       namespace,
@@ -154,7 +155,7 @@ export function catalogOf(desired: Desired): Catalog {
       changed,
     })),
   );
-  return { version, id, policies, manifests, manifestsSince, holds, retryAt, retried, rollbacks };
+  return { version, id, policies, manifests, manifestsSince, resyncedAt, holds, retryAt, retried, rollbacks };
 }
 
 /** Of its policies and its manifests. */

@@ -22,8 +22,6 @@ export interface ManifestInputs {
   rollsBackTo?: number;
   /** The host has carried out the reverts that `earlier` lists. */
   forgetsReverts?: boolean;
-  /** The host comes from a history that the store has lost, in which anything may have been given `on_remove: keep`. */
-  isForeign?: boolean;
 }
 
 const empty: Manifest = { waiting: [], unrendered: [], dropped: [], reverts: [] };
@@ -36,7 +34,7 @@ function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declara
   return wish;
 }
 
-export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts, isForeign }: ManifestInputs): Manifest {
+export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: ManifestInputs): Manifest {
   const last = earlier?.policy.manifest ?? empty;
   const before = wishOf(declarationsIn(slots.map(({ held }) => held)), last);
   const enforced = declarationsIn(slots.map(chosen));
@@ -57,7 +55,7 @@ export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts, isF
     waiting: [...wish].flatMap(([key, it]) => (enforced.has(key) && enforced.get(key)?.revert === it.revert ? [] : it)),
     unrendered,
     dropped: [...enforced.keys()].filter((key) => !wish.has(key)),
-    ...(isForeign ? { reverts: [] } : revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo })),
+    ...revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo }),
   };
 }
 

@@ -94,13 +94,13 @@ describe('the store', () => {
     '{ type: file, name: /maybe, when: store.token == "abc" }',
   );
 
-  test('a pending line keeps its path, unless that waits too', async () => {
+  test('a pending line keeps its path, as it is written if that waits too', async () => {
     const lines = withResources(
       '{ type: line, name: a, path: /a, line: "{{ store.token }}" }',
       '{ type: line, name: b, path: "/{{ store.token }}", line: b }',
     );
     const [app] = await compileHost(await loaded(lines));
-    expect(bodyOf(app).resources.map(({ spec }) => spec)).toEqual([{ path: '/a' }, {}]);
+    expect(bodyOf(app).resources.map(({ spec }) => spec)).toEqual([{ path: '/a' }, { path: '/{{ store.token }}' }]);
   });
 
   test('an unset key makes only its readers pending', async () => {

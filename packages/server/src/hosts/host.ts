@@ -41,6 +41,7 @@ export interface Desired extends CatalogRef {
   /** One outlives its holding, for a host that has yet to revert what it had of the namespace. */
   manifests?: ManifestRef[];
   manifestsSince?: number;
+  resyncedAt?: number;
   holds: ServerHold[];
   retryAt: number;
   retried?: string[];

@@ -166,7 +166,6 @@ export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision
         rollsBackTo: rollsBack && target < (holding?.target ?? 0) ? target : undefined,
         // Reverts that are done only take room, which is not worth a catalog of its own.
         forgetsReverts: digest !== undefined && changesCatalog(part.slots) && hasDoneReverts(decision.host),
-        isForeign: decision.host.ahead?.held !== undefined,
       });
       if (!body) continue;
       decision.bodies.push(body);

@@ -117,6 +117,11 @@ export const Catalog = Type.Object({
    * whose server sends none, goes by the `revert` of the resources that it holds, and by `rollbacks`.
    */
   manifestsSince: Type.Optional(Count),
+  /**
+   * The version that last took the host from a history which the store had lost. The manifests know nothing of what was
+   * wished there, so an older resource is reverted only if its own `revert` says so too.
+   */
+  resyncedAt: Type.Optional(Count),
   /** `namespaces` are those that had the held resource when the hold was set. */
   holds: Type.Array(Type.Object({ ...Hold.properties, namespaces: Type.Optional(Type.Array(Name)) })),
   /** The version that carried the latest `hosts retry`. An agent that moves up to or past it retries. */
