@@ -53,7 +53,7 @@ export function serviceStandIn(root: string, running: string[], onJob: (job: str
     provider: standIn(serviceProvider, {
       observe({ name }) {
         const ActiveState = running.includes(name) || masters.has(name) ? 'active' : 'inactive';
-        return { unit: { Id: name, LoadState: 'loaded', UnitFileState: 'enabled', ActiveState } };
+        return { name, unit: { Id: name, LoadState: 'loaded', UnitFileState: 'enabled', ActiveState } };
       },
       async change({ resource: { name, spec }, observed, notified }) {
         if (existsSync(path.join(root, 'run', `${name}.is-broken`))) return new Failure('It did not stay up.');

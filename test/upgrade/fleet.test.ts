@@ -45,6 +45,19 @@ function upgradeAgents(fleet: Fleet, names: string[]): Promise<void> {
   });
 }
 
+/** The released agent shows a held notification on the other namespace's command of that id too. Today's doesn't. */
+const isMisdirected = (host: string, namespace: unknown, id: unknown) =>
+  upgraded.includes(host) && ['default exec:rotate', 'shop exec:reload'].includes(`${namespace} ${id}`);
+
+/** Takes out the fields that tell of those. The list of drift is compared by itself, since its entries move up. */
+function dropMisdirected(stored: Map<string, unknown>): void {
+  for (const [name, value] of [...stored]) {
+    const [, entry, host] = /^(GET \/hosts\/(\S+) \w+\.\d+)\.(?:status|message|diff)$/.exec(name) ?? [];
+    const id = stored.get(`${entry}.id`) ?? String(value).split(': ')[0];
+    if (name.startsWith('GET /drift') || isMisdirected(host, stored.get(`${entry}.namespace`), id)) stored.delete(name);
+  }
+}
+
 async function upgradeChangesNothing({ fleet, plan }: ReleasedFleet): Promise<void> {
   // The rollout keeps web-2 in a command, and a check would wait for that.
   const idle = fleet.hosts().filter(({ name }) => name !== 'web-2');
@@ -70,16 +83,35 @@ async function upgradeChangesNothing({ fleet, plan }: ReleasedFleet): Promise<vo
   await expectNoChange("after the server's upgrade");
   await expectNoLoss("after the server's upgrade");
 
+  const drifted = async () =>
+    (await fleet.api.call('GET /drift?limit=10000')).drift.map(({ host, namespace, policy, resource, diff }) => ({
+      host,
+      namespace,
+      policy,
+      resource,
+      diff,
+    }));
+  const drift = (await drifted()).filter(({ host, namespace, resource }) => !isMisdirected(host, namespace, resource));
+  dropMisdirected(stored);
   // The second start reads the journal as the first has rewritten it.
   for (const after of ["after the agents' upgrade", 'after their next start']) {
     await upgradeAgents(fleet, upgraded);
     await expectNoChange(after);
     await expectNoLoss(after);
+    expect(await drifted(), after).toEqual(drift);
   }
 
   // A revision that renders otherwise now would show only when its hosts are next compiled. A label brings that about.
+  const resourceVersions = async () =>
+    (await Promise.all(everyone.map(fleet.show))).map(({ resources }) =>
+      resources.map(({ id, version }) => [id, version]),
+    );
+  const versions = await resourceVersions();
   for (const name of everyone) await fleet.api.call(`PATCH /hosts/${name}/labels`, { unread: 'by any policy' });
+  // Every host has a blocked policy, so it gets one more catalog, with the manifest that tells of that.
+  for (const name of everyone) unchanged.catalogs[name]++;
   await expectNoChange('after every host was compiled again');
+  expect(await resourceVersions()).toEqual(versions);
 }
 
 async function rolloutEnds({ fleet, webs, webhook }: ReleasedFleet): Promise<void> {
