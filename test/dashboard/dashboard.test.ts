@@ -117,6 +117,21 @@ describeWith([chromiumProgram], 'the dashboard', () => {
     await shows(page.locator('.moment').first(), /succeeded file:\/etc\/shop.conf update to repair drift.*-workers 99/);
   });
 
+  test('a plan shows what it removes and gives up before its other changes', async () => {
+    const fleet = await startFleet({ hosts: ['a'] });
+    fleet.host('a').write('/conf.d/stray', '');
+    const old = { target: 'all', resources: [file('/made', 'ours\n', { on_remove: 'revert' }), file('/kept', '')] };
+    await fleet.apply({ policies: { old } });
+    const { id } = await fleet.plan(siteOf(file('/new', 'new\n'), { type: 'directory', name: '/conf.d', purge: true }));
+
+    const page = await open(fleet.config, `/plans/${id}`);
+    await shows(
+      page.locator('main'),
+      /2 removals, 1 resource no longer managed Policy old leaves 1 host.*delete file:\/made.*Removes \/conf.d\/stray.*unmanaged file:\/kept.*create file:\/new/,
+    );
+    await inspect(page, 'plan-with-removals');
+  });
+
   test('a failed rollout leads to its cause, and only an operator can steer one', async () => {
     const fleet = await startShop();
     const tokenOf = async (role) => (await fleet.api.call('POST /tokens', { role, name: `on-call-${role}` })).token;
