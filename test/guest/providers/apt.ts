@@ -170,7 +170,8 @@ export function aptTests(machine: GuestMachine): void {
         expect(removesOf([rival])).toEqual([['package:basis', 'package:on-base', 'package:on-top']]);
         expect(rival.diff).toMatch(/also installs or upgrades: c\+\+$/);
 
-        const [unlisted] = await machine.preview('package', { unlisted: {} });
+        const [unlisted, beside] = await machine.preview('package', { unlisted: {}, rival: {} });
+        expect(removesOf([beside])).toEqual(removesOf([rival]));
         expect(unlisted.diff).toMatch(/is unknown: Unable to locate package unlisted/);
       });
 

@@ -97,6 +97,19 @@ export function mountTests(machine: GuestMachine): void {
       expect(await machine.shell('ls /mnt/memory; findmnt -no SOURCE /mnt/tagged')).toBe(`kept\n${loop}`);
     });
 
+    test("a device that doesn't exist stays out of fstab, though a disk is mounted there", async () => {
+      await machine.shell(
+        'mkfs.ext2 -q /srv/unlisted.img 2m; mkdir /mnt/unlisted; mount /srv/unlisted.img /mnt/unlisted',
+      );
+
+      for (const device of ['UUID=0-0', '/dev/nothing']) {
+        const [error] = await errorsOf({ '/mnt/unlisted': { device, fstype: 'ext2' } });
+        expect(error).toContain(device);
+      }
+
+      expect(await machine.shell('grep -c unlisted /etc/fstab || true; umount /mnt/unlisted')).toBe('0');
+    });
+
     test('a mount on top of the declared one stays, and an absent one names each mount and line that goes', async () => {
       await machine.shell("mount -t ramfs cover /mnt/memory; echo 'cover /mnt/memory ramfs password=x' >>/etc/fstab");
       const [hidden] = await errorsOf({ '/mnt/memory': { device: 'tmpfs', fstype: 'tmpfs' } });

@@ -122,6 +122,23 @@ export function serviceTests(machine: GuestMachine): void {
       expect(runs.map(({ commands }) => /restart/.test(commands.join()))).toEqual([true, false]);
     });
 
+    test('a start names the units that it stops, also those with an escaped name', async () => {
+      const units = {
+        'old-clock': sleeper,
+        'on\\x2dclock': `[Unit]\nRequires=old-clock.service\n${sleeper}`,
+        'new-clock': `[Unit]\nConflicts=old-clock.service\n${sleeper}`,
+      };
+      for (const [name, text] of Object.entries(units)) {
+        await machine.shell(`printf %s '${text}' >'/etc/systemd/system/${name}.service'`);
+      }
+      await machine.shell("systemctl start 'on\\x2dclock'");
+
+      const [{ diff }] = await machine.enforce('service', { 'new-clock': { state: 'running', settle } });
+
+      expect(diff).toBe('state: inactive -> running\nalso stops: old-clock.service, on\\x2dclock.service');
+      expect(await machine.shell("systemctl is-active 'on\\x2dclock' || true")).toBe('inactive');
+    });
+
     describe('aliases', () => {
       const folder = '/etc/systemd/system';
       const show = (property: string, units: string) =>

@@ -68,11 +68,13 @@ export async function isSameDevice(
     if (status !== 0) return undefined;
     if (stdout.replace(/\n$/, '') === tagged.value) return true;
   }
-  if (number !== undefined && mounted !== undefined) {
-    // The kernel shows any one device of a btrfs, and a helper may put another in between, as mount.crypt does.
-    const isDirect = wanted.fstype === 'auto' || wanted.fstype === live.fstype || isShownAsNamed(wanted.fstype);
-    return isDirect && live.fstype !== 'btrfs' ? false : undefined;
-  }
+  // A helper may put another device in between, as mount.crypt does.
+  const isDirect = wanted.fstype === 'auto' || wanted.fstype === live.fstype || isShownAsNamed(wanted.fstype);
+  // The kernel shows any one device of a btrfs.
+  if (number !== undefined && mounted !== undefined) return isDirect && live.fstype !== 'btrfs' ? false : undefined;
+  // A disk is neither a server's export nor a device that doesn't exist, which must not get into fstab untried.
+  const isMissing = isDirect && (tagged !== undefined || wanted.device.startsWith('/dev/')) && !isBind(wanted);
+  if (mounted !== undefined && isRespelt && (isMissing || /^[^/=]+:/.test(wanted.device))) return false;
   // Only after a change of the device, since a look at a path on a dead NFS server would hang the agent.
   if (!listed || !isRespelt || !wanted.device.startsWith('/') || wanted.device.startsWith('//')) return undefined;
   const path = realPathOf(wanted.device);

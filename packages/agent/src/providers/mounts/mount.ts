@@ -72,7 +72,7 @@ const mountCommand = ({ device, target, fstype, options }: FstabEntry): string[]
 ];
 
 /** Fails if the new file system doesn't mount, while the old one is still in place. */
-async function tryElsewhere(wanted: FstabEntry, context: ProviderContext): Promise<void> {
+async function tryElsewhere(wanted: FstabEntry, live: Layer | undefined, context: ProviderContext): Promise<void> {
   // Unmounting the trial of a recursive bind would spread to the mounts below its source.
   if (isBind(wanted)) {
     if (existsSync(wanted.device)) return;
@@ -82,9 +82,14 @@ async function tryElsewhere(wanted: FstabEntry, context: ProviderContext): Promi
   // A crash may have left one.
   if (existsSync(trialPoint)) await runTool(context, unmount);
   mkdirSync(trialPoint, { recursive: true, mode: 0o700 });
+  const trial = (options: string): Promise<string> =>
+    toolOutput(context, mountCommand({ ...wanted, options, target: trialPoint }), { outlive: true });
   // With `nofail`, mount succeeds for a device that is not there.
   const options = wanted.options.replace(/(?<=^|,)nofail(?=,|$)/g, 'defaults');
-  await toolOutput(context, mountCommand({ ...wanted, options, target: trialPoint }), { outlive: true });
+  // XFS refuses a snapshot while its original is mounted, since both have one UUID.
+  await trial(options).catch((error) =>
+    live?.fstype === 'xfs' ? trial(`${options},nouuid`).catch(() => Promise.reject(error)) : Promise.reject(error),
+  );
   await toolOutput(context, unmount);
   rmdirSync(trialPoint);
 }
@@ -95,7 +100,7 @@ async function changeLive({ resource: { name, spec }, observed }: Job, context: 
   if (step === 'remount' && observed.live) {
     await toolOutput(context, mountCommand({ ...wanted, options: remountOptions(wanted, observed.live) }));
   }
-  if (step === 'replace') await tryElsewhere(wanted, context);
+  if (step === 'replace') await tryElsewhere(wanted, observed.live, context);
   const going = step === 'unmount' ? layersOf(observed) : step === 'replace' ? layersOf(observed).slice(0, 1) : [];
   for (const { target } of going) await toolOutput(context, ['umount', '--', target]);
   if (step !== 'mount' && step !== 'replace') return;

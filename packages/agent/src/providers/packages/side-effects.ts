@@ -53,20 +53,27 @@ export async function foresee(
   const told = { removes: new Set<string>(), installs: new Set<string>() };
   let after: Pending[] = [];
   for (const verb of verbs) {
-    const batch = named.filter((each) => each.verb === verb);
-    const [first] = batch;
-    if (!first) continue;
+    let batch = named.filter((each) => each.verb === verb);
+    if (batch.length === 0) continue;
     const run = async (some: Pending[]): Promise<Effects | Failure> => {
       const effects = await dryRun(manager, verb, some, { named, after }, context);
       if (effects instanceof Failure) return effects;
       const news = (kind: keyof Effects): string[] => effects[kind].filter((name) => !told[kind].has(name));
       return { removes: news('removes'), installs: news('installs') };
     };
-    const all = await run(batch);
-    if (all instanceof Failure) {
-      for (const each of batch) foreseen.set(each, unknownFrom(all));
-      continue;
+    let all = await run(batch);
+    // One misspelt name must not hide what the others would remove.
+    if (all instanceof Failure && batch.length > 1 && batch.length <= mostDryRunsAlone) {
+      for (const each of batch) {
+        const alone = await run([each]);
+        if (alone instanceof Failure) foreseen.set(each, unknownFrom(alone));
+      }
+      batch = batch.filter((each) => !foreseen.has(each));
+      if (batch.length > 0) all = await run(batch);
     }
+    const [first] = batch;
+    if (all instanceof Failure) for (const each of batch) foreseen.set(each, unknownFrom(all));
+    if (all instanceof Failure || !first) continue;
     const rest = new Set(all.removes);
     const causes = new Map<Pending, string[]>();
     for (const each of rest.size > 0 && batch.length > 1 && batch.length <= mostDryRunsAlone ? batch : []) {

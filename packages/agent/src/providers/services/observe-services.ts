@@ -11,7 +11,7 @@ import { isExpected } from '../files/path-batch.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
 import { asFailure } from '../system/failing-alone.ts';
 import { enablementVerb, jobVerb, needsFile, type ObservedService, relinkVerb } from './service-plan.ts';
-import { companionsIn, dependentsOf, fragmentOf, installSettings, linksTo } from './unit-reach.ts';
+import { companionsIn, dependentsOf, fragmentOf, installSettings, linksTo, rivalsOf } from './unit-reach.ts';
 import { missingUnit, refreshEnablement, showUnits, type UnitStatus } from './unit-status.ts';
 
 export type Service = Resource<ServiceSpec>;
@@ -50,12 +50,13 @@ async function withReach(
   const verb = enablementVerb(spec, found) ?? relinkVerb(spec, found);
   // A notification may yet turn out to come from a package.
   const job = jobVerb(spec, found, notified && 'restart');
-  if (!verb && job !== 'stop' && job !== 'restart') return found;
+  if (!verb && job !== 'stop' && job !== 'restart' && job !== 'start') return found;
   const { unit } = found;
   const companions = verb ? companionsIn((verb !== 'disable' && spec.unit) || fragmentOf(unit)) : [];
   const links = verb === 'disable' || verb === 'reenable' ? linksTo([unit.Id, ...companions]) : [];
-  const dependents = job === 'stop' || job === 'restart' ? await dependentsOf(unit, context) : [];
-  return { ...found, reach: { companions, links, dependents } };
+  const dependents = job === 'stop' || job === 'restart' ? await dependentsOf([unit], context) : [];
+  const rivals = job === 'start' || job === 'restart' ? await rivalsOf(unit, context) : [];
+  return { ...found, reach: { companions, links, dependents, rivals } };
 }
 
 export async function observeServices(

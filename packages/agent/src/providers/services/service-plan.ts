@@ -18,7 +18,7 @@ export interface ObservedService {
   /** Its new file has other [Install] settings than the one that it was enabled with. */
   hasNewInstall?: boolean;
   /** What the change does to other units. Only looked up where there is a change. */
-  reach?: { companions: string[]; links: string[]; dependents: string[] };
+  reach?: { companions: string[]; links: string[]; dependents: string[]; rivals: string[] };
   /** Its file in /etc/systemd/system, if that is a regular file and the spec says something about it. */
   text?: string;
   /** Its file was written, and the restart that this calls for has not succeeded yet. */
@@ -132,6 +132,7 @@ export function diffService(
   const runs = [
     ...ofUnit(unit.Id, job === 'restart' ? ['restart'] : job === 'reload-or-restart' ? ['reload'] : []),
     ...(job === 'stop' || job === 'restart' ? listLine(`also ${job}s`, reach?.dependents) : []),
+    ...(job === 'start' || job === 'restart' ? listLine('also stops', reach?.rivals) : []),
   ];
   if (changes.length === 0)
     return differenceOf('run', runs.length === 0 && found.restartOwed ? ['daemon-reload'] : runs);

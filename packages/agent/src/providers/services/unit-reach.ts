@@ -33,16 +33,34 @@ export function linksTo(units: string[]): string[] {
   });
 }
 
-/** The running units that systemd stops or restarts along with this one. */
-export async function dependentsOf(unit: UnitStatus, context: ToolContext): Promise<string[]> {
-  const seen = new Set([unit.Id]);
+/** `systemctl show` puts a name in quotes if it has a backslash, and doubles that. */
+const namesIn = (...lists: string[]): string[] =>
+  (lists.join(' ').match(/\S+/g) ?? []).map((name) =>
+    name.startsWith('"') ? name.slice(1, -1).replace(/\\(.)/g, '$1') : name,
+  );
+
+const runningOf = (units: UnitStatus[]): string[] => units.flatMap((unit) => (isStopped(unit) ? [] : unit.Id));
+
+/** The running units that systemd stops or restarts along with these. */
+export async function dependentsOf(units: UnitStatus[], context: ToolContext): Promise<string[]> {
+  const seen = new Set(units.map(({ Id }) => Id));
   const running: string[] = [];
-  for (let last = [unit]; last.length > 0; ) {
-    const named = last.flatMap((each) => `${each.RequiredBy} ${each.BoundBy} ${each.ConsistsOf}`.match(/\S+/g) ?? []);
+  for (let last = units; last.length > 0; ) {
+    const named = last.flatMap((each) =>
+      namesIn(each.RequiredBy, each.BoundBy, each.ConsistsOf, each.PropagatesStopTo),
+    );
     const fresh = [...new Set(named)].filter((name) => !seen.has(name));
     for (const name of fresh) seen.add(name);
-    last = (await showUnits(context, fresh)).filter((each) => !isStopped(each));
-    running.push(...last.map(({ Id }) => Id));
+    last = await showUnits(context, fresh);
+    running.push(...runningOf(last));
   }
   return running.sort();
+}
+
+/** The running units that systemd stops in order to start this one. */
+export async function rivalsOf({ Conflicts, ConflictedBy }: UnitStatus, context: ToolContext): Promise<string[]> {
+  // Nearly every unit conflicts with these, which is not worth a process.
+  const names = namesIn(Conflicts, ConflictedBy).filter((name) => !/^(shutdown|umount)\.target$/.test(name));
+  const rivals = (await showUnits(context, [...new Set(names)])).filter((unit) => !isStopped(unit));
+  return [...runningOf(rivals), ...(await dependentsOf(rivals, context))];
 }

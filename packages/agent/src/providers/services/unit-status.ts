@@ -22,6 +22,9 @@ const properties = [
   'RequiredBy',
   'BoundBy',
   'ConsistsOf',
+  'PropagatesStopTo',
+  'Conflicts',
+  'ConflictedBy',
 ] as const;
 
 /** As `systemctl show` names them. `Id` is the unit's own name, where an alias was asked for. */
