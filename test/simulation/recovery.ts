@@ -24,7 +24,14 @@ function hasLostToken({ oracle, hosts }: World, { name, state }: StoredHost): bo
   return oracle.hasBeenRestored && wasElsewhere && waits && !oracle.stored.tokens.has(name);
 }
 
-/** Does only what the status of the host asks of an operator. */
+/** The restart left the catalog while it was owed. Its file is right when the policy returns, so nothing notifies it. */
+function restartByHand({ oracle, trace }: World, { label, machine }: Host): void {
+  trace.note('operator', `restarts the application on ${label}`);
+  oracle.plans.disturb();
+  machine.running = machine.files.get('/app.conf');
+}
+
+/** Does only what the status of the host, or a documented limit, asks of an operator. */
 async function attendTo(world: World, operator: Operator, host: Host): Promise<void> {
   const { stored } = world.oracle;
   const view = stored.hosts.get(host.name);
@@ -33,6 +40,7 @@ async function attendTo(world: World, operator: Operator, host: Host): Promise<v
   else if (view?.desired.holds.length) await operator.resume(host.name);
   else if (view && needsRetry(view)) await operator.retry(host.name);
   else if (view && hasLostToken(world, view)) await operator.setToken(host.name);
+  else if (host.witness.takeDropped('restart app')) restartByHand(world, host);
 }
 
 async function comeToRest(world: World, operator: Operator): Promise<void> {

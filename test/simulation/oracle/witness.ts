@@ -27,11 +27,13 @@ export interface Memory {
   held?: CatalogRef;
   /** By command: the number of the change that owes it a run, and its policy. */
   owed: Map<string, { change: number; policy: string }>;
+  /** Commands that were owed when the host was resynced to a store that had no revision yet. */
+  dropped: Set<string>;
   runs: Map<string, OnceRun>;
   undoing: Undoing;
 }
 
-const emptyMemory = (): Memory => ({ owed: new Map(), runs: new Map(), undoing: nothingToUndo() });
+const emptyMemory = (): Memory => ({ owed: new Map(), dropped: new Set(), runs: new Map(), undoing: nothingToUndo() });
 
 /** Watches one machine from outside its agent, for invariants 1 to 4 and 8. */
 export class Witness {
@@ -67,6 +69,11 @@ export class Witness {
 
   get hasUnconfirmedPolicy(): boolean {
     return this.#memory.undoing.unconfirmed.size > 0;
+  }
+
+  /** True once for each notification that was dropped so. */
+  takeDropped(command: string): boolean {
+    return this.#memory.dropped.delete(command);
   }
 
   hasRun(command: string): boolean {
@@ -186,11 +193,14 @@ export class Witness {
 
   #checkOwed(engine: Enforcer): void {
     const reports = engine.policyReports();
+    const { targets } = this.oracle.history.at(this.#memory.held?.id);
     for (const [command, { policy }] of this.#memory.owed) {
       const status = reports.find((report) => policyKey(report) === policy)?.status;
       // A notification is dropped when its target leaves the catalog.
-      if (status === undefined) this.#memory.owed.delete(command);
-      else if (status === 'converged' && this.calls === 0) {
+      if (status === undefined) {
+        this.#memory.owed.delete(command);
+        if (!targets.default) this.#memory.dropped.add(command);
+      } else if (status === 'converged' && this.calls === 0) {
         this.oracle.broken(
           3,
           `${this.label} calls ${policy} converged, but "${command}" has not run since its change.`,
