@@ -157,6 +157,20 @@ test('offline and paused hosts are no canaries, and catch up at the end', async 
   await expect.poll(() => revisionsOf(hosts)).toBe('222');
 });
 
+test('a plan that a step of a rollout has overtaken is refused, also after an abort', async () => {
+  const { server, hosts } = await fleetAtRevisionOne(3);
+  for (const host of hosts) host.statusOf = onRevision(2, 'converging');
+  await server.apply(site('two', { canary: 1, batch: 1 }), '');
+  await expect.poll(() => revisionsOf(hosts)).toBe('211');
+  const { id } = await server.plan(site('one'));
+
+  await finish(hosts[0]);
+  await expect.poll(() => revisionsOf(hosts)).toBe('221');
+  await server.api.call('POST /namespaces/default/rollout/abort');
+
+  expect((await server.api.send(`POST /namespaces/default/revisions?plan=${id}`)).body.code).toBe('plan-outdated');
+});
+
 test('pause holds the next step, abort leaves each host as it is, and rollback returns each to what it held', async () => {
   const { server, hosts } = await fleetAtRevisionOne(3);
   const steer = (move) => server.api.call(`POST /namespaces/default/rollout/${move}`);

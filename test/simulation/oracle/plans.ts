@@ -9,7 +9,11 @@ export interface Watch {
   namespace: string;
   /** Those that were at rest when the plan began, and have done nothing for an earlier revision since. */
   hosts: Set<Host>;
+  /** The revision that each was meant to have then. */
+  targets: Map<string, number | undefined>;
   planned?: { plan: Plan; revision: number };
+  /** What the plan lacks because a rollout moved a host meanwhile. Such a plan has to be refused. */
+  overtaken?: string;
 }
 
 /** All that a host's catalog is made from, apart from the sites. */
@@ -45,7 +49,9 @@ export class Plans {
       const isAlone = hosts.filter((other) => other.name === name).length === 1;
       return isCurrent && isIdle && isAlone && engine.policyReports().every(({ status }) => status !== 'converging');
     };
-    this.#watch = { namespace, hosts: new Set(hosts.filter(isAtRest)) };
+    const atRest = hosts.filter(isAtRest);
+    const targets = new Map(atRest.map(({ name, witness }) => [name, witness.wished.targets[namespace]]));
+    this.#watch = { namespace, hosts: new Set(atRest), targets };
     return this.#watch;
   }
 
@@ -62,7 +68,9 @@ export class Plans {
       // Its earlier revision is enforced in place of the catalog's.
       if (!told || witness.hasUnconfirmedPolicy) continue;
       const untold = leaving.find((path) => !told.leaving.includes(`file:${path}`));
-      oracle.broken(9, untold && `The plan doesn't say that ${untold} is no longer managed on ${name}.`);
+      const omission = untold && `The plan doesn't say that ${untold} is no longer managed on ${name}.`;
+      if (witness.wished.targets[watch.namespace] === watch.targets.get(name)) oracle.broken(9, omission);
+      else watch.overtaken ??= omission;
     }
   }
 
@@ -77,6 +85,7 @@ export class Plans {
 
   committed(before: Stored, after: Stored): void {
     if (!this.#watch) return;
+    if (after.latest?.plan === this.#watch.planned?.plan.id) this.world.oracle.broken(9, this.#watch.overtaken);
     const isAnotherChange =
       after.latest?.id !== before.latest?.id && after.latest?.plan !== this.#watch.planned?.plan.id;
     const isRollback = after.latest?.id !== before.latest?.id && after.latest?.kind === 'rollback';
