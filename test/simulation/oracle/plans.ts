@@ -3,14 +3,15 @@ import { namespaceOf } from '../sites.ts';
 import type { Host } from '../world/host.ts';
 import type { World } from '../world/world.ts';
 import type { Stored } from './stored.ts';
+import type { Wished } from './wishes.ts';
 
 /** One plan and its apply, for as long as nothing else can be the cause of an operation. */
 export interface Watch {
   namespace: string;
   /** Those that were at rest when the plan began, and have done nothing for an earlier revision since. */
   hosts: Set<Host>;
-  /** The revision that each was meant to have then. */
-  targets: Map<string, number | undefined>;
+  /** What each was meant to have then. */
+  before: Map<string, Wished>;
   planned?: { plan: Plan; revision: number };
   /** What the plan lacks because a rollout moved a host meanwhile. Such a plan has to be refused. */
   overtaken?: string;
@@ -50,8 +51,8 @@ export class Plans {
       return isCurrent && isIdle && isAlone && engine.policyReports().every(({ status }) => status !== 'converging');
     };
     const atRest = hosts.filter(isAtRest);
-    const targets = new Map(atRest.map(({ name, witness }) => [name, witness.wished.targets[namespace]]));
-    this.#watch = { namespace, hosts: new Set(atRest), targets };
+    const before = new Map(atRest.map(({ name, witness }) => [name, witness.wished]));
+    this.#watch = { namespace, hosts: new Set(atRest), before };
     return this.#watch;
   }
 
@@ -62,15 +63,17 @@ export class Plans {
     watch.planned = planned;
     for (const { name, witness } of watch.hosts) {
       const told = toldOf(planned.plan, name);
-      const leaving = [...witness.wished.enforced.keys()].filter(
-        (path) => namespaceOf(path) === watch.namespace && !wanted(name).includes(path),
-      );
+      const [before, now] = [watch.before.get(name), witness.wished];
+      const hasMoved = now.targets[watch.namespace] !== before.targets[watch.namespace];
+      // A policy that unblocks meanwhile may reach the host only after it has answered.
+      const held = [...now.enforced.keys()].filter((path) => hasMoved || before.enforced.has(path));
+      const leaving = held.filter((path) => namespaceOf(path) === watch.namespace && !wanted(name).includes(path));
       // Its earlier revision is enforced in place of the catalog's.
       if (!told || witness.hasUnconfirmedPolicy) continue;
       const untold = leaving.find((path) => !told.leaving.includes(`file:${path}`));
       const omission = untold && `The plan doesn't say that ${untold} is no longer managed on ${name}.`;
-      if (witness.wished.targets[watch.namespace] === watch.targets.get(name)) oracle.broken(9, omission);
-      else watch.overtaken ??= omission;
+      if (hasMoved) watch.overtaken ??= omission;
+      else oracle.broken(9, omission);
     }
   }
 
