@@ -9,6 +9,10 @@ export interface Undoing {
   made: Map<string, string | undefined>;
   /** Files that it brought from lost history. What the store wished before that may not undo them. */
   doubtful: Set<string>;
+  /** Files that stayed in the latest rollback, and that the agent has not written since. */
+  goingBack: Set<string>;
+  /** How many rollbacks the agent has learnt of. */
+  rollbacks: number;
   /** Policies whose `confirm_within` has run out. */
   unconfirmed: Set<string>;
 }
@@ -17,11 +21,16 @@ export const nothingToUndo = (): Undoing => ({
   asked: new Set(),
   made: new Map(),
   doubtful: new Set(),
+  goingBack: new Set(),
+  rollbacks: 0,
   unconfirmed: new Set(),
 });
 
 /** The agent now holds a catalog with this wish. */
-export function follow({ asked, made, doubtful }: Undoing, { declared, enforced, undone }: Wished): void {
+export function follow(undoing: Undoing, { declared, enforced, undone, rollbacks }: Wished): void {
+  const { asked, made, doubtful, goingBack } = undoing;
+  if (rollbacks > undoing.rollbacks) for (const path of enforced.keys()) goingBack.add(path);
+  undoing.rollbacks = rollbacks;
   for (const path of undone.keys()) asked.add(path);
   for (const path of declared.keys()) asked.delete(path);
   for (const path of enforced.keys()) doubtful.delete(path);
@@ -37,8 +46,10 @@ export function isAskedFor(how: Removal, path: string, wished: Wished, undoing: 
   if (how === 'purges') return !isWanted && wished.purges && path.startsWith(`${purgedFolder}/`);
   if (!isWanted && (undoing.asked.has(path) || wished.undone.has(path))) return true;
   if (how === 'deletes') return undoing.unconfirmed.has(undoing.made.get(path) ?? '');
-  // A file that stays first loses what an abandoned revision did to it.
-  return undoing.unconfirmed.size > 0 || (wished.enforced.has(path) && wished.hasRolledBack);
+  // A file that stays first loses what an abandoned revision did to it, even if it leaves before the agent gets there.
+  return (
+    undoing.unconfirmed.size > 0 || undoing.goingBack.has(path) || (wished.enforced.has(path) && wished.rollbacks > 0)
+  );
 }
 
 /** A file that the agent made, and should have taken away again. */

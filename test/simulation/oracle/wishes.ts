@@ -12,7 +12,7 @@ export interface Wished {
   /** Files that have left the site, by a rollback or with `on_remove: revert`. */
   undone: Map<string, 'rollback' | 'on_remove'>;
   purges: boolean;
-  hasRolledBack: boolean;
+  rollbacks: number;
   /** A policy has failed to compile, so what it wished can't be known in full. */
   hasBeenBroken: boolean;
 }
@@ -23,7 +23,7 @@ const nothing: Wished = {
   enforced: new Map(),
   undone: new Map(),
   purges: false,
-  hasRolledBack: false,
+  rollbacks: 0,
   hasBeenBroken: false,
 };
 
@@ -51,7 +51,7 @@ function after(before: Wished, stored: Stored, { desired }: StoredHost): Wished 
   }
   // Only the first namespace is ever rolled back.
   const rollsBack = now.targets.default < before.targets.default;
-  now.hasRolledBack ||= rollsBack;
+  if (rollsBack) now.rollbacks++;
   for (const [path, reverts] of before.declared) {
     if (reverts || rollsBack) now.undone.set(path, reverts ? 'on_remove' : 'rollback');
   }

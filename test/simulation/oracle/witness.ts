@@ -145,6 +145,7 @@ export class Witness {
 
   wrote(path: string, operation: string): void {
     const target = notified[path];
+    this.#memory.undoing.goingBack.delete(path);
     this.changes.add(operation);
     this.#hasChanged = true;
     if (target) this.#memory.owed.set(target.command, { change: ++this.#changeCount, policy: target.policy });

@@ -74,7 +74,7 @@ export function planCandidate(parts: Parts, request: Candidate): PlannedMove {
   const unfinished = scheduler.plan.order.flatMap((step) => {
     const record = step.revert && replaces(step.lane) ? journal.table('reverts').get(step.revert.key) : undefined;
     const isCalledOff = record?.left && (calledOff.has(record.left.identity) || declared.putsOff(step));
-    return record && !isCalledOff ? [record] : [];
+    return record && !isCalledOff && !departures.isWithdrawn(step, held) ? [record] : [];
   });
   const leaving: Lane[] = [];
   for (const [at, revert] of [...unfinished, ...reverts].entries()) {

@@ -111,6 +111,7 @@ export class Declared {
   /** Steps of earlier catalogs that something waiting may be. They aren't enforced, and keep what they replaced. */
   dormant = new StepIndex([]);
   #waiting: Waiting | undefined;
+  #waitingKeys: Set<string> | undefined;
   #unconfirmed: Waiting | undefined;
 
   constructor(
@@ -135,6 +136,14 @@ export class Declared {
   putsOff(step: Step): boolean {
     const left = step.revert?.record.left;
     return left !== undefined && !left.unconfirmed && this.waitingLike(step) !== undefined;
+  }
+
+  /** Whether a policy that is blocked or doesn't compile declares this very resource, and not just may. */
+  waitsFor({ lane, resource }: Step): boolean {
+    this.#waitingKeys ??= new Set(
+      this.#listed().map((step) => `${step.lane.namespace} ${declarationKey(step.resource)}`),
+    );
+    return this.#waitingKeys.has(`${lane.namespace} ${declarationKey(resource)}`);
   }
 
   isInUnconfirmed(step: Step): boolean {

@@ -76,14 +76,15 @@ function undo(parts: Parts, move: Omit<Move, 'replaced'>): void {
   const reverts = journal.table('reverts');
   const unfinished = scheduler.plan.lanes.flatMap((lane) => lane.reverts);
   const calledOff = wantedAgain(unfinished, after.live);
-  for (const { key } of unfinished) {
-    const left = reverts.get(key)?.left;
+  const departures = new Departures({ ...move, replaced: replaced.rows });
+  for (const step of unfinished) {
+    const left = reverts.get(step.key)?.left;
     const identity = left && calledOff.get(left.identity);
-    if (!left || identity === undefined) continue;
-    replaced.set(identity, left.replaced);
-    reverts.delete(key);
+    if (left && identity !== undefined) replaced.set(identity, left.replaced);
+    else if (!departures.isWithdrawn(step, scheduler.plan.declared)) continue;
+    reverts.delete(step.key);
   }
-  const undoing = new Departures({ ...move, replaced: replaced.rows }).plan();
+  const undoing = departures.plan();
   after.dormant = new StepIndex(undoing.dormant);
   recordDormant(journal, undoing.dormant);
   notifications.keepOnly(() => [

@@ -126,6 +126,16 @@ export class Departures {
     return keys.some((each) => firstChanged > (this.#listed?.get(each) ?? firstChanged));
   }
 
+  /** Whether a revert that is still to do is no longer asked for: a waiting policy wanted its resource, and left it with `keep`. */
+  isWithdrawn(step: Step, earlier: Declared): boolean {
+    const { manifests, after } = this.move;
+    const left = step.revert?.record.left;
+    if (!manifests || !left || left.unconfirmed || !earlier.waitsFor(step) || after.waitsFor(step)) return false;
+    this.#listed ??= revertsIn(manifests);
+    const key = `${step.lane.namespace} ${declarationKey(step.resource)}`;
+    return !this.#listed.has(key) && !this.#listed.has(keyInPolicy(key, step.lane.policy));
+  }
+
   #becomesDormant(step: Step): boolean {
     const { after, replaced, unconfirmed } = this.move;
     if (!step.enforce || !step.rendered || !step.provider) return false;
