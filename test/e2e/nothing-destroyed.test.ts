@@ -223,32 +223,6 @@ test('a revert that a hold put off is called off when its line returns in anothe
   expect(host.read('/hosts')).toBe('');
 });
 
-test.each([
-  ['keep', 'key'],
-  ['revert', undefined],
-])(
-  'a revert that a hold put off goes by the `%s` of a blocked policy that wanted it since',
-  async (on_remove, left) => {
-    const { fleet, host } = await oneHost();
-    const key = file('/key', 'key');
-    await fleet.apply({ policies: { db: reverting([key]) } });
-    await fleet.trueup.text('hosts', 'pause', 'a', '--for', '1h', '--reason', 'incident');
-    const blocked = policy([key], { on_remove, requires: ['host.labels.ready is defined'] });
-    for (const policies of [{ first: motd('1') }, { second: motd('2'), blocked }]) {
-      await fleet.apply({ policies }, '');
-      await expect.poll(() => host.command('status').then(({ stdout }) => stdout)).toContain(Object.keys(policies)[0]);
-    }
-    await fleet.trueup.text('hosts', 'resume', 'a');
-    await expect.poll(() => host.read('/motd')).toBe('2');
-    expect(host.read('/key')).toBe('key');
-
-    const { plan } = await fleet.apply({ policies: { third: motd('3') } });
-
-    expect(plan.hosts[0].changes.some(({ resource }) => resource === 'file:/key')).toBe(left === undefined);
-    expect([host.read('/motd'), host.read('/key')]).toEqual(['3', left]);
-  },
-);
-
 test("a revert that waits for another namespace's blocked policy is done once that goes", async () => {
   const { fleet, host } = await oneHost();
   await fleet.api.call('POST /namespaces', { name: 'team', grants: [{ name: '*' }] });

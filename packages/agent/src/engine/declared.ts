@@ -138,10 +138,12 @@ export class Declared {
     return left !== undefined && !left.unconfirmed && this.waitingLike(step) !== undefined;
   }
 
-  /** Whether a policy that is blocked or doesn't compile declares this very resource, and not just may. */
+  /** Whether a policy of the step's namespace is known to want this very resource, and has to wait. */
   waitsFor({ lane, resource }: Step): boolean {
     this.#waitingKeys ??= new Set(
-      this.#listed().map((step) => `${step.lane.namespace} ${declarationKey(step.resource)}`),
+      this.sources?.manifests.flatMap(({ namespace, manifest }) =>
+        (manifest?.waiting ?? []).map((each) => `${namespace} ${declarationKey(each)}`),
+      ),
     );
     return this.#waitingKeys.has(`${lane.namespace} ${declarationKey(resource)}`);
   }

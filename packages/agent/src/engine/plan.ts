@@ -10,6 +10,7 @@ export class Plan implements Reach {
   readonly farewells: StepIndex;
   readonly graph: Graph;
   readonly order: Step[];
+  #awaitingReverts: Set<Step> | undefined;
 
   constructor(
     readonly lanes: Lane[] = [],
@@ -29,6 +30,17 @@ export class Plan implements Reach {
       step.provider?.notifiable === true &&
       (!step.revert || this.live.inNamespace(step.lane.namespace, step.id).length === 0)
     );
+  }
+
+  /** Whether a target that has left is to be notified by a revert that is put off. */
+  awaitsRevert(step: Step): boolean {
+    this.#awaitingReverts ??= new Set(
+      this.lanes
+        .flatMap((lane) => lane.reverts.filter((revert) => this.declared.putsOff(revert)))
+        .flatMap((revert) => this.notifiedBy(revert))
+        .flatMap(([namespace, reference]) => this.farewells.reachedBy(namespace, reference)),
+    );
+    return this.#awaitingReverts.has(step);
   }
 
   /** The references that a change of the step notifies, with those of the same resource in other policies. */

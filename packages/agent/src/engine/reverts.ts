@@ -118,12 +118,9 @@ export class Departures {
     if (!isAbandoned && unenforced.has(step.lane.key)) return false;
     if (!manifests) return seemsAsked;
     if (step.version < resyncedAt && !seemsAsked) return false;
-    this.#listed ??= revertsIn(manifests);
-    const key = `${step.lane.namespace} ${declarationKey(step.resource)}`;
-    // A bare label may be listed for another policy's line in the same file.
-    const keys = [keyInPolicy(key, step.lane.policy), ...(seemsAsked || !step.provider?.nameIsLabel ? [key] : [])];
     const firstChanged = replaced.get(step.identity)?.first.revision ?? step.entry?.revision ?? 0;
-    return keys.some((each) => firstChanged > (this.#listed?.get(each) ?? firstChanged));
+    // A bare label may be listed for another policy's line in the same file.
+    return this.#isListed(step, firstChanged, seemsAsked || !step.provider?.nameIsLabel);
   }
 
   /** Whether a revert that is still to do is no longer asked for: a waiting policy wanted its resource, and left it with `keep`. */
@@ -131,9 +128,19 @@ export class Departures {
     const { manifests, after } = this.move;
     const left = step.revert?.record.left;
     if (!manifests || !left || left.unconfirmed || !earlier.waitsFor(step) || after.waitsFor(step)) return false;
-    this.#listed ??= revertsIn(manifests);
+    // A policy that unblocks has not left. If its line or key is another one, the revert is still to do.
+    const hasUnblocked = after.live
+      .inNamespace(step.lane.namespace, step.id)
+      .some(({ resource }) => declarationKey(resource) === declarationKey(step.resource));
+    return !hasUnblocked && !this.#isListed(step, left.replaced.first.revision ?? 0, true);
+  }
+
+  /** Whether the manifests ask to undo a resource that was first changed in this revision. */
+  #isListed(step: Step, firstChanged: number, inAnyPolicy: boolean): boolean {
+    this.#listed ??= revertsIn(this.move.manifests ?? []);
     const key = `${step.lane.namespace} ${declarationKey(step.resource)}`;
-    return !this.#listed.has(key) && !this.#listed.has(keyInPolicy(key, step.lane.policy));
+    const keys = [keyInPolicy(key, step.lane.policy), ...(inAnyPolicy ? [key] : [])];
+    return keys.some((each) => firstChanged > (this.#listed?.get(each) ?? firstChanged));
   }
 
   #becomesDormant(step: Step): boolean {

@@ -14,6 +14,7 @@ import { paceOf } from './verdicts.ts';
 const fit = (message: string): string => shorten(message, limits.messageChars);
 
 const mayBeWanted = 'Its revert is put off, since a policy that has to wait may declare it.';
+const awaitsRevert = 'It has left, and waits to be notified by a revert that is put off.';
 
 const obstacleWords: Partial<Record<Obstacle['status'], string>> = {
   pending: 'is pending',
@@ -54,8 +55,9 @@ function settleUnseen(parts: Parts, step: Step, notified: boolean): boolean {
       'It was interrupted, so it may or may not have run. To run it again, use "trueup hosts retry" or "trueup local --retry".';
     verdicts.stuck(step, blocking(step, 'unknown', message));
   } else if (obstacle && (!step.hasConverged || notified)) verdicts.stuck(step, skipped(obstacle));
-  else if (step.revert?.record.onlyIfNotified && !notified) verdicts.converged(step);
-  else return false;
+  else if (!step.revert?.record.onlyIfNotified || notified) return false;
+  else if (scheduler.plan.awaitsRevert(step)) verdicts.stuck(step, { status: 'pending', message: awaitsRevert });
+  else verdicts.converged(step);
   return true;
 }
 
