@@ -185,6 +185,22 @@ describe('catalogs', () => {
       policies: [{ policy: 'app', since: 8 }],
     });
   });
+
+  test.each([4, 9])('a resync from one foreign catalog does not cover another, of version %i', async (version) => {
+    const server = await startServerInProcess();
+    await server.apply(siteOf(file('/a', '1')));
+    const host = await enrolScripted(server, 'web-1');
+    const link = await host.connect();
+    await link.checkpoint();
+    await link.next('changed');
+    const reported = { version, id: 'original' };
+    await link.checkpoint(reportOn({ ...reported, policies: [] }));
+    const later = await host.connect({ catalog: { version: 7, id: 'clone' } });
+    await server.api.call('POST /hosts/web-1/resync');
+
+    expect(await later.pull(reported)).toBeUndefined();
+    expect(await server.states()).toEqual({ 'web-1': 'ahead' });
+  });
 });
 
 describe('bad messages', () => {

@@ -22,8 +22,9 @@ export interface HeldCatalog {
 export async function foreignAmong<Claim extends HeldCatalog>(db: Database, claims: Claim[]): Promise<Claim[]> {
   const doubtful = claims.filter(({ host, held }) => {
     if (!held || held.id === host.desired.id) return false;
-    // What an accepted checkpoint named was looked up then.
-    return host.ahead !== undefined || held.id !== host.report?.agent.catalog?.id;
+    // What an accepted checkpoint named was looked up then. If it was foreign, a resync may have accepted another one.
+    const hasBeenAhead = host.ahead !== undefined || host.desired.resyncedAt !== undefined;
+    return hasBeenAhead || held.id !== host.report?.agent.catalog?.id;
   });
   const issued = await wasIssued(
     db,
