@@ -186,6 +186,21 @@ describe('catalogs', () => {
     });
   });
 
+  test("a resync's manifests count, though the foreign catalog has a lower version than the first of them", async () => {
+    const server = await startServerInProcess();
+    await server.apply(siteOf(file('/a', '1')));
+    const host = await enrolScripted(server, 'web-1');
+    // Each of these issues a catalog before the host has told its facts, and so before it has manifests.
+    await server.api.call('POST /hosts/web-1/retry');
+    await server.api.call('POST /hosts/web-1/retry');
+    const foreign = { version: 1, id: 'elsewhere' };
+    const link = await host.connect({ catalog: foreign });
+    await link.checkpoint();
+    await server.api.call('POST /hosts/web-1/resync');
+
+    expect((await link.pull(foreign)).manifestsSince).toBeLessThanOrEqual(foreign.version);
+  });
+
   test.each([4, 9])('a resync from one foreign catalog does not cover another, of version %i', async (version) => {
     const server = await startServerInProcess();
     await server.apply(siteOf(file('/a', '1')));

@@ -131,7 +131,8 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   host.desired = { ...host.desired, holdings, manifests, manifestsSince, holds, rollbacks };
   // Versions of a history that the host never saw must not make it revert or retry anything.
   if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });
-  if (resync && host.ahead?.held) host.desired.resyncedAt = version;
+  // Whatever version a foreign catalog has, the host may revert of it only what this store's manifests list.
+  if (resync && host.ahead?.held) Object.assign(host.desired, { resyncedAt: version, manifestsSince: 0 });
   if (issues) reissue(host, newId());
   if (resync) host.ahead = undefined;
 
