@@ -55,6 +55,12 @@ function leftOver({ machine, witness }: Host, mayHaveForgotten: boolean): string
   return path && `still has ${path}`;
 }
 
+/** A revert waits for as long as a blocked policy declares its file, and the policy that owes it is pending so long. */
+function onlyWaitsToRevert(report: PolicyReport | undefined, own: Files, waiting: string[]): boolean {
+  const putOff = waiting.filter((path) => !(path in own)).map((path) => `file:${path}`);
+  return !!report?.resources.length && report.resources.every(({ id }) => putOff.includes(id));
+}
+
 /** A blocked policy stays at an earlier revision, so each policy is judged by the revision that it is assigned. */
 function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | undefined {
   const { target, assignments, blocked, errors } = holdingOn(view);
@@ -73,12 +79,14 @@ function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | 
   for (const policy of expectedAt(target).keys()) {
     if (!isBlocked(policy) && !assignments.some((each) => each.policy === policy)) return `lacks ${policy}`;
   }
+  const waiting = blocked.flatMap(({ policy }) => Object.keys(expectedAt(target).get(policy) ?? {}));
   for (const { policy, revision } of assignments) {
     const files = expectedAt(revision).get(policy);
     if (!files || (revision !== target && !isBlocked(policy))) return `still has ${policy} of revision ${revision}`;
     if (fileDiffers(files, host)) return fileDiffers(files, host);
     const report = view.report?.policies.find((each) => each.policy === policy && each.namespace === 'default');
-    const due = files['/app.conf']?.content.startsWith('bad') ? 'failed' : 'converged';
+    const settled = onlyWaitsToRevert(report, files, waiting) ? 'pending' : 'converged';
+    const due = files['/app.conf']?.content.startsWith('bad') ? 'failed' : settled;
     if (report?.status !== due) return `reports ${policy} as ${report?.status}, and not ${due}: ${report?.message}`;
   }
   const wish = stored.wishes.get(target);
