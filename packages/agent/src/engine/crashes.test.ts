@@ -1,3 +1,4 @@
+import { sleep } from '@trueup/shared/clock';
 import { expect, test } from 'vitest';
 import { policy } from './engine.fixture.ts';
 import { simulatedHost, task, value } from './simulated.fixture.ts';
@@ -78,6 +79,25 @@ test('wherever the agent crashes, a rollback is completed and followed by its re
       expect(host.batches.at(-1)).toBe('restart');
     },
   }));
+
+test('an interrupted change is reported, though a catalog replaces it while its second try is being journalled', async () => {
+  const setting = (is: string) => [policy('app', [value('conf', { is })])];
+  const host = await simulatedHost();
+  host.faults.applyMs = 1000;
+  await host.apply(setting('1'));
+  host.faults.observeMs = 100;
+  await host.crashAndRestart();
+  const { append } = host.disk;
+  host.disk.append = (...what) => sleep(host.clock, 100).then(() => append(...what));
+
+  // The second try begins while the catalog is being written, and has to wait for that write.
+  await host.pass(50);
+  const taking = host.engine.take(...host.issue(setting('2')));
+  await host.pass(5000);
+  await taking;
+
+  expect(host.operations()).toEqual(['value:conf catalog unknown', 'value:conf catalog succeeded']);
+});
 
 const migration = [policy('app', [task('migrate', { once: true }), value('next', {}, { after: ['task:migrate'] })])];
 

@@ -97,7 +97,7 @@ async function prepare(parts: Parts, wanted: Wanted[], context: ProviderContext)
     failure = messageOf(error);
     for (const { step } of wanted) verdicts.failed(step, { message: failure });
   }
-  return changes.filter((change) => {
+  const ready = changes.filter((change) => {
     const { step, earlier } = change;
     const isHeld = holds.on(step) !== undefined || parts.scheduler.plan.declared.putsOff(step);
     if (failure === undefined && !step.retired && !isHeld && !context.signal.aborted) return true;
@@ -106,6 +106,9 @@ async function prepare(parts: Parts, wanted: Wanted[], context: ProviderContext)
     if (isHeld) parts.scheduler.mark(step, 'due');
     return false;
   });
+  // A catalog that came meanwhile took these for under way, and so left open what an earlier try had begun.
+  if (changes.some(({ step }) => step.retired)) intents.keepOnly(parts.scheduler.plan.order);
+  return ready;
 }
 
 async function lookAgain(

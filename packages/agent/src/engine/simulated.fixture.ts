@@ -56,7 +56,7 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
   const observed: string[] = [];
   const files = new Map<string, Buffer>();
   const issue = catalogSource();
-  const faults = { crashIn: Number.POSITIVE_INFINITY, tornShare: 0, diskFull: false, applyMs: 0 };
+  const faults = { crashIn: Number.POSITIVE_INFINITY, tornShare: 0, diskFull: false, applyMs: 0, observeMs: 0 };
 
   async function boot(start: number) {
     const { clock, pass } = virtualClock(start);
@@ -87,7 +87,10 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
       register<JsonObject, string | undefined>({
         type: 'value',
         version: 1,
-        observe: async (resources) => resources.map(({ name }) => (observed.push(name) ? values.get(name) : undefined)),
+        async observe(resources) {
+          if (faults.observeMs > 0) await sleep(clock, faults.observeMs);
+          return resources.map(({ name }) => (observed.push(name) ? values.get(name) : undefined));
+        },
         diff: ({ spec }, now) =>
           now === (spec.is ?? undefined) ? undefined : { action: 'update', diff: `${now} -> ${spec.is}` },
         apply,
