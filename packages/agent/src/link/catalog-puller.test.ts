@@ -37,6 +37,28 @@ test('a hint or a heartbeat leads to a pull only if its version is news', async 
   expect(peer.got('pull')).toEqual([{ type: 'pull' }, { type: 'pull', held: { version: 3, id: 'v3' } }]);
 });
 
+test('a pull names the catalog that is being taken', async () => {
+  const peer = await startLink().connect();
+  await peer.say(catalogOf(1, { web }));
+  await peer.say({ type: 'changed', version: 2 });
+
+  expect(peer.got('pull').at(-1)).toEqual({ type: 'pull', held: { version: 1, id: 'v1' } });
+});
+
+test("a new connection's first pull waits until an earlier one's catalog is taken, and names it", async () => {
+  let finish = () => {};
+  const { connect, clock } = startLink({ download: () => new Promise<void>((resolve) => (finish = resolve)) });
+  const old = await connect();
+  await old.say(catalogOf(1, {}));
+  old.hangUp();
+  const current = await connect();
+  await current.say({ type: 'changed', version: 2 });
+  finish();
+  await clock.advance(0);
+
+  expect(current.got('pull')).toEqual([{ type: 'pull', held: { version: 1, id: 'v1' } }]);
+});
+
 test('an older catalog changes nothing, on whichever connection it comes', async () => {
   const { connect, enforcer } = startLink();
   const old = await connect();

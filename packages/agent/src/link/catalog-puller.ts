@@ -46,6 +46,8 @@ export class CatalogPuller {
   #current: Offer | undefined;
   #next: Offer | undefined;
   #working: Promise<void> | undefined;
+  /** The work under way began on an earlier connection. */
+  #isWindingUp = false;
   #fetch: PolicyFetch | undefined;
   #asked = { version: 0, at: 0 };
   #failed: { version: number; times: number } | undefined;
@@ -65,6 +67,7 @@ export class CatalogPuller {
   async detach(): Promise<void> {
     this.#source = undefined;
     this.#next = undefined;
+    this.#isWindingUp = this.#working !== undefined;
     this.#cancelRetry?.();
     // Its retry is off, so hints of the version that failed must count again.
     if (this.#failed) this.#failed.version = 0;
@@ -109,8 +112,13 @@ export class CatalogPuller {
     return Math.max(held, this.#current?.catalog.version ?? 0, this.#next?.catalog.version ?? 0);
   }
 
+  /** It names the catalog that the answer will replace, so that a store which has lost that one can tell. */
   #pull(): void {
-    this.#source?.connection.send({ type: 'pull', held: this.#options.enforcer.agentReport().catalog });
+    // Whether an earlier connection's catalog is still taken is not known yet.
+    if (this.#isWindingUp) return;
+    const coming = (this.#next ?? this.#current)?.catalog;
+    const held = coming ? { version: coming.version, id: coming.id } : this.#options.enforcer.agentReport().catalog;
+    this.#source?.connection.send({ type: 'pull', held });
   }
 
   async #work(): Promise<void> {
@@ -125,6 +133,9 @@ export class CatalogPuller {
       this.#current = undefined;
     }
     this.#working = undefined;
+    if (!this.#isWindingUp) return;
+    this.#isWindingUp = false;
+    this.#pull();
   }
 
   async #take({ catalog, enclosed, source, outdated }: Offer): Promise<void> {
