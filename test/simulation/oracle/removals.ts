@@ -34,8 +34,9 @@ export function follow(undoing: Undoing, { declared, enforced, undone, rollbacks
   for (const path of undone.keys()) asked.add(path);
   for (const path of declared.keys()) asked.delete(path);
   for (const path of enforced.keys()) doubtful.delete(path);
+  // A file from lost history may stay when it leaves, and is then no longer the agent's, even if it is declared again.
   for (const path of made.keys())
-    if (!declared.has(path) && !enforced.has(path) && !undone.has(path)) made.delete(path);
+    if (!declared.has(path) && !enforced.has(path) && (!undone.has(path) || doubtful.has(path))) made.delete(path);
 }
 
 export type Removal = 'purges' | 'deletes' | 'restores';
