@@ -109,6 +109,9 @@ export class Plans {
     if (!told || operation?.namespace !== namespace) return;
     this.world.chance.count('operation held against its plan');
     if (told.changing.includes(operation.resource)) return;
+    // A rollout has brought a purge since the plan, and that takes what the team's plan lets go of.
+    const purgesAnew = namespace === 'team' && witness.wished.purges && !watch.before.get(name).purges;
+    if (purgesAnew && told.leaving.includes(operation.resource)) return;
     this.world.oracle.broken(9, `${name} changes ${operation.resource}, which its plan left out: [${told.changing}].`);
   }
 }
