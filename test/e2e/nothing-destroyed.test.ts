@@ -2,12 +2,10 @@ import { cpSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { type Fleet, type Host, startFleet } from '../support/fleet.ts';
-import { file, siteOf } from '../support/sites.ts';
+import { file, policy, reverting, siteOf } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { trueupIn, writeFiles } from '../support/trueup-command.ts';
 
-const policy = (resources: object[], rest = {}) => ({ target: 'all', resources, ...rest });
-const reverting = (resources: object[], rest = {}) => policy(resources, { on_remove: 'revert', ...rest });
 const motd = (content: string) => policy([file('/motd', content)]);
 const line = (name: string, text: string, rest = {}) => ({ type: 'line', name, path: '/hosts', line: text, ...rest });
 const purging = policy([{ type: 'directory', name: '/conf.d', purge: true }]);

@@ -1,10 +1,9 @@
 import { expect, test } from 'vitest';
 import { type Fleet, startFleet } from '../support/fleet.ts';
-import { file, siteOf } from '../support/sites.ts';
+import { file, policy, siteOf } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { trueupIn, writeFiles } from '../support/trueup-command.ts';
 
-const policy = (resources: object[], rest = {}) => ({ target: 'all', resources, ...rest });
 const told = (plan) => plan.hosts[0].changes.map(({ action, resource }) => `${action} ${resource}`);
 
 function planOf(fleet: Fleet, site: object) {

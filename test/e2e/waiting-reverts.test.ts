@@ -1,10 +1,8 @@
 // What becomes of a revert that a hold has put off, while other policies come and go.
 import { expect, test } from 'vitest';
 import { startFleet } from '../support/fleet.ts';
-import { file } from '../support/sites.ts';
+import { file, policy, reverting } from '../support/sites.ts';
 
-const policy = (resources: object[], rest = {}) => ({ target: 'all', resources, ...rest });
-const reverting = (resources: object[], rest = {}) => policy(resources, { on_remove: 'revert', ...rest });
 const blocked = { requires: ['host.labels.ready is defined'] };
 const key = file('/key', 'key');
 const reload = { type: 'exec', name: 'reload', command: 'echo reloaded >> log', on_notify: true };
@@ -35,34 +33,34 @@ async function owingRevertOf(resources: object[]) {
     fleet.apply({ policies: { motd: policy([file('/motd', '')]), ...policies } }, '');
   const apply = (policies = {}) => delivering(applying(policies));
   const hosts = (verb: string, ...rest: string[]) => delivering(() => fleet.trueup.text('hosts', verb, 'a', ...rest));
-  /** The host has tried all that its newest catalog asks. */
-  const settles = (state: string) =>
+  /** The host has done all that its newest catalog asks. */
+  const converges = () =>
     expect
       .poll(async () => {
         const { catalogVersion, appliedVersion, state } = await fleet.trueup.json('hosts', 'show', 'a');
         return catalogVersion === appliedVersion && state;
       })
-      .toBe(state);
+      .toBe('converged');
 
   await apply({ db: reverting(resources) });
-  await settles('converged');
+  await converges();
   await hosts('pause', '--for', '1h', '--reason', 'incident');
   await apply();
-  return { fleet, host, issuing, applying, apply, hosts, settles };
+  return { fleet, host, issuing, applying, apply, hosts, converges };
 }
 
 test.each([
   ['keep', 'key'],
   ['revert', undefined],
 ])('it goes by the `%s` of a blocked policy that wanted its resource since', async (on_remove, left) => {
-  const { host, apply, hosts, settles } = await owingRevertOf([key]);
+  const { host, apply, hosts, converges } = await owingRevertOf([key]);
   await apply({ other: policy([key], { on_remove, ...blocked }), marker: policy([file('/marker', 'here')]) });
   await hosts('resume');
   await expect.poll(() => host.read('/marker')).toBe('here');
   expect(host.read('/key')).toBe('key');
 
   const { plan } = await apply();
-  await settles('converged');
+  await converges();
 
   expect(plan.hosts[0].changes.some(({ resource }) => resource === 'file:/key')).toBe(left === undefined);
   expect(host.read('/key')).toBe(left);
@@ -83,30 +81,30 @@ test.each([
 ])('it is done when a policy unblocks with another $type of its label', async (example) => {
   const { type, place, field, texts, edited } = example;
   const [old, next] = texts.map((text) => ({ type, name: 'entry', ...place, [field]: text }));
-  const { host, apply, hosts, settles } = await owingRevertOf([old]);
+  const { host, apply, hosts, converges } = await owingRevertOf([old]);
   await apply({ other: reverting([next], blocked) });
   await hosts('resume');
   await hosts('label', 'ready=yes');
-  await settles('converged');
+  await converges();
 
   expect(texts.filter((text) => host.read(edited)?.includes(text))).toEqual([texts[1]]);
 });
 
 test('it is done though a policy that never wanted its resource failed to compile for a while', async () => {
-  const { host, apply, hosts, settles } = await owingRevertOf([key]);
+  const { host, apply, hosts, converges } = await owingRevertOf([key]);
   await apply({
     other: policy([{ ...key, when: "host.labels.tier == 'db'" }, file('/tier', '{{ host.labels.tier }}')]),
   });
   await hosts('label', 'tier-');
   await hosts('label', 'tier=web');
   await hosts('resume');
-  await settles('converged');
+  await converges();
 
   expect([host.read('/tier'), host.read('/key')]).toEqual(['web', undefined]);
 });
 
 test('it stays called off through the rollback of a later revision that took its resource up', async () => {
-  const { fleet, host, issuing, applying, apply, hosts, settles } = await owingRevertOf([key]);
+  const { fleet, host, issuing, applying, apply, hosts, converges } = await owingRevertOf([key]);
   await apply({ other: policy([key], blocked) });
   await hosts('resume');
   await host.stop();
@@ -115,7 +113,7 @@ test('it stays called off through the rollback of a later revision that took its
   await issuing(applying({ again: policy([key]) }));
   await issuing(() => fleet.rollback(undefined, ''));
   host.start();
-  await settles('converged');
+  await converges();
 
   expect(host.read('/key')).toBe('key');
 });
@@ -125,13 +123,13 @@ test.each([
   ['keep', 1],
 ])('a target that left with it waits too, and goes by the `%s` of the blocked policy', async (on_remove, runs) => {
   const both = [{ ...key, notify: 'exec:reload' }, reload];
-  const { host, apply, hosts, settles } = await owingRevertOf(both);
+  const { host, apply, hosts, converges } = await owingRevertOf(both);
   await apply({ other: policy(both, { on_remove, ...blocked }), marker: policy([file('/marker', 'here')]) });
   await hosts('resume');
   await expect.poll(() => host.read('/marker')).toBe('here');
 
   const { plan } = await apply();
-  await settles('converged');
+  await converges();
 
   expect(plan.hosts[0].changes.some(({ resource }) => resource === 'exec:reload')).toBe(runs === 2);
   expect(host.linesOf('/log')).toHaveLength(runs);

@@ -6,6 +6,10 @@ export type Site = string | object;
 
 export const file = (name: string, content: string, rest = {}) => ({ type: 'file', name, content, ...rest });
 
+export const policy = (resources: object[], rest = {}) => ({ target: 'all', resources, ...rest });
+
+export const reverting = (resources: object[], rest = {}) => policy(resources, { on_remove: 'revert', ...rest });
+
 /** A site of one policy for all hosts. */
 export const siteOf = (...resources: object[]) => ({ policies: { app: { target: 'all', resources } } });
 
