@@ -1,9 +1,9 @@
 // Measures how validating a site and resolving its hosts grow with its size. Times are CPU times.
 import assert from 'node:assert/strict';
-import { Inventory } from '@trueup/shared/site/inventory';
-import type { Site } from '@trueup/shared/site/site';
-import { formatSiteProblem, sourceFiles } from '@trueup/shared/site/site-files';
-import { validateSite } from '@trueup/shared/site/validate-site';
+import { validateSite } from '@trueup/language/check/validate-site';
+import { Inventory } from '@trueup/language/inventory/inventory';
+import type { Site } from '@trueup/language/site/site';
+import { formatSiteProblem, sourceFiles } from '@trueup/language/site/site-files';
 import { cpuMs } from './programs.ts';
 import { median, ms, type Row, type Settings, thousands } from './row.ts';
 

@@ -18,6 +18,7 @@ function problemsIn(file: string): string[] {
   return [...readFileSync(file, 'utf8').matchAll(imports)].flatMap(([, form = '', specifier = '']) => {
     const target = targetPackage(file, specifier);
     if (target === undefined || target === own || target === 'shared') return [];
+    if (target === 'language' && (own === 'server' || own === 'cli')) return [];
     if (!composers.test(file)) return [`${file}: ${own} must not import ${specifier}`];
     return form === 'import(' || form.startsWith('import type') ? [] : [`${file}: load ${specifier} lazily`];
   });

@@ -1,7 +1,7 @@
+import type { Schema } from '@trueup/language/parse/conform';
+import { ResourceKeys } from '@trueup/language/parse/site-schema';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';
-import type { Schema } from '@trueup/shared/site/conform';
-import { ResourceKeys } from '@trueup/shared/site/site-schema';
 import { page, table } from './markdown.ts';
 
 const kindWords: Record<string, string> = { path: 'path', mode: 'mode', regex: 'regular expression' };

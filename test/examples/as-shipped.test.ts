@@ -1,5 +1,5 @@
 import { osFacts } from '@trueup/agent/facts/os';
-import { bodyOf, compileHost, hostOf, loaded } from '@trueup/server/compile/compiler.fixture';
+import { bodyOf, compileHost, hostOf, loaded } from '@trueup/language/compile/compiler.fixture';
 import { describe, expect, test } from 'vitest';
 import { trueupIn } from '../support/trueup-command.ts';
 import { osReleases } from './example-host.fixture.ts';

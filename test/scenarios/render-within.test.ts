@@ -1,4 +1,4 @@
-import { compileHost, loaded } from '@trueup/server/compile/compiler.fixture';
+import { compileHost, loaded } from '@trueup/language/compile/compiler.fixture';
 import { expect, test } from 'vitest';
 import { renderWithin } from '../../packages/cli/src/commands/local/render-within.ts';
 

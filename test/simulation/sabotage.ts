@@ -10,7 +10,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   },
   'the flush before the acknowledgement': {
     invariant: 2,
-    file: 'packages/server/src/workflows/checkpoints.ts',
+    file: 'packages/server/src/checkpoints/checkpoints.ts',
     original: 'const verdicts = await core.store.write(',
     replacement: `const verdicts = await ((work) => new Promise((resolve, reject) =>
       core.store.write(async (tx) => resolve(await work(tx))).catch(reject)))(`,
@@ -35,7 +35,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   },
   'the wake-up of blocked work by a checkpoint': {
     invariant: 5,
-    file: 'packages/server/src/workflows/checkpoints.ts',
+    file: 'packages/server/src/checkpoints/checkpoints.ts',
     original: 'await markConditionsStale(',
     replacement: 'void (',
   },
@@ -47,7 +47,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   },
   'the recompiling of fleet() readers': {
     invariant: 7,
-    file: 'packages/server/src/workflows/background.ts',
+    file: 'packages/server/src/background.ts',
     original: 'await wakeFleetReaders(core, ticket);',
     replacement: '',
   },

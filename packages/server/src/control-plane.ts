@@ -1,12 +1,16 @@
 import { setMaxListeners } from 'node:events';
+import type { Compiler } from '@trueup/language/compile/compiler';
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
+import { startBackground } from './background.ts';
 import { Lease } from './cluster/lease.ts';
 import { Relay } from './cluster/relay.ts';
-import type { Compiler } from './compile/compiler.ts';
+import type { Core, Tuning } from './core.ts';
 import { Gateway } from './gateway/gateway.ts';
 import { defaultNamespace } from './hosts/reach.ts';
+import { Metrics } from './observability/metrics.ts';
 import { reportEvent } from './observability/report-events.ts';
+import { Sites } from './reconcile/sites.ts';
 import { listNamespaces, newNamespace, writeNamespace } from './store/namespaces.ts';
 import { quietOutages } from './store/quiet-outages.ts';
 import { type Backend, Store } from './store/store.ts';
@@ -14,10 +18,6 @@ import { Authority } from './trust/authority.ts';
 import { keepTrust, type TrustKeeper, trustedAuthorities } from './trust/keep-trust.ts';
 import type { OutsideTls } from './trust/outside-tls.ts';
 import type { Vault } from './trust/vault.ts';
-import { startBackground } from './workflows/background.ts';
-import type { Core, Tuning } from './workflows/core.ts';
-import { Metrics } from './workflows/metrics.ts';
-import { Sites } from './workflows/sites.ts';
 
 export interface ControlPlaneParts {
   backend: Backend;

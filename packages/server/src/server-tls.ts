@@ -1,8 +1,8 @@
 import type { Server } from 'node:tls';
 import type { Clock } from '@trueup/shared/clock';
+import type { Core } from './core.ts';
 import { createServerCertificate, type KeyedCertificate } from './trust/certificates.ts';
 import { type OutsideTls, readOutsideTls, type TlsFlags } from './trust/outside-tls.ts';
-import type { Core } from './workflows/core.ts';
 
 const renewAfterMs = 30 * 86_400_000;
 

@@ -2,10 +2,12 @@ import type { AddressInfo } from 'node:net';
 import { systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
+import { authenticate, createApiToken } from './access/api-tokens.ts';
 import { certificateNames, checkProxy, defaultUrl, listenFailure, parseListen, parseServerUrl } from './address.ts';
 import { buildApp } from './app.ts';
-import { startWorkerCompiler } from './compile/worker-compiler.ts';
+import { startWorkerCompiler } from './compiler/worker-compiler.ts';
 import { openControlPlane } from './control-plane.ts';
+import type { Core } from './core.ts';
 import { DataFolder } from './data-folder.ts';
 import { addBootstrapRoutes } from './gateway/bootstrap-routes.ts';
 import { withMasterKey } from './master-key.ts';
@@ -15,8 +17,6 @@ import { openBackend } from './store/open-backend.ts';
 import type { TlsFlags } from './trust/outside-tls.ts';
 import { postMessage } from './webhooks/post-message.ts';
 import { runWebhooks } from './webhooks/run-webhooks.ts';
-import { authenticate, createApiToken } from './workflows/api-tokens.ts';
-import type { Core } from './workflows/core.ts';
 
 export interface ServerOptions extends TlsFlags {
   dataDir: string;

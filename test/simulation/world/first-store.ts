@@ -1,10 +1,10 @@
-import { createCompiler } from '@trueup/server/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createJoinToken } from '@trueup/server/access/enrolment';
 import { openControlPlane } from '@trueup/server/control-plane';
+import { createNamespace } from '@trueup/server/namespaces/namespace-admin';
+import { markRestored } from '@trueup/server/sessions/lost-history';
 import { sqliteBackend } from '@trueup/server/store/sqlite';
 import { Store } from '@trueup/server/store/store';
-import { createJoinToken } from '@trueup/server/workflows/enrolment';
-import { markRestored } from '@trueup/server/workflows/lost-history';
-import { createNamespace } from '@trueup/server/workflows/namespace-admin';
 import { systemClock } from '@trueup/shared/clock';
 import { silentLog } from '@trueup/shared/log';
 import { decodeJoinToken } from '@trueup/shared/protocol/join-token';

@@ -1,8 +1,8 @@
+import { expandRanges } from '@trueup/language/inventory/host-patterns';
+import { escaped, quote } from '@trueup/language/site/wording';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { expandRanges } from '@trueup/shared/site/host-patterns';
-import { escaped, quote } from '@trueup/shared/site/wording';
 
 /** `undefined` stands for a value that is set, but can't be carried over. */
 export type Variables = Map<string, Json | undefined>;

@@ -1,6 +1,6 @@
+import { quote } from '@trueup/language/site/wording';
+import { type Entry, type Node, plainValue } from '@trueup/language/yaml/yaml-tree';
 import type { Json } from '@trueup/shared/json';
-import { quote } from '@trueup/shared/site/wording';
-import { type Entry, type Node, plainValue } from '@trueup/shared/site/yaml-tree';
 import { type AnsibleInventory, refusal, type Spot } from './ansible-inventory.ts';
 
 // Ansible reads YAML 1.1, in which more things are booleans and numbers than in a site.

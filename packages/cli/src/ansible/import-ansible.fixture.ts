@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { Inventory } from '@trueup/shared/site/inventory';
-import { siteOf } from '@trueup/shared/site/site.fixture';
+import { siteOf } from '@trueup/language/check/site.fixture';
+import { Inventory } from '@trueup/language/inventory/inventory';
 import { temporaryFolder } from '../../../../test/support/temporary-folder.ts';
 import { importAnsible } from './import-ansible.ts';
 

@@ -1,8 +1,8 @@
 import { existsSync, symlinkSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { mutationsOf } from '@trueup/language/check/mutations.fixture';
+import { siteOf, warningsOf } from '@trueup/language/check/site.fixture';
 import { TrueupError } from '@trueup/shared/errors';
-import { mutationsOf } from '@trueup/shared/site/mutations.fixture';
-import { siteOf, warningsOf } from '@trueup/shared/site/site.fixture';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { importedHosts, iniInventory, inventoryAt } from './import-ansible.fixture.ts';

@@ -1,6 +1,6 @@
+import { parseSite } from '@trueup/language/parse/parse-site';
+import { sourceFiles } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';
-import { parseSite } from '@trueup/shared/site/parse-site';
-import { sourceFiles } from '@trueup/shared/site/site-files';
 import { formatNote, type Note } from './ansible-inventory.ts';
 import { planSite } from './plan-site.ts';
 import { readSources } from './read-sources.ts';

@@ -1,8 +1,8 @@
+import { findCycle } from '@trueup/language/site/find-cycle';
+import { printable } from '@trueup/language/site/wording';
 import { TrueupError } from '@trueup/shared/errors';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { findCycle } from '@trueup/shared/site/find-cycle';
-import { printable } from '@trueup/shared/site/wording';
 import type { AnsibleGroup, AnsibleHost, AnsibleInventory, Variables } from './ansible-inventory.ts';
 
 export interface PlannedGroup {

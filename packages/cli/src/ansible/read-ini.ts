@@ -1,4 +1,4 @@
-import { quote, suggest } from '@trueup/shared/site/wording';
+import { quote, suggest } from '@trueup/language/site/wording';
 import { type AnsibleGroup, type AnsibleInventory, type Layered, refusal, type Spot } from './ansible-inventory.ts';
 import { ValueCarrier } from './carry-values.ts';
 import { pythonLiteral } from './python-literal.ts';

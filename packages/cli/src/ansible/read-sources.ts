@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
+import { decodeText } from '@trueup/language/site/decode-text';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { decodeText } from '@trueup/shared/site/decode-text';
 import { AnsibleInventory, type Layered, refusal } from './ansible-inventory.ts';
 import { readIni } from './read-ini.ts';
 import { parseAnsibleYaml, readYaml, variablesOf } from './read-yaml.ts';

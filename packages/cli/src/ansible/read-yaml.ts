@@ -1,9 +1,9 @@
+import { ProblemList } from '@trueup/language/site/problem-list';
+import { formatSiteProblem } from '@trueup/language/site/site-files';
+import { quote } from '@trueup/language/site/wording';
+import { type Entry, isEmpty, type Node, TreeReader } from '@trueup/language/yaml/yaml-tree';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Json } from '@trueup/shared/json';
-import { ProblemList } from '@trueup/shared/site/problem-list';
-import { formatSiteProblem } from '@trueup/shared/site/site-files';
-import { quote } from '@trueup/shared/site/wording';
-import { type Entry, isEmpty, type Node, TreeReader } from '@trueup/shared/site/yaml-tree';
 import { type AnsibleGroup, type AnsibleInventory, type Layered, refusal, type Spot } from './ansible-inventory.ts';
 import { ValueCarrier } from './carry-values.ts';
 

@@ -1,6 +1,6 @@
+import { booleanOf } from '@trueup/language/parse/conform';
+import { quote } from '@trueup/language/site/wording';
 import { isJsonObject } from '@trueup/shared/json';
-import { booleanOf } from '@trueup/shared/site/conform';
-import { quote } from '@trueup/shared/site/wording';
 import { Document, Scalar, visit } from 'yaml';
 import { type AnsibleGroup, type AnsibleInventory, formatNote, type Variables } from './ansible-inventory.ts';
 import type { SitePlan } from './plan-site.ts';

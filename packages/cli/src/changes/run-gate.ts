@@ -1,7 +1,7 @@
+import { readSite } from '@trueup/language/site/read-site';
+import type { SiteFiles, SiteProblem } from '@trueup/language/site/site-files';
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan } from '@trueup/shared/api/plan-contents';
-import { readSite } from '@trueup/shared/site/read-site';
-import type { SiteFiles, SiteProblem } from '@trueup/shared/site/site-files';
 import { Option } from 'commander';
 import { pack } from 'tar-stream';
 import { ApiError, connectionError, problemError } from '../api/api-errors.ts';

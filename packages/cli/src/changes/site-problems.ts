@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import path from 'node:path';
-import { formatPlace, type SiteProblem } from '@trueup/shared/site/site-files';
+import { formatPlace, type SiteProblem } from '@trueup/language/site/site-files';
 import { stderr, warn } from '../terminal/output.ts';
 import { DetailedError } from '../terminal/report-error.ts';
 import { bold, hanging } from '../terminal/text.ts';

@@ -1,7 +1,7 @@
+import { readSite } from '@trueup/language/site/read-site';
 import type { Plan } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/objection';
 import { TrueupError } from '@trueup/shared/errors';
-import { readSite } from '@trueup/shared/site/read-site';
 import type { Command } from 'commander';
 import { type Call, type Client, connect } from '../api/client.ts';
 import { hostTimeoutOption, runGate, tarOf } from '../changes/run-gate.ts';

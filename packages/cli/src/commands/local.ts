@@ -1,8 +1,8 @@
 import { hostname } from 'node:os';
+import { readSite } from '@trueup/language/site/read-site';
+import { sourceFiles } from '@trueup/language/site/site-files';
 import { isRemoval } from '@trueup/shared/api/plan-contents';
 import type { Change } from '@trueup/shared/protocol/report';
-import { readSite } from '@trueup/shared/site/read-site';
-import { sourceFiles } from '@trueup/shared/site/site-files';
 import type { Command } from 'commander';
 import { SiteProblems } from '../changes/site-problems.ts';
 import { examples, type JsonFlag, jsonOption, pairs } from '../command-line/options.ts';

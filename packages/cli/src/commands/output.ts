@@ -1,6 +1,6 @@
+import { suggest } from '@trueup/language/site/wording';
 import type { Output } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
-import { suggest } from '@trueup/shared/site/wording';
 import type { Command } from 'commander';
 import { connect } from '../api/client.ts';
 import { examples, type JsonFlag, jsonOption } from '../command-line/options.ts';

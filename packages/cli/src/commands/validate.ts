@@ -1,6 +1,6 @@
-import { readSite } from '@trueup/shared/site/read-site';
-import { sourceFiles } from '@trueup/shared/site/site-files';
-import { validateSite } from '@trueup/shared/site/validate-site';
+import { validateSite } from '@trueup/language/check/validate-site';
+import { readSite } from '@trueup/language/site/read-site';
+import { sourceFiles } from '@trueup/language/site/site-files';
 import type { Command } from 'commander';
 import { SiteProblems } from '../changes/site-problems.ts';
 import { examples, type JsonFlag, jsonOption } from '../command-line/options.ts';

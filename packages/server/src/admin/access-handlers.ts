@@ -2,10 +2,10 @@ import type { accessRoutes } from '@trueup/shared/api/access';
 import type { auditRoutes } from '@trueup/shared/api/audit';
 import type { tokenRoutes } from '@trueup/shared/api/tokens';
 import { productVersion } from '@trueup/shared/version';
-import { listAudit } from '../queries/audit.ts';
+import { listApiTokens, mintApiToken, revokeApiToken } from '../access/api-tokens.ts';
+import { createJoinToken, listJoinTokens, revokeJoinToken } from '../access/enrolment.ts';
+import { listAudit } from '../activity/audit.ts';
 import { listNamespaces } from '../store/namespaces.ts';
-import { listApiTokens, mintApiToken, revokeApiToken } from '../workflows/api-tokens.ts';
-import { createJoinToken, listJoinTokens, revokeJoinToken } from '../workflows/enrolment.ts';
 import type { Handlers } from './call.ts';
 
 export const accessHandlers: Handlers<keyof (typeof accessRoutes & typeof tokenRoutes & typeof auditRoutes)> = {

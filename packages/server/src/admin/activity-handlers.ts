@@ -1,11 +1,11 @@
 import { Readable } from 'node:stream';
 import type { activityRoutes } from '@trueup/shared/api/activity';
 import { parseDuration } from '@trueup/shared/duration';
-import { listBlocked } from '../queries/blocked.ts';
-import { driftHistory, listDrift } from '../queries/drift.ts';
-import { followEvents, listEvents } from '../queries/events.ts';
-import { listOperations } from '../queries/operations.ts';
-import { numberIn } from '../queries/page.ts';
+import { followEvents, listEvents } from '../activity/events.ts';
+import { listOperations } from '../activity/operations.ts';
+import { driftHistory, listDrift } from '../hosts/drift.ts';
+import { numberIn } from '../page.ts';
+import { listBlocked } from '../reconcile/blocked.ts';
 import { lastEventId } from '../store/events.ts';
 import type { Handlers } from './call.ts';
 

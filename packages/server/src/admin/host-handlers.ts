@@ -1,13 +1,6 @@
 import type { HostStatus, hostRoutes } from '@trueup/shared/api/hosts';
 import { parseDuration } from '@trueup/shared/duration';
 import type { Host } from '../hosts/host.ts';
-import { statusOf } from '../hosts/host-view.ts';
-import { limitedTo } from '../hosts/shared-host.ts';
-import { explainHost } from '../queries/explain.ts';
-import { describeHost, requireVisible } from '../queries/host-detail.ts';
-import { listHosts, summarise } from '../queries/host-list.ts';
-import { listPolicies } from '../queries/policies.ts';
-import { readHost } from '../store/hosts.ts';
 import {
   type HostRequest,
   hostTag,
@@ -16,9 +9,16 @@ import {
   removeHost,
   resumeHost,
   retryHost,
-} from '../workflows/host-admin.ts';
-import { deleteValue, getValue, listValues, setValue, storeEntryOf, valueTag } from '../workflows/host-store.ts';
-import { resyncAll, resyncHost } from '../workflows/lost-history.ts';
+} from '../hosts/host-admin.ts';
+import { describeHost, requireVisible } from '../hosts/host-detail.ts';
+import { listHosts, summarise } from '../hosts/host-list.ts';
+import { deleteValue, getValue, listValues, setValue, storeEntryOf, valueTag } from '../hosts/host-store.ts';
+import { statusOf } from '../hosts/host-view.ts';
+import { listPolicies } from '../hosts/policies.ts';
+import { limitedTo } from '../hosts/shared-host.ts';
+import { explainHost } from '../reconcile/explain.ts';
+import { resyncAll, resyncHost } from '../sessions/lost-history.ts';
+import { readHost } from '../store/hosts.ts';
 import type { Call, Handlers } from './call.ts';
 
 type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'precondition' | 'tag'>;

@@ -1,8 +1,8 @@
 import type { NamespaceEntry, namespaceRoutes } from '@trueup/shared/api/namespaces';
+import { addGrant, createNamespace, describeNamespace, removeGrant } from '../namespaces/namespace-admin.ts';
+import { deleteSecret, listSecrets, secretTag, setSecret } from '../namespaces/secret-admin.ts';
+import { namespaceTag } from '../rollouts/changes.ts';
 import { listNamespaces, type Namespace } from '../store/namespaces.ts';
-import { namespaceTag } from '../workflows/changes.ts';
-import { addGrant, createNamespace, describeNamespace, removeGrant } from '../workflows/namespace-admin.ts';
-import { deleteSecret, listSecrets, secretTag, setSecret } from '../workflows/secret-admin.ts';
 import type { Call, Handlers } from './call.ts';
 
 function present(

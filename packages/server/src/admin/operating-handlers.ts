@@ -2,11 +2,11 @@ import type { operatingRoutes } from '@trueup/shared/api/operating';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { writeBackup } from '../backup/backup-file.ts';
+import type { Core } from '../core.ts';
 import { timestamp } from '../hosts/host-view.ts';
 import { prune } from '../retention/prune.ts';
 import { storeFormat } from '../store/migrations.ts';
 import { createWebhook, deleteWebhook, listWebhooks } from '../webhooks/webhooks.ts';
-import type { Core } from '../workflows/core.ts';
 import type { Handlers } from './call.ts';
 import { isRevoked } from './request-signal.ts';
 

@@ -1,8 +1,8 @@
 import type { Cancel } from '@trueup/shared/clock';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { FastifyReply } from 'fastify';
-import { authenticate, type Caller } from '../workflows/api-tokens.ts';
-import type { Core } from '../workflows/core.ts';
+import { authenticate, type Caller } from '../access/api-tokens.ts';
+import type { Core } from '../core.ts';
 
 /** How late a revocation takes effect on an open request, if its hint was lost. */
 const recheckMs = 5000;

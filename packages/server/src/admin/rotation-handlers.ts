@@ -1,12 +1,12 @@
 import type { AuthorityStatus, rotationRoutes } from '@trueup/shared/api/rotation';
-import { hostTag } from '../workflows/host-admin.ts';
+import { hostTag } from '../hosts/host-admin.ts';
 import {
   authorityTag,
   describeAuthority,
   type RotationStep,
   requestNewKeys,
   rotateAuthority,
-} from '../workflows/rotation.ts';
+} from '../trust/rotation.ts';
 import type { Call, Handlers } from './call.ts';
 
 type AuthorityCall = Pick<Call<'GET /authority'>, 'core' | 'precondition' | 'tag'>;

@@ -3,12 +3,12 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
+import { listingFor, needsListing, SourceTrees } from '@trueup/language/parse/source-trees';
+import { roleOf, type SiteFile, type SiteFiles } from '@trueup/language/site/site-files';
+import { isHidden, listingPath, type TreeListing, unknownListing } from '@trueup/language/site/tree-listing';
+import { quote } from '@trueup/language/site/wording';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { roleOf, type SiteFile, type SiteFiles } from '@trueup/shared/site/site-files';
-import { listingFor, needsListing, SourceTrees } from '@trueup/shared/site/source-trees';
-import { isHidden, listingPath, type TreeListing, unknownListing } from '@trueup/shared/site/tree-listing';
-import { quote } from '@trueup/shared/site/wording';
 import type { FastifyRequest } from 'fastify';
 import { extract } from 'tar-stream';
 

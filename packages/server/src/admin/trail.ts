@@ -2,10 +2,10 @@ import type { Route } from '@trueup/shared/api/route';
 import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { FastifyRequest } from 'fastify';
+import type { Caller } from '../access/api-tokens.ts';
+import type { Core } from '../core.ts';
 import { plainAddress } from '../http/peer-address.ts';
 import { type AuditedWrite, completeAuditEntry, insertAuditEntry } from '../store/audit.ts';
-import type { Caller } from '../workflows/api-tokens.ts';
-import type { Core } from '../workflows/core.ts';
 
 interface Problem {
   status: number;

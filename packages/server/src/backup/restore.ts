@@ -3,9 +3,9 @@ import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../data-folder.ts';
+import { markRestored } from '../sessions/lost-history.ts';
 import { refuseNewerFormat } from '../store/migrations.ts';
 import { openBackend } from '../store/open-backend.ts';
-import { markRestored } from '../workflows/lost-history.ts';
 import { readBackup } from './backup-file.ts';
 import { loadStore } from './load-store.ts';
 

@@ -1,10 +1,11 @@
 // An agent sees only the catalogs that reach it, and only the policies that can go out. The server sees every revision
 // that was meant for the host. So it is the server that follows what the operator wishes, from decision to decision:
 // what is wanted but waits, and what has left the site with a wish to undo it. The manifest tells the agent both.
+
+import type { RenderedBody } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
 import type { Manifest, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, manifestName } from '@trueup/shared/protocol/keys';
-import type { RenderedBody } from '../compile/compiler.ts';
 import { allHolds, type Host } from '../hosts/host.ts';
 import { type Declarations, declarationsIn } from './declarations.ts';
 import { revertsAfter } from './owed-reverts.ts';

@@ -1,4 +1,4 @@
-import type { CompiledPolicy, PolicyOutline, WaitsFor } from '../compile/compiler.ts';
+import type { CompiledPolicy, PolicyOutline, WaitsFor } from '@trueup/language/compile/compiler';
 import type { Holding, Obstacle } from '../hosts/host.ts';
 import type { PolicyIndex } from './policy-index.ts';
 import type { Rendering, Slot } from './settle.ts';

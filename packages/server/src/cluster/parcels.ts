@@ -1,5 +1,5 @@
 import { limits } from '@trueup/shared/limits';
-import type { Answer, Question } from '../workflows/core.ts';
+import type { Answer, Question } from '../core.ts';
 
 export type Letter =
   { id: string; from: string; host: string; question: Question; timeoutMs: number } | { id: string; answer: Answer };

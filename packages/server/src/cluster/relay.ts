@@ -2,10 +2,10 @@ import { formatDuration } from '@trueup/shared/duration';
 import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import { WorkQueue } from '@trueup/shared/work-queue';
+import type { Answer, Core, HostChannel, Question } from '../core.ts';
+import { Batcher } from '../sessions/batcher.ts';
 import { insertNew } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
-import { Batcher } from '../workflows/batcher.ts';
-import type { Answer, Core, HostChannel, Question } from '../workflows/core.ts';
 import { type Letter, packParcels, unpackParcel } from './parcels.ts';
 
 type AskHere = (host: string, question: Question, timeoutMs: number) => Promise<Answer>;

@@ -4,13 +4,13 @@ import { limits } from '@trueup/shared/limits';
 import { EnrolRequest } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import type { FastifyInstance } from 'fastify';
+import { isLiveJoinToken } from '../access/enrolment.ts';
 import { bearerToken } from '../http/bearer-token.ts';
 import { networkOf } from '../http/peer-address.ts';
 import { sendTooMany } from '../http/problems.ts';
+import { blobFor } from '../sessions/downloads.ts';
 import { streamBlob } from '../store/blobs.ts';
 import { Allowance, perMinute } from '../trust/allowance.ts';
-import { blobFor } from '../workflows/downloads.ts';
-import { isLiveJoinToken } from '../workflows/enrolment.ts';
 import type { Gateway } from './gateway.ts';
 
 function addEnrolment(app: FastifyInstance, { core, enrolments }: Gateway): void {

@@ -1,17 +1,17 @@
 import type { Cancel } from '@trueup/shared/clock';
 import type { Socket } from '@trueup/shared/protocol/transport';
 import { sql } from 'kysely';
+import { enrolAll } from '../access/enrolment.ts';
+import { type Incoming, recordCheckpoints } from '../checkpoints/checkpoints.ts';
+import type { Answer, Core, Question } from '../core.ts';
 import { type Host, offeredVersion } from '../hosts/host.ts';
 import { isBehind, needsNewKey } from '../hosts/key-rotation.ts';
+import { Batcher } from '../sessions/batcher.ts';
+import { Connections, refusal, revoked } from '../sessions/connections.ts';
+import { answerFetches, answerPulls } from '../sessions/pulls.ts';
 import type { Hint } from '../store/hints.ts';
 import { hostNames, readHosts } from '../store/hosts.ts';
-import { Batcher } from '../workflows/batcher.ts';
-import { type Incoming, recordCheckpoints } from '../workflows/checkpoints.ts';
-import { Connections, refusal, revoked } from '../workflows/connections.ts';
-import type { Answer, Core, Question } from '../workflows/core.ts';
-import { enrolAll } from '../workflows/enrolment.ts';
-import { answerFetches, answerPulls } from '../workflows/pulls.ts';
-import { keyPolicy } from '../workflows/rotation.ts';
+import { keyPolicy } from '../trust/rotation.ts';
 import { HostRates } from './host-rates.ts';
 import { Session } from './session.ts';
 

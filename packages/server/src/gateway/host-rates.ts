@@ -1,9 +1,9 @@
 import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
+import type { Cost } from '../checkpoints/checkpoints.ts';
+import { type Refused, refusal } from '../sessions/connections.ts';
 import { Allowance, perMinute } from '../trust/allowance.ts';
-import type { Cost } from '../workflows/checkpoints.ts';
-import { type Refused, refusal } from '../workflows/connections.ts';
 
 /** What a row takes in the store besides its text. */
 const overheadBytes = 200;

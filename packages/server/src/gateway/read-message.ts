@@ -3,7 +3,7 @@ import { limits } from '@trueup/shared/limits';
 import { decodeMessage } from '@trueup/shared/protocol/decode';
 import { type AgentMessage, agentMessages } from '@trueup/shared/protocol/messages';
 import { Ajv } from 'ajv';
-import { type Refused, refusal } from '../workflows/connections.ts';
+import { type Refused, refusal } from '../sessions/connections.ts';
 
 const ajv = new Ajv({ strict: false });
 const validators = new Map(Object.entries(agentMessages).map(([type, schema]) => [type, ajv.compile(schema)]));

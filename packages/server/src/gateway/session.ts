@@ -3,8 +3,8 @@ import { formatDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
 import type { AgentMessage, AgentMessages, ServerMessage } from '@trueup/shared/protocol/messages';
 import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
-import { type Refused, refusal } from '../workflows/connections.ts';
-import type { Answer, Question } from '../workflows/core.ts';
+import type { Answer, Question } from '../core.ts';
+import { type Refused, refusal } from '../sessions/connections.ts';
 import type { Gateway } from './gateway.ts';
 import { readMessage } from './read-message.ts';
 

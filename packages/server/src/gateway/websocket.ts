@@ -4,7 +4,7 @@ import { limits } from '@trueup/shared/limits';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { WebSocket, WebSocketServer } from 'ws';
 import type { Strangers } from '../http/strangers.ts';
-import { refusal } from '../workflows/connections.ts';
+import { refusal } from '../sessions/connections.ts';
 import type { Gateway } from './gateway.ts';
 import { oversizedHello, type Session } from './session.ts';
 

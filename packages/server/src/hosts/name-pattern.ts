@@ -1,4 +1,4 @@
-import { PatternIndex } from '@trueup/shared/site/host-patterns';
+import { PatternIndex } from '@trueup/language/inventory/host-patterns';
 import { LRUCache } from 'lru-cache';
 
 // A range is written out in full, which is too much work to repeat for each host that it is asked about.

@@ -1,9 +1,9 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyInstance } from 'fastify';
+import type { Core } from '../core.ts';
 import { fleetGauges } from '../observability/fleet-gauges.ts';
 import { processMetrics } from '../observability/process-metrics.ts';
 import { readCounter } from '../store/counters.ts';
-import type { Core } from '../workflows/core.ts';
 
 /** For load balancers and Prometheus. They need no token, and name no host. */
 export function addProbeRoutes(app: FastifyInstance, core: Core): void {

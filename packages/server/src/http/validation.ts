@@ -1,5 +1,5 @@
+import { quote, suggest } from '@trueup/language/site/wording';
 import { TrueupError } from '@trueup/shared/errors';
-import { quote, suggest } from '@trueup/shared/site/wording';
 import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
 import type { FastifySchemaCompiler } from 'fastify';
 

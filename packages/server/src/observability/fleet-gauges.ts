@@ -1,12 +1,12 @@
 import { HostState } from '@trueup/shared/api/hosts';
 import { productVersion } from '@trueup/shared/version';
 import { Gauge, Registry } from 'prom-client';
-import { summarise } from '../queries/host-list.ts';
+import type { Core } from '../core.ts';
+import { summarise } from '../hosts/host-list.ts';
 import { hasMark, marks } from '../store/hosts.ts';
 import { readSetting } from '../store/settings.ts';
 import type { Database } from '../store/tables.ts';
 import { listWebhooks } from '../webhooks/webhooks.ts';
-import type { Core } from '../workflows/core.ts';
 
 /** A gauge's help, and its value, or its values by one label. */
 type Reading = [help: string, value: number] | [help: string, values: Record<string, number>, label: string];

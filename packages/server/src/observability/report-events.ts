@@ -1,6 +1,6 @@
+import type { Core } from '../core.ts';
 import type { NewEvent } from '../store/events.ts';
 import { eventTypes } from '../webhooks/message.ts';
-import type { Core } from '../workflows/core.ts';
 
 /** These come for every host at every change. */
 const routine = ['host.status', 'resources.changed', 'policy.blocked', 'policy.unblocked'];

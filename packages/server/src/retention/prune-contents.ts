@@ -1,9 +1,9 @@
 import { limits } from '@trueup/shared/limits';
 import { sql } from 'kysely';
+import type { StoredPlan } from '../changes/plans.ts';
 import { secretKey, unclaimed } from '../store/claims.ts';
 import type { Snapshot } from '../store/namespaces.ts';
 import { parseRecord } from '../store/rows.ts';
-import type { StoredPlan } from '../workflows/plans.ts';
 import type { Sweep } from './sweep.ts';
 
 /** The files, by digest, and the secret versions of every plan and revision. A plan becomes a revision, so it goes first. */

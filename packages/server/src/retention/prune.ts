@@ -1,6 +1,6 @@
 import type { Pruned } from '@trueup/shared/api/operating';
 import { limits } from '@trueup/shared/limits';
-import type { Core } from '../workflows/core.ts';
+import type { Core } from '../core.ts';
 import { pruneLog, pruneOlder } from './prune-by-age.ts';
 import { pruneBlobs, pruneSecrets, readSiteNeeds } from './prune-contents.ts';
 import { pruneHistory, prunePolicies, pruneRevisions, readHostNeeds } from './prune-history.ts';

@@ -1,7 +1,7 @@
 import { sleep } from '@trueup/shared/clock';
+import type { Core } from '../core.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
-import type { Core } from '../workflows/core.ts';
 
 /** One pass of retention. It reads and deletes a page at a time, and lets other work run in between. */
 export class Sweep {

@@ -1,5 +1,5 @@
+import type { RolloutSettings, Share } from '@trueup/language/site/rollout-settings';
 import { formatDuration } from '@trueup/shared/duration';
-import type { RolloutSettings, Share } from '@trueup/shared/site/rollout-settings';
 import type { Health } from './health.ts';
 import { isProven, type Participant, type RolloutRecord } from './rollout.ts';
 import { isWindowOpen } from './windows.ts';

@@ -1,5 +1,5 @@
+import type { SiteSummary } from '@trueup/language/compile/compiler';
 import { compareText } from '@trueup/shared/json';
-import type { SiteSummary } from '../compile/compiler.ts';
 
 export interface Affected {
   name: string;

@@ -1,5 +1,5 @@
+import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { HistoryEntry, RolloutHost, RolloutState } from '@trueup/shared/api/changes';
-import type { RolloutSettings } from '@trueup/shared/site/rollout-settings';
 import { timestamp } from '../hosts/host-view.ts';
 
 /** An apply or a rollback. One without settings went out at once, and was completed when it was stored. */

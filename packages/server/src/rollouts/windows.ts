@@ -1,4 +1,4 @@
-import type { MaintenanceWindow } from '@trueup/shared/site/rollout-settings';
+import type { MaintenanceWindow } from '@trueup/language/site/rollout-settings';
 
 const weekdays = ['Sun', 'Mon', 'Tue', 'Wed', 'Thu', 'Fri', 'Sat'];
 

@@ -1,4 +1,4 @@
-import type { WaitsFor } from '../compile/compiler.ts';
+import type { WaitsFor } from '@trueup/language/compile/compiler';
 import { chunks } from './chunks.ts';
 import { ticketOf } from './counters.ts';
 import { insertNew } from './rows.ts';

@@ -1,5 +1,5 @@
+import type { RevisionFile, SiteSummary } from '@trueup/language/compile/compiler';
 import { TrueupError } from '@trueup/shared/errors';
-import type { RevisionFile, SiteSummary } from '../compile/compiler.ts';
 import { parseRecord, upsert } from './rows.ts';
 import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';

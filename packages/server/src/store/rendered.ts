@@ -1,5 +1,5 @@
+import type { RenderedBody } from '@trueup/language/compile/compiler';
 import type { BlobRef, RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import type { RenderedBody } from '../compile/compiler.ts';
 import type { Vault } from '../trust/vault.ts';
 import { selectInChunks } from './chunks.ts';
 import { claim } from './claims.ts';

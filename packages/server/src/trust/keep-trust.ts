@@ -1,5 +1,5 @@
 import { WorkQueue } from '@trueup/shared/work-queue';
-import type { Core } from '../workflows/core.ts';
+import type { Core } from '../core.ts';
 import type { Authority } from './authority.ts';
 import type { OutsideTls } from './outside-tls.ts';
 

@@ -1,12 +1,12 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { Core } from '../core.ts';
 import { timestamp } from '../hosts/host-view.ts';
-import { matching } from '../queries/scope.ts';
+import { matching } from '../scope.ts';
 import { eventOf, lastEventId } from '../store/events.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Tables } from '../store/tables.ts';
-import type { Core } from '../workflows/core.ts';
 import { eventTypes, type Message, signedMessage, type Target } from './message.ts';
 import type { Webhook } from './webhooks.ts';
 

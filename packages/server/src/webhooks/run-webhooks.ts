@@ -1,5 +1,5 @@
 import { backoff, sleep } from '@trueup/shared/clock';
-import type { Core } from '../workflows/core.ts';
+import type { Core } from '../core.ts';
 import { deliver, type Post } from './deliver.ts';
 
 const pollMs = 500;

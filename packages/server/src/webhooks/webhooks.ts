@@ -2,11 +2,11 @@ import { randomBytes } from 'node:crypto';
 import type { WebhookEntry, WebhookRequest } from '@trueup/shared/api/operating';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { Core } from '../core.ts';
 import { lastEventId } from '../store/events.ts';
 import { readNamespace } from '../store/namespaces.ts';
 import { insertNew, parseRecord } from '../store/rows.ts';
 import type { Database } from '../store/tables.ts';
-import type { Core } from '../workflows/core.ts';
 import { secretPrefix, type Target } from './message.ts';
 
 export interface Webhook {

@@ -1,7 +1,7 @@
+import type { SourceFile } from '@trueup/language/site/site';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import { currentLevel } from '@trueup/shared/level';
-import type { SourceFile } from '@trueup/shared/site/site';
 import { productVersion } from '@trueup/shared/version';
 import type { SiteProblems } from '../../changes/site-problems.ts';
 import { type Cached, readCache, writeCache } from './catalog-cache.ts';

@@ -1,6 +1,6 @@
+import type { SourceFile } from '@trueup/language/site/site';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
-import type { SourceFile } from '@trueup/shared/site/site';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
 import { systemReason } from '../../terminal/wording.ts';
 import { admit } from './admission.ts';

@@ -1,6 +1,6 @@
+import type { SiteProblem } from '@trueup/language/site/site-files';
 import type { Json, JsonObject } from '@trueup/shared/json';
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
-import type { SiteProblem } from '@trueup/shared/site/site-files';
 
 export const localNamespace = 'default';
 

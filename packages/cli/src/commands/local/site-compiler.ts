@@ -1,9 +1,9 @@
-import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/server/compile/compiler';
+import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/language/compile/compiler';
+import type { SourceFile } from '@trueup/language/site/site';
+import type { SiteProblem } from '@trueup/language/site/site-files';
 import { sha256 } from '@trueup/shared/digest';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import type { SourceFile } from '@trueup/shared/site/site';
-import type { SiteProblem } from '@trueup/shared/site/site-files';
 import type { SiteProblems } from '../../changes/site-problems.ts';
 import {
   type Candidate,
@@ -35,7 +35,7 @@ export class SiteCompiler {
   ) {}
 
   static async open(sources: SourceFile[], host: LocalHost, problems: SiteProblems): Promise<SiteCompiler> {
-    const { createCompiler } = await import('@trueup/server/compile/local-compiler');
+    const { createCompiler } = await import('@trueup/language/compile/local-compiler');
     // No digest leaves this machine, so the key need not be secret.
     const compiler = createCompiler({ saltKey: 'local', ignoreNamespaceKey: true });
     const loaded = await compiler.load(site, localNamespace, sources);

@@ -1,0 +1,82 @@
+import { splitFields } from '../parse/parse-resources.ts';
+import { findCycle } from '../site/find-cycle.ts';
+import { checkParameters } from '../site/parameters.ts';
+import type { ProblemList } from '../site/problem-list.ts';
+import { contentPath } from '../site/references.ts';
+import type { Module, Policy, ResourceDeclaration, Site } from '../site/site.ts';
+import { nearestName, quote, suggest } from '../site/wording.ts';
+import { checkEdges } from './check-edges.ts';
+import { checkEmptyValues } from './check-empty-values.ts';
+import { checkInventory, type WrittenTarget } from './check-inventory.ts';
+
+function foldersOf(paths: Iterable<string>): Set<string> {
+  const folders = new Set<string>();
+  for (const path of paths) {
+    for (let end = path.indexOf('/'); end >= 0; end = path.indexOf('/', end + 1)) folders.add(path.slice(0, end));
+    folders.add('.');
+  }
+  return folders;
+}
+
+function hintFor(path: string, folder: 'files' | 'templates', known: Iterable<string>, site: Site): string {
+  if (/^(\/|\.\.(\/|$))/.test(path)) return ` Give a path inside the site's ${folder}/.`;
+  if (/(^|\/)\./.test(path)) return ' Hidden files are ignored, so rename it.';
+  if (folder === 'files' && site.templates.has(path)) return ' It is under templates/: use "template".';
+  if (site.files.has(path)) return folder === 'files' ? ' It is a file.' : ' It is under files/: use "source".';
+  const nearest = nearestName(path, known);
+  return nearest === undefined ? ' Add it, or correct the path.' : ` Did you mean ${quote(nearest)}?`;
+}
+
+function checkContent(resource: ResourceDeclaration, site: Site, folders: Set<string>, problems: ProblemList): void {
+  if (resource.type === 'module' || site.providers.has(resource.type)) return;
+  for (const [field, folder] of [['source', 'files'] as const, ['template', 'templates'] as const]) {
+    const written = resource.fields[field];
+    if (written?.kind !== 'literal' || typeof written.value === 'object') continue;
+    const path = contentPath(folder, String(written.value));
+    const isTree = resource.type === 'directory';
+    const known = isTree ? folders : site[folder];
+    if (known.has(path)) continue;
+    const missing = `There is no ${isTree ? 'folder' : 'file'} ${quote(path)} under ${folder}/.`;
+    problems.error(written.place, missing + hintFor(path, folder, known.keys(), site));
+  }
+}
+
+function checkInstance({ use, place, fields }: ResourceDeclaration, site: Site, problems: ProblemList): void {
+  if (use === undefined) return;
+  const module = site.modules.get(use);
+  if (module === undefined) {
+    problems.error(place, `There is no module ${quote(use)}.${suggest(use, site.modules.keys())}`);
+    return;
+  }
+  const { fields: given, deferred } = splitFields(fields);
+  const result = checkParameters(module, given, { deferred });
+  for (const { field = '', message } of 'problems' in result ? result.problems : []) {
+    problems.error(fields[field]?.place ?? place, message);
+  }
+}
+
+function checkCycles({ policies, modules }: Site, problems: ProblemList): void {
+  const names = (cycle: (Policy | Module)[]): string => cycle.map(({ name }) => name).join(' -> ');
+  const waits = findCycle(policies.values(), ({ waitsFor }) => waitsFor.flatMap((w) => policies.get(w.policy) ?? []));
+  if (waits?.[0]) {
+    const place = waits[0].waitsFor.find(({ policy }) => policy === waits[1]?.name)?.place ?? waits[0].place;
+    problems.error(place, `Policies wait for each other: ${names(waits)}. Remove one "waits_for".`);
+  }
+  const uses = findCycle(modules.values(), ({ resources }) => resources.flatMap((r) => modules.get(r.use ?? '') ?? []));
+  if (uses?.[0]) problems.error(uses[0].place, `A module can't use itself: ${names(uses)}. Remove one "use".`);
+}
+
+/** The checks that need the whole site at once. */
+export function checkSite(site: Site, targets: WrittenTarget[], problems: ProblemList): void {
+  const folders = foldersOf(site.files.keys());
+  for (const { resources } of [...site.policies.values(), ...site.modules.values()]) {
+    for (const resource of resources) {
+      checkContent(resource, site, folders, problems);
+      checkInstance(resource, site, problems);
+      checkEmptyValues(resource, site, problems);
+    }
+  }
+  checkCycles(site, problems);
+  checkEdges(site, problems);
+  checkInventory(site, targets, problems);
+}

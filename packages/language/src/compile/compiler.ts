@@ -1,0 +1,127 @@
+import type { Json, JsonObject } from '@trueup/shared/json';
+import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
+import type { RolloutSettings } from '../site/rollout-settings.ts';
+import type { Place, SiteProblem } from '../site/site-files.ts';
+
+/** A file of a revision. `bytes` is left out for those under files/ that travel by digest. */
+export interface RevisionFile extends BlobRef {
+  path: string;
+  executable: boolean;
+  bytes?: Uint8Array;
+}
+
+/** A host as templates and targets see it. */
+export interface FleetHost {
+  name: string;
+  labels: Record<string, string>;
+  facts: JsonObject;
+  /** The namespaces that it was given to. It is in no other's targets or `fleet()`. */
+  namespaces: string[];
+}
+
+export interface WaitsFor {
+  policy: string;
+  /** The target, in a form for `select`. */
+  hosts: Json;
+  /** The target as a person would say it. */
+  label: string;
+}
+
+export interface SiteSummary {
+  policies: { name: string; waitsFor: WaitsFor[] }[];
+  rollout?: RolloutSettings;
+  resources: number;
+}
+
+export type LoadResult = { warnings: SiteProblem[] } & ({ errors: SiteProblem[] } | { summary: SiteSummary });
+
+export interface CompileRequest {
+  /** The key under which the site was loaded. */
+  site: string;
+  host: string;
+  /** A `sensitive` value makes its readers sensitive. */
+  store: Record<string, { value: Json; sensitive?: boolean }>;
+  /** `null` is a value that may not go out yet: its readers are `withheld`. */
+  secrets: Record<string, string | null>;
+  /** Compile only these policies. */
+  only?: string[];
+}
+
+/** What a policy needs of its host and of other policies. */
+export interface PolicyOutline {
+  /** Types and the versions of them that it needs. */
+  types: Record<string, number>;
+  /** Other policies of the site that its edges reach on this host. They advance together. */
+  linked: string[];
+  /** Store keys that its resources write. */
+  remembers: string[];
+}
+
+export interface RenderedBody {
+  digest: string;
+  /** A `RenderedPolicy` as JSON. */
+  body: string;
+  sensitive: boolean;
+  blobs: string[];
+}
+
+export interface Reads {
+  /** Paths into the host's facts. An empty path is all of them, as for a reader of `fleet()`. */
+  facts: string[][];
+  fleet: boolean;
+  store: string[];
+  secrets: string[];
+}
+
+export type CompiledPolicy = { policy: string; reads: Reads } & (
+  | { outcome: 'absent' /** Its `when` is false. Policies that don't target the host aren't listed at all. */ }
+  /** With `unmet`, the error may well go away once those `requires` hold. */
+  | { outcome: 'error'; message: string; unmet?: string[] }
+  | {
+      outcome: 'rendered';
+      rendered: RenderedBody;
+      outline: PolicyOutline;
+      /** The `requires` that are false, each as a sentence. */
+      unmet: string[];
+    }
+);
+
+export interface CompiledOutput {
+  name: string;
+  waitsFor: WaitsFor[];
+  value?: Json;
+  error?: string;
+}
+
+export interface ValueOrigin {
+  /** `data`, `group web` or `host web-01`. */
+  layer: string;
+  place: Place;
+  value: Json;
+}
+
+export interface Explanation {
+  groups: string[];
+  /** Each leaf of the host's data, with what set it and what that overrode, nearest first. */
+  values: { key: string; value: Json; origin: ValueOrigin; overrode: ValueOrigin[] }[];
+  policies: { name: string; place: Place; applies: boolean; reason: string }[];
+  resources: { id: string; policy: string; place: Place }[];
+}
+
+/** Compiling is pure. This holds what it is a function of, and remembers results, so that equal inputs share one. */
+export interface Compiler {
+  load(site: string, namespace: string, files: RevisionFile[], level?: number): Promise<LoadResult>;
+  unload(site: string): Promise<void>;
+  updateFleet(changed: FleetHost[], removed: string[]): Promise<void>;
+  /** One list per request, in policy name order. A failure is an `error` outcome and disturbs no other request. */
+  compile(requests: CompileRequest[]): Promise<CompiledPolicy[][]>;
+  /** The names that a `WaitsFor.hosts` matches, in order. */
+  select(site: string, hosts: Json): Promise<string[]>;
+  /** What a policy may declare on any host, with names and paths as they are written. For when it doesn't compile. */
+  written(site: string, policy: string): Promise<Resource[]>;
+  outputs(site: string): Promise<CompiledOutput[]>;
+  explain(request: CompileRequest): Promise<Explanation>;
+  /** How many policies were rendered, and how many were answered from memory. */
+  counts(): Promise<{ rendered: number; reused: number }>;
+  close(): Promise<void>;
+}

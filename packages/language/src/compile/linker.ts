@@ -1,0 +1,135 @@
+import { findCycle } from '../site/find-cycle.ts';
+import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
+import type { Policy, Site } from '../site/site.ts';
+import { nearestName, printable, quote } from '../site/wording.ts';
+import { CompileError } from './answer.ts';
+import type { Draft, RenderedDraft } from './draft.ts';
+import type { Piece } from './piece.ts';
+import { PossibleNames } from './possible-names.ts';
+
+/** What the host's other policies make of one policy's references and store keys. */
+export interface Links {
+  linked: string[];
+  /** References that reach nothing on this host. */
+  dropped: string[];
+  /** Execs that must not run, each with the reason. */
+  looping: [id: string, reason: string][];
+  /** Equal for equal links. */
+  key: string;
+}
+
+const noLinks: Links = { linked: [], dropped: [], looping: [], key: '' };
+
+/** A policy's draft for the host, or nothing if it doesn't target the host. */
+export type DraftOf = (policy: Policy) => Draft | undefined;
+
+const isRendered = (draft: Draft | undefined): draft is RenderedDraft => draft !== undefined && 'pieces' in draft;
+
+/** Settles what crosses the policies of one site. It drafts another policy only where that one could matter. */
+export class Linker {
+  private readonly possible = new WeakMap<Policy | RenderedDraft, PossibleNames>();
+  /** A draft's latest links, and the drafts that they were settled with. */
+  private readonly latest = new WeakMap<
+    RenderedDraft,
+    { links: Links; with: Map<Policy, WeakRef<Draft> | undefined> }
+  >();
+
+  constructor(private readonly site: Site) {}
+
+  /** Hosts that share the drafts that matter get the same object, at a cost that doesn't grow with the policy. */
+  link(draft: RenderedDraft, draftOf: DraftOf): Links {
+    if (draft.outward.size + draft.feeders.length === 0) return noLinks;
+    const latest = this.latest.get(draft);
+    const isSame = ([policy, other]: [Policy, WeakRef<Draft> | undefined]): boolean =>
+      draftOf(policy) === (other && (other.deref() ?? null));
+    if (latest && [...latest.with].every(isSame)) return latest.links;
+    const consulted = new Map<Policy, WeakRef<Draft> | undefined>();
+    const links = this.settle(draft, (policy) => {
+      const other = draftOf(policy);
+      if (!consulted.has(policy)) consulted.set(policy, other && new WeakRef(other));
+      return other;
+    });
+    this.latest.set(draft, { links, with: consulted });
+    return links;
+  }
+
+  private settle(draft: RenderedDraft, draftOf: DraftOf): Links {
+    const { linked, unmatched: dropped } = this.resolve(draft, draftOf);
+    for (const name of dropped) this.checkIsOmitted(name, draft, draftOf);
+    if (linked.size > 0) this.checkOrder(draft, draftOf);
+    const links = {
+      linked: [...linked].map(({ name }) => name).sort(),
+      dropped,
+      looping: this.loopsOf(draft, draftOf),
+    };
+    return { ...links, key: JSON.stringify(links) };
+  }
+
+  /** Of a policy, all that it could hold. Of a draft, what it left out. */
+  private namesOf(owner: Policy | RenderedDraft): PossibleNames {
+    const names =
+      this.possible.get(owner) ?? new PossibleNames('omitted' in owner ? owner.omitted : owner.resources, this.site);
+    this.possible.set(owner, names);
+    return names;
+  }
+
+  private couldHave(name: string, except: Policy): Policy[] {
+    return [...this.site.policies.values()].filter((policy) => policy !== except && this.namesOf(policy).has(name));
+  }
+
+  private resolve(draft: RenderedDraft, draftOf: DraftOf): { linked: Set<Policy>; unmatched: string[] } {
+    const [linked, unmatched] = [new Set<Policy>(), [] as string[]];
+    for (const name of draft.outward.keys()) {
+      // A policy that fails keeps its last good resources, so a reference may still reach them.
+      const holders = this.couldHave(name, draft.policy).filter((policy) => {
+        const other = draftOf(policy);
+        return isRendered(other) ? other.names.has(name) : other?.result.outcome === 'error';
+      });
+      for (const holder of holders) linked.add(holder);
+      if (holders.length === 0 && !draft.names.has(name)) unmatched.push(name);
+    }
+    return { linked, unmatched };
+  }
+
+  private checkIsOmitted(name: string, draft: RenderedDraft, draftOf: DraftOf): void {
+    const omits = (other: Draft | undefined): boolean => !isRendered(other) || this.namesOf(other).has(name);
+    if (omits(draft) || this.couldHave(name, draft.policy).some((policy) => omits(draftOf(policy)))) return;
+    const { id, place, after } = draft.outward.get(name) as Piece;
+    const meant = nearestName(name, draft.names);
+    const fix = meant === undefined ? 'An id is written type:name.' : `Did you mean ${quote(meant)}?`;
+    const names = `"${after.includes(name) ? 'after' : 'notify'}" of ${printable(id)} names ${quote(name)}`;
+    throw new CompileError(place, `${names}, but no resource on this host has that id or tag. ${fix}`);
+  }
+
+  private checkOrder(draft: RenderedDraft, draftOf: DraftOf): void {
+    const reached = new Set([draft]);
+    for (const each of reached) {
+      for (const other of [...this.resolve(each, draftOf).linked].map(draftOf))
+        if (isRendered(other)) reached.add(other);
+    }
+    const cycle = findOrderCycle([...reached].flatMap(({ pieces }) => pieces));
+    const own = cycle.find((piece) => draft.pieces.includes(piece));
+    if (own) throw new CompileError(own.place, describeOrderCycle(cycle.map(({ id }) => id)));
+  }
+
+  /** A command made from the key that it sets is a new command after each run, so it would run for ever. */
+  private loopsOf(draft: RenderedDraft, draftOf: DraftOf): Links['looping'] {
+    const readers = draft.feeders.filter(({ feeds }) => feeds?.from.length);
+    if (readers.length === 0) return [];
+    const sources = new Map<string, string[]>();
+    for (const policy of this.site.policies.values()) {
+      const other = this.namesOf(policy).remembers ? draftOf(policy) : undefined;
+      for (const { feeds } of isRendered(other) ? other.feeders : []) {
+        if (feeds) sources.set(feeds.key, [...(sources.get(feeds.key) ?? []), ...feeds.from]);
+      }
+    }
+    if (!findCycle(sources.keys(), (key) => sources.get(key) ?? [])) return [];
+    return readers.flatMap(({ id, feeds: { key, from } = { key: '', from: [] } }): Links['looping'] => {
+      const upstream = new Set(from);
+      for (const each of upstream) for (const source of sources.get(each) ?? []) upstream.add(source);
+      const how = from.includes(key) ? '' : ', by way of other commands';
+      const reason = `A loop: its command is made from the store key ${quote(key)}, which it sets${how}. It is not run.`;
+      return upstream.has(key) ? [[id, reason]] : [];
+    });
+  }
+}

@@ -1,0 +1,176 @@
+import { messageOf } from '@trueup/shared/errors';
+import { isJsonObject } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import { Inventory } from '../inventory/inventory.ts';
+import { describeTarget } from '../inventory/targets.ts';
+import type { Output, Policy, Site, Wait } from '../site/site.ts';
+import { formatSiteProblem } from '../site/site-files.ts';
+import { TemplateSet } from '../templates/template-set.ts';
+import { CompileError, errorFrom } from './answer.ts';
+import { finish } from './body.ts';
+import type { CompiledOutput, CompiledPolicy, CompileRequest, SiteSummary, WaitsFor } from './compiler.ts';
+import { type Draft, draftPolicy, type RenderedDraft } from './draft.ts';
+import { Evaluator } from './evaluator.ts';
+import { type Fleet, type Member, SiteFleet } from './fleet.ts';
+import { hostScope, outputScope, readsOf } from './host-scope.ts';
+import { type DraftOf, Linker } from './linker.ts';
+import type { Memo } from './memo.ts';
+import { withSortedKeys } from './piece.ts';
+import type { Runaways } from './runaways.ts';
+
+/** What a compiler is busy with, so that the one to blame is known if it never comes back. */
+export type Work = Pick<CompileRequest, 'site' | 'host'> & { name: string };
+
+/** What all sites of one compiler share. */
+export interface Workshop {
+  saltKey: string | Uint8Array;
+  fleet: Fleet;
+  memo: Memo;
+  runaways: Runaways;
+  counts: { rendered: number; reused: number };
+  onWork(work: Work | undefined): void;
+}
+
+function waitsOf(waits: Wait[]): WaitsFor[] {
+  return waits.map(({ policy, hosts }) => ({ policy, hosts: { ...hosts }, label: describeTarget(hosts) }));
+}
+
+function failed({ name }: Policy, message: string, reads = readsOf([])): CompiledPolicy {
+  return { policy: name, reads, outcome: 'error', message: message.slice(0, limits.messageChars) };
+}
+
+/** Whatever else is thrown, as for a fact that nests deeper than the stack, must also fail only this policy. */
+function describeError(error: unknown, { place }: Policy): string {
+  if (error instanceof CompileError) return error.message;
+  return formatSiteProblem({ ...place, message: `This policy could not be rendered: ${messageOf(error)}.` });
+}
+
+/** One revision, ready to be compiled for any host. */
+export class LoadedSite {
+  readonly inventory: Inventory;
+  readonly fleet: SiteFleet;
+  readonly evaluator: Evaluator;
+  private readonly templates: TemplateSet;
+  private readonly linker: Linker;
+
+  constructor(
+    private readonly key: string,
+    readonly namespace: string,
+    readonly site: Site,
+    private readonly workshop: Workshop,
+  ) {
+    this.inventory = new Inventory(site);
+    this.fleet = new SiteFleet(workshop.fleet, namespace, this.inventory, site.groups);
+    this.templates = new TemplateSet(site.templates);
+    this.evaluator = new Evaluator(this.templates, workshop.memo);
+    this.linker = new Linker(site);
+  }
+
+  summary(): SiteSummary {
+    const [policies, rollout] = [[...this.site.policies.values()], this.site.rollout];
+    return {
+      policies: policies.map(({ name, waitsFor }) => ({ name, waitsFor: waitsOf(waitsFor) })),
+      ...(rollout ? { rollout } : {}),
+      resources: policies.reduce((sum, { resources }) => sum + resources.length, 0),
+    };
+  }
+
+  memberNamed(name: string): Member | undefined {
+    const host = this.workshop.fleet.hosts.get(name);
+    return host && this.fleet.memberOf(host);
+  }
+
+  compile(request: CompileRequest): CompiledPolicy[] {
+    const { only, host } = request;
+    const policies = [...this.site.policies.values()].filter(({ name }) => only?.includes(name) ?? true);
+    // An empty list would take every policy off the host.
+    if (!this.workshop.fleet.hosts.has(host))
+      return policies.map((each) => failed(each, `The facts of ${host} are not known.`));
+    const draftOf = this.drafter(request);
+    return policies.flatMap((policy) => {
+      const draft = draftOf(policy);
+      return draft === undefined ? [] : 'result' in draft ? draft.result : this.finished(draft, draftOf);
+    });
+  }
+
+  /** Drafts each policy for the request's host when it is first asked for. */
+  drafter(request: CompileRequest): DraftOf {
+    const member = this.memberNamed(request.host);
+    const drafts = new Map<Policy, Draft>();
+    return (policy) => {
+      if (!member || !this.inventory.matches(policy.target, member)) return undefined;
+      const draft = drafts.get(policy) ?? this.draft(policy, member, request);
+      drafts.set(policy, draft);
+      return draft;
+    };
+  }
+
+  outputs(): CompiledOutput[] {
+    return [...this.site.outputs.values()].map((output) => ({
+      name: output.name,
+      waitsFor: waitsOf(output.waitsFor),
+      ...this.valueOf(output),
+    }));
+  }
+
+  close(): void {
+    this.templates.close();
+  }
+
+  private draft(policy: Policy, member: Member, request: CompileRequest): Draft {
+    const { memo, runaways, counts, onWork } = this.workshop;
+    const work = { site: this.key, name: policy.name, host: member.name };
+    const [conflict] = member.conflicts;
+    const refusal = conflict ? formatSiteProblem(conflict) : runaways.verdict(work.site, work.name, work.host);
+    if (refusal !== undefined) return { result: failed(policy, refusal) };
+    const before = counts.rendered;
+    onWork(work);
+    try {
+      const draft = memo.recall(policy, hostScope(member, request, this.fleet), (recorder) => {
+        counts.rendered++;
+        return draftPolicy(this, memo, policy, recorder);
+      });
+      if (counts.rendered === before) counts.reused++;
+      else if ('result' in draft && draft.runaway && draft.result.outcome === 'error') {
+        runaways.add({ ...work, message: draft.result.message });
+      }
+      return draft;
+    } catch (error) {
+      return { result: failed(policy, describeError(error, policy)) };
+    } finally {
+      onWork(undefined);
+    }
+  }
+
+  private finished(draft: RenderedDraft, draftOf: DraftOf): CompiledPolicy {
+    try {
+      const links = this.linker.link(draft, draftOf);
+      const { key } = links;
+      const { site, namespace, workshop } = this;
+      const result = draft.finished.get(key) ?? finish({ site, namespace, saltKey: workshop.saltKey }, draft, links);
+      if (draft.finished.size < limits.linkedVariants) draft.finished.set(key, result);
+      return result;
+    } catch (error) {
+      return failed(draft.policy, describeError(error, draft.policy), draft.reads);
+    }
+  }
+
+  private valueOf({ name, value: templated, place }: Output): Pick<CompiledOutput, 'value' | 'error'> {
+    const work = { site: this.key, name: `output ${name}`, host: '' };
+    const refusal = this.workshop.runaways.verdict(work.site, work.name, work.host);
+    if (refusal !== undefined) return { error: refusal };
+    const data = this.site.data?.value;
+    this.workshop.onWork(work);
+    try {
+      const { value = null, failure } = this.evaluator.value(
+        templated,
+        outputScope(isJsonObject(data) ? data : {}, this.fleet),
+      );
+      return failure ? { error: errorFrom(failure, place).message } : { value: withSortedKeys(value) };
+    } catch (error) {
+      return { error: messageOf(error) };
+    } finally {
+      this.workshop.onWork(undefined);
+    }
+  }
+}

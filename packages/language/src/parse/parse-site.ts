@@ -1,0 +1,119 @@
+import { compareText } from '@trueup/shared/json';
+import { currentLevel } from '@trueup/shared/level';
+import { builtInTypes } from '@trueup/shared/resources/built-in';
+import { checkSite } from '../check/check-site.ts';
+import { parseNamespace } from '../site/namespace.ts';
+import { ProblemList } from '../site/problem-list.ts';
+import type { Site, SourceFile } from '../site/site.ts';
+import type { SiteProblem } from '../site/site-files.ts';
+import { quote } from '../site/wording.ts';
+import type { Entry, Node } from '../yaml/yaml-tree.ts';
+import type { Schema } from './conform.ts';
+import { loadFiles } from './load-files.ts';
+import { dataOf, joinData } from './parse-data.ts';
+import { PatternReader, parseGroup, parseHost } from './parse-inventory.ts';
+import { parseModule } from './parse-modules.ts';
+import { parseOutput, parsePolicy, parsePolicyTarget } from './parse-policies.ts';
+import { parseProvider } from './parse-providers.ts';
+import { parseRollout } from './parse-rollout.ts';
+import { entriesOf, isValidName, Section } from './section.ts';
+import { hostName, SiteKeys, thingName } from './site-schema.ts';
+
+export type ParseResult = { warnings: SiteProblem[] } & ({ site: Site } | { errors: SiteProblem[] });
+
+type SiteCheck = (site: Site, problems: ProblemList) => void;
+type Document = Section<typeof SiteKeys>;
+
+const nouns = {
+  groups: 'group',
+  hosts: 'host',
+  policies: 'policy',
+  modules: 'module',
+  outputs: 'output',
+  providers: 'provider',
+} as const;
+
+/** The things of one kind from every file, in name order. */
+function collect(documents: Document[], kind: keyof typeof nouns, problems: ProblemList): Map<string, Entry> {
+  const things = new Map<string, Entry>();
+  const nameSchema: Schema = kind === 'hosts' ? hostName : thingName;
+  for (const document of documents) {
+    for (const [name, entry] of entriesOf(document.node(kind), quote(kind), problems)) {
+      const earlier = things.get(name);
+      if (earlier) problems.definedTwice(`The ${nouns[kind]} ${quote(name)}`, earlier.place, entry.place);
+      else if (isValidName(name, entry.place, nameSchema, problems)) things.set(name, entry);
+    }
+  }
+  return new Map([...things].sort(([a], [b]) => compareText(a, b)));
+}
+
+function mapValues<From, To>(
+  map: ReadonlyMap<string, From>,
+  convert: (name: string, value: From) => To,
+): Map<string, To> {
+  return new Map([...map].map(([name, value]) => [name, convert(name, value)]));
+}
+
+function documentOf(node: Node, problems: ProblemList): Document {
+  return new Section({ place: node.place, node }, SiteKeys, 'A site', problems, (key) => key.startsWith('x-'));
+}
+
+function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site, 'namespace' | 'data' | 'rollout'> {
+  const namespace = parseNamespace(documents, problems);
+  const parts = documents.flatMap((document) => dataOf(document.node('data'), problems).data ?? []);
+  const data = joinData(parts, problems);
+  const [rollout, ...others] = documents.flatMap((each) => (each.node('rollout') && each.entries.get('rollout')) ?? []);
+  for (const other of others) problems.definedTwice('"rollout"', rollout?.place ?? other.place, other.place);
+  return {
+    ...(namespace ? { namespace } : {}),
+    ...(data ? { data } : {}),
+    ...(rollout ? { rollout: parseRollout(rollout, problems) } : {}),
+  };
+}
+
+function readDeclarations(
+  sources: readonly SourceFile[],
+  level: number,
+  problems: ProblemList,
+  checkFurther?: SiteCheck,
+): Site {
+  const { documents: nodes, files, templates, isWhole } = loadFiles(sources, problems);
+  const documents = nodes.map((node) => documentOf(node, problems));
+  const named = (kind: keyof typeof nouns): Map<string, Entry> => collect(documents, kind, problems);
+
+  const custom = mapValues(named('providers'), (name, entry) => parseProvider(name, entry, { problems, files }));
+  const types = new Map([...builtInTypes, ...mapValues(custom, (_name, { type }) => type)]);
+  const patterns = new PatternReader(problems);
+  const [groupNames, policies] = [named('groups'), named('policies')];
+  const targets = mapValues(policies, (_name, entry) => parsePolicyTarget(entry, patterns));
+  const context = { problems, types, patterns, targets, groupNames };
+  const site: Site = {
+    level,
+    ...siteWideParts(documents, problems),
+    groups: mapValues(groupNames, (name, entry) => parseGroup(name, entry, context)),
+    hosts: mapValues(named('hosts'), (name, entry) => parseHost(name, entry, problems)),
+    policies: mapValues(policies, (name, entry) => parsePolicy(name, entry, context)),
+    modules: mapValues(named('modules'), (name, entry) => parseModule(name, entry, context)),
+    outputs: mapValues(named('outputs'), (name, entry) => parseOutput(name, entry, context)),
+    providers: mapValues(custom, (_name, { provider }) => provider),
+    types,
+    files,
+    templates,
+  };
+  if (isWhole && documents.every(({ entries }) => entries.size === 0)) {
+    const place = documents[0]?.place ?? { file: '.', line: 1, column: 1 };
+    problems.warn(place, 'The site is empty. Applying it takes every policy off the fleet.');
+  }
+  if (isWhole) {
+    checkSite(site, patterns.targets, problems);
+    checkFurther?.(site, problems);
+  }
+  return site;
+}
+
+/** Gives the site, or every error in it. It leaves the text of templates to `validateSite`. */
+export function parseSite(files: readonly SourceFile[], checkFurther?: SiteCheck, level = currentLevel): ParseResult {
+  const problems = new ProblemList();
+  const site = problems.gather(() => readDeclarations(files, level, problems, checkFurther));
+  return { warnings: problems.warnings, ...(site ? { site } : { errors: problems.errors }) };
+}

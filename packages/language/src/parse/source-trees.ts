@@ -1,0 +1,130 @@
+import { posix } from 'node:path';
+import { limits } from '@trueup/shared/limits';
+import { decodeText } from '../site/decode-text.ts';
+import { type Place, roleOf, type SiteFile, type SiteFiles } from '../site/site-files.ts';
+import { listingFile, type TreeListing } from '../site/tree-listing.ts';
+import type { Node } from '../yaml/yaml-tree.ts';
+
+/** A `source`, or a provider's `program`, as it is written. A template in it may come to any text. */
+export interface SourceUse {
+  /** The resource, for messages. */
+  subject: string;
+  place: Place;
+  /** The path below files/ starts with this. Without a template it is the whole path, and ends in a slash. */
+  start: string;
+  /** With a template, the path ends in this. */
+  end?: string;
+  isTree: boolean;
+  isExact: boolean;
+}
+
+const child = (node: Node | undefined, key: string): Node | undefined =>
+  node?.kind === 'map' ? node.entries.get(key)?.node : undefined;
+
+const textOf = (node: Node | undefined): string | undefined =>
+  node?.kind === 'scalar' && node.value !== null ? node.text : undefined;
+
+const mayBeTrue = (node: Node | undefined): boolean => !/^(false|no|off)$/i.test(textOf(node) ?? 'false');
+
+function thingsOf(documents: Node[], kind: string): Node[] {
+  const sections = documents.map((document) => child(document, kind));
+  return sections.flatMap((each) => (each?.kind === 'map' ? [...each.entries.values()].map(({ node }) => node) : []));
+}
+
+function useOf(owner: Node, source: Node | undefined): SourceUse[] {
+  const written = textOf(source);
+  if (source === undefined || !written || textOf(child(owner, 'state')) === 'absent') return [];
+  const path = posix.normalize(`${written}/`).replace(/^(\.|files)\//, '');
+  const [, start = path, end] = (source.tag !== '!raw' && /^(.*?)\{[{%#].*[}%#]\}(.*)$/s.exec(path)) || [];
+  const type = textOf(child(owner, 'type'));
+  const subject = `${type}:${textOf(child(owner, 'name'))}`;
+  const isTree = type === 'directory';
+  return [{ subject, place: source.place, start, end, isTree, isExact: isTree && mayBeTrue(child(owner, 'exact')) }];
+}
+
+/** Whether it may be the `source`. A folder is a path with a final slash, and files/ itself is empty. */
+function mayName({ start, end }: SourceUse, folder: string): boolean {
+  return end === undefined ? folder === start : folder !== '' && folder.startsWith(start) && folder.endsWith(end);
+}
+
+/** Whether the path lies in the use's tree. Only folders from `top` down count. */
+export function liesIn(use: SourceUse, path: string, top = ''): boolean {
+  if (!use.isTree || !path.startsWith(use.start)) return false;
+  const folders = ['', ...[...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index + 1))];
+  return folders.some((folder) => folder.length >= top.length && mayName(use, folder));
+}
+
+function declarationsOf(files: SiteFiles): { path: string; text: string }[] {
+  return [...files].flatMap(([path, { bytes }]) => {
+    const decoded = roleOf(path) === 'declarations' && decodeText(bytes);
+    return decoded && 'text' in decoded ? [{ path, ...decoded }] : [];
+  });
+}
+
+const mentionAll = (texts: { text: string }[], words: RegExp[]): boolean =>
+  words.every((word) => texts.some(({ text }) => word.test(text)));
+
+/** Whether `exact` or `purge` may depend on the listing. It goes by words alone, so that it costs the server little. */
+export function needsListing(files: SiteFiles): boolean {
+  return mentionAll(declarationsOf(files), [/directory/, /source/, /\b(exact|purge)\b/]);
+}
+
+/** Even an empty listing says something where one is needed: that nothing was left out. */
+export function listingFor(files: SiteFiles, listing: TreeListing): SiteFile | undefined {
+  return Object.values(listing).some((list) => list.length > 0) || needsListing(files)
+    ? listingFile(listing)
+    : undefined;
+}
+
+/**
+ * Which parts of files/ the site copies, and how. It is needed before the site can be checked, because it decides what
+ * is read: a hidden file, which may be `.env` or `.git`, leaves the operator's machine only where `exact` asks for it.
+ */
+export class SourceTrees {
+  readonly uses: SourceUse[];
+
+  constructor(documents: Node[]) {
+    const lists = [...thingsOf(documents, 'policies'), ...thingsOf(documents, 'modules')].map((each) =>
+      child(each, 'resources'),
+    );
+    const resources = lists.flatMap((list) => (list?.kind === 'list' ? list.items : []));
+    this.uses = [
+      ...resources.flatMap((resource) => useOf(resource, child(resource, 'source'))),
+      ...thingsOf(documents, 'providers').flatMap((provider) => useOf(provider, child(provider, 'program'))),
+    ];
+  }
+
+  /** Faults in the declarations are left to the check of the site. Most sites copy no tree, and aren't parsed here. */
+  static async of(files: SiteFiles): Promise<SourceTrees> {
+    const texts = declarationsOf(files);
+    const isTooLarge = texts.reduce((sum, { text }) => sum + text.length, 0) > limits.siteYamlBytes;
+    if (!mentionAll(texts, [/directory/, /source/]) || isTooLarge) return new SourceTrees([]);
+    const [{ TreeReader }, { ProblemList }] = await Promise.all([
+      import('../yaml/yaml-tree.ts'),
+      import('../site/problem-list.ts'),
+    ]);
+    const problems = new ProblemList();
+    const reader = new TreeReader(problems);
+    const documents: Node[] = [];
+    problems.gather(() => {
+      for (const { path, text } of texts) documents.push(...reader.read(path, text));
+    });
+    return new SourceTrees(documents);
+  }
+
+  /** Whether a `directory` may copy the folder that has this entry. A template may come to files/ itself. */
+  mayCopy(path: string): boolean {
+    return this.uses.some((use) => use.isTree && `${path}/`.startsWith(use.start));
+  }
+
+  /** Behind a link that was followed, `top` is that link: a tree above it copies the link, and not what it leads to. */
+  isExact(path: string, top = ''): boolean {
+    return this.uses.some((use) => use.isExact && liesIn(use, path, top));
+  }
+
+  /** Whether something may read through this link, which lies in an exact tree. */
+  follows(link: string): boolean {
+    const path = `${link}/`;
+    return this.uses.some(({ start, isExact }) => start.startsWith(path) || (!isExact && path.startsWith(start)));
+  }
+}

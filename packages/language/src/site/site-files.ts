@@ -1,0 +1,42 @@
+import { sha256 } from '@trueup/shared/digest';
+import type { SourceFile } from './site.ts';
+
+export interface SiteFile {
+  bytes: Uint8Array;
+  executable: boolean;
+}
+
+/** A site as it was written, by path relative to its folder. */
+export type SiteFiles = ReadonlyMap<string, SiteFile>;
+
+export interface Place {
+  file: string;
+  line: number;
+  column: number;
+}
+
+export interface SiteProblem extends Place {
+  /** Says what is wrong and what to do. */
+  message: string;
+}
+
+export function formatPlace({ file, line, column }: Place): string {
+  return `${file}:${line}:${column}`;
+}
+
+export function formatSiteProblem(problem: SiteProblem): string {
+  return `${formatPlace(problem)}  ${problem.message}`;
+}
+
+export type FileRole = 'declarations' | 'files' | 'templates' | 'ignored';
+
+export function roleOf(path: string): FileRole {
+  if (/(^|\/)\./.test(path)) return 'ignored';
+  if (path.startsWith('files/')) return 'files';
+  if (path.startsWith('templates/')) return 'templates';
+  return /\.(ya?ml|json)$/i.test(path) ? 'declarations' : 'ignored';
+}
+
+export function sourceFiles(files: SiteFiles): SourceFile[] {
+  return [...files].map(([path, file]) => ({ path, ...file, size: file.bytes.length, digest: sha256(file.bytes) }));
+}

@@ -1,0 +1,104 @@
+// How JSON values behave in templates: as Python's do, but printed as they would be typed in YAML.
+import { compareText, isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+
+export function kindOf(value: Json | undefined): string {
+  if (value === null || value === undefined) return 'none';
+  if (typeof value === 'object') return Array.isArray(value) ? 'a list' : 'a map';
+  return typeof value === 'string' ? 'text' : `a ${typeof value}`;
+}
+
+function wrongKind(wanted: string, value: Json | undefined): Error {
+  return new Error(`It needs ${wanted}, not ${kindOf(value)}.`);
+}
+
+/** Always in key order, so that a result never depends on how its input was written. */
+export function entriesOf(map: JsonObject): [string, Json][] {
+  return Object.entries(map).sort(([a], [b]) => compareText(a, b));
+}
+
+export function toText(value: Json | undefined): string {
+  if (typeof value === 'string') return value;
+  return value === null || value === undefined ? '' : toJson(value);
+}
+
+/** Laid out as by Python's `json.dumps`. */
+export function toJson(value: Json, indent?: string, margin = '\n'): string {
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  const inner = margin + (indent ?? '');
+  const [open, close] = Array.isArray(value) ? '[]' : '{}';
+  const items = Array.isArray(value)
+    ? value.map((item) => toJson(item, indent, inner))
+    : entriesOf(value).map(([key, item]) => `${JSON.stringify(key)}: ${toJson(item, indent, inner)}`);
+  if (indent === undefined || items.length === 0) return `${open}${items.join(', ')}${close}`;
+  return `${open}${inner}${items.join(`,${inner}`)}${margin}${close}`;
+}
+
+export function asText(value: Json | undefined): string {
+  if (value === undefined || typeof value === 'object') throw wrongKind('text', value);
+  return String(value);
+}
+
+export function asNumber(value: Json | undefined): number {
+  if (typeof value !== 'number') throw wrongKind('a number', value);
+  return value;
+}
+
+/** A number that will be the size of something. */
+export function asSize(value: Json | undefined): number {
+  const size = asNumber(value);
+  if (size > limits.templateOutputChars) throw new Error(`${size} is too large a size.`);
+  return Math.max(0, Math.trunc(size));
+}
+
+export function asMap(value: Json | undefined): JsonObject {
+  if (!isJsonObject(value)) throw wrongKind('a map', value);
+  return value;
+}
+
+/** What a loop over the value would see. */
+export function asList(value: Json | undefined): Json[] {
+  if (Array.isArray(value)) return value;
+  if (typeof value === 'string') return [...value];
+  if (isJsonObject(value)) return Object.keys(value).sort(compareText);
+  throw wrongKind('a list', value);
+}
+
+export function isTruthy(value: Json | undefined): boolean {
+  if (typeof value !== 'object' || value === null) return Boolean(value);
+  return (Array.isArray(value) ? value : Object.keys(value)).length > 0;
+}
+
+/** Equal values give equal text. */
+export function identityOf(value: Json): string {
+  return toJson(value);
+}
+
+export function areEqual(a: Json, b: Json): boolean {
+  return a === b || (typeof a === 'object' && typeof b === 'object' && identityOf(a) === identityOf(b));
+}
+
+/** Text and numbers have no order between them: `"9" < 10` is a mistake, whatever it would give. */
+export function compareValues(a: Json, b: Json): number {
+  if (typeof a === 'string' && typeof b === 'string') return compareText(a, b);
+  if (typeof a === typeof b && typeof a !== 'object') return Number(a) - Number(b);
+  if (!Array.isArray(a) || !Array.isArray(b)) {
+    throw new Error(`It can't order ${kindOf(a)} and ${kindOf(b)}. Convert one with "| int", or use "is version".`);
+  }
+  for (let index = 0; index < Math.min(a.length, b.length); index++) {
+    const order = compareValues(a[index] ?? null, b[index] ?? null);
+    if (order !== 0) return order;
+  }
+  return a.length - b.length;
+}
+
+/** Never reaches what JavaScript objects inherit. */
+export function childOf(value: Json | undefined, key: string): Json | undefined {
+  if (isJsonObject(value)) return Object.hasOwn(value, key) ? value[key] : undefined;
+  if (!/^-?\d+$/.test(key)) return undefined;
+  return (typeof value === 'string' ? [...value] : Array.isArray(value) ? value : []).at(Number(key));
+}
+
+export function descend(value: Json | undefined, path: readonly string[]): Json | undefined {
+  return path.reduce(childOf, value);
+}

@@ -1,0 +1,140 @@
+import { randomBytes } from 'node:crypto';
+import type { Role } from '@trueup/shared/api/route';
+import type { TokenEntry, TokenRequest } from '@trueup/shared/api/tokens';
+import { sha256 } from '@trueup/shared/digest';
+import { parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
+import { compareText } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import type { Core } from '../core.ts';
+import { timestamp } from '../hosts/host-view.ts';
+import type { Precondition } from '../refusal.ts';
+import { readNamespace } from '../store/namespaces.ts';
+import { insertNew, parseRecord } from '../store/rows.ts';
+import type { Transaction } from '../store/store.ts';
+import type { Database } from '../store/tables.ts';
+
+export interface Caller {
+  id: string;
+  name: string;
+  role: Role;
+  /** Absent: all of them. */
+  namespaces?: string[];
+  createdAt: number;
+  createdBy?: string;
+  expiresAt?: number;
+}
+
+type Terms = Omit<Caller, 'id' | 'name' | 'createdAt'> & { name?: string };
+
+const endOf = ({ expiresAt }: Terms): number => expiresAt ?? Number.POSITIVE_INFINITY;
+
+function reachesNoFurther({ namespaces }: Terms, than: Caller): boolean {
+  return !than.namespaces || (namespaces?.every((name) => than.namespaces?.includes(name)) ?? false);
+}
+
+function entryOf({ createdAt, expiresAt, ...rest }: Caller): TokenEntry {
+  return { ...rest, createdAt: timestamp(createdAt), expiresAt: expiresAt ? timestamp(expiresAt) : undefined };
+}
+
+async function allTokens(db: Database): Promise<Caller[]> {
+  return (await db.selectFrom('api_tokens').select('record').execute()).map(parseRecord<Caller>);
+}
+
+/** Only its digest is stored. It is long and random, so a slow hash would add nothing. */
+async function insertToken({ clock }: Core, tx: Transaction, terms: Terms): Promise<TokenEntry & { token: string }> {
+  const token = `trueup_${randomBytes(32).toString('base64url')}`;
+  const id = clock.id().slice(0, 12);
+  const caller: Caller = { id, ...terms, name: terms.name ?? `${terms.role}-${id}`, createdAt: tx.now };
+  await insertNew(tx.db, 'api_tokens', [{ id, hash: sha256(token), record: JSON.stringify(caller) }]);
+  return { ...entryOf(caller), token };
+}
+
+/** A token that no other token vouches for, such as the one in admin.json. */
+export async function createApiToken(core: Core, terms: Terms): Promise<string> {
+  return (await core.store.write((tx) => insertToken(core, tx, terms))).token;
+}
+
+function termsFrom(maker: Caller, { name, role, namespaces, ttl }: TokenRequest, now: number): Terms {
+  const terms: Terms = {
+    name,
+    role,
+    namespaces: namespaces ? [...new Set(namespaces)].sort() : maker.namespaces,
+    createdBy: maker.name,
+    expiresAt: ttl === undefined ? maker.expiresAt : now + parseDuration(ttl),
+  };
+  if (!reachesNoFurther(terms, maker)) {
+    const own = maker.namespaces?.join(', ');
+    throw new TrueupError('forbidden', `The token is limited to ${own}, and can't make one that reaches further.`);
+  }
+  if (endOf(terms) > endOf(maker)) {
+    const end = timestamp(endOf(maker));
+    throw new TrueupError('forbidden', `The token expires at ${end}, and can't make one that lasts longer.`);
+  }
+  return terms;
+}
+
+export function mintApiToken(core: Core, maker: Caller, request: TokenRequest): ReturnType<typeof insertToken> {
+  return core.store.write(async (tx) => {
+    const terms = termsFrom(maker, request, tx.now);
+    for (const namespace of terms.namespaces ?? []) await readNamespace(tx.db, namespace);
+    const stored = await allTokens(tx.db);
+    const live = stored.filter((token) => endOf(token) > tx.now);
+    // A token must not outrun its own revocation by making another.
+    if (!live.some(({ id }) => id === maker.id)) throw unknownToken();
+    if (live.some(({ id, name }) => name === terms.name || id === terms.name)) {
+      throw new TrueupError('name-taken', `There is a token "${terms.name}" already. Choose another name.`);
+    }
+    if (live.length >= limits.apiTokens) {
+      throw new TrueupError('too-many', `There can be ${limits.apiTokens} API tokens at most. Revoke some.`);
+    }
+    const expired = stored.filter((token) => endOf(token) <= tx.now).map(({ id }) => id);
+    if (expired.length > 0) await tx.db.deleteFrom('api_tokens').where('id', 'in', expired).execute();
+    return insertToken(core, tx, terms);
+  });
+}
+
+async function tokensUnder(db: Database, caller: Caller, now: number): Promise<Caller[]> {
+  return (await allTokens(db)).filter((token) => endOf(token) > now && reachesNoFurther(token, caller));
+}
+
+export async function listApiTokens({ store, clock }: Core, caller: Caller): Promise<TokenEntry[]> {
+  const tokens = await tokensUnder(store.db, caller, clock.now());
+  return tokens.sort((a, b) => compareText(a.name, b.name) || a.createdAt - b.createdAt).map(entryOf);
+}
+
+export function revokeApiToken(
+  { store }: Core,
+  caller: Caller,
+  idOrName: string,
+  precondition: Precondition,
+): Promise<TokenEntry> {
+  return store.write(async (tx) => {
+    const tokens = await tokensUnder(tx.db, caller, tx.now);
+    const [token, other] = tokens.filter(({ id, name }) => id === idOrName || name === idOrName);
+    // What was given is not repeated, since it may be a token.
+    if (!token) throw new TrueupError('not-found', 'No token has that id or name. See "trueup token list".');
+    if (other) throw new TrueupError('ambiguous', `Several tokens are named "${token.name}". Give an id.`);
+    precondition(token.id);
+    await tx.db.deleteFrom('api_tokens').where('id', '=', token.id).execute();
+    tx.hint({ type: 'tokens' });
+    return entryOf(token);
+  });
+}
+
+function unknownToken(): TrueupError {
+  return new TrueupError('unauthenticated', 'The server does not know this API token. It may have been revoked.');
+}
+
+export async function authenticate({ store, clock }: Core, token: string | undefined): Promise<Caller> {
+  if (!token) throw new TrueupError('unauthenticated', 'Send an API token as "Authorization: Bearer TOKEN".');
+  const row = await store.db
+    .selectFrom('api_tokens')
+    .select('record')
+    .where('hash', '=', sha256(token))
+    .executeTakeFirst();
+  if (!row) throw unknownToken();
+  const caller = parseRecord<Caller>(row);
+  if (endOf(caller) <= clock.now()) throw new TrueupError('unauthenticated', 'This API token has expired.');
+  return caller;
+}

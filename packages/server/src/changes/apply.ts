@@ -1,0 +1,100 @@
+import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
+import { objectionTo } from '@trueup/shared/api/objection';
+import { TrueupError } from '@trueup/shared/errors';
+import { chosen } from '../catalogs/settle.ts';
+import type { Core } from '../core.ts';
+import { caughtUp } from '../reconcile/reconcile.ts';
+import { Refusal, type Request } from '../refusal.ts';
+import {
+  announce,
+  beginChange,
+  endChange,
+  moveAll,
+  namespaceTag,
+  refuseDuringRollout,
+  saveGeneration,
+} from '../rollouts/changes.ts';
+import { type Affected, stepOrder } from '../rollouts/order.ts';
+import { type Revision, readNamespace } from '../store/namespaces.ts';
+import { writeParticipants, writeRollout } from '../store/rollouts.ts';
+import { insertNew } from '../store/rows.ts';
+import { requirePlan, type StoredPlan } from './plans.ts';
+import { hostsConcerned, prospects } from './prospects.ts';
+
+/** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
+async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
+  const affected: Affected[] = [];
+  let allAreAhead = true;
+  for await (const { host, slots } of prospects(
+    core,
+    { revision, withhold: false },
+    await hostsConcerned(core, revision.namespace),
+  )) {
+    const changing = slots.filter((slot) => {
+      const next = chosen(slot)?.index;
+      if (slot.error !== undefined) return true;
+      return next?.digest !== slot.held?.index.digest && (next ?? slot.held?.index)?.policy.enforce;
+    });
+    if (changing.length === 0) continue;
+    affected.push({ name: host.name, policies: changing.map(({ policy }) => policy) });
+    allAreAhead &&= host.ahead?.resync === false;
+  }
+  // After lost history no host could be a canary, so the newest site could never be applied before the resync.
+  return allAreAhead ? [] : affected;
+}
+
+export async function applyPlan(
+  core: Core,
+  stored: StoredPlan,
+  options: ApplyOptions,
+  request: Request,
+): Promise<Applied> {
+  const { plan, revision } = stored;
+  const objection = objectionTo(plan, options);
+  if (objection !== undefined) throw new Refusal('gate-refused', `${objection} Nothing was changed.`, { plan });
+  const settings = revision.summary.rollout;
+  const changing = new Set(plan.hosts.filter(({ changes }) => changes.length > 0).map(({ name }) => name));
+  const order =
+    settings && !plan.unchanged ? stepOrder(await affectedHosts(core, revision), revision.summary, changing) : [];
+
+  const id = await core.store.write(async (tx) => {
+    const namespace = await readNamespace(tx.db, revision.namespace);
+    request.precondition?.(namespaceTag(namespace));
+    await refuseDuringRollout(tx.db, namespace.name);
+    if (namespace.generation !== stored.generation) {
+      throw new TrueupError('plan-outdated', 'The namespace has moved since this plan was made. Plan again.');
+    }
+    if (plan.unchanged) return undefined;
+    await requirePlan(tx.db, plan.id);
+
+    const { number } = revision;
+    await insertNew(tx.db, 'revisions', [{ namespace: namespace.name, number, record: JSON.stringify(revision) }]);
+    namespace.lastRevision = number;
+    const { author } = request;
+    const message = options.message ?? '';
+    const rollout = await beginChange(tx, namespace, {
+      kind: 'apply',
+      revision: number,
+      author,
+      message,
+      plan: plan.id,
+      settings,
+    });
+    announce(tx, rollout, 'revision.applied', `${author} applied revision ${number}${message ? `: ${message}` : '.'}`);
+    if (order.length === 0) {
+      await moveAll(tx, namespace, { revision: number, targets: [] });
+      await endChange(tx, rollout, 'completed');
+    } else {
+      await saveGeneration(tx, namespace);
+      await writeRollout(tx, rollout);
+      await writeParticipants(
+        tx,
+        rollout.id,
+        order.map((host, rank) => ({ ...host, rank, step: 0, status: 'waiting', excused: [] })),
+      );
+    }
+    return rollout.id;
+  });
+  await caughtUp(core);
+  return { revision: revision.number, unchanged: plan.unchanged, rollout: id, plan };
+}

@@ -1,0 +1,130 @@
+import type { Plan } from '@trueup/shared/api/changes';
+import { addTo } from '@trueup/shared/group-by';
+import { compareText } from '@trueup/shared/json';
+import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
+import { type Departures, departuresOf, droppedBy, heldBackIn, isLeaving } from '../catalogs/departures.ts';
+import type { Core } from '../core.ts';
+import { holdingOf } from '../hosts/host.ts';
+import type { Revision } from '../store/namespaces.ts';
+import { previewOn } from './previews.ts';
+import { hostsConcerned, type Prospect, prospects } from './prospects.ts';
+
+export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged'>;
+
+/** While hosts answer. `leaving` has the hosts by policy. */
+type Found = Omit<Findings, 'leaving'> & { leaving: Map<string, string[]> };
+
+export interface GateOptions {
+  hostTimeoutMs: number;
+  onProgress?(done: number, total: number): void;
+  /** Aborts when nobody waits for the result any more. */
+  signal?: AbortSignal;
+}
+
+/** A host that holds nothing of the namespace may still keep what a blocked policy wanted. */
+function isConcerned(namespace: string, { host, slots }: Prospect): boolean {
+  const { blocked = [], errors = [] } = holdingOf(host, namespace) ?? {};
+  return slots.length + blocked.length + errors.length > 0;
+}
+
+function noteObstacles({ host: { name }, slots, manifest }: Prospect, found: Found): void {
+  for (const slot of slots) {
+    const { policy, error, obstacle } = slot;
+    if (error !== undefined) found.failures.push({ host: name, reason: 'compile', message: `${policy}: ${error}` });
+    else if (obstacle) {
+      const { reason } = obstacle;
+      found.blocked.push({ host: name, policy, reason, unknown: heldBackIn(slot), ...droppedBy(slot, manifest) });
+    }
+    if (isLeaving(slot)) addTo(found.leaving, policy, name);
+  }
+}
+
+function notePreview({ host: { name }, slots, manifest }: Prospect, preview: Preview, found: Found): void {
+  const { changes, drift, failures } = preview;
+  const problems = failures.map(({ resource, message }) =>
+    message.startsWith(resource) ? message : `${resource}: ${message}`,
+  );
+  if (problems.length > 0) found.failures.push({ host: name, reason: 'resource', message: problems.join('\n') });
+  const unmanaged = preview.unmanaged ?? leftAlone(departuresOf(slots, manifest), changes);
+  // A host that failed and has nothing else to say must not read as one with nothing to change.
+  const failed = problems.length > 0 || slots.some(({ error }) => error !== undefined);
+  if (!failed || changes.length + drift.length + unmanaged.length > 0)
+    found.hosts.push({ name, changes, drift, unmanaged });
+}
+
+/** For an older agent, which tells only what it would change. */
+function leftAlone({ reverted, unmanaged }: Departures, changes: Change[]): ResourceRef[] {
+  const undone = new Set(changes.flatMap(({ resource, action }) => (action === 'run' ? [] : resource)));
+  return [...reverted, ...unmanaged].filter(({ resource }) => !undone.has(resource));
+}
+
+async function examine(
+  core: Core,
+  revision: Revision,
+  prospect: Prospect,
+  timeoutMs: number,
+  found: Found,
+): Promise<void> {
+  const { host, slots, manifest } = prospect;
+  const { name } = host;
+  noteObstacles(prospect, found);
+  if (host.ahead) found.ahead.push(name);
+  else if (host.server === null) found.offline.push(name);
+  else {
+    const result = await previewOn(core, revision, prospect, timeoutMs);
+    if ('preview' in result) return notePreview(prospect, result.preview, found);
+    found.failures.push({ host: name, reason: result.failure, message: result.message });
+  }
+  const departures = departuresOf(slots, manifest);
+  if (departures.reverted.length + departures.unmanaged.length > 0) found.unanswered.push({ name, ...departures });
+}
+
+/** One entry for each broken host: the first reason, and all that it has to say. */
+function mergeFailures(failures: Findings['failures']): Findings['failures'] {
+  const byHost = new Map<string, Findings['failures'][number]>();
+  for (const failure of failures) {
+    const first = byHost.get(failure.host);
+    byHost.set(failure.host, first ? { ...first, message: `${first.message}\n${failure.message}` } : failure);
+  }
+  return [...byHost.values()];
+}
+
+/** Asks every host that the namespace concerns what the candidate would change there, and what has drifted. */
+export async function runGate(core: Core, revision: Revision, options: GateOptions): Promise<Findings> {
+  const endTimer = core.metrics.gateSeconds.startTimer();
+  const names = await hostsConcerned(core, revision.namespace);
+  const queue = prospects(core, { revision, withhold: true }, names);
+  const found: Found = {
+    hosts: [],
+    leaving: new Map(),
+    unanswered: [],
+    failures: [],
+    offline: [],
+    ahead: [],
+    blocked: [],
+  };
+  let done = 0;
+  const slot = async (): Promise<void> => {
+    for (let next = await queue.next(); !next.done; next = await queue.next()) {
+      options.signal?.throwIfAborted();
+      if (isConcerned(revision.namespace, next.value))
+        await examine(core, revision, next.value, options.hostTimeoutMs, found);
+      options.onProgress?.(++done, names.length);
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(core.tuning.gateWindow, names.length) }, slot));
+  endTimer();
+
+  // The sorts are stable, and each host's own entries were added in a fixed order.
+  return {
+    hosts: found.hosts.sort((a, b) => compareText(a.name, b.name)),
+    leaving: [...found.leaving]
+      .map(([policy, hosts]) => ({ policy, hosts: hosts.sort() }))
+      .sort((a, b) => compareText(a.policy, b.policy)),
+    unanswered: found.unanswered.sort((a, b) => compareText(a.name, b.name)),
+    failures: mergeFailures(found.failures).sort((a, b) => compareText(a.host, b.host)),
+    offline: found.offline.sort(),
+    ahead: found.ahead.sort(),
+    blocked: found.blocked.sort((a, b) => compareText(a.host, b.host)),
+  };
+}

@@ -1,0 +1,37 @@
+import { type SqlBool, sql } from 'kysely';
+import type { PolicyIndex } from '../catalogs/policy-index.ts';
+import type { Slot } from '../catalogs/settle.ts';
+import type { Core } from '../core.ts';
+import { type Host, isMember } from '../hosts/host.ts';
+import { type Candidate, CompilePass } from '../reconcile/compile-pass.ts';
+import { decide } from '../reconcile/decide.ts';
+import { chunks } from '../store/chunks.ts';
+import { hasMark, hostNames, marks, readHosts } from '../store/hosts.ts';
+
+/** What a host would hold of the candidate's namespace. `slots` is empty if that namespace has nothing for it. */
+export interface Prospect {
+  host: Host;
+  slots: Slot[];
+  manifest?: PolicyIndex;
+  /** As in a `Decision`. */
+  storeKeys: string[];
+}
+
+/** A host bears the mark of each namespace that reaches it, unless its catalog is still to be decided. */
+export function hostsConcerned(core: Core, namespace: string): Promise<string[]> {
+  return hostNames(core.store.db, sql<SqlBool>`dirty_since > 0 or ${hasMark(marks.namespace(namespace))}`);
+}
+
+/** Compiles a batch at a time, so that the first hosts are asked while the last are not yet compiled. */
+export async function* prospects(core: Core, candidate: Candidate, names: string[]): AsyncGenerator<Prospect> {
+  for (const some of chunks(names)) {
+    const hosts = [...(await readHosts(core.store.db, some)).values()];
+    const decisions = await decide(await CompilePass.begin(core, candidate), hosts.filter(isMember));
+    for (const { host, decided, storeKeys } of decisions) {
+      const { slots = [], manifest } =
+        decided.find(({ move }) => move.namespace === candidate.revision.namespace) ?? {};
+      yield { host, slots, manifest, storeKeys };
+    }
+    for (const host of hosts) if (!isMember(host)) yield { host, slots: [], storeKeys: [] };
+  }
+}

@@ -1,0 +1,54 @@
+import type { Compiler } from '@trueup/language/compile/compiler';
+import { bodyOf, compileHost, filesOf, hostOf, loaded, requestFor } from '@trueup/language/compile/compiler.fixture';
+import { afterEach, expect, test } from 'vitest';
+import { startWorkerCompiler } from './worker-compiler.ts';
+
+let compiler: Compiler;
+afterEach(() => compiler.close());
+
+const siteWith = (content: string) => `policies:
+  guilty: { target: all, resources: [{ type: file, name: /guilty, content: ${JSON.stringify(content)} }] }
+  innocent: { target: all, resources: [{ type: file, name: /innocent, content: plain }] }
+`;
+
+test('gives what the local compiler gives, and hosts with equal inputs share one object', async () => {
+  const [site, hosts] = [siteWith('{{ fleet("all") | length }}'), [hostOf('a'), hostOf('b')]];
+  compiler = await loaded(site, hosts, startWorkerCompiler({ saltKey: 'key' }));
+  const [a, b] = await compiler.compile([requestFor('a'), requestFor('b')]);
+  expect(a).toEqual(await compileHost(await loaded(site, hosts)));
+  expect(a?.[0]).toBe(b?.[0]);
+  expect(await compiler.counts()).toEqual({ rendered: 2, reused: 2 });
+  expect(await compiler.load('t', 'default', filesOf('policis: {}'))).toHaveProperty('errors');
+  await expect(compiler.outputs('t')).rejects.toMatchObject({ code: 'site-not-loaded' });
+  await compiler.close();
+  await expect(compiler.counts()).rejects.toMatchObject({ code: 'compiler-stopped' });
+});
+
+test('a regex that runs away fails only its policy, and from the third host on it gets less time', async () => {
+  const texts = [60, 61, 62].map((length) => `${'a'.repeat(length)}!`);
+  const hosts = texts.map((text, n) => hostOf(`h${n}`, { facts: { text } }));
+  const site = siteWith('{{ facts.text | regex_search("^(a+)+$") }}');
+  compiler = await loaded(site, hosts, startWorkerCompiler({ saltKey: 'key', renderMs: 2000 }));
+  const results = await compiler.compile(hosts.map(({ name }) => requestFor(name)));
+  const rendered = { outcome: 'rendered' };
+  const tookOver = (time: string) => ({ message: expect.stringContaining(`took more than ${time}`) });
+  expect(results).toMatchObject([
+    [tookOver('2s'), rendered],
+    [tookOver('2s'), rendered],
+    [tookOver('0.4s'), rendered],
+  ]);
+});
+
+test("one host that fills the worker's memory leaves the others, and the worker's state, as they were", async () => {
+  const hosts = [hostOf('big', { facts: { n: 2000 } }), hostOf('small', { facts: { n: 1 } }), hostOf('gone')];
+  const site = siteWith('{{ range(facts.n) | product(range(facts.n)) | length }} of {{ fleet("all") | length }}');
+  compiler = await loaded(
+    site,
+    hosts,
+    startWorkerCompiler({ saltKey: 'key', heapBytes: 96 * 2 ** 20, renderMs: 100_000 }),
+  );
+  await compiler.updateFleet([], ['gone']);
+  const [big, small] = await compiler.compile([requestFor('big'), requestFor('small')]);
+  expect(big).toMatchObject([{ message: expect.stringContaining('ran out of memory') }, { outcome: 'rendered' }]);
+  expect(bodyOf(small?.[0]).resources[0]?.spec.content).toBe('1 of 2');
+});

@@ -1,0 +1,133 @@
+import type { Compiler, FleetHost, LoadResult, RevisionFile } from '@trueup/language/compile/compiler';
+import type { Work } from '@trueup/language/compile/loaded-site';
+import { Runaways } from '@trueup/language/compile/runaways';
+import { systemClock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import { CompileThread, ThreadDied, type ThreadLimits } from './compile-thread.ts';
+
+export interface WorkerCompilerOptions extends Partial<ThreadLimits> {
+  saltKey: string | Uint8Array;
+}
+
+type Results = { [Method in keyof Compiler]: Awaited<ReturnType<Compiler[Method]>> };
+type Counts = Results['counts'];
+
+/** Keeps a worker alive. It holds all that the worker was told, so that a new one can be told the same. */
+class Supervisor {
+  readonly sites = new Map<string, [namespace: string, files: RevisionFile[], level: number | undefined]>();
+  /** As JSON, which takes a third of the memory, and is read only if the worker dies. */
+  readonly hosts = new Map<string, string>();
+  readonly runaways = new Runaways(systemClock);
+  private thread: CompileThread;
+  private turns: Promise<unknown> = Promise.resolve();
+  private closed = false;
+  /** Of earlier workers, as last read, and of this one. */
+  private counted = { before: { rendered: 0, reused: 0 }, now: { rendered: 0, reused: 0 } };
+
+  constructor(private readonly options: WorkerCompilerOptions) {
+    this.thread = this.start();
+  }
+
+  /** `then` runs before the next call starts, so that what it records is in order with the calls. */
+  call<Method extends keyof Compiler>(
+    method: Method,
+    args: Parameters<Compiler[Method]>,
+    then?: (result: Results[Method]) => void,
+  ): Promise<Results[Method]> {
+    const turn = this.turns.then(async () => {
+      const result = (await this.persist(method, args)) as Results[Method];
+      then?.(result);
+      return result;
+    });
+    this.turns = turn.catch(() => {});
+    return turn;
+  }
+
+  async counts(): Promise<Counts> {
+    await this.call('counts', [], (now) => {
+      this.counted.now = now;
+    });
+    return this.total();
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.thread.stop();
+  }
+
+  private total(): Counts {
+    const { before, now } = this.counted;
+    return { rendered: before.rendered + now.rendered, reused: before.reused + now.reused };
+  }
+
+  private start(): CompileThread {
+    const { saltKey, renderMs = limits.policyRenderMs, heapBytes = limits.compileHeapBytes } = this.options;
+    const timeFor = ({ site, name }: Work): number => this.runaways.timeFor(site, name, renderMs);
+    return new CompileThread({ saltKey, runaways: this.runaways.current() }, { renderMs, heapBytes }, timeFor);
+  }
+
+  /** Each death bars one more policy from running, so this ends. */
+  private async persist(method: keyof Compiler, args: unknown[]): Promise<unknown> {
+    for (;;) {
+      if (this.closed) throw new TrueupError('compiler-stopped', 'The compiler was closed.');
+      try {
+        if (this.thread.death) await this.restart();
+        return await this.thread.call({ method, args });
+      } catch (error) {
+        if (!(error instanceof ThreadDied) || !error.work) throw error;
+        const advice = 'Look for a large loop, or a regular expression that backtracks.';
+        this.runaways.add({ ...error.work, message: `Rendering ${error.work.name} ${error.fate}. ${advice}` });
+      }
+    }
+  }
+
+  private async restart(): Promise<void> {
+    this.counted = { before: this.total(), now: { rendered: 0, reused: 0 } };
+    this.thread = this.start();
+    const hosts = [...this.hosts.values()].map((text) => JSON.parse(text) as FleetHost);
+    await this.thread.call({ method: 'updateFleet', args: [hosts, []] });
+    for (const [key, site] of this.sites) await this.thread.call({ method: 'load', args: [key, ...site] });
+  }
+}
+
+/** Compiles in a worker, so that no template can stall the server or fill its memory. */
+export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
+  const supervisor = new Supervisor(options);
+  const { sites, hosts, runaways } = supervisor;
+
+  function forget(key: string): void {
+    sites.delete(key);
+    runaways.forget(key);
+  }
+
+  async function load(key: string, namespace: string, files: RevisionFile[], level?: number): Promise<LoadResult> {
+    try {
+      return await supervisor.call('load', [key, namespace, files, level], (result) => {
+        if ('errors' in result) return;
+        forget(key);
+        sites.set(key, [namespace, files, level]);
+      });
+    } catch (error) {
+      if (!(error instanceof ThreadDied) || !/^(took|ran out)/.test(error.fate)) throw error;
+      return { warnings: [], errors: [{ file: '.', line: 1, column: 1, message: `Reading the site ${error.fate}.` }] };
+    }
+  }
+
+  return {
+    load,
+    unload: (key) => supervisor.call('unload', [key], () => forget(key)),
+    updateFleet: (changed, removed) =>
+      supervisor.call('updateFleet', [changed, removed], () => {
+        for (const host of changed) hosts.set(host.name, JSON.stringify(host));
+        for (const name of removed) hosts.delete(name);
+      }),
+    compile: (requests) => supervisor.call('compile', [requests]),
+    select: (key, target) => supervisor.call('select', [key, target]),
+    written: (key, policy) => supervisor.call('written', [key, policy]),
+    outputs: (key) => supervisor.call('outputs', [key]),
+    explain: (request) => supervisor.call('explain', [request]),
+    counts: () => supervisor.counts(),
+    close: () => supervisor.close(),
+  };
+}

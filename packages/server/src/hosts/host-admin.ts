@@ -1,0 +1,169 @@
+import { sha256 } from '@trueup/shared/digest';
+import { TrueupError } from '@trueup/shared/errors';
+import { canonicalJson } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import type { Hold } from '@trueup/shared/protocol/catalog';
+import { digestsOf, reissue } from '../catalogs/issue.ts';
+import type { Core } from '../core.ts';
+import { leaveRollouts } from '../namespaces/namespace-admin.ts';
+import { caughtUp } from '../reconcile/reconcile.ts';
+import { dropUnusedConditions, markAllConditionsStale } from '../store/conditions.ts';
+import { setCounter, ticketOf } from '../store/counters.ts';
+import { HostEdit } from '../store/host-edit.ts';
+import { readHost } from '../store/hosts.ts';
+import { listNamespaces } from '../store/namespaces.ts';
+import { runningRollouts, writeRollout } from '../store/rollouts.ts';
+import { insertNew } from '../store/rows.ts';
+import type { Transaction } from '../store/store.ts';
+import { type Host, holdingOf } from './host.ts';
+import { reaches } from './reach.ts';
+import { limitedTo, mayChangeHold, requireWholeHost, sharedHostRefusal } from './shared-host.ts';
+
+/** The host that an operator means, and a check of it that is made in the same step as the write. */
+export interface HostRequest {
+  name: string;
+  /** The namespaces that the operator is limited to. */
+  scope?: string[];
+  check(host: Host): void;
+}
+
+/** Covers what operators set, so that a host's own reports never fail an `If-Match`. */
+export function hostTag({ enrolment, labels, desired }: Host): string {
+  return sha256(canonicalJson([enrolment, labels, desired.holds])).slice(0, 16);
+}
+
+async function editHost(
+  core: Core,
+  { name, check }: HostRequest,
+  edit: (host: Host, hosts: HostEdit, tx: Transaction) => void | Promise<void>,
+): Promise<Host> {
+  await core.store.write((tx) =>
+    HostEdit.run(tx, [name], (hosts) => {
+      check(hosts.get(name));
+      return edit(hosts.get(name), hosts, tx);
+    }),
+  );
+  await caughtUp(core, name);
+  return readHost(core.store.db, name);
+}
+
+/** Holds and retries travel in the catalog. */
+function requireCatalogs({ name, ahead }: Host): void {
+  if (ahead)
+    throw new TrueupError('host-ahead', `${name} is ahead, and takes nothing from this server until it is resynced.`);
+}
+
+export function labelHost(core: Core, request: HostRequest, changes: Record<string, string | null>): Promise<Host> {
+  return editHost(core, request, async (host, hosts, tx) => {
+    const merged = [...new Map([...Object.entries(host.labels), ...Object.entries(changes)])];
+    const labels = merged.filter((entry): entry is [string, string] => entry[1] !== null);
+    if (labels.length > limits.labels)
+      throw new TrueupError('invalid-request', `A host can have ${limits.labels} labels at most.`);
+    if (canonicalJson(Object.fromEntries(labels)) === canonicalJson(host.labels)) return;
+    host.labels = Object.fromEntries(labels);
+    hosts.markFleetChanged(host);
+    for (const namespace of await listNamespaces(tx.db)) {
+      if (holdingOf(host, namespace.name) && !reaches(namespace, host))
+        await leaveRollouts(tx, namespace.name, [host.name]);
+    }
+  });
+}
+
+async function namespacesWith(
+  core: Core,
+  host: Host,
+  resource: string,
+  scope: string[] | undefined,
+): Promise<string[]> {
+  const policies = [...(await core.sites.indexes(digestsOf(host.desired))).values()].map(({ policy }) => policy);
+  const owners = policies.filter(({ resources }) => resources.some(({ id }) => id === resource));
+  const namespaces = [...new Set(owners.map(({ namespace }) => namespace))];
+  if (namespaces.some((each) => scope?.includes(each) ?? true)) return namespaces;
+  throw new TrueupError(
+    'not-found',
+    `${host.name} has no resource "${resource}". See "trueup hosts show ${host.name}".`,
+  );
+}
+
+const askAnother = 'Ask for it with a token that is not limited.';
+
+export async function pauseHost(core: Core, request: HostRequest, wish: Hold): Promise<Host> {
+  const { resource } = wish;
+  const seen = await readHost(core.store.db, request.name);
+  request.check(seen);
+  const namespaces = resource === undefined ? undefined : await namespacesWith(core, seen, resource, request.scope);
+  const hold = { ...wish, namespaces };
+  return editHost(core, request, (host) => {
+    requireCatalogs(host);
+    if (!mayChangeHold(host, hold, request.scope)) {
+      throw sharedHostRefusal(host, namespaces ? askAnother : 'Hold one of your resources with --resource.');
+    }
+    host.desired.holds = [...host.desired.holds.filter((each) => each.resource !== resource), hold];
+    reissue(host, core.clock.id());
+  });
+}
+
+export function resumeHost(core: Core, request: HostRequest, resource: string | undefined): Promise<Host> {
+  return editHost(core, request, (host) => {
+    const concerned = (hold: Hold): boolean => resource === undefined || hold.resource === resource;
+    const { desired, report } = limitedTo(host, request.scope);
+    const ending = desired.holds.filter(concerned);
+    if (!ending.every((hold) => mayChangeHold(host, hold, request.scope))) throw sharedHostRefusal(host, askAnother);
+    if (ending.length > 0) {
+      host.desired.holds = host.desired.holds.filter((hold) => !ending.includes(hold));
+      reissue(host, core.clock.id());
+    } else if (report?.agent.holds.some(concerned)) {
+      throw new TrueupError(
+        'held-on-host',
+        `That hold was set on ${host.name} itself. Run "trueup-agent resume" there.`,
+      );
+    }
+  });
+}
+
+export function retryHost(core: Core, request: HostRequest): Promise<Host> {
+  return editHost(core, request, async (host, hosts, tx) => {
+    requireCatalogs(host);
+    requireWholeHost(host, request.scope, askAnother);
+    await tx.db
+      .deleteFrom('ran_once')
+      .where((eb) => eb.and({ host: host.name, outcome: 'unknown' }))
+      .execute();
+    reissue(host, core.clock.id());
+    host.desired.retryAt = host.desired.version;
+    // An agent that reports no such list gets none, and takes the retry for whatever was interrupted.
+    host.desired.retried = host.report ? host.report.agent.interrupted : [];
+    hosts.markDirty(host);
+  });
+}
+
+/** Its issued ids and its operations stay. Its revocation is never pruned. */
+export async function removeHost(core: Core, { name, check }: HostRequest): Promise<void> {
+  await core.store.write(async (tx) => {
+    const host = await readHost(tx.db, name);
+    check(host);
+    const ticket = await ticketOf(tx);
+    await insertNew(tx.db, 'revocations', [
+      { enrolment: host.enrolment, host: name, fleet_ticket: ticket, revoked_at: tx.now },
+    ]);
+    await setCounter(tx, 'fleet', ticket);
+    await tx.db.deleteFrom('hosts').where('name', '=', name).execute();
+    for (const table of [
+      'host_facts',
+      'host_packages',
+      'host_values',
+      'ran_once',
+      'blocked',
+      'targets',
+      'rollout_hosts',
+    ] as const) {
+      await tx.db.deleteFrom(table).where('host', '=', name).execute();
+    }
+    // A judgement that is under way still counts this host.
+    for (const rollout of await runningRollouts(tx.db)) await writeRollout(tx, { ...rollout, turn: rollout.turn + 1 });
+    await dropUnusedConditions(tx);
+    await markAllConditionsStale(tx);
+    tx.events.push({ type: 'host.removed', host: name, message: 'Removed.' });
+    tx.hint({ type: 'connections', hosts: [name] });
+  });
+}

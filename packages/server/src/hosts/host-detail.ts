@@ -1,0 +1,45 @@
+import type { HostDetail } from '@trueup/shared/api/hosts';
+import type { JsonObject } from '@trueup/shared/json';
+import { listOperations } from '../activity/operations.ts';
+import { digestsOf } from '../catalogs/issue.ts';
+import type { Core } from '../core.ts';
+import type { Scope } from '../scope.ts';
+import { noSuchHost } from '../store/hosts.ts';
+import type { Host } from './host.ts';
+import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from './host-view.ts';
+import { limitedTo } from './shared-host.ts';
+
+const latestOperations = 50;
+const noticeShownMs = 86_400_000;
+
+export function requireVisible(host: Host, scope: Scope): void {
+  if (scope && !host.desired.holdings.some(({ namespace }) => scope.includes(namespace))) throw noSuchHost(host.name);
+}
+
+export async function describeHost(core: Core, stored: Host, scope: Scope): Promise<HostDetail> {
+  requireVisible(stored, scope);
+  const { db } = core.store;
+  const host = limitedTo(stored, scope);
+  const { holdings } = host.desired;
+  const facts = await db.selectFrom('host_facts').select('facts').where('host', '=', host.name).executeTakeFirst();
+  const indexes = await core.sites.indexes(digestsOf(host.desired));
+  const notices = host.notice && core.clock.now() - host.notice.at < noticeShownMs ? [host.notice] : [];
+  return {
+    ...statusOf(host),
+    enrolledAt: timestamp(host.enrolledAt),
+    agentVersion: host.agentVersion,
+    epoch: host.epoch,
+    seq: host.seq,
+    facts: JSON.parse(facts?.facts ?? '{}') as JsonObject,
+    problems: [...(host.report?.agent.problems ?? []), ...notices].map(({ code, message }) => ({ code, message })),
+    policies: holdings.flatMap((holding) => policiesOf(host, holding)),
+    resources: holdings.flatMap(({ namespace, assignments }) =>
+      assignments.flatMap((assignment) => {
+        const ids = indexes.get(assignment.digest)?.policy.resources.map(({ id }) => id) ?? [];
+        return resourcesOf(host, namespace, assignment, ids);
+      }),
+    ),
+    blocked: blockedOf(host).map(({ token: _token, ...entry }) => entry),
+    operations: (await listOperations(db, { host: host.name, limit: latestOperations }, scope)).operations,
+  };
+}

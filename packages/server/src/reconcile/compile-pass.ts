@@ -1,0 +1,140 @@
+import type { CompiledPolicy, CompileRequest } from '@trueup/language/compile/compiler';
+import { anything } from '@trueup/language/compile/written-resources';
+import { codeOf, messageOf } from '@trueup/shared/errors';
+import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { Core } from '../core.ts';
+import { type Host, holdingOf } from '../hosts/host.ts';
+import { selectInChunks } from '../store/chunks.ts';
+import { readValues } from '../store/host-values.ts';
+import { listNamespaces, type Namespace, type Revision, readRevision } from '../store/namespaces.ts';
+import { secretValues } from '../store/secrets.ts';
+
+export interface CompileJob {
+  host: Host;
+  only?: string[];
+}
+
+/** A revision that may not be stored yet. With `withhold`, no host is given a secret value that it doesn't hold. */
+export interface Candidate {
+  revision: Revision;
+  withhold: boolean;
+  /** Store keys to compile without, which shows the resources that read them. */
+  unset?: ReadonlySet<string>;
+}
+
+/** One look at the namespaces, and the compiling that is done under it. */
+export class CompilePass {
+  readonly #revisions = new Map<string, Promise<Revision>>();
+  readonly #written = new Map<string, Promise<Resource[]>>();
+
+  private constructor(
+    readonly core: Core,
+    readonly namespaces: Namespace[],
+    /** The ticket of the newest change that `fleet()` sees. */
+    readonly fleetTicket: number,
+    readonly candidate: Candidate | undefined,
+  ) {}
+
+  /** Read the hosts first: then the compiler's fleet is at least as new as they are. */
+  static async begin(core: Core, candidate?: Candidate): Promise<CompilePass> {
+    const namespaces = await listNamespaces(core.store.db);
+    return new CompilePass(core, namespaces, await core.sites.fleet.sync(), candidate);
+  }
+
+  revision(namespace: string, number: number): Promise<Revision> {
+    const candidate = this.candidate?.revision;
+    if (candidate?.namespace === namespace && candidate.number === number) return Promise.resolve(candidate);
+    const key = `${namespace}/${number}`;
+    const revision = this.#revisions.get(key) ?? readRevision(this.core.store.db, namespace, number);
+    this.#revisions.set(key, revision);
+    return revision;
+  }
+
+  /** The revision that each of these hosts should hold of a namespace. */
+  async targets(hosts: string[]): Promise<(host: string, namespace: Namespace) => number> {
+    const rows = await selectInChunks(hosts, (some) =>
+      this.core.store.db.selectFrom('targets').selectAll().where('host', 'in', some).execute(),
+    );
+    const exceptions = new Map(rows.map(({ host, namespace, revision }) => [`${namespace}/${host}`, revision]));
+    const candidate = this.candidate?.revision;
+    return (host, { name, revision }) =>
+      candidate?.namespace === name ? candidate.number : (exceptions.get(`${name}/${host}`) ?? revision);
+  }
+
+  async requests(revision: Revision, site: string, jobs: CompileJob[]): Promise<CompileRequest[]> {
+    const { store, vault } = this.core;
+    const secrets = await secretValues(store.db, vault, revision);
+    const values = new Map<string, [string, CompileRequest['store'][string]][]>();
+    for (const { host, namespace, key, value, sensitive } of await readValues(
+      store.db,
+      vault,
+      jobs.map(({ host }) => host.name),
+    )) {
+      if (namespace !== revision.namespace || (this.candidate?.revision === revision && this.candidate.unset?.has(key)))
+        continue;
+      if (!values.has(host)) values.set(host, []);
+      values.get(host)?.push([key, { value, sensitive }]);
+    }
+    const withholds = this.candidate?.withhold && this.candidate.revision === revision;
+    const requests: CompileRequest[] = [];
+    for (const { host, only } of jobs) {
+      const given = withholds ? await this.#secretsHeld(host, revision, secrets) : secrets;
+      requests.push({
+        site,
+        host: host.name,
+        only,
+        secrets: given,
+        store: Object.fromEntries(values.get(host.name) ?? []),
+      });
+    }
+    return requests;
+  }
+
+  async compile(revision: Revision, jobs: CompileJob[]): Promise<CompiledPolicy[][]> {
+    const { sites, metrics } = this.core;
+    const endTimer = metrics.compileSeconds.startTimer();
+    try {
+      return await sites.with(revision, async (site) =>
+        sites.compiler.compile(await this.requests(revision, site, jobs)),
+      );
+    } catch (error) {
+      if (codeOf(error) !== 'unreadable-revision') throw error;
+      // A stored site that this release refuses must not empty a catalog.
+      const reads = { fleet: false, facts: [], store: [], secrets: [] };
+      return jobs.map(({ host }) => {
+        const held = holdingOf(host, revision.namespace)?.assignments.map(({ policy }) => policy) ?? [];
+        const policies = held.length > 0 ? held : revision.summary.policies.map(({ name }) => name);
+        return policies.map((policy) => ({ policy, reads, outcome: 'error', message: messageOf(error) }));
+      });
+    } finally {
+      endTimer();
+    }
+  }
+
+  /** What a policy that doesn't compile may declare. */
+  written(revision: Revision, policy: string): Promise<Resource[]> {
+    const { sites } = this.core;
+    const key = `${revision.namespace}/${revision.number}/${policy}`;
+    const written =
+      this.#written.get(key) ??
+      sites
+        .with(revision, (site) => sites.compiler.written(site, policy))
+        .catch((error) => (codeOf(error) === 'unreadable-revision' ? [anything] : Promise.reject(error)));
+    this.#written.set(key, written);
+    return written;
+  }
+
+  async #secretsHeld(
+    host: Host,
+    revision: Revision,
+    values: Record<string, string>,
+  ): Promise<CompileRequest['secrets']> {
+    const held = new Set<string>();
+    for (const { revision: number, secrets = [] } of holdingOf(host, revision.namespace)?.assignments ?? []) {
+      if (secrets.length === 0) continue;
+      const pinned = (await this.revision(revision.namespace, number)).secrets;
+      for (const name of secrets) if (pinned[name] === revision.secrets[name]) held.add(name);
+    }
+    return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, held.has(name) ? value : null]));
+  }
+}

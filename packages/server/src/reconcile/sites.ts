@@ -1,0 +1,129 @@
+import type { Compiler, LoadResult, RenderedBody, RevisionFile } from '@trueup/language/compile/compiler';
+import { needsBytes } from '@trueup/language/compile/revision-files';
+import { formatSiteProblem } from '@trueup/language/site/site-files';
+import { TrueupError } from '@trueup/shared/errors';
+import { firstLevel } from '@trueup/shared/level';
+import { limits } from '@trueup/shared/limits';
+import { LRUCache } from 'lru-cache';
+import { BodyReader } from '../catalogs/body-reader.ts';
+import { PolicyIndex } from '../catalogs/policy-index.ts';
+import { readBlobs } from '../store/blobs.ts';
+import type { Snapshot } from '../store/namespaces.ts';
+import { readBodies } from '../store/rendered.ts';
+import type { Store } from '../store/store.ts';
+import type { Vault } from '../trust/vault.ts';
+import { FleetMirror } from './fleet-mirror.ts';
+
+interface Loaded {
+  result: Promise<LoadResult>;
+  users: number;
+}
+
+type SiteSource = Pick<Snapshot, 'namespace' | 'digest' | 'files' | 'level'>;
+
+/** What the server keeps in memory in order to compile. All of it can be rebuilt from the store. */
+export class Sites {
+  readonly fleet: FleetMirror;
+  /** In order of last use. */
+  readonly #loaded = new Map<string, Loaded>();
+  readonly #reader = new BodyReader();
+  readonly #indexes = new LRUCache<string, PolicyIndex>({
+    maxSize: limits.cachedPolicyChars,
+    sizeCalculation: ({ body }) => body.length,
+  });
+
+  constructor(
+    private readonly store: Store,
+    private readonly vault: Vault,
+    readonly compiler: Compiler,
+  ) {
+    this.fleet = new FleetMirror(store, compiler);
+  }
+
+  /** Parses a site that has just arrived. A plan and its apply then share the result. */
+  check(source: SiteSource & { files: RevisionFile[] }): Promise<LoadResult> {
+    return this.#using(source, async (_key, result) => result, source.files);
+  }
+
+  /** Keeps the site loaded while `work` runs with its key. */
+  with<Result>(snapshot: SiteSource, work: (site: string) => Promise<Result>): Promise<Result> {
+    return this.#using(snapshot, (key, result) => {
+      if ('errors' in result)
+        throw new TrueupError('unreadable-revision', result.errors.map(formatSiteProblem).join('\n'));
+      return work(key);
+    });
+  }
+
+  indexOf({ digest, body }: Pick<RenderedBody, 'digest' | 'body'>): PolicyIndex {
+    let index = this.#indexes.get(digest);
+    if (!index) {
+      index = new PolicyIndex(digest, body, this.#reader);
+      this.#indexes.set(digest, index);
+    }
+    return index;
+  }
+
+  /** A policy's body, if it is in memory. */
+  bodyAtHand(digest: string): string | undefined {
+    return this.#indexes.get(digest)?.body;
+  }
+
+  /** Stored policies by digest. One that retention has removed is left out. */
+  async indexes(digests: Iterable<string>): Promise<Map<string, PolicyIndex>> {
+    const found = new Map<string, PolicyIndex>();
+    const lacking: string[] = [];
+    for (const digest of digests) {
+      const index = this.#indexes.get(digest);
+      if (index) found.set(digest, index);
+      else lacking.push(digest);
+    }
+    for (const [digest, body] of await readBodies(this.store.db, this.vault, lacking)) {
+      found.set(digest, this.indexOf({ digest, body }));
+    }
+    return found;
+  }
+
+  async #using<Result>(
+    source: SiteSource,
+    work: (key: string, result: LoadResult) => Promise<Result>,
+    files?: RevisionFile[],
+  ): Promise<Result> {
+    const key = `${source.namespace}/${source.digest}/${source.level ?? firstLevel}`;
+    const loaded = this.#loaded.get(key) ?? { result: this.#load(key, source, files), users: 0 };
+    this.#loaded.delete(key);
+    this.#loaded.set(key, loaded);
+    loaded.users++;
+    try {
+      const result = await loaded.result.catch((error: unknown) => {
+        if (this.#loaded.get(key) === loaded) this.#loaded.delete(key);
+        throw error;
+      });
+      return await work(key, result);
+    } finally {
+      loaded.users--;
+      await this.#unloadOldest();
+    }
+  }
+
+  async #load(key: string, source: SiteSource, given?: RevisionFile[]): Promise<LoadResult> {
+    const { namespace, level = firstLevel } = source;
+    if (given) return this.compiler.load(key, namespace, given, level);
+    const needed = source.files.filter(({ path, size }) => needsBytes(path, size));
+    const blobs = await readBlobs(
+      this.store.db,
+      needed.map(({ digest }) => digest),
+    );
+    const files = source.files.map((file) =>
+      needsBytes(file.path, file.size) ? { ...file, bytes: blobs.get(file.digest) } : file,
+    );
+    return this.compiler.load(key, namespace, files, level);
+  }
+
+  async #unloadOldest(): Promise<void> {
+    if (this.#loaded.size <= limits.loadedSites) return;
+    const [key] = [...this.#loaded].find(([, { users }]) => users === 0) ?? [];
+    if (key === undefined) return;
+    this.#loaded.delete(key);
+    await this.compiler.unload(key);
+  }
+}

@@ -1,0 +1,108 @@
+import type { WaitsFor } from '@trueup/language/compile/compiler';
+import { sha256 } from '@trueup/shared/digest';
+import { canonicalJson } from '@trueup/shared/json';
+import { type Assignment, type Holding, type Host, holdingOf, reportOn } from '../hosts/host.ts';
+import { chunks } from '../store/chunks.ts';
+import type { Condition } from '../store/conditions.ts';
+import type { Namespace, Revision } from '../store/namespaces.ts';
+import { parseRecord } from '../store/rows.ts';
+import type { CompilePass } from './compile-pass.ts';
+
+function hasConverged(host: Host, holding: Holding, assignment: Assignment): boolean {
+  const heldBack = [...holding.blocked, ...holding.errors].some(({ policy }) => policy === assignment.policy);
+  return !heldBack && !host.ahead && reportOn(host, holding.namespace, assignment)?.status === 'converged';
+}
+
+/** Judges each `waits_for` once per pass, however many hosts it holds back. */
+export class Waits {
+  readonly #judged = new Map<string, Promise<Condition | undefined>>();
+
+  constructor(private readonly pass: CompilePass) {}
+
+  /** Undefined when it holds. */
+  unmet(revision: Revision, waitsFor: WaitsFor): Promise<Condition | undefined> {
+    const { namespace, number } = revision;
+    const key = canonicalJson([namespace, number, waitsFor]);
+    const judged =
+      this.#judged.get(key) ??
+      this.#reason(revision, waitsFor).then((reason) =>
+        reason === undefined ? undefined : { token: sha256(key), namespace, revision: number, waitsFor, reason },
+      );
+    this.#judged.set(key, judged);
+    return judged;
+  }
+
+  // The reason names no host, or each host that converged would rewrite every entry that waits.
+  async #reason(revision: Revision, { policy, hosts, label }: WaitsFor): Promise<string | undefined> {
+    const { sites } = this.pass.core;
+    const namespace = this.pass.namespaces.find(({ name }) => name === revision.namespace);
+    const names = await sites.with(revision, (site) => sites.compiler.select(site, hosts));
+    if (names.length === 0 || !namespace) return `It waits for policy "${policy}" on ${label}, which matches no host.`;
+    // A candidate is previewed as it will be once what it awaits has converged.
+    if (this.pass.candidate?.revision === revision) return undefined;
+
+    let converged = 0;
+    for (const some of chunks(names)) {
+      const count = await this.#countConverged(namespace, revision, policy, some);
+      if (count === undefined) return `It waits for policy "${policy}" to converge on ${label}.`;
+      converged += count;
+    }
+    return converged > 0 ? undefined : `It waits for policy "${policy}", which applies to no host of ${label}.`;
+  }
+
+  /** Undefined if a host that should have the policy hasn't converged on it. */
+  async #countConverged(
+    namespace: Namespace,
+    revision: Revision,
+    policy: string,
+    names: string[],
+  ): Promise<number | undefined> {
+    const { pass } = this;
+    const rows = await pass.core.store.db
+      .selectFrom('hosts')
+      .select(['record', 'dirty_since', 'fleet_read'])
+      .where('name', 'in', names)
+      .execute();
+    const targetOf = await pass.targets(names);
+    const doubtful: { host: Host; digest: string | undefined }[] = [];
+    let converged = 0;
+    for (const row of rows) {
+      const host = parseRecord<Host>(row);
+      const holding = holdingOf(host, namespace.name);
+      const assignment = holding?.assignments.find((each) => each.policy === policy);
+      if (holding && assignment) {
+        if (holding.target !== targetOf(host.name, namespace) || !hasConverged(host, holding, assignment))
+          return undefined;
+        converged++;
+      }
+      // A host whose inputs have just changed may be about to get another policy than the one it converged on.
+      const lags = row.dirty_since > 0 || (row.fleet_read ?? pass.fleetTicket) < pass.fleetTicket;
+      if (!assignment || (lags && assignment.revision === revision.number))
+        doubtful.push({ host, digest: assignment?.digest });
+    }
+    const behind = names.filter((name) => targetOf(name, namespace) < revision.number);
+    if (await this.#awaitTheirStep(namespace, behind)) return undefined;
+    if (doubtful.length === 0) return converged;
+    const compiled = await pass.compile(
+      revision,
+      doubtful.map(({ host }) => ({ host, only: [policy] })),
+    );
+    const stays = compiled.every(([now], index) =>
+      now?.outcome === 'rendered' ? now.rendered.digest === doubtful[index]?.digest : now?.outcome !== 'error',
+    );
+    return stays ? converged : undefined;
+  }
+
+  /** A host that a rollout leaves behind counts as it is, unless the rollout has a change for it. */
+  async #awaitTheirStep({ lastChange }: Namespace, hosts: string[]): Promise<boolean> {
+    if (hosts.length === 0) return false;
+    const waiting = await this.pass.core.store.db
+      .selectFrom('rollout_hosts')
+      .select('host')
+      .where('rollout', '=', lastChange)
+      .where('host', 'in', hosts)
+      .limit(1)
+      .execute();
+    return waiting.length > 0;
+  }
+}

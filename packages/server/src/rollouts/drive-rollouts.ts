@@ -1,0 +1,203 @@
+import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
+import { mapSideBySide } from '@trueup/shared/side-by-side';
+import { sql } from 'kysely';
+import { type Core, probeTimeoutMs } from '../core.ts';
+import type { Host } from '../hosts/host.ts';
+import { limitedTo } from '../hosts/shared-host.ts';
+import { hostNames, markDirty, readHosts } from '../store/hosts.ts';
+import { readNamespace } from '../store/namespaces.ts';
+import {
+  readEarlierExcuses,
+  readParticipants,
+  readRollout,
+  runningRollouts,
+  writeParticipants,
+  writeRollout,
+} from '../store/rollouts.ts';
+import { upsert } from '../store/rows.ts';
+import type { Transaction } from '../store/store.ts';
+import { advance, type Next } from './advance.ts';
+import { announce, endChange, moveAll, saveGeneration } from './changes.ts';
+import { canTakeStep, excusesOf, type Health, healthOf } from './health.ts';
+import { rollBackTo } from './rollback.ts';
+import { isProven, type Participant, type RolloutRecord } from './rollout.ts';
+
+interface Judgement {
+  next: Next;
+  participants: Participant[];
+  /** Those whose row has to be written. */
+  changed: Participant[];
+  hosts: Map<string, Host>;
+}
+
+/** `unanswered` are hosts that look connected but did not answer a probe. */
+async function judge(
+  core: Core,
+  rollout: RolloutRecord,
+  settings: RolloutSettings,
+  unanswered: Set<string>,
+): Promise<Judgement> {
+  const { db } = core.store;
+  const now = Math.round(core.clock.now());
+  const stored = await readParticipants(db, rollout.id);
+  // Hosts of earlier steps matter again only if they fail, so only then are they read.
+  const failing = new Set(await hostNames(db, sql`state = 'failed'`));
+  const watched = stored.filter(
+    ({ name, step }) => step > 0 && (step === rollout.step || step === 1 || failing.has(name)),
+  );
+  const hosts = await readHosts(
+    db,
+    watched.map(({ name }) => name),
+  );
+  const drifted = [...hosts.values()].flatMap(
+    ({ report }) => report?.policies.filter(({ status }) => status === 'drifted') ?? [],
+  );
+  const indexes = await core.sites.indexes(new Set(drifted.map(({ digest }) => digest)));
+  const enforces = (digest: string): boolean => indexes.get(digest)?.policy.enforce ?? true;
+
+  const health = new Map<string, Health>();
+  for (const participant of watched) {
+    const { name } = participant;
+    const host = hosts.get(name);
+    if (unanswered.has(name)) health.set(name, { health: 'silent', message: 'It went silent.', since: now });
+    // The namespace's own tokens read what is said of the host.
+    else if (host) health.set(name, healthOf(limitedTo(host, [rollout.namespace]), rollout, participant, enforces));
+  }
+  const available = new Set(
+    rollout.passed ? await hostNames(db, sql`server is not null and state not in ('paused', 'ahead')`) : [],
+  );
+  const { participants, next } = advance({
+    rollout,
+    settings,
+    participants: stored,
+    health,
+    available,
+    now,
+    watchingSince: await core.lease.watchingSince(),
+  });
+  const changed = participants.filter(
+    ({ status, message }, index) => status !== stored[index]?.status || message !== stored[index].message,
+  );
+  return { next, participants, changed, hosts };
+}
+
+/** A connection can look alive for two heartbeats after the change cut it. Silence must not pass for success. */
+async function unansweredAmong(core: Core, hosts: Host[]): Promise<Set<string>> {
+  const unanswered = new Set<string>();
+  await mapSideBySide(hosts, core.tuning.gateWindow, async (host) => {
+    if ('failure' in (await core.channel.ask(host, { type: 'probe' }, probeTimeoutMs))) unanswered.add(host.name);
+  });
+  return unanswered;
+}
+
+/** A host that an aborted rollout left may fail because of that revision, which the other hosts are yet to get. */
+async function excusesFor(tx: Transaction, rollout: RolloutRecord, hosts: Host[]): Promise<Map<string, string[]>> {
+  const leftOver = new Set(rollout.before.targets.map(([name]) => name));
+  const names = hosts.map(({ name }) => name).filter((name) => leftOver.has(name));
+  const earlier = await readEarlierExcuses(tx.db, rollout, names);
+  return new Map(
+    hosts.map((host) => {
+      const stood = new Set(earlier.get(host.name));
+      const excuses = excusesOf(host, rollout.namespace);
+      return [host.name, leftOver.has(host.name) ? excuses.filter((each) => stood.has(each)) : excuses];
+    }),
+  );
+}
+
+async function startStep(
+  tx: Transaction,
+  rollout: RolloutRecord,
+  participants: Participant[],
+  names: string[],
+): Promise<void> {
+  const hosts = [...(await readHosts(tx.db, names)).values()].filter(canTakeStep);
+  const excuses = await excusesFor(tx, rollout, hosts);
+  const step = isProven(participants) ? rollout.step + 1 : 1;
+  const moving = participants.flatMap((participant): Participant[] => {
+    const excused = excuses.get(participant.name);
+    return excused ? [{ ...participant, step, status: 'moving', excused }] : [];
+  });
+  if (moving.length === 0) return;
+  const { namespace, revision } = rollout;
+  await writeParticipants(tx, rollout.id, moving);
+  await upsert(
+    tx.db,
+    'targets',
+    ['host', 'namespace'],
+    moving.map(({ name }) => ({ host: name, namespace, revision })),
+  );
+  await saveGeneration(tx, await readNamespace(tx.db, namespace));
+  await markDirty(
+    tx,
+    moving.map(({ name }) => name),
+  );
+  Object.assign(rollout, { step, passed: false, stepStartedAt: tx.now, reason: undefined });
+  const who = moving.length === 1 ? moving[0]?.name : `${moving.length} hosts`;
+  announce(
+    tx,
+    rollout,
+    'rollout.step',
+    `Revision ${revision} goes to ${who} (${step === 1 ? 'canary' : `step ${step}`}).`,
+  );
+}
+
+async function fail(tx: Transaction, rollout: RolloutRecord, settings: RolloutSettings, reason: string): Promise<void> {
+  announce(tx, rollout, 'rollout.failed', `The rollout of revision ${rollout.revision} failed. ${reason}`);
+  if (settings.onFailure === 'pause') {
+    Object.assign(rollout, { state: 'paused', hasFailed: true, reason, soakingSince: undefined });
+    return;
+  }
+  await endChange(tx, rollout, settings.onFailure === 'abort' ? 'failed' : 'rolled-back', reason);
+  if (settings.onFailure === 'rollback') await rollBackTo(tx, rollout.namespace, rollout.before, 'trueup', reason);
+}
+
+async function carryOut(
+  tx: Transaction,
+  rollout: RolloutRecord,
+  settings: RolloutSettings,
+  { next, participants }: Judgement,
+): Promise<void> {
+  switch (next.action) {
+    case 'wait':
+      if (rollout.passed && next.reason !== rollout.reason) rollout.stepStartedAt = tx.now;
+      return void Object.assign(rollout, { soakingSince: next.soakingSince, reason: next.reason });
+    case 'pass':
+      return void Object.assign(rollout, { passed: true, soakingSince: undefined });
+    case 'step':
+      return startStep(tx, rollout, participants, next.hosts);
+    case 'fail':
+      return fail(tx, rollout, settings, next.reason);
+    case 'complete':
+      await moveAll(tx, await readNamespace(tx.db, rollout.namespace), { revision: rollout.revision, targets: [] });
+      await endChange(tx, rollout, 'completed');
+      return announce(tx, rollout, 'rollout.completed', `Revision ${rollout.revision} is rolled out.`);
+  }
+}
+
+async function drive(core: Core, rollout: RolloutRecord, settings: RolloutSettings): Promise<void> {
+  let judgement = await judge(core, rollout, settings, new Set());
+  if (judgement.next.action === 'pass') {
+    const { hosts, next } = judgement;
+    const unanswered = await unansweredAmong(
+      core,
+      next.hosts.flatMap((name) => hosts.get(name) ?? []),
+    );
+    judgement = await judge(core, rollout, settings, unanswered);
+  }
+  const { next, changed } = judgement;
+  const idle = next.action === 'wait' && next.soakingSince === rollout.soakingSince && next.reason === rollout.reason;
+  if (core.signal.aborted || (idle && changed.length === 0)) return;
+  await core.store.write(async (tx) => {
+    if ((await readRollout(tx.db, rollout.namespace, rollout.id)).turn !== rollout.turn) return;
+    await writeParticipants(tx, rollout.id, changed);
+    await carryOut(tx, rollout, settings, judgement);
+    await writeRollout(tx, { ...rollout, turn: rollout.turn + 1 });
+  });
+}
+
+/** Takes each running rollout one move further. All their state is in the store, so any server can. False if there are none. */
+export async function driveRollouts(core: Core): Promise<boolean> {
+  const running = await runningRollouts(core.store.db);
+  for (const rollout of running) if (rollout.settings) await drive(core, rollout, rollout.settings);
+  return running.length > 0;
+}

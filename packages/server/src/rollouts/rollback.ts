@@ -1,0 +1,86 @@
+import type { Applied } from '@trueup/shared/api/changes';
+import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { Core } from '../core.ts';
+import { caughtUp } from '../reconcile/reconcile.ts';
+import type { Request } from '../refusal.ts';
+import { hostNames } from '../store/hosts.ts';
+import { type Namespace, readNamespace, readRevision } from '../store/namespaces.ts';
+import { listRollouts } from '../store/rollouts.ts';
+import type { Transaction } from '../store/store.ts';
+import type { Database } from '../store/tables.ts';
+import { announce, beginChange, endChange, latestChange, moveAll, namespaceTag } from './changes.ts';
+import type { RolloutRecord } from './rollout.ts';
+
+/** Moves every host at once, and tells them to revert what leaves their catalogs. */
+export async function rollBackTo(
+  tx: Transaction,
+  name: string,
+  to: RolloutRecord['before'],
+  author: string,
+  message: string,
+): Promise<RolloutRecord> {
+  const namespace = await readNamespace(tx.db, name);
+  const rollback = await beginChange(tx, namespace, { kind: 'rollback', revision: to.revision, author, message });
+  namespace.lastRollback = rollback.id;
+  // A host that is removed meanwhile must not leave its revision to the next one of its name.
+  const enrolled = new Set(to.targets.length > 0 ? await hostNames(tx.db) : []);
+  await moveAll(tx, namespace, { revision: to.revision, targets: to.targets.filter(([host]) => enrolled.has(host)) });
+  await endChange(tx, rollback, 'completed');
+  announce(
+    tx,
+    rollback,
+    'rollout.rolled-back',
+    `${author} rolled back to revision ${to.revision}${message ? `: ${message}` : '.'}`,
+  );
+  return rollback;
+}
+
+/** "rollback 7" is easily typed for "undo 7", and would send a revision that failed to every host, past gate and canary. */
+async function requireWayBack(db: Database, namespace: Namespace, number: number): Promise<void> {
+  await readRevision(db, namespace.name, number);
+  const history = await listRollouts(db, namespace.name, limits.pageItems);
+  const apply = history.find(({ kind, revision }) => kind === 'apply' && revision === number);
+  if (!apply) return;
+  if (apply === history[0] && apply.state === 'completed') {
+    throw new TrueupError(
+      'nothing-to-roll-back',
+      `The hosts already have revision ${number}. To undo it, run "trueup rollback" with no revision.`,
+    );
+  }
+  if (namespace.revision === number || history.some(({ before }) => before.revision === number)) return;
+  throw new TrueupError(
+    'never-completed',
+    `The rollout of revision ${number} never completed, so there is no going back to it. ` +
+      'Name the revision to return to, or apply that site again.',
+  );
+}
+
+export async function rollBack(
+  core: Core,
+  name: string,
+  wish: { revision?: number; message?: string },
+  { author, precondition }: Request,
+): Promise<Applied> {
+  const rollback = await core.store.write(async (tx) => {
+    const namespace = await readNamespace(tx.db, name);
+    precondition?.(namespaceTag(namespace));
+    const latest = await latestChange(tx.db, name);
+    if (!latest) throw new TrueupError('nothing-to-roll-back', 'Nothing has been applied yet.');
+    if (wish.revision === undefined && latest.kind === 'rollback') {
+      throw new TrueupError(
+        'nothing-to-roll-back',
+        'The latest apply is already rolled back. To go elsewhere, name a revision from "trueup history".',
+      );
+    }
+    if (wish.revision) await requireWayBack(tx.db, namespace, wish.revision);
+    const to = wish.revision === undefined ? latest.before : { revision: wish.revision, targets: [] };
+    if (latest.kind === 'apply') {
+      const earlier = latest.state === 'running' || latest.reason === undefined ? '' : ` Before that: ${latest.reason}`;
+      await endChange(tx, latest, 'rolled-back', `Rolled back by ${author}.${earlier}`);
+    }
+    return rollBackTo(tx, name, to, author, wish.message ?? '');
+  });
+  await caughtUp(core);
+  return { revision: rollback.revision, unchanged: false, rollout: rollback.id };
+}

@@ -1,0 +1,268 @@
+import { sha256 } from '@trueup/shared/digest';
+import { canonicalJson } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import { isHostPublicKey, verifyChallenge } from '@trueup/shared/protocol/host-key';
+import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
+import { protocolVersions } from '@trueup/shared/protocol/transport';
+import { type Core, probeTimeoutMs } from '../core.ts';
+import { type Host, type Identity, newHost } from '../hosts/host.ts';
+import { authorityId, needsNewKey } from '../hosts/key-rotation.ts';
+import { selectInChunks } from '../store/chunks.ts';
+import { HostEdit } from '../store/host-edit.ts';
+import { readHosts } from '../store/hosts.ts';
+import type { Transaction } from '../store/store.ts';
+import type { Database } from '../store/tables.ts';
+import { Allowance, perMinute } from '../trust/allowance.ts';
+import { readCredential } from '../trust/authority.ts';
+import { keyPolicy } from '../trust/rotation.ts';
+import { Batcher } from './batcher.ts';
+import { downloadToken } from './downloads.ts';
+import { markForeignAhead } from './lost-history.ts';
+
+type Hello = AgentMessages['hello'];
+export type Refused = ServerMessages['refusal'];
+export type Greeted = { host: string; welcome: ServerMessages['welcome'] } | Refused;
+
+interface Admission {
+  hello: Hello;
+  identity: Identity;
+  protocol: number;
+  /** The authority that signed its credential, where the key is new to the store. */
+  signer: string | undefined;
+  /** The connection that was stored when the host was probed, or found not to need it. */
+  replaces: string;
+}
+
+export const refusal = (code: string, message: string, retryAfterMs?: number): Refused => ({
+  type: 'refusal',
+  code,
+  message,
+  retryAfterMs,
+});
+
+export const revoked = refusal(
+  'revoked',
+  'This host was removed from the fleet. Enrol it again with an empty state folder.',
+);
+const replacedKey = refusal(
+  'unauthenticated',
+  'This key has been replaced by a newer one. If the host came back from a snapshot, remove it and enrol it again.',
+);
+const cloneMessage =
+  'Another agent with the same identity is connected, so this one is a clone. Enrol it with an empty state folder.';
+
+async function revokedAmong(db: Database, enrolments: string[]): Promise<Set<string>> {
+  const rows = await selectInChunks(enrolments, (some) =>
+    db.selectFrom('revocations').select('enrolment').where('enrolment', 'in', some).execute(),
+  );
+  return new Set(rows.map(({ enrolment }) => enrolment));
+}
+
+/** A newer key that the CA signed replaces the stored one. That is how keys rotate, also across a restore. */
+function mayActAs(stored: Host, claimed: Identity): boolean {
+  if (stored.enrolment !== claimed.enrolment) return false;
+  return stored.publicKey === claimed.publicKey || claimed.keySerial > stored.keySerial;
+}
+
+/** Who is connected, under which epoch. */
+export class Connections {
+  readonly #hellos: Allowance;
+  readonly #reads: Batcher<string, Host | undefined>;
+  readonly #admissions: Batcher<Admission, Greeted>;
+  readonly #edits: Batcher<{ name: string; edit(host: Host, tx: Transaction): void }, void>;
+
+  constructor(private readonly core: Core) {
+    const { store, clock } = core;
+    this.#hellos = new Allowance(clock, perMinute(limits.hostConnectionsPerMinute));
+    this.#reads = new Batcher(clock, async (names) => {
+      const hosts = await readHosts(store.db, names);
+      return names.map((name) => hosts.get(name));
+    });
+    this.#admissions = new Batcher(clock, (admissions) => store.write((tx) => this.#admitAll(tx, admissions)));
+    this.#edits = new Batcher(clock, (edits) =>
+      store.write((tx) =>
+        HostEdit.run(
+          tx,
+          edits.map(({ name }) => name),
+          (hosts) =>
+            edits.map(({ name, edit }) => {
+              const host = hosts.find(name);
+              return host && edit(host, tx);
+            }),
+        ),
+      ),
+    );
+  }
+
+  async greet(hello: Hello, nonce: string): Promise<Greeted> {
+    const identity = readCredential(hello.credential);
+    const unauthenticated = refusal(
+      'unauthenticated',
+      "This server does not accept the host's key. Was it enrolled with another server?",
+    );
+    if (!identity || !verifyChallenge(identity.publicKey, nonce, hello.signature)) return unauthenticated;
+    const stored = await this.#reads.add(identity.name);
+    const known = stored?.enrolment === identity.enrolment && stored.publicKey === identity.publicKey;
+    const signer = known ? undefined : this.core.authority.signerOf(hello.credential);
+    // The authority that signed it may have been withdrawn since, and the host no longer has its old key.
+    const awaited = stored?.nextKey === identity.publicKey && identity.keySerial === stored.keySerial + 1;
+    if (!known && !signer && !awaited) return unauthenticated;
+    if (!known && (await revokedAmong(this.core.store.db, [identity.enrolment])).size > 0) return revoked;
+    if (stored && !mayActAs(stored, identity))
+      return stored.enrolment === identity.enrolment ? replacedKey : unauthenticated;
+    const waitMs = this.#hellos.spend(identity.name);
+    if (waitMs > 0) return refusal('rate-limited', 'This host connects too often.', waitMs);
+
+    const protocol = Math.max(...protocolVersions.filter((version) => hello.protocols.includes(version)));
+    if (protocol < 1) {
+      const message = `The agent speaks protocol ${hello.protocols.join(', ')}, and the server ${protocolVersions.join(', ')}. Upgrade the older one.`;
+      await this.notice(identity.name, 'host.refusal', 'unsupported-protocol', message);
+      return refusal('unsupported-protocol', message, 60_000);
+    }
+    if (stored?.server && stored.process !== hello.process) {
+      const probed = await this.core.channel.ask(stored, { type: 'probe' }, probeTimeoutMs);
+      if ('answer' in probed) {
+        await this.notice(
+          identity.name,
+          'host.clone',
+          'clone',
+          'A second agent with the same identity, a clone, was refused.',
+        );
+        return refusal('clone', cloneMessage, 30_000);
+      }
+    }
+    return this.#admissions.add({ hello, identity, protocol, signer, replaces: stored?.connection ?? '' });
+  }
+
+  /** The new key takes over when it is first used, and until then the old one works. */
+  async credentialFor(name: string, connection: string, publicKey: string): Promise<string | undefined> {
+    let identity: Identity | undefined;
+    await this.#edits.add({
+      name,
+      edit(host) {
+        if (host.connection !== connection || !isHostPublicKey(publicKey) || publicKey === host.publicKey) return;
+        host.nextKey = publicKey;
+        identity = { ...host, publicKey, keySerial: host.keySerial + 1 };
+      },
+    });
+    return identity && this.core.authority.issue(identity);
+  }
+
+  leave(name: string, connection: string): Promise<void> {
+    return this.#edits.add({
+      name,
+      edit(host, tx) {
+        if (host.connection === connection) Object.assign(host, { server: null, since: tx.now });
+      },
+    });
+  }
+
+  /** Tells the operator. One that repeats is told once an hour. */
+  notice(name: string, type: string, code: string, message: string): Promise<void> {
+    return this.#edits.add({
+      name,
+      edit(host, tx) {
+        if (host.notice?.message === message && tx.now - host.notice.at < 3_600_000) return;
+        host.notice = { code, message, at: tx.now };
+        tx.events.push({ type, host: name, message, data: { code } });
+      },
+    });
+  }
+
+  async drained(): Promise<void> {
+    await this.#admissions.drained();
+    await this.#edits.drained();
+  }
+
+  async #admitAll(tx: Transaction, admissions: Admission[]): Promise<Greeted[]> {
+    await this.core.lease.require(tx);
+    const names = admissions.map(({ identity }) => identity.name);
+    const removed = await revokedAmong(
+      tx.db,
+      admissions.map(({ identity }) => identity.enrolment),
+    );
+    const ranOnce = await tx.db.selectFrom('ran_once').selectAll().where('host', 'in', names).execute();
+    tx.hint({ type: 'connections', hosts: names });
+    return HostEdit.run(tx, names, async (hosts) => {
+      const outcomes = admissions.map((admission) => ({
+        admission,
+        outcome: removed.has(admission.identity.enrolment) ? revoked : this.#admit(tx, hosts, admission),
+      }));
+      const held = outcomes.flatMap(({ admission, outcome }) =>
+        'type' in outcome ? [] : [{ host: outcome.host, held: admission.hello.catalog }],
+      );
+      await markForeignAhead(tx, held);
+      return outcomes.map(({ admission, outcome }) => {
+        if ('type' in outcome) return outcome;
+        const commands = ranOnce
+          .filter(({ host }) => host === outcome.host.name)
+          .map(({ once, outcome }) => ({ once, outcome }));
+        return { host: outcome.host.name, welcome: this.#welcome(outcome.host, admission, commands, tx.now) };
+      });
+    });
+  }
+
+  #admit(tx: Transaction, hosts: HostEdit, { hello, identity, signer, replaces }: Admission): { host: Host } | Refused {
+    let host = hosts.find(identity.name);
+    if (host && (host.connection !== replaces || !mayActAs(host, identity))) {
+      return refusal('busy', 'Another connection of this host was accepted just now.');
+    }
+    if (!host) {
+      host = hosts.add({ ...newHost(identity, tx.now), signer, ahead: { stranger: true, resync: false } });
+      tx.events.push({
+        type: 'host.ahead',
+        host: host.name,
+        message: 'The CA signed this host, but the store does not know it.',
+      });
+    }
+    if (canonicalJson(host.types) !== canonicalJson(hello.types)) hosts.markDirty(host);
+    if (host.publicKey !== identity.publicKey) {
+      const { publicKey, keySerial } = identity;
+      Object.assign(host, {
+        publicKey,
+        keySerial,
+        signer,
+        keyedAt: tx.now,
+        rekey: undefined,
+        nextKey: undefined,
+      } satisfies Partial<Host>);
+      tx.events.push({ type: 'host.rekeyed', host: host.name, message: 'It has a new key.', data: { keySerial } });
+    }
+    const held = this.core.authority.all.filter(({ fingerprint }) => hello.authorities?.includes(fingerprint) ?? false);
+    if (hello.authorities) host.trusts = held.map(({ fingerprint }) => authorityId(fingerprint));
+    Object.assign(host, {
+      epoch: Math.max(host.epoch, hello.epoch) + 1,
+      connection: this.core.clock.id(),
+      seq: 0,
+      server: this.core.id,
+      process: hello.process,
+      since: tx.now,
+      agentVersion: hello.version,
+      types: hello.types,
+    } satisfies Partial<Host>);
+    return { host };
+  }
+
+  #welcome(
+    host: Host,
+    { hello, protocol }: Admission,
+    ranOnce: ServerMessages['welcome']['ranOnce'],
+    now: number,
+  ): ServerMessages['welcome'] {
+    const trust = this.core.trust();
+    return {
+      type: 'welcome',
+      protocol,
+      epoch: host.epoch,
+      connection: host.connection,
+      heartbeatMs: this.core.tuning.heartbeatMs,
+      now,
+      downloadToken: downloadToken(this.core, host),
+      ahead: host.ahead !== undefined,
+      ranOnce,
+      packagesDigest: host.packagesDigest,
+      trust: sha256(canonicalJson(trust)) === hello.trustDigest ? undefined : trust,
+      rekey: needsNewKey(host, keyPolicy(this.core)) || undefined,
+    };
+  }
+}

@@ -1,0 +1,63 @@
+import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { systemClock } from '@trueup/shared/clock';
+import { silentLog } from '@trueup/shared/log';
+import Sqlite from 'better-sqlite3';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { makePlan } from '../changes/plans.ts';
+import { openControlPlane } from '../control-plane.ts';
+import { newHost } from '../hosts/host.ts';
+import { HostEdit } from '../store/host-edit.ts';
+import { upsert } from '../store/rows.ts';
+import { sqliteBackend } from '../store/sqlite.ts';
+import { Vault } from '../trust/vault.ts';
+
+/** A server whose store can lose commits under it. */
+async function startServer() {
+  const database = new Sqlite(':memory:');
+  const compiler = createCompiler({ saltKey: 'salt' });
+  let lostConnections = 0;
+  const { core, close } = await openControlPlane({
+    backend: { ...sqliteBackend(database), leads: () => false, lostConnections: () => lostConnections },
+    ...{ compiler, vault: new Vault(Buffer.alloc(32)), clock: systemClock, log: silentLog },
+    ...{ tuning: { heartbeatMs: 60_000, gateWindow: 4 }, url: () => 'https://localhost' },
+  });
+  onTestFinished(close);
+  return {
+    core,
+    compiler,
+    lose(...tables: string[]) {
+      for (const table of tables) database.exec(`delete from ${table}`);
+      lostConnections++;
+    },
+    join: (name: string) =>
+      core.store.write(async (tx) => {
+        const host = newHost({ name, labels: {}, enrolment: name, keySerial: 1, publicKey: '' }, 0);
+        await upsert(tx.db, 'host_facts', ['host'], [{ host: name, facts: '{}' }]);
+        await HostEdit.run(tx, [], (hosts) => hosts.markFleetChanged(hosts.add({ ...host, factsDigest: '' })));
+      }),
+  };
+}
+
+test("the compiler's fleet follows a failover, though the same tickets are drawn again", async () => {
+  const { core, compiler, join, lose } = await startServer();
+  await join('lost');
+  const ticket = await core.sites.fleet.sync();
+  lose('hosts', 'counters');
+  await join('new');
+  const updateFleet = vi.spyOn(compiler, 'updateFleet');
+
+  expect(await core.sites.fleet.sync()).toBe(ticket);
+  expect(updateFleet.mock.calls).toMatchObject([[[{ name: 'new' }], ['lost']]]);
+});
+
+test('a plan is refused if a failover during its gate took its files', async () => {
+  const { core, lose } = await startServer();
+  const site = new Map([['site.yaml', { bytes: Buffer.from('data: { a: 1 }'), executable: false }]]);
+  const { write } = core.store;
+  vi.spyOn(core.store, 'write').mockImplementation((work) => {
+    lose('blob_chunks');
+    return write.call(core.store, work);
+  });
+
+  await expect(makePlan(core, 'default', site, { hostTimeoutMs: 1000 })).rejects.toThrow("lost the site's files");
+});

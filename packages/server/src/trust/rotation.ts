@@ -1,0 +1,137 @@
+import type { AuthorityStatus, RotationStage } from '@trueup/shared/api/rotation';
+import { sha256 } from '@trueup/shared/digest';
+import { TrueupError } from '@trueup/shared/errors';
+import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
+import { listJoinTokens } from '../access/enrolment.ts';
+import type { Core } from '../core.ts';
+import type { Host } from '../hosts/host.ts';
+import type { HostRequest } from '../hosts/host-admin.ts';
+import { authorityId, isBehind, type KeyPolicy, needsNewKey } from '../hosts/key-rotation.ts';
+import { type Precondition, Refusal } from '../refusal.ts';
+import { chunks } from '../store/chunks.ts';
+import { HostEdit } from '../store/host-edit.ts';
+import { hostNames, readHosts } from '../store/hosts.ts';
+import { readSetting, type StoredAuthority, writeSetting } from '../store/settings.ts';
+import type { Database } from '../store/tables.ts';
+import { newStoredAuthority } from './authority.ts';
+
+const defaultKeyAgeMs = 90 * 86_400_000;
+const namedHosts = 10;
+
+export function keyPolicy({ authority, outside, clock, tuning }: Core): KeyPolicy {
+  return {
+    authority: authorityId(authority.newest.fingerprint),
+    isPinned: outside().anchor !== '',
+    keyedAfter: clock.now() - (tuning.keyAgeMs ?? defaultKeyAgeMs),
+  };
+}
+
+/** Hosts learn of it with their next heartbeat or hello. Without a request, it is for every host. */
+export function requestNewKeys({ store }: Core, request?: HostRequest): Promise<number> {
+  return store.write(async (tx) => {
+    if (request) await HostEdit.run(tx, [request.name], (hosts) => request.check(hosts.get(request.name)));
+    const names = request ? [request.name] : await hostNames(tx.db);
+    await HostEdit.each(tx, names, (host) => Object.assign(host, { rekey: true } satisfies Partial<Host>));
+    return names.length;
+  });
+}
+
+function stageOf([inUse, other]: { isNext?: boolean }[]): RotationStage {
+  if (!other) return 'steady';
+  return inUse?.isNext ? 'switched' : 'published';
+}
+
+export const authorityTag = (certificates: { certificate: string }[]): string =>
+  sha256(certificates.map(({ certificate }) => certificate).join()).slice(0, 16);
+
+async function survey(db: Database, policy: KeyPolicy): Promise<Pick<AuthorityStatus, 'hosts' | 'behind' | 'keysDue'>> {
+  const names = await hostNames(db);
+  const found = { hosts: names.length, behind: [] as AuthorityStatus['behind'], keysDue: 0 };
+  for (const some of chunks(names)) {
+    const hosts = await readHosts(db, some);
+    for (const host of some.flatMap((name) => hosts.get(name) ?? [])) {
+      if (isBehind(host, policy)) found.behind.push({ name: host.name, connected: host.server !== null });
+      if (needsNewKey(host, policy)) found.keysDue++;
+    }
+  }
+  return found;
+}
+
+export async function describeAuthority(core: Core, warnings: string[] = []): Promise<AuthorityStatus> {
+  const { authority, store } = core;
+  await authority.refresh();
+  const authorities = authority.all.map(({ fingerprint, parsed }) => ({
+    fingerprint,
+    expiresAt: new Date(parsed.validTo).toISOString(),
+    inUse: fingerprint === authority.current.fingerprint,
+  }));
+  return { stage: stageOf(authority.byUse), authorities, ...(await survey(store.db, keyPolicy(core))), warnings };
+}
+
+/** The stages in which each step can be taken. */
+const steps = {
+  publish: ['steady'],
+  switch: ['published'],
+  retire: ['switched'],
+  undo: ['published', 'switched'],
+} satisfies Record<string, RotationStage[]>;
+export type RotationStep = keyof typeof steps;
+
+const nextSteps: Record<RotationStage, string> = {
+  steady: 'No rotation is under way. Start one with "trueup ca publish".',
+  published: 'The next CA is published. Go on with "trueup ca switch".',
+  switched: 'The servers have switched. Go on with "trueup ca retire".',
+};
+
+function after(step: RotationStep, stored: StoredAuthority[], next: StoredAuthority | undefined): StoredAuthority[] {
+  if (next) return [...stored, { ...next, isNext: true }];
+  const keepsBoth = step === 'switch' || (step === 'undo' && stageOf(stored) === 'switched');
+  return keepsBoth ? stored.toReversed() : stored.slice(0, 1).map((each) => ({ ...each, isNext: undefined }));
+}
+
+function strandedMessage(behind: AuthorityStatus['behind']): string {
+  const named = behind.slice(0, namedHosts).map(({ name, connected }) => (connected ? name : `${name} (offline)`));
+  const more = behind.length > namedHosts ? ` and ${behind.length - namedHosts} more` : '';
+  return `These hosts have not taken the next CA, and may have to enrol again: ${named.join(', ')}${more}.`;
+}
+
+async function adviceAfter(core: Core, step: RotationStep): Promise<string[]> {
+  if (step === 'retire')
+    return ['Take a new backup: hosts no longer trust a server that is restored from an older one.'];
+  if (step === 'undo' || core.outside().anchor !== undefined) return [];
+  if (step === 'publish') {
+    return [
+      'A stored login takes the next CA when it is next used. Use each before the switch, or log in again after it.',
+    ];
+  }
+  const tokens = await listJoinTokens(core);
+  return tokens.length > 0 ? ['The join tokens that were made before now name the old CA, and no longer work.'] : [];
+}
+
+/** Hosts are judged in the same write as the step, so none can fall behind in between. */
+export async function rotateAuthority(
+  core: Core,
+  step: RotationStep,
+  { force = false, precondition }: { force?: boolean; precondition: Precondition },
+): Promise<AuthorityStatus> {
+  const next = step === 'publish' ? await newStoredAuthority(core.vault, core.clock.now()) : undefined;
+  const warnings = await core.store.write(async (tx) => {
+    const stored = (await readSetting(tx.db, 'authorities')) ?? [];
+    precondition(authorityTag(stored));
+    const stage = stageOf(stored);
+    if (!(steps[step] as RotationStage[]).includes(stage)) throw new TrueupError('wrong-stage', nextSteps[stage]);
+    const [incoming = ''] = fingerprintsIn(stored.find(({ isNext }) => isNext)?.certificate ?? '');
+    const policy = { ...keyPolicy(core), authority: authorityId(incoming) };
+    const { behind } = step === 'switch' || step === 'retire' ? await survey(tx.db, policy) : { behind: [] };
+    if (behind.length > 0 && !force) {
+      throw new Refusal('hosts-behind', `${strandedMessage(behind)} Wait for them, remove them, or pass --force.`, {
+        behind,
+      });
+    }
+    await writeSetting(tx, 'authorities', after(step, stored, next));
+    tx.hint({ type: 'authorities' });
+    return behind.length > 0 ? [strandedMessage(behind)] : [];
+  });
+  await core.updateTrust();
+  return describeAuthority(core, [...warnings, ...(await adviceAfter(core, step))]);
+}

@@ -1,8 +1,0 @@
-import { checkTemplates } from './check-templates.ts';
-import { type ParseResult, parseSite } from './parse-site.ts';
-import type { SourceFile } from './site.ts';
-
-/** Makes every check that needs no host, those of the templates included. */
-export function validateSite(files: readonly SourceFile[], level?: number): ParseResult {
-  return parseSite(files, checkTemplates, level);
-}
