@@ -11,7 +11,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import { silentLog } from '@trueup/shared/log';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
+import pLimit from 'p-limit';
 import { MemoryMachine } from './memory-machine.ts';
 import { paced } from './paced-dial.ts';
 import { serveCalls } from './remote-calls.ts';
@@ -88,7 +88,7 @@ const methods = {
     const indexes = Array.from({ length: count - agents.length }, (_, offset) => agents.length + offset);
     // Enrolment is only the set-up, and two more handshakes for each host would be most of the run.
     const pool = new ConnectionPool({ keepAlive: true });
-    await mapSideBySide(indexes, joiningAtOnce, (index) => join(index, token, pool));
+    await pLimit(joiningAtOnce).map(indexes, (index) => join(index, token, pool));
     pool.destroy();
   },
 

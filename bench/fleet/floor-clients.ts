@@ -1,14 +1,14 @@
 // The floor's clients. Like the agents, they check the server's certificate and share one TLS context.
 import { once } from 'node:events';
 import { tlsOptions } from '@trueup/agent/link/http-request';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
+import pLimit from 'p-limit';
 import { WebSocket } from 'ws';
 import { handshakesAtOnce } from './paced-dial.ts';
 import { serveCalls } from './remote-calls.ts';
 
 const methods = {
   async connect(count: number, port: number, ca: string): Promise<void> {
-    await mapSideBySide(Array.from({ length: count }), handshakesAtOnce, async () => {
+    await pLimit(handshakesAtOnce).map(Array.from({ length: count }), async () => {
       const socket = new WebSocket(`wss://127.0.0.1:${port}`, { ...tlsOptions(ca), perMessageDeflate: false });
       socket.on('message', (data, binary) => socket.send(data, { binary }));
       await once(socket, 'open');

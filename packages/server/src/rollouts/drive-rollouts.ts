@@ -1,6 +1,6 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
 import { sql } from 'kysely';
+import pLimit from 'p-limit';
 import { type Core, probeTimeoutMs } from '../core.ts';
 import type { Host } from '../hosts/host.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
@@ -84,7 +84,7 @@ async function judge(
 /** A connection can look alive for two heartbeats after the change cut it. Silence must not pass for success. */
 async function unansweredAmong(core: Core, hosts: Host[]): Promise<Set<string>> {
   const unanswered = new Set<string>();
-  await mapSideBySide(hosts, core.tuning.gateWindow, async (host) => {
+  await pLimit(core.tuning.gateWindow).map(hosts, async (host) => {
     if ('failure' in (await core.channel.ask(host, { type: 'probe' }, probeTimeoutMs))) unanswered.add(host.name);
   });
   return unanswered;

@@ -3,7 +3,7 @@ import { sleep } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
 import type { CheckSpec } from '@trueup/shared/resources/check';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
+import pLimit from 'p-limit';
 import { describeFailure, succeeded } from '../../host/command-failure.ts';
 import { displayUrl, httpGet } from '../../host/http-get.ts';
 import { argvOf } from '../../host/shell.ts';
@@ -72,7 +72,7 @@ export const checkProvider: Provider<CheckSpec, ObservedCheck> = {
   judges: true,
   nameIsLocal: true,
   recheckMs: 10_000,
-  observe: (resources, context) => mapSideBySide(resources, limits.checksAtOnce, ({ spec }) => probe(spec, context)),
+  observe: (resources, context) => pLimit(limits.checksAtOnce).map(resources, ({ spec }) => probe(spec, context)),
   diff: (_resource, { fault }) => (fault === undefined ? undefined : new Failure(fault)),
   apply: async (work) => work.map(() => new Failure('A check changes nothing.')),
   describe: ({ spec: { command, http, tcp } }) =>

@@ -2,7 +2,7 @@ import { sleep } from '@trueup/shared/clock';
 import { groupBy } from '@trueup/shared/group-by';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
+import pLimit from 'p-limit';
 import { awaitLeftovers } from '../../host/leftovers.ts';
 import { inChunks } from '../../host/paced.ts';
 import type { ProviderContext } from '../provider.ts';
@@ -40,12 +40,15 @@ export class Dispatch {
   async #runLane(lock: string | undefined, lines: ObserveLine[]): Promise<void> {
     const { batchSize, concurrency } = this.program.definition;
     let hangsInARow = 0;
-    await mapSideBySide(inChunks(lines, batchSize), lock ? 1 : concurrency, async (batch) => {
+    const limit = pLimit(lock ? 1 : concurrency);
+    const settled = limit.map(inChunks(lines, batchSize), async (batch) => {
       if (hangsInARow >= limits.providerHangsInARow) return;
       const settle = (): Promise<{ timedOut: boolean }> => this.#settle(batch);
       const { timedOut } = await (lock ? this.traffic.takeTurn(lock, 1, settle) : settle());
       hangsInARow = timedOut ? hangsInARow + 1 : 0;
     });
+    // After a call has thrown, the batches that still wait must not change the machine behind the caller's back.
+    await settled.finally(limit.clearQueue);
   }
 
   /** Asks again for what was put off, until the timeout would pass with no resource finished. */

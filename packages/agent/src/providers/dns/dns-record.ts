@@ -5,7 +5,7 @@ import type { Log } from '@trueup/shared/log';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { DnsRecordSpec } from '@trueup/shared/resources/dns-record';
 import { canonicalName, canonicalValues, ownerName } from '@trueup/shared/resources/dns-values';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
+import pLimit from 'p-limit';
 import { type Applied, Failure, type Provider } from '../provider.ts';
 import { type Change, changeZone } from './change-zone.ts';
 import type { DnsClient } from './client.ts';
@@ -55,7 +55,7 @@ async function observe(
     const { record } = spec;
     return { index, owner: ownerName(name, record) ?? name, record, spec };
   });
-  await mapSideBySide(await findPlaces(entries, surroundings), limits.dnsZonesAtOnce, async ([place, group]) => {
+  await pLimit(limits.dnsZonesAtOnce).map(await findPlaces(entries, surroundings), async ([place, group]) => {
     if (place instanceof Failure) {
       for (const { index } of group) outcomes[index] = place;
       return;
@@ -72,7 +72,7 @@ async function observe(
 async function apply(changes: ObservedSet[], surroundings: Surroundings): Promise<(Applied | Failure)[]> {
   const zones = [...groupBy(changes, ({ place }) => place)];
   const failures = new Map(
-    await mapSideBySide(zones, limits.dnsZonesAtOnce, async ([place, group]) => {
+    await pLimit(limits.dnsZonesAtOnce).map(zones, async ([place, group]) => {
       const failed = await withClient(surroundings, place, (client) => changeZone(client, place.zone, group));
       return [place, failed] as const;
     }),

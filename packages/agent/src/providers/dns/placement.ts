@@ -3,7 +3,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import type { DnsRecordSpec, TsigSpec } from '@trueup/shared/resources/dns-record';
 import { canonicalName, parseServer, type ServerAddress } from '@trueup/shared/resources/dns-values';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
+import pLimit from 'p-limit';
 import { Failure } from '../provider.ts';
 import { DnsClient } from './client.ts';
 import { caught, DnsError } from './dns-error.ts';
@@ -122,7 +122,7 @@ function placeGroup(
       return place instanceof DnsError ? failureAt('Looking for the SOA', peer, place) : place;
     };
     if (zone) return Array(group.length).fill(await attempt(zone));
-    return mapSideBySide(group, limits.dnsQueriesAtOnce, ({ owner }) => attempt(owner));
+    return pLimit(limits.dnsQueriesAtOnce).map(group, ({ owner }) => attempt(owner));
   });
 }
 
@@ -131,7 +131,7 @@ export async function findPlaces<Item extends Unplaced>(
   items: Item[],
   surroundings: Surroundings,
 ): Promise<[Place | Failure, Item[]][]> {
-  const placed = await mapSideBySide(groupAlike(items), limits.dnsZonesAtOnce, async (group) => {
+  const placed = await pLimit(limits.dnsZonesAtOnce).map(groupAlike(items), async (group) => {
     const places = await placeGroup(group, surroundings);
     return [...groupBy(group, (_item, index) => places[index] as Place | Failure)];
   });

@@ -1,6 +1,6 @@
 import { limits } from '@trueup/shared/limits';
 import { parentOf, type RecordKind } from '@trueup/shared/resources/dns-values';
-import { mapSideBySide } from '@trueup/shared/side-by-side';
+import pLimit from 'p-limit';
 import type { DnsClient } from './client.ts';
 import { caught, type DnsError } from './dns-error.ts';
 import { emptySet, type RecordSet, type SetName, sameValues, setInReply } from './record-set.ts';
@@ -57,5 +57,5 @@ export function readByQueries(client: DnsClient, zone: string, names: SetName[])
     return (await exists(client, zone, name.owner, set.aliased ? 'CNAME' : name.record)) ? set : emptySet();
   }
 
-  return mapSideBySide(names, limits.dnsQueriesAtOnce, (name) => read(name).catch(caught));
+  return pLimit(limits.dnsQueriesAtOnce).map(names, (name) => read(name).catch(caught));
 }
