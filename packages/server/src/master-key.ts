@@ -1,7 +1,7 @@
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { DataFolder } from './data-folder.ts';
 import { formatOf } from './store/migrations.ts';
-import { readSetting } from './store/settings.ts';
+import { settingReads } from './store/settings.ts';
 import type { Backend } from './store/store.ts';
 import { Vault } from './trust/vault.ts';
 
@@ -16,7 +16,7 @@ function missingKey({ masterKeyFile }: DataFolder): TrueupError {
 async function keyFor(folder: DataFolder, backend: Backend): Promise<{ key: Buffer; isNew: boolean }> {
   const key = folder.masterKey();
   if (key) return { key, isNew: false };
-  if (await backend.write(async (db) => (await formatOf(db)) > 0 && readSetting(db, 'authorities'))) {
+  if (await backend.write(async (db) => (await formatOf(db)) > 0 && settingReads(db).get('authorities'))) {
     throw missingKey(folder);
   }
   return { key: folder.writeMasterKey(), isNew: true };

@@ -14,7 +14,6 @@ import { authorityId } from '../hosts/key-rotation.ts';
 import { matchesHostPattern } from '../hosts/name-pattern.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { insertNew, parseRecord } from '../store/rows.ts';
-import { readSetting } from '../store/settings.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Tables } from '../store/tables.ts';
 
@@ -114,7 +113,7 @@ async function admit(
   host.signer = authorityId(core.authority.newest.fingerprint);
   // The reply carries them, and the agent stores it whole or not at all.
   host.trusts = core.authority.all.map(({ fingerprint }) => authorityId(fingerprint));
-  if (await readSetting(tx.db, 'restored')) host.ahead = { stranger: false, resync: false };
+  if (await tx.settings.get('restored')) host.ahead = { stranger: false, resync: false };
   tx.events.push({ type: 'host.enrolled', host: name, message: 'Enrolled.', data: { joinToken: row.id } });
   return hosts.add(host);
 }

@@ -6,7 +6,6 @@ import { sql } from 'kysely';
 import { HostEdit } from '../store/host-edit.ts';
 import { hostNames } from '../store/hosts.ts';
 import { insertNew, upsert } from '../store/rows.ts';
-import { readSetting, writeSetting } from '../store/settings.ts';
 import type { Store, Transaction } from '../store/store.ts';
 import { renewalsPerLease, type Sightings, watchPeers } from './peers.ts';
 
@@ -29,7 +28,7 @@ export interface LeaseListener {
 const shortestLeaseMs = 5000;
 
 async function noteUnwatched(tx: Transaction): Promise<void> {
-  await writeSetting(tx, 'watchingSince', tx.now);
+  await tx.settings.set('watchingSince', tx.now);
 }
 
 /** Ends these servers' leases, and records that their hosts are no longer connected. */
@@ -80,7 +79,7 @@ export class Lease {
   /** The time since which every host has had a server, and every server the store. */
   async watchingSince(): Promise<number> {
     const { store, clock } = this.#parts;
-    const stored = await readSetting(store.db, 'watchingSince');
+    const stored = await store.settings.get('watchingSince');
     return this.#wasInterrupted() || stored === undefined ? Math.round(clock.now()) : stored;
   }
 

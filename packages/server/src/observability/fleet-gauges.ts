@@ -4,8 +4,6 @@ import { Gauge, Registry } from 'prom-client';
 import type { Core } from '../core.ts';
 import { summarise } from '../hosts/host-list.ts';
 import { hasMark, marks } from '../store/hosts.ts';
-import { readSetting } from '../store/settings.ts';
-import type { Database } from '../store/tables.ts';
 import { listWebhooks } from '../webhooks/webhooks.ts';
 
 /** A gauge's help, and its value, or its values by one label. */
@@ -17,7 +15,8 @@ async function countOf(query: { execute(): Promise<{ count: number }[]> }): Prom
   return (await query.execute())[0]?.count ?? 0;
 }
 
-async function readFleet(db: Database, server: string): Promise<Record<string, Reading>> {
+async function readFleet(store: Core['store'], server: string): Promise<Record<string, Reading>> {
+  const { db } = store;
   const count = db.fn.countAll<number>().as('count');
   const hosts = db.selectFrom('hosts').select(count);
   const rollouts = (state: string) => countOf(db.selectFrom('rollouts').select(count).where('state', '=', state));
@@ -46,14 +45,14 @@ async function readFleet(db: Database, server: string): Promise<Record<string, R
       'state',
     ],
     servers: ['Servers that hold a lease.', await countOf(db.selectFrom('servers').select(count))],
-    restored: ['1 from a restore until "hosts resync --all".', Number((await readSetting(db, 'restored')) ?? false)],
+    restored: ['1 from a restore until "hosts resync --all".', Number((await store.settings.get('restored')) ?? false)],
     webhooks_failing: ['Webhooks whose last try failed.', failing.length],
   };
 }
 
 /** Without the store, the fleet's gauges are left out. Stale numbers would pass for health. */
 async function renderGauges({ id, store }: Core): Promise<string> {
-  const fleet = await readFleet(store.db, id).catch(() => undefined);
+  const fleet = await readFleet(store, id).catch(() => undefined);
   const readings: Record<string, Reading> = {
     build_info: ['Always 1.', { [productVersion]: 1 }, 'version'],
     store_up: ['1 while the store answers.', Number(fleet !== undefined)],

@@ -1,5 +1,5 @@
 import type { Core } from '../core.ts';
-import type { NewEvent } from '../store/events.ts';
+import type { NewEvent } from '../store/write.ts';
 import { eventTypes } from '../webhooks/message.ts';
 
 /** These come for every host at every change. */

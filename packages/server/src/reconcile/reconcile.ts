@@ -7,12 +7,12 @@ import { type Holding, type Host, isMember } from '../hosts/host.ts';
 import { indexBlocked } from '../store/blocked.ts';
 import { addConditions, type Condition, markAllConditionsStale } from '../store/conditions.ts';
 import { readCounter } from '../store/counters.ts';
-import type { NewEvent } from '../store/events.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { listNamespaces, type Namespace } from '../store/namespaces.ts';
 import { storeBodies } from '../store/rendered.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
+import type { NewEvent } from '../store/write.ts';
 import { CompilePass } from './compile-pass.ts';
 import { type Decision, decide } from './decide.ts';
 

@@ -5,7 +5,6 @@ import { timestamp } from '../hosts/host-view.ts';
 import type { Request } from '../refusal.ts';
 import { readNamespace } from '../store/namespaces.ts';
 import { readParticipants, writeParticipants, writeRollout } from '../store/rollouts.ts';
-import { readSetting } from '../store/settings.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
 import { announce, endChange, latestChange, namespaceTag } from './changes.ts';
@@ -38,7 +37,7 @@ const moves = {
   /** Hosts that failed are judged anew, as part of the current step. */
   async resume(tx: Transaction, rollout: RolloutRecord, author: string): Promise<void> {
     if (rollout.state === 'running') return;
-    if (await readSetting(tx.db, 'restored')) {
+    if (await tx.settings.get('restored')) {
       throw new TrueupError('restored', 'No host can take a step after a restore, until "trueup hosts resync --all".');
     }
     const failed = (await readParticipants(tx.db, rollout.id)).filter(({ status }) => status === 'failed');

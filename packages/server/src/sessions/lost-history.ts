@@ -9,7 +9,6 @@ import { HostEdit } from '../store/host-edit.ts';
 import { hostNames, readHost, wasIssued } from '../store/hosts.ts';
 import { runningRollouts } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
-import { writeSetting } from '../store/settings.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
 
@@ -47,7 +46,7 @@ export async function markForeignAhead(tx: Transaction, claims: HeldCatalog[]): 
 
 /** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
 export async function markRestored(tx: Transaction): Promise<{ hosts: number; pausedRollouts: string[] }> {
-  await writeSetting(tx, 'restored', true);
+  await tx.settings.set('restored', true);
   const names = await hostNames(tx.db);
   await HostEdit.each(tx, names, (host) => {
     host.ahead = { stranger: false, ...host.ahead, resync: false };
@@ -97,7 +96,7 @@ export async function resyncHost(
 
 export async function resyncAll(core: Core): Promise<{ resynced: string[]; unknown: string[] }> {
   const result = await core.store.write(async (tx) => {
-    await writeSetting(tx, 'restored', false);
+    await tx.settings.set('restored', false);
     return requestResync(tx, await hostNames(tx.db, sql`state = 'ahead'`), false);
   });
   await caughtUp(core);

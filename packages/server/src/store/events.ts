@@ -1,19 +1,10 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
-import type { JsonObject } from '@trueup/shared/json';
 import type { Selectable } from 'kysely';
 import { insertNew, parseRecord } from './rows.ts';
-import type { Transaction } from './store.ts';
 import type { Database, EventRow } from './tables.ts';
+import type { Write } from './write.ts';
 
-export interface NewEvent {
-  type: string;
-  host?: string;
-  namespace?: string;
-  message: string;
-  data?: JsonObject;
-}
-
-export async function insertEvents(tx: Transaction): Promise<void> {
+export async function insertEvents(tx: Write): Promise<void> {
   if (tx.events.length === 0) return;
   const rows = tx.events.map(({ type, host = null, namespace = null, message, data = {} }) => ({
     at: tx.now,

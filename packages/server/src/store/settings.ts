@@ -1,6 +1,6 @@
 import { upsert } from './rows.ts';
-import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
+import type { Write } from './write.ts';
 
 export interface StoredAuthority {
   certificate: string;
@@ -18,18 +18,15 @@ export interface Settings {
   watchingSince: number;
 }
 
-export async function readSetting<Name extends keyof Settings>(
-  db: Database,
-  name: Name,
-): Promise<Settings[Name] | undefined> {
-  const row = await db.selectFrom('settings').select('value').where('name', '=', name).executeTakeFirst();
-  return row && (JSON.parse(row.value) as Settings[Name]);
-}
+export const settingReads = (db: Database) => ({
+  async get<Name extends keyof Settings>(name: Name): Promise<Settings[Name] | undefined> {
+    const row = await db.selectFrom('settings').select('value').where('name', '=', name).executeTakeFirst();
+    return row && (JSON.parse(row.value) as Settings[Name]);
+  },
+});
 
-export async function writeSetting<Name extends keyof Settings>(
-  tx: Transaction,
-  name: Name,
-  value: Settings[Name],
-): Promise<void> {
-  await upsert(tx.db, 'settings', ['name'], [{ name, value: JSON.stringify(value) }]);
-}
+export const settingWrites = ({ db }: Write) => ({
+  async set<Name extends keyof Settings>(name: Name, value: Settings[Name]): Promise<void> {
+    await upsert(db, 'settings', ['name'], [{ name, value: JSON.stringify(value) }]);
+  },
+});

@@ -1,10 +1,20 @@
+// The store holds all that a server knows, in SQLite or PostgreSQL, and all SQL is in this folder. The SQL is grouped
+// into repositories (see repositories.ts). Anyone can read: `store.settings.get(…)`. Only a transaction can write:
+// `store.write((tx) => tx.settings.set(…))`. Inside a transaction, read through `tx` too: on SQLite, a read through
+// the store would wait for the transaction to end. Events are stored with the commit, and hints are sent after it.
+
 import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { TableRows } from './dump.ts';
-import { insertEvents, type NewEvent } from './events.ts';
+import { insertEvents } from './events.ts';
 import type { Hint } from './hints.ts';
 import { type ColumnTypes, migrate } from './migrations.ts';
+import { AllReads, type Reads, type RepositoryName, Transaction, type Tx } from './repositories.ts';
 import type { Database } from './tables.ts';
+import type { NewEvent } from './write.ts';
+
+export type { Reads, Tx };
+export { Transaction };
 
 /** What differs between databases. */
 export interface Backend {
@@ -25,25 +35,12 @@ export interface Backend {
   close(): Promise<void>;
 }
 
-/** One write. Use only its `db` inside: on SQLite, the store's own would wait for this write to end. */
-export class Transaction {
-  readonly events: NewEvent[] = [];
-  readonly hints: Hint[] = [];
-  /** See `ticketOf`. */
-  ticket: number | undefined;
+/** The part of the store that a feature may touch, such as `StoreOf<'rollouts' | 'namespaces'>`. */
+export type StoreOf<Names extends RepositoryName> = Reads<Names> & {
+  write<Result>(work: (tx: Tx<Names>) => Promise<Result>): Promise<Result>;
+};
 
-  constructor(
-    readonly db: Database,
-    readonly now: number,
-  ) {}
-
-  hint(hint: Hint): void {
-    const repeats = Object.keys(hint).length === 1 && this.hints.some(({ type }) => type === hint.type);
-    if (!repeats) this.hints.push(hint);
-  }
-}
-
-export class Store {
+export class Store extends AllReads {
   readonly db: Database;
   /** Whether other servers may be using it too. */
   readonly isShared: boolean;
@@ -54,6 +51,7 @@ export class Store {
   #onEvent: (event: NewEvent) => void = () => {};
 
   private constructor(backend: Backend, clock: Clock) {
+    super(backend.db);
     this.db = backend.db;
     this.isShared = backend.peers !== undefined;
     this.#backend = backend;

@@ -4,7 +4,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import type { Identity } from '../hosts/host.ts';
 import { authorityId } from '../hosts/key-rotation.ts';
-import { readSetting, type StoredAuthority, writeSetting } from '../store/settings.ts';
+import type { StoredAuthority } from '../store/settings.ts';
 import type { Store } from '../store/store.ts';
 import { createAuthority, type KeyedCertificate } from './certificates.ts';
 import type { Vault } from './vault.ts';
@@ -68,10 +68,10 @@ export class Authority {
   ) {}
 
   static async open(store: Store, vault: Vault, now: number): Promise<Authority> {
-    if (!(await readSetting(store.db, 'authorities'))) {
+    if (!(await store.settings.get('authorities'))) {
       const first = await newStoredAuthority(vault, now);
       await store.write(async (tx) => {
-        if (!(await readSetting(tx.db, 'authorities'))) await writeSetting(tx, 'authorities', [first]);
+        if (!(await tx.settings.get('authorities'))) await tx.settings.set('authorities', [first]);
       });
     }
     const authority = new Authority(store, vault);
@@ -82,7 +82,7 @@ export class Authority {
   /** Reads take turns, so that an older one never replaces a newer one. */
   refresh(): Promise<void> {
     const refreshed = this.#refreshing.then(async () => {
-      const stored = await readSetting(this.store.db, 'authorities');
+      const stored = await this.store.settings.get('authorities');
       if (!stored || JSON.stringify(stored) === this.#stored) return;
       this.#signers = stored.map((each) => signerOf(this.vault, each));
       this.#stored = JSON.stringify(stored);

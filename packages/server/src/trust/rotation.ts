@@ -11,7 +11,7 @@ import { type Precondition, Refusal } from '../refusal.ts';
 import { chunks } from '../store/chunks.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { hostNames, readHosts } from '../store/hosts.ts';
-import { readSetting, type StoredAuthority, writeSetting } from '../store/settings.ts';
+import type { StoredAuthority } from '../store/settings.ts';
 import type { Database } from '../store/tables.ts';
 import { newStoredAuthority } from './authority.ts';
 
@@ -116,7 +116,7 @@ export async function rotateAuthority(
 ): Promise<AuthorityStatus> {
   const next = step === 'publish' ? await newStoredAuthority(core.vault, core.clock.now()) : undefined;
   const warnings = await core.store.write(async (tx) => {
-    const stored = (await readSetting(tx.db, 'authorities')) ?? [];
+    const stored = (await tx.settings.get('authorities')) ?? [];
     precondition(authorityTag(stored));
     const stage = stageOf(stored);
     if (!(steps[step] as RotationStage[]).includes(stage)) throw new TrueupError('wrong-stage', nextSteps[stage]);
@@ -128,7 +128,7 @@ export async function rotateAuthority(
         behind,
       });
     }
-    await writeSetting(tx, 'authorities', after(step, stored, next));
+    await tx.settings.set('authorities', after(step, stored, next));
     tx.hint({ type: 'authorities' });
     return behind.length > 0 ? [strandedMessage(behind)] : [];
   });

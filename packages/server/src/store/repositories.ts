@@ -1,0 +1,43 @@
+import { settingReads, settingWrites } from './settings.ts';
+import type { Database } from './tables.ts';
+import { Write } from './write.ts';
+
+/** Each repository holds the SQL of a group of tables: what reads them, and what writes them. */
+const repositories = {
+  // Hosts, and what they hold and report.
+
+  // What operators declare, and the servers' own records.
+  settings: [settingReads, settingWrites],
+} as const;
+
+type Repositories = typeof repositories;
+export type RepositoryName = keyof Repositories;
+
+/** The read halves of these repositories. Both the store and a transaction have them. */
+export type Reads<Names extends RepositoryName> = { readonly [Name in Names]: ReturnType<Repositories[Name][0]> };
+type Writes<Names extends RepositoryName> = { readonly [Name in Names]: ReturnType<Repositories[Name][1]> };
+
+/** A transaction that may read and write these repositories. */
+export type Tx<Names extends RepositoryName> = Reads<Names> & Writes<Names> & Pick<Write, 'now' | 'events' | 'hint'>;
+
+export const AllReads = class {
+  constructor(db: Database) {
+    for (const [name, [reads]] of Object.entries(repositories)) Object.assign(this, { [name]: reads(db) });
+  }
+} as new (
+  db: Database,
+) => Reads<RepositoryName>;
+
+export type Transaction = Write & Tx<RepositoryName>;
+export const Transaction = class extends Write {} as new (db: Database, now: number) => Transaction;
+
+// A transaction builds a repository when it first uses it.
+for (const [name, [reads, writes]] of Object.entries(repositories)) {
+  Object.defineProperty(Transaction.prototype, name, {
+    get(this: Write) {
+      const value = { ...reads(this.db), ...writes(this) };
+      Object.defineProperty(this, name, { value });
+      return value;
+    },
+  });
+}
