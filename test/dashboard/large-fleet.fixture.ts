@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Host } from '@trueup/server/hosts/host';
+import type { Host } from '@trueup/server/model/host';
 import { indexBlocked } from '@trueup/server/store/blocked';
 import { chunks } from '@trueup/server/store/chunks';
 import { HostEdit } from '@trueup/server/store/host-edit';

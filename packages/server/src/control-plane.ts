@@ -7,7 +7,7 @@ import { Lease } from './cluster/lease.ts';
 import { Relay } from './cluster/relay.ts';
 import type { Core, Tuning } from './core.ts';
 import { Gateway } from './gateway/gateway.ts';
-import { defaultNamespace } from './hosts/reach.ts';
+import { defaultNamespace } from './model/reach.ts';
 import { Metrics } from './observability/metrics.ts';
 import { reportEvent } from './observability/report-events.ts';
 import { Sites } from './reconcile/sites.ts';

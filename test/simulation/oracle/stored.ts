@@ -1,4 +1,4 @@
-import type { Host } from '@trueup/server/hosts/host';
+import type { Host } from '@trueup/server/model/host';
 import type { RolloutRecord } from '@trueup/server/rollouts/rollout';
 import type { TeamWish, Wish } from '../sites.ts';
 import type { Database } from '../world/database.ts';

@@ -7,7 +7,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Core } from '../core.ts';
-import { timestamp } from '../hosts/host-view.ts';
+import { timestamp } from '../model/host-view.ts';
 import type { Precondition } from '../refusal.ts';
 import { readNamespace } from '../store/namespaces.ts';
 import { insertNew, parseRecord } from '../store/rows.ts';

@@ -3,9 +3,9 @@ import type { activityRoutes } from '@trueup/shared/api/activity';
 import { parseDuration } from '@trueup/shared/duration';
 import { followEvents, listEvents } from '../activity/events.ts';
 import { listOperations } from '../activity/operations.ts';
+import { listBlocked } from '../hosts/blocked.ts';
 import { driftHistory, listDrift } from '../hosts/drift.ts';
 import { numberIn } from '../page.ts';
-import { listBlocked } from '../reconcile/blocked.ts';
 import { lastEventId } from '../store/events.ts';
 import type { Handlers } from './call.ts';
 

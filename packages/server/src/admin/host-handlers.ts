@@ -1,6 +1,6 @@
 import type { HostStatus, hostRoutes } from '@trueup/shared/api/hosts';
 import { parseDuration } from '@trueup/shared/duration';
-import type { Host } from '../hosts/host.ts';
+import { explainHost } from '../hosts/explain.ts';
 import {
   type HostRequest,
   hostTag,
@@ -13,10 +13,10 @@ import {
 import { describeHost, requireVisible } from '../hosts/host-detail.ts';
 import { listHosts, summarise } from '../hosts/host-list.ts';
 import { deleteValue, getValue, listValues, setValue, storeEntryOf, valueTag } from '../hosts/host-store.ts';
-import { statusOf } from '../hosts/host-view.ts';
 import { listPolicies } from '../hosts/policies.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
-import { explainHost } from '../reconcile/explain.ts';
+import type { Host } from '../model/host.ts';
+import { statusOf } from '../model/host-view.ts';
 import { resyncAll, resyncHost } from '../sessions/lost-history.ts';
 import { readHost } from '../store/hosts.ts';
 import type { Call, Handlers } from './call.ts';

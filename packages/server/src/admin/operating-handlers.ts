@@ -3,7 +3,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { writeBackup } from '../backup/backup-file.ts';
 import type { Core } from '../core.ts';
-import { timestamp } from '../hosts/host-view.ts';
+import { timestamp } from '../model/host-view.ts';
 import { prune } from '../retention/prune.ts';
 import { storeFormat } from '../store/migrations.ts';
 import { createWebhook, deleteWebhook, listWebhooks } from '../webhooks/webhooks.ts';

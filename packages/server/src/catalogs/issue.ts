@@ -1,6 +1,6 @@
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
-import { type Assignment, type Desired, type Holding, type Host, manifestOf } from '../hosts/host.ts';
+import { type Assignment, type Desired, type Holding, type Host, manifestOf } from '../model/host.ts';
 import { hasDoneReverts } from './manifest.ts';
 import type { PolicyIndex } from './policy-index.ts';
 import { chosen, type Rendering, type Slot } from './settle.ts';

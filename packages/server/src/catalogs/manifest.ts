@@ -6,7 +6,7 @@ import type { RenderedBody } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
 import type { Manifest, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, manifestName } from '@trueup/shared/protocol/keys';
-import { allHolds, type Host } from '../hosts/host.ts';
+import { allHolds, type Host } from '../model/host.ts';
 import { type Declarations, declarationsIn } from './declarations.ts';
 import { revertsAfter } from './owed-reverts.ts';
 import type { PolicyIndex } from './policy-index.ts';

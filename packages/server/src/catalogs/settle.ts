@@ -1,6 +1,6 @@
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
-import type { Obstacle } from '../hosts/host.ts';
+import type { Obstacle } from '../model/host.ts';
 import { type Clash, describeClash, describeForeignClash } from './conflicts.ts';
 import type { PolicyIndex } from './policy-index.ts';
 

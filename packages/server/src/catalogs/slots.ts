@@ -1,5 +1,5 @@
 import type { CompiledPolicy, PolicyOutline, WaitsFor } from '@trueup/language/compile/compiler';
-import type { Holding, Obstacle } from '../hosts/host.ts';
+import type { Holding, Obstacle } from '../model/host.ts';
 import type { PolicyIndex } from './policy-index.ts';
 import type { Rendering, Slot } from './settle.ts';
 

@@ -4,7 +4,7 @@ import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
 import { type Departures, departuresOf, droppedBy, heldBackIn, isLeaving } from '../catalogs/departures.ts';
 import type { Core } from '../core.ts';
-import { holdingOf } from '../hosts/host.ts';
+import { holdingOf } from '../model/host.ts';
 import type { Revision } from '../store/namespaces.ts';
 import { previewOn } from './previews.ts';
 import { hostsConcerned, type Prospect, prospects } from './prospects.ts';

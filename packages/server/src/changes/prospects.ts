@@ -2,7 +2,7 @@ import { type SqlBool, sql } from 'kysely';
 import type { PolicyIndex } from '../catalogs/policy-index.ts';
 import type { Slot } from '../catalogs/settle.ts';
 import type { Core } from '../core.ts';
-import { type Host, isMember } from '../hosts/host.ts';
+import { type Host, isMember } from '../model/host.ts';
 import { type Candidate, CompilePass } from '../reconcile/compile-pass.ts';
 import { decide } from '../reconcile/decide.ts';
 import { chunks } from '../store/chunks.ts';

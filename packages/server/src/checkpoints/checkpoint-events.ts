@@ -1,6 +1,6 @@
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Operation, PolicyReport } from '@trueup/shared/protocol/report';
-import type { Report } from '../hosts/host.ts';
+import type { Report } from '../model/host.ts';
 import type { NewEvent } from '../store/write.ts';
 
 const namedInSummary = 5;

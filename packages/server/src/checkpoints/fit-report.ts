@@ -1,6 +1,6 @@
 import { limits } from '@trueup/shared/limits';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
-import type { Report } from '../hosts/host.ts';
+import type { Report } from '../model/host.ts';
 
 const briefChars = 200;
 

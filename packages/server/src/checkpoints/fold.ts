@@ -1,6 +1,6 @@
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Checkpoint } from '@trueup/shared/protocol/report';
-import type { Report } from '../hosts/host.ts';
+import type { Report } from '../model/host.ts';
 
 /** The report after an accepted checkpoint. */
 export function fold(stored: Report | undefined, checkpoint: Checkpoint): Report {

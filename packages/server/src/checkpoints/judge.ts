@@ -1,5 +1,5 @@
 import type { Checkpoint } from '@trueup/shared/protocol/report';
-import type { Position } from '../hosts/host.ts';
+import type { Position } from '../model/host.ts';
 
 export type Verdict = 'accept' | 'stale' | 'duplicate' | 'gap';
 

@@ -5,6 +5,8 @@ import { limits } from '@trueup/shared/limits';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { digestsOf, reissue } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
+import { type Host, holdingOf } from '../model/host.ts';
+import { reaches } from '../model/reach.ts';
 import { leaveRollouts } from '../namespaces/namespace-admin.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import { dropUnusedConditions, markAllConditionsStale } from '../store/conditions.ts';
@@ -15,8 +17,6 @@ import { listNamespaces } from '../store/namespaces.ts';
 import { runningRollouts, writeRollout } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
-import { type Host, holdingOf } from './host.ts';
-import { reaches } from './reach.ts';
 import { limitedTo, mayChangeHold, requireWholeHost, sharedHostRefusal } from './shared-host.ts';
 
 /** The host that an operator means, and a check of it that is made in the same step as the write. */

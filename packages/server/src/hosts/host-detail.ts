@@ -3,10 +3,10 @@ import type { JsonObject } from '@trueup/shared/json';
 import { listOperations } from '../activity/operations.ts';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
+import type { Host } from '../model/host.ts';
+import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
 import type { Scope } from '../scope.ts';
 import { noSuchHost } from '../store/hosts.ts';
-import type { Host } from './host.ts';
-import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from './host-view.ts';
 import { limitedTo } from './shared-host.ts';
 
 const latestOperations = 50;

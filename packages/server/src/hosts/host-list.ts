@@ -4,6 +4,9 @@ import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { comparePackageVersions, isVersionBelow } from '@trueup/shared/package-versions';
+import type { Host } from '../model/host.ts';
+import { standingOf } from '../model/host-state.ts';
+import { statusOf } from '../model/host-view.ts';
 import { pageOf, pageSize } from '../page.ts';
 import { hostsIn, type Scope } from '../scope.ts';
 import { chunks } from '../store/chunks.ts';
@@ -12,9 +15,6 @@ import { contains, hasMark, hostNames, marks, marksOf, readHosts } from '../stor
 import { readNamespace } from '../store/namespaces.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Database } from '../store/tables.ts';
-import type { Host } from './host.ts';
-import { standingOf } from './host-state.ts';
-import { statusOf } from './host-view.ts';
 import { limitedTo } from './shared-host.ts';
 import { statusOfRow } from './status-memo.ts';
 

@@ -4,14 +4,14 @@ import { type Json, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { storeKeyPattern } from '@trueup/shared/resources/exec';
 import type { Core } from '../core.ts';
+import { timestamp } from '../model/host-view.ts';
+import { reaches } from '../model/reach.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import type { Precondition } from '../refusal.ts';
 import { type HostValue, readValues, writeValue } from '../store/host-values.ts';
 import { markDirty, noSuchHost, readHost } from '../store/hosts.ts';
 import { readNamespace } from '../store/namespaces.ts';
 import type { Database } from '../store/tables.ts';
-import { timestamp } from './host-view.ts';
-import { reaches } from './reach.ts';
 
 interface Where {
   namespace: string;

@@ -1,5 +1,5 @@
 import { TrueupError } from '@trueup/shared/errors';
-import type { Host, ServerHold } from './host.ts';
+import type { Host, ServerHold } from '../model/host.ts';
 
 // What a token that is limited to `namespaces` may see and do on a host that others use too. Undefined stands for all.
 

@@ -1,8 +1,8 @@
 import type { HostStatus } from '@trueup/shared/api/hosts';
 import { LRUCache } from 'lru-cache';
+import type { Host } from '../model/host.ts';
+import { statusOf } from '../model/host-view.ts';
 import { parseRecord } from '../store/rows.ts';
-import type { Host } from './host.ts';
-import { statusOf } from './host-view.ts';
 
 const rememberedChars = 4_000_000;
 

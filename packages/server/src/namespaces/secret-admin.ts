@@ -2,7 +2,7 @@ import type { SecretEntry } from '@trueup/shared/api/namespaces';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Core } from '../core.ts';
-import { timestamp } from '../hosts/host-view.ts';
+import { timestamp } from '../model/host-view.ts';
 import type { Precondition } from '../refusal.ts';
 import { readNamespace, readRevision } from '../store/namespaces.ts';
 import { insertNew } from '../store/rows.ts';

@@ -7,14 +7,14 @@ import { expect, test } from 'vitest';
 import { applyPlan } from '../changes/apply.ts';
 import { makePlan } from '../changes/plans.ts';
 import { openControlPlane } from '../control-plane.ts';
-import { newHost } from '../hosts/host.ts';
+import { listBlocked } from '../hosts/blocked.ts';
 import { labelHost, removeHost } from '../hosts/host-admin.ts';
+import { newHost } from '../model/host.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { newNamespace, writeNamespace } from '../store/namespaces.ts';
 import { upsert } from '../store/rows.ts';
 import { sqliteBackend } from '../store/sqlite.ts';
 import { Vault } from '../trust/vault.ts';
-import { listBlocked } from './blocked.ts';
 import { caughtUp } from './reconcile.ts';
 
 const namespaces = ['default', 'team'];

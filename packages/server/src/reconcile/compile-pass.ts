@@ -3,7 +3,7 @@ import { anything } from '@trueup/language/compile/written-resources';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { Core } from '../core.ts';
-import { type Host, holdingOf } from '../hosts/host.ts';
+import { type Host, holdingOf } from '../model/host.ts';
 import { selectInChunks } from '../store/chunks.ts';
 import { readValues } from '../store/host-values.ts';
 import { listNamespaces, type Namespace, type Revision, readRevision } from '../store/namespaces.ts';

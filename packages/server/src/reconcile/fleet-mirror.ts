@@ -1,7 +1,7 @@
 import type { Compiler, FleetHost } from '@trueup/language/compile/compiler';
 import type { JsonObject } from '@trueup/shared/json';
-import { type Host, isMember } from '../hosts/host.ts';
-import { reaches } from '../hosts/reach.ts';
+import { type Host, isMember } from '../model/host.ts';
+import { reaches } from '../model/reach.ts';
 import { chunks } from '../store/chunks.ts';
 import { readCounter } from '../store/counters.ts';
 import { listNamespaces, type Namespace } from '../store/namespaces.ts';

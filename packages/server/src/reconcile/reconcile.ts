@@ -3,7 +3,7 @@ import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { adopt, digestsOf, endExpiredHolds } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
-import { type Holding, type Host, isMember } from '../hosts/host.ts';
+import { type Holding, type Host, isMember } from '../model/host.ts';
 import { indexBlocked } from '../store/blocked.ts';
 import { addConditions, type Condition, markAllConditionsStale } from '../store/conditions.ts';
 import { readCounter } from '../store/counters.ts';

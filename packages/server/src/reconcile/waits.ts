@@ -1,7 +1,7 @@
 import type { WaitsFor } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
-import { type Assignment, type Holding, type Host, holdingOf, reportOn } from '../hosts/host.ts';
+import { type Assignment, type Holding, type Host, holdingOf, reportOn } from '../model/host.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Condition } from '../store/conditions.ts';
 import type { Namespace, Revision } from '../store/namespaces.ts';

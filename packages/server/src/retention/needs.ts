@@ -1,5 +1,5 @@
 import { digestsOf } from '../catalogs/issue.ts';
-import type { Holding, Host } from '../hosts/host.ts';
+import type { Holding, Host } from '../model/host.ts';
 import type { RolloutRecord } from '../rollouts/rollout.ts';
 
 /** A blocked or failing policy stays at an earlier revision, and a rollback returns to what was held before. */

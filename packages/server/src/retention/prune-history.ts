@@ -1,5 +1,5 @@
 import { limits } from '@trueup/shared/limits';
-import type { Host } from '../hosts/host.ts';
+import type { Host } from '../model/host.ts';
 import type { RolloutRecord } from '../rollouts/rollout.ts';
 import { unclaimed } from '../store/claims.ts';
 import { listNamespaces, type Namespace, readTargets } from '../store/namespaces.ts';

@@ -2,8 +2,8 @@ import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import { sql } from 'kysely';
 import pLimit from 'p-limit';
 import { type Core, probeTimeoutMs } from '../core.ts';
-import type { Host } from '../hosts/host.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
+import type { Host } from '../model/host.ts';
 import { hostNames, markDirty, readHosts } from '../store/hosts.ts';
 import { readNamespace } from '../store/namespaces.ts';
 import {

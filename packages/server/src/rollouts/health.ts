@@ -1,7 +1,7 @@
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
-import { allHolds, type Holding, type Host, holdingOf, reportOn } from '../hosts/host.ts';
-import { troubleIn } from '../hosts/host-state.ts';
+import { allHolds, type Holding, type Host, holdingOf, reportOn } from '../model/host.ts';
+import { troubleIn } from '../model/host-state.ts';
 import type { Participant } from './rollout.ts';
 
 export type Health =

@@ -1,7 +1,7 @@
 import type { Rollout } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Core } from '../core.ts';
-import { timestamp } from '../hosts/host-view.ts';
+import { timestamp } from '../model/host-view.ts';
 import type { Request } from '../refusal.ts';
 import { readNamespace } from '../store/namespaces.ts';
 import { readParticipants, writeParticipants, writeRollout } from '../store/rollouts.ts';

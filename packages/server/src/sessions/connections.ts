@@ -5,8 +5,8 @@ import { isHostPublicKey, verifyChallenge } from '@trueup/shared/protocol/host-k
 import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions } from '@trueup/shared/protocol/transport';
 import { type Core, probeTimeoutMs } from '../core.ts';
-import { type Host, type Identity, newHost } from '../hosts/host.ts';
-import { authorityId, needsNewKey } from '../hosts/key-rotation.ts';
+import { type Host, type Identity, newHost } from '../model/host.ts';
+import { authorityId, needsNewKey } from '../model/key-rotation.ts';
 import { selectInChunks } from '../store/chunks.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { readHosts } from '../store/hosts.ts';

@@ -3,7 +3,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
-import type { Host } from '../hosts/host.ts';
+import type { Host } from '../model/host.ts';
 import { readHosts } from '../store/hosts.ts';
 import { blobsOf } from '../store/rendered.ts';
 

@@ -5,7 +5,7 @@ import Sqlite from 'better-sqlite3';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { makePlan } from '../changes/plans.ts';
 import { openControlPlane } from '../control-plane.ts';
-import { newHost } from '../hosts/host.ts';
+import { newHost } from '../model/host.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { upsert } from '../store/rows.ts';
 import { sqliteBackend } from '../store/sqlite.ts';

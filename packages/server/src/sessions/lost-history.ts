@@ -2,7 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { CatalogRef } from '@trueup/shared/protocol/catalog';
 import { sql } from 'kysely';
 import type { Core } from '../core.ts';
-import type { Host } from '../hosts/host.ts';
+import type { Host } from '../model/host.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import { pauseAfterRestore } from '../rollouts/steer-rollouts.ts';
 import { HostEdit } from '../store/host-edit.ts';

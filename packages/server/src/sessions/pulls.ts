@@ -2,7 +2,7 @@ import { limits } from '@trueup/shared/limits';
 import type { Catalog, CatalogRef } from '@trueup/shared/protocol/catalog';
 import { catalogOf, digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
-import { type Host, offeredVersion } from '../hosts/host.ts';
+import { type Host, offeredVersion } from '../model/host.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { readHosts } from '../store/hosts.ts';
 import { foreignAmong, markForeignAhead } from './lost-history.ts';

@@ -1,5 +1,5 @@
-import type { Host } from '../hosts/host.ts';
-import { blockedOf } from '../hosts/host-view.ts';
+import type { Host } from '../model/host.ts';
+import { blockedOf } from '../model/host-view.ts';
 import { chunks } from './chunks.ts';
 import { dropUnusedConditions } from './conditions.ts';
 import { insertNew } from './rows.ts';

@@ -1,6 +1,6 @@
 import { limits } from '@trueup/shared/limits';
-import { type Host, offeredVersion } from '../hosts/host.ts';
-import { standingOf } from '../hosts/host-state.ts';
+import { type Host, offeredVersion } from '../model/host.ts';
+import { standingOf } from '../model/host-state.ts';
 import { chunks, selectInChunks } from './chunks.ts';
 import { markAllConditionsStale } from './conditions.ts';
 import { setCounter, ticketOf } from './counters.ts';

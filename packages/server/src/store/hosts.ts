@@ -1,6 +1,6 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { type Expression, type SqlBool, sql } from 'kysely';
-import type { Host } from '../hosts/host.ts';
+import type { Host } from '../model/host.ts';
 import { chunks, selectInChunks } from './chunks.ts';
 import { ticketOf } from './counters.ts';
 import { parseRecord } from './rows.ts';

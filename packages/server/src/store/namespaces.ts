@@ -1,14 +1,11 @@
 import type { RevisionFile, SiteSummary } from '@trueup/language/compile/compiler';
 import { TrueupError } from '@trueup/shared/errors';
+import type { Grant } from '../model/reach.ts';
 import { parseRecord, upsert } from './rows.ts';
 import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
 
-/** Hosts that an admin gave to a namespace: those with all of the labels and, if there is a pattern, such a name. */
-export interface Grant {
-  labels: Record<string, string>;
-  name?: string;
-}
+export type { Grant };
 
 export interface Namespace {
   name: string;

@@ -1,7 +1,7 @@
 import type { OperationEntry } from '@trueup/shared/api/activity';
 import type { Operation } from '@trueup/shared/protocol/report';
 import type { Selectable } from 'kysely';
-import { timestamp } from '../hosts/host-view.ts';
+import { timestamp } from '../model/host-view.ts';
 import { statementChunks } from './chunks.ts';
 import { parseRecord } from './rows.ts';
 import type { Transaction } from './store.ts';

@@ -2,8 +2,8 @@ import { createPrivateKey, type KeyObject, sign, verify, X509Certificate } from 
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
-import type { Identity } from '../hosts/host.ts';
-import { authorityId } from '../hosts/key-rotation.ts';
+import type { Identity } from '../model/host.ts';
+import { authorityId } from '../model/key-rotation.ts';
 import type { StoredAuthority } from '../store/settings.ts';
 import type { Store } from '../store/store.ts';
 import { createAuthority, type KeyedCertificate } from './certificates.ts';

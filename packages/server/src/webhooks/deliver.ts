@@ -2,7 +2,7 @@ import type { FleetEvent } from '@trueup/shared/api/activity';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Core } from '../core.ts';
-import { timestamp } from '../hosts/host-view.ts';
+import { timestamp } from '../model/host-view.ts';
 import { matching } from '../scope.ts';
 import { eventOf, lastEventId } from '../store/events.ts';
 import { parseRecord } from '../store/rows.ts';

@@ -1,11 +1,16 @@
-import type { Namespace } from '../store/namespaces.ts';
 import type { Identity } from './host.ts';
 import { matchesHostPattern } from './name-pattern.ts';
 
 export const defaultNamespace = 'default';
 
+/** Hosts that an admin gave to a namespace: those with all of the labels and, if there is a pattern, such a name. */
+export interface Grant {
+  labels: Record<string, string>;
+  name?: string;
+}
+
 /** To target a host is to be root on it, so only `default` reaches hosts that no admin gave it. */
-export function reaches(namespace: Namespace, host: Identity): boolean {
+export function reaches(namespace: { name: string; grants: Grant[] }, host: Identity): boolean {
   if (namespace.name === defaultNamespace) return true;
   return namespace.grants.some(
     ({ labels, name }) =>

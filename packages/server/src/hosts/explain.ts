@@ -5,12 +5,12 @@ import type { HostExplanation } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
 import { listOperations } from '../activity/operations.ts';
 import type { Core } from '../core.ts';
-import { type Holding, type Host, holdingOf } from '../hosts/host.ts';
-import { resourcesOf } from '../hosts/host-view.ts';
-import { reaches } from '../hosts/reach.ts';
+import { type Holding, type Host, holdingOf } from '../model/host.ts';
+import { resourcesOf } from '../model/host-view.ts';
+import { reaches } from '../model/reach.ts';
+import { CompilePass } from '../reconcile/compile-pass.ts';
 import { noSuchHost, readHost } from '../store/hosts.ts';
 import { readNamespace } from '../store/namespaces.ts';
-import { CompilePass } from './compile-pass.ts';
 
 const latestOperations = 5;
 
