@@ -23,13 +23,13 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   },
   'the journalling of notifications that are owed': {
     invariant: 3,
-    file: 'packages/agent/src/engine/notifications.ts',
+    file: 'packages/agent/src/engine/state/notifications.ts',
     original: "journal.table('owed')",
     replacement: '((rows) => Object.assign(rows, { rows }))(new Map())',
   },
   'the memory of an interrupted command': {
     invariant: 4,
-    file: 'packages/agent/src/engine/once-memory.ts',
+    file: 'packages/agent/src/engine/state/once-memory.ts',
     original: "states.includes('unknown') || ",
     replacement: '',
   },
@@ -53,19 +53,19 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   },
   'the list of what waits': {
     invariant: 8,
-    file: 'packages/agent/src/engine/declared.ts',
+    file: 'packages/agent/src/engine/plan/declared.ts',
     original: '...this.#listed(),',
     replacement: '',
   },
   'the list of what is no longer managed': {
     invariant: 9,
-    file: 'packages/agent/src/engine/leavers.ts',
+    file: 'packages/agent/src/engine/run/leavers.ts',
     original: 'leavers.unmanaged.push(step)',
     replacement: 'continue',
   },
   'the notifications in a preview': {
     invariant: 9,
-    file: 'packages/agent/src/engine/forecast.ts',
+    file: 'packages/agent/src/engine/run/forecast.ts',
     original: 'this.#notify(batch);',
     replacement: '',
   },

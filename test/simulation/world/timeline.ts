@@ -1,4 +1,4 @@
-import { Heap } from '@trueup/agent/engine/heap';
+import { Heap } from '@trueup/agent/engine/plan/heap';
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import type { Chance } from './chance.ts';
 

@@ -1,13 +1,13 @@
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
-import { Declared } from './declared.ts';
 import { heldManifests, unconfirmedPolicies } from './install.ts';
 import type { Parts } from './parts.ts';
-import { Plan } from './plan.ts';
-import { Departures } from './reverts.ts';
-import { wantedAgain } from './sameness.ts';
-import { Lane, revertStep, type Step, stepsOf } from './step.ts';
-import { StepIndex } from './step-index.ts';
+import { Declared } from './plan/declared.ts';
+import { Departures } from './plan/departures.ts';
+import { Plan } from './plan/plan.ts';
+import { wantedAgain } from './plan/sameness.ts';
+import { Lane, revertStep, type Step, stepsOf } from './plan/step.ts';
+import { StepIndex } from './plan/step-index.ts';
 
 export interface Candidate {
   /** Which of the held policies it replaces. */

@@ -6,14 +6,14 @@ import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shar
 import { Journal } from '../journal/journal.ts';
 import { Outbox } from '../journal/outbox.ts';
 import type { Watcher } from '../watchers/watcher.ts';
-import { DriftSignals } from './drift-signals.ts';
 import { Enforcement, type EnforcementOptions } from './enforcement.ts';
 import type { CandidateManifest, Enforcer, FetchedPolicy, Welcome } from './enforcer.ts';
 import { asEnforced } from './install.ts';
-import { preview } from './preview.ts';
+import type { Step } from './plan/step.ts';
 import { problemsOf } from './problems.ts';
 import { reportOn } from './reports.ts';
-import type { Step } from './step.ts';
+import { preview } from './run/preview.ts';
+import { DriftSignals } from './schedule/drift-signals.ts';
 
 export interface EngineOptions extends EnforcementOptions {
   watcher: Watcher;

@@ -3,15 +3,15 @@ import { firstLevel } from '@trueup/shared/level';
 import type { CatalogEntry, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Journal } from '../journal/journal.ts';
-import { Declared } from './declared.ts';
-import { readDormant, recordDormant } from './dormant.ts';
 import type { Parts } from './parts.ts';
-import { Plan } from './plan.ts';
-import { appliedVersionsIn, recordProgress, versionsIn } from './progress.ts';
-import { Departures, type Move } from './reverts.ts';
-import { wantedAgain } from './sameness.ts';
-import { Lane, revertStep, type Step, stepsOf } from './step.ts';
-import { groupBy, StepIndex } from './step-index.ts';
+import { Declared } from './plan/declared.ts';
+import { Departures, type Move } from './plan/departures.ts';
+import { Plan } from './plan/plan.ts';
+import { wantedAgain } from './plan/sameness.ts';
+import { Lane, revertStep, type Step, stepsOf } from './plan/step.ts';
+import { groupBy, StepIndex } from './plan/step-index.ts';
+import { readDormant, recordDormant } from './state/dormant.ts';
+import { appliedVersionsIn, recordProgress, versionsIn } from './state/progress.ts';
 
 function retire(step: Step): void {
   step.retired = true;

@@ -3,17 +3,17 @@ import type { Log } from '@trueup/shared/log';
 import type { Operation } from '@trueup/shared/protocol/report';
 import type { Journal } from '../journal/journal.ts';
 import type { PolicyBodies } from '../journal/policy-bodies.ts';
-import type { Holds } from './holds.ts';
-import type { Intents } from './intents.ts';
-import type { Machine } from './machine.ts';
-import type { Notifications } from './notifications.ts';
-import type { OnceMemory } from './once-memory.ts';
-import type { ProviderRegistry } from './provider-registry.ts';
-import type { Scheduler } from './scheduler.ts';
-import type { Secrecy } from './secrecy.ts';
-import type { Step } from './step.ts';
-import type { Trials } from './trials.ts';
-import type { Verdicts } from './verdicts.ts';
+import type { ProviderRegistry } from './plan/provider-registry.ts';
+import type { Step } from './plan/step.ts';
+import type { Machine } from './run/machine.ts';
+import type { Verdicts } from './run/outcomes.ts';
+import type { Scheduler } from './schedule/scheduler.ts';
+import type { Holds } from './state/holds.ts';
+import type { Intents } from './state/intents.ts';
+import type { Notifications } from './state/notifications.ts';
+import type { OnceMemory } from './state/once-memory.ts';
+import type { Secrecy } from './state/redaction.ts';
+import type { Trials } from './state/trials.ts';
 
 export interface Hooks {
   /** Whether failures are tried again. */

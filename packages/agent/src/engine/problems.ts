@@ -2,7 +2,7 @@ import { limits } from '@trueup/shared/limits';
 import type { AgentReport } from '@trueup/shared/protocol/report';
 import { damagedCopyName } from '../journal/journal.ts';
 import type { Enforcement } from './enforcement.ts';
-import { shorten } from './shorten.ts';
+import { shorten } from './state/shorten.ts';
 
 interface Troubles {
   unwritable: string | undefined;

@@ -13,7 +13,7 @@ import { blobFolder, journalFolder } from '../journal/state-folder.ts';
 import { builtInProviders } from '../providers/built-in.ts';
 import { customProviderFactory } from '../providers/custom/custom-provider.ts';
 import type { EnforcementOptions } from './enforcement.ts';
-import type { MakeCustomProvider } from './provider-registry.ts';
+import type { MakeCustomProvider } from './plan/provider-registry.ts';
 
 export interface RealMachine {
   stateDir: string;

@@ -3,8 +3,8 @@ import { limits } from '@trueup/shared/limits';
 import type { CatalogEntry } from '@trueup/shared/protocol/catalog';
 import type { PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
 import type { Trial } from '../journal/records.ts';
-import { shorten, textBudget } from './shorten.ts';
-import type { Lane, Step, Trouble } from './step.ts';
+import type { Lane, Step, Trouble } from './plan/step.ts';
+import { shorten, textBudget } from './state/shorten.ts';
 
 /** From the worst. When a report can't list every resource, the worst are the ones listed. */
 const severity: Trouble['status'][] = ['failed', 'unknown', 'pending', 'flapping', 'drifted', 'skipped'];

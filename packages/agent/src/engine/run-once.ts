@@ -12,9 +12,9 @@ import { claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { runningUninstalled } from '../providers/custom/uninstalled.ts';
 import { Enforcement } from './enforcement.ts';
 import type { FetchedPolicy } from './enforcer.ts';
-import { preview } from './preview.ts';
-import type { MakeCustomProvider } from './provider-registry.ts';
+import type { MakeCustomProvider } from './plan/provider-registry.ts';
 import { makeRoot, onRealMachine } from './real-machine.ts';
+import { preview } from './run/preview.ts';
 
 export interface RunOnceOptions {
   policies: RenderedPolicy[];

@@ -1,0 +1,195 @@
+import { posix } from 'node:path';
+import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import { declarationKey } from '@trueup/shared/protocol/keys';
+import { allBelow } from '../../providers/files/path-batch.ts';
+import { type FindProvider, Lane, Step } from './step.ts';
+import { groupBy, StepIndex, withAncestors } from './step-index.ts';
+
+/** Where a name that isn't rendered yet stops being known: at a template, or at the `…` that stands for any text. */
+const openEnd = /\{[{%#]|…/;
+
+/** How a name or a path starts, if that is all that is known of it. Rendering would also have normalised it. */
+function knownStart(written: string): string | undefined {
+  const end = written.search(openEnd);
+  if (end < 0) return undefined;
+  const start = written.slice(0, end).trimEnd();
+  return start.replace(/\/.*/s, (path) => posix.normalize(path).replace(/\/\.*$/, ''));
+}
+
+/** The paths that a resource may come to manage, of which little more than the name is known. */
+function likelyPathsOf({ provider, resource }: Step): string[] {
+  const { name, spec } = resource;
+  if (name.startsWith('/')) return [allBelow(name)];
+  try {
+    // Some types name their file only when they are to remove it.
+    return ['present', 'absent'].flatMap((state) => {
+      const guess = { ...resource, spec: { path: '', ...spec, state } };
+      const provided = (provider?.provides?.(guess) ?? []).flatMap((thing) => /^path:(.*)/s.exec(thing)?.[1] ?? []);
+      return [
+        ...provided,
+        ...(provider?.watches?.(guess) ?? []).flatMap((watch) => ('path' in watch && watch.path) || []),
+      ];
+    });
+  } catch {
+    return typeof spec.path === 'string' ? [spec.path] : [];
+  }
+}
+
+/** The ways in which two resources can be told to be about the same thing, without the rest of their specs. */
+function marksOf({ provider, resource }: Step): string[] {
+  const { type, name, spec } = resource;
+  if (provider?.nameIsLabel) return [resource.id, `${type} in ${spec.path ?? spec.user}`];
+  return [resource.id, `${type}:${provider?.canonicalName?.(name) ?? name}`];
+}
+
+/** Resources that are wanted, and that can't be enforced yet. */
+class Waiting {
+  readonly #byMark: Map<string, Step[]>;
+  readonly #byPath: Map<string, Step[]>;
+  readonly #openIds: [start: string, step: Step][] = [];
+  readonly #openPaths: [start: string, step: Step][] = [];
+
+  constructor(steps: Step[]) {
+    this.#byMark = groupBy(steps, marksOf);
+    this.#byPath = groupBy(steps, (step) =>
+      likelyPathsOf(step).flatMap((path) => {
+        const start = knownStart(path);
+        if (start !== undefined) this.#openPaths.push([start, step]);
+        return start === undefined ? [...withAncestors([posix.normalize(path)])] : [];
+      }),
+    );
+    for (const step of steps) {
+      const { id, type, spec } = step.resource;
+      const mayEditAnyFile =
+        step.provider?.nameIsLabel && knownStart(String(spec.path ?? spec.user ?? '…')) !== undefined;
+      const start = mayEditAnyFile ? `${type}:` : knownStart(id);
+      if (start !== undefined) this.#openIds.push([start, step]);
+    }
+  }
+
+  /** One that may turn out to be this step's resource, to hold it, or to take over its path. */
+  like(step: Step): Step | undefined {
+    // The entries of a copied tree bear their folder's id as a tag.
+    const marks = [...marksOf(step), ...(step.resource.tags ?? [])];
+    const candidates = [
+      ...marks.flatMap((mark) => this.#byMark.get(mark) ?? []),
+      ...this.#openIds.flatMap(([start, open]) => (step.id.startsWith(start) ? open : [])),
+      ...step.ownPaths.flatMap((path) => this.at(path) ?? []),
+    ];
+    return candidates.find(({ lane }) => !step.isLocal || lane.namespace === step.lane.namespace);
+  }
+
+  /** One that may manage this path or something below it. */
+  at(path: string): Step | undefined {
+    return this.#byPath.get(path)?.[0] ?? this.openAt(path);
+  }
+
+  openAt(path: string): Step | undefined {
+    return this.#openPaths.find(([start]) => path.startsWith(start) || start.startsWith(`${path}/`))?.[1];
+  }
+}
+
+function asWaiting(namespace: string, policy: string, resources: Resource[], find: FindProvider): Step[] {
+  const lane = new Lane(namespace, policy);
+  const origin = { version: 0, enforce: false, custom: undefined };
+  return resources.map((resource) => new Step(lane, { ...resource, pending: 'Its policy waits.' }, origin, find));
+}
+
+export interface DeclaredSources {
+  /** The policies that carry the catalog's manifests. */
+  manifests: RenderedPolicy[];
+  /** Policies that the catalog has, and that `confirm_within` keeps out. */
+  unconfirmed: RenderedPolicy[];
+  find: FindProvider;
+}
+
+/**
+ * All that the operator wants on the host, which is more than the steps that are enforced. Nothing of it may be reverted
+ * or purged: being blocked, or waiting for a value, is no wish to remove.
+ */
+export class Declared {
+  /** Steps of earlier catalogs that something waiting may be. They aren't enforced, and keep what they replaced. */
+  dormant = new StepIndex([]);
+  #waiting: Waiting | undefined;
+  #waitingKeys: Set<string> | undefined;
+  #unconfirmed: Waiting | undefined;
+
+  constructor(
+    readonly live: StepIndex,
+    private readonly sources?: DeclaredSources,
+  ) {}
+
+  /** Whether both come from the same manifests and unconfirmed policies. */
+  waitsAs(other: Declared): boolean {
+    const [ours, theirs] = [this, other].map(({ sources }) =>
+      sources ? [...sources.manifests, ...sources.unconfirmed] : [],
+    );
+    return ours?.length === theirs?.length && ours?.every((policy, at) => policy === theirs?.[at]) === true;
+  }
+
+  /** What waits, and may be the same thing as a step that has left. */
+  waitingLike(step: Step): Step | undefined {
+    return this.#waitingSteps().like(step);
+  }
+
+  /** Whether a revert that is still to do has to wait, since its resource may be wanted again. */
+  putsOff(step: Step): boolean {
+    const left = step.revert?.record.left;
+    return left !== undefined && !left.unconfirmed && this.waitingLike(step) !== undefined;
+  }
+
+  /** Whether a policy of the step's namespace is known to want this very resource, and has to wait. */
+  waitsFor({ lane, resource }: Step): boolean {
+    this.#waitingKeys ??= new Set(
+      this.sources?.manifests.flatMap(({ namespace, manifest }) =>
+        (manifest?.waiting ?? []).map((each) => `${namespace} ${declarationKey(each)}`),
+      ),
+    );
+    return this.#waitingKeys.has(`${lane.namespace} ${declarationKey(resource)}`);
+  }
+
+  isInUnconfirmed(step: Step): boolean {
+    return this.#unconfirmedSteps().like(step) !== undefined;
+  }
+
+  /** Whether a resource manages this path or something below it, or will. */
+  manages(path: string): boolean {
+    if (this.live.manages(path) || this.dormant.manages(path)) return true;
+    return (this.#waitingSteps().at(path) ?? this.#unconfirmedSteps().at(path)) !== undefined;
+  }
+
+  /** What waits, and whose path isn't known well enough to tell whether it lies in this folder. */
+  undecidedIn(folder: string): Step | undefined {
+    return this.#waitingSteps().openAt(folder);
+  }
+
+  #waitingSteps(): Waiting {
+    this.#waiting ??= new Waiting([
+      ...this.live.steps.filter((step) => !step.rendered || !step.provider),
+      ...this.#listed(),
+    ]);
+    return this.#waiting;
+  }
+
+  #listed(): Step[] {
+    const { sources, live } = this;
+    const isEnforced = (resource: Resource): boolean =>
+      live
+        .withId(resource.id)
+        .some((step) => step.rendered && declarationKey(step.resource) === declarationKey(resource));
+    return (sources?.manifests ?? []).flatMap(({ namespace, name, manifest }) => {
+      const resources = [...(manifest?.waiting ?? []), ...(manifest?.unrendered ?? [])].filter((it) => !isEnforced(it));
+      return sources ? asWaiting(namespace, name, resources, sources.find) : [];
+    });
+  }
+
+  #unconfirmedSteps(): Waiting {
+    const { sources } = this;
+    this.#unconfirmed ??= new Waiting(
+      sources?.unconfirmed.flatMap(({ namespace, name, resources }) =>
+        asWaiting(namespace, name, resources, sources.find),
+      ) ?? [],
+    );
+    return this.#unconfirmed;
+  }
+}

@@ -1,0 +1,62 @@
+import type { Cancel, Clock } from '@trueup/shared/clock';
+import { groupBy } from '@trueup/shared/group-by';
+import type { Catalog, Hold } from '@trueup/shared/protocol/catalog';
+import type { Journal } from '../../journal/journal.ts';
+import type { Step } from '../plan/step.ts';
+import { withAncestors } from '../plan/step-index.ts';
+
+/** The holds of the catalog, which expire by the server's clock, and those of the host, which expire by its own. */
+export class Holds {
+  /** With `until` on this host's clock. */
+  #byResource = new Map<string | undefined, Catalog['holds']>();
+  #paths = new Set<string>();
+  #cancelExpiry: Cancel | undefined;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly clock: Clock,
+    private readonly onExpiry: () => void,
+  ) {}
+
+  /** A hold on a command is for the namespaces that it was set for. One on a file holds it for all that share it. */
+  on(step: Step): Hold | undefined {
+    if (this.#byResource.size === 0) return undefined;
+    const now = this.clock.now();
+    return [...(this.#byResource.get(step.id) ?? []), ...(this.#byResource.get(undefined) ?? [])].find(
+      ({ until, namespaces }) => until > now && (!step.isLocal || (namespaces?.includes(step.lane.namespace) ?? true)),
+    );
+  }
+
+  /** Whether a held resource is at this path or below it. It may have left the catalog, and must not be purged. */
+  shields(path: string): boolean {
+    return this.#paths.has(path);
+  }
+
+  setOnHost(): Hold[] {
+    const now = this.clock.now();
+    return (this.journal.table('holds').get('host') ?? []).filter((hold) => hold.until > now);
+  }
+
+  setOnServer(): Hold[] {
+    const now = this.clock.now();
+    const offset = this.journal.table('numbers').get('clockOffset') ?? 0;
+    const holds = this.journal.table('catalogs').get('held')?.holds ?? [];
+    return holds.map((hold) => ({ ...hold, until: hold.until - offset })).filter((hold) => hold.until > now);
+  }
+
+  /** Reads them from the journal again. True if they no longer shield some path. */
+  refresh(): boolean {
+    const now = this.clock.now();
+    const holds = [...this.setOnServer(), ...this.setOnHost()].sort((a, b) => a.until - b.until);
+    const shielded = this.#paths;
+    this.#byResource = groupBy(holds.toReversed(), ({ resource }) => resource);
+    this.#paths = withAncestors(holds.flatMap(({ resource = '' }) => /^[^:]+:(\/.*)/s.exec(resource)?.[1] ?? []));
+    this.stop();
+    if (holds[0]) this.#cancelExpiry = this.clock.after(holds[0].until - now, this.onExpiry);
+    return [...shielded].some((path) => !this.#paths.has(path));
+  }
+
+  stop(): void {
+    this.#cancelExpiry?.();
+  }
+}

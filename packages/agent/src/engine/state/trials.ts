@@ -1,0 +1,135 @@
+import type { Cancel, Clock } from '@trueup/shared/clock';
+import type { Catalog, CatalogEntry } from '@trueup/shared/protocol/catalog';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { Journal, Table } from '../../journal/journal.ts';
+import type { PolicyBodies } from '../../journal/policy-bodies.ts';
+import type { Trial } from '../../journal/records.ts';
+import type { Lane } from '../plan/step.ts';
+
+/** After a restart, the link gets this long to reach a server even if the deadline has passed. */
+const graceAfterRestartMs = 15_000;
+
+/** `confirm_within`: a policy's changes stand only if a new connection to a server works after them. */
+export class Trials {
+  readonly #trials: Table<Trial>;
+  /** Trials with a change that awaits confirmation, by policy key. */
+  readonly #awaiting = new Map<string, { mark: number; cancel: Cancel }>();
+  #mark = 0;
+
+  constructor(
+    journal: Journal,
+    private readonly clock: Clock,
+    private readonly onExpiry: (key: string) => void,
+  ) {
+    this.#trials = journal.table('trials');
+  }
+
+  /** Takes up the deadlines that an earlier process left. */
+  resume(): void {
+    for (const [key, { deadline, withinMs }] of this.#trials.rows) {
+      if (deadline === undefined) continue;
+      this.#await(key, Math.min(withinMs, Math.max(deadline - this.clock.now(), graceAfterRestartMs)));
+    }
+  }
+
+  get(key: string): Trial | undefined {
+    return this.#trials.get(key);
+  }
+
+  /** The entry to enforce in place of the catalog's: the earlier one, or none, once a trial has run out. */
+  enforced(entry: CatalogEntry): CatalogEntry | undefined {
+    const trial = this.#trials.get(policyKey(entry));
+    return trial?.reverted ? trial.earlier : entry;
+  }
+
+  earlierDigests(): string[] {
+    return [...this.#trials.rows.values()].flatMap((trial) => trial.earlier?.digest ?? []);
+  }
+
+  /** A trial can't go back to a policy that was lost. */
+  dropUnless(isReadable: (digest: string) => boolean): void {
+    for (const [key, { earlier }] of this.#trials.rows) if (earlier && !isReadable(earlier.digest)) this.#end(key);
+  }
+
+  /** Starts a trial for each policy that changes. A rollback goes back to what worked, so it needs none. */
+  follow(held: Catalog | undefined, catalog: Catalog, bodies: PolicyBodies, restored: Set<string>): void {
+    const retried = held !== undefined && catalog.retryAt > held.version;
+    const before = new Map(held?.policies.map((entry) => [policyKey(entry), entry]));
+    const keys = new Set(catalog.policies.map(policyKey));
+    for (const key of this.#trials.rows.keys()) if (!keys.has(key)) this.#end(key);
+    for (const entry of catalog.policies) {
+      const key = policyKey(entry);
+      const trial = this.#trials.get(key);
+      if (trial?.digest === entry.digest && !(trial.reverted && retried)) continue;
+      const isUnconfirmed = trial !== undefined && (trial.reverted || trial.deadline !== undefined);
+      const earlier = isUnconfirmed ? trial.earlier : before.get(key);
+      const since = isUnconfirmed ? trial.since : (held?.version ?? 0) + 1;
+      const withinMs = bodies.get(entry.digest)?.confirmWithinMs;
+      if (withinMs === undefined || earlier?.digest === entry.digest || restored.has(key)) this.#end(key);
+      else this.#trials.set(key, { digest: entry.digest, withinMs, earlier, since, deadline: trial?.deadline });
+    }
+  }
+
+  /**
+   * A change is about to be made, or has been. Only one that succeeded moves the deadline, so that retries can't put
+   * it off for ever. A notification may come from any policy of the namespace.
+   */
+  changing(lane: Lane, { notified, succeeded }: { notified: boolean; succeeded: boolean }): void {
+    for (const key of notified ? this.#trials.rows.keys() : [lane.key]) {
+      const trial = this.#trials.get(key);
+      if (!trial || trial.reverted || !key.startsWith(`${lane.namespace}/`)) continue;
+      const awaiting = this.#awaiting.get(key);
+      if (awaiting && !succeeded) awaiting.mark = ++this.#mark;
+      else {
+        this.#trials.set(key, { ...trial, deadline: this.clock.now() + trial.withinMs });
+        this.#await(key, trial.withinMs);
+      }
+    }
+  }
+
+  awaitingConfirmation(): number | undefined {
+    return this.#awaiting.size > 0 ? this.#mark : undefined;
+  }
+
+  confirm(mark: number): void {
+    for (const [key, awaiting] of this.#awaiting) {
+      const trial = this.#trials.get(key);
+      if (!trial || awaiting.mark > mark) continue;
+      this.#stopAwaiting(key);
+      this.#trials.set(key, { ...trial, deadline: undefined });
+    }
+  }
+
+  /** Ends the trials that await nothing, and have no change ahead of them. */
+  endFinished(isFinished: (key: string) => boolean): void {
+    for (const [key, trial] of this.#trials.rows) {
+      if (!trial.reverted && trial.deadline === undefined && isFinished(key)) this.#end(key);
+    }
+  }
+
+  stop(): void {
+    for (const key of this.#awaiting.keys()) this.#stopAwaiting(key);
+  }
+
+  #await(key: string, ms: number): void {
+    this.#stopAwaiting(key);
+    const cancel = this.clock.after(ms, () => {
+      const trial = this.#trials.get(key);
+      this.#awaiting.delete(key);
+      if (!trial) return;
+      this.#trials.set(key, { ...trial, deadline: undefined, reverted: true });
+      this.onExpiry(key);
+    });
+    this.#awaiting.set(key, { mark: ++this.#mark, cancel });
+  }
+
+  #stopAwaiting(key: string): void {
+    this.#awaiting.get(key)?.cancel();
+    this.#awaiting.delete(key);
+  }
+
+  #end(key: string): void {
+    this.#stopAwaiting(key);
+    this.#trials.delete(key);
+  }
+}
