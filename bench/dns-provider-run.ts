@@ -3,7 +3,6 @@ import { json } from 'node:stream/consumers';
 import { type DriveRequest, drive } from '@trueup/agent/providers/contract/drive';
 import { standaloneContext } from '@trueup/agent/providers/contract/standalone-context';
 import { createDnsRecordProvider } from '@trueup/agent/providers/dns/dns-record';
-import { register } from '@trueup/agent/providers/provider';
 
 export interface ProviderRun {
   ms: number;
@@ -13,7 +12,7 @@ export interface ProviderRun {
 }
 
 const batches = (await json(process.stdin)) as DriveRequest['resources'][];
-const provider = register(createDnsRecordProvider());
+const provider = createDnsRecordProvider();
 const context = standaloneContext({ root: '/', stateDir: '/nonexistent' });
 
 const [started, cpuBefore] = [performance.now(), process.cpuUsage()];

@@ -5,6 +5,7 @@ import path from 'node:path';
 import { parseDpkgStatus } from '@trueup/agent/facts/packages';
 import { userProvider } from '@trueup/agent/providers/accounts/user';
 import { packageProvider } from '@trueup/agent/providers/packages/package';
+import { defineProvider } from '../../packages/agent/src/providers/provider.ts';
 import { writeFiles } from '../support/trueup-command.ts';
 
 const statusFile = 'var/lib/dpkg/status';
@@ -50,9 +51,9 @@ export function layOutMachine(root: string) {
 }
 
 export function standIn(like, { observe, change, ...rest }) {
-  return {
-    ...like,
-    ...{ needsRealMachine: false, events: undefined, watches: undefined, watchesFound: undefined, inverse: undefined },
+  const { needsRealMachine, events, watches, watchesFound, inverse, ...kept } = like;
+  return defineProvider({
+    ...kept,
     observe: async (resources) => resources.map(observe),
     async apply(work) {
       const results = [];
@@ -60,7 +61,7 @@ export function standIn(like, { observe, change, ...rest }) {
       return results;
     },
     ...rest,
-  };
+  });
 }
 
 /** Edits the root's dpkg status file, which the agent's real package report reads. */
@@ -88,7 +89,7 @@ export const userStandIn = (root: string) =>
 /** Keeps the rules in a map, and filters nothing. */
 export const firewallStandIn = (rules: Map<string, unknown>) =>
   standIn(
-    { type: 'firewall', version: 1 },
+    { kind: 'state', type: 'firewall' },
     {
       observe: ({ name }) => JSON.stringify(rules.get(name)),
       diff: ({ spec }, held) => (held === JSON.stringify(spec) ? undefined : { action: 'update', diff: '' }),

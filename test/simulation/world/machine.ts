@@ -2,7 +2,7 @@ import type { Disk } from '@trueup/agent/journal/disk';
 import { memoryDisk } from '@trueup/agent/journal/memory-disk.fixture';
 import { checkProvider } from '@trueup/agent/providers/commands/check';
 import { execProvider } from '@trueup/agent/providers/commands/exec';
-import { Failure, type Provider, type ProviderContext, register } from '@trueup/agent/providers/provider';
+import { defineProvider, Failure, type Provider, type ProviderContext } from '@trueup/agent/providers/provider';
 import { namespaceOf } from '../sites.ts';
 import type { Host } from './host.ts';
 import { type Life, never } from './timeline.ts';
@@ -64,9 +64,12 @@ export function providersOf(host: Host, life: Life): Provider[] {
     return true;
   }
 
-  const file = register<{ content?: string; state?: string; undoes?: 'deletes' | 'restores' }, string | undefined>({
+  const file = defineProvider<
+    { content?: string; state?: string; undoes?: 'deletes' | 'restores' },
+    string | undefined
+  >({
+    kind: 'state',
     type: 'file',
-    version: 1,
     async observe(resources) {
       const seen = resources.map(({ name }) => machine.files.get(name));
       if (chance.odds(0.3)) await moment(20);
@@ -108,9 +111,9 @@ export function providersOf(host: Host, life: Life): Provider[] {
     [...machine.files.keys()].filter((path) => path.startsWith(`${folder}/`) && !context.manages(path));
 
   /** Every folder is there, and is purged. */
-  const directory = register<object, string[]>({
+  const directory = defineProvider<object, string[]>({
+    kind: 'state',
     type: 'directory',
-    version: 1,
     observe: async (resources, context) => resources.map(({ name }) => straysIn(name, context)),
     diff: (_resource, removes) =>
       removes.length > 0 ? { action: 'update', diff: `remove ${removes}`, removes } : undefined,
@@ -132,7 +135,7 @@ export function providersOf(host: Host, life: Life): Provider[] {
     watches: ({ name }) => [{ path: name, depth: 'tree' }],
   });
 
-  const exec = register({
+  const exec: Provider = {
     ...execProvider,
     observe: async (resources, _context, notified) =>
       resources.map(({ spec }, at) => (spec.on_notify && !notified?.[at] ? 'skip' : 'run')),
@@ -152,16 +155,16 @@ export function providersOf(host: Host, life: Life): Provider[] {
       const key = resource.spec.remember;
       return [{ remember: key === undefined ? undefined : { key, value: `made by ${command}` } }];
     },
-  });
+  };
 
-  const check = register({
+  const check = defineProvider({
     ...checkProvider,
-    async observe(resources) {
+    async probe(resources) {
       const { running } = machine;
       const holds = running !== undefined && !running.startsWith('bad') && !host.isSick;
       if (holds) host.world.oracle.checkHeld(host.name, running);
       await moment(50);
-      return resources.map(() => ({ fault: holds ? undefined : 'The application does not answer.' }));
+      return resources.map(() => (holds ? undefined : 'The application does not answer.'));
     },
   });
   return [file, directory, exec, check];

@@ -56,7 +56,7 @@ function fill(parts: Parts, lane: Lane, entry: CatalogEntry | undefined, before:
     ? stepsOf(lane, asEnforced(parts.journal, entry.digest, policy), versionsIn(entry), parts.providers.find, entry)
     : [];
   lane.hasProgressed = true;
-  lane.checks = lane.steps.filter((step) => step.provider?.judges);
+  lane.checks = lane.steps.filter((step) => step.provider?.kind === 'check');
   parts.machine.protectState(lane.steps);
   const journalled = appliedVersionsIn(progress);
   for (const step of lane.steps) {

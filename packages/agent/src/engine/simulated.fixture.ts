@@ -4,7 +4,7 @@ import type { JsonObject } from '@trueup/shared/json';
 import { silentLog } from '@trueup/shared/log';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { memoryDisk } from '../journal/memory-disk.fixture.ts';
-import { Failure, type Provider, register } from '../providers/provider.ts';
+import { defineProvider, Failure, type Provider } from '../providers/provider.ts';
 import type { PathWatch, WatchListener } from '../watchers/watcher.ts';
 import { catalogSource, operationsOf, resource, statusesOf, troublesOf } from './engine.fixture.ts';
 import { openEngine } from './engine.ts';
@@ -72,7 +72,7 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
     };
     const { remove } = disk;
     disk.remove = async (name) => (life.dead ? undefined : remove(name));
-    const apply: Provider<JsonObject>['apply'] = async (work) => {
+    const apply: Provider['apply'] = async (work) => {
       if (faults.applyMs > 0) await sleep(clock, faults.applyMs);
       if (dies()) return new Promise(() => {});
       batches.push(work.map(({ resource }) => resource.name).join(' '));
@@ -84,9 +84,9 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
       });
     };
     const providers = [
-      register<JsonObject, string | undefined>({
+      defineProvider<JsonObject, string | undefined>({
+        kind: 'state',
         type: 'value',
-        version: 1,
         async observe(resources) {
           if (faults.observeMs > 0) await sleep(clock, faults.observeMs);
           return resources.map(({ name }) => (observed.push(name) ? values.get(name) : undefined));
@@ -99,16 +99,13 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
         provides: ({ name }) => [name],
         watches: ({ name }) => [{ path: name }],
       }),
-      register<JsonObject, undefined>({
+      defineProvider<JsonObject, undefined>({
+        kind: 'command',
         type: 'task',
-        version: 1,
-        notifiable: true,
-        oneAtATime: true,
         observe: async (resources) => resources.map(() => undefined),
         diff: ({ spec }, _observed, notified) => (spec.once || notified ? { action: 'run', diff: '' } : undefined),
         apply,
         once: ({ name, spec }) => (spec.once ? { text: name, idempotent: spec.idempotent === true } : undefined),
-        confirmable: () => false,
       }),
       ...extraProviders,
     ];

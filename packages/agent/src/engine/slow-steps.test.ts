@@ -1,32 +1,27 @@
 import { sleep } from '@trueup/shared/clock';
-import type { JsonObject } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { expect, test } from 'vitest';
-import { Failure, type Provider, register } from '../providers/provider.ts';
+import { defineProvider } from '../providers/provider.ts';
 import { policy, resource } from './engine.fixture.ts';
 import { simulatedHost, task, value } from './simulated.fixture.ts';
 
 const minute = 60_000;
 
 /** Looking at it takes `ms`, and then it holds or fails. */
-const slowType = (type: string, traits: Partial<Provider<JsonObject, undefined>>) =>
-  register<JsonObject, undefined>({
-    type,
-    version: 1,
-    async observe(resources, { clock }) {
-      await sleep(clock, Number(resources[0]?.spec.ms));
-      return resources.map(() => undefined);
-    },
-    diff: ({ spec }) => (spec.fails ? new Failure('No answer.') : undefined),
-    apply: async () => [],
-    ...traits,
-  });
+const slowCheck = defineProvider({
+  kind: 'check',
+  type: 'probe',
+  async probe(resources, { clock }) {
+    await sleep(clock, Number(resources[0]?.spec.ms));
+    return resources.map(({ spec }) => (spec.fails ? 'No answer.' : undefined));
+  },
+});
+
+const { observe, diff, apply } = slowCheck;
+const slowCommand = defineProvider({ kind: 'command', type: 'job', observe, diff, apply });
 
 async function hostWith(...resources: Resource[]) {
-  const host = await simulatedHost([
-    slowType('probe', { judges: true, recheckMs: 10_000 }),
-    slowType('job', { oneAtATime: true }),
-  ]);
+  const host = await simulatedHost([slowCheck, slowCommand]);
   host.engine.offline();
   await host.apply([policy('app', resources)]);
   return host;

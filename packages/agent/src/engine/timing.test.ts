@@ -1,6 +1,6 @@
 import { limits } from '@trueup/shared/limits';
 import { expect, test } from 'vitest';
-import { Failure, type Provider } from '../providers/provider.ts';
+import { defineProvider, Failure, type Provider } from '../providers/provider.ts';
 import { policy, resource } from './engine.fixture.ts';
 import { simulatedHost, task, value } from './simulated.fixture.ts';
 
@@ -176,12 +176,13 @@ test('a revert that keeps failing is a problem at first, and then given up', asy
   expect([host.problems(), host.operations().slice(1)]).toEqual([[], ['value:a revert failed', 'value:a revert kept']]);
 });
 
-const working: Omit<Provider, 'type'> = {
-  version: 1,
+const working = defineProvider({
+  kind: 'state',
+  type: 'odd',
   observe: async (resources) => resources.map(() => 0),
   diff: () => ({ action: 'create', diff: 'x'.repeat(1e5) }),
   apply: async (work) => work.map(() => ({})),
-};
+});
 
 const thrower = () => {
   throw new Error('boom');
@@ -200,7 +201,7 @@ test.each<[Partial<Provider>, string]>([
   [{ needsRealMachine: true }, '--root'],
   [{ type: 'other' }, 'no resource type "odd"'],
 ])('a provider with %o fails only its own resource', async (quirk, message) => {
-  const host = await simulatedHost([{ type: 'odd', ...working, ...quirk }]);
+  const host = await simulatedHost([{ ...working, ...quirk }]);
   await host.apply([policy('app', [resource('odd', 'x'), value('a')])]);
   const [report] = host.engine.policyReports()[0]?.resources ?? [];
   expect([host.values.get('a'), report?.status]).toEqual(['set', 'failed']);
@@ -215,7 +216,7 @@ test('a retry waits as long as the provider asks, and keeps its operation id acr
     ids.push(...work.map(({ operation }) => operation));
     return [new Failure('Busy.', { retryAfterMs: 60_000 })];
   };
-  const host = await simulatedHost([{ type: 'odd', ...working, apply }]);
+  const host = await simulatedHost([{ ...working, apply }]);
   await host.apply([policy('app', [resource('odd', 'x')])]);
   await host.pass(59_000);
   expect(ids).toHaveLength(1);
@@ -230,7 +231,6 @@ test("a provider's events and its recheck interval have its resources observed",
   const host = await simulatedHost([
     {
       ...working,
-      type: 'odd',
       recheckMs: 60_000,
       observe: async (resources) => resources.map(({ name }) => seen.push(name)),
       diff: () => undefined,
@@ -254,7 +254,6 @@ test('a watch that observing reveals works at once, and a change that hides watc
   const host = await simulatedHost([
     {
       ...working,
-      type: 'odd',
       remakesWatches: true,
       diff: () => (isMounted ? undefined : { action: 'create', diff: '' }),
       async apply() {
@@ -282,8 +281,7 @@ test('batches that share a lock take turns', async () => {
   const host = await simulatedHost([
     {
       ...working,
-      type: 'odd',
-      confirmable: () => false,
+      kind: 'command',
       lock: ({ spec }) => String(spec.lock),
       async apply([work]) {
         steps.push(`+${work?.resource.name}`);
@@ -300,12 +298,14 @@ test('batches that share a lock take turns', async () => {
 
 test('checks are judged often after each new catalog, so that a short soak sees a late failure, and then rarely', async () => {
   let looks = 0;
-  const judge: Provider = {
-    ...{ type: 'judge', version: 1, judges: true, recheckMs: 10_000 },
-    observe: async (resources) => resources.map(() => ++looks),
-    diff: () => undefined,
-    apply: async () => [],
-  };
+  const judge = defineProvider({
+    kind: 'check',
+    type: 'judge',
+    async probe(checks) {
+      looks += checks.length;
+      return checks.map(() => undefined);
+    },
+  });
   const host = await simulatedHost([judge]);
   const looksWithin = async (ms: number) => {
     looks = 0;

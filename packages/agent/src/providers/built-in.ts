@@ -15,30 +15,30 @@ import { createGitProvider } from './git/git.ts';
 import { mountProvider } from './mounts/mount.ts';
 import { aptRepositoryProvider } from './packages/apt-repository.ts';
 import { packageProvider } from './packages/package.ts';
-import { type Provider, register } from './provider.ts';
+import type { Provider } from './provider.ts';
 import { serviceProvider } from './services/service.ts';
 import { sysctlProvider } from './sysctl.ts';
 
 export const builtInProviders: Provider[] = [
-  register(fileProvider),
-  register(directoryProvider),
-  register(symlinkProvider),
-  register(lineProvider),
-  register(blockProvider),
-  register(execProvider),
-  register(checkProvider),
-  register(authorizedKeyProvider),
-  register(cronProvider),
-  register(archiveProvider),
-  register(createGitProvider()),
-  register(createDnsRecordProvider()),
-  register(packageProvider),
-  register(aptRepositoryProvider),
-  register(serviceProvider),
-  register(userProvider),
-  register(groupProvider),
-  register(sysctlProvider),
-  register(mountProvider),
-  register(firewallProvider),
+  fileProvider,
+  directoryProvider,
+  symlinkProvider,
+  lineProvider,
+  blockProvider,
+  execProvider,
+  checkProvider,
+  authorizedKeyProvider,
+  cronProvider,
+  archiveProvider,
+  createGitProvider(),
+  createDnsRecordProvider(),
+  packageProvider,
+  aptRepositoryProvider,
+  serviceProvider,
+  userProvider,
+  groupProvider,
+  sysctlProvider,
+  mountProvider,
+  firewallProvider,
   // One line per type.
 ];

@@ -1,8 +1,16 @@
+// A provider reads and changes one type of resource. It works in batches, and gives its results in the order of the
+// batch. The engine calls `observe` to read the machine, `diff` to compare that with the spec, and `apply` for the
+// resources that differ. It then observes again, to confirm the change. The order of resources, retries, notifications
+// and whatever must outlive a crash are the engine's job, so a provider knows nothing of them.
+//
+// A provider is written as one of four kinds, and `defineProvider` gives them all the one shape that the engine calls.
+// `sysctl.ts` is a short example. Every type that can be removed says so with `state: absent`.
 import type { Clock } from '@trueup/shared/clock';
 import type { JsonObject } from '@trueup/shared/json';
 import type { Log } from '@trueup/shared/log';
 import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
 import type { Action } from '@trueup/shared/protocol/report';
+import { type Traits, traitsOf, traitsOfKind } from '@trueup/shared/resources/traits';
 import type { RunCommand } from '../host/run-command.ts';
 
 /** Files that the agent keeps by digest: those of its catalog, and what resources replaced. */
@@ -84,73 +92,165 @@ export type Watch =
   /** A key that the provider's own `events` reports. */
   | { event: string };
 
-/** Reads and changes one type of resource, in batches. Results are in the order of the batch. */
-export interface Provider<Spec = JsonObject, Observed = unknown> {
-  type: string;
-  version: number;
-  /**
-   * The latest level at which it was corrected in a way that would change a converged machine. Its resources then
-   * have a `level`, and below the correction's it must go on as it did.
-   */
-  correctedAt?: number;
-  /** It would reach outside --root, so the engine fails it there. */
-  needsRealMachine?: boolean;
-  /** Observe it again this often, for what no event announces. */
-  recheckMs?: number;
-  /** One of its resources may change what the next one observes, as commands do, so they form no batches. */
-  oneAtATime?: boolean;
-  /** Its name leaves no trace on the machine, so an equal spec under a new name is the same thing. */
-  nameIsLabel?: boolean;
-  /** Its name means nothing outside its namespace, so another namespace's resource of that id is another thing. */
-  nameIsLocal?: boolean;
-  /** A batch costs much and a resource little, so batches may be far larger. */
-  bulk?: boolean;
-  /** It only judges the machine, so it is observed again after every change in its policy. */
-  judges?: boolean;
-  /** Its changes put other files under a path with no event, as a mount does, so all is watched and checked anew. */
-  remakesWatches?: boolean;
-
+/** How resources are read and changed. */
+interface Converging<Spec, Observed> {
   /** `notified` says for each resource what `diff` will be told. Left out, none is notified. */
   observe(resources: Resource<Spec>[], context: ProviderContext, notified?: boolean[]): Promise<(Observed | Failure)[]>;
   /** Pure. Undefined when the machine is as declared; a Failure when it isn't and applying can't help. */
   diff(resource: Resource<Spec>, observed: Observed, notified: Notified): Difference | Failure | undefined;
-  /** What it changed is durable when this resolves. The engine then observes again, with `notified` false. */
+  /** What it changed is durable when this resolves. */
   apply(work: Work<Spec, Observed>[], context: ProviderContext): Promise<(Applied | Failure)[]>;
-
-  /** Whether it takes notifications. */
-  notifiable?: boolean;
-  /** Whether observing it runs something that the site supplies. The gate does that only for what is already held. */
-  runsSiteCode?(resource: Resource<Spec>): boolean;
-  /** What it would do, as far as that can be said without observing it. A plan shows this where it may not look. */
-  describe?(resource: Resource<Spec>): string;
-  /** Whether observing it may give another answer after other resources have changed, as a command's guards may. */
-  isGuarded?(resource: Resource<Spec>, notified: boolean): boolean;
-  /** One spelling for all the names of a thing, so that respelling a name reverts nothing. */
-  canonicalName?(name: string): string;
-  /** With `nameIsLabel`: the part of a spec that says what it keeps on the machine. Default: all of it. */
-  canonicalSpec?(spec: Spec): JsonObject;
-  /** For a command that runs once: the text that it is remembered by. The engine keeps that memory. */
-  once?(resource: Resource<Spec>): { text: string; idempotent: boolean } | undefined;
-  /** False where a success can't be seen by observing again, as with a command. Default: true. */
-  confirmable?(resource: Resource<Spec>): boolean;
-  /** The back end that it uses: `path:/etc/hosts`, `dpkg`. Batches that share one take turns. */
-  lock?(resource: Resource<Spec>): string | undefined;
-  /** Automatic edges. It goes after whatever provides what it needs: `path:/etc/app`, `user:deploy`, `group:web`. */
-  needs?(resource: Resource<Spec>): string[];
-  provides?(resource: Resource<Spec>): string[];
-  watches?(resource: Resource<Spec>): Watch[];
-  /** Further watches that only observing reveals: a user's home, or where a link leads. Each call replaces the last. */
-  watchesFound?(observed: Observed): Watch[];
-  /** Listens for signs of drift that no path shows, until the returned function is called. */
-  events?(report: (event: string) => void, context: ProviderContext): () => void;
-  /**
-   * The spec that would put back what was observed, asked before the resource's first change. Blobs in it go
-   * under the key `blob`. A type without this, or an undefined answer, can't be reverted.
-   */
-  inverse?(resource: Resource<Spec>, observed: Observed, context: ProviderContext): Promise<Spec | undefined>;
 }
 
-/** The engine passes each provider only resources of its own type, which the compiler can't see. */
-export function register<Spec, Observed>(provider: Provider<Spec, Observed>): Provider {
-  return provider as unknown as Provider;
+interface Reverting<Spec, Observed> {
+  /**
+   * The spec that would put back what was observed, asked before the resource's first change. Blobs in it go
+   * under the key `blob`. Undefined if the change can't be reverted.
+   */
+  inverse(resource: Resource<Spec>, observed: Observed, context: ProviderContext): Promise<Spec | undefined>;
+}
+
+/** What resources touch on the machine. All of it is told from the resource alone. */
+interface Footprint<Spec> {
+  /** It would reach outside --root, so the engine fails it there. */
+  needsRealMachine: boolean;
+  /** The back end that it uses: `path:/etc/hosts`, `dpkg`. Batches that share one take turns. */
+  lock(resource: Resource<Spec>): string | undefined;
+  /** Automatic edges. It goes after whatever provides what it needs: `path:/etc/app`, `user:deploy`, `group:web`. */
+  needs(resource: Resource<Spec>): string[];
+  provides(resource: Resource<Spec>): string[];
+  watches(resource: Resource<Spec>): Watch[];
+}
+
+/** What only some state needs. Most of it is for drift that `watches` would miss. */
+interface StateOptions<Spec, Observed> {
+  /** A batch costs much and a resource little, so batches may be far larger. */
+  bulk: boolean;
+  /** Equal for resources that are one thing under two names, so that a rename reverts nothing. */
+  alias(resource: Resource<Spec>): string | undefined;
+  /** Further watches that only observing reveals: a user's home, or where a link leads. Each call replaces the last. */
+  watchesFound(observed: Observed): Watch[];
+  /** Listens for signs of drift that no path shows, until the returned function is called. */
+  events(report: (event: string) => void, context: ProviderContext): () => void;
+  /** Observe it again this often, for what no event announces. */
+  recheckMs: number | undefined;
+  /** Its changes put other files under a path with no event, as a mount does, so all is watched and checked anew. */
+  remakesWatches: boolean;
+}
+
+/** When a command runs, and what a plan may do with it. */
+interface Guards<Spec> {
+  /** Whether observing it runs something that the site supplies. A plan does that only if the host has it already. */
+  runsSiteCode(resource: Resource<Spec>): boolean;
+  /** Whether observing it may give another answer after other resources have changed. */
+  isGuarded(resource: Resource<Spec>, notified: boolean): boolean;
+  /** For a command that runs once: the text that it is remembered by. The engine keeps that memory. */
+  once(resource: Resource<Spec>): { text: string; idempotent: boolean } | undefined;
+}
+
+interface Describing<Spec> {
+  /** What it would do, as far as that can be said without observing it. A plan shows this where it may not look. */
+  describe(resource: Resource<Spec>): string;
+}
+
+/** Something on the machine that is observed and converged. */
+export interface StateProvider<Spec, Observed>
+  extends Converging<Spec, Observed>,
+    Reverting<Spec, Observed>,
+    Footprint<Spec>,
+    Partial<StateOptions<Spec, Observed>> {
+  kind: 'state';
+  type: string;
+}
+
+/**
+ * Something that is run. One command may change what the next observes, so they form no batches. Observing again
+ * can't confirm a success, and nothing reverts it.
+ */
+interface CommandProvider<Spec, Observed>
+  extends Converging<Spec, Observed>,
+    Footprint<Spec>,
+    Guards<Spec>,
+    Describing<Spec> {
+  kind: 'command';
+  type: string;
+}
+
+/** A health check. It is tried again after every change in its policy, and at intervals. */
+interface CheckProvider<Spec> extends Describing<Spec> {
+  kind: 'check';
+  type: string;
+  /** For each check, why it fails. Undefined if it passes. */
+  probe(resources: Resource<Spec>[], context: ProviderContext): Promise<(string | undefined)[]>;
+}
+
+/** A site's own program. It has no `lock`: the engine would keep every key of a run until the slowest was done. */
+interface CustomProvider<Spec, Observed> extends Converging<Spec, Observed>, Reverting<Spec, Observed> {
+  kind: 'custom';
+  type: string;
+}
+
+type ProviderDefinition<Spec, Observed> =
+  | StateProvider<Spec, Observed>
+  | CommandProvider<Spec, Observed>
+  | CheckProvider<Spec>
+  | CustomProvider<Spec, Observed>;
+
+/** A provider of any kind, as the engine sees it. */
+export interface Provider
+  extends Traits,
+    Converging<JsonObject, unknown>,
+    Reverting<JsonObject, unknown>,
+    Footprint<JsonObject>,
+    StateOptions<JsonObject, unknown>,
+    Guards<JsonObject>,
+    Describing<JsonObject> {
+  type: string;
+}
+
+/** For `needs`, `provides` or `watches`. */
+export const nothing = (): never[] => [];
+
+/** The `inverse` of a type whose changes can't be undone. */
+export const noInverse = async (): Promise<undefined> => undefined;
+
+/** The answers to what a kind is never asked to define. */
+const defaults: Omit<Provider, keyof Traits | keyof Converging<JsonObject, unknown> | 'type'> = {
+  inverse: noInverse,
+  needsRealMachine: false,
+  lock: () => undefined,
+  needs: nothing,
+  provides: nothing,
+  watches: nothing,
+  bulk: false,
+  alias: () => undefined,
+  watchesFound: nothing,
+  events: () => () => {},
+  recheckMs: undefined,
+  remakesWatches: false,
+  runsSiteCode: () => false,
+  isGuarded: () => false,
+  once: () => undefined,
+  describe: () => '',
+};
+
+export function defineProvider<Spec = JsonObject, Observed = unknown>(
+  typed: ProviderDefinition<Spec, Observed>,
+): Provider {
+  // The engine passes each provider only resources of its own type, which the compiler can't see.
+  const definition = typed as unknown as ProviderDefinition<JsonObject, unknown>;
+  if (definition.kind === 'custom') {
+    return { ...defaults, ...traitsOfKind.custom, ...definition, runsSiteCode: () => true };
+  }
+  const common = { ...defaults, ...traitsOf(definition.type, definition.kind) };
+  if (definition.kind !== 'check') return { ...common, ...definition };
+  return {
+    ...common,
+    ...definition,
+    observe: definition.probe,
+    diff: (_resource, fault) => (typeof fault === 'string' ? new Failure(fault) : undefined),
+    apply: async (work) => work.map(() => new Failure('A check changes nothing.')),
+    runsSiteCode: () => true,
+    recheckMs: 10_000,
+  };
 }

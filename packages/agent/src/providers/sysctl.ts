@@ -3,7 +3,7 @@ import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { SysctlSpec } from '@trueup/shared/resources/sysctl';
 import { sysctlPath, sysctlValue } from '@trueup/shared/resources/system-names';
 import { mapPaced } from '../host/paced.ts';
-import type { Difference, Provider, Work } from './provider.ts';
+import { type Difference, defineProvider, nothing, type Work } from './provider.ts';
 import { asFailure, BatchSteps } from './system/failing-alone.ts';
 import { differenceOf, fieldChange } from './system/field-changes.ts';
 import { editFile, readText } from './system/whole-files.ts';
@@ -85,9 +85,9 @@ async function setLive({ resource: { name, spec }, observed }: Work<SysctlSpec, 
   throw new TrueupError('sysctl-reworded', `The kernel turns "${live}" into "${kept}". Write the value as it does.`);
 }
 
-export const sysctlProvider: Provider<SysctlSpec, Observed> = {
+export const sysctlProvider = defineProvider<SysctlSpec, Observed>({
+  kind: 'state',
   type: 'sysctl',
-  version: 1,
   needsRealMachine: true,
   // The kernel announces no change. Reading the keys starts no process.
   recheckMs: 10_000,
@@ -113,11 +113,13 @@ export const sysctlProvider: Provider<SysctlSpec, Observed> = {
     );
     return steps.results();
   },
-  canonicalName: sysctlPath,
+  alias: ({ name }) => sysctlPath(name),
   lock: () => `path:${settingsFile}`,
   watches: () => [{ path: settingsFile }],
   async inverse(_resource, { live, atBoot }) {
     if (atBoot !== undefined) return { value: atBoot };
     return live === undefined ? { state: 'absent' } : { value: live, persist: false };
   },
-};
+  needs: nothing,
+  provides: nothing,
+});

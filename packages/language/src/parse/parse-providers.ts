@@ -5,6 +5,7 @@ import type { CustomProvider } from '@trueup/shared/protocol/catalog';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
 import { label } from '@trueup/shared/resources/fields';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';
+import { traitsOfKind } from '@trueup/shared/resources/traits';
 import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import type { TObject } from 'typebox';
@@ -59,12 +60,11 @@ function typeOf(name: string, section: ProviderSection): ResourceType {
     section.problems.error(section.placeOf('lock'), message);
   }
   return {
+    ...traitsOfKind.custom,
     type: name,
-    version: 1,
     summary: section.value('description') ?? `A resource of the provider ${name}.`,
     name: label(),
     fields: (validate ? schema : { type: 'object' }) as unknown as TObject,
-    notifiable: true,
     problems: (_name, spec) => (!validate || validate(spec) ? [] : (validate.errors ?? []).slice(-1).map(sentenceOf)),
   };
 }

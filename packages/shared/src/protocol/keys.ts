@@ -1,3 +1,4 @@
+import { traitsOfId } from '../resources/traits.ts';
 import type { Catalog, CatalogEntry, Resource } from './catalog.ts';
 
 /** Names hold no slash, so this is unique across namespaces. */
@@ -16,7 +17,7 @@ export function placeIn(read: (field: string) => unknown): Resource['spec'] {
 
 /** Tells a namespace's resources apart. A line or a key that keeps its label and moves to another file is another one. */
 export function declarationKey({ id, spec }: Pick<Resource, 'id' | 'spec'>): string {
-  const file = id.startsWith('authorized_key:') ? spec.user : spec.path;
+  const file = spec[traitsOfId(id).fileField];
   return typeof file === 'string' ? `${id}\0${file}` : id;
 }
 

@@ -34,7 +34,6 @@ export type AptRepositorySpec = Static<typeof repositoryFields> & { text?: strin
 
 export const aptRepository = defineResourceType({
   type: 'apt_repository',
-  version: 1,
   summary:
     'A source of packages for apt. Its lists are fetched when it changes, and if that fails the change is undone. ' +
     'Write it before the packages that come from it.',

@@ -20,7 +20,6 @@ export type ArchiveSpec = Omit<Static<typeof archiveFields>, 'source'> & { blob?
 
 export const archive = defineResourceType({
   type: 'archive',
-  version: 1,
   summary:
     'An archive, unpacked into a folder: zip, or tar that is plain or packed with gzip, xz, bzip2 or zstd (the last ' +
     'three need that program on the host). Entries that drift are unpacked again, and those that a new version lacks ' +

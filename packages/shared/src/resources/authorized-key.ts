@@ -21,7 +21,6 @@ export type AuthorizedKeySpec = Static<typeof authorizedKeyFields>;
 
 export const authorizedKey = defineResourceType({
   type: 'authorized_key',
-  version: 1,
   summary:
     "One key in a user's ~/.ssh/authorized_keys. Other keys are left alone. The folder and the file are made if " +
     'missing, for that user alone. A revert puts back only this key, as it was.',

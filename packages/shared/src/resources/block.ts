@@ -18,7 +18,6 @@ export type BlockSpec = Static<typeof blockFields>;
 
 export const block = defineResourceType({
   type: 'block',
-  version: 1,
   summary:
     'Lines between `# BEGIN trueup NAME` and `# END trueup NAME`, in a file that is otherwise left alone. A new block ' +
     'goes at the end. A missing or repeated marker is a failure. A revert puts back only this block.',

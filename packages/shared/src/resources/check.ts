@@ -28,7 +28,6 @@ export type CheckSpec = Static<typeof checkFields>;
 
 export const check = defineResourceType({
   type: 'check',
-  version: 1,
   summary:
     "A health check. It changes nothing, and fails the policy while it doesn't hold. It is tried again after each change in its policy, and every 10 seconds.",
   name: label(),

@@ -74,7 +74,6 @@ function variableProblems([name, value]: [string, string]): string[] {
 
 export const cron = defineResourceType({
   type: 'cron',
-  version: 1,
   summary:
     'A scheduled command, in a file of its own under /etc/cron.d. Cron itself must be installed. Others can read ' +
     'that file unless the resource is sensitive. A revert puts back the earlier file, or removes it.',

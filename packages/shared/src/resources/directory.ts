@@ -28,7 +28,6 @@ export type DirectorySpec = Omit<Static<typeof directoryFields>, 'source' | 'exa
 
 export const directory = defineResourceType({
   type: 'directory',
-  version: 1,
   summary:
     'A folder. Missing parents are made, with mode 0755. A revert puts back its mode and owner or, if it was made and ' +
     'is empty, removes it. What `purge` or `force` removed does not come back.',

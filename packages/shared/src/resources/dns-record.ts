@@ -97,7 +97,6 @@ function claims(name: string, { state, record, values = [], ttl }: DnsRecordSpec
 
 export const dnsRecord = defineResourceType({
   type: 'dns_record',
-  version: 1,
   summary: 'All records of one type at one name, kept by dynamic update. Its id is `dns_record:NAME/RECORD`.',
   name: label("The record's owner name, in full. A PTR may be named by its address."),
   fields: dnsRecordFields,

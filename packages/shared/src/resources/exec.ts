@@ -30,11 +30,9 @@ export type ExecSpec = Static<typeof execFields>;
 
 export const exec = defineResourceType({
   type: 'exec',
-  version: 1,
   summary:
     'A command. With no guard and no `on_notify`, it runs once per command text. It gets no input and a fixed ' +
     "environment: a standard PATH, the C.UTF-8 locale, HOME and USER. It can't be reverted.",
   name: label(),
   fields: execFields,
-  notifiable: true,
 });

@@ -24,7 +24,6 @@ export type FileSpec = Omit<Static<typeof fileFields>, 'source' | 'template'> & 
 
 export const file = defineResourceType({
   type: 'file',
-  version: 1,
   summary:
     'A regular file, replaced atomically. Missing parents are made. With no content given, it is made empty and its ' +
     'content is left alone. Content replaces a link that root owns; a folder or a device in its place is a failure. ' +

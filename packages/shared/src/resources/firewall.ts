@@ -47,7 +47,6 @@ function isNetwork(text: string): boolean {
 
 export const firewall = defineResourceType({
   type: 'firewall',
-  version: 1,
   summary:
     'A rule for incoming traffic, in firewalld where that is in use, else in nftables. The most specific rule wins: ' +
     '`from` with `ports`, then `from`, then `ports`, then neither. With nftables, traffic that no rule matches is ' +

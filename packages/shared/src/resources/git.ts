@@ -30,7 +30,6 @@ export type GitSpec = Static<typeof gitFields>;
 
 export const git = defineResourceType({
   type: 'git',
-  version: 1,
   summary:
     'A checkout of a git repository. Changes to tracked files are drift: they are moved to `git stash`, and local ' +
     'commits stay in the reflog. Untracked files, even ignored ones, and submodules are left alone, and no hooks run. A revert goes back to the earlier ' +

@@ -14,7 +14,6 @@ export type GroupSpec = Static<typeof groupFields>;
 
 export const group = defineResourceType({
   type: 'group',
-  version: 1,
   summary: 'A group of users. Its members are given by `groups` of each `user`.',
   name: accountName('The name of the group.'),
   fields: groupFields,

@@ -24,7 +24,6 @@ export type LineSpec = Static<typeof lineFields>;
 
 export const line = defineResourceType({
   type: 'line',
-  version: 1,
   summary:
     'One line in a file that is otherwise left alone. A new line goes at the end, unless an anchor is given and found; ' +
     'one that stands elsewhere stays there. A revert puts back the lines that it replaced, and touches no others.',

@@ -35,7 +35,6 @@ export type MountSpec = Static<typeof mountFields>;
 
 export const mount = defineResourceType({
   type: 'mount',
-  version: 1,
   summary:
     'A file system, mounted now and listed in /etc/fstab. It is listed only once it has mounted. A missing mount ' +
     'point is made. `state: absent` unmounts it, and fails while it is busy.',

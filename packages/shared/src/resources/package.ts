@@ -48,7 +48,6 @@ function versionAdvice(version: string, isApt: boolean): string | undefined {
 
 export const systemPackage = defineResourceType({
   type: 'package',
-  version: 1,
   summary:
     'A package of apt or dnf. Neighbours are installed in one transaction, with no questions, and configuration ' +
     'files that are already there are kept. Removing a package also removes those that depend on it.',

@@ -1,5 +1,6 @@
 import type { Static, TObject, TString } from 'typebox';
 import type { JsonObject } from '../json.ts';
+import { type Traits, traitsOf } from './traits.ts';
 
 /** Something on a machine that a resource decides. Two resources that decide one key differently conflict. */
 export interface Claim {
@@ -9,15 +10,11 @@ export interface Claim {
   value: string;
 }
 
-export interface ResourceType<Fields extends TObject = TObject> {
+interface Definition<Fields extends TObject> {
   type: string;
-  /** Grows when the type gains a field that older agents would not honour. */
-  version: number;
   summary: string;
   name: TString;
   fields: Fields;
-  /** Whether a notification makes it run. */
-  notifiable?: boolean;
   /** What follows `type:` in the id, where that is not the name. */
   identity?(name: string, spec: Static<Fields>): string;
   /** Faults that the schema can't express, each a sentence that goes after the resource's id. */
@@ -31,6 +28,8 @@ export interface ResourceType<Fields extends TObject = TObject> {
   claims?(name: string, spec: Static<Fields>): Claim[];
 }
 
-export function defineResourceType<Fields extends TObject>(definition: ResourceType<Fields>): ResourceType<Fields> {
-  return definition;
+export interface ResourceType<Fields extends TObject = TObject> extends Definition<Fields>, Traits {}
+
+export function defineResourceType<Fields extends TObject>(definition: Definition<Fields>): ResourceType<Fields> {
+  return { ...traitsOf(definition.type), ...definition };
 }

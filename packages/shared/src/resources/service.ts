@@ -47,7 +47,6 @@ export type ServiceSpec = Omit<Static<typeof serviceFields>, 'unit'> & {
 
 export const service = defineResourceType({
   type: 'service',
-  version: 1,
   summary:
     'A systemd unit. A notification restarts it. One that is not running is started only by `state: running`, ' +
     'and then just once.',
@@ -58,7 +57,6 @@ export const service = defineResourceType({
     'x-expected': 'a unit name such as nginx, backup.timer or getty@tty1',
   }),
   fields: serviceFields,
-  notifiable: true,
   problems(name, { state, enabled, masked, unit }) {
     if (masked && (state === 'running' || enabled || unit !== undefined)) {
       return ['is masked, so it can\'t be running or enabled, or have a "unit".'];

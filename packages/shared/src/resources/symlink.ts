@@ -12,7 +12,6 @@ export type SymlinkSpec = Static<typeof symlinkFields>;
 
 export const symlink = defineResourceType({
   type: 'symlink',
-  version: 1,
   summary:
     'A symbolic link. It replaces another link or a regular file, but not a folder. A revert puts back what was there.',
   name: absolutePath('The path of the link.'),

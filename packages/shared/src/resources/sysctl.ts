@@ -21,7 +21,6 @@ export type SysctlSpec = Static<typeof sysctlFields>;
 
 export const sysctl = defineResourceType({
   type: 'sysctl',
-  version: 1,
   summary:
     'A kernel parameter, set now and in /etc/sysctl.d/99-trueup.conf. `state: absent` removes it from that file, ' +
     'and the kernel keeps its value until the next boot.',

@@ -42,7 +42,6 @@ export type UserSpec = Static<typeof userFields>;
 
 export const user = defineResourceType({
   type: 'user',
-  version: 1,
   summary:
     'A user account. Removing it keeps its files. Several policies may give one user different fields and groups.',
   name: accountName('The login name.'),

@@ -24,10 +24,10 @@ function likelyPathsOf({ provider, resource }: Step): string[] {
     // Some types name their file only when they are to remove it.
     return ['present', 'absent'].flatMap((state) => {
       const guess = { ...resource, spec: { path: '', ...spec, state } };
-      const provided = (provider?.provides?.(guess) ?? []).flatMap((thing) => /^path:(.*)/s.exec(thing)?.[1] ?? []);
+      const provided = (provider?.provides(guess) ?? []).flatMap((thing) => /^path:(.*)/s.exec(thing)?.[1] ?? []);
       return [
         ...provided,
-        ...(provider?.watches?.(guess) ?? []).flatMap((watch) => ('path' in watch && watch.path) || []),
+        ...(provider?.watches(guess) ?? []).flatMap((watch) => ('path' in watch && watch.path) || []),
       ];
     });
   } catch {
@@ -38,8 +38,8 @@ function likelyPathsOf({ provider, resource }: Step): string[] {
 /** The ways in which two resources can be told to be about the same thing, without the rest of their specs. */
 function marksOf({ provider, resource }: Step): string[] {
   const { type, name, spec } = resource;
-  if (provider?.nameIsLabel) return [resource.id, `${type} in ${spec.path ?? spec.user}`];
-  return [resource.id, `${type}:${provider?.canonicalName?.(name) ?? name}`];
+  if (provider?.nameIsLabel) return [resource.id, `${type} in ${spec[provider.fileField]}`];
+  return [resource.id, `${type}:${provider?.alias(resource) ?? name}`];
 }
 
 /** Resources that are wanted, and that can't be enforced yet. */
@@ -61,7 +61,7 @@ class Waiting {
     for (const step of steps) {
       const { id, type, spec } = step.resource;
       const mayEditAnyFile =
-        step.provider?.nameIsLabel && knownStart(String(spec.path ?? spec.user ?? '…')) !== undefined;
+        step.provider?.nameIsLabel && knownStart(String(spec[step.provider.fileField] ?? '…')) !== undefined;
       const start = mayEditAnyFile ? `${type}:` : knownStart(id);
       if (start !== undefined) this.#openIds.push([start, step]);
     }

@@ -241,6 +241,6 @@ export class Departures {
     if (!inverse || (inverse.spec?.state === 'absent' && isPresent)) return;
     this.#records.set(identity, inverse === last ? { first } : undefined);
     if (inverse.spec) this.#byStep.set(step, [revertOf(step, inverse)]);
-    else if (step.provider?.oneAtATime || step.once) this.#kept.push(step);
+    else if (step.provider?.kind === 'command' || step.once) this.#kept.push(step);
   }
 }

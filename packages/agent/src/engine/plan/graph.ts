@@ -67,7 +67,7 @@ export class Graph {
   }
 
   #addAutomaticEdges(steps: Step[]): void {
-    const needs = steps.map((step) => step.ask((provider, resource) => provider.needs?.(resource)) ?? []);
+    const needs = steps.map((step) => step.ask((provider, resource) => provider.needs(resource)) ?? []);
     const sources = new Map<string, Step[]>();
     for (const things of needs) for (const thing of things) if (!sources.has(thing)) sources.set(thing, []);
     steps.forEach((step, at) => {

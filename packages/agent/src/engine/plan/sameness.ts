@@ -1,5 +1,4 @@
 // Tells which steps of two catalogs stand for the same thing on the machine.
-import { canonicalJson } from '@trueup/shared/json';
 import type { Step } from './step.ts';
 import { groupBy, type StepIndex } from './step-index.ts';
 
@@ -14,9 +13,9 @@ export function stepsWith(index: StepIndex, identity: string): Step[] {
 }
 
 /** Equal for resources that are one thing under two names. */
-function aliasKeyOf({ provider, resource: { type, name, spec }, rendered }: Step): string[] {
-  if (rendered && provider?.nameIsLabel) return [`${type} ${canonicalJson(provider.canonicalSpec?.(spec) ?? spec)}`];
-  return provider?.canonicalName ? [`${type}:${provider.canonicalName(name)}`] : [];
+function aliasKeyOf({ provider, resource, rendered }: Step): string[] {
+  const alias = rendered || !provider?.nameIsLabel ? provider?.alias(resource) : undefined;
+  return alias === undefined ? [] : [`${resource.type}:${alias}`];
 }
 
 export const areAliases = (a: Step, b: Step): boolean => aliasKeyOf(a).some((key) => aliasKeyOf(b).includes(key));

@@ -8,7 +8,7 @@ export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) =
 }
 
 export function pathsOf(step: Step): string[] {
-  const watches = step.ask((provider, resource) => provider.watches?.(resource)) ?? [];
+  const watches = step.ask((provider, resource) => provider.watches(resource)) ?? [];
   return [...step.paths, ...watches.flatMap((watch) => ('path' in watch ? [watch.path] : []))];
 }
 

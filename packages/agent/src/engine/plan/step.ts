@@ -112,9 +112,9 @@ export class Step {
       if (!this.provider || !this.rendered) return;
       const { correctedAt } = this.provider;
       if (correctedAt && origin.level) this.resource = { ...resource, level: Math.min(origin.level, correctedAt) };
-      this.lock = this.provider.lock?.(this.resource);
-      this.provides = this.provider.provides?.(this.resource) ?? none;
-      this.once = this.provider.once?.(this.resource);
+      this.lock = this.provider.lock(this.resource);
+      this.provides = this.provider.provides(this.resource);
+      this.once = this.provider.once(this.resource);
     } catch (error) {
       this.#unreadable(error);
     }
@@ -131,7 +131,7 @@ export class Step {
 
   /** Whether its name means nothing outside its namespace, as that of a command or of a site's own type. */
   get isLocal(): boolean {
-    return this.custom !== undefined || this.provider?.nameIsLocal === true;
+    return this.custom !== undefined || (this.provider !== undefined && this.provider.kind !== 'state');
   }
 
   /** Where its id tells it from all else: in a policy, in a namespace or, if empty, on the whole machine. */
@@ -165,7 +165,7 @@ export class Step {
 
   /** Whether what it does depends on the other resources, as a purge has more to remove once one below it has left. */
   get mindsOthers(): boolean {
-    const watches = this.ask((provider, resource) => provider.watches?.(resource)) ?? [];
+    const watches = this.ask((provider, resource) => provider.watches(resource)) ?? [];
     return watches.some((watch) => 'path' in watch && watch.depth !== undefined);
   }
 
@@ -198,7 +198,7 @@ export class Step {
 
   /** Notes what a look at it revealed, and says whether that is news. */
   reveal(observed: unknown): boolean {
-    const found = observed instanceof Failure ? undefined : this.ask((provider) => provider.watchesFound?.(observed));
+    const found = observed instanceof Failure ? undefined : this.ask((provider) => provider.watchesFound(observed));
     if (!found?.length || isDeepStrictEqual(found, this.found)) return false;
     this.found = found;
     return true;

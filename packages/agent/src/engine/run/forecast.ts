@@ -19,12 +19,12 @@ export interface ForecastOptions {
 }
 
 function unknown(step: Step, why: string): Finding {
-  return { action: 'unknown', diff: step.ask((provider, resource) => provider.describe?.(resource)) ?? '', why };
+  return { action: 'unknown', diff: step.ask((provider, resource) => provider.describe(resource)) ?? '', why };
 }
 
 function whyNotRun({ custom, provider }: Step): string {
   if (custom) return "Its provider is new to this host, and a plan runs no code that the host doesn't have yet.";
-  if (provider?.judges) return 'The check is new or changed, and a plan runs no such check.';
+  if (provider?.kind === 'check') return 'The check is new or changed, and a plan runs no such check.';
   return "Its guards are new or changed, and a plan runs no command that the host doesn't have yet.";
 }
 
@@ -93,19 +93,20 @@ export class Forecast {
       );
     if (this.options.gate && !same && !step.revert && this.#runsNewCode(step)) return unknown(step, whyNotRun(step));
     // A check judges the machine after the changes. One that fails now must not keep its own cure from going out.
-    if (step.provider?.judges && (this.options.gate || this.#changedLanes.has(step.lane))) return undefined;
+    if (step.provider?.kind === 'check' && (this.options.gate || this.#changedLanes.has(step.lane))) return undefined;
     // What a purge removes depends on the other resources, so an equal spec says nothing about it.
-    const isKnown = same && this.options.unchanged.has(same) && !notified && !step.resource.spec.purge;
+    const isKnown = same && this.options.unchanged.has(same) && !notified && !step.provider?.purges(step.resource.spec);
     return isKnown ? undefined : 'look';
   }
 
   #runsNewCode(step: Step): boolean {
     if (step.custom) return !this.#heldProviders.has(step.provider);
-    return step.provider?.judges === true || step.ask((provider, it) => provider.runsSiteCode?.(it)) === true;
+    return step.provider?.kind === 'check' || step.ask((provider, it) => provider.runsSiteCode(it)) === true;
   }
 
   #redirectionOf(step: Step): string | undefined {
-    if (this.#redirected.size === 0 || !step.enforce || step.revert || step.provider?.judges) return undefined;
+    if (this.#redirected.size === 0 || !step.enforce || step.revert || step.provider?.kind === 'check')
+      return undefined;
     const by = [...withAncestors(step.paths)].flatMap((path) => this.#redirected.get(path) ?? []);
     const cause = by.find((other) => other.id !== step.id && (!other.revert || other.path === step.path));
     return cause && `It may find other files once ${cause.id} has changed.`;
@@ -128,19 +129,17 @@ export class Forecast {
     ) {
       return unknown(step, 'It runs if a resource that notifies it turns out to change.');
     }
-    if (step.resource.spec.purge && this.options.all.undecidedIn(`${step.resource.name}/`)) {
+    if (step.provider?.purges(step.resource.spec) && this.options.all.undecidedIn(`${step.resource.name}/`)) {
       return unknown(step, "What it purges can't be told while the path of a resource that has to wait isn't known.");
     }
-    const isGuarded = step.ask((provider, resource) =>
-      provider.isGuarded?.(resource, this.#isNotified(step) !== false),
-    );
+    const isGuarded = step.ask((provider, resource) => provider.isGuarded(resource, this.#isNotified(step) !== false));
     if (!isGuarded || !this.#mayTurnGuards(step)) return undefined;
     return unknown(step, 'Its guards say no now, and are asked again after the changes that come before it.');
   }
 
   #mayTurnGuards(step: Step): boolean {
     if ([...withAncestors(pathsOf(step))].some((path) => this.#removed.has(path))) return true;
-    if (!step.ask((provider, resource) => provider.runsSiteCode?.(resource))) return false;
+    if (!step.ask((provider, resource) => provider.runsSiteCode(resource))) return false;
     const follows = ({ before }: Vertex): boolean =>
       before.some(({ from }) => (from.step ? this.findings.has(from.step) : follows(from)));
     return this.#changedLanes.has(step.lane) || follows(step.vertex);
@@ -154,7 +153,7 @@ export class Forecast {
       : this.#withRedirection(step, seen ?? this.#doubt(step));
     if (!finding) return;
     this.findings.set(step, finding);
-    if (finding instanceof Failure || step.provider?.judges) return;
+    if (finding instanceof Failure || step.provider?.kind === 'check') return;
     this.#changedLanes.add(step.lane);
     for (const thing of step.provides) this.#planned.add(thing);
     const removed = [...(finding.action === 'delete' ? step.ownPaths : []), ...(finding.removes ?? [])];
@@ -172,7 +171,7 @@ export class Forecast {
     const possible: Step[] = [];
     for (const step of batch) {
       const finding = this.findings.get(step);
-      if (!finding || finding instanceof Failure || step.provider?.judges) continue;
+      if (!finding || finding instanceof Failure || step.provider?.kind === 'check') continue;
       (finding.action === 'unknown' ? possible : certain).push(step);
     }
     for (const [steps, ids] of [

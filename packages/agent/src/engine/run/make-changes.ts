@@ -50,7 +50,7 @@ async function inversesOf(
   const inverses = new Map<Step, Inverse | Failure>();
   for (const { step, observed } of wanted.filter((each) => needsInverse(parts, each))) {
     try {
-      const spec = await step.provider?.inverse?.(step.resource, observed, context);
+      const spec = await step.provider?.inverse(step.resource, observed, context);
       const sensitive = parts.secrecy.hides(step) || undefined;
       inverses.set(step, { version: step.version, revision: step.entry?.revision, spec, sensitive });
     } catch (error) {
@@ -122,9 +122,7 @@ async function lookAgain(
   changes: Change[],
   context: ProviderContext,
 ): Promise<Map<Step, Afterwards>> {
-  const confirmable = ({ step }: Change): boolean =>
-    step.ask((_, resource) => provider.confirmable?.(resource)) ?? true;
-  const steps = context.signal.aborted ? [] : changes.filter(confirmable).map(({ step }) => step);
+  const steps = context.signal.aborted || provider.kind === 'command' ? [] : changes.map(({ step }) => step);
   const resources = steps.map((step) => step.resource);
   const observations = await observe(provider, resources, context);
   if (context.signal.aborted) return new Map();

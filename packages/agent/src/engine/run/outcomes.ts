@@ -72,7 +72,7 @@ export class Verdicts {
       const steps = group.map(([step]) => step);
       const [first, leastMs = 0] = group[0] ?? [];
       if (!first) continue;
-      const ms = restMs(this.parts.clock, paceOf(first).attempt, first.provider?.judges === true);
+      const ms = restMs(this.parts.clock, paceOf(first).attempt, first.provider?.kind === 'check');
       this.#rest(steps, Math.max(ms, leastMs));
     }
   }

@@ -21,7 +21,7 @@ async function findDrift(parts: Parts, { replaces, signal }: PreviewRequest): Pr
   const { plan } = parts.scheduler;
   const context = parts.machine.previewContext(plan.declared, signal);
   const canDrift = (step: Step): boolean =>
-    step.hasConverged && step.rendered && !step.defect && !step.revert && !step.once && !step.provider?.judges;
+    step.hasConverged && step.rendered && !step.defect && !step.revert && !step.once && step.provider?.kind !== 'check';
   const findings = new Map<Step, Finding>();
   for (const batch of batchesOf(plan.lanes.filter(replaces).flatMap((lane) => lane.steps.filter(canDrift)))) {
     for (const [step, finding] of await survey(batch, context)) findings.set(step, finding);

@@ -54,7 +54,7 @@ export class DriftSignals {
     this.#watches.clear();
     const events = new Map<Step, string[]>();
     this.#byWatch = groupBy(steps, (step) =>
-      [...(step.ask((provider, resource) => provider.watches?.(resource)) ?? []), ...(step.found ?? [])].flatMap(
+      [...(step.ask((provider, resource) => provider.watches(resource)) ?? []), ...(step.found ?? [])].flatMap(
         (watch) => {
           if ('event' in watch) {
             addTo(events, step, watch.event);
@@ -155,14 +155,15 @@ export class DriftSignals {
   }
 
   #subscribe(events: Map<Step, string[]>): void {
-    const wanted = groupBy(this.#steps, ({ provider }) => (provider?.events || provider?.recheckMs ? [provider] : []));
+    const wanted = groupBy(this.#steps, ({ provider }) => (provider ? [provider] : []));
     for (const provider of this.#subscriptions.keys()) if (!wanted.has(provider)) this.#unsubscribe(provider);
     for (const [provider, steps] of wanted) {
       const known = this.#subscriptions.get(provider);
       const current = { steps, byEvent: groupBy(steps, (step) => events.get(step) ?? []) };
       if (known) Object.assign(known, current);
       else this.#start(provider, current);
-      if (!known || provider.judges) this.#planRecheck(provider, known ?? current, this.options.clock.elapsed());
+      if (!known || provider.kind === 'check')
+        this.#planRecheck(provider, known ?? current, this.options.clock.elapsed());
     }
   }
 
@@ -170,7 +171,7 @@ export class DriftSignals {
     const { context, log } = this.options;
     this.#subscriptions.set(provider, subscription);
     try {
-      subscription.stopEvents = provider.events?.((event) => this.#signal(subscription.byEvent.get(event)), context);
+      subscription.stopEvents = provider.events((event) => this.#signal(subscription.byEvent.get(event)), context);
     } catch (error) {
       log.warn({ type: provider.type }, `Only the full check will find this type's drift: ${messageOf(error)}`);
     }
@@ -181,7 +182,8 @@ export class DriftSignals {
     const { clock } = this.options;
     subscription.cancelRecheck?.();
     if (!provider.recheckMs) return;
-    const eagerMs = provider.judges ? Math.max(soonestCheckMs, (clock.elapsed() - since) / 8) : provider.recheckMs;
+    const eagerMs =
+      provider.kind === 'check' ? Math.max(soonestCheckMs, (clock.elapsed() - since) / 8) : provider.recheckMs;
     subscription.cancelRecheck = clock.after(this.#jittered(Math.min(eagerMs, provider.recheckMs)), () => {
       this.options.suspect(subscription.steps, 'routine');
       this.#planRecheck(provider, subscription, since);

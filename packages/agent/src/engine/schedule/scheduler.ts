@@ -29,7 +29,7 @@ export function mayJoin(batch: Step[], step: Step): boolean {
   const [first] = batch;
   if (!first) return true;
   if (first.provider !== step.provider || !first.revert !== !step.revert) return false;
-  if (step.provider?.oneAtATime || step.once || first.once) return false;
+  if (step.provider?.kind === 'command' || step.once || first.once) return false;
   if (step.revert) return batch.length < limits.resourcesPerBatch && !batch.some(({ id }) => id === step.id);
   return batch.length < (step.provider?.bulk ? limits.resourcesPerBulkBatch : limits.resourcesPerBatch);
 }
@@ -46,7 +46,13 @@ function takeWhile(queue: Heap<Step>, test: (step: Step, taken: Step[]) => unkno
 /** It is only looked at for drift, and is no command, whose effects a check beside it might take for a fault. */
 function isRepair(step: Step): boolean {
   const { provider, lane } = step;
-  return step.hasConverged && !step.trouble && !lane.due.has(step) && !provider?.oneAtATime && !provider?.judges;
+  return (
+    step.hasConverged &&
+    !step.trouble &&
+    !lane.due.has(step) &&
+    provider?.kind !== 'command' &&
+    provider?.kind !== 'check'
+  );
 }
 
 /** Events only mark steps dirty. Each policy works off its dirty steps in order, beside the other policies. */
@@ -182,7 +188,9 @@ export class Scheduler {
       if (this.#running.size + this.#judging.size >= limits.policiesAtOnce) return;
       if (this.#running.has(key)) continue;
       const isJudging = this.#judging.has(key);
-      const passed = takeWhile(queue, (step) => (isJudging ? step.provider?.judges : this.#isStalledRevert(step)));
+      const passed = takeWhile(queue, (step) =>
+        isJudging ? step.provider?.kind === 'check' : this.#isStalledRevert(step),
+      );
       const steps = this.#takeBatch(queue, isJudging ? isRepair : () => true);
       for (const step of passed) queue.push(step);
       if (!queue.peek()) this.#queues.delete(key);
@@ -219,7 +227,7 @@ export class Scheduler {
     this.#running.set(key, batch);
     this.#locks.take(batch.steps);
     for (const step of batch.steps) this.#runningSteps.add(step);
-    const cancel = batch.steps[0]?.provider?.judges ? this.#stepAsideIfSlow(key, batch) : undefined;
+    const cancel = batch.steps[0]?.provider?.kind === 'check' ? this.#stepAsideIfSlow(key, batch) : undefined;
     await this.options.run(batch);
     cancel?.();
     for (const step of batch.steps) this.#finish(step);

@@ -71,7 +71,7 @@ export class Intents {
     if (!intent) return;
     this.end(step);
     if (intent.failed) return;
-    const isSeen = step.ask((provider, resource) => provider.confirmable?.(resource)) ?? true;
+    const isSeen = step.provider?.kind !== 'command';
     const operation = { ...intent.operation, once: undefined };
     this.report(operation, isSeen ? { outcome: 'succeeded' } : { outcome: 'unknown', message: interrupted });
   }

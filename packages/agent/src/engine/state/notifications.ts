@@ -1,10 +1,11 @@
+import { traitsOfId } from '@trueup/shared/resources/traits';
 import type { Journal, Table } from '../../journal/journal.ts';
 import type { Intent, Revert } from '../../journal/records.ts';
 import type { Notified } from '../../providers/provider.ts';
 import type { Step } from '../plan/step.ts';
 import type { Scheduler } from '../schedule/scheduler.ts';
 
-export const replacesCode = ({ id }: { id: string }): boolean => id.startsWith('package:');
+export const replacesCode = ({ id }: { id: string }): boolean => traitsOfId(id).replacesCode;
 
 /** Two namespaces may each have a target of one id, and neither may take the other's notifications. */
 export const owedKey = ({ lane, id }: Step): string => `${lane.namespace} ${id}`;

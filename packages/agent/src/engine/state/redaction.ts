@@ -16,10 +16,6 @@ function marksOf({ id, path, found = [] }: Step): string[] {
   ];
 }
 
-/** A file with its whole content declared leaves nothing of an old secret. */
-const replacesFile = ({ resource: { type, spec } }: Step): boolean =>
-  type === 'file' && (spec.state === 'absent' || 'content' in spec || 'blob' in spec || 'url' in spec);
-
 /** The little that a failure can tell without repeating any text of a command or a file. */
 function harmlessPart(message: string): string {
   const status = /^[^\n]*?\bexited with status (\d{1,3})\b/.exec(message)?.[1];
@@ -74,7 +70,7 @@ export class Secrecy {
     if (this.#marks.rows.size === 0 || step.revert) return;
     // Marks go by id, and the secret may have been that of another namespace's resource of this id.
     if (step.scope !== '' && !live.withId(step.id).every(({ hasConverged }) => hasConverged)) return;
-    for (const mark of replacesFile(step) ? marksOf(step) : [step.id]) {
+    for (const mark of step.provider?.overwrites(step.resource.spec) ? marksOf(step) : [step.id]) {
       if (!this.#inUse.has(mark)) this.#marks.delete(mark);
     }
   }

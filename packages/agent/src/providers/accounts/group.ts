@@ -1,6 +1,6 @@
 import type { GroupSpec } from '@trueup/shared/resources/group';
 import { mapPaced } from '../../host/paced.ts';
-import { type Difference, Failure, type Provider, type Work } from '../provider.ts';
+import { type Difference, defineProvider, Failure, noInverse, nothing, type Work } from '../provider.ts';
 import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import {
@@ -37,9 +37,9 @@ function commandFor({ resource: { name, spec }, observed }: Job): string[] {
   return [...tool, ...option('--gid', spec.gid), '--', name];
 }
 
-export const groupProvider: Provider<GroupSpec, Observed> = {
+export const groupProvider = defineProvider<GroupSpec, Observed>({
+  kind: 'state',
   type: 'group',
-  version: 1,
   needsRealMachine: true,
   async observe(resources, context) {
     const names = resources.map(({ name }) => name);
@@ -70,4 +70,6 @@ export const groupProvider: Provider<GroupSpec, Observed> = {
     return keys.flatMap((key) => [`group:${key}`, `declared-group:${key}`]);
   },
   watches: () => [{ path: '/etc/group' }],
-};
+  needs: nothing,
+  inverse: noInverse,
+});

@@ -3,7 +3,7 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { UserSpec } from '@trueup/shared/resources/user';
 import { mapPaced } from '../../host/paced.ts';
 import { contentsOf, isExpected } from '../files/path-batch.ts';
-import type { Applied, Failure, Provider, ProviderContext, Work } from '../provider.ts';
+import { type Applied, defineProvider, type Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
 import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import { readText } from '../system/whole-files.ts';
 import {
@@ -137,9 +137,9 @@ function provides(resource: User): string[] {
   ];
 }
 
-export const userProvider: Provider<UserSpec, ObservedUser> = {
+export const userProvider = defineProvider<UserSpec, ObservedUser>({
+  kind: 'state',
   type: 'user',
-  version: 1,
   needsRealMachine: true,
   observe,
   diff: ({ name, spec }, observed) => diffUser(name, spec, observed),
@@ -152,4 +152,5 @@ export const userProvider: Provider<UserSpec, ObservedUser> = {
     ),
   provides,
   watches: () => ['/etc/passwd', '/etc/group', '/etc/shadow'].map((path) => ({ path })),
-};
+  inverse: noInverse,
+});

@@ -17,8 +17,8 @@ import { allBelow, differenceOf, failureTo, needsOf, ownershipOf, realPathLine }
 import {
   type Applied,
   type Difference,
+  defineProvider,
   type Failure,
-  type Provider,
   type ProviderContext,
   sideEffects,
   type Work,
@@ -238,10 +238,10 @@ function apply(work: Work<ArchiveSpec, ObservedArchive>[], context: ProviderCont
   );
 }
 
-export const archiveProvider: Provider<ArchiveSpec, ObservedArchive> = {
+export const archiveProvider = defineProvider<ArchiveSpec, ObservedArchive>({
+  kind: 'state',
   type: 'archive',
-  version: 1,
-  correctedAt: 2,
+  needsRealMachine: false,
   observe,
   diff,
   apply,
@@ -252,4 +252,4 @@ export const archiveProvider: Provider<ArchiveSpec, ObservedArchive> = {
     spec.state === 'absent' ? [] : [`path:${name}`, `path:${allBelow(name)}`, sideEffects],
   watches: ({ name }) => [{ path: name }],
   watchesFound: ({ folders }) => folders.map((path) => ({ path, depth: 'entries' })),
-};
+});

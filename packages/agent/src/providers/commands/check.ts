@@ -8,12 +8,7 @@ import { describeFailure, succeeded } from '../../host/command-failure.ts';
 import { displayUrl, httpGet } from '../../host/http-get.ts';
 import { argvOf } from '../../host/shell.ts';
 import { reasonOf } from '../../host/system-error.ts';
-import { Failure, type Provider, type ProviderContext } from '../provider.ts';
-
-interface ObservedCheck {
-  /** Why it doesn't hold. */
-  fault?: string;
-}
+import { defineProvider, type ProviderContext } from '../provider.ts';
 
 async function tryHttp(url: string, signal: AbortSignal): Promise<string | undefined> {
   const response = await httpGet(new URL(url), { signal, silenceMs: 0 });
@@ -56,26 +51,20 @@ async function tryOnce(spec: CheckSpec, context: ProviderContext): Promise<strin
   }
 }
 
-async function probe(spec: CheckSpec, context: ProviderContext): Promise<ObservedCheck> {
+async function probe(spec: CheckSpec, context: ProviderContext): Promise<string | undefined> {
   let fault = await tryOnce(spec, context);
   for (let left = spec.retries ?? 0; fault !== undefined && left > 0; left--) {
     await sleep(context.clock, 1000, context.signal);
     if (context.signal.aborted) break;
     fault = await tryOnce(spec, context);
   }
-  return { fault };
+  return fault;
 }
 
-export const checkProvider: Provider<CheckSpec, ObservedCheck> = {
+export const checkProvider = defineProvider<CheckSpec>({
+  kind: 'check',
   type: 'check',
-  version: 1,
-  judges: true,
-  nameIsLocal: true,
-  recheckMs: 10_000,
-  observe: (resources, context) => pLimit(limits.checksAtOnce).map(resources, ({ spec }) => probe(spec, context)),
-  diff: (_resource, { fault }) => (fault === undefined ? undefined : new Failure(fault)),
-  apply: async (work) => work.map(() => new Failure('A check changes nothing.')),
+  probe: (resources, context) => pLimit(limits.checksAtOnce).map(resources, ({ spec }) => probe(spec, context)),
   describe: ({ spec: { command, http, tcp } }) =>
     command === undefined ? `Reach ${http === undefined ? tcp : displayUrl(http)}` : `$ ${[command].flat().join(' ')}`,
-  runsSiteCode: () => true,
-};
+});

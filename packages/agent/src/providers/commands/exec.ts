@@ -12,7 +12,7 @@ import type { Command } from '../../host/run-command.ts';
 import { argvOf, quoteForShell } from '../../host/shell.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { failureTo, isExpected, needsOf } from '../files/path-batch.ts';
-import { type Applied, Failure, type Provider, type ProviderContext, sideEffects, type Work } from '../provider.ts';
+import { type Applied, defineProvider, Failure, type ProviderContext, sideEffects, type Work } from '../provider.ts';
 
 /** What its guards say. They are `unasked` where its folder or user is yet to be made. */
 type Verdict = 'run' | 'skip' | 'unasked';
@@ -93,12 +93,10 @@ function textOf(command: string | string[]): string {
 
 const describe = ({ spec }: Resource<ExecSpec>): string => `$ ${textOf(spec.command).trimEnd()}`;
 
-export const execProvider: Provider<ExecSpec, Verdict> = {
+export const execProvider = defineProvider<ExecSpec, Verdict>({
+  kind: 'command',
   type: 'exec',
-  version: 1,
-  notifiable: true,
-  oneAtATime: true,
-  nameIsLocal: true,
+  needsRealMachine: false,
   observe: (resources, context, notified) =>
     mapPaced(
       [...resources.entries()],
@@ -120,8 +118,8 @@ export const execProvider: Provider<ExecSpec, Verdict> = {
     if (spec.on_notify || spec.creates !== undefined || hasGuardCommand(spec)) return undefined;
     return { text: textOf(spec.command), idempotent: spec.idempotent ?? false };
   },
-  confirmable: () => false,
   needs: ({ spec }) => needsOf(spec.cwd === undefined ? '/' : `${spec.cwd}/`, { owner: spec.user }),
   provides: () => [sideEffects],
   watches: ({ spec }) => (spec.creates === undefined ? [] : [{ path: spec.creates }]),
-};
+  lock: () => undefined,
+});

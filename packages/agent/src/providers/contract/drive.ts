@@ -37,7 +37,7 @@ async function observeAll(
 type Step = Work<JsonObject, unknown> & { outcome: Outcome };
 
 async function confirm(provider: Provider, steps: Step[], context: ProviderContext): Promise<void> {
-  const open = steps.filter(({ resource, outcome }) => !outcome.error && provider.confirmable?.(resource) !== false);
+  const open = steps.filter(({ outcome }) => !outcome.error);
   const resources = open.map((step) => step.resource);
   const observed = await observeAll(provider, resources, context, false);
   for (const [index, { resource, outcome }] of open.entries()) {
@@ -60,12 +60,12 @@ export async function drive(provider: Provider, context: ProviderContext, reques
   });
   if (request.mode === 'preview' || steps.length === 0) return outcomes;
 
-  for (const step of steps) step.outcome.inverse = await provider.inverse?.(step.resource, step.observed, context);
+  for (const step of steps) step.outcome.inverse = await provider.inverse(step.resource, step.observed, context);
   const results = await provider.apply(steps, context);
   for (const [index, { outcome }] of steps.entries()) {
     const result = results[index] ?? new Failure('apply gave no result for it.');
     Object.assign(outcome, result instanceof Failure ? { error: result.message } : result);
   }
-  await confirm(provider, steps, context);
+  if (provider.kind !== 'command') await confirm(provider, steps, context);
   return outcomes;
 }

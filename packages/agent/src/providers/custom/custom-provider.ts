@@ -1,7 +1,7 @@
 import { formatDuration } from '@trueup/shared/duration';
 import type { JsonObject } from '@trueup/shared/json';
 import type { CustomProvider, Resource } from '@trueup/shared/protocol/catalog';
-import { Failure, type Provider, type ProviderContext, register, type Work } from '../provider.ts';
+import { defineProvider, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
 import type { Program } from './call-program.ts';
 import { type Current, compare, inverseOf } from './compare.ts';
 import { Dispatch } from './dispatch.ts';
@@ -51,18 +51,15 @@ function applyLine({
   return { ...observeLine(resource), operation, action, current: observed.current, notified: Boolean(notified) };
 }
 
-function providerFor(program: Program, traffic: Traffic): Provider<JsonObject, ObservedCustom> {
+function providerFor(program: Program, traffic: Traffic): Provider {
   const { type } = program.definition;
   const refusal = refusalOf(program.definition);
   const ask = (call: CallHeader['call'], lines: ObserveLine[], context: ProviderContext): Promise<Answer[]> =>
     new Dispatch(program, traffic, call, context).run(lines);
 
-  // It has no `lock`: the engine would hold every key of a run until the slowest was done.
-  return {
+  return defineProvider<JsonObject, ObservedCustom>({
+    kind: 'custom',
     type,
-    version: 1,
-    notifiable: true,
-    runsSiteCode: () => true,
     async observe(resources, context) {
       if (refusal) return resources.map(() => new Failure(refusal, { harmless: refusal }));
       const answers = await ask('observe', resources.map(observeLine), context);
@@ -74,7 +71,7 @@ function providerFor(program: Program, traffic: Traffic): Provider<JsonObject, O
       return answers.map((each) => ('done' in each ? { message: each.message } : failureOf(type, each)));
     },
     inverse: async ({ spec }, { current }) => inverseOf(spec, current),
-  };
+  });
 }
 
 /** One for each agent, so that a provider's limits hold across policies, and across revisions of its program. */
@@ -84,6 +81,6 @@ export function customProviderFactory(): (definition: CustomProvider, namespace:
     const key = `${namespace}/${definition.type}`;
     const traffic = trafficByProvider.get(key) ?? new Traffic();
     trafficByProvider.set(key, traffic);
-    return register(providerFor({ definition, namespace }, traffic));
+    return providerFor({ definition, namespace }, traffic);
   };
 }

@@ -6,7 +6,7 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { DnsRecordSpec } from '@trueup/shared/resources/dns-record';
 import { canonicalName, canonicalValues, ownerName } from '@trueup/shared/resources/dns-values';
 import pLimit from 'p-limit';
-import { type Applied, Failure, type Provider } from '../provider.ts';
+import { type Applied, defineProvider, Failure, nothing, type Provider } from '../provider.ts';
 import { type Change, changeZone } from './change-zone.ts';
 import type { DnsClient } from './client.ts';
 import { compare, inverseOf, wantedTtl } from './compare.ts';
@@ -87,10 +87,11 @@ function failureIn(place: Place, error: DnsError): Failure {
   return failureAt(`Zone ${place.zone}`, place, error);
 }
 
-export function createDnsRecordProvider(network: DnsNetwork = machineNetwork): Provider<DnsRecordSpec, ObservedSet> {
-  return {
+export function createDnsRecordProvider(network: DnsNetwork = machineNetwork): Provider {
+  return defineProvider<DnsRecordSpec, ObservedSet>({
+    kind: 'state',
     type: 'dns_record',
-    version: 1,
+    needsRealMachine: false,
     bulk: true,
     recheckMs: 60_000,
     observe: (resources, { clock, signal, log }) => observe(resources, { network, clock, signal }, log),
@@ -102,5 +103,8 @@ export function createDnsRecordProvider(network: DnsNetwork = machineNetwork): P
       ),
     lock: ({ spec }) => `dns:${spec.server ?? ''}/${spec.zone === undefined ? '' : canonicalName(spec.zone)}`,
     inverse: async ({ spec }, { held }) => inverseOf(spec, held),
-  };
+    needs: nothing,
+    provides: nothing,
+    watches: nothing,
+  });
 }

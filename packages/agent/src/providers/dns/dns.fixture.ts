@@ -4,12 +4,11 @@ import { systemClock } from '@trueup/shared/clock';
 import { onTestFinished } from 'vitest';
 import { drive } from '../contract/drive.ts';
 import { standaloneContext } from '../contract/standalone-context.ts';
-import { register } from '../provider.ts';
 import { createDnsRecordProvider } from './dns-record.ts';
 
 /** The provider, with no resolver unless the test gives one. */
 export function dnsDriver({ network = {}, skewMs = 0, signal = new AbortController().signal } = {}) {
-  const provider = register(createDnsRecordProvider({ resolvers: () => [], port: 1, timeoutMs: 60_000, ...network }));
+  const provider = createDnsRecordProvider({ resolvers: () => [], port: 1, timeoutMs: 60_000, ...network });
   const clock = { ...systemClock, now: () => Date.now() + skewMs };
   const context = { ...standaloneContext({ root: '/', stateDir: '/nonexistent' }), clock, signal };
   const run = (mode) => (resources) =>

@@ -5,8 +5,9 @@ import { isAuthority, parseKeyLine } from '@trueup/shared/ssh-key-line';
 import { lookUpAccounts } from '../../host/accounts.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { anyKeyFile, isExpected } from '../files/path-batch.ts';
+import { defineProvider } from '../provider.ts';
 import { type Edit, keepOne } from './edit.ts';
-import { type EditProvider, editProvider } from './edit-provider.ts';
+import { type AssignedEdit, aliasOfEdit, editProvider } from './edit-provider.ts';
 import type { Former } from './edited-file.ts';
 
 type KeySpec = Omit<AuthorizedKeySpec, 'user'> & { former?: Former };
@@ -42,7 +43,7 @@ export function keyEdit({ key, options, state, former }: KeySpec, level?: number
 
 const keyFileIn = (home: string): string => `${home.replace(/\/+$/, '')}/.ssh/authorized_keys`;
 
-export const authorizedKeyProvider: EditProvider<AuthorizedKeySpec> = {
+export const authorizedKeyProvider = defineProvider<AuthorizedKeySpec, AssignedEdit>({
   ...editProvider<AuthorizedKeySpec>('authorized_key', async (resources, context) => {
     const accounts = await lookUpAccounts(context, { users: resources.map(({ spec }) => spec.user) });
     return ({ spec, level }) => {
@@ -60,12 +61,11 @@ export const authorizedKeyProvider: EditProvider<AuthorizedKeySpec> = {
       return { ...assignment, path: keyFileIn(user.home), fresh };
     };
   }),
-  correctedAt: 2,
-  nameIsLabel: true,
+  alias: aliasOfEdit,
   lock: ({ spec }) => `authorized-keys:${spec.user}`,
   needs: ({ spec }) => [`user:${spec.user}`],
   // Each line has a path of its own. Were it one for all, any key that stays would seem to take over one that leaves.
   provides: ({ spec: { user, key = '', options = [] } }) => [
     `path:${anyKeyFile}/${user} ${isAuthority(options.join(','))} ${parseKeyLine(key)?.body}`,
   ],
-};
+});

@@ -1,5 +1,6 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { BlockSpec } from '@trueup/shared/resources/block';
+import { defineProvider } from '../provider.ts';
 import { type Edit, sameTexts } from './edit.ts';
 import { pathEditProvider } from './edit-provider.ts';
 
@@ -42,4 +43,6 @@ export function blockEdit(name: string, { path, content = '', comment = '#' }: B
   };
 }
 
-export const blockProvider = pathEditProvider<BlockSpec>('block', ({ name, spec }) => blockEdit(name, spec));
+export const blockProvider = defineProvider(
+  pathEditProvider<BlockSpec>('block', ({ name, spec }) => blockEdit(name, spec)),
+);

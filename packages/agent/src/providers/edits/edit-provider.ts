@@ -1,10 +1,10 @@
-import type { JsonObject } from '@trueup/shared/json';
+import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { withPaths } from '../../host/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { differenceOf, failureTo, flushed, isExpected, needsOf } from '../files/path-batch.ts';
 import { diffHeader } from '../files/text-diff.ts';
-import { type Difference, Failure, type Provider, type ProviderContext } from '../provider.ts';
+import { type Difference, Failure, nothing, type ProviderContext, type StateProvider } from '../provider.ts';
 import { type Edit, formatSplice } from './edit.ts';
 import { type Assignment, EditedFile, type EditSpec, type ObservedEdit } from './edited-file.ts';
 import { type Task, writeEdits } from './write-edits.ts';
@@ -15,7 +15,9 @@ type Assign<Spec> = (
   context: ProviderContext,
 ) => Promise<(resource: Resource<Spec>) => Assignment>;
 
-export type EditProvider<Spec> = Provider<Spec, ObservedEdit & { assignment: Assignment }>;
+export type AssignedEdit = ObservedEdit & { assignment: Assignment };
+
+type EditProvider<Spec> = StateProvider<Spec, AssignedEdit>;
 
 function diff(_resource: unknown, { path, splices, existed, remains, hadLines }: ObservedEdit): Difference | undefined {
   if (splices.length === 0) return undefined;
@@ -30,19 +32,23 @@ function diff(_resource: unknown, { path, splices, existed, remains, hadLines }:
 }
 
 /** A revert is about the same lines as the edit that it undoes. */
-export const withoutFormer = (spec: object): JsonObject =>
-  Object.fromEntries(Object.entries(spec).filter(([field]) => field !== 'former'));
+export const aliasOfEdit = ({ spec }: { spec: object }): string =>
+  canonicalJson(Object.fromEntries(Object.entries(spec).filter(([field]) => field !== 'former')));
 
 /** What the types that edit a part of a file have in common. */
-export function editProvider<Spec extends EditSpec>(type: string, assign: Assign<Spec>): EditProvider<Spec> {
+export function editProvider<Spec extends EditSpec>(
+  type: string,
+  assign: Assign<Spec>,
+): Omit<EditProvider<Spec>, 'lock' | 'needs' | 'provides'> {
   return {
+    kind: 'state',
     type,
-    version: 1,
+    needsRealMachine: false,
     async observe(resources, context) {
       const assignmentOf = await assign(resources, context);
       const files = new Map<string, EditedFile>();
       return withPaths(context, (paths) => {
-        const observeOne = (resource: Resource<Spec>): ObservedEdit & { assignment: Assignment } => {
+        const observeOne = (resource: Resource<Spec>): AssignedEdit => {
           const assignment = assignmentOf(resource);
           const place = paths.follow(assignment.path);
           const file = files.get(place.path) ?? new EditedFile(place);
@@ -60,8 +66,8 @@ export function editProvider<Spec extends EditSpec>(type: string, assign: Assign
         const results = tasks.map(({ failure }) => (failure instanceof Failure ? failure : {}));
         return flushed(paths, results);
       }),
-    canonicalSpec: (spec) => withoutFormer(spec),
     inverse: async ({ spec }, { former }) => former && { ...spec, former },
+    watches: nothing,
     watchesFound: ({ path }) => [{ path }],
   };
 }

@@ -1,8 +1,9 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { LineSpec } from '@trueup/shared/resources/line';
 import { lineHazards } from '@trueup/shared/resources/line-hazards';
+import { defineProvider } from '../provider.ts';
 import { type Edit, keepOne } from './edit.ts';
-import { type EditProvider, pathEditProvider, withoutFormer } from './edit-provider.ts';
+import { aliasOfEdit, pathEditProvider } from './edit-provider.ts';
 import { requiredTexts } from './required-texts.ts';
 import type { TextLines } from './text-lines.ts';
 
@@ -38,14 +39,14 @@ export function lineEdit(spec: LineSpec): Edit {
   };
 }
 
-export const lineProvider: EditProvider<LineSpec> = {
+export const lineProvider = defineProvider({
   ...pathEditProvider<LineSpec>('line', ({ id, spec }) => {
     // An older server sends these, and the agent may still hold its catalog. A revert only puts lines back.
     const [hazard] = lineHazards(spec);
     if (hazard && !('former' in spec)) throw new TrueupError('empty-value', `${id} ${hazard}`);
     return lineEdit(spec);
   }),
-  nameIsLabel: true,
   // A line that is to be there is the same line, however it gets there.
-  canonicalSpec: (spec) => (spec.state === 'absent' ? withoutFormer(spec) : { path: spec.path, line: spec.line ?? '' }),
-};
+  alias: ({ spec }) =>
+    aliasOfEdit({ spec: spec.state === 'absent' ? spec : { path: spec.path, line: spec.line ?? '' } }),
+});

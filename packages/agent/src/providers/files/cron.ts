@@ -3,7 +3,7 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CronSpec } from '@trueup/shared/resources/cron';
 import { type Accounts, lookUpAccounts } from '../../host/accounts.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { Failure, type Provider, type ProviderContext } from '../provider.ts';
+import { defineProvider, Failure, type ProviderContext } from '../provider.ts';
 import { fileProvider } from './file.ts';
 import type { EntrySpec, ObservedEntry } from './observe-entry.ts';
 import { missingAccount } from './ownership.ts';
@@ -87,9 +87,10 @@ async function observe(resources: Resource<Spec>[], context: ProviderContext): P
   });
 }
 
-export const cronProvider: Provider<Spec, ObservedCron> = {
+export const cronProvider = defineProvider<Spec, ObservedCron>({
+  kind: 'state',
   type: 'cron',
-  version: 1,
+  needsRealMachine: false,
   observe,
   diff: (_resource, { file, entry }) => fileProvider.diff(file, entry, false),
   apply: (work, context) =>
@@ -105,4 +106,4 @@ export const cronProvider: Provider<Spec, ObservedCron> = {
   needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(cronPath(name), { owner: spec.user })),
   provides: ({ name, spec }) => providedBy(cronPath(name), spec.state),
   watches: ({ name }) => [{ path: cronPath(name) }],
-};
+});

@@ -7,7 +7,14 @@ import { type ManagedPaths, type Place, withPaths } from '../../host/managed-pat
 import { mapPaced, runPaced } from '../../host/paced.ts';
 import { kindOf } from '../../host/read-file.ts';
 import { entriesOf, entryAt, removeInSteps } from '../../host/remove-tree.ts';
-import { type Applied, type Difference, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
+import {
+  type Applied,
+  type Difference,
+  defineProvider,
+  Failure,
+  type ProviderContext,
+  type Work,
+} from '../provider.ts';
 import { type AttributeState, Ownership, specOf } from './ownership.ts';
 import {
   contentsOf,
@@ -116,9 +123,10 @@ async function applyOne(
   return {};
 }
 
-export const directoryProvider: Provider<DirectorySpec, ObservedDirectory> = {
+export const directoryProvider = defineProvider<DirectorySpec, ObservedDirectory>({
+  kind: 'state',
   type: 'directory',
-  version: 1,
+  needsRealMachine: false,
   observe,
   diff,
   apply: (work, context) =>
@@ -143,4 +151,4 @@ export const directoryProvider: Provider<DirectorySpec, ObservedDirectory> = {
   ],
   watches: ({ name, spec }) => [spec.purge && spec.state !== 'absent' ? { path: name, depth: 'tree' } : { path: name }],
   watchesFound: ({ resolved }) => (resolved === undefined ? [] : [{ path: resolved }]),
-};
+});

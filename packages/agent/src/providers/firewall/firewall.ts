@@ -1,6 +1,6 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { findProgram } from '../../host/run-command.ts';
-import type { Provider, ProviderContext } from '../provider.ts';
+import { defineProvider, nothing, type ProviderContext } from '../provider.ts';
 import { isRunning, showUnits } from '../services/unit-status.ts';
 import { differenceOf } from '../system/field-changes.ts';
 import { followOutput } from '../system/follow-output.ts';
@@ -23,9 +23,9 @@ async function backEndInUse(context: ProviderContext): Promise<ObservedRule['bac
   );
 }
 
-export const firewallProvider: Provider<RuleSpec, ObservedRule> = {
+export const firewallProvider = defineProvider<RuleSpec, ObservedRule>({
+  kind: 'state',
   type: 'firewall',
-  version: 1,
   needsRealMachine: true,
   observe: async (resources, context) => backEnds[await backEndInUse(context)].observe(resources, context),
   diff: ({ spec }, { held, changes, removes }) =>
@@ -51,4 +51,5 @@ export const firewallProvider: Provider<RuleSpec, ObservedRule> = {
     // An absent rule that Trueup never held took away entries that were there before. Only those come back.
     return held ?? (spec.state === 'absent' ? { ...spec, state: 'present', only: going } : { state: 'absent' });
   },
-};
+  provides: nothing,
+});

@@ -23,6 +23,7 @@ import { listedPath } from '../files/purge.ts';
 import {
   type Applied,
   type Difference,
+  defineProvider,
   Failure,
   type Provider,
   type ProviderContext,
@@ -187,11 +188,12 @@ async function applyOne(
   return stashed ? { message: 'Local changes were moved to git stash.' } : {};
 }
 
-export function createGitProvider(): Provider<Spec, ObservedGit> {
+export function createGitProvider(): Provider {
   const tips = new BranchTips();
-  return {
+  return defineProvider<Spec, ObservedGit>({
+    kind: 'state',
     type: 'git',
-    version: 1,
+    needsRealMachine: false,
     recheckMs: 5 * 60_000,
     async observe(resources, context) {
       const accounts = await lookUpAccounts(context, { users: resources.map(({ spec }) => spec.user) });
@@ -233,5 +235,5 @@ export function createGitProvider(): Provider<Spec, ObservedGit> {
       ...(spec.state === 'absent' ? [] : [`path:${allBelow(name)}`, sideEffects]),
     ],
     watches: ({ name, spec }) => [spec.state === 'absent' ? { path: name } : { path: name, depth: 'tree' }],
-  };
+  });
 }

@@ -8,7 +8,7 @@ import { mapPaced } from '../../host/paced.ts';
 import { readManagedFile } from '../../host/read-file.ts';
 import { writeFile } from '../../host/write-files.ts';
 import { needsOf } from '../files/path-batch.ts';
-import { type Applied, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
+import { type Applied, defineProvider, Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
 import { systemctl } from '../services/unit-status.ts';
 import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import { followOutput } from '../system/follow-output.ts';
@@ -140,9 +140,9 @@ async function apply(work: Job[], context: ProviderContext): Promise<(Applied | 
   return steps.results();
 }
 
-export const mountProvider: Provider<MountSpec, ObservedMount> = {
+export const mountProvider = defineProvider<MountSpec, ObservedMount>({
+  kind: 'state',
   type: 'mount',
-  version: 1,
   needsRealMachine: true,
   remakesWatches: true,
   observe,
@@ -163,4 +163,5 @@ export const mountProvider: Provider<MountSpec, ObservedMount> = {
     const args = ['--poll', '--noheadings', '--output', 'ACTION'];
     return followOutput(clock, { program: 'findmnt', args, onLine: changed, onGap: changed });
   },
-};
+  inverse: noInverse,
+});

@@ -4,7 +4,7 @@ import { repositoryPaths } from '@trueup/shared/resources/system-names';
 import { mapPaced } from '../../host/paced.ts';
 import { findProgram } from '../../host/run-command.ts';
 import { textDiff } from '../files/text-diff.ts';
-import { Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
+import { defineProvider, Failure, nothing, type ProviderContext, type Work } from '../provider.ts';
 import { asFailure, oneByOne } from '../system/failing-alone.ts';
 import { differenceOf } from '../system/field-changes.ts';
 import { toolOutput } from '../system/run-tool.ts';
@@ -82,9 +82,9 @@ async function change(job: Work<AptRepositorySpec, RepositoryFiles>, context: Pr
   }
 }
 
-export const aptRepositoryProvider: Provider<AptRepositorySpec, RepositoryFiles> = {
+export const aptRepositoryProvider = defineProvider<AptRepositorySpec, RepositoryFiles>({
+  kind: 'state',
   type: 'apt_repository',
-  version: 1,
   needsRealMachine: true,
   async observe(resources, context) {
     if (!findProgram('apt-get')) return resources.map(() => new Failure('This machine has no apt.'));
@@ -112,4 +112,5 @@ export const aptRepositoryProvider: Provider<AptRepositorySpec, RepositoryFiles>
     if (sources !== undefined) return { text: sources, ...(key !== undefined && { key }) };
     return { state: 'absent', ...(!ownsKeyFile(repository) && { key }) };
   },
-};
+  provides: nothing,
+});

@@ -2,7 +2,15 @@ import { statSync } from 'node:fs';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import { findProgram } from '../../host/run-command.ts';
-import { Failure, type Provider, type ProviderContext, sideEffects, type Work } from '../provider.ts';
+import {
+  defineProvider,
+  Failure,
+  noInverse,
+  nothing,
+  type ProviderContext,
+  sideEffects,
+  type Work,
+} from '../provider.ts';
 import { asFailure, BatchSteps, inHalves } from '../system/failing-alone.ts';
 import { apt, dpkgStatusFile } from './apt.ts';
 import { dnf } from './dnf.ts';
@@ -119,9 +127,9 @@ async function applyWith(
   await setHold(true, toHold);
 }
 
-export const packageProvider: Provider<PackageSpec, Observed> = {
+export const packageProvider = defineProvider<PackageSpec, Observed>({
+  kind: 'state',
   type: 'package',
-  version: 1,
   needsRealMachine: true,
   observe,
   diff: ({ spec }, observed) => diffPackage(spec, observed, observed.effects),
@@ -136,4 +144,6 @@ export const packageProvider: Provider<PackageSpec, Observed> = {
   lock: () => 'packages',
   provides: ({ name, spec }) => (spec.state === 'absent' ? [] : [`package:${name}`, sideEffects]),
   watches: ({ spec }) => managers[spec.manager ?? machineManager() ?? 'apt'].databaseFiles.map((path) => ({ path })),
-};
+  needs: nothing,
+  inverse: noInverse,
+});

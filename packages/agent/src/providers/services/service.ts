@@ -1,6 +1,6 @@
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
-import type { Provider, Watch } from '../provider.ts';
+import { defineProvider, type Watch } from '../provider.ts';
 import { followOutput } from '../system/follow-output.ts';
 import { applyServices } from './apply-services.ts';
 import { observeServices, type Service, unitFilePaths } from './observe-services.ts';
@@ -24,15 +24,14 @@ function watches({ name, spec }: Service): Watch[] {
   return [{ event: anyUnit }, { event: eventFor(unit) }, ...file];
 }
 
-export const serviceProvider: Provider<ServiceSpec, ObservedService> = {
+export const serviceProvider = defineProvider<ServiceSpec, ObservedService>({
+  kind: 'state',
   type: 'service',
-  version: 1,
   needsRealMachine: true,
-  notifiable: true,
   observe: observeServices,
   diff: ({ spec }, observed, notified) => diffService(spec, observed, notified),
   apply: applyServices,
-  canonicalName: unitName,
+  alias: ({ name }) => unitName(name),
   lock: ({ name }) => eventFor(unitName(name)),
   needs,
   provides: ({ name, spec }) => [
@@ -56,4 +55,4 @@ export const serviceProvider: Provider<ServiceSpec, ObservedService> = {
     });
   },
   inverse: async ({ spec }, observed) => inverseOfService(spec, observed),
-};
+});
