@@ -11,6 +11,7 @@ import { bold, hanging, paragraphs, red, section, type Text, yellow } from '../t
 import { count } from '../terminal/wording.ts';
 import { changeLines, headings, unmanagedLine } from '../views/changes.ts';
 import { CatalogSource } from './local/catalog-source.ts';
+import { runnablesOf } from './local/compiled-site.ts';
 import { converge, type Outcome } from './local/converge.ts';
 import { findPlace, readSecrets, withRoot } from './local/surroundings.ts';
 
@@ -60,7 +61,7 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
     converge(catalogs, sources, { ...place, root, check, retry }),
   ).finally(() => catalogs.close());
   if (!check) catalogs.save();
-  problems.warn(outcome.catalog.warnings);
+  problems.warn(outcome.site.warnings);
   const { changes, drift, unmanaged } = outcome;
   const failures = outcome.failures.map((failure) => ({
     ...failure,
@@ -76,8 +77,8 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
 }
 
 function outcomeLines(outcome: Outcome, host: string, check: boolean): Text[] {
-  const { changes, failures, drift, unmanaged, catalog } = outcome;
-  if (catalog.candidates.length + changes.length + failures.length + unmanaged.length === 0) {
+  const { changes, failures, drift, unmanaged, site } = outcome;
+  if (runnablesOf(site).length + changes.length + failures.length + unmanaged.length === 0) {
     return [`No policy applies to ${host}. --name and --label say which host this is.`];
   }
   const totals = [

@@ -73,13 +73,13 @@ export interface Reads {
   secrets: string[];
 }
 
-export type CompiledPolicy = { policy: string; reads: Reads } & (
+export type CompiledPolicy<Body = RenderedBody> = { policy: string; reads: Reads } & (
   | { outcome: 'absent' /** Its `when` is false. Policies that don't target the host aren't listed at all. */ }
   /** With `unmet`, the error may well go away once those `requires` hold. */
   | { outcome: 'error'; message: string; unmet?: string[] }
   | {
       outcome: 'rendered';
-      rendered: RenderedBody;
+      rendered: Body;
       outline: PolicyOutline;
       /** The `requires` that are false, each as a sentence. */
       unmet: string[];

@@ -10,6 +10,11 @@ export interface Runaway {
   at: number;
 }
 
+/** `fate` completes "It …", as "took more than 5s" does. */
+export function describeRunaway(subject: string, fate: string): string {
+  return `Rendering ${subject} ${fate}. Look for a large loop, or a regular expression that backtracks.`;
+}
+
 /**
  * Keeps what ran away from being paid for again. A few hosts' odd facts may be the cause, and must not stop the others.
  * So those are still tried, in less time, until so many have failed that the template is to blame.

@@ -1,7 +1,7 @@
+import { rendering, slotOf } from '@trueup/language/settle/slots.fixture';
 import { expect, test } from 'vitest';
-import { type Host, newHost } from '../hosts/host.ts';
+import { type Host, newHost } from '../model/host.ts';
 import { adopt, catalogOf, digestsOf, endExpiredHolds } from './issue.ts';
-import { rendering, slotOf } from './slots.fixture.ts';
 
 type Files = Record<string, string>;
 
@@ -19,20 +19,20 @@ interface Step {
 /** Takes a new host through decisions about one policy. The nth is made at the time n. */
 function hostAfter(...steps: Step[]): Host {
   const host = newHost({ name: 'a', enrolment: 'e', keySerial: 1, publicKey: '', labels: {} }, 0);
-  let held: ReturnType<typeof rendering> | undefined;
+  let current: ReturnType<typeof rendering> | undefined;
   for (const [at, { target, files, slot, rollsBack = false, manifest, reaches = true, first }] of steps.entries()) {
     first?.(host);
     const wanted = files && rendering(target, files);
     const decided = {
-      move: { namespace: 'default', target, holding: host.desired.holdings[0], rollsBack },
-      slots: [slotOf('app', { held, wanted, ...slot })],
+      move: { namespace: 'default', target, from: host.desired.holdings[0], rollsBack },
+      slots: [slotOf('app', { current, wanted, ...slot })],
       manifest: manifest && { digest: manifest },
       reaches,
       lastChange: 100 + at,
       lastRollback: 0,
     };
     adopt(host, [decided], at + 1, () => `id-${at + 1}`);
-    if (!slot) held = wanted;
+    if (!slot) current = wanted;
   }
   return host;
 }

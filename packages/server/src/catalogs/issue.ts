@@ -1,14 +1,14 @@
+// Issuing makes a settled decision the host's own: it gives the catalog and its resources their versions, and records
+// what was assigned and what is blocked.
+import type { PolicyIndex } from '@trueup/language/settle/policy-index';
+import { changesCatalog, chosen, type Move, type Rendering, type Slot } from '@trueup/language/settle/slots';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
-import { type Assignment, type Desired, type Holding, type Host, manifestOf } from '../model/host.ts';
-import { hasDoneReverts } from './manifest.ts';
-import type { PolicyIndex } from './policy-index.ts';
-import { chosen, type Rendering, type Slot } from './settle.ts';
-import type { Move } from './slots.ts';
+import { type Assignment, allHolds, type Desired, type Holding, type Host, manifestOf } from '../model/host.ts';
 
-/** What one host should hold of one namespace, before it has a catalog version. */
+/** What one host should get of one namespace, before it has a catalog version. */
 export interface Decided {
-  move: Move;
+  move: Omit<Move, 'from'> & { from: Holding | undefined };
   slots: Slot[];
   manifest?: PolicyIndex;
   /** Whether the namespace still reaches the host. */
@@ -17,35 +17,31 @@ export interface Decided {
   lastRollback: number;
 }
 
-export function changesCatalog(slots: Slot[]): boolean {
-  return slots.some((slot) => chosen(slot)?.index.digest !== slot.held?.index.digest);
-}
-
 type Versions = Pick<Assignment, 'since' | 'changed'>;
 
 function versionsOf(
   next: Rendering,
-  held: Rendering | undefined,
+  current: Rendering | undefined,
   before: Versions | undefined,
   version: number,
 ): Versions {
-  if (!held || !before) return { since: version, changed: {} };
-  if (next.index.digest === held.index.digest) return { since: before.since, changed: before.changed };
-  const { ids, changed } = next.index.changesSince(held.index);
+  if (!current || !before) return { since: version, changed: {} };
+  if (next.index.digest === current.index.digest) return { since: before.since, changed: before.changed };
+  const { ids, changed } = next.index.changesSince(current.index);
   if (changed.size === ids.length) return { since: version, changed: {} };
   const versions = ids.map((id): [string, number] => [id, changed.has(id) ? version : resourceVersion(before, id)]);
   return { since: before.since, changed: Object.fromEntries(versions.filter(([, at]) => at !== before.since)) };
 }
 
 function nextHolding({ move, slots, lastRollback }: Decided, version: number, fresh: boolean, now: number): Holding {
-  const { namespace, target, holding } = move;
+  const { namespace, target, from: holding } = move;
   const moved = holding !== undefined && holding.target !== target;
   const assignments = slots.flatMap((slot): Assignment[] => {
     const next = chosen(slot);
     if (!next) return [];
     const before = fresh ? undefined : holding?.assignments.find(({ policy }) => policy === slot.policy);
     const { revision, index, secrets } = next;
-    const versions = versionsOf(next, slot.held, before, version);
+    const versions = versionsOf(next, slot.current, before, version);
     return [
       { policy: slot.policy, revision, digest: index.digest, ...versions, ...(secrets.length > 0 && { secrets }) },
     ];
@@ -97,6 +93,14 @@ function rollbacksAfter({ desired, report }: Host, moves: Move[], version: numbe
   ];
 }
 
+/** Whether nothing on the host still waits to be reverted, nor could come to: by a hold, a trial or what is blocked. */
+export function hasDoneReverts(host: Host): boolean {
+  const { desired, report } = host;
+  if (report?.agent.appliedVersion !== desired.version || allHolds(host).length > 0) return false;
+  if (desired.holdings.some(({ blocked, errors }) => blocked.length + errors.length > 0)) return false;
+  return report.policies.every(({ status }) => status === 'converged' || status === 'drifted');
+}
+
 /** The manifest of a namespace that no longer reaches the host goes with the first catalog after its reverts. */
 function manifestsAfter(host: Host, decided: Decided[], issues: boolean): Desired['manifests'] {
   const hasCaughtUp = issues && hasDoneReverts(host);
@@ -138,7 +142,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
 
   for (const each of decided) {
     const { move, slots, lastChange } = each;
-    const troubled = move.holding?.target !== move.target && slots.some((slot) => slot.error ?? slot.obstacle);
+    const troubled = move.from?.target !== move.target && slots.some((slot) => slot.error ?? slot.obstacle);
     if (troubled || changed.includes(each)) host.changedIn = Math.max(host.changedIn, lastChange);
   }
   host.decisions++;

@@ -1,7 +1,7 @@
+import { chosen } from '@trueup/language/settle/slots';
 import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/objection';
 import { TrueupError } from '@trueup/shared/errors';
-import { chosen } from '../catalogs/settle.ts';
 import type { Core } from '../core.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import { Refusal, type Request } from '../refusal.ts';
@@ -33,7 +33,7 @@ async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]
     const changing = slots.filter((slot) => {
       const next = chosen(slot)?.index;
       if (slot.error !== undefined) return true;
-      return next?.digest !== slot.held?.index.digest && (next ?? slot.held?.index)?.policy.enforce;
+      return next?.digest !== slot.current?.index.digest && (next ?? slot.current?.index)?.policy.enforce;
     });
     if (changing.length === 0) continue;
     affected.push({ name: host.name, policies: changing.map(({ policy }) => policy) });

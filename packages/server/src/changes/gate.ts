@@ -1,8 +1,14 @@
+import {
+  blockedResources,
+  type Departures,
+  departuresOf,
+  droppedBy,
+  isLeaving,
+} from '@trueup/language/settle/departures';
 import type { Plan } from '@trueup/shared/api/changes';
 import { addTo } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
-import { type Departures, departuresOf, droppedBy, heldBackIn, isLeaving } from '../catalogs/departures.ts';
 import type { Core } from '../core.ts';
 import { holdingOf } from '../model/host.ts';
 import type { Revision } from '../store/namespaces.ts';
@@ -33,7 +39,7 @@ function noteObstacles({ host: { name }, slots, manifest }: Prospect, found: Fou
     if (error !== undefined) found.failures.push({ host: name, reason: 'compile', message: `${policy}: ${error}` });
     else if (obstacle) {
       const { reason } = obstacle;
-      found.blocked.push({ host: name, policy, reason, unknown: heldBackIn(slot), ...droppedBy(slot, manifest) });
+      found.blocked.push({ host: name, policy, reason, unknown: blockedResources(slot), ...droppedBy(slot, manifest) });
     }
     if (isLeaving(slot)) addTo(found.leaving, policy, name);
   }

@@ -1,7 +1,7 @@
+import { chosen } from '@trueup/language/settle/slots';
 import type { Plan } from '@trueup/shared/api/changes';
 import type { Change, Preview } from '@trueup/shared/protocol/report';
 import { digestsOf } from '../catalogs/issue.ts';
-import { chosen } from '../catalogs/settle.ts';
 import type { Core, Question } from '../core.ts';
 import { readValues } from '../store/host-values.ts';
 import type { Revision } from '../store/namespaces.ts';

@@ -1,6 +1,6 @@
+import type { PolicyIndex } from '@trueup/language/settle/policy-index';
+import type { Slot } from '@trueup/language/settle/slots';
 import { type SqlBool, sql } from 'kysely';
-import type { PolicyIndex } from '../catalogs/policy-index.ts';
-import type { Slot } from '../catalogs/settle.ts';
 import type { Core } from '../core.ts';
 import { type Host, isMember } from '../model/host.ts';
 import { type Candidate, CompilePass } from '../reconcile/compile-pass.ts';

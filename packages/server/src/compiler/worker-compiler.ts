@@ -1,6 +1,6 @@
 import type { Compiler, FleetHost, LoadResult, RevisionFile } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
-import { Runaways } from '@trueup/language/compile/runaways';
+import { describeRunaway, Runaways } from '@trueup/language/compile/runaways';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
@@ -76,8 +76,7 @@ class Supervisor {
         return await this.thread.call({ method, args });
       } catch (error) {
         if (!(error instanceof ThreadDied) || !error.work) throw error;
-        const advice = 'Look for a large loop, or a regular expression that backtracks.';
-        this.runaways.add({ ...error.work, message: `Rendering ${error.work.name} ${error.fate}. ${advice}` });
+        this.runaways.add({ ...error.work, message: describeRunaway(error.work.name, error.fate) });
       }
     }
   }

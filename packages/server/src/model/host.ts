@@ -1,19 +1,10 @@
-import type { Blocked } from '@trueup/shared/api/activity';
+import type { Obstacle } from '@trueup/language/settle/slots';
 import type { Catalog, CatalogEntry, CatalogRef, Hold, ManifestRef } from '@trueup/shared/protocol/catalog';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 
 export interface Assignment extends Omit<CatalogEntry, 'namespace'> {
   /** The secrets that it read. */
   secrets?: string[];
-}
-
-/** Why a policy can't go to a host yet. */
-export interface Obstacle {
-  cause: Blocked['cause'];
-  reason: string;
-  /** For `waits_for`: the condition's token, and the policy that it awaits. */
-  token?: string;
-  awaited?: string;
 }
 
 /** What one host should hold of one namespace. */

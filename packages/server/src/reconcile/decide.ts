@@ -1,16 +1,19 @@
+// Decides the catalogs of a batch of hosts. The rules are in the language's settle/catalog.ts. This file reads what they
+// ask for, with one call to the compiler for all hosts at a revision.
 import type { CompiledPolicy, RenderedBody } from '@trueup/language/compile/compiler';
-import { changesCatalog, type Decided, digestsOf } from '../catalogs/issue.ts';
-import { hasDoneReverts, Manifests } from '../catalogs/manifest.ts';
-import { PolicyIndex } from '../catalogs/policy-index.ts';
-import { isStuck, type Slot, settle } from '../catalogs/settle.ts';
-import { earlierRevision, type Move, missingType, openSlots } from '../catalogs/slots.ts';
+import { fallBack, fallbacksNeeded, settleCatalog } from '@trueup/language/settle/catalog';
+import { Manifests } from '@trueup/language/settle/manifest';
+import { PolicyIndex } from '@trueup/language/settle/policy-index';
+import { changesCatalog, openSlots, type Slot } from '@trueup/language/settle/slots';
+import { groupBy } from '@trueup/shared/group-by';
+import { type Decided, digestsOf, hasDoneReverts } from '../catalogs/issue.ts';
 import { type Host, holdingOf, manifestOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
 import type { Condition } from '../store/conditions.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
 import { Waits } from './waits.ts';
 
-/** What one host should hold, and what has to be stored with that. */
+/** What one host should get, and what has to be stored with that. */
 export interface Decision {
   host: Host;
   decided: Decided[];
@@ -23,9 +26,13 @@ export interface Decision {
 
 interface Job extends CompileJob {
   decision: Decision;
-  part: Decided;
+  namespace: string;
   revision: number;
   compiled: CompiledPolicy[];
+}
+
+function jobFor(decision: Decision, namespace: string, revision: number, only?: string[]): Job {
+  return { host: decision.host, only, decision, namespace, revision, compiled: [] };
 }
 
 async function startDecisions(pass: CompilePass, hosts: Host[]): Promise<Decision[]> {
@@ -33,143 +40,90 @@ async function startDecisions(pass: CompilePass, hosts: Host[]): Promise<Decisio
   return hosts.map((host) => {
     const decided = pass.namespaces.flatMap((namespace): Decided[] => {
       const { name, lastChange, lastRollback } = namespace;
-      const holding = holdingOf(host, name);
+      const from = holdingOf(host, name);
       const reached = reaches(namespace, host);
-      if (!reached && !holding) return [];
+      if (!reached && !from) return [];
       const target = reached ? targetOf(host.name, namespace) : 0;
-      const rollsBack = holding !== undefined && holding.target !== target && holding.rollback < lastRollback;
-      const move: Move = { namespace: name, target, holding, rollsBack };
+      const rollsBack = from !== undefined && from.target !== target && from.rollback < lastRollback;
+      const move = { namespace: name, from, manifest: manifestOf(host, name), target, rollsBack };
       return [{ move, slots: [], reaches: reached, lastChange, lastRollback }];
     });
     return { host, decided, bodies: [], conditions: [], readsFleet: false, storeKeys: [] };
   });
 }
 
-/** Fills in each job's `compiled`, with one call to the compiler per revision. */
-async function compileJobs(pass: CompilePass, jobs: Job[]): Promise<void> {
-  const groups = new Map<string, Job[]>();
-  for (const job of jobs.filter(({ revision }) => revision > 0)) {
-    const key = `${job.part.move.namespace}/${job.revision}`;
-    if (!groups.get(key)?.push(job)) groups.set(key, [job]);
-  }
-  for (const group of groups.values()) {
-    const [first] = group as [Job];
-    const results = await pass.compile(await pass.revision(first.part.move.namespace, first.revision), group);
+/** Fills in each job's `compiled`, and adds what was rendered to `indexes`. */
+async function compileJobs(pass: CompilePass, jobs: Job[], indexes: Map<string, PolicyIndex>): Promise<void> {
+  const reached = jobs.filter(({ revision }) => revision > 0);
+  for (const group of groupBy(reached, ({ namespace, revision }) => `${namespace}/${revision}`).values()) {
+    const [{ namespace, revision }] = group;
+    const results = await pass.compile(await pass.revision(namespace, revision), group);
     for (const [index, job] of group.entries()) {
       const compiled = results[index];
       if (!compiled) throw new Error(`The compiler gave no answer for ${job.host.name}.`);
       job.compiled = compiled;
-      job.decision.readsFleet ||= compiled.some(({ reads }) => reads.fleet);
-      for (const key of compiled.flatMap(({ reads }) => reads.store))
-        job.decision.storeKeys.push(`${first.part.move.namespace}/${key}`);
-      for (const policy of compiled) if (policy.outcome === 'rendered') job.decision.bodies.push(policy.rendered);
-    }
-  }
-}
-
-/** The index of every policy that these hosts hold or were just rendered. */
-async function indexesFor(pass: CompilePass, decisions: Decision[]): Promise<(digest: string) => PolicyIndex> {
-  const { sites } = pass.core;
-  const fresh = new Map(decisions.flatMap(({ bodies }) => bodies.map((body) => [body.digest, sites.indexOf(body)])));
-  const held = decisions.flatMap(({ host }) => digestsOf(host.desired)).filter((digest) => !fresh.has(digest));
-  const stored = await sites.indexes(new Set(held));
-  // A body is gone only if the host moved on while this pass ran, and then this decision is dropped.
-  return (digest) => fresh.get(digest) ?? stored.get(digest) ?? new PolicyIndex(digest, '{"resources":[]}');
-}
-
-async function fillSlots(
-  pass: CompilePass,
-  waits: Waits,
-  job: Job,
-  indexOf: (digest: string) => PolicyIndex,
-): Promise<void> {
-  const { move } = job.part;
-  const revision = move.target > 0 ? await pass.revision(move.namespace, move.target) : undefined;
-  const open = openSlots(move, {
-    types: job.host.types,
-    compiled: job.compiled,
-    indexOf,
-    waitsOf: (policy) => revision?.summary.policies.find(({ name }) => name === policy)?.waitsFor ?? [],
-  });
-  for (const { slot, waits: all } of open) {
-    if (revision && isStuck(slot) && !slot.wanted) slot.written = await pass.written(revision, slot.policy);
-    for (const waitsFor of all) {
-      const condition = revision && (await waits.unmet(revision, waitsFor));
-      if (!condition) continue;
-      slot.obstacle = {
-        cause: 'waits_for',
-        reason: condition.reason,
-        token: condition.token,
-        awaited: waitsFor.policy,
-      };
-      job.decision.conditions.push(condition);
-      break;
-    }
-  }
-  job.part.slots = open.map(({ slot }) => slot);
-}
-
-const slotsOf = ({ decided }: Decision): Slot[] => decided.flatMap(({ slots }) => slots);
-
-/**
- * A blocked policy stays at its earlier revision, but that revision still follows the host's facts and the fleet. One
- * that doesn't compile keeps what the host holds, unless that is what a rollback abandons.
- */
-async function fillFallbacks(pass: CompilePass, decisions: Decision[]): Promise<void> {
-  const jobs: (Job & { slot: Slot })[] = [];
-  for (const decision of decisions) {
-    for (const { namespace, policy, error } of settle(slotsOf(decision)).filter(isStuck)) {
-      const part = decision.decided.find(({ move }) => move.namespace === namespace);
-      const slot = part?.slots.find((each) => each.policy === policy);
-      if (!part || !slot || (error !== undefined && !part.move.rollsBack)) continue;
-      const revision = earlierRevision(part.move, policy);
-      if (revision === undefined) slot.fallback = null;
-      else if (revision !== part.move.target) {
-        jobs.push({ host: decision.host, only: [policy], decision, part, revision, compiled: [], slot });
+      for (const policy of compiled) {
+        job.decision.readsFleet ||= policy.reads.fleet;
+        for (const key of policy.reads.store) job.decision.storeKeys.push(`${namespace}/${key}`);
+        if (policy.outcome !== 'rendered') continue;
+        job.decision.bodies.push(policy.rendered);
+        indexes.set(policy.rendered.digest, pass.core.sites.indexOf(policy.rendered));
       }
     }
   }
-  await compileJobs(pass, jobs);
-  for (const { slot, revision, compiled, host } of jobs) {
-    const earlier = compiled.find(({ policy }) => policy === slot.policy);
-    if (!earlier || earlier.outcome === 'absent') slot.fallback = null;
-    else if (earlier.outcome === 'rendered' && !missingType(earlier.outline, host.types)) {
-      slot.fallback = { revision, index: pass.core.sites.indexOf(earlier.rendered), secrets: earlier.reads.secrets };
-    }
-  }
 }
 
-/** Works out what these members of the fleet should hold. It stores nothing, so the gate uses it too. */
+/** Works out what these members of the fleet should get. It stores nothing, so the gate uses it too. */
 export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision[]> {
+  const { sites } = pass.core;
+  const indexes = new Map<string, PolicyIndex>();
+  // A body is gone only if the host moved on while this pass ran, and then this decision is dropped.
+  const indexOf = (digest: string): PolicyIndex => indexes.get(digest) ?? new PolicyIndex(digest, '{"resources":[]}');
+
   const decisions = await startDecisions(pass, hosts);
   const jobs = decisions.flatMap((decision) =>
-    decision.decided.map(
-      (part): Job => ({ host: decision.host, decision, part, revision: part.move.target, compiled: [] }),
-    ),
+    decision.decided.map((part) => Object.assign(jobFor(decision, part.move.namespace, part.move.target), { part })),
   );
-  await compileJobs(pass, jobs);
-  const indexOf = await indexesFor(pass, decisions);
+  await compileJobs(pass, jobs, indexes);
+  const stored = hosts.flatMap(({ desired }) => digestsOf(desired)).filter((digest) => !indexes.has(digest));
+  for (const [digest, index] of await sites.indexes(new Set(stored))) indexes.set(digest, index);
+
   const waits = new Waits(pass);
-  for (const job of jobs) await fillSlots(pass, waits, job, indexOf);
-  await fillFallbacks(pass, decisions);
+  for (const { host, decision, part, compiled } of jobs) {
+    const { move } = part;
+    const revision = move.target > 0 ? await pass.revision(move.namespace, move.target) : undefined;
+    part.slots = await openSlots(move, {
+      compiled,
+      types: host.types,
+      indexOf,
+      written: (policy) => (revision ? pass.written(revision, policy) : []),
+      waitsOf: (policy) => revision?.summary.policies.find(({ name }) => name === policy)?.waitsFor ?? [],
+      async unmetWait(wait) {
+        const condition = revision && (await waits.unmet(revision, wait));
+        if (condition) decision.conditions.push(condition);
+        return condition;
+      },
+    });
+  }
+
+  const fallbacks = decisions.flatMap((decision) =>
+    fallbacksNeeded(decision.decided).map(({ slot, revision }) => ({
+      slot,
+      ...jobFor(decision, slot.namespace, revision, [slot.policy]),
+    })),
+  );
+  await compileJobs(pass, fallbacks, indexes);
+  for (const job of fallbacks) fallBack(job, job.compiled, { types: job.host.types, indexOf });
+
   const manifests = new Manifests();
-  for (const decision of decisions) {
-    const settled = settle(slotsOf(decision));
-    for (const part of decision.decided) {
-      const { namespace, target, holding, rollsBack } = part.move;
-      part.slots = settled.filter((slot) => slot.namespace === namespace);
-      const digest = manifestOf(decision.host, namespace);
-      const body = manifests.next({
-        namespace,
-        slots: part.slots,
-        earlier: digest === undefined ? undefined : indexOf(digest),
-        rollsBackTo: rollsBack && target < (holding?.target ?? 0) ? target : undefined,
-        // Reverts that are done only take room, which is not worth a catalog of its own.
-        forgetsReverts: digest !== undefined && changesCatalog(part.slots) && hasDoneReverts(decision.host),
-      });
-      if (!body) continue;
-      decision.bodies.push(body);
-      part.manifest = pass.core.sites.indexOf(body);
+  for (const { host, decided, bodies } of decisions) {
+    // Reverts that are done only take room, which is not worth a catalog of its own.
+    const forgetsReverts = (slots: Slot[]): boolean => changesCatalog(slots) && hasDoneReverts(host);
+    for (const { part, slots, manifest } of settleCatalog(decided, { manifests, indexOf, forgetsReverts })) {
+      part.slots = slots;
+      if (!manifest) continue;
+      bodies.push(manifest);
+      part.manifest = sites.indexOf(manifest);
     }
   }
   return decisions;

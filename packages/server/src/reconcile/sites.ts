@@ -1,12 +1,12 @@
 import type { Compiler, LoadResult, RenderedBody, RevisionFile } from '@trueup/language/compile/compiler';
 import { needsBytes } from '@trueup/language/compile/revision-files';
+import { BodyReader } from '@trueup/language/settle/body-reader';
+import { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { formatSiteProblem } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';
 import { firstLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
-import { BodyReader } from '../catalogs/body-reader.ts';
-import { PolicyIndex } from '../catalogs/policy-index.ts';
 import { readBlobs } from '../store/blobs.ts';
 import type { Snapshot } from '../store/namespaces.ts';
 import { readBodies } from '../store/rendered.ts';

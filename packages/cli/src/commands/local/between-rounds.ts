@@ -1,16 +1,16 @@
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { Change } from '@trueup/shared/protocol/report';
-import type { Candidate, Inputs } from './local-catalog.ts';
+import type { Inputs, Runnable } from './compiled-site.ts';
 
 /** Each policy that still waits, with the first one that it waits for. */
-export function waitsIn(policies: Candidate[], converged: Set<string>): Map<string, string> {
+export function waitsIn(policies: Runnable[], converged: Set<string>): Map<string, string> {
   return new Map(
-    policies.flatMap(({ rendered, waitsFor }) =>
+    policies.flatMap(({ policy, waitsFor }) =>
       waitsFor
         .filter((other) => !converged.has(other))
         .slice(0, 1)
-        .map((other) => [rendered.name, other]),
+        .map((other) => [policy.name, other]),
     ),
   );
 }
@@ -18,11 +18,11 @@ export function waitsIn(policies: Candidate[], converged: Set<string>): Map<stri
 const policyWaits = 'Its policy waits.';
 
 /** Pending resources are left alone, but a notification that reaches one is owed until it can run. */
-export function heldBack(policy: RenderedPolicy): RenderedPolicy {
+export function markedWaiting(policy: RenderedPolicy): RenderedPolicy {
   return { ...policy, resources: policy.resources.map((resource) => ({ ...resource, pending: policyWaits })) };
 }
 
-export function withoutHoldingBack(policy: RenderedPolicy): RenderedPolicy {
+export function unmarked(policy: RenderedPolicy): RenderedPolicy {
   const resources = policy.resources.map((it) => (it.pending === policyWaits ? { ...it, pending: undefined } : it));
   return { ...policy, resources };
 }

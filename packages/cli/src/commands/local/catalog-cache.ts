@@ -1,12 +1,12 @@
 import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { randomId, sha256 } from '@trueup/shared/digest';
-import type { LocalCatalog } from './local-catalog.ts';
+import type { CompiledSite } from './compiled-site.ts';
 
 export interface Cached {
-  /** A digest of the inputs that the catalog read. */
+  /** A digest of the inputs that compiling read. */
   inputs: string;
-  catalog: LocalCatalog;
+  site: CompiledSite;
 }
 
 const cacheFile = (stateDir: string): string => path.join(stateDir, 'compiled');

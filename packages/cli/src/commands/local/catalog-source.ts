@@ -5,9 +5,12 @@ import { currentLevel } from '@trueup/shared/level';
 import { productVersion } from '@trueup/shared/version';
 import type { SiteProblems } from '../../changes/site-problems.ts';
 import { type Cached, readCache, writeCache } from './catalog-cache.ts';
-import type { Inputs, LocalCatalog } from './local-catalog.ts';
+import type { CompiledSite, Inputs } from './compiled-site.ts';
 import type { LocalHost, SiteCompiler } from './site-compiler.ts';
 import type { Place } from './surroundings.ts';
+
+/** Raise it when `CompiledSite` changes shape. */
+const cacheFormat = 2;
 
 interface Options {
   sources: SourceFile[];
@@ -30,24 +33,24 @@ export class CatalogSource {
   constructor(options: Options) {
     this.#options = options;
     const files = options.sources.map(({ path, digest, executable }) => [path, digest, executable]);
-    this.#key = sha256(canonicalJson([productVersion, currentLevel, options.host, files]));
+    this.#key = sha256(canonicalJson([cacheFormat, productVersion, currentLevel, options.host, files]));
     this.#saved = readCache(options.place.stateDir, this.#key);
     this.#latest = this.#saved;
   }
 
   /** The same object as before, for as long as it is still right. */
-  async catalogFor(store: Inputs['store']): Promise<LocalCatalog> {
+  async compiledWith(store: Inputs['store']): Promise<CompiledSite> {
     const inputs = { facts: this.#facts, store, secrets: this.#options.secrets };
     // A fact is gathered once something has tried to read it, which makes that result stale.
     for (;;) {
       if (this.#latest) {
-        await this.#gather(this.#latest.catalog.reads.facts);
-        if (this.#latest.inputs === digestOf(inputs, this.#latest.catalog)) return this.#latest.catalog;
+        await this.#gather(this.#latest.site.reads.facts);
+        if (this.#latest.inputs === digestOf(inputs, this.#latest.site)) return this.#latest.site;
       }
       const { sources, host, problems } = this.#options;
       this.#compiler ??= await (await import('./site-compiler.ts')).SiteCompiler.open(sources, host, problems);
-      const catalog = await this.#compiler.compile(inputs);
-      this.#latest = { catalog, inputs: digestOf(inputs, catalog) };
+      const site = await this.#compiler.compile(inputs);
+      this.#latest = { site, inputs: digestOf(inputs, site) };
     }
   }
 
@@ -70,7 +73,7 @@ export class CatalogSource {
   }
 }
 
-function digestOf(inputs: Inputs, { reads }: LocalCatalog): string {
+function digestOf(inputs: Inputs, { reads }: CompiledSite): string {
   const kinds = ['facts', 'store', 'secrets'] as const;
   return sha256(canonicalJson(kinds.map((kind) => reads[kind].map((key) => inputs[kind][key] ?? null))));
 }

@@ -3,10 +3,10 @@ import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
 import { systemReason } from '../../terminal/wording.ts';
-import { admit } from './admission.ts';
-import { heldBack, LoopGuard, RanCommands, waitsIn } from './between-rounds.ts';
+import { LoopGuard, markedWaiting, RanCommands, unmarked, waitsIn } from './between-rounds.ts';
 import type { CatalogSource } from './catalog-source.ts';
-import { type Failure, type Inputs, type LocalCatalog, policyFailure } from './local-catalog.ts';
+import { type CompiledSite, type Failure, type Inputs, policyFailure, runnablesOf } from './compiled-site.ts';
+import type { LocalCatalog } from './decide.ts';
 import type { Place } from './surroundings.ts';
 
 export interface Outcome {
@@ -17,7 +17,7 @@ export interface Outcome {
   /** Of a check: what would stay on the machine, and no longer be enforced. */
   unmanaged: ResourceRef[];
   /** The one that was run last. */
-  catalog: LocalCatalog;
+  site: CompiledSite;
 }
 
 type Store = Inputs['store'];
@@ -43,6 +43,15 @@ function blobsOf(sources: SourceFile[]): (digest: string) => Uint8Array {
   };
 }
 
+/** Most runs have nothing to settle, and then load neither the code for it nor the policies of the last run. */
+async function catalogOf(site: CompiledSite, stateDir: string): Promise<LocalCatalog> {
+  const { heldManifest, heldPolicies } = await import('@trueup/agent/engine/run-once');
+  const manifest = await heldManifest(stateDir);
+  if (site.isUnblocked && !manifest) return { policies: runnablesOf(site), refused: [], keep: [] };
+  const policies = (await heldPolicies(stateDir)).map(({ digest, policy }) => ({ digest, policy: unmarked(policy) }));
+  return (await import('./decide.ts')).decide(site, { policies, manifest });
+}
+
 /**
  * Runs the catalog in rounds, doing what a server would between them: it compiles again with what commands have
  * remembered, and lets a policy go once those that it waits for have converged. A check is one round, with no waits.
@@ -58,15 +67,15 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
   let store = storeOf(
     await rememberedValues(settings.stateDir).catch((error) => refuseStateFolder(settings.stateDir, error)),
   );
-  let catalog = await catalogs.catalogFor(store);
+  let site = await catalogs.compiledWith(store);
 
   for (;;) {
-    const { policies: admitted, refused, ...standing } = await admit(catalog, settings.stateDir);
+    const { policies: admitted, refused, ...standing } = await catalogOf(site, settings.stateDir);
     const waits = settings.check ? new Map<string, string>() : waitsIn(admitted, converged);
-    const policies = admitted.map(({ rendered }) =>
-      waits.has(rendered.name) ? heldBack(rendered) : ran.restrain(rendered),
+    const policies = admitted.map(({ policy }) =>
+      waits.has(policy.name) ? markedWaiting(policy) : ran.restrain(policy),
     );
-    const digests = new Map(admitted.map(({ rendered, digest }) => [rendered, digest]));
+    const digests = new Map(admitted.map(({ policy, digest }) => [policy, digest]));
     const options = { ...settings, policies, digests, ...standing, blob, retry };
     const run = await deferringSignals((signal) => runOnce({ ...options, signal }));
     changes = changes.concat(run.changes);
@@ -77,23 +86,23 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
         policyFailure(policy, `It waits for "${other}", which has not converged.`),
       ),
     ];
-    const outcome = { changes, failures, drift: run.drift, unmanaged: run.unmanaged ?? [], catalog };
+    const outcome = { changes, failures, drift: run.drift, unmanaged: run.unmanaged ?? [], site };
     if (settings.check) return outcome;
 
     const failing = new Set([...failures, ...run.drift].map(({ policy }) => policy));
     for (const { name } of policies) if (!failing.has(name)) converged.add(name);
     const remembered = storeOf(run.remembered);
     const looping = guard.loopingKey(store, remembered);
-    const next = await catalogs.catalogFor(remembered);
-    if (next === catalog && waitsIn(admitted, converged).size === waits.size) return outcome;
-    if (looping) return { ...outcome, failures: [...failures, loopFailure(catalog, looping)] };
+    const next = await catalogs.compiledWith(remembered);
+    if (next === site && waitsIn(admitted, converged).size === waits.size) return outcome;
+    if (looping) return { ...outcome, failures: [...failures, loopFailure(site, looping)] };
     ran.note(policies, run.changes);
-    [catalog, store, retry] = [next, remembered, false];
+    [site, store, retry] = [next, remembered, false];
   }
 }
 
-function loopFailure({ candidates }: LocalCatalog, key: string): Failure {
-  const writer = candidates.find(({ rendered }) => rendered.resources.some(({ spec }) => spec.remember === key));
+function loopFailure(site: CompiledSite, key: string): Failure {
+  const writer = runnablesOf(site).find(({ policy }) => policy.resources.some(({ spec }) => spec.remember === key));
   const message = `store.${key} never settles: the command that remembers it keeps running, with new output.`;
-  return policyFailure(writer?.rendered.name ?? '', message);
+  return policyFailure(writer?.policy.name ?? '', message);
 }

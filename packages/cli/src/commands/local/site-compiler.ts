@@ -1,19 +1,17 @@
+import { runInNewContext } from 'node:vm';
 import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/language/compile/compiler';
+import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { describeRunaway } from '@trueup/language/compile/runaways';
 import type { SourceFile } from '@trueup/language/site/site';
 import type { SiteProblem } from '@trueup/language/site/site-files';
 import { sha256 } from '@trueup/shared/digest';
+import { formatDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { SiteProblems } from '../../changes/site-problems.ts';
-import {
-  type Candidate,
-  type Failure,
-  type Inputs,
-  type LocalCatalog,
-  localNamespace,
-  policyFailure,
-} from './local-catalog.ts';
-import { renderWithin } from './render-within.ts';
+import { type CompiledSite, type Inputs, type LocalWait, localNamespace } from './compiled-site.ts';
+import { decide } from './decide.ts';
 
 export interface LocalHost {
   name: string;
@@ -22,7 +20,7 @@ export interface LocalHost {
 
 const site = 'local';
 
-/** The server's compiler, over a fleet of one host. */
+/** The compiler that a server uses, over a fleet of one host. */
 export class SiteCompiler {
   /** Stays set if rendering is cut short. The template engine is then in mid-call, and can't be closed. */
   #isRendering = false;
@@ -34,8 +32,11 @@ export class SiteCompiler {
     private readonly warnings: SiteProblem[],
   ) {}
 
-  static async open(sources: SourceFile[], host: LocalHost, problems: SiteProblems): Promise<SiteCompiler> {
-    const { createCompiler } = await import('@trueup/language/compile/local-compiler');
+  static async open(
+    sources: SourceFile[],
+    host: LocalHost,
+    problems: Pick<SiteProblems, 'refuse'>,
+  ): Promise<SiteCompiler> {
     // No digest leaves this machine, so the key need not be secret.
     const compiler = createCompiler({ saltKey: 'local', ignoreNamespaceKey: true });
     const loaded = await compiler.load(site, localNamespace, sources);
@@ -44,68 +45,48 @@ export class SiteCompiler {
     throw problems.refuse(loaded);
   }
 
-  async compile({ facts, store, secrets }: Inputs): Promise<LocalCatalog> {
+  async compile({ facts, store, secrets }: Inputs): Promise<CompiledSite> {
+    const { name: host } = this.host;
     await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, namespaces: [localNamespace] }], []);
     const ms = Math.min(limits.policyRenderMs * (this.summary.policies.length + 1), limits.compileJobMs);
     this.#isRendering = true;
-    const [compiled = []] = await renderWithin(ms, () =>
-      this.compiler.compile([{ site, host: this.host.name, store, secrets }]),
-    );
+    const [compiled = []] = await renderWithin(ms, () => this.compiler.compile([{ site, host, store, secrets }]));
     this.#isRendering = false;
-    const candidates: Candidate[] = compiled.flatMap((each) => {
-      if (each.outcome !== 'rendered') return [];
-      const rendered = JSON.parse(each.rendered.body) as RenderedPolicy;
-      return {
-        rendered,
-        digest: sha256(JSON.stringify(rendered)),
-        linked: each.outline.linked,
-        waitsFor: this.#waitsOf(each.policy).map(({ policy }) => policy),
-      };
-    });
-    const { findConflicts } = await import('@trueup/server/catalogs/conflicts');
-    const written: LocalCatalog['written'] = [];
-    for (const { outcome, policy } of compiled) {
-      if (outcome === 'error') written.push([policy, await this.compiler.written(site, policy)]);
-    }
-    return {
-      candidates,
-      unready: [...compiled.flatMap(ownFailures), ...(await this.#waitsForOthers(candidates))],
-      written,
-      hasConflicts: findConflicts(candidates.map(({ rendered }) => rendered)).length > 0,
-      warnings: this.warnings,
-      reads: await readsOf(compiled),
-    };
+    const policies = await Promise.all(compiled.map((each) => this.#standalone(each)));
+    const { refused } = await decide({ host, policies }, { policies: [] });
+    const reads = await readsOf(compiled);
+    return { host, policies, isUnblocked: refused.length === 0, warnings: this.warnings, reads };
   }
 
   async close(): Promise<void> {
     if (!this.#isRendering) await this.compiler.close();
   }
 
-  #waitsOf(policy: string): SiteSummary['policies'][number]['waitsFor'] {
-    return this.summary.policies.find(({ name }) => name === policy)?.waitsFor ?? [];
-  }
-
-  async #waitsForOthers(candidates: Candidate[]): Promise<Failure[]> {
-    const failures: Failure[] = [];
-    for (const { rendered } of candidates) {
-      for (const { policy, hosts, label } of this.#waitsOf(rendered.name)) {
-        if ((await this.compiler.select(site, hosts)).length > 0) continue;
-        const message = `It waits for "${policy}" on ${label}, and with no server there is no host but ${this.host.name}.`;
-        failures.push(policyFailure(rendered.name, message));
-      }
+  /** Adds all that settling may ask of the compiler, so that a later run can settle without loading it. */
+  async #standalone(compiled: CompiledPolicy): Promise<CompiledSite['policies'][number]> {
+    const waits: LocalWait[] = [];
+    for (const wait of this.summary.policies.find(({ name }) => name === compiled.policy)?.waitsFor ?? []) {
+      waits.push({ ...wait, isHere: (await this.compiler.select(site, wait.hosts)).length > 0 });
     }
-    return failures;
+    const written = compiled.outcome === 'error' ? await this.compiler.written(site, compiled.policy) : [];
+    if (compiled.outcome !== 'rendered') return { ...compiled, waits, written };
+    const policy = JSON.parse(compiled.rendered.body) as RenderedPolicy;
+    return { ...compiled, rendered: { policy, digest: sha256(JSON.stringify(policy)) }, waits, written };
   }
 }
 
-function ownFailures(compiled: CompiledPolicy): Failure[] {
-  if (compiled.outcome === 'absent') return [];
-  const messages =
-    compiled.outcome === 'error' && !compiled.unmet?.length ? [compiled.message] : (compiled.unmet ?? []);
-  return messages.map((message) => policyFailure(compiled.policy, message));
+/** No timer fires while a regular expression backtracks, but a script's timeout interrupts it, with no worker to start. */
+export function renderWithin<Result>(ms: number, render: () => Result): Result {
+  try {
+    return runInNewContext('render()', { render }, { timeout: ms });
+  } catch (error) {
+    // It comes from the new context, so it is no instance of this one's Error.
+    if ((error as { code?: string }).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
+    throw new TrueupError('render-timeout', describeRunaway('the site', `took more than ${formatDuration(ms)}`));
+  }
 }
 
-async function readsOf(compiled: CompiledPolicy[]): Promise<LocalCatalog['reads']> {
+async function readsOf(compiled: CompiledPolicy[]): Promise<CompiledSite['reads']> {
   const distinct = (keys: string[]): string[] => [...new Set(keys)];
   const factPaths = compiled.flatMap(({ reads }) => reads.facts);
   const readsAllFacts = factPaths.some((path) => path.length === 0);

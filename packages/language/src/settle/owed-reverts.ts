@@ -4,8 +4,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { limits } from '@trueup/shared/limits';
 import type { Manifest, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, isEditKey, keyInPolicy, withoutPolicy } from '@trueup/shared/protocol/keys';
-import { type Declarations, declarationsIn } from './declarations.ts';
-import type { Rendering, Slot } from './settle.ts';
+import { type Declarations, declarationsIn } from './policy-index.ts';
+import type { Rendering, Slot } from './slots.ts';
 
 type Reverts = Pick<Manifest, 'reverts' | 'abandoned'>;
 
@@ -27,19 +27,19 @@ const specIn = (rendering: Rendering | undefined, key: string): Resource['spec']
 /** Whether some policy declares the key that didn't before, or may do so once it compiles. */
 function arrives(slots: Slot[], key: string): boolean {
   return slots.some(
-    ({ held, wanted, written }) =>
-      !declares(held, key) && (declares(wanted, key) || written?.some((each) => declarationKey(each) === key)),
+    ({ current, wanted, written }) =>
+      !declares(current, key) && (declares(wanted, key) || written?.some((each) => declarationKey(each) === key)),
   );
 }
 
 /** The keys of a policy's edits that leave for good, and don't go on in another policy. */
-function editsLeaving({ held, wanted, written }: Slot, slots: Slot[]): string[] {
-  if (!held || written || held.index.digest === wanted?.index.digest) return [];
+function editsLeaving({ current, wanted, written }: Slot, slots: Slot[]): string[] {
+  if (!current || written || current.index.digest === wanted?.index.digest) return [];
   const hasTwin = (key: string): boolean =>
     slots.some(
-      (other) => declares(other.wanted, key) && isDeepStrictEqual(specIn(other.wanted, key), specIn(held, key)),
+      (other) => declares(other.wanted, key) && isDeepStrictEqual(specIn(other.wanted, key), specIn(current, key)),
     );
-  return [...held.index.declarations.keys()].filter(
+  return [...current.index.declarations.keys()].filter(
     (key) => isEditKey(key) && !declares(wanted, key) && !arrives(slots, key) && !hasTwin(key),
   );
 }
@@ -47,11 +47,11 @@ function editsLeaving({ held, wanted, written }: Slot, slots: Slot[]): string[] 
 /** What has `on_remove: revert`, and so is to be undone unless it stays. A policy that stops enforcing undoes nothing. */
 function revertingKeys({ slots, before }: WishChange): string[] {
   const stops = ({ wanted }: Slot): boolean => wanted?.index.policy.enforce === false;
-  const unenforced = declarationsIn(slots.filter(stops).map(({ held }) => held));
+  const unenforced = declarationsIn(slots.filter(stops).map(({ current }) => current));
   const reverts = (key: string): boolean => before.get(key)?.revert === true && !unenforced.has(key);
   const edits = slots.flatMap((slot) =>
     editsLeaving(slot, slots)
-      .filter((key) => reverts(key) && slot.held?.index.declarations.get(key)?.revert)
+      .filter((key) => reverts(key) && slot.current?.index.declarations.get(key)?.revert)
       .map((key) => keyInPolicy(key, slot.policy)),
   );
   return [...[...before.keys()].filter(reverts), ...edits];
@@ -62,9 +62,9 @@ function revertingKeys({ slots, before }: WishChange): string[] {
  * the abandoned revisions, and what a policy has that doesn't compile, since that one may still want it.
  */
 function abandonedKeys({ slots, before }: WishChange, target: number): string[] {
-  const isSpared = ({ held, written }: Slot): boolean => written !== undefined || (held?.revision ?? 0) <= target;
-  const spared = declarationsIn(slots.filter(isSpared).map(({ held }) => held));
-  const keys = [...before.keys(), ...declarationsIn(slots.map(({ held }) => held)).keys()];
+  const isSpared = ({ current, written }: Slot): boolean => written !== undefined || (current?.revision ?? 0) <= target;
+  const spared = declarationsIn(slots.filter(isSpared).map(({ current }) => current));
+  const keys = [...before.keys(), ...declarationsIn(slots.map(({ current }) => current)).keys()];
   const edits = slots.flatMap((slot) =>
     isSpared(slot) ? [] : editsLeaving(slot, slots).map((key) => keyInPolicy(key, slot.policy)),
   );

@@ -1,9 +1,9 @@
-// What a candidate takes away from a host, as far as the server's own records tell.
+// What a candidate takes away from a host, as far as its catalogs tell.
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { keyInPolicy } from '@trueup/shared/protocol/keys';
 import type { ResourceRef } from '@trueup/shared/protocol/report';
 import type { PolicyIndex } from './policy-index.ts';
-import { chosen, type Slot } from './settle.ts';
+import { chosen, type Slot } from './slots.ts';
 
 export interface Departures {
   /** They leave, and the site asks to undo them. */
@@ -18,10 +18,10 @@ export function departuresOf(slots: Slot[], manifest: PolicyIndex | undefined): 
   const enforced = slots.flatMap((slot) => chosen(slot)?.index ?? []).filter(({ policy }) => policy.enforce);
   const reverts = new Set(manifest?.policy.manifest?.reverts);
   for (const slot of slots) {
-    const { namespace, policy, held } = slot;
-    if (!held?.index.policy.enforce || held.index.digest === chosen(slot)?.index.digest) continue;
+    const { namespace, policy, current } = slot;
+    if (!current?.index.policy.enforce || current.index.digest === chosen(slot)?.index.digest) continue;
     const isPaused = chosen(slot)?.index.policy.enforce === false;
-    for (const [key, { id }] of held.index.declarations) {
+    for (const [key, { id }] of current.index.declarations) {
       const isListed = reverts.has(key) || reverts.has(keyInPolicy(key, policy));
       if (!isListed && enforced.some(({ declarations }) => declarations.has(key))) continue;
       departures[isListed && !isPaused ? 'reverted' : 'unmanaged'].push({ namespace, policy, resource: id });
@@ -43,10 +43,10 @@ export function droppedBy(slot: Slot, manifest: PolicyIndex | undefined): Depart
   return departures;
 }
 
-export const isLeaving = (slot: Slot): boolean => slot.held !== undefined && chosen(slot) === undefined;
+export const isLeaving = (slot: Slot): boolean => slot.current !== undefined && chosen(slot) === undefined;
 
 /** The ids of the resources that a blocked policy would add, alter or drop once it can go. */
-export function heldBackIn(slot: Slot): string[] {
+export function blockedResources(slot: Slot): string[] {
   const [now, wanted] = [chosen(slot)?.index, slot.wanted?.index];
   const idsOf = (resources: Resource[] = []): string[] => resources.map(({ id }) => id);
   if (!now || !wanted || now.policy.enforce !== wanted.policy.enforce || now.policy.level !== wanted.policy.level) {

@@ -1,13 +1,14 @@
 import { expect, test } from 'vitest';
-import { chosen, type Slot, settle } from './settle.ts';
+import { settle } from './settle.ts';
 import { rendering, slotOf } from './slots.fixture.ts';
+import { chosen, type Slot } from './slots.ts';
 
 type Files = Record<string, string>;
 
 const arrives = (policy: string, files: Files, more = {}) => slotOf(policy, { wanted: rendering(2, files), ...more });
-const leaves = (policy: string, files: Files) => slotOf(policy, { held: rendering(1, files) });
+const leaves = (policy: string, files: Files) => slotOf(policy, { current: rendering(1, files) });
 const changes = (policy: string, from: Files, to: Files, more = {}) =>
-  slotOf(policy, { held: rendering(1, from), wanted: rendering(2, to), ...more });
+  slotOf(policy, { current: rendering(1, from), wanted: rendering(2, to), ...more });
 const stays = (policy: string, files: Files, more = {}) => changes(policy, files, files, more);
 
 const blocked = { obstacle: { cause: 'requires', reason: 'It requires more.' } };

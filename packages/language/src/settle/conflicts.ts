@@ -55,7 +55,7 @@ export class Claims {
     return this.#claimed.has(key);
   }
 
-  /** Remembered, since a fleet's hosts mostly hold the same pairs. */
+  /** Remembered, since a fleet's hosts mostly have the same pairs. */
   clashWith(other: Claims): Clash | undefined {
     if (!this.#clashes.has(other)) this.#clashes.set(other, this.#compare(other));
     return this.#clashes.get(other) ?? undefined;
@@ -81,15 +81,4 @@ export function describeClash({ key, ours, theirs }: Clash, owner: string): stri
 /** Another namespace's resources are its own business. The policy's name is enough to find whom to talk to. */
 export function describeForeignClash({ ours }: Clash, owner: string): string {
   return `${ours.id} conflicts with policy "${owner}" of another namespace. Make them agree, or remove one.`;
-}
-
-/** Every conflict among policies that would be held together. Of two, the later one has it. */
-export function findConflicts(policies: RenderedPolicy[]): { policy: string; resource: string; message: string }[] {
-  const all = policies.map((policy) => ({ name: policy.name, claims: new Claims(policy) }));
-  return all.flatMap(({ name, claims }, index) =>
-    all.slice(0, index + 1).flatMap((earlier) => {
-      const clash = earlier.claims === claims ? claims.inner : claims.clashWith(earlier.claims);
-      return clash ? [{ policy: name, resource: clash.ours.id, message: describeClash(clash, earlier.name) }] : [];
-    }),
-  );
 }

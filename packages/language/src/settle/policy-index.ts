@@ -9,21 +9,27 @@ export interface SpecChanges {
   ids: string[];
 }
 
-/** A rendered policy, with what is worked out from it on first use. Hosts that hold the same digest share one. */
+/** A rendered policy, with what is worked out from it on first use. Hosts that have the same digest share one. */
 export class PolicyIndex {
   #policy: RenderedPolicy | undefined;
   #claims: Claims | undefined;
   #declarations: Map<string, Resource> | undefined;
   readonly #changes = new WeakMap<PolicyIndex, SpecChanges>();
 
+  /** `source` is the policy's JSON, or the policy itself where the caller has parsed it already. */
   constructor(
     readonly digest: string,
-    readonly body: string,
+    private readonly source: string | RenderedPolicy,
     private readonly reader?: BodyReader,
   ) {}
 
+  get body(): string {
+    return typeof this.source === 'string' ? this.source : JSON.stringify(this.source);
+  }
+
   get policy(): RenderedPolicy {
-    this.#policy ??= this.reader?.read(this.body) ?? (JSON.parse(this.body) as RenderedPolicy);
+    if (typeof this.source !== 'string') return this.source;
+    this.#policy ??= this.reader?.read(this.source) ?? (JSON.parse(this.source) as RenderedPolicy);
     return this.#policy;
   }
 
@@ -51,11 +57,24 @@ export class PolicyIndex {
       changes = { ids: [], changed: new Set() };
       for (const { id, spec } of this.policy.resources) {
         changes.ids.push(id);
-        const held = before.get(id);
-        if (spec !== held && JSON.stringify(spec) !== JSON.stringify(held)) changes.changed.add(id);
+        const was = before.get(id);
+        if (spec !== was && JSON.stringify(spec) !== JSON.stringify(was)) changes.changed.add(id);
       }
       this.#changes.set(earlier, changes);
     }
     return changes;
   }
+}
+
+/** Resources by their `declarationKey`. */
+export type Declarations = Map<string, Resource>;
+
+/** Of a resource that stands in two policies, one `on_remove: revert` is enough. */
+export function declarationsIn(renderings: ({ index: PolicyIndex } | undefined)[]): Declarations {
+  const all: Declarations = new Map();
+  for (const rendering of renderings) {
+    for (const [key, resource] of rendering?.index.declarations ?? [])
+      if (!all.get(key)?.revert) all.set(key, resource);
+  }
+  return all;
 }

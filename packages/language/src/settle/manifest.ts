@@ -2,15 +2,13 @@
 // that was meant for the host. So it is the server that follows what the operator wishes, from decision to decision:
 // what is wanted but waits, and what has left the site with a wish to undo it. The manifest tells the agent both.
 
-import type { RenderedBody } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
-import type { Manifest, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import type { Manifest, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, manifestName } from '@trueup/shared/protocol/keys';
-import { allHolds, type Host } from '../model/host.ts';
-import { type Declarations, declarationsIn } from './declarations.ts';
+import type { RenderedBody } from '../compile/compiler.ts';
 import { revertsAfter } from './owed-reverts.ts';
-import type { PolicyIndex } from './policy-index.ts';
-import { chosen, isStuck, type Slot } from './settle.ts';
+import { type Declarations, declarationsIn, type PolicyIndex } from './policy-index.ts';
+import { chosen, differs, isStuck, type Slot } from './slots.ts';
 
 /** One decision about one namespace on one host. */
 export interface ManifestInputs {
@@ -35,9 +33,9 @@ function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declara
   return wish;
 }
 
-export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: ManifestInputs): Manifest {
+function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: ManifestInputs): Manifest {
   const last = earlier?.policy.manifest ?? empty;
-  const before = wishOf(declarationsIn(slots.map(({ held }) => held)), last);
+  const before = wishOf(declarationsIn(slots.map(({ current }) => current)), last);
   const enforced = declarationsIn(slots.map(chosen));
   const wish = declarationsIn(slots.map(({ wanted }) => wanted));
   const written = slots.flatMap((slot) => slot.written ?? []);
@@ -60,23 +58,17 @@ export function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: M
   };
 }
 
-/** Undefined for one that has nothing to say. */
-export function manifestPolicy(namespace: string, manifest: Manifest): RenderedPolicy | undefined {
+/** Undefined for a manifest that has nothing to say. */
+function bodyOf(namespace: string, manifest: Manifest): RenderedBody | undefined {
   if (Object.values(manifest).every((list) => !list?.length)) return undefined;
-  return { namespace, name: manifestName, enforce: false, resources: [], blobs: [], manifest };
-}
-
-/** Whether nothing on the host still waits to be reverted, nor could come to: by a hold, a trial or what is blocked. */
-export function hasDoneReverts(host: Host): boolean {
-  const { desired, report } = host;
-  if (report?.agent.appliedVersion !== desired.version || allHolds(host).length > 0) return false;
-  if (desired.holdings.some(({ blocked, errors }) => blocked.length + errors.length > 0)) return false;
-  return report.policies.every(({ status }) => status === 'converged' || status === 'drifted');
+  const body = JSON.stringify({ namespace, name: manifestName, enforce: false, resources: [], blobs: [], manifest });
+  // A `path` may have been made from a secret, so the store seals it.
+  return { digest: sha256(body), body, sensitive: true, blobs: [] };
 }
 
 function mayNeedManifest({ slots, earlier, rollsBackTo }: ManifestInputs): boolean {
-  const mayRevert = ({ held, wanted }: Slot): boolean =>
-    held?.index.digest !== wanted?.index.digest && held?.index.policy.resources.some(({ revert }) => revert) === true;
+  const mayRevert = ({ current, wanted }: Slot): boolean =>
+    differs(current, wanted) && current?.index.policy.resources.some(({ revert }) => revert) === true;
   return earlier !== undefined || rollsBackTo !== undefined || slots.some((slot) => isStuck(slot) || mayRevert(slot));
 }
 
@@ -88,20 +80,15 @@ export class Manifests {
   next(inputs: ManifestInputs): RenderedBody | undefined {
     if (!mayNeedManifest(inputs)) return undefined;
     const key = this.#keyOf(inputs);
-    if (!this.#known.has(key)) {
-      const policy = manifestPolicy(inputs.namespace, manifestAfter(inputs));
-      const body = policy && JSON.stringify(policy);
-      // A `path` may have been made from a secret, so the store seals it.
-      this.#known.set(key, body === undefined ? undefined : { digest: sha256(body), body, sensitive: true, blobs: [] });
-    }
+    if (!this.#known.has(key)) this.#known.set(key, bodyOf(inputs.namespace, manifestAfter(inputs)));
     return this.#known.get(key);
   }
 
   #keyOf({ slots, earlier, ...rest }: ManifestInputs): string {
     const parts = slots.map((slot) => {
       if (!this.#writtenLists.has(slot.written)) this.#writtenLists.set(slot.written, this.#writtenLists.size);
-      const digests = [slot.held, slot.wanted, chosen(slot)].map((rendering) => rendering?.index.digest);
-      return [slot.held?.revision, this.#writtenLists.get(slot.written), digests];
+      const digests = [slot.current, slot.wanted, chosen(slot)].map((rendering) => rendering?.index.digest);
+      return [slot.current?.revision, this.#writtenLists.get(slot.written), digests];
     });
     return JSON.stringify([rest, earlier?.digest, parts]);
   }

@@ -1,6 +1,6 @@
 import { sha256 } from '@trueup/shared/digest';
 import { PolicyIndex } from './policy-index.ts';
-import type { Rendering, Slot } from './settle.ts';
+import type { Rendering, Slot } from './slots.ts';
 
 /** A policy of files. `{ a: 'x' }` is the file /a with the content x. */
 export function rendering(revision: number, files: Record<string, string>, namespace = 'default'): Rendering {

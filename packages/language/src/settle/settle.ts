@@ -1,0 +1,70 @@
+import { policyKey } from '@trueup/shared/protocol/keys';
+import { type Clash, describeClash, describeForeignClash } from './conflicts.ts';
+import { chosen, differs, isStuck, type Slot } from './slots.ts';
+
+function blockLinked(slots: Slot[]): boolean {
+  for (const stuck of slots.filter(isStuck)) {
+    const follower = slots.find(
+      (slot) =>
+        slot.namespace === stuck.namespace &&
+        !isStuck(slot) &&
+        slot.wanted !== undefined &&
+        differs(slot.wanted, slot.current) &&
+        slot.wanted.revision !== slot.current?.revision &&
+        (slot.linked.includes(stuck.policy) || stuck.linked.includes(slot.policy)) &&
+        // A policy that waits for the one it is linked to would otherwise wait for ever.
+        stuck.obstacle?.awaited !== slot.policy,
+    );
+    if (!follower) continue;
+    const why = stuck.error === undefined ? 'is blocked' : 'does not compile';
+    follower.obstacle = { cause: 'linked', reason: `An edge links it to policy "${stuck.policy}", which ${why}.` };
+    return true;
+  }
+  return false;
+}
+
+function stepBack(loser: Slot, winner: Slot, clash: Clash): void {
+  const reason =
+    winner.namespace === loser.namespace
+      ? describeClash(clash, winner.policy)
+      : describeForeignClash(clash, policyKey(winner));
+  if (isStuck(loser)) loser.fallback = undefined;
+  else Object.assign(loser, { obstacle: { cause: 'conflict', reason }, clashing: clash.ours.id });
+}
+
+function resolveConflict(slots: Slot[]): boolean {
+  const present = slots.flatMap((slot) => {
+    const rendering = chosen(slot);
+    return rendering ? [{ slot, index: rendering.index, moves: differs(rendering, slot.current) }] : [];
+  });
+  // The strongest go first, so that no policy loses to one that is then blocked itself.
+  present.sort((a, b) => Number(a.moves) - Number(b.moves) || Number(!a.slot.current) - Number(!b.slot.current));
+  for (const [position, earlier] of present.entries()) {
+    for (const later of present.slice(position + 1)) {
+      const clash = later.moves && later.index.claims.clashWith(earlier.index.claims);
+      if (!clash) continue;
+      const wasThere = (slot: Slot): boolean => slot.current?.index.claims.has(clash.key) ?? false;
+      if (earlier.moves && wasThere(later.slot) && !wasThere(earlier.slot)) {
+        stepBack(earlier.slot, later.slot, { key: clash.key, ours: clash.theirs, theirs: clash.ours });
+      } else stepBack(later.slot, earlier.slot, clash);
+      return true;
+    }
+  }
+  return false;
+}
+
+/**
+ * Blocks policies until what is left fits together: linked policies advance as one, and in a conflict the policy
+ * that is there wins. Each round moves one slot closer to what the host has, so it ends.
+ */
+export function settle(given: Slot[]): Slot[] {
+  const slots = given.map((slot) => ({ ...slot }));
+  for (const slot of slots) {
+    const inner = differs(slot.wanted, slot.current) && slot.wanted?.index.claims.inner;
+    if (!inner || slot.error !== undefined) continue;
+    slot.error = describeClash(inner, slot.policy);
+    slot.clashing = inner.ours.id;
+  }
+  while (blockLinked(slots) || resolveConflict(slots));
+  return slots;
+}
