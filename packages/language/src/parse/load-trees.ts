@@ -28,7 +28,7 @@ function warnOfSkipped(use: SourceUse, skipped: string[], problems: ProblemList)
 export function loadTrees(documents: Node[], files: Map<string, SourceFile>, problems: ProblemList): void {
   const file = files.get(listingName);
   if (!file) return;
-  const trees = new SourceTrees(documents);
+  const trees = new SourceTrees(() => documents);
   const listing = parseListing(file.bytes);
   if (listing === null) {
     const cause = 'but the site was sent without its hidden files, empty folders and links. Upgrade "trueup".';

@@ -42,6 +42,16 @@ function useOf(owner: Node, source: Node | undefined): SourceUse[] {
   return [{ subject, place: source.place, start, end, isTree, isExact: isTree && mayBeTrue(child(owner, 'exact')) }];
 }
 
+function usesIn(documents: Node[]): SourceUse[] {
+  const owners = [...thingsOf(documents, 'policies'), ...thingsOf(documents, 'modules')];
+  const lists = owners.map((owner) => child(owner, 'resources'));
+  const resources = lists.flatMap((list) => (list?.kind === 'list' ? list.items : []));
+  return [
+    ...resources.flatMap((resource) => useOf(resource, child(resource, 'source'))),
+    ...thingsOf(documents, 'providers').flatMap((provider) => useOf(provider, child(provider, 'program'))),
+  ];
+}
+
 /** Whether it may be the `source`. A folder is a path with a final slash, and files/ itself is empty. */
 function mayName({ start, end }: SourceUse, folder: string): boolean {
   return end === undefined ? folder === start : folder !== '' && folder.startsWith(start) && folder.endsWith(end);
@@ -81,35 +91,36 @@ export function listingFor(files: SiteFiles, listing: TreeListing): SiteFile | u
  * is read: a hidden file, which may be `.env` or `.git`, leaves the operator's machine only where `exact` asks for it.
  */
 export class SourceTrees {
-  readonly uses: SourceUse[];
+  #uses: SourceUse[] | undefined;
 
-  constructor(documents: Node[]) {
-    const lists = [...thingsOf(documents, 'policies'), ...thingsOf(documents, 'modules')].map((each) =>
-      child(each, 'resources'),
-    );
-    const resources = lists.flatMap((list) => (list?.kind === 'list' ? list.items : []));
-    this.uses = [
-      ...resources.flatMap((resource) => useOf(resource, child(resource, 'source'))),
-      ...thingsOf(documents, 'providers').flatMap((provider) => useOf(provider, child(provider, 'program'))),
-    ];
+  constructor(private readonly documents: () => Node[]) {}
+
+  get uses(): SourceUse[] {
+    this.#uses ??= usesIn(this.documents());
+    return this.#uses;
   }
 
-  /** Faults in the declarations are left to the check of the site. Most sites copy no tree, and aren't parsed here. */
+  /**
+   * Parsing a large site is slow, so it waits for the first question. Ask only about hidden files, links and empty
+   * folders, which most sites lack. Faults in the declarations are left to the check of the site.
+   */
   static async of(files: SiteFiles): Promise<SourceTrees> {
     const texts = declarationsOf(files);
     const isTooLarge = texts.reduce((sum, { text }) => sum + text.length, 0) > limits.siteYamlBytes;
-    if (!mentionAll(texts, [/directory/, /source/]) || isTooLarge) return new SourceTrees([]);
+    if (!mentionAll(texts, [/directory/, /\bsource\b/]) || isTooLarge) return new SourceTrees(() => []);
     const [{ TreeReader }, { ProblemList }] = await Promise.all([
       import('../yaml/yaml-tree.ts'),
       import('../site/problem-list.ts'),
     ]);
-    const problems = new ProblemList();
-    const reader = new TreeReader(problems);
-    const documents: Node[] = [];
-    problems.gather(() => {
-      for (const { path, text } of texts) documents.push(...reader.read(path, text));
+    return new SourceTrees(() => {
+      const problems = new ProblemList();
+      const reader = new TreeReader(problems);
+      const documents: Node[] = [];
+      problems.gather(() => {
+        for (const { path, text } of texts) documents.push(...reader.read(path, text));
+      });
+      return documents;
     });
-    return new SourceTrees(documents);
   }
 
   /** Whether a `directory` may copy the folder that has this entry. A template may come to files/ itself. */

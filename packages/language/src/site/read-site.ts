@@ -100,17 +100,17 @@ class ContentWalk {
     const { names, chain } = walk.enter(location, above);
     const own = prefix.slice(0, -1);
     if (names.length === 0 && own !== '' && trees.mayCopy(own)) listing.emptyFolders.push(own);
-    const isExact = trees.isExact(prefix, top);
+    const isExact = (): boolean => trees.isExact(prefix, top);
     for (const name of names) {
       const [child, entry] = [path.join(location, name), prefix + name];
       if (entry === listingName) continue;
       if (name.startsWith('.') && !isHidden(prefix) && trees.mayCopy(entry)) listing.hidden.push(entry);
-      if (name.startsWith('.') && !isExact) continue;
+      if (name.startsWith('.') && !isExact()) continue;
       walk.count(location);
       const stats = reading(child, () => lstatSync(child));
       const isLink = stats.isSymbolicLink();
       const found = isLink ? statIfThere(child) : stats;
-      if (isLink && isExact) {
+      if (isLink && isExact()) {
         listing.links.push([entry, targetOf(child)]);
         if (!found || isHidden(entry) || !trees.follows(entry)) continue;
       }

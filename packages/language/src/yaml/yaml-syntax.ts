@@ -1,9 +1,10 @@
+// Runs the `yaml` library's three stages (lexer, parser, composer) by hand, so that the limits can stop it between two
+// tokens, and turns its syntax errors into messages that name the likely mistake.
 import { limits } from '@trueup/shared/limits';
 import { Composer, CST, Lexer, LineCounter, type ParsedNode, Parser, type YAMLError } from 'yaml';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { Place } from '../site/site-files.ts';
 import { printable } from '../site/wording.ts';
-import { readSimpleYaml } from './simple-yaml.ts';
 
 export interface YamlFile {
   /** Empty after a syntax error. Scalars are still text, and aliases are not resolved. */
@@ -28,7 +29,7 @@ export function unquotedTemplate(line: string): string {
 
 const tabs = 'YAML forbids tabs as indentation. Use spaces.';
 
-/** Slips that the parser trips over only further on, or can't name. */
+/** Mistakes that the parser reports only on a later line, or with a message that doesn't name them. */
 const culprits: [RegExp, string][] = [
   [/^(<{7}|={7}|>{7})/m, 'This is a merge conflict marker. Resolve the conflict.'],
   [/^```/m, 'This is a Markdown fence, not YAML. Remove it, and the one at the end.'],
@@ -62,8 +63,17 @@ function explain(error: YAMLError, line: string): string {
   }
 }
 
-function startsValue(lexeme: string): boolean {
-  return lexeme === CST.SCALAR || /^(?:[[{?-]$|["'*])/.test(lexeme);
+/** Counts keys and values as their lexemes arrive. It may count too few, but never more than the tree will. */
+function valueCounter(): (lexeme: string) => number {
+  let [count, isAfterDash] = [0, false];
+  return (lexeme) => {
+    const isDash = lexeme === '-';
+    if (!isDash && lexeme !== CST.SCALAR && !/^(?:[[{?]$|["'*])/.test(lexeme)) return count;
+    // A dash stands for its item, which may be empty.
+    if (isDash || !isAfterDash) count++;
+    isAfterDash = isDash;
+    return count;
+  };
 }
 
 function reportErrors(errors: YAMLError[], text: string, placeAt: YamlFile['placeAt'], problems: ProblemList): void {
@@ -75,7 +85,7 @@ function reportErrors(errors: YAMLError[], text: string, placeAt: YamlFile['plac
   let lastLine = Number.NEGATIVE_INFINITY;
   for (const error of errors) {
     const place = placeAt(error.pos[0]);
-    // One slip upsets the lines that follow it, too.
+    // One mistake often causes errors on the next lines too. Those are left out.
     if (place.line > lastLine + 1) problems.error(place, explain(error, lineAround(text, error.pos[0])));
     lastLine = place.line;
   }
@@ -92,18 +102,13 @@ export function parseYaml(file: string, text: string, problems: ProblemList): Ya
   if (text.split('\n', limits.siteFileLines + 2).length > limits.siteFileLines + 1) {
     problems.stop(placeAt(0), `This file has more than ${limits.siteFileLines} lines. Content belongs under files/.`);
   }
-  const simple = readSimpleYaml(text);
-  if (simple) {
-    for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', end + 1)) lines.addNewLine(end + 1);
-    return { documents: [simple], placeAt };
-  }
   const parser = new Parser(lines.addNewLine);
   function* tokens(): Generator<CST.Token> {
-    let values = 0;
+    const countValues = valueCounter();
     for (const lexeme of new Lexer().lex(text)) {
       yield* parser.next(lexeme);
       if (parser.stack.length > limits.siteDepth + 2) problems.stop(placeAt(parser.offset), tooDeep);
-      if (startsValue(lexeme) && ++values > limits.siteValues) problems.stop(placeAt(parser.offset), tooManyValues);
+      if (countValues(lexeme) > limits.siteValues) problems.stop(placeAt(parser.offset), tooManyValues);
     }
     yield* parser.end();
   }

@@ -42,6 +42,16 @@ describe('a site saved another way means the same', () => {
   });
 });
 
+// Stored revisions are parsed again after an upgrade, and stricter parsers refuse these or read them otherwise.
+test.each([
+  ['a bracket that closes under its key', '[\n    1,\n  ]', [1]],
+  ['a control character in a block', '|\n    \x1b[1mhello', '\x1b[1mhello\n'],
+  ['a control character in quotes', '"\x1b"', '\x1b'],
+  ['an empty line after an escaped line break', '"x\\\n\n    y"', 'x y'],
+])('%s is read as it always was', (_name, written, value) => {
+  expect(dataOf(`data:\n  a: ${written}\n`).a).toEqual(value);
+});
+
 test('scalars in data keep what was typed', () => {
   const kept = ['2.10', '1:20.3', '007', '1.0', '0o17', '1e3', '+1', '.inf', '2024-01-02', '12345678901234567890'];
   expect(dataOf(`data: { a: [${kept.join(', ')}] }`).a).toEqual(kept);
@@ -105,6 +115,13 @@ describe('limits', () => {
     ['size', Buffer.alloc(limits.siteYamlBytes + 1, '#'), 'bytes of YAML'],
   ])('refuse %s', (_name, text, message) => {
     expect(errorsOf(text)).toEqual([expect.stringContaining(message)]);
+  });
+
+  test('allow the deepest nesting, in both styles', () => {
+    const levels = limits.siteDepth - 2;
+    const expected = JSON.parse(`${'['.repeat(levels)}1${']'.repeat(levels)}`);
+    expect(dataOf(`data:\n  a: ${JSON.stringify(expected)}\n`).a).toEqual(expected);
+    expect(dataOf(`data:\n  a:\n  ${'- '.repeat(levels)}1\n`).a).toEqual(expected);
   });
 
   test('allow one anchor to be used many times', () => {

@@ -1,3 +1,6 @@
+// Turns a site's YAML into a tree in which every key and value knows its file, line and column. The library reads all
+// scalars as text, and `plainValue` decides which are numbers, booleans or null. Aliases and merge keys are resolved
+// here, and count towards the site's limits as if they were written out.
 import type { Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { isAlias, isMap, isPair, isScalar, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
@@ -63,7 +66,7 @@ export class TreeReader {
   private deepest = 0;
   private anchors = new Map<string, { node: Node; values: number; height: number }>();
 
-  /** In `foreign` YAML, which another tool wrote the rules for, any tag is kept and a repeated key wins. */
+  /** `foreign` is another tool's YAML, such as Ansible's: any tag is kept, and of a repeated key the last one wins. */
   constructor(
     private readonly problems: ProblemList,
     private readonly dialect: 'site' | 'foreign' = 'site',

@@ -70,8 +70,10 @@ function listingOf(entries: Map<string, TarEntry>, trees: SourceTrees): TreeList
   const parents = new Set([...entries.keys()].map((path) => posix.dirname(path)));
   for (const [whole, entry] of entries) {
     const path = whole.slice('files/'.length);
-    if (!whole.startsWith('files/') || !trees.mayCopy(path)) continue;
     const hidden = /^(?:[^.][^/]*\/)*\.[^/]*/.exec(path)?.[0];
+    const isOrdinary =
+      hidden === undefined && (entry.kind === 'file' || (entry.kind === 'folder' && parents.has(whole)));
+    if (!whole.startsWith('files/') || isOrdinary || !trees.mayCopy(path)) continue;
     const isExact = trees.isExact(path);
     if (hidden !== undefined) listing.hidden.push(hidden);
     if (entry.kind === 'symlink' && isExact) listing.links.push([path, entry.target]);
@@ -88,13 +90,14 @@ async function untar(archive: Buffer): Promise<SiteFiles> {
   const site = new Map<string, SiteFile>();
   for (const [path, entry] of entries) {
     const below = path.startsWith('files/') ? path.slice('files/'.length) : undefined;
-    const isExact = below !== undefined && (trees?.isExact(below) ?? files.has(listingPath));
-    if (entry.kind === 'folder' || (isHidden(path) && !isExact)) continue;
-    if (entry.kind === 'symlink' && isExact && (isHidden(path) || !trees?.follows(below))) continue;
+    const isExact = (): boolean => below !== undefined && (trees?.isExact(below) ?? files.has(listingPath));
+    if (entry.kind === 'folder' || (isHidden(path) && !isExact())) continue;
+    if (entry.kind === 'symlink' && below !== undefined && isExact() && (isHidden(path) || !trees?.follows(below)))
+      continue;
     if (entry.kind !== 'file') {
       throw invalid(`${quote(entry.name)} in the tar file is not a regular file. Pack the site with "tar -h".`);
     }
-    if (isExact || roleOf(path) !== 'ignored') site.set(path, entry.file);
+    if (roleOf(path) !== 'ignored' || isExact()) site.set(path, entry.file);
   }
   if (site.size > limits.siteFiles)
     throw new TrueupError('too-large', `A site can have ${limits.siteFiles} files at most.`);
