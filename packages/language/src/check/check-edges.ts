@@ -1,4 +1,5 @@
 import { canonicalJson } from '@trueup/shared/json';
+import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import { normaliseReference } from '../site/references.ts';
@@ -52,14 +53,15 @@ function idOf({ type, name, checked }: ResourceDeclaration, { types }: Site): st
 
 export function outlineOf(declaration: ResourceDeclaration, site: Site): Outline {
   const { type, name, tag, fields } = declaration;
+  const definition = site.types.get(type);
   const id = idOf(declaration, site);
   const prefixes = partsOf(tag).flatMap((part) => (part.kind === 'literal' ? [] : [prefixOf(part)]));
   // Normalising may shorten a path, and a type with its own identity may spell a name anew.
-  const isSpeltAsIs = !site.types.get(type)?.identity && !/\/[/.]/.test(prefixOf(name));
+  const isSpeltAsIs = !definition?.identity && !/\/[/.]/.test(prefixOf(name));
   if (id === undefined) prefixes.push(`${type}:${isSpeltAsIs ? prefixOf(name).replace(/\/$/, '') : ''}`);
-  if (type === 'directory' && fields.source) {
-    const path = id?.slice('directory:'.length) ?? '';
-    prefixes.push(`file:${path}`, `directory:${path}`);
+  if (definition?.entries && fieldIn(fields, definition.sourceField)) {
+    const path = id?.slice(type.length + 1) ?? '';
+    prefixes.push(...definition.entries.types.map((each) => `${each}:${path}`));
   }
   const references = (edges: Templated | undefined): Reference[] =>
     literalsOf(edges).map((each) => ({ ...each, name: normaliseReference(each.name, site.types) }));

@@ -1,4 +1,5 @@
 import { entryOf, factsShape, hostShape, itemOf, type Shape } from '@trueup/shared/facts/shape';
+import { fieldIn } from '@trueup/shared/resources/resource-type';
 import type { ProblemList } from '../site/problem-list.ts';
 import { contentPath } from '../site/references.ts';
 import type { Condition, ResourceDeclaration, Site, Templated, Vars } from '../site/site.ts';
@@ -54,8 +55,9 @@ class FactChecker {
     const item = all?.schema.type === 'object' ? entryOf(all, 'value') : itemOf(all);
     const scope = this.enter(forEach ? [new Map([['item', item]]), ...outer] : outer, vars, when);
     for (const value of [name, after, notify, tag, ...Object.values(fields)]) this.value(value, scope);
-    if (type !== 'file' || fields.template?.kind !== 'literal') return;
-    const path = contentPath('templates', String(fields.template.value));
+    const template = fieldIn(fields, this.site.types.get(type)?.text?.templateField);
+    if (template?.kind !== 'literal') return;
+    const path = contentPath('templates', String(template.value));
     if (this.site.templates.has(path)) this.report(this.inspector.file(path), scope);
   }
 

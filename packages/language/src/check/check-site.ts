@@ -1,12 +1,13 @@
+import { isAtLevel } from '@trueup/shared/level';
+import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { splitFields } from '../parse/parse-resources.ts';
 import { findCycle } from '../site/find-cycle.ts';
 import { checkParameters } from '../site/parameters.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import { contentPath } from '../site/references.ts';
 import type { Module, Policy, ResourceDeclaration, Site } from '../site/site.ts';
-import { nearestName, quote, suggest } from '../site/wording.ts';
+import { nearestName, printable, quote, suggest } from '../site/wording.ts';
 import { checkEdges } from './check-edges.ts';
-import { checkEmptyValues } from './check-empty-values.ts';
 import { checkInventory, type WrittenTarget } from './check-inventory.ts';
 
 function foldersOf(paths: Iterable<string>): Set<string> {
@@ -28,16 +29,25 @@ function hintFor(path: string, folder: 'files' | 'templates', known: Iterable<st
 }
 
 function checkContent(resource: ResourceDeclaration, site: Site, folders: Set<string>, problems: ProblemList): void {
-  if (resource.type === 'module' || site.providers.has(resource.type)) return;
-  for (const [field, folder] of [['source', 'files'] as const, ['template', 'templates'] as const]) {
-    const written = resource.fields[field];
+  const type = site.types.get(resource.type);
+  const fieldFor = { files: type?.sourceField, templates: type?.text?.templateField };
+  for (const folder of ['files', 'templates'] as const) {
+    const written = fieldIn(resource.fields, fieldFor[folder]);
     if (written?.kind !== 'literal' || typeof written.value === 'object') continue;
     const path = contentPath(folder, String(written.value));
-    const isTree = resource.type === 'directory';
+    const isTree = type?.tree !== undefined;
     const known = isTree ? folders : site[folder];
     if (known.has(path)) continue;
     const missing = `There is no ${isTree ? 'folder' : 'file'} ${quote(path)} under ${folder}/.`;
     problems.error(written.place, missing + hintFor(path, folder, known.keys(), site));
+  }
+}
+
+/** For what is written out. A stored site of the first level must still load, so there the agent refuses it. */
+function checkHazards({ type, name, fields, place }: ResourceDeclaration, site: Site, problems: ProblemList): void {
+  if (!isAtLevel(site, 2)) return;
+  for (const hazard of site.types.get(type)?.hazards?.(splitFields(fields).fields) ?? []) {
+    problems.error(place, `${printable(`${type}:${name.kind === 'literal' ? name.value : '…'}`)} ${hazard}`);
   }
 }
 
@@ -73,7 +83,7 @@ export function checkSite(site: Site, targets: WrittenTarget[], problems: Proble
     for (const resource of resources) {
       checkContent(resource, site, folders, problems);
       checkInstance(resource, site, problems);
-      checkEmptyValues(resource, site, problems);
+      checkHazards(resource, site, problems);
     }
   }
   checkCycles(site, problems);

@@ -1,3 +1,4 @@
+import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { DataKeys } from '../parse/data-keys.ts';
 import { givenNames } from '../parse/parse-templated.ts';
 import type { ProblemList } from '../site/problem-list.ts';
@@ -91,8 +92,9 @@ class TemplateChecker {
     this.value(forEach, outer);
     const scope = this.enter(forEach ? { ...outer, names: [...outer.names, new Set(['item'])] } : outer, vars, when);
     for (const value of [name, after, notify, tag, ...Object.values(fields)]) this.value(value, scope);
-    if (type !== 'file' || fields.template?.kind !== 'literal') return;
-    const path = contentPath('templates', String(fields.template.value));
+    const template = fieldIn(fields, this.site.types.get(type)?.text?.templateField);
+    if (template?.kind !== 'literal') return;
+    const path = contentPath('templates', String(template.value));
     if (this.site.templates.has(path)) this.report(this.inspector.file(path), scope);
   }
 

@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
-import { compareText, type JsonObject } from '@trueup/shared/json';
+import { compareText } from '@trueup/shared/json';
 import { isAtLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
+import { fieldIn, type ResourceType, type TreeEntry } from '@trueup/shared/resources/resource-type';
 import { contentPath } from '../site/references.ts';
 import type { Site, SourceFile } from '../site/site.ts';
 import { isHidden, listingName, parseListing, skippedIn, type TreeListing } from '../site/tree-listing.ts';
@@ -11,17 +12,12 @@ import { CompileError } from './answer.ts';
 import { type Parts, union } from './piece.ts';
 
 /** Small text travels inside the policy, where a diff can show it. */
-function withFile(parts: Parts, { bytes, digest, size }: SourceFile): Parts {
-  if (parts.type === 'file' && bytes && size <= limits.inlineFileBytes && !bytes.includes(0) && isUtf8(bytes)) {
-    return { ...parts, spec: { ...parts.spec, content: Buffer.from(bytes).toString() } };
+function withFile(parts: Parts, { bytes, digest, size }: SourceFile, site: Site): Parts {
+  const text = site.types.get(parts.type)?.text;
+  if (text && bytes && size <= limits.inlineFileBytes && !bytes.includes(0) && isUtf8(bytes)) {
+    return { ...parts, spec: { ...parts.spec, [text.field]: Buffer.from(bytes).toString() } };
   }
   return { ...parts, spec: { ...parts.spec, blob: { digest, size } }, blob: { digest, size } };
-}
-
-/** As `chmod X` would: the folder's permissions, without `x` unless the file has it. */
-function fileMode(folderMode: unknown, executable: boolean): string {
-  const mode = Number.parseInt(String(folderMode ?? '755'), 8) & (executable ? 0o777 : 0o666);
-  return mode.toString(8).padStart(4, '0');
 }
 
 /** What a site says about all its trees. Hosts share it. */
@@ -32,6 +28,8 @@ interface Trees {
   purged: string[];
 }
 
+type Entries = NonNullable<ResourceType['entries']>;
+
 const knownTrees = new WeakMap<Site, Trees>();
 
 function treesOf(site: Site): Trees {
@@ -39,7 +37,9 @@ function treesOf(site: Site): Trees {
   if (known) return known;
   const purged = [...site.policies.values(), ...site.modules.values()]
     .flatMap(({ resources }) => resources)
-    .filter(({ type, fields, checked }) => type === 'directory' && (checked ? checked.spec.purge : fields.purge))
+    .filter(({ type, fields, checked }) =>
+      fieldIn<unknown>(checked?.spec ?? fields, site.types.get(type)?.tree?.purgeField),
+    )
     .map(({ name }) => posix.join(name.kind === 'literal' ? String(name.value) : '', '/'));
   const file = site.files.get(listingName);
   const unlisted = isAtLevel(site, 2) ? { hidden: [], emptyFolders: [], links: [] } : undefined;
@@ -51,24 +51,22 @@ function treesOf(site: Site): Trees {
 /**
  * A purge spares a path that has a resource below it, and enters no folder that has a resource named `*`. So a file
  * of that name, which is to be absent, keeps a skipped entry and changes nothing. Agents of every release honour it.
+ * `skipped` is undefined if it isn't known. Then any hidden name may be one of the source's.
  */
-function placeholder(folder: Parts, path: string, label: string): Parts {
-  const [name, id] = [posix.join(folder.name, path), `file:${posix.join(folder.name, label)} (not copied)`];
-  const spec = { state: 'absent', placeholder: true };
-  return { ...folder, id, type: 'file', name, spec, after: [], notify: [], tags: [], revert: false };
-}
-
-/** `skipped` is undefined if it isn't known. Then any hidden name may be one of the source's. */
-function placeholdersFor(folder: Parts, skipped: string[] | undefined, site: Site): Parts[] {
+function placeholdersFor(folder: Parts, skipped: string[] | undefined, { resourceFor }: Entries, site: Site): Parts[] {
   if (!treesOf(site).purged.some((above) => `${folder.name}/`.startsWith(above))) return [];
-  return skipped?.map((path) => placeholder(folder, `${path}/*`, path)) ?? [placeholder(folder, '.*', '.*')];
+  const placeholder = (path: string, label: string): Parts => {
+    const { type, spec } = resourceFor({ kind: 'skipped' }, folder.spec);
+    const [name, id] = [posix.join(folder.name, path), `${type}:${posix.join(folder.name, label)} (not copied)`];
+    return { ...folder, id, type, name, spec, after: [], notify: [], tags: [], revert: false };
+  };
+  return skipped?.map((path) => placeholder(`${path}/*`, path)) ?? [placeholder('.*', '.*')];
 }
 
-function treeOf(folder: Parts, source: string, exact: boolean, site: Site): Parts[] {
+function treeOf(folder: Parts, source: string, exact: boolean, rules: Entries, site: Site): Parts[] {
   const prefix = source === '.' || source === 'files' ? '' : `${source}/`;
-  const { mode, owner, group } = folder.spec;
-  const ownership = { ...(owner === undefined ? {} : { owner }), ...(group === undefined ? {} : { group }) };
-  const entry = (type: string, path: string, spec: JsonObject): Parts => {
+  const entry = (path: string, found: TreeEntry): Parts => {
+    const { type, spec } = rules.resourceFor(found, folder.spec);
     const name = posix.join(folder.name, path);
     return { ...folder, id: `${type}:${name}`, type, name, spec, tags: union(folder.tags, [folder.id]) };
   };
@@ -85,21 +83,20 @@ function treeOf(folder: Parts, source: string, exact: boolean, site: Site): Part
     if (!exact && (isHidden(path) || path.endsWith('/'))) continue;
     for (const above of foldersAbove(path)) folders.add(above);
     if (path.endsWith('/')) continue;
-    entries.set(path, withFile(entry('file', path, { ...ownership, mode: fileMode(mode, file.executable) }), file));
+    entries.set(path, withFile(entry(path, { kind: 'file', executable: file.executable }), file, site));
   }
-  for (const [path, target] of links) if (!isBehindLink(path)) entries.set(path, entry('symlink', path, { target }));
+  for (const [path, target] of links) if (!isBehindLink(path)) entries.set(path, entry(path, { kind: 'link', target }));
   if (entries.size + folders.size === 0 && !(exact && site.files.has(prefix))) throw noSuch('folder', source, folder);
   const skipped =
     listing &&
     [...skippedIn(listing).flatMap(inTree), ...listedLinks.keys()]
       .map((path) => path.replace(/\/$/, ''))
       .filter((path) => path !== '' && !entries.has(path) && !folders.has(path) && !isBehindLink(path));
-  const folderSpec: JsonObject = { ...ownership, ...(mode === undefined ? {} : { mode }) };
   return [
     folder,
-    ...[...folders].sort(compareText).map((path) => entry('directory', path, folderSpec)),
+    ...[...folders].sort(compareText).map((path) => entry(path, { kind: 'folder' })),
     ...entries.values(),
-    ...placeholdersFor(folder, skipped, site),
+    ...placeholdersFor(folder, skipped, rules, site),
   ];
 }
 
@@ -113,18 +110,22 @@ export function noSuch(kind: 'file' | 'folder' | 'template', path: string, { id,
   return new CompileError(place, `${printable(id)} needs the ${kind} ${quote(path)}, which is not under ${folder}.`);
 }
 
-/** Replaces `source` with what it names: text, a blob, or for a folder one more resource per entry. */
+/** Replaces a source with what it names: text, a blob, or for a folder one more resource per entry. */
 export function withSource(parts: Parts, site: Site): Parts[] {
-  if (typeof parts.spec.source !== 'string' || site.providers.has(parts.type)) return [parts];
-  const { source, exact, ...spec } = parts.spec;
+  const { sourceField, tree, entries } = site.types.get(parts.type) as ResourceType;
+  if (sourceField === undefined || typeof parts.spec[sourceField] !== 'string') return [parts];
+  const { [sourceField]: source, [tree?.exactField ?? '']: exact, ...spec } = parts.spec;
   const [path, plain] = [contentPath('files', String(source)), { ...parts, spec }];
   if (spec.state === 'absent') return [plain];
   if (source === '') {
-    const fix = parts.type === 'directory' ? ' To copy all of files/, write ".".' : '';
-    throw new CompileError(parts.place, `${printable(parts.id)} has an empty "source". Is a variable empty?${fix}`);
+    const fix = tree ? ' To copy all of files/, write ".".' : '';
+    throw new CompileError(
+      parts.place,
+      `${printable(parts.id)} has an empty "${sourceField}". Is a variable empty?${fix}`,
+    );
   }
-  if (parts.type === 'directory') return treeOf(plain, path, exact === true, site);
+  if (entries) return treeOf(plain, path, exact === true, entries, site);
   const file = site.files.get(path);
   if (!file) throw noSuch('file', path, parts);
-  return [withFile(plain, file)];
+  return [withFile(plain, file, site)];
 }

@@ -1,8 +1,6 @@
 import { isAtLevel } from '@trueup/shared/level';
-import type { LineSpec } from '@trueup/shared/resources/line';
-import { lineHazards, matchesAnyLine } from '@trueup/shared/resources/line-hazards';
 import { splitFields } from '../parse/parse-resources.ts';
-import type { ResourceDeclaration, Templated } from '../site/site.ts';
+import type { ResourceDeclaration, Site, Templated } from '../site/site.ts';
 import { printable } from '../site/wording.ts';
 import { CompileError, type TracedScope } from './answer.ts';
 import type { Evaluator } from './evaluator.ts';
@@ -32,40 +30,29 @@ function piecesOf(template: Template, pattern: RegExp): Template[] {
   return found;
 }
 
-const removesByPath = ({ type, spec }: Parts): boolean =>
-  ['file', 'symlink', 'directory', 'archive', 'git'].includes(type) && (spec.state === 'absent' || spec.purge === true);
-
 /** Refuses a rendered resource that an empty variable has aimed at more than its author meant. */
 export function refuseEmptyValues(
-  { site, evaluator }: { site: { level: number }; evaluator: Evaluator },
+  { site, evaluator }: { site: Site; evaluator: Evaluator },
   { name, fields }: ResourceDeclaration,
   parts: Parts,
   scope: TracedScope,
 ): void {
-  const { type, spec } = parts;
+  const type = site.types.get(parts.type);
   const refuse = (sentence: string): never => {
     throw new CompileError(parts.place, `${printable(parts.id)} ${sentence}`);
   };
-  const line = type === 'line' ? (spec as LineSpec) : undefined;
-  // A stored site of the first level may have one written out. Its policy still renders, and the agent refuses the line.
-  const [hazard] = line ? lineHazards(line) : [];
-  if (hazard && lineHazards(splitFields(fields).fields as LineSpec).length === 0) refuse(hazard);
+  // A stored site of the first level may have one written out. Its policy still renders, and the agent refuses it.
+  const [hazard] = type?.hazards?.(parts.spec) ?? [];
+  if (hazard && type?.hazards?.(splitFields(fields).fields).length === 0) refuse(hazard);
   if (!isAtLevel(site, 2)) return;
 
-  const refuseIfEmpty = (templated: Templated | undefined, effect: string, pattern = pieces.expression): void => {
+  for (const { field, effect, isPath } of type?.emptyRisks?.(parts.spec) ?? []) {
+    const templated = field === 'name' ? name : fields[field];
+    const pattern = isPath ? pieces.pathPart : pieces.expression;
     for (const expression of templated?.kind === 'template' ? piecesOf(templated, pattern) : []) {
       const { value, failure } = evaluator.value(expression, scope);
       if (failure || (value ?? '') !== '') continue;
       refuse(`would ${effect}, because ${printable(expression.source)} is empty. Give it a value, or add a "when".`);
     }
-  };
-  if (removesByPath(parts)) refuseIfEmpty(name, 'remove from a folder above the one that is meant', pieces.pathPart);
-  if (type === 'directory' && spec.state !== 'absent') {
-    refuseIfEmpty(fields.source, 'copy a folder above the one that is meant', pieces.pathPart);
-  }
-  if (line?.match !== undefined && matchesAnyLine(line.match)) refuseIfEmpty(fields.match, 'take every line');
-  if (line?.match !== undefined && line.line === '') refuseIfEmpty(fields.line, 'blank the lines that match');
-  for (const anchor of ['insert_after', 'insert_before'] as const) {
-    if (line?.[anchor] === '') refuseIfEmpty(fields[anchor], 'take any line as its anchor');
   }
 }

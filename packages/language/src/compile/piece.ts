@@ -1,5 +1,6 @@
 import { isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
 import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
+import { traitsOf } from '@trueup/shared/resources/traits';
 import type { Edges } from '../site/order-cycle.ts';
 import type { Place } from '../site/site-files.ts';
 import { describeFailure, type Failure } from '../templates/scope.ts';
@@ -44,9 +45,9 @@ export function withSortedKeys(value: Json): Json {
 }
 
 /** All that a waiting resource keeps of its spec: the file that it will edit, which a purge must spare meanwhile. */
-export function whileWaiting(type: string, { path, user }: JsonObject): JsonObject {
-  if (type === 'authorized_key' && typeof user === 'string') return { user };
-  return typeof path === 'string' ? { path } : {};
+export function whileWaiting(type: string, spec: JsonObject): JsonObject {
+  const { fileField } = traitsOf(type);
+  return typeof spec[fileField] === 'string' ? { [fileField]: spec[fileField] } : {};
 }
 
 export function pieceOf(parts: Parts): Piece {

@@ -1,3 +1,4 @@
+import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { outlineOf } from '../check/check-edges.ts';
 import type { ResourceDeclaration, Site } from '../site/site.ts';
 
@@ -15,7 +16,7 @@ export class PossibleNames {
       for (const prefix of prefixes) this.prefixes.add(prefix);
       for (const member of site.modules.get(declaration.use ?? '')?.resources ?? []) all.add(member);
     }
-    this.remembers = [...all].some(({ type, fields }) => type === 'exec' && fields.remember);
+    this.remembers = [...all].some(({ type, fields }) => fieldIn(fields, site.types.get(type)?.remembers?.keyField));
   }
 
   has(name: string): boolean {

@@ -1,6 +1,6 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
 import { isAtLevel } from '@trueup/shared/level';
-import type { ResourceType } from '@trueup/shared/resources/resource-type';
+import { fieldIn, type ResourceType } from '@trueup/shared/resources/resource-type';
 import { checkResource, normaliseName } from '../check/check-resource.ts';
 import { contentPath } from '../site/references.ts';
 import type { ResourceDeclaration, Site, Templated } from '../site/site.ts';
@@ -16,7 +16,8 @@ export interface RenderContext {
 }
 
 /** Their values show in reports, outlines and errors, whatever `sensitive` says. */
-const publicFields = ['source', 'template', 'remember'];
+const isPublicField = ({ sourceField, text, remembers }: ResourceType, field: string): boolean =>
+  field === sourceField || field === text?.templateField || field === remembers?.keyField;
 
 /** For what anyone who sees the host's status can read. It may still be waiting for a store key. */
 export function publicValue(key: string, templated: Templated, answer: TracedAnswer): TracedAnswer {
@@ -50,7 +51,7 @@ export function renderResource(
   // The spread comes last: V8 is several times slower at adding keys to a copy.
   const parts: Parts =
     checked && !traits.waiting
-      ? { type, place, feeds: feedsOf(type, checked.spec, []), ...checked, ...traits }
+      ? { type, place, feeds: feedsOf(context.site.types.get(type), checked.spec, []), ...checked, ...traits }
       : renderFields(context, declaration, scope, traits);
   if (!parts.waiting) refuseEmptyValues(context, declaration, parts, scope);
   const whole = parts.waiting ? parts : withTemplate(context, parts, scope);
@@ -68,7 +69,7 @@ function renderFields(
   const rendered = evaluator.value(declaration.name, scope);
   const fields = Object.entries(declaration.fields).map(([key, templated]): [string, TracedAnswer] => {
     const answer = evaluator.value(templated, scope);
-    const isPublic = publicFields.includes(key) && !site.providers.has(typeName) && !traits.waiting;
+    const isPublic = isPublicField(type, key) && !traits.waiting;
     return [key, isPublic ? publicValue(key, templated, answer) : answer];
   });
   // While its `when` can't be told, it may not be meant for this host at all, so nothing in it is an error.
@@ -76,8 +77,8 @@ function renderFields(
   const { failure, sensitive = false } = inheritedFrom([name, ...fields.map(([, answer]) => answer)]);
   if (failure && !isWaiting(failure) && !traits.waiting) throw errorFrom(failure, place);
   const open = valuesOf(fields, (answer) => !answer.failure && !answer.sensitive);
-  const from = inheritedFrom([name, fields.find(([key]) => key === 'command')?.[1] ?? {}]);
-  const feeds = feedsOf(typeName, open, from.storeKeys ?? []);
+  const from = inheritedFrom([name, fields.find(([key]) => key === type.remembers?.madeBy)?.[1] ?? {}]);
+  const feeds = feedsOf(type, open, from.storeKeys ?? []);
   const own = { sensitive: traits.sensitive || sensitive, waiting: traits.waiting ?? failure };
   const common = { type: typeName, place, feeds, ...traits, ...own };
   if (common.waiting) {
@@ -105,13 +106,15 @@ function renderFields(
   return { id, name: checkedName, spec, ...common };
 }
 
-function feedsOf(type: string, { remember }: JsonObject, from: string[]): Parts['feeds'] {
-  return type === 'exec' && typeof remember === 'string' ? { key: remember, from } : undefined;
+function feedsOf(type: ResourceType | undefined, spec: JsonObject, from: string[]): Parts['feeds'] {
+  const key = fieldIn(spec, type?.remembers?.keyField);
+  return typeof key === 'string' ? { key, from } : undefined;
 }
 
 function withTemplate({ site, evaluator }: RenderContext, parts: Parts, scope: TracedScope): Parts {
-  if (typeof parts.spec.template !== 'string' || site.providers.has(parts.type)) return parts;
-  const { template, ...spec } = parts.spec;
+  const text = site.types.get(parts.type)?.text;
+  if (!text || typeof parts.spec[text.templateField] !== 'string') return parts;
+  const { [text.templateField]: template, ...spec } = parts.spec;
   if (spec.state === 'absent') return { ...parts, spec };
   const path = contentPath('templates', String(template));
   const file = site.templates.get(path);
@@ -119,5 +122,5 @@ function withTemplate({ site, evaluator }: RenderContext, parts: Parts, scope: T
   const { value = '', failure, sensitive } = evaluator.file(path, file, { file: file.file, line: 1, column: 1 }, scope);
   if (failure && !isWaiting(failure)) throw errorFrom(failure, parts.place);
   const isSensitive = parts.sensitive || sensitive === true;
-  return { ...parts, spec: { ...spec, content: value }, sensitive: isSensitive, waiting: failure };
+  return { ...parts, spec: { ...spec, [text.field]: value }, sensitive: isSensitive, waiting: failure };
 }

@@ -4,9 +4,6 @@ import { normaliseName } from '../check/check-resource.ts';
 import type { ResourceDeclaration, Site } from '../site/site.ts';
 import { writtenName } from './render-resource.ts';
 
-/** Stands for whatever a site declares that can't even be read. To an agent, `…` is any text. */
-export const anything: Resource = { id: '…', type: 'file', name: '…', spec: {} };
-
 function asWritten(declaration: ResourceDeclaration, site: Site, revert: boolean): Resource {
   const { type, checked, fields } = declaration;
   const definition = site.types.get(type);

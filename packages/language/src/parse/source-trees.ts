@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import { limits } from '@trueup/shared/limits';
+import { traitsOf, unusualTypes } from '@trueup/shared/resources/traits';
 import { decodeText } from '../site/decode-text.ts';
 import { type Place, roleOf, type SiteFile, type SiteFiles } from '../site/site-files.ts';
 import { listingFile, type TreeListing } from '../site/tree-listing.ts';
@@ -17,6 +18,9 @@ export interface SourceUse {
   isTree: boolean;
   isExact: boolean;
 }
+
+/** They count in a resource of any type, since a module may hand its parameter on. */
+const sourceFields = [...new Set([...unusualTypes.values()].flatMap(({ sourceField }) => sourceField ?? []))];
 
 const child = (node: Node | undefined, key: string): Node | undefined =>
   node?.kind === 'map' ? node.entries.get(key)?.node : undefined;
@@ -38,8 +42,9 @@ function useOf(owner: Node, source: Node | undefined): SourceUse[] {
   const [, start = path, end] = (source.tag !== '!raw' && /^(.*?)\{[{%#].*[}%#]\}(.*)$/s.exec(path)) || [];
   const type = textOf(child(owner, 'type'));
   const subject = `${type}:${textOf(child(owner, 'name'))}`;
-  const isTree = type === 'directory';
-  return [{ subject, place: source.place, start, end, isTree, isExact: isTree && mayBeTrue(child(owner, 'exact')) }];
+  const { tree } = traitsOf(type ?? '');
+  const isExact = tree !== undefined && mayBeTrue(child(owner, tree.exactField));
+  return [{ subject, place: source.place, start, end, isTree: tree !== undefined, isExact }];
 }
 
 function usesIn(documents: Node[]): SourceUse[] {
@@ -47,7 +52,7 @@ function usesIn(documents: Node[]): SourceUse[] {
   const lists = owners.map((owner) => child(owner, 'resources'));
   const resources = lists.flatMap((list) => (list?.kind === 'list' ? list.items : []));
   return [
-    ...resources.flatMap((resource) => useOf(resource, child(resource, 'source'))),
+    ...resources.flatMap((resource) => sourceFields.flatMap((field) => useOf(resource, child(resource, field)))),
     ...thingsOf(documents, 'providers').flatMap((provider) => useOf(provider, child(provider, 'program'))),
   ];
 }
@@ -71,12 +76,19 @@ function declarationsOf(files: SiteFiles): { path: string; text: string }[] {
   });
 }
 
-const mentionAll = (texts: { text: string }[], words: RegExp[]): boolean =>
-  words.every((word) => texts.some(({ text }) => word.test(text)));
+/** Whether the texts have all the words that copying a tree takes. With `listed`, that of one that needs the listing. */
+function mayCopyTree(texts: { text: string }[], { listed = false } = {}): boolean {
+  const mention = (pattern: string): boolean => texts.some(({ text }) => new RegExp(pattern).test(text));
+  return [...unusualTypes].some(([type, { sourceField, tree }]) => {
+    if (!tree || !mention(type)) return false;
+    if (!listed) return mention(`\\b${sourceField}\\b`);
+    return mention(`${sourceField}`) && mention(`\\b(${tree.exactField}|${tree.purgeField})\\b`);
+  });
+}
 
 /** Whether `exact` or `purge` may depend on the listing. It goes by words alone, so that it costs the server little. */
 export function needsListing(files: SiteFiles): boolean {
-  return mentionAll(declarationsOf(files), [/directory/, /source/, /\b(exact|purge)\b/]);
+  return mayCopyTree(declarationsOf(files), { listed: true });
 }
 
 /** Even an empty listing says something where one is needed: that nothing was left out. */
@@ -107,7 +119,7 @@ export class SourceTrees {
   static async of(files: SiteFiles): Promise<SourceTrees> {
     const texts = declarationsOf(files);
     const isTooLarge = texts.reduce((sum, { text }) => sum + text.length, 0) > limits.siteYamlBytes;
-    if (!mentionAll(texts, [/directory/, /\bsource\b/]) || isTooLarge) return new SourceTrees(() => []);
+    if (!mayCopyTree(texts) || isTooLarge) return new SourceTrees(() => []);
     const [{ TreeReader }, { ProblemList }] = await Promise.all([
       import('../yaml/yaml-tree.ts'),
       import('../site/problem-list.ts'),
@@ -123,7 +135,7 @@ export class SourceTrees {
     });
   }
 
-  /** Whether a `directory` may copy the folder that has this entry. A template may come to files/ itself. */
+  /** Whether a resource may copy the folder that has this entry. A template may come to files/ itself. */
   mayCopy(path: string): boolean {
     return this.uses.some((use) => use.isTree && `${path}/`.startsWith(use.start));
   }

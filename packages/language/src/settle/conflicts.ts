@@ -18,7 +18,7 @@ function claimsOf(namespace: string, resource: Resource): Claim[] {
   const type = builtInTypes.get(resource.type);
   if (type?.claims) return type.claims(resource.name, resource.spec);
   // The names of commands, checks and a site's own types mean nothing outside their namespace.
-  const local = !type || resource.type === 'exec' || resource.type === 'check';
+  const local = type?.kind !== 'state';
   return [{ key: local ? `${resource.id} in ${namespace}` : resource.id, value: canonicalJson(resource.spec) }];
 }
 

@@ -2,7 +2,7 @@ import type { StoreEntry } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
 import { type Json, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { storeKeyPattern } from '@trueup/shared/resources/exec';
+import { storeKeyPattern } from '@trueup/shared/resources/fields';
 import type { Core } from '../core.ts';
 import { timestamp } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';

@@ -1,7 +1,7 @@
 import type { CompiledPolicy, CompileRequest } from '@trueup/language/compile/compiler';
-import { anything } from '@trueup/language/compile/written-resources';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
+import { anyResource } from '@trueup/shared/resources/built-in';
 import type { Core } from '../core.ts';
 import { type Host, holdingOf } from '../model/host.ts';
 import { selectInChunks } from '../store/chunks.ts';
@@ -119,7 +119,7 @@ export class CompilePass {
       this.#written.get(key) ??
       sites
         .with(revision, (site) => sites.compiler.written(site, policy))
-        .catch((error) => (codeOf(error) === 'unreadable-revision' ? [anything] : Promise.reject(error)));
+        .catch((error) => (codeOf(error) === 'unreadable-revision' ? [anyResource] : Promise.reject(error)));
     this.#written.set(key, written);
     return written;
   }

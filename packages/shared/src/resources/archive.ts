@@ -1,8 +1,7 @@
 import Type, { type Static } from 'typebox';
-import type { BlobRef } from '../protocol/catalog.ts';
 import { absolutePath, account, downloaded, fields, presence } from './fields.ts';
 import { contentClaim, pathClaims } from './path-claims.ts';
-import { defineResourceType } from './resource-type.ts';
+import { type CopiedFile, defineResourceType, removalRisks } from './resource-type.ts';
 
 const archiveFields = fields({
   state: presence,
@@ -16,7 +15,7 @@ const archiveFields = fields({
 });
 
 /** Compiling turns `source` into `blob`. */
-export type ArchiveSpec = Omit<Static<typeof archiveFields>, 'source'> & { blob?: BlobRef };
+export type ArchiveSpec = Omit<Static<typeof archiveFields>, 'source'> & { blob?: CopiedFile };
 
 export const archive = defineResourceType({
   type: 'archive',
@@ -33,6 +32,7 @@ export const archive = defineResourceType({
     if ((url === undefined) !== (sha256 === undefined)) return ['needs "url" and "sha256" together.'];
     return state !== 'absent' && source === undefined && url === undefined ? ['needs "source" or "url".'] : [];
   },
+  emptyRisks: ({ state }) => removalRisks(state === 'absent'),
   claims(name, { state, blob, sha256, strip = 0, owner, group }: ArchiveSpec) {
     if (state === 'absent') return [contentClaim(name, 'no archive')];
     const content = contentClaim(name, `archive ${blob?.digest ?? sha256?.toLowerCase()} ${strip}`);

@@ -45,3 +45,6 @@ const definitions: ResourceType[] = [
 ];
 
 export const builtInTypes: ReadonlyMap<string, ResourceType> = new Map(definitions.map((each) => [each.type, each]));
+
+/** Stands in a manifest for whatever a site declares that can't even be read. To an agent, `…` is any text. */
+export const anyResource = { id: '…', type: file.type, name: '…', spec: {} };

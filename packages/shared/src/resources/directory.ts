@@ -1,7 +1,8 @@
 import Type, { type Static } from 'typebox';
+import type { JsonObject } from '../json.ts';
 import { absolutePath, fields, mode, ownership, presence } from './fields.ts';
 import { pathClaims } from './path-claims.ts';
-import { defineResourceType } from './resource-type.ts';
+import { defineResourceType, removalRisks, type TreeEntry } from './resource-type.ts';
 
 const directoryFields = fields({
   state: presence,
@@ -26,6 +27,26 @@ const directoryFields = fields({
 /** Compiling turns `source` and `exact` into one resource per entry of the tree, each tagged with the folder's id. */
 export type DirectorySpec = Omit<Static<typeof directoryFields>, 'source' | 'exact'>;
 
+/** As `chmod X` would: the folder's permissions, without `x` unless the file has it. */
+function fileMode(folderMode: string | undefined, executable: boolean): string {
+  const bits = Number.parseInt(folderMode ?? '755', 8) & (executable ? 0o777 : 0o666);
+  return bits.toString(8).padStart(4, '0');
+}
+
+function resourceFor(entry: TreeEntry, { mode, owner, group }: DirectorySpec): { type: string; spec: JsonObject } {
+  const owned = { ...(owner === undefined ? {} : { owner }), ...(group === undefined ? {} : { group }) };
+  switch (entry.kind) {
+    case 'file':
+      return { type: 'file', spec: { ...owned, mode: fileMode(mode, entry.executable) } };
+    case 'folder':
+      return { type: 'directory', spec: mode === undefined ? owned : { ...owned, mode } };
+    case 'link':
+      return { type: 'symlink', spec: { target: entry.target } };
+    case 'skipped':
+      return { type: 'file', spec: { state: 'absent', placeholder: true } };
+  }
+}
+
 export const directory = defineResourceType({
   type: 'directory',
   summary:
@@ -37,5 +58,12 @@ export const directory = defineResourceType({
     if (name === '/' && (state === 'absent' || purge)) return ["can't be removed or purged."];
     return exact && source === undefined && state !== 'absent' ? ['needs "source" for "exact".'] : [];
   },
+  emptyRisks: ({ state, purge }) => [
+    ...removalRisks(state === 'absent' || purge === true),
+    ...(state === 'absent'
+      ? []
+      : [{ field: 'source', effect: 'copy a folder above the one that is meant', isPath: true }]),
+  ],
+  entries: { types: ['file', 'directory'], resourceFor },
   claims: (name, spec) => pathClaims(name, 'directory', spec),
 });

@@ -1,8 +1,6 @@
 import Type, { type Static } from 'typebox';
-import { absolutePath, account, command, duration, fields, label } from './fields.ts';
+import { absolutePath, account, command, duration, fields, label, storeKeyPattern } from './fields.ts';
 import { defineResourceType } from './resource-type.ts';
-
-export const storeKeyPattern = '^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$';
 
 const execFields = fields({
   command: command('Text for /bin/sh, or a list of arguments.'),
@@ -35,4 +33,7 @@ export const exec = defineResourceType({
     "environment: a standard PATH, the C.UTF-8 locale, HOME and USER. It can't be reverted.",
   name: label(),
   fields: execFields,
+  remembers: { keyField: 'remember', madeBy: 'command' },
+  onlyWhenNotified: (spec) =>
+    (spec.creates ?? spec.unless ?? spec.only_if) === undefined ? undefined : { ...spec, on_notify: true },
 });

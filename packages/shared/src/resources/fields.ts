@@ -3,6 +3,8 @@ import { durationPattern } from '../duration.ts';
 
 // `x-kind` tells the site reader how to normalise what was typed. `x-expected` words the error for a bad value.
 
+export const storeKeyPattern = '^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$';
+
 export const absolutePath = (description: string): TString =>
   Type.String({ description, pattern: '^/[^\\0]*$', 'x-kind': 'path', 'x-expected': 'an absolute path' });
 

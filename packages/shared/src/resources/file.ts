@@ -1,8 +1,7 @@
 import Type, { type Static } from 'typebox';
-import type { BlobRef } from '../protocol/catalog.ts';
 import { absolutePath, downloaded, fields, mode, ownership, presence, validator } from './fields.ts';
 import { contentClaim, pathClaims } from './path-claims.ts';
-import { defineResourceType } from './resource-type.ts';
+import { type CopiedFile, defineResourceType, removalRisks } from './resource-type.ts';
 
 const fileFields = fields({
   state: presence,
@@ -17,7 +16,7 @@ const fileFields = fields({
 
 /** Compiling turns `template` into `content`, and `source` into `content` or `blob`. */
 export type FileSpec = Omit<Static<typeof fileFields>, 'source' | 'template'> & {
-  blob?: BlobRef;
+  blob?: CopiedFile;
   /** It stands for something that a folder's copy skips, and only keeps a purge away from that. */
   placeholder?: boolean;
 };
@@ -30,6 +29,7 @@ export const file = defineResourceType({
     'A revert puts back what was there, or removes the file, unless it was made empty and has gained content.',
   name: absolutePath('The path.'),
   fields: fileFields,
+  text: { field: 'content', templateField: 'template' },
   problems(name, spec) {
     const given = (['content', 'source', 'template', 'url'] as const).filter((field) => spec[field] !== undefined);
     if (name === '/') return ["can't be a file."];
@@ -37,6 +37,7 @@ export const file = defineResourceType({
     if ((spec.url === undefined) !== (spec.sha256 === undefined)) return ['needs "url" and "sha256" together.'];
     return [];
   },
+  emptyRisks: ({ state }) => removalRisks(state === 'absent'),
   claims(name, spec: FileSpec) {
     const content = spec.blob?.digest ?? spec.sha256?.toLowerCase() ?? spec.content;
     const claims = pathClaims(name, 'file', spec);

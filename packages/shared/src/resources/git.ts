@@ -1,7 +1,7 @@
 import Type, { type Static } from 'typebox';
 import { absolutePath, account, fields, presence } from './fields.ts';
 import { contentClaim, pathClaims } from './path-claims.ts';
-import { defineResourceType } from './resource-type.ts';
+import { defineResourceType, removalRisks } from './resource-type.ts';
 
 const gitFields = fields({
   state: presence,
@@ -40,6 +40,7 @@ export const git = defineResourceType({
     if (name === '/') return ["can't be a checkout."];
     return spec.state !== 'absent' && spec.repository === undefined ? ['needs "repository".'] : [];
   },
+  emptyRisks: ({ state }) => removalRisks(state === 'absent'),
   claims: (name, { state, repository, ref = 'HEAD', user }) => [
     ...pathClaims(name, 'directory', { state, owner: user }),
     ...(state === 'absent' ? [] : [contentClaim(name, `git ${ref} ${repository}`)]),

@@ -1,5 +1,4 @@
 // The agent loads this too, so it imports no schema.
-import type { LineSpec } from './line.ts';
 
 /** Lines with nothing in common but that they start with a letter or a digit. */
 const unrelatedLines = ['Q', 'zx9', '7 = "jq" ; w'];
@@ -17,7 +16,7 @@ export function matchesAnyLine(pattern: string, { byNothing = false } = {}): boo
 }
 
 /** What is left of a `match` or a `line` whose variable was empty. Enforcing it would remove lines that nobody named. */
-export function lineHazards({ match, line, state }: LineSpec): string[] {
+export function lineHazards({ match, line, state }: { match?: string; line?: string; state?: string }): string[] {
   if (typeof match === 'string' && matchesAnyLine(match, { byNothing: true })) {
     return [
       'has a "match" that is empty, or fits any line. Is a variable in it empty? To mean every line, write ".*".',

@@ -1,5 +1,6 @@
 import Type, { type Static } from 'typebox';
 import { absolutePath, fields, label, presence, regularExpression, validator } from './fields.ts';
+import { lineHazards, matchesAnyLine } from './line-hazards.ts';
 import { contentClaim, kindClaim } from './path-claims.ts';
 import { defineResourceType } from './resource-type.ts';
 
@@ -37,6 +38,14 @@ export const line = defineResourceType({
     if (spec.state !== 'absent') return ['needs "line".'];
     return spec.match === undefined ? ['needs "line" or "match".'] : [];
   },
+  hazards: lineHazards,
+  emptyRisks: ({ match, line, insert_after, insert_before }) =>
+    [
+      match !== undefined && matchesAnyLine(match) && { field: 'match', effect: 'take every line' },
+      match !== undefined && line === '' && { field: 'line', effect: 'blank the lines that match' },
+      insert_after === '' && { field: 'insert_after', effect: 'take any line as its anchor' },
+      insert_before === '' && { field: 'insert_before', effect: 'take any line as its anchor' },
+    ].filter((risk) => risk !== false),
   claims(_name, { path, line, match, state = 'present' }) {
     return [
       contentClaim(path, 'edited'),

@@ -1,7 +1,7 @@
 import Type, { type Static } from 'typebox';
 import { absolutePath, fields, presence } from './fields.ts';
 import { pathClaims } from './path-claims.ts';
-import { defineResourceType } from './resource-type.ts';
+import { defineResourceType, removalRisks } from './resource-type.ts';
 
 const symlinkFields = fields({
   state: presence,
@@ -20,5 +20,6 @@ export const symlink = defineResourceType({
     if (name === '/') return ["can't be a link."];
     return spec.state !== 'absent' && spec.target === undefined ? ['needs "target".'] : [];
   },
+  emptyRisks: ({ state }) => removalRisks(state === 'absent'),
   claims: (name, spec) => pathClaims(name, `a link to ${spec.target}`, spec),
 });

@@ -1,5 +1,5 @@
-// The facts about a type that both the server and the agent act on. They are here, and not beside the type's fields,
-// because the agent loads no schemas: those would cost every idle agent over 3 MB.
+// The facts about a type that the agent and `trueup apply` need too. They are here, and not beside the type's fields,
+// because those two load no schemas: the schemas would cost every idle agent over 3 MB.
 import type { JsonObject } from '../json.ts';
 
 /**
@@ -27,6 +27,10 @@ export interface Traits {
   nameIsLabel: boolean;
   /** For a type that edits a part of a file: the field that says which file. A waiting resource keeps only this one. */
   fileField: 'path' | 'user';
+  /** The field that names a file under the site's files/. Compiling puts a `blob` in its place. */
+  sourceField?: string;
+  /** Set if the source is a folder. These are the fields that ask for its hidden entries, and for a purge. */
+  tree?: { exactField: string; purgeField: string };
   /** Its changes replace programs, so a service that it notifies restarts even if it could reload. */
   replacesCode: boolean;
   /** Whether it removes everything below its path that no resource manages. */
@@ -58,16 +62,22 @@ export const unusualTypes: ReadonlyMap<string, Traits> = new Map(
   Object.entries<Traits>({
     file: {
       ...ordinary,
+      sourceField: 'source',
       overwrites: (spec) => spec.state === 'absent' || 'content' in spec || 'blob' in spec || 'url' in spec,
     },
-    directory: { ...ordinary, purges: (spec) => Boolean(spec.purge) },
+    directory: {
+      ...ordinary,
+      sourceField: 'source',
+      tree: { exactField: 'exact', purgeField: 'purge' },
+      purges: (spec) => Boolean(spec.purge),
+    },
     line: { ...ordinary, nameIsLabel: true },
     exec: traitsOfKind.command,
     check: traitsOfKind.check,
     package: { ...ordinary, replacesCode: true },
     service: { ...ordinary, notifiable: true },
     authorized_key: { ...ordinary, correctedAt: 2, nameIsLabel: true, fileField: 'user' },
-    archive: { ...ordinary, correctedAt: 2 },
+    archive: { ...ordinary, correctedAt: 2, sourceField: 'source' },
   }),
 );
 

@@ -4,7 +4,7 @@ import type { CronSpec } from '@trueup/shared/resources/cron';
 import { type Accounts, lookUpAccounts } from '../../host/accounts.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { defineProvider, Failure, type ProviderContext } from '../provider.ts';
-import { fileProvider } from './file.ts';
+import { entryProvider } from './file.ts';
 import type { EntrySpec, ObservedEntry } from './observe-entry.ts';
 import { missingAccount } from './ownership.ts';
 import { failureTo, isExpected, needsOf, providedBy } from './path-batch.ts';
@@ -79,7 +79,7 @@ async function observe(resources: Resource<Spec>[], context: ProviderContext): P
     (error, { id }) => failureTo(`read ${id}`, error),
   );
   const sound = files.filter((file): file is Resource<EntrySpec> => !(file instanceof Failure));
-  const entries = (await fileProvider.observe(sound, context)).values();
+  const entries = (await entryProvider.observe(sound, context)).values();
   return files.map((file) => {
     if (file instanceof Failure) return file;
     const entry = entries.next().value ?? {};
@@ -92,14 +92,14 @@ export const cronProvider = defineProvider<Spec, ObservedCron>({
   type: 'cron',
   needsRealMachine: false,
   observe,
-  diff: (_resource, { file, entry }) => fileProvider.diff(file, entry, false),
+  diff: (_resource, { file, entry }) => entryProvider.diff(file, entry, false),
   apply: (work, context) =>
-    fileProvider.apply(
+    entryProvider.apply(
       work.map((item) => ({ ...item, resource: item.observed.file, observed: item.observed.entry })),
       context,
     ),
   async inverse(_resource, { file, entry }, context) {
-    const earlier = await fileProvider.inverse?.(file, entry, context);
+    const earlier = await entryProvider.inverse?.(file, entry, context);
     return earlier?.blob || earlier?.state === 'absent' ? earlier : undefined;
   },
   lock: ({ name }) => `path:${cronPath(name)}`,

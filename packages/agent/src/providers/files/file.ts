@@ -5,7 +5,7 @@ import { pathForChild } from '../../host/flush.ts';
 import { displayUrl } from '../../host/http-get.ts';
 import { withPaths } from '../../host/managed-paths.ts';
 import { kindOf, openFile } from '../../host/read-file.ts';
-import { type Difference, defineProvider, Failure, type ProviderContext } from '../provider.ts';
+import { type Difference, defineProvider, Failure, type ProviderContext, type StateProvider } from '../provider.ts';
 import { applyEntries } from './apply-entries.ts';
 import { declaresContent, isReadable } from './file-content.ts';
 import { type EntrySpec, type Mismatch, type ObservedEntry, observeEntries } from './observe-entry.ts';
@@ -67,22 +67,22 @@ async function inverse(
   return { ...specOf(stats), blob };
 }
 
-const entryProvider = (type: 'file' | 'symlink') =>
-  defineProvider<EntrySpec, ObservedEntry>({
-    kind: 'state',
-    type,
-    needsRealMachine: false,
-    bulk: true,
-    observe: observeEntries,
-    diff,
-    apply: applyEntries,
-    inverse,
-    lock: ({ name }) => `path:${name}`,
-    needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, spec)),
-    provides: ({ name, spec }) => providedBy(name, spec.state),
-    watches: ({ name }) => [{ path: name }],
-    watchesFound: ({ resolved }) => (resolved === undefined ? [] : [{ path: resolved }]),
-  });
+/** Files and links. `cron` builds on it too. */
+export const entryProvider: StateProvider<EntrySpec, ObservedEntry> = {
+  kind: 'state',
+  type: 'file',
+  needsRealMachine: false,
+  bulk: true,
+  observe: observeEntries,
+  diff,
+  apply: applyEntries,
+  inverse,
+  lock: ({ name }) => `path:${name}`,
+  needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, spec)),
+  provides: ({ name, spec }) => providedBy(name, spec.state),
+  watches: ({ name }) => [{ path: name }],
+  watchesFound: ({ resolved }) => (resolved === undefined ? [] : [{ path: resolved }]),
+};
 
-export const fileProvider = entryProvider('file');
-export const symlinkProvider = entryProvider('symlink');
+export const fileProvider = defineProvider(entryProvider);
+export const symlinkProvider = defineProvider({ ...entryProvider, type: 'symlink' });

@@ -1,6 +1,8 @@
+import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { Change } from '@trueup/shared/protocol/report';
+import { builtInTypes } from '@trueup/shared/resources/built-in';
 import type { Inputs, Runnable } from './compiled-site.ts';
 
 /** Each policy that still waits, with the first one that it waits for. */
@@ -29,22 +31,23 @@ export function unmarked(policy: RenderedPolicy): RenderedPolicy {
 
 /** A command whose guard stays open would run in every round. Once it has run, only a notification runs it again. */
 export class RanCommands {
-  readonly #ran = new Set<string>();
+  readonly #ran = new Map<string, JsonObject>();
 
   note(policies: RenderedPolicy[], changes: Change[]): void {
     const ids = new Set(changes.filter(({ action }) => action === 'run').map(({ resource }) => resource));
     if (ids.size === 0) return;
     for (const { id, type, spec } of policies.flatMap(({ resources }) => resources)) {
-      const guarded = type === 'exec' && (spec.creates ?? spec.unless ?? spec.only_if) !== undefined;
-      if (guarded && ids.has(id)) this.#ran.add(JSON.stringify([id, spec]));
+      const restrained = ids.has(id) && builtInTypes.get(type)?.onlyWhenNotified?.(spec);
+      if (restrained) this.#ran.set(JSON.stringify([id, spec]), restrained);
     }
   }
 
   restrain(policy: RenderedPolicy): RenderedPolicy {
     if (this.#ran.size === 0) return policy;
-    const resources = policy.resources.map((each) =>
-      this.#ran.has(JSON.stringify([each.id, each.spec])) ? { ...each, spec: { ...each.spec, on_notify: true } } : each,
-    );
+    const resources = policy.resources.map((each) => {
+      const spec = this.#ran.get(JSON.stringify([each.id, each.spec]));
+      return spec ? { ...each, spec } : each;
+    });
     return { ...policy, resources };
   }
 }

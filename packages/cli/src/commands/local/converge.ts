@@ -1,6 +1,8 @@
 import type { SourceFile } from '@trueup/language/site/site';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
+import { builtInTypes } from '@trueup/shared/resources/built-in';
+import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
 import { systemReason } from '../../terminal/wording.ts';
 import { LoopGuard, markedWaiting, RanCommands, unmarked, waitsIn } from './between-rounds.ts';
@@ -102,7 +104,9 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
 }
 
 function loopFailure(site: CompiledSite, key: string): Failure {
-  const writer = runnablesOf(site).find(({ policy }) => policy.resources.some(({ spec }) => spec.remember === key));
+  const writer = runnablesOf(site).find(({ policy }) =>
+    policy.resources.some(({ type, spec }) => fieldIn(spec, builtInTypes.get(type)?.remembers?.keyField) === key),
+  );
   const message = `store.${key} never settles: the command that remembers it keeps running, with new output.`;
   return policyFailure(writer?.policy.name ?? '', message);
 }
