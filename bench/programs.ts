@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { findProgram } from '@trueup/agent/host/run-command';
+import { findProgram } from '@trueup/agent/host/process/command';
 
 export const repository = path.join(import.meta.dirname, '..');
 export const trueup = path.join(repository, 'bin/trueup');

@@ -1,7 +1,7 @@
 // How Trueup and each peer are told to do the work. All of a tool's state stays in its `home`.
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { findProgram } from '@trueup/agent/host/run-command';
+import { findProgram } from '@trueup/agent/host/process/command';
 import { trueup } from '../programs.ts';
 import { fileMode, folderMode, siteFor, type Workload } from './workload.ts';
 

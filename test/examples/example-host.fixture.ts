@@ -3,7 +3,7 @@ import path from 'node:path';
 import { openEngine } from '@trueup/agent/engine/engine';
 import { onRealMachine } from '@trueup/agent/engine/real-machine';
 import { WatchedFacts } from '@trueup/agent/facts/watched-facts';
-import { standardPath } from '@trueup/agent/host/run-command';
+import { standardPath } from '@trueup/agent/host/process/command';
 import { claimStateFolder } from '@trueup/agent/journal/state-folder';
 import { downloadInto } from '@trueup/agent/link/blob-download';
 import { enrolOnce } from '@trueup/agent/link/enrol';

@@ -5,7 +5,7 @@ import { randomId } from '@trueup/shared/digest';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import { makeFolders } from '@trueup/shared/make-folders';
-import { childPath, type Host, ManagedPaths } from '../host/managed-paths.ts';
+import { childPath, type Host, ManagedPaths } from '../host/files/managed-paths.ts';
 import { createRunCommand } from '../host/run-command.ts';
 import { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk } from '../journal/disk.ts';

@@ -3,9 +3,9 @@ import path from 'node:path';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { compareText, isJsonObject, type JsonObject, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../host/command-failure.ts';
-import { othersCanChange } from '../host/ownership.ts';
-import type { RunCommand } from '../host/run-command.ts';
+import { othersCanChange } from '../host/files/trust.ts';
+import type { RunCommand } from '../host/process/command.ts';
+import { describeFailure, succeeded } from '../host/process/command.ts';
 
 export interface CustomFacts {
   /** Each file's facts, in name order. */

@@ -1,8 +1,8 @@
 import { readFile, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../host/command-failure.ts';
-import type { RunCommand } from '../host/run-command.ts';
+import type { RunCommand } from '../host/process/command.ts';
+import { describeFailure, succeeded } from '../host/process/command.ts';
 
 type Versions = Record<string, string>;
 

@@ -3,9 +3,9 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { describeWith } from '../../../../test/support/requirements.ts';
 import { temporaryFolder } from '../../../../test/support/temporary-folder.ts';
-import { describeFailure } from './command-failure.ts';
-import { type Command, createRunCommand } from './run-command.ts';
-import { argvOf, substitutePath } from './shell.ts';
+import { type Command, describeFailure } from './process/command.ts';
+import { argvOf, substitutePath } from './process/shell.ts';
+import { createRunCommand } from './run-command.ts';
 
 function runner(signal?: AbortSignal) {
   const root = temporaryFolder();

@@ -1,53 +1,11 @@
+// host/ is how the agent touches its machine, and knows nothing of resources. `process/` starts and supervises programs,
+// `files/` reads and writes files safely, and `accounts/` looks up users and groups. This file builds on all three: it
+// runs a command as a given user, in a fixed environment and, if asked, so that it outlives the agent.
 import { existsSync } from 'node:fs';
 import { limits } from '@trueup/shared/limits';
-import { lookUpAccounts, type User } from './accounts.ts';
-import { notStarted, runProcess } from './run-process.ts';
-
-export interface Command {
-  /** The program and its arguments. No shell is involved. */
-  argv: readonly string[];
-  /** Added to a fixed environment: a standard PATH, the C.UTF-8 locale and, under --root, TRUEUP_ROOT. */
-  env?: Record<string, string>;
-  /** A real path. Default: the root. */
-  cwd?: string;
-  user?: string;
-  input?: string | Uint8Array;
-  /** The whole process group is killed when it passes. */
-  timeoutMs: number;
-  /** Per stream. Past it, the head and the tail are kept. */
-  outputBytes?: number;
-  /** Run it outside the agent's own unit, so that it outlives a restart of the agent. */
-  outlive?: boolean;
-  /** Node gives a child sockets for its output, and a script's `> /dev/stderr` can't open those. */
-  realPipes?: boolean;
-  /** Stops the process group, as a timeout does. */
-  signal?: AbortSignal;
-  /** Open files to pass on: the command's descriptor number, and the agent's. */
-  descriptors?: ReadonlyMap<number, number>;
-  /** Told the id of the process, which leads its group. */
-  onStart?(pid: number): void;
-}
-
-export interface CommandResult {
-  /** Null if a signal ended it. 127 if the program is missing. */
-  status: number | null;
-  signal: string | null;
-  timedOut: boolean;
-  stdout: string;
-  stderr: string;
-  /** Some output was dropped. */
-  truncated: boolean;
-}
-
-export type RunCommand = (command: Command) => Promise<CommandResult>;
-
-const standardFolders = ['/usr/local/sbin', '/usr/local/bin', '/usr/sbin', '/usr/bin', '/sbin', '/bin'];
-export const standardPath = standardFolders.join(':');
-
-/** The path of a system tool, if the machine has it. */
-export function findProgram(name: string): string | undefined {
-  return standardFolders.map((folder) => `${folder}/${name}`).find((path) => existsSync(path));
-}
+import { lookUpAccounts, type User } from './accounts/accounts.ts';
+import { findProgram, type RunCommand, standardPath } from './process/command.ts';
+import { notStarted, runProcess } from './process/run-process.ts';
 
 // Each stream goes through a `cat` that is no child of the command. If the agent goes, a second one drains the pipe.
 const relayScript = `relay() { { /bin/cat || exec /bin/cat >/dev/null; } 2>/dev/null <&0 & }

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readFile, rm } from 'node:fs/promises';
 import path from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
-import type { RunCommand } from '../host/run-command.ts';
+import type { RunCommand } from '../host/process/command.ts';
 import { writeOwnFile } from '../journal/own-file.ts';
 import { filesIn, Releases, releasesHome } from './releases.ts';
 import { systemctl } from './systemctl.ts';

@@ -1,6 +1,6 @@
 import { TrueupError } from '@trueup/shared/errors';
-import { describeFailure, succeeded } from '../host/command-failure.ts';
-import type { RunCommand } from '../host/run-command.ts';
+import type { RunCommand } from '../host/process/command.ts';
+import { describeFailure, succeeded } from '../host/process/command.ts';
 
 export async function systemctl(run: RunCommand, ...words: string[]): Promise<void> {
   const argv = ['systemctl', ...words];

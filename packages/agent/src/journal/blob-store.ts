@@ -5,7 +5,7 @@ import path from 'node:path';
 import { randomId, sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
-import type { RunCommand } from '../host/run-command.ts';
+import type { RunCommand } from '../host/process/command.ts';
 import type { Blobs } from '../providers/provider.ts';
 import { flushPath } from './disk.ts';
 

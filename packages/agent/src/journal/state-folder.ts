@@ -3,7 +3,7 @@ import { closeSync, openSync } from 'node:fs';
 import path from 'node:path';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { makeFolders } from '@trueup/shared/make-folders';
-import { findProgram } from '../host/run-command.ts';
+import { findProgram } from '../host/process/command.ts';
 
 export const journalFolder = (stateDir: string): string => path.join(stateDir, 'journal');
 export const blobFolder = (stateDir: string): string => path.join(stateDir, 'blobs');

@@ -11,7 +11,7 @@ import type { Log } from '@trueup/shared/log';
 import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
 import type { Action } from '@trueup/shared/protocol/report';
 import { type Traits, traitsOf, traitsOfKind } from '@trueup/shared/resources/traits';
-import type { RunCommand } from '../host/run-command.ts';
+import type { RunCommand } from '../host/process/command.ts';
 
 /** Files that the agent keeps by digest: those of its catalog, and what resources replaced. */
 export interface Blobs {

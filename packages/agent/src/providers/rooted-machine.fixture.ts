@@ -4,7 +4,7 @@ import path from 'node:path';
 import type { JsonObject } from '@trueup/shared/json';
 import { expect } from 'vitest';
 import { temporaryFolder } from '../../../../test/support/temporary-folder.ts';
-import type { Command } from '../host/run-command.ts';
+import type { Command } from '../host/process/command.ts';
 import { builtInProviders } from './built-in.ts';
 import { machineWith } from './contract/contract.ts';
 import type { Outcome } from './contract/drive.ts';

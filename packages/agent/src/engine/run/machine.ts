@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
-import type { RunCommand } from '../../host/run-command.ts';
+import type { RunCommand } from '../../host/process/command.ts';
 import type { ManagedBlobs } from '../../journal/blob-store.ts';
 import type { ProviderContext } from '../../providers/provider.ts';
 import type { Declared } from '../plan/declared.ts';

@@ -1,7 +1,7 @@
-import { askDirectories, type Database, unknownAccount } from '../../host/directories.ts';
+import { askDirectories, type Database, unknownAccount } from '../../host/accounts/network-directories.ts';
+import { readText } from '../../host/files/whole-files.ts';
 import type { ProviderContext } from '../provider.ts';
 import { toolOutput } from '../system/run-tool.ts';
-import { readText } from '../system/whole-files.ts';
 
 /** The fields of one line of `passwd`, `group` or `shadow`. */
 export interface AccountRow {
@@ -35,12 +35,12 @@ export async function readAccountTable(
   };
   for (const row of await readLocalRows(context, database)) add(row);
   const unknown = [...new Set(wanted)].filter((key) => !rows.has(key));
-  const { rows: found, doubt } = await askDirectories(context.run, database, unknown);
+  const { rows: found, unavailable } = await askDirectories(context.run, database, unknown);
   for (const [key, fields] of found) add({ fields, local: false }, key);
   return {
     rows,
     find(key) {
-      if (doubt && !rows.has(key)) throw unknownAccount(database, key, doubt);
+      if (unavailable && !rows.has(key)) throw unknownAccount(database, key, unavailable);
       return rows.get(key);
     },
   };

@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { UserSpec } from '@trueup/shared/resources/user';
+import { readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { contentsOf, isExpected } from '../files/path-batch.ts';
 import { type Applied, defineProvider, type Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
 import { asFailure, BatchSteps } from '../system/failing-alone.ts';
-import { readText } from '../system/whole-files.ts';
 import {
   type AccountRow,
   type AccountTable,

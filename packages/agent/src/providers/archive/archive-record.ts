@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { sha256 } from '@trueup/shared/digest';
 import { codeOf } from '@trueup/shared/errors';
-import type { Content } from '../../host/candidate-file.ts';
-import { download } from '../../host/download.ts';
-import { withPaths } from '../../host/managed-paths.ts';
-import { writeFile } from '../../host/write-files.ts';
+import type { Content } from '../../host/files/candidate-file.ts';
+import { withPaths } from '../../host/files/managed-paths.ts';
+import { writeFile } from '../../host/files/write-files.ts';
+import { download } from '../../host/http.ts';
 import type { ProviderContext } from '../provider.ts';
 import type { ListedEntry } from './list-entries.ts';
 

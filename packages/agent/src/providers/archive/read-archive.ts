@@ -3,10 +3,10 @@ import { spawn } from 'node:child_process';
 import { createReadStream, openSync } from 'node:fs';
 import { Duplex, pipeline, Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
-import { decodeName } from '../../host/file-names.ts';
-import { withDescriptor } from '../../host/managed-paths.ts';
-import { readStart } from '../../host/read-file.ts';
-import { findProgram } from '../../host/run-command.ts';
+import { decodeName } from '../../host/files/file-names.ts';
+import { withDescriptor } from '../../host/files/managed-paths.ts';
+import { readStart } from '../../host/files/read-file.ts';
+import { findProgram } from '../../host/process/command.ts';
 import { PaxNames } from './pax-names.ts';
 
 /** An entry as the archive has it. Nothing about it can be trusted yet. */

@@ -1,16 +1,16 @@
 import { lchownSync, mkdirSync, type Stats, unlinkSync } from 'node:fs';
 import { posix } from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
-import { type Attributes, permissionsOf, setAttributesAt } from '../../host/attributes.ts';
-import type { FileWrite } from '../../host/candidate-file.ts';
-import { readLink } from '../../host/file-names.ts';
-import { flush } from '../../host/flush.ts';
-import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
+import { type Attributes, permissionsOf, setAttributesAt } from '../../host/files/attributes.ts';
+import type { FileWrite } from '../../host/files/candidate-file.ts';
+import { readLink } from '../../host/files/file-names.ts';
+import { flush } from '../../host/files/flush.ts';
+import { type ManagedPaths, type Place, withPaths } from '../../host/files/managed-paths.ts';
+import { digestOfFile, kindOf, streamOf } from '../../host/files/read-file.ts';
+import { entriesOf, entryAt, removeIfEmpty } from '../../host/files/remove-tree.ts';
+import { writeFiles } from '../../host/files/write-files.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { digestOfFile, kindOf, streamOf } from '../../host/read-file.ts';
-import { entriesOf, entryAt, removeIfEmpty } from '../../host/remove-tree.ts';
 import { cannot } from '../../host/system-error.ts';
-import { writeFiles } from '../../host/write-files.ts';
 import { putLink } from '../files/apply-entries.ts';
 import type { ListedEntry, ListedFile } from './list-entries.ts';
 import type { PackedEntry } from './read-archive.ts';
@@ -49,7 +49,7 @@ export class UnpackedFolder {
     ownerAt: OwnerAt,
     use: (folder: UnpackedFolder) => Promise<Result>,
   ): Promise<Result> {
-    const host = { root: place.paths.heldFolder(place.path).prefix, run: place.paths.host.run };
+    const host = { root: place.paths.openFolder(place.path).prefix, run: place.paths.host.run };
     return withPaths(host, (paths) => use(new UnpackedFolder(paths, place.path, ownerAt)));
   }
 

@@ -4,9 +4,9 @@ import { parseDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
 import type { CheckSpec } from '@trueup/shared/resources/check';
 import pLimit from 'p-limit';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import { displayUrl, httpGet } from '../../host/http-get.ts';
-import { argvOf } from '../../host/shell.ts';
+import { displayUrl, httpGet } from '../../host/http.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
+import { argvOf } from '../../host/process/shell.ts';
 import { reasonOf } from '../../host/system-error.ts';
 import { defineProvider, type ProviderContext } from '../provider.ts';
 

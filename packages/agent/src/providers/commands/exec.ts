@@ -3,13 +3,13 @@ import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ExecSpec } from '@trueup/shared/resources/exec';
-import { lookUpAccounts } from '../../host/accounts.ts';
-import { describeFailure, outputOf, succeeded } from '../../host/command-failure.ts';
-import { awaitLeftovers, runNoted } from '../../host/leftovers.ts';
-import { withPaths } from '../../host/managed-paths.ts';
+import { lookUpAccounts } from '../../host/accounts/accounts.ts';
+import { withPaths } from '../../host/files/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
-import type { Command } from '../../host/run-command.ts';
-import { argvOf, quoteForShell } from '../../host/shell.ts';
+import type { Command } from '../../host/process/command.ts';
+import { describeFailure, outputOf, succeeded } from '../../host/process/command.ts';
+import { awaitOrphans, runTracked } from '../../host/process/orphans.ts';
+import { argvOf, quoteForShell } from '../../host/process/shell.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { failureTo, isExpected, needsOf } from '../files/path-batch.ts';
 import { type Applied, defineProvider, Failure, type ProviderContext, sideEffects, type Work } from '../provider.ts';
@@ -71,13 +71,13 @@ async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderCon
 
 async function run(work: Work<ExecSpec, Verdict>, context: ProviderContext): Promise<Applied | Failure> {
   const { id, spec } = work.resource;
-  const verdict = (await awaitLeftovers(context, id))
+  const verdict = (await awaitOrphans(context, id))
     ? await askGuards(spec, Boolean(work.notified), context)
     : work.observed;
   if (verdict === 'skip') return { message: 'It ran on while the agent restarted.' };
   if (verdict === 'unasked' || !(await canStart(spec, context)))
     return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
-  const result = await runNoted(context, id, { ...(await commandFor(spec.command, spec, context)), outlive: true });
+  const result = await runTracked(context, id, { ...(await commandFor(spec.command, spec, context)), outlive: true });
   if (!succeeded(result)) return new Failure(describeFailure('The command', result));
   if (spec.creates !== undefined && !spec.on_notify && !(await exists(spec.creates, context))) {
     return new Failure(`The command succeeded, but did not make ${spec.creates}, so it would run on every check.`);

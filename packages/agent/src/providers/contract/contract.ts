@@ -1,8 +1,8 @@
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import { argvOf } from '../../host/shell.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
+import { argvOf } from '../../host/process/shell.ts';
 import type { Provider, ProviderContext } from '../provider.ts';
 import { type DriveRequest, drive, type Outcome } from './drive.ts';
 

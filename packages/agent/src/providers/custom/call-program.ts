@@ -4,9 +4,14 @@ import { formatDuration } from '@trueup/shared/duration';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { CustomProvider } from '@trueup/shared/protocol/catalog';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import { runNoted } from '../../host/leftovers.ts';
-import { type Command, type CommandResult, standardPath } from '../../host/run-command.ts';
+import {
+  type Command,
+  type CommandResult,
+  describeFailure,
+  standardPath,
+  succeeded,
+} from '../../host/process/command.ts';
+import { runTracked } from '../../host/process/orphans.ts';
 import type { ProviderContext } from '../provider.ts';
 import type { Answer, CallHeader, ObserveLine } from './protocol.ts';
 import { type Answers, readAnswers } from './read-answers.ts';
@@ -52,7 +57,7 @@ export function runProgram(
     outputBytes: limits.providerOutputBytes,
     signal,
   };
-  return header.call === 'apply' ? runNoted(context, header.state_dir, command) : run(command);
+  return header.call === 'apply' ? runTracked(context, header.state_dir, command) : run(command);
 }
 
 function silence({ type, timeoutMs }: CustomProvider, result: CommandResult): string {

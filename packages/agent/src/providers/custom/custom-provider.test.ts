@@ -2,7 +2,7 @@ import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { runNoted } from '../../host/leftovers.ts';
+import { runTracked } from '../../host/process/orphans.ts';
 import { headerFor } from './call-program.ts';
 import { compare, inverseOf } from './compare.ts';
 import { customHost, helperProvider, shellProvider } from './custom.fixture.ts';
@@ -285,7 +285,7 @@ test('a call that a killed agent left running is waited for, and ended at its ti
   // The killed agent's own timer is gone.
   const run = (command) => host.context.run({ ...command, timeoutMs: 60_000 });
   const script = 'touch began; sleep 60';
-  const left = runNoted({ ...host.context, run }, state_dir, { argv: ['sh', '-c', script], timeoutMs: 300 });
+  const left = runTracked({ ...host.context, run }, state_dir, { argv: ['sh', '-c', script], timeoutMs: 300 });
   await expect.poll(() => host.linesOf('began')).toEqual(['']);
   expect(summary(await preview(['a']))).toEqual(['create']);
   expect(await left).toMatchObject({ signal: 'SIGKILL', timedOut: false });

@@ -3,8 +3,8 @@ import { groupBy } from '@trueup/shared/group-by';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import pLimit from 'p-limit';
-import { awaitLeftovers } from '../../host/leftovers.ts';
 import { inChunks } from '../../host/paced.ts';
+import { awaitOrphans } from '../../host/process/orphans.ts';
 import type { ProviderContext } from '../provider.ts';
 import { callProgram, headerFor, type Program } from './call-program.ts';
 import type { Answer, CallHeader, ObserveLine } from './protocol.ts';
@@ -27,9 +27,9 @@ export class Dispatch {
   /** An answer is "retry after" only where the wait is too long to sit out here. */
   async run(lines: ObserveLine[]): Promise<Answer[]> {
     const { lockField } = this.program.definition;
-    if (this.traffic.mayHaveLeftovers) {
-      await awaitLeftovers(this.context, headerFor(this.program, this.call, this.context.stateDir).state_dir);
-      this.traffic.mayHaveLeftovers = false;
+    if (this.traffic.mayHaveOrphans) {
+      await awaitOrphans(this.context, headerFor(this.program, this.call, this.context.stateDir).state_dir);
+      this.traffic.mayHaveOrphans = false;
     }
     const lanes = groupBy(lines, ({ spec }) => lockField && `lock ${canonicalJson(spec[lockField] ?? null)}`);
     await Promise.all([...lanes].map(([lock, lane]) => this.#runLane(lock, lane)));

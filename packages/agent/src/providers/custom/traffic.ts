@@ -4,7 +4,7 @@ export class Traffic {
   /** In the clock's elapsed time: the provider asked not to be called before this. */
   pausedUntil = Number.NEGATIVE_INFINITY;
   /** Until this agent's first call: one that a killed agent started may still be running. */
-  mayHaveLeftovers = true;
+  mayHaveOrphans = true;
 
   /** At most `limit` pieces of work with one key run at a time, in the order in which they came. */
   async takeTurn<Result>(key: string, limit: number, work: () => Promise<Result>): Promise<Result> {

@@ -2,7 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { isAtLevel } from '@trueup/shared/level';
 import type { AuthorizedKeySpec } from '@trueup/shared/resources/authorized-key';
 import { isAuthority, parseKeyLine } from '@trueup/shared/ssh-key-line';
-import { lookUpAccounts } from '../../host/accounts.ts';
+import { lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { anyKeyFile, isExpected } from '../files/path-batch.ts';
 import { defineProvider } from '../provider.ts';

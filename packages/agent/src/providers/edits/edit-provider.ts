@@ -1,6 +1,6 @@
 import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
-import { withPaths } from '../../host/managed-paths.ts';
+import { withPaths } from '../../host/files/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { differenceOf, failureTo, flushed, isExpected, needsOf } from '../files/path-batch.ts';
 import { diffHeader } from '../files/text-diff.ts';

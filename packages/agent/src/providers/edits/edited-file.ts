@@ -1,8 +1,8 @@
 import type { Stats } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Attributes } from '../../host/attributes.ts';
-import type { Place } from '../../host/managed-paths.ts';
-import { readWhole } from '../../host/read-file.ts';
+import type { Attributes } from '../../host/files/attributes.ts';
+import type { Place } from '../../host/files/managed-paths.ts';
+import { readWhole } from '../../host/files/read-file.ts';
 import { type Edit, type FormerLine, formerLines, restore } from './edit.ts';
 import { type Splice, TextLines } from './text-lines.ts';
 

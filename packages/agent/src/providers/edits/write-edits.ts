@@ -1,9 +1,9 @@
 import { mkdirSync, unlinkSync } from 'node:fs';
-import { setAttributesAt } from '../../host/attributes.ts';
-import type { FileWrite } from '../../host/candidate-file.ts';
-import type { ManagedPaths, Place } from '../../host/managed-paths.ts';
+import { setAttributesAt } from '../../host/files/attributes.ts';
+import type { FileWrite } from '../../host/files/candidate-file.ts';
+import type { ManagedPaths, Place } from '../../host/files/managed-paths.ts';
+import { writeFiles } from '../../host/files/write-files.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { writeFiles } from '../../host/write-files.ts';
 import { failureTo } from '../files/path-batch.ts';
 import { Failure } from '../provider.ts';
 import { type Assignment, EditedFile } from './edited-file.ts';

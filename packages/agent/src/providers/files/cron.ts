@@ -1,7 +1,7 @@
 import { sha256 } from '@trueup/shared/digest';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CronSpec } from '@trueup/shared/resources/cron';
-import { type Accounts, lookUpAccounts } from '../../host/accounts.ts';
+import { type Accounts, lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { defineProvider, Failure, type ProviderContext } from '../provider.ts';
 import { entryProvider } from './file.ts';

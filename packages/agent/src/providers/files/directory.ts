@@ -2,11 +2,11 @@ import { mkdirSync, readdirSync, rmdirSync, type Stats } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { DirectorySpec } from '@trueup/shared/resources/directory';
-import { setAttributesAt } from '../../host/attributes.ts';
-import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
+import { setAttributesAt } from '../../host/files/attributes.ts';
+import { type ManagedPaths, type Place, withPaths } from '../../host/files/managed-paths.ts';
+import { kindOf } from '../../host/files/read-file.ts';
+import { entriesOf, entryAt, removeInSteps } from '../../host/files/remove-tree.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
-import { kindOf } from '../../host/read-file.ts';
-import { entriesOf, entryAt, removeInSteps } from '../../host/remove-tree.ts';
 import {
   type Applied,
   type Difference,
@@ -54,7 +54,7 @@ export function statFolder(place: Place): Stats | undefined {
 }
 
 export function namesIn(place: Place): string[] {
-  return readdirSync(place.paths.heldFolder(place.path).prefix);
+  return readdirSync(place.paths.openFolder(place.path).prefix);
 }
 
 async function observe(

@@ -11,10 +11,10 @@ import {
 import { sha256 } from '@trueup/shared/digest';
 import { limits } from '@trueup/shared/limits';
 import type { FileSpec } from '@trueup/shared/resources/file';
-import type { Content } from '../../host/candidate-file.ts';
-import { download } from '../../host/download.ts';
-import { type Place, withDescriptor } from '../../host/managed-paths.ts';
-import { digestOfFile, warily } from '../../host/read-file.ts';
+import type { Content } from '../../host/files/candidate-file.ts';
+import { type Place, withDescriptor } from '../../host/files/managed-paths.ts';
+import { digestOfFile, safeOpenFlags } from '../../host/files/read-file.ts';
+import { download } from '../../host/http.ts';
 import type { ProviderContext } from '../provider.ts';
 import type { Side } from './text-diff.ts';
 
@@ -33,7 +33,7 @@ function readSmall(fd: number): Buffer {
 }
 
 function peek(place: Place): Buffer {
-  return withDescriptor(openSync(place.at, constants.O_RDONLY | warily), readSmall);
+  return withDescriptor(openSync(place.at, constants.O_RDONLY | safeOpenFlags), readSmall);
 }
 
 /** A mode can shut out an agent that is not root. */
@@ -48,7 +48,7 @@ export function isReadable(stats: Stats): boolean {
 export function statsIfHolds(place: Place, text: string): Stats | undefined {
   if (place.path.includes('/dev/')) return undefined;
   try {
-    return withDescriptor(openSync(place.at, constants.O_RDONLY | warily), (fd) => {
+    return withDescriptor(openSync(place.at, constants.O_RDONLY | safeOpenFlags), (fd) => {
       const stats = fstatSync(fd);
       const isPlain = stats.isFile() && stats.nlink === 1 && stats.size <= limits.diffedFileBytes;
       return isPlain && readSmall(fd).equals(Buffer.from(text)) ? stats : undefined;

@@ -1,10 +1,10 @@
 import { closeSync } from 'node:fs';
 import { limits } from '@trueup/shared/limits';
 import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
-import { pathForChild } from '../../host/flush.ts';
-import { displayUrl } from '../../host/http-get.ts';
-import { withPaths } from '../../host/managed-paths.ts';
-import { kindOf, openFile } from '../../host/read-file.ts';
+import { pathForChild } from '../../host/files/flush.ts';
+import { withPaths } from '../../host/files/managed-paths.ts';
+import { kindOf, openFile } from '../../host/files/read-file.ts';
+import { displayUrl } from '../../host/http.ts';
 import { type Difference, defineProvider, Failure, type ProviderContext, type StateProvider } from '../provider.ts';
 import { applyEntries } from './apply-entries.ts';
 import { declaresContent, isReadable } from './file-content.ts';

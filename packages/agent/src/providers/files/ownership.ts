@@ -1,7 +1,7 @@
 import type { Stats } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
-import { type Accounts, lookUpAccounts } from '../../host/accounts.ts';
-import { type Attributes, permissionsOf } from '../../host/attributes.ts';
+import { type Accounts, lookUpAccounts } from '../../host/accounts/accounts.ts';
+import { type Attributes, permissionsOf } from '../../host/files/attributes.ts';
 import type { ProviderContext } from '../provider.ts';
 import { isExpected } from './path-batch.ts';
 

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
-import { showNames } from '../../host/file-names.ts';
-import { flush } from '../../host/flush.ts';
-import type { ManagedPaths } from '../../host/managed-paths.ts';
+import { showNames } from '../../host/files/file-names.ts';
+import { flush } from '../../host/files/flush.ts';
+import type { ManagedPaths } from '../../host/files/managed-paths.ts';
 import { cannot } from '../../host/system-error.ts';
 import { type Applied, type Difference, Failure, type ProviderContext, sideEffects } from '../provider.ts';
 

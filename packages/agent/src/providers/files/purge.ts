@@ -1,7 +1,7 @@
-import type { Place } from '../../host/managed-paths.ts';
+import type { Place } from '../../host/files/managed-paths.ts';
+import { type Entry, entriesOf, entryAt, isMountPoint, removeEntry } from '../../host/files/remove-tree.ts';
+import { isInUse } from '../../host/files/temporary-names.ts';
 import { runPaced } from '../../host/paced.ts';
-import { type Entry, entriesOf, entryAt, isMountPoint, removeEntry } from '../../host/remove-tree.ts';
-import { isInUse } from '../../host/temporary-names.ts';
 import type { ProviderContext } from '../provider.ts';
 import { allBelow, anyKeyFile, contentsOf, hiddenBelow } from './path-batch.ts';
 

@@ -1,9 +1,9 @@
 import { TrueupError } from '@trueup/shared/errors';
-import { findProgram } from '../../host/run-command.ts';
+import { findProgram } from '../../host/process/command.ts';
+import { followOutput } from '../../host/process/follow-output.ts';
 import { defineProvider, nothing, type ProviderContext } from '../provider.ts';
 import { isRunning, showUnits } from '../services/unit-status.ts';
 import { differenceOf } from '../system/field-changes.ts';
-import { followOutput } from '../system/follow-output.ts';
 import { firewalld } from './firewalld.ts';
 import { nftables, nftablesFiles } from './nftables.ts';
 import type { ObservedRule, RuleSpec } from './rule.ts';

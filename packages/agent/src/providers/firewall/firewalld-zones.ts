@@ -1,6 +1,6 @@
 import { limits } from '@trueup/shared/limits';
-import { outputOf } from '../../host/command-failure.ts';
 import { inChunks } from '../../host/paced.ts';
+import { outputOf } from '../../host/process/command.ts';
 import type { ProviderContext } from '../provider.ts';
 import { runTool, toolOutput } from '../system/run-tool.ts';
 import { type Entry, hasEntry, type Zone, type ZoneSettings, zoneFrom } from './firewalld-entries.ts';

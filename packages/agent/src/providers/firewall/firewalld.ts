@@ -1,8 +1,8 @@
 import { TrueupError } from '@trueup/shared/errors';
+import { putTexts, readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
 import type { Applied, Failure, ProviderContext } from '../provider.ts';
 import { asFailure, BatchSteps } from '../system/failing-alone.ts';
-import { putTexts, readText } from '../system/whole-files.ts';
 import { coveredBy, type Entry, entriesOf, keyOf, outside, within } from './firewalld-entries.ts';
 import { Configuration } from './firewalld-zones.ts';
 import { type FirewallBackEnd, type FirewallResource, type ObservedRule, type RuleSpec, ruleChange } from './rule.ts';

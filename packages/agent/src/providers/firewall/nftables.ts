@@ -3,14 +3,13 @@ import { sha256 } from '@trueup/shared/digest';
 import { limits } from '@trueup/shared/limits';
 import type { FirewallSpec } from '@trueup/shared/resources/firewall';
 import { unitPath } from '@trueup/shared/resources/system-names';
-import { succeeded } from '../../host/command-failure.ts';
-import { findProgram } from '../../host/run-command.ts';
+import { flushSystemFiles, putTexts, readText } from '../../host/files/whole-files.ts';
+import { findProgram, succeeded } from '../../host/process/command.ts';
 import { isExpected } from '../files/path-batch.ts';
 import { type Applied, Failure, type ProviderContext } from '../provider.ts';
 import { systemctl } from '../services/unit-status.ts';
 import { BatchSteps } from '../system/failing-alone.ts';
 import { runTool, toolOutput } from '../system/run-tool.ts';
-import { flushSystemFiles, putTexts, readText } from '../system/whole-files.ts';
 import { type NftRules, nftTable, parseRuleset, parseServices, renderRuleset, resolveRule } from './nft-ruleset.ts';
 import { type FirewallBackEnd, type FirewallResource, type ObservedRule, parsePortRange, ruleChange } from './rule.ts';
 

@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import { pathForChild } from '../../host/flush.ts';
-import type { Place } from '../../host/managed-paths.ts';
-import type { CommandResult } from '../../host/run-command.ts';
+import { pathForChild } from '../../host/files/flush.ts';
+import type { Place } from '../../host/files/managed-paths.ts';
+import type { CommandResult } from '../../host/process/command.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
 
 /** A ref, as far as the checkout knows it. */
 export interface Target {
@@ -177,7 +177,7 @@ export class Checkout {
     return paths.host.run({
       // Without that option, even `git status` writes, and that would look like drift.
       argv: ['git', '--no-optional-locks', ...settings, ...args],
-      cwd: pathForChild(paths.heldFolder(path).fd),
+      cwd: pathForChild(paths.openFolder(path).fd),
       env: { GIT_TERMINAL_PROMPT: '0', GIT_CEILING_DIRECTORIES: posix.dirname(realPath) },
       user: this.user,
       input,

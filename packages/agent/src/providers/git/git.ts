@@ -1,13 +1,13 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { GitSpec } from '@trueup/shared/resources/git';
-import { lookUpAccounts, type User } from '../../host/accounts.ts';
-import { setAttributesAt } from '../../host/attributes.ts';
-import { flush, flushFileSystems } from '../../host/flush.ts';
-import { displayUrl } from '../../host/http-get.ts';
-import { type ManagedPaths, type Place, withPaths } from '../../host/managed-paths.ts';
+import { lookUpAccounts, type User } from '../../host/accounts/accounts.ts';
+import { setAttributesAt } from '../../host/files/attributes.ts';
+import { flush, flushFileSystems } from '../../host/files/flush.ts';
+import { type ManagedPaths, type Place, withPaths } from '../../host/files/managed-paths.ts';
+import { entriesOf, entryAt, removeIfEmpty, removeInSteps } from '../../host/files/remove-tree.ts';
+import { displayUrl } from '../../host/http.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
-import { entriesOf, entryAt, removeIfEmpty, removeInSteps } from '../../host/remove-tree.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { change, missingAccount } from '../files/ownership.ts';
 import {
@@ -184,7 +184,7 @@ async function applyOne(
   const stashed = await git.stashChanges();
   await git.moveTo(target);
   if (target.branch !== undefined && observed.mustFetch !== false) tips.forget(git, target.branch);
-  await flushFileSystems(paths.host, [paths.heldFolder(place.path).fd]);
+  await flushFileSystems(paths.host, [paths.openFolder(place.path).fd]);
   return stashed ? { message: 'Local changes were moved to git stash.' } : {};
 }
 

@@ -2,18 +2,18 @@ import { existsSync, mkdirSync, readFileSync, rmdirSync, statSync } from 'node:f
 import { TrueupError } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { MountSpec } from '@trueup/shared/resources/mount';
-import { flush } from '../../host/flush.ts';
-import { withPaths } from '../../host/managed-paths.ts';
+import { flush } from '../../host/files/flush.ts';
+import { withPaths } from '../../host/files/managed-paths.ts';
+import { readManagedFile } from '../../host/files/read-file.ts';
+import { editFile } from '../../host/files/whole-files.ts';
+import { writeFile } from '../../host/files/write-files.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { readManagedFile } from '../../host/read-file.ts';
-import { writeFile } from '../../host/write-files.ts';
+import { followOutput } from '../../host/process/follow-output.ts';
 import { needsOf } from '../files/path-batch.ts';
 import { type Applied, defineProvider, Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
 import { systemctl } from '../services/unit-status.ts';
 import { asFailure, BatchSteps } from '../system/failing-alone.ts';
-import { followOutput } from '../system/follow-output.ts';
 import { runTool, toolOutput } from '../system/run-tool.ts';
-import { editFile } from '../system/whole-files.ts';
 import { editFstab, type FstabEntry, fstabEntries } from './fstab.ts';
 import { isSameDevice, parseMountInfo } from './live-mounts.ts';
 import {

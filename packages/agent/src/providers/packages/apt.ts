@@ -1,8 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import type { CommandResult } from '../../host/run-command.ts';
+import type { CommandResult } from '../../host/process/command.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
 import { Failure, type ProviderContext } from '../provider.ts';
 import { runTool, type ToolOptions, toolOutput } from '../system/run-tool.ts';
 import { type DpkgListing, dpkgFormat, namesWithCandidate, parseDpkgListing } from './dpkg-listing.ts';

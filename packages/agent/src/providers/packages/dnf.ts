@@ -1,9 +1,9 @@
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import type { CommandResult } from '../../host/run-command.ts';
+import { readText } from '../../host/files/whole-files.ts';
+import type { CommandResult } from '../../host/process/command.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
 import { Failure, type ProviderContext } from '../provider.ts';
 import { runTool, type ToolOptions, toolOutput } from '../system/run-tool.ts';
-import { readText } from '../system/whole-files.ts';
 import type { Effects, PackageManager, PackageRequest, PackageState } from './package-manager.ts';
 
 const lockList = '/etc/dnf/plugins/versionlock.list';

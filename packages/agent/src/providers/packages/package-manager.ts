@@ -1,4 +1,4 @@
-import type { CommandResult } from '../../host/run-command.ts';
+import type { CommandResult } from '../../host/process/command.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
 
 export interface PackageState {

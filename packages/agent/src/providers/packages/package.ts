@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
-import { findProgram } from '../../host/run-command.ts';
+import { findProgram } from '../../host/process/command.ts';
 import {
   defineProvider,
   Failure,

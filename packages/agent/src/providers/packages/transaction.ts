@@ -1,6 +1,6 @@
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
 import { Failure, type ProviderContext } from '../provider.ts';
 import type { PackageManager, PackageRequest, Verb } from './package-manager.ts';
 import { verbFor } from './package-plan.ts';

@@ -2,9 +2,9 @@ import { lstatSync, symlinkSync } from 'node:fs';
 import { parseDuration } from '@trueup/shared/duration';
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
+import { flushSystemFiles, putTexts } from '../../host/files/whole-files.ts';
 import { type Applied, Failure, type ProviderContext, type Work } from '../provider.ts';
 import { BatchSteps } from '../system/failing-alone.ts';
-import { flushSystemFiles, putTexts } from '../system/whole-files.ts';
 import { observeServices, owedRestartPath } from './observe-services.ts';
 import { ownUnit, restartOwnUnit } from './own-unit.ts';
 import {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
+import { putTexts, readText } from '../../host/files/whole-files.ts';
 import type { ProviderContext } from '../provider.ts';
 import { toolOutput } from '../system/run-tool.ts';
-import { putTexts, readText } from '../system/whole-files.ts';
 
 /** The service that this process runs in, if any. */
 export function ownUnit(): string | undefined {

@@ -1,7 +1,7 @@
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
+import { followOutput } from '../../host/process/follow-output.ts';
 import { defineProvider, type Watch } from '../provider.ts';
-import { followOutput } from '../system/follow-output.ts';
 import { applyServices } from './apply-services.ts';
 import { observeServices, type Service, unitFilePaths } from './observe-services.ts';
 import { diffService, inverseOfService, type ObservedService } from './service-plan.ts';

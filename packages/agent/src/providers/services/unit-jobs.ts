@@ -1,6 +1,6 @@
 import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
 import { Failure, type ProviderContext } from '../provider.ts';
 import { runTool } from '../system/run-tool.ts';
 import type { JobVerb } from './service-plan.ts';

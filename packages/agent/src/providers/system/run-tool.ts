@@ -1,8 +1,8 @@
 import { sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../../host/command-failure.ts';
-import type { Command, CommandResult } from '../../host/run-command.ts';
+import type { Command, CommandResult } from '../../host/process/command.ts';
+import { describeFailure, succeeded } from '../../host/process/command.ts';
 import type { ProviderContext } from '../provider.ts';
 
 export type ToolContext = Pick<ProviderContext, 'run' | 'clock' | 'signal'>;

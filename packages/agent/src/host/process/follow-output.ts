@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { backoff, type Cancel, type Clock } from '@trueup/shared/clock';
-import { findProgram } from '../../host/run-command.ts';
+import { findProgram } from './command.ts';
 
 export interface Follower {
   program: string;

@@ -1,7 +1,7 @@
 import { lchownSync, readdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { describeWith } from '../../../../test/support/requirements.ts';
-import { rootedMachine } from '../providers/rooted-machine.fixture.ts';
+import { describeWith } from '../../../../../test/support/requirements.ts';
+import { rootedMachine } from '../../providers/rooted-machine.fixture.ts';
 import { withPaths } from './managed-paths.ts';
 
 test.each([

@@ -1,10 +1,14 @@
+// The agent is root, and works in folders that other users can change at any moment. So no managed file is reached by
+// its path. `ManagedPaths` resolves a path to a `Place`, which is a name in a folder that is kept open. The other files
+// here read, write and remove places, and `trust.ts` says which links they may follow. A write goes to a temporary name
+// and is renamed into place. Changes are noted on the `ManagedPaths`, and `flush` makes a whole batch durable at once.
 import { closeSync, constants, fchmodSync, fstatSync, lstatSync, mkdirSync, openSync, type Stats } from 'node:fs';
 import { posix } from 'node:path';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { RunCommand } from '../process/command.ts';
 import { encodeName } from './file-names.ts';
-import type { RunCommand } from './run-command.ts';
-import { readTrustedLink } from './trusted-links.ts';
+import { readTrustedLink } from './trust.ts';
 
 /** What this layer needs of a provider's context. */
 export interface Host {
@@ -12,7 +16,7 @@ export interface Host {
   run: RunCommand;
 }
 
-/** Holds on to a file without opening it, so it needs no permission and wakes no device. Node has no name for it. */
+/** Refers to a file without opening it for reading, so it needs no permission and wakes no device. Node has no name for it. */
 export const O_PATH = 0o10000000;
 
 export const folderFlags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
@@ -49,7 +53,7 @@ export class Place {
 
   /** For one system call, made at once, that doesn't follow a link in the last step. Never keep it. */
   get at(): string | Buffer {
-    return encodeName(this.paths.heldFolder(this.folder).prefix + this.name);
+    return encodeName(this.paths.openFolder(this.folder).prefix + this.name);
   }
 
   /** For other programs. Unlike `at`, it is open to a race with whoever owns a parent. */
@@ -58,7 +62,7 @@ export class Place {
   }
 
   get folderStats(): Stats {
-    return this.paths.heldFolder(this.folder).stats;
+    return this.paths.openFolder(this.folder).stats;
   }
 
   /** Of the entry itself, even if it is a link. */
@@ -73,7 +77,7 @@ export class Place {
 }
 
 /**
- * Finds managed paths for one batch. It walks from the root one folder at a time and holds each open, so a path
+ * Finds managed paths for one batch. It walks from the root one folder at a time and keeps each open, so a path
  * can't leave the root, and nobody can swap a checked folder for a link. It follows only links that root owns.
  */
 export class ManagedPaths {
@@ -81,7 +85,7 @@ export class ManagedPaths {
   readonly changedFiles: Place[] = [];
   readonly changedFolders = new Set<string>();
   readonly #folders = new Map<string, Folder>();
-  readonly #held: number[] = [];
+  readonly #descriptors: number[] = [];
 
   constructor(readonly host: Host) {}
 
@@ -110,7 +114,7 @@ export class ManagedPaths {
     return this.#find(path).open;
   }
 
-  heldFolder(path: string): OpenFolder {
+  openFolder(path: string): OpenFolder {
     const folder = this.findFolder(path);
     if (!folder) throw new TrueupError('ENOENT', `The folder ${path} doesn't exist.`);
     return folder;
@@ -139,14 +143,14 @@ export class ManagedPaths {
 
   /** Lets go of all folders; they are found again when needed. Call it after moving or removing one. */
   release(): void {
-    for (const fd of this.#held.splice(0)) closeSync(fd);
+    for (const fd of this.#descriptors.splice(0)) closeSync(fd);
     this.#folders.clear();
   }
 
   #find(path: string): Folder {
     const known = this.#folders.get(path);
     if (known) return known;
-    if (this.#held.length >= limits.openPaths) this.release();
+    if (this.#descriptors.length >= limits.openPaths) this.release();
     return this.#walk(path, { links: 0 });
   }
 
@@ -156,7 +160,7 @@ export class ManagedPaths {
     const cut = path.lastIndexOf('/');
     const folder =
       cut < 0 || path === '/'
-        ? this.#hold('/', this.host.root, 0)
+        ? this.#open('/', this.host.root, 0)
         : this.#step(this.#walk(path.slice(0, cut), followed), path.slice(cut + 1), followed);
     if (folder.open) this.#folders.set(path, folder).set(folder.path, folder);
     return folder;
@@ -169,16 +173,16 @@ export class ManagedPaths {
     if (!parent.open) return { path };
     const at = encodeName(parent.open.prefix + name);
     const stats = lstatSync(at, ifPresent);
-    if (stats?.isDirectory()) return this.#hold(path, at, constants.O_NOFOLLOW);
+    if (stats?.isDirectory()) return this.#open(path, at, constants.O_NOFOLLOW);
     if (!stats?.isSymbolicLink()) return { path };
     if (++followed.links > limits.linksPerPath) throw tooManyLinks(path);
     const target = readTrustedLink(at, path, stats, parent.open.stats);
     return this.#walk(target.startsWith('/') ? target : childPath(parent.path, target), followed);
   }
 
-  #hold(path: string, at: string | Buffer, flags: number): Folder {
+  #open(path: string, at: string | Buffer, flags: number): Folder {
     const fd = openSync(at, O_PATH | constants.O_DIRECTORY | flags);
-    this.#held.push(fd);
+    this.#descriptors.push(fd);
     return { path, open: { fd, prefix: `/proc/self/fd/${fd}/`, stats: fstatSync(fd) } };
   }
 }

@@ -12,7 +12,7 @@ export function isTrusted(uid: number): boolean {
 }
 
 /** Whether only root and the agent's own user can change what the folder holds. */
-export function isGuarded(folder: Stats): boolean {
+export function isTrustedFolder(folder: Stats): boolean {
   return isTrusted(folder.uid) && (folder.mode & 0o022) === 0;
 }
 
@@ -26,7 +26,7 @@ export function refusePlantedLink(path: string, link: Stats): void {
 
 /** A hard link to someone else's file leads out of a user's folder just as a symbolic link does. */
 export function refusePlantedHardLink(path: string, file: Stats, folder: Stats): void {
-  if (file.nlink === 1 || isGuarded(folder) || (file.uid === folder.uid && !isTrusted(folder.uid))) return;
+  if (file.nlink === 1 || isTrustedFolder(folder) || (file.uid === folder.uid && !isTrusted(folder.uid))) return;
   throw new TrueupError(
     'unsafe-link',
     `Refused: ${path} has other hard links, and lies in a folder where another user could have put it.`,
@@ -39,11 +39,18 @@ export function refusePlantedHardLink(path: string, file: Stats, folder: Stats):
  */
 export function readTrustedLink(at: string | Buffer, path: string, link: Stats, folder: Stats): string {
   refusePlantedLink(path, link);
-  if (isGuarded(folder)) return readLink(at);
+  if (isTrustedFolder(folder)) return readLink(at);
   if (Math.abs(Date.now() - link.ctimeMs) < stampMs)
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, stampMs);
   const target = readLink(at);
   const after = lstatSync(at);
   if (after.ino === link.ino && after.ctimeMs === link.ctimeMs && after.uid === link.uid) return target;
   throw new TrueupError('unsafe-link', `Refused: the symbolic link ${path} changed while it was read.`);
+}
+
+/** Whether someone but root and the agent's own user can change it. What the agent runs must not be so. */
+export function othersCanChange({ uid, gid, mode }: Stats): boolean {
+  const foreignOwner = uid !== 0 && uid !== process.geteuid?.();
+  const foreignGroup = gid !== 0 && gid !== process.getegid?.();
+  return foreignOwner || (mode & 0o002) !== 0 || (foreignGroup && (mode & 0o020) !== 0);
 }

@@ -4,18 +4,18 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from './command-failure.ts';
-import { inChunks } from './paced.ts';
-import type { CommandResult, RunCommand } from './run-command.ts';
+import { inChunks } from '../paced.ts';
+import type { CommandResult, RunCommand } from '../process/command.ts';
+import { describeFailure, succeeded } from '../process/command.ts';
 import { isDomainOnline } from './sssd-bus.ts';
 
 export type Database = 'passwd' | 'group';
 
-export interface DirectoryAnswer {
+export interface DirectoryLookup {
   /** The fields of each row that was found, by the name or number that was asked for. */
   rows: Map<string, string[]>;
   /** Set if the keys without a row may exist all the same. It says why that can't be found out. */
-  doubt?: string;
+  unavailable?: string;
 }
 
 const ask = (run: RunCommand, ...argv: string[]): Promise<CommandResult> =>
@@ -113,11 +113,11 @@ function troubleWith(run: RunCommand, database: Database, source: string): Promi
 }
 
 /** Adds the rows of these keys. A directory may spell a name otherwise, such as `kim@ad.example` for `Kim@AD.EXAMPLE`. */
-async function addRows(run: RunCommand, getent: string[], keys: string[], answer: DirectoryAnswer): Promise<void> {
+async function addRows(run: RunCommand, getent: string[], keys: string[], answer: DirectoryLookup): Promise<void> {
   for (const chunk of inChunks(keys, limits.namesPerTool)) {
     const result = await ask(run, ...getent, '--', ...chunk);
     if (result.truncated || (result.status !== 0 && result.status !== 2)) {
-      answer.doubt = describeFailure('getent', result).replace(/\.$/, '');
+      answer.unavailable = describeFailure('getent', result).replace(/\.$/, '');
       return;
     }
     const rows = (result.stdout.match(/.+/g) ?? []).map((line) => line.split(':'));
@@ -141,22 +141,22 @@ export async function askDirectories(
   database: Database,
   keys: string[],
   mayLack: (key: string) => boolean = () => false,
-): Promise<DirectoryAnswer> {
-  const answer: DirectoryAnswer = { rows: new Map() };
+): Promise<DirectoryLookup> {
+  const answer: DirectoryLookup = { rows: new Map() };
   const missing = (): string[] => keys.filter((key) => !answer.rows.has(key) && !mayLack(key));
   await addRows(run, ['getent', database], keys, answer);
-  if (answer.doubt || missing().length === 0) return answer;
+  if (answer.unavailable || missing().length === 0) return answer;
   const nsswitch = textOf('/etc/nsswitch.conf');
   const sources = await installedOf(run, networkSources(nsswitch, database, textOf(`/etc/${database}`)));
   // An agent that is not root can't read sssd's settings. That must not fail the names that were found.
-  for (const source of sources) answer.doubt ??= await troubleWith(run, database, source).catch(messageOf);
-  if (answer.doubt || sources.length === 0) return answer;
+  for (const source of sources) answer.unavailable ??= await troubleWith(run, database, source).catch(messageOf);
+  if (answer.unavailable || sources.length === 0) return answer;
   // The directory may have come back just now. Naming the sources also goes past the misses that nscd remembers.
   await addRows(run, ['getent', '--service', listedSources(nsswitch, database).join(' '), database], missing(), answer);
   return answer;
 }
 
-export function unknownAccount(database: Database, key: string, doubt: string): TrueupError {
+export function unknownAccount(database: Database, key: string, unavailable: string): TrueupError {
   const kind = database === 'passwd' ? 'user' : 'group';
-  return new TrueupError('directory-away', `Can't tell whether there is a ${kind} "${key}": ${doubt}.`);
+  return new TrueupError('directory-away', `Can't tell whether there is a ${kind} "${key}": ${unavailable}.`);
 }

@@ -1,7 +1,7 @@
 import { chmodSync, chownSync, constants, fstatSync, openSync } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from './command-failure.ts';
+import { describeFailure, succeeded } from '../process/command.ts';
 import { pathForChild } from './flush.ts';
 import { type Host, O_PATH, type Place, withDescriptor } from './managed-paths.ts';
 import { requireFile } from './read-file.ts';
@@ -17,17 +17,17 @@ export const permissionsOf = ({ mode }: { mode: number }): number => mode & 0o77
 
 /** At no moment can anyone do what neither the old nor the new attributes allow. */
 export function setAttributes(fd: number, wanted: Attributes): void {
-  // Unlike fchmod, this also works on a file that is only held, and that the agent may not be able to open.
-  const held = `/proc/self/fd/${fd}`;
+  // Unlike fchmod, this also works on a file that was opened with O_PATH, which the agent may not be able to open.
+  const byDescriptor = `/proc/self/fd/${fd}`;
   const now = fstatSync(fd);
   const { mode = permissionsOf(now), uid = now.uid, gid = now.gid } = wanted;
   const changesHands = uid !== now.uid || gid !== now.gid;
   if (changesHands) {
-    if (permissionsOf(now) & ~mode) chmodSync(held, now.mode & mode);
-    chownSync(held, uid, gid);
+    if (permissionsOf(now) & ~mode) chmodSync(byDescriptor, now.mode & mode);
+    chownSync(byDescriptor, uid, gid);
   }
   // A change of owner clears the setuid and setgid bits. They come back only if they were asked for.
-  if (changesHands ? wanted.mode !== undefined : mode !== permissionsOf(now)) chmodSync(held, mode);
+  if (changesHands ? wanted.mode !== undefined : mode !== permissionsOf(now)) chmodSync(byDescriptor, mode);
 }
 
 /** Of a regular file or a folder, never through a link. */
@@ -41,8 +41,8 @@ export function setAttributesAt(place: Place, wanted: Attributes): void {
       return;
     }
     place.paths.changedFolders.add(place.path);
-    const held = place.paths.heldFolder(place.path);
-    held.stats = fstatSync(held.fd);
+    const folder = place.paths.openFolder(place.path);
+    folder.stats = fstatSync(folder.fd);
   });
 }
 

@@ -2,10 +2,10 @@ import { closeSync, constants, fsync, openSync, readlinkSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from './command-failure.ts';
+import { describeFailure, succeeded } from '../process/command.ts';
+import { cannot } from '../system-error.ts';
 import type { Host, ManagedPaths, Place } from './managed-paths.ts';
-import { warily } from './read-file.ts';
-import { cannot } from './system-error.ts';
+import { safeOpenFlags } from './read-file.ts';
 
 export const flushDescriptor = promisify(fsync);
 
@@ -27,7 +27,7 @@ export async function flushFileSystems(host: Host, fds: number[]): Promise<void>
 async function flushOne(place: Place): Promise<boolean> {
   let fd: number;
   try {
-    fd = openSync(place.at, constants.O_RDONLY | warily);
+    fd = openSync(place.at, constants.O_RDONLY | safeOpenFlags);
   } catch {
     return false;
   }
@@ -47,8 +47,8 @@ async function flushWhole(paths: ManagedPaths, folders: string[]): Promise<void>
   const byDevice = new Map<number, number>();
   try {
     for (const folder of new Set(folders)) {
-      const held = paths.findFolder(folder);
-      if (held && !byDevice.has(held.stats.dev)) byDevice.set(held.stats.dev, openSync(`${held.prefix}.`, 'r'));
+      const opened = paths.findFolder(folder);
+      if (opened && !byDevice.has(opened.stats.dev)) byDevice.set(opened.stats.dev, openSync(`${opened.prefix}.`, 'r'));
     }
     if (byDevice.size > 0) await flushFileSystems(paths.host, [...byDevice.values()]);
   } finally {

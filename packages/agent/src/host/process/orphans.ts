@@ -1,22 +1,21 @@
+// A process may outlive the agent that started it. A pid file in the state folder lets the next agent wait for that
+// orphan, where it would start a second one. The files need no flush: a crash that loses one ends its process too.
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { uptime } from 'node:os';
 import { join } from 'node:path';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
-import type { Command, CommandResult, RunCommand } from './run-command.ts';
+import type { Command, CommandResult, RunCommand } from './command.ts';
 import { signalGroup } from './run-process.ts';
 
-// A process may outlive the agent that started it. A note in the state folder lets the next agent wait for it, where
-// it would start a second one. Notes need no flush: what loses one ends its process too.
-
-interface Surroundings {
+interface OrphanContext {
   stateDir: string;
   run: RunCommand;
   clock: Clock;
   signal: AbortSignal;
 }
 
-interface Note {
+interface PidFile {
   pid: number;
   start: string;
   /** In milliseconds since boot. */
@@ -44,35 +43,35 @@ function startOf(pid: number): string | undefined {
   return `${orNothing(() => readFileSync('/proc/sys/kernel/random/boot_id', 'latin1').trim())} ${fields[19]}`;
 }
 
-/** Runs the command so that `awaitLeftovers` finds it under this name. */
-export async function runNoted(
-  { stateDir, run }: Surroundings,
+/** Runs the command so that `awaitOrphans` finds it under this name. */
+export async function runTracked(
+  { stateDir, run }: OrphanContext,
   name: string,
   command: Command,
 ): Promise<CommandResult> {
   let path: string | undefined;
-  const note = (pid: number): void => {
+  const writePidFile = (pid: number): void => {
     const start = startOf(pid);
     if (start === undefined) return;
     mkdirSync(folderIn(stateDir), { recursive: true, mode: 0o700 });
     path = join(folderIn(stateDir), `${sha256(name)}-${pid}`);
-    writeFileSync(path, JSON.stringify({ pid, start, deadline: sinceBoot() + command.timeoutMs } satisfies Note));
+    writeFileSync(path, JSON.stringify({ pid, start, deadline: sinceBoot() + command.timeoutMs } satisfies PidFile));
   };
   // It is running by then, so a full disk must not fail it.
-  const result = await run({ ...command, onStart: (pid) => orNothing(() => note(pid)) });
+  const result = await run({ ...command, onStart: (pid) => orNothing(() => writePidFile(pid)) });
   if (path) rmSync(path, { force: true });
   return result;
 }
 
 /** Waits for what an earlier agent started under this name, and kills it at its timeout. True if there was any. */
-export async function awaitLeftovers({ stateDir, clock, signal }: Surroundings, name: string): Promise<boolean> {
+export async function awaitOrphans({ stateDir, clock, signal }: OrphanContext, name: string): Promise<boolean> {
   const folder = folderIn(stateDir);
   const files = (orNothing(() => readdirSync(folder)) ?? []).filter((file) => file.startsWith(sha256(name)));
   for (const path of files.map((file) => join(folder, file))) {
-    const note = orNothing((): Note => JSON.parse(readFileSync(path, 'utf8')));
-    while (note?.start && startOf(note.pid) === note.start) {
+    const orphan = orNothing((): PidFile => JSON.parse(readFileSync(path, 'utf8')));
+    while (orphan?.start && startOf(orphan.pid) === orphan.start) {
       signal.throwIfAborted();
-      if (sinceBoot() > note.deadline) signalGroup(note.pid, 'SIGKILL');
+      if (sinceBoot() > orphan.deadline) signalGroup(orphan.pid, 'SIGKILL');
       await sleep(clock, pollMs, signal);
     }
     rmSync(path, { force: true });

@@ -2,7 +2,7 @@ import { buffer } from 'node:stream/consumers';
 import { sha256 } from '@trueup/shared/digest';
 import { expect, test } from 'vitest';
 import { rootedMachine } from '../providers/rooted-machine.fixture.ts';
-import { download } from './download.ts';
+import { download } from './http.ts';
 import { startWebServer } from './web-server.fixture.ts';
 
 const body = Buffer.alloc(3_000_000, 'release ');

@@ -1,15 +1,15 @@
 import { closeSync, fchmodSync, type Stats } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { inChunks, mapPaced } from '../paced.ts';
+import { describeFailure, succeeded } from '../process/command.ts';
+import { argvOf, substitutePath } from '../process/shell.ts';
+import { cannot } from '../system-error.ts';
 import { type AttributeCopy, copyAttributes, permissionsOf, setAttributes } from './attributes.ts';
 import { CandidateFile, type FileWrite } from './candidate-file.ts';
-import { describeFailure, succeeded } from './command-failure.ts';
 import { flush } from './flush.ts';
 import type { Host, ManagedPaths } from './managed-paths.ts';
-import { inChunks, mapPaced } from './paced.ts';
 import { openFile } from './read-file.ts';
-import { argvOf, substitutePath } from './shell.ts';
-import { cannot } from './system-error.ts';
 
 interface Job {
   request: FileWrite;

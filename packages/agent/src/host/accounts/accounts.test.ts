@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { rootedMachine } from '../providers/rooted-machine.fixture.ts';
+import { rootedMachine } from '../../providers/rooted-machine.fixture.ts';
 import { lookUpAccounts } from './accounts.ts';
 
 test("the root's own accounts come before the machine's, and neither takes a process", async () => {

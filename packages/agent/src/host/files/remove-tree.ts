@@ -8,29 +8,29 @@ function mountOf(fd: number): string | undefined {
   return /^mnt_id:\s*(\d+)/m.exec(readFileSync(`/proc/self/fdinfo/${fd}`, 'latin1'))?.[1];
 }
 
-/** An entry below a held folder. Its name is bytes, because not every name is UTF-8. */
+/** An entry below an open folder. Its name is bytes, because not every name is UTF-8. */
 export interface Entry {
   path: string;
   at: Buffer;
-  /** The held folder that has it. */
+  /** The open folder that has it. */
   parent: number;
   isFolder: boolean;
 }
 
 export function entryAt(place: Place): Entry {
   const isFolder = place.stat()?.isDirectory() ?? false;
-  return { path: place.path, at: Buffer.from(place.at), parent: place.paths.heldFolder(place.folder).fd, isFolder };
+  return { path: place.path, at: Buffer.from(place.at), parent: place.paths.openFolder(place.folder).fd, isFolder };
 }
 
-const hold = (entry: Entry, flags = 0): number => openSync(entry.at, O_PATH | constants.O_NOFOLLOW | flags);
+const openEntry = (entry: Entry, flags = 0): number => openSync(entry.at, O_PATH | constants.O_NOFOLLOW | flags);
 
 export function isMountPoint(entry: Entry): boolean {
-  return withDescriptor(hold(entry), (fd) => mountOf(fd) !== mountOf(entry.parent));
+  return withDescriptor(openEntry(entry), (fd) => mountOf(fd) !== mountOf(entry.parent));
 }
 
-/** Holds the folder open meanwhile, so that nothing in it is reached through a link. */
+/** Keeps the folder open meanwhile, so that nothing in it is reached through a link. */
 export function* entriesOf(folder: Entry): Generator<Entry> {
-  const fd = hold(folder, constants.O_DIRECTORY);
+  const fd = openEntry(folder, constants.O_DIRECTORY);
   try {
     const prefix = Buffer.from(`/proc/self/fd/${fd}/`);
     for (const found of readdirSync(prefix, 'buffer')) {

@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { describeWith } from '../../../../test/support/requirements.ts';
-import { rootedMachine } from '../providers/rooted-machine.fixture.ts';
+import { describeWith } from '../../../../../test/support/requirements.ts';
+import { rootedMachine } from '../../providers/rooted-machine.fixture.ts';
 import type { FileWrite } from './candidate-file.ts';
 import { withPaths } from './managed-paths.ts';
 import { writeFiles } from './write-files.ts';

@@ -1,8 +1,8 @@
-import { flush, flushFileSystems } from '../../host/flush.ts';
-import { type Host, withPaths } from '../../host/managed-paths.ts';
-import { readManagedFile } from '../../host/read-file.ts';
-import { removeTree } from '../../host/remove-tree.ts';
-import { writeFile, writeFiles } from '../../host/write-files.ts';
+import { flush, flushFileSystems } from './flush.ts';
+import { type Host, withPaths } from './managed-paths.ts';
+import { readManagedFile } from './read-file.ts';
+import { removeTree } from './remove-tree.ts';
+import { writeFile, writeFiles } from './write-files.ts';
 
 /** Undefined if the file doesn't exist. */
 export function readText(host: Host, path: string): Promise<string | undefined> {
@@ -35,5 +35,5 @@ export function editFile(host: Host, path: string, edit: (content: Buffer) => Bu
 
 /** Makes durable what a tool changed under /etc without a flush of its own, as `systemctl enable` does. */
 export function flushSystemFiles(host: Host): Promise<void> {
-  return withPaths(host, (paths) => flushFileSystems(host, [paths.heldFolder('/etc').fd]));
+  return withPaths(host, (paths) => flushFileSystems(host, [paths.openFolder('/etc').fd]));
 }

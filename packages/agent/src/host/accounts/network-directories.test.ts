@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { networkSources, sssdDomains } from './directories.ts';
+import { networkSources, sssdDomains } from './network-directories.ts';
 
 test.each([
   ['passwd: files systemd\ngroup: files ldap', '', []],

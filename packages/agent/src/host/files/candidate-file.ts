@@ -19,7 +19,7 @@ import { flushDescriptor } from './flush.ts';
 import type { Place } from './managed-paths.ts';
 import { chunksOf, openFile, requireFile } from './read-file.ts';
 import { temporaryBeside } from './temporary-names.ts';
-import { refusePlantedLink } from './trusted-links.ts';
+import { refusePlantedLink } from './trust.ts';
 
 /** Text, bytes, or a source that is opened when its turn comes. If the source throws, nothing is written. */
 export type Content = string | Uint8Array | (() => Uint8Array | AsyncIterable<Uint8Array>);

@@ -3,12 +3,12 @@ import { closeSync, constants, fstatSync, openSync, read, readSync, type Stats }
 import { promisify } from 'node:util';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { cannot } from '../system-error.ts';
 import { type ManagedPaths, type Place, withDescriptor } from './managed-paths.ts';
-import { cannot } from './system-error.ts';
-import { refusePlantedHardLink } from './trusted-links.ts';
+import { refusePlantedHardLink } from './trust.ts';
 
 /** With these, opening follows no link and never waits for a FIFO. */
-export const warily = constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
+export const safeOpenFlags = constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
 
 const readAt = promisify(read);
 
@@ -27,7 +27,7 @@ export function requireFile(place: Place, stats: Stats): void {
 
 /** Opens a regular file. The caller closes it. */
 export function openFile(place: Place, flags = constants.O_RDONLY): { fd: number; stats: Stats } {
-  const fd = openSync(place.at, flags | warily);
+  const fd = openSync(place.at, flags | safeOpenFlags);
   try {
     const stats = fstatSync(fd);
     requireFile(place, stats);

@@ -1,6 +1,8 @@
-import { askDirectories, type Database, unknownAccount } from './directories.ts';
-import { type Host, withPaths } from './managed-paths.ts';
-import { readManagedFile } from './read-file.ts';
+// Looks up users and groups for a whole batch: first in /etc/passwd and /etc/group, and then the rest through `getent`.
+
+import { type Host, withPaths } from '../files/managed-paths.ts';
+import { readManagedFile } from '../files/read-file.ts';
+import { askDirectories, type Database, unknownAccount } from './network-directories.ts';
 
 export interface User {
   name: string;
@@ -60,10 +62,11 @@ async function readTable(host: Host, database: Database, keys: Keys): Promise<Ta
   }
   const unknown = wanted.filter((key) => !table.rows.has(key));
   const isNumber = (key: string): boolean => idOf(key) !== undefined;
-  const { rows, doubt } = await askDirectories(host.run, database, unknown, isNumber);
+  const { rows, unavailable } = await askDirectories(host.run, database, unknown, isNumber);
   addRows(table, rows.values());
   for (const key of unknown) {
-    if (doubt && !rows.has(key) && !isNumber(key)) table.unanswered.set(key, unknownAccount(database, key, doubt));
+    if (unavailable && !rows.has(key) && !isNumber(key))
+      table.unanswered.set(key, unknownAccount(database, key, unavailable));
   }
   return table;
 }
