@@ -1,7 +1,7 @@
 // Measures compiling, for one host and for a fleet. Times are CPU times.
 import type { Compiler, FleetHost } from '../packages/language/src/compile/compiler.ts';
-import { createCompiler } from '../packages/language/src/compile/local-compiler.ts';
-import { revisionFiles } from '../packages/language/src/compile/revision-files.ts';
+import { createCompiler } from '../packages/language/src/compile/create-compiler.ts';
+import { revisionFiles } from '../packages/language/src/site/revision-files.ts';
 import { cpuMs } from './programs.ts';
 import { median, ms, type Row, type Settings, thousands } from './row.ts';
 

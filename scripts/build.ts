@@ -1,7 +1,7 @@
 // Bundles the commands into dist/. The agent is one file; the rest is split, so that a command loads only its own code.
 import { execFileSync } from 'node:child_process';
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { editorSchema } from '@trueup/language/parse/editor-schema';
+import { editorSchema } from '@trueup/language/schema/editor-schema';
 import { type BuildOptions, build } from 'esbuild';
 import { libraryLicences } from '../packaging/licences.ts';
 import { buildDashboard } from './build-dashboard.ts';

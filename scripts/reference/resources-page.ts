@@ -1,5 +1,5 @@
-import type { Schema } from '@trueup/language/parse/conform';
-import { ResourceKeys } from '@trueup/language/parse/site-schema';
+import type { Schema } from '@trueup/language/schema/conform';
+import { ResourceKeys } from '@trueup/language/schema/site-schema';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';
 import { page, table } from './markdown.ts';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { buildProgram } from '@trueup/cli/command-line/program';
+import { buildProgram } from '@trueup/cli/commands/program';
 import { expect, test } from 'vitest';
 import { describeWith } from '../support/requirements.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';

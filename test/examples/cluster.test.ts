@@ -1,6 +1,6 @@
 // The head and three nodes have the real engine, and BIND is real. The other nodes are scripted, and have no machine.
 import { execFileSync } from 'node:child_process';
-import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { expect, onTestFinished, test } from 'vitest';
 import { dnsPrograms, startDnsServer } from '../support/dns-servers.ts';
 import { describeWith } from '../support/requirements.ts';

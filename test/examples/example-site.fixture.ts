@@ -1,6 +1,6 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { readSite } from '@trueup/language/site/read-site';
+import { readSite } from '@trueup/cli/sites/read-site';
 import { parseDocument } from 'yaml';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 

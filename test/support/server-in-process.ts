@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { type ServerOptions, startServer } from '@trueup/server/server';
 import { silentLog } from '@trueup/shared/log';
 import { expect, onTestFinished } from 'vitest';

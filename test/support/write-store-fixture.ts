@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
-import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { startServer } from '@trueup/server/server';
 import { storeFormat } from '@trueup/server/store/migrations';
 import { silentLog } from '@trueup/shared/log';

@@ -1,7 +1,6 @@
 // The entry of dist/local.cjs, which holds `trueup local` and no other command.
-import { bareProgram } from './command-line/bare-program.ts';
-import { runProgram } from './command-line/run-program.ts';
-import { define } from './commands/local.ts';
+import { bareProgram, runProgram } from './command-line/run-program.ts';
+import { define } from './commands/local/local.ts';
 
 void runProgram(() => {
   const program = bareProgram();

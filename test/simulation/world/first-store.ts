@@ -1,4 +1,4 @@
-import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { createJoinToken } from '@trueup/server/access/enrolment';
 import { openControlPlane } from '@trueup/server/control-plane';
 import { createNamespace } from '@trueup/server/namespaces/namespace-admin';

@@ -1,5 +1,5 @@
 import type { Compiler } from '@trueup/language/compile/compiler';
-import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { type ControlPlane, openControlPlane } from '@trueup/server/control-plane';
 import type { Hint } from '@trueup/server/store/hints';
 import type { Backend } from '@trueup/server/store/store';

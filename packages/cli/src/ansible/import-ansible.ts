@@ -1,4 +1,4 @@
-import { parseSite } from '@trueup/language/parse/parse-site';
+import { validateSite } from '@trueup/language/check/validate-site';
 import { sourceFiles } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';
 import { formatNote, type Note } from './ansible-inventory.ts';
@@ -24,7 +24,7 @@ export function importAnsible(location: string): Imported {
     throw new TrueupError('empty-inventory', [`${location} holds nothing that can be imported.`, ...causes].join('\n'));
   }
   const text = writeSite(plan, inventory, location);
-  const result = parseSite(sourceFiles(new Map([['site.yaml', { bytes: Buffer.from(text), executable: false }]])));
+  const result = validateSite(sourceFiles(new Map([['site.yaml', { bytes: Buffer.from(text), executable: false }]])));
   if ('errors' in result) {
     throw new TrueupError('invalid-inventory', `A site can't hold ${location}: ${result.errors[0]?.message}`);
   }

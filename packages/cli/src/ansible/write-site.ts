@@ -1,4 +1,4 @@
-import { booleanOf } from '@trueup/language/parse/conform';
+import { booleanOf } from '@trueup/language/schema/conform';
 import { quote } from '@trueup/language/site/wording';
 import { isJsonObject } from '@trueup/shared/json';
 import { Document, Scalar, visit } from 'yaml';

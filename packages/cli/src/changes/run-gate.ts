@@ -1,4 +1,3 @@
-import { readSite } from '@trueup/language/site/read-site';
 import type { SiteFiles, SiteProblem } from '@trueup/language/site/site-files';
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan } from '@trueup/shared/api/plan-contents';
@@ -8,11 +7,12 @@ import { ApiError, connectionError, problemError } from '../api/api-errors.ts';
 import type { Client } from '../api/client.ts';
 import { parseAnswer } from '../api/exchange.ts';
 import { duration } from '../command-line/options.ts';
+import { readSite } from '../sites/read-site.ts';
+import { SiteProblems } from '../sites/site-problems.ts';
 import { withProgress } from '../terminal/output.ts';
 import type { Text } from '../terminal/text.ts';
 import { count } from '../terminal/wording.ts';
 import { planLines } from '../views/plan.ts';
-import { SiteProblems } from './site-problems.ts';
 
 type GateLine = { progress: { done: number; total: number } } | { plan: Plan } | { problem: unknown };
 

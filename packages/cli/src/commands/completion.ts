@@ -1,10 +1,9 @@
 import { Argument, type Command } from 'commander';
 import { completionScript, shells } from '../command-line/completion-scripts.ts';
 import { examples } from '../command-line/options.ts';
-import { buildProgram } from '../command-line/program.ts';
 import { stdout } from '../terminal/output.ts';
 
-export function define(command: Command): void {
+export function define(command: Command, wholeProgram: () => Promise<Command>): void {
   command
     .addArgument(new Argument('<shell>', 'The shell.').choices(Object.keys(shells)))
     .addHelpText(
@@ -15,6 +14,6 @@ export function define(command: Command): void {
       ),
     )
     .action(async (shell: keyof typeof shells) => {
-      stdout.write(completionScript(await buildProgram(() => true), shell));
+      stdout.write(completionScript(await wholeProgram(), shell));
     });
 }

@@ -1,12 +1,12 @@
 import { canonicalJson } from '@trueup/shared/json';
 import { fieldIn } from '@trueup/shared/resources/resource-type';
+import { normaliseName } from '../schema/check-resource.ts';
+import { normaliseReference } from '../schema/references.ts';
 import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
 import type { ProblemList } from '../site/problem-list.ts';
-import { normaliseReference } from '../site/references.ts';
 import type { ResourceDeclaration, Site, Templated } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
 import { nearestName, printable, quote } from '../site/wording.ts';
-import { normaliseName } from './check-resource.ts';
 
 /** What is known of a resource's id, tags and edges before it is rendered. */
 interface Outline {

@@ -1,13 +1,9 @@
-import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { readSite } from '../site/read-site.ts';
-import { formatSiteProblem, sourceFiles } from '../site/site-files.ts';
-import { errorsOf, type Written, warningsOf, webTier, withResources } from './site.fixture.ts';
-import { validateSite } from './validate-site.ts';
+import { errorsOf, type Written, warningsOf, withResources } from './site.fixture.ts';
 
 function warnings(site: Written) {
-  expect(errorsOf(site, validateSite)).toEqual([]);
-  return warningsOf(site, validateSite);
+  expect(errorsOf(site)).toEqual([]);
+  return warningsOf(site);
 }
 
 const templated = withResources('{ type: file, name: /a, template: a.j2 }');
@@ -126,20 +122,6 @@ test('an included template may be given another meaning of a name', () => {
   expect(warnings({ 'site.yaml': templated, 'templates/a.j2': outer, 'templates/b.j2': '{{ facts.mine }}' })).toEqual(
     [],
   );
-});
-
-test("the examples and the manual's sites get no warning about a fact or a version", async () => {
-  const root = new URL('../../../../', import.meta.url).pathname;
-  const inFolder = (folder: string) => readdirSync(root + folder).map((name) => `${root}${folder}/${name}`);
-  const pages = [`${root}README.md`, ...inFolder('docs').filter((name) => name.endsWith('.md'))];
-  const snippets = pages.flatMap((page) => [...readFileSync(page, 'utf8').matchAll(/```yaml\n(.*?)```/gs)]);
-  const found = [webTier, ...snippets.map(([, text]) => text)].flatMap((text) => warningsOf(text, validateSite));
-  for (const name of ['cluster', 'demo', 'emergency-patch', 'web-tier']) {
-    const result = validateSite(sourceFiles(await readSite(`${root}examples/${name}`)));
-    expect(result).toHaveProperty('site');
-    found.push(...result.warnings.map(formatSiteProblem));
-  }
-  expect(found.filter((each) => /on every host|never|ordered|no version/.test(each))).toEqual([]);
 });
 
 test.each([

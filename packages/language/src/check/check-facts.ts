@@ -1,7 +1,7 @@
 import { entryOf, factsShape, hostShape, itemOf, type Shape } from '@trueup/shared/facts/shape';
 import { fieldIn } from '@trueup/shared/resources/resource-type';
+import { contentPath } from '../schema/references.ts';
 import type { ProblemList } from '../site/problem-list.ts';
-import { contentPath } from '../site/references.ts';
 import type { Condition, ResourceDeclaration, Site, Templated, Vars } from '../site/site.ts';
 import type { Inspection } from '../templates/inspect.ts';
 import { type Findings, placeIn, type Source, type TemplateInspector } from './template-findings.ts';

@@ -1,10 +1,10 @@
 import { isAtLevel } from '@trueup/shared/level';
 import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { splitFields } from '../parse/parse-resources.ts';
+import { checkParameters } from '../schema/parameters.ts';
+import { contentPath } from '../schema/references.ts';
 import { findCycle } from '../site/find-cycle.ts';
-import { checkParameters } from '../site/parameters.ts';
 import type { ProblemList } from '../site/problem-list.ts';
-import { contentPath } from '../site/references.ts';
 import type { Module, Policy, ResourceDeclaration, Site } from '../site/site.ts';
 import { nearestName, printable, quote, suggest } from '../site/wording.ts';
 import { checkEdges } from './check-edges.ts';

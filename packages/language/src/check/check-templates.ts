@@ -1,14 +1,14 @@
 import { fieldIn } from '@trueup/shared/resources/resource-type';
-import { DataKeys } from '../parse/data-keys.ts';
 import { givenNames } from '../parse/parse-templated.ts';
+import { contentPath } from '../schema/references.ts';
 import type { ProblemList } from '../site/problem-list.ts';
-import { contentPath } from '../site/references.ts';
 import type { Condition, Module, Policy, ResourceDeclaration, Site, Templated, Vars } from '../site/site.ts';
 import { formatPlace } from '../site/site-files.ts';
 import { nearestName, quote, suggest } from '../site/wording.ts';
 import { repeatableAdvice } from '../templates/inspect.ts';
 import { checkFacts } from './check-facts.ts';
 import { checkFleetTargets } from './check-inventory.ts';
+import { DataKeys } from './data-keys.ts';
 import { type Findings, type Read, TemplateInspector } from './template-findings.ts';
 
 /** The names that a template can see, from the outermost set to the innermost. */

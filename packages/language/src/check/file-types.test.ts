@@ -3,7 +3,7 @@ import { authorizedKey } from '@trueup/shared/resources/authorized-key';
 import { cron } from '@trueup/shared/resources/cron';
 import { git } from '@trueup/shared/resources/git';
 import { expect, test } from 'vitest';
-import { checkResource } from './check-resource.ts';
+import { checkResource } from '../schema/check-resource.ts';
 
 const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEB';
 const problemsOf = (type, fields) => {

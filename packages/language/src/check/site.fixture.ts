@@ -1,5 +1,5 @@
-import { parseSite } from '../parse/parse-site.ts';
 import { formatSiteProblem, sourceFiles } from '../site/site-files.ts';
+import { validateSite } from './validate-site.ts';
 
 /** One YAML file, or several files by path. */
 export type Written = string | Uint8Array | Record<string, string | Uint8Array>;
@@ -11,19 +11,19 @@ export function filesOf(written: Written) {
   );
 }
 
-export function siteOf(written: Written, read = parseSite) {
-  const result = read(filesOf(written));
+export function siteOf(written: Written) {
+  const result = validateSite(filesOf(written));
   if ('errors' in result) throw new Error(result.errors.map(formatSiteProblem).join('\n'));
   return result.site;
 }
 
-export function errorsOf(written: Written, read = parseSite) {
-  const result = read(filesOf(written));
+export function errorsOf(written: Written) {
+  const result = validateSite(filesOf(written));
   return 'errors' in result ? result.errors.map(formatSiteProblem) : [];
 }
 
-export function warningsOf(written: Written, read = parseSite) {
-  return read(filesOf(written)).warnings.map(formatSiteProblem);
+export function warningsOf(written: Written) {
+  return validateSite(filesOf(written)).warnings.map(formatSiteProblem);
 }
 
 /** A site with one policy, whose first resource is on line 5. */

@@ -1,6 +1,6 @@
 import { builtInTypes } from '@trueup/shared/resources/built-in';
 import { expect, test } from 'vitest';
-import { checkResource } from './check-resource.ts';
+import { checkResource } from '../schema/check-resource.ts';
 
 const problemsOf = (type, name, fields) => checkResource(builtInTypes.get(type), name, fields).problems ?? [];
 

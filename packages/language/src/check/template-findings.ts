@@ -1,7 +1,7 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { parseTarget } from '../inventory/targets.ts';
-import { Conformer } from '../parse/conform.ts';
-import { thingName } from '../parse/site-schema.ts';
+import { Conformer } from '../schema/conform.ts';
+import { thingName } from '../schema/site-schema.ts';
 import type { Site } from '../site/site.ts';
 import type { Place, SiteProblem } from '../site/site-files.ts';
 import { nearestName, quote } from '../site/wording.ts';

@@ -6,10 +6,7 @@ import { mutationsOf } from './mutations.fixture.ts';
 import { errorsOf, filesOf, warningsOf, webTier, withResources } from './site.fixture.ts';
 import { validateSite } from './validate-site.ts';
 
-const problemsOf = (written) => [
-  ...errorsOf(written, validateSite),
-  ...warningsOf(written, validateSite).map((warning) => `warning ${warning}`),
-];
+const problemsOf = (written) => [...errorsOf(written), ...warningsOf(written).map((warning) => `warning ${warning}`)];
 const data = 'data: { app: { port: 80 }, list: [1] }\nhosts: { h1: { data: { only: 1 } } }\n';
 const withContent = (content: string, more = '') =>
   withResources(`{ type: file, name: /a, content: '${content}', ${more} }`) + data;

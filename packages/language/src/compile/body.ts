@@ -3,12 +3,12 @@ import { sha256 } from '@trueup/shared/digest';
 import { compareText } from '@trueup/shared/json';
 import { firstLevel } from '@trueup/shared/level';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
+import { checkSize } from '../render/expansion.ts';
+import { type Piece, pieceOf } from '../render/piece.ts';
 import type { Site } from '../site/site.ts';
 import type { CompiledPolicy } from './compiler.ts';
 import type { RenderedDraft } from './draft.ts';
-import { checkSize } from './expansion.ts';
 import type { Links } from './linker.ts';
-import { type Piece, pieceOf } from './piece.ts';
 
 export interface BodyContext {
   site: Site;

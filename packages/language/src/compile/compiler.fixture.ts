@@ -1,8 +1,8 @@
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import { revisionFiles } from '../site/revision-files.ts';
 import { formatSiteProblem } from '../site/site-files.ts';
 import type { CompiledPolicy, CompileRequest, Compiler, FleetHost } from './compiler.ts';
-import { createCompiler } from './local-compiler.ts';
-import { revisionFiles } from './revision-files.ts';
+import { createCompiler } from './create-compiler.ts';
 
 /** One YAML file, or several files by path. A path that ends in `.sh` is executable. */
 export type Written = string | Record<string, string | Uint8Array>;

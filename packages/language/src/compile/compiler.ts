@@ -1,14 +1,7 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
-import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
+import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { RolloutSettings } from '../site/rollout-settings.ts';
-import type { Place, SiteProblem } from '../site/site-files.ts';
-
-/** A file of a revision. `bytes` is left out for those under files/ that travel by digest. */
-export interface RevisionFile extends BlobRef {
-  path: string;
-  executable: boolean;
-  bytes?: Uint8Array;
-}
+import type { Place, SiteProblem, SourceFile } from '../site/site-files.ts';
 
 /** A host as templates and targets see it. */
 export interface FleetHost {
@@ -110,7 +103,7 @@ export interface Explanation {
 
 /** Compiling is pure. This holds what it is a function of, and remembers results, so that equal inputs share one. */
 export interface Compiler {
-  load(site: string, namespace: string, files: RevisionFile[], level?: number): Promise<LoadResult>;
+  load(site: string, namespace: string, files: SourceFile[], level?: number): Promise<LoadResult>;
   unload(site: string): Promise<void>;
   updateFleet(changed: FleetHost[], removed: string[]): Promise<void>;
   /** One list per request, in policy name order. A failure is an `error` outcome and disturbs no other request. */

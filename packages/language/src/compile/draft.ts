@@ -1,16 +1,16 @@
 import { canonicalJson } from '@trueup/shared/json';
+import { checkSize, Expansion } from '../render/expansion.ts';
+import type { Memo, Recorder, Weighed } from '../render/memo.ts';
+import { type Piece, pieceOf, type Traits, union } from '../render/piece.ts';
+import type { RenderContext } from '../render/render-resource.ts';
+import { CompileError, partOf, type TracedScope } from '../render/traced.ts';
 import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
 import type { Policy, ResourceDeclaration } from '../site/site.ts';
 import { formatPlace } from '../site/site-files.ts';
 import { printable } from '../site/wording.ts';
 import { describeFailure, nameQuestion, type Question } from '../templates/scope.ts';
-import { CompileError, partOf, type TracedScope } from './answer.ts';
 import type { CompiledPolicy } from './compiler.ts';
-import { checkSize, Expansion } from './expansion.ts';
 import { readsOf } from './host-scope.ts';
-import type { Memo, Recorder, Weighed } from './memo.ts';
-import { type Piece, pieceOf, type Traits, union } from './piece.ts';
-import type { RenderContext } from './render-resource.ts';
 
 /** A policy rendered on its own. What its references reach in the host's other policies is settled later. */
 export interface RenderedDraft {

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createCompiler } from './local-compiler.ts';
-import { revisionFiles } from './revision-files.ts';
+import { revisionFiles } from '../site/revision-files.ts';
+import { createCompiler } from './create-compiler.ts';
 
 /** How a policy of this one resource fares at a level. */
 async function outcomeOf(resource: object, level: number) {

@@ -1,10 +1,10 @@
 import type { JsonObject } from '@trueup/shared/json';
+import type { Exchange } from '../render/memo.ts';
+import { partOf, type TracedAnswer, type TracedScope } from '../render/traced.ts';
 import { quote } from '../site/wording.ts';
 import type { Question } from '../templates/scope.ts';
-import { partOf, type TracedAnswer, type TracedScope } from './answer.ts';
 import type { CompileRequest, Reads } from './compiler.ts';
 import type { Member, SiteFleet } from './fleet.ts';
-import type { Exchange } from './memo.ts';
 
 /** What every template of one host sees. */
 export function hostScope(member: Member, request: CompileRequest, fleet: SiteFleet): TracedScope {

@@ -1,10 +1,10 @@
+import type { Piece } from '../render/piece.ts';
+import { CompileError } from '../render/traced.ts';
 import { findCycle } from '../site/find-cycle.ts';
 import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
 import type { Policy, Site } from '../site/site.ts';
 import { nearestName, printable, quote } from '../site/wording.ts';
-import { CompileError } from './answer.ts';
 import type { Draft, RenderedDraft } from './draft.ts';
-import type { Piece } from './piece.ts';
 import { PossibleNames } from './possible-names.ts';
 
 /** What the host's other policies make of one policy's references and store keys. */

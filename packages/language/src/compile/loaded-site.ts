@@ -3,19 +3,19 @@ import { isJsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { Inventory } from '../inventory/inventory.ts';
 import { describeTarget } from '../inventory/targets.ts';
+import { Evaluator } from '../render/evaluator.ts';
+import type { Memo } from '../render/memo.ts';
+import { withSortedKeys } from '../render/piece.ts';
+import { CompileError, errorFrom } from '../render/traced.ts';
 import type { Output, Policy, Site, Wait } from '../site/site.ts';
 import { formatSiteProblem } from '../site/site-files.ts';
 import { TemplateSet } from '../templates/template-set.ts';
-import { CompileError, errorFrom } from './answer.ts';
 import { finish } from './body.ts';
 import type { CompiledOutput, CompiledPolicy, CompileRequest, SiteSummary, WaitsFor } from './compiler.ts';
 import { type Draft, draftPolicy, type RenderedDraft } from './draft.ts';
-import { Evaluator } from './evaluator.ts';
 import { type Fleet, type Member, SiteFleet } from './fleet.ts';
 import { hostScope, outputScope, readsOf } from './host-scope.ts';
 import { type DraftOf, Linker } from './linker.ts';
-import type { Memo } from './memo.ts';
-import { withSortedKeys } from './piece.ts';
 import type { Runaways } from './runaways.ts';
 
 /** What a compiler is busy with, so that the one to blame is known if it never comes back. */

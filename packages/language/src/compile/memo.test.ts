@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { bodyOf, compileHost, filesOf, hostOf, loaded, requestFor, withResources } from './compiler.fixture.ts';
 import type { Compiler } from './compiler.ts';
-import { createCompiler } from './local-compiler.ts';
+import { createCompiler } from './create-compiler.ts';
 
 async function rendersOf(compiler: Compiler, work: () => Promise<unknown>) {
   const before = (await compiler.counts()).rendered;

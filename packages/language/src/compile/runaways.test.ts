@@ -1,7 +1,7 @@
 import { limits } from '@trueup/shared/limits';
 import { expect, test } from 'vitest';
 import { compileHost, hostOf, loaded, withResources } from './compiler.fixture.ts';
-import { createCompiler } from './local-compiler.ts';
+import { createCompiler } from './create-compiler.ts';
 import { Runaways } from './runaways.ts';
 
 test('a policy that ran away on many hosts is not paid for on the rest, until some time has passed', async () => {

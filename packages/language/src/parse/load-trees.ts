@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import type { ProblemList } from '../site/problem-list.ts';
-import type { SourceFile } from '../site/site.ts';
+import type { SourceFile } from '../site/site-files.ts';
 import { listingName, listingPath, parseListing, skippedIn } from '../site/tree-listing.ts';
 import { printable, quote } from '../site/wording.ts';
 import type { Node } from '../yaml/yaml-tree.ts';

@@ -1,10 +1,10 @@
 import { compareText, type Json } from '@trueup/shared/json';
+import { booleanOf } from '../schema/conform.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { DataNode } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
 import { quote } from '../site/wording.ts';
 import type { Node } from '../yaml/yaml-tree.ts';
-import { booleanOf } from './conform.ts';
 import { entriesOf } from './section.ts';
 
 function mapOf(place: Place, unsorted: Iterable<[string, DataNode]>, replace: boolean): DataNode {

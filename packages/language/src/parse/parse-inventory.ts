@@ -2,6 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { sizeOfPattern } from '../inventory/host-patterns.ts';
 import { parseTarget } from '../inventory/targets.ts';
+import { GroupKeys, HostKeys } from '../schema/site-schema.ts';
 import { findCycle } from '../site/find-cycle.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { Group, HostEntry, Target } from '../site/site.ts';
@@ -10,7 +11,6 @@ import { quote, suggest } from '../site/wording.ts';
 import { type Entry, jsonOf, type Node } from '../yaml/yaml-tree.ts';
 import { dataOf } from './parse-data.ts';
 import { itemsOf, Section } from './section.ts';
-import { GroupKeys, HostKeys } from './site-schema.ts';
 
 /** Reads the patterns and targets of one site, and holds their ranges to one limit. */
 export class PatternReader {

@@ -1,5 +1,6 @@
 import { compareText, type Json } from '@trueup/shared/json';
-import { parameterTypes, schemaOfParameter } from '../site/parameters.ts';
+import { parameterTypes, schemaOfParameter } from '../schema/parameters.ts';
+import { ModuleKeys, ParameterKeys, variableName } from '../schema/site-schema.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { Module, Parameter } from '../site/site.ts';
 import { quote } from '../site/wording.ts';
@@ -8,7 +9,6 @@ import { dataNodeOf } from './parse-data.ts';
 import { parseResources, type ResourceContext } from './parse-resources.ts';
 import { varsOf } from './parse-templated.ts';
 import { conformNode, isValidName, itemsOf, Section } from './section.ts';
-import { ModuleKeys, ParameterKeys, variableName } from './site-schema.ts';
 
 /** What other languages call the types. */
 const borrowedTypes = new Map([

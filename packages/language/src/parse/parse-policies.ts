@@ -1,4 +1,5 @@
 import { parseDuration } from '@trueup/shared/duration';
+import { OutputKeys, PolicyKeys, WaitKeys } from '../schema/site-schema.ts';
 import type { Output, Policy, Target, Wait } from '../site/site.ts';
 import { quote, suggest } from '../site/wording.ts';
 import type { Entry, Node } from '../yaml/yaml-tree.ts';
@@ -6,7 +7,6 @@ import type { PatternReader } from './parse-inventory.ts';
 import { parseResources, type ResourceContext } from './parse-resources.ts';
 import { conditionsOf, templatedOf, varsOf } from './parse-templated.ts';
 import { itemsOf, Section } from './section.ts';
-import { OutputKeys, PolicyKeys, WaitKeys } from './site-schema.ts';
 
 export interface PolicyContext extends ResourceContext {
   patterns: PatternReader;

@@ -9,13 +9,13 @@ import { traitsOfKind } from '@trueup/shared/resources/traits';
 import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import type { TObject } from 'typebox';
+import { contentPath } from '../schema/references.ts';
+import { ProviderKeys, ResourceKeys } from '../schema/site-schema.ts';
 import type { ProblemList } from '../site/problem-list.ts';
-import { contentPath } from '../site/references.ts';
-import type { SourceFile } from '../site/site.ts';
+import type { SourceFile } from '../site/site-files.ts';
 import { printable, quote, suggest } from '../site/wording.ts';
 import { type Entry, jsonOf } from '../yaml/yaml-tree.ts';
 import { Section } from './section.ts';
-import { ProviderKeys, ResourceKeys } from './site-schema.ts';
 
 type ProviderSection = Section<typeof ProviderKeys>;
 

@@ -1,15 +1,15 @@
 import type { JsonObject } from '@trueup/shared/json';
 import { label } from '@trueup/shared/resources/fields';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';
-import { checkKnownParts, checkResource, type ResourceProblem } from '../check/check-resource.ts';
+import { checkKnownParts, checkResource, type ResourceProblem } from '../schema/check-resource.ts';
+import type { Schema } from '../schema/conform.ts';
+import { InstanceKeys, ResourceKeys } from '../schema/site-schema.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { ResourceDeclaration, Templated } from '../site/site.ts';
 import { describeValue, nearestName, printable, quote, suggest } from '../site/wording.ts';
 import { type Entry, isEmpty, jsonOf, type Node } from '../yaml/yaml-tree.ts';
-import type { Schema } from './conform.ts';
 import { conditionsOf, templatedOf, varsOf } from './parse-templated.ts';
 import { conformNode, Section } from './section.ts';
-import { InstanceKeys, ResourceKeys } from './site-schema.ts';
 
 export interface ResourceContext {
   problems: ProblemList;

@@ -1,10 +1,10 @@
 import { parseDuration } from '@trueup/shared/duration';
+import { RolloutKeys, WindowKeys } from '../schema/site-schema.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { MaintenanceWindow, RolloutSettings, Share } from '../site/rollout-settings.ts';
 import { quote } from '../site/wording.ts';
 import type { Entry, Node } from '../yaml/yaml-tree.ts';
 import { itemsOf, Section } from './section.ts';
-import { RolloutKeys, WindowKeys } from './site-schema.ts';
 
 const week = ['sunday', 'monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday'];
 

@@ -1,7 +1,7 @@
 import { limits } from '@trueup/shared/limits';
 import { describe, expect, test } from 'vitest';
 import { errorsOf, filesOf, siteOf, warningsOf, webTier, withResources } from '../check/site.fixture.ts';
-import { parseSite } from './parse-site.ts';
+import { validateSite } from '../check/validate-site.ts';
 
 const firstResource = (written) => siteOf(written).policies.get('app').resources[0];
 const policy = (keys: string) => `policies:\n  app: { ${keys} }\n`;
@@ -87,7 +87,8 @@ describe('resources', () => {
     ['[a, b]', ['a', 'b']],
     ['no', ['false']],
   ])('when: %s', (when, sources) => {
-    const resource = firstResource(withResources(`{ type: file, name: /a, when: ${when} }`));
+    const site = withResources(`{ type: file, name: /a, vars: { a: true, b: true }, when: ${when} }`);
+    const resource = firstResource(`data: { a: 2 }\n${site}`);
     expect(resource.when.map(({ source }) => source)).toEqual(sources);
   });
 });
@@ -159,7 +160,7 @@ describe('several files', () => {
 
   test('content under files/ may be known by its digest alone', () => {
     const large = { path: 'files/big.iso', size: 1e8, digest: 'a'.repeat(64), executable: false };
-    const result = parseSite([...filesOf(withResources('{ type: file, name: /a, source: big.iso }')), large]);
+    const result = validateSite([...filesOf(withResources('{ type: file, name: /a, source: big.iso }')), large]);
     expect(result.site.files.get('big.iso')).toEqual(large);
   });
 });

@@ -1,14 +1,16 @@
+// Parsing turns a site's files into a `Site`. `load-files.ts` decodes them and reads their YAML into trees that keep each
+// value's place. This file gathers the groups, hosts, policies and the rest from all files, and hands each to the
+// `parse-*.ts` for its kind. Those read their keys through a `Section`, which checks them against `site-schema.ts`.
+// A fault goes to the `ProblemList` and parsing goes on, so that one run shows every error.
 import { compareText } from '@trueup/shared/json';
-import { currentLevel } from '@trueup/shared/level';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
-import { checkSite } from '../check/check-site.ts';
-import { parseNamespace } from '../site/namespace.ts';
-import { ProblemList } from '../site/problem-list.ts';
-import type { Site, SourceFile } from '../site/site.ts';
-import type { SiteProblem } from '../site/site-files.ts';
+import type { Schema } from '../schema/conform.ts';
+import { hostName, SiteKeys, thingName } from '../schema/site-schema.ts';
+import type { ProblemList } from '../site/problem-list.ts';
+import type { Site } from '../site/site.ts';
+import type { SourceFile } from '../site/site-files.ts';
 import { quote } from '../site/wording.ts';
 import type { Entry, Node } from '../yaml/yaml-tree.ts';
-import type { Schema } from './conform.ts';
 import { loadFiles } from './load-files.ts';
 import { dataOf, joinData } from './parse-data.ts';
 import { PatternReader, parseGroup, parseHost } from './parse-inventory.ts';
@@ -17,11 +19,15 @@ import { parseOutput, parsePolicy, parsePolicyTarget } from './parse-policies.ts
 import { parseProvider } from './parse-providers.ts';
 import { parseRollout } from './parse-rollout.ts';
 import { entriesOf, isValidName, Section } from './section.ts';
-import { hostName, SiteKeys, thingName } from './site-schema.ts';
 
-export type ParseResult = { warnings: SiteProblem[] } & ({ site: Site } | { errors: SiteProblem[] });
+export interface ParsedSite {
+  site: Site;
+  /** Every target that the site writes, with its place. */
+  targets: PatternReader['targets'];
+  /** False if a file couldn't be read. What it defines is then missing, so references to it would look wrong. */
+  isWhole: boolean;
+}
 
-type SiteCheck = (site: Site, problems: ProblemList) => void;
 type Document = Section<typeof SiteKeys>;
 
 const nouns = {
@@ -58,6 +64,21 @@ function documentOf(node: Node, problems: ProblemList): Document {
   return new Section({ place: node.place, node }, SiteKeys, 'A site', problems, (key) => key.startsWith('x-'));
 }
 
+/** Several files may give the key, so that each is guarded when it is applied alone. They must agree. */
+function parseNamespace(documents: Document[], problems: ProblemList): Site['namespace'] {
+  let first: Site['namespace'];
+  for (const document of documents.filter(({ entries }) => entries.has('namespace'))) {
+    const [name, place] = [document.value('namespace'), document.placeOf('namespace')];
+    if (document.node('namespace') === undefined) {
+      problems.warn(place, '"namespace" has no value, so it refuses no namespace. Name one, or remove the key.');
+    }
+    if (name === undefined) continue;
+    first ??= { name, place };
+    if (name !== first.name) problems.definedTwice('"namespace"', first.place, place);
+  }
+  return first;
+}
+
 function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site, 'namespace' | 'data' | 'rollout'> {
   const namespace = parseNamespace(documents, problems);
   const parts = documents.flatMap((document) => dataOf(document.node('data'), problems).data ?? []);
@@ -71,12 +92,7 @@ function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site,
   };
 }
 
-function readDeclarations(
-  sources: readonly SourceFile[],
-  level: number,
-  problems: ProblemList,
-  checkFurther?: SiteCheck,
-): Site {
+export function parseSite(sources: readonly SourceFile[], level: number, problems: ProblemList): ParsedSite {
   const { documents: nodes, files, templates, isWhole } = loadFiles(sources, problems);
   const documents = nodes.map((node) => documentOf(node, problems));
   const named = (kind: keyof typeof nouns): Map<string, Entry> => collect(documents, kind, problems);
@@ -104,16 +120,5 @@ function readDeclarations(
     const place = documents[0]?.place ?? { file: '.', line: 1, column: 1 };
     problems.warn(place, 'The site is empty. Applying it takes every policy off the fleet.');
   }
-  if (isWhole) {
-    checkSite(site, patterns.targets, problems);
-    checkFurther?.(site, problems);
-  }
-  return site;
-}
-
-/** Gives the site, or every error in it. It leaves the text of templates to `validateSite`. */
-export function parseSite(files: readonly SourceFile[], checkFurther?: SiteCheck, level = currentLevel): ParseResult {
-  const problems = new ProblemList();
-  const site = problems.gather(() => readDeclarations(files, level, problems, checkFurther));
-  return { warnings: problems.warnings, ...(site ? { site } : { errors: problems.errors }) };
+  return { site, targets: patterns.targets, isWhole };
 }

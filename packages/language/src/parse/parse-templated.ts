@@ -1,10 +1,10 @@
+import { booleanOf } from '../schema/conform.ts';
+import { variableName } from '../schema/site-schema.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { Condition, Templated, Vars } from '../site/site.ts';
 import { describeValue, quote } from '../site/wording.ts';
 import { type Entry, jsonOf, type Node } from '../yaml/yaml-tree.ts';
-import { booleanOf } from './conform.ts';
 import { isValidName } from './section.ts';
-import { variableName } from './site-schema.ts';
 
 /** What templates see without any `vars`. */
 export const givenNames = ['host', 'facts', 'data', 'store', 'item', 'params', 'secret', 'fleet'];

@@ -1,10 +1,10 @@
 import type { Json } from '@trueup/shared/json';
 import type { Static, TObject } from 'typebox';
+import { Conformer, type Schema } from '../schema/conform.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { Place } from '../site/site-files.ts';
 import { describeValue, quote, suggest } from '../site/wording.ts';
 import { type Entry, isEmpty, jsonOf, type Node } from '../yaml/yaml-tree.ts';
-import { Conformer, type Schema } from './conform.ts';
 
 /** The entries of a map. Nothing at all counts as an empty map. */
 export function entriesOf(node: Node | undefined, subject: string, problems: ProblemList): Map<string, Entry> {

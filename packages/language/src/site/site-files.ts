@@ -1,5 +1,5 @@
 import { sha256 } from '@trueup/shared/digest';
-import type { SourceFile } from './site.ts';
+import type { BlobRef } from '@trueup/shared/protocol/catalog';
 
 export interface SiteFile {
   bytes: Uint8Array;
@@ -8,6 +8,13 @@ export interface SiteFile {
 
 /** A site as it was written, by path relative to its folder. */
 export type SiteFiles = ReadonlyMap<string, SiteFile>;
+
+/** A file of a site. `bytes` may be left out for those under files/, which can travel by digest. */
+export interface SourceFile extends BlobRef {
+  path: string;
+  executable: boolean;
+  bytes?: Uint8Array;
+}
 
 export interface Place {
   file: string;

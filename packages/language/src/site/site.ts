@@ -1,15 +1,8 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
-import type { BlobRef, CustomProvider } from '@trueup/shared/protocol/catalog';
+import type { CustomProvider } from '@trueup/shared/protocol/catalog';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';
 import type { RolloutSettings } from './rollout-settings.ts';
-import type { Place } from './site-files.ts';
-
-/** A file of a site. `bytes` may be left out for those under files/, which can travel by digest. */
-export interface SourceFile extends BlobRef {
-  path: string;
-  executable: boolean;
-  bytes?: Uint8Array;
-}
+import type { Place, SourceFile } from './site-files.ts';
 
 /** A value that may hold templates. A part that holds none, or is `!raw`, is one `literal`. */
 export type Templated = { place: Place } & (

@@ -1,6 +1,5 @@
-import type { RevisionFile } from '@trueup/language/compile/compiler';
-import { revisionFiles } from '@trueup/language/compile/revision-files';
-import type { SiteFiles } from '@trueup/language/site/site-files';
+import { revisionFiles } from '@trueup/language/site/revision-files';
+import type { SiteFiles, SourceFile } from '@trueup/language/site/site-files';
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan } from '@trueup/shared/api/plan-contents';
 import { sha256 } from '@trueup/shared/digest';
@@ -32,7 +31,7 @@ async function isCurrent(db: Database, namespace: Namespace, candidate: Revision
   return identify(current) === identify(candidate);
 }
 
-function snapshotOf(site: SiteFiles): Pick<Revision, 'files' | 'digest'> & { withBytes: RevisionFile[] } {
+function snapshotOf(site: SiteFiles): Pick<Revision, 'files' | 'digest'> & { withBytes: SourceFile[] } {
   const withBytes = revisionFiles(site).toSorted((a, b) => compareText(a.path, b.path));
   const files = withBytes.map(({ path, digest, size, executable }) => ({ path, digest, size, executable }));
   return { withBytes, files, digest: sha256(JSON.stringify(files)) };

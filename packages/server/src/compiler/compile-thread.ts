@@ -1,10 +1,10 @@
 import { Worker } from 'node:worker_threads';
 import type { Compiler } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
-import { Progress } from '@trueup/language/compile/progress';
 import type { Runaway } from '@trueup/language/compile/runaways';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { Progress } from './progress.ts';
 
 export interface WorkerSetup {
   saltKey: string | Uint8Array;

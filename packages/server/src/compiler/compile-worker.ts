@@ -1,11 +1,11 @@
 // The entry point of the compile worker. It answers one call at a time.
 import { parentPort, workerData } from 'node:worker_threads';
-import { createCompiler } from '@trueup/language/compile/local-compiler';
-import { Progress } from '@trueup/language/compile/progress';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { Runaways } from '@trueup/language/compile/runaways';
 import { systemClock } from '@trueup/shared/clock';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { WorkerCall, WorkerReply, WorkerSetup } from './compile-thread.ts';
+import { Progress } from './progress.ts';
 
 const setup: WorkerSetup = workerData;
 const progress = new Progress(setup.progress);

@@ -1,6 +1,7 @@
-import type { Compiler, FleetHost, LoadResult, RevisionFile } from '@trueup/language/compile/compiler';
+import type { Compiler, FleetHost, LoadResult } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
 import { describeRunaway, Runaways } from '@trueup/language/compile/runaways';
+import type { SourceFile } from '@trueup/language/site/site-files';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
@@ -15,7 +16,7 @@ type Counts = Results['counts'];
 
 /** Keeps a worker alive. It holds all that the worker was told, so that a new one can be told the same. */
 class Supervisor {
-  readonly sites = new Map<string, [namespace: string, files: RevisionFile[], level: number | undefined]>();
+  readonly sites = new Map<string, [namespace: string, files: SourceFile[], level: number | undefined]>();
   /** As JSON, which takes a third of the memory, and is read only if the worker dies. */
   readonly hosts = new Map<string, string>();
   readonly runaways = new Runaways(systemClock);
@@ -100,7 +101,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
     runaways.forget(key);
   }
 
-  async function load(key: string, namespace: string, files: RevisionFile[], level?: number): Promise<LoadResult> {
+  async function load(key: string, namespace: string, files: SourceFile[], level?: number): Promise<LoadResult> {
     try {
       return await supervisor.call('load', [key, namespace, files, level], (result) => {
         if ('errors' in result) return;

@@ -1,4 +1,4 @@
-import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { systemClock } from '@trueup/shared/clock';
 import { silentLog } from '@trueup/shared/log';
 import Sqlite from 'better-sqlite3';

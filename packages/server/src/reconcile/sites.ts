@@ -1,8 +1,8 @@
-import type { Compiler, LoadResult, RenderedBody, RevisionFile } from '@trueup/language/compile/compiler';
-import { needsBytes } from '@trueup/language/compile/revision-files';
+import type { Compiler, LoadResult, RenderedBody } from '@trueup/language/compile/compiler';
 import { BodyReader } from '@trueup/language/settle/body-reader';
 import { PolicyIndex } from '@trueup/language/settle/policy-index';
-import { formatSiteProblem } from '@trueup/language/site/site-files';
+import { needsBytes } from '@trueup/language/site/revision-files';
+import { formatSiteProblem, type SourceFile } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';
 import { firstLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
@@ -41,7 +41,7 @@ export class Sites {
   }
 
   /** Parses a site that has just arrived. A plan and its apply then share the result. */
-  check(source: SiteSource & { files: RevisionFile[] }): Promise<LoadResult> {
+  check(source: SiteSource & { files: SourceFile[] }): Promise<LoadResult> {
     return this.#using(source, async (_key, result) => result, source.files);
   }
 
@@ -86,7 +86,7 @@ export class Sites {
   async #using<Result>(
     source: SiteSource,
     work: (key: string, result: LoadResult) => Promise<Result>,
-    files?: RevisionFile[],
+    files?: SourceFile[],
   ): Promise<Result> {
     const key = `${source.namespace}/${source.digest}/${source.level ?? firstLevel}`;
     const loaded = this.#loaded.get(key) ?? { result: this.#load(key, source, files), users: 0 };
@@ -105,7 +105,7 @@ export class Sites {
     }
   }
 
-  async #load(key: string, source: SiteSource, given?: RevisionFile[]): Promise<LoadResult> {
+  async #load(key: string, source: SiteSource, given?: SourceFile[]): Promise<LoadResult> {
     const { namespace, level = firstLevel } = source;
     if (given) return this.compiler.load(key, namespace, given, level);
     const needed = source.files.filter(({ path, size }) => needsBytes(path, size));

@@ -1,4 +1,5 @@
-import type { RevisionFile, SiteSummary } from '@trueup/language/compile/compiler';
+import type { SiteSummary } from '@trueup/language/compile/compiler';
+import type { SourceFile } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Grant } from '../model/reach.ts';
 import { parseRecord, upsert } from './rows.ts';
@@ -25,7 +26,7 @@ export interface Snapshot {
   namespace: string;
   /** Of the files alone. */
   digest: string;
-  files: Omit<RevisionFile, 'bytes'>[];
+  files: Omit<SourceFile, 'bytes'>[];
   secrets: Record<string, number>;
   /** The level of the release that planned it. Left out at the first. */
   level?: number;

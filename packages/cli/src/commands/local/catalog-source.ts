@@ -1,9 +1,9 @@
-import type { SourceFile } from '@trueup/language/site/site';
+import type { SourceFile } from '@trueup/language/site/site-files';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import { currentLevel } from '@trueup/shared/level';
 import { productVersion } from '@trueup/shared/version';
-import type { SiteProblems } from '../../changes/site-problems.ts';
+import type { SiteProblems } from '../../sites/site-problems.ts';
 import { type Cached, readCache, writeCache } from './catalog-cache.ts';
 import type { CompiledSite, Inputs } from './compiled-site.ts';
 import type { LocalHost, SiteCompiler } from './site-compiler.ts';

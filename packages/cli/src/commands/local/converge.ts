@@ -1,4 +1,4 @@
-import type { SourceFile } from '@trueup/language/site/site';
+import type { SourceFile } from '@trueup/language/site/site-files';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import { builtInTypes } from '@trueup/shared/resources/built-in';

@@ -1,15 +1,14 @@
 import { runInNewContext } from 'node:vm';
 import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/language/compile/compiler';
-import { createCompiler } from '@trueup/language/compile/local-compiler';
+import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { describeRunaway } from '@trueup/language/compile/runaways';
-import type { SourceFile } from '@trueup/language/site/site';
-import type { SiteProblem } from '@trueup/language/site/site-files';
+import type { SiteProblem, SourceFile } from '@trueup/language/site/site-files';
 import { sha256 } from '@trueup/shared/digest';
 import { formatDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import type { SiteProblems } from '../../changes/site-problems.ts';
+import type { SiteProblems } from '../../sites/site-problems.ts';
 import { type CompiledSite, type Inputs, type LocalWait, localNamespace } from './compiled-site.ts';
 import { decide } from './decide.ts';
 

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { examples, type JsonFlag, jsonOption } from '../../command-line/options.ts';
 import { printResult } from '../../terminal/output.ts';
-import { databaseOption } from './database-option.ts';
+import { databaseOption } from './server-options.ts';
 
 export function define(command: Command): void {
   command

@@ -1,0 +1,83 @@
+import type { Plan } from '@trueup/shared/api/changes';
+import { objectionTo } from '@trueup/shared/api/objection';
+import { TrueupError } from '@trueup/shared/errors';
+import type { Command } from 'commander';
+import { type Call, type Client, connect } from '../../api/client.ts';
+import { hostTimeoutOption, runGate, tarOf } from '../../changes/run-gate.ts';
+import { addChangeOptions, finishChange, type WaitFlags } from '../../changes/wait.ts';
+import { examples, jsonOption } from '../../command-line/options.ts';
+import { readSite } from '../../sites/read-site.ts';
+import { stderr, stdout } from '../../terminal/output.ts';
+import { confirm } from '../../terminal/question.ts';
+import { DetailedError } from '../../terminal/report-error.ts';
+import type { Text } from '../../terminal/text.ts';
+import { planLines } from '../../views/plan.ts';
+
+interface Flags extends WaitFlags {
+  requireAll?: boolean;
+  failOnDrift?: boolean;
+  allowFailures?: boolean;
+  plan?: string;
+  hostTimeout?: string;
+}
+
+export function define(command: Command): void {
+  addChangeOptions(command)
+    .description('Ask the hosts what a site would change, show it, ask you, and send it to the fleet.')
+    .argument(
+      '[site]',
+      'A YAML or JSON file, or a folder of them. With --plan it is optional, and must be the one planned.',
+    )
+    .option('--plan <id>', 'Apply exactly this plan. Refused if the namespace has moved since.')
+    .option('--require-all', 'Stop if an affected host is offline.')
+    .option('--fail-on-drift', 'Stop if a host has drifted.')
+    .option('--allow-failures', 'Go on although the gate lists failures.')
+    .addOption(hostTimeoutOption())
+    .addOption(jsonOption())
+    .addHelpText('after', examples('trueup apply site --wait', 'trueup apply site --yes --wait -m "Raise the limits"'))
+    .action((site: string | undefined, flags: Flags) => apply(connect(command), site, flags));
+}
+
+async function planToApply(
+  client: Client,
+  site: string | undefined,
+  flags: Flags,
+): Promise<{ plan: Plan; lines: Text[]; upload?: Call<'POST /namespaces/:namespace/revisions'> }> {
+  if (flags.plan === undefined) {
+    if (site === undefined) throw new TrueupError('usage', 'Name a site, or a plan with --plan.');
+    return runGate(client, site, flags.hostTimeout);
+  }
+  const plan = await client.call('GET /namespaces/:namespace/plans/:plan', { params: { plan: flags.plan } });
+  if (site === undefined) return { plan, lines: planLines(plan) };
+  const upload = { headers: { 'content-type': 'application/x-tar' }, body: await tarOf(await readSite(site)) };
+  return { plan, lines: planLines(plan), upload };
+}
+
+async function apply(client: Client, site: string | undefined, flags: Flags): Promise<void> {
+  const { plan, lines, upload } = await planToApply(client, site, flags);
+  const query = {
+    plan: plan.id,
+    message: flags.message,
+    'require-all': flags.requireAll,
+    'fail-on-drift': flags.failOnDrift,
+    'allow-failures': flags.allowFailures,
+  };
+  if (!flags.json) stdout.print(lines);
+  // Whoever is asked must see the plan, also when stdout goes elsewhere.
+  if (!flags.yes && process.stdin.isTTY && (flags.json || !process.stdout.isTTY)) stderr.print(lines);
+  // The server decides too. This spares the user a question that leads nowhere.
+  const objection = objectionTo(plan, query);
+  if (objection) throw new DetailedError('gate-refused', `${objection} Nothing was changed.`, { plan });
+  if (!flags.yes && !(plan.unchanged && process.stdin.isTTY)) {
+    await confirm(
+      'Apply this?',
+      'Nothing was applied: there is no terminal to ask on. Add --yes to apply without asking.',
+    );
+  }
+
+  const applied = await client.call('POST /namespaces/:namespace/revisions', { query, ...upload });
+  const headline = applied.unchanged
+    ? `Nothing to apply: the site is still revision ${applied.revision}.`
+    : `Applied revision ${applied.revision}.${flags.wait ? '' : ' "trueup status" shows how far the hosts are.'}`;
+  await finishChange(client, { ...applied, plan }, headline, flags);
+}

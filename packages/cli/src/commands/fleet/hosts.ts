@@ -1,0 +1,138 @@
+import { TrueupError } from '@trueup/shared/errors';
+import type { Command } from 'commander';
+import { type Client, connect } from '../../api/client.ts';
+import { duration, examples, type JsonFlag, pairs, subcommand } from '../../command-line/options.ts';
+import { printResult, warn } from '../../terminal/output.ts';
+import { count, labelList, nameSome } from '../../terminal/wording.ts';
+import { describeHold, hostDetailLines } from '../../views/hosts.ts';
+import { addList } from './list-hosts.ts';
+
+export function define(command: Command): void {
+  command.addHelpText('after', examples('trueup hosts list --state failed', 'trueup hosts show web-01'));
+  for (const add of [addList, addShow, addLabel, addPause, addResume, addRetry, addResync, addRekey, addRemove])
+    add(command);
+}
+
+function addShow(parent: Command): void {
+  subcommand(
+    parent,
+    'show <host>',
+    "Show a host's policies, troubles and latest operations.",
+    'trueup hosts show web-01',
+  )
+    .option('--resources', 'List every resource, not only those that have not converged.')
+    .option('--facts', 'List its facts.')
+    .action(async (host: string, flags: JsonFlag & { resources?: boolean; facts?: boolean }) => {
+      const detail = await connect(parent).call('GET /hosts/:host', { params: { host } });
+      printResult(flags, detail, () => hostDetailLines(detail, flags));
+    });
+}
+
+type LabelChanges = Record<string, string | null>;
+
+function labelChanges(text: string, earlier: LabelChanges = {}): LabelChanges {
+  return { ...earlier, ...(/^[^=]+-$/.test(text) ? { [text.slice(0, -1)]: null } : pairs(text)) };
+}
+
+function addLabel(parent: Command): void {
+  subcommand(parent, 'label', "Set or remove a host's labels.", 'trueup hosts label web-01 role=web rack=7 canary-')
+    .argument('<host>', 'The name of a host.')
+    .argument('<labels...>', 'KEY=VALUE sets a label, and KEY- removes one.', labelChanges)
+    .action(async (host: string, body: LabelChanges, flags: JsonFlag) => {
+      const status = await connect(parent).call('PATCH /hosts/:host/labels', { params: { host }, body });
+      printResult(flags, status, ({ labels }) => [`${host} now has ${labelList(labels) || 'no labels'}.`]);
+    });
+}
+
+function addPause(parent: Command): void {
+  subcommand(
+    parent,
+    'pause <host>',
+    'Hold a host, or one of its resources: drift is reported, and nothing is changed.',
+    'trueup hosts pause web-01 --for 2h --reason "Debugging the outage"',
+  )
+    .option('--for <duration>', 'How long the hold lasts.', duration, '1h')
+    .option('--reason <text>', 'Why, for everyone who sees the hold.')
+    .option('--resource <id>', 'Hold only this resource, such as file:/etc/motd.')
+    .action(async (host: string, { json, ...body }: JsonFlag & { for: string; reason?: string; resource?: string }) => {
+      const status = await connect(parent).call('POST /hosts/:host/pause', { params: { host }, body });
+      printResult({ json }, status, ({ holds }) => holds.map((hold) => `${host}: ${describeHold(hold)}`));
+    });
+}
+
+function addResume(parent: Command): void {
+  subcommand(parent, 'resume <host>', 'End the holds that "hosts pause" set.', 'trueup hosts resume web-01')
+    .option('--resource <id>', 'End only the hold of this resource.')
+    .action(async (host: string, { json, ...body }: JsonFlag & { resource?: string }) => {
+      const status = await connect(parent).call('POST /hosts/:host/resume', { params: { host }, body });
+      printResult({ json }, status, ({ holds }) =>
+        holds.length === 0
+          ? [`${host} has no holds now.`]
+          : holds.map((hold) => `${host} still has ${describeHold(hold)}`),
+      );
+      if (status.holds.some(({ setOn }) => setOn === 'host')) {
+        warn(`A hold that was set on ${host} itself ends with "trueup-agent resume" there.`);
+      }
+    });
+}
+
+function addRetry(parent: Command): void {
+  const description = 'Try failed, flapping and interrupted resources again now.';
+  subcommand(parent, 'retry <host>', description, 'trueup hosts retry web-01').action(
+    async (host: string, flags: JsonFlag) => {
+      const status = await connect(parent).call('POST /hosts/:host/retry', { params: { host } });
+      printResult(flags, status, ({ connected }) => [`${host} tries again ${connected ? 'now' : 'when it is back'}.`]);
+    },
+  );
+}
+
+async function resync(client: Client, host: string | undefined): Promise<{ resynced: string[] }> {
+  if (host !== undefined) return client.call('POST /hosts/:host/resync', { params: { host } });
+  const reply = await client.call('POST /resync');
+  if (reply.unknown.length > 0) {
+    warn(`This server has no record of ${reply.unknown.join(', ')}. Resync each by name if it belongs to the fleet.`);
+  }
+  return reply;
+}
+
+function addResync(parent: Command): void {
+  subcommand(
+    parent,
+    'resync [host]',
+    "Give a host that is ahead this server's catalog, in place of the one that it holds.",
+    'trueup hosts resync web-01',
+    'trueup hosts resync --all',
+  )
+    .option('--all', 'Every known host that is ahead. After a restore, this lets catalogs go out again.')
+    .action(async (host: string | undefined, flags: JsonFlag & { all?: boolean }) => {
+      if ((host === undefined) !== Boolean(flags.all)) throw new TrueupError('usage', 'Name either one host or --all.');
+      printResult(flags, await resync(connect(parent), host), ({ resynced }) => [
+        resynced.length > 0
+          ? `Resynced ${count(resynced.length, 'host')}: ${nameSome(resynced)}.`
+          : 'No host needed a resync.',
+      ]);
+    });
+}
+
+function addRekey(parent: Command): void {
+  const description = 'Have a host replace its key. The old key stops working once the new one is used.';
+  subcommand(parent, 'rekey [host]', description, 'trueup hosts rekey web-01', 'trueup hosts rekey --all')
+    .option('--all', 'Every host.')
+    .action(async (host: string | undefined, flags: JsonFlag & { all?: boolean }) => {
+      if ((host === undefined) !== Boolean(flags.all)) throw new TrueupError('usage', 'Name either one host or --all.');
+      const client = connect(parent);
+      const done =
+        host !== undefined ? client.call('POST /hosts/:host/rekey', { params: { host } }) : client.call('POST /rekey');
+      printResult(flags, await done, ({ message }) => [message]);
+    });
+}
+
+function addRemove(parent: Command): void {
+  const description = 'Remove a host from the fleet and revoke its key. Nothing on the machine is undone.';
+  subcommand(parent, 'remove <host>', description, 'trueup hosts remove web-01').action(
+    async (host: string, flags: JsonFlag) => {
+      const done = await connect(parent).call('DELETE /hosts/:host', { params: { host } });
+      printResult(flags, done, ({ message }) => [message]);
+    },
+  );
+}

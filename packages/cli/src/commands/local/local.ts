@@ -1,0 +1,105 @@
+import { hostname } from 'node:os';
+import { sourceFiles } from '@trueup/language/site/site-files';
+import { isRemoval } from '@trueup/shared/api/plan-contents';
+import type { Change } from '@trueup/shared/protocol/report';
+import type { Command } from 'commander';
+import { examples, type JsonFlag, jsonOption, pairs } from '../../command-line/options.ts';
+import { readSite } from '../../sites/read-site.ts';
+import { SiteProblems } from '../../sites/site-problems.ts';
+import { printResult } from '../../terminal/output.ts';
+import { bold, hanging, paragraphs, red, section, type Text, yellow } from '../../terminal/text.ts';
+import { count } from '../../terminal/wording.ts';
+import { changeLines, headings, unmanagedLine } from '../../views/changes.ts';
+import { CatalogSource } from './catalog-source.ts';
+import { runnablesOf } from './compiled-site.ts';
+import { converge, type Outcome } from './converge.ts';
+import { findPlace, readSecrets, withRoot } from './surroundings.ts';
+
+interface Flags extends JsonFlag {
+  name?: string;
+  label?: Record<string, string>;
+  secret?: Record<string, string>;
+  root?: string;
+  stateDir?: string;
+  check?: boolean;
+  retry?: boolean;
+  detailedExitcode?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description('Bring this machine to the state that a site declares, once, with no server.')
+    .argument('<site>', 'A YAML or JSON file, or a folder of them.')
+    .option('--check', 'Show what would change, and write nothing.')
+    .option('--detailed-exitcode', 'Exit with 2 when there are changes.')
+    .option('--name <host>', "The name by which the site knows this host. Default: the machine's.")
+    .option('--label <key=value>', 'A label of this host. May be repeated.', pairs)
+    .option('--secret <name=file>', 'The value of secret(name): the whole of that file. May be repeated.', pairs)
+    .option('--root <folder>', 'Manage paths under this folder only.')
+    .option(
+      '--state-dir <folder>',
+      'Where runs keep what they remember. Default: /var/lib/trueup-local, under --root; ' +
+        'for an ordinary user with no --root, ~/.local/state/trueup.',
+    )
+    .option('--retry', 'Run a command again that a crash interrupted.')
+    .addOption(jsonOption())
+    .addHelpText('after', examples('trueup local site --check', 'trueup local site --root /tmp/try --label role=web'))
+    .action(runLocally);
+}
+
+async function runLocally(site: string, flags: Flags): Promise<void> {
+  const { check = false, retry = false } = flags;
+  const files = await readSite(site);
+  const problems = new SiteProblems(site, files);
+  const sources = sourceFiles(files);
+  const place = findPlace(flags);
+  const host = { name: flags.name ?? hostname(), labels: flags.label ?? {} };
+  const secrets = readSecrets(flags.secret ?? {});
+  const catalogs = new CatalogSource({ sources, host, secrets, place, problems });
+
+  const outcome = await withRoot(place.root, check, (root) =>
+    converge(catalogs, sources, { ...place, root, check, retry }),
+  ).finally(() => catalogs.close());
+  if (!check) catalogs.save();
+  problems.warn(outcome.site.warnings);
+  const { changes, drift, unmanaged } = outcome;
+  const failures = outcome.failures.map((failure) => ({
+    ...failure,
+    message: problems
+      .relocate(failure.message)
+      .replace('"trueup hosts retry"', '--retry')
+      .replace('"trueup secret set"', '--secret NAME=FILE'),
+  }));
+  const result = { changes, failures, drift, ...(unmanaged.length > 0 && { unmanaged }) };
+  printResult(flags, result, () => outcomeLines({ ...outcome, failures }, host.name, check));
+  if (failures.length > 0) process.exitCode = 1;
+  else if (flags.detailedExitcode && changes.length + unmanaged.length > 0) process.exitCode = 2;
+}
+
+function outcomeLines(outcome: Outcome, host: string, check: boolean): Text[] {
+  const { changes, failures, drift, unmanaged, site } = outcome;
+  if (runnablesOf(site).length + changes.length + failures.length + unmanaged.length === 0) {
+    return [`No policy applies to ${host}. --name and --label say which host this is.`];
+  }
+  const totals = [
+    changes.length > 0 && `${count(changes.length, 'change')} ${check ? 'to make' : 'made'}`,
+    unmanaged.length > 0 && `${count(unmanaged.length, 'resource')} no longer managed`,
+    changes.length + unmanaged.length === 0 && 'No changes',
+    failures.length > 0 && count(failures.length, 'failure'),
+  ];
+  // A run lists what it did in the order in which it did it.
+  const comesFirst = (change: Change): boolean => check && isRemoval(change);
+  return paragraphs(
+    section(headings.removals, changes.filter(comesFirst).flatMap(changeLines)),
+    section(headings.unmanaged, unmanaged.map(unmanagedLine)),
+    changes.filter((change) => !comesFirst(change)).flatMap(changeLines),
+    section(yellow('Differs, and is not enforced'), drift.flatMap(changeLines)),
+    section(
+      red('Failures'),
+      failures.flatMap(({ resource, message }) =>
+        hanging(message.startsWith(resource) ? '' : [bold(resource), '  '], message),
+      ),
+    ),
+    [bold(`${totals.filter(Boolean).join(', ')}.`)],
+  );
+}
