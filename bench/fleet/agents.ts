@@ -1,11 +1,11 @@
 // The load generator: a process full of agents, each with the real link, its own identity and its own TLS socket.
 import assert from 'node:assert/strict';
 import { Agent as ConnectionPool } from 'node:https';
-import { enrolOnce } from '@trueup/agent/link/enrol';
-import type { IdentityStore } from '@trueup/agent/link/identity';
+import { enrolOnce } from '@trueup/agent/identity/enrol';
+import type { IdentityStore } from '@trueup/agent/identity/identity';
 import { Link } from '@trueup/agent/link/link';
-import type { Dial } from '@trueup/agent/link/transport';
-import { dialWebSocket } from '@trueup/agent/link/web-socket';
+import type { Dial } from '@trueup/agent/transport/transport';
+import { dialWebSocket } from '@trueup/agent/transport/web-socket';
 import { systemClock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';

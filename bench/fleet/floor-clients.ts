@@ -1,6 +1,6 @@
 // The floor's clients. Like the agents, they check the server's certificate and share one TLS context.
 import { once } from 'node:events';
-import { tlsOptions } from '@trueup/agent/link/http-request';
+import { tlsOptions } from '@trueup/agent/transport/http-request';
 import pLimit from 'p-limit';
 import { WebSocket } from 'ws';
 import { handshakesAtOnce } from './paced-dial.ts';

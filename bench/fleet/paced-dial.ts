@@ -1,4 +1,4 @@
-import type { Dial } from '@trueup/agent/link/transport';
+import type { Dial } from '@trueup/agent/transport/transport';
 import type { Socket } from '@trueup/shared/protocol/transport';
 
 /**

@@ -1,8 +1,8 @@
 import { mkdirSync } from 'node:fs';
 import path from 'node:path';
 import { startAgent } from '@trueup/agent/agent';
-import { enrolOnce } from '@trueup/agent/link/enrol';
-import { identityFile } from '@trueup/agent/link/identity-file';
+import { enrolOnce } from '@trueup/agent/identity/enrol';
+import { identityFile } from '@trueup/agent/identity/identity-file';
 import { systemClock as clock } from '@trueup/shared/clock';
 import { silentLog } from '@trueup/shared/log';
 

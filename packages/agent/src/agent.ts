@@ -7,14 +7,14 @@ import type { Enforcer } from './engine/enforcer.ts';
 import { openMachineEngine } from './engine/machine-engine.ts';
 import { WatchedFacts } from './facts/watched-facts.ts';
 import { createRunCommand } from './host/run-command.ts';
+import type { Identity, IdentityStore } from './identity/identity.ts';
 import { restoreJournal } from './installer/journal-copy.ts';
 import { Releases, releasesHome } from './installer/releases.ts';
 import { SelfUpgrade } from './installer/self-upgrade.ts';
-import { downloadInto } from './link/blob-download.ts';
-import type { Identity, IdentityStore } from './link/identity.ts';
 import { Link } from './link/link.ts';
 import { Problems } from './link/problems.ts';
-import { dialWebSocket } from './link/web-socket.ts';
+import { downloadInto } from './transport/blob-download.ts';
+import { dialWebSocket } from './transport/web-socket.ts';
 
 export interface AgentOptions {
   root: string;

@@ -1,8 +1,8 @@
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
 import { openEngine } from '@trueup/agent/engine/engine';
-import type { Identity } from '@trueup/agent/link/identity';
+import type { Identity } from '@trueup/agent/identity/identity';
 import { Link } from '@trueup/agent/link/link';
-import type { Dial } from '@trueup/agent/link/transport';
+import type { Dial } from '@trueup/agent/transport/transport';
 import type { PathWatch, WatchListener } from '@trueup/agent/watchers/watcher';
 import { type Log, silentLog } from '@trueup/shared/log';
 import { generateHostKey, type HostKey } from '@trueup/shared/protocol/host-key';

@@ -3,8 +3,8 @@ import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { askRunningAgent } from '../control/control-socket.ts';
 import { type ControlRequest, HostControl, type HostStatus } from '../control/host-control.ts';
-import { type Identity, isEnrolled } from '../link/identity.ts';
-import { identityFile } from '../link/identity-file.ts';
+import { type Identity, isEnrolled } from '../identity/identity.ts';
+import { identityFile } from '../identity/identity-file.ts';
 import type { Place } from './place.ts';
 
 /** An agent that is starting or stopping holds the lock and doesn't answer. */

@@ -4,13 +4,13 @@ import { systemClock as clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { askRunningAgent } from '../control/control-socket.ts';
 import { createRunCommand } from '../host/run-command.ts';
+import { enrolOnce } from '../identity/enrol.ts';
+import { identityFile, identityPath } from '../identity/identity-file.ts';
 import { dropJournalCopy } from '../installer/journal-copy.ts';
-import { ownBundle } from '../installer/own-bundle.ts';
+import { ownBundle } from '../installer/releases.ts';
 import { installService, removeService, requireRoot, requireSystemd } from '../installer/service.ts';
 import { blobFolder, claimStateFolder, journalFolder } from '../journal/state-folder.ts';
-import { enrolOnce } from '../link/enrol.ts';
-import { identityFile, identityPath } from '../link/identity-file.ts';
-import { lastingRefusals } from '../link/reconnect-delay.ts';
+import { permanentRefusals } from '../link/redialler.ts';
 import { defaultStateDir, placeOf } from './place.ts';
 import { print } from './print.ts';
 
@@ -28,7 +28,7 @@ async function untilConnected(stateDir: string): Promise<string> {
     const status = await askRunningAgent(stateDir, { command: 'status' }).catch(() => undefined);
     if (status?.connected) return status.url;
     const failure = status?.failure;
-    if (clock.elapsed() > deadline || lastingRefusals.has(failure?.code ?? '')) {
+    if (clock.elapsed() > deadline || permanentRefusals.has(failure?.code ?? '')) {
       const reason = failure?.message ?? 'See "journalctl -u trueup-agent".';
       throw new TrueupError('not-connected', `The service is installed, but has not connected. ${reason}`);
     }

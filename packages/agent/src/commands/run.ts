@@ -5,10 +5,10 @@ import { TrueupError } from '@trueup/shared/errors';
 import { productVersion } from '@trueup/shared/version';
 import { destination, pino, stdTimeFunctions } from 'pino';
 import { startAgent } from '../agent.ts';
+import { enrolOnce } from '../identity/enrol.ts';
+import { identityFile } from '../identity/identity-file.ts';
 import { notifySystemd } from '../installer/notify-systemd.ts';
-import { ownRelease } from '../installer/own-bundle.ts';
-import { enrolOnce } from '../link/enrol.ts';
-import { identityFile } from '../link/identity-file.ts';
+import { ownRelease } from '../installer/releases.ts';
 import { keepHeapSmall } from '../small-heap.ts';
 import { type PlaceOptions, placeOf } from './place.ts';
 

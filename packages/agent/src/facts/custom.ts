@@ -13,9 +13,9 @@ export interface CustomFacts {
   errors: string[];
 }
 
-/** What editors and package managers leave behind. */
+/** Backup and temporary files of editors and package managers. */
 const leftovers = /^[.#]|~$|\.(bak|swp|tmp|orig|dpkg-\w+|rpm(new|save))$/;
-/** Room is left for the built-in facts. */
+/** Custom facts get half of the limit, and the built-in facts the rest. */
 const totalBytes = limits.factsBytes / 2;
 const deepest = 16;
 

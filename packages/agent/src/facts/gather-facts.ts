@@ -14,7 +14,7 @@ async function readCustom(root: string): Promise<JsonObject> {
   return mergeCustomFacts(custom);
 }
 
-// Nothing here changes by the minute, as free memory would: a changed fact recompiles whatever read it.
+// A changed fact recompiles every policy that read it, so values that change all the time, like free memory, are left out.
 const readers = {
   hostname: async () => hostname(),
   os: readOs,
@@ -31,7 +31,7 @@ export type FactKey = keyof typeof readers;
 
 export const factKeys = Object.keys(readers) as FactKey[];
 
-/** Only the top-level facts that are asked for. Of them, cpu, disks, virtualisation and custom start processes. */
+/** Reads the given top-level facts. Reading cpu, disks, virtualisation or custom starts processes. */
 export async function gatherFacts(root: string, keys: readonly FactKey[] = factKeys): Promise<JsonObject> {
   return Object.fromEntries(await Promise.all(keys.map(async (key) => [key, await readers[key](root)])));
 }

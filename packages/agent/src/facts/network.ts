@@ -12,8 +12,8 @@ export interface NetworkState {
   addresses6: string;
 }
 
-/** They come and go with containers and guests. */
-const passing = /^(veth|cali|lxc|vnet|tap|azv)/;
+/** These interfaces come and go with containers and guests, so they are left out. */
+const ephemeralInterfaces = /^(veth|cali|lxc|vnet|tap|azv)/;
 const temporaryFlag = 0x01;
 
 const rowsOf = (table: string): string[][] => table.split('\n').map((line) => line.trim().split(/\s+/));
@@ -30,7 +30,7 @@ function defaultInterfaces({ routes, routes6 }: NetworkState): string[] {
   ];
 }
 
-/** Privacy addresses change by the day. */
+/** IPv6 privacy addresses change daily, so they are left out. */
 function temporaryAddresses(addresses6: string): Set<string> {
   return new Set(
     rowsOf(addresses6)
@@ -43,18 +43,18 @@ export function networkFacts(state: NetworkState): Facts['network'] {
   const temporary = temporaryAddresses(state.addresses6);
   const defaults = defaultInterfaces(state);
   const interfaces = Object.entries(state.interfaces)
-    .filter(([name]) => defaults.includes(name) || !passing.test(name))
+    .filter(([name]) => defaults.includes(name) || !ephemeralInterfaces.test(name))
     .map(([name, all = []]) => ({
       name,
       mac: all[0]?.mac ?? '',
-      lasting: all.filter((one) => !one.internal && !one.scopeid && !temporary.has(one.address)),
+      stable: all.filter((one) => !one.internal && !one.scopeid && !temporary.has(one.address)),
     }))
-    .filter(({ lasting }) => lasting.length > 0)
+    .filter(({ stable }) => stable.length > 0)
     .sort((a, b) => compareText(a.name, b.name));
   const preferred = [...defaults.flatMap((name) => interfaces.filter((one) => one.name === name)), ...interfaces];
   const of = (family: string, addresses: NetworkInterfaceInfo[]): NetworkInterfaceInfo[] =>
     addresses.filter((one) => one.family === family);
-  const addresses = preferred.flatMap(({ lasting }) => lasting);
+  const addresses = preferred.flatMap(({ stable }) => stable);
   const [ipv4] = of('IPv4', addresses);
   const [ipv6] = of('IPv6', addresses);
   return {
@@ -62,20 +62,20 @@ export function networkFacts(state: NetworkState): Facts['network'] {
     ...(ipv4 && { ipv4: ipv4.address }),
     ...(ipv6 && { ipv6: ipv6.address }),
     interfaces: Object.fromEntries(
-      interfaces.map(({ name, mac, lasting }) => [
+      interfaces.map(({ name, mac, stable }) => [
         name,
         {
           mac,
-          ipv4: of('IPv4', lasting).map(({ address }) => address),
-          ipv6: of('IPv6', lasting).map(({ address }) => address),
-          cidrs: lasting.flatMap(({ cidr }) => cidr ?? []),
+          ipv4: of('IPv4', stable).map(({ address }) => address),
+          ipv6: of('IPv6', stable).map(({ address }) => address),
+          cidrs: stable.flatMap(({ cidr }) => cidr ?? []),
         },
       ]),
     ),
   };
 }
 
-/** It starts no process, so it can be asked often. systeminformation starts several for each interface. */
+/** This starts no process, so it can run often. systeminformation starts several for each interface. */
 export async function readNetwork(): Promise<Facts['network']> {
   const table = (name: string): Promise<string> => readFile(`/proc/net/${name}`, 'utf8').catch(() => '');
   const [routes, routes6, addresses6] = await Promise.all([table('route'), table('ipv6_route'), table('if_inet6')]);

@@ -34,7 +34,7 @@ export function parseDpkgStatus(text: string): Versions {
   return JSON.parse(JSON.stringify(versionsOf(versions)));
 }
 
-/** Of several versions, as with kernels, the one that was installed last. */
+/** Where several versions of a package are installed, as with kernels, the last one installed is reported. */
 async function queryRpm(database: string, run: RunCommand): Promise<Versions> {
   const format = '%{INSTALLTIME} %{NAME} %|EPOCH?{%{EPOCH}:}:{}|%{VERSION}-%{RELEASE}\\n';
   const argv = ['rpm', '--dbpath', path.dirname(database), '--query', '--all', '--queryformat', format];

@@ -1,3 +1,6 @@
+// Facts are what a host reports about itself (docs/facts.md). gather-facts.ts reads them once, which is all that
+// `trueup local` needs. A running agent keeps them current here: each topic is read again on its own period, and custom
+// facts and packages also when their folders change. A change goes to the server in the next checkpoint.
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
@@ -6,7 +9,7 @@ import type { Log } from '@trueup/shared/log';
 import { WorkQueue } from '@trueup/shared/work-queue';
 import { watchFolder } from '../host/files/watch-folder.ts';
 import type { RunCommand } from '../host/process/command.ts';
-import type { Packages } from '../link/checkpoint-content.ts';
+import type { Packages } from '../link/checkpoint-sender.ts';
 import type { FactSource } from '../link/link.ts';
 import type { Problems } from '../link/problems.ts';
 import { type CustomFacts, customFactsFolder, mergeCustomFacts, readCustomFacts } from './custom.ts';
@@ -21,7 +24,7 @@ export interface WatchedFactsOptions {
   log: Log;
 }
 
-/** What starts processes is read rarely. */
+/** How often each topic is read. Those that start processes are read rarely. */
 const periodsMs = { system: 30_000, hardware: 3_600_000, custom: 300_000, packages: 300_000 };
 type Topic = keyof typeof periodsMs;
 const topics = Object.keys(periodsMs) as Topic[];
@@ -29,9 +32,8 @@ const topics = Object.keys(periodsMs) as Topic[];
 const systemKeys: FactKey[] = ['hostname', 'os', 'kernel', 'memory', 'network'];
 const hardwareKeys: FactKey[] = ['cpu', 'disks', 'virtualisation'];
 /** A tool that hangs, as on a dead disk, must not keep the host from its server. */
-const patienceMs = 45_000;
+const readTimeoutMs = 45_000;
 
-/** The host's facts and packages, kept current. */
 export class WatchedFacts implements FactSource {
   readonly #options: WatchedFactsOptions;
   readonly #queue: WorkQueue<Topic>;
@@ -88,7 +90,7 @@ export class WatchedFacts implements FactSource {
     const { problems, clock, log } = this.#options;
     let cancel: Cancel = () => {};
     const late = new Promise<never>((_resolve, reject) => {
-      cancel = clock.after(patienceMs, () => reject(new Error('It took too long.')));
+      cancel = clock.after(readTimeoutMs, () => reject(new Error('It took too long.')));
     });
     this.#cancels.add(cancel);
     try {
@@ -124,16 +126,16 @@ export class WatchedFacts implements FactSource {
     if (!database || database.stamp === this.#packages?.stamp) return;
     const versions = await readPackages(database.file, run);
     this.#packages = { versions, digest: sha256(canonicalJson(versions)), stamp: database.stamp };
-    this.#announce();
+    this.#notify();
   }
 
   #merge(part: JsonObject): void {
     if (Object.entries(part).every(([key, value]) => canonicalJson(value) === canonicalJson(this.#facts[key]))) return;
     this.#facts = { ...this.#facts, ...part };
-    this.#announce();
+    this.#notify();
   }
 
-  #announce(): void {
+  #notify(): void {
     for (const listener of this.#listeners) listener();
   }
 }

@@ -6,7 +6,7 @@ import type { Log } from '@trueup/shared/log';
 export function notifySystemd(clock: Clock, log: Log): Cancel {
   const { NOTIFY_SOCKET, WATCHDOG_USEC, PATH } = process.env;
   if (!NOTIFY_SOCKET) return () => {};
-  // No other child may speak for the unit.
+  // The commands that the agent runs must not inherit it, or they could report on the agent's behalf.
   delete process.env.NOTIFY_SOCKET;
   // Node has no datagram sockets in the Unix domain.
   const notify = (state: string): void => {

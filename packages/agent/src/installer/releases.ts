@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import * as fs from 'node:fs/promises';
 import path from 'node:path';
 import { sha256 } from '@trueup/shared/digest';
@@ -24,13 +24,13 @@ export function filesIn(folder: string): ReleaseFiles {
   return { bundle: path.join(folder, bundleFile), node: path.join(folder, nodeFile) };
 }
 
-/** Builds of Node differ in size, and hashing 100 MB at every look would cost more than it tells. */
+/** Names a release by its content. Node counts only by its size, to save hashing 100 MB at every check. */
 export async function releaseOf({ bundle, node }: ReleaseFiles): Promise<string> {
   const digest = sha256(`${sha256(await fs.readFile(bundle))} ${(await fs.stat(node)).size}`);
   return `release-${digest.slice(0, 16)}`;
 }
 
-/** The unit runs a copy of the package's files, so that the old release is still there when the package has moved on. */
+/** The installed releases. The unit runs a copy of the package's files, so the old release survives a package upgrade. */
 export class Releases {
   constructor(readonly home: string) {}
 
@@ -54,7 +54,7 @@ export class Releases {
     await flushPath(this.home);
   }
 
-  /** Copies the files in, whole and durable, and names the release that they make. */
+  /** Copies the files in, atomically and durably, and returns the release's name. */
   async stage(source: ReleaseFiles): Promise<string> {
     const known = await releaseOf(source);
     if (existsSync(path.join(this.home, known))) return known;
@@ -86,7 +86,7 @@ export class Releases {
   }
 }
 
-/** A program that runs can't be written in place, so a hard link is as good as a copy, unless another user owns it. */
+/** Linux forbids writing to a running program, so a hard link is as safe as a copy, unless another user can change it. */
 async function linkOrCopy(program: string, destination: string): Promise<void> {
   const copy = async (): Promise<void> => {
     await fs.copyFile(program, destination);
@@ -94,4 +94,15 @@ async function linkOrCopy(program: string, destination: string): Promise<void> {
   };
   const { uid, mode } = await fs.stat(program);
   await (uid === process.geteuid?.() && (mode & 0o022) === 0 ? fs.link(program, destination).catch(copy) : copy());
+}
+
+/** The file that this agent was loaded from. Only the bundle, which is CommonJS, has one. */
+export function ownBundle(): string | undefined {
+  return typeof __filename === 'string' ? realpathSync(__filename) : undefined;
+}
+
+/** The installed release that this process runs, if systemd started it as the service. */
+export function ownRelease(): string | undefined {
+  const folder = path.dirname(ownBundle() ?? '');
+  return process.env.INVOCATION_ID && path.dirname(folder) === releasesHome ? path.basename(folder) : undefined;
 }

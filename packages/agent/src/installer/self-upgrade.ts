@@ -1,3 +1,7 @@
+// How the agent upgrades itself. Its systemd unit (units.ts) runs a copy of the package's files (releases.ts), and the
+// agent watches the package's folder. When another release arrives there, the agent copies it in, starts a fallback
+// timer, and restarts into it. The new release is then on trial. If a server stores one of its checkpoints in time, it
+// stays. If not, systemd's timer puts the previous release back, with the journal as it was (journal-copy.ts).
 import { realpath, stat } from 'node:fs/promises';
 import path from 'node:path';
 import type { Cancel, Clock } from '@trueup/shared/clock';
@@ -11,15 +15,14 @@ import { describeFailure, succeeded } from '../host/process/command.ts';
 import type { Problems } from '../link/problems.ts';
 import { copyJournal, dropJournalCopy } from './journal-copy.ts';
 import { filesIn, type Releases, releaseOf } from './releases.ts';
-import { systemctl } from './systemctl.ts';
-import { agentUnit, fallbackTimer } from './units.ts';
+import { agentUnit, fallbackTimer, systemctl } from './units.ts';
 
 export interface SelfUpgradeOptions {
   releases: Releases;
   /** The release that this process runs. */
   own: string;
   stateDir: string;
-  /** Connected, with no change under way. A trial that began in an outage would reject a good release. */
+  /** Whether the agent is connected and idle. A trial that began during an outage would reject a good release. */
   isSettled(): boolean;
   run: RunCommand;
   problems: Problems;
@@ -27,9 +30,9 @@ export interface SelfUpgradeOptions {
   log: Log;
 }
 
-/** A package's files arrive one by one. */
-const settleMs = 2000;
-const lookAgainMs = 10 * 60_000;
+/** A package's files arrive one by one, so a check waits this long after a change. */
+const debounceMs = 2000;
+const recheckMs = 10 * 60_000;
 const stickyBit = 0o1000;
 
 async function checkOnlyRootCanChange(file: string): Promise<void> {
@@ -40,57 +43,53 @@ async function checkOnlyRootCanChange(file: string): Promise<void> {
   }
 }
 
-/**
- * Follows the agent's package. When another release arrives there, it is put on trial: systemd's timer puts this
- * one back, unless the new one gets a checkpoint stored in time.
- */
 export class SelfUpgrade {
   readonly #options: SelfUpgradeOptions;
-  readonly #queue: WorkQueue<'look'>;
+  readonly #queue: WorkQueue<'check'>;
   #stopWatching: Cancel | undefined;
-  #reached = false;
-  #handedOver = false;
+  #hasReachedServer = false;
+  #isRestarting = false;
   /** A release that did not even start, and why. */
-  #unfit: { release: string; reason: string } | undefined;
+  #broken: { release: string; reason: string } | undefined;
 
   constructor(options: SelfUpgradeOptions) {
     const { clock, log } = options;
     this.#options = options;
-    this.#queue = new WorkQueue({ clock, work: () => this.#look(), onError: (e) => log.error({}, messageOf(e)) });
+    this.#queue = new WorkQueue({ clock, work: () => this.#check(), onError: (e) => log.error({}, messageOf(e)) });
   }
 
   async start(): Promise<void> {
     const source = await this.#options.releases.target('source');
-    if (source) this.#stopWatching = watchFolder(source, () => this.#queue.addAfter('look', settleMs));
-    this.#queue.add('look');
+    if (source) this.#stopWatching = watchFolder(source, () => this.#queue.addAfter('check', debounceMs));
+    this.#queue.add('check');
   }
 
-  /** A server has stored a checkpoint of this process. */
+  /** Called when a server has stored a checkpoint of this process. That ends a trial successfully. */
   reachedServer(): void {
-    if (!this.#reached) this.#queue.add('look');
-    this.#reached = true;
+    if (!this.#hasReachedServer) this.#queue.add('check');
+    this.#hasReachedServer = true;
   }
 
   /** Called once the engine has stopped. */
   async stop(): Promise<void> {
     this.#stopWatching?.();
     await this.#queue.stop();
-    if (this.#handedOver) await copyJournal(this.#options.stateDir);
+    if (this.#isRestarting) await copyJournal(this.#options.stateDir);
   }
 
-  async #look(): Promise<void> {
+  async #check(): Promise<void> {
     const { releases, own, stateDir, problems, log } = this.#options;
-    this.#queue.addAfter('look', lookAgainMs);
-    if (this.#handedOver || (await releases.target('current')) !== own) return;
+    this.#queue.addAfter('check', recheckMs);
+    if (this.#isRestarting || (await releases.target('current')) !== own) return;
     if (await releases.target('previous')) {
-      if (!this.#reached) return;
+      if (!this.#hasReachedServer) return;
       await releases.point('previous', undefined);
       log.info({ release: own }, 'The new release has reached the server, and stays.');
     }
     await dropJournalCopy(stateDir);
     await releases.prune();
     try {
-      await this.#follow();
+      await this.#upgradeIfOffered();
       problems.set('upgrade', undefined);
     } catch (error) {
       const message = `The agent was not upgraded. ${messageOf(error)}`;
@@ -99,7 +98,7 @@ export class SelfUpgrade {
     }
   }
 
-  async #follow(): Promise<void> {
+  async #upgradeIfOffered(): Promise<void> {
     const { releases, own, isSettled } = this.#options;
     const source = await releases.target('source');
     if (source === undefined) return;
@@ -108,32 +107,32 @@ export class SelfUpgrade {
     });
     if (offered === own) await releases.point('rejected', undefined);
     if (!offered || offered === own) return;
-    if (offered === this.#unfit?.release) throw new Error(this.#unfit.reason);
+    if (offered === this.#broken?.release) throw new Error(this.#broken.reason);
     if (offered === (await releases.target('rejected'))) {
       throw new Error(`The release in ${source} did not reach the server in time, so the old one was put back.`);
     }
     if (!isSettled()) {
-      this.#queue.addAfter('look', settleMs);
+      this.#queue.addAfter('check', debounceMs);
       return;
     }
     for (const file of Object.values(filesIn(source))) await checkOnlyRootCanChange(file);
-    await this.#handOver(await releases.stage(filesIn(source)));
+    await this.#restartInto(await releases.stage(filesIn(source)));
   }
 
-  async #handOver(release: string): Promise<void> {
+  async #restartInto(release: string): Promise<void> {
     const { releases, own, run, log } = this.#options;
     const { node, bundle } = releases.files(release);
     const result = await run({ argv: [node, bundle, '--version'], timeoutMs: 120_000 });
     if (!succeeded(result)) {
-      this.#unfit = { release, reason: describeFailure('The new release', result) };
-      throw new Error(this.#unfit.reason);
+      this.#broken = { release, reason: describeFailure('The new release', result) };
+      throw new Error(this.#broken.reason);
     }
     log.info({ release, version: result.stdout.trim() }, 'Restarting into a new release.');
     // In this order, a crash at any point leaves either this release or a trial with a deadline.
     await systemctl(run, 'restart', fallbackTimer);
     await releases.point('previous', own);
     await releases.point('current', release);
-    this.#handedOver = true;
+    this.#isRestarting = true;
     // systemd may stop this process before systemctl has returned, and that is no failure.
     await systemctl((command) => run({ ...command, signal: undefined }), 'restart', '--no-block', agentUnit);
   }

@@ -5,8 +5,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { RunCommand } from '../host/process/command.ts';
 import { writeOwnFile } from '../journal/own-file.ts';
 import { filesIn, Releases, releasesHome } from './releases.ts';
-import { systemctl } from './systemctl.ts';
-import { agentUnit, fallbackTimer, fallbackUnit, units } from './units.ts';
+import { agentUnit, fallbackTimer, fallbackUnit, systemctl, units } from './units.ts';
 
 const unitPath = (name: string): string => path.join('/etc/systemd/system', name);
 const systemdRuns = (): boolean => existsSync('/run/systemd/system');
@@ -23,7 +22,7 @@ export function requireSystemd(): void {
   );
 }
 
-/** Whether any of them changed. */
+/** Returns whether any unit changed. */
 async function writeUnits(stateDir: string): Promise<boolean> {
   let changed = false;
   for (const [name, text] of Object.entries(units(releasesHome, stateDir))) {
@@ -34,7 +33,7 @@ async function writeUnits(stateDir: string): Promise<boolean> {
   return changed;
 }
 
-/** Makes the agent in `bundle` the service, and starts it. It restarts only if something changed, and says if so. */
+/** Makes the agent in `bundle` the service, and starts it. Returns whether something changed, which restarts it. */
 export async function installService(bundle: string, stateDir: string, run: RunCommand): Promise<boolean> {
   const releases = new Releases(releasesHome);
   const folder = path.dirname(bundle);
@@ -53,7 +52,7 @@ export async function installService(bundle: string, stateDir: string, run: RunC
   return changed;
 }
 
-/** Whether there was a service. */
+/** Returns whether there was a service. */
 export async function removeService(run: RunCommand): Promise<boolean> {
   const present = [fallbackTimer, fallbackUnit, agentUnit].filter((name) => existsSync(unitPath(name)));
   const isLive = present.length > 0 && systemdRuns();

@@ -1,4 +1,5 @@
 import { TrueupError } from '@trueup/shared/errors';
+import { describeFailure, type RunCommand, succeeded } from '../host/process/command.ts';
 import { bundleFile, nodeFile } from './releases.ts';
 
 export const agentUnit = 'trueup-agent.service';
@@ -7,7 +8,7 @@ export const fallbackUnit = 'trueup-agent-fallback.service';
 
 const header = '# Written by "trueup-agent install". Change it with "systemctl edit".';
 
-/** One word of a command line in a unit, which systemd takes as it is. */
+/** Quotes one word of a unit's command line, so that systemd expands nothing in it. */
 function word(text: string): string {
   if (/\p{Cc}/u.test(text)) throw new TrueupError('invalid-path', `${JSON.stringify(text)} can't be named in a unit.`);
   return `"${text.replace(/["\\]/g, '\\$&').replace(/[%$]/g, '$&$&')}"`;
@@ -53,7 +54,7 @@ OnActiveSec=2min
 AccuracySec=1
 `;
 
-// It runs neither release, so it works however broken the new one is.
+// This unit runs neither release, so it works however broken the new one is.
 const fallback = (home: string): string => `${header}
 [Unit]
 Description=Put the previous Trueup agent back
@@ -70,4 +71,10 @@ ExecStart=/bin/systemctl restart --no-block ${agentUnit}
 /** The text of each unit, by its name. `home` holds the releases. */
 export function units(home: string, stateDir: string): Record<string, string> {
   return { [agentUnit]: agent(home, stateDir), [fallbackTimer]: timer, [fallbackUnit]: fallback(home) };
+}
+
+export async function systemctl(run: RunCommand, ...words: string[]): Promise<void> {
+  const argv = ['systemctl', ...words];
+  const result = await run({ argv, timeoutMs: 10 * 60_000 });
+  if (!succeeded(result)) throw new TrueupError('systemctl-failed', describeFailure(`"${argv.join(' ')}"`, result));
 }

@@ -6,11 +6,11 @@ import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { bodiesOf } from '@trueup/shared/protocol/keys';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Enforcer, FetchedPolicy } from '../engine/enforcer.ts';
+import type { Download } from '../transport/transport.ts';
 import type { Connection } from './connection.ts';
 import { PolicyFetch } from './policy-fetch.ts';
 import type { Problems } from './problems.ts';
 import { checkDistinct, checkPolicyName, malformed, parsePolicy } from './rendered-policy.ts';
-import type { Download } from './transport.ts';
 
 export interface CatalogPullerOptions {
   enforcer: Enforcer;
@@ -27,27 +27,30 @@ interface Source {
 
 interface Offer {
   catalog: Catalog;
-  /** The bodies that came with it. */
-  enclosed: string[];
+  /** Small policies that the server sent along with the catalog. */
+  inlineBodies: string[];
   source: Source;
   /** Aborts when a newer catalog arrives, or the connection ends. */
   outdated: AbortController;
 }
 
-/** A heartbeat also answers a pull, so it must not lead straight to the same pull. */
+/** The server may answer a pull with a heartbeat, which is also a hint. This delay keeps the two from looping. */
 const repeatPullMs = 1000;
 /** A download that breaks off once doesn't fail the host. */
 const failuresBeforeFatal = 3;
 
-/** Brings catalogs in, one at a time across all connections. Nothing reaches the enforcer before all of it is here. */
+/**
+ * Pulls catalogs, one at a time across all connections. It fetches the policies and downloads the files that the host
+ * lacks, and gives the catalog to the enforcer only when all of them have arrived.
+ */
 export class CatalogPuller {
   readonly #options: CatalogPullerOptions;
   #source: Source | undefined;
   #current: Offer | undefined;
   #next: Offer | undefined;
   #working: Promise<void> | undefined;
-  /** The work under way began on an earlier connection. */
-  #isWindingUp = false;
+  /** A catalog from an earlier connection is still being fetched or installed. */
+  #isDraining = false;
   #fetch: PolicyFetch | undefined;
   #asked = { version: 0, at: 0 };
   #failed: { version: number; times: number } | undefined;
@@ -67,9 +70,9 @@ export class CatalogPuller {
   async detach(): Promise<void> {
     this.#source = undefined;
     this.#next = undefined;
-    this.#isWindingUp = this.#working !== undefined;
+    this.#isDraining = this.#working !== undefined;
     this.#cancelRetry?.();
-    // Its retry is off, so hints of the version that failed must count again.
+    // The retry was just cancelled, so the next hint of the failed version must lead to a pull again.
     if (this.#failed) this.#failed.version = 0;
     this.#current?.outdated.abort();
     this.#current = undefined;
@@ -79,7 +82,7 @@ export class CatalogPuller {
 
   hint(version: number): void {
     if (version <= this.#newestKnown()) {
-      // A store that went back in time no longer offers the catalog that failed, so no later success would clear this.
+      // A server restored from a backup no longer offers the catalog that failed, so nothing else would clear the problem.
       if (!this.#working) this.#options.problems.set('catalog', undefined);
       return;
     }
@@ -90,10 +93,10 @@ export class CatalogPuller {
     this.#pull();
   }
 
-  offer(catalog: Catalog, enclosed: string[] = []): void {
+  offer(catalog: Catalog, inlineBodies: string[] = []): void {
     if (!this.#source || catalog.version <= this.#newestKnown()) return;
     this.#current?.outdated.abort();
-    this.#next = { catalog, enclosed, source: this.#source, outdated: new AbortController() };
+    this.#next = { catalog, inlineBodies, source: this.#source, outdated: new AbortController() };
     this.#working ??= this.#work();
   }
 
@@ -101,24 +104,24 @@ export class CatalogPuller {
     this.#fetch?.receive(message, (digest) => this.#options.enforcer.policy(digest) !== undefined);
   }
 
-  /** A catalog, or its policies, came in a message that was refused. */
+  /** Called when a `catalog` or `policies` message fails its schema. */
   unreadable(problem: string): void {
     if (this.#fetch) this.#fetch.fail(malformed(problem));
     else this.#options.problems.set('catalog', { code: 'catalog-refused', message: problem, fatal: true });
   }
 
   #newestKnown(): number {
-    const held = this.#options.enforcer.agentReport().catalog?.version ?? 0;
-    return Math.max(held, this.#current?.catalog.version ?? 0, this.#next?.catalog.version ?? 0);
+    const installed = this.#options.enforcer.agentReport().catalog?.version ?? 0;
+    return Math.max(installed, this.#current?.catalog.version ?? 0, this.#next?.catalog.version ?? 0);
   }
 
-  /** It names the catalog that the answer will replace, so that a store which has lost that one can tell. */
+  /** A pull names the catalog that its answer will replace, so that a restored server notices one that it never issued. */
   #pull(): void {
-    // Whether an earlier connection's catalog is still taken is not known yet.
-    if (this.#isWindingUp) return;
+    // Until the earlier connection's catalog is installed or dropped, the pull would not know which catalog to name.
+    if (this.#isDraining) return;
     const coming = (this.#next ?? this.#current)?.catalog;
-    const held = coming ? { version: coming.version, id: coming.id } : this.#options.enforcer.agentReport().catalog;
-    this.#source?.connection.send({ type: 'pull', held });
+    const latest = coming ? { version: coming.version, id: coming.id } : this.#options.enforcer.agentReport().catalog;
+    this.#source?.connection.send({ type: 'pull', held: latest });
   }
 
   async #work(): Promise<void> {
@@ -133,14 +136,14 @@ export class CatalogPuller {
       this.#current = undefined;
     }
     this.#working = undefined;
-    if (!this.#isWindingUp) return;
-    this.#isWindingUp = false;
+    if (!this.#isDraining) return;
+    this.#isDraining = false;
     this.#pull();
   }
 
-  async #take({ catalog, enclosed, source, outdated }: Offer): Promise<void> {
+  async #take({ catalog, inlineBodies, source, outdated }: Offer): Promise<void> {
     const { enforcer, download, problems, log } = this.#options;
-    const fetched = await this.#fetchLacking(catalog, enclosed, source.connection);
+    const fetched = await this.#fetchMissing(catalog, inlineBodies, source.connection);
     const blobs = fetched.flatMap(({ policy }) => [...policy.blobs, ...(policy.providers ?? []).map((p) => p.program)]);
     await download(blobs, { ...source.connection.endpoint, token: source.downloadToken }, outdated.signal);
     if (await enforcer.take(catalog, fetched)) log.info({ version: catalog.version }, 'Took a new catalog.');
@@ -149,15 +152,15 @@ export class CatalogPuller {
     problems.set('catalog', undefined);
   }
 
-  async #fetchLacking(catalog: Catalog, enclosed: string[], connection: Connection): Promise<FetchedPolicy[]> {
+  async #fetchMissing(catalog: Catalog, inlineBodies: string[], connection: Connection): Promise<FetchedPolicy[]> {
     const { enforcer, clock } = this.#options;
     checkDistinct(catalog.policies);
     const policies = bodiesOf(catalog);
-    const given = new Map(enclosed.map((body) => [sha256(body), body]));
-    const lacking = policies
+    const given = new Map(inlineBodies.map((body) => [sha256(body), body]));
+    const missing = policies
       .map(({ digest }) => digest)
       .filter((digest) => !enforcer.policy(digest) && !given.has(digest));
-    this.#fetch = lacking.length > 0 ? new PolicyFetch(lacking, connection, clock) : undefined;
+    this.#fetch = missing.length > 0 ? new PolicyFetch(missing, connection, clock) : undefined;
     const bodies = await this.#fetch?.bodies.finally(() => {
       this.#fetch = undefined;
     });

@@ -1,10 +1,56 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
+import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
+import { policyKey } from '@trueup/shared/protocol/keys';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
+import type { AgentReport, Checkpoint, Operation, PolicyReport } from '@trueup/shared/protocol/report';
 import type { Enforcer } from '../engine/enforcer.ts';
-import { checkpointContent, type Snapshot } from './checkpoint-content.ts';
 import type { Connection } from './connection.ts';
 import { fitCheckpoint } from './fit-message.ts';
+
+export interface Packages {
+  /** The SHA-256 of the canonical JSON of `versions`. */
+  digest: string;
+  versions: Record<string, string>;
+}
+
+/** A host's reportable state at one moment. An unchanged part is the same object as in the snapshot before. */
+export interface Snapshot {
+  agent: AgentReport;
+  policies: PolicyReport[];
+  facts: JsonObject;
+  packages: Packages | undefined;
+}
+
+type CheckpointContent = Omit<Checkpoint, 'type' | 'epoch' | 'connection' | 'seq'>;
+
+/** What has changed since the `acknowledged` snapshot, or undefined if nothing has. Without one, everything. */
+function checkpointContent(
+  acknowledged: Snapshot | undefined,
+  now: Snapshot,
+  operations: Operation[],
+  storedPackagesDigest: string | undefined,
+): CheckpointContent | undefined {
+  const { agent, facts } = now;
+  const packages = now.packages?.digest === storedPackagesDigest ? undefined : now.packages?.versions;
+  if (!acknowledged) return { full: true, agent, policies: now.policies, removed: [], operations, facts, packages };
+
+  const known = new Set(acknowledged.policies);
+  const kept = new Set(now.policies.map(policyKey));
+  const delta = {
+    full: false,
+    agent,
+    policies: now.policies.filter((report) => !known.has(report)),
+    removed: acknowledged.policies
+      .filter((report) => !kept.has(policyKey(report)))
+      .map(({ namespace, policy }) => ({ namespace, policy })),
+    operations,
+    facts: facts === acknowledged.facts ? undefined : facts,
+    packages,
+  };
+  const hasChanges = delta.policies.length + delta.removed.length + operations.length > 0 || delta.facts || packages;
+  return hasChanges || JSON.stringify(agent) !== JSON.stringify(acknowledged.agent) ? delta : undefined;
+}
 
 export interface CheckpointSenderOptions {
   welcome: ServerMessages['welcome'];
@@ -12,25 +58,25 @@ export interface CheckpointSenderOptions {
   enforcer: Enforcer;
   snapshot(): Snapshot;
   clock: Clock;
-  /** The server has stored a checkpoint. */
+  /** Called when the server has stored a checkpoint. */
   onStored(): void;
 }
 
 interface InFlight {
   snapshot: Snapshot;
   operations: string[];
-  /** Its operations were all that waited. */
+  /** False if more operations were waiting than fitted into this checkpoint. */
   complete: boolean;
   cancelTimeout: Cancel;
 }
 
-/** Changes that come together leave together. */
-const gatherMs = 5;
+/** Changes within this time share one checkpoint. */
+const debounceMs = 5;
 /** While a catalog is being applied, progress is reported this often. Its end is reported at once. */
 const progressMs = 500;
-const ackPatienceMs = 2 * 60_000;
+const ackTimeoutMs = 2 * 60_000;
 
-/** The checkpoints of one epoch: a full one, then deltas, with one in flight at a time. */
+/** Sends the checkpoints of one session: a full one, then deltas, with one in flight at a time. */
 export class CheckpointSender {
   readonly #options: CheckpointSenderOptions;
   #seq = 0;
@@ -47,7 +93,7 @@ export class CheckpointSender {
 
   changed(): void {
     this.#changedAt ??= this.#options.clock.elapsed();
-    if (!this.#inFlight) this.#wakeIn(gatherMs);
+    if (!this.#inFlight) this.#wakeIn(debounceMs);
   }
 
   /** Sends what the server lacks, unless a checkpoint is in flight. */
@@ -66,7 +112,7 @@ export class CheckpointSender {
       snapshot,
       operations,
       complete: operations.length === waiting.length && waiting.length < limits.operationsPerCheckpoint,
-      cancelTimeout: clock.after(ackPatienceMs, () => this.#startOver()),
+      cancelTimeout: clock.after(ackTimeoutMs, () => this.#startOver()),
     };
     connection.sendText(text);
   }
@@ -101,10 +147,10 @@ export class CheckpointSender {
     if (operations.length > 0) this.#options.enforcer.acknowledge(operations);
     this.#options.onStored();
     if (!complete) this.flush();
-    else if (this.#changedAt !== undefined) this.#wakeIn(gatherMs);
+    else if (this.#changedAt !== undefined) this.#wakeIn(debounceMs);
   }
 
-  /** The server takes a full checkpoint after any earlier one, whichever of them it has. */
+  /** Makes the next checkpoint a full one, which the server accepts whichever of the earlier ones it has stored. */
   #startOver(): void {
     this.#inFlight?.cancelTimeout();
     this.#inFlight = undefined;

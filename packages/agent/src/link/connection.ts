@@ -6,18 +6,17 @@ import { decodeMessage, type Undecodable } from '@trueup/shared/protocol/decode'
 import type { AgentMessage, AgentMessages, ServerMessage, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions, type Socket } from '@trueup/shared/protocol/transport';
 import { validators } from '@trueup/shared/protocol/validators';
+import { type Endpoint, HttpRefusal, printable, timedOut, unreachable } from '../transport/http-request.ts';
+import type { Dial } from '../transport/transport.ts';
 import { Heartbeat } from './heartbeat.ts';
-import { type Endpoint, HttpRefusal, printable, timedOut } from './http-request.ts';
-import type { Dial } from './transport.ts';
-import { unreachable } from './unreachable.ts';
 
-export interface Ending {
+export interface CloseReason {
   code: string;
   message: string;
   retryAfterMs?: number | undefined;
 }
 
-/** What is left once the handshake, probes and refusals are dealt with. */
+/** The messages that a connection passes on. It handles the handshake, probes and refusals itself. */
 export type SessionMessage = Exclude<ServerMessage, { type: 'challenge' | 'welcome' | 'probe' | 'refusal' }>;
 
 export interface ConnectionOptions {
@@ -30,16 +29,16 @@ export interface ConnectionOptions {
   onMessage(message: SessionMessage): void;
   onUndecodable(undecodable: Undecodable): void;
   /** Called once. */
-  onEnd(ending: Ending): void;
+  onEnd(reason: CloseReason): void;
 }
 
 const { renderedPolicy: _policy, enrolReply: _reply, ...messageValidators } = validators;
 const validatorOf = new Map(Object.entries(messageValidators));
 
-/** Long, because a server that a whole fleet returns to is slow, and starting over would only add to its load. */
+/** Long, because a server is slow while a whole fleet reconnects, and starting over would only add to its load. */
 const handshakeMs = 60_000;
 const shortestHeartbeatMs = 20;
-/** The highest that `hello` can carry. */
+/** The highest epoch that the schema of `hello` allows. */
 const highestEpoch = 2 ** 48;
 
 /** One connection: the handshake, heartbeats, and a typed refusal for whatever can't be read. */
@@ -84,13 +83,13 @@ export class Connection {
     this.send({ type: 'refusal', code, message: message.slice(0, limits.messageChars), request });
   }
 
-  end(ending: Ending): void {
+  end(reason: CloseReason): void {
     if (this.#phase === 'ended') return;
     this.#phase = 'ended';
     this.#cancelDeadline();
     this.#heartbeat?.stop();
     this.#socket?.close();
-    this.#options.onEnd(ending);
+    this.#options.onEnd(reason);
   }
 
   #lost(cause: unknown): void {
@@ -141,7 +140,7 @@ export class Connection {
 
   #refused({ code, message, retryAfterMs }: ServerMessages['refusal']): void {
     const sentence = `The server refused this host: ${printable(message)}`;
-    // An older server goes on without what it doesn't know. After any other refusal, only a fresh start is safe.
+    // An older server skips a message type that it doesn't know. After any other refusal, only reconnecting is safe.
     if (code === 'unknown-message' && this.#phase === 'welcomed') this.#options.log.warn({ code }, sentence);
     else this.end({ code, message: sentence, retryAfterMs });
   }
@@ -158,8 +157,8 @@ export class Connection {
     this.#heartbeat = new Heartbeat({
       clock: this.#options.clock,
       intervalMs: Math.max(shortestHeartbeatMs, welcome.heartbeatMs),
-      onQuiet: () => this.send({ type: 'heartbeat' }),
-      onSilence: () => this.end({ code: 'silent', message: `${this.endpoint.url} was silent for two heartbeats.` }),
+      onIdle: () => this.send({ type: 'heartbeat' }),
+      onPeerSilent: () => this.end({ code: 'silent', message: `${this.endpoint.url} was silent for two heartbeats.` }),
     });
     this.#options.onWelcome(welcome);
   }

@@ -1,16 +1,17 @@
+// Shortens checkpoints and previews that would pass the limit on one message from an agent.
 import { limits } from '@trueup/shared/limits';
 import type { AgentMessages } from '@trueup/shared/protocol/messages';
 import type { Change, Checkpoint, PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
 
 const shortMessageChars = 200;
-/** For the `omitted` count that a shortened report gains. */
+/** Room for the `omitted` count that a shortened report gains. */
 const countBytes = 32;
 
-/** With the comma that follows it in a list. */
+/** The size of a value as JSON, with the comma that follows it in a list. */
 const bytesOf = (value: unknown): number => Buffer.byteLength(JSON.stringify(value)) + 1;
 const fits = (text: string): boolean => Buffer.byteLength(text) <= limits.agentMessageBytes;
 
-function leading<Item>(items: Item[], room: number): Item[] {
+function firstThatFit<Item>(items: Item[], room: number): Item[] {
   let left = room;
   const end = items.findIndex((item) => {
     left -= bytesOf(item);
@@ -21,7 +22,7 @@ function leading<Item>(items: Item[], room: number): Item[] {
 
 /** Lists as many as fit in their short form, then restores the full form of the first ones. */
 function abridged<Item>(items: Item[], room: number, shorten: (item: Item) => Item): Item[] {
-  const listed = leading(items.map(shorten), room);
+  const listed = firstThatFit(items.map(shorten), room);
   let left = room - bytesOf(listed);
   for (const [index, item] of items.slice(0, listed.length).entries()) {
     left -= bytesOf(item) - bytesOf(listed[index]);
@@ -36,7 +37,7 @@ function shortReport({ diff: _diff, message, ...rest }: ResourceReport): Resourc
 }
 
 /** Small reports stay whole, and the large ones share what is left. */
-function sharing(reports: PolicyReport[], room: number): PolicyReport[] {
+function shareRoom(reports: PolicyReport[], room: number): PolicyReport[] {
   const bySize = reports.map((report) => ({ report, bytes: bytesOf(report) })).sort((a, b) => a.bytes - b.bytes);
   let left = room;
   return bySize.map(({ report, bytes }, index) => {
@@ -49,17 +50,17 @@ function sharing(reports: PolicyReport[], room: number): PolicyReport[] {
   });
 }
 
-/** Within the size limit. Operations are never cut: those that don't fit wait for the next checkpoint. */
+/** Operations are never cut: those that don't fit wait for the next checkpoint. */
 export function fitCheckpoint(whole: Checkpoint): { checkpoint: Checkpoint; text: string } {
   const text = JSON.stringify(whole);
   if (fits(text)) return { checkpoint: whole, text };
   const room = limits.agentMessageBytes - bytesOf({ ...whole, operations: [], policies: [] });
-  const operations = leading(whole.operations, room / 2);
-  const checkpoint = { ...whole, operations, policies: sharing(whole.policies, room - bytesOf(operations)) };
+  const operations = firstThatFit(whole.operations, room / 2);
+  const checkpoint = { ...whole, operations, policies: shareRoom(whole.policies, room - bytesOf(operations)) };
   return { checkpoint, text: JSON.stringify(checkpoint) };
 }
 
-/** Within the size limit, by leaving out diffs. Undefined if that is not enough: a plan must not hide a change. */
+/** Leaves out diffs until the preview fits. Undefined if that is not enough, because a plan must not hide a change. */
 export function fitPreview(whole: AgentMessages['previewed']): string | undefined {
   const text = JSON.stringify(whole);
   if (fits(text)) return text;

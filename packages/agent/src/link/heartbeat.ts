@@ -4,12 +4,12 @@ export interface HeartbeatOptions {
   clock: Clock;
   intervalMs: number;
   /** Nothing was sent for one interval. */
-  onQuiet(): void;
-  /** Nothing was heard for two. */
-  onSilence(): void;
+  onIdle(): void;
+  /** Nothing was received for two intervals. */
+  onPeerSilent(): void;
 }
 
-/** Keeps a connection audible and notices a silent peer, with one timer. */
+/** Tells when to send a heartbeat and when the peer has gone silent, with one timer. */
 export class Heartbeat {
   readonly #options: HeartbeatOptions;
   #heardAt: number;
@@ -39,21 +39,21 @@ export class Heartbeat {
   #wait(): void {
     const { clock, intervalMs } = this.#options;
     const due = Math.min(this.#sentAt + intervalMs, this.#heardAt + 2 * intervalMs);
-    // If this process was stalled, what the peer sent meanwhile is read before the peer is blamed.
+    // The second timer lets waiting input be read first. Otherwise a stall of this process would look like a silent peer.
     this.#cancel = clock.after(Math.max(1, due - clock.elapsed()), () => {
       this.#cancel = clock.after(0, () => this.#check());
     });
   }
 
   #check(): void {
-    const { clock, intervalMs, onQuiet, onSilence } = this.#options;
+    const { clock, intervalMs, onIdle, onPeerSilent } = this.#options;
     if (clock.elapsed() >= this.#heardAt + 2 * intervalMs) {
-      onSilence();
+      onPeerSilent();
       return;
     }
     if (clock.elapsed() >= this.#sentAt + intervalMs) {
       this.sent();
-      onQuiet();
+      onIdle();
     }
     if (this.#cancel) this.#wait();
   }

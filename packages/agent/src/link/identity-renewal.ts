@@ -2,9 +2,10 @@ import { messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { HostKey } from '@trueup/shared/protocol/host-key';
 import type { Trust } from '@trueup/shared/protocol/messages';
-import type { Identity, IdentityStore } from './identity.ts';
+import pLimit from 'p-limit';
+import type { Identity, IdentityStore } from '../identity/identity.ts';
+import { checkTrust } from '../identity/identity.ts';
 import type { Problems } from './problems.ts';
-import { checkTrust } from './trust.ts';
 
 export interface IdentityRenewalOptions {
   identity: Identity;
@@ -14,13 +15,13 @@ export interface IdentityRenewalOptions {
 }
 
 /**
- * The host's identity as it changes. A change is used only once it is durable, and the server honours the old
- * key until the new one is used, so a crash at any point leaves a key that works.
+ * Saves a new key or new trust into the host's identity. A change is used only once it is on disk, and the server
+ * accepts the old key until the new one is used, so a crash at any point leaves a key that works.
  */
 export class IdentityRenewal {
   readonly #options: IdentityRenewalOptions;
   #identity: Identity;
-  #saving: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = pLimit(1);
 
   constructor(options: IdentityRenewalOptions) {
     this.#options = options;
@@ -39,14 +40,14 @@ export class IdentityRenewal {
     return this.#store('key', { key, credential });
   }
 
-  /** Resolves when no change is on its way to the disk. */
-  async settled(): Promise<void> {
-    await this.#saving;
+  /** Resolves when the changes made so far have been saved, or have failed. */
+  settled(): Promise<void> {
+    return this.#oneAtATime(() => {});
   }
 
   #store(part: string, change: Partial<Identity>, check?: () => void): Promise<boolean> {
     const { store, problems, log } = this.#options;
-    const saved = this.#saving.then(async () => {
+    return this.#oneAtATime(async () => {
       try {
         check?.();
         const identity = { ...this.#identity, ...change };
@@ -62,7 +63,5 @@ export class IdentityRenewal {
         return false;
       }
     });
-    this.#saving = saved;
-    return saved;
   }
 }

@@ -8,9 +8,9 @@ import { type AgentMessages, agentMessages } from '@trueup/shared/protocol/messa
 import type { Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
 import { Ajv } from 'ajv';
 import type { Enforcer, FetchedPolicy } from '../engine/enforcer.ts';
-import type { Identity } from './identity.ts';
+import type { Identity } from '../identity/identity.ts';
+import type { DialListener } from '../transport/transport.ts';
 import { Link, type LinkOptions } from './link.ts';
-import type { DialListener } from './transport.ts';
 
 const ajv = new Ajv({ strict: false });
 const validators = new Map(Object.entries(agentMessages).map(([type, schema]) => [type, ajv.compile(schema)]));

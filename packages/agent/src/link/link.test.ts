@@ -5,7 +5,7 @@ import { verifyChallenge } from '@trueup/shared/protocol/host-key';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { bodyOf, catalogOf, policiesOf, startLink } from './link.fixture.ts';
-import { reconnectDelay } from './reconnect-delay.ts';
+import { reconnectDelay } from './redialler.ts';
 
 const failing = (code: string) => Object.assign(new Error(code), { code });
 
@@ -93,7 +93,7 @@ describe('reconnecting', () => {
 
   test('a fleet spreads over a window that grows with the outage', () => {
     const range = (outage: object) =>
-      [0, 1].map((chance) => reconnectDelay({ failures: 0, lastedMs: 0, addresses: 1, code: '', ...outage }, chance));
+      [0, 1].map((random) => reconnectDelay({ failures: 0, lastedMs: 0, addresses: 1, code: '', ...outage }, random));
     expect(range({})).toEqual([100, 1000]);
     expect(range({ failures: 30, lastedMs: 100_000 })).toEqual([400, 4000]);
     expect(range({ failures: 5000, lastedMs: 86_400_000 })).toEqual([6000, 60_000]);

@@ -1,3 +1,10 @@
+// The agent's side of the protocol (docs/protocol.md). The link knows nothing of resources: it hands catalogs to the
+// engine through `Enforcer`, and sends the engine's reports back.
+//
+// `Redialler` decides when to dial, and which server. A `Connection` does the handshake and the heartbeats. Once the
+// server has sent `welcome`, a `Session` routes its messages: version hints and catalogs go to `CatalogPuller`, a plan's
+// requests to `Previews`, and acknowledgements to `CheckpointSender`. Any message may be lost, so every session starts
+// with a full checkpoint and a pull. Sockets and downloads are passed in (../transport), so the simulation runs all this.
 import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
@@ -11,19 +18,18 @@ import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/mess
 import { protocolVersions } from '@trueup/shared/protocol/transport';
 import { productVersion } from '@trueup/shared/version';
 import type { Enforcer } from '../engine/enforcer.ts';
+import { type Identity, type IdentityStore, serverUrls } from '../identity/identity.ts';
+import type { Dial, Download } from '../transport/transport.ts';
 import { CatalogPuller } from './catalog-puller.ts';
-import type { Packages } from './checkpoint-content.ts';
-import { Connection, type Ending } from './connection.ts';
-import { type Identity, type IdentityStore, serverUrls } from './identity.ts';
+import type { Packages } from './checkpoint-sender.ts';
+import { type CloseReason, Connection } from './connection.ts';
 import { IdentityRenewal } from './identity-renewal.ts';
 import { Previews } from './previews.ts';
 import { Problems } from './problems.ts';
-import { lastingRefusals } from './reconnect-delay.ts';
-import { Redialler } from './redialler.ts';
-import { Session, type SessionParts } from './session.ts';
-import type { Dial, Download } from './transport.ts';
+import { permanentRefusals, Redialler } from './redialler.ts';
+import { Session, type SessionContext } from './session.ts';
 
-/** What has not changed is the same object as before. */
+/** Each method returns the same object until its value changes, so callers compare by identity. */
 export interface FactSource {
   facts(): JsonObject;
   packages(): Packages | undefined;
@@ -39,16 +45,16 @@ export interface LinkOptions {
   download: Download;
   clock: Clock;
   log: Log;
-  /** Reported along with the link's own. */
+  /** Problems from other parts of the agent. The link adds its own, and reports them all. */
   problems?: Problems;
-  /** A server has stored a checkpoint, so the whole way there works. */
+  /** Called whenever a server has stored a checkpoint, which proves that this agent works from end to end. */
   onStored?(): void;
 }
 
 export type LinkStatus =
   { connected: true; url: string; ahead: boolean } | { connected: false; failure?: { code: string; message: string } };
 
-/** Reading a key costs ten times as much as signing with it. */
+/** A cache: parsing a private key costs ten times as much as signing with it. */
 const signingKeys = new WeakMap<HostKey, KeyObject>();
 
 function signingKeyOf(key: HostKey): KeyObject {
@@ -57,19 +63,19 @@ function signingKeyOf(key: HostKey): KeyObject {
   return signingKey;
 }
 
-/** Keeps one session with a server, for as long as it runs. */
+/** Keeps one session open with a server, and reconnects whenever it ends. */
 export class Link {
   readonly #options: LinkOptions;
-  readonly #parts: SessionParts;
+  readonly #context: SessionContext;
   readonly #redialler: Redialler;
   readonly #process: string;
   #session: Session | undefined;
-  /** It can be under way beside a session, which it replaces only once it is welcomed. */
+  /** A connection that is not welcomed yet. An existing session goes on until it is. */
   #attempt: Connection | undefined;
-  #provenKey: HostKey | undefined;
-  #failure: Ending | undefined;
-  /** The `confirm_within` mark that has been acted on. */
-  #mark: number | undefined;
+  #helloKey: HostKey | undefined;
+  #failure: CloseReason | undefined;
+  /** The value of the enforcer's `awaitingConfirmation()` for which a connection was last opened. */
+  #confirmationMark: number | undefined;
   #state: 'new' | 'running' | 'stopped' = 'new';
 
   constructor(options: LinkOptions) {
@@ -82,7 +88,7 @@ export class Link {
       urls: () => serverUrls(renewal.identity),
       dial: (url) => this.#dial(url),
     });
-    this.#parts = {
+    this.#context = {
       enforcer,
       renewal,
       clock,
@@ -116,19 +122,19 @@ export class Link {
   async stop(): Promise<void> {
     this.#state = 'stopped';
     this.#redialler.cancel();
-    const ending = { code: 'stopped', message: 'The agent is stopping.' };
-    this.#attempt?.end(ending);
-    this.#session?.connection.end(ending);
-    await Promise.all([this.#parts.puller.detach(), this.#parts.renewal.settled()]);
+    const reason = { code: 'stopped', message: 'The agent is stopping.' };
+    this.#attempt?.end(reason);
+    this.#session?.connection.end(reason);
+    await Promise.all([this.#context.puller.detach(), this.#context.renewal.settled()]);
   }
 
   #changed(): void {
     if (this.#state !== 'running') return;
     this.#session?.changed();
-    // An established connection survives a firewall rule, so only a new one proves that the server is in reach.
+    // A `confirm_within` change needs a new connection, because an open one survives a firewall rule that blocks the server.
     const mark = this.#options.enforcer.awaitingConfirmation();
-    if (mark === this.#mark || this.#attempt) return;
-    this.#mark = mark;
+    if (mark === this.#confirmationMark || this.#attempt) return;
+    this.#confirmationMark = mark;
     if (mark !== undefined || !this.#session) this.#redialler.now();
   }
 
@@ -139,7 +145,7 @@ export class Link {
     const ownSession = (): Session | undefined =>
       this.#session?.connection === connection ? this.#session : undefined;
     const connection: Connection = new Connection({
-      endpoint: { url, ca: this.#parts.renewal.identity.trust.ca },
+      endpoint: { url, ca: this.#context.renewal.identity.trust.ca },
       dial,
       clock,
       log,
@@ -147,17 +153,17 @@ export class Link {
       onWelcome: (welcome) => this.#welcomed(connection, welcome, mark),
       onMessage: (message) => ownSession()?.receive(message),
       onUndecodable: (undecodable) => ownSession()?.undecodable(undecodable),
-      onEnd: (ending) => this.#ended(connection, ending),
+      onEnd: (reason) => this.#ended(connection, reason),
     });
-    this.#mark = mark;
+    this.#confirmationMark = mark;
     this.#attempt = connection;
     connection.open();
   }
 
   #hello(nonce: string): AgentMessages['hello'] {
     const { enforcer } = this.#options;
-    const { credential, key, trust } = this.#parts.renewal.identity;
-    this.#provenKey = key;
+    const { credential, key, trust } = this.#context.renewal.identity;
+    this.#helloKey = key;
     return {
       type: 'hello',
       protocols: protocolVersions,
@@ -176,7 +182,7 @@ export class Link {
   #welcomed(connection: Connection, welcome: ServerMessages['welcome'], mark: number | undefined): void {
     const { enforcer, log } = this.#options;
     this.#session?.connection.end({ code: 'replaced', message: 'A newer connection has taken over.' });
-    const session = new Session(connection, welcome, this.#parts);
+    const session = new Session(connection, welcome, this.#context);
     this.#session = session;
     this.#attempt = undefined;
     this.#failure = undefined;
@@ -186,12 +192,12 @@ export class Link {
       log.warn({}, 'The server never issued the catalog that this host holds. It stays until "trueup hosts resync".');
     }
     if (mark !== undefined) enforcer.confirm(mark);
-    if (this.#provenKey !== this.#parts.renewal.identity.key) this.#parts.onRekeyed();
-    session.start(this.#provenKey).catch((error) => connection.end({ code: 'internal', message: messageOf(error) }));
+    if (this.#helloKey !== this.#context.renewal.identity.key) this.#context.onRekeyed();
+    session.start(this.#helloKey).catch((error) => connection.end({ code: 'internal', message: messageOf(error) }));
     this.#changed();
   }
 
-  #ended(connection: Connection, ending: Ending): void {
+  #ended(connection: Connection, reason: CloseReason): void {
     const wasAttempt = connection === this.#attempt;
     if (wasAttempt) this.#attempt = undefined;
     else {
@@ -199,18 +205,18 @@ export class Link {
       this.#session = undefined;
     }
     if (this.#state !== 'running' || this.#attempt) return;
-    this.#report(ending);
+    this.#report(reason);
     if (wasAttempt) {
-      this.#redialler.elsewhere(ending);
+      this.#redialler.nextAddress(reason);
       if (!this.#session) this.#options.enforcer.offline();
-    } else this.#redialler.later(ending);
+    } else this.#redialler.later(reason);
   }
 
   /** An outage is logged when its cause changes, not at every try. */
-  #report(ending: Ending): void {
-    const { code, message } = ending;
-    const level = code === this.#failure?.code ? 'debug' : lastingRefusals.has(code) ? 'error' : 'warn';
-    this.#failure = ending;
+  #report(reason: CloseReason): void {
+    const { code, message } = reason;
+    const level = code === this.#failure?.code ? 'debug' : permanentRefusals.has(code) ? 'error' : 'warn';
+    this.#failure = reason;
     this.#options.log[level]({ code }, `${message} The agent keeps enforcing the catalog that it holds.`);
   }
 }

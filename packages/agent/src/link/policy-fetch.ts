@@ -7,9 +7,9 @@ import { malformed } from './rendered-policy.ts';
 
 /** The most that a `fetch` message may name. */
 const digestsPerFetch = 10_000;
-const patienceMs = 5 * 60_000;
+const fetchTimeoutMs = 5 * 60_000;
 
-/** The bodies of some policies, on their way over one connection. */
+/** Asks the server for the bodies of some policies, and collects them from its replies. */
 export class PolicyFetch {
   /** By digest. */
   readonly bodies: Promise<Map<string, string>>;
@@ -20,7 +20,7 @@ export class PolicyFetch {
 
   constructor(digests: string[], connection: Pick<Connection, 'send'>, clock: Clock) {
     this.#wanted = new Set(digests);
-    const cancel = clock.after(patienceMs, () => this.fail(new Error('The server did not send its policies.')));
+    const cancel = clock.after(fetchTimeoutMs, () => this.fail(new Error('The server did not send its policies.')));
     this.bodies = new Promise<Map<string, string>>((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
@@ -30,12 +30,12 @@ export class PolicyFetch {
     }
   }
 
-  /** `isHeld` tells a repeat of an earlier answer from a body that fits no digest. */
-  receive({ bodies, missing }: ServerMessages['policies'], isHeld: (digest: string) => boolean): void {
+  /** A body that was not asked for is an error, unless it is installed: then it is a late reply to an earlier fetch. */
+  receive({ bodies, missing }: ServerMessages['policies'], isInstalled: (digest: string) => boolean): void {
     for (const body of bodies) {
       const digest = sha256(body);
       if (this.#wanted.has(digest)) this.#arrived.set(digest, body);
-      else if (!isHeld(digest)) this.fail(malformed('A policy does not have the digest that the catalog gives.'));
+      else if (!isInstalled(digest)) this.fail(malformed('A policy does not have the digest that the catalog gives.'));
     }
     if (missing.some((digest) => this.#wanted.has(digest))) {
       this.fail(new TrueupError('policy-missing', 'The server no longer has one of its policies.'));

@@ -21,7 +21,7 @@ function candidateOf({ namespace, policies, bodies }: ServerMessages['preview'],
   });
 }
 
-/** Answers every request of the drift gate, with a preview or a refusal. */
+/** Answers each of a plan's requests with a preview of the candidate catalog, or with a refusal. */
 export class Previews {
   readonly #enforcer: Enforcer;
   #running = 0;

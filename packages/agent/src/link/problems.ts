@@ -6,7 +6,7 @@ export type Problem = AgentReport['problems'][number];
 /** The most that a report may list. */
 const problemsPerReport = 50;
 
-/** The agent's troubles outside the engine: the latest one for each topic. */
+/** The agent's problems outside the engine, such as unreadable facts. It keeps the latest one for each topic. */
 export class Problems {
   readonly #byTopic = new Map<string, Problem>();
   readonly #listeners: (() => void)[] = [];

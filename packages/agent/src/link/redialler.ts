@@ -1,6 +1,35 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
-import type { Ending } from './connection.ts';
-import { reconnectDelay } from './reconnect-delay.ts';
+import type { CloseReason } from './connection.ts';
+
+export interface Outage {
+  /** Attempts that failed since the last stable connection. */
+  failures: number;
+  lastedMs: number;
+  /** How many addresses there are to try. */
+  addresses: number;
+  /** The code of the latest failure. */
+  code: string;
+  retryAfterMs?: number | undefined;
+}
+
+const firstWindowMs = 1000;
+const shortOutageWindowMs = 4000;
+const longestWindowMs = 60_000;
+const longestRetryAfterMs = 10 * 60_000;
+
+/** These refusals last until an operator acts, so the agent retries them only at the longest interval. */
+export const permanentRefusals = new Set(['revoked', 'clone', 'unauthenticated', 'unsupported-protocol']);
+
+/**
+ * The delay is drawn from a whole window, so that a fleet spreads out. The window stays at a few seconds through
+ * the first two minutes, as long as a restart takes, and then grows with the outage. `random` is in [0, 1).
+ */
+export function reconnectDelay({ failures, lastedMs, addresses, code, retryAfterMs }: Outage, random: number): number {
+  const cap = permanentRefusals.has(code) ? longestWindowMs : Math.max(shortOutageWindowMs, lastedMs / 30);
+  const window = Math.min(longestWindowMs, cap, firstWindowMs * 2 ** Math.floor(failures / addresses));
+  const asked = Math.min(retryAfterMs ?? 0, longestRetryAfterMs);
+  return asked + Math.max(window, asked / 2) * (0.1 + 0.9 * random);
+}
 
 export interface RediallerOptions {
   clock: Clock;
@@ -9,9 +38,9 @@ export interface RediallerOptions {
   dial(url: string): void;
 }
 
-/** A connection that ends sooner doesn't end the outage, so a server that welcomes and hangs up is backed off too. */
-const lastingMs = 10_000;
-/** Many changes in a row that each want a new connection share one. */
+/** Only a connection that lasts this long resets the backoff. A server that welcomes and hangs up still gets one. */
+const stableAfterMs = 10_000;
+/** The least time between dials, so that several `confirm_within` changes in a row share one new connection. */
 const spacingMs = 250;
 
 /** Decides when to dial, and which address. */
@@ -27,17 +56,17 @@ export class Redialler {
     this.#options = options;
   }
 
-  /** As soon as the server allows. */
+  /** Dials at once, or when a delay that the server asked for has passed. */
   now(): void {
     this.#outage = undefined;
     this.#dialIn(this.#notBefore - this.#options.clock.elapsed());
   }
 
-  /** After a connection has ended: the same address again. */
-  later({ code, retryAfterMs }: Omit<Ending, 'message'>): void {
+  /** Dials the same address again, with backoff. */
+  later({ code, retryAfterMs }: Omit<CloseReason, 'message'>): void {
     const { clock, urls } = this.#options;
     const now = clock.elapsed();
-    if (this.#connectedAt !== undefined && now - this.#connectedAt >= lastingMs) this.#outage = undefined;
+    if (this.#connectedAt !== undefined && now - this.#connectedAt >= stableAfterMs) this.#outage = undefined;
     this.#connectedAt = undefined;
     this.#outage ??= { since: now, failures: 0 };
     const outage = { failures: this.#outage.failures++, lastedMs: now - this.#outage.since, addresses: urls().length };
@@ -46,11 +75,11 @@ export class Redialler {
     this.#dialIn(delayMs);
   }
 
-  /** After a try that failed: the next address. */
-  elsewhere(ending: Ending): void {
+  /** Dials the next address, with backoff. */
+  nextAddress(reason: CloseReason): void {
     const urls = this.#options.urls();
     this.#url = urls[(urls.indexOf(this.#url ?? '') + 1) % urls.length];
-    this.later(ending);
+    this.later(reason);
   }
 
   connected(): void {

@@ -6,14 +6,14 @@ import { generateHostKey, type HostKey } from '@trueup/shared/protocol/host-key'
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Enforcer } from '../engine/enforcer.ts';
 import type { CatalogPuller } from './catalog-puller.ts';
-import type { Snapshot } from './checkpoint-content.ts';
+import type { Snapshot } from './checkpoint-sender.ts';
 import { CheckpointSender } from './checkpoint-sender.ts';
 import type { Connection, SessionMessage } from './connection.ts';
 import type { IdentityRenewal } from './identity-renewal.ts';
 import type { Previews } from './previews.ts';
 
-/** What outlives any one session. */
-export interface SessionParts {
+/** The link's long-lived objects, which all of its sessions share. */
+export interface SessionContext {
   enforcer: Enforcer;
   puller: CatalogPuller;
   previews: Previews;
@@ -22,33 +22,33 @@ export interface SessionParts {
   log: Log;
   snapshot(): Snapshot;
   onStored(): void;
-  /** A new key is durable. The old one is retired by a connection that uses the new one. */
+  /** Called when a new key is on disk. The server retires the old key once a connection has used the new one. */
   onRekeyed(): void;
 }
 
-/** What happens on a connection once it is welcomed. */
+/** Routes the server's messages on a welcomed connection, and replaces the host's key when the server asks. */
 export class Session {
-  readonly #parts: SessionParts;
+  readonly #context: SessionContext;
   #checkpoints: CheckpointSender | undefined;
-  #provenKey: HostKey | undefined;
+  #helloKey: HostKey | undefined;
   #offeredKey: HostKey | undefined;
   #stopped = false;
 
   constructor(
     readonly connection: Connection,
     readonly welcome: ServerMessages['welcome'],
-    parts: SessionParts,
+    context: SessionContext,
   ) {
-    this.#parts = parts;
+    this.#context = context;
   }
 
-  /** `provenKey` is the one that signed this connection's hello. */
-  async start(provenKey: HostKey | undefined): Promise<void> {
+  /** `helloKey` is the one that signed this connection's hello. */
+  async start(helloKey: HostKey | undefined): Promise<void> {
     const { welcome, connection } = this;
-    const { enforcer, puller, renewal, clock, log, snapshot, onStored } = this.#parts;
-    this.#provenKey = provenKey;
+    const { enforcer, puller, renewal, clock, log, snapshot, onStored } = this.#context;
+    this.#helloKey = helloKey;
     if (welcome.trust) void renewal.adoptTrust(welcome.trust);
-    // With a full disk the session goes on, because it is how an operator hears of that.
+    // This fails when the disk is full. The session must go on, so that the problem is reported.
     await enforcer.welcomed(welcome).catch((error: unknown) => log.error({}, messageOf(error)));
     if (this.#stopped) return;
     this.#checkpoints = new CheckpointSender({ welcome, connection, enforcer, snapshot, clock, onStored });
@@ -59,7 +59,7 @@ export class Session {
   }
 
   receive(message: SessionMessage): void {
-    const { puller, previews, renewal } = this.#parts;
+    const { puller, previews, renewal } = this.#context;
     switch (message.type) {
       case 'changed':
         puller.hint(message.version);
@@ -88,7 +88,7 @@ export class Session {
   }
 
   undecodable({ problem, unchecked }: Undecodable): void {
-    if (unchecked?.type === 'catalog' || unchecked?.type === 'policies') this.#parts.puller.unreadable(problem);
+    if (unchecked?.type === 'catalog' || unchecked?.type === 'policies') this.#context.puller.unreadable(problem);
   }
 
   changed(): void {
@@ -99,14 +99,14 @@ export class Session {
     this.#stopped = true;
     this.#checkpoints?.stop();
     this.#checkpoints = undefined;
-    void this.#parts.puller.detach();
+    void this.#context.puller.detach();
   }
 
   async #offerKey(): Promise<void> {
-    const { renewal } = this.#parts;
+    const { renewal } = this.#context;
     await renewal.settled();
-    // A newer key is on its way, or stored and not yet used. Offering a third would make the server forget that one.
-    if (this.#offeredKey || renewal.identity.key !== this.#provenKey) return;
+    // If a newer key is already offered, or stored and not yet used, offering another would make the server forget it.
+    if (this.#offeredKey || renewal.identity.key !== this.#helloKey) return;
     this.#offeredKey = generateHostKey();
     this.connection.send({ type: 'rekey', publicKey: this.#offeredKey.publicKey });
   }
@@ -115,6 +115,6 @@ export class Session {
     const key = this.#offeredKey;
     this.#offeredKey = undefined;
     if (!key) this.connection.refuse('unexpected', 'This host did not ask for a credential.');
-    else if (await this.#parts.renewal.adoptKey(key, credential)) this.#parts.onRekeyed();
+    else if (await this.#context.renewal.adoptKey(key, credential)) this.#context.onRekeyed();
   }
 }

@@ -3,9 +3,9 @@ import path from 'node:path';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import { writeOwnFile } from '../journal/own-file.ts';
-import type { Applicant, Identity, IdentityStore } from './identity.ts';
+import type { Identity, IdentityStore, PendingIdentity } from './identity.ts';
 
-function isWhole(value: unknown): value is Applicant | Identity {
+function isValid(value: unknown): value is PendingIdentity | Identity {
   if (!isJsonObject(value) || !isJsonObject(value.key)) return false;
   const texts = [value.name, value.digestKey, value.key.publicKey, value.key.privateKey];
   if ('credential' in value) {
@@ -15,10 +15,10 @@ function isWhole(value: unknown): value is Applicant | Identity {
   return texts.every((text) => typeof text === 'string');
 }
 
-async function load(file: string): Promise<Applicant | Identity | undefined> {
+async function load(file: string): Promise<PendingIdentity | Identity | undefined> {
   try {
     const value: unknown = JSON.parse(await readFile(file, 'utf8'));
-    if (isWhole(value)) return value;
+    if (isValid(value)) return value;
   } catch (error) {
     if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return undefined;
     if (!(error instanceof SyntaxError)) {

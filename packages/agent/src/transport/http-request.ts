@@ -1,7 +1,7 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { createSecureContext, type SecureContext } from 'node:tls';
-import { TrueupError } from '@trueup/shared/errors';
+import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 
@@ -20,9 +20,9 @@ export interface RequestOptions {
   signal?: AbortSignal;
 }
 
-const silenceMs = 30_000;
+const idleTimeoutMs = 30_000;
 
-// Making a context costs more than a handshake does.
+// The last TLS context is cached, because making one costs more than a handshake does.
 let latest: { ca: string; context: SecureContext } | undefined;
 
 export function tlsOptions(ca: string): { secureContext: SecureContext } {
@@ -51,7 +51,7 @@ export function request({ url, ca }: Endpoint, path: string, options: RequestOpt
       method: body ? 'POST' : 'GET',
       headers: { ...(body && { 'content-type': 'application/json' }), ...headers },
       rejectUnauthorized: !unverified,
-      timeout: silenceMs,
+      timeout: idleTimeoutMs,
       agent,
       signal,
     });
@@ -83,7 +83,7 @@ export function printable(text: string): string {
   return text.slice(0, 1000).replace(/\p{Cc}/gu, ' ');
 }
 
-/** An answer that is not a success. */
+/** An HTTP response with an error status. */
 export class HttpRefusal extends TrueupError {
   readonly status: number;
   readonly retryAfterMs: number | undefined;
@@ -98,4 +98,36 @@ export class HttpRefusal extends TrueupError {
     this.status = response.statusCode ?? 0;
     this.retryAfterMs = Number(response.headers['retry-after']) * 1000 || undefined;
   }
+}
+
+const causes: Record<string, string> = {
+  ECONNREFUSED: 'nothing listens there',
+  ECONNRESET: 'the connection was cut',
+  EHOSTUNREACH: 'there is no route to it',
+  ENETUNREACH: 'there is no route to it',
+  ENOTFOUND: 'its name does not resolve',
+  EAI_AGAIN: 'its name does not resolve',
+  ETIMEDOUT: 'it did not answer in time',
+  EPROTO: 'it does not speak TLS',
+  ERR_TLS_CERT_ALTNAME_INVALID: 'its certificate is for another name, so start the server with this address as --url',
+};
+
+const untrusted = /^(UNABLE_TO_(VERIFY|GET_ISSUER)|SELF_SIGNED|DEPTH_ZERO|CERT_SIGNATURE)/;
+
+/** Why a server could not be reached, in one sentence. */
+export function unreachable(url: string, error: unknown, now: number): TrueupError {
+  if (error instanceof TrueupError) return error;
+  const code = codeOf(error) ?? '';
+  if (code === 'CERT_NOT_YET_VALID' || code === 'CERT_HAS_EXPIRED') {
+    const state = code === 'CERT_HAS_EXPIRED' ? 'has expired' : 'is not valid yet';
+    const time = new Date(now).toISOString();
+    return new TrueupError(
+      'clock',
+      `The certificate of ${url} ${state} by this host's clock, which says ${time}: check the clock.`,
+    );
+  }
+  if (untrusted.test(code)) {
+    return new TrueupError('untrusted', `The certificate of ${url} is not from an authority that this host trusts.`);
+  }
+  return new TrueupError('unreachable', `Can't reach the server at ${url}: ${causes[code] ?? messageOf(error)}.`);
 }

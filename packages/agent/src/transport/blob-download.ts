@@ -22,7 +22,7 @@ interface Transfer {
   signal: AbortSignal;
 }
 
-const sideBySide = 4;
+const downloadsAtOnce = 4;
 
 function atMost(room: number, blob: BlobRef): (chunks: AsyncIterable<Buffer>) => AsyncIterable<Buffer> {
   return async function* (chunks) {
@@ -66,7 +66,7 @@ export function downloadInto(store: BlobDestination): Download {
         await store.admit(blob);
       }
     };
-    const results = await Promise.allSettled(Array.from({ length: sideBySide }, work));
+    const results = await Promise.allSettled(Array.from({ length: downloadsAtOnce }, work));
     agent.destroy();
     for (const result of results) if (result.status === 'rejected') throw result.reason;
   };

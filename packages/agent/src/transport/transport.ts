@@ -1,9 +1,10 @@
+// What the link needs of the network. web-socket.ts and blob-download.ts are the real ones; the simulation has its own.
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
 import type { Endpoint } from './http-request.ts';
 
 export interface DialListener extends SocketListener {
-  /** Some bytes arrived. A large message on a slow line is not silence. */
+  /** Called when any bytes arrive, so that a large message on a slow line doesn't count as silence. */
   onActivity(): void;
 }
 
@@ -14,5 +15,5 @@ export interface DownloadSource extends Endpoint {
   token: string;
 }
 
-/** Resolves when all of these are on disk, verified and durable. */
+/** Resolves when all the blobs are on disk, verified and durable. */
 export type Download = (blobs: BlobRef[], source: DownloadSource, signal: AbortSignal) => Promise<void>;

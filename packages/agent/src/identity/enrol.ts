@@ -1,3 +1,5 @@
+// How a host joins a fleet. It makes a key and saves it, fetches the server's CA and checks that against the join
+// token's fingerprint, and exchanges the token for a credential. The result is its `Identity`.
 import { randomBytes } from 'node:crypto';
 import { backoff, type Clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
@@ -8,10 +10,22 @@ import { decodeJoinToken, type JoinToken } from '@trueup/shared/protocol/join-to
 import type { EnrolReply } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { validators } from '@trueup/shared/protocol/validators';
-import { type Endpoint, HttpRefusal, type RequestOptions, readJson, request } from './http-request.ts';
-import { type Applicant, type Identity, type IdentityStore, isEnrolled } from './identity.ts';
-import { checkServerUrl, checkTrust } from './trust.ts';
-import { unreachable } from './unreachable.ts';
+import {
+  type Endpoint,
+  HttpRefusal,
+  type RequestOptions,
+  readJson,
+  request,
+  unreachable,
+} from '../transport/http-request.ts';
+import {
+  checkServerUrl,
+  checkTrust,
+  type Identity,
+  type IdentityStore,
+  isEnrolled,
+  type PendingIdentity,
+} from './identity.ts';
 
 export interface Enrolment {
   token: string | undefined;
@@ -43,13 +57,17 @@ async function authorityOf({ url, fingerprint }: JoinToken, { clock, signal, age
   if (fingerprint === '') return '';
   const trust = await ask({ url, ca: '' }, agentPaths.trust, { unverified: true, signal, agent }, clock);
   const offered = isJsonObject(trust) && typeof trust.ca === 'string' ? trust.ca : '';
-  // That one certificate alone, written anew: nothing else in an unverified answer may come to be trusted.
+  // The reply is unverified, so only the certificate with the fingerprint is kept, and it is encoded again.
   const ca = certificateWithFingerprint(offered, fingerprint)?.toString();
   if (ca) return ca;
   throw new TrueupError('wrong-server', `The server at ${url} is not the one that made this join token.`);
 }
 
-async function apply(token: JoinToken, { name, key }: Applicant, enrolment: Enrolment): Promise<EnrolReply> {
+async function requestCredential(
+  token: JoinToken,
+  { name, key }: PendingIdentity,
+  enrolment: Enrolment,
+): Promise<EnrolReply> {
   const { clock, signal, agent } = enrolment;
   const endpoint = { url: token.url, ca: await authorityOf(token, enrolment) };
   const body = { secret: token.secret, name, publicKey: key.publicKey };
@@ -83,12 +101,12 @@ export async function enrolOnce(enrolment: Enrolment): Promise<Identity> {
   const token = decodeJoinToken(enrolment.token);
   checkServerUrl(token.url);
   checkHostName(name);
-  const applicant = { key: generateHostKey(), digestKey: randomBytes(32).toString('hex'), ...stored, name };
-  await store.save(applicant);
-  const { credential, trust } = await apply(token, applicant, enrolment).catch((error: unknown) => {
+  const pending = { key: generateHostKey(), digestKey: randomBytes(32).toString('hex'), ...stored, name };
+  await store.save(pending);
+  const { credential, trust } = await requestCredential(token, pending, enrolment).catch((error: unknown) => {
     throw unreachable(token.url, error, clock.now());
   });
-  const identity = { ...applicant, credential, trust, joinedAt: token.url };
+  const identity = { ...pending, credential, trust, joinedAt: token.url };
   await store.save(identity);
   return identity;
 }

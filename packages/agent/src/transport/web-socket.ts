@@ -5,7 +5,7 @@ import WebSocket from 'ws';
 import { addressOf, HttpRefusal, timedOut, tlsOptions } from './http-request.ts';
 import type { Dial } from './transport.ts';
 
-/** An address that drops packets is given up early. A server that is only slow has the session's longer patience. */
+/** An address that drops packets is given up early. A server that is only slow gets the handshake's longer timeout. */
 const connectMs = 10_000;
 const closeMs = 1000;
 
