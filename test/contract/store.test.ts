@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { readBlobs, storeBlobs } from '@trueup/server/store/blobs';
+import { storeBlobs } from '@trueup/server/changes/plans';
 import { advanceCounter, readCounter, setCounter } from '@trueup/server/store/counters';
 import { openBackend } from '@trueup/server/store/open-backend';
 import { insertNew, upsert } from '@trueup/server/store/rows';
@@ -77,7 +77,7 @@ describeOnBothDatabases('the store', () => {
     expect(rows.map(({ name }) => name)).toEqual([...names, '🙂']);
     expect(rows.slice(0, 2).map(({ record }) => record)).toEqual(['old', `'"\\ 🙂 $1 ?`]);
     expect(await readCounter(store.db, 'fleet')).toBe(Number.MAX_SAFE_INTEGER);
-    const blobs = await readBlobs(store.db, ['full', 'empty']);
+    const blobs = await store.blobs.get(['full', 'empty']);
     expect([blobs.get('full').equals(bytes), blobs.get('empty').length]).toEqual([true, 0]);
   });
 

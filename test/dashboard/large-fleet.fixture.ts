@@ -5,7 +5,6 @@ import { chunks } from '@trueup/server/store/chunks';
 import { HostEdit } from '@trueup/server/store/host-edit';
 import { readHost } from '@trueup/server/store/hosts';
 import { storeOperations } from '@trueup/server/store/operations';
-import { writeParticipants } from '@trueup/server/store/rollouts';
 import { sqliteBackend } from '@trueup/server/store/sqlite';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
@@ -105,8 +104,7 @@ export async function addCopies(dataDir: string, modelName: string, total: numbe
     /** As if that rollout had taken in the copies, and failed on a few in its third step. */
     joinRollout: (id: number) =>
       store.write((tx) =>
-        writeParticipants(
-          tx,
+        tx.rollouts.saveParticipants(
           id,
           names.map((name, rank) => {
             const step = rank < 2000 ? 2 + Math.floor(rank / 1000) : 0;

@@ -78,7 +78,9 @@ export class Operator {
     const wish = nextTeamWish(chance, ++this.#teamWishes);
     if (oracle.stored.teamRevision === 0 || isTeamBroken(oracle.stored) || chance.odds(0.4)) {
       const where = { namespace: 'team', name: 'key' };
-      await this.#command('secret set key', (core) => setSecret(core, where, `secret of ${wish.content}`, () => {}));
+      await this.#command('secret set key', (core) =>
+        setSecret(core.store, core.vault, where, `secret of ${wish.content}`, () => {}),
+      );
     }
     await this.#apply('team', wish, teamSiteOf(wish), () => teamFilesOf(wish));
   }
@@ -88,7 +90,7 @@ export class Operator {
   }
 
   steer(move: 'pause' | 'resume' | 'abort'): Promise<void> {
-    return this.#command(`rollout ${move}`, (core) => steerRollout(core, namespace, move, by));
+    return this.#command(`rollout ${move}`, (core) => steerRollout(core.store, namespace, move, by));
   }
 
   label(name: string, role: string): Promise<void> {

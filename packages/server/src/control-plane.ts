@@ -5,19 +5,20 @@ import type { Log } from '@trueup/shared/log';
 import { startBackground } from './background.ts';
 import { Lease } from './cluster/lease.ts';
 import { Relay } from './cluster/relay.ts';
+import { Metrics } from './common/metrics.ts';
+import type { Vault } from './common/vault.ts';
 import type { Core, Tuning } from './core.ts';
 import { Gateway } from './gateway/gateway.ts';
 import { defaultNamespace } from './model/reach.ts';
-import { Metrics } from './observability/metrics.ts';
 import { reportEvent } from './observability/report-events.ts';
 import { Sites } from './reconcile/sites.ts';
-import { listNamespaces, newNamespace, writeNamespace } from './store/namespaces.ts';
+import { retentionOf } from './retention/retention.ts';
+import { newNamespace } from './store/namespaces.ts';
 import { quietOutages } from './store/quiet-outages.ts';
 import { type Backend, Store } from './store/store.ts';
 import { Authority } from './trust/authority.ts';
 import { keepTrust, type TrustKeeper, trustedAuthorities } from './trust/keep-trust.ts';
 import type { OutsideTls } from './trust/outside-tls.ts';
-import type { Vault } from './trust/vault.ts';
 
 export interface ControlPlaneParts {
   backend: Backend;
@@ -60,7 +61,7 @@ export async function openControlPlane({
     store = await Store.open(backend, clock);
     authority = await Authority.open(store, vault, Math.round(clock.now()));
     await store.write(async (tx) => {
-      if ((await listNamespaces(tx.db)).length === 0) await writeNamespace(tx, newNamespace(defaultNamespace, []));
+      if ((await tx.namespaces.list()).length === 0) await tx.namespaces.save(newNamespace(defaultNamespace, []));
     });
     lease = await Lease.take({ id, store, clock, log, url, heartbeatMs: tuning.heartbeatMs });
   } catch (error) {
@@ -75,6 +76,7 @@ export async function openControlPlane({
   );
   const core: Core = {
     ...{ id, lease, tuning, store, clock, log, vault, authority },
+    retention: retentionOf(tuning.retention),
     outside,
     trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
     updateTrust: () => trustKeeper.update(),

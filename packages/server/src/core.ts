@@ -1,25 +1,15 @@
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
-import type { AgentMessages, ServerMessages, Trust } from '@trueup/shared/protocol/messages';
+import type { Trust } from '@trueup/shared/protocol/messages';
 import type { Lease } from './cluster/lease.ts';
-import type { Metrics } from './observability/metrics.ts';
+import type { HostChannel } from './common/host-channel.ts';
+import type { Metrics } from './common/metrics.ts';
+import type { Vault } from './common/vault.ts';
 import type { Sites } from './reconcile/sites.ts';
 import type { Retention } from './retention/retention.ts';
 import type { Store } from './store/store.ts';
 import type { Authority } from './trust/authority.ts';
 import type { OutsideTls } from './trust/outside-tls.ts';
-import type { Vault } from './trust/vault.ts';
-
-export type Question = Omit<ServerMessages['probe'], 'request'> | Omit<ServerMessages['preview'], 'request'>;
-
-export type Answer =
-  | { answer: AgentMessages['alive'] | AgentMessages['previewed'] }
-  | { failure: 'timeout' | 'disconnect' | 'refusal'; message: string };
-
-/** Asks a connected host something. It never rejects. */
-export interface HostChannel {
-  ask(host: { name: string; server: string | null }, question: Question, timeoutMs: number): Promise<Answer>;
-}
 
 export interface Tuning {
   heartbeatMs: number;
@@ -35,6 +25,7 @@ export interface Core {
   id: string;
   lease: Lease;
   tuning: Tuning;
+  retention: Retention;
   store: Store;
   clock: Clock;
   log: Log;
@@ -50,6 +41,3 @@ export interface Core {
   /** Aborts when the server shuts down. */
   signal: AbortSignal;
 }
-
-/** A host that is busy converging still answers a probe well within this. */
-export const probeTimeoutMs = 5000;

@@ -1,9 +1,9 @@
 import { codeOf, TrueupError } from '@trueup/shared/errors';
+import { Vault } from './common/vault.ts';
 import type { DataFolder } from './data-folder.ts';
 import { formatOf } from './store/migrations.ts';
 import { settingReads } from './store/settings.ts';
 import type { Backend } from './store/store.ts';
-import { Vault } from './trust/vault.ts';
 
 function missingKey({ masterKeyFile }: DataFolder): TrueupError {
   return new TrueupError(

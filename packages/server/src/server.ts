@@ -50,11 +50,11 @@ const listenBacklog = 4096;
 /** Whoever can read the data folder is an admin anyway, so a token that was lost or revoked is replaced. */
 async function adminToken(core: Core, folder: DataFolder): Promise<string> {
   const kept = folder.adminToken();
-  const works = await authenticate(core, kept).then(
+  const works = await authenticate(core.store, core.clock, kept).then(
     () => true,
     () => false,
   );
-  return kept !== undefined && works ? kept : createApiToken(core, { name: 'admin', role: 'admin' });
+  return kept !== undefined && works ? kept : createApiToken(core.store, core.clock, { name: 'admin', role: 'admin' });
 }
 
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
@@ -84,7 +84,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const { core } = plane;
   const app = buildApp(plane.gateway, plainHttp ? null : {}, trustedProxy);
   addBootstrapRoutes(app, core.trust, folder.releasesFolder);
-  const webhooks = runWebhooks(core, postMessage);
+  const webhooks = runWebhooks({ ...core, post: postMessage });
   const close = async (): Promise<void> => {
     await Promise.all([plane.close(), app.close(), webhooks]);
   };

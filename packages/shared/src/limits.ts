@@ -292,9 +292,9 @@ export const limits = {
   /** Milliseconds for which agents are still told an address that no server uses. */
   unusedAddressMs: 7 * 24 * 3_600_000,
   /** Characters of questions and answers that travel to another server in one row. */
-  parcelChars: 4 * MB,
+  relayBatchChars: 4 * MB,
   /** Such rows that a server reads at one time. */
-  parcelsPerRead: 8,
+  relayBatchesPerRead: 8,
   /** Hints that wait to go to the other servers. More are dropped. */
   unsentHints: 1000,
   /** Connections to PostgreSQL for one server's queries. Hints and each backup take one more. */

@@ -1,5 +1,5 @@
 import type { Host } from '@trueup/server/model/host';
-import type { RolloutRecord } from '@trueup/server/rollouts/rollout';
+import type { RolloutRecord } from '@trueup/server/model/rollout';
 import type { TeamWish, Wish } from '../sites.ts';
 import type { Database } from '../world/database.ts';
 

@@ -1,9 +1,9 @@
 import type { Compiler } from '@trueup/language/compile/compiler';
 import { createCompiler } from '@trueup/language/compile/create-compiler';
+import { Vault } from '@trueup/server/common/vault';
 import { type ControlPlane, openControlPlane } from '@trueup/server/control-plane';
 import type { Hint } from '@trueup/server/store/hints';
 import type { Backend } from '@trueup/server/store/store';
-import { Vault } from '@trueup/server/trust/vault';
 import type { Clock } from '@trueup/shared/clock';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { type Log, silentLog } from '@trueup/shared/log';

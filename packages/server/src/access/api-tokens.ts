@@ -1,29 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import type { Role } from '@trueup/shared/api/route';
 import type { TokenEntry, TokenRequest } from '@trueup/shared/api/tokens';
-import { sha256 } from '@trueup/shared/digest';
+import type { Clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import type { Core } from '../core.ts';
+import type { Precondition } from '../common/refusal.ts';
 import { timestamp } from '../model/host-view.ts';
-import type { Precondition } from '../refusal.ts';
-import { readNamespace } from '../store/namespaces.ts';
-import { insertNew, parseRecord } from '../store/rows.ts';
-import type { Transaction } from '../store/store.ts';
-import type { Database } from '../store/tables.ts';
-
-export interface Caller {
-  id: string;
-  name: string;
-  role: Role;
-  /** Absent: all of them. */
-  namespaces?: string[];
-  createdAt: number;
-  createdBy?: string;
-  expiresAt?: number;
-}
+import type { Reads, StoreOf, Tx } from '../store/store.ts';
+import type { Caller } from '../store/tokens.ts';
 
 type Terms = Omit<Caller, 'id' | 'name' | 'createdAt'> & { name?: string };
 
@@ -37,22 +22,17 @@ function entryOf({ createdAt, expiresAt, ...rest }: Caller): TokenEntry {
   return { ...rest, createdAt: timestamp(createdAt), expiresAt: expiresAt ? timestamp(expiresAt) : undefined };
 }
 
-async function allTokens(db: Database): Promise<Caller[]> {
-  return (await db.selectFrom('api_tokens').select('record').execute()).map(parseRecord<Caller>);
-}
-
-/** Only its digest is stored. It is long and random, so a slow hash would add nothing. */
-async function insertToken({ clock }: Core, tx: Transaction, terms: Terms): Promise<TokenEntry & { token: string }> {
+async function insertToken(tx: Tx<'apiTokens'>, clock: Clock, terms: Terms): Promise<TokenEntry & { token: string }> {
   const token = `trueup_${randomBytes(32).toString('base64url')}`;
   const id = clock.id().slice(0, 12);
   const caller: Caller = { id, ...terms, name: terms.name ?? `${terms.role}-${id}`, createdAt: tx.now };
-  await insertNew(tx.db, 'api_tokens', [{ id, hash: sha256(token), record: JSON.stringify(caller) }]);
+  await tx.apiTokens.add(token, caller);
   return { ...entryOf(caller), token };
 }
 
 /** A token that no other token vouches for, such as the one in admin.json. */
-export async function createApiToken(core: Core, terms: Terms): Promise<string> {
-  return (await core.store.write((tx) => insertToken(core, tx, terms))).token;
+export async function createApiToken(store: StoreOf<'apiTokens'>, clock: Clock, terms: Terms): Promise<string> {
+  return (await store.write((tx) => insertToken(tx, clock, terms))).token;
 }
 
 function termsFrom(maker: Caller, { name, role, namespaces, ttl }: TokenRequest, now: number): Terms {
@@ -74,11 +54,16 @@ function termsFrom(maker: Caller, { name, role, namespaces, ttl }: TokenRequest,
   return terms;
 }
 
-export function mintApiToken(core: Core, maker: Caller, request: TokenRequest): ReturnType<typeof insertToken> {
-  return core.store.write(async (tx) => {
+export function mintApiToken(
+  store: StoreOf<'apiTokens' | 'namespaces'>,
+  clock: Clock,
+  maker: Caller,
+  request: TokenRequest,
+): ReturnType<typeof insertToken> {
+  return store.write(async (tx) => {
     const terms = termsFrom(maker, request, tx.now);
-    for (const namespace of terms.namespaces ?? []) await readNamespace(tx.db, namespace);
-    const stored = await allTokens(tx.db);
+    for (const namespace of terms.namespaces ?? []) await tx.namespaces.get(namespace);
+    const stored = await tx.apiTokens.list();
     const live = stored.filter((token) => endOf(token) > tx.now);
     // A token must not outrun its own revocation by making another.
     if (!live.some(({ id }) => id === maker.id)) throw unknownToken();
@@ -89,34 +74,34 @@ export function mintApiToken(core: Core, maker: Caller, request: TokenRequest): 
       throw new TrueupError('too-many', `There can be ${limits.apiTokens} API tokens at most. Revoke some.`);
     }
     const expired = stored.filter((token) => endOf(token) <= tx.now).map(({ id }) => id);
-    if (expired.length > 0) await tx.db.deleteFrom('api_tokens').where('id', 'in', expired).execute();
-    return insertToken(core, tx, terms);
+    await tx.apiTokens.remove(expired);
+    return insertToken(tx, clock, terms);
   });
 }
 
-async function tokensUnder(db: Database, caller: Caller, now: number): Promise<Caller[]> {
-  return (await allTokens(db)).filter((token) => endOf(token) > now && reachesNoFurther(token, caller));
+async function tokensUnder(store: Reads<'apiTokens'>, caller: Caller, now: number): Promise<Caller[]> {
+  return (await store.apiTokens.list()).filter((token) => endOf(token) > now && reachesNoFurther(token, caller));
 }
 
-export async function listApiTokens({ store, clock }: Core, caller: Caller): Promise<TokenEntry[]> {
-  const tokens = await tokensUnder(store.db, caller, clock.now());
+export async function listApiTokens(store: Reads<'apiTokens'>, caller: Caller, now: number): Promise<TokenEntry[]> {
+  const tokens = await tokensUnder(store, caller, now);
   return tokens.sort((a, b) => compareText(a.name, b.name) || a.createdAt - b.createdAt).map(entryOf);
 }
 
 export function revokeApiToken(
-  { store }: Core,
+  store: StoreOf<'apiTokens'>,
   caller: Caller,
   idOrName: string,
   precondition: Precondition,
 ): Promise<TokenEntry> {
   return store.write(async (tx) => {
-    const tokens = await tokensUnder(tx.db, caller, tx.now);
+    const tokens = await tokensUnder(tx, caller, tx.now);
     const [token, other] = tokens.filter(({ id, name }) => id === idOrName || name === idOrName);
     // What was given is not repeated, since it may be a token.
     if (!token) throw new TrueupError('not-found', 'No token has that id or name. See "trueup token list".');
     if (other) throw new TrueupError('ambiguous', `Several tokens are named "${token.name}". Give an id.`);
     precondition(token.id);
-    await tx.db.deleteFrom('api_tokens').where('id', '=', token.id).execute();
+    await tx.apiTokens.remove([token.id]);
     tx.hint({ type: 'tokens' });
     return entryOf(token);
   });
@@ -126,15 +111,14 @@ function unknownToken(): TrueupError {
   return new TrueupError('unauthenticated', 'The server does not know this API token. It may have been revoked.');
 }
 
-export async function authenticate({ store, clock }: Core, token: string | undefined): Promise<Caller> {
+export async function authenticate(
+  store: Reads<'apiTokens'>,
+  clock: Clock,
+  token: string | undefined,
+): Promise<Caller> {
   if (!token) throw new TrueupError('unauthenticated', 'Send an API token as "Authorization: Bearer TOKEN".');
-  const row = await store.db
-    .selectFrom('api_tokens')
-    .select('record')
-    .where('hash', '=', sha256(token))
-    .executeTakeFirst();
-  if (!row) throw unknownToken();
-  const caller = parseRecord<Caller>(row);
+  const caller = await store.apiTokens.find(token);
+  if (!caller) throw unknownToken();
   if (endOf(caller) <= clock.now()) throw new TrueupError('unauthenticated', 'This API token has expired.');
   return caller;
 }

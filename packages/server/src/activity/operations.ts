@@ -1,7 +1,7 @@
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
-import { numberIn, pageOf, pageSize } from '../page.ts';
-import { matching, rowsIn, type Scope } from '../scope.ts';
+import { numberIn, pageOf, pageSize } from '../common/page.ts';
 import { operationOf } from '../store/operations.ts';
+import { matching, rowsIn, type Scope } from '../store/scope.ts';
 import type { Database } from '../store/tables.ts';
 
 export async function listOperations(

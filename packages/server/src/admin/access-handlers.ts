@@ -5,14 +5,13 @@ import { productVersion } from '@trueup/shared/version';
 import { listApiTokens, mintApiToken, revokeApiToken } from '../access/api-tokens.ts';
 import { createJoinToken, listJoinTokens, revokeJoinToken } from '../access/enrolment.ts';
 import { listAudit } from '../activity/audit.ts';
-import { listNamespaces } from '../store/namespaces.ts';
 import type { Handlers } from './call.ts';
 
 export const accessHandlers: Handlers<keyof (typeof accessRoutes & typeof tokenRoutes & typeof auditRoutes)> = {
   'GET /whoami': async ({ core, caller: { name, role, namespaces } }) => ({
     name,
     role,
-    namespaces: namespaces ?? (await listNamespaces(core.store.db)).map((namespace) => namespace.name),
+    namespaces: namespaces ?? (await core.store.namespaces.list()).map((namespace) => namespace.name),
     limited: namespaces !== undefined,
     serverVersion: productVersion,
   }),
@@ -24,27 +23,27 @@ export const accessHandlers: Handlers<keyof (typeof accessRoutes & typeof tokenR
     return created;
   },
 
-  'GET /join-tokens': async ({ core }) => ({ joinTokens: await listJoinTokens(core) }),
+  'GET /join-tokens': async ({ core }) => ({ joinTokens: await listJoinTokens(core.store, core.clock.now()) }),
 
   'DELETE /join-tokens/:id': async ({ core, params: { id }, precondition }) => {
     precondition(id);
-    await revokeJoinToken(core, id);
+    await revokeJoinToken(core.store, id);
     return { message: `Join token ${id} is revoked.` };
   },
 
   'POST /tokens': async ({ core, caller, body, precondition, trail }) => {
     precondition(undefined);
-    const created = await mintApiToken(core, caller, body);
+    const created = await mintApiToken(core.store, core.clock, caller, body);
     trail.made({ id: created.id, name: created.name });
     return created;
   },
 
-  'GET /tokens': async ({ core, caller }) => ({ tokens: await listApiTokens(core, caller) }),
+  'GET /tokens': async ({ core, caller }) => ({ tokens: await listApiTokens(core.store, caller, core.clock.now()) }),
 
   'DELETE /tokens/:id': async ({ core, caller, params, precondition }) => {
-    const { id, name } = await revokeApiToken(core, caller, params.id, precondition);
+    const { id, name } = await revokeApiToken(core.store, caller, params.id, precondition);
     return { message: `The token "${name}" (${id}) is revoked.` };
   },
 
-  'GET /audit': ({ core, caller, query }) => listAudit(core.store.db, core.clock.now(), query, caller.namespaces),
+  'GET /audit': ({ core, caller, query }) => listAudit(core.store, core.clock.now(), query, caller.namespaces),
 };

@@ -3,10 +3,9 @@ import type { activityRoutes } from '@trueup/shared/api/activity';
 import { parseDuration } from '@trueup/shared/duration';
 import { followEvents, listEvents } from '../activity/events.ts';
 import { listOperations } from '../activity/operations.ts';
+import { numberIn } from '../common/page.ts';
 import { listBlocked } from '../hosts/blocked.ts';
 import { driftHistory, listDrift } from '../hosts/drift.ts';
-import { numberIn } from '../page.ts';
-import { lastEventId } from '../store/events.ts';
 import type { Handlers } from './call.ts';
 
 async function* asServerSentEvents(batches: ReturnType<typeof followEvents>): AsyncGenerator<string> {
@@ -27,12 +26,12 @@ export const activityHandlers: Handlers<keyof typeof activityRoutes> = {
 
   'GET /blocked': ({ core, caller, query }) => listBlocked(core.store.db, query, caller.namespaces),
 
-  'GET /event-log': ({ core, caller, query }) => listEvents(core.store.db, query, caller.namespaces),
+  'GET /event-log': ({ core, caller, query }) => listEvents(core.store, query, caller.namespaces),
 
   'GET /events': async ({ core, caller, query, request, reply, signal }) => {
     const resumed = numberIn(request.headers['last-event-id']?.toString());
-    const after = resumed ?? query.after ?? (await lastEventId(core.store.db));
-    const events = followEvents(core, { ...query, after }, caller.namespaces, signal);
+    const after = resumed ?? query.after ?? (await core.store.eventLog.lastId());
+    const events = followEvents(core.store, core.clock, { ...query, after }, caller.namespaces, signal);
     return reply
       .headers({ 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
       .send(Readable.from(asServerSentEvents(events), { objectMode: false }));

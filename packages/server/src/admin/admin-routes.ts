@@ -5,11 +5,12 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
-import { authenticate, type Caller } from '../access/api-tokens.ts';
+import { authenticate } from '../access/api-tokens.ts';
 import type { Core } from '../core.ts';
 import { bearerToken } from '../http/bearer-token.ts';
 import { networkOf } from '../http/peer-address.ts';
 import { problemOf, sendProblem, sendTooMany } from '../http/problems.ts';
+import type { Caller } from '../store/tokens.ts';
 import { accessHandlers } from './access-handlers.ts';
 import { activityHandlers } from './activity-handlers.ts';
 import { authorise } from './authorise.ts';
@@ -106,7 +107,7 @@ function addRoute(app: FastifyInstance, core: Core, refusals: Refusals, name: Ro
     async onRequest(request, reply) {
       const visit = visitOf(request);
       const token = bearerToken(request);
-      visit.caller = await authenticate(core, token);
+      visit.caller = await authenticate(core.store, core.clock, token);
       visit.trail.by(visit.caller);
       app.strangers.vouchFor(request.socket);
       request.query = spellAsFlags(request.query, route);

@@ -1,6 +1,6 @@
 import type { Role, Route } from '@trueup/shared/api/route';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Caller } from '../access/api-tokens.ts';
+import type { Caller } from '../store/tokens.ts';
 
 const rank: Record<Role, number> = { viewer: 0, operator: 1, admin: 2 };
 

@@ -1,8 +1,8 @@
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { Caller } from '../access/api-tokens.ts';
+import type { Precondition } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
-import type { Precondition } from '../refusal.ts';
+import type { Caller } from '../store/tokens.ts';
 import type { Trail } from './trail.ts';
 
 /** One request to the admin API, authorised and checked against its route. */

@@ -5,16 +5,16 @@ import type { FastifyReply } from 'fastify';
 import { applyPlan } from '../changes/apply.ts';
 import type { GateOptions } from '../changes/gate.ts';
 import { diffRevisions, findRollout, listHistory } from '../changes/history.ts';
-import { makePlan, readPlan, requirePlannedSite, type StoredPlan } from '../changes/plans.ts';
+import { makePlan, requirePlannedSite } from '../changes/plans.ts';
+import { numberIn } from '../common/page.ts';
+import { Refusal } from '../common/refusal.ts';
 import { problemOf } from '../http/problems.ts';
-import { numberIn } from '../page.ts';
 import { listOutputs } from '../reconcile/outputs.ts';
-import { Refusal } from '../refusal.ts';
 import { namespaceTag, refuseDuringRollout } from '../rollouts/changes.ts';
 import { progressOf, waitUntilSettled } from '../rollouts/progress.ts';
 import { rollBack } from '../rollouts/rollback.ts';
 import { steerRollout } from '../rollouts/steer-rollouts.ts';
-import { readNamespace } from '../store/namespaces.ts';
+import type { StoredPlan } from '../store/plans.ts';
 import type { Call, Handlers } from './call.ts';
 import { throwIfRevoked } from './request-signal.ts';
 import { siteIn } from './site-upload.ts';
@@ -25,7 +25,7 @@ type InNamespace = Pick<PlanCall, 'core' | 'params' | 'signal' | 'tag' | 'trail'
 const progressEveryMs = 100;
 
 async function currentTag({ core, params }: InNamespace): Promise<string> {
-  return namespaceTag(await readNamespace(core.store.db, params.namespace));
+  return namespaceTag(await core.store.namespaces.get(params.namespace));
 }
 
 async function plan(call: PlanCall, onProgress?: GateOptions['onProgress']): Promise<StoredPlan> {
@@ -85,13 +85,13 @@ export const changeHandlers: Handlers<keyof typeof changeRoutes> = {
     call.request.headers.accept?.includes('application/x-ndjson') ? streamPlan(call) : (await plan(call)).plan,
 
   'GET /namespaces/:namespace/plans/:plan': async ({ core, params }) =>
-    (await readPlan(core.store.db, params.namespace, params.plan)).plan,
+    (await core.store.plans.get(params.namespace, params.plan)).plan,
 
   'POST /namespaces/:namespace/revisions': async (call) => {
     const { core, params, query, request } = call;
-    await refuseDuringRollout(core.store.db, params.namespace);
+    await refuseDuringRollout(core.store, params.namespace);
     const stored =
-      query.plan === undefined ? await plan(call) : await readPlan(core.store.db, params.namespace, query.plan);
+      query.plan === undefined ? await plan(call) : await core.store.plans.get(params.namespace, query.plan);
     if (query.plan !== undefined && Buffer.isBuffer(request.body) && request.body.length > 0) {
       requirePlannedSite(stored, await siteIn(request));
     }
@@ -100,24 +100,26 @@ export const changeHandlers: Handlers<keyof typeof changeRoutes> = {
 
   'GET /namespaces/:namespace/revisions': async (call) => {
     call.tag(await currentTag(call));
-    return listHistory(call.core.store.db, call.params.namespace, call.query);
+    return listHistory(call.core.store, call.params.namespace, call.query);
   },
 
   'GET /namespaces/:namespace/revisions/:revision/diff': ({ core, params, query }) =>
-    diffRevisions(core.store.db, params.namespace, numberIn(params.revision) ?? 0, query.from),
+    diffRevisions(core.store, params.namespace, numberIn(params.revision) ?? 0, query.from),
 
   'GET /namespaces/:namespace/progress': ({ core, params, query }) =>
     progressOf(core, params.namespace, query.rollout, { listEarly: query.unconverged }),
 
   'GET /namespaces/:namespace/rollout': async (call) => {
     call.tag(await currentTag(call));
-    return { rollout: await findRollout(call.core.store.db, call.params.namespace, call.query.id) };
+    return { rollout: await findRollout(call.core.store, call.params.namespace, call.query.id) };
   },
 
-  'POST /namespaces/:namespace/rollout/pause': (call) => steerRollout(call.core, call.params.namespace, 'pause', call),
+  'POST /namespaces/:namespace/rollout/pause': (call) =>
+    steerRollout(call.core.store, call.params.namespace, 'pause', call),
   'POST /namespaces/:namespace/rollout/resume': (call) =>
-    steerRollout(call.core, call.params.namespace, 'resume', call),
-  'POST /namespaces/:namespace/rollout/abort': (call) => steerRollout(call.core, call.params.namespace, 'abort', call),
+    steerRollout(call.core.store, call.params.namespace, 'resume', call),
+  'POST /namespaces/:namespace/rollout/abort': (call) =>
+    steerRollout(call.core.store, call.params.namespace, 'abort', call),
 
   'POST /namespaces/:namespace/rollback': async (call) =>
     conclude(call, await rollBack(call.core, call.params.namespace, call.body, call)),

@@ -44,7 +44,7 @@ export const hostHandlers: Handlers<keyof typeof hostRoutes> = {
 
   'GET /summary': ({ core, caller }) => summarise(core.store.db, caller.namespaces),
 
-  'GET /policies': ({ core, caller }) => listPolicies(core.store.db, caller.namespaces),
+  'GET /policies': ({ core, caller }) => listPolicies(core.store, caller.namespaces),
 
   'GET /hosts/:host': async ({ core, caller, params, tag }) => {
     const host = await readHost(core.store.db, params.host);

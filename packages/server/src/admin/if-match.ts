@@ -1,5 +1,5 @@
 import { TrueupError } from '@trueup/shared/errors';
-import type { Precondition } from '../refusal.ts';
+import type { Precondition } from '../common/refusal.ts';
 
 /** RFC 9110, section 13.1.1. `*` matches whatever exists. */
 export function preconditionOf(ifMatch: string | undefined): Precondition {

@@ -2,7 +2,7 @@ import type { NamespaceEntry, namespaceRoutes } from '@trueup/shared/api/namespa
 import { addGrant, createNamespace, describeNamespace, removeGrant } from '../namespaces/namespace-admin.ts';
 import { deleteSecret, listSecrets, secretTag, setSecret } from '../namespaces/secret-admin.ts';
 import { namespaceTag } from '../rollouts/changes.ts';
-import { listNamespaces, type Namespace } from '../store/namespaces.ts';
+import type { Namespace } from '../store/namespaces.ts';
 import type { Call, Handlers } from './call.ts';
 
 function present(
@@ -15,7 +15,7 @@ function present(
 
 export const namespaceHandlers: Handlers<keyof typeof namespaceRoutes> = {
   'GET /namespaces': async ({ core: { store }, caller }) => {
-    const reached = (await listNamespaces(store.db)).filter(({ name }) => caller.namespaces?.includes(name) ?? true);
+    const reached = (await store.namespaces.list()).filter(({ name }) => caller.namespaces?.includes(name) ?? true);
     return { namespaces: await Promise.all(reached.map((namespace) => describeNamespace(store.db, namespace))) };
   },
 
@@ -31,18 +31,18 @@ export const namespaceHandlers: Handlers<keyof typeof namespaceRoutes> = {
     present(call, await removeGrant(call.core, call.params.namespace, call.params.id, call.precondition)),
 
   'GET /namespaces/:namespace/secrets': async ({ core, params }) => ({
-    secrets: await listSecrets(core.store.db, params.namespace),
+    secrets: await listSecrets(core.store, params.namespace),
   }),
 
   'PUT /namespaces/:namespace/secrets/:name': async ({ core, params, body, precondition, tag, trail }) => {
-    const secret = await setSecret(core, params, body.value, precondition);
+    const secret = await setSecret(core.store, core.vault, params, body.value, precondition);
     trail.made({ version: secret.version });
     tag(secretTag(secret));
     return secret;
   },
 
   'DELETE /namespaces/:namespace/secrets/:name': async ({ core, params, precondition }) => {
-    await deleteSecret(core, params, precondition);
+    await deleteSecret(core.store, params, precondition);
     return { message: `The secret "${params.name}" is deleted. Hosts keep it until an apply no longer reads it.` };
   },
 };

@@ -6,7 +6,7 @@ import type { Core } from '../core.ts';
 import { timestamp } from '../model/host-view.ts';
 import { prune } from '../retention/prune.ts';
 import { storeFormat } from '../store/migrations.ts';
-import { createWebhook, deleteWebhook, listWebhooks } from '../webhooks/webhooks.ts';
+import { createWebhook, deleteWebhook } from '../webhooks/webhooks.ts';
 import type { Handlers } from './call.ts';
 import { isRevoked } from './request-signal.ts';
 
@@ -38,14 +38,14 @@ export const operatingHandlers: Handlers<keyof typeof operatingRoutes> = {
 
   'POST /webhooks': ({ core, body, precondition }) => {
     precondition(undefined);
-    return createWebhook(core, body);
+    return createWebhook(core.store, core.vault, body);
   },
 
-  'GET /webhooks': async ({ core }) => ({ webhooks: await listWebhooks(core.store.db) }),
+  'GET /webhooks': async ({ core }) => ({ webhooks: await core.store.webhooks.list() }),
 
   'DELETE /webhooks/:name': async ({ core, params: { name }, precondition }) => {
     precondition(name);
-    await deleteWebhook(core, name);
+    await deleteWebhook(core.store, name);
     return { message: `Webhook ${name} is deleted.` };
   },
 };

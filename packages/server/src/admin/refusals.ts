@@ -1,6 +1,6 @@
 import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
-import { Allowance, perMinute } from '../trust/allowance.ts';
+import { Allowance, perMinute } from '../common/allowance.ts';
 
 /**
  * Counts requests that were refused at the door. Only refused requests are ever asked about, so a valid token is

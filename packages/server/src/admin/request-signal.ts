@@ -1,8 +1,9 @@
 import type { Cancel } from '@trueup/shared/clock';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { FastifyReply } from 'fastify';
-import { authenticate, type Caller } from '../access/api-tokens.ts';
+import { authenticate } from '../access/api-tokens.ts';
 import type { Core } from '../core.ts';
+import type { Caller } from '../store/tokens.ts';
 
 /** How late a revocation takes effect on an open request, if its hint was lost. */
 const recheckMs = 5000;
@@ -23,7 +24,7 @@ export function requestSignal(core: Core, caller: Caller, token: string | undefi
   };
   // While the store is away, the request has nothing to read either.
   const recheck = (): void =>
-    void authenticate(core, token).then(schedule, (error: unknown) =>
+    void authenticate(core.store, core.clock, token).then(schedule, (error: unknown) =>
       codeOf(error) === 'unauthenticated' ? controller.abort(error) : schedule(),
     );
   const unsubscribe = core.store.onHint(({ type }) => type === 'tokens' && recheck());

@@ -2,10 +2,10 @@ import type { Route } from '@trueup/shared/api/route';
 import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { FastifyRequest } from 'fastify';
-import type { Caller } from '../access/api-tokens.ts';
 import type { Core } from '../core.ts';
 import { plainAddress } from '../http/peer-address.ts';
-import { type AuditedWrite, completeAuditEntry, insertAuditEntry } from '../store/audit.ts';
+import type { AuditedWrite } from '../store/audit.ts';
+import type { Caller } from '../store/tokens.ts';
 
 interface Problem {
   status: number;
@@ -56,7 +56,7 @@ export class Trail {
     const { details } = this.#write;
     if (Object.keys(query as object).length > 0) details.query = bounded(query);
     if (route.body && !route.secret) details.body = bounded(body);
-    this.#id = await this.#core.store.write((tx) => insertAuditEntry(tx, this.#write));
+    this.#id = await this.#core.store.write((tx) => tx.audit.add(this.#write));
   }
 
   /** Says what the write has made. A problem after this is no refusal. */
@@ -74,9 +74,7 @@ export class Trail {
     write.code = problem?.code;
     const { store, log, signal } = this.#core;
     try {
-      await store.write<unknown>((tx) =>
-        id === undefined ? insertAuditEntry(tx, write) : completeAuditEntry(tx, id, write),
-      );
+      await store.write<unknown>((tx) => (id === undefined ? tx.audit.add(write) : tx.audit.complete(id, write)));
     } catch (err) {
       if (!signal.aborted) log.error({ err, entry: id }, 'The outcome of a request could not be stored in the audit.');
     }

@@ -2,9 +2,10 @@ import { chosen } from '@trueup/language/settle/slots';
 import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/objection';
 import { TrueupError } from '@trueup/shared/errors';
+import type { Request } from '../common/refusal.ts';
+import { Refusal } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import { Refusal, type Request } from '../refusal.ts';
 import {
   announce,
   beginChange,
@@ -15,10 +16,8 @@ import {
   saveGeneration,
 } from '../rollouts/changes.ts';
 import { type Affected, stepOrder } from '../rollouts/order.ts';
-import { type Revision, readNamespace } from '../store/namespaces.ts';
-import { writeParticipants, writeRollout } from '../store/rollouts.ts';
-import { insertNew } from '../store/rows.ts';
-import { requirePlan, type StoredPlan } from './plans.ts';
+import type { StoredPlan } from '../store/plans.ts';
+import type { Revision } from '../store/revisions.ts';
 import { hostsConcerned, prospects } from './prospects.ts';
 
 /** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
@@ -58,17 +57,17 @@ export async function applyPlan(
     settings && !plan.unchanged ? stepOrder(await affectedHosts(core, revision), revision.summary, changing) : [];
 
   const id = await core.store.write(async (tx) => {
-    const namespace = await readNamespace(tx.db, revision.namespace);
+    const namespace = await tx.namespaces.get(revision.namespace);
     request.precondition?.(namespaceTag(namespace));
-    await refuseDuringRollout(tx.db, namespace.name);
+    await refuseDuringRollout(tx, namespace.name);
     if (namespace.generation !== stored.generation) {
       throw new TrueupError('plan-outdated', 'The namespace has moved since this plan was made. Plan again.');
     }
     if (plan.unchanged) return undefined;
-    await requirePlan(tx.db, plan.id);
+    await tx.plans.require(plan.id);
 
     const { number } = revision;
-    await insertNew(tx.db, 'revisions', [{ namespace: namespace.name, number, record: JSON.stringify(revision) }]);
+    await tx.revisions.add(revision);
     namespace.lastRevision = number;
     const { author } = request;
     const message = options.message ?? '';
@@ -86,9 +85,8 @@ export async function applyPlan(
       await endChange(tx, rollout, 'completed');
     } else {
       await saveGeneration(tx, namespace);
-      await writeRollout(tx, rollout);
-      await writeParticipants(
-        tx,
+      await tx.rollouts.save(rollout);
+      await tx.rollouts.saveParticipants(
         rollout.id,
         order.map((host, rank) => ({ ...host, rank, step: 0, status: 'waiting', excused: [] })),
       );

@@ -11,7 +11,7 @@ import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
 import type { Core } from '../core.ts';
 import { holdingOf } from '../model/host.ts';
-import type { Revision } from '../store/namespaces.ts';
+import type { Revision } from '../store/revisions.ts';
 import { previewOn } from './previews.ts';
 import { hostsConcerned, type Prospect, prospects } from './prospects.ts';
 

@@ -2,43 +2,41 @@ import type { Rollout } from '@trueup/shared/api/changes';
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import { limits } from '@trueup/shared/limits';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
-import { numberIn, type PageRequest, pageOf, pageSize } from '../page.ts';
-import { historyEntryOf } from '../rollouts/rollout.ts';
+import { numberIn, type PageRequest, pageOf, pageSize } from '../common/page.ts';
+import { historyEntryOf } from '../model/rollout.ts';
 import { describeRollout } from '../rollouts/steer-rollouts.ts';
-import { readBlobs } from '../store/blobs.ts';
-import { type Revision, readNamespace, readRevision } from '../store/namespaces.ts';
-import { listRollouts, readRollout } from '../store/rollouts.ts';
-import type { Database } from '../store/tables.ts';
+import type { Revision } from '../store/revisions.ts';
+import type { Reads } from '../store/store.ts';
 
 type File = Revision['files'][number];
 type RevisionDiff = ReplyOf<'GET /namespaces/:namespace/revisions/:revision/diff'>;
 
 export async function listHistory(
-  db: Database,
+  store: Reads<'namespaces' | 'rollouts'>,
   namespace: string,
   page: PageRequest,
 ): Promise<ReplyOf<'GET /namespaces/:namespace/revisions'>> {
-  const { revision } = await readNamespace(db, namespace);
-  const found = await listRollouts(db, namespace, pageSize(page) + 1, numberIn(page.cursor));
+  const { revision } = await store.namespaces.get(namespace);
+  const found = await store.rollouts.list(namespace, pageSize(page) + 1, numberIn(page.cursor));
   const { rows, nextCursor } = pageOf(found, page, ({ id }) => id);
   return { current: revision, history: rows.map(historyEntryOf), nextCursor };
 }
 
 /** By default the latest apply, since a rollback has no steps to show. */
 export async function findRollout(
-  db: Database,
+  store: Reads<'rollouts'>,
   namespace: string,
   id: number | undefined,
 ): Promise<Rollout | undefined> {
   const rollout =
     id === undefined
-      ? (await listRollouts(db, namespace, 100)).find(({ kind }) => kind === 'apply')
-      : await readRollout(db, namespace, id);
-  return rollout && describeRollout(db, rollout);
+      ? (await store.rollouts.list(namespace, 100)).find(({ kind }) => kind === 'apply')
+      : await store.rollouts.get(namespace, id);
+  return rollout && describeRollout(store, rollout);
 }
 
 async function diffFile(
-  db: Database,
+  store: Reads<'blobs'>,
   path: string,
   before: File | undefined,
   after: File | undefined,
@@ -47,10 +45,7 @@ async function diffFile(
   if (before?.digest === after?.digest) return `executable: ${before?.executable} -> ${after?.executable}\n`;
   const summary = `${before?.size ?? 0} bytes -> ${after?.size ?? 0} bytes\n`;
   if (files.some((file) => file && file.size > limits.comparedFileBytes)) return summary;
-  const blobs = await readBlobs(
-    db,
-    files.flatMap((file) => file?.digest ?? []),
-  );
+  const blobs = await store.blobs.get(files.flatMap((file) => file?.digest ?? []));
   const [from = '', to = ''] = files.map((file) => blobs.get(file?.digest ?? '')?.toString());
   if (from.includes('\0') || to.includes('\0')) return summary;
   return (
@@ -63,13 +58,13 @@ async function diffFile(
 }
 
 export async function diffRevisions(
-  db: Database,
+  store: Reads<'revisions' | 'blobs'>,
   namespace: string,
   to: number,
   from = Math.max(0, to - 1),
 ): Promise<RevisionDiff> {
   const filesOf = async (number: number): Promise<Map<string, File>> =>
-    new Map(number === 0 ? [] : (await readRevision(db, namespace, number)).files.map((file) => [file.path, file]));
+    new Map(number === 0 ? [] : (await store.revisions.get(namespace, number)).files.map((file) => [file.path, file]));
   const [later, earlier] = [await filesOf(to), await filesOf(from)];
   const files: RevisionDiff['files'] = [];
   for (const path of [...new Set([...earlier.keys(), ...later.keys()])].sort()) {
@@ -78,7 +73,7 @@ export async function diffRevisions(
     files.push({
       path,
       action: !before ? 'create' : after ? 'update' : 'delete',
-      diff: await diffFile(db, path, before, after),
+      diff: await diffFile(store, path, before, after),
     });
   }
   return { from, to, files };

@@ -2,16 +2,17 @@ import { chosen } from '@trueup/language/settle/slots';
 import type { Plan } from '@trueup/shared/api/changes';
 import type { Change, Preview } from '@trueup/shared/protocol/report';
 import { digestsOf } from '../catalogs/issue.ts';
-import type { Core, Question } from '../core.ts';
+import type { HostQuestion } from '../common/host-channel.ts';
+import type { Core } from '../core.ts';
 import { readValues } from '../store/host-values.ts';
-import type { Revision } from '../store/namespaces.ts';
+import type { Revision } from '../store/revisions.ts';
 import { type Prospect, prospects } from './prospects.ts';
 
 type Previewed = { preview: Preview } | { failure: Plan['failures'][number]['reason']; message: string };
 
 const readsNewValue = 'It depends on a store value that a command of this plan sets anew.';
 
-function questionFor(namespace: string, { host, slots, manifest }: Prospect): Question {
+function questionFor(namespace: string, { host, slots, manifest }: Prospect): HostQuestion {
   const candidates = slots.flatMap((slot) => {
     const index = chosen(slot)?.index;
     return index ? [{ policy: slot.policy, index }] : [];

@@ -11,7 +11,6 @@ import { selectInChunks } from '../store/chunks.ts';
 import { markConditionsStale } from '../store/conditions.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { writeValue } from '../store/host-values.ts';
-import { listNamespaces } from '../store/namespaces.ts';
 import { type HostOperation, storeOperations } from '../store/operations.ts';
 import { upsert } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
@@ -88,7 +87,7 @@ async function storeEffects(core: Core, tx: Transaction, hosts: HostEdit, stored
   const ranOnce = new Map<string, Tables['ran_once']>();
   const byHost = new Map<string, HostOperation['operation'][]>();
   const remembers = stored.some(({ operation }) => operation.remember);
-  const namespaces = new Set(remembers ? (await listNamespaces(tx.db)).map(({ name }) => name) : []);
+  const namespaces = new Set(remembers ? (await tx.namespaces.list()).map(({ name }) => name) : []);
   for (const { host, operation } of stored) {
     const { once, outcome, remember, namespace } = operation;
     core.metrics.operations.inc({ outcome });

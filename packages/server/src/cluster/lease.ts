@@ -1,12 +1,10 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
-import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { sql } from 'kysely';
 import { HostEdit } from '../store/host-edit.ts';
 import { hostNames } from '../store/hosts.ts';
-import { insertNew, upsert } from '../store/rows.ts';
-import type { Store, Transaction } from '../store/store.ts';
+import type { Reads, Store, Transaction, Tx } from '../store/store.ts';
 import { renewalsPerLease, type Sightings, watchPeers } from './peers.ts';
 
 export interface LeaseParts {
@@ -27,15 +25,14 @@ export interface LeaseListener {
 
 const shortestLeaseMs = 5000;
 
-async function noteUnwatched(tx: Transaction): Promise<void> {
+async function noteUnwatched(tx: Tx<'settings'>): Promise<void> {
   await tx.settings.set('watchingSince', tx.now);
 }
 
 /** Ends these servers' leases, and records that their hosts are no longer connected. */
 async function endLeases(tx: Transaction, ids: string[]): Promise<void> {
   if (ids.length === 0) return;
-  await tx.db.deleteFrom('servers').where('id', 'in', ids).execute();
-  await tx.db.deleteFrom('parcels').where('recipient', 'in', ids).execute();
+  await tx.servers.removeLeases(ids);
   const names = await hostNames(tx.db, sql`server in (${sql.join(ids)})`);
   await HostEdit.each(tx, names, (host) => Object.assign(host, { server: null, since: tx.now }));
   await noteUnwatched(tx);
@@ -59,12 +56,12 @@ export class Lease {
     const { id, store, clock } = parts;
     const lease = new Lease(parts);
     await store.write(async (tx) => {
-      const earlier = store.isShared ? [] : await tx.db.selectFrom('servers').select('id').execute();
+      const earlier = store.isShared ? [] : await tx.servers.leases();
       await endLeases(
         tx,
         earlier.map((server) => server.id),
       );
-      await insertNew(tx.db, 'servers', [{ id, renewals: 0 }]);
+      await tx.servers.saveLease({ id, renewals: 0 });
       await noteUnwatched(tx);
     });
     lease.#renewedAt = clock.elapsed();
@@ -84,8 +81,8 @@ export class Lease {
   }
 
   /** A host that was admitted without a lease would never be released. */
-  async require(tx: Transaction): Promise<void> {
-    if (await tx.db.selectFrom('servers').select('id').where('id', '=', this.#parts.id).executeTakeFirst()) return;
+  async require(tx: Reads<'servers'>): Promise<void> {
+    if ((await tx.servers.leases()).some(({ id }) => id === this.#parts.id)) return;
     throw new TrueupError('unavailable', 'This server has lost its lease, and is about to take a new one.');
   }
 
@@ -125,13 +122,13 @@ export class Lease {
     const { id, store, clock, log } = this.#parts;
     const { failedWrites } = store;
     const { sightings, dead } = await store.write(async (tx) => {
-      const rows = await tx.db.selectFrom('servers').selectAll().orderBy('id').execute();
+      const rows = await tx.servers.leases();
       const own = rows.find((row) => row.id === id);
       if (!own) {
         log.warn({}, 'The other servers took this one for dead, so its agents must connect again.');
         listener.onLost();
       }
-      await upsert(tx.db, 'servers', ['id'], [{ id, renewals: (own?.renewals ?? 0) + 1 }]);
+      await tx.servers.saveLease({ id, renewals: (own?.renewals ?? 0) + 1 });
       const interrupted = !own || this.#wasInterrupted();
       if (interrupted) await noteUnwatched(tx);
       const peers = rows.filter((row) => row !== own);
@@ -147,20 +144,11 @@ export class Lease {
     this.#failedWrites = failedWrites;
   }
 
-  async #exchangeAddresses(tx: Transaction): Promise<void> {
+  async #exchangeAddresses(tx: Tx<'servers'>): Promise<void> {
     const url = this.#parts.url();
     // Port 0 stands for one that has not been chosen yet.
-    if (!url.endsWith(':0')) await upsert(tx.db, 'addresses', ['url'], [{ url, seen_at: tx.now }]);
-    await tx.db
-      .deleteFrom('addresses')
-      .where('seen_at', '<', tx.now - limits.unusedAddressMs)
-      .execute();
-    const rows = await tx.db
-      .selectFrom('addresses')
-      .select('url')
-      .orderBy('seen_at', 'desc')
-      .limit(limits.serverAddresses)
-      .execute();
-    this.#addresses = rows.map((row) => row.url).sort();
+    if (!url.endsWith(':0')) await tx.servers.noteAddress(url);
+    await tx.servers.removeUnusedAddresses();
+    this.#addresses = await tx.servers.addresses();
   }
 }

@@ -1,8 +1,4 @@
-/** A server's row in the store. `renewals` grows for as long as it lives. */
-export interface LeaseRow {
-  id: string;
-  renewals: number;
-}
+import type { LeaseRow } from '../store/servers.ts';
 
 /** For each peer: its count when it last changed, and how often this server has renewed since. */
 export type Sightings = ReadonlyMap<string, { renewals: number; missed: number }>;

@@ -1,18 +1,30 @@
+import type { Clock } from '@trueup/shared/clock';
 import { formatDuration } from '@trueup/shared/duration';
 import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
 import { WorkQueue } from '@trueup/shared/work-queue';
-import type { Answer, Core, HostChannel, Question } from '../core.ts';
-import { Batcher } from '../sessions/batcher.ts';
-import { insertNew } from '../store/rows.ts';
-import type { Transaction } from '../store/store.ts';
-import { type Letter, packParcels, unpackParcel } from './parcels.ts';
+import { Batcher } from '../common/batcher.ts';
+import type { HostChannel, HostQuestion, HostReply } from '../common/host-channel.ts';
+import type { Vault } from '../common/vault.ts';
+import type { Hints, StoreOf, Tx } from '../store/store.ts';
+import { packBatches, type RelayMessage, unpackBatch } from './relay-batch.ts';
 
-type AskHere = (host: string, question: Question, timeoutMs: number) => Promise<Answer>;
+type AskHere = (host: string, question: HostQuestion, timeoutMs: number) => Promise<HostReply>;
+
+interface RelayOptions {
+  /** This server's. */
+  id: string;
+  store: StoreOf<'servers'> & Hints & { isShared: boolean };
+  clock: Clock;
+  log: Log;
+  vault: Vault;
+  signal: AbortSignal;
+}
 
 interface Outgoing {
   recipient: string;
-  letter: Letter;
+  message: RelayMessage;
 }
 
 /** Hints can be lost. */
@@ -20,23 +32,23 @@ const pollMs = 1000;
 /** The host's own server keeps the deadline. This is the time that the way there and back may take on top. */
 const transitMs = 5000;
 
-const cutOff = (message: string): Answer => ({ failure: 'disconnect', message });
+const cutOff = (message: string): HostReply => ({ failure: 'disconnect', message });
 
 /**
- * Reaches a host on whichever server it is connected to. Letters travel through the store, so servers need no
+ * Reaches a host on whichever server it is connected to. Messages travel through the store, so servers need no
  * connection to each other, and they are sealed, because a candidate can hold secrets.
  */
 export class Relay implements HostChannel {
-  readonly #asked = new Map<string, (answer: Answer) => void>();
+  readonly #asked = new Map<string, (answer: HostReply) => void>();
   readonly #outgoing: Batcher<Outgoing, boolean>;
-  readonly #incoming: WorkQueue<'parcels'>;
+  readonly #incoming: WorkQueue<'inbox'>;
   readonly #unsubscribe: () => void;
 
   constructor(
-    private readonly core: Pick<Core, 'id' | 'store' | 'clock' | 'log' | 'vault' | 'signal'>,
+    private readonly options: RelayOptions,
     private readonly askHere: AskHere,
   ) {
-    const { id, store, clock, log } = core;
+    const { id, store, clock, log } = options;
     this.#outgoing = new Batcher(clock, (outgoing) => store.write((tx) => this.#post(tx, outgoing)));
     this.#incoming = new WorkQueue({
       clock,
@@ -44,17 +56,21 @@ export class Relay implements HostChannel {
       onError: (err) => log.error({ err }, 'Questions from other servers could not be read.'),
     });
     this.#unsubscribe = store.onHint((hint) => {
-      if (hint.type === 'parcels' && hint.recipient === id) this.#incoming.add('parcels');
+      if (hint.type === 'inbox' && hint.recipient === id) this.#incoming.add('inbox');
     });
-    if (store.isShared) this.#incoming.addAfter('parcels', pollMs);
+    if (store.isShared) this.#incoming.addAfter('inbox', pollMs);
   }
 
-  ask({ name, server }: Parameters<HostChannel['ask']>[0], question: Question, timeoutMs: number): Promise<Answer> {
-    const { id: from, clock, signal } = this.core;
+  ask(
+    { name, server }: Parameters<HostChannel['ask']>[0],
+    question: HostQuestion,
+    timeoutMs: number,
+  ): Promise<HostReply> {
+    const { id: from, clock, signal } = this.options;
     if (server === null || server === from || signal.aborted) return this.askHere(name, question, timeoutMs);
     const id = clock.id();
     return new Promise((resolve) => {
-      const settle = (answer: Answer): void => {
+      const settle = (answer: HostReply): void => {
         cancel();
         this.#asked.delete(id);
         resolve(answer);
@@ -63,7 +79,7 @@ export class Relay implements HostChannel {
         settle({ failure: 'timeout', message: `Its server did not answer within ${formatDuration(timeoutMs)}.` }),
       );
       this.#asked.set(id, settle);
-      this.#outgoing.add({ recipient: server, letter: { id, from, host: name, question, timeoutMs } }).then(
+      this.#outgoing.add({ recipient: server, message: { id, from, host: name, question, timeoutMs } }).then(
         (posted) => posted || settle(cutOff('Its server has stopped.')),
         () => settle(cutOff('Its server could not be asked, because the store does not answer.')),
       );
@@ -77,42 +93,36 @@ export class Relay implements HostChannel {
     await this.#outgoing.drained();
   }
 
-  /** False for a letter to a server that has no lease. */
-  async #post(tx: Transaction, outgoing: Outgoing[]): Promise<boolean[]> {
-    const living = new Set((await tx.db.selectFrom('servers').select('id').execute()).map(({ id }) => id));
+  /** False for a message to a server that has no lease. */
+  async #post(tx: Tx<'servers'>, outgoing: Outgoing[]): Promise<boolean[]> {
+    const living = new Set((await tx.servers.leases()).map(({ id }) => id));
     for (const [recipient, group] of groupBy(outgoing, (each) => each.recipient)) {
       if (!living.has(recipient)) continue;
-      for (const parcel of packParcels(group.map(({ letter }) => letter))) {
-        await insertNew(tx.db, 'parcels', [{ recipient, sealed: this.core.vault.seal(parcel) }]);
+      for (const batch of packBatches(group.map(({ message }) => message))) {
+        await tx.servers.addToInbox(recipient, this.options.vault.seal(batch));
       }
-      tx.hint({ type: 'parcels', recipient });
+      tx.hint({ type: 'inbox', recipient });
     }
     return outgoing.map(({ recipient }) => living.has(recipient));
   }
 
-  /** A parcel is deleted before it is opened: a letter may be lost, and then times out, but is never read twice. */
+  /** A batch is deleted before it is opened: a message may be lost, and then times out, but is never read twice. */
   async #collect(): Promise<void> {
-    const { id, store, vault } = this.core;
-    const parcels = await store.db
-      .selectFrom('parcels')
-      .select(['id', 'sealed'])
-      .where('recipient', '=', id)
-      .orderBy('id')
-      .limit(limits.parcelsPerRead)
-      .execute();
-    if (parcels.length > 0) {
-      const ids = parcels.map((parcel) => parcel.id);
-      await store.write((tx) => tx.db.deleteFrom('parcels').where('id', 'in', ids).execute());
+    const { id, store, vault } = this.options;
+    const batches = await store.servers.inbox(id);
+    if (batches.length > 0) {
+      const ids = batches.map((batch) => batch.id);
+      await store.write((tx) => tx.servers.removeFromInbox(ids));
     }
-    for (const letter of parcels.flatMap(({ sealed }) => unpackParcel(vault.open(sealed)))) void this.#read(letter);
-    this.#incoming.addAfter('parcels', parcels.length === limits.parcelsPerRead ? 0 : pollMs);
+    for (const message of batches.flatMap(({ sealed }) => unpackBatch(vault.open(sealed)))) void this.#read(message);
+    this.#incoming.addAfter('inbox', batches.length === limits.relayBatchesPerRead ? 0 : pollMs);
   }
 
-  async #read(letter: Letter): Promise<void> {
-    if ('answer' in letter) return this.#asked.get(letter.id)?.(letter.answer);
-    const answer = await this.askHere(letter.host, letter.question, letter.timeoutMs);
+  async #read(message: RelayMessage): Promise<void> {
+    if ('answer' in message) return this.#asked.get(message.id)?.(message.answer);
+    const answer = await this.askHere(message.host, message.question, message.timeoutMs);
     await this.#outgoing
-      .add({ recipient: letter.from, letter: { id: letter.id, answer } })
-      .catch((err: unknown) => this.core.log.error({ err }, 'An answer could not be passed to another server.'));
+      .add({ recipient: message.from, message: { id: message.id, answer } })
+      .catch((err: unknown) => this.options.log.error({ err }, 'An answer could not be passed to another server.'));
   }
 }

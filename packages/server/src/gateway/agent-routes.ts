@@ -5,12 +5,11 @@ import { EnrolRequest } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import type { FastifyInstance } from 'fastify';
 import { isLiveJoinToken } from '../access/enrolment.ts';
+import { Allowance, perMinute } from '../common/allowance.ts';
 import { bearerToken } from '../http/bearer-token.ts';
 import { networkOf } from '../http/peer-address.ts';
 import { sendTooMany } from '../http/problems.ts';
 import { blobFor } from '../sessions/downloads.ts';
-import { streamBlob } from '../store/blobs.ts';
-import { Allowance, perMinute } from '../trust/allowance.ts';
 import type { Gateway } from './gateway.ts';
 
 function addEnrolment(app: FastifyInstance, { core, enrolments }: Gateway): void {
@@ -20,7 +19,7 @@ function addEnrolment(app: FastifyInstance, { core, enrolments }: Gateway): void
     // Only failures count, and a good token passes whatever else comes from its address: a fleet may share one.
     const network = networkOf(ip);
     const waitMs = failures.waitFor(network);
-    if (waitMs > 0 && !(await isLiveJoinToken(core, body.secret))) {
+    if (waitMs > 0 && !(await isLiveJoinToken(core.store, body.secret, core.clock.now()))) {
       return sendTooMany(reply, 'The join token is unknown or has expired, and too many such were tried.', waitMs);
     }
     const result = await enrolments.add(body);
@@ -53,6 +52,6 @@ export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
     if (from > 0) reply.code(206).header('content-range', `bytes ${from}-${size - 1}/${size}`);
     return reply
       .headers({ 'content-type': 'application/octet-stream', 'content-length': size - from, 'accept-ranges': 'bytes' })
-      .send(Readable.from(streamBlob(core.store.db, digest, from), { objectMode: false }));
+      .send(Readable.from(core.store.blobs.stream(digest, from), { objectMode: false }));
   });
 }

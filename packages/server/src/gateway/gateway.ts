@@ -3,10 +3,11 @@ import type { Socket } from '@trueup/shared/protocol/transport';
 import { sql } from 'kysely';
 import { enrolAll } from '../access/enrolment.ts';
 import { type Incoming, recordCheckpoints } from '../checkpoints/checkpoints.ts';
-import type { Answer, Core, Question } from '../core.ts';
+import { Batcher } from '../common/batcher.ts';
+import type { HostQuestion, HostReply } from '../common/host-channel.ts';
+import type { Core } from '../core.ts';
 import { type Host, offeredVersion } from '../model/host.ts';
 import { isBehind, needsNewKey } from '../model/key-rotation.ts';
-import { Batcher } from '../sessions/batcher.ts';
 import { Connections, refusal, revoked } from '../sessions/connections.ts';
 import { answerFetches, answerPulls } from '../sessions/pulls.ts';
 import type { Hint } from '../store/hints.ts';
@@ -91,7 +92,7 @@ export class Gateway {
     this.connections.notice(host, 'host.refusal', code, message).catch((err: unknown) => this.#logStoreError(err));
   }
 
-  ask(host: string, question: Question, timeoutMs: number): Promise<Answer> {
+  ask(host: string, question: HostQuestion, timeoutMs: number): Promise<HostReply> {
     const session = this.#byHost.get(host)?.session;
     return (
       session?.ask(question, timeoutMs) ?? Promise.resolve({ failure: 'disconnect', message: 'It is not connected.' })

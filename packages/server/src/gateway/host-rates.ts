@@ -2,8 +2,8 @@ import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
 import type { Cost } from '../checkpoints/checkpoints.ts';
+import { Allowance, perMinute } from '../common/allowance.ts';
 import { type Refused, refusal } from '../sessions/connections.ts';
-import { Allowance, perMinute } from '../trust/allowance.ts';
 
 /** What a row takes in the store besides its text. */
 const overheadBytes = 200;

@@ -3,7 +3,7 @@ import { formatDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
 import type { AgentMessage, AgentMessages, ServerMessage } from '@trueup/shared/protocol/messages';
 import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
-import type { Answer, Question } from '../core.ts';
+import type { HostQuestion, HostReply } from '../common/host-channel.ts';
 import { type Refused, refusal } from '../sessions/connections.ts';
 import type { Gateway } from './gateway.ts';
 import { readMessage } from './read-message.ts';
@@ -24,7 +24,7 @@ export class Session implements SocketListener {
   readonly #gateway: Gateway;
   readonly #socket: Socket;
   readonly #nonce = randomId();
-  #questions: Map<string, (answer: Answer) => void> | undefined;
+  #questions: Map<string, (answer: HostReply) => void> | undefined;
   #greeting = false;
   #askedForKey = false;
   #working = 0;
@@ -93,11 +93,11 @@ export class Session implements SocketListener {
     if (fatal || !this.peer || ++this.#refusals >= refusalsBeforeClose) this.hangUp();
   }
 
-  ask(question: Question, timeoutMs: number): Promise<Answer> {
+  ask(question: HostQuestion, timeoutMs: number): Promise<HostReply> {
     const { clock } = this.#gateway.core;
     const request = clock.id();
     return new Promise((resolve) => {
-      const answer = (result: Answer): void => {
+      const answer = (result: HostReply): void => {
         cancel();
         this.#questions?.delete(request);
         const mismatched = 'answer' in result && (result.answer.type === 'alive') !== (question.type === 'probe');

@@ -1,9 +1,9 @@
 import type { Blocked } from '@trueup/shared/api/activity';
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
 import { type SqlBool, sql } from 'kysely';
-import { pageOf, pageSize } from '../page.ts';
-import { matching, rowsIn, type Scope } from '../scope.ts';
+import { pageOf, pageSize } from '../common/page.ts';
 import { parseRecord } from '../store/rows.ts';
+import { matching, rowsIn, type Scope } from '../store/scope.ts';
 import type { Database } from '../store/tables.ts';
 
 export async function listBlocked(

@@ -2,12 +2,12 @@ import type { DriftEntry } from '@trueup/shared/api/activity';
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
 import { sql } from 'kysely';
 import { listOperations } from '../activity/operations.ts';
+import { pageOf, pageSize } from '../common/page.ts';
 import type { Host } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
-import { pageOf, pageSize } from '../page.ts';
-import { hostsIn, matching, rowsIn, type Scope } from '../scope.ts';
 import { hasMark, marks } from '../store/hosts.ts';
 import { parseRecord } from '../store/rows.ts';
+import { hostsIn, matching, rowsIn, type Scope } from '../store/scope.ts';
 import type { Database } from '../store/tables.ts';
 import { limitedTo } from './shared-host.ts';
 

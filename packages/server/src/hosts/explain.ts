@@ -10,7 +10,6 @@ import { resourcesOf } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
 import { noSuchHost, readHost } from '../store/hosts.ts';
-import { readNamespace } from '../store/namespaces.ts';
 
 const latestOperations = 5;
 
@@ -66,7 +65,7 @@ export async function explainHost(
   subject?: string,
 ): Promise<HostExplanation> {
   const host = await readHost(core.store.db, name);
-  if (!reaches(await readNamespace(core.store.db, namespace), host)) throw noSuchHost(name);
+  if (!reaches(await core.store.namespaces.get(namespace), host)) throw noSuchHost(name);
   const holding = holdingOf(host, namespace);
   if (!holding?.target) throw new TrueupError('not-found', `No revision of "${namespace}" has gone to ${name} yet.`);
 

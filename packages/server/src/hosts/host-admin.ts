@@ -7,14 +7,11 @@ import { digestsOf, reissue } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
 import { type Host, holdingOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
-import { leaveRollouts } from '../namespaces/namespace-admin.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import { dropUnusedConditions, markAllConditionsStale } from '../store/conditions.ts';
 import { setCounter, ticketOf } from '../store/counters.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { readHost } from '../store/hosts.ts';
-import { listNamespaces } from '../store/namespaces.ts';
-import { runningRollouts, writeRollout } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
 import { limitedTo, mayChangeHold, requireWholeHost, sharedHostRefusal } from './shared-host.ts';
@@ -62,9 +59,9 @@ export function labelHost(core: Core, request: HostRequest, changes: Record<stri
     if (canonicalJson(Object.fromEntries(labels)) === canonicalJson(host.labels)) return;
     host.labels = Object.fromEntries(labels);
     hosts.markFleetChanged(host);
-    for (const namespace of await listNamespaces(tx.db)) {
+    for (const namespace of await tx.namespaces.list()) {
       if (holdingOf(host, namespace.name) && !reaches(namespace, host))
-        await leaveRollouts(tx, namespace.name, [host.name]);
+        await tx.rollouts.leave(namespace.name, [host.name]);
     }
   });
 }
@@ -148,19 +145,10 @@ export async function removeHost(core: Core, { name, check }: HostRequest): Prom
     ]);
     await setCounter(tx, 'fleet', ticket);
     await tx.db.deleteFrom('hosts').where('name', '=', name).execute();
-    for (const table of [
-      'host_facts',
-      'host_packages',
-      'host_values',
-      'ran_once',
-      'blocked',
-      'targets',
-      'rollout_hosts',
-    ] as const) {
+    for (const table of ['host_facts', 'host_packages', 'host_values', 'ran_once', 'blocked'] as const) {
       await tx.db.deleteFrom(table).where('host', '=', name).execute();
     }
-    // A judgement that is under way still counts this host.
-    for (const rollout of await runningRollouts(tx.db)) await writeRollout(tx, { ...rollout, turn: rollout.turn + 1 });
+    await tx.rollouts.forgetHost(name);
     await dropUnusedConditions(tx);
     await markAllConditionsStale(tx);
     tx.events.push({ type: 'host.removed', host: name, message: 'Removed.' });

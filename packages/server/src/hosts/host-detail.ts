@@ -5,8 +5,8 @@ import { digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
 import type { Host } from '../model/host.ts';
 import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
-import type { Scope } from '../scope.ts';
 import { noSuchHost } from '../store/hosts.ts';
+import type { Scope } from '../store/scope.ts';
 import { limitedTo } from './shared-host.ts';
 
 const latestOperations = 50;

@@ -4,16 +4,16 @@ import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { comparePackageVersions, isVersionBelow } from '@trueup/shared/package-versions';
+import { pageOf, pageSize } from '../common/page.ts';
 import type { Host } from '../model/host.ts';
 import { standingOf } from '../model/host-state.ts';
 import { statusOf } from '../model/host-view.ts';
-import { pageOf, pageSize } from '../page.ts';
-import { hostsIn, type Scope } from '../scope.ts';
 import { chunks } from '../store/chunks.ts';
-import { lastEventId } from '../store/events.ts';
+import { eventReads } from '../store/events.ts';
 import { contains, hasMark, hostNames, marks, marksOf, readHosts } from '../store/hosts.ts';
-import { readNamespace } from '../store/namespaces.ts';
+import { namespaceReads } from '../store/namespaces.ts';
 import { parseRecord } from '../store/rows.ts';
+import { hostsIn, type Scope } from '../store/scope.ts';
 import type { Database } from '../store/tables.ts';
 import { limitedTo } from './shared-host.ts';
 import { statusOfRow } from './status-memo.ts';
@@ -106,7 +106,7 @@ function checkBound({ package: wanted, below }: HostFilter): void {
 async function narrowed(db: Database, allowed: Scope, namespace: string | undefined): Promise<Scope> {
   if (namespace === undefined) return allowed;
   if (allowed && !allowed.includes(namespace)) return [];
-  await readNamespace(db, namespace);
+  await namespaceReads(db).get(namespace);
   return [namespace];
 }
 
@@ -140,7 +140,7 @@ export async function listHosts(db: Database, filter: HostFilter, allowed: Scope
 }
 
 export async function summarise(db: Database, scope: Scope): Promise<ReplyOf<'GET /summary'>> {
-  const lastEvent = await lastEventId(db);
+  const lastEvent = await eventReads(db).lastId();
   const rows = scope
     ? await countAsSeen(db, scope)
     : await db

@@ -3,14 +3,14 @@ import { TrueupError } from '@trueup/shared/errors';
 import { type Json, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { storeKeyPattern } from '@trueup/shared/resources/fields';
+import type { Precondition } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
 import { timestamp } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import type { Precondition } from '../refusal.ts';
 import { type HostValue, readValues, writeValue } from '../store/host-values.ts';
 import { markDirty, noSuchHost, readHost } from '../store/hosts.ts';
-import { readNamespace } from '../store/namespaces.ts';
+import { namespaceReads } from '../store/namespaces.ts';
 import type { Database } from '../store/tables.ts';
 
 interface Where {
@@ -34,7 +34,7 @@ export async function listValues(
   { namespace, host }: Where,
   db: Database = core.store.db,
 ): Promise<HostValue[]> {
-  if (!reaches(await readNamespace(db, namespace), await readHost(db, host))) throw noSuchHost(host);
+  if (!reaches(await namespaceReads(db).get(namespace), await readHost(db, host))) throw noSuchHost(host);
   return (await readValues(db, core.vault, [host])).filter((each) => each.namespace === namespace);
 }
 

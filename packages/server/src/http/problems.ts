@@ -4,7 +4,7 @@ import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { FastifyReply } from 'fastify';
 import type { Static } from 'typebox';
-import { Refusal } from '../refusal.ts';
+import { Refusal } from '../common/refusal.ts';
 
 /** A code that isn't here is a conflict with the state of things, or 400 if it starts with `invalid-`. */
 const statuses: Record<string, number> = {

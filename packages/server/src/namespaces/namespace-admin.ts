@@ -3,18 +3,15 @@ import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
+import type { Precondition } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
 import { matchesHostPattern } from '../model/name-pattern.ts';
 import { defaultNamespace, reaches } from '../model/reach.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import type { Precondition } from '../refusal.ts';
-import { latestChange, namespaceTag, saveGeneration } from '../rollouts/changes.ts';
-import { isOpen } from '../rollouts/rollout.ts';
-import { chunks } from '../store/chunks.ts';
+import { namespaceTag, saveGeneration } from '../rollouts/changes.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { hasMark, hostNames, marks } from '../store/hosts.ts';
-import { type Grant, listNamespaces, type Namespace, newNamespace, readNamespace } from '../store/namespaces.ts';
-import { writeRollout } from '../store/rollouts.ts';
+import { type Grant, type Namespace, newNamespace } from '../store/namespaces.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
 
@@ -37,18 +34,6 @@ export async function describeNamespace(db: Database, { name, revision, grants }
   return { name, revision, hosts, grants: grants.map((grant) => ({ id: idOf(grant), ...grant })) };
 }
 
-/** For hosts that a namespace no longer reaches. An open rollout would wait for them until its step timed out. */
-export async function leaveRollouts(tx: Transaction, namespace: string, hosts: string[]): Promise<void> {
-  const latest = hosts.length > 0 ? await latestChange(tx.db, namespace) : undefined;
-  const open = latest && isOpen(latest) ? latest : undefined;
-  for (const some of chunks(hosts)) {
-    await tx.db.deleteFrom('targets').where('namespace', '=', namespace).where('host', 'in', some).execute();
-    if (open)
-      await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', open.id).where('host', 'in', some).execute();
-  }
-  if (open) await writeRollout(tx, { ...open, turn: open.turn + 1 });
-}
-
 /** The new generation outdates plans, and any compile that is under way with the old grants. */
 async function setGrants(tx: Transaction, before: Namespace, grants: Grant[]): Promise<void> {
   const after = { ...before, grants: [...new Map(grants.map((grant) => [idOf(grant), grant])).values()] };
@@ -63,17 +48,17 @@ async function setGrants(tx: Transaction, before: Namespace, grants: Grant[]): P
     hosts.markFleetChanged(host);
     if (!reached) lost.push(host.name);
   });
-  await leaveRollouts(tx, after.name, lost);
+  await tx.rollouts.leave(after.name, lost);
 }
 
 async function settled(core: Core, name: string): Promise<Namespace> {
   await caughtUp(core);
-  return readNamespace(core.store.db, name);
+  return core.store.namespaces.get(name);
 }
 
 export async function createNamespace(core: Core, name: string, grants: GrantRequest[]): Promise<Namespace> {
   await core.store.write(async (tx) => {
-    const namespaces = await listNamespaces(tx.db);
+    const namespaces = await tx.namespaces.list();
     if (namespaces.some((each) => each.name === name)) {
       throw new TrueupError('name-taken', `There is a namespace "${name}" already.`);
     }
@@ -95,7 +80,7 @@ async function changeGrants(
     throw new TrueupError('invalid-request', `"${defaultNamespace}" reaches every host, and takes no grants.`);
   }
   await core.store.write(async (tx) => {
-    const namespace = await readNamespace(tx.db, name);
+    const namespace = await tx.namespaces.get(name);
     precondition(namespaceTag(namespace));
     await setGrants(tx, namespace, change(namespace.grants));
   });

@@ -1,10 +1,10 @@
+import type { RolloutState } from '@trueup/shared/api/changes';
 import { HostState } from '@trueup/shared/api/hosts';
 import { productVersion } from '@trueup/shared/version';
 import { Gauge, Registry } from 'prom-client';
 import type { Core } from '../core.ts';
 import { summarise } from '../hosts/host-list.ts';
 import { hasMark, marks } from '../store/hosts.ts';
-import { listWebhooks } from '../webhooks/webhooks.ts';
 
 /** A gauge's help, and its value, or its values by one label. */
 type Reading = [help: string, value: number] | [help: string, values: Record<string, number>, label: string];
@@ -19,9 +19,9 @@ async function readFleet(store: Core['store'], server: string): Promise<Record<s
   const { db } = store;
   const count = db.fn.countAll<number>().as('count');
   const hosts = db.selectFrom('hosts').select(count);
-  const rollouts = (state: string) => countOf(db.selectFrom('rollouts').select(count).where('state', '=', state));
+  const rollouts = async (state: RolloutState) => (await store.rollouts.inState(state)).length;
   const { states, connected } = await summarise(db, undefined);
-  const failing = (await listWebhooks(db)).filter(({ failures }) => failures > 0);
+  const failing = (await store.webhooks.list()).filter(({ failures }) => failures > 0);
   return {
     hosts: [
       'Hosts, by state.',
@@ -44,7 +44,7 @@ async function readFleet(store: Core['store'], server: string): Promise<Record<s
       { running: await rollouts('running'), paused: await rollouts('paused') },
       'state',
     ],
-    servers: ['Servers that hold a lease.', await countOf(db.selectFrom('servers').select(count))],
+    servers: ['Servers that hold a lease.', (await store.servers.leases()).length],
     restored: ['1 from a restore until "hosts resync --all".', Number((await store.settings.get('restored')) ?? false)],
     webhooks_failing: ['Webhooks whose last try failed.', failing.length],
   };

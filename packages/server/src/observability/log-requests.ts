@@ -1,6 +1,6 @@
 import type { FastifyInstance } from 'fastify';
+import { withoutTokens } from '../common/without-tokens.ts';
 import type { Core } from '../core.ts';
-import { withoutTokens } from '../trust/without-tokens.ts';
 
 /** Only the route and its parameters are logged: a header, a query, a body or a mistyped path can hold a secret. */
 export function logRequests(app: FastifyInstance, { log, metrics }: Core): void {

@@ -1,6 +1,6 @@
+import { eventTypes } from '../common/event-topics.ts';
 import type { Core } from '../core.ts';
 import type { NewEvent } from '../store/write.ts';
-import { eventTypes } from '../webhooks/message.ts';
 
 /** These come for every host at every change. */
 const routine = ['host.status', 'resources.changed', 'policy.blocked', 'policy.unblocked'];

@@ -6,15 +6,15 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { applyPlan } from '../changes/apply.ts';
 import { makePlan } from '../changes/plans.ts';
+import { Vault } from '../common/vault.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { listBlocked } from '../hosts/blocked.ts';
 import { labelHost, removeHost } from '../hosts/host-admin.ts';
 import { newHost } from '../model/host.ts';
 import { HostEdit } from '../store/host-edit.ts';
-import { newNamespace, writeNamespace } from '../store/namespaces.ts';
+import { newNamespace } from '../store/namespaces.ts';
 import { upsert } from '../store/rows.ts';
 import { sqliteBackend } from '../store/sqlite.ts';
-import { Vault } from '../trust/vault.ts';
 import { caughtUp } from './reconcile.ts';
 
 const namespaces = ['default', 'team'];
@@ -50,7 +50,7 @@ async function startSystem() {
       ...{ tuning: { heartbeatMs: 60_000, gateWindow: 4 }, url: () => 'https://localhost' },
     });
   let plane = await open();
-  await plane.core.store.write((tx) => writeNamespace(tx, newNamespace('team', [{ labels: {} }])));
+  await plane.core.store.write((tx) => tx.namespaces.save(newNamespace('team', [{ labels: {} }])));
   return {
     core: () => plane.core,
     close: () => plane.close(),

@@ -4,10 +4,9 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import { anyResource } from '@trueup/shared/resources/built-in';
 import type { Core } from '../core.ts';
 import { type Host, holdingOf } from '../model/host.ts';
-import { selectInChunks } from '../store/chunks.ts';
 import { readValues } from '../store/host-values.ts';
-import { listNamespaces, type Namespace, type Revision, readRevision } from '../store/namespaces.ts';
-import { secretValues } from '../store/secrets.ts';
+import type { Namespace } from '../store/namespaces.ts';
+import type { Revision } from '../store/revisions.ts';
 
 export interface CompileJob {
   host: Host;
@@ -37,7 +36,7 @@ export class CompilePass {
 
   /** Read the hosts first: then the compiler's fleet is at least as new as they are. */
   static async begin(core: Core, candidate?: Candidate): Promise<CompilePass> {
-    const namespaces = await listNamespaces(core.store.db);
+    const namespaces = await core.store.namespaces.list();
     return new CompilePass(core, namespaces, await core.sites.fleet.sync(), candidate);
   }
 
@@ -45,16 +44,14 @@ export class CompilePass {
     const candidate = this.candidate?.revision;
     if (candidate?.namespace === namespace && candidate.number === number) return Promise.resolve(candidate);
     const key = `${namespace}/${number}`;
-    const revision = this.#revisions.get(key) ?? readRevision(this.core.store.db, namespace, number);
+    const revision = this.#revisions.get(key) ?? this.core.store.revisions.get(namespace, number);
     this.#revisions.set(key, revision);
     return revision;
   }
 
   /** The revision that each of these hosts should hold of a namespace. */
   async targets(hosts: string[]): Promise<(host: string, namespace: Namespace) => number> {
-    const rows = await selectInChunks(hosts, (some) =>
-      this.core.store.db.selectFrom('targets').selectAll().where('host', 'in', some).execute(),
-    );
+    const rows = await this.core.store.namespaces.targetsOfHosts(hosts);
     const exceptions = new Map(rows.map(({ host, namespace, revision }) => [`${namespace}/${host}`, revision]));
     const candidate = this.candidate?.revision;
     return (host, { name, revision }) =>
@@ -63,7 +60,7 @@ export class CompilePass {
 
   async requests(revision: Revision, site: string, jobs: CompileJob[]): Promise<CompileRequest[]> {
     const { store, vault } = this.core;
-    const secrets = await secretValues(store.db, vault, revision);
+    const secrets = await store.secrets.values(revision, vault);
     const values = new Map<string, [string, CompileRequest['store'][string]][]>();
     for (const { host, namespace, key, value, sensitive } of await readValues(
       store.db,

@@ -4,7 +4,7 @@ import { type Host, isMember } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
 import { chunks } from '../store/chunks.ts';
 import { readCounter } from '../store/counters.ts';
-import { listNamespaces, type Namespace } from '../store/namespaces.ts';
+import type { Namespace } from '../store/namespaces.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Store } from '../store/store.ts';
 
@@ -16,7 +16,7 @@ export class FleetMirror {
   #syncing: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly store: Pick<Store, 'db' | 'lostConnections'>,
+    private readonly store: Pick<Store, 'db' | 'namespaces' | 'lostConnections'>,
     private readonly compiler: Compiler,
   ) {}
 
@@ -39,7 +39,7 @@ export class FleetMirror {
     const names = new Set([...revoked.map(({ host }) => host), ...changed.map(({ name }) => name)]);
     if (since === 0) for (const name of this.#members) names.add(name);
 
-    const namespaces = await listNamespaces(db);
+    const namespaces = await this.store.namespaces.list();
     for (const some of chunks([...names])) {
       const members = await this.#read(some, namespaces);
       const present = new Set(members.map(({ name }) => name));

@@ -1,12 +1,11 @@
 import type { Output } from '@trueup/shared/api/changes';
 import type { Core } from '../core.ts';
-import { readNamespace } from '../store/namespaces.ts';
 import { CompilePass } from './compile-pass.ts';
 import { Waits } from './waits.ts';
 
 /** Those of the last completed revision, for the fleet as it is now. */
 export async function listOutputs(core: Core, namespace: string): Promise<Output[]> {
-  const { revision: number } = await readNamespace(core.store.db, namespace);
+  const { revision: number } = await core.store.namespaces.get(namespace);
   if (number === 0) return [];
   const pass = await CompilePass.begin(core);
   const revision = await pass.revision(namespace, number);

@@ -8,7 +8,7 @@ import { indexBlocked } from '../store/blocked.ts';
 import { addConditions, type Condition, markAllConditionsStale } from '../store/conditions.ts';
 import { readCounter } from '../store/counters.ts';
 import { HostEdit } from '../store/host-edit.ts';
-import { listNamespaces, type Namespace } from '../store/namespaces.ts';
+import type { Namespace } from '../store/namespaces.ts';
 import { storeBodies } from '../store/rendered.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
@@ -95,7 +95,7 @@ export async function reconcileBatch(core: Core): Promise<boolean> {
   await core.store.write(async (tx) => {
     // Compiling took time. A rollback or a failover meanwhile must not be followed by what it abandoned.
     if (core.store.lostConnections !== lostConnections) return;
-    if (generations(await listNamespaces(tx.db)) !== generations(pass.namespaces)) return;
+    if (generations(await tx.namespaces.list()) !== generations(pass.namespaces)) return;
     await HostEdit.run(
       tx,
       dirty.map(({ seen }) => seen.name),

@@ -7,11 +7,10 @@ import { TrueupError } from '@trueup/shared/errors';
 import { firstLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
-import { readBlobs } from '../store/blobs.ts';
-import type { Snapshot } from '../store/namespaces.ts';
+import type { Vault } from '../common/vault.ts';
 import { readBodies } from '../store/rendered.ts';
+import type { Snapshot } from '../store/revisions.ts';
 import type { Store } from '../store/store.ts';
-import type { Vault } from '../trust/vault.ts';
 import { FleetMirror } from './fleet-mirror.ts';
 
 interface Loaded {
@@ -109,10 +108,7 @@ export class Sites {
     const { namespace, level = firstLevel } = source;
     if (given) return this.compiler.load(key, namespace, given, level);
     const needed = source.files.filter(({ path, size }) => needsBytes(path, size));
-    const blobs = await readBlobs(
-      this.store.db,
-      needed.map(({ digest }) => digest),
-    );
+    const blobs = await this.store.blobs.get(needed.map(({ digest }) => digest));
     const files = source.files.map((file) =>
       needsBytes(file.path, file.size) ? { ...file, bytes: blobs.get(file.digest) } : file,
     );

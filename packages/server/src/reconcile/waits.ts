@@ -4,7 +4,8 @@ import { canonicalJson } from '@trueup/shared/json';
 import { type Assignment, type Holding, type Host, holdingOf, reportOn } from '../model/host.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Condition } from '../store/conditions.ts';
-import type { Namespace, Revision } from '../store/namespaces.ts';
+import type { Namespace } from '../store/namespaces.ts';
+import type { Revision } from '../store/revisions.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { CompilePass } from './compile-pass.ts';
 
@@ -94,15 +95,7 @@ export class Waits {
   }
 
   /** A host that a rollout leaves behind counts as it is, unless the rollout has a change for it. */
-  async #awaitTheirStep({ lastChange }: Namespace, hosts: string[]): Promise<boolean> {
-    if (hosts.length === 0) return false;
-    const waiting = await this.pass.core.store.db
-      .selectFrom('rollout_hosts')
-      .select('host')
-      .where('rollout', '=', lastChange)
-      .where('host', 'in', hosts)
-      .limit(1)
-      .execute();
-    return waiting.length > 0;
+  #awaitTheirStep({ lastChange }: Namespace, hosts: string[]): Promise<boolean> {
+    return this.pass.core.store.rollouts.includesAny(lastChange, hosts);
   }
 }

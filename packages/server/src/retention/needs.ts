@@ -1,18 +1,70 @@
+import { limits } from '@trueup/shared/limits';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Holding, Host } from '../model/host.ts';
-import type { RolloutRecord } from '../rollouts/rollout.ts';
+import type { RolloutRecord } from '../model/rollout.ts';
+import { secretKey } from '../store/claims.ts';
+import type { Namespace } from '../store/namespaces.ts';
+import type { Revision, Snapshot } from '../store/revisions.ts';
+import { parseRecord } from '../store/rows.ts';
+import type { Sweep } from './sweep.ts';
 
-/** A blocked or failing policy stays at an earlier revision, and a rollback returns to what was held before. */
-export function revisionsHeld({ target, assignments, previous }: Holding): number[] {
+export interface HostNeeds {
+  /** As NAMESPACE/NUMBER. */
+  revisions: Set<string>;
+  /** By digest. */
+  policies: Set<string>;
+}
+
+/** A blocked or failing policy stays at an earlier revision, and a rollback returns to what was assigned before. */
+function revisionsAssigned({ target, assignments, previous }: Holding): number[] {
   const before = previous ? [previous.target, ...previous.revisions.map(([, revision]) => revision)] : [];
   return [target, ...assignments.map(({ revision }) => revision), ...before];
 }
 
-export function revisionsNamed({ revision, before }: RolloutRecord): number[] {
-  return [revision, before.revision, ...before.targets.map(([, target]) => target)];
+/** What each host is assigned, and what it last reported on. */
+export async function readHostNeeds(sweep: Sweep): Promise<HostNeeds> {
+  const needs: HostNeeds = { revisions: new Set(), policies: new Set() };
+  const hosts = sweep.store.db
+    .selectFrom('hosts')
+    .select(['name', 'record'])
+    .orderBy('name')
+    .limit(limits.hostsPerBatch);
+  const read = (last?: { name: string; record: string }) => hosts.where('name', '>', last?.name ?? '').execute();
+  for await (const rows of sweep.pages(read)) {
+    for (const { desired, report } of rows.map(parseRecord<Host>)) {
+      for (const digest of digestsOf(desired)) needs.policies.add(digest);
+      for (const { digest } of report?.policies ?? []) needs.policies.add(digest);
+      for (const holding of desired.holdings) {
+        for (const revision of revisionsAssigned(holding)) needs.revisions.add(`${holding.namespace}/${revision}`);
+      }
+    }
+  }
+  return needs;
 }
 
-/** What it should hold, and what it last reported on. */
-export function policiesHeld(host: Host): string[] {
-  return [...digestsOf(host.desired), ...(host.report?.policies.map(({ digest }) => digest) ?? [])];
+/** The revisions that the namespace is at, and those that an entry of its history went to or came from. */
+export async function readHistoryNeeds(sweep: Sweep, { name, revision }: Namespace): Promise<Set<number>> {
+  const { namespaces, rollouts } = sweep.store;
+  const needs = new Set([revision, ...(await namespaces.targets(name)).map(([, target]) => target)]);
+  for await (const entries of sweep.pages<RolloutRecord>((last) => rollouts.list(name, 20, last?.id))) {
+    for (const { revision: to, before } of entries) {
+      for (const number of [to, before.revision, ...before.targets.map(([, target]) => target)]) needs.add(number);
+    }
+  }
+  return needs;
+}
+
+/** The files, by digest, and the secret versions of every plan and revision. A plan becomes a revision, so it goes first. */
+export async function readSiteNeeds(sweep: Sweep): Promise<Set<string>> {
+  const { plannedRevisions, revisions } = sweep.store.retention;
+  const needs = new Set<string>();
+  const add = ({ namespace, files, secrets }: Snapshot): void => {
+    for (const { digest } of files) needs.add(digest);
+    for (const [name, version] of Object.entries(secrets)) needs.add(secretKey(namespace, name, version));
+  };
+  for await (const plans of sweep.pages<{ id: string; revision: Revision }>(plannedRevisions)) {
+    for (const { revision } of plans) add(revision);
+  }
+  for await (const page of sweep.pages(revisions)) page.forEach(add);
+  return needs;
 }

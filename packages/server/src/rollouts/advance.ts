@@ -1,7 +1,7 @@
 import type { RolloutSettings, Share } from '@trueup/language/site/rollout-settings';
 import { formatDuration } from '@trueup/shared/duration';
+import { isProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import type { Health } from './health.ts';
-import { isProven, type Participant, type RolloutRecord } from './rollout.ts';
 import { isWindowOpen } from './windows.ts';
 
 /** How long a canary may be away, as when the change restarts its agent, before that is a failure. */

@@ -1,23 +1,16 @@
 import { TrueupError } from '@trueup/shared/errors';
+import { isOpen, type RolloutRecord } from '../model/rollout.ts';
 import { advanceCounter } from '../store/counters.ts';
 import { hasMark, markDirtyWhere, marks } from '../store/hosts.ts';
-import { type Namespace, readTargets, writeNamespace } from '../store/namespaces.ts';
-import { listRollouts, writeRollout } from '../store/rollouts.ts';
-import { insertNew } from '../store/rows.ts';
-import type { Transaction } from '../store/store.ts';
-import type { Database } from '../store/tables.ts';
-import { isOpen, type RolloutRecord } from './rollout.ts';
+import type { Namespace } from '../store/namespaces.ts';
+import type { Reads, Transaction, Tx } from '../store/store.ts';
 
 // The steps that applies, rollouts and rollbacks share.
 
 export const namespaceTag = ({ generation }: Namespace): string => String(generation);
 
-export async function latestChange(db: Database, namespace: string): Promise<RolloutRecord | undefined> {
-  return (await listRollouts(db, namespace, 1))[0];
-}
-
-export async function refuseDuringRollout(db: Database, namespace: string): Promise<void> {
-  const latest = await latestChange(db, namespace);
+export async function refuseDuringRollout(store: Reads<'rollouts'>, namespace: string): Promise<void> {
+  const latest = await store.rollouts.latest(namespace);
   if (!latest || !isOpen(latest)) return;
   throw new TrueupError(
     'rollout-in-progress',
@@ -36,7 +29,7 @@ export async function beginChange(
     ...change,
     id: namespace.lastChange,
     namespace: namespace.name,
-    before: { revision: namespace.revision, targets: await readTargets(tx.db, namespace.name) },
+    before: { revision: namespace.revision, targets: await tx.namespaces.targets(namespace.name) },
     state: 'running',
     startedAt: tx.now,
     step: 0,
@@ -47,34 +40,30 @@ export async function beginChange(
 }
 
 export async function endChange(
-  tx: Transaction,
+  tx: Tx<'rollouts'>,
   rollout: RolloutRecord,
   state: RolloutRecord['state'],
   reason?: string,
 ): Promise<void> {
-  Object.assign(rollout, { state, reason, endedAt: tx.now, soakingSince: undefined, turn: rollout.turn + 1 });
-  await writeRollout(tx, rollout);
+  Object.assign(rollout, { state, reason, endedAt: tx.now, soakingSince: undefined });
+  await tx.rollouts.save(rollout);
 }
 
-export function announce(tx: Transaction, rollout: RolloutRecord, type: string, message: string): void {
+export function announce(tx: Tx<never>, rollout: RolloutRecord, type: string, message: string): void {
   const { namespace, id, revision, step } = rollout;
   tx.events.push({ type, namespace, message, data: { rollout: id, revision, step } });
 }
 
-export async function saveGeneration(tx: Transaction, namespace: Namespace): Promise<void> {
+export async function saveGeneration(tx: Tx<'namespaces'>, namespace: Namespace): Promise<void> {
   namespace.generation++;
-  await writeNamespace(tx, namespace);
+  await tx.namespaces.save(namespace);
 }
 
 /** Says what every host of the namespace should hold. */
 export async function moveAll(tx: Transaction, namespace: Namespace, to: RolloutRecord['before']): Promise<void> {
   namespace.revision = to.revision;
   await saveGeneration(tx, namespace);
-  await tx.db.deleteFrom('targets').where('namespace', '=', namespace.name).execute();
-  await insertNew(
-    tx.db,
-    'targets',
-    to.targets.map(([host, revision]) => ({ namespace: namespace.name, host, revision })),
-  );
+  await tx.namespaces.clearTargets(namespace.name);
+  await tx.namespaces.setTargets(namespace.name, to.targets);
   await markDirtyWhere(tx, hasMark(marks.namespace(namespace.name)));
 }

@@ -1,26 +1,17 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import { sql } from 'kysely';
 import pLimit from 'p-limit';
-import { type Core, probeTimeoutMs } from '../core.ts';
+import { probeTimeoutMs } from '../common/host-channel.ts';
+import type { Core } from '../core.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
+import { isProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { hostNames, markDirty, readHosts } from '../store/hosts.ts';
-import { readNamespace } from '../store/namespaces.ts';
-import {
-  readEarlierExcuses,
-  readParticipants,
-  readRollout,
-  runningRollouts,
-  writeParticipants,
-  writeRollout,
-} from '../store/rollouts.ts';
-import { upsert } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
 import { advance, type Next } from './advance.ts';
 import { announce, endChange, moveAll, saveGeneration } from './changes.ts';
 import { canTakeStep, excusesOf, type Health, healthOf } from './health.ts';
 import { rollBackTo } from './rollback.ts';
-import { isProven, type Participant, type RolloutRecord } from './rollout.ts';
 
 interface Judgement {
   next: Next;
@@ -37,9 +28,10 @@ async function judge(
   settings: RolloutSettings,
   unanswered: Set<string>,
 ): Promise<Judgement> {
-  const { db } = core.store;
+  const { store } = core;
+  const { db } = store;
   const now = Math.round(core.clock.now());
-  const stored = await readParticipants(db, rollout.id);
+  const stored = await store.rollouts.participants(rollout.id);
   // Hosts of earlier steps matter again only if they fail, so only then are they read.
   const failing = new Set(await hostNames(db, sql`state = 'failed'`));
   const watched = stored.filter(
@@ -94,7 +86,7 @@ async function unansweredAmong(core: Core, hosts: Host[]): Promise<Set<string>> 
 async function excusesFor(tx: Transaction, rollout: RolloutRecord, hosts: Host[]): Promise<Map<string, string[]>> {
   const leftOver = new Set(rollout.before.targets.map(([name]) => name));
   const names = hosts.map(({ name }) => name).filter((name) => leftOver.has(name));
-  const earlier = await readEarlierExcuses(tx.db, rollout, names);
+  const earlier = await tx.rollouts.earlierFailures(rollout, names);
   return new Map(
     hosts.map((host) => {
       const stood = new Set(earlier.get(host.name));
@@ -119,14 +111,12 @@ async function startStep(
   });
   if (moving.length === 0) return;
   const { namespace, revision } = rollout;
-  await writeParticipants(tx, rollout.id, moving);
-  await upsert(
-    tx.db,
-    'targets',
-    ['host', 'namespace'],
-    moving.map(({ name }) => ({ host: name, namespace, revision })),
+  await tx.rollouts.saveParticipants(rollout.id, moving);
+  await tx.namespaces.setTargets(
+    namespace,
+    moving.map(({ name }) => [name, revision]),
   );
-  await saveGeneration(tx, await readNamespace(tx.db, namespace));
+  await saveGeneration(tx, await tx.namespaces.get(namespace));
   await markDirty(
     tx,
     moving.map(({ name }) => name),
@@ -168,7 +158,7 @@ async function carryOut(
     case 'fail':
       return fail(tx, rollout, settings, next.reason);
     case 'complete':
-      await moveAll(tx, await readNamespace(tx.db, rollout.namespace), { revision: rollout.revision, targets: [] });
+      await moveAll(tx, await tx.namespaces.get(rollout.namespace), { revision: rollout.revision, targets: [] });
       await endChange(tx, rollout, 'completed');
       return announce(tx, rollout, 'rollout.completed', `Revision ${rollout.revision} is rolled out.`);
   }
@@ -188,16 +178,16 @@ async function drive(core: Core, rollout: RolloutRecord, settings: RolloutSettin
   const idle = next.action === 'wait' && next.soakingSince === rollout.soakingSince && next.reason === rollout.reason;
   if (core.signal.aborted || (idle && changed.length === 0)) return;
   await core.store.write(async (tx) => {
-    if ((await readRollout(tx.db, rollout.namespace, rollout.id)).turn !== rollout.turn) return;
-    await writeParticipants(tx, rollout.id, changed);
+    if ((await tx.rollouts.get(rollout.namespace, rollout.id)).turn !== rollout.turn) return;
+    await tx.rollouts.saveParticipants(rollout.id, changed);
     await carryOut(tx, rollout, settings, judgement);
-    await writeRollout(tx, { ...rollout, turn: rollout.turn + 1 });
+    await tx.rollouts.save(rollout);
   });
 }
 
 /** Takes each running rollout one move further. All their state is in the store, so any server can. False if there are none. */
 export async function driveRollouts(core: Core): Promise<boolean> {
-  const running = await runningRollouts(core.store.db);
+  const running = await core.store.rollouts.inState('running');
   for (const rollout of running) if (rollout.settings) await drive(core, rollout, rollout.settings);
   return running.length > 0;
 }

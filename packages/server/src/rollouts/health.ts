@@ -2,7 +2,7 @@ import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { allHolds, type Holding, type Host, holdingOf, reportOn } from '../model/host.ts';
 import { troubleIn } from '../model/host-state.ts';
-import type { Participant } from './rollout.ts';
+import type { Participant } from '../model/rollout.ts';
 
 export type Health =
   /** `keptOut` says what of the revision's change it doesn't have. */

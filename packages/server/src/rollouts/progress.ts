@@ -7,16 +7,14 @@ import type { Core } from '../core.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
+import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
 import { unreadFleetChange } from '../reconcile/wake.ts';
 import { readCounter } from '../store/counters.ts';
 import { hasMark, marks } from '../store/hosts.ts';
-import { readNamespace } from '../store/namespaces.ts';
 import { operationOf } from '../store/operations.ts';
-import { readRollout } from '../store/rollouts.ts';
 import { parseRecord } from '../store/rows.ts';
 import type { Database } from '../store/tables.ts';
 import { reconnectGraceMs } from './advance.ts';
-import { historyEntryOf, type RolloutRecord } from './rollout.ts';
 
 async function hasWorkQueued(db: Database): Promise<boolean> {
   const { rows } =
@@ -24,16 +22,6 @@ async function hasWorkQueued(db: Database): Promise<boolean> {
       db,
     );
   return rows.length > 0 || (await unreadFleetChange(db)) !== undefined;
-}
-
-async function countParticipants(db: Database, rollout: number): Promise<Record<string, number>> {
-  const rows = await db
-    .selectFrom('rollout_hosts')
-    .select(({ fn }) => ['status', fn.countAll<number>().as('count')])
-    .where('rollout', '=', rollout)
-    .groupBy('status')
-    .execute();
-  return Object.fromEntries(rows.map(({ status, count }) => [status, count]));
 }
 
 async function keptSince(
@@ -68,10 +56,11 @@ export async function progressOf(
   id?: number,
   { listEarly = false } = {},
 ): Promise<Progress> {
-  const { db } = core.store;
-  await readNamespace(db, namespace);
+  const { store } = core;
+  const { db } = store;
+  await store.namespaces.get(namespace);
   const ticket = await readCounter(db, 'ticket');
-  const rollout = id === undefined ? undefined : await readRollout(db, namespace, id);
+  const rollout = id === undefined ? undefined : await store.rollouts.get(namespace, id);
   const queued = await hasWorkQueued(db);
   const concerned = db
     .selectFrom('hosts')
@@ -96,7 +85,7 @@ export async function progressOf(
   const watchingSince = await core.lease.watchingSince();
   const settled =
     quiet && !unconverged.some((host) => rollout && isOnItsWayBack(host, rollout, watchingSince, core.clock.now()));
-  const participants = rollout ? await countParticipants(db, rollout.id) : {};
+  const participants = rollout ? await store.rollouts.countByStatus(rollout.id) : {};
   const isSoundlyPaused = rollout?.state === 'paused' && !rollout.hasFailed && !participants.failed;
   const ended = !rollout || rollout.state === 'completed' || isSoundlyPaused;
   return {

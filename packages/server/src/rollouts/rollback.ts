@@ -1,16 +1,14 @@
 import type { Applied } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { Request } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
+import type { RolloutRecord } from '../model/rollout.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import type { Request } from '../refusal.ts';
 import { hostNames } from '../store/hosts.ts';
-import { type Namespace, readNamespace, readRevision } from '../store/namespaces.ts';
-import { listRollouts } from '../store/rollouts.ts';
-import type { Transaction } from '../store/store.ts';
-import type { Database } from '../store/tables.ts';
-import { announce, beginChange, endChange, latestChange, moveAll, namespaceTag } from './changes.ts';
-import type { RolloutRecord } from './rollout.ts';
+import type { Namespace } from '../store/namespaces.ts';
+import type { Reads, Transaction } from '../store/store.ts';
+import { announce, beginChange, endChange, moveAll, namespaceTag } from './changes.ts';
 
 /** Moves every host at once, and tells them to revert what leaves their catalogs. */
 export async function rollBackTo(
@@ -20,7 +18,7 @@ export async function rollBackTo(
   author: string,
   message: string,
 ): Promise<RolloutRecord> {
-  const namespace = await readNamespace(tx.db, name);
+  const namespace = await tx.namespaces.get(name);
   const rollback = await beginChange(tx, namespace, { kind: 'rollback', revision: to.revision, author, message });
   namespace.lastRollback = rollback.id;
   // A host that is removed meanwhile must not leave its revision to the next one of its name.
@@ -37,9 +35,13 @@ export async function rollBackTo(
 }
 
 /** "rollback 7" is easily typed for "undo 7", and would send a revision that failed to every host, past gate and canary. */
-async function requireWayBack(db: Database, namespace: Namespace, number: number): Promise<void> {
-  await readRevision(db, namespace.name, number);
-  const history = await listRollouts(db, namespace.name, limits.pageItems);
+async function requireWayBack(
+  store: Reads<'revisions' | 'rollouts'>,
+  namespace: Namespace,
+  number: number,
+): Promise<void> {
+  await store.revisions.get(namespace.name, number);
+  const history = await store.rollouts.list(namespace.name, limits.pageItems);
   const apply = history.find(({ kind, revision }) => kind === 'apply' && revision === number);
   if (!apply) return;
   if (apply === history[0] && apply.state === 'completed') {
@@ -63,9 +65,9 @@ export async function rollBack(
   { author, precondition }: Request,
 ): Promise<Applied> {
   const rollback = await core.store.write(async (tx) => {
-    const namespace = await readNamespace(tx.db, name);
+    const namespace = await tx.namespaces.get(name);
     precondition?.(namespaceTag(namespace));
-    const latest = await latestChange(tx.db, name);
+    const latest = await tx.rollouts.latest(name);
     if (!latest) throw new TrueupError('nothing-to-roll-back', 'Nothing has been applied yet.');
     if (wish.revision === undefined && latest.kind === 'rollback') {
       throw new TrueupError(
@@ -73,7 +75,7 @@ export async function rollBack(
         'The latest apply is already rolled back. To go elsewhere, name a revision from "trueup history".',
       );
     }
-    if (wish.revision) await requireWayBack(tx.db, namespace, wish.revision);
+    if (wish.revision) await requireWayBack(tx, namespace, wish.revision);
     const to = wish.revision === undefined ? latest.before : { revision: wish.revision, targets: [] };
     if (latest.kind === 'apply') {
       const earlier = latest.state === 'running' || latest.reason === undefined ? '' : ` Before that: ${latest.reason}`;

@@ -4,12 +4,12 @@ import { silentLog } from '@trueup/shared/log';
 import Sqlite from 'better-sqlite3';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { makePlan } from '../changes/plans.ts';
+import { Vault } from '../common/vault.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { newHost } from '../model/host.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { upsert } from '../store/rows.ts';
 import { sqliteBackend } from '../store/sqlite.ts';
-import { Vault } from '../trust/vault.ts';
 
 /** A server whose store can lose commits under it. */
 async function startServer() {

@@ -7,7 +7,6 @@ import { caughtUp } from '../reconcile/reconcile.ts';
 import { pauseAfterRestore } from '../rollouts/steer-rollouts.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { hostNames, readHost, wasIssued } from '../store/hosts.ts';
-import { runningRollouts } from '../store/rollouts.ts';
 import { insertNew } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
@@ -51,7 +50,7 @@ export async function markRestored(tx: Transaction): Promise<{ hosts: number; pa
   await HostEdit.each(tx, names, (host) => {
     host.ahead = { stranger: false, ...host.ahead, resync: false };
   });
-  const running = await runningRollouts(tx.db);
+  const running = await tx.rollouts.inState('running');
   for (const rollout of running) await pauseAfterRestore(tx, rollout);
   tx.events.push({ type: 'store.restored', message: 'The store was restored from a backup.' });
   return { hosts: names.length, pausedRollouts: running.map(({ namespace }) => namespace) };

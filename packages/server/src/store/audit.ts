@@ -1,9 +1,11 @@
 import type { AuditEntry } from '@trueup/shared/api/audit';
 import type { Selectable } from 'kysely';
-import { withoutTokens } from '../trust/without-tokens.ts';
+import { withoutTokens } from '../common/without-tokens.ts';
+import { contains } from './hosts.ts';
 import { parseRecord } from './rows.ts';
-import type { Transaction } from './store.ts';
-import type { AuditRow } from './tables.ts';
+import { matching, rowsIn, type Scope } from './scope.ts';
+import type { AuditRow, Database } from './tables.ts';
+import type { Write } from './write.ts';
 
 export type AuditedWrite = Omit<AuditEntry, 'id' | 'at'>;
 
@@ -24,16 +26,7 @@ function rowOf(write: AuditedWrite): Omit<AuditRow, 'id' | 'at'> {
   };
 }
 
-export async function insertAuditEntry(tx: Transaction, write: AuditedWrite): Promise<number> {
-  const row = { ...rowOf(write), at: tx.now };
-  return (await tx.db.insertInto('audit').values(row).returning('id').executeTakeFirstOrThrow()).id;
-}
-
-export async function completeAuditEntry(tx: Transaction, id: number, write: AuditedWrite): Promise<void> {
-  await tx.db.updateTable('audit').set(rowOf(write)).where('id', '=', id).execute();
-}
-
-export function auditEntryOf(row: Selectable<AuditRow>): AuditEntry {
+function auditEntryOf(row: Selectable<AuditRow>): AuditEntry {
   return {
     id: row.id,
     at: new Date(row.at).toISOString(),
@@ -46,3 +39,37 @@ export function auditEntryOf(row: Selectable<AuditRow>): AuditEntry {
     ...parseRecord<Pick<AuditEntry, 'address' | 'details' | 'code'>>(row),
   };
 }
+
+/** `actor` is a token's name or id, and `action` any part of one. Times are in milliseconds. */
+type AuditFilter = Partial<
+  Record<'actor' | 'action' | 'namespace' | 'host' | 'outcome', string> & Record<'since' | 'until', number>
+>;
+
+export const auditReads = (db: Database) => ({
+  /** Newest first. */
+  async before(filter: AuditFilter, scope: Scope, id: number, limit: number): Promise<AuditEntry[]> {
+    const { actor, action, namespace, host, outcome, since, until } = filter;
+    let query = db
+      .selectFrom('audit')
+      .selectAll()
+      .where(matching({ namespace, host, outcome }))
+      .where(rowsIn(scope))
+      .where('id', '<', id);
+    if (actor !== undefined) query = query.where((eb) => eb.or({ actor, token_id: actor }));
+    if (action) query = query.where(contains('action', action));
+    if (since !== undefined) query = query.where('at', '>=', since);
+    if (until !== undefined) query = query.where('at', '<', until);
+    return (await query.orderBy('id', 'desc').limit(limit).execute()).map(auditEntryOf);
+  },
+});
+
+export const auditWrites = ({ db, now }: Write) => ({
+  async add(write: AuditedWrite): Promise<number> {
+    const row = { ...rowOf(write), at: now };
+    return (await db.insertInto('audit').values(row).returning('id').executeTakeFirstOrThrow()).id;
+  },
+
+  async complete(id: number, write: AuditedWrite): Promise<void> {
+    await db.updateTable('audit').set(rowOf(write)).where('id', '=', id).execute();
+  },
+});

@@ -1,8 +1,17 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
-import type { Selectable } from 'kysely';
+import { type Selectable, type SqlBool, sql } from 'kysely';
 import { insertNew, parseRecord } from './rows.ts';
+import { hostsIn, matching, rowsIn, type Scope } from './scope.ts';
 import type { Database, EventRow } from './tables.ts';
 import type { Write } from './write.ts';
+
+export interface EventFilter {
+  host?: string;
+  namespace?: string;
+  /** The start of a type, such as `rollout.`. */
+  type?: string;
+  types?: string[];
+}
 
 export async function insertEvents(tx: Write): Promise<void> {
   if (tx.events.length === 0) return;
@@ -17,7 +26,7 @@ export async function insertEvents(tx: Write): Promise<void> {
   tx.hint({ type: 'events' });
 }
 
-export function eventOf(row: Selectable<EventRow>): FleetEvent {
+function eventOf(row: Selectable<EventRow>): FleetEvent {
   return {
     id: row.id,
     at: new Date(row.at).toISOString(),
@@ -28,7 +37,33 @@ export function eventOf(row: Selectable<EventRow>): FleetEvent {
   };
 }
 
-export async function lastEventId(db: Database): Promise<number> {
-  const row = await db.selectFrom('events').select('id').orderBy('id', 'desc').limit(1).executeTakeFirst();
-  return row?.id ?? 0;
+/** An event without a namespace is about a host, and is seen by whoever sees that host. A refusal can quote any. */
+function select(db: Database, { host, namespace, type, types }: EventFilter, scope: Scope) {
+  let query = db.selectFrom('events').selectAll().where(matching({ host, namespace }));
+  if (type !== undefined) query = query.where(sql<SqlBool>`substr(type, 1, ${sql.lit(type.length)}) = ${type}`);
+  if (types) query = query.where('type', 'in', types);
+  if (!scope) return query;
+  const ofHosts = sql`namespace is null and type <> 'host.refusal' and exists (select 1 from hosts where hosts.name = events.host and ${hostsIn(scope)})`;
+  return query.where(sql<SqlBool>`(${rowsIn(scope)} or ${ofHosts})`);
 }
+
+/** Events are written by pushing them to `tx.events`. */
+export const eventReads = (db: Database) => ({
+  async lastId(): Promise<number> {
+    const row = await db.selectFrom('events').select('id').orderBy('id', 'desc').limit(1).executeTakeFirst();
+    return row?.id ?? 0;
+  },
+
+  /** Newest first. */
+  async before(filter: EventFilter, scope: Scope, id: number, limit: number): Promise<FleetEvent[]> {
+    const query = select(db, filter, scope).where('id', '<', id);
+    return (await query.orderBy('id', 'desc').limit(limit).execute()).map(eventOf);
+  },
+
+  /** Oldest first. `newest` is the id up to which it looked, so a reader can go on from there. */
+  async after(filter: EventFilter, scope: Scope, id: number, limit: number) {
+    const newest = await this.lastId();
+    const query = select(db, filter, scope).where((eb) => eb.between('id', id + 1, newest));
+    return { events: (await query.orderBy('id').limit(limit).execute()).map(eventOf), newest };
+  },
+});

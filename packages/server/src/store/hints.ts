@@ -11,7 +11,7 @@ export type Hint =
   /** There is something to reconcile, or a rollout to judge. */
   | { type: 'work' }
   /** Another server has left questions or answers for this one. */
-  | { type: 'parcels'; recipient: string }
+  | { type: 'inbox'; recipient: string }
   | { type: 'events' };
 
 /** A hint as JSON texts of at most `bytes` each, which together say the same. One that can't be split is lost. */

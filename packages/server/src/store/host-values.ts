@@ -1,6 +1,6 @@
 import { canonicalJson, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import type { Vault } from '../trust/vault.ts';
+import type { Vault } from '../common/vault.ts';
 import { selectInChunks } from './chunks.ts';
 import { upsert } from './rows.ts';
 import type { Transaction } from './store.ts';

@@ -1,10 +1,9 @@
-import type { SiteSummary } from '@trueup/language/compile/compiler';
-import type { SourceFile } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Grant } from '../model/reach.ts';
+import { selectInChunks } from './chunks.ts';
 import { parseRecord, upsert } from './rows.ts';
-import type { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
+import type { Write } from './write.ts';
 
 export type { Grant };
 
@@ -21,52 +20,45 @@ export interface Namespace {
   grants: Grant[];
 }
 
-/** A site with its secrets' versions, whether or not it has been applied. */
-export interface Snapshot {
-  namespace: string;
-  /** Of the files alone. */
-  digest: string;
-  files: Omit<SourceFile, 'bytes'>[];
-  secrets: Record<string, number>;
-  /** The level of the release that planned it. Left out at the first. */
-  level?: number;
-  summary: SiteSummary;
-}
-
-export interface Revision extends Snapshot {
-  number: number;
-}
+/** A host that should have another revision than its namespace's last completed one. */
+export type Target = [host: string, revision: number];
 
 export function newNamespace(name: string, grants: Grant[]): Namespace {
   return { name, revision: 0, lastRevision: 0, generation: 0, lastChange: 0, lastRollback: 0, grants };
 }
 
-export async function listNamespaces(db: Database): Promise<Namespace[]> {
-  return (await db.selectFrom('namespaces').select('record').orderBy('name').execute()).map(parseRecord<Namespace>);
-}
+export const namespaceReads = (db: Database) => ({
+  async list(): Promise<Namespace[]> {
+    return (await db.selectFrom('namespaces').select('record').orderBy('name').execute()).map(parseRecord<Namespace>);
+  },
 
-export async function readNamespace(db: Database, name: string): Promise<Namespace> {
-  const row = await db.selectFrom('namespaces').select('record').where('name', '=', name).executeTakeFirst();
-  if (!row) throw new TrueupError('not-found', `There is no namespace "${name}". See "trueup namespace list".`);
-  return parseRecord(row);
-}
+  async get(name: string): Promise<Namespace> {
+    const row = await db.selectFrom('namespaces').select('record').where('name', '=', name).executeTakeFirst();
+    if (!row) throw new TrueupError('not-found', `There is no namespace "${name}". See "trueup namespace list".`);
+    return parseRecord(row);
+  },
 
-export async function writeNamespace(tx: Transaction, namespace: Namespace): Promise<void> {
-  await upsert(tx.db, 'namespaces', ['name'], [{ name: namespace.name, record: JSON.stringify(namespace) }]);
-}
+  async targets(namespace: string): Promise<Target[]> {
+    const rows = await db.selectFrom('targets').selectAll().where('namespace', '=', namespace).execute();
+    return rows.map(({ host, revision }) => [host, revision]);
+  },
 
-export async function readRevision(db: Database, namespace: string, number: number): Promise<Revision> {
-  const row = await db
-    .selectFrom('revisions')
-    .select('record')
-    .where('namespace', '=', namespace)
-    .where('number', '=', number)
-    .executeTakeFirst();
-  if (!row) throw new TrueupError('not-found', `There is no revision ${number}. See "trueup history".`);
-  return parseRecord(row);
-}
+  targetsOfHosts(hosts: string[]): Promise<{ namespace: string; host: string; revision: number }[]> {
+    return selectInChunks(hosts, (some) => db.selectFrom('targets').selectAll().where('host', 'in', some).execute());
+  },
+});
 
-export async function readTargets(db: Database, namespace: string): Promise<[host: string, revision: number][]> {
-  const rows = await db.selectFrom('targets').selectAll().where('namespace', '=', namespace).execute();
-  return rows.map(({ host, revision }) => [host, revision]);
-}
+export const namespaceWrites = ({ db }: Write) => ({
+  async save(namespace: Namespace): Promise<void> {
+    await upsert(db, 'namespaces', ['name'], [{ name: namespace.name, record: JSON.stringify(namespace) }]);
+  },
+
+  async setTargets(namespace: string, targets: Target[]): Promise<void> {
+    const rows = targets.map(([host, revision]) => ({ namespace, host, revision }));
+    await upsert(db, 'targets', ['host', 'namespace'], rows);
+  },
+
+  async clearTargets(namespace: string): Promise<void> {
+    await db.deleteFrom('targets').where('namespace', '=', namespace).execute();
+  },
+});

@@ -1,6 +1,6 @@
 import type { RenderedBody } from '@trueup/language/compile/compiler';
 import type { BlobRef, RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import type { Vault } from '../trust/vault.ts';
+import type { Vault } from '../common/vault.ts';
 import { selectInChunks } from './chunks.ts';
 import { claim } from './claims.ts';
 import { insertNew } from './rows.ts';

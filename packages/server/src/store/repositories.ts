@@ -1,5 +1,17 @@
+import { auditReads, auditWrites } from './audit.ts';
+import { blobReads, blobWrites } from './blobs.ts';
+import { eventReads } from './events.ts';
+import { namespaceReads, namespaceWrites } from './namespaces.ts';
+import { planReads, planWrites } from './plans.ts';
+import { retentionReads, retentionWrites } from './retention.ts';
+import { revisionReads, revisionWrites } from './revisions.ts';
+import { rolloutReads, rolloutWrites } from './rollouts.ts';
+import { secretReads, secretWrites } from './secrets.ts';
+import { serverReads, serverWrites } from './servers.ts';
 import { settingReads, settingWrites } from './settings.ts';
 import type { Database } from './tables.ts';
+import { apiTokenReads, apiTokenWrites, joinTokenReads, joinTokenWrites } from './tokens.ts';
+import { webhookReads, webhookWrites } from './webhooks.ts';
 import { Write } from './write.ts';
 
 /** Each repository holds the SQL of a group of tables: what reads them, and what writes them. */
@@ -7,7 +19,20 @@ const repositories = {
   // Hosts, and what they hold and report.
 
   // What operators declare, and the servers' own records.
+  apiTokens: [apiTokenReads, apiTokenWrites],
+  audit: [auditReads, auditWrites],
+  blobs: [blobReads, blobWrites],
+  eventLog: [eventReads, () => ({})],
+  joinTokens: [joinTokenReads, joinTokenWrites],
+  namespaces: [namespaceReads, namespaceWrites],
+  plans: [planReads, planWrites],
+  retention: [retentionReads, retentionWrites],
+  revisions: [revisionReads, revisionWrites],
+  rollouts: [rolloutReads, rolloutWrites],
+  secrets: [secretReads, secretWrites],
+  servers: [serverReads, serverWrites],
   settings: [settingReads, settingWrites],
+  webhooks: [webhookReads, webhookWrites],
 } as const;
 
 type Repositories = typeof repositories;

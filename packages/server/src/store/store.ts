@@ -40,6 +40,8 @@ export type StoreOf<Names extends RepositoryName> = Reads<Names> & {
   write<Result>(work: (tx: Tx<Names>) => Promise<Result>): Promise<Result>;
 };
 
+export type Hints = Pick<Store, 'onHint'>;
+
 export class Store extends AllReads {
   readonly db: Database;
   /** Whether other servers may be using it too. */

@@ -2,12 +2,12 @@ import { createPrivateKey, type KeyObject, sign, verify, X509Certificate } from 
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import type { Vault } from '../common/vault.ts';
 import type { Identity } from '../model/host.ts';
 import { authorityId } from '../model/key-rotation.ts';
 import type { StoredAuthority } from '../store/settings.ts';
 import type { Store } from '../store/store.ts';
 import { createAuthority, type KeyedCertificate } from './certificates.ts';
-import type { Vault } from './vault.ts';
 
 // The prefix keeps a credential's signature from passing for a certificate's.
 const signedText = (payload: string): Buffer => Buffer.from(`trueup host credential\0${payload}`);

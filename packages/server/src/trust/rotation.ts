@@ -2,12 +2,11 @@ import type { AuthorityStatus, RotationStage } from '@trueup/shared/api/rotation
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
-import { listJoinTokens } from '../access/enrolment.ts';
+import { type Precondition, Refusal } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
 import type { HostRequest } from '../hosts/host-admin.ts';
 import type { Host } from '../model/host.ts';
 import { authorityId, isBehind, type KeyPolicy, needsNewKey } from '../model/key-rotation.ts';
-import { type Precondition, Refusal } from '../refusal.ts';
 import { chunks } from '../store/chunks.ts';
 import { HostEdit } from '../store/host-edit.ts';
 import { hostNames, readHosts } from '../store/hosts.ts';
@@ -104,7 +103,7 @@ async function adviceAfter(core: Core, step: RotationStep): Promise<string[]> {
       'A stored login takes the next CA when it is next used. Use each before the switch, or log in again after it.',
     ];
   }
-  const tokens = await listJoinTokens(core);
+  const tokens = await core.store.joinTokens.unexpired(core.clock.now());
   return tokens.length > 0 ? ['The join tokens that were made before now name the old CA, and no longer work.'] : [];
 }
 

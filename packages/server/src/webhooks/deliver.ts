@@ -1,16 +1,26 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
+import type { Clock } from '@trueup/shared/clock';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import type { Core } from '../core.ts';
+import type { Log } from '@trueup/shared/log';
+import { eventTypes } from '../common/event-topics.ts';
+import type { Metrics } from '../common/metrics.ts';
+import type { Vault } from '../common/vault.ts';
 import { timestamp } from '../model/host-view.ts';
-import { matching } from '../scope.ts';
-import { eventOf, lastEventId } from '../store/events.ts';
-import { parseRecord } from '../store/rows.ts';
-import type { Tables } from '../store/tables.ts';
-import { eventTypes, type Message, signedMessage, type Target } from './message.ts';
-import type { Webhook } from './webhooks.ts';
+import type { StoreOf } from '../store/store.ts';
+import type { Webhook } from '../store/webhooks.ts';
+import { type Message, signedMessage, type Target } from './message.ts';
 
-export type Post = (message: Message, signal: AbortSignal) => Promise<number>;
+export interface WebhookSender {
+  store: StoreOf<'webhooks' | 'eventLog'> & { leads(): boolean };
+  vault: Vault;
+  clock: Clock;
+  log: Log;
+  metrics: Metrics;
+  signal: AbortSignal;
+  /** Resolves with the status of the reply. */
+  post(message: Message, signal: AbortSignal): Promise<number>;
+}
 
 interface Failure {
   error: string;
@@ -18,15 +28,19 @@ interface Failure {
   isRefusal: boolean;
 }
 
-/** A pass ends by storing its place. It is short, so that little is sent again after a crash or after a delete. */
+/** A pass ends by storing the webhook's cursor. It is short, so that little is sent again after a crash or after a delete. */
 const passMs = 1000;
-/** With nothing to send, the place is stored only when it is this many events behind. */
+/** With nothing to send, the cursor is stored only when it is this many events behind. */
 const mostPassedOver = 1000;
 
-async function send(core: Core, post: Post, webhook: Webhook, event: FleetEvent): Promise<Failure | undefined> {
-  const target = JSON.parse(core.vault.open(webhook.sealedTarget)) as Target;
+async function send(
+  { vault, clock, signal, post }: WebhookSender,
+  webhook: Webhook,
+  event: FleetEvent,
+): Promise<Failure | undefined> {
+  const target = JSON.parse(vault.open(webhook.sealedTarget)) as Target;
   try {
-    const status = await post(signedMessage(target, event, core.clock.now()), core.signal);
+    const status = await post(signedMessage(target, event, clock.now()), signal);
     if (status >= 200 && status < 300) return undefined;
     return { error: `It answered ${status}.`, isRefusal: [400, 413, 422].includes(status) };
   } catch (error) {
@@ -34,19 +48,19 @@ async function send(core: Core, post: Post, webhook: Webhook, event: FleetEvent)
   }
 }
 
-/** The events at the head of the line that are not worth another try. */
+/** The events at the head of the queue that are not worth another try. */
 export function givenUp(waiting: FleetEvent[], failure: Failure, failures: number, now: number): FleetEvent[] {
   const firstFresh = waiting.findIndex(({ at }) => now - Date.parse(at) < limits.webhookRetryMs);
   const stale = firstFresh < 0 ? waiting.length : firstFresh;
   return waiting.slice(0, Math.max(stale, Number(failure.isRefusal && failures >= limits.webhookRefusals)));
 }
 
-async function sendInOrder(core: Core, post: Post, webhook: Webhook, events: FleetEvent[]): Promise<void> {
-  const { clock, log, metrics, signal } = core;
+async function sendInOrder(sender: WebhookSender, webhook: Webhook, events: FleetEvent[]): Promise<void> {
+  const { clock, log, metrics, signal } = sender;
   const { entry } = webhook;
   const endAt = clock.elapsed() + passMs;
   for (const [index, event] of events.entries()) {
-    const failure = await send(core, post, webhook, event);
+    const failure = await send(sender, webhook, event);
     if (failure && signal.aborted) return;
     metrics.webhookDeliveries.inc({ outcome: failure ? 'failed' : 'delivered' });
     if (failure) {
@@ -64,34 +78,16 @@ async function sendInOrder(core: Core, post: Post, webhook: Webhook, events: Fle
 }
 
 /** Sends one webhook some of its events, each at least once. Undefined if it had none. */
-export async function deliver(core: Core, post: Post, row: Tables['webhooks']): Promise<Webhook | undefined> {
-  const { store } = core;
-  const webhook = parseRecord<Webhook>(row);
+export async function deliver(sender: WebhookSender, stored: Webhook): Promise<Webhook | undefined> {
+  const { store } = sender;
+  const webhook = structuredClone(stored);
   const { topics, namespace } = webhook.entry;
-  const newest = await lastEventId(store.db);
-  const rows = await store.db
-    .selectFrom('events')
-    .selectAll()
-    .where((eb) => eb.between('id', webhook.after + 1, newest))
-    .where(
-      'type',
-      'in',
-      topics.flatMap((topic) => eventTypes[topic]),
-    )
-    .where(matching({ namespace }))
-    .orderBy('id')
-    .limit(limits.webhookEventsPerRead)
-    .execute();
-  if (rows.length > 0) await sendInOrder(core, post, webhook, rows.map(eventOf));
+  const filter = { namespace, types: topics.flatMap((topic) => eventTypes[topic]) };
+  const { events, newest } = await store.eventLog.after(filter, undefined, webhook.after, limits.webhookEventsPerRead);
+  if (events.length > 0) await sendInOrder(sender, webhook, events);
   else if (newest - webhook.after < mostPassedOver) return undefined;
   else webhook.after = newest;
   // It may have been deleted and made anew meanwhile, or another server may have taken over.
-  await store.write((tx) =>
-    tx.db
-      .updateTable('webhooks')
-      .set({ record: JSON.stringify(webhook) })
-      .where((eb) => eb.and(row))
-      .execute(),
-  );
+  await store.write((tx) => tx.webhooks.replace(stored, webhook));
   return webhook;
 }

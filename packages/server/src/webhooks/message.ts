@@ -1,6 +1,5 @@
 import { createHmac } from 'node:crypto';
 import type { FleetEvent } from '@trueup/shared/api/activity';
-import type { WebhookTopic } from '@trueup/shared/api/operating';
 import { productVersion } from '@trueup/shared/version';
 
 export const secretPrefix = 'whsec_';
@@ -15,18 +14,6 @@ export interface Message {
   headers: Record<string, string>;
   body: string;
 }
-
-export const eventTypes: Record<WebhookTopic, string[]> = {
-  failure: [
-    ...['operation.failed', 'compile.failed', 'policy.reverted', 'rollout.failed'],
-    ...['host.clone', 'host.ahead', 'host.refusal'],
-  ],
-  drift: ['drift.found', 'drift.repaired'],
-  rollout: [
-    ...['revision.applied', 'rollout.step', 'rollout.paused', 'rollout.resumed'],
-    ...['rollout.completed', 'rollout.aborted', 'rollout.failed', 'rollout.rolled-back'],
-  ],
-};
 
 /** The time is signed too, so that a receiver can refuse a message that someone recorded and sends again. */
 export function signedMessage({ url, secret }: Target, event: FleetEvent, now: number): Message {

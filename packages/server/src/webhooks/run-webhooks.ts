@@ -1,17 +1,15 @@
 import { backoff, sleep } from '@trueup/shared/clock';
-import type { Core } from '../core.ts';
-import { deliver, type Post } from './deliver.ts';
+import { deliver, type WebhookSender } from './deliver.ts';
 
 const pollMs = 500;
 const firstRetryMs = 1000;
 const longestRetryMs = 300_000;
 
-async function catchUp(core: Core, post: Post, name: string, signal: AbortSignal): Promise<void> {
-  const { store, clock } = core;
-  const read = store.db.selectFrom('webhooks').selectAll().where('name', '=', name);
+async function catchUp(sender: WebhookSender, name: string, signal: AbortSignal): Promise<void> {
+  const { store, clock } = sender;
   while (!signal.aborted && store.leads()) {
-    const row = await read.executeTakeFirst();
-    const webhook = row && (await deliver(core, post, row));
+    const stored = await store.webhooks.find(name);
+    const webhook = stored && (await deliver(sender, stored));
     if (!webhook) return;
     const { failures } = webhook.entry;
     if (failures > 0) await sleep(clock, backoff(clock, failures - 1, firstRetryMs, longestRetryMs), signal);
@@ -19,24 +17,24 @@ async function catchUp(core: Core, post: Post, name: string, signal: AbortSignal
 }
 
 /** Each webhook has a worker of its own, so a slow receiver holds up no other. Resolves once the server shuts down. */
-export async function runWebhooks(core: Core, post: Post): Promise<void> {
-  const { store, clock, log, signal } = core;
+export async function runWebhooks(sender: WebhookSender): Promise<void> {
+  const { store, clock, log, signal } = sender;
   const workers = new Map<string, { stop: AbortController; ended: Promise<unknown> }>();
   const report = (err: unknown): void => {
     if (!signal.aborted) log.error({ err }, 'Webhooks could not be sent, and will be tried again.');
   };
   const start = (name: string): void => {
     const stop = new AbortController();
-    const ended = catchUp(core, post, name, stop.signal).catch(report);
+    const ended = catchUp(sender, name, stop.signal).catch(report);
     workers.set(name, { stop, ended: ended.finally(() => workers.delete(name)) });
   };
-  const tend = async (): Promise<void> => {
-    const names = (await store.db.selectFrom('webhooks').select('name').execute()).map(({ name }) => name);
+  const startAndStopWorkers = async (): Promise<void> => {
+    const names = (await store.webhooks.list()).map(({ name }) => name);
     for (const [name, { stop }] of workers) if (!names.includes(name)) stop.abort();
     for (const name of names) if (!workers.has(name)) start(name);
   };
   while (!signal.aborted) {
-    if (store.leads()) await tend().catch(report);
+    if (store.leads()) await startAndStopWorkers().catch(report);
     await sleep(clock, pollMs, signal);
   }
   for (const { stop } of workers.values()) stop.abort();

@@ -1,5 +1,5 @@
 import { Counter, Histogram, Registry } from 'prom-client';
-import { eventTypes } from '../webhooks/message.ts';
+import { eventTypes } from './event-topics.ts';
 
 const buckets = [0.01, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600];
 

@@ -1,6 +1,6 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { HistoryEntry, RolloutHost, RolloutState } from '@trueup/shared/api/changes';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from './host-view.ts';
 
 /** An apply or a rollback. One without settings went out at once, and was completed when it was stored. */
 export interface RolloutRecord {

@@ -1,5 +1,5 @@
 import { type Expression, type SqlBool, sql } from 'kysely';
-import { everyHost, hasMark, marks } from './store/hosts.ts';
+import { everyHost, hasMark, marks } from './hosts.ts';
 
 /** The namespaces that a caller is limited to. Undefined stands for all. */
 export type Scope = string[] | undefined;

@@ -21,6 +21,9 @@ export function pageOf<Row>(
   };
 }
 
+/** For a list that is read newest first: the id below which the page starts. */
+export const pageStart = ({ cursor }: PageRequest): number => numberIn(cursor) ?? Number.MAX_SAFE_INTEGER;
+
 export function numberIn(text: string | undefined): number | undefined {
   if (text === undefined) return undefined;
   if (!/^\d{1,15}$/.test(text)) throw new TrueupError('invalid-request', `${JSON.stringify(text)} is not a number.`);

@@ -1,0 +1,14 @@
+import type { WebhookTopic } from '@trueup/shared/api/operating';
+
+/** The types of event under each topic that a webhook can ask for. */
+export const eventTypes: Record<WebhookTopic, string[]> = {
+  failure: [
+    ...['operation.failed', 'compile.failed', 'policy.reverted', 'rollout.failed'],
+    ...['host.clone', 'host.ahead', 'host.refusal'],
+  ],
+  drift: ['drift.found', 'drift.repaired'],
+  rollout: [
+    ...['revision.applied', 'rollout.step', 'rollout.paused', 'rollout.resumed'],
+    ...['rollout.completed', 'rollout.aborted', 'rollout.failed', 'rollout.rolled-back'],
+  ],
+};

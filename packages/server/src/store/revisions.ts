@@ -1,0 +1,41 @@
+import type { SiteSummary } from '@trueup/language/compile/compiler';
+import type { SourceFile } from '@trueup/language/site/site-files';
+import { TrueupError } from '@trueup/shared/errors';
+import { insertNew, parseRecord } from './rows.ts';
+import type { Database } from './tables.ts';
+import type { Write } from './write.ts';
+
+/** A site with its secrets' versions, whether or not it has been applied. */
+export interface Snapshot {
+  namespace: string;
+  /** Of the files alone. */
+  digest: string;
+  files: Omit<SourceFile, 'bytes'>[];
+  secrets: Record<string, number>;
+  /** The level of the release that planned it. Left out at the first. */
+  level?: number;
+  summary: SiteSummary;
+}
+
+export interface Revision extends Snapshot {
+  number: number;
+}
+
+export const revisionReads = (db: Database) => ({
+  async get(namespace: string, number: number): Promise<Revision> {
+    const row = await db
+      .selectFrom('revisions')
+      .select('record')
+      .where((eb) => eb.and({ namespace, number }))
+      .executeTakeFirst();
+    if (!row) throw new TrueupError('not-found', `There is no revision ${number}. See "trueup history".`);
+    return parseRecord(row);
+  },
+});
+
+export const revisionWrites = ({ db }: Write) => ({
+  async add(revision: Revision): Promise<void> {
+    const { namespace, number } = revision;
+    await insertNew(db, 'revisions', [{ namespace, number, record: JSON.stringify(revision) }]);
+  },
+});

@@ -1,0 +1,76 @@
+import type { JoinTokenEntry } from '@trueup/shared/api/access';
+import type { Role } from '@trueup/shared/api/route';
+import { sha256 } from '@trueup/shared/digest';
+import { insertNew, parseRecord } from './rows.ts';
+import type { Database, Tables } from './tables.ts';
+import type { Write } from './write.ts';
+
+// Only a token's digest is stored. A token is long and random, so a slow hash would add nothing.
+
+/** What an API token allows. */
+export interface Caller {
+  id: string;
+  name: string;
+  role: Role;
+  /** Absent: all of them. */
+  namespaces?: string[];
+  createdAt: number;
+  createdBy?: string;
+  expiresAt?: number;
+}
+
+export const apiTokenReads = (db: Database) => ({
+  async list(): Promise<Caller[]> {
+    return (await db.selectFrom('api_tokens').select('record').execute()).map(parseRecord<Caller>);
+  },
+
+  async find(token: string): Promise<Caller | undefined> {
+    const row = await db.selectFrom('api_tokens').select('record').where('hash', '=', sha256(token)).executeTakeFirst();
+    return row && parseRecord<Caller>(row);
+  },
+});
+
+export const apiTokenWrites = ({ db }: Write) => ({
+  async add(token: string, caller: Caller): Promise<void> {
+    await insertNew(db, 'api_tokens', [{ id: caller.id, hash: sha256(token), record: JSON.stringify(caller) }]);
+  },
+
+  async remove(ids: string[]): Promise<void> {
+    if (ids.length > 0) await db.deleteFrom('api_tokens').where('id', 'in', ids).execute();
+  },
+});
+
+export type JoinToken = Omit<JoinTokenEntry, 'expiresAt'> & { expiresAt: number };
+
+function joinTokenOf(row: Tables['join_tokens']): JoinToken {
+  const terms = parseRecord<Pick<JoinToken, 'labels' | 'name' | 'uses'>>(row);
+  return { id: row.id, ...terms, used: row.used, expiresAt: row.expires_at };
+}
+
+export const joinTokenReads = (db: Database) => ({
+  async unexpired(now: number): Promise<JoinToken[]> {
+    const live = db.selectFrom('join_tokens').selectAll().where('expires_at', '>', Math.round(now));
+    return (await live.orderBy('expires_at').execute()).map(joinTokenOf);
+  },
+
+  async find(secret: string): Promise<JoinToken | undefined> {
+    const row = await db.selectFrom('join_tokens').selectAll().where('hash', '=', sha256(secret)).executeTakeFirst();
+    return row && joinTokenOf(row);
+  },
+});
+
+export const joinTokenWrites = ({ db }: Write) => ({
+  async add(secret: string, { id, used, expiresAt, ...terms }: JoinToken): Promise<void> {
+    const row = { id, hash: sha256(secret), expires_at: expiresAt, used, record: JSON.stringify(terms) };
+    await insertNew(db, 'join_tokens', [row]);
+  },
+
+  async setUsed(id: string, used: number): Promise<void> {
+    await db.updateTable('join_tokens').set({ used }).where('id', '=', id).execute();
+  },
+
+  /** False if there is no such token. */
+  async remove(id: string): Promise<boolean> {
+    return (await db.deleteFrom('join_tokens').where('id', '=', id).executeTakeFirstOrThrow()).numDeletedRows > 0n;
+  },
+});
