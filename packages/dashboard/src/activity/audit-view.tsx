@@ -1,18 +1,18 @@
 import type { AuditEntry, AuditOutcome } from '@trueup/shared/api/audit';
 import { isJsonObject } from '@trueup/shared/json';
 import type { VNode } from 'preact';
+import { linkWith, useParam } from '../address.ts';
 import { useSession } from '../api/session.ts';
 import { useQuery } from '../api/use-query.ts';
-import { Choice, Search } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { Pager, rowsPerPage } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Empty } from '../parts/panel.tsx';
-import { Status } from '../parts/status.tsx';
-import { Table } from '../parts/table.tsx';
-import { Message } from '../parts/texts.tsx';
-import { ExactTime } from '../parts/time.tsx';
-import { linkWith, useParam } from '../shell/address.ts';
+import { Choice, Search } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { Pager, rowsPerPage } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Empty } from '../components/panel.tsx';
+import { Status } from '../components/status.tsx';
+import { Table } from '../components/table.tsx';
+import { Message } from '../components/texts.tsx';
+import { ExactTime } from '../components/time.tsx';
 import { withVisibleControls } from '../wording.ts';
 
 const refreshMs = 10_000;

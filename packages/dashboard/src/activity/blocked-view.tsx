@@ -3,17 +3,17 @@ import { policyName } from '@trueup/shared/api/wording';
 import { groupBy } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import type { VNode } from 'preact';
+import { linkTo } from '../address.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
-import { Heading } from '../parts/heading.tsx';
-import { HostLinks } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Notice } from '../parts/notice.tsx';
-import { Empty, Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Mark } from '../parts/status.tsx';
-import { Message } from '../parts/texts.tsx';
-import { Ago } from '../parts/time.tsx';
-import { linkTo } from '../shell/address.ts';
+import { Heading } from '../components/heading.tsx';
+import { HostLinks } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Notice } from '../components/notice.tsx';
+import { Empty, Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Mark } from '../components/status.tsx';
+import { Message } from '../components/texts.tsx';
+import { Ago } from '../components/time.tsx';
 import { count, naturalOrder } from '../wording.ts';
 
 const causeTitles: Record<string, string> = {

@@ -7,7 +7,7 @@ type Buckets = ReplyOf<'GET /drift/history'>['buckets'];
 
 const timeLabels = 4;
 
-/** The least round number that is no lower, and whose half is whole. */
+/** The top of the chart's axis: the smallest round number that is at least `highest`, and whose half is whole. */
 function scaleFor(highest: number): number {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(highest, 1)));
   return [2, 4, 6, 8, 10].map((step) => step * magnitude).find((top) => top >= highest) ?? highest;

@@ -3,26 +3,26 @@ import { policyName } from '@trueup/shared/api/wording';
 import { groupBy } from '@trueup/shared/group-by';
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
+import { useParam } from '../address.ts';
 import type { Client, List } from '../api/client.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
-import { Choice } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { HostLinks } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Notice } from '../parts/notice.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Rows, useSome } from '../parts/some.tsx';
-import { Status } from '../parts/status.tsx';
-import { Table } from '../parts/table.tsx';
-import { Diff, ResourceName } from '../parts/texts.tsx';
-import { useParam } from '../shell/address.ts';
+import { Choice } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { HostLinks } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Notice } from '../components/notice.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Rows, useShowMore } from '../components/show-more.tsx';
+import { Status } from '../components/status.tsx';
+import { Table } from '../components/table.tsx';
+import { Diff, ResourceName } from '../components/texts.tsx';
 import { count, number } from '../wording.ts';
 import { DriftChart } from './drift-chart.tsx';
 import { Timeline } from './timeline.tsx';
 
 type Group = [DriftEntry, ...DriftEntry[]];
 
-/** A changed diff, and the passing of time, make no event. */
+/** The view polls, because no event tells of a changed diff or of the passing of time. */
 const refreshMs = 30_000;
 
 const spans: [string, string][] = [
@@ -40,7 +40,7 @@ const hostsOf = (entries: DriftEntry[]): string[] => [...new Set(entries.map(({ 
 /** One resource, with each distinct diff once. */
 function DriftedResource({ entries }: { entries: Group }): VNode {
   const [{ resource, status }] = entries;
-  const [variants, more] = useSome(
+  const [variants, more] = useShowMore(
     widestFirst(entries, ({ diff }) => diff),
     2,
   );

@@ -1,7 +1,7 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import type { VNode } from 'preact';
-import { HostLink } from '../parts/links.tsx';
-import { linkTo } from '../shell/address.ts';
+import { linkTo } from '../address.ts';
+import { HostLink } from '../components/links.tsx';
 
 const statuses: [RegExp, string][] = [
   [/failed|rolled-back|reverted|clone|refusal/, 'failed'],

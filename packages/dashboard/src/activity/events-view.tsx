@@ -1,14 +1,14 @@
 import type { VNode } from 'preact';
+import { useParam } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
-import { Choice, Search } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { Pager, rowsPerPage } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Mark } from '../parts/status.tsx';
-import { Table } from '../parts/table.tsx';
-import { Message } from '../parts/texts.tsx';
-import { ExactTime } from '../parts/time.tsx';
-import { useParam } from '../shell/address.ts';
+import { Choice, Search } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { Pager, rowsPerPage } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Mark } from '../components/status.tsx';
+import { Table } from '../components/table.tsx';
+import { Message } from '../components/texts.tsx';
+import { ExactTime } from '../components/time.tsx';
 import { EventSubject, statusOfEvent } from './event-parts.tsx';
 
 const types: [string, string][] = [

@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
 import { useQuery } from '../api/use-query.ts';
-import { Loaded } from '../parts/loaded.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Mark } from '../parts/status.tsx';
-import { Ago } from '../parts/time.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Mark } from '../components/status.tsx';
+import { Ago } from '../components/time.tsx';
 import { withVisibleControls } from '../wording.ts';
 import { EventSubject, statusOfEvent } from './event-parts.tsx';
 
@@ -16,7 +16,7 @@ export function RecentEvents(): VNode {
     [],
     async (client) => {
       const { events } = await client.call('GET /event-log', { query: { limit: eventsRead } });
-      // The cells show changes of state already, so these are left out while there is anything else to tell.
+      // The hosts' cells already show changes of state, so `host.status` events appear only if there are no others.
       const others = events.filter(({ type }) => type !== 'host.status');
       return (others.length > 0 ? others : events).slice(0, eventsShown);
     },

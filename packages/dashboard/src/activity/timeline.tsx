@@ -1,11 +1,11 @@
 import type { OperationEntry } from '@trueup/shared/api/activity';
 import { policyName } from '@trueup/shared/api/wording';
 import type { VNode } from 'preact';
-import { HostLink } from '../parts/links.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Status } from '../parts/status.tsx';
-import { Diff, Message, ResourceName } from '../parts/texts.tsx';
-import { ExactTime } from '../parts/time.tsx';
+import { HostLink } from '../components/links.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Status } from '../components/status.tsx';
+import { Diff, Message, ResourceName } from '../components/texts.tsx';
+import { ExactTime } from '../components/time.tsx';
 
 const causes: Record<string, string> = {
   catalog: 'for a new catalog',
@@ -17,7 +17,7 @@ const causes: Record<string, string> = {
 interface Props {
   operations: OperationEntry[];
   empty: string;
-  /** They are of several hosts. */
+  /** The operations are from several hosts, so each names its own. */
   named?: boolean;
 }
 

@@ -18,6 +18,12 @@ export interface List<Item> {
   truncated: boolean;
 }
 
+/** After a refresh has failed, both are set: the data that was read last stays on the screen. */
+export interface QueryResult<Data> {
+  data?: Data;
+  error?: string;
+}
+
 /** Small enough that the server, which reads a page in one go, stays responsive. */
 const pageItems = 2000;
 

@@ -21,7 +21,7 @@ test('a silent stream counts as lost, and the next one says that news were misse
   };
   const live = new LiveEvents({ send }, systemClock, 7);
   const told = [];
-  live.news.subscribe(({ events, missed }) => told.push(missed ? 'missed' : events.map(({ id }) => id)));
+  live.batches.subscribe(({ events, missed }) => told.push(missed ? 'missed' : events.map(({ id }) => id)));
   live.lostSince.subscribe((since) => told.push(since === undefined ? 'back' : 'lost'));
   void live.follow(stop.signal);
 

@@ -5,19 +5,19 @@ import { limits } from '@trueup/shared/limits';
 import { Observable } from '../observable.ts';
 import type { Client } from './client.ts';
 
-/** `missed`: the stream was away, and everything has to be read again. */
-export interface News {
+/** `missed` means that the stream was disconnected for a while, so everything has to be read again. */
+export interface EventBatch {
   events: FleetEvent[];
   missed: boolean;
 }
 
-/** A burst of events is drawn once. */
+/** Events are collected for this long, so that a burst causes one redraw. */
 const batchMs = 100;
 
 /** The one event stream of a page. */
 export class LiveEvents {
-  readonly news = new Observable<News>({ events: [], missed: false });
-  /** When the server was last heard, while it is lost. */
+  readonly batches = new Observable<EventBatch>({ events: [], missed: false });
+  /** While the server is unreachable, the time at which it was last heard. */
   readonly lostSince = new Observable<number | undefined>(undefined);
   readonly #client: Pick<Client, 'send'>;
   readonly #clock: Clock;
@@ -25,7 +25,7 @@ export class LiveEvents {
   #heardAt: number;
   #batch: FleetEvent[] = [];
 
-  /** `after` is an event that is older than anything that the page has read. */
+  /** The stream starts after the event `after`, which must be older than any data that the page has read. */
   constructor(client: Pick<Client, 'send'>, clock: Clock, after: number) {
     this.#client = client;
     this.#clock = clock;
@@ -46,7 +46,7 @@ export class LiveEvents {
     }
   }
 
-  /** Resolves when the stream ends, with whether it had begun. */
+  /** Resolves when the stream ends, with whether it had connected. */
   async #readStream(stop: AbortSignal): Promise<boolean> {
     const silence = new AbortController();
     let cancelWatch: Cancel | undefined;
@@ -57,7 +57,7 @@ export class LiveEvents {
         silence.abort();
       });
     };
-    // It does not resume: events may have been pruned, or the store restored. Reading again is always right.
+    // A later stream doesn't resume, because events may have been pruned or the store restored. The views read again.
     const after = this.#after;
     this.#after = undefined;
     let connected = false;
@@ -67,10 +67,10 @@ export class LiveEvents {
       const response = await this.#client.send('GET /events', { query: { after }, signal });
       connected = true;
       this.lostSince.set(undefined);
-      if (after === undefined) this.news.set({ events: [], missed: true });
+      if (after === undefined) this.batches.set({ events: [], missed: true });
       for await (const data of eventData(splitLines(this.#textOf(response, watch)))) this.#add(JSON.parse(data));
     } catch {
-      // Whatever broke it, the cure is a new stream.
+      // Whatever the error was, the caller opens a new stream.
     }
     cancelWatch?.();
     return connected;
@@ -87,6 +87,6 @@ export class LiveEvents {
 
   #add(event: FleetEvent): void {
     if (this.#batch.push(event) > 1) return;
-    this.#clock.after(batchMs, () => this.news.set({ events: this.#batch.splice(0), missed: false }));
+    this.#clock.after(batchMs, () => this.batches.set({ events: this.#batch.splice(0), missed: false }));
   }
 }

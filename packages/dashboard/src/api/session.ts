@@ -2,8 +2,8 @@ import type { ReplyOf } from '@trueup/shared/api/routes';
 import { systemClock } from '@trueup/shared/clock';
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
-import { FleetMirror } from '../fleet/fleet-mirror.ts';
 import type { Client } from './client.ts';
+import { FleetMirror } from './fleet-mirror.ts';
 import { LiveEvents } from './live-events.ts';
 
 /** What every view of a signed-in page shares. */
@@ -14,7 +14,7 @@ export interface Session {
   fleet: FleetMirror;
 }
 
-/** A browser opens six connections to a server at most, so tabs in the background must not each hold one. */
+/** A browser opens six connections to a server at most, so tabs in the background must not each keep one open. */
 function followWhileVisible(live: LiveEvents, signal: AbortSignal): void {
   let following: AbortController | undefined;
   const adjust = (): void => {
@@ -26,12 +26,12 @@ function followWhileVisible(live: LiveEvents, signal: AbortSignal): void {
   adjust();
 }
 
-/** It lasts until the signal aborts. */
+/** Reads who is signed in, and follows the server's events until the signal aborts. */
 export async function openSession(client: Client, signal: AbortSignal): Promise<Session> {
   const caller = await client.call('GET /whoami');
   const live = new LiveEvents(client, systemClock, (await client.call('GET /summary')).lastEvent);
   const fleet = new FleetMirror(client, systemClock, signal);
-  live.news.subscribe((news) => fleet.take(news));
+  live.batches.subscribe((batch) => fleet.applyEvents(batch));
   followWhileVisible(live, signal);
   return { client, caller, live, fleet };
 }

@@ -2,20 +2,14 @@ import type { FleetEvent } from '@trueup/shared/api/activity';
 import { systemClock } from '@trueup/shared/clock';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { Client } from './client.ts';
-import { paced } from './paced.ts';
+import type { Client, QueryResult } from './client.ts';
 import { useSession } from './session.ts';
-
-/** After a failure to read again, both are set: what was read last stays on the screen. */
-export interface Answer<Data> {
-  data?: Data;
-  error?: string;
-}
+import { throttled } from './throttled.ts';
 
 export interface Freshness<Data> {
   /** The events after which the answer may differ. */
   on?: (event: FleetEvent) => boolean;
-  /** For what changes with no event: in how many milliseconds to read again. */
+  /** For data that changes without an event: the milliseconds until it is read again. */
   everyMs?: (data: Data) => number | undefined;
 }
 
@@ -31,10 +25,10 @@ export function useQuery<Data>(
   inputs: unknown[],
   read: (client: Client) => Promise<Data>,
   freshness: Freshness<Data> = {},
-): Answer<Data> & { refresh: () => void } {
+): QueryResult<Data> & { refresh: () => void } {
   const { client, live } = useSession();
   const key = JSON.stringify(inputs);
-  const [answer, setAnswer] = useState<Answer<Data> & { key?: string }>({});
+  const [answer, setAnswer] = useState<QueryResult<Data> & { key?: string }>({});
   const refresh = useRef(() => {});
 
   useEffect(() => {
@@ -53,11 +47,11 @@ export function useQuery<Data>(
       setAnswer({ key, data, error });
       const againMs = error === undefined && data !== undefined ? freshness.everyMs?.(data) : retryMs;
       clearTimeout(timer);
-      // A tab that comes back from the background is told that it has missed news.
+      // A hidden tab skips this. When it is shown again, the event stream reports `missed`, which causes a read.
       if (againMs !== undefined) timer = setTimeout(() => document.hidden || request(), againMs);
     }
-    const request = paced(systemClock, load, stop.signal);
-    const unsubscribe = live.news.subscribe(({ events, missed }) => {
+    const request = throttled(systemClock, load, stop.signal);
+    const unsubscribe = live.batches.subscribe(({ events, missed }) => {
       if (missed || (freshness.on && events.some(freshness.on))) request();
     });
     refresh.current = request;

@@ -1,15 +1,15 @@
 import type { HistoryEntry } from '@trueup/shared/api/changes';
 import type { VNode } from 'preact';
+import { linkTo, useParam } from '../address.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
-import { NamespaceChoice, useNamespace } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { Pager, rowsPerPage } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Status } from '../parts/status.tsx';
-import { Table } from '../parts/table.tsx';
-import { Message } from '../parts/texts.tsx';
-import { Ago } from '../parts/time.tsx';
-import { linkTo, useParam } from '../shell/address.ts';
+import { NamespaceChoice, useNamespace } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { Pager, rowsPerPage } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Status } from '../components/status.tsx';
+import { Table } from '../components/table.tsx';
+import { Message } from '../components/texts.tsx';
+import { Ago } from '../components/time.tsx';
 
 export const titleOf = ({ kind, revision }: HistoryEntry): string =>
   kind === 'rollback' ? `Rollback to revision ${revision}` : `Revision ${revision}`;

@@ -1,10 +1,10 @@
 import { groupBy } from '@trueup/shared/group-by';
 import type { ComponentChildren, VNode } from 'preact';
-import { HostLinks } from '../parts/links.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Status } from '../parts/status.tsx';
-import { Message } from '../parts/texts.tsx';
+import { HostLinks } from '../components/links.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Status } from '../components/status.tsx';
+import { Message } from '../components/texts.tsx';
 
 interface Props {
   title: string;

@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
 import { useQuery } from '../api/use-query.ts';
-import { NamespaceChoice, useNamespace } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Status } from '../parts/status.tsx';
-import { Table } from '../parts/table.tsx';
-import { CopyButton, Message, Value } from '../parts/texts.tsx';
+import { NamespaceChoice, useNamespace } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Status } from '../components/status.tsx';
+import { Table } from '../components/table.tsx';
+import { CopyButton, Message, Value } from '../components/texts.tsx';
 
-/** New facts make no event. */
+/** The view polls, because no event tells of new facts. */
 const refreshMs = 30_000;
 
 export function OutputsView(): VNode {

@@ -7,22 +7,22 @@ import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { useSession } from '../api/session.ts';
 import { useQuery } from '../api/use-query.ts';
-import { useNamespace } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { HostLinks } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Notice } from '../parts/notice.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Rows, useSome } from '../parts/some.tsx';
-import { Diff, Message, ResourceName } from '../parts/texts.tsx';
+import { useNamespace } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { HostLinks } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Notice } from '../components/notice.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Rows, useShowMore } from '../components/show-more.tsx';
+import { Diff, Message, ResourceName } from '../components/texts.tsx';
 import { count, number } from '../wording.ts';
 import { HostMessages } from './host-messages.tsx';
 
-/** A change, or with no action a resource that is no longer managed. */
+/** A change. Without an `action`, a resource that is no longer managed. */
 type Item = ResourceRef & Partial<Change>;
 
 function Changes({ changes }: { changes: Item[] }): VNode {
-  const [shown, more] = useSome(changes, 20);
+  const [shown, more] = useShowMore(changes, 20);
   return (
     <div class="inset">
       {shown.map((change) => (
@@ -44,7 +44,7 @@ function Changes({ changes }: { changes: Item[] }): VNode {
 interface GroupedProps {
   title: string;
   items: ByHost<Item>;
-  /** Follows the number of hosts. */
+  /** Text that is shown after the number of hosts. */
   note?: string;
   /** Shown when there are no items. Without it, the panel is left out. */
   empty?: string;
@@ -70,8 +70,8 @@ function Grouped({ title, items, note = '', empty }: GroupedProps): VNode | null
   );
 }
 
-/** What is removed or given up, before anything else. */
-function Losses({ plan, contents: { removals, unmanaged } }: { plan: Plan; contents: PlanContents }): VNode {
+/** What the plan removes or stops managing. It is shown first. */
+function Removals({ plan, contents: { removals, unmanaged } }: { plan: Plan; contents: PlanContents }): VNode {
   const totals = [
     removals.length > 0 && count(removals.length, 'removal'),
     unmanaged.length > 0 && `${count(unmanaged.length, 'resource')} no longer managed`,
@@ -106,7 +106,7 @@ function Findings({ plan }: { plan: Plan }): VNode {
   const warnings = plan.warnings.map(({ file, line, message }) => `${file}:${line} ${message}`);
   return (
     <>
-      <Losses plan={plan} contents={contents} />
+      <Removals plan={plan} contents={contents} />
       {warnings.length > 0 && (
         <Notice status="drifted">
           <strong>{count(warnings.length, 'warning')}</strong>

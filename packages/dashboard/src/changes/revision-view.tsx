@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
+import { go, linkTo, useParam } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
-import { useNamespace } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Diff } from '../parts/texts.tsx';
-import { go, linkTo, useParam } from '../shell/address.ts';
+import { useNamespace } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Diff } from '../components/texts.tsx';
 import { count } from '../wording.ts';
 import { RollBackTo } from './rollout-actions.tsx';
 

@@ -1,13 +1,13 @@
 import type { HistoryEntry } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import type { VNode } from 'preact';
+import { go, linkTo } from '../address.ts';
 import type { Client } from '../api/client.ts';
-import { Action } from '../parts/action.tsx';
-import { go, linkTo } from '../shell/address.ts';
+import { Action } from '../components/action.tsx';
 
 export const isOpen = ({ state }: HistoryEntry): boolean => state === 'running' || state === 'paused';
 
-/** The API acts on a namespace's latest change. This tag makes sure that it is the one that was confirmed. */
+/** The API acts on a namespace's latest change. This ETag makes sure that it is the one the user confirmed. */
 async function tagWhileLatest(client: Client, { namespace, id }: HistoryEntry): Promise<string | null> {
   const call = { params: { namespace }, query: { limit: 1 } };
   const response = await client.send('GET /namespaces/:namespace/revisions', call);
@@ -31,7 +31,7 @@ const moves = {
   abort: ['Abort', 'The rollout ends for good. Each host keeps the revision that it has now.'],
 } as const;
 
-/** For a namespace's latest change. */
+/** The buttons that steer or undo a namespace's latest change. */
 export function RolloutActions({ rollout, onDone }: { rollout: HistoryEntry; onDone: () => void }): VNode {
   const { namespace, revision, from, state, kind } = rollout;
   const params = { namespace };
@@ -50,7 +50,7 @@ export function RolloutActions({ rollout, onDone }: { rollout: HistoryEntry; onD
         <Action
           label={moves[move][0]}
           question={`${moves[move][0]} the rollout of revision ${revision}?`}
-          grave={move === 'abort'}
+          dangerous={move === 'abort'}
           run={async (client) => {
             const ifMatch = await tagWhileLatest(client, rollout);
             await client.call(`POST /namespaces/:namespace/rollout/${move}`, { params, ifMatch });
@@ -61,7 +61,7 @@ export function RolloutActions({ rollout, onDone }: { rollout: HistoryEntry; onD
         </Action>
       ))}
       {kind === 'apply' && (
-        <Action label="Roll back" question={`Roll back revision ${revision}?`} grave run={rollBack} onDone={onDone}>
+        <Action label="Roll back" question={`Roll back revision ${revision}?`} dangerous run={rollBack} onDone={onDone}>
           <p>
             Every host returns at once to {from === 0 ? 'an empty site' : 'what it held before'}, and reverts what
             revision {revision} introduced. {undoing}
@@ -78,7 +78,7 @@ export function RollBackTo({ namespace, revision }: { namespace: string; revisio
     <Action
       label="Roll back to this"
       question={`Roll back to revision ${revision}?`}
-      grave
+      dangerous
       run={(client, field) =>
         client.call('POST /namespaces/:namespace/rollback', {
           params: { namespace },

@@ -1,29 +1,29 @@
 import type { Progress, Rollout, RolloutHost } from '@trueup/shared/api/changes';
 import { groupBy } from '@trueup/shared/group-by';
 import type { VNode } from 'preact';
+import { linkTo } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
-import { cellSizeFor, HostCells } from '../parts/host-cells.tsx';
-import { HostLinks } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { gravityOf, lookOf, Mark } from '../parts/status.tsx';
-import { Ago } from '../parts/time.tsx';
-import { linkTo } from '../shell/address.ts';
+import { cellSizeFor, HostCells } from '../components/host-cells.tsx';
+import { HostLinks } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { lookOf, Mark, severityRank } from '../components/status.tsx';
+import { Ago } from '../components/time.tsx';
 import { count, number } from '../wording.ts';
 import { HostMessages } from './host-messages.tsx';
 import { isOpen } from './rollout-actions.tsx';
 
-/** A host's standing in a rollout changes with no event. */
+/** The view polls, because no event tells of a host's status in a rollout. */
 export const watchMs = 1000;
 
-/** A step as small as this, such as the canaries', names its hosts however large the rollout is. */
+/** A step with at most this many hosts, such as the canary step, lists them by name. */
 const namedInStep = 5;
 const stepsShown = 50;
 
 type Tally = [status: string, hosts: number][];
 
-const bestFirst = (tally: Tally): Tally => tally.toSorted(([a], [b]) => gravityOf(b) - gravityOf(a));
+const bestFirst = (tally: Tally): Tally => tally.toSorted(([a], [b]) => severityRank(b) - severityRank(a));
 
 const tallyOf = (hosts: RolloutHost[]): Tally =>
   [...groupBy(hosts, ({ status }) => status)].map(([status, members]) => [status, members.length]);
@@ -41,7 +41,7 @@ function Counts({ of }: { of: Tally }): VNode {
   );
 }
 
-/** It repeats the counts beside it, so a screen reader has nothing to find in it. */
+/** The bar only repeats the counts beside it, so it is hidden from screen readers. */
 function Bar({ of }: { of: Tally }): VNode {
   return (
     <div class="bar">
@@ -96,7 +96,7 @@ function Steps({ rollout }: { rollout: Rollout }): VNode {
   );
 }
 
-function Reach({ progress: { states, hosts, unconverged } }: { progress: Progress }): VNode {
+function AffectedHosts({ progress: { states, hosts, unconverged } }: { progress: Progress }): VNode {
   return (
     <>
       <Panel title="All hosts at once" aside={<Counts of={Object.entries(states)} />}>
@@ -111,7 +111,7 @@ function Reach({ progress: { states, hosts, unconverged } }: { progress: Progres
   );
 }
 
-function Aftermath({ rollout: { namespace, id, hosts } }: { rollout: Rollout }): VNode {
+function Outcome({ rollout: { namespace, id, hosts } }: { rollout: Rollout }): VNode {
   const call = { params: { namespace }, query: { rollout: id } };
   const answer = useQuery([call], (client) => client.call('GET /namespaces/:namespace/progress', call), {
     on: () => true,
@@ -121,7 +121,7 @@ function Aftermath({ rollout: { namespace, id, hosts } }: { rollout: Rollout }):
     <Loaded answer={answer}>
       {(progress) => (
         <>
-          {hosts.length === 0 && <Reach progress={progress} />}
+          {hosts.length === 0 && <AffectedHosts progress={progress} />}
           <HostMessages
             title="What could not be undone"
             of={progress.kept.map(({ host, resource, message }) => ({
@@ -148,7 +148,7 @@ export function RolloutSteps({ rollout }: { rollout: Rollout }): VNode {
         aside={<a href={linkTo(['rollouts', id, 'site'], { namespace })}>What changed in the site</a>}
       />
       {hosts.length > 0 && <Steps rollout={rollout} />}
-      {(hosts.length === 0 || state === 'rolled-back') && <Aftermath rollout={rollout} />}
+      {(hosts.length === 0 || state === 'rolled-back') && <Outcome rollout={rollout} />}
     </>
   );
 }

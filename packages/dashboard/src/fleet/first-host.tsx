@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useSession } from '../api/session.ts';
-import { Empty, Panel } from '../parts/panel.tsx';
-import { Command } from '../parts/texts.tsx';
+import { Empty, Panel } from '../components/panel.tsx';
+import { Command } from '../components/texts.tsx';
 
 export function FirstHost(): VNode {
   const { caller } = useSession();

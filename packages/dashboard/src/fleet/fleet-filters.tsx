@@ -3,19 +3,19 @@ import { policyName } from '@trueup/shared/api/wording';
 import { groupBy } from '@trueup/shared/group-by';
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
+import { changeQuery, useAddress } from '../address.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
-import { Choice, Search } from '../parts/filters.tsx';
-import { hostStates, Mark } from '../parts/status.tsx';
-import { changeQuery, useAddress } from '../shell/address.ts';
+import { Choice, Search } from '../components/filters.tsx';
+import { hostStates, Mark } from '../components/status.tsx';
 import { naturalOrder, number } from '../wording.ts';
 
-/** A label with more values than this, such as a serial number, is left to the search. */
+/** A label with more values than this, such as a serial number, is not offered as a filter. The search still finds it. */
 const valuesOffered = 200;
 
 const toggled = (list: string[], item: string): string[] =>
   list.includes(item) ? list.filter((each) => each !== item) : [...list, item];
 
-/** The count of each state, which is also its legend and its filter. */
+/** The number of hosts in each state. It is also the legend, and a click filters by that state. */
 export function StateCounts({ hosts }: { hosts: HostStatus[] }): VNode {
   const chosen = useAddress().searchParams.getAll('state');
   const byState = groupBy(hosts, ({ state }): string => state);

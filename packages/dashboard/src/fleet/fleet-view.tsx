@@ -2,34 +2,35 @@ import type { HostStatus } from '@trueup/shared/api/hosts';
 import type { VNode } from 'preact';
 import { useEffect, useMemo } from 'preact/hooks';
 import { RecentEvents } from '../activity/recent-events.tsx';
+import { go, linkTo, useAddress, useParam } from '../address.ts';
+import type { QueryResult } from '../api/client.ts';
 import { useSession } from '../api/session.ts';
-import { type Answer, ofType, useQuery } from '../api/use-query.ts';
+import { ofType, useQuery } from '../api/use-query.ts';
+import { Heading } from '../components/heading.tsx';
+import { cellSizeFor, HostCells } from '../components/host-cells.tsx';
+import { HostLinks } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Empty, Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Status } from '../components/status.tsx';
 import { useObserved } from '../observable.ts';
-import { Heading } from '../parts/heading.tsx';
-import { cellSizeFor, HostCells } from '../parts/host-cells.tsx';
-import { HostLinks } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Empty, Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Status } from '../parts/status.tsx';
-import { go, linkTo, useAddress, useParam } from '../shell/address.ts';
 import { count, number, withVisibleControls } from '../wording.ts';
 import { FirstHost } from './first-host.tsx';
 import { FleetFilters, StateCounts } from './fleet-filters.tsx';
-import { groupedByLabel, inStates, select, troublesOf } from './host-selection.ts';
+import { groupedByLabel, inStates, problemGroupsOf, select } from './host-selection.ts';
 import { LatestChanges } from './latest-changes.tsx';
 
-const holdersRefreshMs = 15_000;
+const assignedRefreshMs = 15_000;
 
-/** Only the server knows which hosts hold a policy. */
-function useHolders(policy: string | undefined): Answer<Set<string>> {
+/** Only the server knows which hosts a policy is assigned to. */
+function useAssignedHosts(policy: string | undefined): QueryResult<Set<string>> {
   return useQuery(
     [policy],
     async (client) => {
-      const holders = policy ? (await client.list('GET /hosts', { policy }, (page) => page.hosts)).items : [];
-      return new Set(holders.map(({ name }) => name));
+      const assigned = policy ? (await client.list('GET /hosts', { policy }, (page) => page.hosts)).items : [];
+      return new Set(assigned.map(({ name }) => name));
     },
-    policy ? { on: ofType('revision', 'rollout', 'policy', 'resources'), everyMs: () => holdersRefreshMs } : {},
+    policy ? { on: ofType('revision', 'rollout', 'policy', 'resources'), everyMs: () => assignedRefreshMs } : {},
   );
 }
 
@@ -52,12 +53,12 @@ function Cells({ hosts }: { hosts: HostStatus[] }): VNode {
   );
 }
 
-function Troubles({ hosts }: { hosts: HostStatus[] }): VNode {
-  const troubles = useMemo(() => troublesOf(hosts), [hosts]);
-  const affected = troubles.reduce((sum, trouble) => sum + trouble.hosts.length, 0);
+function NeedsAttention({ hosts }: { hosts: HostStatus[] }): VNode {
+  const problems = useMemo(() => problemGroupsOf(hosts), [hosts]);
+  const affected = problems.reduce((sum, group) => sum + group.hosts.length, 0);
   return (
     <Panel title="Needs attention" aside={affected > 0 && count(affected, 'host')}>
-      <Rows of={troubles} first={7} keyOf={({ key }) => key} empty="Nothing is wrong.">
+      <Rows of={problems} first={7} keyOf={({ key }) => key} empty="Nothing is wrong.">
         {({ state, message = '', hosts: names }) => (
           <>
             <div class="line">
@@ -76,11 +77,11 @@ function Troubles({ hosts }: { hosts: HostStatus[] }): VNode {
 function Fleet({ hosts }: { hosts: HostStatus[] }): VNode {
   const { searchParams } = useAddress();
   const policy = useParam('policy');
-  const holders = useHolders(policy);
+  const assigned = useAssignedHosts(policy);
   const selected = useMemo(() => {
     const selection = { search: searchParams.get('search') ?? '', labels: searchParams.getAll('label') };
-    return select(hosts, { ...selection, holders: policy ? (holders.data ?? new Set()) : undefined });
-  }, [hosts, searchParams, holders.data]);
+    return select(hosts, { ...selection, assigned: policy ? (assigned.data ?? new Set()) : undefined });
+  }, [hosts, searchParams, assigned.data]);
   const shown = useMemo(() => inStates(selected, searchParams.getAll('state')), [selected, searchParams]);
   const openFirst = (): void => {
     const first = shown.find(({ name }) => name === searchParams.get('search')) ?? shown[0];
@@ -91,12 +92,12 @@ function Fleet({ hosts }: { hosts: HostStatus[] }): VNode {
       <StateCounts hosts={selected} />
       <FleetFilters hosts={hosts} onEnter={openFirst} />
       <div class="fleet">
-        <Troubles hosts={shown} />
+        <NeedsAttention hosts={shown} />
         <Panel
           title="Hosts"
           aside={shown.length < hosts.length && `${number(shown.length)} of ${number(hosts.length)}`}
         >
-          <Loaded answer={policy ? holders : { data: new Set<string>() }}>{() => <Cells hosts={shown} />}</Loaded>
+          <Loaded answer={policy ? assigned : { data: new Set<string>() }}>{() => <Cells hosts={shown} />}</Loaded>
         </Panel>
         <RecentEvents />
       </div>

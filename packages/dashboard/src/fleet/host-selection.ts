@@ -1,20 +1,20 @@
 import type { HostStatus } from '@trueup/shared/api/hosts';
 import { groupBy } from '@trueup/shared/group-by';
-import { gravityOf } from '../parts/status.tsx';
+import { problemStates } from '../api/fleet-mirror.ts';
+import { severityRank } from '../components/status.tsx';
 import { naturalOrder } from '../wording.ts';
-import { troubledStates } from './fleet-mirror.ts';
 
 export interface Selection {
   /** Each of its words must be in the name, a label or the message. */
   search: string;
   /** KEY=VALUE. A host must have them all. */
   labels: string[];
-  /** The hosts that hold the chosen policy, if one is chosen. */
-  holders?: Set<string>;
+  /** The hosts that have the chosen policy, if one is chosen. */
+  assigned?: Set<string>;
 }
 
 /** Hosts with one state, for one reason. */
-export interface Trouble {
+export interface ProblemGroup {
   key: string;
   state: string;
   message?: string;
@@ -24,14 +24,14 @@ export interface Trouble {
 export const pairsOf = ({ labels }: Pick<HostStatus, 'labels'>): string[] =>
   Object.entries(labels).map(([key, value]) => `${key}=${value}`);
 
-export function select(hosts: HostStatus[], { search, labels, holders }: Selection): HostStatus[] {
+export function select(hosts: HostStatus[], { search, labels, assigned }: Selection): HostStatus[] {
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  if (words.length === 0 && labels.length === 0 && !holders) return hosts;
+  if (words.length === 0 && labels.length === 0 && !assigned) return hosts;
   return hosts.filter((host) => {
     const pairs = pairsOf(host);
     const text = [host.name, ...pairs, host.message].join(' ').toLowerCase();
     return (
-      (holders?.has(host.name) ?? true) &&
+      (assigned?.has(host.name) ?? true) &&
       labels.every((label) => pairs.includes(label)) &&
       words.every((word) => text.includes(word))
     );
@@ -44,12 +44,12 @@ export function inStates(hosts: HostStatus[], states: string[]): HostStatus[] {
   return hosts.filter(({ state, connected }) => states.includes(state) || (!connected && states.includes('offline')));
 }
 
-/** Gravest first, and then the most widespread. Reasons that differ only in the host's name are one. */
-export function troublesOf(hosts: HostStatus[]): Trouble[] {
-  const isTroubled = ({ state }: HostStatus): boolean => troubledStates.includes(state);
+/** Most severe first, then the largest. Messages that differ only in the host's name form one group. */
+export function problemGroupsOf(hosts: HostStatus[]): ProblemGroup[] {
+  const hasProblem = ({ state }: HostStatus): boolean => problemStates.includes(state);
   const groups = groupBy(
-    hosts.filter((host) => isTroubled(host) || !host.connected),
-    (host) => (isTroubled(host) ? `${host.state} ${host.message?.replaceAll(host.name, '')}` : 'offline'),
+    hosts.filter((host) => hasProblem(host) || !host.connected),
+    (host) => (hasProblem(host) ? `${host.state} ${host.message?.replaceAll(host.name, '')}` : 'offline'),
   );
   return [...groups]
     .map(([key, members]) => ({
@@ -58,7 +58,7 @@ export function troublesOf(hosts: HostStatus[]): Trouble[] {
       message: key === 'offline' ? 'Not connected. The state shown is the last one reported.' : members[0].message,
       hosts: members.map(({ name }) => name),
     }))
-    .sort((a, b) => gravityOf(a.state) - gravityOf(b.state) || b.hosts.length - a.hosts.length);
+    .sort((a, b) => severityRank(a.state) - severityRank(b.state) || b.hosts.length - a.hosts.length);
 }
 
 /** By the value of one label. Hosts without it come last. */

@@ -1,11 +1,11 @@
 import type { HistoryEntry } from '@trueup/shared/api/changes';
 import type { VNode } from 'preact';
+import { linkTo } from '../address.ts';
 import type { Client } from '../api/client.ts';
 import { useSession } from '../api/session.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
-import { Notice } from '../parts/notice.tsx';
-import { Ago } from '../parts/time.tsx';
-import { linkTo } from '../shell/address.ts';
+import { Notice } from '../components/notice.tsx';
+import { Ago } from '../components/time.tsx';
 
 const endedShownMs = 86_400_000;
 
@@ -23,7 +23,7 @@ async function latestApply(client: Client, namespace: string): Promise<HistoryEn
   return history.filter(({ kind }) => kind === 'apply').slice(0, 1);
 }
 
-const isNews = ({ state, endedAt }: HistoryEntry): boolean =>
+const isWorthShowing = ({ state, endedAt }: HistoryEntry): boolean =>
   state !== 'completed' && (endedAt === undefined || Date.now() - Date.parse(endedAt) < endedShownMs);
 
 /** Each namespace's latest apply, while it is under way or for a day after it went wrong. */
@@ -36,7 +36,7 @@ export function LatestChanges(): VNode {
   );
   return (
     <>
-      {data.filter(isNews).map(({ id, namespace, revision, state, reason, message, author, startedAt }) => (
+      {data.filter(isWorthShowing).map(({ id, namespace, revision, state, reason, message, author, startedAt }) => (
         <Notice status={state}>
           <a href={linkTo(['rollouts', id], { namespace })}>
             Revision {revision} {namespaces.length > 1 && `of ${namespace} `}

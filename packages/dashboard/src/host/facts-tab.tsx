@@ -1,10 +1,10 @@
 import { isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
 import type { VNode } from 'preact';
-import { Search } from '../parts/filters.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Table } from '../parts/table.tsx';
-import { Value } from '../parts/texts.tsx';
-import { useParam } from '../shell/address.ts';
+import { useParam } from '../address.ts';
+import { Search } from '../components/filters.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Table } from '../components/table.tsx';
+import { Value } from '../components/texts.tsx';
 import { withVisibleControls } from '../wording.ts';
 
 const deepestPath = 6;

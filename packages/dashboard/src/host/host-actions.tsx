@@ -1,6 +1,6 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
 import type { VNode } from 'preact';
-import { Action } from '../parts/action.tsx';
+import { Action } from '../components/action.tsx';
 
 export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => void }): VNode {
   const params = { host: host.name };

@@ -1,24 +1,24 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
 import { policyName } from '@trueup/shared/api/wording';
 import type { VNode } from 'preact';
+import { linkTo } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
+import { Heading } from '../components/heading.tsx';
+import { Tabs } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Notice } from '../components/notice.tsx';
+import { Properties } from '../components/panel.tsx';
+import { Status } from '../components/status.tsx';
+import { Message, ResourceName } from '../components/texts.tsx';
+import { Ago } from '../components/time.tsx';
 import { pairsOf } from '../fleet/host-selection.ts';
-import { Heading } from '../parts/heading.tsx';
-import { Tabs } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Notice } from '../parts/notice.tsx';
-import { Properties } from '../parts/panel.tsx';
-import { Status } from '../parts/status.tsx';
-import { Message, ResourceName } from '../parts/texts.tsx';
-import { Ago } from '../parts/time.tsx';
-import { linkTo } from '../shell/address.ts';
 import { FactsTab } from './facts-tab.tsx';
 import { HostActions } from './host-actions.tsx';
 import { OperationsTab } from './operations-tab.tsx';
 import { ResourcesTab } from './resources-tab.tsx';
 import { ValuesTab } from './values-tab.tsx';
 
-/** New facts, and a hold on one resource, make no event. */
+/** The view polls, because no event tells of new facts or of a hold on one resource. */
 const refreshMs = 10_000;
 
 function Notices({ host }: { host: HostDetail }): VNode {

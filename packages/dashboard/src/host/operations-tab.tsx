@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { Timeline } from '../activity/timeline.tsx';
+import { linkWith, useParam } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
-import { Choice } from '../parts/filters.tsx';
-import { Pager, rowsPerPage } from '../parts/links.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { linkWith, useParam } from '../shell/address.ts';
+import { Choice } from '../components/filters.tsx';
+import { Pager, rowsPerPage } from '../components/links.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Panel } from '../components/panel.tsx';
 
 const filters = {
   failed: { outcome: 'failed' },

@@ -2,15 +2,15 @@ import type { HostDetail, HostResource } from '@trueup/shared/api/hosts';
 import { policyName } from '@trueup/shared/api/wording';
 import type { Json } from '@trueup/shared/json';
 import type { VNode } from 'preact';
+import { linkTo, linkWith, useParam } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
-import { Search } from '../parts/filters.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Panel, Properties } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { gravityOf, Status } from '../parts/status.tsx';
-import { Table } from '../parts/table.tsx';
-import { Diff, Message, ResourceName, Value } from '../parts/texts.tsx';
-import { linkTo, linkWith, useParam } from '../shell/address.ts';
+import { Search } from '../components/filters.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Panel, Properties } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Status, severityRank } from '../components/status.tsx';
+import { Table } from '../components/table.tsx';
+import { Diff, Message, ResourceName, Value } from '../components/texts.tsx';
 import { count } from '../wording.ts';
 
 /** A file's content is shown as the file will be. */
@@ -52,7 +52,7 @@ function Origin({ host, resource }: { host: string; resource: HostResource }): V
 function Resources({ host }: { host: HostDetail }): VNode {
   const search = useParam('search')?.toLowerCase() ?? '';
   const opened = useParam('resource');
-  const rank = ({ status }: HostResource): number => gravityOf(status);
+  const rank = ({ status }: HostResource): number => severityRank(status);
   const resources = host.resources
     .filter(({ id, policy, status }) => `${id} ${policy} ${status}`.toLowerCase().includes(search))
     .sort((a, b) => rank(a) - rank(b));
@@ -95,7 +95,7 @@ export function ResourcesTab({ host }: { host: HostDetail }): VNode {
       <Resources host={host} />
       <Panel title="Policies">
         <Rows
-          of={host.policies.toSorted((a, b) => gravityOf(a.status) - gravityOf(b.status))}
+          of={host.policies.toSorted((a, b) => severityRank(a.status) - severityRank(b.status))}
           empty="None targets this host."
         >
           {({ namespace, policy, revision, status, message }) => (

@@ -1,13 +1,13 @@
 import type { HostDetail, HostExplanation } from '@trueup/shared/api/hosts';
 import type { VNode } from 'preact';
+import { useParam } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
-import { NamespaceChoice, Search, useNamespace } from '../parts/filters.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Table } from '../parts/table.tsx';
-import { Message, Value } from '../parts/texts.tsx';
-import { useParam } from '../shell/address.ts';
+import { NamespaceChoice, Search, useNamespace } from '../components/filters.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Table } from '../components/table.tsx';
+import { Message, Value } from '../components/texts.tsx';
 
 type Explained = HostExplanation['values'][number];
 

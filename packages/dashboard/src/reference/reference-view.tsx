@@ -3,15 +3,15 @@ import { TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
+import { linkWith, useParam } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
-import { Search } from '../parts/filters.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { Loaded } from '../parts/loaded.tsx';
-import { Empty, Panel } from '../parts/panel.tsx';
-import { Rows } from '../parts/some.tsx';
-import { Table } from '../parts/table.tsx';
-import { Command } from '../parts/texts.tsx';
-import { linkWith, useParam } from '../shell/address.ts';
+import { Search } from '../components/filters.tsx';
+import { Heading } from '../components/heading.tsx';
+import { Loaded } from '../components/loaded.tsx';
+import { Empty, Panel } from '../components/panel.tsx';
+import { Rows } from '../components/show-more.tsx';
+import { Table } from '../components/table.tsx';
+import { Command } from '../components/texts.tsx';
 import { curlLine, documentPath, type Endpoint, endpointsOf, outline, topicOf } from './api-document.ts';
 
 /** The server writes a name from the API between backticks. */
@@ -32,7 +32,7 @@ function Shapes({ title, of }: { title: string; of: Endpoint['requestBody'] }): 
   );
 }
 
-function Particulars({ endpoint }: { endpoint: Endpoint }): VNode {
+function EndpointDetails({ endpoint }: { endpoint: Endpoint }): VNode {
   const parameters = endpoint.parameters.filter((parameter) => parameter.in === 'query');
   const element = useRef<HTMLDivElement>(null);
   useEffect(() => void element.current?.parentElement?.scrollIntoView({ block: 'nearest' }), []);
@@ -76,7 +76,7 @@ function Entry({ endpoint }: { endpoint: Endpoint }): VNode {
           {endpoint['x-fleet-wide'] && ', whole fleet'}
         </span>
       </a>
-      {isOpened && <Particulars endpoint={endpoint} />}
+      {isOpened && <EndpointDetails endpoint={endpoint} />}
     </>
   );
 }

@@ -2,22 +2,22 @@ import { sleep, systemClock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import type { QueryResult } from '../api/client.ts';
 import { Client } from '../api/client.ts';
 import { openSession, type Session, SessionContext } from '../api/session.ts';
-import type { TokenKeeper } from '../api/token-keeper.ts';
-import type { Answer } from '../api/use-query.ts';
+import type { TokenStore } from '../api/token-store.ts';
+import { Loaded } from '../components/loaded.tsx';
 import { useObserved } from '../observable.ts';
-import { Loaded } from '../parts/loaded.tsx';
 import { CurrentView } from './current-view.tsx';
 import { SignInForm } from './sign-in-form.tsx';
 import { TopBar } from './top-bar.tsx';
 
 const retryMs = 3000;
 
-async function keepOpening(
+async function openWithRetries(
   client: Client,
   signal: AbortSignal,
-  show: (answer: Answer<Session>) => void,
+  show: (answer: QueryResult<Session>) => void,
 ): Promise<void> {
   while (!signal.aborted) {
     try {
@@ -29,13 +29,13 @@ async function keepOpening(
   }
 }
 
-function SignedIn({ token, keeper }: { token: string; keeper: TokenKeeper }): VNode {
-  const [answer, setAnswer] = useState<Answer<Session>>({});
+function SignedIn({ token, tokens }: { token: string; tokens: TokenStore }): VNode {
+  const [answer, setAnswer] = useState<QueryResult<Session>>({});
   useEffect(() => {
     const stop = new AbortController();
     // A late refusal of an earlier token must not drop the one that replaced it.
-    const client = new Client(token, (reason) => stop.signal.aborted || keeper.drop(reason));
-    void keepOpening(client, stop.signal, setAnswer);
+    const client = new Client(token, (reason) => stop.signal.aborted || tokens.drop(reason));
+    void openWithRetries(client, stop.signal, setAnswer);
     return () => stop.abort();
   }, [token]);
 
@@ -48,14 +48,14 @@ function SignedIn({ token, keeper }: { token: string; keeper: TokenKeeper }): VN
   }
   return (
     <SessionContext.Provider value={answer.data}>
-      <TopBar onSignOut={() => keeper.signOutEverywhere()} />
+      <TopBar onSignOut={() => tokens.signOutEverywhere()} />
       <CurrentView />
     </SessionContext.Provider>
   );
 }
 
-export function App({ keeper }: { keeper: TokenKeeper }): VNode {
-  const { token, refusal } = useObserved(keeper.state);
-  if (token === undefined) return <SignInForm refusal={refusal} onSubmit={(given) => keeper.keep(given)} />;
-  return <SignedIn key={token} token={token} keeper={keeper} />;
+export function App({ tokens }: { tokens: TokenStore }): VNode {
+  const { token, refusal } = useObserved(tokens.state);
+  if (token === undefined) return <SignInForm refusal={refusal} onSubmit={(given) => tokens.keep(given)} />;
+  return <SignedIn key={token} token={token} tokens={tokens} />;
 }

@@ -5,17 +5,17 @@ import { AuditView } from '../activity/audit-view.tsx';
 import { BlockedView } from '../activity/blocked-view.tsx';
 import { DriftView } from '../activity/drift-view.tsx';
 import { EventsView } from '../activity/events-view.tsx';
+import { useAddress } from '../address.ts';
 import { HistoryView } from '../changes/history-view.tsx';
 import { OutputsView } from '../changes/outputs-view.tsx';
 import { PlanView } from '../changes/plan-view.tsx';
 import { RevisionView } from '../changes/revision-view.tsx';
 import { RolloutView } from '../changes/rollout-view.tsx';
+import { Heading } from '../components/heading.tsx';
+import { Notice } from '../components/notice.tsx';
 import { FleetView } from '../fleet/fleet-view.tsx';
 import { HostView } from '../host/host-view.tsx';
-import { Heading } from '../parts/heading.tsx';
-import { Notice } from '../parts/notice.tsx';
 import { ReferenceView } from '../reference/reference-view.tsx';
-import { useAddress } from './address.ts';
 
 /** The first group of a pattern is the view's subject, and the second its tab. */
 const views: [RegExp, (subject: string, tab: string) => VNode][] = [
@@ -48,8 +48,8 @@ function View({ path }: { path: string }): VNode {
   );
 }
 
-/** A fault in one view leaves the way to the others open. */
-function Contained({ children }: { children: ComponentChildren }): ComponentChildren {
+/** Shows an error in place of a view that throws, so that the navigation still works. */
+function ErrorBoundary({ children }: { children: ComponentChildren }): ComponentChildren {
   const [error] = useErrorBoundary(reportError);
   return error ? <Notice status="failed">This view could not be drawn: {messageOf(error)}</Notice> : children;
 }
@@ -60,7 +60,7 @@ export function CurrentView(): VNode {
   const place = `${subject} ${searchParams.get('cursor')}`;
   const main = useRef<HTMLElement>(null);
   const shown = useRef(place);
-  // As after loading a page, reading starts again from the top. A tab or a filter leaves the focus where it is.
+  // A new view starts at the top, as a newly loaded page would. A tab or a filter leaves the focus where it is.
   useLayoutEffect(() => {
     if (shown.current === place) return;
     shown.current = place;
@@ -69,9 +69,9 @@ export function CurrentView(): VNode {
   }, [place]);
   return (
     <main ref={main} tabIndex={-1}>
-      <Contained key={subject}>
+      <ErrorBoundary key={subject}>
         <View path={pathname} />
-      </Contained>
+      </ErrorBoundary>
     </main>
   );
 }

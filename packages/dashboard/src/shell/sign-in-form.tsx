@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { Notice } from '../parts/notice.tsx';
+import { Notice } from '../components/notice.tsx';
 
 export function SignInForm({ refusal, onSubmit }: { refusal?: string; onSubmit: (token: string) => void }): VNode {
   const field = useRef<HTMLInputElement>(null);

@@ -1,11 +1,11 @@
 import { localTime } from '@trueup/shared/api/wording';
 import type { VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
+import { linkTo, useAddress, useParam } from '../address.ts';
 import { useSession } from '../api/session.ts';
+import { Notice } from '../components/notice.tsx';
+import { Mark } from '../components/status.tsx';
 import { useObserved } from '../observable.ts';
-import { Notice } from '../parts/notice.tsx';
-import { Mark } from '../parts/status.tsx';
-import { linkTo, useAddress, useParam } from './address.ts';
 import { ThemeChoice } from './theme.tsx';
 
 /** Each section's name, and the first parts of the addresses that belong to it. It opens at the first of them. */

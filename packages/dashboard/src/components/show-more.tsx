@@ -5,9 +5,9 @@ import { number } from '../wording.ts';
 const largestStep = 500;
 
 /** The first items of a list that may be long, and a button that shows more. */
-export function useSome<Item>(items: Item[], first: number): [shown: Item[], more: VNode | undefined] {
+export function useShowMore<Item>(items: Item[], first: number): [shown: Item[], more: VNode | undefined] {
   const [most, setMost] = useState(first);
-  // The button would take the room of the one item that it hides.
+  // One extra item is simply shown, because the button would take as much room.
   if (items.length <= most + 1) return [items, undefined];
   return [
     items.slice(0, most),
@@ -22,13 +22,13 @@ interface RowsProps<Item> {
   first?: number;
   /** What stands in for an empty list. */
   empty?: ComponentChildren;
-  /** Lets a row keep what was unfolded in it, and the focus, when others come and go. */
+  /** With a key, a row keeps its focus and its expanded parts when other rows come and go. */
   keyOf?: (item: Item) => string;
   children: (item: Item) => ComponentChildren;
 }
 
 export function Rows<Item>({ of, first = 25, empty, keyOf, children }: RowsProps<Item>): VNode {
-  const [shown, more] = useSome(of, first);
+  const [shown, more] = useShowMore(of, first);
   if (of.length === 0) return <p class="empty">{empty}</p>;
   return (
     <>

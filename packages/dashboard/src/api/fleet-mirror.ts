@@ -2,15 +2,14 @@ import type { FleetEvent } from '@trueup/shared/api/activity';
 import type { HostState, HostStatus } from '@trueup/shared/api/hosts';
 import type { Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
-import type { Client } from '../api/client.ts';
-import type { News } from '../api/live-events.ts';
-import { paced } from '../api/paced.ts';
-import type { Answer } from '../api/use-query.ts';
 import { Observable } from '../observable.ts';
 import { naturalOrder } from '../wording.ts';
+import type { Client, QueryResult } from './client.ts';
+import type { EventBatch } from './live-events.ts';
+import { throttled } from './throttled.ts';
 
 /** The states that come with a message. */
-export const troubledStates: HostState[] = ['failed', 'drifted', 'blocked', 'ahead', 'paused', 'unknown', 'pending'];
+export const problemStates: HostState[] = ['failed', 'drifted', 'blocked', 'ahead', 'paused', 'unknown', 'pending'];
 
 type StatusData = Pick<HostStatus, 'state' | 'connected' | 'catalogVersion' | 'appliedVersion' | 'labels'>;
 
@@ -24,48 +23,48 @@ const repairShownMs = 8000;
 
 /**
  * Every host's status: read once, and then kept current by events. An event has a host's state but not the reason,
- * which may belong to a namespace that the reader can't see, so hosts in trouble are read again.
+ * which may belong to a namespace that the reader can't see, so hosts with a problem are read again.
  */
 export class FleetMirror {
-  readonly hosts = new Observable<Answer<MirroredHost[]>>({});
+  readonly hosts = new Observable<QueryResult<MirroredHost[]>>({});
   readonly #client: Pick<Client, 'list'>;
   readonly #clock: Clock;
   readonly #request: () => void;
   #byName = new Map<string, MirroredHost>();
   /** Each host's repair that is being shown. */
   readonly #repairs = new Map<string, FleetEvent>();
-  /** Undefined after a host has come or gone. */
+  /** The sorted names. Undefined after a host has been added or removed. */
   #order: string[] | undefined;
-  #stale: 'all' | 'troubled' | undefined = 'all';
+  #stale: 'all' | 'problems' | undefined = 'all';
   /** Each host's last event since the running read began. The read may or may not reflect it. */
-  #meanwhile: Map<string, FleetEvent> | undefined;
+  #eventsDuringRead: Map<string, FleetEvent> | undefined;
   #watchers = 0;
 
   constructor(client: Pick<Client, 'list'>, clock: Clock, signal: AbortSignal) {
     this.#client = client;
     this.#clock = clock;
-    this.#request = paced(clock, () => this.#read(), signal);
+    this.#request = throttled(clock, () => this.#read(), signal);
   }
 
-  /** It reads only while someone watches. Returns the way to stop. */
+  /** The mirror reads only while a view watches it. Returns a function that stops watching. */
   watch(): () => void {
     this.#watchers++;
     this.#readIfStale();
     return () => void this.#watchers--;
   }
 
-  take({ events, missed }: News): void {
+  applyEvents({ events, missed }: EventBatch): void {
     if (missed) this.#stale = 'all';
     let changed = false;
     for (const event of events) {
       if (event.host === undefined) continue;
       if (event.type === 'host.status' || event.type === 'host.removed') {
-        this.#meanwhile?.set(event.host, event);
+        this.#eventsDuringRead?.set(event.host, event);
         this.#apply(event.host, event);
         changed = true;
       }
       const state = this.#byName.get(event.host)?.state;
-      if (state && troubledStates.includes(state)) this.#stale ??= 'troubled';
+      if (state && problemStates.includes(state)) this.#stale ??= 'problems';
     }
     const repairs = events.filter(({ type }) => type === 'drift.repaired');
     if (repairs.length > 0) this.#show(repairs);
@@ -99,24 +98,24 @@ export class FleetMirror {
     const stale = this.#stale;
     if (!stale) return;
     this.#stale = undefined;
-    const meanwhile = new Map<string, FleetEvent>();
-    this.#meanwhile = meanwhile;
+    const eventsDuringRead = new Map<string, FleetEvent>();
+    this.#eventsDuringRead = eventsDuringRead;
     try {
-      const filter = stale === 'all' ? {} : { state: troubledStates };
+      const filter = stale === 'all' ? {} : { state: problemStates };
       const { items } = await this.#client.list('GET /hosts', filter, (page) => page.hosts);
       if (stale === 'all') {
         this.#byName = new Map();
         this.#order = undefined;
       }
       for (const host of items) this.#put(host);
-      for (const [name, event] of meanwhile) this.#apply(name, event);
+      for (const [name, event] of eventsDuringRead) this.#apply(name, event);
       this.#publish();
     } catch (error) {
       this.#stale = stale === 'all' ? stale : (this.#stale ?? stale);
       this.hosts.set({ ...this.hosts.value, error: messageOf(error) });
       this.#clock.after(retryMs, () => this.#readIfStale());
     }
-    this.#meanwhile = undefined;
+    this.#eventsDuringRead = undefined;
   }
 
   #apply(name: string, { type, at, data }: FleetEvent): void {

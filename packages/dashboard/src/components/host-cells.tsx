@@ -2,7 +2,7 @@ import type { RefObject, VNode } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { Cell, type CellHost, Tooltip } from './host-cell.tsx';
 
-/** In pixels. A card has room for words, and stretches to fill its row. */
+/** Sizes are in pixels. A `card` is a cell with room for text, and stretches to fill its row. */
 export interface CellSize {
   card: boolean;
   width: number;
@@ -31,7 +31,7 @@ function useColumns(element: RefObject<HTMLElement | null>, { width, gap }: Cell
   const [room, setRoom] = useState(0);
   useLayoutEffect(() => {
     const measure = (): void => setRoom(element.current?.clientWidth ?? 0);
-    // Changing the height within the observer's own turn would make the browser report a loop.
+    // Changing the height inside the observer's callback would make the browser report a loop.
     const observer = new ResizeObserver(() => requestAnimationFrame(measure));
     if (element.current) observer.observe(element.current);
     measure();
@@ -57,7 +57,7 @@ function bandsOf(hosts: CellHost[], { card, width, gap }: CellSize, columns: num
   });
 }
 
-/** One cell for each host. Tab stops once, and the arrow keys move within. */
+/** One cell for each host. The grid is one stop for Tab, and the arrow keys move between cells. */
 export function HostCells({ hosts, size, label }: { hosts: CellHost[]; size: CellSize; label: string }): VNode {
   const grid = useRef<HTMLElement>(null);
   const columns = useColumns(grid, size);

@@ -1,5 +1,5 @@
 import { Component, type VNode } from 'preact';
-import { linkTo } from '../shell/address.ts';
+import { linkTo } from '../address.ts';
 import { withVisibleControls } from '../wording.ts';
 import { lookOf, Status } from './status.tsx';
 

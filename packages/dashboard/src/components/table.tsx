@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { Empty } from './panel.tsx';
-import { useSome } from './some.tsx';
+import { useShowMore } from './show-more.tsx';
 
 interface Props<Row> {
   rows: Row[];
@@ -13,7 +13,7 @@ interface Props<Row> {
 
 /** On a narrow screen each row becomes a block, in which every value has its column's name before it. */
 export function Table<Row>({ rows, columns, wide, empty, first = 100 }: Props<Row>): VNode {
-  const [shown, more] = useSome(rows, first);
+  const [shown, more] = useShowMore(rows, first);
   if (rows.length === 0) return <Empty>{empty}</Empty>;
   const classOf = (name: string): string | undefined => (wide.includes(name) ? 'wide' : undefined);
   return (

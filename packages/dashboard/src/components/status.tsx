@@ -1,8 +1,8 @@
 import type { HostState } from '@trueup/shared/api/hosts';
 import type { VNode } from 'preact';
 
-/** Each host state has a colour and a shape of its own, gravest first. Any other status borrows from one of them. */
-const borrowers: Record<HostState, string[]> = {
+/** Each host state has a colour and a shape of its own, most severe first. The statuses listed with it look the same. */
+const statusesByState: Record<HostState, string[]> = {
   failed: ['reverted', 'rolled-back', 'refused'],
   drifted: ['flapping', 'kept', 'repaired'],
   blocked: ['aborted'],
@@ -14,16 +14,18 @@ const borrowers: Record<HostState, string[]> = {
   converged: ['healthy', 'completed', 'succeeded', 'ready'],
 };
 
-export const hostStates = Object.keys(borrowers) as HostState[];
+export const hostStates = Object.keys(statusesByState) as HostState[];
 
-const looks = new Map(hostStates.flatMap((state) => [state, ...borrowers[state]].map((status) => [status, state])));
+const looks = new Map(
+  hostStates.flatMap((state) => [state, ...statusesByState[state]].map((status) => [status, state])),
+);
 
 export const lookOf = (status: string): HostState => looks.get(status) ?? 'unknown';
 
-/** Lower is graver. */
-export const gravityOf = (status: string): number => hostStates.indexOf(lookOf(status));
+/** Lower is more severe. */
+export const severityRank = (status: string): number => hostStates.indexOf(lookOf(status));
 
-/** The shape alone, for where a word stands beside it. */
+/** A status's coloured shape, without its name. */
 export function Mark({ of }: { of: string }): VNode {
   return <span class="mark" data-look={of === 'offline' ? of : lookOf(of)} />;
 }

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
+import { changeQuery, useParam } from '../address.ts';
 import { useSession } from '../api/session.ts';
-import { changeQuery, useParam } from '../shell/address.ts';
 
 // Controls whose value lives in the address.
 
@@ -27,7 +27,7 @@ export function Search({ label, param = 'search', onEnter }: SearchProps): VNode
 interface ChoiceProps {
   label: string;
   param: string;
-  /** The first is what an address without the parameter means. */
+  /** The first option is the default, for an address without the parameter. */
   options: [value: string, text: string][];
 }
 

@@ -3,9 +3,9 @@ import type { Json } from '@trueup/shared/json';
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { withVisibleControls } from '../wording.ts';
-import { useSome } from './some.tsx';
+import { useShowMore } from './show-more.tsx';
 
-// Text that hosts and sites wrote. It may be long, and may hold anything.
+// Text that hosts and sites wrote. It may be long, and may contain anything.
 
 const lineClasses: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'hunk' };
 const foldedChars = 600;
@@ -13,7 +13,7 @@ const foldedLines = 8;
 
 export function Diff({ subject, diff }: { subject: string; diff?: string }): VNode | null {
   const text = withVisibleControls(diffWithoutHeader(subject, diff ?? '')).replace(/\n$/, '');
-  const [lines, more] = useSome(text.split('\n'), 40);
+  const [lines, more] = useShowMore(text.split('\n'), 40);
   if (text === '') return null;
   return (
     <div class="diff">
@@ -25,7 +25,7 @@ export function Diff({ subject, diff }: { subject: string; diff?: string }): VNo
   );
 }
 
-/** Keeps its line breaks. A long one is folded. */
+/** Shows a message with its line breaks. A long one is collapsed. */
 export function Message({ text, code }: { text?: string; code?: boolean }): VNode | null {
   const [unfolded, setUnfolded] = useState(false);
   if (!text) return null;
@@ -43,7 +43,7 @@ export function Message({ text, code }: { text?: string; code?: boolean }): VNod
   );
 }
 
-/** As JSON, so that `"8080"` and `8080` differ. */
+/** Shows a value as JSON, so that `"8080"` and `8080` differ. */
 export function Value({ of }: { of: Json | undefined }): VNode {
   const inOneLine = JSON.stringify(of) ?? '';
   return <Message code text={inOneLine.length > 80 ? JSON.stringify(of, null, 2) : inOneLine} />;

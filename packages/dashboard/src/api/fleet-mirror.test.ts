@@ -17,7 +17,7 @@ function watchedMirror() {
     mirror,
     reads,
     unwatch: mirror.watch(),
-    tell: (...events) => mirror.take({ events, missed: false }),
+    tell: (...events) => mirror.applyEvents({ events, missed: false }),
     shown: () => mirror.hosts.value.data.map(({ name, state, message }) => [name, state, message].join(' ').trim()),
     async answer(...items) {
       reads.shift().resolve({ items });
@@ -33,7 +33,7 @@ test('what happens during a read is not undone by its answer', async () => {
   expect(shown()).toEqual(['web-2 converging', 'web-9 converged', 'web-10 converged']);
 });
 
-test('a storm of events costs one more read, of the hosts in trouble', async () => {
+test('a storm of events costs one more read, of the hosts with a problem', async () => {
   const { tell, answer, shown, reads } = watchedMirror();
   await answer(host('a'), host('b'));
   tell(status('a', 'converging'), status('a', 'converged'));
@@ -51,7 +51,7 @@ test('after missed events everything is read again, once someone watches, until 
   const { mirror, unwatch, answer, shown, reads } = watchedMirror();
   await answer(host('a'), host('gone'));
   unwatch();
-  mirror.take({ events: [], missed: true });
+  mirror.applyEvents({ events: [], missed: true });
   expect(reads).toEqual([]);
 
   mirror.watch();

@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
-import { linkTo, linkWith, useAddress, useParam } from '../shell/address.ts';
-import { useSome } from './some.tsx';
+import { linkTo, linkWith, useAddress, useParam } from '../address.ts';
+import { useShowMore } from './show-more.tsx';
 
 export function HostLink({ name, tab }: { name: string; tab?: string }): VNode {
   return <a href={linkTo(tab ? ['hosts', name, tab] : ['hosts', name])}>{name}</a>;
 }
 
 export function HostLinks({ names, tab, first = 6 }: { names: string[]; tab?: string; first?: number }): VNode {
-  const [shown, more] = useSome(names, first);
+  const [shown, more] = useShowMore(names, first);
   return (
     <div class="names">
       {shown.map((name) => (
@@ -34,7 +34,7 @@ export function Tabs({ of }: { of: Record<string, string> }): VNode {
 
 export const rowsPerPage = 50;
 
-/** For a list that shows the newest first. */
+/** Links to the other pages of a list that is sorted newest first. */
 export function Pager({ nextCursor }: { nextCursor?: string }): VNode | null {
   const cursor = useParam('cursor');
   if (!cursor && !nextCursor) return null;

@@ -1,4 +1,4 @@
-import { Observable, useObserved } from '../observable.ts';
+import { Observable, useObserved } from './observable.ts';
 
 // All that decides what a view shows is in its address, so that the address can be shared.
 
@@ -24,7 +24,7 @@ export function linkTo(parts: (string | number)[], query: Query = {}): string {
   return withQuery(`/${parts.map(encodeURIComponent).join('/')}`, new URLSearchParams(), query);
 }
 
-/** This view with some of its query changed. A list starts again from its first page. */
+/** The address of the current view, with some parameters changed. A list starts again from its first page. */
 export function linkWith(changes: Query): string {
   return withQuery(location.pathname, new URLSearchParams(location.search), { cursor: undefined, ...changes });
 }
@@ -34,7 +34,7 @@ export function go(link: string): void {
   address.set(new URL(location.href));
 }
 
-/** For filters, which would fill the history with every key that is typed. */
+/** Changes parameters without a new entry in the browser's history, which a filter would add for every keystroke. */
 export function changeQuery(changes: Query): void {
   history.replaceState(null, '', linkWith(changes));
   address.set(new URL(location.href));

@@ -11,10 +11,10 @@ type TabMessage = { type: 'ask' } | { type: 'offer'; token: string } | { type: '
 const storageKey = 'trueup-token';
 
 /**
- * Holds the token for as long as a tab is open. It is not in a cookie, which other sites could make the browser
+ * Keeps the token for as long as a tab is open. It is not in a cookie, which other sites could make the browser
  * send, nor in localStorage, which outlasts the tab. A new tab asks the open ones, so that a shared link just works.
  */
-export class TokenKeeper {
+export class TokenStore {
   readonly state = new Observable<SignIn>({ token: sessionStorage.getItem(storageKey) ?? undefined });
   readonly #tabs = new BroadcastChannel(storageKey);
 
@@ -26,7 +26,7 @@ export class TokenKeeper {
   }
 
   keep(token: string): void {
-    // Anything else would make fetch throw, which looks like a server that is down.
+    // Other characters in a header would make fetch throw, which looks like a server that is down.
     if (!/^[!-~]+$/.test(token)) return void this.drop('That is not an API token.');
     sessionStorage.setItem(storageKey, token);
     this.state.set({ token });

@@ -8,8 +8,8 @@ import { Notice } from './notice.tsx';
 interface Props {
   label: string;
   question: string;
-  /** It is hard to take back. */
-  grave?: boolean;
+  /** The action is hard to undo. */
+  dangerous?: boolean;
   /** `field` reads an input among the children, by its name. */
   run: (client: Client, field: (name: string) => string) => Promise<unknown>;
   onDone: () => void;
@@ -17,7 +17,15 @@ interface Props {
   children: ComponentChildren;
 }
 
-function Confirmation({ label, question, grave, run, onDone, children, onClose }: Props & { onClose(): void }): VNode {
+function Confirmation({
+  label,
+  question,
+  dangerous,
+  run,
+  onDone,
+  children,
+  onClose,
+}: Props & { onClose(): void }): VNode {
   const { client } = useSession();
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
@@ -52,7 +60,7 @@ function Confirmation({ label, question, grave, run, onDone, children, onClose }
           <button type="button" onClick={() => dialog.current?.close()}>
             Cancel
           </button>
-          <button type="submit" class={grave ? 'grave' : 'primary'} aria-disabled={busy}>
+          <button type="submit" class={dangerous ? 'dangerous' : 'primary'} aria-disabled={busy}>
             {label}
           </button>
         </div>
@@ -64,7 +72,7 @@ function Confirmation({ label, question, grave, run, onDone, children, onClose }
 /** A button that changes the fleet after a confirmation. A viewer doesn't get it, and the server would refuse one. */
 export function Action(props: Props): VNode | null {
   const { caller } = useSession();
-  // What was asked stays as it was asked, whatever news redraws the view behind it.
+  // The open dialog keeps a copy of the props, so that an event can't change what the user is confirming.
   const [asked, setAsked] = useState<Props>();
   if (caller.role === 'viewer') return null;
   return (
