@@ -1,6 +1,6 @@
 export type Cancel = () => void;
 
-/** Time and chance. Passed in at the edge, so that a seeded simulation can run the real code. */
+/** Time and randomness. Passed in at the edge, so that a seeded simulation can run the real code. */
 export interface Clock {
   /** Wall time in milliseconds. It can jump, so it never decides order. */
   now(): number;

@@ -1,7 +1,7 @@
 /** One line of an authorized_keys file, as sshd(8) describes it. */
 export interface KeyLine {
   options: string;
-  /** The key in base64. It holds its own type, so it alone tells keys apart. */
+  /** The key in base64. It includes its own type, so it alone tells keys apart. */
   body: string;
   /** The type, the body and the comment. */
   key: string;
@@ -16,7 +16,7 @@ export function areKeyOptions(text: string): boolean {
   return optionsPattern.exec(text)?.[0] === text && /^[A-Za-z]/.test(text) && !text.includes('\0');
 }
 
-/** Such a line trusts what the key has signed, and doesn't let the key itself in. So it is another grant. */
+/** Such a line trusts what the key has signed, and doesn't let the key itself in. So it is a separate entry. */
 export function isAuthority(options: string): boolean {
   const unquoted = options.replace(/"(?:\\"|[^"])*"/g, '');
   return unquoted.toLowerCase().split(',').includes('cert-authority');

@@ -8,7 +8,7 @@ export interface WorkQueueOptions<Key> {
   onError(error: unknown): void;
 }
 
-/** An event only marks a key dirty. Keys that are marked while work is under way form the next batch. */
+/** Runs `work` on batches of keys, one batch at a time. A key that is added twice before its batch starts is worked on once. */
 export class WorkQueue<Key> {
   readonly #options: WorkQueueOptions<Key>;
   readonly #dirty = new Set<Key>();

@@ -1,6 +1,6 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { splitLines } from '@trueup/shared/api/server-sent-events';
+import { splitLines } from '@trueup/shared/api/http';
 import { limits } from '@trueup/shared/limits';
 import { connectionError, problemError } from './api-errors.ts';
 import type { Config } from './config.ts';

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { apiPrefix, authoritiesHeader } from '@trueup/shared/api/request-line';
+import { apiPrefix, authoritiesHeader } from '@trueup/shared/api/http';
 import { messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';

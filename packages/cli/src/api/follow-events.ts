@@ -1,6 +1,6 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
+import { eventData } from '@trueup/shared/api/http';
 import type { QueryOf } from '@trueup/shared/api/routes';
-import { eventData } from '@trueup/shared/api/server-sent-events';
 import { backoff, sleep, systemClock } from '@trueup/shared/clock';
 import { isTransient } from './api-errors.ts';
 import type { Client } from './client.ts';

@@ -1,4 +1,4 @@
-import { type ByHost, groupChanges } from '@trueup/shared/api/change-groups';
+import { type ByHost, groupChanges } from '@trueup/shared/api/plan-contents';
 import { diffWithoutHeader } from '@trueup/shared/api/wording';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import { bold, cyan, dim, green, indent, linesOf, red, type Text, yellow } from '../terminal/text.ts';

@@ -1,6 +1,5 @@
-import { hostsIn } from '@trueup/shared/api/change-groups';
 import type { Plan } from '@trueup/shared/api/changes';
-import { completePlan, contentsOf, type PlanContents, waitingIn } from '@trueup/shared/api/plan-contents';
+import { completePlan, contentsOf, hostsIn, type PlanContents, waitingIn } from '@trueup/shared/api/plan-contents';
 import { addTo } from '@trueup/shared/group-by';
 import { bold, dim, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome } from '../terminal/wording.ts';

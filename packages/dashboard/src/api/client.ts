@@ -1,4 +1,4 @@
-import { requestLine } from '@trueup/shared/api/request-line';
+import { requestLine } from '@trueup/shared/api/http';
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';

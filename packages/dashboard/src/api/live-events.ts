@@ -1,5 +1,5 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
-import { eventData, splitLines } from '@trueup/shared/api/server-sent-events';
+import { eventData, splitLines } from '@trueup/shared/api/http';
 import { backoff, type Cancel, type Clock, sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { Observable } from '../observable.ts';

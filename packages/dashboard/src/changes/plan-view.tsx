@@ -1,6 +1,5 @@
-import { type ByHost, groupChanges, hostsIn } from '@trueup/shared/api/change-groups';
 import type { Plan } from '@trueup/shared/api/changes';
-import { contentsOf, type PlanContents } from '@trueup/shared/api/plan-contents';
+import { type ByHost, contentsOf, groupChanges, hostsIn, type PlanContents } from '@trueup/shared/api/plan-contents';
 import { policyName } from '@trueup/shared/api/wording';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import type { VNode } from 'preact';

@@ -1,4 +1,4 @@
-import { apiPrefix } from '@trueup/shared/api/request-line';
+import { apiPrefix } from '@trueup/shared/api/http';
 
 // The parts of OpenAPI that the server's document uses.
 

@@ -1,4 +1,4 @@
-import { apiPrefix } from '@trueup/shared/api/request-line';
+import { apiPrefix } from '@trueup/shared/api/http';
 import { TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import type { ComponentChildren, VNode } from 'preact';

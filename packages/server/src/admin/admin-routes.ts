@@ -1,4 +1,4 @@
-import { apiPrefix, authoritiesHeader } from '@trueup/shared/api/request-line';
+import { apiPrefix, authoritiesHeader } from '@trueup/shared/api/http';
 import type { Route } from '@trueup/shared/api/route';
 import { type RouteName, routes } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';

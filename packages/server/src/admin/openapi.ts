@@ -1,4 +1,4 @@
-import { apiPrefix } from '@trueup/shared/api/request-line';
+import { apiPrefix } from '@trueup/shared/api/http';
 import { Problem, type Route } from '@trueup/shared/api/route';
 import { routes } from '@trueup/shared/api/routes';
 import { productVersion } from '@trueup/shared/version';

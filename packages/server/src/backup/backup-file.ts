@@ -1,6 +1,6 @@
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip, createGzip } from 'node:zlib';
-import { backupEnd } from '@trueup/shared/backup-end';
+import { backupEnd } from '@trueup/shared/api/http';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';

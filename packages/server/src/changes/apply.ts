@@ -1,6 +1,6 @@
 import { chosen } from '@trueup/language/settle/slots';
 import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
-import { objectionTo } from '@trueup/shared/api/objection';
+import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Request } from '../common/refusal.ts';
 import { Refusal } from '../common/refusal.ts';

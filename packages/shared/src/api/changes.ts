@@ -21,7 +21,7 @@ export const Plan = Type.Object({
   ),
   /** Each policy that leaves, with the hosts that have it, whether or not they answered. */
   leaving: Type.Array(Type.Object({ policy: Type.String(), hosts: Type.Array(Type.String()) })),
-  /** What leaves the hosts that gave no answer, by the server's records. */
+  /** For each host that gave no answer, what would leave its catalog, by the server's records. */
   unanswered: Type.Array(
     Type.Object({ name: Type.String(), reverted: Type.Array(ResourceRef), unmanaged: Type.Array(ResourceRef) }),
   ),
@@ -41,7 +41,7 @@ export const Plan = Type.Object({
       host: Type.String(),
       policy: Type.String(),
       reason: Type.String(),
-      /** The resources that it would add, alter or drop once it goes. The host was not asked about them. */
+      /** The resources that it would add, alter or drop once it is unblocked. The host was not asked about them. */
       unknown: Type.Array(Type.String()),
       /** Those of them that have left the site: to be undone then, or to stay on the machine. */
       reverted: Type.Array(ResourceRef),
@@ -96,9 +96,9 @@ export const Rollout = Type.Object({
 export type Rollout = Static<typeof Rollout>;
 
 export const Progress = Type.Object({
-  /** No connected host can get further by itself. */
+  /** Every connected host has converged, or can't get further without help. */
   settled: Type.Boolean(),
-  /** Settled, no host that it affected failed, and the rollout did not fail, abort or roll back. */
+  /** It has settled, no host that it affected has failed, and the rollout did not fail, abort or roll back. */
   succeeded: Type.Boolean(),
   hosts: Count,
   states: Type.Record(Type.String(), Count),

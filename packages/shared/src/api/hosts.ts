@@ -118,7 +118,7 @@ export type StoreEntry = Static<typeof StoreEntry>;
 export const HostFilter = input({
   state: Type.Optional(Type.Array(HostState)),
   label: Type.Optional(Type.Array(Type.String({ pattern: '^[^=\\0]+=[^\\0]*$' }), { description: 'KEY=VALUE.' })),
-  policy: optionalText('Hosts that hold this policy: NAME or NAMESPACE/NAME.'),
+  policy: optionalText('Hosts that have this policy: NAME or NAMESPACE/NAME.'),
   namespace: optionalText('Hosts of this namespace, each in the state that it has there.'),
   search: optionalText('Part of a name.'),
   connected: flag('Only connected hosts, or only the others.'),
@@ -140,7 +140,7 @@ export const hostRoutes = {
     query: HostFilter,
     reply: Type.Object({
       hosts: Type.Array(HostStatus),
-      /** With `package`: hosts that fit the other filters and have reported no packages, so nobody knows. */
+      /** With `package`: hosts that fit the other filters, but have reported no packages yet. */
       unreported: Type.Optional(Type.Array(Type.String())),
       nextCursor,
     }),

@@ -4,7 +4,7 @@ import { Count, Labels, Name } from '../protocol/scalars.ts';
 import { LabelValue } from './hosts.ts';
 import { Done, input, type Route, Timestamp } from './route.ts';
 
-/** The hosts that have all of the labels and, if there is a pattern, such a name. */
+/** Selects the hosts that have all of the labels, and whose name fits the pattern if there is one. */
 export const GrantRequest = input({
   labels: Type.Optional(Type.Record(Type.String(), LabelValue, { propertyNames: Name, maxProperties: limits.labels })),
   name: Type.Optional(Type.String({ pattern: '^[!-~]{1,256}$', description: 'A name, a glob or a range.' })),
@@ -13,7 +13,7 @@ export type GrantRequest = Static<typeof GrantRequest>;
 
 export const NamespaceEntry = Type.Object({
   name: Type.String(),
-  /** The last completed one; 0 if none. */
+  /** The last completed revision; 0 if none. */
   revision: Count,
   /** How many hosts it reaches. `default` reaches all, with no grant. */
   hosts: Count,

@@ -15,7 +15,7 @@ export type WebhookRequest = Static<typeof WebhookRequest>;
 
 export const WebhookEntry = Type.Object({
   name: Type.String(),
-  /** The rest of an address is often a secret. */
+  /** Only the start of the address, because the rest is often a secret. */
   origin: Type.String(),
   topics: Type.Array(WebhookTopic),
   namespace: Type.Optional(Type.String()),
@@ -23,7 +23,7 @@ export const WebhookEntry = Type.Object({
   /** Tries in a row that failed, and why the last one did. */
   failures: Count,
   error: Type.Optional(Type.String()),
-  /** Events that were given up. */
+  /** Events that were dropped undelivered. */
   dropped: Count,
 });
 export type WebhookEntry = Static<typeof WebhookEntry>;

@@ -1,8 +1,33 @@
+// Reads a plan in the same way for the server, the command line and the dashboard: what it would do, and what stops it.
+import { groupBy } from '../group-by.ts';
 import type { Change, ResourceRef } from '../protocol/report.ts';
-import type { ByHost } from './change-groups.ts';
-import type { Plan } from './changes.ts';
+import type { ApplyOptions, Plan } from './changes.ts';
 
-/** Gives a plan of an earlier release, stored or from an older server, the lists that it lacks. */
+export type ByHost<Item> = [host: string, item: Item][];
+
+export interface ChangeGroup<Item = Change> {
+  hosts: string[];
+  changes: Item[];
+}
+
+/** Each distinct change appears once, under exactly the hosts that share it. The group with the most hosts comes first. */
+export function groupChanges<Item extends ResourceRef & Partial<Change>>(changes: ByHost<Item>): ChangeGroup<Item>[] {
+  const distinct = new Map<string, { change: Item; hosts: Set<string> }>();
+  for (const [host, change] of changes) {
+    const { namespace, policy, resource, action, diff, removes, reverts } = change;
+    const key = JSON.stringify([namespace, policy, resource, action, diff, removes, reverts]);
+    const entry = distinct.get(key) ?? { change, hosts: new Set() };
+    distinct.set(key, entry);
+    entry.hosts.add(host);
+  }
+  return [...groupBy(distinct.values(), ({ hosts }) => [...hosts].join(' ')).values()]
+    .map((group) => ({ hosts: [...group[0].hosts], changes: group.map(({ change }) => change) }))
+    .sort((a, b) => b.hosts.length - a.hosts.length);
+}
+
+export const hostsIn = (...lists: ByHost<unknown>[]): number => new Set(lists.flat().map(([host]) => host)).size;
+
+/** Fills in the lists that a plan lacks if an earlier release made it. */
 export function completePlan(plan: Plan): Plan {
   const { leaving = [], unanswered = [] } = plan;
   return {
@@ -34,7 +59,7 @@ function byHost<Host extends { name: string }, Item>(hosts: Host[], itemsOf: (ho
   return hosts.flatMap((host) => itemsOf(host).map((item): [string, Item] => [host.name, item]));
 }
 
-/** The blocked policies that have something to do once they can go. An unchanged site adds nothing to what they wait with. */
+/** The blocked policies that will change something once unblocked. If the site is unchanged, this plan adds none. */
 export const waitingIn = ({ blocked, unchanged }: Plan): Plan['blocked'] =>
   unchanged ? [] : blocked.filter(({ unknown }) => unknown.length > 0);
 
@@ -64,4 +89,27 @@ export function hasChanges(plan: Plan): boolean {
     leaving.length + unanswered.length + waitingIn(plan).length > 0 ||
     hosts.some((host) => host.changes.length + host.unmanaged.length > 0)
   );
+}
+
+const namedHosts = 5;
+
+function listed(names: string[]): string {
+  const more = names.length > namedHosts ? ` and ${names.length - namedHosts} more` : '';
+  return `${names.slice(0, namedHosts).join(', ')}${more}`;
+}
+
+/** Why the gate's findings stop an apply with these flags. */
+export function objectionTo(plan: Plan, options: ApplyOptions): string | undefined {
+  if (plan.failures.length > 0 && !options['allow-failures']) {
+    return `The gate failed on ${listed([...new Set(plan.failures.map(({ host }) => host))])}. Mend that, or pass --allow-failures.`;
+  }
+  const absent = [...plan.offline, ...plan.ahead];
+  if (absent.length > 0 && options['require-all']) {
+    return `--require-all is set, and these hosts are offline or ahead: ${listed(absent)}.`;
+  }
+  const drifted = plan.hosts.filter(({ drift }) => drift.length > 0).map(({ name }) => name);
+  if (drifted.length > 0 && options['fail-on-drift']) {
+    return `--fail-on-drift is set, and these hosts have drifted: ${listed(drifted)}.`;
+  }
+  return undefined;
 }

@@ -11,11 +11,11 @@ export const AuthorityStatus = Type.Object({
   /** Oldest first. */
   authorities: Type.Array(Type.Object({ fingerprint: Type.String(), expiresAt: Timestamp, inUse: Type.Boolean() })),
   hosts: Count,
-  /** Hosts that don't hold the newest CA yet, or that it has not signed. */
+  /** Hosts that don't have the newest CA yet, or that it has not signed. */
   behind: Type.Array(Type.Object({ name: Type.String(), connected: Type.Boolean() })),
   /** Hosts that are to replace their key, for any reason, and have not yet. */
   keysDue: Count,
-  /** What the step that was just taken calls for. */
+  /** What the operator should do after the step that was just taken. */
   warnings: Type.Array(Type.String()),
 });
 export type AuthorityStatus = Static<typeof AuthorityStatus>;

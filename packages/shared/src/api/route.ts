@@ -15,9 +15,9 @@ export interface Route {
   body?: TSchema;
   /** The body is a site: one file as `application/yaml` or `application/json`, or a folder as `application/x-tar`. */
   site?: boolean;
-  /** The body holds a secret, and stays out of the audit. */
+  /** The body contains a secret, and stays out of the audit. */
   secret?: boolean;
-  /** A read that gives away enough to be recorded in the audit, as every write is. */
+  /** Every write is recorded in the audit. This marks a read that is sensitive enough to be recorded too. */
   audited?: true;
   reply: TSchema;
   /** The reply's media type, where it isn't JSON. */

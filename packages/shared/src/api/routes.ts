@@ -1,3 +1,6 @@
+// The admin API, under /api/v1, as one table. A route's name is its method and path, such as `GET /hosts/:host`, and its
+// value gives the role that it needs and the schemas of its query, body and reply. The server checks requests against
+// this table and makes its OpenAPI document from it. The command line and the dashboard import only its types.
 import type { Static, TSchema } from 'typebox';
 import { accessRoutes } from './access.ts';
 import { activityRoutes } from './activity.ts';
@@ -9,7 +12,6 @@ import { operatingRoutes } from './operating.ts';
 import { rotationRoutes } from './rotation.ts';
 import { tokenRoutes } from './tokens.ts';
 
-/** The admin API, under /api/v1. Clients import only its types: a route's name holds its method and path. */
 export const routes = {
   ...hostRoutes,
   ...activityRoutes,
@@ -30,10 +32,10 @@ type ParamNames<Path> = Path extends `${string}:${infer Name}/${infer Rest}`
   : Path extends `${string}:${infer Name}`
     ? Name
     : never;
-type Part<Name extends RouteName, Key extends string> =
+type SchemaOf<Name extends RouteName, Key extends string> =
   Routes[Name] extends Record<Key, infer Schema extends TSchema> ? Static<Schema> : undefined;
 
 export type ParamsOf<Name extends RouteName> = Record<ParamNames<Name>, string>;
-export type QueryOf<Name extends RouteName> = Part<Name, 'query'>;
-export type BodyOf<Name extends RouteName> = Part<Name, 'body'>;
-export type ReplyOf<Name extends RouteName> = Part<Name, 'reply'>;
+export type QueryOf<Name extends RouteName> = SchemaOf<Name, 'query'>;
+export type BodyOf<Name extends RouteName> = SchemaOf<Name, 'body'>;
+export type ReplyOf<Name extends RouteName> = SchemaOf<Name, 'reply'>;

@@ -4,11 +4,11 @@ import { osFamilies } from './os-families.ts';
 
 /** What is known of a text fact beyond its type. */
 export interface FactHints {
-  /** It is a version, so the order of text is wrong for it. */
+  /** It is a version, so comparing it as text gives the wrong order. */
   'x-version'?: boolean;
-  /** Its usual values. One that is nearly one of these is a slip. */
+  /** Its usual values. A value that is nearly one of these is reported as a typo. */
   'x-usual'?: string[];
-  /** By a name in lower case that people write, the value that the fact has on such a host. */
+  /** Maps a name that people often write, in lower case, to the value that the fact really has on such a host. */
   'x-spelt'?: Record<string, string>;
 }
 

@@ -1,3 +1,5 @@
+// What a server tells a host to enforce. A `Catalog` lists policies by digest, and each digest names the JSON text of a
+// `RenderedPolicy`. So an agent fetches only the policies that changed, and large files travel apart, as blobs.
 import Type, { type Static } from 'typebox';
 import type { JsonObject } from '../json.ts';
 import { AnyObject, Count, Digest, Id, Message, Name, ResourceId, Time } from './scalars.ts';
@@ -20,7 +22,7 @@ export const Resource = Type.Object({
   revert: Type.Optional(Type.Boolean()),
   /** Why it can't be rendered yet, such as an unset store key. It is left alone, and what depends on it waits. */
   pending: Type.Optional(Type.String()),
-  /** Only in a candidate for the gate: it reads a secret value that may not go out yet, so its spec says at most which file it edits. */
+  /** Only in a plan: it reads a secret that has not been applied yet, so its spec says at most which file it edits. */
   withheld: Type.Optional(Type.Boolean()),
 });
 export type Resource<Spec = JsonObject> = Omit<Static<typeof Resource>, 'spec'> & {
@@ -43,12 +45,12 @@ export const CustomProvider = Type.Object({
 export type CustomProvider = Static<typeof CustomProvider>;
 
 /**
- * What a namespace wishes for one host, beyond the policies that the host is to enforce. Without it, an agent could not
+ * What a namespace's site declares for one host, beyond the policies that it enforces now. Without it, an agent can't
  * tell a resource that the operator removed from one whose policy was renamed and is blocked. Resources are listed
  * with only what `placeIn` keeps of their specs, and the keys are those of `declarationKey`.
  */
 export const Manifest = Type.Object({
-  /** What blocked policies declare, where the enforced ones don't declare it alike. */
+  /** What blocked policies declare, unless an enforced policy declares the same. */
   waiting: Type.Array(Resource),
   /** What policies that don't compile may declare. Their names and paths are as written, templates included. */
   unrendered: Type.Array(Resource),
@@ -114,12 +116,12 @@ export const Catalog = Type.Object({
   manifests: Type.Optional(Type.Array(ManifestRef)),
   /**
    * The manifests list every revert that was asked for since this version. An agent that comes from an older one, or
-   * whose server sends none, goes by the `revert` of the resources that it holds, and by `rollbacks`.
+   * whose server sends none, goes by the `revert` of its installed resources, and by `rollbacks`.
    */
   manifestsSince: Type.Optional(Count),
   /**
-   * The version that last took the host from a history which the store had lost. The manifests know nothing of what was
-   * wished there, so an older resource is reverted only if its own `revert` says so too.
+   * The version of the host's last resync, after the store had lost its history. The manifests don't know what was
+   * declared before it, so an older resource is reverted only if its own `revert` says so too.
    */
   resyncedAt: Type.Optional(Count),
   /** `namespaces` are those that had the held resource when the hold was set. */
@@ -130,7 +132,7 @@ export const Catalog = Type.Object({
   retried: Type.Optional(Type.Array(Id)),
   /**
    * An agent that moves up to or past `version` reverts the resources that leave its catalog, of those policies of the
-   * namespace that it held at a revision above `revision`. Without a `revision`, of all of them.
+   * namespace that it had at a revision above `revision`. Without a `revision`, of all of them.
    */
   rollbacks: Type.Array(Type.Object({ namespace: Name, version: Count, revision: Type.Optional(Count) })),
 });

@@ -4,7 +4,7 @@ import { isJsonObject, type JsonObject } from '../json.ts';
 export interface Undecodable {
   code: 'malformed' | 'unknown-message';
   problem: string;
-  /** What arrived, if it has a known type. */
+  /** The message that failed its schema, if its type is known. */
   unchecked?: JsonObject;
 }
 

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { sha256 } from '../digest.ts';
 
-/** Those that can be read. */
+/** The certificates in a PEM text. One that can't be parsed is left out. */
 export function certificatesIn(pem: string): X509Certificate[] {
   return pem
     .split('-----BEGIN CERTIFICATE-----')

@@ -7,7 +7,7 @@ export interface HostKey {
   privateKey: string;
 }
 
-// The prefix keeps a signature from meaning anything elsewhere.
+// With the prefix, a server can't get the host to sign text that would be valid for another purpose.
 const signedText = (nonce: string): Buffer => Buffer.from(`trueup hello\0${nonce}`);
 
 export function generateHostKey(): HostKey {

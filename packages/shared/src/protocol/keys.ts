@@ -1,7 +1,7 @@
 import { traitsOfId } from '../resources/traits.ts';
 import type { Catalog, CatalogEntry, Resource } from './catalog.ts';
 
-/** Names hold no slash, so this is unique across namespaces. */
+/** Names contain no slash, so this is unique across namespaces. */
 export function policyKey({ namespace, policy }: { namespace: string; policy: string }): string {
   return `${namespace}/${policy}`;
 }

@@ -1,9 +1,11 @@
+// The protocol between an agent and a server: JSON messages over one WebSocket. The server sends `challenge`, the agent
+// signs it in `hello`, and `welcome` opens the session. From then on the agent sends `pull` and gets a `catalog`
+// (catalog.ts), and reports in a `checkpoint` (report.ts), which the server answers with `ack`. Unknown fields are
+// allowed everywhere, so that either side can be newer. docs/protocol.md has the rules.
 import Type, { type Static } from 'typebox';
 import { Catalog, CatalogRef } from './catalog.ts';
 import { Checkpoint, Preview } from './report.ts';
 import { Count, Digest, HostName, Id, Message, Name, Time } from './scalars.ts';
-
-// Unknown fields are allowed everywhere, so that either side can be newer. docs/protocol.md tells the story.
 
 const message = <Kind extends string, Properties extends Type.TProperties>(type: Kind, properties: Properties) =>
   Type.Object({ type: Type.Literal(type), ...properties });
@@ -43,7 +45,7 @@ export const agentMessages = {
     /** Resource types and their versions. `custom` stands for the custom provider protocol. */
     types: Type.Record(Type.String(), Count, { maxProperties: 256 }),
     version: Type.String({ maxLength: 64 }),
-    /** The SHA-256 of the canonical JSON of the trust that it holds. */
+    /** The SHA-256 of the canonical JSON of the agent's stored `Trust`. */
     trustDigest: Digest,
     /** The fingerprints of the first authorities in that trust. */
     authorities: Type.Optional(Type.Array(Digest, { maxItems: 64 })),
@@ -72,18 +74,18 @@ export const serverMessages = {
     now: Time,
     /** The bearer token for this connection's downloads. */
     downloadToken: Type.String(),
-    /** The host holds a catalog that the store never issued. It gets none until an operator resyncs it. */
+    /** The host has a catalog that the store never issued. It gets no other until an operator resyncs it. */
     ahead: Type.Boolean(),
     /** Run-once commands that the server remembers. */
     ranOnce: Type.Array(Type.Object({ once: Digest, outcome: Type.Enum(['succeeded', 'unknown']) })),
     /** The SHA-256 of the canonical JSON of the packages that the server has stored. */
     packagesDigest: Type.Optional(Digest),
-    /** Present when it differs from what the agent holds. */
+    /** Present when it differs from the `trustDigest` in `hello`. */
     trust: Type.Optional(Trust),
-    /** The server wants a new key, or to sign this host anew. */
+    /** Asks the agent to send `rekey`, because its key is old or a newer CA must sign it. */
     rekey: Type.Optional(Type.Boolean()),
   }),
-  /** A hint, which may be lost. */
+  /** A hint that a newer catalog exists. It may be lost, so heartbeats repeat the version. */
   changed: message('changed', { version: Count }),
   /** `bodies` are small policies that the host seems to lack, which saves it a `fetch`. */
   catalog: message('catalog', { catalog: Catalog, bodies: Type.Optional(Type.Array(Type.String())) }),
@@ -103,7 +105,7 @@ export const serverMessages = {
     rekey: Type.Optional(Type.Boolean()),
   }),
   probe: message('probe', { request: Id }),
-  /** A candidate for one namespace. It carries the bodies that the host's catalog lacks, but no blobs. */
+  /** Asks what a candidate catalog for one namespace would change. It carries the bodies that the host's catalog lacks, but no blobs. */
   preview: message('preview', {
     request: Id,
     namespace: Name,

@@ -1,3 +1,4 @@
+// What an agent tells its server: checkpoints, with its state and its finished operations, and previews for a plan.
 import Type, { type Static } from 'typebox';
 import { limits } from '../limits.ts';
 import { CatalogRef, Hold } from './catalog.ts';
@@ -14,7 +15,7 @@ export const Change = Type.Object({
   action: Action,
   /** Empty where there is nothing to show, or the resource is sensitive. */
   diff: Diff,
-  /** What goes besides the resource itself, such as the paths of a purge or the packages that depend on it. */
+  /** What is removed besides the resource itself, such as the paths of a purge or the packages that depend on it. */
   removes: Type.Optional(Type.Array(Type.String())),
   /** It puts back what the resource had replaced. A revert that deletes says so by its action alone. */
   reverts: Type.Optional(Type.Boolean()),
@@ -72,7 +73,7 @@ export const PolicyReport = Type.Object({
   appliedVersion: Count,
   /**
    * `converging` lasts until every resource of this digest was tried and every notification that can run has run.
-   * `reverted`: `confirm_within` ran out, and the agent went back to the policy that it held before.
+   * `reverted`: `confirm_within` ran out, and the agent went back to the policy that it had before.
    */
   status: Type.Enum(['converged', 'converging', 'pending', 'drifted', 'failed', 'reverted']),
   message: Type.Optional(Message),
@@ -84,13 +85,13 @@ export type PolicyReport = Static<typeof PolicyReport>;
 
 /** What an agent knows about itself, apart from its policies. */
 export const AgentReport = Type.Object({
-  /** The catalog that it holds. */
+  /** The catalog that is installed. */
   catalog: Type.Optional(CatalogRef),
   /** The newest catalog version under which every policy was tried and every revert was done. */
   appliedVersion: Count,
   /** Holds that were set on the host itself. */
   holds: Type.Array(Hold, { maxItems: 1000 }),
-  /** Troubles of the agent itself. A `fatal` one, such as a full disk or a refused catalog, fails the host. */
+  /** Problems of the agent itself. A `fatal` one, such as a full disk or a refused catalog, fails the host. */
   problems: Type.Array(Type.Object({ code: Name, message: Message, fatal: Type.Boolean() }), { maxItems: 50 }),
   /** A random id for each run-once command that is `unknown`. A retry names them, to show that it came afterwards. */
   interrupted: Type.Optional(Type.Array(Id, { maxItems: limits.reportedInterruptions })),
@@ -118,11 +119,11 @@ export type Checkpoint = Static<typeof Checkpoint>;
 export const Preview = Type.Object({
   /** What the candidate would change. */
   changes: Type.Array(Change),
-  /** What differs from the held catalog, among resources that had converged. */
+  /** What differs from the installed catalog, among resources that had converged. */
   drift: Type.Array(Change),
   /** Resources that can't be observed or could not be applied. */
   failures: Type.Array(Type.Object({ ...ResourceRef.properties, message: Message })),
-  /** What would stay on the machine, and no longer be enforced. Older agents don't tell. */
+  /** What would stay on the machine, and no longer be enforced. Older agents leave it out. */
   unmanaged: Type.Optional(Type.Array(ResourceRef)),
 });
 export type Preview = Static<typeof Preview>;

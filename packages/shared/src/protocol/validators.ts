@@ -2,7 +2,7 @@ import { Ajv, type ValidateFunction } from 'ajv';
 import { RenderedPolicy } from './catalog.ts';
 import { EnrolReply, serverMessages } from './messages.ts';
 
-// What an agent checks. Its bundle replaces this module with precompiled code, and so carries no schema compiler.
+// Validators for all that an agent receives. scripts/precompiled-validators.ts replaces this module in the agent's bundle.
 
 export const schemas = { ...serverMessages, renderedPolicy: RenderedPolicy, enrolReply: EnrolReply };
 

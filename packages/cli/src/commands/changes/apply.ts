@@ -1,5 +1,5 @@
 import type { Plan } from '@trueup/shared/api/changes';
-import { objectionTo } from '@trueup/shared/api/objection';
+import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { type Call, type Client, connect } from '../../api/client.ts';

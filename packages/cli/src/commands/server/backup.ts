@@ -3,7 +3,7 @@ import { type FileHandle, open, rename, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { backupEnd } from '@trueup/shared/backup-end';
+import { backupEnd } from '@trueup/shared/api/http';
 import { randomId } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
