@@ -25,7 +25,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
     invariant: 3,
     file: 'packages/agent/src/engine/state/notifications.ts',
     original: "journal.table('owed')",
-    replacement: '((rows) => Object.assign(rows, { rows }))(new Map())',
+    replacement: 'scratchTable()',
   },
   'the memory of an interrupted command': {
     invariant: 4,
@@ -59,8 +59,8 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   },
   'the list of what is no longer managed': {
     invariant: 9,
-    file: 'packages/agent/src/engine/run/leavers.ts',
-    original: 'leavers.unmanaged.push(step)',
+    file: 'packages/agent/src/engine/run/unmanaged.ts',
+    original: 'unmanaged.steps.push(step)',
     replacement: 'continue',
   },
   'the notifications in a preview': {

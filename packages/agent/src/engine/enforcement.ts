@@ -1,31 +1,47 @@
+// The engine brings a host to its catalog, and keeps it there. This file puts its four parts together:
+//
+// - `plan/` turns policies into ordered steps, and decides what becomes of resources that leave.
+// - `state/` is what the journal remembers: catalogs, intents, owed notifications, reverts and holds.
+// - `schedule/` says which steps are looked at, and when.
+// - `run/` observes a batch of steps, decides about each, and changes the machine. It also makes previews.
+//
+// Imports point from `run` to `schedule` and `state`, and from those to `plan`. A new catalog is made durable (`take`),
+// `planner.ts` makes its plan, and the new steps are marked due. The scheduler hands them to the runner in batches. After
+// each batch, `updateProgress` journals how far the catalog is applied. `engine.ts` adds what an agent needs around
+// that: drift events, reports and the outbox. `run-once.ts` drives it once for `trueup local`.
 import type { Clock } from '@trueup/shared/clock';
-import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
-import { bodiesOf } from '@trueup/shared/protocol/keys';
+import type { Operation, Preview } from '@trueup/shared/protocol/report';
+import pLimit from 'p-limit';
 import type { Disk } from '../journal/disk.ts';
-import { type Journal, type Table, unwritable } from '../journal/journal.ts';
-import { PolicyBodies } from '../journal/policy-bodies.ts';
+import type { Journal } from '../journal/journal.ts';
+import { type FetchedPolicy, PolicyBodies } from '../journal/policy-bodies.ts';
 import type { Provider } from '../providers/provider.ts';
-import type { FetchedPolicy } from './enforcer.ts';
-import { type Cause, install, markPurges } from './install.ts';
-import type { Hooks, Parts } from './parts.ts';
+import type { Plan } from './plan/plan.ts';
 import { type MakeCustomProvider, ProviderRegistry } from './plan/provider-registry.ts';
 import { rolledBackBetween } from './plan/rollbacks.ts';
 import type { Lane, Step } from './plan/step.ts';
+import { type Candidate, type Cause, Planner } from './planner.ts';
+import { Changes } from './run/changes.ts';
 import { Machine, type MachineOptions } from './run/machine.ts';
-import { Verdicts } from './run/outcomes.ts';
-import { runBatch } from './run/run-batch.ts';
-import { markChecksDue } from './schedule/checks.ts';
+import { Outcomes } from './run/outcomes.ts';
+import { Previewer, type PreviewOptions } from './run/preview.ts';
+import { Runner } from './run/runner.ts';
+import { markChecksDue, markPurges } from './schedule/rechecks.ts';
+import { Retries } from './schedule/retries.ts';
 import { Scheduler } from './schedule/scheduler.ts';
-import { Collector } from './state/collector.ts';
+import { Catalogs, isRetried } from './state/catalogs.ts';
 import { finishUpgrade } from './state/format-1.ts';
+import { GarbageCollector } from './state/garbage-collector.ts';
 import { Holds } from './state/holds.ts';
 import { Intents } from './state/intents.ts';
-import { Notifications } from './state/notifications.ts';
+import { Inverses } from './state/inverses.ts';
+import { Notifications, notifiersIn } from './state/notifications.ts';
 import { OnceMemory } from './state/once-memory.ts';
-import { recordProgress } from './state/progress.ts';
-import { Secrecy } from './state/redaction.ts';
+import { ProgressLog } from './state/progress.ts';
+import { Redaction } from './state/redaction.ts';
+import { Reverts } from './state/reverts.ts';
 import { Trials } from './state/trials.ts';
 
 export interface EnforcementOptions {
@@ -39,85 +55,107 @@ export interface EnforcementOptions {
   digestKey: string;
 }
 
+export interface Hooks {
+  /** Whether failures are tried again. */
+  retries: boolean;
+  onOperation(operation: Operation): void;
+  /** The steps have changed. */
+  onPlan?(): void;
+  onWatchesFound?(step: Step): void;
+  /** A change, such as a mount, has hidden watched folders without any event. */
+  onWatchesHidden?(): void;
+  /** A report may have changed. */
+  onChange?(): void;
+}
+
 /** Brings the machine to the catalog in the journal. It knows neither of servers nor of events. */
-export class Enforcement implements Parts {
-  readonly clock: Clock;
-  readonly log: Log;
-  readonly bodies: PolicyBodies;
+export class Enforcement {
+  readonly types: Record<string, number>;
   readonly machine: Machine;
-  readonly providers: ProviderRegistry;
   readonly scheduler: Scheduler;
-  readonly intents: Intents;
-  readonly notifications: Notifications;
-  readonly verdicts: Verdicts;
+  readonly catalogs: Catalogs;
+  readonly progress: ProgressLog;
   readonly holds: Holds;
   readonly once: OnceMemory;
-  readonly secrecy: Secrecy;
   readonly trials: Trials;
-  /** A policy of the held catalog can't be read. Nothing is enforced then: a purge would take its files. */
-  incomplete = false;
 
-  readonly #catalogs: Table<Catalog>;
+  readonly #retries: Retries;
+  readonly #intents: Intents;
+  readonly #notifications: Notifications;
+  readonly #redaction: Redaction;
+  readonly #reverts: Reverts;
+  readonly #planner: Planner;
+  readonly #previewer: Previewer;
+  readonly #garbage: GarbageCollector;
+  /** Taking a catalog and collecting garbage take turns. */
+  readonly #inTurn = pLimit(1);
   #state: 'waiting' | 'started' | 'stopped' = 'waiting';
   #mayRunOnce = false;
-  readonly #collector: Collector;
-  /** Taking a catalog and collecting garbage take turns. */
-  #turn: Promise<unknown> = Promise.resolve();
 
   constructor(
-    readonly journal: Journal,
+    private readonly journal: Journal,
     options: EnforcementOptions,
-    readonly hooks: Hooks,
+    private readonly hooks: Hooks,
   ) {
     const { clock, log } = options;
-    this.clock = clock;
-    this.log = log;
-    this.#catalogs = journal.table('catalogs');
-    this.bodies = new PolicyBodies(options.disk);
+    const { root, blobs } = options.machine;
+    const providers = new ProviderRegistry(options.providers, root, options.customProvider);
+    this.types = providers.types;
     this.machine = new Machine(options.machine, clock, log);
-    this.providers = new ProviderRegistry(options.providers, options.machine.root, options.customProvider);
+
+    this.catalogs = new Catalogs(journal, new PolicyBodies(options.disk));
+    this.progress = new ProgressLog(journal);
+    this.holds = new Holds(journal, clock, () => this.holdsChanged());
+    this.once = new OnceMemory(journal, options.digestKey, () => clock.id());
+    this.trials = new Trials(journal, this.catalogs.bodies, clock, (key) => this.#trialExpired(key));
+    this.#redaction = new Redaction(journal);
+    this.#notifications = Notifications.in(journal);
+    this.#intents = new Intents(journal, clock, this.once, this.#redaction, hooks.onOperation);
+    this.#reverts = new Reverts(journal, clock, this.#intents, this.#notifications);
+    this.#garbage = new GarbageCollector(journal, this.catalogs, blobs, log, {
+      isIdle: () => this.scheduler.isIdle,
+      whenIdle: (work) => this.scheduler.idle().then(() => this.#inTurn(work)),
+    });
+    this.#planner = new Planner(this.catalogs, this.progress, this.#reverts, this.trials, providers.find, this.machine);
+
+    this.#retries = new Retries(clock, hooks.retries ? (step) => this.scheduler.markWhenFree(step) : undefined);
     this.scheduler = new Scheduler({
       clock,
-      run: (batch) => runBatch(this, batch),
+      run: (batch) => runner.run(batch),
       mayStart: (step) => this.#mayStart(step),
-      onBatchEnd: ({ steps }) => this.takeStock(steps.slice(0, 1).map(({ lane }) => lane)),
+      onBatchEnd: ({ steps }) => this.updateProgress(steps.slice(0, 1).map(({ lane }) => lane)),
     });
-    this.once = new OnceMemory(journal, options.digestKey, () => clock.id());
-    this.intents = new Intents(journal, clock, this.once, hooks.onOperation);
-    this.notifications = new Notifications(journal, this.scheduler);
-    this.verdicts = new Verdicts(this);
-    this.#collector = new Collector(this, (work) => this.#inTurn(work));
-    this.secrecy = new Secrecy(journal);
-    this.holds = new Holds(journal, clock, () => this.holdsChanged());
-    this.trials = new Trials(journal, clock, (key) => {
-      this.#move({ unconfirmed: { key, since: this.trials.get(key)?.since ?? 0 } });
-      // What is under way may hang for the very reason that no server can be reached.
-      this.scheduler.overtake(key);
+
+    const { machine, scheduler, holds, once, trials } = this;
+    const [retries, intents, notifications] = [this.#retries, this.#intents, this.#notifications];
+    const inverses = new Inverses(journal.table('replaced'), blobs, this.#redaction);
+    const outcomes = new Outcomes(scheduler, retries, intents, notifications, this.#reverts, this.#redaction, log);
+    const changes = new Changes(journal, scheduler, holds, intents, inverses, notifications, trials, outcomes, () =>
+      hooks.onWatchesHidden?.(),
+    );
+    const runner = new Runner(machine, scheduler, retries, holds, once, notifications, changes, outcomes, (step) => {
+      this.#redaction.mark(step);
+      hooks.onWatchesFound?.(step);
     });
+    this.#previewer = new Previewer(machine, notifications, once, this.#redaction);
   }
 
-  get held(): Catalog | undefined {
-    return this.#catalogs.get('held');
+  get plan(): Plan {
+    return this.scheduler.plan;
   }
 
   /** Takes up where the last process stopped. Nothing is observed or changed before `start`. */
   async load(parsed: FetchedPolicy[] = []): Promise<void> {
-    const known = new Map(parsed.map(({ digest, policy }) => [digest, policy]));
-    const loadAll = async (digests: string[]): Promise<boolean> =>
-      (await Promise.all(digests.map((digest) => this.bodies.load(digest, known.get(digest))))).every(Boolean);
-    const digestsIn = (catalog?: Catalog): string[] => (catalog ? bodiesOf(catalog).map(({ digest }) => digest) : []);
-    const incoming = this.#catalogs.get('incoming');
-    this.incomplete = !(await loadAll(digestsIn(this.held)));
-    await loadAll([...this.trials.earlierDigests(), ...this.journal.table('dormant').rows.keys()]);
-    const hasIncoming = incoming && (await loadAll(digestsIn(incoming)));
-    this.trials.dropUnless((digest) => this.bodies.get(digest) !== undefined);
-    install(this);
-    if (!this.incomplete) finishUpgrade(this.journal, this.scheduler.plan);
+    const incoming = await this.catalogs.load(parsed);
+    this.trials.dropUnreadable();
+    this.#replan();
+    if (!this.catalogs.incomplete) finishUpgrade(this.journal, this.plan);
     // A retry that was already on disk came before whatever the crash interrupted.
-    if (hasIncoming) this.once.follow(this.held, incoming);
-    this.notifications.raise(this.intents.recover());
-    if (hasIncoming) this.#adopt(incoming);
-    else this.#catalogs.delete('incoming');
+    if (incoming) this.once.follow(this.catalogs.current, incoming);
+    // The targets need no marking, since every step is due after a start.
+    this.#notifications.raise(this.plan, notifiersIn(this.#intents.recover()));
+    if (incoming) this.#adopt(incoming);
+    else this.catalogs.dropIncoming();
   }
 
   start(): void {
@@ -127,137 +165,130 @@ export class Enforcement implements Parts {
     this.scheduler.wake();
   }
 
-  /** There is no more word to wait for on which run-once commands have run. */
+  /** Lets run-once commands start: a server has said which have run, or none can be reached. */
   allowOnce(): void {
     this.#mayRunOnce = true;
     this.scheduler.wake();
   }
 
   take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean> {
+    const { catalogs } = this;
     return this.#inTurn(async () => {
-      const isNewer = this.incomplete || catalog.version > (this.held?.version ?? 0);
+      const isNewer = catalogs.incomplete || catalog.version > (catalogs.current?.version ?? 0);
       if (!isNewer || this.#state === 'stopped') return false;
-      await this.#store(catalog, fetched);
-      this.once.follow(this.held, catalog);
+      await catalogs.store(catalog, fetched);
+      this.once.follow(catalogs.current, catalog);
       this.#adopt(catalog);
       return true;
     });
   }
 
+  async preview(candidate: Candidate, options: PreviewOptions): Promise<Required<Preview>> {
+    const drift = await this.#previewer.findDrift(
+      this.plan,
+      (lane) => options.gate && candidate.replaces(lane),
+      options.signal,
+    );
+    return this.#previewer.preview(this.#planner.candidate(this.plan, candidate), drift, options);
+  }
+
   /** Tries everything that isn't converged again, without waiting for its backoff. */
   retryTroubled(urgency?: 'due'): void {
-    for (const lane of this.scheduler.plan.lanes) {
-      for (const step of lane.troubled) {
-        step.pace = undefined;
-        this.scheduler.mark(step, urgency);
-      }
+    for (const step of this.plan.troubled()) {
+      this.#retries.reset(step);
+      this.scheduler.mark(step, urgency);
     }
   }
 
   holdsChanged(): void {
-    if (this.holds.refresh()) markPurges(this);
-    this.#recheckDrifted();
+    if (this.holds.refresh()) markPurges(this.scheduler);
+    this.#recheckTroubled();
     this.hooks.onChange?.();
   }
 
-  /** Draws the conclusions from how these lanes stand. */
-  takeStock(lanes: Lane[]): void {
-    const version = this.held?.version;
-    if (version === undefined || this.#state !== 'started' || this.incomplete) return;
-    this.verdicts.startTimers();
+  /** These lanes may have finished some work. Starts what follows from that, and journals how far the catalog is applied. */
+  updateProgress(lanes: Lane[]): void {
+    const { plan } = this;
+    const version = this.catalogs.current?.version;
+    if (version === undefined || this.#state !== 'started' || this.catalogs.incomplete) return;
+    this.#retries.startTimers();
     markChecksDue(this.scheduler, lanes);
-    for (const lane of lanes) {
-      if (lane.due.size === 0 && lane.entry)
-        recordProgress(this.journal.table('progress'), lane, version, lane.troubled);
-    }
-    const all = this.scheduler.plan.lanes;
-    if (all.every((lane) => lane.due.size === 0)) this.journal.table('numbers').set('appliedVersion', version);
+    this.progress.record(version, lanes, plan.lanes);
     this.trials.endFinished((key) => {
-      const lane = all.find((each) => each.key === key);
-      return !lane || (lane.due.size + lane.troubled.size === 0 && !this.notifications.isAnyDue(lane.namespace));
+      const lane = plan.lanes.find((each) => each.key === key);
+      return !lane || (lane.due.size + lane.troubled.size === 0 && !this.#notifications.isAnyDue(plan, lane.namespace));
     });
-    this.#collector.consider();
+    this.#garbage.planIfNeeded();
     this.hooks.onChange?.();
   }
 
   /** Resolves when nothing more can be done for now. */
   async settled(): Promise<void> {
     await this.scheduler.idle();
-    await this.#collector.done;
+    await this.#garbage.done;
   }
 
   async stop(): Promise<void> {
     this.#state = 'stopped';
     await this.scheduler.stop();
-    await this.#collector.done;
-    await this.#turn;
-    for (const part of [this.verdicts, this.holds, this.trials]) part.stop();
+    await this.#garbage.done;
+    // A catalog may still be on its way to the disk.
+    await this.#inTurn(() => {});
+    for (const timers of [this.#retries, this.holds, this.trials]) timers.stop();
     await this.journal.close();
   }
 
   #mayStart(step: Step): boolean {
-    if (this.#state !== 'started' || this.incomplete) return false;
+    if (this.#state !== 'started' || this.catalogs.incomplete) return false;
     return this.#mayRunOnce || !step.once || !step.enforce || this.once.outcomeOf(step) !== undefined;
   }
 
-  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.#turn.then(work);
-    this.#turn = result.catch(() => {});
-    return result;
-  }
-
-  /** Moving to a catalog changes much in memory, so it is made durable first, while there is nothing to take back. */
-  async #store(catalog: Catalog, fetched: FetchedPolicy[]): Promise<void> {
-    try {
-      for (const { digest, body, policy } of fetched) await this.bodies.add(digest, body, policy);
-    } catch (error) {
-      throw unwritable(error);
-    }
-    const lacking = bodiesOf(catalog).find(({ digest }) => !this.bodies.get(digest));
-    if (lacking) throw new TrueupError('policy-missing', `The catalog came without the policy "${lacking.policy}".`);
-    this.#catalogs.set('incoming', catalog);
-    await this.journal.flush().catch((error) => {
-      this.#catalogs.delete('incoming');
-      throw error;
-    });
-  }
-
   #adopt(catalog: Catalog): void {
-    const { held } = this;
-    const dormant = [...this.journal.table('dormant').rows.values()].map(({ entry }) => entry);
-    const { abandoned, restored } = rolledBackBetween(
-      held && { ...held, policies: [...dormant, ...held.policies] },
-      catalog,
-    );
-    this.trials.follow(held, catalog, this.bodies, restored);
-    this.#catalogs.set('held', catalog);
-    this.#catalogs.delete('incoming');
-    if (held && catalog.retryAt > held.version) this.retryTroubled('due');
-    else this.#recheckDrifted();
-    this.incomplete = false;
-    this.#move({ abandoned, from: held?.version ?? 0 });
-    finishUpgrade(this.journal, this.scheduler.plan);
+    const { current } = this.catalogs;
+    const withDormant = current && { ...current, policies: [...this.#reverts.dormantEntries(), ...current.policies] };
+    const { abandoned, restored } = rolledBackBetween(withDormant, catalog);
+    this.trials.follow(current, catalog, restored);
+    this.catalogs.adopt(catalog);
+    if (isRetried(current, catalog)) this.retryTroubled('due');
+    else this.#recheckTroubled();
+    this.#move({ abandoned, from: current?.version ?? 0 });
+    finishUpgrade(this.journal, this.plan);
   }
 
-  /** A hold may have ended. */
-  #recheckDrifted(): void {
-    for (const lane of this.scheduler.plan.lanes) {
-      for (const step of lane.troubled) {
-        const isFreed = step.enforce && step.trouble?.status === 'drifted' && !this.holds.on(step);
-        this.scheduler.mark(step, isFreed ? 'due' : undefined);
-      }
+  #trialExpired(key: string): void {
+    this.#move({ unconfirmed: { key, since: this.trials.get(key)?.since ?? 0 } });
+    // What is under way may hang for the very reason that no server can be reached.
+    this.scheduler.detach(key);
+  }
+
+  /** A hold may have ended, and then the step that it stopped is due. */
+  #recheckTroubled(): void {
+    for (const step of this.plan.troubled()) {
+      const isFreed = step.enforce && step.trouble?.status === 'drifted' && !this.holds.on(step);
+      this.scheduler.mark(step, isFreed ? 'due' : undefined);
     }
   }
 
   #move(cause: Cause): void {
-    install(this, cause);
-    this.#collector.moved();
+    this.#replan(cause);
+    this.#garbage.moved();
     if (this.#state === 'started') this.#planChanged();
   }
 
+  /** Makes the scheduler work on the catalog that the journal has. */
+  #replan(cause?: Cause): void {
+    const { plan, added, hasMoved } = this.#planner.next(this.plan, cause);
+    this.#redaction.follow(plan.order);
+    this.once.prune([...plan.live.steps, ...plan.declared.dormant.steps]);
+    const isUnprotected = this.holds.refresh();
+    this.scheduler.load(plan);
+    for (const step of added) this.scheduler.mark(step, 'due');
+    if (hasMoved || isUnprotected) markPurges(this.scheduler);
+  }
+
   #planChanged(): void {
-    this.intents.keepOnly(this.scheduler.plan.order);
+    this.#intents.keepOnly(this.plan.order);
     this.hooks.onPlan?.();
-    this.takeStock(this.scheduler.plan.lanes);
+    this.updateProgress(this.plan.lanes);
   }
 }

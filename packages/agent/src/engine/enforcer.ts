@@ -1,13 +1,9 @@
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
+import type { FetchedPolicy } from '../journal/policy-bodies.ts';
 
-export interface FetchedPolicy {
-  digest: string;
-  /** The text that has that digest. */
-  body: string;
-  policy: RenderedPolicy;
-}
+export type { FetchedPolicy };
 
 /** As in a catalog. An older server sends neither. */
 export interface CandidateManifest {
@@ -28,11 +24,11 @@ export interface Enforcer {
   /** A first try to reach a server failed, so there is no word on run-once commands to wait for. */
   offline(): void;
 
-  /** The rendered policy with this digest, if the held catalog has it. */
+  /** The rendered policy with this digest, if the current catalog has it. */
   policy(digest: string): RenderedPolicy | undefined;
   /**
    * Journals the catalog and starts on it. `fetched` has the policies that it lacks, and their blobs are on disk.
-   * False, and no change, if the version is not above the held one.
+   * False, and no change, if the version is not above the current one.
    */
   take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean>;
 

@@ -1,18 +1,15 @@
 import type { Cancel } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import { bodiesOf } from '@trueup/shared/protocol/keys';
+import { catalogRef } from '@trueup/shared/protocol/keys';
 import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
 import { Journal } from '../journal/journal.ts';
 import { Outbox } from '../journal/outbox.ts';
 import type { Watcher } from '../watchers/watcher.ts';
 import { Enforcement, type EnforcementOptions } from './enforcement.ts';
 import type { CandidateManifest, Enforcer, FetchedPolicy, Welcome } from './enforcer.ts';
-import { asEnforced } from './install.ts';
 import type { Step } from './plan/step.ts';
-import { problemsOf } from './problems.ts';
-import { reportOn } from './reports.ts';
-import { preview } from './run/preview.ts';
+import { PolicyReports, problemsOf } from './reports.ts';
 import { DriftSignals } from './schedule/drift-signals.ts';
 
 export interface EngineOptions extends EnforcementOptions {
@@ -27,9 +24,10 @@ export interface EngineOptions extends EnforcementOptions {
 
 /** Network delay makes each measurement of the server's clock differ a little. That is not worth a write. */
 const clockToleranceMs = 250;
-/** A damaged journal is mended at once, so there is no end of the trouble to wait for. */
+/** How long a damaged journal is reported. It is mended at once, so nothing else would end the report. */
 const damageNoticeMs = 3_600_000;
 
+/** The engine of an agent: an `Enforcement` that also watches for drift, and keeps reports and operations for a server. */
 class Engine implements Enforcer {
   readonly types: Record<string, number>;
   readonly #outbox: Outbox;
@@ -37,8 +35,7 @@ class Engine implements Enforcer {
   readonly #signals: DriftSignals;
   readonly #listeners: (() => void)[] = [];
   readonly #shutdown = new AbortController();
-  /** By policy key. */
-  #reports = new Map<string, PolicyReport>();
+  readonly #reports: PolicyReports;
   #couldWrite = true;
   #cancelDamageNotice: Cancel | undefined;
   #stopping: Promise<void> | undefined;
@@ -52,13 +49,14 @@ class Engine implements Enforcer {
     this.#enforcement = new Enforcement(journal, options, {
       retries: true,
       onOperation: (operation) => this.#outbox.add(operation),
-      onPlan: () => this.#signals.follow(this.#enforcement.scheduler.plan.live.steps),
-      onFound: (step) => this.#signals.watchFound(step),
+      onPlan: () => this.#signals.follow(this.#enforcement.plan.live.steps),
+      onWatchesFound: (step) => this.#signals.watchFound(step),
       onWatchesHidden: () => this.#signals.checkAll(),
       onChange: () => this.#changed(),
     });
-    const { machine, scheduler, providers } = this.#enforcement;
-    this.types = providers.types;
+    const { machine, scheduler, types, progress, trials } = this.#enforcement;
+    this.types = types;
+    this.#reports = new PolicyReports(progress, trials);
     this.#signals = new DriftSignals({
       clock,
       log,
@@ -105,9 +103,7 @@ class Engine implements Enforcer {
   }
 
   policy(digest: string): RenderedPolicy | undefined {
-    const { held } = this.#enforcement;
-    const isHeld = held && bodiesOf(held).some((entry) => entry.digest === digest);
-    return isHeld ? this.#enforcement.bodies.get(digest) : undefined;
+    return this.#enforcement.catalogs.policy(digest);
   }
 
   async take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean> {
@@ -119,12 +115,14 @@ class Engine implements Enforcer {
   }
 
   agentReport(): AgentReport {
-    const { held, incomplete, holds, once } = this.#enforcement;
+    const { plan, catalogs, progress, holds, once } = this.#enforcement;
+    const { current, incomplete } = catalogs;
     return {
-      catalog: held && !incomplete ? { version: held.version, id: held.id } : undefined,
-      appliedVersion: incomplete ? 0 : (this.journal.table('numbers').get('appliedVersion') ?? 0),
+      catalog: current && !incomplete ? catalogRef(current) : undefined,
+      appliedVersion: incomplete ? 0 : progress.appliedVersion(),
       holds: holds.setOnHost(),
-      problems: problemsOf(this.#enforcement, {
+      problems: problemsOf(plan, {
+        incomplete,
         unwritable: this.journal.failure?.message,
         unwatched: this.#signals.unwatched,
         damaged: this.#cancelDamageNotice !== undefined,
@@ -135,22 +133,8 @@ class Engine implements Enforcer {
   }
 
   policyReports(): PolicyReport[] {
-    const { scheduler, trials, incomplete } = this.#enforcement;
-    const progress = this.journal.table('progress');
-    const earlier = this.#reports;
-    this.#reports = new Map();
-    for (const lane of incomplete ? [] : scheduler.plan.lanes) {
-      if (!lane.entry) continue;
-      const trial = trials.get(lane.key);
-      if (!lane.report || lane.reportedTrial !== trial) {
-        const report = reportOn(lane, lane.entry, progress.get(lane.key)?.version ?? 0, trial);
-        const before = earlier.get(lane.key);
-        lane.report = before && JSON.stringify(before) === JSON.stringify(report) ? before : report;
-        lane.reportedTrial = trial;
-      }
-      this.#reports.set(lane.key, lane.report);
-    }
-    return [...this.#reports.values()];
+    const { plan, catalogs } = this.#enforcement;
+    return catalogs.incomplete ? [] : this.#reports.of(plan);
   }
 
   unacknowledged(limit: number): Operation[] {
@@ -173,20 +157,16 @@ class Engine implements Enforcer {
 
   confirm(mark: number): void {
     this.#enforcement.trials.confirm(mark);
-    this.#enforcement.takeStock([]);
+    this.#enforcement.updateProgress([]);
     void this.journal.tryFlush();
   }
 
   preview(namespace: string, candidate: FetchedPolicy[], manifest: CandidateManifest = {}): Promise<Preview> {
-    return preview(this.#enforcement, {
-      replaces: (lane) => lane.namespace === namespace,
-      candidate: candidate.map(({ digest, policy }) => asEnforced(this.journal, digest, policy)),
-      namespace,
-      ...manifest,
-      gate: true,
-      chars: limits.previewChars,
-      signal: this.#shutdown.signal,
-    });
+    const policies = candidate.map(({ digest, policy }) => this.#enforcement.catalogs.asEnforced(digest, policy));
+    return this.#enforcement.preview(
+      { replaces: (lane) => lane.namespace === namespace, candidate: policies, namespace, ...manifest },
+      { gate: true, chars: limits.previewChars, signal: this.#shutdown.signal },
+    );
   }
 
   async checkNow(): Promise<void> {
@@ -222,10 +202,10 @@ class Engine implements Enforcer {
   #suspect(steps: Iterable<Step>, reason?: 'routine'): void {
     const { scheduler } = this.#enforcement;
     for (const step of steps) {
-      // One that is flapping has its timer, and whatever fights over it must not keep the agent busy.
+      // A flapping step waits for its timer, so that whatever fights over it can't keep the agent busy.
       if (step.trouble?.status === 'flapping') continue;
       if (!reason) scheduler.mark(step);
-      else if (!scheduler.isRunning(step)) scheduler.markAtLeisure(step);
+      else if (!scheduler.isRunning(step)) scheduler.markWhenFree(step);
     }
   }
 

@@ -12,9 +12,10 @@ import { claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { runningUninstalled } from '../providers/custom/uninstalled.ts';
 import { Enforcement } from './enforcement.ts';
 import type { FetchedPolicy } from './enforcer.ts';
+import type { Plan } from './plan/plan.ts';
 import type { MakeCustomProvider } from './plan/provider-registry.ts';
+import type { Candidate } from './planner.ts';
 import { makeRoot, onRealMachine } from './real-machine.ts';
-import { preview } from './run/preview.ts';
 
 export interface RunOnceOptions {
   policies: RenderedPolicy[];
@@ -142,8 +143,8 @@ function collect(result: RunResult, journal: Journal, operation: Operation): voi
   if (remember) journal.table('remembered').set(remember.key, { value: remember.value, sensitive: remember.sensitive });
 }
 
-function addTroubles(result: RunResult, { scheduler }: Enforcement): void {
-  for (const { namespace, policy, troubled } of scheduler.plan.lanes) {
+function addTroubles(result: RunResult, { lanes }: Plan): void {
+  for (const { namespace, policy, troubled } of lanes) {
     for (const { id: resource, trouble } of [...troubled].sort((a, b) => a.rank - b.rank)) {
       const { status, obstacle, action = 'unknown', diff = '', message = 'It failed.' } = trouble ?? {};
       if (status === 'drifted') result.drift.push({ namespace, policy, resource, action, diff });
@@ -153,7 +154,7 @@ function addTroubles(result: RunResult, { scheduler }: Enforcement): void {
 }
 
 async function apply(enforcement: Enforcement, fetched: FetchedPolicy[], options: RunOnceOptions): Promise<void> {
-  const { held, incomplete } = enforcement;
+  const { current: held, incomplete } = enforcement.catalogs;
   const catalog = nextCatalog(held, fetched, incomplete ? { ...options, retry: false, keep: [] } : options);
   const wanted = catalog ?? (incomplete ? held : undefined);
   if (wanted) await enforcement.take(wanted, fetched);
@@ -188,15 +189,18 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
     await enforcement.load(fetched);
     if (options.check) {
       const names = new Set(options.policies.map(({ name }) => name));
-      const { changes, failures, unmanaged } = await preview(enforcement, {
+      const candidate: Candidate = {
         replaces: ({ policy }) => names.has(policy) || !options.keep?.includes(policy),
         candidate: options.policies,
         namespace: 'default',
         manifest: options.manifest,
         manifestsSince: options.listsReverts ? 0 : undefined,
+      };
+      const signal = options.signal ?? new AbortController().signal;
+      const { changes, failures, unmanaged } = await enforcement.preview(candidate, {
         gate: false,
         chars: Number.POSITIVE_INFINITY,
-        signal: options.signal ?? new AbortController().signal,
+        signal,
       });
       result.changes = changes;
       result.unmanaged = unmanaged;
@@ -204,7 +208,7 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
     } else {
       await importBlobs(real.machine.blobs, options);
       await apply(enforcement, fetched, options);
-      addTroubles(result, enforcement);
+      addTroubles(result, enforcement.plan);
     }
   } finally {
     await enforcement.stop();

@@ -35,9 +35,13 @@ export async function readTable<Name extends keyof Records>(
 /** A map whose changes are journalled. Values must not be changed in place. */
 export class Table<Value> {
   constructor(
-    readonly rows: ReadonlyMap<string, Value>,
-    private readonly write: (key: string, value: Value | undefined) => void,
+    private readonly values: Map<string, Value>,
+    private readonly onWrite: (key: string, value: Value | undefined) => void,
   ) {}
+
+  get rows(): ReadonlyMap<string, Value> {
+    return this.values;
+  }
 
   get(key: string): Value | undefined {
     return this.rows.get(key);
@@ -45,12 +49,20 @@ export class Table<Value> {
 
   /** Undefined deletes the key. */
   set(key: string, value: Value | undefined): void {
-    if (this.rows.get(key) !== value) this.write(key, value);
+    if (this.values.get(key) === value) return;
+    if (value === undefined) this.values.delete(key);
+    else this.values.set(key, value);
+    this.onWrite(key, value);
   }
 
   delete(key: string): void {
     this.set(key, undefined);
   }
+}
+
+/** A table whose changes stay in memory. */
+export function scratchTable<Value>(initial: ReadonlyMap<string, Value> = new Map()): Table<Value> {
+  return new Table(new Map(initial), () => {});
 }
 
 /** Tables in memory, backed by an append-only file. What is set between two awaits becomes durable together. */
@@ -97,11 +109,7 @@ export class Journal {
 
   table<Name extends keyof Records>(name: Name): Table<Records[Name]> {
     const rows = rowsOf(this.#rows, name) as Map<string, Records[Name]>;
-    return new Table(rows, (key, value) => {
-      if (value === undefined) rows.delete(key);
-      else rows.set(key, value);
-      this.#note(value === undefined ? [name, key] : [name, key, value]);
-    });
+    return new Table(rows, (key, value) => this.#note(value === undefined ? [name, key] : [name, key, value]));
   }
 
   /** Resolves when all that was set is durable. Callers that arrive during a write share the next one. */

@@ -2,6 +2,13 @@ import { sha256 } from '@trueup/shared/digest';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { Disk } from './disk.ts';
 
+export interface FetchedPolicy {
+  digest: string;
+  /** The text that has that digest. */
+  body: string;
+  policy: RenderedPolicy;
+}
+
 const prefix = 'policy-';
 
 /** Rendered policies by digest. Each is a file of its own, so that compacting the journal never copies them. */

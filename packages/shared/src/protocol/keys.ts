@@ -1,10 +1,13 @@
 import { traitsOfId } from '../resources/traits.ts';
-import type { Catalog, CatalogEntry, Resource } from './catalog.ts';
+import type { Catalog, CatalogEntry, CatalogRef, Resource } from './catalog.ts';
 
 /** Names contain no slash, so this is unique across namespaces. */
 export function policyKey({ namespace, policy }: { namespace: string; policy: string }): string {
   return `${namespace}/${policy}`;
 }
+
+/** What names a catalog, without its content. */
+export const catalogRef = ({ version, id }: CatalogRef): CatalogRef => ({ version, id });
 
 /** The name of the policy that carries a manifest. It is in no list of policies, so a site may have one of that name. */
 export const manifestName = 'manifest';

@@ -1,9 +1,10 @@
 import { posix } from 'node:path';
+import { groupByEach } from '@trueup/shared/group-by';
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey } from '@trueup/shared/protocol/keys';
 import { allBelow } from '../../providers/files/path-batch.ts';
-import { type FindProvider, Lane, Step } from './step.ts';
-import { groupBy, StepIndex, withAncestors } from './step-index.ts';
+import { type FindProvider, Lane, pathsIn, Step } from './step.ts';
+import { StepIndex, withAncestors } from './step-index.ts';
 
 /** Where a name that isn't rendered yet stops being known: at a template, or at the `…` that stands for any text. */
 const openEnd = /\{[{%#]|…/;
@@ -25,18 +26,15 @@ function likelyPathsOf({ provider, resource }: Step): string[] {
     return ['present', 'absent'].flatMap((state) => {
       const guess = { ...resource, spec: { path: '', ...spec, state } };
       const provided = (provider?.provides(guess) ?? []).flatMap((thing) => /^path:(.*)/s.exec(thing)?.[1] ?? []);
-      return [
-        ...provided,
-        ...(provider?.watches(guess) ?? []).flatMap((watch) => ('path' in watch && watch.path) || []),
-      ];
+      return [...provided, ...pathsIn(provider?.watches(guess)).filter(Boolean)];
     });
   } catch {
     return typeof spec.path === 'string' ? [spec.path] : [];
   }
 }
 
-/** The ways in which two resources can be told to be about the same thing, without the rest of their specs. */
-function marksOf({ provider, resource }: Step): string[] {
+/** Two resources that share one of these keys may be the same thing. The keys need no rendered spec. */
+function matchKeysOf({ provider, resource }: Step): string[] {
   const { type, name, spec } = resource;
   if (provider?.nameIsLabel) return [resource.id, `${type} in ${spec[provider.fileField]}`];
   return [resource.id, `${type}:${provider?.alias(resource) ?? name}`];
@@ -44,14 +42,14 @@ function marksOf({ provider, resource }: Step): string[] {
 
 /** Resources that are wanted, and that can't be enforced yet. */
 class Waiting {
-  readonly #byMark: Map<string, Step[]>;
+  readonly #byMatchKey: Map<string, Step[]>;
   readonly #byPath: Map<string, Step[]>;
   readonly #openIds: [start: string, step: Step][] = [];
   readonly #openPaths: [start: string, step: Step][] = [];
 
   constructor(steps: Step[]) {
-    this.#byMark = groupBy(steps, marksOf);
-    this.#byPath = groupBy(steps, (step) =>
+    this.#byMatchKey = groupByEach(steps, matchKeysOf);
+    this.#byPath = groupByEach(steps, (step) =>
       likelyPathsOf(step).flatMap((path) => {
         const start = knownStart(path);
         if (start !== undefined) this.#openPaths.push([start, step]);
@@ -67,19 +65,19 @@ class Waiting {
     }
   }
 
-  /** One that may turn out to be this step's resource, to hold it, or to take over its path. */
+  /** A waiting resource that may turn out to be this step's resource, to contain it, or to take over its path. */
   like(step: Step): Step | undefined {
     // The entries of a copied tree bear their folder's id as a tag.
-    const marks = [...marksOf(step), ...(step.resource.tags ?? [])];
+    const keys = [...matchKeysOf(step), ...(step.resource.tags ?? [])];
     const candidates = [
-      ...marks.flatMap((mark) => this.#byMark.get(mark) ?? []),
+      ...keys.flatMap((key) => this.#byMatchKey.get(key) ?? []),
       ...this.#openIds.flatMap(([start, open]) => (step.id.startsWith(start) ? open : [])),
       ...step.ownPaths.flatMap((path) => this.at(path) ?? []),
     ];
     return candidates.find(({ lane }) => !step.isLocal || lane.namespace === step.lane.namespace);
   }
 
-  /** One that may manage this path or something below it. */
+  /** A waiting resource that may manage this path or something below it. */
   at(path: string): Step | undefined {
     return this.#byPath.get(path)?.[0] ?? this.openAt(path);
   }
@@ -108,7 +106,7 @@ export interface DeclaredSources {
  * or purged: being blocked, or waiting for a value, is no wish to remove.
  */
 export class Declared {
-  /** Steps of earlier catalogs that something waiting may be. They aren't enforced, and keep what they replaced. */
+  /** Steps of earlier catalogs that may be the same thing as a waiting resource. They are neither enforced nor reverted. */
   dormant = new StepIndex([]);
   #waiting: Waiting | undefined;
   #waitingKeys: Set<string> | undefined;
@@ -116,24 +114,24 @@ export class Declared {
 
   constructor(
     readonly live: StepIndex,
-    private readonly sources?: DeclaredSources,
+    readonly sources?: DeclaredSources,
   ) {}
 
   /** Whether both come from the same manifests and unconfirmed policies. */
-  waitsAs(other: Declared): boolean {
+  hasSourcesOf(other: Declared): boolean {
     const [ours, theirs] = [this, other].map(({ sources }) =>
       sources ? [...sources.manifests, ...sources.unconfirmed] : [],
     );
     return ours?.length === theirs?.length && ours?.every((policy, at) => policy === theirs?.[at]) === true;
   }
 
-  /** What waits, and may be the same thing as a step that has left. */
+  /** A waiting resource that may be the same thing as a step that has left. */
   waitingLike(step: Step): Step | undefined {
     return this.#waitingSteps().like(step);
   }
 
   /** Whether a revert that is still to do has to wait, since its resource may be wanted again. */
-  putsOff(step: Step): boolean {
+  defers(step: Step): boolean {
     const left = step.revert?.record.left;
     return left !== undefined && !left.unconfirmed && this.waitingLike(step) !== undefined;
   }
@@ -158,7 +156,7 @@ export class Declared {
     return (this.#waitingSteps().at(path) ?? this.#unconfirmedSteps().at(path)) !== undefined;
   }
 
-  /** What waits, and whose path isn't known well enough to tell whether it lies in this folder. */
+  /** A waiting resource whose path isn't known well enough to tell whether it lies in this folder. */
   undecidedIn(folder: string): Step | undefined {
     return this.#waitingSteps().openAt(folder);
   }

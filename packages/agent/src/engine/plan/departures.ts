@@ -1,20 +1,20 @@
-// What becomes of the resources that a move takes out of the catalog. Each one is, the first that fits:
+// What becomes of the resources that leave in a move from one catalog to the next. Each one is, the first that fits:
 // - renamed: another resource is the same thing, and inherits the record of what it replaced;
-// - dormant: something that waits may be the same thing, so the decision is put off;
+// - dormant: a resource that has to wait may be the same thing, so the decision is deferred;
 // - reverted, if the operator asked for that and no other resource has taken its place;
 // - left on the machine as it is.
 import { isDeepStrictEqual } from 'node:util';
+import { groupByEach } from '@trueup/shared/group-by';
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, keyInPolicy } from '@trueup/shared/protocol/keys';
 import type { Inverse, Replaced, Revert } from '../../journal/records.ts';
 import type { Declared } from './declared.ts';
-import { aliasFinder, areAliases, stepsWith } from './sameness.ts';
+import type { Plan } from './plan.ts';
 import type { Step } from './step.ts';
-import { groupBy, type StepIndex } from './step-index.ts';
+import { areAliases, StepIndex } from './step-index.ts';
 
 export interface Move {
-  /** With the steps that were dormant. */
-  before: StepIndex;
+  earlier: Declared;
   after: Declared;
   replaced: ReadonlyMap<string, Replaced>;
   /** The catalog's manifests, if they list all that was asked since the one that the host leaves. */
@@ -29,6 +29,15 @@ export interface Move {
   unenforced: ReadonlySet<string>;
   /** Whether a resource of `after` names this path by way of a symbolic link, or the other way round. */
   isAlias(path: string): boolean;
+}
+
+/** A move to a candidate, as a preview sees it. Nothing of it is journalled. */
+export interface PlannedMove extends Pick<Move, 'earlier' | 'after'> {
+  /** The candidate's own steps, with its new reverts and those that are left from earlier moves. */
+  plan: Plan;
+  departures: Departures;
+  /** The steps that the candidate replaces, dormant ones included. */
+  replaced: Step[];
 }
 
 export interface Undoing {
@@ -73,27 +82,50 @@ export class Departures {
   readonly #byStep = new Map<Step, Revert[]>();
   readonly #kept: Step[] = [];
   readonly #records: Undoing['records'] = new Map();
-  readonly #aliasOf: (step: Step) => Step | undefined;
+  /** The steps of the catalog that the host leaves, dormant ones included. */
+  readonly before: StepIndex;
   #listed: Map<string, number> | undefined;
 
   constructor(private readonly move: Move) {
-    this.#aliasOf = aliasFinder(move.after.live);
+    const { live, dormant } = move.earlier;
+    this.before = dormant.steps.length === 0 ? live : new StepIndex([...live.steps, ...dormant.steps]);
   }
 
   plan(): Undoing {
-    const dormant = new Set(this.move.before.steps.filter((step) => this.#becomesDormant(step)));
+    const dormant = new Set(this.before.steps.filter((step) => this.#becomesDormant(step)));
     for (const [identity, replaced] of this.move.replaced) this.#consider(identity, replaced, dormant);
-    this.#addFarewells();
+    this.#addDepartedTargets();
     const reverts = [...this.#byStep].sort(([a], [b]) => b.rank - a.rank).flatMap(([, each]) => each);
     return { reverts, kept: this.#kept, dormant: [...dormant], records: this.#records };
   }
 
+  /**
+   * Which of an earlier move's reverts are called off before they are done. Where that is because the resource is wanted
+   * again, the value is the identity that it has now.
+   */
+  cancelled(reverts: Step[]): Map<Step, string | undefined> {
+    const { live } = this.move.after;
+    const wanted = new Map<string | undefined, string>();
+    for (const step of reverts) {
+      const identity = step.revert?.record.left?.identity;
+      if (identity === undefined) continue;
+      const now = live.withIdentity(identity).length > 0 ? identity : live.aliasOf(step)?.identity;
+      if (now !== undefined) wanted.set(identity, now);
+    }
+    const cancelled = new Map<Step, string | undefined>();
+    for (const step of reverts.filter(({ revert }) => !revert?.done)) {
+      const now = wanted.get(step.revert?.record.left?.identity);
+      if (now !== undefined || this.#isWithdrawn(step)) cancelled.set(step, now);
+    }
+    return cancelled;
+  }
+
   /** The same thing under a new name, or an edit that has moved to another policy. */
   heirOf(step: Step): Step | undefined {
-    const { before, after } = this.move;
-    const renamed = this.#aliasOf(step);
+    const { after } = this.move;
+    const renamed = after.live.aliasOf(step);
     if (renamed || !step.provider?.nameIsLabel) return renamed;
-    const isNew = ({ identity }: Step): boolean => stepsWith(before, identity).length === 0;
+    const isNew = ({ identity }: Step): boolean => this.before.withIdentity(identity).length === 0;
     return after.live
       .withId(step.id)
       .find((other) => other.lock === step.lock && other.lane.namespace === step.lane.namespace && isNew(other));
@@ -124,8 +156,8 @@ export class Departures {
   }
 
   /** Whether a revert that is still to do is no longer asked for: a waiting policy wanted its resource, and left it with `keep`. */
-  isWithdrawn(step: Step, earlier: Declared): boolean {
-    const { manifests, after } = this.move;
+  #isWithdrawn(step: Step): boolean {
+    const { manifests, earlier, after } = this.move;
     const left = step.revert?.record.left;
     if (!manifests || !left || left.unconfirmed || !earlier.waitsFor(step) || after.waitsFor(step)) return false;
     // A policy that unblocks has not left. If its line or key is another one, the revert is still to do.
@@ -155,9 +187,9 @@ export class Departures {
   }
 
   #consider(identity: string, replaced: Replaced, dormant: Set<Step>): void {
-    const { before, after, unconfirmed } = this.move;
-    const staying = stepsWith(after.live, identity);
-    const old = stepsWith(before, identity).filter((step) => step.enforce);
+    const { after, unconfirmed } = this.move;
+    const staying = after.live.withIdentity(identity);
+    const old = this.before.withIdentity(identity).filter((step) => step.enforce);
     const failed = old.find((step) => step.lane.key === unconfirmed?.key);
     if (old.some((step) => dormant.has(step))) {
       if (failed && failed.version >= (unconfirmed?.since ?? 0)) this.#goBack(identity, replaced, failed, [failed]);
@@ -167,7 +199,7 @@ export class Departures {
     } else this.#stay(identity, replaced, old, staying, failed);
   }
 
-  /** One that stays needs undoing only if its newest spec is abandoned. */
+  /** A resource that stays needs undoing only if its newest spec is abandoned. */
   #stay(identity: string, replaced: Replaced, old: Step[], staying: Step[], failed: Step | undefined): void {
     const undone = failed ?? old.find((step) => this.move.abandoned?.has(step.lane.key));
     // Another level alone gives a resource no new version, so the inverse of that version is of an earlier change.
@@ -179,14 +211,14 @@ export class Departures {
     if (failed || !isAdvancing) this.#goBack(identity, replaced, undone, staying);
   }
 
-  /** What left together with a reverted resource still takes its notification: a reverted config must be reloaded. */
-  #addFarewells(): void {
+  /** A target that left together with a reverted resource still takes its notification: a reverted config must be reloaded. */
+  #addDepartedTargets(): void {
     const seen = new Set<string>();
     for (const [{ lane }, reverts] of this.#byStep) {
       for (const reference of reverts.flatMap((revert) => revert.resource.notify ?? [])) {
         if (seen.has(`${lane.namespace} ${reference}`)) continue;
         seen.add(`${lane.namespace} ${reference}`);
-        for (const target of this.move.before.reachedBy(lane.namespace, reference)) {
+        for (const target of this.before.reachedBy(lane.namespace, reference)) {
           const hasLeft = this.move.after.live.inNamespace(lane.namespace, target.id).length === 0;
           if (!hasLeft || !target.provider?.notifiable || !target.enforce || !target.rendered) continue;
           if (!this.#byStep.has(target)) this.#byStep.set(target, [revertOf(target, undefined)]);
@@ -196,7 +228,7 @@ export class Departures {
   }
 
   #leave(identity: string, replaced: Replaced, old: Step[], failed: Step | undefined): void {
-    // One that was last seen pending says what was wished, and its dormant predecessor what it was.
+    // If the resource was last pending, that step tells whether to revert, and its dormant predecessor has the spec.
     const pending = old.filter(({ rendered }) => !rendered);
     const asked = failed ?? (pending.length > 0 ? pending : old).find((each) => this.isAsked(each));
     const step = (asked?.rendered ? asked : old.find(({ rendered }) => rendered)) ?? old[0];
@@ -229,18 +261,18 @@ export class Departures {
   /** Namespaces apply one after the other, and a host that was away can't tell which of them let go last. */
   #isKeptByOthers(asked: Step, old: Step[], failed: Step | undefined): boolean {
     if (failed) return false;
-    const others = groupBy(old, ({ lane }) => (lane.namespace === asked.lane.namespace ? [] : [lane.namespace]));
+    const others = groupByEach(old, ({ lane }) => (lane.namespace === asked.lane.namespace ? [] : [lane.namespace]));
     return [...others.values()].some((steps) => !steps.some((step) => this.isAsked(step)));
   }
 
   /** The earlier spec alone would leave whatever only the abandoned one set, such as a mode or another line. */
   #goBack(identity: string, { first, last }: Replaced, step: Step, staying: Step[]): void {
     const inverse = [last, first].find((each) => each?.version === step.version);
-    // On a host that never held the earlier revision, the inverse may remove what that revision wants too.
+    // On a host that never had the earlier revision, the inverse may remove what that revision wants too.
     const isPresent = staying.some(({ resource }) => resource.spec.state !== 'absent');
     if (!inverse || (inverse.spec?.state === 'absent' && isPresent)) return;
     this.#records.set(identity, inverse === last ? { first } : undefined);
     if (inverse.spec) this.#byStep.set(step, [revertOf(step, inverse)]);
-    else if (step.provider?.kind === 'command' || step.once) this.#kept.push(step);
+    else if (step.isCommand || step.once) this.#kept.push(step);
   }
 }

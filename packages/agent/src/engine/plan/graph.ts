@@ -1,31 +1,17 @@
-import type { Step } from './step.ts';
-import { groupBy, type StepIndex } from './step-index.ts';
+import { groupBy } from '@trueup/shared/group-by';
+import { type Step, Vertex } from './step.ts';
+import type { StepIndex } from './step-index.ts';
 
-export interface Edge {
-  from: Vertex;
-  to: Vertex;
-  automatic: boolean;
-}
-
-/** A step or, without one, a hub: n steps after m others take n + m edges through it. */
-export class Vertex {
-  before: Edge[] = [];
-  next: Edge[] = [];
-  /** Its place in the graph's `vertices`. */
-  index = 0;
-
-  constructor(readonly step?: Step) {}
-}
-
-/** A revert also reaches `farewells`: what left with it, and is still there to take its notifications. */
+/** What `after` and `notify` can refer to. */
 export interface Reach {
   live: StepIndex;
-  farewells: StepIndex;
+  /** Targets that have left the catalog, and stay only to be notified by the reverts that left with them. */
+  departedTargets: StepIndex;
 }
 
-type Relation = 'after' | 'needs' | 'notify' | 'farewell';
+type Relation = 'after' | 'needs' | 'notify' | 'notify-departed';
 
-/** The steps that one reference reaches. */
+/** The steps that one reference reaches, behind one hub. */
 interface Group {
   hub: Vertex;
   ids: Set<string>;
@@ -46,17 +32,17 @@ export class Graph {
   readonly vertices: Vertex[] = [];
   readonly #groups = new Map<string, Group>();
 
-  constructor(steps: Step[], { live, farewells }: Reach) {
+  constructor(steps: Step[], { live, departedTargets }: Reach) {
     for (const step of steps) this.#add(step.vertex);
     for (const step of steps) {
       const { namespace } = step.lane;
       for (const name of step.resource.after ?? []) this.#join(step, 'after', name, live.reachedBy(namespace, name));
       for (const name of step.resource.notify ?? []) {
         this.#join(step, 'notify', name, live.reachedBy(namespace, name));
-        if (step.revert) this.#join(step, 'farewell', name, farewells.reachedBy(namespace, name));
+        if (step.revert) this.#join(step, 'notify-departed', name, departedTargets.reachedBy(namespace, name));
       }
     }
-    for (const scope of groupBy(steps, (step) => [scopeOf(step)]).values()) this.#addAutomaticEdges(scope);
+    for (const scope of groupBy(steps, scopeOf).values()) this.#addAutomaticEdges(scope);
   }
 
   #add(vertex: Vertex): Vertex {

@@ -57,12 +57,7 @@ test('a thousand after a tag of a thousand take two thousand edges', () => {
   const many = (prefix: string, extras: object) =>
     Array.from({ length: 1000 }, (_, at) => value(prefix + at, {}, extras));
   const lane = new Lane('default', 'app');
-  lane.steps = stepsOf(
-    lane,
-    policy('app', [...many('b', { after: ['x'] }), ...many('a', { tags: ['x'] })]),
-    () => 1,
-    () => '',
-  );
+  lane.steps = stepsOf(lane, policy('app', [...many('b', { after: ['x'] }), ...many('a', { tags: ['x'] })]), () => '');
   const { graph, order } = new Plan([lane]);
   expect(graph.vertices.flatMap(({ next }) => next)).toHaveLength(2000);
   expect(order.findIndex(({ id }) => id === 'value:b0')).toBe(1000);

@@ -1,6 +1,6 @@
-import type { Edge, Graph, Vertex } from './graph.ts';
+import type { Graph } from './graph.ts';
 import { Heap } from './heap.ts';
-import type { Lane, Step } from './step.ts';
+import type { Edge, Lane, Step, Vertex } from './step.ts';
 
 /** One policy while its steps are being placed. */
 interface Queue {
@@ -13,7 +13,7 @@ interface Queue {
 
 /**
  * A topological sort that keeps written order wherever the edges allow it. A policy whose next step waits for another
- * policy just waits; only one that stands in its own way lets later steps pass.
+ * policy just waits; only a policy that waits for one of its own later steps lets those pass.
  */
 class Sorter {
   readonly order: Step[] = [];
@@ -45,7 +45,7 @@ class Sorter {
         while (queue.ready.peek() && queue.ready.peek() === this.#head(queue)) this.#placeFirstReady(queue);
         this.#awake.delete(queue);
       }
-      if (this.#left > 0) this.#unstick();
+      if (this.#left > 0) this.#breakDeadlock();
     }
     for (const vertex of new Set([...this.#dropped].flatMap(({ from, to }) => [from, to]))) {
       vertex.before = vertex.before.filter((edge) => !this.#dropped.has(edge));
@@ -95,8 +95,8 @@ class Sorter {
     return undefined;
   }
 
-  /** No policy's next step is ready. Follows what they wait for until a policy comes up twice: that one yields. */
-  #unstick(): void {
+  /** No policy's next step is ready. Follows what they wait for until a policy comes up twice, and places a later step of that one. */
+  #breakDeadlock(): void {
     const seen = new Set<Queue>();
     let queue = [...this.#queues.values()].find((each) => this.#head(each));
     while (queue) {
@@ -128,7 +128,7 @@ class Sorter {
     return vertex.step;
   }
 
-  /** An automatic edge yields. Compiling refuses other cycles, but policies of different revisions can form one. */
+  /** Drops an automatic edge if the cycle has one. Compiling refuses other cycles, but policies of different revisions can form one. */
   #breakCycle(cycle: Edge[], closing: Edge): void {
     const automatic = cycle.find((edge) => edge.automatic);
     if (!automatic) {

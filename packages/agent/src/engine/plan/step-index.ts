@@ -1,16 +1,13 @@
-import { addTo } from '@trueup/shared/group-by';
+import { groupBy, groupByEach } from '@trueup/shared/group-by';
 import type { Step } from './step.ts';
 
-export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) => Iterable<Key>): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) for (const key of keysOf(item)) addTo(groups, key, item);
-  return groups;
+/** Equal for resources that are one thing under two names. */
+function aliasKeyOf({ provider, resource, rendered }: Step): string[] {
+  const alias = rendered || !provider?.nameIsLabel ? provider?.alias(resource) : undefined;
+  return alias === undefined ? [] : [`${resource.type}:${alias}`];
 }
 
-export function pathsOf(step: Step): string[] {
-  const watches = step.ask((provider, resource) => provider.watches(resource)) ?? [];
-  return [...step.paths, ...watches.flatMap((watch) => ('path' in watch ? [watch.path] : []))];
-}
+export const areAliases = (a: Step, b: Step): boolean => aliasKeyOf(a).some((key) => aliasKeyOf(b).includes(key));
 
 export function withAncestors(paths: Iterable<string>): Set<string> {
   const all = new Set<string>();
@@ -22,16 +19,29 @@ export function withAncestors(paths: Iterable<string>): Set<string> {
 /** Finds steps. Each index is built when it is first used, because most runs need few of them. */
 export class StepIndex {
   #byId: Map<string, Step[]> | undefined;
-  #byLock: Map<string, Step[]> | undefined;
+  #byLock: Map<string | undefined, Step[]> | undefined;
   #byReference: Map<string, Step[]> | undefined;
+  #byAlias: Map<string, Step[]> | undefined;
   #provided: Set<string> | undefined;
   #paths: Set<string> | undefined;
 
   constructor(readonly steps: readonly Step[]) {}
 
   withId(id: string): Step[] {
-    this.#byId ??= groupBy(this.steps, (step) => [step.id]);
+    this.#byId ??= groupBy(this.steps, (step) => step.id);
     return this.#byId.get(id) ?? [];
+  }
+
+  /** The steps that stand for the same thing on the machine. One that isn't rendered yet may well be that thing. */
+  withIdentity(identity: string): Step[] {
+    const [id = identity, , scope = ''] = identity.split('\0');
+    return this.withId(id).filter((step) => step.identity === identity || (!step.rendered && step.scope === scope));
+  }
+
+  /** A step that is the same thing as the given one, under another name. */
+  aliasOf(step: Step): Step | undefined {
+    this.#byAlias ??= groupByEach(this.steps, aliasKeyOf);
+    return aliasKeyOf(step).flatMap((key) => this.#byAlias?.get(key) ?? [])[0];
   }
 
   inNamespace(namespace: string, id: string): Step[] {
@@ -40,13 +50,13 @@ export class StepIndex {
 
   withLock(lock: string | undefined): Step[] {
     if (lock === undefined) return [];
-    this.#byLock ??= groupBy(this.steps, (step) => (step.lock === undefined ? [] : [step.lock]));
+    this.#byLock ??= groupBy(this.steps, (step) => step.lock);
     return this.#byLock.get(lock) ?? [];
   }
 
   /** The steps of a namespace that have this id or tag. */
   reachedBy(namespace: string, reference: string): Step[] {
-    this.#byReference ??= groupBy(this.steps, ({ lane, resource }) =>
+    this.#byReference ??= groupByEach(this.steps, ({ lane, resource }) =>
       [resource.id, ...(resource.tags ?? [])].map((name) => `${lane.namespace} ${name}`),
     );
     return this.#byReference.get(`${namespace} ${reference}`) ?? [];
@@ -66,7 +76,7 @@ export class StepIndex {
 
   /** Whether a step manages this path or something below it. Those that aren't rendered are left to `Declared`. */
   manages(path: string): boolean {
-    this.#paths ??= withAncestors(this.steps.flatMap(pathsOf));
+    this.#paths ??= withAncestors(this.steps.flatMap((step) => step.relatedPaths));
     return this.#paths.has(path);
   }
 }

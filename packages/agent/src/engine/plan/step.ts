@@ -2,11 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@trueup/shared/errors';
 import type { CatalogEntry, CustomProvider, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
-import type { PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
-import type { Revert, Trial } from '../../journal/records.ts';
+import type { ResourceReport } from '@trueup/shared/protocol/report';
+import type { Revert } from '../../journal/records.ts';
 import { Failure, type Provider, type Watch } from '../../providers/provider.ts';
-import type { Pace } from '../schedule/retries.ts';
-import { Vertex } from './graph.ts';
 
 /** Why a step is not converged. */
 export interface Trouble extends Pick<ResourceReport, 'status' | 'message' | 'action' | 'diff'> {
@@ -19,35 +17,65 @@ export interface Obstacle {
   status: Trouble['status'];
 }
 
+export interface Edge {
+  from: Vertex;
+  to: Vertex;
+  automatic: boolean;
+}
+
+/** A step or, without one, a hub: n steps after m others take n + m edges through it. */
+export class Vertex {
+  before: Edge[] = [];
+  next: Edge[] = [];
+  /** Its place in the graph's `vertices`. */
+  index = 0;
+
+  constructor(readonly step?: Step) {}
+}
+
 /** The steps of one policy, which go one batch at a time. It outlives the policy while reverts remain. */
 export class Lane {
   readonly key: string;
   /** What the catalog says. */
   entry: CatalogEntry | undefined;
-  /** What its steps come from. That is an earlier entry, or none, once `confirm_within` has run out. */
-  held: CatalogEntry | undefined;
+  /** The entry that its steps come from. That is an earlier one, or none, once `confirm_within` has run out. */
+  enforced: CatalogEntry | undefined;
   /** In written order. */
   steps: Step[] = [];
   reverts: Step[] = [];
   checks: Step[] = [];
-  /** Checks that were last judged before the policy's latest change. */
-  readonly unjudged = new Set<Step>();
-  /** Another policy of its namespace has changed the machine since its checks were judged. */
+  /** Checks that last ran before the policy's latest change. */
+  readonly staleChecks = new Set<Step>();
+  /** Another policy of its namespace has changed the machine since its checks ran. */
   checksOutdated = false;
-  /** Steps that have a try ahead which the report waits for. A mere look for drift is not one. */
+  /** Steps that must be tried before the policy can count as converged. A routine look for drift doesn't make one due. */
   readonly due = new Set<Step>();
-  readonly troubled = new Set<Step>();
   /** A step has converged at a new version since the lane's progress was journalled. */
   hasProgressed = false;
-  /** Cleared by whatever changes it, but for the trial that it was made with. */
-  report: PolicyReport | undefined;
-  reportedTrial: Trial | undefined;
+  readonly #troubled = new Set<Step>();
+  #troubleVersion = 0;
 
   constructor(
     readonly namespace: string,
     readonly policy: string,
   ) {
     this.key = policyKey(this);
+  }
+
+  get troubled(): ReadonlySet<Step> {
+    return this.#troubled;
+  }
+
+  /** Grows whenever the trouble of one of its steps starts, changes or ends. */
+  get troubleVersion(): number {
+    return this.#troubleVersion;
+  }
+
+  /** Only the step itself calls this. */
+  track(step: Step): void {
+    this.#troubleVersion++;
+    if (step.trouble && !step.retired) this.#troubled.add(step);
+    else this.#troubled.delete(step);
   }
 }
 
@@ -60,12 +88,16 @@ interface Origin {
   custom: CustomProvider | undefined;
   level?: number;
   entry?: CatalogEntry;
-  revert?: { key: string; record: Revert };
+  /** `key` is that of the record in the journal, from which it is gone once it is `done`. */
+  revert?: { key: string; record: Revert; done: boolean };
 }
+
+export const pathsIn = (watches: Watch[] = []): string[] =>
+  watches.flatMap((watch) => ('path' in watch ? watch.path : []));
 
 const none: readonly string[] = [];
 
-/** One resource of one policy, or one revert, and how it stands. */
+/** One resource of one policy, or one revert, with its current status. */
 export class Step {
   readonly version: number;
   readonly enforce: boolean;
@@ -87,12 +119,10 @@ export class Step {
   rank = 0;
   /** The version at which it last converged. */
   appliedVersion = 0;
-  trouble: Trouble | undefined;
-  pace: Pace | undefined;
-  /** What the latest look revealed, such as where a link leads. */
-  found: Watch[] | undefined;
-  /** It has left the catalog, or it is a revert that is done. */
-  retired = false;
+  /** Watches that only observing reveals, such as on where a link leads. */
+  foundWatches: Watch[] | undefined;
+  #trouble: Trouble | undefined;
+  #retired = false;
 
   constructor(
     readonly lane: Lane,
@@ -129,12 +159,48 @@ export class Step {
     return this.revert?.key ?? `${this.lane.key} ${this.id}`;
   }
 
+  get trouble(): Trouble | undefined {
+    return this.#trouble;
+  }
+
+  set trouble(trouble: Trouble | undefined) {
+    if (this.#retired || this.#trouble === trouble || isDeepStrictEqual(this.#trouble, trouble)) return;
+    this.#trouble = trouble;
+    this.lane.track(this);
+  }
+
+  /** It is in no plan any more. A batch may still be running it. */
+  get retired(): boolean {
+    return this.#retired;
+  }
+
+  retire(): void {
+    this.#retired = true;
+    this.lane.due.delete(this);
+    this.lane.staleChecks.delete(this);
+    this.lane.track(this);
+  }
+
+  markConverged(): void {
+    this.lane.hasProgressed ||= !this.hasConverged;
+    this.appliedVersion = this.version;
+    this.trouble = undefined;
+  }
+
+  get isCheck(): boolean {
+    return this.provider?.kind === 'check';
+  }
+
+  get isCommand(): boolean {
+    return this.provider?.kind === 'command';
+  }
+
   /** Whether its name means nothing outside its namespace, as that of a command or of a site's own type. */
   get isLocal(): boolean {
     return this.custom !== undefined || (this.provider !== undefined && this.provider.kind !== 'state');
   }
 
-  /** Where its id tells it from all else: in a policy, in a namespace or, if empty, on the whole machine. */
+  /** Where its id is unique: in a policy, in a namespace or, if empty, on the whole machine. */
   get scope(): string {
     if (this.provider?.nameIsLabel) return this.lane.key;
     return this.isLocal ? this.lane.namespace : '';
@@ -163,10 +229,22 @@ export class Step {
     return this.paths.filter((path) => path === this.resource.name || this.provides.includes(`path:${path}`));
   }
 
-  /** Whether what it does depends on the other resources, as a purge has more to remove once one below it has left. */
-  get mindsOthers(): boolean {
-    const watches = this.ask((provider, resource) => provider.watches(resource)) ?? [];
-    return watches.some((watch) => 'path' in watch && watch.depth !== undefined);
+  get watches(): Watch[] {
+    return this.ask((provider, resource) => provider.watches(resource)) ?? [];
+  }
+
+  /** Its `paths`, and those that it only watches. */
+  get relatedPaths(): string[] {
+    return [...this.paths, ...pathsIn(this.watches)];
+  }
+
+  /** Whether what it does depends on the resources below its path. A purge has more to remove once one has left. */
+  get dependsOnNeighbours(): boolean {
+    return this.watches.some((watch) => 'path' in watch && watch.depth !== undefined);
+  }
+
+  get purges(): boolean {
+    return this.provider?.purges(this.resource.spec) === true;
   }
 
   /** Like `paths.some`, with no lists made. */
@@ -196,16 +274,16 @@ export class Step {
     );
   }
 
-  /** Notes what a look at it revealed, and says whether that is news. */
-  reveal(observed: unknown): boolean {
+  /** Updates `foundWatches` from an observation, and says whether they changed. */
+  findWatches(observed: unknown): boolean {
     const found = observed instanceof Failure ? undefined : this.ask((provider) => provider.watchesFound(observed));
-    if (!found?.length || isDeepStrictEqual(found, this.found)) return false;
-    this.found = found;
+    if (!found?.length || isDeepStrictEqual(found, this.foundWatches)) return false;
+    this.foundWatches = found;
     return true;
   }
 
   /** Asks the provider about the resource. One that throws fails this step, and nothing else. */
-  ask<Answer>(question: (provider: Provider, resource: Resource) => Answer): Answer | undefined {
+  ask<Result>(question: (provider: Provider, resource: Resource) => Result): Result | undefined {
     if (!this.provider || !this.rendered || this.defect) return undefined;
     try {
       return question(this.provider, this.resource);
@@ -220,22 +298,21 @@ export class Step {
   }
 }
 
-export function stepsOf(
-  lane: Lane,
-  policy: RenderedPolicy,
-  versionOf: (id: string) => number,
-  findProvider: FindProvider,
-  entry?: CatalogEntry,
-): Step[] {
+/** The steps of a candidate have no entry, and so version 0. */
+export function stepsOf(lane: Lane, policy: RenderedPolicy, findProvider: FindProvider, entry?: CatalogEntry): Step[] {
   const { enforce, level } = policy;
+  // Looking an id up in a plain object makes V8 intern it, which is slow for 10,000 of them.
+  const versions = new Map(Object.entries(entry?.changed ?? {}));
   const custom = new Map(policy.providers?.map((provider) => [provider.type, provider]));
   return policy.resources.map((resource) => {
-    const origin = { version: versionOf(resource.id), enforce, custom: custom.get(resource.type), level, entry };
+    const version = versions.get(resource.id) ?? entry?.since ?? 0;
+    const origin = { version, enforce, custom: custom.get(resource.type), level, entry };
     return new Step(lane, resource, origin, findProvider);
   });
 }
 
 export function revertStep(lane: Lane, key: string, record: Revert, findProvider: FindProvider): Step {
-  const origin = { version: record.version, enforce: true, custom: record.provider, revert: { key, record } };
+  const revert = { key, record, done: false };
+  const origin = { version: record.version, enforce: true, custom: record.provider, revert };
   return new Step(lane, record.resource, origin, findProvider);
 }

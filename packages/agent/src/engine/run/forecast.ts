@@ -1,20 +1,25 @@
+import type { Action } from '@trueup/shared/protocol/report';
 import { Failure, type Notified, type ProviderContext, sideEffects } from '../../providers/provider.ts';
-import type { Parts } from '../parts.ts';
-import type { Declared } from '../plan/declared.ts';
-import type { Vertex } from '../plan/graph.ts';
-import type { Plan } from '../plan/plan.ts';
-import type { Lane, Step } from '../plan/step.ts';
-import { pathsOf, withAncestors } from '../plan/step-index.ts';
-import { owedKey, replacesCode } from '../state/notifications.ts';
-import { batchesOf, type Finding, survey } from './survey.ts';
+import type { PlannedMove } from '../plan/departures.ts';
+import type { Notifier, Plan } from '../plan/plan.ts';
+import type { Lane, Step, Trouble, Vertex } from '../plan/step.ts';
+import { withAncestors } from '../plan/step-index.ts';
+import { batchesOf } from '../schedule/scheduler.ts';
+import { Notifications } from '../state/notifications.ts';
+import type { OnceMemory } from '../state/once-memory.ts';
+import { decide, type Situation } from './decide.ts';
+import type { Machine } from './machine.ts';
+import { observe } from './provider-calls.ts';
+
+/** Undefined: it is as declared. `why` is the agent's own words, so it is shown for a sensitive resource too. */
+export type Finding =
+  { action: Action; diff: string; removes?: string[]; redirects?: true; why?: string } | Failure | undefined;
 
 export interface ForecastOptions {
-  /** All that the host would hold, that of other namespaces included. */
-  all: Declared;
   signal: AbortSignal;
-  /** For the gate: nothing that the site supplies may run, unless the held catalog has it already. */
+  /** For the gate: nothing that the site supplies may run, unless the current catalog has it already. */
   gate: boolean;
-  /** Held steps that were just seen to be as declared. */
+  /** Steps of the current catalog that were just seen to be as declared. */
   unchanged: ReadonlySet<Step>;
 }
 
@@ -22,9 +27,14 @@ function unknown(step: Step, why: string): Finding {
   return { action: 'unknown', diff: step.ask((provider, resource) => provider.describe(resource)) ?? '', why };
 }
 
-function whyNotRun({ custom, provider }: Step): string {
+function whyItWaits({ resource }: Step, { status, message = '' }: Trouble): string {
+  if (status === 'unknown') return 'It was interrupted, and waits for a retry.';
+  return resource.pending ?? (resource.withheld ? "It reads a secret that the host doesn't have yet." : message);
+}
+
+function whyNotRun({ custom, isCheck }: Step): string {
   if (custom) return "Its provider is new to this host, and a plan runs no code that the host doesn't have yet.";
-  if (provider?.kind === 'check') return 'The check is new or changed, and a plan runs no such check.';
+  if (isCheck) return 'The check is new or changed, and a plan runs no such check.';
   return "Its guards are new or changed, and a plan runs no command that the host doesn't have yet.";
 }
 
@@ -32,12 +42,12 @@ function whyNotRun({ custom, provider }: Step): string {
 export class Forecast {
   readonly findings = new Map<Step, NonNullable<Finding>>();
   readonly #planned = new Set<string>();
-  readonly #heldProviders: Set<Step['provider']>;
+  readonly #currentProviders: Set<Step['provider']>;
   readonly #context: ProviderContext;
-  /** The targets that would be notified, and those that might be, by `owedKey`. */
-  readonly #notified = new Set<string>();
-  readonly #restarted = new Set<string>();
-  readonly #perhapsNotified = new Set<string>();
+  readonly #plan: Plan;
+  readonly #notified: Notifications;
+  /** What steps would notify that may or may not change. */
+  readonly #perhapsNotified = new Notifications();
   readonly #changedLanes = new Set<Lane>();
   /** Paths that earlier steps would remove. */
   readonly #removed = new Set<string>();
@@ -45,68 +55,81 @@ export class Forecast {
   readonly #redirected = new Map<string, Step>();
 
   constructor(
-    private readonly parts: Parts,
-    private readonly plan: Plan,
+    private readonly move: PlannedMove,
+    machine: Machine,
+    notifications: Notifications,
+    private readonly once: OnceMemory,
     private readonly options: ForecastOptions,
   ) {
-    this.#context = parts.machine.previewContext(options.all, options.signal, this.#planned);
-    this.#heldProviders = new Set(parts.scheduler.plan.live.steps.map((step) => step.provider));
-    for (const id of parts.journal.table('owed').rows.keys()) this.#notified.add(id);
-    for (const id of parts.journal.table('restarts').rows.keys()) this.#restarted.add(id);
+    this.#plan = move.plan;
+    this.#context = machine.previewContext(move.after, options.signal, this.#planned);
+    this.#currentProviders = new Set(move.earlier.live.steps.map((step) => step.provider));
+    this.#notified = notifications.copy();
   }
 
   async run(): Promise<void> {
-    for (const batch of batchesOf(this.plan.order)) {
-      const foreseen = new Map(batch.map((step) => [step, this.#foresee(step)]));
-      const open = batch.filter((step) => foreseen.get(step) === 'look');
-      const seen = await survey(open, this.#context, (step) => this.#isNotified(step));
-      for (const [step, known] of foreseen) this.#note(step, known === 'look' ? seen.get(step) : known);
+    for (const batch of batchesOf(this.#plan.order)) {
+      const found = new Map(batch.map((step) => [step, this.#withoutLook(step)]));
+      const open = batch.filter((step) => found.get(step) === 'observe');
+      const notified = open.map((step) => this.#isNotified(step) !== false);
+      const observations = await observe(open, this.#context, notified);
+      for (const [at, step] of open.entries()) found.set(step, this.#afterLook(step, observations[at]));
+      for (const [step, finding] of found) if (finding !== 'observe') this.#note(step, finding);
       this.#notify(batch);
     }
-    // What came before a link or a mount is repaired after it.
+    // A step that came before a changed link or mount finds other files afterwards, and repairs them.
     if (this.#redirected.size === 0) return;
-    for (const step of this.plan.order)
+    for (const step of this.#plan.order)
       if (!this.findings.has(step) && this.#redirectionOf(step)) this.#note(step, undefined);
   }
 
   #isNotified(step: Step): Notified {
-    if (!this.#notified.has(owedKey(step)) || !this.plan.takesNotifications(step)) return false;
-    return this.#restarted.has(owedKey(step)) ? 'restart' : true;
+    return this.#notified.kindOf(step, this.#notified.owedTo(this.#plan, step));
   }
 
-  /** The finding, if it needs no look at the machine. */
-  #foresee(step: Step): Finding | 'look' {
-    const notified = this.#isNotified(step);
-    if (step.defect) return new Failure(step.defect);
-    if (step.cycle) return new Failure(`It is part of a dependency cycle: ${step.cycle}.`);
-    if (!step.enforce || (step.revert?.record.onlyIfNotified && !notified)) return undefined;
-    if (!step.rendered)
-      return unknown(step, step.resource.pending ?? "It reads a secret that the host doesn't have yet.");
-    const isDoneByTwin = this.plan.live.twinsOf(step).some((twin) => this.findings.has(twin) && twin.sameAs(step));
-    if (isDoneByTwin && !step.revert) return undefined;
-    const ran = notified ? undefined : this.parts.once.outcomeOf(step);
-    if (ran) return ran === 'unknown' ? unknown(step, 'It was interrupted, and waits for a retry.') : undefined;
-    const same = this.parts.scheduler.plan.live
-      .withId(step.id)
-      .find(
-        (held) => held.lane.namespace === step.lane.namespace && held.provider === step.provider && held.sameAs(step),
-      );
-    if (this.options.gate && !same && !step.revert && this.#runsNewCode(step)) return unknown(step, whyNotRun(step));
-    // A check judges the machine after the changes. One that fails now must not keep its own cure from going out.
-    if (step.provider?.kind === 'check' && (this.options.gate || this.#changedLanes.has(step.lane))) return undefined;
+  /** It has no hold, obstacle or backoff. Those only delay a change, and a preview must show all that may come. */
+  #situationOf(step: Step, look?: Situation['look']): Situation {
+    const deferred = this.move.after.defers(step);
+    return { notified: this.#isNotified(step), ran: this.once.outcomeOf(step), deferred, look };
+  }
+
+  #withoutLook(step: Step): Finding | 'observe' {
+    const decision = decide(step, this.#situationOf(step));
+    if (decision.kind === 'invalid') return new Failure(decision.message);
+    if (!step.enforce || this.#isDoneByTwin(step)) return undefined;
+    if (decision.kind === 'wait') return unknown(step, whyItWaits(step, decision.trouble));
+    if (decision.kind !== 'observe') return undefined;
+    // A run would observe it now. A preview may not be allowed to, or may know the answer.
+    const { gate, unchanged } = this.options;
+    const same = this.move.earlier.live
+      .inNamespace(step.lane.namespace, step.id)
+      .find((current) => current.provider === step.provider && current.sameAs(step));
+    if (gate && !same && !step.revert && this.#runsNewCode(step)) return unknown(step, whyNotRun(step));
+    // A check tests the machine after the changes. One that fails now must not block the change that fixes it.
+    if (step.isCheck && (gate || this.#changedLanes.has(step.lane))) return undefined;
     // What a purge removes depends on the other resources, so an equal spec says nothing about it.
-    const isKnown = same && this.options.unchanged.has(same) && !notified && !step.provider?.purges(step.resource.spec);
-    return isKnown ? undefined : 'look';
+    return same && unchanged.has(same) && !this.#isNotified(step) && !step.purges ? undefined : 'observe';
+  }
+
+  #afterLook(step: Step, observed: unknown): Finding {
+    step.findWatches(observed);
+    const decision = decide(step, this.#situationOf(step, { observed }));
+    if (decision.kind === 'change') return decision.difference;
+    return decision.kind === 'fail' || decision.kind === 'give-up' ? decision.failure : undefined;
+  }
+
+  /** A run would find it converged, since the same resource in another policy comes first. */
+  #isDoneByTwin(step: Step): boolean {
+    return !step.revert && this.#plan.live.twinsOf(step).some((twin) => this.findings.has(twin) && twin.sameAs(step));
   }
 
   #runsNewCode(step: Step): boolean {
-    if (step.custom) return !this.#heldProviders.has(step.provider);
-    return step.provider?.kind === 'check' || step.ask((provider, it) => provider.runsSiteCode(it)) === true;
+    if (step.custom) return !this.#currentProviders.has(step.provider);
+    return step.isCheck || step.ask((provider, it) => provider.runsSiteCode(it)) === true;
   }
 
   #redirectionOf(step: Step): string | undefined {
-    if (this.#redirected.size === 0 || !step.enforce || step.revert || step.provider?.kind === 'check')
-      return undefined;
+    if (this.#redirected.size === 0 || !step.enforce || step.revert || step.isCheck) return undefined;
     const by = [...withAncestors(step.paths)].flatMap((path) => this.#redirected.get(path) ?? []);
     const cause = by.find((other) => other.id !== step.id && (!other.revert || other.path === step.path));
     return cause && `It may find other files once ${cause.id} has changed.`;
@@ -116,29 +139,25 @@ export class Forecast {
   #withRedirection(step: Step, finding: Finding): Finding {
     const why = this.#redirectionOf(step);
     if (why === undefined || finding instanceof Failure || finding?.action === 'unknown') return finding;
-    return finding && !step.mindsOthers ? { ...finding, why } : unknown(step, why);
+    return finding && !step.dependsOnNeighbours ? { ...finding, why } : unknown(step, why);
   }
 
   /** Why a step that has nothing to do now may have something by the time that its turn comes. */
   #doubt(step: Step): Finding {
     if (!step.enforce || step.revert?.record.onlyIfNotified === false) return undefined;
-    if (
-      this.#perhapsNotified.size > 0 &&
-      this.#perhapsNotified.has(owedKey(step)) &&
-      this.plan.takesNotifications(step)
-    ) {
+    if (this.#perhapsNotified.owedTo(this.#plan, step) !== undefined) {
       return unknown(step, 'It runs if a resource that notifies it turns out to change.');
     }
-    if (step.provider?.purges(step.resource.spec) && this.options.all.undecidedIn(`${step.resource.name}/`)) {
+    if (step.purges && this.move.after.undecidedIn(`${step.resource.name}/`)) {
       return unknown(step, "What it purges can't be told while the path of a resource that has to wait isn't known.");
     }
     const isGuarded = step.ask((provider, resource) => provider.isGuarded(resource, this.#isNotified(step) !== false));
-    if (!isGuarded || !this.#mayTurnGuards(step)) return undefined;
+    if (!isGuarded || !this.#mayGuardsChange(step)) return undefined;
     return unknown(step, 'Its guards say no now, and are asked again after the changes that come before it.');
   }
 
-  #mayTurnGuards(step: Step): boolean {
-    if ([...withAncestors(pathsOf(step))].some((path) => this.#removed.has(path))) return true;
+  #mayGuardsChange(step: Step): boolean {
+    if ([...withAncestors(step.relatedPaths)].some((path) => this.#removed.has(path))) return true;
     if (!step.ask((provider, resource) => provider.runsSiteCode(resource))) return false;
     const follows = ({ before }: Vertex): boolean =>
       before.some(({ from }) => (from.step ? this.findings.has(from.step) : follows(from)));
@@ -153,7 +172,7 @@ export class Forecast {
       : this.#withRedirection(step, seen ?? this.#doubt(step));
     if (!finding) return;
     this.findings.set(step, finding);
-    if (finding instanceof Failure || step.provider?.kind === 'check') return;
+    if (finding instanceof Failure || step.isCheck) return;
     this.#changedLanes.add(step.lane);
     for (const thing of step.provides) this.#planned.add(thing);
     const removed = [...(finding.action === 'delete' ? step.ownPaths : []), ...(finding.removes ?? [])];
@@ -167,24 +186,14 @@ export class Forecast {
   }
 
   #notify(batch: Step[]): void {
-    const certain: Step[] = [];
-    const possible: Step[] = [];
+    const certain: Notifier[] = [];
+    const possible: Notifier[] = [];
     for (const step of batch) {
       const finding = this.findings.get(step);
-      if (!finding || finding instanceof Failure || step.provider?.kind === 'check') continue;
-      (finding.action === 'unknown' ? possible : certain).push(step);
+      if (!finding || finding instanceof Failure || step.isCheck) continue;
+      (finding.action === 'unknown' ? possible : certain).push(this.#plan.notifierOf(step));
     }
-    for (const [steps, ids] of [
-      [certain, this.#notified],
-      [certain.filter(replacesCode), this.#restarted],
-      [possible, this.#perhapsNotified],
-    ] as const) {
-      const changes = steps.map((step) => ({
-        id: step.id,
-        isRevert: !!step.revert,
-        notifies: this.plan.notifiedBy(step),
-      }));
-      for (const target of this.plan.targetsOf(changes)) ids.add(owedKey(target));
-    }
+    this.#notified.raise(this.#plan, certain);
+    this.#perhapsNotified.raise(this.#plan, possible);
   }
 }

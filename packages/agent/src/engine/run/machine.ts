@@ -5,8 +5,8 @@ import type { RunCommand } from '../../host/process/command.ts';
 import type { ManagedBlobs } from '../../journal/blob-store.ts';
 import type { ProviderContext } from '../../providers/provider.ts';
 import type { Declared } from '../plan/declared.ts';
-import type { Step } from '../plan/step.ts';
-import { pathsOf, withAncestors } from '../plan/step-index.ts';
+import { pathsIn, type Step } from '../plan/step.ts';
+import { withAncestors } from '../plan/step-index.ts';
 
 export interface MachineOptions {
   /** `/`, or a real path. */
@@ -33,7 +33,6 @@ function untilAborted<Result>(running: Promise<Result>, signal: AbortSignal): Pr
 
 /** The machine as providers get to see it. */
 export class Machine {
-  readonly blobs: ManagedBlobs;
   /** The state folder as a managed path, if it lies under the root. */
   readonly #statePath: string | undefined;
 
@@ -42,8 +41,7 @@ export class Machine {
     private readonly clock: Clock,
     private readonly log: Log,
   ) {
-    const { root, stateDir, blobs } = options;
-    this.blobs = blobs;
+    const { root, stateDir } = options;
     const inside = stateDir !== root && isWithin(stateDir, root);
     this.#statePath = inside ? `/${path.relative(root, stateDir)}` : undefined;
   }
@@ -72,7 +70,7 @@ export class Machine {
     };
   }
 
-  /** Holds end by themselves, so a preview shows what they keep back too. */
+  /** It spares no path that is on hold: holds end by themselves, so a preview shows what they delay. */
   previewContext(declared: Declared, signal: AbortSignal, planned?: ReadonlySet<string>): ProviderContext {
     return { ...this.context(() => declared, signal), planned: (thing) => planned?.has(thing) ?? false };
   }
@@ -90,8 +88,11 @@ export class Machine {
   /** The managed paths as they really lie, such as /usr/lib/app for /lib/app, and the folders above them. */
   #behindLinks({ live, dormant }: Declared): Set<string> {
     const steps = [...live.steps, ...dormant.steps];
-    const found = steps.flatMap((step) => (step.found ?? []).flatMap((watch) => ('path' in watch && watch.path) || []));
-    return withAncestors([...found, ...(this.options.withoutLinks?.(steps.flatMap(pathsOf)) ?? [])]);
+    const found = steps.flatMap((step) => pathsIn(step.foundWatches));
+    return withAncestors([
+      ...found,
+      ...(this.options.withoutLinks?.(steps.flatMap((step) => step.relatedPaths)) ?? []),
+    ]);
   }
 
   /** Fails the steps that would write into the state folder, or remove it. */

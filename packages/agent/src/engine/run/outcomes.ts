@@ -1,113 +1,132 @@
-import { isDeepStrictEqual } from 'node:util';
-import type { Cancel } from '@trueup/shared/clock';
-import type { Parts } from '../parts.ts';
+import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
+import type { Applied, Difference, Failure } from '../../providers/provider.ts';
 import type { Step, Trouble } from '../plan/step.ts';
-import { groupBy } from '../plan/step-index.ts';
-import { Pace, restMs } from '../schedule/retries.ts';
+import type { Retries } from '../schedule/retries.ts';
+import type { Scheduler } from '../schedule/scheduler.ts';
+import type { Attempt, Intents } from '../state/intents.ts';
+import { type Notifications, notifiersIn } from '../state/notifications.ts';
+import type { Redaction } from '../state/redaction.ts';
+import type { Reverts } from '../state/reverts.ts';
+import type { Decision } from './decide.ts';
 
 /** Tries after which a revert is given up, and reported as `kept`. */
 const revertTries = 6;
 
-export function paceOf(step: Step): Pace {
-  step.pace ??= new Pace();
-  return step.pace;
-}
+const fieldsOf = ({ lane, id }: Step): { policy: string; resource: string } => ({ policy: lane.key, resource: id });
 
-/** Records how steps stand, and brings back those that are to be tried again. */
-export class Verdicts {
-  readonly #timers = new Set<Cancel>();
-  /** Steps that have no timer yet, with the least delay that their provider asked for. */
-  readonly #resting = new Map<Step, number>();
+/** Records how a try at a step ended: in the step's status, its backoff, the journal and the log. */
+export class Outcomes {
+  constructor(
+    private readonly scheduler: Pick<Scheduler, 'plan' | 'mark'>,
+    private readonly retries: Retries,
+    private readonly intents: Intents,
+    private readonly notifications: Notifications,
+    private readonly reverts: Reverts,
+    private readonly redaction: Redaction,
+    private readonly log: Log,
+  ) {}
 
-  constructor(private readonly parts: Parts) {}
+  /** Observing and changing are the caller's to do. `receipt` is for the notifications that the step was observed with. */
+  record(step: Step, decision: Decision, receipt?: number): void {
+    switch (decision.kind) {
+      case 'unchanged':
+        if (step.enforce) this.notifications.delivered(step, receipt);
+        this.intents.foundDone(step);
+        this.converged(step);
+        break;
+      case 'done':
+        this.converged(step);
+        break;
+      case 'wait':
+        this.retries.endWait(step);
+        step.trouble = this.#withDifference(step, decision);
+        break;
+      case 'flapping':
+        this.retries.of(step).countFlap();
+        this.retries.later(step);
+        step.trouble = this.#withDifference(step, decision);
+        break;
+      case 'invalid':
+        this.failed(step, { message: decision.message });
+        break;
+      case 'fail':
+        this.failed(step, { message: this.redaction.failure(step, decision.failure) }, decision.failure.retryAfterMs);
+        break;
+      case 'give-up':
+        this.#giveUp(step, this.redaction.failure(step, decision.failure));
+        break;
+      case 'change':
+        if (decision.cause === 'drift') this.retries.of(step).countRepair();
+    }
+  }
 
   converged(step: Step): void {
     if (step.retired) return;
-    step.lane.hasProgressed ||= !step.hasConverged;
-    step.appliedVersion = step.version;
-    step.pace?.converged();
-    this.#set(step, undefined);
-    this.parts.secrecy.converged(step, this.parts.scheduler.plan.live);
-    if (step.revert) this.#endRevert(step, step.revert.key);
+    step.markConverged();
+    this.retries.find(step)?.converged();
+    this.redaction.converged(step, this.scheduler.plan.live);
+    this.reverts.finish(this.scheduler.plan, step);
   }
 
-  /** It stays so until something else changes. */
-  stuck(step: Step, trouble: Trouble): void {
-    if (step.pace) step.pace.rest = undefined;
-    this.#set(step, trouble);
-  }
-
-  flapping(step: Step, trouble: Trouble): void {
-    this.#set(step, trouble);
-    this.#resting.set(step, 0);
-  }
-
-  /** `message` must be fit to leave the agent. */
-  failed(step: Step, details: Omit<Trouble, 'status' | 'obstacle'>, retryAfterMs = 0): void {
+  /** `details` must be redacted already. */
+  failed(step: Step, details: Pick<Trouble, 'action' | 'diff'> & { message: string }, retryAfterMs?: number): void {
     if (step.retired) return;
-    if (step.trouble?.message !== details.message) {
-      this.parts.log.warn({ policy: step.lane.key, resource: step.id }, details.message ?? 'It failed.');
-    }
-    this.#set(step, { ...details, status: 'failed', obstacle: { id: step.id, status: 'failed' } });
-    const pace = paceOf(step);
-    if (pace.rest) return;
-    pace.failures++;
-    if (step.revert && (pace.failures >= revertTries || step.defect)) this.kept(step, details.message ?? 'It failed.');
-    else if (!step.defect && !step.cycle) this.#resting.set(step, retryAfterMs);
+    if (step.trouble?.message !== details.message) this.log.warn(fieldsOf(step), details.message);
+    step.trouble = { ...details, status: 'failed', obstacle: { id: step.id, status: 'failed' } };
+    const backoff = this.retries.of(step);
+    if (backoff.wait) return;
+    backoff.failures++;
+    if (step.revert && (backoff.failures >= revertTries || step.defect)) this.#giveUp(step, details.message);
+    else if (!step.defect && !step.cycle) this.retries.later(step, retryAfterMs);
   }
 
-  /** A revert is given up. */
-  kept(step: Step, message: string): void {
-    this.parts.log.warn({ policy: step.lane.key, resource: step.id }, `It is not reverted. ${message}`);
-    this.parts.intents.end(step);
-    this.parts.intents.reportKept(step, message);
+  changeSucceeded(step: Step, { intent, hidden }: Attempt, { message, remember }: Applied, receipt?: number): void {
+    const fits = remember && remember.value.length <= limits.storeValueChars;
+    const note = remember && !fits ? `Its output is too long to remember as "${remember.key}".` : undefined;
+    if (note) this.log.warn(fieldsOf(step), note);
+    this.intents.end(step);
+    this.intents.report(intent.operation, {
+      outcome: 'succeeded',
+      message: note ?? (hidden ? undefined : this.redaction.output(step, message)),
+      remember: fits ? { ...remember, sensitive: step.resource.sensitive } : undefined,
+    });
+    this.notifications.delivered(step, receipt);
+    const { action, cause } = intent.operation;
+    this.log.info({ policy: step.lane.key, resource: step.id, action, cause }, 'changed');
+  }
+
+  /** `remaining` is how the step differs now. A failure that repeats word for word is one operation. */
+  changeFailed(step: Step, { intent, hidden }: Attempt, failure: Failure, remaining: Difference): void {
+    const { operation, work } = intent;
+    const message = this.redaction.failure(step, failure, hidden);
+    const backoff = this.retries.of(step);
+    const failedIntent = { operation: { ...operation, diff: undefined }, work, failed: true };
+    this.intents.end(step, step.retired ? undefined : failedIntent);
+    if (backoff.lastFailure?.message !== message) this.intents.report(operation, { outcome: 'failed', message });
+    backoff.lastFailure = { diff: remaining.diff, message };
+    backoff.wait = undefined;
+    this.failed(step, { message, action: operation.action, diff: operation.diff }, failure.retryAfterMs);
+  }
+
+  /** These changes may have touched the machine, so their targets run, without waiting for any backoff. */
+  notify(attempts: Attempt[]): void {
+    const notifiers = notifiersIn(attempts.map(({ intent }) => intent));
+    for (const target of this.notifications.raise(this.scheduler.plan, notifiers)) {
+      this.retries.endWait(target);
+      this.scheduler.mark(target, 'due');
+    }
+  }
+
+  #giveUp(step: Step, message: string): void {
+    this.log.warn(fieldsOf(step), `It is not reverted. ${message}`);
+    this.intents.end(step);
+    this.intents.reportKept(step, message);
     this.converged(step);
   }
 
-  /** Steps that failed together come back together, so that they form a batch again. */
-  startTimers(): void {
-    const groups = groupBy(this.#resting, ([step, leastMs]) => [`${paceOf(step).attempt} ${leastMs}`]);
-    this.#resting.clear();
-    for (const group of groups.values()) {
-      const steps = group.map(([step]) => step);
-      const [first, leastMs = 0] = group[0] ?? [];
-      if (!first) continue;
-      const ms = restMs(this.parts.clock, paceOf(first).attempt, first.provider?.kind === 'check');
-      this.#rest(steps, Math.max(ms, leastMs));
-    }
-  }
-
-  stop(): void {
-    for (const cancel of this.#timers) cancel();
-  }
-
-  #rest(steps: Step[], ms: number): void {
-    const token = {};
-    for (const step of steps) paceOf(step).rest = token;
-    if (!this.parts.hooks.retries) return;
-    const cancel = this.parts.clock.after(ms, () => {
-      this.#timers.delete(cancel);
-      for (const step of steps) {
-        if (step.pace?.rest !== token) continue;
-        step.pace.rest = undefined;
-        this.parts.scheduler.markAtLeisure(step);
-      }
-    });
-    this.#timers.add(cancel);
-  }
-
-  #set(step: Step, trouble: Trouble | undefined): void {
-    if (step.retired || step.trouble === trouble || isDeepStrictEqual(step.trouble, trouble)) return;
-    step.trouble = trouble;
-    step.lane.report = undefined;
-    if (trouble) step.lane.troubled.add(step);
-    else step.lane.troubled.delete(step);
-  }
-
-  #endRevert(step: Step, key: string): void {
-    const { journal, scheduler, notifications } = this.parts;
-    journal.table('reverts').delete(key);
-    if (scheduler.plan.live.inNamespace(step.lane.namespace, step.id).length === 0)
-      notifications.delivered(step, notifications.owedTo(step));
+  #withDifference(step: Step, { trouble, difference }: { trouble: Trouble; difference?: Difference }): Trouble {
+    if (!difference) return trouble;
+    return { ...trouble, action: difference.action, diff: this.redaction.diff(step, difference.diff) || undefined };
   }
 }

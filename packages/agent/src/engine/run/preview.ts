@@ -1,33 +1,29 @@
 import { limits } from '@trueup/shared/limits';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
 import { Failure } from '../../providers/provider.ts';
-import { type Candidate, planCandidate } from '../candidate.ts';
-import type { Parts } from '../parts.ts';
-import type { Step } from '../plan/step.ts';
+import type { PlannedMove } from '../plan/departures.ts';
+import type { Plan } from '../plan/plan.ts';
+import type { Lane, Step } from '../plan/step.ts';
+import { batchesOf } from '../schedule/scheduler.ts';
+import type { Notifications } from '../state/notifications.ts';
+import type { OnceMemory } from '../state/once-memory.ts';
+import type { Redaction } from '../state/redaction.ts';
 import { shorten, textBudget } from '../state/shorten.ts';
-import { Forecast } from './forecast.ts';
-import { findLeavers } from './leavers.ts';
-import { batchesOf, type Finding, survey } from './survey.ts';
+import { type Finding, Forecast } from './forecast.ts';
+import type { Machine } from './machine.ts';
+import { compare } from './provider-calls.ts';
+import { findUnmanaged } from './unmanaged.ts';
 
-export interface PreviewRequest extends Candidate {
-  /** The gate also wants drift, runs no new code of the site's, and has to fit in a message. */
+export interface PreviewOptions {
+  /** The gate also wants drift, and runs no new code of the site's. */
   gate: boolean;
-  /** The most text that it may hold. */
+  /** The most text that the preview may have. */
   chars: number;
   signal: AbortSignal;
 }
 
-async function findDrift(parts: Parts, { replaces, signal }: PreviewRequest): Promise<Map<Step, Finding>> {
-  const { plan } = parts.scheduler;
-  const context = parts.machine.previewContext(plan.declared, signal);
-  const canDrift = (step: Step): boolean =>
-    step.hasConverged && step.rendered && !step.defect && !step.revert && !step.once && step.provider?.kind !== 'check';
-  const findings = new Map<Step, Finding>();
-  for (const batch of batchesOf(plan.lanes.filter(replaces).flatMap((lane) => lane.steps.filter(canDrift)))) {
-    for (const [step, finding] of await survey(batch, context)) findings.set(step, finding);
-  }
-  return findings;
-}
+const canDrift = (step: Step): boolean =>
+  step.hasConverged && step.rendered && !step.defect && !step.once && !step.isCheck;
 
 const placeOf = ({ lane: { namespace, policy }, id }: Step): ResourceRef => ({ namespace, policy, resource: id });
 
@@ -37,35 +33,52 @@ function listed(removes: string[], isHidden: boolean): string[] {
   return more === 0 ? shown : [...shown, `${more} ${isHidden ? 'that are hidden' : 'more'}`];
 }
 
-/** What would change if the candidate replaced what is held. It changes nothing, not even the journal. */
-export async function preview(parts: Parts, request: PreviewRequest): Promise<Required<Preview>> {
-  const { secrecy } = parts;
-  const { gate, signal } = request;
-  const drifts = gate ? await findDrift(parts, request) : new Map<Step, Finding>();
-  const unchanged = new Set([...drifts].flatMap(([step, finding]) => (finding ? [] : [step])));
-  const planned = planCandidate(parts, request);
-  const forecast = new Forecast(parts, planned.plan, { all: planned.declared, signal, gate, unchanged });
-  await forecast.run();
-  const leavers = await findLeavers(planned, forecast.findings, parts.machine.previewContext(planned.declared, signal));
+/** Tells what would change if a candidate replaced the current policies. It changes nothing, not even the journal. */
+export class Previewer {
+  constructor(
+    private readonly machine: Machine,
+    private readonly notifications: Notifications,
+    private readonly once: OnceMemory,
+    private readonly redaction: Redaction,
+  ) {}
 
-  const hides = secrecy.hidesBeside(planned.plan.order);
-  const spend = textBudget(request.chars);
-  const result: Required<Preview> = { changes: [], drift: [], failures: [], unmanaged: leavers.unmanaged.map(placeOf) };
-  const add = (list: 'changes' | 'drift', step: Step, finding: Finding): void => {
-    if (finding instanceof Failure) {
-      if (list === 'drift') return;
-      const message = secrecy.failure(step, finding, hides(step) && !step.defect && !step.cycle);
-      result.failures.push({ ...placeOf(step), message: spend(message) ?? 'It failed.' });
-    } else if (finding) {
-      const { action, why, removes = [] } = finding;
-      const diff = [spend(secrecy.diff(step, finding.diff, hides(step))), why].filter(Boolean).join('\n');
-      const change: Change = { ...placeOf(step), action, diff: shorten(diff, limits.diffChars) };
-      if (removes.length > 0) change.removes = listed(removes, hides(step));
-      if (step.revert && !step.revert.record.onlyIfNotified && action !== 'delete') change.reverts = true;
-      result[list].push(change);
+  /** How the converged steps of some lanes differ now. */
+  async findDrift(plan: Plan, isWanted: (lane: Lane) => boolean, signal: AbortSignal): Promise<Map<Step, Finding>> {
+    const context = this.machine.previewContext(plan.declared, signal);
+    const drift = new Map<Step, Finding>();
+    for (const batch of batchesOf(plan.lanes.filter(isWanted).flatMap((lane) => lane.steps.filter(canDrift)))) {
+      for (const [step, finding] of await compare(batch, context)) drift.set(step, finding);
     }
-  };
-  for (const [step, finding] of [...forecast.findings, ...leavers.findings]) add('changes', step, finding);
-  for (const [step, finding] of drifts) add('drift', step, finding);
-  return result;
+    return drift;
+  }
+
+  async preview(move: PlannedMove, drift: Map<Step, Finding>, options: PreviewOptions): Promise<Required<Preview>> {
+    const { machine, redaction } = this;
+    const { gate, chars, signal } = options;
+    const unchanged = new Set([...drift].flatMap(([step, finding]) => (finding ? [] : [step])));
+    const forecast = new Forecast(move, machine, this.notifications, this.once, { signal, gate, unchanged });
+    await forecast.run();
+    const unmanaged = await findUnmanaged(move, forecast.findings, machine.previewContext(move.after, signal));
+
+    const hides = redaction.hidesBeside(move.plan.order);
+    const spend = textBudget(chars);
+    const result: Required<Preview> = { changes: [], drift: [], failures: [], unmanaged: unmanaged.steps.map(placeOf) };
+    const add = (list: 'changes' | 'drift', step: Step, finding: Finding): void => {
+      if (finding instanceof Failure) {
+        if (list === 'drift') return;
+        const message = redaction.failure(step, finding, hides(step) && !step.defect && !step.cycle);
+        result.failures.push({ ...placeOf(step), message: spend(message) ?? 'It failed.' });
+      } else if (finding) {
+        const { action, why, removes = [] } = finding;
+        const diff = [spend(redaction.diff(step, finding.diff, hides(step))), why].filter(Boolean).join('\n');
+        const change: Change = { ...placeOf(step), action, diff: shorten(diff, limits.diffChars) };
+        if (removes.length > 0) change.removes = listed(removes, hides(step));
+        if (step.revert && !step.revert.record.onlyIfNotified && action !== 'delete') change.reverts = true;
+        result[list].push(change);
+      }
+    };
+    for (const [step, finding] of [...forecast.findings, ...unmanaged.findings]) add('changes', step, finding);
+    for (const [step, finding] of drift) add('drift', step, finding);
+    return result;
+  }
 }

@@ -1,5 +1,5 @@
+// Calls to providers, made safe: whatever a provider throws or returns, each step gets a result or a failure.
 import { messageOf } from '@trueup/shared/errors';
-import type { Resource } from '@trueup/shared/protocol/catalog';
 import {
   type Difference,
   Failure,
@@ -7,42 +7,50 @@ import {
   type Provider,
   type ProviderContext,
 } from '../../providers/provider.ts';
+import type { Step } from '../plan/step.ts';
 
-/** One result for each of `count` resources, whatever the provider does. */
-export async function answersOf<Answer>(
-  provider: Provider,
-  count: number,
-  call: () => Promise<(Answer | Failure)[]>,
-): Promise<(Answer | Failure)[]> {
-  if (count === 0) return [];
+const providerFailure = ({ type }: Provider, error: unknown): Failure =>
+  new Failure(`The ${type} provider failed: ${messageOf(error)}`);
+
+/** Calls the provider that the steps of a batch share. */
+export async function callProvider<Result>(
+  steps: Step[],
+  call: (provider: Provider) => Promise<(Result | Failure)[]>,
+): Promise<(Result | Failure)[]> {
+  const provider = steps[0]?.provider;
+  if (!provider) return [];
   try {
-    const answers = await call();
-    if (answers.length === count) return answers;
-    throw new Error(`it gave ${answers.length} results for ${count} resources`);
+    const results = await call(provider);
+    if (results.length === steps.length) return results;
+    throw new Error(`it gave ${results.length} results for ${steps.length} resources`);
   } catch (error) {
-    return new Array(count).fill(new Failure(`The ${provider.type} provider failed: ${messageOf(error)}`));
+    return new Array(steps.length).fill(providerFailure(provider, error));
   }
 }
 
-export function observe(
-  provider: Provider,
-  resources: Resource[],
-  context: ProviderContext,
-  notified?: boolean[],
-): Promise<unknown[]> {
-  return answersOf(provider, resources.length, () => provider.observe(resources, context, notified));
+export function observe(steps: Step[], context: ProviderContext, notified?: boolean[]): Promise<unknown[]> {
+  const resources = steps.map((step) => step.resource);
+  return callProvider(steps, (provider) => provider.observe(resources, context, notified));
 }
 
 export function differenceOf(
-  provider: Provider,
-  resource: Resource,
+  { provider, resource }: Step,
   observed: unknown,
   notified: Notified,
 ): Difference | Failure | undefined {
   if (observed instanceof Failure) return observed;
   try {
-    return provider.diff(resource, observed, notified);
+    return provider?.diff(resource, observed, notified);
   } catch (error) {
-    return new Failure(`The ${provider.type} provider failed: ${messageOf(error)}`);
+    return provider && providerFailure(provider, error);
   }
+}
+
+/** Observes a batch, and gives how each step differs when it isn't notified. */
+export async function compare(
+  steps: Step[],
+  context: ProviderContext,
+): Promise<Map<Step, Difference | Failure | undefined>> {
+  const observations = await observe(steps, context);
+  return new Map(steps.map((step, at) => [step, differenceOf(step, observations[at], false)]));
 }

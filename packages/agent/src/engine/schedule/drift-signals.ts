@@ -1,11 +1,10 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
-import { addTo } from '@trueup/shared/group-by';
+import { addTo, groupByEach } from '@trueup/shared/group-by';
 import type { Log } from '@trueup/shared/log';
 import type { Provider, ProviderContext } from '../../providers/provider.ts';
 import type { PathWatch, Watcher } from '../../watchers/watcher.ts';
 import type { Step } from '../plan/step.ts';
-import { groupBy } from '../plan/step-index.ts';
 
 /** An editor truncates a file and then writes it. Looking in between would show, and repair, a state it never meant. */
 const settleMs = 5;
@@ -53,16 +52,14 @@ export class DriftSignals {
     this.#steps = steps;
     this.#watches.clear();
     const events = new Map<Step, string[]>();
-    this.#byWatch = groupBy(steps, (step) =>
-      [...(step.ask((provider, resource) => provider.watches(resource)) ?? []), ...(step.found ?? [])].flatMap(
-        (watch) => {
-          if ('event' in watch) {
-            addTo(events, step, watch.event);
-            return [];
-          }
-          return this.#shared(watch);
-        },
-      ),
+    this.#byWatch = groupByEach(steps, (step) =>
+      [...step.watches, ...(step.foundWatches ?? [])].flatMap((watch) => {
+        if ('event' in watch) {
+          addTo(events, step, watch.event);
+          return [];
+        }
+        return this.#shared(watch);
+      }),
     );
     this.#subscribe(events);
     this.#watchPaths();
@@ -73,7 +70,7 @@ export class DriftSignals {
   watchFound(step: Step): void {
     if (step.revert) return;
     const byEvent = step.provider && this.#subscriptions.get(step.provider)?.byEvent;
-    for (const watch of step.found ?? []) {
+    for (const watch of step.foundWatches ?? []) {
       if ('event' in watch) {
         if (byEvent) addTo(byEvent, watch.event, step);
         continue;
@@ -155,11 +152,11 @@ export class DriftSignals {
   }
 
   #subscribe(events: Map<Step, string[]>): void {
-    const wanted = groupBy(this.#steps, ({ provider }) => (provider ? [provider] : []));
+    const wanted = groupByEach(this.#steps, ({ provider }) => (provider ? [provider] : []));
     for (const provider of this.#subscriptions.keys()) if (!wanted.has(provider)) this.#unsubscribe(provider);
     for (const [provider, steps] of wanted) {
       const known = this.#subscriptions.get(provider);
-      const current = { steps, byEvent: groupBy(steps, (step) => events.get(step) ?? []) };
+      const current = { steps, byEvent: groupByEach(steps, (step) => events.get(step) ?? []) };
       if (known) Object.assign(known, current);
       else this.#start(provider, current);
       if (!known || provider.kind === 'check')

@@ -1,8 +1,12 @@
+// The schedule says when a step is looked at. Nothing starts work directly: a new catalog, a file event
+// (`drift-signals.ts`), a retry timer (`retries.ts`) or another step's change (`rechecks.ts`) only marks steps dirty. The
+// scheduler takes each policy's dirty steps in the plan's order, one batch at a time, and runs policies side by side. A
+// step waits while something that it depends on has work ahead (`readiness.ts`), or its back end is in use (`locks.ts`).
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { Heap } from '../plan/heap.ts';
 import { Plan } from '../plan/plan.ts';
-import type { Obstacle, Step } from '../plan/step.ts';
+import type { Obstacle, Step, Vertex } from '../plan/step.ts';
 import { Locks } from './locks.ts';
 import { Readiness } from './readiness.ts';
 
@@ -11,6 +15,17 @@ export interface Batch {
   abort: AbortController;
   /** It is past observing, so a new catalog no longer ends it early. */
   changing: boolean;
+}
+
+interface RunningBatch extends Batch {
+  /** Of its policy. */
+  key: string;
+  /**
+   * - `exclusive`: its policy starts nothing else.
+   * - `slow-check`: it changes nothing, so its policy repairs drift beside it.
+   * - `detached`: its policy no longer waits for it.
+   */
+  state: 'exclusive' | 'slow-check' | 'detached';
 }
 
 export interface SchedulerOptions {
@@ -25,13 +40,37 @@ export interface SchedulerOptions {
 const stopGraceMs = 3000;
 const slowCheckMs = 1000;
 
-export function mayJoin(batch: Step[], step: Step): boolean {
+function mayJoin(batch: Step[], step: Step): boolean {
   const [first] = batch;
   if (!first) return true;
   if (first.provider !== step.provider || !first.revert !== !step.revert) return false;
-  if (step.provider?.kind === 'command' || step.once || first.once) return false;
+  if (step.isCommand || step.once || first.once) return false;
   if (step.revert) return batch.length < limits.resourcesPerBatch && !batch.some(({ id }) => id === step.id);
   return batch.length < (step.provider?.bulk ? limits.resourcesPerBulkBatch : limits.resourcesPerBatch);
+}
+
+/** Cuts steps that are in order into the batches that the scheduler would form. */
+export function batchesOf(steps: Step[]): Step[][] {
+  const batches: Step[][] = [];
+  let batch: Step[] = [];
+  let behind = new Set<Vertex>();
+  const markBehind = (vertex: Vertex): void => {
+    for (const { to } of vertex.next) {
+      if (behind.has(to)) continue;
+      behind.add(to);
+      if (!to.step) markBehind(to);
+    }
+  };
+  for (const step of steps) {
+    if (batch[0]?.lane !== step.lane || !mayJoin(batch, step) || behind.has(step.vertex)) {
+      batch = [];
+      behind = new Set();
+      batches.push(batch);
+    }
+    batch.push(step);
+    markBehind(step.vertex);
+  }
+  return batches;
 }
 
 function takeWhile(queue: Heap<Step>, test: (step: Step, taken: Step[]) => unknown): Step[] {
@@ -43,30 +82,17 @@ function takeWhile(queue: Heap<Step>, test: (step: Step, taken: Step[]) => unkno
   return taken;
 }
 
-/** It is only looked at for drift, and is no command, whose effects a check beside it might take for a fault. */
-function isRepair(step: Step): boolean {
-  const { provider, lane } = step;
-  return (
-    step.hasConverged &&
-    !step.trouble &&
-    !lane.due.has(step) &&
-    provider?.kind !== 'command' &&
-    provider?.kind !== 'check'
-  );
-}
+/** A step that is only looked at for drift. Commands don't count: a check might take their effects for a fault. */
+const isRepair = (step: Step): boolean =>
+  step.hasConverged && !step.trouble && !step.lane.due.has(step) && !step.isCommand && !step.isCheck;
 
-/** Events only mark steps dirty. Each policy works off its dirty steps in order, beside the other policies. */
 export class Scheduler {
   plan = new Plan();
   #readiness = new Readiness(this.plan.graph, () => {});
   readonly #dirty = new Set<Step>();
   /** Dirty steps by policy key. */
   readonly #queues = new Map<string, Heap<Step>>();
-  readonly #running = new Map<string, Batch>();
-  /** Slow batches of checks, by policy key. They change nothing, so repairs go on beside them. */
-  readonly #judging = new Map<string, Batch>();
-  /** Running batches that their policies no longer wait for. */
-  readonly #overtaken = new Set<Batch>();
+  readonly #batches = new Set<RunningBatch>();
   readonly #runningSteps = new Set<Step>();
   /** Running steps that became due after their batch began. */
   readonly #dueAgain = new Set<Step>();
@@ -80,10 +106,10 @@ export class Scheduler {
   constructor(private readonly options: SchedulerOptions) {}
 
   get isIdle(): boolean {
-    return this.#running.size + this.#judging.size + this.#overtaken.size === 0 && !this.#cancelWake;
+    return this.#batches.size === 0 && !this.#cancelWake;
   }
 
-  /** Steps that the plans share keep their standing. The others must be retired. */
+  /** Steps that the plans share stay dirty or running. The others must be retired. */
   load(plan: Plan): void {
     this.plan = plan;
     this.#readiness = new Readiness(plan.graph, (step) => this.mark(step, 'due'));
@@ -93,8 +119,8 @@ export class Scheduler {
     for (const step of this.#runningSteps) if (!step.retired) this.#readiness.activate(step);
     for (const step of dirty) this.mark(step);
     // Their obstacles may be gone with the old plan, and their dependents in the new one must learn of them.
-    for (const lane of plan.lanes) for (const step of lane.troubled) this.mark(step);
-    for (const batch of this.#batches()) {
+    for (const step of plan.troubled()) this.mark(step);
+    for (const batch of this.#batches) {
       if (!batch.changing && batch.steps.every((step) => step.retired)) batch.abort.abort();
     }
   }
@@ -103,7 +129,6 @@ export class Scheduler {
   mark(step: Step, urgency?: 'due'): void {
     if (step.retired) return;
     if (urgency) {
-      if (step.lane.due.size === 0) step.lane.report = undefined;
       step.lane.due.add(step);
       if (this.#runningSteps.has(step)) this.#dueAgain.add(step);
     }
@@ -115,8 +140,8 @@ export class Scheduler {
     this.wake();
   }
 
-  /** For timers. Steps that are slower than their timers would else be first in line for ever, and starve the rest. */
-  markAtLeisure(step: Step): void {
+  /** For timers: marks the step once its policy is idle. Otherwise a step that is slower than its timer would starve the rest. */
+  markWhenFree(step: Step): void {
     const { key } = step.lane;
     if (this.#isBusy(key)) this.#postponed.set(key, (this.#postponed.get(key) ?? new Set<Step>()).add(step));
     else this.mark(step);
@@ -126,13 +151,10 @@ export class Scheduler {
     return this.#runningSteps.has(step);
   }
 
-  /** Lets the policy go on beside what it is running, which keeps its locks. */
-  overtake(key: string): void {
-    for (const batches of [this.#running, this.#judging]) {
-      const batch = batches.get(key);
-      if (!batch) continue;
-      batches.delete(key);
-      this.#overtaken.add(batch);
+  /** Lets the policy go on beside the batches that it is running. They keep their locks. */
+  detach(key: string): void {
+    for (const batch of this.#attached(key)) {
+      batch.state = 'detached';
       this.wake();
     }
   }
@@ -163,20 +185,21 @@ export class Scheduler {
     this.#cancelWake?.();
     this.#cancelWake = undefined;
     this.#tellIfIdle();
-    for (const batch of this.#batches()) if (!batch.changing) batch.abort.abort();
+    for (const batch of this.#batches) if (!batch.changing) batch.abort.abort();
     const cancel = this.options.clock.after(stopGraceMs, () => {
-      for (const batch of this.#batches()) batch.abort.abort();
+      for (const batch of this.#batches) batch.abort.abort();
     });
     await this.idle();
     cancel();
   }
 
-  #batches(): Batch[] {
-    return [...this.#running.values(), ...this.#judging.values(), ...this.#overtaken];
+  /** The batches that a policy waits for or, without a key, that any does. */
+  #attached(key?: string): RunningBatch[] {
+    return [...this.#batches].filter((batch) => batch.state !== 'detached' && batch.key === (key ?? batch.key));
   }
 
   #isBusy(key: string): boolean {
-    return this.#running.has(key) || this.#judging.has(key);
+    return this.#batches.size > 0 && this.#attached(key).length > 0;
   }
 
   #tellIfIdle(): void {
@@ -185,16 +208,16 @@ export class Scheduler {
 
   #startBatches(): void {
     for (const [key, queue] of [...this.#queues]) {
-      if (this.#running.size + this.#judging.size >= limits.policiesAtOnce) return;
-      if (this.#running.has(key)) continue;
-      const isJudging = this.#judging.has(key);
-      const passed = takeWhile(queue, (step) =>
-        isJudging ? step.provider?.kind === 'check' : this.#isStalledRevert(step),
-      );
-      const steps = this.#takeBatch(queue, isJudging ? isRepair : () => true);
+      if (this.#attached().length >= limits.policiesAtOnce) return;
+      const running = this.#attached(key);
+      if (running.some(({ state }) => state === 'exclusive')) continue;
+      const onlyRepairs = running.length > 0;
+      const passed = takeWhile(queue, (step) => (onlyRepairs ? step.isCheck : this.#isStalledRevert(step)));
+      const steps = this.#takeBatch(queue, onlyRepairs ? isRepair : () => true);
       for (const step of passed) queue.push(step);
       if (!queue.peek()) this.#queues.delete(key);
-      if (steps.length > 0) void this.#run(key, { steps, abort: new AbortController(), changing: false });
+      if (steps.length > 0)
+        void this.#run({ key, steps, state: 'exclusive', abort: new AbortController(), changing: false });
     }
   }
 
@@ -206,10 +229,13 @@ export class Scheduler {
     }
   }
 
-  /** The revert of an overtaken change has to wait for it, and must not hold up the others. */
+  /** The revert of a detached change has to wait for it, and must not delay the other steps. */
   #isStalledRevert(step: Step): boolean {
     if (!step.revert) return false;
-    return [...this.#overtaken].some(({ steps }) => steps[0]?.lane === step.lane) && !this.#isReady(step);
+    const hasDetached = [...this.#batches].some(
+      ({ state, steps }) => state === 'detached' && steps[0]?.lane === step.lane,
+    );
+    return hasDetached && !this.#isReady(step);
   }
 
   /** A step stays active until its batch ends, so one that depends on it can't join that batch. */
@@ -223,27 +249,25 @@ export class Scheduler {
     return !this.#readiness.isWaiting(step) && this.options.mayStart(step) && !this.#locks.keepsOut(step);
   }
 
-  async #run(key: string, batch: Batch): Promise<void> {
-    this.#running.set(key, batch);
+  async #run(batch: RunningBatch): Promise<void> {
+    this.#batches.add(batch);
     this.#locks.take(batch.steps);
     for (const step of batch.steps) this.#runningSteps.add(step);
-    const cancel = batch.steps[0]?.provider?.kind === 'check' ? this.#stepAsideIfSlow(key, batch) : undefined;
+    const cancel = batch.steps[0]?.isCheck ? this.#stepAsideIfSlow(batch) : undefined;
     await this.options.run(batch);
     cancel?.();
     for (const step of batch.steps) this.#finish(step);
     this.#locks.release(batch.steps);
-    this.#overtaken.delete(batch);
-    for (const batches of [this.#running, this.#judging]) if (batches.get(key) === batch) batches.delete(key);
+    this.#batches.delete(batch);
     if (this.#queues.size + this.#postponed.size > 0) this.wake();
     if (!this.#stopped) this.options.onBatchEnd(batch);
     this.#tellIfIdle();
   }
 
-  #stepAsideIfSlow(key: string, batch: Batch): Cancel {
+  #stepAsideIfSlow(batch: RunningBatch): Cancel {
     return this.options.clock.after(slowCheckMs, () => {
-      if (this.#running.get(key) !== batch) return;
-      this.#running.delete(key);
-      this.#judging.set(key, batch);
+      if (batch.state !== 'exclusive') return;
+      batch.state = 'slow-check';
       this.wake();
     });
   }
@@ -252,7 +276,7 @@ export class Scheduler {
     this.#runningSteps.delete(step);
     const dueAgain = this.#dueAgain.delete(step);
     if (step.retired || this.#stopped) return;
-    if (!dueAgain && step.lane.due.delete(step)) step.lane.report = undefined;
+    if (!dueAgain) step.lane.due.delete(step);
     if (!this.#dirty.has(step)) this.#readiness.deactivate(step);
   }
 }

@@ -9,8 +9,7 @@ import { owedKey } from './notifications.ts';
 /** Where several namespaces could have notified the id, each is owed a run: once too often is better than never. */
 function scopeNotifications(journal: Journal, plan: Plan): void {
   const unscoped = journal.table('unscopedOwed');
-  const changes = plan.order.map((step) => ({ id: step.id, isRevert: !!step.revert, notifies: plan.notifiedBy(step) }));
-  const notified = plan.targetsOf(changes);
+  const notified = plan.targetsOf(plan.order.map((step) => plan.notifierOf(step)));
   for (const [id, { restarts }] of unscoped.rows) {
     const steps = plan.order.filter((step) => step.id === id);
     for (const step of steps.some((each) => notified.has(each)) ? steps.filter((each) => notified.has(each)) : steps) {

@@ -18,7 +18,7 @@ export class Holds {
     private readonly onExpiry: () => void,
   ) {}
 
-  /** A hold on a command is for the namespaces that it was set for. One on a file holds it for all that share it. */
+  /** A hold on a command is for the namespaces that it was set for. A hold on a file is for all that share the file. */
   on(step: Step): Hold | undefined {
     if (this.#byResource.size === 0) return undefined;
     const now = this.clock.now();
@@ -27,8 +27,8 @@ export class Holds {
     );
   }
 
-  /** Whether a held resource is at this path or below it. It may have left the catalog, and must not be purged. */
-  shields(path: string): boolean {
+  /** Whether a resource on hold is at this path or below it. It may have left the catalog, and must not be purged. */
+  protects(path: string): boolean {
     return this.#paths.has(path);
   }
 
@@ -44,16 +44,16 @@ export class Holds {
     return holds.map((hold) => ({ ...hold, until: hold.until - offset })).filter((hold) => hold.until > now);
   }
 
-  /** Reads them from the journal again. True if they no longer shield some path. */
+  /** Reads them from the journal again. True if they no longer protect some path. */
   refresh(): boolean {
     const now = this.clock.now();
     const holds = [...this.setOnServer(), ...this.setOnHost()].sort((a, b) => a.until - b.until);
-    const shielded = this.#paths;
+    const before = this.#paths;
     this.#byResource = groupBy(holds.toReversed(), ({ resource }) => resource);
     this.#paths = withAncestors(holds.flatMap(({ resource = '' }) => /^[^:]+:(\/.*)/s.exec(resource)?.[1] ?? []));
     this.stop();
     if (holds[0]) this.#cancelExpiry = this.clock.after(holds[0].until - now, this.onExpiry);
-    return [...shielded].some((path) => !this.#paths.has(path));
+    return [...before].some((path) => !this.#paths.has(path));
   }
 
   stop(): void {

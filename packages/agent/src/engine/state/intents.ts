@@ -2,14 +2,26 @@ import type { Clock } from '@trueup/shared/clock';
 import type { Operation } from '@trueup/shared/protocol/report';
 import type { Journal, Table } from '../../journal/journal.ts';
 import type { Intent } from '../../journal/records.ts';
+import type { Difference } from '../../providers/provider.ts';
+import type { Plan } from '../plan/plan.ts';
 import type { Step } from '../plan/step.ts';
 import type { OnceMemory } from './once-memory.ts';
+import type { Redaction } from './redaction.ts';
 
 const interrupted = 'The agent stopped while this was under way.';
 
 type Outcome = Pick<Operation, 'outcome' | 'message' | 'remember'>;
 
-/** Operations from their intent to their outcome, also across a crash. */
+/** A change that has its intent in the journal. */
+export interface Attempt {
+  intent: Intent;
+  /** The intent that it replaced, which comes back if the change is not made after all. */
+  earlier: Intent | undefined;
+  /** Decided beforehand: a new catalog may end the redaction while the change is under way. */
+  hidden: boolean;
+}
+
+/** A write-ahead log of changes. Each gets an intent before it starts, so it is reported even if a crash interrupts it. */
 export class Intents {
   readonly #intents: Table<Intent>;
   /** Keys of the intents that this process is carrying out. */
@@ -19,31 +31,29 @@ export class Intents {
     journal: Journal,
     private readonly clock: Clock,
     private readonly once: OnceMemory,
+    private readonly redaction: Redaction,
     private readonly onOperation: (operation: Operation) => void,
   ) {
     this.#intents = journal.table('intents');
   }
 
-  /** What an earlier try at this version left. */
-  of(step: Step): Intent | undefined {
-    const intent = this.#intents.rows.size > 0 ? this.#intents.get(step.key) : undefined;
-    return intent?.operation.version === step.version ? intent : undefined;
-  }
-
-  describe(step: Step, change: Pick<Operation, 'action' | 'cause' | 'diff' | 'once'>): Intent['operation'] {
-    const { lane, id: resource, version } = step;
-    const earlier = this.of(step);
-    const id = earlier && !earlier.failed ? earlier.operation.id : this.clock.id();
-    const at = Math.max(0, Math.round(this.clock.now()));
-    return { id, namespace: lane.namespace, policy: lane.policy, resource, version, at, ...change };
-  }
-
-  begin(step: Step, intent: Intent): void {
+  begin(plan: Plan, step: Step, { action, diff }: Difference, cause: Operation['cause'], notified: boolean): Attempt {
+    const earlier = this.#earlierOf(step);
+    const shown = this.redaction.diff(step, diff) || undefined;
+    const operation = this.#describe(step, { action, cause, diff: shown, once: this.once.nameOf(step) });
+    const notifies = plan.notifiedBy(step);
+    const intent: Intent = {
+      operation,
+      work: earlier?.work ?? operation.id,
+      notifies: notifies.length > 0 ? notifies : undefined,
+      unrepeatable: (step.once && !step.once.idempotent && !notified) || undefined,
+    };
     this.#underWay.add(step.key);
     this.#intents.set(step.key, intent);
+    return { intent, earlier, hidden: this.redaction.hides(step) };
   }
 
-  /** Ends it, and leaves `rest` in its place. */
+  /** Ends the step's intent, and leaves `rest` in its place. */
   end(step: Step, rest?: Intent): void {
     this.#underWay.delete(step.key);
     this.#intents.set(step.key, rest);
@@ -57,23 +67,22 @@ export class Intents {
     this.onOperation(Object.assign({}, operation, outcome));
   }
 
-  /** A revert that can't be done. */
+  /** Reports a revert that can't be done. */
   reportKept(step: Step, message: string): void {
-    const operation = this.describe(step, { action: 'unknown', cause: 'revert' });
+    const operation = this.#describe(step, { action: 'unknown', cause: 'revert' });
     // A change that is still under way needs its id, since a store takes only one outcome for each.
     const id = this.#underWay.has(step.key) ? this.clock.id() : operation.id;
     this.report({ ...operation, id }, { outcome: 'kept', message });
   }
 
-  /** The step needs no change, so the one that a crash interrupted has been made, where observing can tell. */
+  /** The step needs no change. So a change that a crash interrupted was made, though of a command that can't be told. */
   foundDone(step: Step): void {
-    const intent = this.of(step);
+    const intent = this.#earlierOf(step);
     if (!intent) return;
     this.end(step);
     if (intent.failed) return;
-    const isSeen = step.provider?.kind !== 'command';
     const operation = { ...intent.operation, once: undefined };
-    this.report(operation, isSeen ? { outcome: 'succeeded' } : { outcome: 'unknown', message: interrupted });
+    this.report(operation, step.isCommand ? { outcome: 'unknown', message: interrupted } : { outcome: 'succeeded' });
   }
 
   /** After a start. Gives the interrupted changes, whose notifications are now owed. */
@@ -97,5 +106,19 @@ export class Intents {
       this.#intents.delete(key);
       if (!failed) this.report({ ...operation, once: undefined }, { outcome: 'unknown', message: interrupted });
     }
+  }
+
+  /** What an earlier try at this version left. */
+  #earlierOf(step: Step): Intent | undefined {
+    const intent = this.#intents.rows.size > 0 ? this.#intents.get(step.key) : undefined;
+    return intent?.operation.version === step.version ? intent : undefined;
+  }
+
+  #describe(step: Step, change: Pick<Operation, 'action' | 'cause' | 'diff' | 'once'>): Intent['operation'] {
+    const { lane, id: resource, version } = step;
+    const earlier = this.#earlierOf(step);
+    const id = earlier && !earlier.failed ? earlier.operation.id : this.clock.id();
+    const at = Math.max(0, Math.round(this.clock.now()));
+    return { id, namespace: lane.namespace, policy: lane.policy, resource, version, at, ...change };
   }
 }

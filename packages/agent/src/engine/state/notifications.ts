@@ -1,77 +1,76 @@
 import { traitsOfId } from '@trueup/shared/resources/traits';
-import type { Journal, Table } from '../../journal/journal.ts';
-import type { Intent, Revert } from '../../journal/records.ts';
+import { type Journal, scratchTable, type Table } from '../../journal/journal.ts';
+import type { Intent } from '../../journal/records.ts';
 import type { Notified } from '../../providers/provider.ts';
+import type { Notifier, Plan } from '../plan/plan.ts';
 import type { Step } from '../plan/step.ts';
-import type { Scheduler } from '../schedule/scheduler.ts';
-
-export const replacesCode = ({ id }: { id: string }): boolean => traitsOfId(id).replacesCode;
 
 /** Two namespaces may each have a target of one id, and neither may take the other's notifications. */
 export const owedKey = ({ lane, id }: Step): string => `${lane.namespace} ${id}`;
 
+export const notifiersIn = (intents: Intent[]): Notifier[] =>
+  intents.flatMap(({ operation, notifies }) =>
+    notifies ? { id: operation.resource, isRevert: operation.cause === 'revert', notifies } : [],
+  );
+
 /** Who must run because something changed. It is kept by target, so several notifications make one run. */
 export class Notifications {
-  readonly #owed: Table<number>;
-  readonly #restarts: Table<true>;
-  readonly #reverts: Table<Revert>;
-
+  /** Without tables, it starts empty and journals nothing. */
   constructor(
-    journal: Journal,
-    private readonly scheduler: Scheduler,
-  ) {
-    this.#owed = journal.table('owed');
-    this.#restarts = journal.table('restarts');
-    this.#reverts = journal.table('reverts');
+    private readonly owed: Table<number> = scratchTable(),
+    private readonly restarts: Table<true> = scratchTable(),
+  ) {}
+
+  static in(journal: Journal): Notifications {
+    return new Notifications(journal.table('owed'), journal.table('restarts'));
+  }
+
+  /** For a preview: the same notifications, with whatever is raised later kept out of the journal. */
+  copy(): Notifications {
+    return new Notifications(scratchTable(this.owed.rows), scratchTable(this.restarts.rows));
   }
 
   /** A receipt for what the step is owed now, if anything. */
-  owedTo(step: Step): number | undefined {
-    const receipt = this.#owed.rows.size > 0 ? this.#owed.get(owedKey(step)) : undefined;
-    return receipt !== undefined && this.scheduler.plan.takesNotifications(step) ? receipt : undefined;
+  owedTo(plan: Plan, step: Step): number | undefined {
+    const receipt = this.owed.rows.size > 0 ? this.owed.get(owedKey(step)) : undefined;
+    return receipt !== undefined && plan.takesNotifications(step) ? receipt : undefined;
   }
 
   kindOf(step: Step, receipt: number | undefined): Notified {
-    return receipt !== undefined && (this.#restarts.get(owedKey(step)) ? 'restart' : true);
+    return receipt !== undefined && (this.restarts.get(owedKey(step)) ? 'restart' : true);
   }
 
   /** Notifications that were raised since the receipt was given stay owed. */
   delivered(step: Step, receipt: number | undefined): void {
-    if (receipt !== undefined && this.#owed.get(owedKey(step)) === receipt) this.#forget(owedKey(step));
+    if (receipt !== undefined && this.owed.get(owedKey(step)) === receipt) this.#forget(owedKey(step));
   }
 
-  /** These changes were made, or may have been. */
-  raise(intents: Intent[]): void {
-    const changes = intents.flatMap(({ operation, notifies }) =>
-      notifies ? [{ id: operation.resource, isRevert: operation.cause === 'revert', notifies }] : [],
-    );
-    const restarting = this.scheduler.plan.targetsOf(changes.filter(replacesCode));
-    for (const target of this.scheduler.plan.targetsOf(changes)) {
-      if (target.revert && !this.#reverts.get(target.revert.key)) continue;
+  /** These changes were made, or may have been. Gives the steps that are now owed a run. */
+  raise(plan: Plan, changes: Notifier[]): Step[] {
+    const restarting = plan.targetsOf(changes.filter(({ id }) => traitsOfId(id).replacesCode));
+    const targets = [...plan.targetsOf(changes)].filter(({ revert }) => !revert?.done);
+    for (const target of targets) {
       const key = owedKey(target);
-      this.#owed.set(key, (this.#owed.get(key) ?? 0) + 1);
-      if (restarting.has(target)) this.#restarts.set(key, true);
-      if (target.pace) target.pace.rest = undefined;
-      this.scheduler.mark(target, 'due');
+      this.owed.set(key, (this.owed.get(key) ?? 0) + 1);
+      if (restarting.has(target)) this.restarts.set(key, true);
     }
+    return targets;
   }
 
-  isAnyDue(namespace: string): boolean {
-    const lanes = this.#owed.rows.size > 0 ? this.scheduler.plan.lanes : [];
-    return lanes.some(
-      (lane) =>
-        lane.namespace === namespace && [...lane.due].some((step) => !step.revert && this.#owed.get(owedKey(step))),
-    );
+  /** Whether a step of this namespace is about to run because it was notified. */
+  isAnyDue(plan: Plan, namespace: string): boolean {
+    const lanes = this.owed.rows.size > 0 ? plan.lanes.filter((lane) => lane.namespace === namespace) : [];
+    return lanes.some(({ due }) => [...due].some((step) => !step.revert && this.owed.get(owedKey(step))));
   }
 
   /** Drops what is owed to any but these. */
   keepOnly(steps: () => Step[]): void {
-    const staying = new Set(this.#owed.rows.size > 0 ? steps().map(owedKey) : []);
-    for (const key of this.#owed.rows.keys()) if (!staying.has(key)) this.#forget(key);
+    const staying = new Set(this.owed.rows.size > 0 ? steps().map(owedKey) : []);
+    for (const key of this.owed.rows.keys()) if (!staying.has(key)) this.#forget(key);
   }
 
   #forget(key: string): void {
-    this.#owed.delete(key);
-    this.#restarts.delete(key);
+    this.owed.delete(key);
+    this.restarts.delete(key);
   }
 }

@@ -6,6 +6,7 @@ import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Journal, Table } from '../../journal/journal.ts';
 import type { OnceState } from '../../journal/records.ts';
 import type { Step } from '../plan/step.ts';
+import { isRetried } from './catalogs.ts';
 
 /** Which run-once commands have run. */
 export class OnceMemory {
@@ -61,10 +62,10 @@ export class OnceMemory {
 
   /**
    * A retry may have been on its way while the command ran, so it counts only for the interruptions that it names.
-   * One from an older server names none. It counts for all but what the agent inherited while it was catching up.
+   * A retry from an older server names none, and counts for all but what the agent inherited while it was catching up.
    */
-  follow(held: Catalog | undefined, catalog: Catalog): void {
-    const retried = held !== undefined && catalog.retryAt > held.version;
+  follow(current: Catalog | undefined, catalog: Catalog): void {
+    const retried = isRetried(current, catalog);
     const isFresh = retried && catalog.retryAt === catalog.version;
     for (const [name, id] of this.#interruptions.rows) {
       const isMeant = catalog.retried?.includes(id) ?? (isFresh || this.#states.get(name) === 'unknown');

@@ -1,20 +1,18 @@
 import { constants } from 'node:os';
 import { limits } from '@trueup/shared/limits';
 import type { Journal, Table } from '../../journal/journal.ts';
-import type { Step } from '../plan/step.ts';
+import { pathsIn, type Step } from '../plan/step.ts';
 import type { StepIndex } from '../plan/step-index.ts';
 import { shorten } from './shorten.ts';
 
 const hidden = 'The details are hidden, because they may show a secret.';
 
-/** Paths start with a slash, and ids never do. */
-function marksOf({ id, path, found = [] }: Step): string[] {
-  return [
-    id,
-    ...(path === undefined ? [] : [path]),
-    ...found.flatMap((watch) => ('path' in watch ? [watch.path] : [])),
-  ];
-}
+/** What the journal marks as having had a secret: the step's id and its files. Paths start with a slash, and ids never do. */
+const marksOf = ({ id, path, foundWatches }: Step): string[] => [
+  id,
+  ...(path === undefined ? [] : [path]),
+  ...pathsIn(foundWatches),
+];
 
 /** The little that a failure can tell without repeating any text of a command or a file. */
 function harmlessPart(message: string): string {
@@ -29,7 +27,7 @@ function harmlessPart(message: string): string {
  * Every text from a provider passes through here before it is logged, journalled or reported. A secret stays on the
  * machine after its resource stops being sensitive, so the journal remembers where one has been.
  */
-export class Secrecy {
+export class Redaction {
   readonly #marks: Table<true>;
   readonly #inUse = new Set<string>();
 
@@ -59,7 +57,7 @@ export class Secrecy {
     return this.#marks.rows.size > 0 && marksOf(step).some((mark) => this.#marks.get(mark));
   }
 
-  /** `hides`, as it would be if these steps were held too. */
+  /** `hides`, as it would be if these steps were in the plan too. */
   hidesBeside(steps: readonly Step[]): (step: Step) => boolean {
     const marks = new Set(steps.filter((step) => step.resource.sensitive).flatMap(marksOf));
     return (step) => this.hides(step) || marksOf(step).some((mark) => marks.has(mark));

@@ -1,15 +1,16 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
-import type { Catalog, CatalogEntry } from '@trueup/shared/protocol/catalog';
+import type { Catalog, CatalogEntry, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Journal, Table } from '../../journal/journal.ts';
 import type { PolicyBodies } from '../../journal/policy-bodies.ts';
 import type { Trial } from '../../journal/records.ts';
 import type { Lane } from '../plan/step.ts';
+import { isRetried } from './catalogs.ts';
 
 /** After a restart, the link gets this long to reach a server even if the deadline has passed. */
 const graceAfterRestartMs = 15_000;
 
-/** `confirm_within`: a policy's changes stand only if a new connection to a server works after them. */
+/** A policy with `confirm_within` is on trial: its changes stay only if a new connection to a server works after them. */
 export class Trials {
   readonly #trials: Table<Trial>;
   /** Trials with a change that awaits confirmation, by policy key. */
@@ -18,6 +19,7 @@ export class Trials {
 
   constructor(
     journal: Journal,
+    private readonly bodies: PolicyBodies,
     private readonly clock: Clock,
     private readonly onExpiry: (key: string) => void,
   ) {
@@ -42,19 +44,22 @@ export class Trials {
     return trial?.reverted ? trial.earlier : entry;
   }
 
-  earlierDigests(): string[] {
-    return [...this.#trials.rows.values()].flatMap((trial) => trial.earlier?.digest ?? []);
+  /** The policies that the catalog has, and that are kept out because their trial ran out. */
+  unconfirmed(): RenderedPolicy[] {
+    return [...this.#trials.rows.values()].flatMap(
+      ({ reverted, digest }) => (reverted && this.bodies.get(digest)) || [],
+    );
   }
 
   /** A trial can't go back to a policy that was lost. */
-  dropUnless(isReadable: (digest: string) => boolean): void {
-    for (const [key, { earlier }] of this.#trials.rows) if (earlier && !isReadable(earlier.digest)) this.#end(key);
+  dropUnreadable(): void {
+    for (const [key, { earlier }] of this.#trials.rows) if (earlier && !this.bodies.get(earlier.digest)) this.#end(key);
   }
 
   /** Starts a trial for each policy that changes. A rollback goes back to what worked, so it needs none. */
-  follow(held: Catalog | undefined, catalog: Catalog, bodies: PolicyBodies, restored: Set<string>): void {
-    const retried = held !== undefined && catalog.retryAt > held.version;
-    const before = new Map(held?.policies.map((entry) => [policyKey(entry), entry]));
+  follow(current: Catalog | undefined, catalog: Catalog, restored: Set<string>): void {
+    const retried = isRetried(current, catalog);
+    const before = new Map(current?.policies.map((entry) => [policyKey(entry), entry]));
     const keys = new Set(catalog.policies.map(policyKey));
     for (const key of this.#trials.rows.keys()) if (!keys.has(key)) this.#end(key);
     for (const entry of catalog.policies) {
@@ -63,8 +68,8 @@ export class Trials {
       if (trial?.digest === entry.digest && !(trial.reverted && retried)) continue;
       const isUnconfirmed = trial !== undefined && (trial.reverted || trial.deadline !== undefined);
       const earlier = isUnconfirmed ? trial.earlier : before.get(key);
-      const since = isUnconfirmed ? trial.since : (held?.version ?? 0) + 1;
-      const withinMs = bodies.get(entry.digest)?.confirmWithinMs;
+      const since = isUnconfirmed ? trial.since : (current?.version ?? 0) + 1;
+      const withinMs = this.bodies.get(entry.digest)?.confirmWithinMs;
       if (withinMs === undefined || earlier?.digest === entry.digest || restored.has(key)) this.#end(key);
       else this.#trials.set(key, { digest: entry.digest, withinMs, earlier, since, deadline: trial?.deadline });
     }

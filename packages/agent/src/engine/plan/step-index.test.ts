@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { serviceProvider } from '../../providers/services/service.ts';
 import { sysctlProvider } from '../../providers/sysctl.ts';
 import { resource } from '../engine.fixture.ts';
-import { areAliases } from './sameness.ts';
 import { Lane, Step } from './step.ts';
+import { areAliases } from './step-index.ts';
 
 const stepOf = (provider, name: string) =>
   new Step(
