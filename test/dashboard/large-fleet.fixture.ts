@@ -1,12 +1,9 @@
 import path from 'node:path';
 import type { Host } from '@trueup/server/model/host';
-import { indexBlocked } from '@trueup/server/store/blocked';
 import { chunks } from '@trueup/server/store/chunks';
-import { HostEdit } from '@trueup/server/store/host-edit';
-import { readHost } from '@trueup/server/store/hosts';
-import { storeOperations } from '@trueup/server/store/operations';
+import { encodeReport } from '@trueup/server/store/host-rows';
 import { sqliteBackend } from '@trueup/server/store/sqlite';
-import { Store } from '@trueup/server/store/store';
+import { Store, Transaction } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
 import Sqlite from 'better-sqlite3';
 import { onTestFinished } from 'vitest';
@@ -76,9 +73,14 @@ async function addRepairs(store: Store, names: string[]) {
           ...{ version: 1, action: 'update', cause: 'drift', outcome: 'succeeded', at: now },
         },
       }));
-      await storeOperations({ ...tx, now }, operations);
+      await new Transaction(tx.db, now).operations.add(operations);
     }
   });
+}
+
+async function withReports(edit, hosts: Host[]) {
+  const reports = await edit.loadReports(hosts.map(({ name }) => name));
+  for (const { name, report } of hosts) reports.set(name, report.agent, report.policies.map(encodeReport));
 }
 
 /**
@@ -88,19 +90,31 @@ async function addRepairs(store: Store, names: string[]) {
 export async function addCopies(dataDir: string, modelName: string, total: number) {
   const store = await Store.open(sqliteBackend(new Sqlite(path.join(dataDir, 'trueup.db'))), systemClock);
   onTestFinished(() => store.close());
-  const model = await readHost(store.db, modelName);
+  const model = await store.hosts.get(modelName);
   const copies = Array.from({ length: total }, (_, number) => copyOf(model, number, total));
   for (const some of chunks(copies)) {
     await store.write(async (tx) => {
-      await HostEdit.run(tx, [], (hosts) => some.map((host) => hosts.add(host)));
-      await indexBlocked(tx, some);
+      await tx.hosts.edit([], (hosts) =>
+        withReports(
+          hosts,
+          some.map((host) => hosts.add(host)),
+        ),
+      );
+      await tx.blocked.replace(some, []);
     });
   }
   const names = copies.map(({ name }) => name);
   await addRepairs(store, names);
   return {
     names,
-    edit: (some: string[], edit: (host: Host) => void) => store.write((tx) => HostEdit.each(tx, some, edit)),
+    edit: (some: string[], edit: (host: Host) => void) =>
+      store.write((tx) =>
+        tx.hosts.edit(some, (hosts) => {
+          const edited = some.map((name) => hosts.get(name));
+          for (const host of edited) edit(host);
+          return withReports(hosts, edited);
+        }),
+      ),
     /** As if that rollout had taken in the copies, and failed on a few in its third step. */
     joinRollout: (id: number) =>
       store.write((tx) =>

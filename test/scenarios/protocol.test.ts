@@ -340,10 +340,10 @@ describe('identity', () => {
   test('a quiet host is made to report again when a failover has lost its checkpoints', async () => {
     const server = await startServerInProcess({ heartbeatMs: 2000 });
     const [lost, kept] = await joinManyScripted(server, ['lost', 'kept']);
-    const [{ record }] = await queryStore(server, "select record from hosts where name = 'lost'");
+    const [{ record }] = await queryStore(server, "select record from host_states where host = 'lost'");
     await lost.report();
 
-    await queryStore(server, `update hosts set record = '${record}' where name = 'lost'`);
+    await queryStore(server, `update host_states set record = '${record}' where host = 'lost'`);
 
     await expect.poll(() => lost.link.socket.readyState).toBe(lost.link.socket.CLOSED);
     expect(await kept.report()).toBe('accept');
@@ -352,11 +352,11 @@ describe('identity', () => {
   test('a host that reports after such a failover is sent to a new connection, where it repeats all that it knows', async () => {
     const server = await startServerInProcess({ heartbeatMs: 600_000 });
     const link = await (await enrolScripted(server, 'web-1')).connect();
-    const [{ record }] = await queryStore(server, 'select record from hosts');
+    const [{ record }] = await queryStore(server, 'select record from host_states');
     await link.checkpoint();
-    await expect.poll(() => queryStore(server, 'select 1 from hosts where dirty_since > 0')).toEqual([]);
+    await expect.poll(() => queryStore(server, 'select 1 from host_catalogs where dirty_since > 0')).toEqual([]);
 
-    await queryStore(server, `update hosts set record = '${record}'`);
+    await queryStore(server, `update host_states set record = '${record}'`);
 
     expect(await link.checkpoint({ full: true, facts: {} })).toBe('stale');
   });

@@ -36,7 +36,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   'the wake-up of blocked work by a checkpoint': {
     invariant: 5,
     file: 'packages/server/src/checkpoints/checkpoints.ts',
-    original: 'await markConditionsStale(',
+    original: 'await tx.blocked.markStale(',
     replacement: 'void (',
   },
   'the test for a failed policy in a rollout': {
@@ -48,7 +48,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   'the recompiling of fleet() readers': {
     invariant: 7,
     file: 'packages/server/src/background.ts',
-    original: 'await wakeFleetReaders(core, ticket);',
+    original: 'await core.store.write((tx) => tx.dirty.markFleetReaders(ticket));',
     replacement: '',
   },
   'the list of what waits': {

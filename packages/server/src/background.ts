@@ -2,7 +2,7 @@ import { sleep } from '@trueup/shared/clock';
 import { WorkQueue } from '@trueup/shared/work-queue';
 import type { Core } from './core.ts';
 import { reconcileBatch } from './reconcile/reconcile.ts';
-import { unreadFleetChange, wakeExpiredHolds, wakeFleetReaders, wakeWaiting } from './reconcile/wake.ts';
+import { wakeExpiredHolds, wakeWaiting } from './reconcile/wake.ts';
 import { pruneNowAndThen } from './retention/prune.ts';
 import { driveRollouts } from './rollouts/drive-rollouts.ts';
 
@@ -18,7 +18,7 @@ type Task = () => Promise<number | undefined>;
 function debouncedFleetReaders(core: Core): Task {
   let pending: { ticket: number; first: number; last: number } | undefined;
   return async () => {
-    const ticket = await unreadFleetChange(core.store.db);
+    const ticket = await core.store.dirty.unreadFleetChange();
     const now = core.clock.elapsed();
     if (ticket === undefined) {
       pending = undefined;
@@ -28,7 +28,7 @@ function debouncedFleetReaders(core: Core): Task {
     const wait = Math.min(pending.last + fleetQuietMs, pending.first + fleetLongestWaitMs) - now;
     if (wait > 0) return wait;
     pending = undefined;
-    await wakeFleetReaders(core, ticket);
+    await core.store.write((tx) => tx.dirty.markFleetReaders(ticket));
     return undefined;
   };
 }

@@ -41,6 +41,29 @@ export interface Stored {
 
 type Row = Record<string, never>;
 
+const hostTables = ['identities', 'connections', 'catalogs', 'states', 'assignments', 'reports'].map(
+  (name) => `host_${name}`,
+);
+
+function readHosts(database: Database): Map<string, StoredHost> {
+  const hosts = new Map();
+  const rows = database.rows<Row>(`
+    select host, state, dirty_since, i.record as identity, n.record as connection, c.record as catalog, s.record as progress
+    from host_identities i join host_connections n using (host) join host_catalogs c using (host) join host_states s using (host)
+    order by host`);
+  for (const { host, state, dirty_since, ...records } of rows) {
+    const { agent, ...fields } = Object.assign({}, ...Object.values(records).map((text) => JSON.parse(text)));
+    hosts.set(host, { ...fields, report: agent && { agent, policies: [] }, state, isQueued: dirty_since > 0 });
+  }
+  for (const { host, namespace, record } of database.rows<Row>('select * from host_assignments')) {
+    Object.assign(holdingOn(hosts.get(host), namespace), JSON.parse(record));
+  }
+  for (const { host, record } of database.rows<Row>('select host, record from host_reports order by position')) {
+    hosts.get(host).report.policies.push(JSON.parse(record));
+  }
+  return hosts;
+}
+
 /** `written` names the tables that changed since `before`. `wishes` are by the digest of their site's file. */
 export function readStored(
   database: Database,
@@ -54,15 +77,7 @@ export function readStored(
   const mapOf = (entry: (row: Row) => [unknown, unknown]) => (rows: Row[]) => new Map(rows.map(entry));
   const asIs = (rows: Row[]) => rows;
 
-  read(
-    'hosts',
-    'hosts',
-    'select name, state, dirty_since, record from hosts order by name',
-    mapOf((row) => [
-      row.name,
-      Object.assign(JSON.parse(row.record), { state: row.state, isQueued: row.dirty_since > 0 }),
-    ]),
-  );
+  if (!before || hostTables.some((table) => before.written.has(table))) stored.hosts = readHosts(database);
   read(
     'facts',
     'host_facts',

@@ -70,7 +70,12 @@ export class Database {
     const { chance } = this.world;
     const inWrite = kyselyOver(async (query) => this.#execute(query));
     return {
-      columnTypes: { serial: 'integer primary key autoincrement', bytes: 'blob', key: 'text' },
+      columnTypes: {
+        serial: 'integer primary key autoincrement',
+        bytes: 'blob',
+        key: 'text',
+        clustered: 'without rowid',
+      },
       db: kyselyOver(async (query) => {
         while (this.#writing) await this.#writing;
         if (life.dead) return never();

@@ -11,7 +11,7 @@ import { type Host, newHost } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
 import { authorityId } from '../model/key-rotation.ts';
 import { matchesHostPattern } from '../model/name-pattern.ts';
-import { HostEdit } from '../store/host-edit.ts';
+import type { HostEdit } from '../store/host-edit.ts';
 import type { Reads, StoreOf, Transaction } from '../store/store.ts';
 import type { JoinToken } from '../store/tokens.ts';
 
@@ -94,8 +94,7 @@ async function admit(
 /** Enrols many hosts in one commit. A request that is refused has its error in its place. */
 export async function enrolAll(core: Core, requests: EnrolRequest[]): Promise<(EnrolReply | TrueupError)[]> {
   const admitted = await core.store.write((tx) =>
-    HostEdit.run(
-      tx,
+    tx.hosts.edit(
       requests.map(({ name }) => name),
       async (hosts) => {
         const results: (Host | TrueupError)[] = [];

@@ -17,14 +17,14 @@ async function* asServerSentEvents(batches: ReturnType<typeof followEvents>): As
 }
 
 export const activityHandlers: Handlers<keyof typeof activityRoutes> = {
-  'GET /operations': ({ core, caller, query }) => listOperations(core.store.db, query, caller.namespaces),
+  'GET /operations': ({ core, caller, query }) => listOperations(core.store, query, caller.namespaces),
 
-  'GET /drift': ({ core, caller, query }) => listDrift(core.store.db, query, caller.namespaces),
+  'GET /drift': ({ core, caller, query }) => listDrift(core.store, query, caller.namespaces),
 
   'GET /drift/history': ({ core, caller, query }) =>
-    driftHistory(core.store.db, core.clock.now(), parseDuration(query.over ?? '24h'), caller.namespaces),
+    driftHistory(core.store, core.clock.now(), parseDuration(query.over ?? '24h'), caller.namespaces),
 
-  'GET /blocked': ({ core, caller, query }) => listBlocked(core.store.db, query, caller.namespaces),
+  'GET /blocked': ({ core, caller, query }) => listBlocked(core.store, query, caller.namespaces),
 
   'GET /event-log': ({ core, caller, query }) => listEvents(core.store, query, caller.namespaces),
 

@@ -18,7 +18,6 @@ import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
 import { resyncAll, resyncHost } from '../sessions/lost-history.ts';
-import { readHost } from '../store/hosts.ts';
 import type { Call, Handlers } from './call.ts';
 
 type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'precondition' | 'tag'>;
@@ -40,14 +39,14 @@ function present({ caller, tag }: HostCall, host: Host): HostStatus {
 }
 
 export const hostHandlers: Handlers<keyof typeof hostRoutes> = {
-  'GET /hosts': ({ core, caller, query }) => listHosts(core.store.db, query, caller.namespaces),
+  'GET /hosts': ({ core, caller, query }) => listHosts(core.store, query, caller.namespaces),
 
-  'GET /summary': ({ core, caller }) => summarise(core.store.db, caller.namespaces),
+  'GET /summary': ({ core, caller }) => summarise(core.store, caller.namespaces),
 
   'GET /policies': ({ core, caller }) => listPolicies(core.store, caller.namespaces),
 
   'GET /hosts/:host': async ({ core, caller, params, tag }) => {
-    const host = await readHost(core.store.db, params.host);
+    const host = await core.store.hosts.get(params.host);
     const detail = await describeHost(core, host, caller.namespaces);
     tag(hostTag(limitedTo(host, caller.namespaces)));
     return detail;

@@ -10,13 +10,13 @@ function present(
   namespace: Namespace,
 ): Promise<NamespaceEntry> {
   tag(namespaceTag(namespace));
-  return describeNamespace(core.store.db, namespace);
+  return describeNamespace(core.store, namespace);
 }
 
 export const namespaceHandlers: Handlers<keyof typeof namespaceRoutes> = {
   'GET /namespaces': async ({ core: { store }, caller }) => {
     const reached = (await store.namespaces.list()).filter(({ name }) => caller.namespaces?.includes(name) ?? true);
-    return { namespaces: await Promise.all(reached.map((namespace) => describeNamespace(store.db, namespace))) };
+    return { namespaces: await Promise.all(reached.map((namespace) => describeNamespace(store, namespace))) };
   },
 
   'POST /namespaces': async (call) => {

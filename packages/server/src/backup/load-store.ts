@@ -2,8 +2,6 @@ import { TrueupError } from '@trueup/shared/errors';
 import { sql } from 'kysely';
 import type { TableRows } from '../store/dump.ts';
 import { insertEvents } from '../store/events.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { hostNames } from '../store/hosts.ts';
 import { formatOf, migrate } from '../store/migrations.ts';
 import { type Backend, Transaction } from '../store/store.ts';
 import type { Database } from '../store/tables.ts';
@@ -40,8 +38,7 @@ export function loadStore<Result>(
     await migrate(db, backend.columnTypes);
 
     const tx = new Transaction(db, now);
-    const connected = await hostNames(db, sql`server is not null`);
-    await HostEdit.each(tx, connected, (host) => Object.assign(host, { server: null, since: now }));
+    await tx.hosts.disconnect({ connected: true });
     const result = await finish(tx);
     await insertEvents(tx);
     return result;

@@ -2,7 +2,6 @@ import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../data-folder.ts';
-import { hostNames } from '../store/hosts.ts';
 import { formatOf } from '../store/migrations.ts';
 import { openPostgres } from '../store/postgres.ts';
 import { openSqlite } from '../store/sqlite.ts';
@@ -17,7 +16,7 @@ export async function moveStore(dataDir: string, database: string): Promise<{ ho
   try {
     const target = await openPostgres(database, systemClock, silentLog);
     const copy = { format: await source.write(formatOf), rows: source.dump() };
-    hosts = await loadStore(target, copy, systemClock.now(), (tx) => hostNames(tx.db)).finally(() => target.close());
+    hosts = await loadStore(target, copy, systemClock.now(), (tx) => tx.hosts.names()).finally(() => target.close());
   } finally {
     await source.close();
   }

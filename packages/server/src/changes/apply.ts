@@ -2,8 +2,7 @@ import { chosen } from '@trueup/language/settle/slots';
 import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Request } from '../common/refusal.ts';
-import { Refusal } from '../common/refusal.ts';
+import { Refusal, type Request } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import {
@@ -18,7 +17,7 @@ import {
 import { type Affected, stepOrder } from '../rollouts/order.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
-import { hostsConcerned, prospects } from './prospects.ts';
+import { prospects } from './prospects.ts';
 
 /** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
 async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
@@ -27,7 +26,7 @@ async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]
   for await (const { host, slots } of prospects(
     core,
     { revision, withhold: false },
-    await hostsConcerned(core, revision.namespace),
+    await core.store.hosts.namesConcerning(revision.namespace),
   )) {
     const changing = slots.filter((slot) => {
       const next = chosen(slot)?.index;

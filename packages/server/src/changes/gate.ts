@@ -13,7 +13,7 @@ import type { Core } from '../core.ts';
 import { holdingOf } from '../model/host.ts';
 import type { Revision } from '../store/revisions.ts';
 import { previewOn } from './previews.ts';
-import { hostsConcerned, type Prospect, prospects } from './prospects.ts';
+import { type Prospect, prospects } from './prospects.ts';
 
 export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged'>;
 
@@ -98,7 +98,7 @@ function mergeFailures(failures: Findings['failures']): Findings['failures'] {
 /** Asks every host that the namespace concerns what the candidate would change there, and what has drifted. */
 export async function runGate(core: Core, revision: Revision, options: GateOptions): Promise<Findings> {
   const endTimer = core.metrics.gateSeconds.startTimer();
-  const names = await hostsConcerned(core, revision.namespace);
+  const names = await core.store.hosts.namesConcerning(revision.namespace);
   const queue = prospects(core, { revision, withhold: true }, names);
   const found: Found = {
     hosts: [],

@@ -4,7 +4,6 @@ import type { Change, Preview } from '@trueup/shared/protocol/report';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { HostQuestion } from '../common/host-channel.ts';
 import type { Core } from '../core.ts';
-import { readValues } from '../store/host-values.ts';
 import type { Revision } from '../store/revisions.ts';
 import { type Prospect, prospects } from './prospects.ts';
 
@@ -75,7 +74,7 @@ export async function previewOn(
   const first = await ask(core, namespace, prospect, timeoutMs);
   if (!('preview' in first) || keysSetBy(first.preview.changes, prospect).length === 0) return first;
   const { changes } = first.preview;
-  const values = (await readValues(core.store.db, core.vault, [name])).filter((each) => each.namespace === namespace);
+  const values = (await core.store.values.of(core.vault, [name])).filter((each) => each.namespace === namespace);
   const unset = new Set<string>();
   for (;;) {
     const keys = keysSetBy(changes, prospect).filter((key) => !unset.has(key) && values.some((it) => it.key === key));

@@ -1,12 +1,10 @@
 import type { PolicyIndex } from '@trueup/language/settle/policy-index';
 import type { Slot } from '@trueup/language/settle/slots';
-import { type SqlBool, sql } from 'kysely';
 import type { Core } from '../core.ts';
 import { type Host, isMember } from '../model/host.ts';
 import { type Candidate, CompilePass } from '../reconcile/compile-pass.ts';
 import { decide } from '../reconcile/decide.ts';
 import { chunks } from '../store/chunks.ts';
-import { hasMark, hostNames, marks, readHosts } from '../store/hosts.ts';
 
 /** What a host would hold of the candidate's namespace. `slots` is empty if that namespace has nothing for it. */
 export interface Prospect {
@@ -17,15 +15,10 @@ export interface Prospect {
   storeKeys: string[];
 }
 
-/** A host bears the mark of each namespace that reaches it, unless its catalog is still to be decided. */
-export function hostsConcerned(core: Core, namespace: string): Promise<string[]> {
-  return hostNames(core.store.db, sql<SqlBool>`dirty_since > 0 or ${hasMark(marks.namespace(namespace))}`);
-}
-
 /** Compiles a batch at a time, so that the first hosts are asked while the last are not yet compiled. */
 export async function* prospects(core: Core, candidate: Candidate, names: string[]): AsyncGenerator<Prospect> {
   for (const some of chunks(names)) {
-    const hosts = [...(await readHosts(core.store.db, some)).values()];
+    const hosts = [...(await core.store.hosts.byName(some)).values()];
     const decisions = await decide(await CompilePass.begin(core, candidate), hosts.filter(isMember));
     for (const { host, decided, storeKeys } of decisions) {
       const { slots = [], manifest } =

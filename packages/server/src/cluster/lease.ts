@@ -1,9 +1,6 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
-import { sql } from 'kysely';
-import { HostEdit } from '../store/host-edit.ts';
-import { hostNames } from '../store/hosts.ts';
 import type { Reads, Store, Transaction, Tx } from '../store/store.ts';
 import { renewalsPerLease, type Sightings, watchPeers } from './peers.ts';
 
@@ -33,8 +30,7 @@ async function noteUnwatched(tx: Tx<'settings'>): Promise<void> {
 async function endLeases(tx: Transaction, ids: string[]): Promise<void> {
   if (ids.length === 0) return;
   await tx.servers.removeLeases(ids);
-  const names = await hostNames(tx.db, sql`server in (${sql.join(ids)})`);
-  await HostEdit.each(tx, names, (host) => Object.assign(host, { server: null, since: tx.now }));
+  await tx.hosts.disconnect({ servers: ids });
   await noteUnwatched(tx);
 }
 

@@ -1,17 +1,15 @@
 import type { Cancel } from '@trueup/shared/clock';
 import type { Socket } from '@trueup/shared/protocol/transport';
-import { sql } from 'kysely';
 import { enrolAll } from '../access/enrolment.ts';
 import { type Incoming, recordCheckpoints } from '../checkpoints/checkpoints.ts';
 import { Batcher } from '../common/batcher.ts';
 import type { HostQuestion, HostReply } from '../common/host-channel.ts';
 import type { Core } from '../core.ts';
-import { type Host, offeredVersion } from '../model/host.ts';
+import { type HostHead, offeredVersion } from '../model/host.ts';
 import { isBehind, needsNewKey } from '../model/key-rotation.ts';
 import { Connections, refusal, revoked } from '../sessions/connections.ts';
 import { answerFetches, answerPulls } from '../sessions/pulls.ts';
 import type { Hint } from '../store/hints.ts';
-import { hostNames, readHosts } from '../store/hosts.ts';
 import { keyPolicy } from '../trust/rotation.ts';
 import { HostRates } from './host-rates.ts';
 import { Session } from './session.ts';
@@ -106,8 +104,8 @@ export class Gateway {
   /** An admission whose commit seemed to fail may have been stored, and its host would look connected for ever. */
   async releaseStrays(): Promise<void> {
     const { id, store } = this.core;
-    const names = (await hostNames(store.db, sql`server = ${id}`)).filter((name) => !this.#byHost.has(name));
-    const hosts = [...(await readHosts(store.db, names)).values()];
+    const names = (await store.hosts.names({ servers: [id] })).filter((name) => !this.#byHost.has(name));
+    const hosts = [...(await store.hosts.heads(names)).values()];
     await this.connections.drained();
     const strays = hosts.filter(({ name, server }) => server === id && !this.#byHost.has(name));
     await Promise.all(strays.map(({ name, connection }) => this.connections.leave(name, connection)));
@@ -161,10 +159,7 @@ export class Gateway {
     if (sessions.length === 0) return;
     const storedSeqs = new Map(sessions.map((session) => [session, session.storedSeq]));
     try {
-      const hosts = await readHosts(
-        this.core.store.db,
-        sessions.flatMap(({ peer }) => peer?.host ?? []),
-      );
+      const hosts = await this.core.store.hosts.heads(sessions.flatMap(({ peer }) => peer?.host ?? []));
       const trustVersion = this.#trustVersion();
       for (const session of sessions) {
         const host = hosts.get(session.peer?.host ?? '');
@@ -187,7 +182,7 @@ export class Gateway {
   }
 
   /** An agent must hear of a new server before it loses this one. */
-  #sendHeartbeat(session: Session, host: Host, trustVersion: number): void {
+  #sendHeartbeat(session: Session, host: HostHead, trustVersion: number): void {
     const trust = this.#trustHeld.get(session) === trustVersion ? undefined : this.core.trust();
     this.#trustHeld.set(session, trustVersion);
     const policy = keyPolicy(this.core);

@@ -1,29 +1,17 @@
-import type { Blocked } from '@trueup/shared/api/activity';
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
-import { type SqlBool, sql } from 'kysely';
 import { pageOf, pageSize } from '../common/page.ts';
-import { parseRecord } from '../store/rows.ts';
-import { matching, rowsIn, type Scope } from '../store/scope.ts';
-import type { Database } from '../store/tables.ts';
+import type { Scope } from '../store/scope.ts';
+import type { Reads } from '../store/store.ts';
 
 export async function listBlocked(
-  db: Database,
+  store: Reads<'blocked'>,
   query: QueryOf<'GET /blocked'>,
   scope: Scope,
 ): Promise<ReplyOf<'GET /blocked'>> {
   const { host, namespace, policy } = query;
   const [afterNamespace = '', afterPolicy = '', afterHost = ''] = query.cursor?.split('/') ?? [];
-  const found = await db
-    .selectFrom('blocked')
-    .selectAll()
-    .where(matching({ host, namespace, policy }))
-    .where(rowsIn(scope))
-    .where(sql<SqlBool>`(namespace, policy, host) > (${afterNamespace}, ${afterPolicy}, ${afterHost})`)
-    .orderBy('namespace')
-    .orderBy('policy')
-    .orderBy('host')
-    .limit(pageSize(query) + 1)
-    .execute();
+  const after = { namespace: afterNamespace, policy: afterPolicy, host: afterHost };
+  const found = await store.blocked.list({ host, namespace, policy }, scope, after, pageSize(query) + 1);
   const { rows, nextCursor } = pageOf(found, query, (row) => `${row.namespace}/${row.policy}/${row.host}`);
-  return { blocked: rows.map(parseRecord<Blocked>), nextCursor };
+  return { blocked: rows, nextCursor };
 }

@@ -9,7 +9,7 @@ import { type Holding, type Host, holdingOf } from '../model/host.ts';
 import { resourcesOf } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
-import { noSuchHost, readHost } from '../store/hosts.ts';
+import { noSuchHost } from '../store/host-edit.ts';
 
 const latestOperations = 5;
 
@@ -29,7 +29,7 @@ async function explainResource(
   const { namespace, assignments } = holding;
   const indexes = await core.sites.indexes(assignments.map(({ digest }) => digest));
   const query = { host: host.name, namespace, resource: id, limit: latestOperations };
-  const { operations } = await listOperations(core.store.db, query, undefined);
+  const { operations } = await listOperations(core.store, query, undefined);
   return assignments.flatMap((assignment) => {
     const resource = indexes.get(assignment.digest)?.policy.resources.find((each) => each.id === id);
     if (!resource) return [];
@@ -64,7 +64,7 @@ export async function explainHost(
   name: string,
   subject?: string,
 ): Promise<HostExplanation> {
-  const host = await readHost(core.store.db, name);
+  const host = await core.store.hosts.get(name);
   if (!reaches(await core.store.namespaces.get(namespace), host)) throw noSuchHost(name);
   const holding = holdingOf(host, namespace);
   if (!holding?.target) throw new TrueupError('not-found', `No revision of "${namespace}" has gone to ${name} yet.`);

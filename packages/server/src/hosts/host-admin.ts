@@ -8,11 +8,7 @@ import type { Core } from '../core.ts';
 import { type Host, holdingOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import { dropUnusedConditions, markAllConditionsStale } from '../store/conditions.ts';
-import { setCounter, ticketOf } from '../store/counters.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { readHost } from '../store/hosts.ts';
-import { insertNew } from '../store/rows.ts';
+import type { HostEdit } from '../store/host-edit.ts';
 import type { Transaction } from '../store/store.ts';
 import { limitedTo, mayChangeHold, requireWholeHost, sharedHostRefusal } from './shared-host.ts';
 
@@ -35,13 +31,13 @@ async function editHost(
   edit: (host: Host, hosts: HostEdit, tx: Transaction) => void | Promise<void>,
 ): Promise<Host> {
   await core.store.write((tx) =>
-    HostEdit.run(tx, [name], (hosts) => {
+    tx.hosts.edit([name], (hosts) => {
       check(hosts.get(name));
       return edit(hosts.get(name), hosts, tx);
     }),
   );
   await caughtUp(core, name);
-  return readHost(core.store.db, name);
+  return core.store.hosts.get(name);
 }
 
 /** Holds and retries travel in the catalog. */
@@ -86,7 +82,7 @@ const askAnother = 'Ask for it with a token that is not limited.';
 
 export async function pauseHost(core: Core, request: HostRequest, wish: Hold): Promise<Host> {
   const { resource } = wish;
-  const seen = await readHost(core.store.db, request.name);
+  const seen = await core.store.hosts.get(request.name);
   request.check(seen);
   const namespaces = resource === undefined ? undefined : await namespacesWith(core, seen, resource, request.scope);
   const hold = { ...wish, namespaces };
@@ -122,10 +118,7 @@ export function retryHost(core: Core, request: HostRequest): Promise<Host> {
   return editHost(core, request, async (host, hosts, tx) => {
     requireCatalogs(host);
     requireWholeHost(host, request.scope, askAnother);
-    await tx.db
-      .deleteFrom('ran_once')
-      .where((eb) => eb.and({ host: host.name, outcome: 'unknown' }))
-      .execute();
+    await tx.operations.forgetInterrupted(host.name);
     reissue(host, core.clock.id());
     host.desired.retryAt = host.desired.version;
     // An agent that reports no such list gets none, and takes the retry for whatever was interrupted.
@@ -134,23 +127,12 @@ export function retryHost(core: Core, request: HostRequest): Promise<Host> {
   });
 }
 
-/** Its issued ids and its operations stay. Its revocation is never pruned. */
 export async function removeHost(core: Core, { name, check }: HostRequest): Promise<void> {
   await core.store.write(async (tx) => {
-    const host = await readHost(tx.db, name);
+    const host = await tx.hosts.get(name);
     check(host);
-    const ticket = await ticketOf(tx);
-    await insertNew(tx.db, 'revocations', [
-      { enrolment: host.enrolment, host: name, fleet_ticket: ticket, revoked_at: tx.now },
-    ]);
-    await setCounter(tx, 'fleet', ticket);
-    await tx.db.deleteFrom('hosts').where('name', '=', name).execute();
-    for (const table of ['host_facts', 'host_packages', 'host_values', 'ran_once', 'blocked'] as const) {
-      await tx.db.deleteFrom(table).where('host', '=', name).execute();
-    }
+    await tx.hosts.remove(host);
     await tx.rollouts.forgetHost(name);
-    await dropUnusedConditions(tx);
-    await markAllConditionsStale(tx);
     tx.events.push({ type: 'host.removed', host: name, message: 'Removed.' });
     tx.hint({ type: 'connections', hosts: [name] });
   });

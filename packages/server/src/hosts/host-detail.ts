@@ -1,11 +1,10 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
-import type { JsonObject } from '@trueup/shared/json';
 import { listOperations } from '../activity/operations.ts';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
 import type { Host } from '../model/host.ts';
 import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
-import { noSuchHost } from '../store/hosts.ts';
+import { noSuchHost } from '../store/host-edit.ts';
 import type { Scope } from '../store/scope.ts';
 import { limitedTo } from './shared-host.ts';
 
@@ -18,10 +17,10 @@ export function requireVisible(host: Host, scope: Scope): void {
 
 export async function describeHost(core: Core, stored: Host, scope: Scope): Promise<HostDetail> {
   requireVisible(stored, scope);
-  const { db } = core.store;
+  const { store } = core;
   const host = limitedTo(stored, scope);
   const { holdings } = host.desired;
-  const facts = await db.selectFrom('host_facts').select('facts').where('host', '=', host.name).executeTakeFirst();
+  const facts = await store.inventory.facts([host.name]);
   const indexes = await core.sites.indexes(digestsOf(host.desired));
   const notices = host.notice && core.clock.now() - host.notice.at < noticeShownMs ? [host.notice] : [];
   return {
@@ -30,7 +29,7 @@ export async function describeHost(core: Core, stored: Host, scope: Scope): Prom
     agentVersion: host.agentVersion,
     epoch: host.epoch,
     seq: host.seq,
-    facts: JSON.parse(facts?.facts ?? '{}') as JsonObject,
+    facts: facts.get(host.name) ?? {},
     problems: [...(host.report?.agent.problems ?? []), ...notices].map(({ code, message }) => ({ code, message })),
     policies: holdings.flatMap((holding) => policiesOf(host, holding)),
     resources: holdings.flatMap(({ namespace, assignments }) =>
@@ -40,6 +39,6 @@ export async function describeHost(core: Core, stored: Host, scope: Scope): Prom
       }),
     ),
     blocked: blockedOf(host).map(({ token: _token, ...entry }) => entry),
-    operations: (await listOperations(db, { host: host.name, limit: latestOperations }, scope)).operations,
+    operations: (await listOperations(store, { host: host.name, limit: latestOperations }, scope)).operations,
   };
 }

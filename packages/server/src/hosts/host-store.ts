@@ -8,10 +8,9 @@ import type { Core } from '../core.ts';
 import { timestamp } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import { type HostValue, readValues, writeValue } from '../store/host-values.ts';
-import { markDirty, noSuchHost, readHost } from '../store/hosts.ts';
-import { namespaceReads } from '../store/namespaces.ts';
-import type { Database } from '../store/tables.ts';
+import { noSuchHost } from '../store/host-edit.ts';
+import type { HostValue } from '../store/host-values.ts';
+import type { Store, Transaction } from '../store/store.ts';
 
 interface Where {
   namespace: string;
@@ -32,14 +31,14 @@ export function storeEntryOf({ key, value, sensitive, updatedAt }: HostValue): S
 export async function listValues(
   core: Core,
   { namespace, host }: Where,
-  db: Database = core.store.db,
+  store: Store | Transaction = core.store,
 ): Promise<HostValue[]> {
-  if (!reaches(await namespaceReads(db).get(namespace), await readHost(db, host))) throw noSuchHost(host);
-  return (await readValues(db, core.vault, [host])).filter((each) => each.namespace === namespace);
+  if (!reaches(await store.namespaces.get(namespace), await store.hosts.get(host))) throw noSuchHost(host);
+  return (await store.values.of(core.vault, [host])).filter((each) => each.namespace === namespace);
 }
 
-export async function getValue(core: Core, where: Key, db?: Database): Promise<HostValue> {
-  const value = (await listValues(core, where, db)).find(({ key }) => key === where.key);
+export async function getValue(core: Core, where: Key, store?: Store | Transaction): Promise<HostValue> {
+  const value = (await listValues(core, where, store)).find(({ key }) => key === where.key);
   if (!value) throw new TrueupError('not-found', `The store of ${where.host} has no key "${where.key}".`);
   return value;
 }
@@ -55,16 +54,16 @@ export async function setValue(core: Core, where: Key, value: Json, precondition
     );
   }
   const stored = await core.store.write(async (tx) => {
-    const before = (await listValues(core, where, tx.db)).find(({ key }) => key === where.key);
+    const before = (await listValues(core, where, tx)).find(({ key }) => key === where.key);
     precondition(before && valueTag(core, before));
-    const result = await writeValue(tx, core.vault, { ...where, value, sensitive: false });
+    const result = await tx.values.set(core.vault, { ...where, value, sensitive: false });
     if (result === 'full')
       throw new TrueupError(
         'too-large',
         `The store of ${where.host} is full. It takes ${limits.storeKeys} keys and ${limits.storeBytes} bytes.`,
       );
-    if (result === 'written') await markDirty(tx, [where.host]);
-    return getValue(core, where, tx.db);
+    if (result === 'written') await tx.dirty.mark([where.host]);
+    return getValue(core, where, tx);
   });
   await caughtUp(core, where.host);
   return stored;
@@ -76,12 +75,9 @@ export async function deleteValue(
   precondition: Precondition,
 ): Promise<void> {
   await core.store.write(async (tx) => {
-    precondition(valueTag(core, await getValue(core, { namespace, host, key }, tx.db)));
-    await tx.db
-      .deleteFrom('host_values')
-      .where((eb) => eb.and({ namespace, host, key }))
-      .execute();
-    await markDirty(tx, [host]);
+    precondition(valueTag(core, await getValue(core, { namespace, host, key }, tx)));
+    await tx.values.remove({ namespace, host, key });
+    await tx.dirty.mark([host]);
   });
   await caughtUp(core, host);
 }

@@ -3,7 +3,6 @@ import type { FastifyInstance } from 'fastify';
 import type { Core } from '../core.ts';
 import { fleetGauges } from '../observability/fleet-gauges.ts';
 import { processMetrics } from '../observability/process-metrics.ts';
-import { readCounter } from '../store/counters.ts';
 
 /** For load balancers and Prometheus. They need no token, and name no host. */
 export function addProbeRoutes(app: FastifyInstance, core: Core): void {
@@ -14,7 +13,7 @@ export function addProbeRoutes(app: FastifyInstance, core: Core): void {
 
   app.get('/readyz', async () => {
     if (signal.aborted) throw new TrueupError('unavailable', 'The server is shutting down.');
-    await readCounter(store.db, 'ticket').catch(() => {
+    await store.dirty.lastTicket().catch(() => {
       throw new TrueupError('unavailable', 'The store does not answer.');
     });
     return 'ok\n';

@@ -1,6 +1,6 @@
 import type { HostState } from '@trueup/shared/api/hosts';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
-import { allHolds, type Host } from './host.ts';
+import { allHolds, type HostSummary } from './host.ts';
 
 export interface Standing {
   state: HostState;
@@ -21,7 +21,7 @@ export function troubleIn(report: PolicyReport): string {
   return worst.message.startsWith(worst.id) ? worst.message : `${worst.id}: ${worst.message}`;
 }
 
-function aheadMessage({ name, ahead }: Host): string {
+function aheadMessage({ name, ahead }: HostSummary): string {
   const cause = ahead?.stranger
     ? 'The store does not know this host.'
     : ahead?.held
@@ -30,7 +30,7 @@ function aheadMessage({ name, ahead }: Host): string {
   return `${cause} It keeps what it has until "trueup hosts resync ${name}".`;
 }
 
-function settledStanding(host: Host, reports: PolicyReport[]): Standing {
+function settledStanding(host: HostSummary, reports: readonly PolicyReport[]): Standing {
   const [error] = host.desired.holdings.flatMap((holding) => holding.errors);
   if (error) return { state: 'failed', message: `${error.policy} does not compile: ${error.message}` };
   const failed = reports.find(({ status }) => status === 'failed' || status === 'reverted');
@@ -44,7 +44,7 @@ function settledStanding(host: Host, reports: PolicyReport[]): Standing {
   return { state: 'converged' };
 }
 
-export function standingOf(host: Host): Standing {
+export function standingOf(host: HostSummary): Standing {
   const { report, desired } = host;
   if (host.ahead) return { state: 'ahead', message: aheadMessage(host) };
   if (!report) return { state: 'unknown', message: host.notice?.message ?? 'It has not reported yet.' };

@@ -2,7 +2,7 @@ import type { Blocked } from '@trueup/shared/api/activity';
 import type { HoldEntry, HostPolicy, HostResource, HostStatus } from '@trueup/shared/api/hosts';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
-import { type Assignment, type Holding, type Host, reportOn } from './host.ts';
+import { type Assignment, type Holding, type Host, type HostHead, type HostSummary, reportOn } from './host.ts';
 import { standingOf, troubleIn } from './host-state.ts';
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
@@ -11,7 +11,7 @@ function holdEntries(holds: Hold[], setOn: HoldEntry['setOn']): HoldEntry[] {
   return holds.map(({ resource, reason, by, until }) => ({ resource, reason, by, until: timestamp(until), setOn }));
 }
 
-export function statusOf(host: Host): HostStatus {
+export function statusOf(host: HostSummary): HostStatus {
   return {
     name: host.name,
     connected: host.server !== null,
@@ -24,7 +24,7 @@ export function statusOf(host: Host): HostStatus {
   };
 }
 
-export function blockedOf(host: Host): (Blocked & { token?: string })[] {
+export function blockedOf(host: HostHead): (Blocked & { token?: string })[] {
   return host.desired.holdings.flatMap(({ namespace, target, blocked }) =>
     blocked.map(({ policy, cause, reason, since, token }) => ({
       namespace,

@@ -1,6 +1,10 @@
+// All that the server knows of one host. The store keeps it in several rows (see store/host-rows.ts), and reads it at
+// three depths, so that frequent work doesn't pay for the parts that grow with the site: `HostHead` is enough for a
+// heartbeat, `HostSummary` for the host's state, and `Host` has every assignment and every report.
+
 import type { Obstacle } from '@trueup/language/settle/slots';
 import type { Catalog, CatalogEntry, CatalogRef, Hold, ManifestRef } from '@trueup/shared/protocol/catalog';
-import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
+import type { AgentReport, PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
 
 export interface Assignment extends Omit<CatalogEntry, 'namespace'> {
   /** The secrets that it read. */
@@ -27,8 +31,8 @@ export interface ServerHold extends Hold {
 }
 
 /** The catalog that was last issued, and what it was made from. */
-export interface Desired extends CatalogRef {
-  holdings: Holding[];
+export interface Desired<Part = Holding> extends CatalogRef {
+  holdings: Part[];
   /** One outlives its holding, for a host that has yet to revert what it had of the namespace. */
   manifests?: ManifestRef[];
   manifestsSince?: number;
@@ -48,7 +52,7 @@ export interface Position {
 
 export interface Report {
   agent: AgentReport;
-  policies: PolicyReport[];
+  readonly policies: readonly PolicyReport[];
 }
 
 export interface Identity {
@@ -61,7 +65,7 @@ export interface Identity {
   labels: Record<string, string>;
 }
 
-export interface Host extends Identity, Position {
+export interface HostHead extends Identity, Position {
   enrolledAt: number;
   /** When its key was first used, if it isn't the one that it enrolled with. */
   keyedAt?: number;
@@ -85,15 +89,29 @@ export interface Host extends Identity, Position {
   notice?: { code: string; message: string; at: number };
   factsDigest?: string;
   packagesDigest?: string;
-  desired: Desired;
+  desired: Desired<Omit<Holding, 'assignments' | 'previous'>>;
   /** When its catalog was issued, until it has first converged on it. */
   issuedAt?: number;
   /** Counts the times that `desired` was decided, so that an older decision never replaces a newer one. */
   decisions: number;
   /** The id of the latest apply or rollback that affected it. */
   changedIn: number;
+}
+
+export interface HostSummary extends HostHead {
+  /** It may leave out the policies that are `isClean`. */
   report?: Report;
 }
+
+export interface Host extends HostSummary {
+  desired: Desired;
+}
+
+/** Whether the report has nothing to say about its policy, but that it has converged. */
+export const isClean = ({ status, resources }: PolicyReport): boolean =>
+  status === 'converged' && resources.length === 0;
+
+export const isDrift = ({ status }: ResourceReport): boolean => status === 'drifted' || status === 'flapping';
 
 export function newHost(identity: Identity, now: number): Host {
   return {
@@ -113,11 +131,14 @@ export function newHost(identity: Identity, now: number): Host {
 }
 
 /** Only members are compiled for, and seen by `fleet()`. A host becomes one when its facts first arrive. */
-export function isMember(host: Host): boolean {
+export function isMember(host: HostHead): boolean {
   return host.factsDigest !== undefined && (!host.ahead?.stranger || host.ahead.resync);
 }
 
-export function holdingOf(host: Host, namespace: string): Holding | undefined {
+export function holdingOf<Part extends { namespace: string }>(
+  host: { desired: Desired<Part> },
+  namespace: string,
+): Part | undefined {
   return host.desired.holdings.find((holding) => holding.namespace === namespace);
 }
 
@@ -133,11 +154,11 @@ export function manifestOf(host: Host, namespace: string): string | undefined {
   return host.desired.manifests?.find((manifest) => manifest.namespace === namespace)?.digest;
 }
 
-export function allHolds(host: Host): Hold[] {
+export function allHolds(host: HostSummary): Hold[] {
   return [...host.desired.holds, ...(host.report?.agent.holds ?? [])];
 }
 
 /** The newest catalog version that may go to it. */
-export function offeredVersion(host: Host): number {
+export function offeredVersion(host: HostHead): number {
   return host.ahead ? 0 : host.desired.version;
 }

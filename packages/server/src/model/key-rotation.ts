@@ -1,4 +1,4 @@
-import type { Host } from './host.ts';
+import type { HostHead } from './host.ts';
 
 /** What hosts should have now. Authorities go by `authorityId`. */
 export interface KeyPolicy {
@@ -13,13 +13,13 @@ export interface KeyPolicy {
 /** Short, since every host's record holds it. It only tells the fleet's own authorities apart. */
 export const authorityId = (fingerprint: string): string => fingerprint.slice(0, 16);
 
-export function needsNewKey(host: Host, policy: KeyPolicy): boolean {
+export function needsNewKey(host: HostHead, policy: KeyPolicy): boolean {
   return (
     host.rekey === true || host.signer !== policy.authority || (host.keyedAt ?? host.enrolledAt) < policy.keyedAfter
   );
 }
 
 /** What a host holds is known only from its last hello, which a new key leads to. */
-export function isBehind(host: Host, { authority, isPinned }: KeyPolicy): boolean {
+export function isBehind(host: HostHead, { authority, isPinned }: KeyPolicy): boolean {
   return host.signer !== authority || (isPinned && !host.trusts?.includes(authority));
 }

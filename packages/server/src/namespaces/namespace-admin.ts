@@ -9,11 +9,8 @@ import { matchesHostPattern } from '../model/name-pattern.ts';
 import { defaultNamespace, reaches } from '../model/reach.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import { namespaceTag, saveGeneration } from '../rollouts/changes.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { hasMark, hostNames, marks } from '../store/hosts.ts';
 import { type Grant, type Namespace, newNamespace } from '../store/namespaces.ts';
-import type { Transaction } from '../store/store.ts';
-import type { Database } from '../store/tables.ts';
+import type { Reads, Transaction } from '../store/store.ts';
 
 const idOf = (grant: Grant): string => sha256(canonicalJson(grant)).slice(0, 8);
 
@@ -25,12 +22,11 @@ function grantFrom({ labels = {}, name }: GrantRequest): Grant {
   return { labels, name };
 }
 
-export async function describeNamespace(db: Database, { name, revision, grants }: Namespace): Promise<NamespaceEntry> {
-  const { hosts } = await db
-    .selectFrom('hosts')
-    .select(({ fn }) => fn.countAll<number>().as('hosts'))
-    .where(hasMark(marks.namespace(name)))
-    .executeTakeFirstOrThrow();
+export async function describeNamespace(
+  store: Reads<'hosts'>,
+  { name, revision, grants }: Namespace,
+): Promise<NamespaceEntry> {
+  const hosts = await store.hosts.count({ namespaces: [name] });
   return { name, revision, hosts, grants: grants.map((grant) => ({ id: idOf(grant), ...grant })) };
 }
 
@@ -42,7 +38,7 @@ async function setGrants(tx: Transaction, before: Namespace, grants: Grant[]): P
   }
   await saveGeneration(tx, after);
   const lost: string[] = [];
-  await HostEdit.each(tx, await hostNames(tx.db), (host, hosts) => {
+  await tx.hosts.editEach(await tx.hosts.names(), (host, hosts) => {
     const reached = reaches(after, host);
     if (reached === reaches(before, host)) return;
     hosts.markFleetChanged(host);

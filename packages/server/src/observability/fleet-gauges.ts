@@ -4,23 +4,16 @@ import { productVersion } from '@trueup/shared/version';
 import { Gauge, Registry } from 'prom-client';
 import type { Core } from '../core.ts';
 import { summarise } from '../hosts/host-list.ts';
-import { hasMark, marks } from '../store/hosts.ts';
 
 /** A gauge's help, and its value, or its values by one label. */
 type Reading = [help: string, value: number] | [help: string, values: Record<string, number>, label: string];
 
 const longestReuseMs = 5000;
 
-async function countOf(query: { execute(): Promise<{ count: number }[]> }): Promise<number> {
-  return (await query.execute())[0]?.count ?? 0;
-}
-
 async function readFleet(store: Core['store'], server: string): Promise<Record<string, Reading>> {
-  const { db } = store;
-  const count = db.fn.countAll<number>().as('count');
-  const hosts = db.selectFrom('hosts').select(count);
+  const { hosts } = store;
   const rollouts = async (state: RolloutState) => (await store.rollouts.inState(state)).length;
-  const { states, connected } = await summarise(db, undefined);
+  const { states, connected } = await summarise(store, undefined);
   const failing = (await store.webhooks.list()).filter(({ failures }) => failures > 0);
   return {
     hosts: [
@@ -29,16 +22,10 @@ async function readFleet(store: Core['store'], server: string): Promise<Record<s
       'state',
     ],
     hosts_connected: ['Hosts that are connected to any server.', connected],
-    hosts_connected_here: [
-      'Hosts that are connected to this server.',
-      await countOf(hosts.where('server', '=', server)),
-    ],
-    hosts_with_drift: ['Hosts with drift that is not repaired.', await countOf(hosts.where(hasMark(marks.drift)))],
-    hosts_awaiting_compile: [
-      'Hosts whose catalog must be decided again.',
-      await countOf(hosts.where('dirty_since', '>', 0)),
-    ],
-    blocked_entries: ['Policies that cannot go to a host yet.', await countOf(db.selectFrom('blocked').select(count))],
+    hosts_connected_here: ['Hosts that are connected to this server.', await hosts.count({ servers: [server] })],
+    hosts_with_drift: ['Hosts with drift that is not repaired.', await hosts.count({ drifted: true })],
+    hosts_awaiting_compile: ['Hosts whose catalog must be decided again.', await hosts.count({ dirty: true })],
+    blocked_entries: ['Policies that cannot go to a host yet.', await store.blocked.count()],
     rollouts: [
       'Open rollouts, by state.',
       { running: await rollouts('running'), paused: await rollouts('paused') },

@@ -11,9 +11,7 @@ import { openControlPlane } from '../control-plane.ts';
 import { listBlocked } from '../hosts/blocked.ts';
 import { labelHost, removeHost } from '../hosts/host-admin.ts';
 import { newHost } from '../model/host.ts';
-import { HostEdit } from '../store/host-edit.ts';
 import { newNamespace } from '../store/namespaces.ts';
-import { upsert } from '../store/rows.ts';
 import { sqliteBackend } from '../store/sqlite.ts';
 import { caughtUp } from './reconcile.ts';
 
@@ -61,8 +59,8 @@ async function startSystem() {
     join: (name, labels) =>
       plane.core.store.write(async (tx) => {
         const host = newHost({ name, labels, enrolment: systemClock.id(), keySerial: 1, publicKey: '' }, 0);
-        await upsert(tx.db, 'host_facts', ['host'], [{ host: name, facts: '{}' }]);
-        await HostEdit.run(tx, [], (hosts) =>
+        await tx.inventory.setFacts([{ host: name, facts: '{}' }]);
+        await tx.hosts.edit([], (hosts) =>
           hosts.markFleetChanged(hosts.add({ ...host, factsDigest: '', types: { file: 99 } })),
         );
       }),
@@ -118,7 +116,7 @@ test('blocked entries follow a simple model through any adds, displacements, unb
         }
       }
       const { db } = system.core().store;
-      const { blocked } = await listBlocked(db, {}, undefined);
+      const { blocked } = await listBlocked(system.core().store, {}, undefined);
       expect(
         blocked.map((each) => `${each.namespace} ${each.policy} ${each.host} ${each.revision} ${each.cause}`),
       ).toEqual(expected.sort());

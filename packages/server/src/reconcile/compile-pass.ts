@@ -4,7 +4,6 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import { anyResource } from '@trueup/shared/resources/built-in';
 import type { Core } from '../core.ts';
 import { type Host, holdingOf } from '../model/host.ts';
-import { readValues } from '../store/host-values.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
 
@@ -62,8 +61,7 @@ export class CompilePass {
     const { store, vault } = this.core;
     const secrets = await store.secrets.values(revision, vault);
     const values = new Map<string, [string, CompileRequest['store'][string]][]>();
-    for (const { host, namespace, key, value, sensitive } of await readValues(
-      store.db,
+    for (const { host, namespace, key, value, sensitive } of await store.values.of(
       vault,
       jobs.map(({ host }) => host.name),
     )) {

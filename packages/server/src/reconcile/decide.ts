@@ -9,7 +9,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import { type Decided, digestsOf, hasDoneReverts } from '../catalogs/issue.ts';
 import { type Host, holdingOf, manifestOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
-import type { Condition } from '../store/conditions.ts';
+import type { Condition } from '../store/blocked.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
 import { Waits } from './waits.ts';
 

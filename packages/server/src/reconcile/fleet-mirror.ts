@@ -1,11 +1,8 @@
 import type { Compiler, FleetHost } from '@trueup/language/compile/compiler';
-import type { JsonObject } from '@trueup/shared/json';
-import { type Host, isMember } from '../model/host.ts';
+import { isMember } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
 import { chunks } from '../store/chunks.ts';
-import { readCounter } from '../store/counters.ts';
 import type { Namespace } from '../store/namespaces.ts';
-import { parseRecord } from '../store/rows.ts';
 import type { Store } from '../store/store.ts';
 
 /** Keeps the compiler's copy of the fleet up with the store, reading only what changed. */
@@ -16,7 +13,7 @@ export class FleetMirror {
   #syncing: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly store: Pick<Store, 'db' | 'namespaces' | 'lostConnections'>,
+    private readonly store: Pick<Store, 'namespaces' | 'dirty' | 'inventory' | 'lostConnections'>,
     private readonly compiler: Compiler,
   ) {}
 
@@ -28,15 +25,13 @@ export class FleetMirror {
   }
 
   async #catchUp(): Promise<number> {
-    const { db, lostConnections } = this.store;
-    const ticket = await readCounter(db, 'fleet');
+    const { dirty, lostConnections } = this.store;
+    const ticket = await dirty.lastFleetTicket();
     // A failover to a lagging replica takes the store back in time, and its tickets are then drawn again.
     const mayHaveGoneBack = ticket < this.#ticket || lostConnections !== this.#lostConnections;
     if (ticket === this.#ticket && !mayHaveGoneBack) return ticket;
     const since = mayHaveGoneBack ? 0 : this.#ticket;
-    const revoked = await db.selectFrom('revocations').select('host').where('fleet_ticket', '>', since).execute();
-    const changed = await db.selectFrom('hosts').select('name').where('fleet_ticket', '>', since).execute();
-    const names = new Set([...revoked.map(({ host }) => host), ...changed.map(({ name }) => name)]);
+    const names = new Set(await dirty.changedInFleet(since));
     if (since === 0) for (const name of this.#members) names.add(name);
 
     const namespaces = await this.store.namespaces.list();
@@ -54,18 +49,11 @@ export class FleetMirror {
   }
 
   async #read(names: string[], namespaces: Namespace[]): Promise<FleetHost[]> {
-    const rows = await this.store.db
-      .selectFrom('hosts')
-      .innerJoin('host_facts', 'host_facts.host', 'hosts.name')
-      .select(['record', 'facts'])
-      .where('name', 'in', names)
-      .execute();
-    return rows.flatMap((row) => {
-      const host = parseRecord<Host>(row);
+    return (await this.store.inventory.hostsWithFacts(names)).flatMap(({ host, facts }) => {
       if (!isMember(host)) return [];
       const given = namespaces.filter((namespace) => reaches(namespace, host)).map(({ name }) => name);
       const { name, labels } = host;
-      return [{ name, labels, facts: JSON.parse(row.facts) as JsonObject, namespaces: given }];
+      return [{ name, labels, facts, namespaces: given }];
     });
   }
 }

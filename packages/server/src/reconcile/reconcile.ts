@@ -1,16 +1,10 @@
 import type { RenderedBody } from '@trueup/language/compile/compiler';
 import { sleep } from '@trueup/shared/clock';
-import { limits } from '@trueup/shared/limits';
 import { adopt, digestsOf, endExpiredHolds } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
 import { type Holding, type Host, isMember } from '../model/host.ts';
-import { indexBlocked } from '../store/blocked.ts';
-import { addConditions, type Condition, markAllConditionsStale } from '../store/conditions.ts';
-import { readCounter } from '../store/counters.ts';
-import { HostEdit } from '../store/host-edit.ts';
+import type { Condition } from '../store/blocked.ts';
 import type { Namespace } from '../store/namespaces.ts';
-import { storeBodies } from '../store/rendered.ts';
-import { parseRecord } from '../store/rows.ts';
 import type { Transaction } from '../store/store.ts';
 import type { NewEvent } from '../store/write.ts';
 import { CompilePass } from './compile-pass.ts';
@@ -67,10 +61,9 @@ async function adoptAll(core: Core, tx: Transaction, adoptions: { host: Host; de
     }
     tx.events.push(...holdingEvents(host.name, before.holdings, host.desired.holdings));
   }
-  await storeBodies(tx, core.vault, [...bodies.values()]);
-  await addConditions(tx, [...conditions.values()]);
-  await indexBlocked(tx, reblocked);
-  await markAllConditionsStale(tx);
+  await tx.rendered.add(core.vault, [...bodies.values()]);
+  await tx.blocked.replace(reblocked, [...conditions.values()]);
+  await tx.blocked.markStale();
 }
 
 const generations = (namespaces: Namespace[]): string =>
@@ -79,28 +72,20 @@ const generations = (namespaces: Namespace[]): string =>
 /** Brings one batch of dirty hosts' catalogs up to date. False if there were none. */
 export async function reconcileBatch(core: Core): Promise<boolean> {
   const { lostConnections } = core.store;
-  const rows = await core.store.db
-    .selectFrom('hosts')
-    .select(['dirty_until', 'record'])
-    .where('dirty_since', '>', (eb) => eb.lit(0))
-    .orderBy('dirty_since')
-    .limit(limits.hostsPerBatch)
-    .execute();
-  if (rows.length === 0) return false;
-  const dirty = rows.map((row) => ({ seen: parseRecord<Host>(row), ticket: row.dirty_until }));
+  const dirty = await core.store.dirty.nextBatch();
+  if (dirty.length === 0) return false;
   const pass = await CompilePass.begin(core);
-  const decided = await decide(pass, dirty.map(({ seen }) => seen).filter(isMember));
+  const decided = await decide(pass, dirty.map(({ host }) => host).filter(isMember));
   const decisions = new Map(decided.map((decision) => [decision.host.name, decision]));
 
   await core.store.write(async (tx) => {
     // Compiling took time. A rollback or a failover meanwhile must not be followed by what it abandoned.
     if (core.store.lostConnections !== lostConnections) return;
     if (generations(await tx.namespaces.list()) !== generations(pass.namespaces)) return;
-    await HostEdit.run(
-      tx,
-      dirty.map(({ seen }) => seen.name),
+    await tx.hosts.edit(
+      dirty.map(({ host }) => host.name),
       (hosts) => {
-        const adoptions = dirty.flatMap(({ seen, ticket }) => {
+        const adoptions = dirty.flatMap(({ host: seen, ticket }) => {
           const host = hosts.find(seen.name);
           if (host?.enrolment !== seen.enrolment || host.decisions !== seen.decisions) return [];
           const decision = decisions.get(host.name);
@@ -120,17 +105,10 @@ const longestCatchUpMs = 60_000;
 
 /** Waits until the catalogs reflect every change made so far, so that whoever made one can read its effect. */
 export async function caughtUp(core: Core, host?: string): Promise<void> {
-  const { db } = core.store;
-  const ticket = await readCounter(db, 'ticket');
-  const behind = db
-    .selectFrom('hosts')
-    .select('name')
-    .where('dirty_since', '>', (eb) => eb.lit(0))
-    .where('dirty_since', '<=', ticket)
-    .$if(host !== undefined, (query) => query.where('name', '=', host ?? ''))
-    .limit(1);
+  const { dirty } = core.store;
+  const ticket = await dirty.lastTicket();
   const deadline = core.clock.elapsed() + longestCatchUpMs;
-  while (!core.signal.aborted && core.clock.elapsed() < deadline && (await behind.executeTakeFirst())) {
+  while (!core.signal.aborted && core.clock.elapsed() < deadline && (await dirty.isBehind(ticket, host))) {
     await sleep(core.clock, 10);
   }
 }

@@ -8,7 +8,6 @@ import { firstLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
 import type { Vault } from '../common/vault.ts';
-import { readBodies } from '../store/rendered.ts';
 import type { Snapshot } from '../store/revisions.ts';
 import type { Store } from '../store/store.ts';
 import { FleetMirror } from './fleet-mirror.ts';
@@ -76,7 +75,7 @@ export class Sites {
       if (index) found.set(digest, index);
       else lacking.push(digest);
     }
-    for (const [digest, body] of await readBodies(this.store.db, this.vault, lacking)) {
+    for (const [digest, body] of await this.store.rendered.bodies(this.vault, lacking)) {
       found.set(digest, this.indexOf({ digest, body }));
     }
     return found;

@@ -2,11 +2,10 @@ import type { WaitsFor } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
 import { type Assignment, type Holding, type Host, holdingOf, reportOn } from '../model/host.ts';
+import type { Condition } from '../store/blocked.ts';
 import { chunks } from '../store/chunks.ts';
-import type { Condition } from '../store/conditions.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
-import { parseRecord } from '../store/rows.ts';
 import type { CompilePass } from './compile-pass.ts';
 
 function hasConverged(host: Host, holding: Holding, assignment: Assignment): boolean {
@@ -59,16 +58,11 @@ export class Waits {
     names: string[],
   ): Promise<number | undefined> {
     const { pass } = this;
-    const rows = await pass.core.store.db
-      .selectFrom('hosts')
-      .select(['record', 'dirty_since', 'fleet_read'])
-      .where('name', 'in', names)
-      .execute();
+    const rows = await pass.core.store.dirty.withLag(names, pass.fleetTicket);
     const targetOf = await pass.targets(names);
     const doubtful: { host: Host; digest: string | undefined }[] = [];
     let converged = 0;
-    for (const row of rows) {
-      const host = parseRecord<Host>(row);
+    for (const { host, lags } of rows) {
       const holding = holdingOf(host, namespace.name);
       const assignment = holding?.assignments.find((each) => each.policy === policy);
       if (holding && assignment) {
@@ -77,7 +71,6 @@ export class Waits {
         converged++;
       }
       // A host whose inputs have just changed may be about to get another policy than the one it converged on.
-      const lags = row.dirty_since > 0 || (row.fleet_read ?? pass.fleetTicket) < pass.fleetTicket;
       if (!assignment || (lags && assignment.revision === revision.number))
         doubtful.push({ host, digest: assignment?.digest });
     }

@@ -5,7 +5,6 @@ import type { RolloutRecord } from '../model/rollout.ts';
 import { secretKey } from '../store/claims.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision, Snapshot } from '../store/revisions.ts';
-import { parseRecord } from '../store/rows.ts';
 import type { Sweep } from './sweep.ts';
 
 export interface HostNeeds {
@@ -24,14 +23,9 @@ function revisionsAssigned({ target, assignments, previous }: Holding): number[]
 /** What each host is assigned, and what it last reported on. */
 export async function readHostNeeds(sweep: Sweep): Promise<HostNeeds> {
   const needs: HostNeeds = { revisions: new Set(), policies: new Set() };
-  const hosts = sweep.store.db
-    .selectFrom('hosts')
-    .select(['name', 'record'])
-    .orderBy('name')
-    .limit(limits.hostsPerBatch);
-  const read = (last?: { name: string; record: string }) => hosts.where('name', '>', last?.name ?? '').execute();
-  for await (const rows of sweep.pages(read)) {
-    for (const { desired, report } of rows.map(parseRecord<Host>)) {
+  const read = (last?: Host) => sweep.store.hosts.list({}, { after: last?.name, limit: limits.hostsPerBatch });
+  for await (const hosts of sweep.pages(read)) {
+    for (const { desired, report } of hosts) {
       for (const digest of digestsOf(desired)) needs.policies.add(digest);
       for (const { digest } of report?.policies ?? []) needs.policies.add(digest);
       for (const holding of desired.holdings) {

@@ -1,7 +1,6 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { isOpen, type RolloutRecord } from '../model/rollout.ts';
 import { advanceCounter } from '../store/counters.ts';
-import { hasMark, markDirtyWhere, marks } from '../store/hosts.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Transaction, Tx } from '../store/store.ts';
 
@@ -65,5 +64,5 @@ export async function moveAll(tx: Transaction, namespace: Namespace, to: Rollout
   await saveGeneration(tx, namespace);
   await tx.namespaces.clearTargets(namespace.name);
   await tx.namespaces.setTargets(namespace.name, to.targets);
-  await markDirtyWhere(tx, hasMark(marks.namespace(namespace.name)));
+  await tx.dirty.markNamespace(namespace.name);
 }

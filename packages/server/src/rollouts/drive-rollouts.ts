@@ -1,12 +1,11 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
-import { sql } from 'kysely';
 import pLimit from 'p-limit';
 import { probeTimeoutMs } from '../common/host-channel.ts';
 import type { Core } from '../core.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { isProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
-import { hostNames, markDirty, readHosts } from '../store/hosts.ts';
+import { statesBut } from '../store/hosts.ts';
 import type { Transaction } from '../store/store.ts';
 import { advance, type Next } from './advance.ts';
 import { announce, endChange, moveAll, saveGeneration } from './changes.ts';
@@ -29,18 +28,14 @@ async function judge(
   unanswered: Set<string>,
 ): Promise<Judgement> {
   const { store } = core;
-  const { db } = store;
   const now = Math.round(core.clock.now());
   const stored = await store.rollouts.participants(rollout.id);
   // Hosts of earlier steps matter again only if they fail, so only then are they read.
-  const failing = new Set(await hostNames(db, sql`state = 'failed'`));
+  const failing = new Set(await core.store.hosts.names({ states: ['failed'] }));
   const watched = stored.filter(
     ({ name, step }) => step > 0 && (step === rollout.step || step === 1 || failing.has(name)),
   );
-  const hosts = await readHosts(
-    db,
-    watched.map(({ name }) => name),
-  );
+  const hosts = await core.store.hosts.byName(watched.map(({ name }) => name));
   const drifted = [...hosts.values()].flatMap(
     ({ report }) => report?.policies.filter(({ status }) => status === 'drifted') ?? [],
   );
@@ -56,7 +51,7 @@ async function judge(
     else if (host) health.set(name, healthOf(limitedTo(host, [rollout.namespace]), rollout, participant, enforces));
   }
   const available = new Set(
-    rollout.passed ? await hostNames(db, sql`server is not null and state not in ('paused', 'ahead')`) : [],
+    rollout.passed ? await core.store.hosts.names({ connected: true, states: statesBut('paused', 'ahead') }) : [],
   );
   const { participants, next } = advance({
     rollout,
@@ -102,7 +97,7 @@ async function startStep(
   participants: Participant[],
   names: string[],
 ): Promise<void> {
-  const hosts = [...(await readHosts(tx.db, names)).values()].filter(canTakeStep);
+  const hosts = [...(await tx.hosts.byName(names)).values()].filter(canTakeStep);
   const excuses = await excusesFor(tx, rollout, hosts);
   const step = isProven(participants) ? rollout.step + 1 : 1;
   const moving = participants.flatMap((participant): Participant[] => {
@@ -117,10 +112,7 @@ async function startStep(
     moving.map(({ name }) => [name, revision]),
   );
   await saveGeneration(tx, await tx.namespaces.get(namespace));
-  await markDirty(
-    tx,
-    moving.map(({ name }) => name),
-  );
+  await tx.dirty.mark(moving.map(({ name }) => name));
   Object.assign(rollout, { step, passed: false, stepStartedAt: tx.now, reason: undefined });
   const who = moving.length === 1 ? moving[0]?.name : `${moving.length} hosts`;
   announce(

@@ -5,7 +5,6 @@ import type { Request } from '../common/refusal.ts';
 import type { Core } from '../core.ts';
 import type { RolloutRecord } from '../model/rollout.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import { hostNames } from '../store/hosts.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Transaction } from '../store/store.ts';
 import { announce, beginChange, endChange, moveAll, namespaceTag } from './changes.ts';
@@ -22,7 +21,7 @@ export async function rollBackTo(
   const rollback = await beginChange(tx, namespace, { kind: 'rollback', revision: to.revision, author, message });
   namespace.lastRollback = rollback.id;
   // A host that is removed meanwhile must not leave its revision to the next one of its name.
-  const enrolled = new Set(to.targets.length > 0 ? await hostNames(tx.db) : []);
+  const enrolled = new Set(to.targets.length > 0 ? await tx.hosts.names() : []);
   await moveAll(tx, namespace, { revision: to.revision, targets: to.targets.filter(([host]) => enrolled.has(host)) });
   await endChange(tx, rollback, 'completed');
   announce(

@@ -8,13 +8,10 @@ import { Allowance, perMinute } from '../common/allowance.ts';
 import { Batcher } from '../common/batcher.ts';
 import { probeTimeoutMs } from '../common/host-channel.ts';
 import type { Core } from '../core.ts';
-import { type Host, type Identity, newHost } from '../model/host.ts';
+import { type HostHead, type HostSummary, type Identity, newHost } from '../model/host.ts';
 import { authorityId, needsNewKey } from '../model/key-rotation.ts';
-import { selectInChunks } from '../store/chunks.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { readHosts } from '../store/hosts.ts';
+import type { HostEdit } from '../store/host-edit.ts';
 import type { Transaction } from '../store/store.ts';
-import type { Database } from '../store/tables.ts';
 import { readCredential } from '../trust/authority.ts';
 import { keyPolicy } from '../trust/rotation.ts';
 import { downloadToken } from './downloads.ts';
@@ -52,15 +49,8 @@ const replacedKey = refusal(
 const cloneMessage =
   'Another agent with the same identity is connected, so this one is a clone. Enrol it with an empty state folder.';
 
-async function revokedAmong(db: Database, enrolments: string[]): Promise<Set<string>> {
-  const rows = await selectInChunks(enrolments, (some) =>
-    db.selectFrom('revocations').select('enrolment').where('enrolment', 'in', some).execute(),
-  );
-  return new Set(rows.map(({ enrolment }) => enrolment));
-}
-
 /** A newer key that the CA signed replaces the stored one. That is how keys rotate, also across a restore. */
-function mayActAs(stored: Host, claimed: Identity): boolean {
+function mayActAs(stored: HostHead, claimed: Identity): boolean {
   if (stored.enrolment !== claimed.enrolment) return false;
   return stored.publicKey === claimed.publicKey || claimed.keySerial > stored.keySerial;
 }
@@ -68,22 +58,21 @@ function mayActAs(stored: Host, claimed: Identity): boolean {
 /** Who is connected, under which epoch. */
 export class Connections {
   readonly #hellos: Allowance;
-  readonly #reads: Batcher<string, Host | undefined>;
+  readonly #reads: Batcher<string, HostHead | undefined>;
   readonly #admissions: Batcher<Admission, Greeted>;
-  readonly #edits: Batcher<{ name: string; edit(host: Host, tx: Transaction): void }, void>;
+  readonly #edits: Batcher<{ name: string; edit(host: HostSummary, tx: Transaction): void }, void>;
 
   constructor(private readonly core: Core) {
     const { store, clock } = core;
     this.#hellos = new Allowance(clock, perMinute(limits.hostConnectionsPerMinute));
     this.#reads = new Batcher(clock, async (names) => {
-      const hosts = await readHosts(store.db, names);
+      const hosts = await store.hosts.heads(names);
       return names.map((name) => hosts.get(name));
     });
     this.#admissions = new Batcher(clock, (admissions) => store.write((tx) => this.#admitAll(tx, admissions)));
     this.#edits = new Batcher(clock, (edits) =>
       store.write((tx) =>
-        HostEdit.run(
-          tx,
+        tx.hosts.editSummaries(
           edits.map(({ name }) => name),
           (hosts) =>
             edits.map(({ name, edit }) => {
@@ -108,7 +97,7 @@ export class Connections {
     // The authority that signed it may have been withdrawn since, and the host no longer has its old key.
     const awaited = stored?.nextKey === identity.publicKey && identity.keySerial === stored.keySerial + 1;
     if (!known && !signer && !awaited) return unauthenticated;
-    if (!known && (await revokedAmong(this.core.store.db, [identity.enrolment])).size > 0) return revoked;
+    if (!known && (await this.core.store.hosts.revokedAmong([identity.enrolment])).size > 0) return revoked;
     if (stored && !mayActAs(stored, identity))
       return stored.enrolment === identity.enrolment ? replacedKey : unauthenticated;
     const waitMs = this.#hellos.spend(identity.name);
@@ -178,13 +167,10 @@ export class Connections {
   async #admitAll(tx: Transaction, admissions: Admission[]): Promise<Greeted[]> {
     await this.core.lease.require(tx);
     const names = admissions.map(({ identity }) => identity.name);
-    const removed = await revokedAmong(
-      tx.db,
-      admissions.map(({ identity }) => identity.enrolment),
-    );
-    const ranOnce = await tx.db.selectFrom('ran_once').selectAll().where('host', 'in', names).execute();
+    const removed = await tx.hosts.revokedAmong(admissions.map(({ identity }) => identity.enrolment));
+    const ranOnce = await tx.operations.ranOnce(names);
     tx.hint({ type: 'connections', hosts: names });
-    return HostEdit.run(tx, names, async (hosts) => {
+    return tx.hosts.editSummaries(names, async (hosts) => {
       const outcomes = admissions.map((admission) => ({
         admission,
         outcome: removed.has(admission.identity.enrolment) ? revoked : this.#admit(tx, hosts, admission),
@@ -195,15 +181,17 @@ export class Connections {
       await markForeignAhead(tx, held);
       return outcomes.map(({ admission, outcome }) => {
         if ('type' in outcome) return outcome;
-        const commands = ranOnce
-          .filter(({ host }) => host === outcome.host.name)
-          .map(({ once, outcome }) => ({ once, outcome }));
+        const commands = (ranOnce.get(outcome.host.name) ?? []).map(({ once, outcome }) => ({ once, outcome }));
         return { host: outcome.host.name, welcome: this.#welcome(outcome.host, admission, commands, tx.now) };
       });
     });
   }
 
-  #admit(tx: Transaction, hosts: HostEdit, { hello, identity, signer, replaces }: Admission): { host: Host } | Refused {
+  #admit(
+    tx: Transaction,
+    hosts: HostEdit<HostSummary>,
+    { hello, identity, signer, replaces }: Admission,
+  ): { host: HostSummary } | Refused {
     let host = hosts.find(identity.name);
     if (host && (host.connection !== replaces || !mayActAs(host, identity))) {
       return refusal('busy', 'Another connection of this host was accepted just now.');
@@ -226,7 +214,7 @@ export class Connections {
         keyedAt: tx.now,
         rekey: undefined,
         nextKey: undefined,
-      } satisfies Partial<Host>);
+      } satisfies Partial<HostSummary>);
       tx.events.push({ type: 'host.rekeyed', host: host.name, message: 'It has a new key.', data: { keySerial } });
     }
     const held = this.core.authority.all.filter(({ fingerprint }) => hello.authorities?.includes(fingerprint) ?? false);
@@ -240,12 +228,12 @@ export class Connections {
       since: tx.now,
       agentVersion: hello.version,
       types: hello.types,
-    } satisfies Partial<Host>);
+    } satisfies Partial<HostSummary>);
     return { host };
   }
 
   #welcome(
-    host: Host,
+    host: HostSummary,
     { hello, protocol }: Admission,
     ranOnce: ServerMessages['welcome']['ranOnce'],
     now: number,

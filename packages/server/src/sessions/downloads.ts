@@ -3,24 +3,22 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
-import type { Host } from '../model/host.ts';
-import { readHosts } from '../store/hosts.ts';
-import { blobsOf } from '../store/rendered.ts';
+import type { HostHead } from '../model/host.ts';
 
 /** It ends with the connection, and any server can check it. */
-export function downloadToken({ vault }: Core, { name, connection }: Host): string {
+export function downloadToken({ vault }: Core, { name, connection }: HostHead): string {
   return `${name}~${vault.sign(`download ${name} ${connection}`)}`;
 }
 
 /** A host may have only the files that its catalog names. */
 export async function blobFor(core: Core, token: string, digest: string): Promise<BlobRef & { host: string }> {
   const [name = ''] = token.split('~');
-  const host = (await readHosts(core.store.db, [name])).get(name);
+  const host = (await core.store.hosts.byName([name])).get(name);
   // Comparing digests takes the same time wherever the texts differ.
   if (!host?.server || sha256(downloadToken(core, host)) !== sha256(token)) {
     throw new TrueupError('unauthenticated', 'The download token is not that of a current connection.');
   }
-  const named = host.ahead ? [] : await blobsOf(core.store.db, digestsOf(host.desired));
+  const named = host.ahead ? [] : await core.store.rendered.blobs(digestsOf(host.desired));
   const blob = named.find((each) => each.digest === digest);
   if (!blob) throw new TrueupError('not-found', "This host's catalog names no such file.");
   return { ...blob, host: name };

@@ -7,8 +7,7 @@ import { makePlan } from '../changes/plans.ts';
 import { Vault } from '../common/vault.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { newHost } from '../model/host.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { upsert } from '../store/rows.ts';
+import { hostTables } from '../store/host-edit.ts';
 import { sqliteBackend } from '../store/sqlite.ts';
 
 /** A server whose store can lose commits under it. */
@@ -32,8 +31,8 @@ async function startServer() {
     join: (name: string) =>
       core.store.write(async (tx) => {
         const host = newHost({ name, labels: {}, enrolment: name, keySerial: 1, publicKey: '' }, 0);
-        await upsert(tx.db, 'host_facts', ['host'], [{ host: name, facts: '{}' }]);
-        await HostEdit.run(tx, [], (hosts) => hosts.markFleetChanged(hosts.add({ ...host, factsDigest: '' })));
+        await tx.inventory.setFacts([{ host: name, facts: '{}' }]);
+        await tx.hosts.edit([], (hosts) => hosts.markFleetChanged(hosts.add({ ...host, factsDigest: '' })));
       }),
   };
 }
@@ -42,7 +41,7 @@ test("the compiler's fleet follows a failover, though the same tickets are drawn
   const { core, compiler, join, lose } = await startServer();
   await join('lost');
   const ticket = await core.sites.fleet.sync();
-  lose('hosts', 'counters');
+  lose(...hostTables, 'counters');
   await join('new');
   const updateFleet = vi.spyOn(compiler, 'updateFleet');
 

@@ -1,31 +1,28 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { CatalogRef } from '@trueup/shared/protocol/catalog';
-import { sql } from 'kysely';
 import type { Core } from '../core.ts';
-import type { Host } from '../model/host.ts';
+import type { Host, HostSummary } from '../model/host.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
 import { pauseAfterRestore } from '../rollouts/steer-rollouts.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { hostNames, readHost, wasIssued } from '../store/hosts.ts';
-import { insertNew } from '../store/rows.ts';
-import type { Transaction } from '../store/store.ts';
-import type { Database } from '../store/tables.ts';
+import type { Reads, Transaction } from '../store/store.ts';
 
 export interface HeldCatalog {
-  host: Host;
+  host: HostSummary;
   held: CatalogRef | undefined;
 }
 
 /** Those that hold a catalog which this store never issued. Version numbers say nothing about that. */
-export async function foreignAmong<Claim extends HeldCatalog>(db: Database, claims: Claim[]): Promise<Claim[]> {
+export async function foreignAmong<Claim extends HeldCatalog>(
+  store: Reads<'hosts'>,
+  claims: Claim[],
+): Promise<Claim[]> {
   const doubtful = claims.filter(({ host, held }) => {
     if (!held || held.id === host.desired.id) return false;
     // What an accepted checkpoint named was looked up then. If it was foreign, a resync may have accepted another one.
     const hasBeenAhead = host.ahead !== undefined || host.desired.resyncedAt !== undefined;
     return hasBeenAhead || held.id !== host.report?.agent.catalog?.id;
   });
-  const issued = await wasIssued(
-    db,
+  const issued = await store.hosts.issuedAmong(
     doubtful.map(({ host, held }) => ({ host: host.name, id: held?.id ?? '' })),
   );
   return doubtful.filter(({ host, held }) => !issued.has(`${host.name}/${held?.id}`));
@@ -33,7 +30,7 @@ export async function foreignAmong<Claim extends HeldCatalog>(db: Database, clai
 
 /** The hosts must be those of a `HostEdit`. */
 export async function markForeignAhead(tx: Transaction, claims: HeldCatalog[]): Promise<void> {
-  for (const { host, held } of await foreignAmong(tx.db, claims)) {
+  for (const { host, held } of await foreignAmong(tx, claims)) {
     if (host.ahead?.held?.id === held?.id) continue;
     // A message may have unknown fields of any size.
     const known = held && { version: held.version, id: held.id };
@@ -46,8 +43,8 @@ export async function markForeignAhead(tx: Transaction, claims: HeldCatalog[]): 
 /** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
 export async function markRestored(tx: Transaction): Promise<{ hosts: number; pausedRollouts: string[] }> {
   await tx.settings.set('restored', true);
-  const names = await hostNames(tx.db);
-  await HostEdit.each(tx, names, (host) => {
+  const names = await tx.hosts.names();
+  await tx.hosts.editEach(names, (host) => {
     host.ahead = { stranger: false, ...host.ahead, resync: false };
   });
   const running = await tx.rollouts.inState('running');
@@ -64,7 +61,7 @@ async function requestResync(
 ): Promise<{ resynced: string[]; unknown: string[] }> {
   const result = { resynced: [] as string[], unknown: [] as string[] };
   const accepted: { host: string; id: string; version: number }[] = [];
-  await HostEdit.each(tx, names, (host, hosts) => {
+  await tx.hosts.editEach(names, (host, hosts) => {
     if (!host.ahead) return;
     if (host.ahead.stranger && !strangers) return void result.unknown.push(host.name);
     host.ahead.resync = true;
@@ -73,7 +70,7 @@ async function requestResync(
     else hosts.markDirty(host);
     result.resynced.push(host.name);
   });
-  await insertNew(tx.db, 'issued', accepted);
+  await tx.hosts.acceptCatalogs(accepted);
   return result;
 }
 
@@ -83,7 +80,7 @@ export async function resyncHost(
   check: (host: Host) => void,
 ): Promise<{ resynced: string[] }> {
   const { resynced } = await core.store.write(async (tx) => {
-    const host = await readHost(tx.db, name);
+    const host = await tx.hosts.get(name);
     check(host);
     if (!host.ahead)
       throw new TrueupError('not-ahead', `${name} is not ahead of the store, so there is nothing to resync.`);
@@ -96,7 +93,7 @@ export async function resyncHost(
 export async function resyncAll(core: Core): Promise<{ resynced: string[]; unknown: string[] }> {
   const result = await core.store.write(async (tx) => {
     await tx.settings.set('restored', false);
-    return requestResync(tx, await hostNames(tx.db, sql`state = 'ahead'`), false);
+    return requestResync(tx, await tx.hosts.names({ states: ['ahead'] }), false);
   });
   await caughtUp(core);
   return result;

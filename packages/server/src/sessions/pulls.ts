@@ -3,8 +3,6 @@ import type { Catalog, CatalogRef } from '@trueup/shared/protocol/catalog';
 import { catalogOf, digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
 import { type Host, offeredVersion } from '../model/host.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { readHosts } from '../store/hosts.ts';
 import { foreignAmong, markForeignAhead } from './lost-history.ts';
 
 interface FromConnection {
@@ -22,10 +20,7 @@ export interface Fetch extends FromConnection {
 
 /** The host of each request, if its connection is still the current one. */
 async function askers(core: Core, requests: FromConnection[]): Promise<(Host | undefined)[]> {
-  const hosts = await readHosts(
-    core.store.db,
-    requests.map(({ host }) => host),
-  );
+  const hosts = await core.store.hosts.byName(requests.map(({ host }) => host));
   return requests.map(({ host, connection }) =>
     hosts.get(host)?.connection === connection ? hosts.get(host) : undefined,
   );
@@ -54,11 +49,11 @@ function bodiesToEnclose({ sites }: Core, { desired, report }: Host): string[] {
 export async function answerPulls(core: Core, pulls: Pull[]): Promise<Pulled[]> {
   const hosts = await askers(core, pulls);
   const claims = hosts.flatMap((host, index) => (host && !host.ahead ? [{ host, held: pulls[index]?.held }] : []));
-  const foreign = await foreignAmong(core.store.db, claims);
+  const foreign = await foreignAmong(core.store, claims);
   const names = foreign.map(({ host }) => host.name);
   if (foreign.length > 0) {
     await core.store.write((tx) =>
-      HostEdit.run(tx, names, (edit) =>
+      tx.hosts.editSummaries(names, (edit) =>
         markForeignAhead(
           tx,
           foreign.flatMap(({ host: { name }, held }) => (edit.find(name) ? [{ host: edit.get(name), held }] : [])),

@@ -1,7 +1,8 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import { type Selectable, type SqlBool, sql } from 'kysely';
-import { insertNew, parseRecord } from './rows.ts';
-import { hostsIn, matching, rowsIn, type Scope } from './scope.ts';
+import { hostsFitting } from './hosts.ts';
+import { insertNew, matching, parseRecord, rowsIn } from './rows.ts';
+import type { Scope } from './scope.ts';
 import type { Database, EventRow } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -43,7 +44,7 @@ function select(db: Database, { host, namespace, type, types }: EventFilter, sco
   if (type !== undefined) query = query.where(sql<SqlBool>`substr(type, 1, ${sql.lit(type.length)}) = ${type}`);
   if (types) query = query.where('type', 'in', types);
   if (!scope) return query;
-  const ofHosts = sql`namespace is null and type <> 'host.refusal' and exists (select 1 from hosts where hosts.name = events.host and ${hostsIn(scope)})`;
+  const ofHosts = sql`namespace is null and type <> 'host.refusal' and ${hostsFitting({ namespaces: scope }, 'events')}`;
   return query.where(sql<SqlBool>`(${rowsIn(scope)} or ${ofHosts})`);
 }
 

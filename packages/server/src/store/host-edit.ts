@@ -1,173 +1,294 @@
-import { limits } from '@trueup/shared/limits';
-import { type Host, offeredVersion } from '../model/host.ts';
+import { TrueupError } from '@trueup/shared/errors';
+import { groupBy } from '@trueup/shared/group-by';
+import { policyKey } from '@trueup/shared/protocol/keys';
+import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
+import type { Insertable } from 'kysely';
+import { type Host, type HostSummary, offeredVersion } from '../model/host.ts';
 import { standingOf } from '../model/host-state.ts';
-import { chunks, selectInChunks } from './chunks.ts';
-import { markAllConditionsStale } from './conditions.ts';
-import { setCounter, ticketOf } from './counters.ts';
-import { marksOf, noSuchHost } from './hosts.ts';
-import { insertNew, parseRecord, upsert } from './rows.ts';
-import type { Transaction } from './store.ts';
-import type { HostRow } from './tables.ts';
+import { markConditionsStale } from './blocked.ts';
+import { selectInChunks } from './chunks.ts';
+import { drawFleetTicket, ticketOf } from './counters.ts';
+import {
+  decodeHost,
+  encodeAssignments,
+  encodeHost,
+  linesOf,
+  type SelectedHost,
+  type StoredReport,
+} from './host-rows.ts';
+import { deleteRows, insertNew, parseRecord, upsert } from './rows.ts';
+import type { ReportRow, Tables, Tickets } from './tables.ts';
+import type { Write } from './write.ts';
 
-type Tickets = Pick<HostRow, 'dirty_since' | 'dirty_until' | 'fleet_ticket' | 'fleet_read'>;
+export function noSuchHost(name: string): TrueupError {
+  return new TrueupError('not-found', `There is no host "${name}". See "trueup hosts list".`);
+}
 
-interface Entry {
-  host: Host;
+const primaryKeys = {
+  host_identities: ['host'],
+  host_connections: ['host'],
+  host_catalogs: ['host'],
+  host_states: ['host'],
+  host_assignments: ['host', 'namespace'],
+  host_reports: ['host', 'namespace', 'policy'],
+  host_labels: ['host', 'key'],
+  host_policies: ['host', 'namespace', 'policy'],
+} as const;
+
+type HostTable = keyof typeof primaryKeys;
+export const hostTables = Object.keys(primaryKeys) as HostTable[];
+
+/** Collects what changed in a batch of hosts, so that each table takes one statement and not one for each host. */
+class Changes {
+  readonly #deleted: [HostTable, object][] = [];
+  readonly #written: [HostTable, object][] = [];
+
+  write<Table extends HostTable>(table: Table, row: Insertable<Tables[Table]>): void {
+    this.#written.push([table, row]);
+  }
+
+  delete<Table extends HostTable>(table: Table, key: Partial<Tables[Table]>): void {
+    this.#deleted.push([table, key]);
+  }
+
+  async save({ db }: Write): Promise<void> {
+    const byTable = (changes: [HostTable, object][]) =>
+      [...groupBy(changes, ([table]) => table)].map(([table, rows]) => ({
+        table,
+        rows: rows.map(([, row]) => row as never),
+      }));
+    for (const { table, rows } of byTable(this.#deleted)) await deleteRows(db, table, rows);
+    for (const { table, rows } of byTable(this.#written))
+      await upsert(db, table, [...primaryKeys[table]] as never, rows);
+  }
+}
+
+/** What is needed of a host as it was loaded, to tell what an edit changed. */
+interface Before {
+  row?: SelectedHost;
+  catalog: string;
+  offered: number;
+  status: string;
+  labels: Record<string, string>;
+  /** By namespace. */
+  policies: Map<string, string[]>;
+}
+
+interface Entry<Shape> {
+  host: Shape;
   tickets: Tickets;
-  before?: { row: HostRow; catalog: string; offered: number; summary: string };
+  before: Before;
+  reports?: { stored: ReportRow[]; next: readonly StoredReport[] };
 }
 
 /** What `host.status` events tell. A new catalog alone is no event: it shows as a change of state. */
-function summaryOf(host: Host, state: string): string {
+function statusText(host: HostSummary, state: string): string {
   return JSON.stringify([state, host.server !== null, host.report?.agent.appliedVersion, host.labels]);
 }
 
-function rowOf({ host, tickets }: Entry): HostRow {
-  const expiries = host.desired.holds.map(({ until }) => until);
-  return {
-    name: host.name,
-    state: standingOf(host).state,
-    server: host.server,
-    ...tickets,
-    wake_at: expiries.length > 0 ? Math.min(...expiries) : null,
-    changed_in: host.changedIn,
-    marks: marksOf(host),
-    record: JSON.stringify(host),
-  };
+function policiesOf({ desired }: Host): Before['policies'] {
+  return new Map(desired.holdings.map((each) => [each.namespace, each.assignments.map(({ policy }) => policy)]));
+}
+
+function diffRecords({ host, tickets, before }: Entry<HostSummary>, state: string, changes: Changes): void {
+  const { name, server, labels } = host;
+  const { row } = before;
+  const { identity, connection, catalog, progress } = encodeHost(host, state);
+  if (connection !== row?.connection) changes.write('host_connections', { host: name, server, record: connection });
+  if (progress !== row?.progress) changes.write('host_states', { host: name, state, record: progress });
+  if (catalog !== row?.catalog || Object.entries(tickets).some(([key, at]) => at !== row[key as keyof Tickets])) {
+    const expiries = host.desired.holds.map(({ until }) => until);
+    const wake_at = expiries.length > 0 ? Math.min(...expiries) : null;
+    changes.write('host_catalogs', { host: name, ...tickets, wake_at, changed_in: host.changedIn, record: catalog });
+  }
+  if (identity === row?.identity) return;
+  changes.write('host_identities', { host: name, record: identity });
+  for (const [key, value] of Object.entries(labels)) {
+    if (before.labels[key] !== value) changes.write('host_labels', { host: name, key, value });
+  }
+  for (const key of Object.keys(before.labels)) {
+    if (!Object.hasOwn(labels, key)) changes.delete('host_labels', { host: name, key });
+  }
+}
+
+function diffAssignments(host: Host, before: Before, changes: Changes): void {
+  const stored = linesOf(before.row?.assignments);
+  for (const holding of host.desired.holdings) {
+    const record = encodeAssignments(holding);
+    if (!stored.includes(record))
+      changes.write('host_assignments', { host: host.name, namespace: holding.namespace, record });
+  }
+  const now = policiesOf(host);
+  for (const namespace of new Set([...before.policies.keys(), ...now.keys()])) {
+    const where = { host: host.name, namespace };
+    if (!now.has(namespace)) changes.delete('host_assignments', where);
+    const left = new Set(before.policies.get(namespace));
+    for (const policy of now.get(namespace) ?? []) {
+      if (!left.delete(policy)) changes.write('host_policies', { ...where, policy });
+    }
+    for (const policy of left) changes.delete('host_policies', { ...where, policy });
+  }
+}
+
+/** A report keeps its position unless it has moved ahead of another, so removing one rewrites none of the rest. */
+function diffReports(host: string, stored: ReportRow[], next: readonly StoredReport[], changes: Changes): void {
+  const left = new Map(stored.map((row) => [policyKey(row), row]));
+  let position = -1;
+  for (const { namespace, policy, clean, drifted, record } of next) {
+    const key = policyKey({ namespace, policy });
+    const earlier = left.get(key);
+    left.delete(key);
+    position = Math.max(position + 1, earlier?.position ?? 0);
+    if (earlier?.record === record && earlier.position === position) continue;
+    changes.write('host_reports', { host, namespace, policy, position, clean, drifted, record });
+  }
+  for (const { namespace, policy } of left.values()) changes.delete('host_reports', { host, namespace, policy });
 }
 
 /**
- * The one way to change hosts. Whoever changes a record, saving keeps its columns, the issued ids, the events and
- * the hints in step with it.
+ * The one way to change hosts. The caller changes the loaded objects. Saving writes the rows that then differ, and
+ * keeps each host's state, the indexes, the issued ids, the events and the hints in step with them.
  */
-export class HostEdit {
-  readonly #tx: Transaction;
-  readonly #entries = new Map<string, Entry>();
-  readonly #dirty = new Set<Entry>();
-  readonly #seenByFleet = new Set<Entry>();
+export class HostEdit<Shape extends HostSummary = Host> {
+  readonly #entries = new Map<string, Entry<Shape>>();
+  readonly #dirty = new Set<Entry<Shape>>();
+  readonly #seenByFleet = new Set<Entry<Shape>>();
 
-  private constructor(tx: Transaction) {
-    this.#tx = tx;
-  }
-
-  static async run<Result>(
-    tx: Transaction,
-    names: string[],
-    edit: (hosts: HostEdit) => Result | Promise<Result>,
-  ): Promise<Result> {
-    const hosts = new HostEdit(tx);
-    await hosts.#load([...new Set(names)]);
-    const result = await edit(hosts);
-    await hosts.#save();
-    return result;
-  }
-
-  /** Edits any number of hosts, a batch at a time. */
-  static async each(tx: Transaction, names: string[], edit: (host: Host, hosts: HostEdit) => void): Promise<void> {
-    for (const some of chunks(names, limits.hostsPerBatch)) {
-      await HostEdit.run(tx, some, (hosts) => {
-        for (const { host } of hosts.#entries.values()) edit(host, hosts);
-      });
+  constructor(
+    private readonly tx: Write,
+    rows: SelectedHost[],
+  ) {
+    for (const row of rows) {
+      const { host, state } = decodeHost<Shape>(row);
+      const { dirty_since, dirty_until, fleet_ticket, fleet_read } = row;
+      const before = {
+        row,
+        catalog: host.desired.id,
+        offered: offeredVersion(host),
+        status: statusText(host, state),
+        labels: { ...host.labels },
+        policies: row.assignments ? policiesOf(host as HostSummary as Host) : new Map(),
+      };
+      this.#entries.set(row.host, { host, tickets: { dirty_since, dirty_until, fleet_ticket, fleet_read }, before });
     }
   }
 
-  find(name: string): Host | undefined {
+  find(name: string): Shape | undefined {
     return this.#entries.get(name)?.host;
   }
 
-  get(name: string): Host {
+  get(name: string): Shape {
     return this.#entry(name).host;
   }
 
-  add(host: Host): Host {
+  add(host: Host & Shape): Shape {
     const tickets = { dirty_since: 0, dirty_until: 0, fleet_ticket: 0, fleet_read: null };
-    this.#entries.set(host.name, { host, tickets });
+    const before = { catalog: '', offered: 0, status: '', labels: {}, policies: new Map() };
+    this.#entries.set(host.name, { host, tickets, before });
     return host;
   }
 
   /** Something that only this host's catalog reads has changed. */
-  markDirty(host: Host): void {
-    this.#dirty.add(this.#entry(host.name));
+  markDirty({ name }: { name: string }): void {
+    this.#dirty.add(this.#entry(name));
   }
 
   /** Something that other hosts can read through `fleet()` has changed. */
-  markFleetChanged(host: Host): void {
+  markFleetChanged(host: { name: string }): void {
     this.markDirty(host);
     this.#seenByFleet.add(this.#entry(host.name));
   }
 
   /** Its catalog now reflects every change up to `ticket`. */
-  markClean(host: Host, ticket: number, fleetRead: number | null): void {
-    const { tickets } = this.#entry(host.name);
+  markClean({ name }: { name: string }, ticket: number, fleetRead: number | null): void {
+    const { tickets } = this.#entry(name);
     tickets.fleet_read = fleetRead;
     if (tickets.dirty_until > ticket) tickets.dirty_since = ticket + 1;
     else Object.assign(tickets, { dirty_since: 0, dirty_until: 0 });
   }
 
-  #entry(name: string): Entry {
+  /** Reads these hosts' reports on their policies. It gives the only way to change them. */
+  async loadReports(names: string[]): Promise<ReportEdit> {
+    const unique = [...new Set(names)];
+    const rows = await selectInChunks(unique, (some) =>
+      this.tx.db.selectFrom('host_reports').selectAll().where('host', 'in', some).execute(),
+    );
+    const byHost = groupBy(
+      rows.sort((a, b) => a.position - b.position),
+      ({ host }) => host,
+    );
+    for (const name of unique) {
+      const stored = byHost.get(name) ?? [];
+      this.#entry(name).reports ??= { stored, next: stored };
+    }
+    return {
+      of: (name) => this.#entry(name).reports?.next ?? [],
+      set: (name, agent, next) => {
+        const { host, reports } = this.#entry(name);
+        if (!reports) throw new Error(`The reports of ${name} were not loaded.`);
+        reports.next = next;
+        host.report = { agent, policies: next.filter(({ clean }) => !clean).map(parseRecord<PolicyReport>) };
+      },
+    };
+  }
+
+  async save(): Promise<void> {
+    await this.#drawTickets();
+    const changes = new Changes();
+    const issued: Tables['issued'][] = [];
+    const versions: [string, number][] = [];
+    for (const entry of this.#entries.values()) {
+      const { host, before, reports } = entry;
+      const { id, version } = host.desired;
+      if (id !== before.catalog) {
+        host.issuedAt = this.tx.now;
+        issued.push({ host: host.name, id, version });
+      }
+      const { state } = standingOf(host);
+      diffRecords(entry, state, changes);
+      const isWhole = !before.row || before.row.assignments !== undefined;
+      if (isWhole) diffAssignments(host as HostSummary as Host, before, changes);
+      if (reports) diffReports(host.name, reports.stored, reports.next, changes);
+      if (offeredVersion(host) > before.offered) versions.push([host.name, version]);
+      if (statusText(host, state) !== before.status) this.#announce(host, state);
+    }
+    await changes.save(this.tx);
+    await insertNew(this.tx.db, 'issued', issued);
+    if (versions.length > 0) this.tx.hint({ type: 'catalogs', versions });
+  }
+
+  #entry(name: string): Entry<Shape> {
     const entry = this.#entries.get(name);
     if (!entry) throw noSuchHost(name);
     return entry;
   }
 
-  async #load(names: string[]): Promise<void> {
-    const rows = await selectInChunks(names, (some) =>
-      this.#tx.db.selectFrom('hosts').selectAll().where('name', 'in', some).orderBy('name').execute(),
-    );
-    for (const row of rows) {
-      const host = parseRecord<Host>(row);
-      const { dirty_since, dirty_until, fleet_ticket, fleet_read } = row;
-      this.#entries.set(row.name, {
-        host,
-        tickets: { dirty_since, dirty_until, fleet_ticket, fleet_read },
-        before: { row, catalog: host.desired.id, offered: offeredVersion(host), summary: summaryOf(host, row.state) },
-      });
-    }
-  }
-
   async #drawTickets(): Promise<void> {
     if (this.#dirty.size === 0) return;
-    const ticket = await ticketOf(this.#tx);
+    const ticket = await ticketOf(this.tx);
     for (const { tickets } of this.#dirty) {
       tickets.dirty_since ||= ticket;
       tickets.dirty_until = ticket;
     }
     if (this.#seenByFleet.size === 0) return;
     for (const { tickets } of this.#seenByFleet) tickets.fleet_ticket = ticket;
-    await setCounter(this.#tx, 'fleet', ticket);
-    await markAllConditionsStale(this.#tx);
+    await drawFleetTicket(this.tx);
+    await markConditionsStale(this.tx);
   }
 
-  async #save(): Promise<void> {
-    await this.#drawTickets();
-    const rows: HostRow[] = [];
-    const issued: { host: string; id: string; version: number }[] = [];
-    const versions: [string, number][] = [];
-    for (const entry of this.#entries.values()) {
-      const { host, before } = entry;
-      const isIssued = host.desired.id !== (before?.catalog ?? '');
-      if (isIssued) host.issuedAt = this.#tx.now;
-      const row = rowOf(entry);
-      if (before && (Object.keys(row) as (keyof HostRow)[]).every((key) => row[key] === before.row[key])) continue;
-      rows.push(row);
-      const { id, version } = host.desired;
-      if (isIssued) issued.push({ host: host.name, id, version });
-      if (offeredVersion(host) > (before?.offered ?? 0)) versions.push([host.name, version]);
-      if (summaryOf(host, row.state) !== before?.summary) this.#announce(host, row.state);
-    }
-    await upsert(this.#tx.db, 'hosts', ['name'], rows);
-    await insertNew(this.#tx.db, 'issued', issued);
-    if (versions.length > 0) this.#tx.hint({ type: 'catalogs', versions });
-  }
-
-  #announce(host: Host, state: string): void {
+  #announce(host: HostSummary, state: string): void {
     const connected = host.server !== null;
     const appliedVersion = host.report?.agent.appliedVersion ?? 0;
-    this.#tx.events.push({
+    this.tx.events.push({
       type: 'host.status',
       host: host.name,
       message: `${state}${connected ? '' : ', offline'}`,
       data: { state, connected, catalogVersion: host.desired.version, appliedVersion, labels: host.labels },
     });
   }
+}
+
+export interface ReportEdit {
+  of(host: string): readonly StoredReport[];
+  set(host: string, agent: AgentReport, policies: readonly StoredReport[]): void;
 }

@@ -2,9 +2,9 @@ import { canonicalJson, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Vault } from '../common/vault.ts';
 import { selectInChunks } from './chunks.ts';
-import { upsert } from './rows.ts';
-import type { Transaction } from './store.ts';
+import { deleteRows, upsert } from './rows.ts';
 import type { Database, Tables } from './tables.ts';
+import type { Write } from './write.ts';
 
 /** A value of the store that operators and `remember` write, per host and namespace. */
 export interface HostValue {
@@ -21,15 +21,15 @@ function hostValueOf(vault: Vault, { value, sealed, updated_at, ...where }: Tabl
   return { ...where, value: JSON.parse(text) as Json, sensitive: sealed === 1, updatedAt: updated_at };
 }
 
-export async function readValues(db: Database, vault: Vault, hosts: string[]): Promise<HostValue[]> {
+async function readValues(db: Database, vault: Vault, hosts: string[]): Promise<HostValue[]> {
   const rows = await selectInChunks(hosts, (some) =>
     db.selectFrom('host_values').selectAll().where('host', 'in', some).orderBy('key').execute(),
   );
   return rows.map((row) => hostValueOf(vault, row));
 }
 
-export async function writeValue(
-  tx: Transaction,
+async function writeValue(
+  tx: Write,
   vault: Vault,
   { host, namespace, key, value, sensitive }: Omit<HostValue, 'updatedAt'>,
 ): Promise<'written' | 'same' | 'full'> {
@@ -57,3 +57,13 @@ export async function writeValue(
   await upsert(tx.db, 'host_values', ['host', 'namespace', 'key'], [{ host, namespace, key, ...stored }]);
   return 'written';
 }
+
+export const valueReads = (db: Database) => ({
+  of: (vault: Vault, hosts: string[]) => readValues(db, vault, hosts),
+});
+
+export const valueWrites = (tx: Write) => ({
+  set: (vault: Vault, value: Omit<HostValue, 'updatedAt'>) => writeValue(tx, vault, value),
+  remove: ({ host, namespace, key }: Pick<HostValue, 'host' | 'namespace' | 'key'>): Promise<void> =>
+    deleteRows(tx.db, 'host_values', [{ host, namespace, key }]),
+});

@@ -1,89 +1,249 @@
-import { TrueupError } from '@trueup/shared/errors';
-import { type Expression, type SqlBool, sql } from 'kysely';
-import type { Host } from '../model/host.ts';
+import { HostState, type HostStatus } from '@trueup/shared/api/hosts';
+import { type Expression, type RawBuilder, type SqlBool, sql } from 'kysely';
+import { LRUCache } from 'lru-cache';
+import type { Host, HostHead, HostSummary } from '../model/host.ts';
+import { statusOf } from '../model/host-view.ts';
+import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
 import { chunks, selectInChunks } from './chunks.ts';
-import { ticketOf } from './counters.ts';
-import { parseRecord } from './rows.ts';
-import type { Transaction } from './store.ts';
-import type { Database } from './tables.ts';
+import { drawFleetTicket } from './counters.ts';
+import { HostEdit, hostTables, noSuchHost } from './host-edit.ts';
+import { type Depth, type Depths, decodeHost, type SelectedHost, selectHosts } from './host-rows.ts';
+import { contains, deleteRows, insertNew, oneOf } from './rows.ts';
+import type { Database, Tables } from './tables.ts';
+import type { Write } from './write.ts';
 
-export const marks = {
-  label: (pair: string): string => `label ${pair}`,
-  namespace: (name: string): string => `namespace ${name}`,
-  /** Both `NAME` and `NAMESPACE/NAME` are marked. */
-  policy: (name: string): string => `policy ${name}`,
-  drift: 'drift',
+/** A host must fit all that is given. Each condition but `nameContains` has an index. */
+export interface HostQuery {
+  names?: readonly string[];
+  nameContains?: string;
+  /** Any of them reaches it, as of its last catalog. */
+  namespaces?: readonly string[];
+  /** It has all of them. Each is KEY=VALUE. */
+  labels?: readonly string[];
+  /** It is assigned this policy: NAME or NAMESPACE/NAME. */
+  policy?: string;
+  states?: readonly HostState[];
+  connected?: boolean;
+  /** It is connected to one of them. */
+  servers?: readonly string[];
+  /** It reports drift that is not repaired. */
+  drifted?: true;
+  /** Its catalog must be decided again. */
+  dirty?: true;
+  /** The apply or rollback of this id affected it, or a later one did. */
+  changedSince?: number;
+}
+
+/** Hosts are in the order of their names. */
+export interface HostPage {
+  after: string | undefined;
+  limit: number;
+}
+
+export const statesBut = (...others: HostState[]): HostState[] =>
+  HostState.enum.filter((state) => !others.includes(state));
+
+function splitAt(text: string, separator: string): [string, string] {
+  const at = text.indexOf(separator);
+  return [text.slice(0, at), text.slice(at + 1)];
+}
+
+/** A condition for a query on `table`, which has a column `host`. */
+export function hostsFitting(query: HostQuery, table: keyof Tables = 'host_catalogs'): Expression<SqlBool> {
+  const { names, nameContains, namespaces, labels = [], policy, states, connected, servers, changedSince } = query;
+  const all = [sql`1 = 1`];
+  const has = (other: keyof Tables, condition: RawBuilder<unknown>): void => {
+    all.push(other === table ? condition : sql`host in (select host from ${sql.id(other)} where ${condition})`);
+  };
+  if (names) all.push(oneOf('host', names));
+  if (nameContains) all.push(contains('host', nameContains));
+  if (namespaces) has('host_assignments', oneOf('namespace', namespaces));
+  for (const [key, value] of labels.map((pair) => splitAt(pair, '=')))
+    has('host_labels', sql`key = ${key} and value = ${value}`);
+  if (policy?.includes('/')) {
+    const [namespace, name] = splitAt(policy, '/');
+    has('host_policies', sql`policy = ${name} and namespace = ${namespace}`);
+  } else if (policy) has('host_policies', sql`policy = ${policy}`);
+  if (states) has('host_states', oneOf('state', states));
+  if (connected !== undefined) has('host_connections', connected ? sql`server is not null` : sql`server is null`);
+  if (servers) has('host_connections', oneOf('server', servers));
+  if (query.drifted) has('host_reports', sql`drifted = 1`);
+  if (query.dirty) has('host_catalogs', sql`dirty_since > 0`);
+  if (changedSince) has('host_catalogs', sql`changed_in >= ${changedSince}`);
+  return sql<SqlBool>`${sql.join(all, sql` and `)}`;
+}
+
+const selectNamed = (db: Database, depth: Depth, names: readonly string[]): Promise<SelectedHost[]> =>
+  selectInChunks([...new Set(names)], (some) => selectHosts(db, depth, oneOf('host', some)));
+
+function selectPage(db: Database, depth: Depth, query: HostQuery, page?: HostPage): Promise<SelectedHost[]> {
+  if (!page) return selectHosts(db, depth, hostsFitting(query));
+  const where = sql<SqlBool>`${hostsFitting(query)} and host > ${page.after ?? ''}`;
+  return selectHosts(db, depth, where, sql`order by host limit ${page.limit}`);
+}
+
+async function readNamed<At extends Depth>(db: Database, depth: At, names: readonly string[]) {
+  const rows = await selectNamed(db, depth, names);
+  return new Map(rows.map((row) => [row.host, decodeHost<Depths[At]>(row).host]));
+}
+
+const textsOf = (row: SelectedHost) => [row.progress, row.connection, row.catalog, row.identity, row.reports ?? ''];
+const knownStatuses = new LRUCache<string, { texts: string[]; status: HostStatus }>({
+  maxSize: 4_000_000,
+  sizeCalculation: ({ texts }) => texts.reduce((chars, text) => chars + text.length, 0),
+});
+
+/** Clients ask for one page again and again, and comparing a host's rows costs far less than parsing them. */
+function statusOfRow(row: SelectedHost): HostStatus {
+  const texts = textsOf(row);
+  const known = knownStatuses.get(row.host);
+  if (known?.texts.every((text, index) => text === texts[index])) return known.status;
+  const status = statusOf(decodeHost<HostSummary>(row).host);
+  knownStatuses.set(row.host, { texts, status });
+  return status;
+}
+
+export const hostReads = (db: Database) => ({
+  async get(name: string): Promise<Host> {
+    const host = (await readNamed(db, 'whole', [name])).get(name);
+    if (!host) throw noSuchHost(name);
+    return host;
+  },
+
+  /** This and `heads` leave out a name that no host has. */
+  byName: (names: readonly string[]): Promise<Map<string, Host>> => readNamed(db, 'whole', names),
+
+  heads: (names: readonly string[]): Promise<Map<string, HostHead>> => readNamed(db, 'head', names),
+
+  async list(query: HostQuery, page?: HostPage): Promise<Host[]> {
+    return (await selectPage(db, 'whole', query, page)).map((row) => decodeHost<Host>(row).host);
+  },
+
+  /** The statuses are shared between callers, and must not be changed. */
+  async statuses(query: HostQuery, page: HostPage): Promise<HostStatus[]> {
+    return (await selectPage(db, 'summary', query, page)).map(statusOfRow);
+  },
+
+  async names(query: HostQuery = {}): Promise<string[]> {
+    const rows = await db
+      .selectFrom('host_catalogs')
+      .select('host')
+      .where(hostsFitting(query))
+      .orderBy('host')
+      .execute();
+    return rows.map(({ host }) => host);
+  },
+
+  /** Those that the namespace reaches, and those whose catalog is still to be decided, since it may reach them too. */
+  async namesConcerning(namespace: string): Promise<string[]> {
+    const { rows } = await sql<{ host: string }>`select host from host_assignments where namespace = ${namespace}
+      union select host from host_catalogs where dirty_since > 0 order by host`.execute(db);
+    return rows.map(({ host }) => host);
+  },
+
+  async count(query: HostQuery = {}): Promise<number> {
+    const counted = db.selectFrom('host_catalogs').select(({ fn }) => fn.countAll<number>().as('hosts'));
+    return (await counted.where(hostsFitting(query)).executeTakeFirstOrThrow()).hosts;
+  },
+
+  async countByState(query: HostQuery = {}): Promise<Record<string, number>> {
+    const rows = await db
+      .selectFrom('host_states')
+      .select(({ fn }) => ['state', fn.countAll<number>().as('hosts')])
+      .where(hostsFitting(query, 'host_states'))
+      .groupBy('state')
+      .execute();
+    return Object.fromEntries(rows.map(({ state, hosts }) => [state, hosts]));
+  },
+
+  /** All hosts by state, and how many are connected, as of one moment. */
+  async census(): Promise<{ states: Record<string, number>; connected: number }> {
+    const { rows } = await sql<{ state: string; hosts: number; connected: number }>`
+      select state, count(*) as hosts, (select count(server) from host_connections) as connected
+      from host_states group by state`.execute(db);
+    return {
+      states: Object.fromEntries(rows.map(({ state, hosts }) => [state, hosts])),
+      connected: rows[0]?.connected ?? 0,
+    };
+  },
+
+  /** Those of these catalogs that the store has issued, or accepted in a resync, each as HOST/ID. */
+  async issuedAmong(catalogs: { host: string; id: string }[]): Promise<Set<string>> {
+    const rows = await selectInChunks(catalogs, (some) =>
+      db
+        .selectFrom('issued')
+        .select(['host', 'id'])
+        .where((eb) => eb.or(some.map(({ host, id }) => eb.and({ host, id }))))
+        .execute(),
+    );
+    return new Set(rows.map(({ host, id }) => `${host}/${id}`));
+  },
+
+  async revokedAmong(enrolments: string[]): Promise<Set<string>> {
+    const rows = await selectInChunks(enrolments, (some) =>
+      db.selectFrom('revocations').select('enrolment').where('enrolment', 'in', some).execute(),
+    );
+    return new Set(rows.map(({ enrolment }) => enrolment));
+  },
+});
+
+type Editor<Shape extends HostSummary, Result> = (hosts: HostEdit<Shape>) => Result | Promise<Result>;
+
+export const hostWrites = (tx: Write) => {
+  async function editAt<At extends 'summary' | 'whole', Result>(
+    depth: At,
+    names: readonly string[],
+    edit: Editor<Depths[At], Result>,
+  ): Promise<Result> {
+    const hosts = new HostEdit<Depths[At]>(tx, await selectNamed(tx.db, depth, names));
+    const result = await edit(hosts);
+    await hosts.save();
+    return result;
+  }
+
+  async function editEach(
+    names: readonly string[],
+    edit: (host: HostSummary, hosts: HostEdit<HostSummary>) => void,
+  ): Promise<void> {
+    for (const some of chunks(names)) {
+      await editAt('summary', some, (hosts) => {
+        for (const name of some) {
+          const host = hosts.find(name);
+          if (host) edit(host, hosts);
+        }
+      });
+    }
+  }
+
+  return {
+    /** Loads a batch of hosts, lets `edit` change them, and saves what changed. */
+    edit: <Result>(names: readonly string[], edit: Editor<Host, Result>) => editAt('whole', names, edit),
+
+    /** The same, for an edit that needs no assignments. */
+    editSummaries: <Result>(names: readonly string[], edit: Editor<HostSummary, Result>) =>
+      editAt('summary', names, edit),
+
+    /** Edits any number of hosts, a batch at a time. */
+    editEach,
+
+    /** Records that the hosts which fit are no longer connected. */
+    async disconnect(query: HostQuery): Promise<void> {
+      await editEach(await hostReads(tx.db).names(query), (host) =>
+        Object.assign(host, { server: null, since: tx.now }),
+      );
+    },
+
+    /** Makes catalogs that the store never issued count as its own. */
+    acceptCatalogs: (catalogs: Tables['issued'][]): Promise<void> => insertNew(tx.db, 'issued', catalogs),
+
+    /** Its issued ids and its operations stay. Its revocation is never pruned. */
+    async remove({ name: host, enrolment }: HostHead): Promise<void> {
+      const fleet_ticket = await drawFleetTicket(tx);
+      await insertNew(tx.db, 'revocations', [{ enrolment, host, fleet_ticket, revoked_at: tx.now }]);
+      const others = ['host_facts', 'host_packages', 'host_values', 'ran_once', 'blocked'] as const;
+      for (const table of [...hostTables, ...others]) await deleteRows(tx.db, table, [{ host }]);
+      await dropUnusedConditions(tx);
+      await markConditionsStale(tx);
+    },
+  };
 };
-
-export function marksOf(host: Host): string {
-  const drifted = host.report?.policies.some(({ resources }) =>
-    resources.some(({ status }) => status === 'drifted' || status === 'flapping'),
-  );
-  const lines = [
-    ...Object.entries(host.labels).map(([key, value]) => marks.label(`${key}=${value}`)),
-    ...host.desired.holdings.flatMap(({ namespace, assignments }) => [
-      marks.namespace(namespace),
-      ...assignments.flatMap(({ policy }) => [marks.policy(policy), marks.policy(`${namespace}/${policy}`)]),
-    ]),
-    ...(drifted ? [marks.drift] : []),
-  ];
-  return `\n${lines.join('\n')}\n`;
-}
-
-/** Unlike LIKE, this has no wildcards, and minds case on both databases. */
-export function contains(column: string, text: string): Expression<SqlBool> {
-  return sql<SqlBool>`replace(${sql.ref(column)}, ${text}, '') <> ${sql.ref(column)}`;
-}
-
-export function hasMark(mark: string): Expression<SqlBool> {
-  return contains('hosts.marks', `\n${mark}\n`);
-}
-
-export function noSuchHost(name: string): TrueupError {
-  return new TrueupError('not-found', `There is no host "${name}". See "trueup hosts list".`);
-}
-
-export async function readHosts(db: Database, names: string[]): Promise<Map<string, Host>> {
-  const rows = await selectInChunks(names, (some) =>
-    db.selectFrom('hosts').select(['name', 'record']).where('name', 'in', some).execute(),
-  );
-  return new Map(rows.map((row) => [row.name, parseRecord<Host>(row)]));
-}
-
-export async function readHost(db: Database, name: string): Promise<Host> {
-  const host = (await readHosts(db, [name])).get(name);
-  if (!host) throw noSuchHost(name);
-  return host;
-}
-
-export async function hostNames(db: Database, where?: Expression<SqlBool>): Promise<string[]> {
-  const query = db.selectFrom('hosts').select('name').orderBy('name');
-  return (await (where ? query.where(where) : query).execute()).map(({ name }) => name);
-}
-
-/** Marks hosts whose catalog must be decided again. */
-export async function markDirtyWhere(tx: Transaction, where: Expression<SqlBool>): Promise<void> {
-  const ticket = await ticketOf(tx);
-  await tx.db
-    .updateTable('hosts')
-    .set({ dirty_until: ticket, dirty_since: sql`case when dirty_since = 0 then ${ticket} else dirty_since end` })
-    .where(where)
-    .execute();
-}
-
-export async function markDirty(tx: Transaction, names: string[]): Promise<void> {
-  for (const some of chunks(names)) await markDirtyWhere(tx, sql<SqlBool>`name in (${sql.join(some)})`);
-}
-
-export const everyHost = sql<SqlBool>`1 = 1`;
-
-export async function wasIssued(db: Database, held: { host: string; id: string }[]): Promise<Set<string>> {
-  const rows = await selectInChunks(held, (some) =>
-    db
-      .selectFrom('issued')
-      .select(['host', 'id'])
-      .where((eb) => eb.or(some.map(({ host, id }) => eb.and({ host, id }))))
-      .execute(),
-  );
-  return new Set(rows.map(({ host, id }) => `${host}/${id}`));
-}

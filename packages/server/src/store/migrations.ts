@@ -1,19 +1,15 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { sql } from 'kysely';
-import type { Database } from './tables.ts';
-
-/** The column types that the two databases spell differently. */
-export interface ColumnTypes {
-  /** A primary key that counts up and is never used twice. */
-  serial: string;
-  bytes: string;
-  /** Text that sorts by its bytes. */
-  key: string;
-}
+import { toFormat2 } from './migration-2.ts';
+import { runScript } from './rows.ts';
+import type { ColumnTypes, Database } from './tables.ts';
 
 /** Numbered from 1. A released one is never edited. */
-const migrations: ((types: ColumnTypes) => string)[] = [
-  ({ serial, bytes, key }) => `
+const migrations: ((db: Database, types: ColumnTypes) => Promise<void>)[] = [
+  (db, { serial, bytes, key }) =>
+    runScript(
+      db,
+      `
     create table settings (name ${key} primary key, value text not null);
     create table counters (name ${key} primary key, value bigint not null);
     create table servers (id ${key} primary key, renewals bigint not null);
@@ -86,6 +82,8 @@ const migrations: ((types: ColumnTypes) => string)[] = [
       id ${key} primary key, hash ${key} not null unique, expires_at bigint not null, used bigint not null,
       record text not null);
     create table api_tokens (id ${key} primary key, hash ${key} not null unique, record text not null)`,
+    ),
+  toFormat2,
 ];
 
 export const storeFormat = migrations.length;
@@ -109,9 +107,9 @@ export async function formatOf(db: Database): Promise<number> {
 export async function migrate(db: Database, types: ColumnTypes, format = storeFormat): Promise<void> {
   const applied = await formatOf(db);
   refuseNewerFormat(applied);
-  for (const [index, statements] of migrations.slice(0, format).entries()) {
+  for (const [index, migration] of migrations.slice(0, format).entries()) {
     if (index < applied) continue;
-    for (const statement of statements(types).split(';')) await sql.raw(statement).execute(db);
+    await migration(db, types);
     await sql`insert into migrations (number) values (${index + 1})`.execute(db);
   }
 }

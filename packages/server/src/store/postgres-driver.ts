@@ -25,8 +25,10 @@ export function clientConfig(address: string): pg.ClientConfig {
 }
 
 // A server that freezes while it holds the write lock must not stop the others, and an acknowledgement needs a flush.
+// Compiling a query to machine code would take longer than running any of the store's.
 const sessionSettings = `
   set idle_in_transaction_session_timeout = ${limits.frozenWriterMs};
+  set jit = off;
   select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'`;
 
 /** PostgreSQL's text can't hold NUL. One in a host's report must not fail the commit that it shares with others. */

@@ -1,8 +1,15 @@
 import { auditReads, auditWrites } from './audit.ts';
 import { blobReads, blobWrites } from './blobs.ts';
+import { blockedReads, blockedWrites } from './blocked.ts';
+import { dirtyReads, dirtyWrites } from './dirty.ts';
 import { eventReads } from './events.ts';
+import { valueReads, valueWrites } from './host-values.ts';
+import { hostReads, hostWrites } from './hosts.ts';
+import { inventoryReads, inventoryWrites } from './inventory.ts';
 import { namespaceReads, namespaceWrites } from './namespaces.ts';
+import { operationReads, operationWrites } from './operations.ts';
 import { planReads, planWrites } from './plans.ts';
+import { renderedReads, renderedWrites } from './rendered.ts';
 import { retentionReads, retentionWrites } from './retention.ts';
 import { revisionReads, revisionWrites } from './revisions.ts';
 import { rolloutReads, rolloutWrites } from './rollouts.ts';
@@ -16,7 +23,14 @@ import { Write } from './write.ts';
 
 /** Each repository holds the SQL of a group of tables: what reads them, and what writes them. */
 const repositories = {
-  // Hosts, and what they hold and report.
+  // Hosts, what they are assigned and what they report.
+  hosts: [hostReads, hostWrites],
+  dirty: [dirtyReads, dirtyWrites],
+  inventory: [inventoryReads, inventoryWrites],
+  values: [valueReads, valueWrites],
+  operations: [operationReads, operationWrites],
+  blocked: [blockedReads, blockedWrites],
+  rendered: [renderedReads, renderedWrites],
 
   // What operators declare, and the servers' own records.
   apiTokens: [apiTokenReads, apiTokenWrites],

@@ -87,7 +87,12 @@ export function sqliteBackend(database: Sqlite.Database, onClose?: () => void): 
   const db = new Kysely<Tables>({ dialect });
   return {
     db,
-    columnTypes: { serial: 'integer primary key autoincrement', bytes: 'blob', key: 'text' },
+    columnTypes: {
+      serial: 'integer primary key autoincrement',
+      bytes: 'blob',
+      key: 'text',
+      clustered: 'without rowid',
+    },
     write: (work) => db.transaction().execute(work),
     dump: () => dump(db, database),
     async close() {

@@ -8,9 +8,9 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { TableRows } from './dump.ts';
 import { insertEvents } from './events.ts';
 import type { Hint } from './hints.ts';
-import { type ColumnTypes, migrate } from './migrations.ts';
+import { migrate } from './migrations.ts';
 import { AllReads, type Reads, type RepositoryName, Transaction, type Tx } from './repositories.ts';
-import type { Database } from './tables.ts';
+import type { ColumnTypes, Database } from './tables.ts';
 import type { NewEvent } from './write.ts';
 
 export type { Reads, Tx };

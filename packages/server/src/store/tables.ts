@@ -2,6 +2,17 @@ import type { Generated, Kysely } from 'kysely';
 
 // Columns that hold JSON are text, and flags are 0 or 1, so that one set of queries serves both databases.
 
+/** What the two databases spell differently in a table's definition. */
+export interface ColumnTypes {
+  /** A primary key that counts up and is never used twice. */
+  serial: string;
+  bytes: string;
+  /** Text that sorts by its bytes. */
+  key: string;
+  /** Follows a table of short rows, so that they are stored in the order of their primary key. */
+  clustered: string;
+}
+
 export interface Tables {
   settings: { name: string; value: string };
   counters: { name: string; value: number };
@@ -19,7 +30,15 @@ export interface Tables {
   rollout_hosts: { rollout: number; host: string; rank: number; step: number; status: string; detail: string };
   /** Hosts that should hold another revision than their namespace's last completed one. */
   targets: { namespace: string; host: string; revision: number };
-  hosts: HostRow;
+  host_identities: { host: string; record: string };
+  host_connections: { host: string; server: string | null; record: string };
+  host_catalogs: CatalogRow;
+  host_states: { host: string; state: string; record: string };
+  host_assignments: { host: string; namespace: string; record: string };
+  host_reports: ReportRow;
+  /** These two exist to be filtered on. They repeat what `host_identities` and `host_assignments` say. */
+  host_labels: { host: string; key: string; value: string };
+  host_policies: { host: string; namespace: string; policy: string };
   host_facts: { host: string; facts: string };
   host_packages: { host: string; packages: string };
   host_values: { host: string; namespace: string; key: string; value: string; sealed: number; updated_at: number };
@@ -36,11 +55,8 @@ export interface Tables {
   audit: AuditRow;
 }
 
-/** `record` is the host. The other columns exist to be filtered on, or to be set for many hosts at once. */
-export interface HostRow {
-  name: string;
-  state: string;
-  server: string | null;
+/** Where a host stands in the reconciler's queue. A ticket is a number that orders writes: see `ticketOf`. */
+export interface Tickets {
   /** Tickets of the oldest and the newest change that its catalog doesn't reflect yet; 0 if there is none. */
   dirty_since: number;
   dirty_until: number;
@@ -48,10 +64,24 @@ export interface HostRow {
   fleet_ticket: number;
   /** If its catalog read `fleet()`: the ticket of the newest change that it saw. */
   fleet_read: number | null;
+}
+
+export interface CatalogRow extends Tickets {
+  host: string;
+  /** When the first of its holds expires. */
   wake_at: number | null;
   changed_in: number;
-  /** Lines that filters look for: labels, namespaces, policies. */
-  marks: string;
+  record: string;
+}
+
+export interface ReportRow {
+  host: string;
+  namespace: string;
+  policy: string;
+  /** Keeps the host's reports in the order in which it sent them. */
+  position: number;
+  clean: number;
+  drifted: number;
   record: string;
 }
 

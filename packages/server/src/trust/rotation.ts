@@ -8,10 +8,8 @@ import type { HostRequest } from '../hosts/host-admin.ts';
 import type { Host } from '../model/host.ts';
 import { authorityId, isBehind, type KeyPolicy, needsNewKey } from '../model/key-rotation.ts';
 import { chunks } from '../store/chunks.ts';
-import { HostEdit } from '../store/host-edit.ts';
-import { hostNames, readHosts } from '../store/hosts.ts';
 import type { StoredAuthority } from '../store/settings.ts';
-import type { Database } from '../store/tables.ts';
+import type { Reads } from '../store/store.ts';
 import { newStoredAuthority } from './authority.ts';
 
 const defaultKeyAgeMs = 90 * 86_400_000;
@@ -28,9 +26,9 @@ export function keyPolicy({ authority, outside, clock, tuning }: Core): KeyPolic
 /** Hosts learn of it with their next heartbeat or hello. Without a request, it is for every host. */
 export function requestNewKeys({ store }: Core, request?: HostRequest): Promise<number> {
   return store.write(async (tx) => {
-    if (request) await HostEdit.run(tx, [request.name], (hosts) => request.check(hosts.get(request.name)));
-    const names = request ? [request.name] : await hostNames(tx.db);
-    await HostEdit.each(tx, names, (host) => Object.assign(host, { rekey: true } satisfies Partial<Host>));
+    if (request) request.check(await tx.hosts.get(request.name));
+    const names = request ? [request.name] : await tx.hosts.names();
+    await tx.hosts.editEach(names, (host) => Object.assign(host, { rekey: true } satisfies Partial<Host>));
     return names.length;
   });
 }
@@ -43,11 +41,14 @@ function stageOf([inUse, other]: { isNext?: boolean }[]): RotationStage {
 export const authorityTag = (certificates: { certificate: string }[]): string =>
   sha256(certificates.map(({ certificate }) => certificate).join()).slice(0, 16);
 
-async function survey(db: Database, policy: KeyPolicy): Promise<Pick<AuthorityStatus, 'hosts' | 'behind' | 'keysDue'>> {
-  const names = await hostNames(db);
+async function survey(
+  store: Reads<'hosts'>,
+  policy: KeyPolicy,
+): Promise<Pick<AuthorityStatus, 'hosts' | 'behind' | 'keysDue'>> {
+  const names = await store.hosts.names();
   const found = { hosts: names.length, behind: [] as AuthorityStatus['behind'], keysDue: 0 };
   for (const some of chunks(names)) {
-    const hosts = await readHosts(db, some);
+    const hosts = await store.hosts.heads(some);
     for (const host of some.flatMap((name) => hosts.get(name) ?? [])) {
       if (isBehind(host, policy)) found.behind.push({ name: host.name, connected: host.server !== null });
       if (needsNewKey(host, policy)) found.keysDue++;
@@ -64,7 +65,7 @@ export async function describeAuthority(core: Core, warnings: string[] = []): Pr
     expiresAt: new Date(parsed.validTo).toISOString(),
     inUse: fingerprint === authority.current.fingerprint,
   }));
-  return { stage: stageOf(authority.byUse), authorities, ...(await survey(store.db, keyPolicy(core))), warnings };
+  return { stage: stageOf(authority.byUse), authorities, ...(await survey(store, keyPolicy(core))), warnings };
 }
 
 /** The stages in which each step can be taken. */
@@ -121,7 +122,7 @@ export async function rotateAuthority(
     if (!(steps[step] as RotationStage[]).includes(stage)) throw new TrueupError('wrong-stage', nextSteps[stage]);
     const [incoming = ''] = fingerprintsIn(stored.find(({ isNext }) => isNext)?.certificate ?? '');
     const policy = { ...keyPolicy(core), authority: authorityId(incoming) };
-    const { behind } = step === 'switch' || step === 'retire' ? await survey(tx.db, policy) : { behind: [] };
+    const { behind } = step === 'switch' || step === 'retire' ? await survey(tx, policy) : { behind: [] };
     if (behind.length > 0 && !force) {
       throw new Refusal('hosts-behind', `${strandedMessage(behind)} Wait for them, remove them, or pass --force.`, {
         behind,

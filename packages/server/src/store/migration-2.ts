@@ -1,0 +1,121 @@
+// Format 2 splits the one record of each host into rows. This file describes both formats in its own terms, and uses
+// none of the server's types: it must do the same in every later release.
+
+import { type Kysely, sql } from 'kysely';
+import { runScript } from './rows.ts';
+import type { ColumnTypes, Database } from './tables.ts';
+
+type Row = Record<string, string | number | null>;
+type AnyDatabase = Kysely<Record<string, Row>>;
+
+/** The members that the migration looks into. Whatever else a record has is carried over as it is. */
+interface HostInFormat1 extends Record<string, unknown> {
+  labels: Record<string, string>;
+  desired: { holdings: { namespace: string; assignments: { policy: string }[]; previous?: unknown }[] };
+  report?: {
+    agent: unknown;
+    policies: { namespace: string; policy: string; status: string; resources: { status: string }[] }[];
+  };
+}
+
+const tables = ({ key, clustered }: ColumnTypes): string => `
+  create table host_identities (host ${key} primary key, record text not null) ${clustered};
+  create table host_connections (host ${key} primary key, server text, record text not null) ${clustered};
+  create table host_catalogs (
+    host ${key} primary key, dirty_since bigint not null, dirty_until bigint not null, fleet_ticket bigint not null,
+    fleet_read bigint, wake_at bigint, changed_in bigint not null, record text not null) ${clustered};
+  create table host_states (host ${key} primary key, state text not null, record text not null) ${clustered};
+  create table host_assignments (
+    host ${key} not null, namespace ${key} not null, record text not null, primary key (host, namespace));
+  create table host_reports (
+    host ${key} not null, namespace ${key} not null, policy ${key} not null, position bigint not null,
+    clean bigint not null, drifted bigint not null, record text not null,
+    primary key (host, namespace, policy)) ${clustered};
+  create table host_labels (
+    host ${key} not null, key ${key} not null, value ${key} not null, primary key (host, key)) ${clustered};
+  create table host_policies (
+    host ${key} not null, namespace ${key} not null, policy ${key} not null,
+    primary key (host, namespace, policy)) ${clustered}`;
+
+const indexes = `
+  create index host_connections_by_server on host_connections (server);
+  create index host_catalogs_dirty on host_catalogs (dirty_since) where dirty_since > 0;
+  create index host_catalogs_by_fleet_ticket on host_catalogs (fleet_ticket);
+  create index host_catalogs_reading_fleet on host_catalogs (fleet_read) where fleet_read is not null;
+  create index host_catalogs_to_wake on host_catalogs (wake_at) where wake_at is not null;
+  create index host_states_by_state on host_states (state);
+  create index host_assignments_by_namespace on host_assignments (namespace, host);
+  create index host_reports_unclean on host_reports (host) where clean = 0;
+  create index host_reports_drifted on host_reports (host) where drifted = 1;
+  create index host_labels_by_value on host_labels (key, value, host);
+  create index host_policies_by_policy on host_policies (policy, namespace, host)`;
+
+function rowsOfHost({
+  name: host = null,
+  state = null,
+  server = null,
+  marks: _marks,
+  record,
+  ...tickets
+}: Row): Record<string, Row[]> {
+  const { desired, decisions, changedIn, report, seq, issuedAt, ...rest } = JSON.parse(String(record)) as HostInFormat1;
+  const { server: _server, epoch, connection, process, since, agentVersion, types, ...identity } = rest;
+  const { holdings } = desired;
+  const outlines = holdings.map(({ assignments: _assignments, previous: _previous, ...outline }) => outline);
+  const json = JSON.stringify;
+  return {
+    host_identities: [{ host, record: json(identity) }],
+    host_connections: [
+      { host, server, record: json({ server, epoch, connection, process, since, agentVersion, types }) },
+    ],
+    host_catalogs: [
+      { host, ...tickets, record: json({ desired: { ...desired, holdings: outlines }, decisions, changedIn }) },
+    ],
+    host_states: [{ host, state, record: json({ state, seq, issuedAt, agent: report?.agent }) }],
+    host_assignments: holdings.map(({ namespace, assignments, previous }) => ({
+      host,
+      namespace,
+      record: json({ namespace, assignments, previous }),
+    })),
+    host_reports: (report?.policies ?? []).map((each, position) => ({
+      ...{ host, namespace: each.namespace, policy: each.policy, position },
+      clean: Number(each.status === 'converged' && each.resources.length === 0),
+      drifted: Number(each.resources.some(({ status }) => status === 'drifted' || status === 'flapping')),
+      record: json(each),
+    })),
+    host_labels: Object.entries(identity.labels).map(([key, value]) => ({ host, key, value })),
+    host_policies: holdings.flatMap(({ namespace, assignments }) =>
+      assignments.map(({ policy }) => ({ host, namespace, policy })),
+    ),
+  };
+}
+
+const rowsPerInsert = 256;
+
+/** Replaces each row of a table with the rows that `split` makes of it, with only `rowsPerRead` of them in memory. */
+async function splitRows(
+  db: AnyDatabase,
+  from: { table: string; key: string; rowsPerRead: number },
+  split: (row: Row) => Record<string, Row[]>,
+): Promise<void> {
+  const pages = db.selectFrom(from.table).selectAll().orderBy(from.key).limit(from.rowsPerRead);
+  for (let page = await pages.execute(); page.length > 0; ) {
+    const parts = page.map(split);
+    for (const table of Object.keys(parts[0] ?? {})) {
+      const rows = parts.flatMap((part) => part[table] ?? []);
+      while (rows.length > 0) await db.insertInto(table).values(rows.splice(0, rowsPerInsert)).execute();
+    }
+    page = await pages.where(from.key, '>', page.at(-1)?.[from.key] ?? '').execute();
+  }
+  await sql`drop table ${sql.id(from.table)}`.execute(db);
+}
+
+/**
+ * No new table takes the name of an old one. So whatever a server of format 1 goes on to try with a host fails, and
+ * takes its whole transaction with it.
+ */
+export async function toFormat2(db: Database, types: ColumnTypes): Promise<void> {
+  await runScript(db, tables(types));
+  await splitRows(db as unknown as AnyDatabase, { table: 'hosts', key: 'name', rowsPerRead: 32 }, rowsOfHost);
+  await runScript(db, indexes);
+}
