@@ -5,8 +5,8 @@ import type { Core } from '@trueup/server/core';
 import { labelHost, pauseHost, removeHost, resumeHost, retryHost } from '@trueup/server/hosts/host-admin';
 import { setValue } from '@trueup/server/hosts/host-store';
 import { setSecret } from '@trueup/server/namespaces/secret-admin';
+import { controlRollout } from '@trueup/server/rollouts/control-rollout';
 import { rollBack } from '@trueup/server/rollouts/rollback';
-import { steerRollout } from '@trueup/server/rollouts/steer-rollouts';
 import { resyncAll, resyncHost } from '@trueup/server/sessions/lost-history';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
@@ -90,7 +90,7 @@ export class Operator {
   }
 
   steer(move: 'pause' | 'resume' | 'abort'): Promise<void> {
-    return this.#command(`rollout ${move}`, (core) => steerRollout(core.store, namespace, move, by));
+    return this.#command(`rollout ${move}`, (core) => controlRollout(core.store, namespace, move, by));
   }
 
   label(name: string, role: string): Promise<void> {

@@ -2,20 +2,28 @@ import type { Server, ServerOptions } from 'node:https';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
+import { accessHandlers } from './admin/access-handlers.ts';
+import { activityHandlers } from './admin/activity-handlers.ts';
 import { addAdminRoutes } from './admin/admin-routes.ts';
+import { changeHandlers } from './admin/change-handlers.ts';
+import { hostHandlers } from './admin/host-handlers.ts';
+import { namespaceHandlers } from './admin/namespace-handlers.ts';
+import { operatingHandlers } from './admin/operating-handlers.ts';
+import { rotationHandlers } from './admin/rotation-handlers.ts';
+import type { ControlPlane } from './control-plane.ts';
 import { addAgentRoutes } from './gateway/agent-routes.ts';
-import type { Gateway } from './gateway/gateway.ts';
 import { acceptWebSockets } from './gateway/websocket.ts';
 import { addDashboardRoutes } from './http/dashboard-routes.ts';
 import { addProbeRoutes } from './http/probe-routes.ts';
 import { problemOf, sendProblem } from './http/problems.ts';
-import { Strangers } from './http/strangers.ts';
+import { UnauthenticatedSockets } from './http/unauthenticated-sockets.ts';
 import { validatorFor } from './http/validation.ts';
-import { logRequests } from './observability/log-requests.ts';
+import { logRequests } from './observability/logging.ts';
+import { listOutputs } from './reconcile/outputs.ts';
 
 declare module 'fastify' {
   interface FastifyInstance {
-    strangers: Strangers;
+    unauthenticated: UnauthenticatedSockets;
   }
   interface FastifyContextConfig {
     /** The handler gets the body's bytes. */
@@ -34,31 +42,43 @@ async function parseBody(request: FastifyRequest, body: Buffer): Promise<unknown
 }
 
 /** Builds the app, and doesn't listen. */
-export function buildApp(gateway: Gateway, tls: ServerOptions | null, proxies: string[] = []): FastifyInstance<Server> {
-  const { core } = gateway;
+export function buildApp(
+  { core, gateway }: ControlPlane,
+  tls: ServerOptions | null,
+  proxies: string[] = [],
+): FastifyInstance<Server> {
+  const { store, clock, log, vault, metrics } = core;
   const app = fastify({
     https: tls,
     trustProxy: proxies.length > 0 && proxies,
     forceCloseConnections: true,
     requestTimeout: limits.uploadMs,
     routerOptions: { maxParamLength: 512 },
-    frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemOf(error, core.log)),
+    frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemOf(error, log)),
   });
-  const strangers = new Strangers(app.server, core.clock);
-  app.decorate('strangers', strangers).addHook('preClose', async () => strangers.dropIdle());
+  const unauthenticated = new UnauthenticatedSockets(app.server, clock);
+  app.decorate('unauthenticated', unauthenticated).addHook('preClose', async () => unauthenticated.dropIdle());
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, parseBody);
   app.setValidatorCompiler(validatorFor);
-  app.setErrorHandler((error, _request, reply) => sendProblem(reply, problemOf(error, core.log)));
+  app.setErrorHandler((error, _request, reply) => sendProblem(reply, problemOf(error, log)));
   app.setNotFoundHandler(({ method, url }) => {
     throw new TrueupError('not-found', `There is no ${method} ${url.split('?')[0]}. See /api/v1/openapi.json.`);
   });
 
-  logRequests(app, core);
-  addAdminRoutes(app, core);
+  logRequests(app, log, metrics);
+  addAdminRoutes(app, core, {
+    ...hostHandlers(core),
+    ...activityHandlers(store, clock),
+    ...changeHandlers(core, (namespace) => listOutputs(core, namespace), log),
+    ...accessHandlers(store, clock, core),
+    ...namespaceHandlers(store, vault, core),
+    ...rotationHandlers(core),
+    ...operatingHandlers(store, clock, vault, core),
+  });
   addAgentRoutes(app, gateway);
   addDashboardRoutes(app);
   addProbeRoutes(app, core);
-  acceptWebSockets(app.server, gateway, strangers);
+  acceptWebSockets(app.server, gateway, unauthenticated);
   return app;
 }

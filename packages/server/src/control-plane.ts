@@ -10,17 +10,19 @@ import type { Vault } from './common/vault.ts';
 import type { Core, Tuning } from './core.ts';
 import { Gateway } from './gateway/gateway.ts';
 import { defaultNamespace } from './model/reach.ts';
-import { reportEvent } from './observability/report-events.ts';
+import { reportEvent } from './observability/logging.ts';
+import { CompilePass } from './reconcile/compile-pass.ts';
+import { caughtUp } from './reconcile/reconcile.ts';
 import { Sites } from './reconcile/sites.ts';
 import { retentionOf } from './retention/retention.ts';
 import { newNamespace } from './store/namespaces.ts';
 import { quietOutages } from './store/quiet-outages.ts';
 import { type Backend, Store } from './store/store.ts';
 import { Authority } from './trust/authority.ts';
-import { keepTrust, type TrustKeeper, trustedAuthorities } from './trust/keep-trust.ts';
+import { keepTrust, keyPolicyOf, type TrustKeeper, trustedAuthorities } from './trust/keep-trust.ts';
 import type { OutsideTls } from './trust/outside-tls.ts';
 
-export interface ControlPlaneParts {
+export interface ControlPlaneOptions {
   backend: Backend;
   vault: Vault;
   compiler: Compiler;
@@ -51,7 +53,7 @@ export async function openControlPlane({
   url,
   outside = () => ({ ca: '' }),
   followTrust = async () => {},
-}: ControlPlaneParts): Promise<ControlPlane> {
+}: ControlPlaneOptions): Promise<ControlPlane> {
   const id = clock.id();
   const log = quietOutages(fullLog);
   let store: Store | undefined;
@@ -80,14 +82,25 @@ export async function openControlPlane({
     outside,
     trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
     updateTrust: () => trustKeeper.update(),
+    keyPolicy: () => keyPolicyOf(authority, outside(), clock.now(), tuning.keyAgeMs),
+    gateWindow: tuning.gateWindow,
+    caughtUp: () => caughtUp(core),
+    beginPass: (candidate) => CompilePass.begin(core, candidate),
     sites: new Sites(store, vault, compiler),
     channel: relay,
     metrics: new Metrics(),
     signal: shutdown.signal,
   };
-  store.onEvent((event) => reportEvent(core, event));
+  store.onEvent((event) => reportEvent(log, core.metrics, event));
   const gateway: Gateway = new Gateway(core);
-  const trustKeeper: TrustKeeper = keepTrust(core, followTrust);
+  const trustKeeper: TrustKeeper = keepTrust({
+    authority,
+    store,
+    clock,
+    log,
+    signal: shutdown.signal,
+    follow: followTrust,
+  });
   const stopBackground = startBackground(core);
   const leaseKept = lease.keep(
     { onLost: () => gateway.hangUpAll(), onRecovered: () => gateway.releaseStrays() },

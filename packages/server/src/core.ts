@@ -5,6 +5,8 @@ import type { Lease } from './cluster/lease.ts';
 import type { HostChannel } from './common/host-channel.ts';
 import type { Metrics } from './common/metrics.ts';
 import type { Vault } from './common/vault.ts';
+import type { KeyPolicy } from './model/key-rotation.ts';
+import type { Candidate, CompilePass } from './reconcile/compile-pass.ts';
 import type { Sites } from './reconcile/sites.ts';
 import type { Retention } from './retention/retention.ts';
 import type { Store } from './store/store.ts';
@@ -35,6 +37,10 @@ export interface Core {
   trust(): Trust;
   /** Brings this server's authorities, and all that rests on them, up to the store. */
   updateTrust(): Promise<void>;
+  keyPolicy(): KeyPolicy;
+  gateWindow: number;
+  caughtUp(): Promise<void>;
+  beginPass(candidate: Candidate): Promise<CompilePass>;
   sites: Sites;
   channel: HostChannel;
   metrics: Metrics;

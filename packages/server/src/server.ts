@@ -1,20 +1,28 @@
 import type { AddressInfo } from 'node:net';
+import type { Clock } from '@trueup/shared/clock';
 import { systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { authenticate, createApiToken } from './access/api-tokens.ts';
-import { certificateNames, checkProxy, defaultUrl, listenFailure, parseListen, parseServerUrl } from './address.ts';
 import { buildApp } from './app.ts';
+import { DataFolder } from './common/data-folder.ts';
 import { startWorkerCompiler } from './compiler/worker-compiler.ts';
 import { openControlPlane } from './control-plane.ts';
-import type { Core } from './core.ts';
-import { DataFolder } from './data-folder.ts';
 import { addBootstrapRoutes } from './gateway/bootstrap-routes.ts';
-import { withMasterKey } from './master-key.ts';
+import {
+  certificateNames,
+  checkProxy,
+  defaultUrl,
+  listenFailure,
+  parseListen,
+  parseServerUrl,
+} from './http/address.ts';
 import type { Retention } from './retention/retention.ts';
-import { ServerTls } from './server-tls.ts';
 import { openBackend } from './store/open-backend.ts';
+import type { StoreOf } from './store/store.ts';
+import { withMasterKey } from './trust/master-key.ts';
 import type { TlsFlags } from './trust/outside-tls.ts';
+import { ServerTls } from './trust/server-tls.ts';
 import { postMessage } from './webhooks/post-message.ts';
 import { runWebhooks } from './webhooks/run-webhooks.ts';
 
@@ -48,13 +56,13 @@ export interface RunningServer {
 const listenBacklog = 4096;
 
 /** Whoever can read the data folder is an admin anyway, so a token that was lost or revoked is replaced. */
-async function adminToken(core: Core, folder: DataFolder): Promise<string> {
+async function adminToken(store: StoreOf<'apiTokens'>, clock: Clock, folder: DataFolder): Promise<string> {
   const kept = folder.adminToken();
-  const works = await authenticate(core.store, core.clock, kept).then(
+  const works = await authenticate(store, clock, kept).then(
     () => true,
     () => false,
   );
-  return kept !== undefined && works ? kept : createApiToken(core.store, core.clock, { name: 'admin', role: 'admin' });
+  return kept !== undefined && works ? kept : createApiToken(store, clock, { name: 'admin', role: 'admin' });
 }
 
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
@@ -82,7 +90,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   );
 
   const { core } = plane;
-  const app = buildApp(plane.gateway, plainHttp ? null : {}, trustedProxy);
+  const app = buildApp(plane, plainHttp ? null : {}, trustedProxy);
   addBootstrapRoutes(app, core.trust, folder.releasesFolder);
   const webhooks = runWebhooks({ ...core, post: postMessage });
   const close = async (): Promise<void> => {
@@ -96,7 +104,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     if (options.url === undefined)
       url = defaultUrl({ ...listen, port: (app.server.address() as AddressInfo).port }, plainHttp);
     await core.lease.announce();
-    const token = await adminToken(core, folder);
+    const token = await adminToken(core.store, core.clock, folder);
     tls.publishTo((ca) => folder.writeAdminConfig({ url, token, ca }));
     if (url.startsWith('http:'))
       log.warn({}, 'Agents and operators are sent to a plain HTTP address. Nothing is encrypted.');

@@ -131,11 +131,11 @@ export const limits = {
   /** Hosts that one join token can enrol, unless it names its own number. */
   joinTokenUses: 50_000,
   /** Connections that have shown no credential. Past it, the address that has most loses its oldest. */
-  strangerSockets: 25_000,
+  unauthenticatedSockets: 25_000,
   /** Milliseconds for such a connection to finish its TLS handshake and send a whole request. */
-  strangerMs: 60_000,
+  unauthenticatedMs: 60_000,
   /** Requests that such a connection may have open. */
-  strangerRequests: 8,
+  unauthenticatedRequests: 8,
   /** Milliseconds for a request with a valid token to arrive whole. */
   uploadMs: 30 * 60_000,
   /** Authorities whose fingerprints a hello or a reply names. The fleet's own come first. */

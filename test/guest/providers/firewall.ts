@@ -16,7 +16,7 @@ const inZone = (call: string) =>
 const foreignTable =
   "nft 'add table ip docker; add chain ip docker DOCKER; add rule ip docker DOCKER tcp dport 5 accept'";
 
-/** In an order that would give another result, if order counted. Refusals are rejects, which need no timeout. */
+/** In an order that would give another result, if order counted. RefusalLimiter are rejects, which need no timeout. */
 const layeredRules = {
   rest: { action: 'reject' },
   ssh: { ports: ['ssh'] },

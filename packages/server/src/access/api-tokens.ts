@@ -1,3 +1,7 @@
+// Operators and their tools prove themselves with API tokens. A token has a role, and may be limited to some namespaces
+// and to a time. `authenticate` finds the token of a request, and authorise.ts tests it against the route. A token can
+// make, list and revoke only tokens that reach no further than it does.
+
 import { randomBytes } from 'node:crypto';
 import type { TokenEntry, TokenRequest } from '@trueup/shared/api/tokens';
 import type { Clock } from '@trueup/shared/clock';
@@ -30,7 +34,7 @@ async function insertToken(tx: Tx<'apiTokens'>, clock: Clock, terms: Terms): Pro
   return { ...entryOf(caller), token };
 }
 
-/** A token that no other token vouches for, such as the one in admin.json. */
+/** A token that no other token made, such as the one in admin.json. */
 export async function createApiToken(store: StoreOf<'apiTokens'>, clock: Clock, terms: Terms): Promise<string> {
   return (await store.write((tx) => insertToken(tx, clock, terms))).token;
 }

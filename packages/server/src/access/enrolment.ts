@@ -1,36 +1,52 @@
+// A host enrols once. An admin makes a join token, which names the server and its CA, and may limit the host's name and
+// set its labels. The agent sends the token's secret with its own public key, and gets back a credential that the CA
+// signed. From then on the host proves itself with its key alone.
+
 import { randomBytes } from 'node:crypto';
 import type { JoinTokenEntry, JoinTokenRequest } from '@trueup/shared/api/access';
+import type { Clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey } from '@trueup/shared/protocol/host-key';
 import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
-import type { EnrolReply, EnrolRequest } from '@trueup/shared/protocol/messages';
-import type { Core } from '../core.ts';
+import type { EnrolReply, EnrolRequest, Trust } from '@trueup/shared/protocol/messages';
 import { type Host, newHost } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
 import { authorityId } from '../model/key-rotation.ts';
 import { matchesHostPattern } from '../model/name-pattern.ts';
 import type { HostEdit } from '../store/host-edit.ts';
-import type { Reads, StoreOf, Transaction } from '../store/store.ts';
+import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import type { JoinToken } from '../store/tokens.ts';
+import type { Authority } from '../trust/authority.ts';
+import type { OutsideTls } from '../trust/outside-tls.ts';
+
+export interface Enroller {
+  store: StoreOf<EnrolmentRepositories>;
+  clock: Clock;
+  authority: Authority;
+  outside(): OutsideTls;
+  trust(): Trust;
+}
+
+type EnrolmentRepositories = 'joinTokens' | 'hosts' | 'settings';
 
 const entryOf = (token: JoinToken): JoinTokenEntry => ({ ...token, expiresAt: timestamp(token.expiresAt) });
 
 export async function createJoinToken(
-  core: Core,
+  { store, clock, authority, outside, trust }: Enroller,
   { labels = {}, name, uses, ttl = '1h' }: JoinTokenRequest,
 ): Promise<JoinTokenEntry & { token: string; warnings: string[] }> {
   // A pattern that can't be read should fail now, and not on the host.
   if (name !== undefined) matchesHostPattern(name, '');
   const secret = randomBytes(24).toString('base64url');
-  const expiresAt = Math.round(core.clock.now() + parseDuration(ttl));
-  const stored: JoinToken = { id: core.clock.id().slice(0, 12), labels, name, uses, used: 0, expiresAt };
+  const expiresAt = Math.round(clock.now() + parseDuration(ttl));
+  const stored: JoinToken = { id: clock.id().slice(0, 12), labels, name, uses, used: 0, expiresAt };
   const entry = entryOf(stored);
-  await core.store.write((tx) => tx.joinTokens.add(secret, stored));
+  await store.write((tx) => tx.joinTokens.add(secret, stored));
   const token = encodeJoinToken({
-    url: core.trust().urls[0] ?? '',
-    fingerprint: core.outside().anchor ?? core.authority.current.fingerprint,
+    url: trust().urls[0] ?? '',
+    fingerprint: outside().anchor ?? authority.current.fingerprint,
     secret,
   });
   const warnings =
@@ -55,8 +71,8 @@ export async function isLiveJoinToken(store: Reads<'joinTokens'>, secret: string
 }
 
 async function admit(
-  core: Core,
-  tx: Transaction,
+  { clock, authority }: Enroller,
+  tx: Tx<EnrolmentRepositories>,
   hosts: HostEdit,
   { secret, name, publicKey }: EnrolRequest,
 ): Promise<Host> {
@@ -82,18 +98,19 @@ async function admit(
     );
   }
   await tx.joinTokens.setUsed(token.id, token.used + 1);
-  const host = newHost({ name, enrolment: core.clock.id(), keySerial: 1, publicKey, labels: token.labels }, tx.now);
-  host.signer = authorityId(core.authority.newest.fingerprint);
+  const host = newHost({ name, enrolment: clock.id(), keySerial: 1, publicKey, labels: token.labels }, tx.now);
+  host.signer = authorityId(authority.newest.fingerprint);
   // The reply carries them, and the agent stores it whole or not at all.
-  host.trusts = core.authority.all.map(({ fingerprint }) => authorityId(fingerprint));
+  host.trusts = authority.all.map(({ fingerprint }) => authorityId(fingerprint));
   if (await tx.settings.get('restored')) host.ahead = { stranger: false, resync: false };
   tx.events.push({ type: 'host.enrolled', host: name, message: 'Enrolled.', data: { joinToken: token.id } });
   return hosts.add(host);
 }
 
 /** Enrols many hosts in one commit. A request that is refused has its error in its place. */
-export async function enrolAll(core: Core, requests: EnrolRequest[]): Promise<(EnrolReply | TrueupError)[]> {
-  const admitted = await core.store.write((tx) =>
+export async function enrolAll(enroller: Enroller, requests: EnrolRequest[]): Promise<(EnrolReply | TrueupError)[]> {
+  const { store, authority, trust } = enroller;
+  const admitted = await store.write((tx) =>
     tx.hosts.edit(
       requests.map(({ name }) => name),
       async (hosts) => {
@@ -102,7 +119,7 @@ export async function enrolAll(core: Core, requests: EnrolRequest[]): Promise<(E
           try {
             if (!isHostPublicKey(request.publicKey))
               throw new TrueupError('invalid-request', 'The public key is not an Ed25519 key.');
-            results.push(await admit(core, tx, hosts, request));
+            results.push(await admit(enroller, tx, hosts, request));
           } catch (error) {
             if (!(error instanceof TrueupError)) throw error;
             results.push(error);
@@ -113,6 +130,6 @@ export async function enrolAll(core: Core, requests: EnrolRequest[]): Promise<(E
     ),
   );
   return admitted.map((host) =>
-    host instanceof TrueupError ? host : { credential: core.authority.issue(host), trust: core.trust() },
+    host instanceof TrueupError ? host : { credential: authority.issue(host), trust: trust() },
   );
 }

@@ -1,49 +1,56 @@
 import type { accessRoutes } from '@trueup/shared/api/access';
 import type { auditRoutes } from '@trueup/shared/api/audit';
 import type { tokenRoutes } from '@trueup/shared/api/tokens';
+import type { Clock } from '@trueup/shared/clock';
 import { productVersion } from '@trueup/shared/version';
 import { listApiTokens, mintApiToken, revokeApiToken } from '../access/api-tokens.ts';
+import type { Enroller } from '../access/enrolment.ts';
 import { createJoinToken, listJoinTokens, revokeJoinToken } from '../access/enrolment.ts';
-import { listAudit } from '../activity/audit.ts';
+import { listAudit } from '../activity/activity.ts';
+import type { StoreOf } from '../store/store.ts';
 import type { Handlers } from './call.ts';
 
-export const accessHandlers: Handlers<keyof (typeof accessRoutes & typeof tokenRoutes & typeof auditRoutes)> = {
-  'GET /whoami': async ({ core, caller: { name, role, namespaces } }) => ({
+export const accessHandlers = (
+  store: StoreOf<'apiTokens' | 'joinTokens' | 'namespaces' | 'audit'>,
+  clock: Clock,
+  enroller: Enroller,
+): Handlers<keyof (typeof accessRoutes & typeof tokenRoutes & typeof auditRoutes)> => ({
+  'GET /whoami': async ({ caller: { name, role, namespaces } }) => ({
     name,
     role,
-    namespaces: namespaces ?? (await core.store.namespaces.list()).map((namespace) => namespace.name),
+    namespaces: namespaces ?? (await store.namespaces.list()).map((namespace) => namespace.name),
     limited: namespaces !== undefined,
     serverVersion: productVersion,
   }),
 
-  'POST /join-tokens': async ({ core, body, precondition, trail }) => {
+  'POST /join-tokens': async ({ body, precondition, trail }) => {
     precondition(undefined);
-    const created = await createJoinToken(core, body);
+    const created = await createJoinToken(enroller, body);
     trail.made({ id: created.id });
     return created;
   },
 
-  'GET /join-tokens': async ({ core }) => ({ joinTokens: await listJoinTokens(core.store, core.clock.now()) }),
+  'GET /join-tokens': async () => ({ joinTokens: await listJoinTokens(store, clock.now()) }),
 
-  'DELETE /join-tokens/:id': async ({ core, params: { id }, precondition }) => {
+  'DELETE /join-tokens/:id': async ({ params: { id }, precondition }) => {
     precondition(id);
-    await revokeJoinToken(core.store, id);
+    await revokeJoinToken(store, id);
     return { message: `Join token ${id} is revoked.` };
   },
 
-  'POST /tokens': async ({ core, caller, body, precondition, trail }) => {
+  'POST /tokens': async ({ caller, body, precondition, trail }) => {
     precondition(undefined);
-    const created = await mintApiToken(core.store, core.clock, caller, body);
+    const created = await mintApiToken(store, clock, caller, body);
     trail.made({ id: created.id, name: created.name });
     return created;
   },
 
-  'GET /tokens': async ({ core, caller }) => ({ tokens: await listApiTokens(core.store, caller, core.clock.now()) }),
+  'GET /tokens': async ({ caller }) => ({ tokens: await listApiTokens(store, caller, clock.now()) }),
 
-  'DELETE /tokens/:id': async ({ core, caller, params, precondition }) => {
-    const { id, name } = await revokeApiToken(core.store, caller, params.id, precondition);
+  'DELETE /tokens/:id': async ({ caller, params, precondition }) => {
+    const { id, name } = await revokeApiToken(store, caller, params.id, precondition);
     return { message: `The token "${name}" (${id}) is revoked.` };
   },
 
-  'GET /audit': ({ core, caller, query }) => listAudit(core.store, core.clock.now(), query, caller.namespaces),
-};
+  'GET /audit': ({ caller, query }) => listAudit(store, clock.now(), query, caller.namespaces),
+});

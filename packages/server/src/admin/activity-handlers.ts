@@ -1,11 +1,12 @@
 import { Readable } from 'node:stream';
 import type { activityRoutes } from '@trueup/shared/api/activity';
+import type { Clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
-import { followEvents, listEvents } from '../activity/events.ts';
-import { listOperations } from '../activity/operations.ts';
+import { followEvents, listEvents, listOperations } from '../activity/activity.ts';
 import { numberIn } from '../common/page.ts';
 import { listBlocked } from '../hosts/blocked.ts';
 import { driftHistory, listDrift } from '../hosts/drift.ts';
+import type { Hints, Reads } from '../store/store.ts';
 import type { Handlers } from './call.ts';
 
 async function* asServerSentEvents(batches: ReturnType<typeof followEvents>): AsyncGenerator<string> {
@@ -16,24 +17,27 @@ async function* asServerSentEvents(batches: ReturnType<typeof followEvents>): As
   }
 }
 
-export const activityHandlers: Handlers<keyof typeof activityRoutes> = {
-  'GET /operations': ({ core, caller, query }) => listOperations(core.store, query, caller.namespaces),
+export const activityHandlers = (
+  store: Reads<'eventLog' | 'operations' | 'hosts' | 'blocked'> & Hints,
+  clock: Clock,
+): Handlers<keyof typeof activityRoutes> => ({
+  'GET /operations': ({ caller, query }) => listOperations(store, query, caller.namespaces),
 
-  'GET /drift': ({ core, caller, query }) => listDrift(core.store, query, caller.namespaces),
+  'GET /drift': ({ caller, query }) => listDrift(store, query, caller.namespaces),
 
-  'GET /drift/history': ({ core, caller, query }) =>
-    driftHistory(core.store, core.clock.now(), parseDuration(query.over ?? '24h'), caller.namespaces),
+  'GET /drift/history': ({ caller, query }) =>
+    driftHistory(store, clock.now(), parseDuration(query.over ?? '24h'), caller.namespaces),
 
-  'GET /blocked': ({ core, caller, query }) => listBlocked(core.store, query, caller.namespaces),
+  'GET /blocked': ({ caller, query }) => listBlocked(store, query, caller.namespaces),
 
-  'GET /event-log': ({ core, caller, query }) => listEvents(core.store, query, caller.namespaces),
+  'GET /event-log': ({ caller, query }) => listEvents(store, query, caller.namespaces),
 
-  'GET /events': async ({ core, caller, query, request, reply, signal }) => {
+  'GET /events': async ({ caller, query, request, reply, signal }) => {
     const resumed = numberIn(request.headers['last-event-id']?.toString());
-    const after = resumed ?? query.after ?? (await core.store.eventLog.lastId());
-    const events = followEvents(core.store, core.clock, { ...query, after }, caller.namespaces, signal);
+    const after = resumed ?? query.after ?? (await store.eventLog.lastId());
+    const events = followEvents(store, clock, { ...query, after }, caller.namespaces, signal);
     return reply
       .headers({ 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
       .send(Readable.from(asServerSentEvents(events), { objectMode: false }));
   },
-};
+});

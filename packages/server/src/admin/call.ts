@@ -1,13 +1,11 @@
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Precondition } from '../common/refusal.ts';
-import type { Core } from '../core.ts';
 import type { Caller } from '../store/tokens.ts';
-import type { Trail } from './trail.ts';
+import type { AuditTrail } from './audit-trail.ts';
 
 /** One request to the admin API, authorised and checked against its route. */
 export interface Call<Name extends RouteName> {
-  core: Core;
   caller: Caller;
   params: ParamsOf<Name>;
   query: QueryOf<Name>;
@@ -20,7 +18,7 @@ export interface Call<Name extends RouteName> {
   tag(value: string): void;
   /** Aborts when the caller hangs up, its token ends, or the server shuts down. */
   signal: AbortSignal;
-  trail: Trail;
+  trail: AuditTrail;
   request: FastifyRequest;
   reply: FastifyReply;
 }

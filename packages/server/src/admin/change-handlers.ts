@@ -1,44 +1,58 @@
 import { PassThrough } from 'node:stream';
-import type { Applied, changeRoutes } from '@trueup/shared/api/changes';
+import type { Applied, changeRoutes, Output } from '@trueup/shared/api/changes';
 import { parseDuration } from '@trueup/shared/duration';
+import type { Log } from '@trueup/shared/log';
 import type { FastifyReply } from 'fastify';
+import type { Applier } from '../changes/apply.ts';
 import { applyPlan } from '../changes/apply.ts';
 import type { GateOptions } from '../changes/gate.ts';
 import { diffRevisions, findRollout, listHistory } from '../changes/history.ts';
+import type { Planner } from '../changes/plans.ts';
 import { makePlan, requirePlannedSite } from '../changes/plans.ts';
 import { numberIn } from '../common/page.ts';
 import { Refusal } from '../common/refusal.ts';
 import { problemOf } from '../http/problems.ts';
-import { listOutputs } from '../reconcile/outputs.ts';
-import { namespaceTag, refuseDuringRollout } from '../rollouts/changes.ts';
+import { controlRollout } from '../rollouts/control-rollout.ts';
+import type { ProgressReader } from '../rollouts/progress.ts';
 import { progressOf, waitUntilSettled } from '../rollouts/progress.ts';
+import { namespaceTag, refuseDuringRollout } from '../rollouts/record-change.ts';
+import type { RollbackContext } from '../rollouts/rollback.ts';
 import { rollBack } from '../rollouts/rollback.ts';
-import { steerRollout } from '../rollouts/steer-rollouts.ts';
 import type { StoredPlan } from '../store/plans.ts';
+import type { Reads, StoreOf } from '../store/store.ts';
 import type { Call, Handlers } from './call.ts';
 import { throwIfRevoked } from './request-signal.ts';
 import { siteIn } from './site-upload.ts';
 
+type Changes = Planner &
+  Applier &
+  RollbackContext &
+  ProgressReader & { store: StoreOf<'namespaces' | 'rollouts' | 'settings'> };
+
 type PlanCall = Call<'POST /namespaces/:namespace/plans'>;
-type InNamespace = Pick<PlanCall, 'core' | 'params' | 'signal' | 'tag' | 'trail'>;
+type InNamespace = Pick<PlanCall, 'params' | 'signal' | 'tag' | 'trail'>;
 
 const progressEveryMs = 100;
 
-async function currentTag({ core, params }: InNamespace): Promise<string> {
-  return namespaceTag(await core.store.namespaces.get(params.namespace));
+async function currentTag(store: Reads<'namespaces'>, { params }: InNamespace): Promise<string> {
+  return namespaceTag(await store.namespaces.get(params.namespace));
 }
 
-async function plan(call: PlanCall, onProgress?: GateOptions['onProgress']): Promise<StoredPlan> {
-  const { core, params, query, request, signal } = call;
-  call.precondition(await currentTag(call));
+async function plan(planner: Planner, call: PlanCall, onProgress?: GateOptions['onProgress']): Promise<StoredPlan> {
+  const { params, query, request, signal } = call;
+  call.precondition(await currentTag(planner.store, call));
   const hostTimeoutMs = parseDuration(query['host-timeout'] ?? '30s');
-  const stored = await makePlan(core, params.namespace, await siteIn(request), { hostTimeoutMs, onProgress, signal });
+  const stored = await makePlan(planner, params.namespace, await siteIn(request), {
+    hostTimeoutMs,
+    onProgress,
+    signal,
+  });
   throwIfRevoked(signal);
   return stored;
 }
 
-function streamPlan(call: PlanCall): FastifyReply {
-  const { clock, log } = call.core;
+function streamPlan(planner: Planner, log: Log, call: PlanCall): FastifyReply {
+  const { clock } = planner;
   const lines = new PassThrough();
   const write = (line: object): void => void lines.write(`${JSON.stringify(line)}\n`);
   let toldAt = Number.NEGATIVE_INFINITY;
@@ -47,7 +61,7 @@ function streamPlan(call: PlanCall): FastifyReply {
     toldAt = clock.elapsed();
     write({ progress: { done, total } });
   };
-  void plan(call, onProgress)
+  void plan(planner, call, onProgress)
     .then(
       (stored) => write({ plan: stored.plan }),
       (error: unknown) => {
@@ -62,15 +76,16 @@ function streamPlan(call: PlanCall): FastifyReply {
 
 /** With `wait`, a change that fails or takes too long is an error, so that `curl --fail` is enough for a CI job. */
 async function conclude(
+  reader: ProgressReader,
   call: InNamespace & { query: { wait?: boolean; timeout?: string } },
   applied: Applied,
 ): Promise<Applied> {
-  const { core, params, query, signal } = call;
+  const { params, query, signal } = call;
   call.trail.made({ revision: applied.revision, unchanged: applied.unchanged, plan: applied.plan?.id ?? null });
-  call.tag(await currentTag(call));
+  call.tag(await currentTag(reader.store, call));
   if (!query.wait) return applied;
   const timeout = query.timeout ?? '10m';
-  const progress = await waitUntilSettled(core, params.namespace, applied.rollout, parseDuration(timeout), signal);
+  const progress = await waitUntilSettled(reader, params.namespace, applied.rollout, parseDuration(timeout), signal);
   throwIfRevoked(signal);
   if (progress.succeeded) return { ...applied, progress };
   const failed = progress.unconverged.find(({ state }) => state === 'failed');
@@ -80,51 +95,59 @@ async function conclude(
   throw new Refusal('not-converged', `Revision ${applied.revision} did not converge. ${why}`, { ...applied, progress });
 }
 
-export const changeHandlers: Handlers<keyof typeof changeRoutes> = {
+export const changeHandlers = (
+  changes: Changes,
+  listOutputs: (namespace: string) => Promise<Output[]>,
+  log: Log,
+): Handlers<keyof typeof changeRoutes> => ({
   'POST /namespaces/:namespace/plans': async (call) =>
-    call.request.headers.accept?.includes('application/x-ndjson') ? streamPlan(call) : (await plan(call)).plan,
+    call.request.headers.accept?.includes('application/x-ndjson')
+      ? streamPlan(changes, log, call)
+      : (await plan(changes, call)).plan,
 
-  'GET /namespaces/:namespace/plans/:plan': async ({ core, params }) =>
-    (await core.store.plans.get(params.namespace, params.plan)).plan,
+  'GET /namespaces/:namespace/plans/:plan': async ({ params }) =>
+    (await changes.store.plans.get(params.namespace, params.plan)).plan,
 
   'POST /namespaces/:namespace/revisions': async (call) => {
-    const { core, params, query, request } = call;
-    await refuseDuringRollout(core.store, params.namespace);
+    const { params, query, request } = call;
+    await refuseDuringRollout(changes.store, params.namespace);
     const stored =
-      query.plan === undefined ? await plan(call) : await core.store.plans.get(params.namespace, query.plan);
+      query.plan === undefined
+        ? await plan(changes, call)
+        : await changes.store.plans.get(params.namespace, query.plan);
     if (query.plan !== undefined && Buffer.isBuffer(request.body) && request.body.length > 0) {
       requirePlannedSite(stored, await siteIn(request));
     }
-    return conclude(call, await applyPlan(core, stored, query, call));
+    return conclude(changes, call, await applyPlan(changes, stored, query, call));
   },
 
   'GET /namespaces/:namespace/revisions': async (call) => {
-    call.tag(await currentTag(call));
-    return listHistory(call.core.store, call.params.namespace, call.query);
+    call.tag(await currentTag(changes.store, call));
+    return listHistory(changes.store, call.params.namespace, call.query);
   },
 
-  'GET /namespaces/:namespace/revisions/:revision/diff': ({ core, params, query }) =>
-    diffRevisions(core.store, params.namespace, numberIn(params.revision) ?? 0, query.from),
+  'GET /namespaces/:namespace/revisions/:revision/diff': ({ params, query }) =>
+    diffRevisions(changes.store, params.namespace, numberIn(params.revision) ?? 0, query.from),
 
-  'GET /namespaces/:namespace/progress': ({ core, params, query }) =>
-    progressOf(core, params.namespace, query.rollout, { listEarly: query.unconverged }),
+  'GET /namespaces/:namespace/progress': ({ params, query }) =>
+    progressOf(changes, params.namespace, query.rollout, { listEarly: query.unconverged }),
 
   'GET /namespaces/:namespace/rollout': async (call) => {
-    call.tag(await currentTag(call));
-    return { rollout: await findRollout(call.core.store, call.params.namespace, call.query.id) };
+    call.tag(await currentTag(changes.store, call));
+    return { rollout: await findRollout(changes.store, call.params.namespace, call.query.id) };
   },
 
   'POST /namespaces/:namespace/rollout/pause': (call) =>
-    steerRollout(call.core.store, call.params.namespace, 'pause', call),
+    controlRollout(changes.store, call.params.namespace, 'pause', call),
   'POST /namespaces/:namespace/rollout/resume': (call) =>
-    steerRollout(call.core.store, call.params.namespace, 'resume', call),
+    controlRollout(changes.store, call.params.namespace, 'resume', call),
   'POST /namespaces/:namespace/rollout/abort': (call) =>
-    steerRollout(call.core.store, call.params.namespace, 'abort', call),
+    controlRollout(changes.store, call.params.namespace, 'abort', call),
 
   'POST /namespaces/:namespace/rollback': async (call) =>
-    conclude(call, await rollBack(call.core, call.params.namespace, call.body, call)),
+    conclude(changes, call, await rollBack(changes, call.params.namespace, call.body, call)),
 
-  'GET /namespaces/:namespace/outputs': async ({ core, params }) => ({
-    outputs: await listOutputs(core, params.namespace),
+  'GET /namespaces/:namespace/outputs': async ({ params }) => ({
+    outputs: await listOutputs(params.namespace),
   }),
-};
+});

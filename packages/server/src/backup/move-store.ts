@@ -1,7 +1,7 @@
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
-import { DataFolder } from '../data-folder.ts';
+import { DataFolder } from '../common/data-folder.ts';
 import { formatOf } from '../store/migrations.ts';
 import { openPostgres } from '../store/postgres.ts';
 import { openSqlite } from '../store/sqlite.ts';

@@ -2,7 +2,7 @@ import { createReadStream, statSync } from 'node:fs';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
-import { DataFolder } from '../data-folder.ts';
+import { DataFolder } from '../common/data-folder.ts';
 import { markRestored } from '../sessions/lost-history.ts';
 import { refuseNewerFormat } from '../store/migrations.ts';
 import { openBackend } from '../store/open-backend.ts';

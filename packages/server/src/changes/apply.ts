@@ -2,9 +2,9 @@ import { chosen } from '@trueup/language/settle/slots';
 import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
-import { Refusal, type Request } from '../common/refusal.ts';
-import type { Core } from '../core.ts';
-import { caughtUp } from '../reconcile/reconcile.ts';
+import { Refusal, type Requester } from '../common/refusal.ts';
+import { type Affected, stepOrder } from '../rollouts/order.ts';
+import type { ChangeRepositories } from '../rollouts/record-change.ts';
 import {
   announce,
   beginChange,
@@ -13,20 +13,27 @@ import {
   namespaceTag,
   refuseDuringRollout,
   saveGeneration,
-} from '../rollouts/changes.ts';
-import { type Affected, stepOrder } from '../rollouts/order.ts';
+} from '../rollouts/record-change.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
-import { prospects } from './prospects.ts';
+import type { StoreOf } from '../store/store.ts';
+import type { CatalogProposer } from './proposed-catalogs.ts';
+import { proposedCatalogs } from './proposed-catalogs.ts';
+
+export interface Applier extends CatalogProposer {
+  store: StoreOf<ChangeRepositories | 'plans' | 'revisions'>;
+  /** Resolves when the catalogs reflect every change so far. */
+  caughtUp(): Promise<void>;
+}
 
 /** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
-async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]> {
+async function affectedHosts(proposer: CatalogProposer, revision: Revision): Promise<Affected[]> {
   const affected: Affected[] = [];
   let allAreAhead = true;
-  for await (const { host, slots } of prospects(
-    core,
+  for await (const { host, slots } of proposedCatalogs(
+    proposer,
     { revision, withhold: false },
-    await core.store.hosts.namesConcerning(revision.namespace),
+    await proposer.store.hosts.namesConcerning(revision.namespace),
   )) {
     const changing = slots.filter((slot) => {
       const next = chosen(slot)?.index;
@@ -42,10 +49,10 @@ async function affectedHosts(core: Core, revision: Revision): Promise<Affected[]
 }
 
 export async function applyPlan(
-  core: Core,
+  applier: Applier,
   stored: StoredPlan,
   options: ApplyOptions,
-  request: Request,
+  request: Requester,
 ): Promise<Applied> {
   const { plan, revision } = stored;
   const objection = objectionTo(plan, options);
@@ -53,9 +60,9 @@ export async function applyPlan(
   const settings = revision.summary.rollout;
   const changing = new Set(plan.hosts.filter(({ changes }) => changes.length > 0).map(({ name }) => name));
   const order =
-    settings && !plan.unchanged ? stepOrder(await affectedHosts(core, revision), revision.summary, changing) : [];
+    settings && !plan.unchanged ? stepOrder(await affectedHosts(applier, revision), revision.summary, changing) : [];
 
-  const id = await core.store.write(async (tx) => {
+  const id = await applier.store.write(async (tx) => {
     const namespace = await tx.namespaces.get(revision.namespace);
     request.precondition?.(namespaceTag(namespace));
     await refuseDuringRollout(tx, namespace.name);
@@ -92,6 +99,6 @@ export async function applyPlan(
     }
     return rollout.id;
   });
-  await caughtUp(core);
+  await applier.caughtUp();
   return { revision: revision.number, unchanged: plan.unchanged, rollout: id, plan };
 }

@@ -9,11 +9,18 @@ import type { Plan } from '@trueup/shared/api/changes';
 import { addTo } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
-import type { Core } from '../core.ts';
+import type { Metrics } from '../common/metrics.ts';
 import { holdingOf } from '../model/host.ts';
 import type { Revision } from '../store/revisions.ts';
+import type { Previewer } from './previews.ts';
 import { previewOn } from './previews.ts';
-import { type Prospect, prospects } from './prospects.ts';
+import { type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
+
+export interface Gate extends Previewer {
+  metrics: Metrics;
+  /** How many hosts are asked at one time. */
+  gateWindow: number;
+}
 
 export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged'>;
 
@@ -27,13 +34,13 @@ export interface GateOptions {
   signal?: AbortSignal;
 }
 
-/** A host that holds nothing of the namespace may still keep what a blocked policy wanted. */
-function isConcerned(namespace: string, { host, slots }: Prospect): boolean {
+/** A host that is assigned nothing of the namespace may still keep what a blocked policy wanted. */
+function isConcerned(namespace: string, { host, slots }: ProposedCatalog): boolean {
   const { blocked = [], errors = [] } = holdingOf(host, namespace) ?? {};
   return slots.length + blocked.length + errors.length > 0;
 }
 
-function noteObstacles({ host: { name }, slots, manifest }: Prospect, found: Found): void {
+function noteObstacles({ host: { name }, slots, manifest }: ProposedCatalog, found: Found): void {
   for (const slot of slots) {
     const { policy, error, obstacle } = slot;
     if (error !== undefined) found.failures.push({ host: name, reason: 'compile', message: `${policy}: ${error}` });
@@ -45,7 +52,7 @@ function noteObstacles({ host: { name }, slots, manifest }: Prospect, found: Fou
   }
 }
 
-function notePreview({ host: { name }, slots, manifest }: Prospect, preview: Preview, found: Found): void {
+function notePreview({ host: { name }, slots, manifest }: ProposedCatalog, preview: Preview, found: Found): void {
   const { changes, drift, failures } = preview;
   const problems = failures.map(({ resource, message }) =>
     message.startsWith(resource) ? message : `${resource}: ${message}`,
@@ -65,20 +72,20 @@ function leftAlone({ reverted, unmanaged }: Departures, changes: Change[]): Reso
 }
 
 async function examine(
-  core: Core,
+  previewer: Previewer,
   revision: Revision,
-  prospect: Prospect,
+  proposed: ProposedCatalog,
   timeoutMs: number,
   found: Found,
 ): Promise<void> {
-  const { host, slots, manifest } = prospect;
+  const { host, slots, manifest } = proposed;
   const { name } = host;
-  noteObstacles(prospect, found);
+  noteObstacles(proposed, found);
   if (host.ahead) found.ahead.push(name);
   else if (host.server === null) found.offline.push(name);
   else {
-    const result = await previewOn(core, revision, prospect, timeoutMs);
-    if ('preview' in result) return notePreview(prospect, result.preview, found);
+    const result = await previewOn(previewer, revision, proposed, timeoutMs);
+    if ('preview' in result) return notePreview(proposed, result.preview, found);
     found.failures.push({ host: name, reason: result.failure, message: result.message });
   }
   const departures = departuresOf(slots, manifest);
@@ -96,10 +103,10 @@ function mergeFailures(failures: Findings['failures']): Findings['failures'] {
 }
 
 /** Asks every host that the namespace concerns what the candidate would change there, and what has drifted. */
-export async function runGate(core: Core, revision: Revision, options: GateOptions): Promise<Findings> {
-  const endTimer = core.metrics.gateSeconds.startTimer();
-  const names = await core.store.hosts.namesConcerning(revision.namespace);
-  const queue = prospects(core, { revision, withhold: true }, names);
+export async function runGate(gate: Gate, revision: Revision, options: GateOptions): Promise<Findings> {
+  const endTimer = gate.metrics.gateSeconds.startTimer();
+  const names = await gate.store.hosts.namesConcerning(revision.namespace);
+  const queue = proposedCatalogs(gate, { revision, withhold: true }, names);
   const found: Found = {
     hosts: [],
     leaving: new Map(),
@@ -110,15 +117,15 @@ export async function runGate(core: Core, revision: Revision, options: GateOptio
     blocked: [],
   };
   let done = 0;
-  const slot = async (): Promise<void> => {
+  const worker = async (): Promise<void> => {
     for (let next = await queue.next(); !next.done; next = await queue.next()) {
       options.signal?.throwIfAborted();
       if (isConcerned(revision.namespace, next.value))
-        await examine(core, revision, next.value, options.hostTimeoutMs, found);
+        await examine(gate, revision, next.value, options.hostTimeoutMs, found);
       options.onProgress?.(++done, names.length);
     }
   };
-  await Promise.all(Array.from({ length: Math.min(core.tuning.gateWindow, names.length) }, slot));
+  await Promise.all(Array.from({ length: Math.min(gate.gateWindow, names.length) }, worker));
   endTimer();
 
   // The sorts are stable, and each host's own entries were added in a fixed order.

@@ -4,7 +4,7 @@ import { limits } from '@trueup/shared/limits';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import { numberIn, type PageRequest, pageOf, pageSize } from '../common/page.ts';
 import { historyEntryOf } from '../model/rollout.ts';
-import { describeRollout } from '../rollouts/steer-rollouts.ts';
+import { describeRollout } from '../rollouts/control-rollout.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
 

@@ -1,19 +1,34 @@
+// A site reaches the fleet in two steps. A plan checks the site, stores its files, pins the versions of its secrets,
+// and runs the gate (gate.ts): for each host it works out the catalog that the site would give (proposed-catalogs.ts),
+// and asks the host what that would change (previews.ts). No catalog is issued. An apply (apply.ts) then makes exactly
+// that plan the namespace's next revision, unless the namespace has moved since. It gives the revision to all hosts at
+// once, or starts a rollout.
+
 import { revisionFiles } from '@trueup/language/site/revision-files';
 import type { SiteFiles, SourceFile } from '@trueup/language/site/site-files';
+import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, compareText } from '@trueup/shared/json';
 import { currentLevel } from '@trueup/shared/level';
 import { Refusal } from '../common/refusal.ts';
-import type { Core } from '../core.ts';
-import { caughtUp } from '../reconcile/reconcile.ts';
+import type { Sites } from '../reconcile/sites.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
+import type { Gate } from './gate.ts';
 import { type GateOptions, runGate } from './gate.ts';
 
-/** Whether every host is already meant to hold this site with these secrets, at this level. */
+export interface Planner extends Gate {
+  store: StoreOf<'namespaces' | 'revisions' | 'plans' | 'blobs' | 'secrets' | 'hosts' | 'values'>;
+  clock: Clock;
+  sites: Pick<Sites, 'check'>;
+  /** Resolves when the catalogs reflect every change so far. */
+  caughtUp(): Promise<void>;
+}
+
+/** Whether every host is already meant to have this site with these secrets, at this level. */
 async function isCurrent(
   store: Reads<'namespaces' | 'revisions'>,
   namespace: Namespace,
@@ -47,11 +62,16 @@ export async function storeBlobs(store: StoreOf<'blobs'>, files: ReadonlyMap<str
 }
 
 /** Checks a site, runs the gate on it, and keeps both, so that exactly this can be applied. */
-export async function makePlan(core: Core, name: string, site: SiteFiles, options: GateOptions): Promise<StoredPlan> {
-  const { store } = core;
+export async function makePlan(
+  planner: Planner,
+  name: string,
+  site: SiteFiles,
+  options: GateOptions,
+): Promise<StoredPlan> {
+  const { store } = planner;
   const namespace = await store.namespaces.get(name);
   const { withBytes, files, digest } = snapshotOf(site);
-  const loaded = await core.sites.check({ namespace: name, digest, files: withBytes, level: currentLevel });
+  const loaded = await planner.sites.check({ namespace: name, digest, files: withBytes, level: currentLevel });
   const { warnings } = loaded;
   if ('errors' in loaded) {
     const count = loaded.errors.length === 1 ? 'an error' : `${loaded.errors.length} errors`;
@@ -74,8 +94,8 @@ export async function makePlan(core: Core, name: string, site: SiteFiles, option
   };
   const unchanged = await isCurrent(store, namespace, revision);
   if (unchanged) revision.number = namespace.revision;
-  await caughtUp(core);
-  const plan = { id: core.clock.id(), ...(await runGate(core, revision, options)), warnings, unchanged };
+  await planner.caughtUp();
+  const plan = { id: planner.clock.id(), ...(await runGate(planner, revision, options)), warnings, unchanged };
 
   const stored: StoredPlan = { plan, revision, generation: namespace.generation };
   await store.write(async (tx) => {

@@ -2,35 +2,48 @@ import { chosen } from '@trueup/language/settle/slots';
 import type { Plan } from '@trueup/shared/api/changes';
 import type { Change, Preview } from '@trueup/shared/protocol/report';
 import { digestsOf } from '../catalogs/issue.ts';
-import type { HostQuestion } from '../common/host-channel.ts';
-import type { Core } from '../core.ts';
+import type { HostChannel, HostQuestion } from '../common/host-channel.ts';
+import type { Vault } from '../common/vault.ts';
 import type { Revision } from '../store/revisions.ts';
-import { type Prospect, prospects } from './prospects.ts';
+import type { Reads } from '../store/store.ts';
+import type { CatalogProposer } from './proposed-catalogs.ts';
+import { type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
+
+export interface Previewer extends CatalogProposer {
+  store: Reads<'hosts' | 'values'>;
+  vault: Vault;
+  channel: HostChannel;
+}
 
 type Previewed = { preview: Preview } | { failure: Plan['failures'][number]['reason']; message: string };
 
 const readsNewValue = 'It depends on a store value that a command of this plan sets anew.';
 
-function questionFor(namespace: string, { host, slots, manifest }: Prospect): HostQuestion {
+function questionFor(namespace: string, { host, slots, manifest }: ProposedCatalog): HostQuestion {
   const candidates = slots.flatMap((slot) => {
     const index = chosen(slot)?.index;
     return index ? [{ policy: slot.policy, index }] : [];
   });
   const assigned = digestsOf(host.desired);
-  const holds = (digest: string): boolean =>
+  const isInstalled = (digest: string): boolean =>
     assigned.includes(digest) && (host.report?.policies.some((report) => report.digest === digest) ?? false);
   return {
     type: 'preview',
     namespace,
     policies: candidates.map(({ policy, index }) => ({ policy, digest: index.digest })),
-    bodies: candidates.filter(({ index }) => !holds(index.digest)).map(({ index }) => index.body),
+    bodies: candidates.filter(({ index }) => !isInstalled(index.digest)).map(({ index }) => index.body),
     manifest: manifest?.body,
     manifestsSince: host.desired.manifestsSince ?? host.desired.version,
   };
 }
 
-async function ask(core: Core, namespace: string, prospect: Prospect, timeoutMs: number): Promise<Previewed> {
-  const result = await core.channel.ask(prospect.host, questionFor(namespace, prospect), timeoutMs);
+async function ask(
+  channel: HostChannel,
+  namespace: string,
+  proposed: ProposedCatalog,
+  timeoutMs: number,
+): Promise<Previewed> {
+  const result = await channel.ask(proposed.host, questionFor(namespace, proposed), timeoutMs);
   if ('failure' in result) return result;
   if (result.answer.type !== 'previewed') return { failure: 'refusal', message: 'It answered with no preview.' };
   const { changes, drift, failures, unmanaged } = result.answer.preview;
@@ -47,7 +60,7 @@ async function ask(core: Core, namespace: string, prospect: Prospect, timeoutMs:
 }
 
 /** The store keys that these changes would set, and that some resource reads. */
-function keysSetBy(changes: Change[], { slots, storeKeys }: Prospect): string[] {
+function keysSetBy(changes: Change[], { slots, storeKeys }: ProposedCatalog): string[] {
   if (storeKeys.length === 0) return [];
   const changing = new Set(changes.map(({ resource }) => resource));
   return slots.flatMap((slot) =>
@@ -64,24 +77,26 @@ function keysSetBy(changes: Change[], { slots, storeKeys }: Prospect): string[] 
  * changes the key's readers in turn. So the host is asked again as if that key were unset, which shows them as unknown.
  */
 export async function previewOn(
-  core: Core,
+  previewer: Previewer,
   revision: Revision,
-  prospect: Prospect,
+  proposed: ProposedCatalog,
   timeoutMs: number,
 ): Promise<Previewed> {
   const { namespace } = revision;
-  const { name } = prospect.host;
-  const first = await ask(core, namespace, prospect, timeoutMs);
-  if (!('preview' in first) || keysSetBy(first.preview.changes, prospect).length === 0) return first;
+  const { name } = proposed.host;
+  const first = await ask(previewer.channel, namespace, proposed, timeoutMs);
+  if (!('preview' in first) || keysSetBy(first.preview.changes, proposed).length === 0) return first;
   const { changes } = first.preview;
-  const values = (await core.store.values.of(core.vault, [name])).filter((each) => each.namespace === namespace);
+  const values = (await previewer.store.values.of(previewer.vault, [name])).filter(
+    (each) => each.namespace === namespace,
+  );
   const unset = new Set<string>();
   for (;;) {
-    const keys = keysSetBy(changes, prospect).filter((key) => !unset.has(key) && values.some((it) => it.key === key));
+    const keys = keysSetBy(changes, proposed).filter((key) => !unset.has(key) && values.some((it) => it.key === key));
     if (keys.length === 0) return first;
     for (const key of keys) unset.add(key);
-    for await (const without of prospects(core, { revision, withhold: true, unset }, [name])) {
-      const again = await ask(core, namespace, without, timeoutMs);
+    for await (const without of proposedCatalogs(previewer, { revision, withhold: true, unset }, [name])) {
+      const again = await ask(previewer.channel, namespace, without, timeoutMs);
       if (!('preview' in again)) return again;
       const listed = new Set(changes.map(({ resource }) => resource));
       for (const change of again.preview.changes) {

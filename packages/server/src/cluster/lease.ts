@@ -1,12 +1,19 @@
+// Several servers can share one PostgreSQL store, and they talk only through it. Each has a lease, a row whose count it
+// raises a few times per heartbeat. When a count stands still (peers.ts), the others end that lease and mark its hosts
+// disconnected. A question for a host that is connected elsewhere goes to that server's inbox in the store (relay.ts).
+// A server on SQLite is alone, and uses its lease only to notice that it was not watching for a while.
+
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
-import type { Reads, Store, Transaction, Tx } from '../store/store.ts';
-import { renewalsPerLease, type Sightings, watchPeers } from './peers.ts';
+import type { Reads, StoreOf, Tx } from '../store/store.ts';
+import { type PeerRenewals, renewalsPerLease, watchPeers } from './peers.ts';
 
-export interface LeaseParts {
+type LeaseRepositories = 'servers' | 'settings' | 'hosts';
+
+interface LeaseOptions {
   id: string;
-  store: Store;
+  store: StoreOf<LeaseRepositories> & { isShared: boolean; failedWrites: number };
   clock: Clock;
   log: Log;
   heartbeatMs: number;
@@ -27,30 +34,30 @@ async function noteUnwatched(tx: Tx<'settings'>): Promise<void> {
 }
 
 /** Ends these servers' leases, and records that their hosts are no longer connected. */
-async function endLeases(tx: Transaction, ids: string[]): Promise<void> {
+async function endLeases(tx: Tx<LeaseRepositories>, ids: string[]): Promise<void> {
   if (ids.length === 0) return;
   await tx.servers.removeLeases(ids);
   await tx.hosts.disconnect({ servers: ids });
   await noteUnwatched(tx);
 }
 
-/** This server's place among those of its store. Only a server with a lease may hold hosts. */
+/** This server's place among those of its store. Only a server with a lease may accept hosts' connections. */
 export class Lease {
-  readonly #parts: LeaseParts;
+  readonly #options: LeaseOptions;
   readonly #leaseMs: number;
-  #sightings: Sightings = new Map();
+  #peerRenewals: PeerRenewals = new Map();
   #addresses: string[] = [];
   #renewedAt = 0;
   #failedWrites = 0;
 
-  private constructor(parts: LeaseParts) {
-    this.#parts = parts;
-    this.#leaseMs = Math.max(parts.heartbeatMs, shortestLeaseMs);
+  private constructor(options: LeaseOptions) {
+    this.#options = options;
+    this.#leaseMs = Math.max(options.heartbeatMs, shortestLeaseMs);
   }
 
-  static async take(parts: LeaseParts): Promise<Lease> {
-    const { id, store, clock } = parts;
-    const lease = new Lease(parts);
+  static async take(options: LeaseOptions): Promise<Lease> {
+    const { id, store, clock } = options;
+    const lease = new Lease(options);
     await store.write(async (tx) => {
       const earlier = store.isShared ? [] : await tx.servers.leases();
       await endLeases(
@@ -66,30 +73,30 @@ export class Lease {
 
   /** This server's first. One that is down stays listed, so that agents still know it when it is back. */
   urls(): string[] {
-    return [...new Set([this.#parts.url(), ...this.#addresses])];
+    return [...new Set([this.#options.url(), ...this.#addresses])];
   }
 
   /** The time since which every host has had a server, and every server the store. */
   async watchingSince(): Promise<number> {
-    const { store, clock } = this.#parts;
+    const { store, clock } = this.#options;
     const stored = await store.settings.get('watchingSince');
     return this.#wasInterrupted() || stored === undefined ? Math.round(clock.now()) : stored;
   }
 
   /** A host that was admitted without a lease would never be released. */
   async require(tx: Reads<'servers'>): Promise<void> {
-    if ((await tx.servers.leases()).some(({ id }) => id === this.#parts.id)) return;
+    if ((await tx.servers.leases()).some(({ id }) => id === this.#options.id)) return;
     throw new TrueupError('unavailable', 'This server has lost its lease, and is about to take a new one.');
   }
 
   /** Tells the other servers where this one listens, and learns where they do. */
   async announce(): Promise<void> {
-    if (this.#parts.store.isShared) await this.#parts.store.write((tx) => this.#exchangeAddresses(tx));
+    if (this.#options.store.isShared) await this.#options.store.write((tx) => this.#exchangeAddresses(tx));
   }
 
   /** Renews the lease until the signal aborts. A server that has its store to itself writes only after a lapse. */
   async keep(listener: LeaseListener, signal: AbortSignal): Promise<void> {
-    const { store, clock, log } = this.#parts;
+    const { store, clock, log } = this.#options;
     for (;;) {
       await sleep(clock, this.#leaseMs / renewalsPerLease, signal);
       if (signal.aborted) return;
@@ -103,21 +110,21 @@ export class Lease {
 
   /** If the store is away, the lease runs out instead. */
   async giveUp(): Promise<void> {
-    const { id, store, log } = this.#parts;
+    const { id, store, log } = this.#options;
     await store
       .write((tx) => endLeases(tx, [id]))
       .catch((err: unknown) => log.warn({ err }, 'The lease could not be given up.'));
   }
 
   #wasInterrupted(): boolean {
-    const { store, clock } = this.#parts;
+    const { store, clock } = this.#options;
     return store.failedWrites !== this.#failedWrites || clock.elapsed() - this.#renewedAt > this.#leaseMs;
   }
 
   async #renew(listener: LeaseListener): Promise<void> {
-    const { id, store, clock, log } = this.#parts;
+    const { id, store, clock, log } = this.#options;
     const { failedWrites } = store;
-    const { sightings, dead } = await store.write(async (tx) => {
+    const { peerRenewals, dead } = await store.write(async (tx) => {
       const rows = await tx.servers.leases();
       const own = rows.find((row) => row.id === id);
       if (!own) {
@@ -128,12 +135,12 @@ export class Lease {
       const interrupted = !own || this.#wasInterrupted();
       if (interrupted) await noteUnwatched(tx);
       const peers = rows.filter((row) => row !== own);
-      const watched = watchPeers(interrupted ? new Map() : this.#sightings, peers);
+      const watched = watchPeers(interrupted ? new Map() : this.#peerRenewals, peers);
       await endLeases(tx, watched.dead);
       if (store.isShared) await this.#exchangeAddresses(tx);
       return watched;
     });
-    this.#sightings = sightings;
+    this.#peerRenewals = peerRenewals;
     this.#renewedAt = clock.elapsed();
     for (const server of dead) log.warn({ server }, 'A server stopped renewing its lease, so its hosts were released.');
     if (failedWrites !== this.#failedWrites) await listener.onRecovered();
@@ -141,7 +148,7 @@ export class Lease {
   }
 
   async #exchangeAddresses(tx: Tx<'servers'>): Promise<void> {
-    const url = this.#parts.url();
+    const url = this.#options.url();
     // Port 0 stands for one that has not been chosen yet.
     if (!url.endsWith(':0')) await tx.servers.noteAddress(url);
     await tx.servers.removeUnusedAddresses();

@@ -9,7 +9,7 @@ test.each([
 ])('%s: seen at %j, it is dead: %s', (_name, counts, isDead) => {
   let seen = watchPeers(new Map(), []);
   const dead = counts.flatMap((renewals) => {
-    seen = watchPeers(seen.sightings, [{ id: 'peer', renewals }]);
+    seen = watchPeers(seen.peerRenewals, [{ id: 'peer', renewals }]);
     return seen.dead;
   });
   expect(dead).toEqual(isDead ? ['peer'] : []);

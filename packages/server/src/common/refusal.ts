@@ -15,7 +15,7 @@ export class Refusal extends TrueupError {
 export type Precondition = (tag: string | undefined) => void;
 
 /** Who asks for a change, and on what condition. */
-export interface Request {
+export interface Requester {
   author: string;
   precondition?: Precondition;
 }

@@ -5,7 +5,7 @@ import { EnrolRequest } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import type { FastifyInstance } from 'fastify';
 import { isLiveJoinToken } from '../access/enrolment.ts';
-import { Allowance, perMinute } from '../common/allowance.ts';
+import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
 import { bearerToken } from '../http/bearer-token.ts';
 import { networkOf } from '../http/peer-address.ts';
 import { sendTooMany } from '../http/problems.ts';
@@ -13,7 +13,7 @@ import { blobFor } from '../sessions/downloads.ts';
 import type { Gateway } from './gateway.ts';
 
 function addEnrolment(app: FastifyInstance, { core, enrolments }: Gateway): void {
-  const failures = new Allowance(core.clock, perMinute(limits.refusalsPerMinute));
+  const failures = new RateLimiter(core.clock, perMinute(limits.refusalsPerMinute));
   const options = { schema: { body: EnrolRequest }, bodyLimit: 4096 };
   app.post<{ Body: EnrolRequest }>(agentPaths.enrol, options, async ({ body, ip }, reply) => {
     // Only failures count, and a good token passes whatever else comes from its address: a fleet may share one.

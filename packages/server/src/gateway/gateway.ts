@@ -10,7 +10,6 @@ import { isBehind, needsNewKey } from '../model/key-rotation.ts';
 import { Connections, refusal, revoked } from '../sessions/connections.ts';
 import { answerFetches, answerPulls } from '../sessions/pulls.ts';
 import type { Hint } from '../store/hints.ts';
-import { keyPolicy } from '../trust/rotation.ts';
 import { HostRates } from './host-rates.ts';
 import { Session } from './session.ts';
 
@@ -185,7 +184,7 @@ export class Gateway {
   #sendHeartbeat(session: Session, host: HostHead, trustVersion: number): void {
     const trust = this.#trustHeld.get(session) === trustVersion ? undefined : this.core.trust();
     this.#trustHeld.set(session, trustVersion);
-    const policy = keyPolicy(this.core);
+    const policy = this.core.keyPolicy();
     const rekey = needsNewKey(host, policy) || isBehind(host, policy) || undefined;
     session.send({ type: 'heartbeat', version: offeredVersion(host), trust, rekey });
   }

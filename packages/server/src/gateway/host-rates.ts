@@ -2,7 +2,7 @@ import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
 import type { Cost } from '../checkpoints/checkpoints.ts';
-import { Allowance, perMinute } from '../common/allowance.ts';
+import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
 import { type Refused, refusal } from '../sessions/connections.ts';
 
 /** What a row takes in the store besides its text. */
@@ -14,18 +14,18 @@ function refusalAfter(waitMs: number, message: string): Refused | undefined {
 
 /** What each host may ask of this server. It is kept by name, so a new connection doesn't renew it. */
 export class HostRates {
-  readonly #messages: Allowance;
-  readonly #traffic: Allowance;
-  readonly #rows: Allowance;
-  readonly #storage: Allowance;
+  readonly #messages: RateLimiter;
+  readonly #traffic: RateLimiter;
+  readonly #rows: RateLimiter;
+  readonly #storage: RateLimiter;
   /** The sizes of stored reports. */
   readonly #reportChars = new LRUCache<string, number>({ maxSize: limits.rateLimitedPeers, sizeCalculation: () => 1 });
 
   constructor(clock: Clock) {
-    this.#messages = new Allowance(clock, perMinute(limits.hostMessagesPerMinute));
-    this.#traffic = new Allowance(clock, perMinute(limits.hostBytesPerMinute));
-    this.#rows = new Allowance(clock, perMinute(limits.hostRowsPerMinute));
-    this.#storage = new Allowance(clock, { amount: limits.hostStoredBytesPerDay, periodMs: 86_400_000 });
+    this.#messages = new RateLimiter(clock, perMinute(limits.hostMessagesPerMinute));
+    this.#traffic = new RateLimiter(clock, perMinute(limits.hostBytesPerMinute));
+    this.#rows = new RateLimiter(clock, perMinute(limits.hostRowsPerMinute));
+    this.#storage = new RateLimiter(clock, { amount: limits.hostStoredBytesPerDay, periodMs: 86_400_000 });
   }
 
   /** Answering even a tiny message means reading the host's whole record, so that counts too. */

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { limits } from '@trueup/shared/limits';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { WebSocket, WebSocketServer } from 'ws';
-import type { Strangers } from '../http/strangers.ts';
+import type { UnauthenticatedSockets } from '../http/unauthenticated-sockets.ts';
 import { refusal } from '../sessions/connections.ts';
 import type { Gateway } from './gateway.ts';
 import { oversizedHello, type Session } from './session.ts';
@@ -24,7 +24,7 @@ class AgentSocket extends WebSocket {
   }
 }
 
-/** ws would buffer a stranger's message up to a host's limit, and parse frames that belong to no message for ever. */
+/** ws would buffer an unauthenticated peer's message up to a host's limit, and parse frames that belong to no message for ever. */
 function deliverMessages(socket: AgentSocket, raw: Socket, session: Session, isClosing: () => boolean): void {
   let bytes = 0;
   raw.prependListener('data', (chunk: Buffer) => {
@@ -40,22 +40,22 @@ function deliverMessages(socket: AgentSocket, raw: Socket, session: Session, isC
     session.onMessage(text, onWire);
   };
   socket.on('message', (data) => isClosing() || deliver(data.toString()));
-  // A proxy may send these. To a host's rate they are messages, and a stranger has no use for them.
+  // A proxy may send these. To a host's rate they are messages, and an unauthenticated peer has no use for them.
   for (const frame of ['ping', 'pong'] as const) {
     socket.on(frame, () => isClosing() || (session.peer ? deliver('{"type":"heartbeat"}') : session.hangUp()));
   }
 }
 
-function attach(gateway: Gateway, strangers: Strangers, socket: AgentSocket, raw: Socket): void {
+function attach(gateway: Gateway, unauthenticated: UnauthenticatedSockets, socket: AgentSocket, raw: Socket): void {
   let closing: NodeJS.Timeout | undefined;
-  let isStranger = true;
+  let isUnauthenticated = true;
   // The session sends its challenge before it is returned.
   let session: Session | undefined;
   session = gateway.accept({
     send(text) {
-      if (isStranger && session?.peer) {
-        isStranger = false;
-        strangers.vouchFor(raw);
+      if (isUnauthenticated && session?.peer) {
+        isUnauthenticated = false;
+        unauthenticated.markAuthenticated(raw);
       }
       // An agent that never reads must not fill the server's memory.
       if (socket.bufferedAmount > limits.serverMessageBytes) socket.terminate();
@@ -75,7 +75,7 @@ function attach(gateway: Gateway, strangers: Strangers, socket: AgentSocket, raw
   });
 }
 
-export function acceptWebSockets(server: Server, gateway: Gateway, strangers: Strangers): void {
+export function acceptWebSockets(server: Server, gateway: Gateway, unauthenticated: UnauthenticatedSockets): void {
   const sockets = new WebSocketServer({
     noServer: true,
     path: agentPaths.connect,
@@ -84,6 +84,6 @@ export function acceptWebSockets(server: Server, gateway: Gateway, strangers: St
     WebSocket: AgentSocket,
   });
   server.on('upgrade', (request, raw, head) =>
-    sockets.handleUpgrade(request, raw, head, (socket) => attach(gateway, strangers, socket, request.socket)),
+    sockets.handleUpgrade(request, raw, head, (socket) => attach(gateway, unauthenticated, socket, request.socket)),
   );
 }

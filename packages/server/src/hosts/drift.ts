@@ -1,6 +1,6 @@
 import type { DriftEntry } from '@trueup/shared/api/activity';
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
-import { listOperations } from '../activity/operations.ts';
+import { listOperations } from '../activity/activity.ts';
 import { pageOf, pageSize } from '../common/page.ts';
 import type { Host } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';

@@ -3,7 +3,7 @@ import { formatPlace } from '@trueup/language/site/site-files';
 import { suggest } from '@trueup/language/site/wording';
 import type { HostExplanation } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
-import { listOperations } from '../activity/operations.ts';
+import { listOperations } from '../activity/activity.ts';
 import type { Core } from '../core.ts';
 import { type Holding, type Host, holdingOf } from '../model/host.ts';
 import { resourcesOf } from '../model/host-view.ts';

@@ -1,5 +1,5 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
-import { listOperations } from '../activity/operations.ts';
+import { listOperations } from '../activity/activity.ts';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Core } from '../core.ts';
 import type { Host } from '../model/host.ts';

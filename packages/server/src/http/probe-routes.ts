@@ -1,13 +1,23 @@
+import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyInstance } from 'fastify';
-import type { Core } from '../core.ts';
+import type { Metrics } from '../common/metrics.ts';
+import type { GaugeStore } from '../observability/fleet-gauges.ts';
 import { fleetGauges } from '../observability/fleet-gauges.ts';
 import { processMetrics } from '../observability/process-metrics.ts';
+import type { Reads } from '../store/store.ts';
+
+interface ProbedServer {
+  id: string;
+  store: GaugeStore & Reads<'dirty'>;
+  clock: Clock;
+  metrics: Metrics;
+  signal: AbortSignal;
+}
 
 /** For load balancers and Prometheus. They need no token, and name no host. */
-export function addProbeRoutes(app: FastifyInstance, core: Core): void {
-  const { store, metrics, signal } = core;
-  const gauges = fleetGauges(core);
+export function addProbeRoutes(app: FastifyInstance, { id, store, clock, metrics, signal }: ProbedServer): void {
+  const gauges = fleetGauges(store, clock, id);
 
   app.get('/healthz', async () => 'ok\n');
 

@@ -8,7 +8,7 @@ export interface RolloutRecord {
   namespace: string;
   kind: 'apply' | 'rollback';
   revision: number;
-  /** What hosts were to hold before: the completed revision, and the exceptions that an aborted rollout left. */
+  /** What hosts were to have before: the completed revision, and the exceptions that an aborted rollout left. */
   before: { revision: number; targets: [host: string, revision: number][] };
   author: string;
   message: string;
@@ -27,14 +27,14 @@ export interface RolloutRecord {
   /** Between steps: when it began to wait for its present `reason`. */
   stepStartedAt: number;
   soakingSince?: number;
-  /** Counts its changes, so that a judgement made from an older state is dropped. */
+  /** Counts its changes, so that a decision made from an older state is dropped. */
   turn: number;
 }
 
 export interface Participant extends RolloutHost {
   /** Its place in the order of steps. */
   rank: number;
-  /** What was in trouble before it moved, from `excusesOf`. While its policy stays unchanged, it doesn't count. */
+  /** What was in trouble before it moved, from `priorFailuresOf`. While its policy stays unchanged, it doesn't count. */
   excused: string[];
   /** The policies that the revision is to change on it. */
   policies: string[];

@@ -1,16 +1,26 @@
+// A namespace is one team's site, history and secrets. Hosts belong to the fleet: `default` reaches all of them, and
+// any other namespace only those that an admin granted to it, by labels or by name. Changing the grants marks the hosts
+// that were gained or lost, so that their catalogs are decided again.
+
 import type { GrantRequest, NamespaceEntry } from '@trueup/shared/api/namespaces';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Precondition } from '../common/refusal.ts';
-import type { Core } from '../core.ts';
 import { matchesHostPattern } from '../model/name-pattern.ts';
 import { defaultNamespace, reaches } from '../model/reach.ts';
-import { caughtUp } from '../reconcile/reconcile.ts';
-import { namespaceTag, saveGeneration } from '../rollouts/changes.ts';
+import { namespaceTag, saveGeneration } from '../rollouts/record-change.ts';
 import { type Grant, type Namespace, newNamespace } from '../store/namespaces.ts';
-import type { Reads, Transaction } from '../store/store.ts';
+import type { Reads, StoreOf, Tx } from '../store/store.ts';
+
+type GrantRepositories = 'namespaces' | 'rollouts' | 'hosts';
+
+export interface NamespaceAdmin {
+  store: StoreOf<GrantRepositories>;
+  /** Resolves when the catalogs reflect every change so far. */
+  caughtUp(): Promise<void>;
+}
 
 const idOf = (grant: Grant): string => sha256(canonicalJson(grant)).slice(0, 8);
 
@@ -31,7 +41,7 @@ export async function describeNamespace(
 }
 
 /** The new generation outdates plans, and any compile that is under way with the old grants. */
-async function setGrants(tx: Transaction, before: Namespace, grants: Grant[]): Promise<void> {
+async function setGrants(tx: Tx<GrantRepositories>, before: Namespace, grants: Grant[]): Promise<void> {
   const after = { ...before, grants: [...new Map(grants.map((grant) => [idOf(grant), grant])).values()] };
   if (after.grants.length > limits.grants) {
     throw new TrueupError('too-many', `A namespace can have ${limits.grants} grants at most. Grant by label.`);
@@ -47,13 +57,12 @@ async function setGrants(tx: Transaction, before: Namespace, grants: Grant[]): P
   await tx.rollouts.leave(after.name, lost);
 }
 
-async function settled(core: Core, name: string): Promise<Namespace> {
-  await caughtUp(core);
-  return core.store.namespaces.get(name);
-}
-
-export async function createNamespace(core: Core, name: string, grants: GrantRequest[]): Promise<Namespace> {
-  await core.store.write(async (tx) => {
+export async function createNamespace(
+  { store, caughtUp }: NamespaceAdmin,
+  name: string,
+  grants: GrantRequest[],
+): Promise<Namespace> {
+  await store.write(async (tx) => {
     const namespaces = await tx.namespaces.list();
     if (namespaces.some((each) => each.name === name)) {
       throw new TrueupError('name-taken', `There is a namespace "${name}" already.`);
@@ -63,11 +72,12 @@ export async function createNamespace(core: Core, name: string, grants: GrantReq
     }
     await setGrants(tx, newNamespace(name, []), grants.map(grantFrom));
   });
-  return settled(core, name);
+  await caughtUp();
+  return store.namespaces.get(name);
 }
 
 async function changeGrants(
-  core: Core,
+  { store, caughtUp }: NamespaceAdmin,
   name: string,
   precondition: Precondition,
   change: (grants: Grant[]) => Grant[],
@@ -75,25 +85,31 @@ async function changeGrants(
   if (name === defaultNamespace) {
     throw new TrueupError('invalid-request', `"${defaultNamespace}" reaches every host, and takes no grants.`);
   }
-  await core.store.write(async (tx) => {
+  await store.write(async (tx) => {
     const namespace = await tx.namespaces.get(name);
     precondition(namespaceTag(namespace));
     await setGrants(tx, namespace, change(namespace.grants));
   });
-  return settled(core, name);
+  await caughtUp();
+  return store.namespaces.get(name);
 }
 
 export function addGrant(
-  core: Core,
+  admin: NamespaceAdmin,
   name: string,
   grant: GrantRequest,
   precondition: Precondition,
 ): Promise<Namespace> {
-  return changeGrants(core, name, precondition, (grants) => [...grants, grantFrom(grant)]);
+  return changeGrants(admin, name, precondition, (grants) => [...grants, grantFrom(grant)]);
 }
 
-export function removeGrant(core: Core, name: string, id: string, precondition: Precondition): Promise<Namespace> {
-  return changeGrants(core, name, precondition, (grants) => {
+export function removeGrant(
+  admin: NamespaceAdmin,
+  name: string,
+  id: string,
+  precondition: Precondition,
+): Promise<Namespace> {
+  return changeGrants(admin, name, precondition, (grants) => {
     const left = grants.filter((grant) => idOf(grant) !== id);
     if (left.length < grants.length) return left;
     throw new TrueupError('not-found', `"${name}" has no grant "${id}". See "trueup namespace list".`);

@@ -1,16 +1,24 @@
+// `/metrics` joins three sources. Counters and histograms (common/metrics.ts) are raised where things happen, and cover
+// this server alone. The gauges here are read from the store at each scrape, and cover the whole fleet. Node's own come
+// from process-metrics.ts. logging.ts writes the log's line for each request and each event.
+
 import type { RolloutState } from '@trueup/shared/api/changes';
 import { HostState } from '@trueup/shared/api/hosts';
+import type { Clock } from '@trueup/shared/clock';
 import { productVersion } from '@trueup/shared/version';
 import { Gauge, Registry } from 'prom-client';
-import type { Core } from '../core.ts';
 import { summarise } from '../hosts/host-list.ts';
+import type { Reads } from '../store/store.ts';
+
+export type GaugeStore = Parameters<typeof summarise>[0] &
+  Reads<'hosts' | 'blocked' | 'rollouts' | 'servers' | 'settings' | 'webhooks'> & { leads(): boolean };
 
 /** A gauge's help, and its value, or its values by one label. */
 type Reading = [help: string, value: number] | [help: string, values: Record<string, number>, label: string];
 
 const longestReuseMs = 5000;
 
-async function readFleet(store: Core['store'], server: string): Promise<Record<string, Reading>> {
+async function readFleet(store: GaugeStore, server: string): Promise<Record<string, Reading>> {
   const { hosts } = store;
   const rollouts = async (state: RolloutState) => (await store.rollouts.inState(state)).length;
   const { states, connected } = await summarise(store, undefined);
@@ -38,8 +46,8 @@ async function readFleet(store: Core['store'], server: string): Promise<Record<s
 }
 
 /** Without the store, the fleet's gauges are left out. Stale numbers would pass for health. */
-async function renderGauges({ id, store }: Core): Promise<string> {
-  const fleet = await readFleet(store, id).catch(() => undefined);
+async function renderGauges(store: GaugeStore, server: string): Promise<string> {
+  const fleet = await readFleet(store, server).catch(() => undefined);
   const readings: Record<string, Reading> = {
     build_info: ['Always 1.', { [productVersion]: 1 }, 'version'],
     store_up: ['1 while the store answers.', Number(fleet !== undefined)],
@@ -56,15 +64,14 @@ async function renderGauges({ id, store }: Core): Promise<string> {
 }
 
 /** Anyone may ask for metrics, so an answer is used again for as long as keeps their cost to a tenth of the time. */
-export function fleetGauges(core: Core): () => Promise<string> {
-  const { clock } = core;
+export function fleetGauges(store: GaugeStore, clock: Clock, server: string): () => Promise<string> {
   let text = Promise.resolve('');
   let freshUntil = Number.NEGATIVE_INFINITY;
   return () => {
     const start = clock.elapsed();
     if (start < freshUntil) return text;
     freshUntil = Number.POSITIVE_INFINITY;
-    text = renderGauges(core).finally(() => {
+    text = renderGauges(store, server).finally(() => {
       freshUntil = start + Math.min(10 * (clock.elapsed() - start), longestReuseMs);
     });
     return text;

@@ -1,12 +1,14 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
-import type { Store, Transaction } from '../store/store.ts';
+import type { StoreOf, Tx } from '../store/store.ts';
+
+type RetentionRepositories = 'retention' | 'namespaces' | 'rollouts' | 'hosts';
 
 /** One pass of retention. It reads and deletes a page at a time, and lets other work run in between. */
 export class Sweep {
   readonly now: number;
 
   constructor(
-    readonly store: Store,
+    readonly store: StoreOf<RetentionRepositories>,
     private readonly clock: Clock,
     private readonly signal: AbortSignal,
   ) {
@@ -26,7 +28,7 @@ export class Sweep {
   /** Gives `remove` the items of each page that are not needed, in one write, and adds up what it says it removed. */
   async remove<Item>(
     read: (last: Item | undefined) => Promise<Item[]>,
-    remove: (tx: Transaction, items: Item[]) => Promise<number>,
+    remove: (tx: Tx<RetentionRepositories>, items: Item[]) => Promise<number>,
     isNeeded: (item: Item) => boolean = () => false,
   ): Promise<number> {
     let removed = 0;

@@ -70,7 +70,7 @@ test('max_failed still holds once the canary has left the fleet', () => {
 });
 
 test('a canary that is healthy only without the change is followed by another canary', () => {
-  const untried = [1, 'healthy', { health: 'healthy', keptOut: 'A hold keeps it out.' }];
+  const untried = [1, 'healthy', { health: 'healthy', missing: 'A hold keeps it out.' }];
   expect(next({ a: untried, b: [], c: [] }, passed)).toEqual({ action: 'step', hosts: ['b'] });
   expect(next({ a: untried, b: [1, 'moving', failed], c: [] }, { maxFailed: { count: 1 } })).toMatchObject({
     action: 'fail',

@@ -13,7 +13,7 @@ export interface Situation {
   rollout: RolloutRecord;
   settings: RolloutSettings;
   participants: Participant[];
-  /** Of those that have moved. One that isn't listed stays as it was judged. */
+  /** Of those that have moved. One that isn't listed keeps its status. */
   health: ReadonlyMap<string, Health>;
   /** Waiting hosts that could take a step now. */
   available: ReadonlySet<string>;
@@ -34,11 +34,14 @@ function sizeOf(share: Share, total: number, round: (n: number) => number): numb
   return 'count' in share ? share.count : round((total * share.percent) / 100);
 }
 
-function rejudge(participant: Participant, { rollout, settings, health, now, watchingSince }: Situation): Participant {
+function withNewStatus(
+  participant: Participant,
+  { rollout, settings, health, now, watchingSince }: Situation,
+): Participant {
   const seen = health.get(participant.name);
   if (!seen || participant.status === 'failed') return participant;
   if (seen.health === 'healthy') {
-    return { ...participant, status: 'healthy', message: seen.keptOut, provesNothing: seen.keptOut ? true : undefined };
+    return { ...participant, status: 'healthy', message: seen.missing, provesNothing: seen.missing ? true : undefined };
   }
   const failed = (message: string): Participant => ({ ...participant, status: 'failed', message });
   if (seen.health === 'failed') return failed(seen.message);
@@ -93,7 +96,7 @@ function nextStep(participants: Participant[], situation: Situation): Next {
 /** What a running rollout does next, and how its hosts stand. */
 export function advance(situation: Situation): { participants: Participant[]; next: Next } {
   const { rollout, settings, health, now } = situation;
-  const participants = situation.participants.map((participant) => rejudge(participant, situation));
+  const participants = situation.participants.map((participant) => withNewStatus(participant, situation));
   const reason = failureOf(participants, settings);
   if (reason !== undefined) return { participants, next: { action: 'fail', reason } };
   if (rollout.passed) return { participants, next: nextStep(participants, situation) };

@@ -1,18 +1,40 @@
+// A rollout gives a new revision to the affected hosts a step at a time: first the canaries, then batches. A host takes
+// its step when its target is set to the revision, which makes the reconciler issue it a new catalog. The step passes
+// when its hosts have reported healthy (health.ts) through the soak, and still answer a probe.
+//
+// This file does the I/O, as a background task. It reads a rollout and its hosts, asks the pure `advance` (advance.ts)
+// what comes next, and writes that in one transaction, unless the rollout has changed meanwhile. Operators pause,
+// resume and abort in control-rollout.ts, roll back in rollback.ts, and watch in progress.ts.
+
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
+import type { Clock } from '@trueup/shared/clock';
 import pLimit from 'p-limit';
+import type { HostChannel } from '../common/host-channel.ts';
 import { probeTimeoutMs } from '../common/host-channel.ts';
-import type { Core } from '../core.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { isProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
+import type { Sites } from '../reconcile/sites.ts';
 import { statesBut } from '../store/hosts.ts';
-import type { Transaction } from '../store/store.ts';
+import type { StoreOf, Tx } from '../store/store.ts';
 import { advance, type Next } from './advance.ts';
-import { announce, endChange, moveAll, saveGeneration } from './changes.ts';
-import { canTakeStep, excusesOf, type Health, healthOf } from './health.ts';
+import { canTakeStep, type Health, healthOf, priorFailuresOf } from './health.ts';
+import type { ChangeRepositories } from './record-change.ts';
+import { announce, endChange, moveAll, saveGeneration } from './record-change.ts';
 import { rollBackTo } from './rollback.ts';
 
-interface Judgement {
+export interface RolloutDriver {
+  store: StoreOf<ChangeRepositories>;
+  clock: Clock;
+  signal: AbortSignal;
+  lease: { watchingSince(): Promise<number> };
+  sites: Pick<Sites, 'indexes'>;
+  channel: HostChannel;
+  /** How many hosts are asked at one time. */
+  gateWindow: number;
+}
+
+interface Evaluation {
   next: Next;
   participants: Participant[];
   /** Those whose row has to be written. */
@@ -21,25 +43,25 @@ interface Judgement {
 }
 
 /** `unanswered` are hosts that look connected but did not answer a probe. */
-async function judge(
-  core: Core,
+async function evaluate(
+  driver: RolloutDriver,
   rollout: RolloutRecord,
   settings: RolloutSettings,
   unanswered: Set<string>,
-): Promise<Judgement> {
-  const { store } = core;
-  const now = Math.round(core.clock.now());
+): Promise<Evaluation> {
+  const { store, clock, sites, lease } = driver;
+  const now = Math.round(clock.now());
   const stored = await store.rollouts.participants(rollout.id);
   // Hosts of earlier steps matter again only if they fail, so only then are they read.
-  const failing = new Set(await core.store.hosts.names({ states: ['failed'] }));
+  const failing = new Set(await store.hosts.names({ states: ['failed'] }));
   const watched = stored.filter(
     ({ name, step }) => step > 0 && (step === rollout.step || step === 1 || failing.has(name)),
   );
-  const hosts = await core.store.hosts.byName(watched.map(({ name }) => name));
+  const hosts = await store.hosts.byName(watched.map(({ name }) => name));
   const drifted = [...hosts.values()].flatMap(
     ({ report }) => report?.policies.filter(({ status }) => status === 'drifted') ?? [],
   );
-  const indexes = await core.sites.indexes(new Set(drifted.map(({ digest }) => digest)));
+  const indexes = await sites.indexes(new Set(drifted.map(({ digest }) => digest)));
   const enforces = (digest: string): boolean => indexes.get(digest)?.policy.enforce ?? true;
 
   const health = new Map<string, Health>();
@@ -51,7 +73,7 @@ async function judge(
     else if (host) health.set(name, healthOf(limitedTo(host, [rollout.namespace]), rollout, participant, enforces));
   }
   const available = new Set(
-    rollout.passed ? await core.store.hosts.names({ connected: true, states: statesBut('paused', 'ahead') }) : [],
+    rollout.passed ? await store.hosts.names({ connected: true, states: statesBut('paused', 'ahead') }) : [],
   );
   const { participants, next } = advance({
     rollout,
@@ -60,7 +82,7 @@ async function judge(
     health,
     available,
     now,
-    watchingSince: await core.lease.watchingSince(),
+    watchingSince: await lease.watchingSince(),
   });
   const changed = participants.filter(
     ({ status, message }, index) => status !== stored[index]?.status || message !== stored[index].message,
@@ -69,39 +91,43 @@ async function judge(
 }
 
 /** A connection can look alive for two heartbeats after the change cut it. Silence must not pass for success. */
-async function unansweredAmong(core: Core, hosts: Host[]): Promise<Set<string>> {
+async function unansweredAmong(driver: RolloutDriver, hosts: Host[]): Promise<Set<string>> {
   const unanswered = new Set<string>();
-  await pLimit(core.tuning.gateWindow).map(hosts, async (host) => {
-    if ('failure' in (await core.channel.ask(host, { type: 'probe' }, probeTimeoutMs))) unanswered.add(host.name);
+  await pLimit(driver.gateWindow).map(hosts, async (host) => {
+    if ('failure' in (await driver.channel.ask(host, { type: 'probe' }, probeTimeoutMs))) unanswered.add(host.name);
   });
   return unanswered;
 }
 
 /** A host that an aborted rollout left may fail because of that revision, which the other hosts are yet to get. */
-async function excusesFor(tx: Transaction, rollout: RolloutRecord, hosts: Host[]): Promise<Map<string, string[]>> {
+async function priorFailuresOn(
+  tx: Tx<ChangeRepositories>,
+  rollout: RolloutRecord,
+  hosts: Host[],
+): Promise<Map<string, string[]>> {
   const leftOver = new Set(rollout.before.targets.map(([name]) => name));
   const names = hosts.map(({ name }) => name).filter((name) => leftOver.has(name));
   const earlier = await tx.rollouts.earlierFailures(rollout, names);
   return new Map(
     hosts.map((host) => {
-      const stood = new Set(earlier.get(host.name));
-      const excuses = excusesOf(host, rollout.namespace);
-      return [host.name, leftOver.has(host.name) ? excuses.filter((each) => stood.has(each)) : excuses];
+      const failedThen = new Set(earlier.get(host.name));
+      const failures = priorFailuresOf(host, rollout.namespace);
+      return [host.name, leftOver.has(host.name) ? failures.filter((each) => failedThen.has(each)) : failures];
     }),
   );
 }
 
 async function startStep(
-  tx: Transaction,
+  tx: Tx<ChangeRepositories>,
   rollout: RolloutRecord,
   participants: Participant[],
   names: string[],
 ): Promise<void> {
   const hosts = [...(await tx.hosts.byName(names)).values()].filter(canTakeStep);
-  const excuses = await excusesFor(tx, rollout, hosts);
+  const failures = await priorFailuresOn(tx, rollout, hosts);
   const step = isProven(participants) ? rollout.step + 1 : 1;
   const moving = participants.flatMap((participant): Participant[] => {
-    const excused = excuses.get(participant.name);
+    const excused = failures.get(participant.name);
     return excused ? [{ ...participant, step, status: 'moving', excused }] : [];
   });
   if (moving.length === 0) return;
@@ -123,7 +149,12 @@ async function startStep(
   );
 }
 
-async function fail(tx: Transaction, rollout: RolloutRecord, settings: RolloutSettings, reason: string): Promise<void> {
+async function fail(
+  tx: Tx<ChangeRepositories>,
+  rollout: RolloutRecord,
+  settings: RolloutSettings,
+  reason: string,
+): Promise<void> {
   announce(tx, rollout, 'rollout.failed', `The rollout of revision ${rollout.revision} failed. ${reason}`);
   if (settings.onFailure === 'pause') {
     Object.assign(rollout, { state: 'paused', hasFailed: true, reason, soakingSince: undefined });
@@ -134,10 +165,10 @@ async function fail(tx: Transaction, rollout: RolloutRecord, settings: RolloutSe
 }
 
 async function carryOut(
-  tx: Transaction,
+  tx: Tx<ChangeRepositories>,
   rollout: RolloutRecord,
   settings: RolloutSettings,
-  { next, participants }: Judgement,
+  { next, participants }: Evaluation,
 ): Promise<void> {
   switch (next.action) {
     case 'wait':
@@ -156,30 +187,30 @@ async function carryOut(
   }
 }
 
-async function drive(core: Core, rollout: RolloutRecord, settings: RolloutSettings): Promise<void> {
-  let judgement = await judge(core, rollout, settings, new Set());
-  if (judgement.next.action === 'pass') {
-    const { hosts, next } = judgement;
+async function drive(driver: RolloutDriver, rollout: RolloutRecord, settings: RolloutSettings): Promise<void> {
+  let evaluation = await evaluate(driver, rollout, settings, new Set());
+  if (evaluation.next.action === 'pass') {
+    const { hosts, next } = evaluation;
     const unanswered = await unansweredAmong(
-      core,
+      driver,
       next.hosts.flatMap((name) => hosts.get(name) ?? []),
     );
-    judgement = await judge(core, rollout, settings, unanswered);
+    evaluation = await evaluate(driver, rollout, settings, unanswered);
   }
-  const { next, changed } = judgement;
+  const { next, changed } = evaluation;
   const idle = next.action === 'wait' && next.soakingSince === rollout.soakingSince && next.reason === rollout.reason;
-  if (core.signal.aborted || (idle && changed.length === 0)) return;
-  await core.store.write(async (tx) => {
+  if (driver.signal.aborted || (idle && changed.length === 0)) return;
+  await driver.store.write(async (tx) => {
     if ((await tx.rollouts.get(rollout.namespace, rollout.id)).turn !== rollout.turn) return;
     await tx.rollouts.saveParticipants(rollout.id, changed);
-    await carryOut(tx, rollout, settings, judgement);
+    await carryOut(tx, rollout, settings, evaluation);
     await tx.rollouts.save(rollout);
   });
 }
 
 /** Takes each running rollout one move further. All their state is in the store, so any server can. False if there are none. */
-export async function driveRollouts(core: Core): Promise<boolean> {
-  const running = await core.store.rollouts.inState('running');
-  for (const rollout of running) if (rollout.settings) await drive(core, rollout, rollout.settings);
+export async function driveRollouts(driver: RolloutDriver): Promise<boolean> {
+  const running = await driver.store.rollouts.inState('running');
+  for (const rollout of running) if (rollout.settings) await drive(driver, rollout, rollout.settings);
   return running.length > 0;
 }

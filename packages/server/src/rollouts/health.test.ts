@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { excusesOf, healthOf } from './health.ts';
+import { healthOf, priorFailuresOf } from './health.ts';
 
 const rollout = { namespace: 'default', revision: 2 };
 
@@ -19,7 +19,8 @@ function hostWith(status, troubles, holds = []) {
 }
 
 const judge = (host, before?) =>
-  healthOf(host, rollout, { excused: before ? excusesOf(before, 'default') : [], policies: [] }, () => true).health;
+  healthOf(host, rollout, { excused: before ? priorFailuresOf(before, 'default') : [], policies: [] }, () => true)
+    .health;
 
 test('what failed before is excused, and what begins to fail beside it is not', () => {
   const before = hostWith('failed', { 'check:disk': 'failed' });

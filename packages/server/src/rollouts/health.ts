@@ -5,8 +5,8 @@ import { troubleIn } from '../model/host-state.ts';
 import type { Participant } from '../model/rollout.ts';
 
 export type Health =
-  /** `keptOut` says what of the revision's change it doesn't have. */
-  | { health: 'healthy'; keptOut?: string }
+  /** `missing` says what of the revision's change it doesn't have. */
+  | { health: 'healthy'; missing?: string }
   | { health: 'moving' | 'failed'; message: string }
   | { health: 'silent'; message: string; since: number };
 
@@ -26,9 +26,9 @@ function failuresIn({ digest, resources }: PolicyReport): string[] {
 
 /**
  * What a rollout should not be blamed for: the digest of each policy in trouble, and each resource that fails in it.
- * A report on what the host is no longer assigned excuses nothing: the same bad policy may be on its way again.
+ * A report on what the host is no longer assigned is left out: the same bad policy may be on its way again.
  */
-export function excusesOf(host: Host, namespace: string): string[] {
+export function priorFailuresOf(host: Host, namespace: string): string[] {
   return (holdingOf(host, namespace)?.assignments ?? [])
     .flatMap((assignment) => reportOn(host, namespace, assignment) ?? [])
     .flatMap((report) => {
@@ -39,12 +39,12 @@ export function excusesOf(host: Host, namespace: string): string[] {
 }
 
 /** The reports on what the host is assigned, but for policies in which nothing fails that didn't before. */
-function reportsToJudge(host: Host, holding: Holding, excused: Set<string>): (PolicyReport | undefined)[] {
+function reportsThatCount(host: Host, holding: Holding, excused: Set<string>): (PolicyReport | undefined)[] {
   return holding.assignments.flatMap((assignment) => {
     const report = reportOn(host, holding.namespace, assignment);
-    const isExcused =
+    const failedBefore =
       excused.has(assignment.digest) && (!report || failuresIn(report).every((each) => excused.has(each)));
-    return isExcused ? [] : [report];
+    return failedBefore ? [] : [report];
   });
 }
 
@@ -55,7 +55,11 @@ function driftsOnlyWhereHeld(host: Host, { resources }: PolicyReport): boolean {
   return drifted.length > 0 && drifted.every(({ id }) => held.has(id));
 }
 
-function keptOutOf(host: Host, { namespace, assignments, blocked }: Holding, policies: string[]): string | undefined {
+function missingChangeOf(
+  host: Host,
+  { namespace, assignments, blocked }: Holding,
+  policies: string[],
+): string | undefined {
   const stuck = blocked.find(({ policy }) => policies.includes(policy));
   if (stuck) return `${stuck.policy} is blocked. ${stuck.reason}`;
   const held = new Set(allHolds(host).map(({ resource }) => resource));
@@ -80,7 +84,7 @@ export function healthOf(
   const [error] = holding.errors;
   if (error) return failed(`${error.policy} does not compile: ${error.message}`);
 
-  const reports = reportsToJudge(host, holding, new Set(excused));
+  const reports = reportsThatCount(host, holding, new Set(excused));
   const broken = reports.find((report) => report?.status === 'failed' || report?.status === 'reverted');
   if (broken) return failed(troubleIn(broken));
   if (host.server === null) return { health: 'silent', message: 'It went silent.', since: host.since ?? 0 };
@@ -96,5 +100,7 @@ export function healthOf(
     const differs = report.status === 'drifted' && enforces(report.digest) && !driftsOnlyWhereHeld(host, report);
     if (differs || report.status === 'pending') return moving(troubleIn(report));
   }
-  return applied ? { health: 'healthy', keptOut: keptOutOf(host, holding, policies) } : moving('It is converging.');
+  return applied
+    ? { health: 'healthy', missing: missingChangeOf(host, holding, policies) }
+    : moving('It is converging.');
 }

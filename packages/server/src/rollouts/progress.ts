@@ -1,13 +1,19 @@
 import type { Progress } from '@trueup/shared/api/changes';
 import type { HostStatus } from '@trueup/shared/api/hosts';
+import type { Clock } from '@trueup/shared/clock';
 import { sleep } from '@trueup/shared/clock';
-import type { Core } from '../core.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import { statusOf } from '../model/host-view.ts';
 import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
 import { statesBut } from '../store/hosts.ts';
 import type { Reads } from '../store/store.ts';
 import { reconnectGraceMs } from './advance.ts';
+
+export interface ProgressReader {
+  store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations'>;
+  clock: Clock;
+  lease: { watchingSince(): Promise<number> };
+}
 
 async function keptSince(
   store: Reads<'operations'>,
@@ -28,12 +34,11 @@ function isOnItsWayBack(host: HostStatus, rollout: RolloutRecord, watchingSince:
 
 /** How far the hosts that change `id` affected have got. Without an id, all hosts of the namespace count. */
 export async function progressOf(
-  core: Core,
+  { store, clock, lease }: ProgressReader,
   namespace: string,
   id?: number,
   { listEarly = false } = {},
 ): Promise<Progress> {
-  const { store } = core;
   const { hosts, dirty } = store;
   await store.namespaces.get(namespace);
   const ticket = await dirty.lastTicket();
@@ -48,9 +53,9 @@ export async function progressOf(
   const unconverged = listed
     .map((host) => statusOf(limitedTo(host, [namespace])))
     .filter(({ state }) => state !== 'converged');
-  const watchingSince = await core.lease.watchingSince();
+  const watchingSince = await lease.watchingSince();
   const settled =
-    quiet && !unconverged.some((host) => rollout && isOnItsWayBack(host, rollout, watchingSince, core.clock.now()));
+    quiet && !unconverged.some((host) => rollout && isOnItsWayBack(host, rollout, watchingSince, clock.now()));
   const participants = rollout ? await store.rollouts.countByStatus(rollout.id) : {};
   const isSoundlyPaused = rollout?.state === 'paused' && !rollout.hasFailed && !participants.failed;
   const ended = !rollout || rollout.state === 'completed' || isSoundlyPaused;
@@ -60,26 +65,27 @@ export async function progressOf(
     hosts: Object.values(states).reduce((sum, count) => sum + count, 0),
     states,
     unconverged: settled || listEarly ? unconverged : [],
-    kept: settled && rollout ? await keptSince(core.store, rollout) : [],
+    kept: settled && rollout ? await keptSince(store, rollout) : [],
     rollout: rollout && { ...historyEntryOf(rollout), step: rollout.step, hosts: participants },
   };
 }
 
 export async function waitUntilSettled(
-  core: Core,
+  reader: ProgressReader,
   namespace: string,
   id: number | undefined,
   timeoutMs: number,
   signal: AbortSignal,
 ): Promise<Progress> {
-  const deadline = core.clock.elapsed() + timeoutMs;
-  const isOver = (): boolean => signal.aborted || core.clock.elapsed() >= deadline;
+  const { store, clock } = reader;
+  const deadline = clock.elapsed() + timeoutMs;
+  const isOver = (): boolean => signal.aborted || clock.elapsed() >= deadline;
   for (;;) {
     // Counting reads every host, and nothing has settled while work is queued.
-    while (!isOver() && (await core.store.dirty.hasWork())) await sleep(core.clock, 25, signal);
+    while (!isOver() && (await store.dirty.hasWork())) await sleep(clock, 25, signal);
     const isLast = isOver();
-    const progress = await progressOf(core, namespace, id, { listEarly: isLast });
+    const progress = await progressOf(reader, namespace, id, { listEarly: isLast });
     if (progress.settled || isLast) return progress;
-    await sleep(core.clock, 50 + progress.hosts / 50, signal);
+    await sleep(clock, 50 + progress.hosts / 50, signal);
   }
 }

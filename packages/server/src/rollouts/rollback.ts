@@ -1,17 +1,22 @@
 import type { Applied } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import type { Request } from '../common/refusal.ts';
-import type { Core } from '../core.ts';
+import type { Requester } from '../common/refusal.ts';
 import type { RolloutRecord } from '../model/rollout.ts';
-import { caughtUp } from '../reconcile/reconcile.ts';
 import type { Namespace } from '../store/namespaces.ts';
-import type { Reads, Transaction } from '../store/store.ts';
-import { announce, beginChange, endChange, moveAll, namespaceTag } from './changes.ts';
+import type { Reads, StoreOf, Tx } from '../store/store.ts';
+import type { ChangeRepositories } from './record-change.ts';
+import { announce, beginChange, endChange, moveAll, namespaceTag } from './record-change.ts';
+
+export interface RollbackContext {
+  store: StoreOf<ChangeRepositories | 'revisions'>;
+  /** Resolves when the catalogs reflect every change so far. */
+  caughtUp(): Promise<void>;
+}
 
 /** Moves every host at once, and tells them to revert what leaves their catalogs. */
 export async function rollBackTo(
-  tx: Transaction,
+  tx: Tx<ChangeRepositories>,
   name: string,
   to: RolloutRecord['before'],
   author: string,
@@ -58,30 +63,30 @@ async function requireWayBack(
 }
 
 export async function rollBack(
-  core: Core,
+  { store, caughtUp }: RollbackContext,
   name: string,
-  wish: { revision?: number; message?: string },
-  { author, precondition }: Request,
+  options: { revision?: number; message?: string },
+  { author, precondition }: Requester,
 ): Promise<Applied> {
-  const rollback = await core.store.write(async (tx) => {
+  const rollback = await store.write(async (tx) => {
     const namespace = await tx.namespaces.get(name);
     precondition?.(namespaceTag(namespace));
     const latest = await tx.rollouts.latest(name);
     if (!latest) throw new TrueupError('nothing-to-roll-back', 'Nothing has been applied yet.');
-    if (wish.revision === undefined && latest.kind === 'rollback') {
+    if (options.revision === undefined && latest.kind === 'rollback') {
       throw new TrueupError(
         'nothing-to-roll-back',
         'The latest apply is already rolled back. To go elsewhere, name a revision from "trueup history".',
       );
     }
-    if (wish.revision) await requireWayBack(tx, namespace, wish.revision);
-    const to = wish.revision === undefined ? latest.before : { revision: wish.revision, targets: [] };
+    if (options.revision) await requireWayBack(tx, namespace, options.revision);
+    const to = options.revision === undefined ? latest.before : { revision: options.revision, targets: [] };
     if (latest.kind === 'apply') {
       const earlier = latest.state === 'running' || latest.reason === undefined ? '' : ` Before that: ${latest.reason}`;
       await endChange(tx, latest, 'rolled-back', `Rolled back by ${author}.${earlier}`);
     }
-    return rollBackTo(tx, name, to, author, wish.message ?? '');
+    return rollBackTo(tx, name, to, author, options.message ?? '');
   });
-  await caughtUp(core);
+  await caughtUp();
   return { revision: rollback.revision, unchanged: false, rollout: rollback.id };
 }

@@ -4,16 +4,15 @@ import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey, verifyChallenge } from '@trueup/shared/protocol/host-key';
 import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions } from '@trueup/shared/protocol/transport';
-import { Allowance, perMinute } from '../common/allowance.ts';
 import { Batcher } from '../common/batcher.ts';
 import { probeTimeoutMs } from '../common/host-channel.ts';
+import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
 import type { Core } from '../core.ts';
 import { type HostHead, type HostSummary, type Identity, newHost } from '../model/host.ts';
 import { authorityId, needsNewKey } from '../model/key-rotation.ts';
 import type { HostEdit } from '../store/host-edit.ts';
 import type { Transaction } from '../store/store.ts';
 import { readCredential } from '../trust/authority.ts';
-import { keyPolicy } from '../trust/rotation.ts';
 import { downloadToken } from './downloads.ts';
 import { markForeignAhead } from './lost-history.ts';
 
@@ -57,14 +56,14 @@ function mayActAs(stored: HostHead, claimed: Identity): boolean {
 
 /** Who is connected, under which epoch. */
 export class Connections {
-  readonly #hellos: Allowance;
+  readonly #hellos: RateLimiter;
   readonly #reads: Batcher<string, HostHead | undefined>;
   readonly #admissions: Batcher<Admission, Greeted>;
   readonly #edits: Batcher<{ name: string; edit(host: HostSummary, tx: Transaction): void }, void>;
 
   constructor(private readonly core: Core) {
     const { store, clock } = core;
-    this.#hellos = new Allowance(clock, perMinute(limits.hostConnectionsPerMinute));
+    this.#hellos = new RateLimiter(clock, perMinute(limits.hostConnectionsPerMinute));
     this.#reads = new Batcher(clock, async (names) => {
       const hosts = await store.hosts.heads(names);
       return names.map((name) => hosts.get(name));
@@ -251,7 +250,7 @@ export class Connections {
       ranOnce,
       packagesDigest: host.packagesDigest,
       trust: sha256(canonicalJson(trust)) === hello.trustDigest ? undefined : trust,
-      rekey: needsNewKey(host, keyPolicy(this.core)) || undefined,
+      rekey: needsNewKey(host, this.core.keyPolicy()) || undefined,
     };
   }
 }

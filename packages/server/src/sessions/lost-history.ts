@@ -3,7 +3,7 @@ import type { CatalogRef } from '@trueup/shared/protocol/catalog';
 import type { Core } from '../core.ts';
 import type { Host, HostSummary } from '../model/host.ts';
 import { caughtUp } from '../reconcile/reconcile.ts';
-import { pauseAfterRestore } from '../rollouts/steer-rollouts.ts';
+import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
 import type { Reads, Transaction } from '../store/store.ts';
 
 export interface HeldCatalog {

@@ -2,6 +2,7 @@ import type { RolloutHost, RolloutState } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import { isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { chunks, selectInChunks } from './chunks.ts';
+import { advanceCounter } from './counters.ts';
 import { parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
@@ -89,6 +90,8 @@ export const rolloutReads = (db: Database) => ({
 });
 
 export const rolloutWrites = (tx: Write) => ({
+  nextId: (): Promise<number> => advanceCounter(tx, 'rollout'),
+
   /** Each save takes the next `turn`, which makes the driver drop a decision that it made from the earlier state. */
   async save(rollout: RolloutRecord): Promise<void> {
     const { id, namespace, state, turn } = rollout;

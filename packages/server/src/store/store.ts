@@ -8,8 +8,9 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { TableRows } from './dump.ts';
 import { insertEvents } from './events.ts';
 import type { Hint } from './hints.ts';
-import { migrate } from './migrations.ts';
+import { formatOf, migrate } from './migrations.ts';
 import { AllReads, type Reads, type RepositoryName, Transaction, type Tx } from './repositories.ts';
+import { settingReads } from './settings.ts';
 import type { ColumnTypes, Database } from './tables.ts';
 import type { NewEvent } from './write.ts';
 
@@ -39,6 +40,11 @@ export interface Backend {
 export type StoreOf<Names extends RepositoryName> = Reads<Names> & {
   write<Result>(work: (tx: Tx<Names>) => Promise<Result>): Promise<Result>;
 };
+
+/** Whether the database has a CA, and so something sealed. It can be asked before the store is opened and migrated. */
+export function hasAuthorities(backend: Backend): Promise<boolean> {
+  return backend.write(async (db) => (await formatOf(db)) > 0 && !!(await settingReads(db).get('authorities')));
+}
 
 export type Hints = Pick<Store, 'onHint'>;
 

@@ -1,12 +1,18 @@
+// The fleet has its own certificate authority (CA). It signs each server's TLS certificate (server-tls.ts), and each
+// host's credential, which binds the host's name to its public key. The CA lives in the store, with its private key
+// sealed by the master key (master-key.ts), and each server keeps a copy current (keep-trust.ts). While the CA is
+// rotated there are two (rotation.ts). An operator may bring a certificate from elsewhere instead (outside-tls.ts).
+
 import { createPrivateKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import pLimit from 'p-limit';
 import type { Vault } from '../common/vault.ts';
 import type { Identity } from '../model/host.ts';
 import { authorityId } from '../model/key-rotation.ts';
 import type { StoredAuthority } from '../store/settings.ts';
-import type { Store } from '../store/store.ts';
+import type { StoreOf } from '../store/store.ts';
 import { createAuthority, type KeyedCertificate } from './certificates.ts';
 
 // The prefix keeps a credential's signature from passing for a certificate's.
@@ -60,14 +66,14 @@ export async function newStoredAuthority(vault: Vault, now: number): Promise<Sto
 export class Authority {
   #stored = '';
   #signers: Signer[] = [];
-  #refreshing: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = pLimit(1);
 
   private constructor(
-    private readonly store: Store,
+    private readonly store: StoreOf<'settings'>,
     private readonly vault: Vault,
   ) {}
 
-  static async open(store: Store, vault: Vault, now: number): Promise<Authority> {
+  static async open(store: StoreOf<'settings'>, vault: Vault, now: number): Promise<Authority> {
     if (!(await store.settings.get('authorities'))) {
       const first = await newStoredAuthority(vault, now);
       await store.write(async (tx) => {
@@ -81,14 +87,12 @@ export class Authority {
 
   /** Reads take turns, so that an older one never replaces a newer one. */
   refresh(): Promise<void> {
-    const refreshed = this.#refreshing.then(async () => {
+    return this.#oneAtATime(async () => {
       const stored = await this.store.settings.get('authorities');
       if (!stored || JSON.stringify(stored) === this.#stored) return;
       this.#signers = stored.map((each) => signerOf(this.vault, each));
       this.#stored = JSON.stringify(stored);
     });
-    this.#refreshing = refreshed.catch(() => {});
-    return refreshed;
   }
 
   /** It signs the servers' certificates. */
@@ -106,7 +110,7 @@ export class Authority {
     return this.#signers;
   }
 
-  /** Oldest first, so that a switch changes nothing that hosts hold. */
+  /** Oldest first, so that a switch changes nothing that hosts have stored. */
   get all(): Signer[] {
     return this.current.isNext ? this.#signers.toReversed() : this.#signers;
   }

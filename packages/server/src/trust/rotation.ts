@@ -1,30 +1,41 @@
+// The CA is replaced in three steps, so that no host is cut off. `publish` adds the next CA, which hosts then learn to
+// trust and get their credentials from. `switch` makes it sign the servers' certificates. `retire` drops the old one.
+// The last two are refused while any host is behind.
+
 import type { AuthorityStatus, RotationStage } from '@trueup/shared/api/rotation';
+import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import { type Precondition, Refusal } from '../common/refusal.ts';
-import type { Core } from '../core.ts';
-import type { HostRequest } from '../hosts/host-admin.ts';
+import type { Vault } from '../common/vault.ts';
 import type { Host } from '../model/host.ts';
 import { authorityId, isBehind, type KeyPolicy, needsNewKey } from '../model/key-rotation.ts';
 import { chunks } from '../store/chunks.ts';
 import type { StoredAuthority } from '../store/settings.ts';
-import type { Reads } from '../store/store.ts';
+import type { Reads, StoreOf } from '../store/store.ts';
+import type { Authority } from './authority.ts';
 import { newStoredAuthority } from './authority.ts';
+import type { OutsideTls } from './outside-tls.ts';
 
-const defaultKeyAgeMs = 90 * 86_400_000;
 const namedHosts = 10;
 
-export function keyPolicy({ authority, outside, clock, tuning }: Core): KeyPolicy {
-  return {
-    authority: authorityId(authority.newest.fingerprint),
-    isPinned: outside().anchor !== '',
-    keyedAfter: clock.now() - (tuning.keyAgeMs ?? defaultKeyAgeMs),
-  };
+export interface Rotator {
+  store: StoreOf<'settings' | 'hosts' | 'joinTokens'>;
+  clock: Clock;
+  vault: Vault;
+  authority: Authority;
+  outside(): OutsideTls;
+  keyPolicy(): KeyPolicy;
+  /** Brings this server's authorities, and its certificate, up to the store. */
+  updateTrust(): Promise<void>;
 }
 
 /** Hosts learn of it with their next heartbeat or hello. Without a request, it is for every host. */
-export function requestNewKeys({ store }: Core, request?: HostRequest): Promise<number> {
+export function requestNewKeys(
+  store: StoreOf<'hosts'>,
+  request?: { name: string; check(host: Host): void },
+): Promise<number> {
   return store.write(async (tx) => {
     if (request) request.check(await tx.hosts.get(request.name));
     const names = request ? [request.name] : await tx.hosts.names();
@@ -57,15 +68,15 @@ async function survey(
   return found;
 }
 
-export async function describeAuthority(core: Core, warnings: string[] = []): Promise<AuthorityStatus> {
-  const { authority, store } = core;
+export async function describeAuthority(rotator: Rotator, warnings: string[] = []): Promise<AuthorityStatus> {
+  const { authority, store } = rotator;
   await authority.refresh();
   const authorities = authority.all.map(({ fingerprint, parsed }) => ({
     fingerprint,
     expiresAt: new Date(parsed.validTo).toISOString(),
     inUse: fingerprint === authority.current.fingerprint,
   }));
-  return { stage: stageOf(authority.byUse), authorities, ...(await survey(store, keyPolicy(core))), warnings };
+  return { stage: stageOf(authority.byUse), authorities, ...(await survey(store, rotator.keyPolicy())), warnings };
 }
 
 /** The stages in which each step can be taken. */
@@ -95,33 +106,33 @@ function strandedMessage(behind: AuthorityStatus['behind']): string {
   return `These hosts have not taken the next CA, and may have to enrol again: ${named.join(', ')}${more}.`;
 }
 
-async function adviceAfter(core: Core, step: RotationStep): Promise<string[]> {
+async function adviceAfter(rotator: Rotator, step: RotationStep): Promise<string[]> {
   if (step === 'retire')
     return ['Take a new backup: hosts no longer trust a server that is restored from an older one.'];
-  if (step === 'undo' || core.outside().anchor !== undefined) return [];
+  if (step === 'undo' || rotator.outside().anchor !== undefined) return [];
   if (step === 'publish') {
     return [
       'A stored login takes the next CA when it is next used. Use each before the switch, or log in again after it.',
     ];
   }
-  const tokens = await core.store.joinTokens.unexpired(core.clock.now());
+  const tokens = await rotator.store.joinTokens.unexpired(rotator.clock.now());
   return tokens.length > 0 ? ['The join tokens that were made before now name the old CA, and no longer work.'] : [];
 }
 
 /** Hosts are judged in the same write as the step, so none can fall behind in between. */
 export async function rotateAuthority(
-  core: Core,
+  rotator: Rotator,
   step: RotationStep,
   { force = false, precondition }: { force?: boolean; precondition: Precondition },
 ): Promise<AuthorityStatus> {
-  const next = step === 'publish' ? await newStoredAuthority(core.vault, core.clock.now()) : undefined;
-  const warnings = await core.store.write(async (tx) => {
+  const next = step === 'publish' ? await newStoredAuthority(rotator.vault, rotator.clock.now()) : undefined;
+  const warnings = await rotator.store.write(async (tx) => {
     const stored = (await tx.settings.get('authorities')) ?? [];
     precondition(authorityTag(stored));
     const stage = stageOf(stored);
     if (!(steps[step] as RotationStage[]).includes(stage)) throw new TrueupError('wrong-stage', nextSteps[stage]);
     const [incoming = ''] = fingerprintsIn(stored.find(({ isNext }) => isNext)?.certificate ?? '');
-    const policy = { ...keyPolicy(core), authority: authorityId(incoming) };
+    const policy = { ...rotator.keyPolicy(), authority: authorityId(incoming) };
     const { behind } = step === 'switch' || step === 'retire' ? await survey(tx, policy) : { behind: [] };
     if (behind.length > 0 && !force) {
       throw new Refusal('hosts-behind', `${strandedMessage(behind)} Wait for them, remove them, or pass --force.`, {
@@ -132,6 +143,6 @@ export async function rotateAuthority(
     tx.hint({ type: 'authorities' });
     return behind.length > 0 ? [strandedMessage(behind)] : [];
   });
-  await core.updateTrust();
-  return describeAuthority(core, [...warnings, ...(await adviceAfter(core, step))]);
+  await rotator.updateTrust();
+  return describeAuthority(rotator, [...warnings, ...(await adviceAfter(rotator, step))]);
 }

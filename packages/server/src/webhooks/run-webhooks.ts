@@ -1,3 +1,8 @@
+// A webhook is a cursor into the event log, and an address. The leading server runs one worker for each, which posts
+// the events of the webhook's topics in order, each signed (message.ts) and at least once (deliver.ts). After a failure
+// the worker backs off and tries the same event again, until the event is too old or the receiver has refused it too
+// often. Admins make and delete webhooks in webhooks.ts.
+
 import { backoff, sleep } from '@trueup/shared/clock';
 import { deliver, type WebhookSender } from './deliver.ts';
 

@@ -3,9 +3,9 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { afterAll, expect, test } from 'vitest';
+import { createAuthority, createServerCertificate } from './certificates.ts';
+import { readOutsideTls } from './outside-tls.ts';
 import { ServerTls } from './server-tls.ts';
-import { createAuthority, createServerCertificate } from './trust/certificates.ts';
-import { readOutsideTls } from './trust/outside-tls.ts';
 
 const dayMs = 86_400_000;
 const [authority, other] = [await createAuthority(Date.now()), await createAuthority(Date.now())];
@@ -24,8 +24,8 @@ test('a server that runs for a year renews its certificate, and never shows one 
   let now = Date.now();
   const shown: string[] = [];
   const tls = new ServerTls({}, { now: () => now }, ['a']);
-  const core = { authority: { current: authority }, trust: () => ({ ca: '' }) };
-  await tls.serve({ setSecureContext: ({ cert }) => shown.push(cert) }, core);
+  const issuer = { authority: { current: authority }, trust: () => ({ ca: '' }) };
+  await tls.serve({ setSecureContext: ({ cert }) => shown.push(cert) }, issuer);
 
   for (let day = 1; day <= 365; day++) {
     now += dayMs;

@@ -1,11 +1,18 @@
 import type { Route } from '@trueup/shared/api/route';
 import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
 import type { FastifyRequest } from 'fastify';
-import type { Core } from '../core.ts';
 import { plainAddress } from '../http/peer-address.ts';
 import type { AuditedWrite } from '../store/audit.ts';
+import type { StoreOf } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
+
+interface Auditor {
+  store: StoreOf<'audit'>;
+  log: Log;
+  signal: AbortSignal;
+}
 
 interface Problem {
   status: number;
@@ -22,15 +29,15 @@ function bounded(value: unknown): JsonObject[string] {
  * One request's entry in the audit. It is durable before the handler starts, and if it can't be stored the handler
  * doesn't start, so no change goes unrecorded. A read leaves none, unless its route asks for one.
  */
-export class Trail {
-  readonly #core: Core;
+export class AuditTrail {
+  readonly #auditor: Auditor;
   readonly #write: AuditedWrite;
   #id: number | undefined;
   #isOpen: boolean;
 
-  constructor(core: Core, name: string, route: Route, request: FastifyRequest) {
+  constructor(auditor: Auditor, name: string, route: Route, request: FastifyRequest) {
     const params = request.params as Record<string, string | undefined>;
-    this.#core = core;
+    this.#auditor = auditor;
     this.#isOpen = route.audited ?? !name.startsWith('GET ');
     this.#write = {
       address: plainAddress(request.ip),
@@ -50,13 +57,13 @@ export class Trail {
     Object.assign(this.#write, { actor: name, tokenId: id });
   }
 
-  /** Only a request that fits its route has its input recorded: of any other, nobody knows what it holds. */
+  /** Only a request that fits its route has its input recorded: of any other, nobody knows what it contains. */
   async begin(route: Route, { query, body }: FastifyRequest): Promise<void> {
     if (!this.#isOpen) return;
     const { details } = this.#write;
     if (Object.keys(query as object).length > 0) details.query = bounded(query);
     if (route.body && !route.secret) details.body = bounded(body);
-    this.#id = await this.#core.store.write((tx) => tx.audit.add(this.#write));
+    this.#id = await this.#auditor.store.write((tx) => tx.audit.add(this.#write));
   }
 
   /** Says what the write has made. A problem after this is no refusal. */
@@ -72,7 +79,7 @@ export class Trail {
     const changedNothing = id === undefined || (problem && problem.status < 500 && !write.details.made);
     write.outcome = problem ? (changedNothing ? 'refused' : 'failed') : 'succeeded';
     write.code = problem?.code;
-    const { store, log, signal } = this.#core;
+    const { store, log, signal } = this.#auditor;
     try {
       await store.write<unknown>((tx) => (id === undefined ? tx.audit.add(write) : tx.audit.complete(id, write)));
     } catch (err) {

@@ -1,10 +1,10 @@
 import type { Rollout } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Request } from '../common/refusal.ts';
+import type { Requester } from '../common/refusal.ts';
 import { timestamp } from '../model/host-view.ts';
 import { historyEntryOf, isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
-import { announce, endChange, namespaceTag } from './changes.ts';
+import { announce, endChange, namespaceTag } from './record-change.ts';
 
 export async function describeRollout(store: Reads<'rollouts'>, rollout: RolloutRecord): Promise<Rollout> {
   const { step, soakingSince, settings } = rollout;
@@ -17,7 +17,7 @@ export async function describeRollout(store: Reads<'rollouts'>, rollout: Rollout
   };
 }
 
-const moves = {
+const actions = {
   async pause(tx: Tx<'rollouts'>, rollout: RolloutRecord, author: string): Promise<void> {
     if (rollout.state === 'paused') return;
     await tx.rollouts.save({
@@ -29,7 +29,7 @@ const moves = {
     announce(tx, rollout, 'rollout.paused', `${author} paused the rollout of revision ${rollout.revision}.`);
   },
 
-  /** Hosts that failed are judged anew, as part of the current step. */
+  /** Hosts that failed are evaluated again, as part of the current step. */
   async resume(tx: Tx<'rollouts' | 'settings'>, rollout: RolloutRecord, author: string): Promise<void> {
     if (rollout.state === 'running') return;
     if (await tx.settings.get('restored')) {
@@ -58,23 +58,23 @@ const moves = {
   },
 };
 
-export function steerRollout(
+export function controlRollout(
   store: StoreOf<'namespaces' | 'rollouts' | 'settings'>,
   namespace: string,
-  move: keyof typeof moves,
-  request: Request,
+  action: keyof typeof actions,
+  request: Requester,
 ): Promise<Rollout> {
   return store.write(async (tx) => {
     const tag = namespaceTag(await tx.namespaces.get(namespace));
     request.precondition?.(tag);
     const rollout = await tx.rollouts.latest(namespace);
     if (!rollout || !isOpen(rollout)) throw new TrueupError('no-rollout', 'No rollout is under way.');
-    await moves[move](tx, rollout, request.author);
+    await actions[action](tx, rollout, request.author);
     return describeRollout(tx, (await tx.rollouts.latest(namespace)) ?? rollout);
   });
 }
 
 /** The hosts may be further along than the store knows, and their silence must not end in a rollback. */
 export async function pauseAfterRestore(tx: Tx<'rollouts'>, rollout: RolloutRecord): Promise<void> {
-  await moves.pause(tx, rollout, 'trueup restore');
+  await actions.pause(tx, rollout, 'trueup restore');
 }

@@ -7,24 +7,24 @@ import { limits } from '@trueup/shared/limits';
 import { expect, onTestFinished, test } from 'vitest';
 import { createAuthority, createServerCertificate } from '../trust/certificates.ts';
 import { networkOf } from './peer-address.ts';
-import { Strangers } from './strangers.ts';
+import { UnauthenticatedSockets } from './unauthenticated-sockets.ts';
 
 const authority = await createAuthority(Date.now());
 const { certificate, privateKey } = await createServerCertificate(authority, ['127.0.0.1'], Date.now());
 
-/** A server that never answers. It vouches for whoever asks for /vouch. */
+/** A server that never answers. It vouches for whoever asks for /login. */
 async function startServer(most?: number) {
   const seen = { connections: 0, requests: 0 };
   const server = createServer({ cert: certificate, key: privateKey }, (request) => {
     seen.requests++;
-    if (request.url === '/vouch') strangers.vouchFor(request.socket);
+    if (request.url === '/login') unauthenticated.markAuthenticated(request.socket);
   }).on('connection', () => seen.connections++);
   let timer = { ms: 0, callback: () => {} };
   const after = (ms, callback) => {
     timer = { ms, callback };
     return () => {};
   };
-  const strangers = new Strangers(server, { ...systemClock, after }, most);
+  const unauthenticated = new UnauthenticatedSockets(server, { ...systemClock, after }, most);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void server.close());
   const to = { port: server.address().port, host: '127.0.0.1', ca: authority.certificate };
@@ -47,23 +47,23 @@ async function startServer(most?: number) {
   };
 }
 
-test('a stranger that idles or trickles is dropped in time, but not one that is vouched for or owed an answer', async () => {
+test('an unauthenticated connection that idles or trickles is dropped in time, but not one that has authenticated or owed an answer', async () => {
   const { seen, tcp, tls, pass } = await startServer();
   const post = (path: string) => `POST ${path} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n`;
   const slow = [tcp(), await tls(''), await tls('GET / HTTP/1.1\r\nHo'), await tls(post('/'))];
-  const patient = [await tls(post('/vouch')), await tls('GET / HTTP/1.1\r\nHost: a\r\n\r\n')];
+  const patient = [await tls(post('/login')), await tls('GET / HTTP/1.1\r\nHost: a\r\n\r\n')];
   await expect.poll(() => seen).toEqual({ connections: 6, requests: 3 });
 
-  pass(limits.strangerMs * 0.9);
+  pass(limits.unauthenticatedMs * 0.9);
   slow[2].write('s');
   slow[3].write('x');
-  pass(limits.strangerMs * 0.2);
+  pass(limits.unauthenticatedMs * 0.2);
 
   await expect.poll(() => slow.map(({ closed }) => closed)).toEqual([true, true, true, true]);
   expect(patient.map(({ closed }) => closed)).toEqual([false, false]);
 });
 
-test('when there are too many strangers, the address that has most makes room', async () => {
+test('when there are too many unauthenticated connections, the address that has most makes room', async () => {
   const { seen, tcp } = await startServer(4);
   const other = tcp('127.0.0.2');
   await expect.poll(() => seen.connections).toBe(1);
@@ -74,10 +74,10 @@ test('when there are too many strangers, the address that has most makes room', 
   expect(other.closed).toBe(false);
 });
 
-test('a stranger cannot queue requests without end', async () => {
+test('an unauthenticated connection cannot queue requests without end', async () => {
   const { tls } = await startServer();
 
-  const socket = await tls('GET / HTTP/1.1\r\nHost: a\r\n\r\n'.repeat(limits.strangerRequests + 1));
+  const socket = await tls('GET / HTTP/1.1\r\nHost: a\r\n\r\n'.repeat(limits.unauthenticatedRequests + 1));
 
   await expect.poll(() => socket.closed).toBe(true);
 });

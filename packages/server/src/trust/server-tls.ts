@@ -1,15 +1,19 @@
 import type { Server } from 'node:tls';
 import type { Clock } from '@trueup/shared/clock';
-import type { Core } from './core.ts';
-import { createServerCertificate, type KeyedCertificate } from './trust/certificates.ts';
-import { type OutsideTls, readOutsideTls, type TlsFlags } from './trust/outside-tls.ts';
+import { createServerCertificate, type KeyedCertificate } from './certificates.ts';
+import { type OutsideTls, readOutsideTls, type TlsFlags } from './outside-tls.ts';
+
+interface Issuer {
+  authority: { current: KeyedCertificate };
+  trust(): { ca: string };
+}
 
 const renewAfterMs = 30 * 86_400_000;
 
 /** The certificate that a server shows: the operator's, or one that it makes and renews. Connections outlast a change. */
 export class ServerTls {
   outside: OutsideTls;
-  #serving: { server: Pick<Server, 'setSecureContext'>; core: Pick<Core, 'authority' | 'trust'> } | undefined;
+  #serving: { server: Pick<Server, 'setSecureContext'>; issuer: Issuer } | undefined;
   #made: { pair: KeyedCertificate; issuer: string; at: number } | undefined;
   #shown: KeyedCertificate | undefined;
   #published: { ca: string; write(ca: string): void } | undefined;
@@ -22,14 +26,14 @@ export class ServerTls {
     this.outside = readOutsideTls(flags, clock.now());
   }
 
-  serve(server: Pick<Server, 'setSecureContext'>, core: Pick<Core, 'authority' | 'trust'>): Promise<void> {
-    this.#serving = { server, core };
+  serve(server: Pick<Server, 'setSecureContext'>, issuer: Issuer): Promise<void> {
+    this.#serving = { server, issuer };
     return this.update();
   }
 
   /** `write` gets the authorities that clients should trust, now and whenever they change. */
   publishTo(write: (ca: string) => void): void {
-    this.#published = { ca: this.#serving?.core.trust().ca ?? '', write };
+    this.#published = { ca: this.#serving?.issuer.trust().ca ?? '', write };
     write(this.#published.ca);
   }
 
@@ -40,11 +44,13 @@ export class ServerTls {
 
   async update(): Promise<void> {
     if (!this.#serving) return;
-    const { server, core } = this.#serving;
-    const pair = this.flags.plainHttp ? undefined : (this.outside.own ?? (await this.#madeBy(core.authority.current)));
+    const { server, issuer } = this.#serving;
+    const pair = this.flags.plainHttp
+      ? undefined
+      : (this.outside.own ?? (await this.#madeBy(issuer.authority.current)));
     if (pair && pair !== this.#shown) server.setSecureContext({ cert: pair.certificate, key: pair.privateKey });
     this.#shown = pair;
-    const { ca } = core.trust();
+    const { ca } = issuer.trust();
     if (!this.#published || this.#published.ca === ca) return;
     this.#published.write(ca);
     this.#published.ca = ca;

@@ -1,9 +1,8 @@
 import { codeOf, TrueupError } from '@trueup/shared/errors';
-import { Vault } from './common/vault.ts';
-import type { DataFolder } from './data-folder.ts';
-import { formatOf } from './store/migrations.ts';
-import { settingReads } from './store/settings.ts';
-import type { Backend } from './store/store.ts';
+import type { DataFolder } from '../common/data-folder.ts';
+import { Vault } from '../common/vault.ts';
+import type { Backend } from '../store/store.ts';
+import { hasAuthorities } from '../store/store.ts';
 
 function missingKey({ masterKeyFile }: DataFolder): TrueupError {
   return new TrueupError(
@@ -16,7 +15,7 @@ function missingKey({ masterKeyFile }: DataFolder): TrueupError {
 async function keyFor(folder: DataFolder, backend: Backend): Promise<{ key: Buffer; isNew: boolean }> {
   const key = folder.masterKey();
   if (key) return { key, isNew: false };
-  if (await backend.write(async (db) => (await formatOf(db)) > 0 && settingReads(db).get('authorities'))) {
+  if (await hasAuthorities(backend)) {
     throw missingKey(folder);
   }
   return { key: folder.writeMasterKey(), isNew: true };

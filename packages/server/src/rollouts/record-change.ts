@@ -1,10 +1,11 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { isOpen, type RolloutRecord } from '../model/rollout.ts';
-import { advanceCounter } from '../store/counters.ts';
 import type { Namespace } from '../store/namespaces.ts';
-import type { Reads, Transaction, Tx } from '../store/store.ts';
+import type { Reads, Tx } from '../store/store.ts';
 
-// The steps that applies, rollouts and rollbacks share.
+// A change is an apply or a rollback, and is one entry in its namespace's history. These are the steps that they share.
+
+export type ChangeRepositories = 'namespaces' | 'rollouts' | 'hosts' | 'dirty';
 
 export const namespaceTag = ({ generation }: Namespace): string => String(generation);
 
@@ -19,11 +20,11 @@ export async function refuseDuringRollout(store: Reads<'rollouts'>, namespace: s
 
 /** Adds an entry to the namespace's history. The caller stores both. */
 export async function beginChange(
-  tx: Transaction,
+  tx: Tx<'namespaces' | 'rollouts'>,
   namespace: Namespace,
   change: Pick<RolloutRecord, 'kind' | 'revision' | 'author' | 'message' | 'plan' | 'settings'>,
 ): Promise<RolloutRecord> {
-  namespace.lastChange = await advanceCounter(tx, 'rollout');
+  namespace.lastChange = await tx.rollouts.nextId();
   return {
     ...change,
     id: namespace.lastChange,
@@ -58,8 +59,12 @@ export async function saveGeneration(tx: Tx<'namespaces'>, namespace: Namespace)
   await tx.namespaces.save(namespace);
 }
 
-/** Says what every host of the namespace should hold. */
-export async function moveAll(tx: Transaction, namespace: Namespace, to: RolloutRecord['before']): Promise<void> {
+/** Says what every host of the namespace should have. */
+export async function moveAll(
+  tx: Tx<'namespaces' | 'dirty'>,
+  namespace: Namespace,
+  to: RolloutRecord['before'],
+): Promise<void> {
   namespace.revision = to.revision;
   await saveGeneration(tx, namespace);
   await tx.namespaces.clearTargets(namespace.name);

@@ -11,7 +11,7 @@ export interface Rate {
 export const perMinute = (amount: number): Rate => ({ amount, periodMs: 60_000 });
 
 /** A token bucket for each key. It keeps only the time at which the bucket will be full again. */
-export class Allowance {
+export class RateLimiter {
   // Bounded by size, since `max` would allocate every place at the start.
   readonly #fullAt = new LRUCache<string, number>({ maxSize: limits.rateLimitedPeers, sizeCalculation: () => 1 });
 

@@ -1,0 +1,94 @@
+// The store keeps three logs. Events say what happened in the fleet, and are stored in the same commit as their cause.
+// Operations are the changes that agents made or tried. The audit has the requests that operators sent. Each is read a
+// page at a time, newest first, and only as far as the caller's namespaces reach. Events can also be followed.
+
+import { quote } from '@trueup/language/site/wording';
+import type { FleetEvent } from '@trueup/shared/api/activity';
+import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
+import type { Clock } from '@trueup/shared/clock';
+import { sleep } from '@trueup/shared/clock';
+import { durationPattern, parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
+import { numberIn, pageOf, pageSize, pageStart } from '../common/page.ts';
+import type { EventFilter } from '../store/events.ts';
+import type { Scope } from '../store/scope.ts';
+import type { Hints, Reads } from '../store/store.ts';
+
+const eventsPerRead = 1000;
+/** Also how late an event can be whose hint was lost. */
+const keepAliveMs = 5000;
+
+export async function listEvents(
+  store: Reads<'eventLog'>,
+  query: QueryOf<'GET /event-log'>,
+  scope: Scope,
+): Promise<ReplyOf<'GET /event-log'>> {
+  const found = await store.eventLog.before(query, scope, pageStart(query), pageSize(query) + 1);
+  const { rows, nextCursor } = pageOf(found, query, ({ id }) => id);
+  return { events: rows, nextCursor };
+}
+
+/** Yields events in batches, and an empty batch after a quiet while. It reads only as fast as it is read. */
+export async function* followEvents(
+  store: Reads<'eventLog'> & Hints,
+  clock: Clock,
+  query: EventFilter & { after: number; follow?: boolean },
+  scope: Scope,
+  signal: AbortSignal,
+): AsyncGenerator<FleetEvent[]> {
+  let news = new AbortController();
+  const wake = (): void => news.abort();
+  const unsubscribe = store.onHint(({ type }) => type === 'events' && wake());
+  signal.addEventListener('abort', wake);
+  try {
+    // After a restore, a client can come back with an id that the store has not reached.
+    let after = Math.min(query.after, await store.eventLog.lastId());
+    while (!signal.aborted) {
+      news = new AbortController();
+      const { events, newest } = await store.eventLog.after(query, scope, after, eventsPerRead);
+      after = events[eventsPerRead - 1]?.id ?? newest;
+      if (events.length > 0) yield events;
+      if (after < newest) continue;
+      if (query.follow === false) return;
+      await sleep(clock, keepAliveMs, news.signal);
+      if (!news.signal.aborted) yield [];
+    }
+  } finally {
+    unsubscribe();
+  }
+}
+
+export async function listOperations(
+  store: Reads<'operations'>,
+  query: QueryOf<'GET /operations'>,
+  scope: Scope,
+): Promise<ReplyOf<'GET /operations'>> {
+  const found = await store.operations.list(query, scope, pageSize(query) + 1, numberIn(query.cursor));
+  const { rows, nextCursor } = pageOf(found, query, ({ position }) => position);
+  return { operations: rows.map(({ operation }) => operation), nextCursor };
+}
+
+/** A time with no zone is refused, since it would be read in the server's. */
+function timeIn(text: string | undefined, now: number): number | undefined {
+  if (text === undefined) return undefined;
+  if (new RegExp(durationPattern).test(text)) return Math.round(now) - parseDuration(text);
+  const isDate = /^\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-]\d\d:\d\d))?$/.test(text);
+  if (isDate && !Number.isNaN(Date.parse(text))) return Date.parse(text);
+  throw new TrueupError(
+    'invalid-request',
+    `${quote(text)} is not a time. Write it like 24h, 2026-03-01 or 2026-03-01T14:00:00Z.`,
+  );
+}
+
+export async function listAudit(
+  store: Reads<'audit'>,
+  now: number,
+  filter: QueryOf<'GET /audit'>,
+  scope: Scope,
+): Promise<ReplyOf<'GET /audit'>> {
+  const start = pageStart(filter);
+  const times = { since: timeIn(filter.since, now), until: timeIn(filter.until, now) };
+  const found = await store.audit.before({ ...filter, ...times }, scope, start, pageSize(filter) + 1);
+  const { rows, nextCursor } = pageOf(found, filter, ({ id }) => id);
+  return { entries: rows, nextCursor };
+}
