@@ -1,6 +1,6 @@
-// host/ is how the agent touches its machine, and knows nothing of resources. `process/` starts and supervises programs,
-// `files/` reads and writes files safely, and `accounts/` looks up users and groups. This file builds on all three: it
-// runs a command as a given user, in a fixed environment and, if asked, so that it outlives the agent.
+// host/ is how the agent touches its machine, and knows nothing of resources. `process/` starts and supervises
+// programs, `files/` reads and writes files safely, and `accounts/` looks up users and groups. This file builds on all
+// three: it runs a command as a given user, in a fixed environment and, if asked, so that it outlives the agent.
 import { existsSync } from 'node:fs';
 import { limits } from '@trueup/shared/limits';
 import { lookUpAccounts, type User } from './accounts/accounts.ts';

@@ -4,9 +4,9 @@ import type { SysctlSpec } from '@trueup/shared/resources/sysctl';
 import { sysctlPath, sysctlValue } from '@trueup/shared/resources/system-names';
 import { editFile, readText } from '../host/files/whole-files.ts';
 import { mapPaced } from '../host/paced.ts';
+import { asFailure, BatchSteps } from './common/batch.ts';
+import { differenceOf, fieldChange } from './common/diff-lines.ts';
 import { type Difference, defineProvider, nothing, type Work } from './provider.ts';
-import { asFailure, BatchSteps } from './system/failing-alone.ts';
-import { differenceOf, fieldChange } from './system/field-changes.ts';
 
 interface Observed {
   /** Undefined while the kernel lacks the key, as before its module is loaded. */

@@ -1,7 +1,7 @@
 import Type, { type Static } from 'typebox';
 import { canonicalJson } from '../json.ts';
+import { contentClaim, pathClaims } from './claims.ts';
 import { fields, oneOrMore, presence } from './fields.ts';
-import { contentClaim, pathClaims } from './path-claims.ts';
 import { defineResourceType } from './resource-type.ts';
 import { repositoryPaths } from './system-names.ts';
 

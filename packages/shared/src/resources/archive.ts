@@ -1,6 +1,6 @@
 import Type, { type Static } from 'typebox';
+import { contentClaim, pathClaims } from './claims.ts';
 import { absolutePath, account, downloaded, fields, presence } from './fields.ts';
-import { contentClaim, pathClaims } from './path-claims.ts';
 import { type CopiedFile, defineResourceType, removalRisks } from './resource-type.ts';
 
 const archiveFields = fields({

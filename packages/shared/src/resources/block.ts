@@ -1,6 +1,6 @@
 import Type, { type Static } from 'typebox';
+import { contentClaim, kindClaim } from './claims.ts';
 import { absolutePath, fields, label, presence, validator } from './fields.ts';
-import { contentClaim, kindClaim } from './path-claims.ts';
 import { defineResourceType } from './resource-type.ts';
 
 const blockFields = fields({

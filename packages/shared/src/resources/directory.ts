@@ -1,7 +1,7 @@
 import Type, { type Static } from 'typebox';
 import type { JsonObject } from '../json.ts';
+import { pathClaims } from './claims.ts';
 import { absolutePath, fields, mode, ownership, presence } from './fields.ts';
-import { pathClaims } from './path-claims.ts';
 import { defineResourceType, removalRisks, type TreeEntry } from './resource-type.ts';
 
 const directoryFields = fields({

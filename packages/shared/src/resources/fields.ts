@@ -1,4 +1,4 @@
-import Type, { type TArray, type TSchema, type TString } from 'typebox';
+import Type, { type TArray, type TInteger, type TSchema, type TString } from 'typebox';
 import { durationPattern } from '../duration.ts';
 
 // `x-kind` tells the site reader how to normalise what was typed. `x-expected` words the error for a bad value.
@@ -69,3 +69,19 @@ export const validator = Type.Optional(
 /** The fields of one resource type. Any other key is an error. */
 export const fields = <Properties extends Type.TProperties>(properties: Properties) =>
   Type.Object(properties, { additionalProperties: false });
+
+/** A name of digits alone would be taken for a number. */
+export const accountName = (description: string): TString =>
+  Type.String({
+    description,
+    pattern: '^(?!\\d+$)[A-Za-z0-9_][A-Za-z0-9_.@-]*\\$?$',
+    maxLength: 256,
+    'x-expected': 'a name of letters, digits, "_", ".", "@" and "-"',
+  });
+
+export const accountNumber = (description: string): TInteger =>
+  Type.Integer({ description, minimum: 0, maximum: 2 ** 32 - 2 });
+
+export const systemAccount = Type.Optional(
+  Type.Boolean({ description: 'When it is created, take its number from the range for system accounts.' }),
+);

@@ -1,7 +1,6 @@
 import Type, { type Static } from 'typebox';
-import { accountName, accountNumber, systemAccount } from './account-fields.ts';
-import { fieldClaims } from './field-claims.ts';
-import { fields, presence } from './fields.ts';
+import { fieldClaims } from './claims.ts';
+import { accountName, accountNumber, fields, presence, systemAccount } from './fields.ts';
 import { defineResourceType } from './resource-type.ts';
 
 const groupFields = fields({

@@ -1,7 +1,7 @@
 import Type, { type Static } from 'typebox';
+import { contentClaim, kindClaim } from './claims.ts';
 import { absolutePath, fields, label, presence, regularExpression, validator } from './fields.ts';
 import { lineHazards, matchesAnyLine } from './line-hazards.ts';
-import { contentClaim, kindClaim } from './path-claims.ts';
 import { defineResourceType } from './resource-type.ts';
 
 const lineFields = fields({

@@ -1,6 +1,7 @@
-// A resource type is described once, in a file of this folder: its fields, its own rules and what it claims on a machine.
-// The site reader, the compiler, the conflict rules, the editors' schema and the reference page all work from that
-// definition, and name no type themselves. `built-in.ts` lists the types, and `traits.ts` has what the agent needs too.
+// A resource type is described once, in a file of this folder: its fields, its own rules and what it claims on a
+// machine. The site reader, the compiler, the conflict rules, the editors' schema and the reference page all work from
+// that definition, and name no type themselves. `built-in.ts` lists the types, and `traits.ts` has what the agent needs
+// too.
 import type { Static, TObject, TString } from 'typebox';
 import type { JsonObject } from '../json.ts';
 import { type Traits, traitsOf } from './traits.ts';

@@ -1,7 +1,6 @@
 import Type, { type Static } from 'typebox';
-import { fieldClaims } from './field-claims.ts';
+import { contentClaim, fieldClaims, kindClaim } from './claims.ts';
 import { duration, fields } from './fields.ts';
-import { contentClaim, kindClaim } from './path-claims.ts';
 import { defineResourceType } from './resource-type.ts';
 import { isTemplateUnit, unitName, unitPath } from './system-names.ts';
 

@@ -1,6 +1,6 @@
 import Type, { type Static } from 'typebox';
+import { pathClaims } from './claims.ts';
 import { absolutePath, fields, presence } from './fields.ts';
-import { pathClaims } from './path-claims.ts';
 import { defineResourceType, removalRisks } from './resource-type.ts';
 
 const symlinkFields = fields({

@@ -1,5 +1,5 @@
 import Type, { type Static } from 'typebox';
-import { fieldClaims } from './field-claims.ts';
+import { fieldClaims } from './claims.ts';
 import { fields, presence } from './fields.ts';
 import { defineResourceType } from './resource-type.ts';
 import { sysctlPath, sysctlValue } from './system-names.ts';

@@ -1,7 +1,6 @@
 import Type, { type Static, type TString } from 'typebox';
-import { accountName, accountNumber, systemAccount } from './account-fields.ts';
-import { fieldClaims } from './field-claims.ts';
-import { account, fields, oneOrMore, presence } from './fields.ts';
+import { fieldClaims } from './claims.ts';
+import { account, accountName, accountNumber, fields, oneOrMore, presence, systemAccount } from './fields.ts';
 import { defineResourceType } from './resource-type.ts';
 
 const passwdPath = (description: string): TString =>

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { groupByEach } from '@trueup/shared/group-by';
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey } from '@trueup/shared/protocol/keys';
-import { allBelow } from '../../providers/files/path-batch.ts';
+import { allBelow } from '../../providers/common/edges.ts';
 import { type FindProvider, Lane, pathsIn, Step } from './step.ts';
 import { StepIndex, withAncestors } from './step-index.ts';
 

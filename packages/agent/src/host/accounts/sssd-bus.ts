@@ -1,6 +1,7 @@
 // Asks sssd, over its own D-Bus socket, whether a domain is online. No tool that every machine has can do that:
 // `busctl` hangs up because sssd sends a signal before it answers the greeting, `dbus-send` and `sssctl` are often not
-// installed, and `sssctl` starts an sssd that was stopped. So the two calls are written as the D-Bus specification says.
+// installed, and `sssctl` starts an sssd that was stopped. So the two calls are written as the D-Bus specification
+// says.
 import { connect } from 'node:net';
 import { limits } from '@trueup/shared/limits';
 

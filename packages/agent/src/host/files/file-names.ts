@@ -1,5 +1,6 @@
-// A file's name is bytes, and need not be UTF-8. Node turns each byte that isn't into U+FFFD, which makes two names one.
-// Here such a byte becomes one of the lone surrogates U+DC80 to U+DCFF, which no valid text has, so nothing is lost.
+// A file's name is bytes, and need not be UTF-8. Node turns each byte that isn't into U+FFFD, which makes two names
+// one. Here such a byte becomes one of the lone surrogates U+DC80 to U+DCFF, which no valid text has, so nothing is
+// lost.
 import { isUtf8 } from 'node:buffer';
 import { readlinkSync } from 'node:fs';
 

@@ -1,7 +1,7 @@
 import { askDirectories, type Database, unknownAccount } from '../../host/accounts/network-directories.ts';
 import { readText } from '../../host/files/whole-files.ts';
+import { toolOutput } from '../common/run-tool.ts';
 import type { ProviderContext } from '../provider.ts';
-import { toolOutput } from '../system/run-tool.ts';
 
 /** The fields of one line of `passwd`, `group` or `shadow`. */
 export interface AccountRow {

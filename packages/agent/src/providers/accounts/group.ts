@@ -1,8 +1,8 @@
 import type { GroupSpec } from '@trueup/shared/resources/group';
 import { mapPaced } from '../../host/paced.ts';
+import { asFailure, BatchSteps } from '../common/batch.ts';
+import { differenceOf, fieldChange, listLine } from '../common/diff-lines.ts';
 import { type Difference, defineProvider, Failure, noInverse, nothing, type Work } from '../provider.ts';
-import { asFailure, BatchSteps } from '../system/failing-alone.ts';
-import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import {
   changeAccounts,
   membersOf,

@@ -1,6 +1,6 @@
 import type { UserSpec } from '@trueup/shared/resources/user';
+import { differenceOf, fieldChange, listLine } from '../common/diff-lines.ts';
 import { type Difference, Failure } from '../provider.ts';
-import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import { option } from './account-tables.ts';
 
 export interface ObservedUser {

@@ -1,11 +1,13 @@
+// Users are read from the account files, and changed with the system's own tools, such as `useradd`. `user-plan.ts`
+// decides what differs and which command mends it, and `account-tables.ts` has what users and groups share.
 import { posix } from 'node:path';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { UserSpec } from '@trueup/shared/resources/user';
 import { readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { contentsOf, isExpected } from '../files/path-batch.ts';
+import { asFailure, BatchSteps } from '../common/batch.ts';
+import { contentsOf, isExpected } from '../common/edges.ts';
 import { type Applied, defineProvider, type Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
-import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import {
   type AccountRow,
   type AccountTable,

@@ -8,7 +8,7 @@ import { download } from '../../host/http.ts';
 import type { ProviderContext } from '../provider.ts';
 import type { ListedEntry } from './list-entries.ts';
 
-export interface Manifest {
+export interface ArchiveManifest {
   /** The archive's digest and `strip`. Absent while unpacking is under way. */
   source?: string;
   entries: ListedEntry[];
@@ -18,7 +18,7 @@ export interface Manifest {
   folder?: string;
 }
 
-export interface StoredManifest extends Manifest {
+export interface StoredManifest extends ArchiveManifest {
   /** By the file system's clock. Every file was as listed then. */
   writtenMs: number;
 }
@@ -40,7 +40,7 @@ export class ArchiveRecord {
   read(): StoredManifest | undefined {
     const path = `${this.#folder}/${manifestName}`;
     try {
-      const manifest: Manifest | null = JSON.parse(readFileSync(path, 'utf8'));
+      const manifest: ArchiveManifest | null = JSON.parse(readFileSync(path, 'utf8'));
       return manifest && Array.isArray(manifest.entries)
         ? { ...manifest, writtenMs: statSync(path).mtimeMs }
         : undefined;
@@ -50,7 +50,7 @@ export class ArchiveRecord {
     }
   }
 
-  write(manifest: Manifest): Promise<void> {
+  write(manifest: ArchiveManifest): Promise<void> {
     return this.#store(manifestName, JSON.stringify(manifest));
   }
 

@@ -1,3 +1,7 @@
+// An archive is unpacked once, and a manifest of its entries is kept in the state folder (`archive-record.ts`). After
+// that, observing compares the folder with the manifest, and reads the archive only to repair entries or to unpack a
+// new version. `read-archive.ts` parses tar and zip, `list-entries.ts` checks the entries, and `unpacked-folder.ts`
+// writes them.
 import { existsSync } from 'node:fs';
 import { posix } from 'node:path';
 import { isAtLevel } from '@trueup/shared/level';
@@ -11,9 +15,11 @@ import { removeIfEmpty } from '../../host/files/remove-tree.ts';
 import { displayUrl } from '../../host/http.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { cannot } from '../../host/system-error.ts';
+import { failureTo } from '../common/batch.ts';
+import { pathDifference, realPathLine } from '../common/diff-lines.ts';
+import { allBelow, needsOf, ownershipOf } from '../common/edges.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { Ownership } from '../files/ownership.ts';
-import { allBelow, differenceOf, failureTo, needsOf, ownershipOf, realPathLine } from '../files/path-batch.ts';
 import {
   type Applied,
   type Difference,
@@ -23,7 +29,7 @@ import {
   sideEffects,
   type Work,
 } from '../provider.ts';
-import { ArchiveRecord, type Manifest } from './archive-record.ts';
+import { type ArchiveManifest, ArchiveRecord } from './archive-record.ts';
 import { type ListedEntry, listEntries } from './list-entries.ts';
 import { readArchive } from './read-archive.ts';
 import { hasOwner, type Owner, type OwnerAt, UnpackedFolder } from './unpacked-folder.ts';
@@ -41,7 +47,7 @@ interface ObservedArchive {
   /** The entries of a new version, if its archive is on the host already. */
   listed?: ListedEntry[];
   /** The paths that go. Where the new version is not `listed`, those that may. */
-  doomed: string[];
+  toRemove: string[];
 }
 
 const digestOf = ({ blob, sha256 = '' }: ArchiveSpec): string => blob?.digest ?? sha256.toLowerCase();
@@ -57,7 +63,7 @@ function ownersIn(name: string, owner: Owner, context: ProviderContext): OwnerAt
 }
 
 /** The first release unpacked a name that isn't UTF-8 with U+FFFD in it. From level 2, that is put right. */
-function isUnpacked(resource: Resource<ArchiveSpec>, { source, folder, entries }: Manifest): boolean {
+function isUnpacked(resource: Resource<ArchiveSpec>, { source, folder, entries }: ArchiveManifest): boolean {
   if (source !== sourceOf(resource.spec)) return false;
   const isMisread = (entry: ListedEntry): boolean =>
     entry.path.includes('\uFFFD') || (entry.kind === 'symlink' && entry.target.includes('\uFFFD'));
@@ -65,14 +71,14 @@ function isUnpacked(resource: Resource<ArchiveSpec>, { source, folder, entries }
 }
 
 /** What was unpacked earlier, and is not among these entries. Once a link leads elsewhere, nothing there is ours. */
-function obsoleteIn(place: Place, earlier: Manifest | undefined, entries: ListedEntry[]): ListedEntry[] {
+function obsoleteIn(place: Place, earlier: ArchiveManifest | undefined, entries: ListedEntry[]): ListedEntry[] {
   if (!earlier || (earlier.folder ?? place.path) !== place.path) return [];
   const kinds = new Map(entries.map(({ path, kind }) => [path, kind]));
   return earlier.entries.filter(({ path, kind }) => kinds.get(path) !== kind);
 }
 
 /** Undefined where the archive has yet to arrive: a plan neither downloads it nor gets it from the server. */
-async function listIfAtHand(
+async function listIfAvailable(
   { name, spec }: Resource<ArchiveSpec>,
   context: ProviderContext,
 ): Promise<ListedEntry[] | undefined> {
@@ -85,13 +91,13 @@ async function listIfAtHand(
 }
 
 /** What a new version, or `state: absent`, would remove and overwrite in a folder that holds something. */
-async function foresee(
+async function predictChanges(
   resource: Resource<ArchiveSpec>,
   place: Place,
-  manifest: Manifest | undefined,
+  manifest: ArchiveManifest | undefined,
   context: ProviderContext,
-): Promise<Pick<ObservedArchive, 'listed' | 'doomed' | 'faults'>> {
-  const listed = resource.spec.state === 'absent' ? [] : await listIfAtHand(resource, context);
+): Promise<Pick<ObservedArchive, 'listed' | 'toRemove' | 'faults'>> {
+  const listed = resource.spec.state === 'absent' ? [] : await listIfAvailable(resource, context);
   const obsolete = ownEntries(resource.name, obsoleteIn(place, manifest, listed ?? []), context);
   const pathOf = ({ path }: ListedEntry): string => posix.join(place.path, path);
   const isWhole = ({ kind }: ListedEntry): boolean => kind !== 'folder';
@@ -101,8 +107,8 @@ async function foresee(
     async (folder) => {
       const differing = await folder.deviations(listed?.filter(isWhole) ?? [], 0);
       const faults = differing.flatMap(({ entry, fault }) => (fault === 'missing' ? [] : `replace ${pathOf(entry)}`));
-      const doomed = await folder.removable(obsolete);
-      return { listed, faults, doomed: doomed.map((entry) => pathOf(entry) + (isWhole(entry) ? '' : '/')).sort() };
+      const toRemove = await folder.removable(obsolete);
+      return { listed, faults, toRemove: toRemove.map((entry) => pathOf(entry) + (isWhole(entry) ? '' : '/')).sort() };
     },
   );
 }
@@ -117,11 +123,11 @@ async function inspect(
   const stats = statFolder(place);
   const manifest = stats && new ArchiveRecord(name, context).read();
   const resolved = place.path === name ? undefined : place.path;
-  const blank = { owner, resolved, faults: [], doomed: [], folders: stats ? [place.path] : [] };
+  const blank = { owner, resolved, faults: [], toRemove: [], folders: stats ? [place.path] : [] };
   if (!stats || (!manifest && namesIn(place).length === 0)) return { ...blank, found: 'nothing' };
   if (!manifest || spec.state === 'absent' || !isUnpacked(resource, manifest)) {
     const found = manifest ? 'another version' : 'other files';
-    return { ...blank, found, ...(await foresee(resource, place, manifest, context)) };
+    return { ...blank, found, ...(await predictChanges(resource, place, manifest, context)) };
   }
   const entries = ownEntries(name, manifest.entries, context);
   const ownerAt = ownersIn(name, owner, context);
@@ -150,23 +156,23 @@ async function observe(
 }
 
 function diff({ name, spec }: Resource<ArchiveSpec>, observed: ObservedArchive): Difference | undefined {
-  const { found, faults, resolved, listed, doomed } = observed;
+  const { found, faults, resolved, listed, toRemove } = observed;
   const where = realPathLine(resolved);
-  const removals = doomed.map((path) => `remove ${path}${listed ? '' : ', unless the new archive has it'}`);
+  const removals = toRemove.map((path) => `remove ${path}${listed ? '' : ', unless the new archive has it'}`);
   if (spec.state === 'absent') {
     if (found !== 'another version') return undefined;
-    return differenceOf('delete', [...where, 'remove what was unpacked', ...removals], doomed);
+    return pathDifference('delete', [...where, 'remove what was unpacked', ...removals], toRemove);
   }
-  if (found === 'this version') return faults.length > 0 ? differenceOf('update', faults) : undefined;
+  if (found === 'this version') return faults.length > 0 ? pathDifference('update', faults) : undefined;
   const origin = spec.url === undefined ? `an archive of ${spec.blob?.size} bytes` : displayUrl(spec.url);
-  if (found === 'nothing') return differenceOf('create', [...where, `unpack ${origin}`]);
-  if (listed) return differenceOf('update', [...where, `unpack ${origin}`, ...removals, ...faults], doomed);
+  if (found === 'nothing') return pathDifference('create', [...where, `unpack ${origin}`]);
+  if (listed) return pathDifference('update', [...where, `unpack ${origin}`, ...removals, ...faults], toRemove);
   const folder = resolved ?? name;
   const lines = [...where, `unpack ${origin}`, `replace the files in ${folder} that it also has`, ...removals];
-  return differenceOf(
+  return pathDifference(
     'update',
     lines,
-    doomed.length > 0 ? [`the entries of ${folder} that the new archive lacks`] : [],
+    toRemove.length > 0 ? [`the entries of ${folder} that the new archive lacks`] : [],
   );
 }
 
@@ -206,7 +212,7 @@ async function unpack(
   const stats = statFolder(place);
   // A repair keeps the entries of the first release's manifest, so it must stay recognisable as one.
   const folder = known && known.folder === undefined ? undefined : place.path;
-  const manifest: Manifest = { entries, folder, madeFolder: !stats || (earlier?.madeFolder ?? false) };
+  const manifest: ArchiveManifest = { entries, folder, madeFolder: !stats || (earlier?.madeFolder ?? false) };
   // After a crash, this says what may have been unpacked already.
   if (!known) await record.write({ ...manifest, entries: [...obsolete, ...entries] });
   place.paths.makeFolders(place.path);

@@ -61,13 +61,13 @@ export class UnpackedFolder {
 
   /** Those of the entries that `remove` would take away. */
   async removable(entries: ListedEntry[]): Promise<ListedEntry[]> {
-    const going = new Set<string>();
+    const removable = new Set<string>();
     await this.#each(deepestFirst(entries), 'read', (entry) => {
       const place = this.#placeIfThere(entry);
-      const held = place && entry.kind === 'folder' ? [...entriesOf(entryAt(place))] : [];
-      if (place && held.every(({ path }) => going.has(path))) going.add(entry.path);
+      const children = place && entry.kind === 'folder' ? [...entriesOf(entryAt(place))] : [];
+      if (place && children.every(({ path }) => removable.has(path))) removable.add(entry.path);
     });
-    return entries.filter(({ path }) => going.has(path));
+    return entries.filter(({ path }) => removable.has(path));
   }
 
   /** Folders that still hold something stay. */

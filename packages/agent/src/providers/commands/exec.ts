@@ -10,12 +10,13 @@ import type { Command } from '../../host/process/command.ts';
 import { describeFailure, outputOf, succeeded } from '../../host/process/command.ts';
 import { awaitOrphans, runTracked } from '../../host/process/orphans.ts';
 import { argvOf, quoteForShell } from '../../host/process/shell.ts';
+import { failureTo } from '../common/batch.ts';
+import { isExpected, needsOf } from '../common/edges.ts';
 import { missingAccount } from '../files/ownership.ts';
-import { failureTo, isExpected, needsOf } from '../files/path-batch.ts';
 import { type Applied, defineProvider, Failure, type ProviderContext, sideEffects, type Work } from '../provider.ts';
 
 /** What its guards say. They are `unasked` where its folder or user is yet to be made. */
-type Verdict = 'run' | 'skip' | 'unasked';
+type GuardResult = 'run' | 'skip' | 'unasked';
 
 const hasGuardCommand = ({ unless, only_if }: ExecSpec): boolean => unless !== undefined || only_if !== undefined;
 
@@ -60,7 +61,7 @@ async function guardSucceeds(field: 'unless' | 'only_if', spec: ExecSpec, contex
 }
 
 /** The cheapest guard comes first, and the first that says no ends it. */
-async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderContext): Promise<Verdict> {
+async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderContext): Promise<GuardResult> {
   if (spec.on_notify && !notified) return 'skip';
   if (spec.creates !== undefined && (await exists(spec.creates, context))) return 'skip';
   if (!hasGuardCommand(spec)) return 'run';
@@ -69,13 +70,13 @@ async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderCon
   return spec.unless !== undefined && (await guardSucceeds('unless', spec, context)) ? 'skip' : 'run';
 }
 
-async function run(work: Work<ExecSpec, Verdict>, context: ProviderContext): Promise<Applied | Failure> {
+async function run(work: Work<ExecSpec, GuardResult>, context: ProviderContext): Promise<Applied | Failure> {
   const { id, spec } = work.resource;
-  const verdict = (await awaitOrphans(context, id))
+  const guards = (await awaitOrphans(context, id))
     ? await askGuards(spec, Boolean(work.notified), context)
     : work.observed;
-  if (verdict === 'skip') return { message: 'It ran on while the agent restarted.' };
-  if (verdict === 'unasked' || !(await canStart(spec, context)))
+  if (guards === 'skip') return { message: 'It ran on while the agent restarted.' };
+  if (guards === 'unasked' || !(await canStart(spec, context)))
     return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
   const result = await runTracked(context, id, { ...(await commandFor(spec.command, spec, context)), outlive: true });
   if (!succeeded(result)) return new Failure(describeFailure('The command', result));
@@ -93,7 +94,7 @@ function textOf(command: string | string[]): string {
 
 const describe = ({ spec }: Resource<ExecSpec>): string => `$ ${textOf(spec.command).trimEnd()}`;
 
-export const execProvider = defineProvider<ExecSpec, Verdict>({
+export const execProvider = defineProvider<ExecSpec, GuardResult>({
   kind: 'command',
   type: 'exec',
   needsRealMachine: false,
@@ -103,7 +104,7 @@ export const execProvider = defineProvider<ExecSpec, Verdict>({
       ([index, { spec }]) => askGuards(spec, notified?.[index] ?? false, context),
       (error) => failureTo('ask its guards', error),
     ),
-  diff: (resource, verdict) => (verdict === 'skip' ? undefined : { action: 'run', diff: describe(resource) }),
+  diff: (resource, guards) => (guards === 'skip' ? undefined : { action: 'run', diff: describe(resource) }),
   describe,
   isGuarded: ({ spec }, notified) =>
     (notified || !spec.on_notify) && (hasGuardCommand(spec) || spec.creates !== undefined),

@@ -1,3 +1,6 @@
+// The contract is what every provider must do, as a test. A case describes one resource, and `runContract` takes it
+// through a preview, its creation, drift, removal and a revert. The built-in types' tests use it, and so does the
+// agent's command for testing a custom provider.
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
@@ -48,7 +51,7 @@ export function demand(holds: unknown, otherwise: string): asserts holds {
 }
 
 /** The moves that the steps are made of. */
-class Trial {
+class CaseRunner {
   initial = '';
   inverse: JsonObject | undefined;
 
@@ -102,54 +105,54 @@ class Trial {
   }
 }
 
-async function failAlone(trial: Trial, bad: NonNullable<ContractCase['bad']>): Promise<void> {
-  const { type, name, spec, expected, absent, drift } = trial.subject;
-  if (!absent && drift) await trial.disturb(drift);
+async function failAlone(runner: CaseRunner, bad: NonNullable<ContractCase['bad']>): Promise<void> {
+  const { type, name, spec, expected, absent, drift } = runner.subject;
+  if (!absent && drift) await runner.disturb(drift);
   const resources = [
     { name: bad.name, spec: bad.spec },
     { name, spec },
   ];
-  const [failed, good] = await trial.machine.drive({ type, mode: 'enforce', resources });
+  const [failed, good] = await runner.machine.drive({ type, mode: 'enforce', resources });
   demand(failed?.error, `${bad.name} did not fail.`);
   demand(bad.error?.test(failed.error) ?? true, `${bad.name} failed with another message: ${failed.error}`);
   demand(good && good.error === undefined, `${name} failed along with it: ${good?.error}`);
-  await trial.expectState(expected);
-  await trial.expectNoChange(spec);
+  await runner.expectState(expected);
+  await runner.expectNoChange(spec);
 }
 
-function stepsOf(trial: Trial): Record<string, (() => Promise<unknown>) | undefined> {
-  const { spec, expected, prepare, inspect, drift, absent, bad, reverts } = trial.subject;
+function stepsOf(runner: CaseRunner): Record<string, (() => Promise<unknown>) | undefined> {
+  const { spec, expected, prepare, inspect, drift, absent, bad, reverts } = runner.subject;
   const onlyWith = <Given>(given: Given | undefined | false, step: (given: Given) => Promise<unknown>) =>
     given ? () => step(given) : undefined;
   return {
     'a preview changes nothing': async () => {
-      await trial.probe(prepare);
-      trial.initial = await trial.probe(inspect);
-      await trial.expectPreviewedChange(spec);
+      await runner.probe(prepare);
+      runner.initial = await runner.probe(inspect);
+      await runner.expectPreviewedChange(spec);
     },
     create: async () => {
-      trial.inverse = (await trial.expectChange(spec, expected)).inverse;
+      runner.inverse = (await runner.expectChange(spec, expected)).inverse;
     },
-    'a second run changes nothing': () => trial.expectNoChange(spec),
+    'a second run changes nothing': () => runner.expectNoChange(spec),
     'drift is seen': onlyWith(drift, async (drift) => {
-      await trial.disturb(drift);
-      await trial.expectPreviewedChange(spec);
+      await runner.disturb(drift);
+      await runner.expectPreviewedChange(spec);
     }),
     'drift is repaired': onlyWith(drift, async () => {
-      await trial.expectChange(spec, expected);
-      await trial.expectNoChange(spec);
+      await runner.expectChange(spec, expected);
+      await runner.expectNoChange(spec);
     }),
     absent: onlyWith(absent, async (absent) => {
-      await trial.expectPreviewedChange(absent.spec);
-      await trial.expectChange(absent.spec, absent.expected);
-      await trial.expectNoChange(absent.spec);
+      await runner.expectPreviewedChange(absent.spec);
+      await runner.expectChange(absent.spec, absent.expected);
+      await runner.expectNoChange(absent.spec);
     }),
-    'a bad resource in a batch fails alone': onlyWith(bad, (bad) => failAlone(trial, bad)),
+    'a bad resource in a batch fails alone': onlyWith(bad, (bad) => failAlone(runner, bad)),
     revert: onlyWith(reverts, async () => {
-      demand(trial.inverse, 'The provider gave no inverse.');
-      await trial.run('enforce', spec);
-      await trial.expectChange(trial.inverse, trial.initial);
-      await trial.expectNoChange(trial.inverse);
+      demand(runner.inverse, 'The provider gave no inverse.');
+      await runner.run('enforce', spec);
+      await runner.expectChange(runner.inverse, runner.initial);
+      await runner.expectNoChange(runner.inverse);
     }),
   };
 }
@@ -157,7 +160,7 @@ function stepsOf(trial: Trial): Record<string, (() => Promise<unknown>) | undefi
 /** What every provider must do. Each step builds on the one before, so those after a failure are skipped. */
 export async function runContract(machine: ContractMachine, subject: ContractCase): Promise<StepResult[]> {
   const results: StepResult[] = [];
-  for (const [step, run] of Object.entries(stepsOf(new Trial(machine, subject)))) {
+  for (const [step, run] of Object.entries(stepsOf(new CaseRunner(machine, subject)))) {
     if (!run || results.some(({ status }) => status === 'failed')) {
       results.push({ step, status: 'skipped' });
       continue;

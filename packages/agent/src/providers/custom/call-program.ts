@@ -13,7 +13,7 @@ import {
 } from '../../host/process/command.ts';
 import { runTracked } from '../../host/process/orphans.ts';
 import type { ProviderContext } from '../provider.ts';
-import type { Answer, CallHeader, ObserveLine } from './protocol.ts';
+import type { AnswerLine, CallHeader, ObserveLine } from './protocol.ts';
 import { type Answers, readAnswers } from './read-answers.ts';
 
 export interface Program {
@@ -23,7 +23,7 @@ export interface Program {
 
 export interface CallResult {
   /** In the order of the lines. */
-  answers: Answer[];
+  answers: AnswerLine[];
   /** How long the provider as a whole wants to be left alone. */
   pauseMs: number | undefined;
   timedOut: boolean;
@@ -60,7 +60,7 @@ export function runProgram(
   return header.call === 'apply' ? runTracked(context, header.state_dir, command) : run(command);
 }
 
-function silence({ type, timeoutMs }: CustomProvider, result: CommandResult): string {
+function describeNoAnswer({ type, timeoutMs }: CustomProvider, result: CommandResult): string {
   const subject = `The provider ${type} gave no answer${result.timedOut ? ` within ${formatDuration(timeoutMs)}` : ''}. It`;
   return describeFailure(subject, { ...result, stdout: '' });
 }
@@ -88,7 +88,7 @@ export async function callProgram(
   try {
     const result = await runProgram(definition, header, lines, context);
     timedOut = result.timedOut;
-    const { byId, forTheRest = { error: silence(definition, result) } } = answersIn(result, header, lines);
+    const { byId, forTheRest = { error: describeNoAnswer(definition, result) } } = answersIn(result, header, lines);
     const pauseMs = 'retry_after_ms' in forTheRest ? forTheRest.retry_after_ms : undefined;
     return { answers: lines.map(({ id }) => byId.get(id) ?? forTheRest), pauseMs, timedOut };
   } catch (error) {

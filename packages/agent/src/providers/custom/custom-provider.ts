@@ -1,12 +1,15 @@
+// A custom provider is a program of the site. Each call starts it once, and exchanges JSON lines with it
+// (`protocol.ts`). The program reports what exists and makes changes. The agent does the comparing (`compare.ts`) and
+// keeps to the limits that the site declared (`dispatch.ts`). `serve-provider.ts` is the other end: the helper that
+// such programs import.
 import { formatDuration } from '@trueup/shared/duration';
 import type { JsonObject } from '@trueup/shared/json';
 import type { CustomProvider, Resource } from '@trueup/shared/protocol/catalog';
 import { defineProvider, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
 import type { Program } from './call-program.ts';
 import { type Current, compare, inverseOf } from './compare.ts';
-import { Dispatch } from './dispatch.ts';
-import { type Answer, type ApplyLine, type CallHeader, type ObserveLine, providerProtocol } from './protocol.ts';
-import { Traffic } from './traffic.ts';
+import { Dispatch, Throttle } from './dispatch.ts';
+import { type AnswerLine, type ApplyLine, type CallHeader, type ObserveLine, providerProtocol } from './protocol.ts';
 
 export interface ObservedCustom {
   current: Current;
@@ -28,7 +31,7 @@ function refusalOf(definition: CustomProvider): string | undefined {
   return undefined;
 }
 
-function failureOf(type: string, answer: Answer): Failure {
+function failureOf(type: string, answer: AnswerLine): Failure {
   if (!('retry_after_ms' in answer))
     return new Failure(('error' in answer && answer.error) || `The provider ${type} failed.`);
   const ms = Math.ceil(answer.retry_after_ms);
@@ -51,11 +54,11 @@ function applyLine({
   return { ...observeLine(resource), operation, action, current: observed.current, notified: Boolean(notified) };
 }
 
-function providerFor(program: Program, traffic: Traffic): Provider {
+function providerFor(program: Program, throttle: Throttle): Provider {
   const { type } = program.definition;
   const refusal = refusalOf(program.definition);
-  const ask = (call: CallHeader['call'], lines: ObserveLine[], context: ProviderContext): Promise<Answer[]> =>
-    new Dispatch(program, traffic, call, context).run(lines);
+  const ask = (call: CallHeader['call'], lines: ObserveLine[], context: ProviderContext): Promise<AnswerLine[]> =>
+    new Dispatch(program, throttle, call, context).run(lines);
 
   return defineProvider<JsonObject, ObservedCustom>({
     kind: 'custom',
@@ -76,11 +79,11 @@ function providerFor(program: Program, traffic: Traffic): Provider {
 
 /** One for each agent, so that a provider's limits hold across policies, and across revisions of its program. */
 export function customProviderFactory(): (definition: CustomProvider, namespace: string) => Provider {
-  const trafficByProvider = new Map<string, Traffic>();
+  const throttles = new Map<string, Throttle>();
   return (definition, namespace) => {
     const key = `${namespace}/${definition.type}`;
-    const traffic = trafficByProvider.get(key) ?? new Traffic();
-    trafficByProvider.set(key, traffic);
-    return providerFor({ definition, namespace }, traffic);
+    const throttle = throttles.get(key) ?? new Throttle();
+    throttles.set(key, throttle);
+    return providerFor({ definition, namespace }, throttle);
   };
 }

@@ -37,7 +37,7 @@ export interface Greeting {
 }
 
 /** A further line of the output. Without an id, it is the answer for every resource that has no other. */
-export type Answer =
+export type AnswerLine =
   | { id: string; current: Fields | null }
   | { id: string; done: true; message?: string }
   | { id?: string; error: string }

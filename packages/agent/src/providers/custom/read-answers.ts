@@ -1,12 +1,12 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import type { Answer, CallHeader } from './protocol.ts';
+import type { AnswerLine, CallHeader } from './protocol.ts';
 
 export interface Answers {
-  byId: Map<string, Answer>;
+  byId: Map<string, AnswerLine>;
   /** For every resource that has no other. */
-  forTheRest: Answer | undefined;
+  forTheRest: AnswerLine | undefined;
 }
 
 /** A longer line is not quoted: a secret that was cut in two could not be recognised and hidden. */
@@ -16,7 +16,7 @@ function broken(message: string): TrueupError {
   return new TrueupError('provider-protocol', message);
 }
 
-function rubbish(line: string, fault: string): TrueupError {
+function badLine(line: string, fault: string): TrueupError {
   const shown = line.length > longestQuote ? ` (${line.length} characters).` : `: ${line}`;
   return broken(`printed a line that ${fault}${shown}`);
 }
@@ -26,9 +26,9 @@ function parseLine(line: string): JsonObject {
   try {
     value = JSON.parse(line);
   } catch {
-    throw rubbish(line, 'is not JSON, though logs belong on stderr');
+    throw badLine(line, 'is not JSON, though logs belong on stderr');
   }
-  if (!isJsonObject(value)) throw rubbish(line, 'is not a JSON object');
+  if (!isJsonObject(value)) throw badLine(line, 'is not a JSON object');
   if ('state' in value) {
     throw broken('sent "state" for the agent to keep. The agent never writes it: the provider does, in its state_dir.');
   }
@@ -38,7 +38,7 @@ function parseLine(line: string): JsonObject {
 function checkGreeting(line: string, protocol: number): void {
   const { protocols } = parseLine(line);
   if (!Array.isArray(protocols) || protocols.length > 100 || !protocols.every(Number.isInteger)) {
-    throw rubbish(line, `should have been {"protocols":[${protocol}]}`);
+    throw badLine(line, `should have been {"protocols":[${protocol}]}`);
   }
   if (!protocols.includes(protocol)) {
     throw broken(`lacks version ${protocol} of the provider protocol. It speaks: ${protocols.join(', ') || 'none'}.`);
@@ -60,13 +60,13 @@ export function readAnswers(output: string, { call, protocol }: CallHeader, ids:
   if (greeting !== undefined) checkGreeting(greeting, protocol);
   for (const line of lines) {
     const value = parseLine(line);
-    if (!isAnswer(value, call)) throw rubbish(line, `is no answer to ${call}`);
-    const answer = value as Answer;
+    if (!isAnswer(value, call)) throw badLine(line, `is no answer to ${call}`);
+    const answer = value as AnswerLine;
     if ('retry_after_ms' in answer)
       answer.retry_after_ms = Math.min(answer.retry_after_ms, limits.providerRetryAfterMs);
     if (answer.id === undefined) answers.forTheRest ??= answer;
-    else if (!ids.has(answer.id)) throw rubbish(line, "answers for a resource that it wasn't asked about");
-    else if (answers.byId.has(answer.id)) throw rubbish(line, 'answers for a resource a second time');
+    else if (!ids.has(answer.id)) throw badLine(line, "answers for a resource that it wasn't asked about");
+    else if (answers.byId.has(answer.id)) throw badLine(line, 'answers for a resource a second time');
     else answers.byId.set(answer.id, answer);
   }
   return answers;

@@ -4,7 +4,7 @@ import { mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import {
-  type Answer,
+  type AnswerLine,
   type ApplyLine,
   type CallHeader,
   type Fields,
@@ -81,7 +81,7 @@ export interface ProviderProgram<Spec, Current> {
   apply(changes: Change<Spec, Current>[], call: Call): Results<Done> | Promise<Results<Done>>;
 }
 
-function send(line: Greeting | Answer): void {
+function send(line: Greeting | AnswerLine): void {
   process.stdout.write(`${JSON.stringify(line)}\n`);
 }
 

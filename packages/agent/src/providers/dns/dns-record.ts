@@ -1,3 +1,6 @@
+// Record sets are kept on a DNS server by dynamic updates (RFC 2136), signed with TSIG if the site gives a key. A batch
+// is grouped by zone and server (`locations.ts`), each zone is read (`read-zone.ts`), and the sets that differ are
+// replaced in as few messages as fit (`update-zone.ts`). `client.ts` and the files that it imports speak the protocol.
 import { getServers } from 'node:dns';
 import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
@@ -7,47 +10,36 @@ import type { DnsRecordSpec } from '@trueup/shared/resources/dns-record';
 import { canonicalName, canonicalValues, ownerName } from '@trueup/shared/resources/dns-values';
 import pLimit from 'p-limit';
 import { type Applied, defineProvider, Failure, nothing, type Provider } from '../provider.ts';
-import { type Change, changeZone } from './change-zone.ts';
-import type { DnsClient } from './client.ts';
 import { compare, inverseOf, wantedTtl } from './compare.ts';
-import { caught, DnsError } from './dns-error.ts';
-import { type DnsNetwork, failureAt, findPlaces, type Place, type Surroundings, withClient } from './placement.ts';
-import { readByQueries } from './read-by-queries.ts';
-import { readByTransfer } from './read-by-transfer.ts';
-import type { RecordSet, SetName } from './record-set.ts';
+import { DnsError } from './dns-error.ts';
+import {
+  type DnsContext,
+  type DnsNetwork,
+  failureAt,
+  findLocations,
+  withClient,
+  type ZoneLocation,
+} from './locations.ts';
+import { readZone } from './read-zone.ts';
+import type { RecordSet } from './record-set.ts';
+import { type Change, changeZone } from './update-zone.ts';
 
 /** What the zone holds and where, beside what it should hold. */
 export interface ObservedSet extends Change {
-  place: Place;
+  location: ZoneLocation;
 }
 
 const machineNetwork: DnsNetwork = { resolvers: getServers, port: 53, timeoutMs: 10_000 };
-/** Fewer record sets are quicker to ask for than a zone of unknown size is to transfer. */
-const fewestForTransfer = 16;
 
-async function readZone(
-  client: DnsClient,
-  zone: string,
-  names: SetName[],
-  log: Log,
-): Promise<(RecordSet | DnsError)[]> {
-  if (names.length >= fewestForTransfer) {
-    const sets = await readByTransfer(client, zone, names).catch(caught);
-    if (!(sets instanceof DnsError)) return sets;
-    log.debug({ zone, reason: sets.message }, 'The zone transfer failed, so the zone is read with queries.');
-  }
-  return readByQueries(client, zone, names);
-}
-
-function observedSet(place: Place, owner: string, spec: DnsRecordSpec, held: RecordSet): ObservedSet {
+function observedSet(location: ZoneLocation, owner: string, spec: DnsRecordSpec, current: RecordSet): ObservedSet {
   const { state, record, values = [] } = spec;
   const wanted = state === 'absent' ? [] : canonicalValues(record, values);
-  return { place, owner, record, values: wanted, ttl: wantedTtl(spec, held), held };
+  return { location, owner, record, values: wanted, ttl: wantedTtl(spec, current), current };
 }
 
 async function observe(
   resources: Resource<DnsRecordSpec>[],
-  surroundings: Surroundings,
+  context: DnsContext,
   log: Log,
 ): Promise<(ObservedSet | Failure)[]> {
   const outcomes = new Array<ObservedSet | Failure>(resources.length);
@@ -55,36 +47,36 @@ async function observe(
     const { record } = spec;
     return { index, owner: ownerName(name, record) ?? name, record, spec };
   });
-  await pLimit(limits.dnsZonesAtOnce).map(await findPlaces(entries, surroundings), async ([place, group]) => {
-    if (place instanceof Failure) {
-      for (const { index } of group) outcomes[index] = place;
+  await pLimit(limits.dnsZonesAtOnce).map(await findLocations(entries, context), async ([location, group]) => {
+    if (location instanceof Failure) {
+      for (const { index } of group) outcomes[index] = location;
       return;
     }
-    const sets = await withClient(surroundings, place, (client) => readZone(client, place.zone, group, log));
+    const sets = await withClient(context, location, (client) => readZone(client, location.zone, group, log));
     group.forEach(({ index, owner, spec }, position) => {
       const set = sets[position] as RecordSet | DnsError;
-      outcomes[index] = set instanceof DnsError ? failureIn(place, set) : observedSet(place, owner, spec, set);
+      outcomes[index] = set instanceof DnsError ? failureIn(location, set) : observedSet(location, owner, spec, set);
     });
   });
   return outcomes;
 }
 
-async function apply(changes: ObservedSet[], surroundings: Surroundings): Promise<(Applied | Failure)[]> {
-  const zones = [...groupBy(changes, ({ place }) => place)];
+async function apply(changes: ObservedSet[], context: DnsContext): Promise<(Applied | Failure)[]> {
+  const zones = [...groupBy(changes, ({ location }) => location)];
   const failures = new Map(
-    await pLimit(limits.dnsZonesAtOnce).map(zones, async ([place, group]) => {
-      const failed = await withClient(surroundings, place, (client) => changeZone(client, place.zone, group));
-      return [place, failed] as const;
+    await pLimit(limits.dnsZonesAtOnce).map(zones, async ([location, group]) => {
+      const failed = await withClient(context, location, (client) => changeZone(client, location.zone, group));
+      return [location, failed] as const;
     }),
   );
   return changes.map((change) => {
-    const error = failures.get(change.place)?.get(change);
-    return error ? failureIn(change.place, error) : {};
+    const error = failures.get(change.location)?.get(change);
+    return error ? failureIn(change.location, error) : {};
   });
 }
 
-function failureIn(place: Place, error: DnsError): Failure {
-  return failureAt(`Zone ${place.zone}`, place, error);
+function failureIn(location: ZoneLocation, error: DnsError): Failure {
+  return failureAt(`Zone ${location.zone}`, location, error);
 }
 
 export function createDnsRecordProvider(network: DnsNetwork = machineNetwork): Provider {
@@ -95,14 +87,14 @@ export function createDnsRecordProvider(network: DnsNetwork = machineNetwork): P
     bulk: true,
     recheckMs: 60_000,
     observe: (resources, { clock, signal, log }) => observe(resources, { network, clock, signal }, log),
-    diff: (_resource, observed) => compare(observed, observed.held),
+    diff: (_resource, observed) => compare(observed, observed.current),
     apply: (work, { clock, signal }) =>
       apply(
         work.map(({ observed }) => observed),
         { network, clock, signal },
       ),
     lock: ({ spec }) => `dns:${spec.server ?? ''}/${spec.zone === undefined ? '' : canonicalName(spec.zone)}`,
-    inverse: async ({ spec }, { held }) => inverseOf(spec, held),
+    inverse: async ({ spec }, { current }) => inverseOf(spec, current),
     needs: nothing,
     provides: nothing,
     watches: nothing,

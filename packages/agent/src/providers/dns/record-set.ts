@@ -26,7 +26,7 @@ export function emptySet(): RecordSet {
 }
 
 /** Notes what a record of the set's owner says about the set. The caller sorts the values. */
-export function absorb(set: RecordSet, record: RecordKind, { bytes }: Reply, wire: WireRecord): void {
+export function addRecord(set: RecordSet, record: RecordKind, { bytes }: Reply, wire: WireRecord): void {
   if (wire.class !== classCodes.IN) return;
   if (wire.type === typeCodes[record]) {
     const value = readValue(bytes, wire, record);
@@ -41,7 +41,7 @@ export function absorb(set: RecordSet, record: RecordKind, { bytes }: Reply, wir
 /** Records of other names, where the reply follows a CNAME, are left out. */
 export function setInReply(reply: Reply, { owner, record }: SetName): RecordSet {
   const set = emptySet();
-  for (const wire of reply.answers) if (wire.name === owner) absorb(set, record, reply, wire);
+  for (const wire of reply.answers) if (wire.name === owner) addRecord(set, record, reply, wire);
   set.values.sort();
   return set;
 }

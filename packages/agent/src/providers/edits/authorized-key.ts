@@ -3,11 +3,11 @@ import { isAtLevel } from '@trueup/shared/level';
 import type { AuthorizedKeySpec } from '@trueup/shared/resources/authorized-key';
 import { isAuthority, parseKeyLine } from '@trueup/shared/ssh-key-line';
 import { lookUpAccounts } from '../../host/accounts/accounts.ts';
+import { anyKeyFile, isExpected } from '../common/edges.ts';
 import { missingAccount } from '../files/ownership.ts';
-import { anyKeyFile, isExpected } from '../files/path-batch.ts';
 import { defineProvider } from '../provider.ts';
 import { type Edit, keepOne } from './edit.ts';
-import { type AssignedEdit, aliasOfEdit, editProvider } from './edit-provider.ts';
+import { aliasOfEdit, editProvider, type ObservedRequest } from './edit-provider.ts';
 import type { Former } from './edited-file.ts';
 
 type KeySpec = Omit<AuthorizedKeySpec, 'user'> & { former?: Former };
@@ -43,22 +43,22 @@ export function keyEdit({ key, options, state, former }: KeySpec, level?: number
 
 const keyFileIn = (home: string): string => `${home.replace(/\/+$/, '')}/.ssh/authorized_keys`;
 
-export const authorizedKeyProvider = defineProvider<AuthorizedKeySpec, AssignedEdit>({
+export const authorizedKeyProvider = defineProvider<AuthorizedKeySpec, ObservedRequest>({
   ...editProvider<AuthorizedKeySpec>('authorized_key', async (resources, context) => {
     const accounts = await lookUpAccounts(context, { users: resources.map(({ spec }) => spec.user) });
     return ({ spec, level }) => {
-      const assignment = { spec, edit: keyEdit(spec, level), create: true };
+      const request = { spec, edit: keyEdit(spec, level), create: true };
       const user = accounts.user(spec.user);
       if (!user) {
         if (spec.state === 'absent' || 'former' in spec || isExpected(context, `user:${spec.user}`)) {
-          return { ...assignment, path: keyFileIn(`/home/${spec.user}`) };
+          return { ...request, path: keyFileIn(`/home/${spec.user}`) };
         }
         throw missingAccount('user', spec.user);
       }
       if (!user.home.startsWith('/')) throw new TrueupError('no-home', `The user "${spec.user}" has no home folder.`);
       const { uid, gid } = user;
       const fresh = { file: { uid, gid, mode: 0o600 }, folder: { uid, gid, mode: 0o700 } };
-      return { ...assignment, path: keyFileIn(user.home), fresh };
+      return { ...request, path: keyFileIn(user.home), fresh };
     };
   }),
   alias: aliasOfEdit,

@@ -1,23 +1,28 @@
+// The types that edit a part of a file share this provider. Each gives an `Edit`, which finds its own lines and says
+// how to change them. Observing plays a batch's edits on a copy of the file in memory. Applying plays them again on a
+// fresh copy, and writes each file once. A revert puts back only the lines that the edit replaced.
 import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { withPaths } from '../../host/files/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { differenceOf, failureTo, flushed, isExpected, needsOf } from '../files/path-batch.ts';
-import { diffHeader } from '../files/text-diff.ts';
+import { failureTo, flushed } from '../common/batch.ts';
+import { pathDifference } from '../common/diff-lines.ts';
+import { isExpected, needsOf } from '../common/edges.ts';
+import { diffHeader } from '../common/text-diff.ts';
 import { type Difference, Failure, nothing, type ProviderContext, type StateProvider } from '../provider.ts';
 import { type Edit, formatSplice } from './edit.ts';
-import { type Assignment, EditedFile, type EditSpec, type ObservedEdit } from './edited-file.ts';
+import { EditedFile, type EditRequest, type EditSpec, type ObservedEdit } from './edited-file.ts';
 import { type Task, writeEdits } from './write-edits.ts';
 
 /** Gives a function that tells each resource of the batch where its edit goes, or throws. */
-type Assign<Spec> = (
+type MakeRequests<Spec> = (
   resources: Resource<Spec>[],
   context: ProviderContext,
-) => Promise<(resource: Resource<Spec>) => Assignment>;
+) => Promise<(resource: Resource<Spec>) => EditRequest>;
 
-export type AssignedEdit = ObservedEdit & { assignment: Assignment };
+export type ObservedRequest = ObservedEdit & { request: EditRequest };
 
-type EditProvider<Spec> = StateProvider<Spec, AssignedEdit>;
+type EditProvider<Spec> = StateProvider<Spec, ObservedRequest>;
 
 function diff(_resource: unknown, { path, splices, existed, remains, hadLines }: ObservedEdit): Difference | undefined {
   if (splices.length === 0) return undefined;
@@ -28,7 +33,7 @@ function diff(_resource: unknown, { path, splices, existed, remains, hadLines }:
   const count = action === 'update' ? dropped.filter((text) => !added.has(text)).length : 0;
   const removes = count > 0 ? [`${count} other ${count === 1 ? 'line' : 'lines'} of ${path}`] : [];
   const lines = [diffHeader(path, existed, remains), ...splices.map(formatSplice)];
-  return differenceOf(action, lines, existed && !remains ? [path] : removes);
+  return pathDifference(action, lines, existed && !remains ? [path] : removes);
 }
 
 /** A revert is about the same lines as the edit that it undoes. */
@@ -38,22 +43,22 @@ export const aliasOfEdit = ({ spec }: { spec: object }): string =>
 /** What the types that edit a part of a file have in common. */
 export function editProvider<Spec extends EditSpec>(
   type: string,
-  assign: Assign<Spec>,
+  makeRequests: MakeRequests<Spec>,
 ): Omit<EditProvider<Spec>, 'lock' | 'needs' | 'provides'> {
   return {
     kind: 'state',
     type,
     needsRealMachine: false,
     async observe(resources, context) {
-      const assignmentOf = await assign(resources, context);
+      const requestOf = await makeRequests(resources, context);
       const files = new Map<string, EditedFile>();
       return withPaths(context, (paths) => {
-        const observeOne = (resource: Resource<Spec>): AssignedEdit => {
-          const assignment = assignmentOf(resource);
-          const place = paths.follow(assignment.path);
+        const observeOne = (resource: Resource<Spec>): ObservedRequest => {
+          const request = requestOf(resource);
+          const place = paths.follow(request.path);
           const file = files.get(place.path) ?? new EditedFile(place);
           files.set(place.path, file);
-          return { ...file.edit(assignment), assignment };
+          return { ...file.edit(request), request };
         };
         return mapPaced(resources, observeOne, (error, { id }) => failureTo(`read the file of ${id}`, error));
       });
@@ -61,7 +66,7 @@ export function editProvider<Spec extends EditSpec>(
     diff,
     apply: (work, context) =>
       withPaths(context, async (paths) => {
-        const tasks = work.map(({ observed }): Task => ({ assignment: observed.assignment }));
+        const tasks = work.map(({ observed }): Task => ({ request: observed.request }));
         await writeEdits(paths, tasks);
         const results = tasks.map(({ failure }) => (failure instanceof Failure ? failure : {}));
         return flushed(paths, results);
@@ -96,6 +101,6 @@ export function pathEditProvider<Spec extends PathSpec>(
     needs: ({ spec }) => [...needsOf(spec.path), `path:${spec.path}`],
     provides: ({ spec }) => (spec.create && spec.state !== 'absent' ? [creationOf(spec.path)] : []),
     watches: ({ spec }) => [{ path: spec.path }],
-    watchesFound: ({ path, assignment }) => (path === assignment.path ? [] : [{ path }]),
+    watchesFound: ({ path, request }) => (path === request.path ? [] : [{ path }]),
   };
 }

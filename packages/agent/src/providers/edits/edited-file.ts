@@ -16,7 +16,7 @@ export interface EditSpec {
 }
 
 /** One resource's edit, and where it goes. */
-export interface Assignment {
+export interface EditRequest {
   spec: EditSpec;
   edit: Edit;
   path: string;
@@ -54,7 +54,7 @@ export class EditedFile {
   }
 
   /** If it throws, nothing has changed. */
-  edit({ spec, edit, create }: Assignment): ObservedEdit {
+  edit({ spec, edit, create }: EditRequest): ObservedEdit {
     const { lines, exists: existed, place } = this;
     const adds = spec.former ? spec.former.lines.length > 0 : spec.state !== 'absent';
     if (adds && !existed && !create && !spec.former) {

@@ -41,7 +41,7 @@ export function lineEdit(spec: LineSpec): Edit {
 
 export const lineProvider = defineProvider({
   ...pathEditProvider<LineSpec>('line', ({ id, spec }) => {
-    // An older server sends these, and the agent may still hold its catalog. A revert only puts lines back.
+    // An older server sends these, and the agent may still have its catalog. A revert only puts lines back.
     const [hazard] = lineHazards(spec);
     if (hazard && !('former' in spec)) throw new TrueupError('empty-value', `${id} ${hazard}`);
     return lineEdit(spec);

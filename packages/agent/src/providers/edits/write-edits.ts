@@ -1,15 +1,16 @@
 import { mkdirSync, unlinkSync } from 'node:fs';
+import { append } from '@trueup/shared/group-by';
 import { setAttributesAt } from '../../host/files/attributes.ts';
 import type { FileWrite } from '../../host/files/candidate-file.ts';
 import type { ManagedPaths, Place } from '../../host/files/managed-paths.ts';
 import { writeFiles } from '../../host/files/write-files.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { failureTo } from '../files/path-batch.ts';
+import { failureTo } from '../common/batch.ts';
 import { Failure } from '../provider.ts';
-import { type Assignment, EditedFile } from './edited-file.ts';
+import { EditedFile, type EditRequest } from './edited-file.ts';
 
 export interface Task {
-  assignment: Assignment;
+  request: EditRequest;
   failure?: Failure;
 }
 
@@ -19,10 +20,10 @@ interface PendingWrite {
 }
 
 function fail(error: unknown, task: Task): void {
-  task.failure = failureTo(`edit ${task.assignment.path}`, error);
+  task.failure = failureTo(`edit ${task.request.path}`, error);
 }
 
-function makeFolder(place: Place, { fresh }: Assignment): void {
+function makeFolder(place: Place, { fresh }: EditRequest): void {
   if (!fresh || place.paths.findFolder(place.folder)) return;
   const folder = place.paths.locate(place.folder);
   // A real machine's homes belong to its users, but a root folder starts empty.
@@ -35,9 +36,9 @@ function makeFolder(place: Place, { fresh }: Assignment): void {
 /** Reads the file afresh, since other batches may have edited it after it was observed. */
 async function prepare(place: Place, group: Task[]): Promise<PendingWrite | undefined> {
   const file = new EditedFile(place);
-  const changed = await mapPaced(group, (task) => file.edit(task.assignment).splices.length > 0, fail);
+  const changed = await mapPaced(group, (task) => file.edit(task.request).splices.length > 0, fail);
   const tasks = group.filter((_task, index) => changed[index]);
-  const first = tasks[0]?.assignment;
+  const first = tasks[0]?.request;
   if (!first) return undefined;
   if (!file.exists) {
     unlinkSync(place.at);
@@ -49,7 +50,7 @@ async function prepare(place: Place, group: Task[]): Promise<PendingWrite | unde
     path: place.path,
     content: file.lines.toBuffer(),
     basedOn: file.stats ?? null,
-    validators: [...new Set(tasks.flatMap((task) => task.assignment.spec.validate ?? []))],
+    validators: [...new Set(tasks.flatMap((task) => task.request.spec.validate ?? []))],
     ...(!file.stats && first.fresh?.file),
   };
   return { write, tasks: group.filter((task) => !task.failure) };
@@ -58,11 +59,7 @@ async function prepare(place: Place, group: Task[]): Promise<PendingWrite | unde
 /** One write for each file. Where a validator rejects several edits at once, halves are tried to find the bad ones. */
 export async function writeEdits(paths: ManagedPaths, tasks: Task[]): Promise<void> {
   const groups = new Map<string, Task[]>();
-  const addToGroup = (task: Task): void => {
-    const { path } = paths.follow(task.assignment.path);
-    if (!groups.get(path)?.push(task)) groups.set(path, [task]);
-  };
-  await mapPaced(tasks, addToGroup, fail);
+  await mapPaced(tasks, (task) => append(groups, paths.follow(task.request.path).path, task), fail);
 
   const prepared = await mapPaced(
     [...groups],

@@ -7,10 +7,10 @@ import { streamOf } from '../../host/files/read-file.ts';
 import { temporaryBeside } from '../../host/files/temporary-names.ts';
 import { writeFiles } from '../../host/files/write-files.ts';
 import { mapPaced } from '../../host/paced.ts';
+import { failureTo, flushed } from '../common/batch.ts';
 import { type Applied, Failure, type ProviderContext, type Work } from '../provider.ts';
 import { contentOf, declaresContent } from './file-content.ts';
 import { type EntrySpec, type ObservedEntry, placeOf } from './observe-entry.ts';
-import { failureTo, flushed } from './path-batch.ts';
 
 type EntryWork = Work<EntrySpec, ObservedEntry>;
 

@@ -3,11 +3,12 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CronSpec } from '@trueup/shared/resources/cron';
 import { type Accounts, lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { mapPaced } from '../../host/paced.ts';
+import { failureTo } from '../common/batch.ts';
+import { isExpected, needsOf, providedBy } from '../common/edges.ts';
 import { defineProvider, Failure, type ProviderContext } from '../provider.ts';
 import { entryProvider } from './file.ts';
 import type { EntrySpec, ObservedEntry } from './observe-entry.ts';
 import { missingAccount } from './ownership.ts';
-import { failureTo, isExpected, needsOf, providedBy } from './path-batch.ts';
 
 /** Its inverse is the earlier file, in `blob`. */
 type Spec = CronSpec & Pick<EntrySpec, 'blob' | 'mode' | 'owner' | 'group'>;
@@ -99,7 +100,7 @@ export const cronProvider = defineProvider<Spec, ObservedCron>({
       context,
     ),
   async inverse(_resource, { file, entry }, context) {
-    const earlier = await entryProvider.inverse?.(file, entry, context);
+    const earlier = await entryProvider.inverse(file, entry, context);
     return earlier?.blob || earlier?.state === 'absent' ? earlier : undefined;
   },
   lock: ({ name }) => `path:${cronPath(name)}`,

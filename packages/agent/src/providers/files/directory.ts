@@ -7,6 +7,9 @@ import { type ManagedPaths, type Place, withPaths } from '../../host/files/manag
 import { kindOf } from '../../host/files/read-file.ts';
 import { entriesOf, entryAt, removeInSteps } from '../../host/files/remove-tree.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
+import { failureTo, flushed } from '../common/batch.ts';
+import { pathDifference, realPathLine } from '../common/diff-lines.ts';
+import { contentsOf, needsOf, ownershipOf, providedBy, removalIn } from '../common/edges.ts';
 import {
   type Applied,
   type Difference,
@@ -16,25 +19,14 @@ import {
   type Work,
 } from '../provider.ts';
 import { type AttributeState, Ownership, specOf } from './ownership.ts';
-import {
-  contentsOf,
-  differenceOf,
-  failureTo,
-  flushed,
-  needsOf,
-  ownershipOf,
-  providedBy,
-  realPathLine,
-  removalIn,
-} from './path-batch.ts';
-import { findStrays, listedPath, removeStrays } from './purge.ts';
+import { findUnmanaged, listedPath, removeUnmanaged } from './purge.ts';
 
 interface ObservedDirectory {
   resolved?: string;
   stats: Stats | undefined;
   attributes?: AttributeState;
   /** What has to go: its entries if it is to be absent, or what a purge removes. */
-  doomed: string[];
+  toRemove: string[];
   /** An earlier step of a preview removes entries from it. */
   beingEmptied?: boolean;
 }
@@ -73,26 +65,26 @@ async function observe(
         const beingEmptied =
           context.planned(removalIn(name)) &&
           entries.every(({ path }) => context.manages(name + path.slice(place.path.length)));
-        return { resolved, stats, doomed: entries.map(listedPath).sort(), beingEmptied };
+        return { resolved, stats, toRemove: entries.map(listedPath).sort(), beingEmptied };
       }
-      const doomed = stats && spec.purge ? await findStrays(place, name, context) : [];
-      return { resolved, stats, attributes: ownership.compare(spec, stats), doomed };
+      const toRemove = stats && spec.purge ? await findUnmanaged(place, name, context) : [];
+      return { resolved, stats, attributes: ownership.compare(spec, stats), toRemove };
     };
     return mapPaced(resources, observeOne, (error, { name }) => failureTo(`read ${name}`, error));
   });
 }
 
 function diff({ name, spec }: Resource<DirectorySpec>, observed: ObservedDirectory): Difference | Failure | undefined {
-  const { resolved, stats, attributes, doomed, beingEmptied } = observed;
+  const { resolved, stats, attributes, toRemove, beingEmptied } = observed;
   const where = realPathLine(resolved);
-  const lines = [...(attributes?.changes ?? []), ...doomed.map((path) => `remove ${path}`)];
+  const lines = [...(attributes?.changes ?? []), ...toRemove.map((path) => `remove ${path}`)];
   if (spec.state !== 'absent') {
     if (stats && lines.length === 0) return undefined;
-    return differenceOf(stats ? 'update' : 'create', [...where, ...lines], doomed);
+    return pathDifference(stats ? 'update' : 'create', [...where, ...lines], toRemove);
   }
   if (!stats) return undefined;
-  if (spec.force) return differenceOf('delete', [...where, ...lines], doomed);
-  if (doomed.length === 0 || beingEmptied) return differenceOf('delete', where);
+  if (spec.force) return pathDifference('delete', [...where, ...lines], toRemove);
+  if (toRemove.length === 0 || beingEmptied) return pathDifference('delete', where);
   return new Failure(`${name} is not empty. Set "force: true" to remove it with all that it holds.`);
 }
 
@@ -119,7 +111,7 @@ async function applyOne(
   }
   paths.makeFolders(place.path);
   if (observed.attributes?.changes.length) setAttributesAt(place, wanted);
-  if (observed.doomed.length > 0) await removeStrays(place, name, observed.doomed, context);
+  if (observed.toRemove.length > 0) await removeUnmanaged(place, name, observed.toRemove, context);
   return {};
 }
 
@@ -138,9 +130,9 @@ export const directoryProvider = defineProvider<DirectorySpec, ObservedDirectory
       );
       return flushed(paths, results);
     }),
-  async inverse({ spec }, { stats, doomed }) {
+  async inverse({ spec }, { stats, toRemove }) {
     if (!stats) return { state: 'absent' };
-    return spec.state === 'absent' && doomed.length > 0 ? undefined : specOf(stats);
+    return spec.state === 'absent' && toRemove.length > 0 ? undefined : specOf(stats);
   },
   lock: ({ name }) => `path:${name}`,
   needs: ({ name, spec }) => (spec.state === 'absent' ? [removalIn(name)] : needsOf(name, spec)),

@@ -15,8 +15,8 @@ import type { Content } from '../../host/files/candidate-file.ts';
 import { type Place, withDescriptor } from '../../host/files/managed-paths.ts';
 import { digestOfFile, safeOpenFlags } from '../../host/files/read-file.ts';
 import { download } from '../../host/http.ts';
+import type { Side } from '../common/text-diff.ts';
 import type { ProviderContext } from '../provider.ts';
-import type { Side } from './text-diff.ts';
 
 export type ContentSpec = Pick<FileSpec, 'content' | 'blob' | 'url' | 'sha256'>;
 
@@ -45,7 +45,7 @@ export function isReadable(stats: Stats): boolean {
  * The stats of a small, plain file that holds this text, and undefined for anything else. It saves a path lookup by
  * opening first, so it keeps out of `dev` folders, where opening alone can have effects.
  */
-export function statsIfHolds(place: Place, text: string): Stats | undefined {
+export function statsIfEqual(place: Place, text: string): Stats | undefined {
   if (place.path.includes('/dev/')) return undefined;
   try {
     return withDescriptor(openSync(place.at, constants.O_RDONLY | safeOpenFlags), (fd) => {

@@ -5,19 +5,22 @@ import { pathForChild } from '../../host/files/flush.ts';
 import { withPaths } from '../../host/files/managed-paths.ts';
 import { kindOf, openFile } from '../../host/files/read-file.ts';
 import { displayUrl } from '../../host/http.ts';
+import { changeLine, pathDifference, realPathLine } from '../common/diff-lines.ts';
+import { needsOf, providedBy } from '../common/edges.ts';
+import { textDiff } from '../common/text-diff.ts';
 import { type Difference, defineProvider, Failure, type ProviderContext, type StateProvider } from '../provider.ts';
 import { applyEntries } from './apply-entries.ts';
 import { declaresContent, isReadable } from './file-content.ts';
 import { type EntrySpec, type Mismatch, type ObservedEntry, observeEntries } from './observe-entry.ts';
-import { change, specOf } from './ownership.ts';
-import { differenceOf, needsOf, providedBy, realPathLine } from './path-batch.ts';
-import { textDiff } from './text-diff.ts';
+import { specOf } from './ownership.ts';
 
 function describeKind(spec: EntrySpec, { stats, target }: Mismatch): string[] {
   const old = target === undefined ? stats && kindOf(stats) : `link to ${target}`;
-  if (spec.state === 'absent') return old === 'file' ? [] : [change('kind', old, 'none')];
-  if (spec.target === undefined) return target === undefined ? [] : [change('kind', old, 'file')];
-  return [old === 'file' ? change('kind', old, `link to ${spec.target}`) : change('target', target, spec.target)];
+  if (spec.state === 'absent') return old === 'file' ? [] : [changeLine('kind', old, 'none')];
+  if (spec.target === undefined) return target === undefined ? [] : [changeLine('kind', old, 'file')];
+  return [
+    old === 'file' ? changeLine('kind', old, `link to ${spec.target}`) : changeLine('target', target, spec.target),
+  ];
 }
 
 function diff({ name, spec }: Resource<EntrySpec>, observed: ObservedEntry): Difference | Failure | undefined {
@@ -28,7 +31,7 @@ function diff({ name, spec }: Resource<EntrySpec>, observed: ObservedEntry): Dif
   const lines = [...realPathLine(resolved), ...describeKind(spec, mismatch), ...(attributes?.changes ?? [])];
   if (content && spec.url !== undefined && spec.state !== 'absent') lines.push(`content: from ${displayUrl(spec.url)}`);
   else if (content) lines.push(textDiff(resolved ?? name, content.before, content.after));
-  const difference = differenceOf(spec.state === 'absent' ? 'delete' : stats ? 'update' : 'create', lines);
+  const difference = pathDifference(spec.state === 'absent' ? 'delete' : stats ? 'update' : 'create', lines);
   const link = spec.state === 'absent' ? undefined : spec.target;
   return link === mismatch.target ? difference : { ...difference, redirects: true };
 }

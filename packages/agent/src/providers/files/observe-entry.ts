@@ -8,11 +8,11 @@ import { type ManagedPaths, type Place, withPaths } from '../../host/files/manag
 import { kindOf, requireFile } from '../../host/files/read-file.ts';
 import { refusePlantedLink } from '../../host/files/trust.ts';
 import { mapPaced } from '../../host/paced.ts';
+import { failureTo } from '../common/batch.ts';
+import type { Side } from '../common/text-diff.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
-import { DiffReader, declaresContent, hasContent, isReadable, statsIfHolds } from './file-content.ts';
+import { DiffReader, declaresContent, hasContent, isReadable, statsIfEqual } from './file-content.ts';
 import { type AttributeState, Ownership } from './ownership.ts';
-import { failureTo } from './path-batch.ts';
-import type { Side } from './text-diff.ts';
 
 /** A file or, with `target`, a link. Either may replace the other, so the inverse of one may be the other. */
 export type EntrySpec = FileSpec &
@@ -82,7 +82,7 @@ function compareFile(
   spec: EntrySpec,
 ): Mismatch | undefined | Promise<Mismatch | undefined> {
   const { ownership, reader, hopeful } = batch;
-  const confirmed = hopeful && spec.content !== undefined ? statsIfHolds(place, spec.content) : undefined;
+  const confirmed = hopeful && spec.content !== undefined ? statsIfEqual(place, spec.content) : undefined;
   const stats = confirmed ?? place.stat();
   if (!stats || stats.isSymbolicLink()) {
     if (stats) refusePlantedLink(place.path, stats);

@@ -2,8 +2,9 @@ import type { Stats } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import { type Accounts, lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { type Attributes, permissionsOf } from '../../host/files/attributes.ts';
+import { changeLine } from '../common/diff-lines.ts';
+import { isExpected } from '../common/edges.ts';
 import type { ProviderContext } from '../provider.ts';
-import { isExpected } from './path-batch.ts';
 
 export interface AttributeSpec {
   mode?: string;
@@ -54,13 +55,13 @@ export class Ownership {
     };
     const changes: string[] = [];
     if (mode !== undefined && wanted.mode !== (stats && permissionsOf(stats))) {
-      changes.push(change('mode', stats && formatMode(stats), mode));
+      changes.push(changeLine('mode', stats && formatMode(stats), mode));
     }
     if (owner !== undefined && wanted.uid !== stats?.uid) {
-      changes.push(change('owner', stats && this.accounts.userName(stats.uid), owner));
+      changes.push(changeLine('owner', stats && this.accounts.userName(stats.uid), owner));
     }
     if (group !== undefined && wanted.gid !== stats?.gid) {
-      changes.push(change('group', stats && this.accounts.groupName(stats.gid), group));
+      changes.push(changeLine('group', stats && this.accounts.groupName(stats.gid), group));
     }
     return { wanted, changes };
   }
@@ -70,8 +71,4 @@ export class Ownership {
     if (isExpected(this.context, `${kind}:${name}`) || this.context.planned(`user:${name}`)) return plannedId;
     throw missingAccount(kind, name);
   }
-}
-
-export function change(field: string, from: string | undefined, to: string): string {
-  return from === undefined ? `${field}: ${to}` : `${field}: ${from} -> ${to}`;
 }

@@ -2,8 +2,8 @@ import type { Place } from '../../host/files/managed-paths.ts';
 import { type Entry, entriesOf, entryAt, isMountPoint, removeEntry } from '../../host/files/remove-tree.ts';
 import { isInUse } from '../../host/files/temporary-names.ts';
 import { runPaced } from '../../host/paced.ts';
+import { allBelow, anyKeyFile, contentsOf, hiddenBelow } from '../common/edges.ts';
 import type { ProviderContext } from '../provider.ts';
-import { allBelow, anyKeyFile, contentsOf, hiddenBelow } from './path-batch.ts';
 
 interface Purge {
   /** Whether a path below the folder must stay. */
@@ -14,11 +14,11 @@ interface Purge {
 const isHidden = ({ path }: Entry): boolean => path[path.lastIndexOf('/') + 1] === '.';
 
 /** Whether it is, or holds, something that stays although no resource manages it. */
-function* holdsSpared(entry: Entry, sparesHidden: boolean): Generator<void, boolean> {
+function* containsSpared(entry: Entry, sparesHidden: boolean): Generator<void, boolean> {
   yield;
   if (isMountPoint(entry) || (sparesHidden && isHidden(entry))) return true;
   if (!entry.isFolder) return false;
-  for (const child of entriesOf(entry)) if (yield* holdsSpared(child, sparesHidden)) return true;
+  for (const child of entriesOf(entry)) if (yield* containsSpared(child, sparesHidden)) return true;
   return false;
 }
 
@@ -27,13 +27,13 @@ function mayEnter(entry: Entry, { keeps }: Purge): boolean {
 }
 
 /** Visits the topmost entries that can go whole. A mount stays, and so does the way to it. */
-function* visitStrays(folder: Entry, purge: Purge, sparesHiddenAbove = false): Generator<void> {
+function* visitUnmanaged(folder: Entry, purge: Purge, sparesHiddenAbove = false): Generator<void> {
   const sparesHidden = sparesHiddenAbove || purge.keeps(hiddenBelow(folder.path));
   for (const entry of entriesOf(folder)) {
     yield;
     if (isInUse(entry.path.slice(folder.path.length + 1)) || (sparesHidden && isHidden(entry))) continue;
-    if (!purge.keeps(entry.path) && !(yield* holdsSpared(entry, sparesHidden))) yield* purge.onStray(entry);
-    else if (mayEnter(entry, purge)) yield* visitStrays(entry, purge, sparesHidden);
+    if (!purge.keeps(entry.path) && !(yield* containsSpared(entry, sparesHidden))) yield* purge.onStray(entry);
+    else if (mayEnter(entry, purge)) yield* visitUnmanaged(entry, purge, sparesHidden);
   }
 }
 
@@ -47,27 +47,27 @@ function walk(place: Place, name: string, context: ProviderContext, onStray: Pur
     (/\/\.ssh(\/authorized_keys)?$/.test(path) && context.manages(anyKeyFile)) ||
     stateDir.startsWith(`${root}${path}/`) ||
     allBelow(context.stateDir) === root + path;
-  return runPaced(keeps(allBelow(place.path)) ? [] : visitStrays(entryAt(place), { keeps, onStray }));
+  return runPaced(keeps(allBelow(place.path)) ? [] : visitUnmanaged(entryAt(place), { keeps, onStray }));
 }
 
 /** A folder ends in a slash. */
 export const listedPath = ({ path, isFolder }: Entry): string => (isFolder ? `${path}/` : path);
 
 /** The paths below a folder that no resource manages. A folder stands for all below it. */
-export async function findStrays(place: Place, name: string, context: ProviderContext): Promise<string[]> {
-  const strays: string[] = [];
+export async function findUnmanaged(place: Place, name: string, context: ProviderContext): Promise<string[]> {
+  const unmanaged: string[] = [];
   await walk(place, name, context, (entry) => {
-    strays.push(listedPath(entry));
+    unmanaged.push(listedPath(entry));
     return [];
   });
-  return strays.sort();
+  return unmanaged.sort();
 }
 
 /** Only those that the diff named. One that has appeared since is left to the next operation, which names it. */
-export function removeStrays(place: Place, name: string, named: string[], context: ProviderContext): Promise<void> {
-  const doomed = new Set(named);
+export function removeUnmanaged(place: Place, name: string, named: string[], context: ProviderContext): Promise<void> {
+  const toRemove = new Set(named);
   return walk(place, name, context, (entry) => {
-    if (!doomed.has(listedPath(entry))) return [];
+    if (!toRemove.has(listedPath(entry))) return [];
     place.paths.changedFolders.add(entry.path.slice(0, entry.path.lastIndexOf('/')));
     return removeEntry(entry);
   });

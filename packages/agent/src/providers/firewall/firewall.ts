@@ -1,9 +1,11 @@
+// A rule goes to firewalld where that is in use, and otherwise to a table of Trueup's own in nftables. Each back end
+// remembers which rule it last set under each label, so that a changed rule replaces its earlier self.
 import { TrueupError } from '@trueup/shared/errors';
 import { findProgram } from '../../host/process/command.ts';
 import { followOutput } from '../../host/process/follow-output.ts';
+import { differenceOf } from '../common/diff-lines.ts';
 import { defineProvider, nothing, type ProviderContext } from '../provider.ts';
 import { isRunning, showUnits } from '../services/unit-status.ts';
-import { differenceOf } from '../system/field-changes.ts';
 import { firewalld } from './firewalld.ts';
 import { nftables, nftablesFiles } from './nftables.ts';
 import type { ObservedRule, RuleSpec } from './rule.ts';
@@ -28,8 +30,8 @@ export const firewallProvider = defineProvider<RuleSpec, ObservedRule>({
   type: 'firewall',
   needsRealMachine: true,
   observe: async (resources, context) => backEnds[await backEndInUse(context)].observe(resources, context),
-  diff: ({ spec }, { held, changes, removes }) =>
-    differenceOf(spec.state === 'absent' ? 'delete' : held ? 'update' : 'create', changes, removes),
+  diff: ({ spec }, { current, changes, removes }) =>
+    differenceOf(spec.state === 'absent' ? 'delete' : current ? 'update' : 'create', changes, removes),
   apply(work, context) {
     const resources = work.map(({ resource }) => resource);
     return backEnds[work[0]?.observed.backEnd ?? 'nftables'].apply(resources, context);
@@ -47,9 +49,9 @@ export const firewallProvider = defineProvider<RuleSpec, ObservedRule>({
     const onLine = (line: string): unknown => / inet (trueup|firewalld)( |$)/.test(line) && onGap();
     return followOutput(clock, { program: 'nft', args: ['monitor'], onLine, onGap });
   },
-  async inverse({ spec }, { held, going }) {
-    // An absent rule that Trueup never held took away entries that were there before. Only those come back.
-    return held ?? (spec.state === 'absent' ? { ...spec, state: 'present', only: going } : { state: 'absent' });
+  async inverse({ spec }, { current, toRemove }) {
+    // An absent rule that Trueup never set took away entries that were there before. Only those come back.
+    return current ?? (spec.state === 'absent' ? { ...spec, state: 'present', only: toRemove } : { state: 'absent' });
   },
   provides: nothing,
 });

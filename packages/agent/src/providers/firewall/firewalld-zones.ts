@@ -1,8 +1,9 @@
+import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import { inChunks } from '../../host/paced.ts';
 import { outputOf } from '../../host/process/command.ts';
+import { runTool, toolOutput } from '../common/run-tool.ts';
 import type { ProviderContext } from '../provider.ts';
-import { runTool, toolOutput } from '../system/run-tool.ts';
 import { type Entry, hasEntry, type Zone, type ZoneSettings, zoneFrom } from './firewalld-entries.ts';
 
 const busName = 'org.fedoraproject.FirewallD1';
@@ -39,11 +40,7 @@ export class Configuration {
 
   /** Gives what firewall-cmd said. Its exit status is 0 if any one entry worked, so only listing tells the outcome. */
   async change(verb: 'add' | 'remove', entries: Entry[]): Promise<string[]> {
-    const calls = new Map<string, Entry[]>();
-    for (const entry of entries) {
-      const call = `${entry.zone} ${entry.kind}`;
-      if (!calls.get(call)?.push(entry)) calls.set(call, [entry]);
-    }
+    const calls = groupBy(entries, ({ zone, kind }) => `${zone} ${kind}`);
     const said: string[] = [];
     for (const call of [...calls.values()].flatMap((each) => inChunks(each, limits.namesPerTool))) {
       const options = new Set(call.map(({ kind, value }) => `--${verb}-${kind}=${value}`));

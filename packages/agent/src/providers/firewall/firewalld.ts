@@ -1,8 +1,8 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { putTexts, readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
+import { asFailure, BatchSteps } from '../common/batch.ts';
 import type { Applied, Failure, ProviderContext } from '../provider.ts';
-import { asFailure, BatchSteps } from '../system/failing-alone.ts';
 import { coveredBy, type Entry, entriesOf, keyOf, outside, within } from './firewalld-entries.ts';
 import { Configuration } from './firewalld-zones.ts';
 import { type FirewallBackEnd, type FirewallResource, type ObservedRule, type RuleSpec, ruleChange } from './rule.ts';
@@ -56,25 +56,25 @@ async function observe(resources: FirewallResource[], context: ProviderContext):
   const wanted = new Set(wantedIn(new Map([...rules].filter(stays))).map(keyOf));
   const both = configurations(context);
   const observeOne = async ({ name, spec }: FirewallResource): Promise<ObservedRule> => {
-    const held = rules.get(name)?.spec;
+    const current = rules.get(name)?.spec;
     const isAbsent = spec.state === 'absent';
     const named = await namedBy(spec, both[0]);
     const coming = isAbsent ? [] : named;
-    const changes = ruleChange(spec, held);
+    const changes = ruleChange(spec, current);
     const isReworded = changes.length > 0;
     const former = without(rules.get(name)?.entries ?? [], named).filter((entry) => ours.has(keyOf(entry)));
     const unwanted = [...(isAbsent ? named : []), ...former].filter((entry) => !wanted.has(keyOf(entry)));
-    const going = new Set<string>();
+    const toRemove = new Set<string>();
     const lines: string[] = [];
     for (const each of both) {
       const [missing, surplus] = [await each.filter(coming, false), await each.filter(unwanted, true)];
       if (!isReworded) changes.push(...missing.map((entry) => `+ ${keyOf(entry)} (${each.name})`));
-      for (const entry of surplus) going.add(keyOf(entry));
+      for (const entry of surplus) toRemove.add(keyOf(entry));
       lines.push(...surplus.map((entry) => `- ${keyOf(entry)} (${each.name})`));
     }
     if (isAbsent || changes.length > 0) changes.push(...lines);
-    const removes = [...going].filter((key) => !ours.has(key));
-    return { backEnd: 'firewalld', held, changes, going: [...going], removes };
+    const removes = [...toRemove].filter((key) => !ours.has(key));
+    return { backEnd: 'firewalld', current, changes, toRemove: [...toRemove], removes };
   };
   return mapPaced(resources, observeOne, asFailure);
 }

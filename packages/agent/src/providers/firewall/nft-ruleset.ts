@@ -1,3 +1,4 @@
+import { append } from '@trueup/shared/group-by';
 import { compareText, isJsonObject } from '@trueup/shared/json';
 import type { FirewallSpec } from '@trueup/shared/resources/firewall';
 import { formatRange, isCatchAll, isIpv6, type PortRange, parsePortRange, rankOf } from './rule.ts';
@@ -33,7 +34,7 @@ export function parseServices(text: string): Map<string, string[]> {
   for (const line of text.split('\n')) {
     const [name, port = '', ...aliases] = line.replace(/#.*/, '').trim().split(/\s+/);
     if (!name || !/^\d+\/(tcp|udp|sctp)$/.test(port)) continue;
-    for (const each of [name, ...aliases]) services.set(each, [...(services.get(each) ?? []), port]);
+    for (const each of [name, ...aliases]) append(services, each, port);
   }
   return new Map([...services, ...Object.entries(firewalldServices)]);
 }

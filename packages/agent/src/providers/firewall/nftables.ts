@@ -5,11 +5,11 @@ import type { FirewallSpec } from '@trueup/shared/resources/firewall';
 import { unitPath } from '@trueup/shared/resources/system-names';
 import { flushSystemFiles, putTexts, readText } from '../../host/files/whole-files.ts';
 import { findProgram, succeeded } from '../../host/process/command.ts';
-import { isExpected } from '../files/path-batch.ts';
+import { BatchSteps } from '../common/batch.ts';
+import { isExpected } from '../common/edges.ts';
+import { runTool, toolOutput } from '../common/run-tool.ts';
 import { type Applied, Failure, type ProviderContext } from '../provider.ts';
 import { systemctl } from '../services/unit-status.ts';
-import { BatchSteps } from '../system/failing-alone.ts';
-import { runTool, toolOutput } from '../system/run-tool.ts';
 import { type NftRules, nftTable, parseRuleset, parseServices, renderRuleset, resolveRule } from './nft-ruleset.ts';
 import { type FirewallBackEnd, type FirewallResource, type ObservedRule, parsePortRange, ruleChange } from './rule.ts';
 
@@ -39,7 +39,7 @@ WantedBy=sysinit.target
 const sealPath = ({ stateDir }: ProviderContext): string => `${stateDir}/firewall/nftables`;
 
 /** nft rewords what it is given. So the table is compared with how it was listed just after the file was loaded. */
-async function sealOf(ruleset: string, context: ProviderContext): Promise<string> {
+async function fingerprintOf(ruleset: string, context: ProviderContext): Promise<string> {
   const list = ['nft', '--stateless', '--numeric', 'list', 'table', ...nftTable.split(' ')];
   return sha256(ruleset + (await runTool(context, list, { outputBytes: limits.systemListingBytes })).stdout);
 }
@@ -50,12 +50,12 @@ const copyPath = (context: ProviderContext): string => `${sealPath(context)}.las
  * A change writes the whole table. If the file was lost while its rules are in force, the rules of other policies
  * must not go with it, or repairing "drop the rest" would take away "accept ssh".
  */
-async function heldRules(ruleset: string, context: ProviderContext): Promise<NftRules> {
+async function currentRules(ruleset: string, context: ProviderContext): Promise<NftRules> {
   const rules = parseRuleset(ruleset);
   const copy = await readText(context, copyPath(context));
   if (copy === undefined || copy === ruleset) return rules;
   // An earlier release, which keeps no copy, may have written the file since.
-  if ((await sealOf(ruleset, context)) === (await readText(context, sealPath(context)))) return rules;
+  if ((await fingerprintOf(ruleset, context)) === (await readText(context, sealPath(context)))) return rules;
   const isInForce = succeeded(await runTool(context, ['nft', 'list', 'table', ...nftTable.split(' ')]));
   return isInForce ? new Map([...parseRuleset(copy), ...rules]) : rules;
 }
@@ -64,8 +64,8 @@ async function loadsAtBoot(context: ProviderContext): Promise<boolean> {
   return existsSync(bootLink) && (await readText(context, unitPath(bootUnit))) === bootUnitText();
 }
 
-async function damageTo(ruleset: string, context: ProviderContext): Promise<string[]> {
-  const isIntact = (await sealOf(ruleset, context)) === (await readText(context, sealPath(context)));
+async function driftOf(ruleset: string, context: ProviderContext): Promise<string[]> {
+  const isIntact = (await fingerprintOf(ruleset, context)) === (await readText(context, sealPath(context)));
   return [
     ...(isIntact ? [] : [`reload the table ${nftTable}, which was changed`]),
     ...((await loadsAtBoot(context)) ? [] : [`enable ${bootUnit}`]),
@@ -75,7 +75,11 @@ async function damageTo(ruleset: string, context: ProviderContext): Promise<stri
 const readServices = async (context: ProviderContext): Promise<Map<string, string[]>> =>
   parseServices((await readText(context, '/etc/services')) ?? '');
 
-function obstacle(spec: FirewallSpec, services: Map<string, string[]>, context: ProviderContext): string | undefined {
+function whyImpossible(
+  spec: FirewallSpec,
+  services: Map<string, string[]>,
+  context: ProviderContext,
+): string | undefined {
   if (spec.state === 'absent' || context.planned('package:firewalld')) return undefined;
   if (!findProgram('nft') && !isExpected(context, 'package:nftables')) {
     return 'This machine has neither nftables nor a running firewalld. Add the package nftables before this rule.';
@@ -91,25 +95,25 @@ function obstacle(spec: FirewallSpec, services: Map<string, string[]>, context: 
 
 async function observe(resources: FirewallResource[], context: ProviderContext): Promise<(ObservedRule | Failure)[]> {
   const ruleset = (await readText(context, rulesetPath)) ?? '';
-  const rules = await heldRules(ruleset, context);
+  const rules = await currentRules(ruleset, context);
   const services = await readServices(context);
-  const damage = rules.size > 0 ? await damageTo(ruleset, context) : [`make the table ${nftTable} and ${bootUnit}`];
+  const damage = rules.size > 0 ? await driftOf(ruleset, context) : [`make the table ${nftTable} and ${bootUnit}`];
   const leaving = new Set(resources.filter(({ spec }) => spec.state === 'absent').map(({ name }) => name));
   return resources.map(({ name, spec }) => {
-    const reason = obstacle(spec, services, context);
+    const reason = whyImpossible(spec, services, context);
     if (reason) return new Failure(reason);
-    const held = rules.get(name)?.spec;
-    const changes = ruleChange(spec, held);
-    if (changes.length === 0 && !held) return { backEnd: 'nftables', changes };
+    const current = rules.get(name)?.spec;
+    const changes = ruleChange(spec, current);
+    if (changes.length === 0 && !current) return { backEnd: 'nftables', changes };
     // Any change writes the whole table, and so also drops what was added to it by hand.
     const isLast = spec.state === 'absent' && [...rules.keys()].every((label) => leaving.has(label));
     const besides = isLast ? [`remove the table ${nftTable} and ${bootUnit}`] : damage;
-    return { backEnd: 'nftables', held, changes: [...changes, ...besides] };
+    return { backEnd: 'nftables', current, changes: [...changes, ...besides] };
   });
 }
 
 async function change(resources: FirewallResource[], context: ProviderContext): Promise<void> {
-  const rules = await heldRules((await readText(context, rulesetPath)) ?? '', context);
+  const rules = await currentRules((await readText(context, rulesetPath)) ?? '', context);
   const services = await readServices(context);
   for (const { name, spec } of resources) {
     if (spec.state === 'absent') rules.delete(name);
@@ -129,7 +133,7 @@ async function change(resources: FirewallResource[], context: ProviderContext): 
     await systemctl(context, 'enable', [bootUnit]);
     await flushSystemFiles(context);
   }
-  const seal = await sealOf(ruleset, context);
+  const seal = await fingerprintOf(ruleset, context);
   await putTexts(context, {
     [copyPath(context)]: ruleset,
     [rulesetPath]: ruleset,

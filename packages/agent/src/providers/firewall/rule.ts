@@ -10,9 +10,9 @@ export type FirewallResource = Resource<RuleSpec>;
 export interface ObservedRule {
   backEnd: 'nftables' | 'firewalld';
   /** The rule that Trueup last set under this label. */
-  held?: RuleSpec;
+  current?: RuleSpec;
   /** The keys of firewalld's entries that would go. */
-  going?: string[];
+  toRemove?: string[];
   /** Those of them that Trueup did not add. */
   removes?: string[];
   /** How the firewall differs from the spec, for people. */
@@ -55,9 +55,9 @@ export function describeRule({ action = 'accept', ports, from, zone }: FirewallS
   return `${action} ${ports?.join(', ') ?? 'all traffic'} from ${sources}${zone ? ` in ${zone}` : ''}`;
 }
 
-/** The line that says how the held rule differs from the spec, if it does. */
-export function ruleChange(spec: FirewallSpec, held: FirewallSpec | undefined): string[] {
-  const before = held && describeRule(held);
+/** The line that says how the current rule differs from the spec, if it does. */
+export function ruleChange(spec: FirewallSpec, current: FirewallSpec | undefined): string[] {
+  const before = current && describeRule(current);
   const after = spec.state === 'absent' ? undefined : describeRule(spec);
   return before === after ? [] : [...(before ? [`- ${before}`] : []), ...(after ? [`+ ${after}`] : [])];
 }

@@ -9,7 +9,7 @@ const minuteMs = 60_000;
 export class BranchTips {
   readonly #recent = new Map<string, { since: number; count: number; tip?: string }>();
 
-  /** Undefined if the server can't be reached: then the checkout is held at what was last fetched. */
+  /** Undefined if the server can't be reached: then the checkout stays at what was last fetched. */
   async of(checkout: Checkout, branch: string, { clock, log }: ProviderContext): Promise<string | undefined> {
     for (const [key, { since }] of this.#recent) if (clock.elapsed() - since >= minuteMs) this.#recent.delete(key);
     const key = `${checkout.place.realPath}\0${branch}`;

@@ -138,7 +138,7 @@ export class Checkout {
   }
 
   /** Whether it has changes, files, commits or stashes that its repository can't bring back. */
-  async holdsOwnWork(): Promise<boolean> {
+  async hasOwnWork(): Promise<boolean> {
     const status = ['status', '--porcelain', '--ignored', '--untracked-files=normal', '--ignore-submodules=none'];
     if ((await this.#git(status)) !== '') return true;
     // `git status` doesn't look at a file that is marked assume-unchanged or skip-worktree.

@@ -8,17 +8,11 @@ import { type ManagedPaths, type Place, withPaths } from '../../host/files/manag
 import { entriesOf, entryAt, removeIfEmpty, removeInSteps } from '../../host/files/remove-tree.ts';
 import { displayUrl } from '../../host/http.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
+import { failureTo } from '../common/batch.ts';
+import { changeLine, pathDifference, realPathLine } from '../common/diff-lines.ts';
+import { allBelow, isExpected, needsOf, providedBy } from '../common/edges.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
-import { change, missingAccount } from '../files/ownership.ts';
-import {
-  allBelow,
-  differenceOf,
-  failureTo,
-  isExpected,
-  needsOf,
-  providedBy,
-  realPathLine,
-} from '../files/path-batch.ts';
+import { missingAccount } from '../files/ownership.ts';
 import { listedPath } from '../files/purge.ts';
 import {
   type Applied,
@@ -48,9 +42,9 @@ interface ObservedGit {
   /** Where the ref stands. Absent if that is not known without a fetch. */
   target?: Target;
   mustFetch?: boolean;
-  holdsOwnWork?: boolean;
+  hasOwnWork?: boolean;
   /** The paths that go. Absent if that is not known without a fetch. */
-  doomed?: string[];
+  toRemove?: string[];
   droppedCommits?: string[];
 }
 
@@ -75,8 +69,8 @@ async function inspect(
   const changed = status.changed.filter((file) => !context.manages(`${name}/${file}`));
   const checkout = { ...status, changed, origin: await git.origin() };
   if (spec.state === 'absent') {
-    const doomed = [...entriesOf(entryAt(git.place))].map(listedPath).sort();
-    return { checkout, doomed, holdsOwnWork: !spec.force && (await git.holdsOwnWork()) };
+    const toRemove = [...entriesOf(entryAt(git.place))].map(listedPath).sort();
+    return { checkout, toRemove, hasOwnWork: !spec.force && (await git.hasOwnWork()) };
   }
   // So a preview contacts no server but the one that the checkout already has.
   const known = checkout.origin === spec.repository ? await git.resolve(spec.ref) : undefined;
@@ -86,38 +80,38 @@ async function inspect(
   const observed = { checkout, target: { ...known, commit: tip }, mustFetch: tip !== known.commit };
   if (status.commit === undefined || (status.commit === tip && status.branch === known.branch)) return observed;
   const dropped = observed.mustFetch ? undefined : await git.filesDropped(status.commit, tip);
-  const doomed = dropped?.map((file) => `${git.place.path}/${file}`);
-  return { ...observed, doomed, droppedCommits: await git.commitsDropped(status, known) };
+  const toRemove = dropped?.map((file) => `${git.place.path}/${file}`);
+  return { ...observed, toRemove, droppedCommits: await git.commitsDropped(status, known) };
 }
 
 function diff(
   { name, spec }: Resource<GitSpec>,
-  { resolved, checkout, target, mustFetch, holdsOwnWork, doomed = [], droppedCommits = [] }: ObservedGit,
+  { resolved, checkout, target, mustFetch, hasOwnWork, toRemove = [], droppedCommits = [] }: ObservedGit,
 ): Difference | Failure | undefined {
   const { repository = '', ref = 'the default branch' } = spec;
-  const [where, removals] = [realPathLine(resolved), doomed.map((path) => `remove ${path}`)];
+  const [where, removals] = [realPathLine(resolved), toRemove.map((path) => `remove ${path}`)];
   if (spec.state === 'absent') {
     if (!checkout) return undefined;
     const lines = [...where, `remove the checkout of ${displayUrl(checkout.origin)}`, ...removals];
-    if (!holdsOwnWork) return differenceOf('delete', lines, doomed);
+    if (!hasOwnWork) return pathDifference('delete', lines, toRemove);
     return new Failure(`${name} has changes, commits or files that exist only there. Set "force: true" to remove it.`);
   }
-  if (!checkout) return differenceOf('create', [...where, `check out ${ref} of ${displayUrl(repository)}`]);
+  if (!checkout) return pathDifference('create', [...where, `check out ${ref} of ${displayUrl(repository)}`]);
   const lines = checkout.changed.map((file) => `changed: ${file}`);
   if (target && target.branch !== checkout.branch) {
-    lines.unshift(change('branch', checkout.branch ?? 'none', target.branch ?? 'none'));
+    lines.unshift(changeLine('branch', checkout.branch ?? 'none', target.branch ?? 'none'));
   }
   if (!target || target.commit !== checkout.commit) {
-    lines.unshift(change('commit', checkout.commit?.slice(0, 12), target?.commit.slice(0, 12) ?? ref));
+    lines.unshift(changeLine('commit', checkout.commit?.slice(0, 12), target?.commit.slice(0, 12) ?? ref));
   }
   if (checkout.origin !== repository)
-    lines.unshift(change('repository', displayUrl(checkout.origin), displayUrl(repository)));
+    lines.unshift(changeLine('repository', displayUrl(checkout.origin), displayUrl(repository)));
   if (lines.length === 0) return undefined;
   const commits = droppedCommits.map((commit) => `local commit ${commit}`);
   if (mustFetch) lines.push('remove the tracked files that the new commit lacks, which only a fetch can tell');
   if (checkout.origin !== repository) lines.push('remove the tags that the new repository lacks');
   const leftBehind = commits.map((commit) => `leave ${commit} to the reflog`);
-  return differenceOf('update', [...where, ...lines, ...removals, ...leftBehind], [...doomed, ...commits]);
+  return pathDifference('update', [...where, ...lines, ...removals, ...leftBehind], [...toRemove, ...commits]);
 }
 
 async function targetOf(git: Checkout, { repository = '', ref }: GitSpec): Promise<Target> {

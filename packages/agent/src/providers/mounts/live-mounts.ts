@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { posix } from 'node:path';
 import { addTo } from '@trueup/shared/group-by';
-import { runTool, type ToolContext } from '../system/run-tool.ts';
+import { runTool, type ToolContext } from '../common/run-tool.ts';
 import { decodeField, type FstabEntry } from './fstab.ts';
 import { isBind, isShownAsNamed, type LiveMount } from './mount-plan.ts';
 

@@ -1,7 +1,7 @@
 import type { MountSpec } from '@trueup/shared/resources/mount';
 import { mountOptions } from '@trueup/shared/resources/system-names';
+import { differenceOf, fieldChange } from '../common/diff-lines.ts';
 import { type Difference, Failure } from '../provider.ts';
-import { differenceOf, fieldChange } from '../system/field-changes.ts';
 import type { FstabEntry } from './fstab.ts';
 
 export interface LiveMount {
@@ -113,7 +113,7 @@ const removalsOf = (layers: Layer[], entries: FstabEntry[]): string[] => [
 export const layersOf = ({ live, covered = [] }: ObservedMount): Layer[] =>
   live ? [live, ...covered.toReversed()] : [];
 
-function obstacle(wanted: FstabEntry, step: MountStep | undefined, found: ObservedMount): string | undefined {
+function whyImpossible(wanted: FstabEntry, step: MountStep | undefined, found: ObservedMount): string | undefined {
   const { live, listed, covered = [] } = found;
   if (!live || (step !== 'replace' && step !== 'unmount')) return undefined;
   if (live.target === '/') return `/ is ${live.source}, and can't be ${step === 'replace' ? 'replaced' : 'unmounted'}.`;
@@ -126,7 +126,7 @@ export function diffMount(target: string, spec: MountSpec, found: ObservedMount)
   const { live, listed, shadowed = [] } = found;
   const step = mountStep(target, spec, found);
   const wanted = wantedEntry(target, spec, found);
-  const reason = obstacle(wanted, step, found);
+  const reason = whyImpossible(wanted, step, found);
   if (reason) return new Failure(reason);
   const unlisting = (entries: FstabEntry[]): string[] =>
     entries.map((each) => `remove from fstab: ${describeEntry(each)}`);

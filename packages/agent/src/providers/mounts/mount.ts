@@ -9,11 +9,11 @@ import { editFile } from '../../host/files/whole-files.ts';
 import { writeFile } from '../../host/files/write-files.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { followOutput } from '../../host/process/follow-output.ts';
-import { needsOf } from '../files/path-batch.ts';
+import { asFailure, BatchSteps } from '../common/batch.ts';
+import { needsOf } from '../common/edges.ts';
+import { runTool, toolOutput } from '../common/run-tool.ts';
 import { type Applied, defineProvider, Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
 import { systemctl } from '../services/unit-status.ts';
-import { asFailure, BatchSteps } from '../system/failing-alone.ts';
-import { runTool, toolOutput } from '../system/run-tool.ts';
 import { editFstab, type FstabEntry, fstabEntries } from './fstab.ts';
 import { isSameDevice, parseMountInfo } from './live-mounts.ts';
 import {
@@ -101,8 +101,8 @@ async function changeLive({ resource: { name, spec }, observed }: Job, context: 
     await toolOutput(context, mountCommand({ ...wanted, options: remountOptions(wanted, observed.live) }));
   }
   if (step === 'replace') await tryElsewhere(wanted, observed.live, context);
-  const going = step === 'unmount' ? layersOf(observed) : step === 'replace' ? layersOf(observed).slice(0, 1) : [];
-  for (const { target } of going) await toolOutput(context, ['umount', '--', target]);
+  const toUnmount = step === 'unmount' ? layersOf(observed) : step === 'replace' ? layersOf(observed).slice(0, 1) : [];
+  for (const { target } of toUnmount) await toolOutput(context, ['umount', '--', target]);
   if (step !== 'mount' && step !== 'replace') return;
   try {
     await makeMountPoint(wanted, context);

@@ -4,11 +4,11 @@ import { repositoryPaths } from '@trueup/shared/resources/system-names';
 import { putTexts, readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { findProgram } from '../../host/process/command.ts';
-import { textDiff } from '../files/text-diff.ts';
+import { asFailure, oneByOne } from '../common/batch.ts';
+import { differenceOf } from '../common/diff-lines.ts';
+import { toolOutput } from '../common/run-tool.ts';
+import { textDiff } from '../common/text-diff.ts';
 import { defineProvider, Failure, nothing, type ProviderContext, type Work } from '../provider.ts';
-import { asFailure, oneByOne } from '../system/failing-alone.ts';
-import { differenceOf } from '../system/field-changes.ts';
-import { toolOutput } from '../system/run-tool.ts';
 import { unattended } from './apt.ts';
 
 /** The text of the repository's two files, where they exist. */

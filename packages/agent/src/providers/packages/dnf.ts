@@ -1,9 +1,10 @@
+import { append } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import { readText } from '../../host/files/whole-files.ts';
 import type { CommandResult } from '../../host/process/command.ts';
 import { describeFailure, succeeded } from '../../host/process/command.ts';
+import { runTool, type ToolOptions, toolOutput } from '../common/run-tool.ts';
 import { Failure, type ProviderContext } from '../provider.ts';
-import { runTool, type ToolOptions, toolOutput } from '../system/run-tool.ts';
 import type { Effects, PackageManager, PackageRequest, PackageState } from './package-manager.ts';
 
 const lockList = '/etc/dnf/plugins/versionlock.list';
@@ -24,7 +25,7 @@ export function parseRpmListing(listing: string, locks: string, names: string[])
     const [name = '', architecture, epoch, version = '', release] = line.split('\t');
     if (release === undefined) continue;
     const forms = [`${epoch}:${version}-${release}`, `${epoch}:${version}`, `${version}-${release}`, version];
-    for (const key of [name, `${name}:${architecture}`]) versions.set(key, [...(versions.get(key) ?? []), forms]);
+    for (const key of [name, `${name}:${architecture}`]) append(versions, key, forms);
   }
   // A lock is `NAME-EPOCH:VERSION-RELEASE.*`, or `EPOCH:NAME-VERSION-RELEASE.*` from older plugins.
   const held = new Set([...locks.matchAll(/^(?:\d+:)?([^#!\s]\S*)-[^-\s]+-[^-\s]+$/gm)].map(([, name]) => name));

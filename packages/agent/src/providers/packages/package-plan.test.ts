@@ -1,8 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { Failure } from '../provider.ts';
-import { blameInAptOutput } from './apt.ts';
+import { blameInAptOutput, namesWithCandidate, parseDpkgListing } from './apt.ts';
 import { parseRpmListing } from './dnf.ts';
-import { namesWithCandidate, parseDpkgListing } from './dpkg-listing.ts';
 import { diffPackage } from './package-plan.ts';
 
 const absent = { state: 'absent' };

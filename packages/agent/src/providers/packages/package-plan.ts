@@ -1,7 +1,7 @@
 import { isVersionBelow } from '@trueup/shared/package-versions';
 import type { PackageSpec } from '@trueup/shared/resources/package';
+import { differenceOf, fieldChange, listLine } from '../common/diff-lines.ts';
 import { type Difference, Failure } from '../provider.ts';
-import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import type { PackageState, Verb } from './package-manager.ts';
 import type { SideEffects } from './side-effects.ts';
 

@@ -1,7 +1,11 @@
+// apt and dnf stand behind one interface (`package-manager.ts`). Observing lists a batch's packages, and dry runs show
+// what else would be installed or removed (`side-effects.ts`). Applying makes one transaction to install, one to remove
+// and one to purge, and retries a failed one without the packages at fault (`transaction.ts`).
 import { statSync } from 'node:fs';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import { findProgram } from '../../host/process/command.ts';
+import { asFailure, BatchSteps, inHalves } from '../common/batch.ts';
 import {
   defineProvider,
   Failure,
@@ -11,12 +15,11 @@ import {
   sideEffects,
   type Work,
 } from '../provider.ts';
-import { asFailure, BatchSteps, inHalves } from '../system/failing-alone.ts';
 import { apt, dpkgStatusFile } from './apt.ts';
 import { dnf } from './dnf.ts';
 import type { PackageManager, PackageState } from './package-manager.ts';
 import { diffPackage, verbFor } from './package-plan.ts';
-import { dryRun, foresee, type Pending, type SideEffects, verbs } from './side-effects.ts';
+import { dryRun, type Pending, predictSideEffects, type SideEffects, verbs } from './side-effects.ts';
 import { type Guard, transactAll } from './transaction.ts';
 
 type Observed = PackageState & { manager: keyof typeof managers; effects?: SideEffects };
@@ -55,7 +58,7 @@ async function observe(resources: Resource<PackageSpec>[], context: ProviderCont
       const pending = pendingOf(resource, found);
       if (pending) changing.set(pending, found);
     }
-    const effects = await foresee(managers[manager], [...changing.keys()], context);
+    const effects = await predictSideEffects(managers[manager], [...changing.keys()], context);
     for (const [pending, found] of changing) found.effects = effects.get(pending);
   }
   return resources.map((resource) => observed.get(resource) ?? new Failure('This machine has neither apt nor dnf.'));
@@ -112,7 +115,7 @@ async function applyWith(
       manager,
       verb,
       packages,
-      { guard, isAsForeseen: isFirst && steps.remaining().length === steps.items.length },
+      { guard, isAsPredicted: isFirst && steps.remaining().length === steps.items.length },
       context,
     );
     isFirst &&= batch.length === 0;

@@ -32,24 +32,24 @@ export async function dryRun(
   const hasHeld = named.some(({ held }) => held);
   const effects = await manager.dryRun(verb, requests, { after, hasHeld }, context);
   if (effects instanceof Failure) return effects;
-  const [coming, going] = [true, false].map((installs) =>
+  const [installing, removing] = [true, false].map((installs) =>
     named.filter((each) => (each.verb === 'install') === installs),
   );
   return {
-    removes: withoutRequested(effects.removes, going ?? []),
-    installs: withoutRequested(effects.installs, coming ?? []),
+    removes: withoutRequested(effects.removes, removing ?? []),
+    installs: withoutRequested(effects.installs, installing ?? []),
   };
 }
 
 const unknownFrom = ({ message }: Failure): SideEffects => ({ unknown: message });
 
 /** One dry run for each transaction. More are needed only to tell which package is the cause of a removal. */
-export async function foresee(
+export async function predictSideEffects(
   manager: PackageManager,
   named: Pending[],
   context: ProviderContext,
 ): Promise<Map<Pending, SideEffects>> {
-  const foreseen = new Map<Pending, SideEffects>();
+  const predicted = new Map<Pending, SideEffects>();
   const told = { removes: new Set<string>(), installs: new Set<string>() };
   let after: Pending[] = [];
   for (const verb of verbs) {
@@ -66,13 +66,13 @@ export async function foresee(
     if (all instanceof Failure && batch.length > 1 && batch.length <= mostDryRunsAlone) {
       for (const each of batch) {
         const alone = await run([each]);
-        if (alone instanceof Failure) foreseen.set(each, unknownFrom(alone));
+        if (alone instanceof Failure) predicted.set(each, unknownFrom(alone));
       }
-      batch = batch.filter((each) => !foreseen.has(each));
+      batch = batch.filter((each) => !predicted.has(each));
       if (batch.length > 0) all = await run(batch);
     }
     const [first] = batch;
-    if (all instanceof Failure) for (const each of batch) foreseen.set(each, unknownFrom(all));
+    if (all instanceof Failure) for (const each of batch) predicted.set(each, unknownFrom(all));
     if (all instanceof Failure || !first) continue;
     const rest = new Set(all.removes);
     const causes = new Map<Pending, string[]>();
@@ -80,14 +80,14 @@ export async function foresee(
       const alone = rest.size > 0 ? await run([each]) : undefined;
       causes.set(each, alone && !(alone instanceof Failure) ? alone.removes.filter((name) => rest.delete(name)) : []);
     }
-    for (const each of batch) foreseen.set(each, { removes: causes.get(each) ?? [], installs: [] });
+    for (const each of batch) predicted.set(each, { removes: causes.get(each) ?? [], installs: [] });
     const removes = [...(causes.get(first) ?? []), ...rest];
     const ofBatch = batch.length > 1 && rest.size + all.installs.length > 0;
-    foreseen.set(first, { removes, installs: all.installs, ofBatch });
+    predicted.set(first, { removes, installs: all.installs, ofBatch });
 
     // The next dry run includes this transaction.
     after = [...after, ...batch];
     for (const kind of ['removes', 'installs'] as const) for (const name of all[kind]) told[kind].add(name);
   }
-  return foreseen;
+  return predicted;
 }

@@ -18,12 +18,12 @@ export async function transactAll(
   manager: PackageManager,
   verb: Verb,
   packages: Package[],
-  { guard, isAsForeseen }: { guard: Guard; isAsForeseen: boolean },
+  { guard, isAsPredicted }: { guard: Guard; isAsPredicted: boolean },
   context: ProviderContext,
 ): Promise<Map<Package, Failure>> {
   const failures = new Map<Package, Failure>();
   const recoveredFrom = new Set<string>();
-  let needsGuard = !isAsForeseen;
+  let needsGuard = !isAsPredicted;
 
   async function stillOpen(batch: Package[]): Promise<Package[]> {
     const states = await manager.read(
@@ -36,7 +36,7 @@ export async function transactAll(
     });
   }
 
-  async function settle(batch: Package[], mayRecover: boolean): Promise<void> {
+  async function attempt(batch: Package[], mayRecover: boolean): Promise<void> {
     if (batch.length === 0) return;
     context.signal.throwIfAborted();
     const requests = batch.map(({ name, spec }) => ({ name, version: spec.version }));
@@ -50,7 +50,7 @@ export async function transactAll(
     if (succeeded(result)) return;
     if (mayRecover && recoveredFrom.size < recoveries && !recoveredFrom.has(result.stderr)) {
       recoveredFrom.add(result.stderr);
-      if (await manager.recover(result, context)) return settle(batch, true);
+      if (await manager.recover(result, context)) return attempt(batch, true);
     }
     // A transaction also fails for a broken package that is none of these, after it has done its work.
     const open = await stillOpen(batch);
@@ -63,10 +63,10 @@ export async function transactAll(
     }
     if (isHopeless) return;
     const middle = rest.length < batch.length ? rest.length : rest.length >> 1;
-    await settle(rest.slice(0, middle), false);
-    await settle(rest.slice(middle), false);
+    await attempt(rest.slice(0, middle), false);
+    await attempt(rest.slice(middle), false);
   }
 
-  await settle(packages, true);
+  await attempt(packages, true);
   return failures;
 }

@@ -1,12 +1,12 @@
-import { lstatSync, symlinkSync } from 'node:fs';
+import { lstatSync, readFileSync, symlinkSync } from 'node:fs';
 import { parseDuration } from '@trueup/shared/duration';
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
-import { flushSystemFiles, putTexts } from '../../host/files/whole-files.ts';
+import { flushSystemFiles, putTexts, readText } from '../../host/files/whole-files.ts';
+import { BatchSteps } from '../common/batch.ts';
+import { toolOutput } from '../common/run-tool.ts';
 import { type Applied, Failure, type ProviderContext, type Work } from '../provider.ts';
-import { BatchSteps } from '../system/failing-alone.ts';
 import { observeServices, owedRestartPath } from './observe-services.ts';
-import { ownUnit, restartOwnUnit } from './own-unit.ts';
 import {
   enablementVerb,
   type JobVerb,
@@ -22,6 +22,33 @@ import {
 } from './service-plan.ts';
 import { runUnitJobs } from './unit-jobs.ts';
 import { systemctl } from './unit-status.ts';
+
+/** The service that this process runs in, if any. */
+function ownUnit(): string | undefined {
+  return /^\d+:(?:name=systemd)?:.*\/([^/]+\.service)$/m.exec(readFileSync('/proc/self/cgroup', 'utf8'))?.[1];
+}
+
+/**
+ * An agent that waited for its own restart would die with the notification still owed, and restart for ever. So a
+ * timer restarts it once the success is journalled. If it dies sooner, the same operation finds its note.
+ */
+async function restartOwnUnit(unit: string, operation: string, context: ProviderContext): Promise<void> {
+  const note = `${context.stateDir}/services/own-restart`;
+  if ((await readText(context, note)) === operation) return;
+  const timer = ['--on-active=5s', '--timer-property=AccuracySec=1s', '--timer-property=RemainAfterElapse=no'];
+  await toolOutput(context, [
+    'systemd-run',
+    '--quiet',
+    '--collect',
+    ...timer,
+    '--',
+    'systemctl',
+    'restart',
+    '--',
+    unit,
+  ]);
+  await putTexts(context, { [note]: operation });
+}
 
 type Job = Work<ServiceSpec, ObservedService>;
 type Test = (spec: ServiceSpec, found: ObservedService) => unknown;

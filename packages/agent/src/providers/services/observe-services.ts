@@ -7,11 +7,11 @@ import { unitName, unitPath } from '@trueup/shared/resources/system-names';
 import { withPaths } from '../../host/files/managed-paths.ts';
 import { readWhole } from '../../host/files/read-file.ts';
 import { mapPaced } from '../../host/paced.ts';
-import { isExpected } from '../files/path-batch.ts';
+import { asFailure } from '../common/batch.ts';
+import { isExpected } from '../common/edges.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
-import { asFailure } from '../system/failing-alone.ts';
+import { alsoUnitsIn, conflictingUnits, dependentsOf, fragmentOf, installSettings, linksTo } from './affected-units.ts';
 import { enablementVerb, jobVerb, needsFile, type ObservedService, relinkVerb } from './service-plan.ts';
-import { companionsIn, dependentsOf, fragmentOf, installSettings, linksTo, rivalsOf } from './unit-reach.ts';
 import { missingUnit, refreshEnablement, showUnits, type UnitStatus } from './unit-status.ts';
 
 export type Service = Resource<ServiceSpec>;
@@ -41,7 +41,7 @@ function isBesideAlias({ name, spec }: Service, shown: UnitStatus): boolean {
   return shown.Id !== own && (spec.id === undefined ? typeof spec.unit === 'string' : spec.id === own);
 }
 
-async function withReach(
+async function withAffectedUnits(
   spec: ServiceSpec,
   found: ObservedService,
   notified: boolean,
@@ -52,11 +52,11 @@ async function withReach(
   const job = jobVerb(spec, found, notified && 'restart');
   if (!verb && job !== 'stop' && job !== 'restart' && job !== 'start') return found;
   const { unit } = found;
-  const companions = verb ? companionsIn((verb !== 'disable' && spec.unit) || fragmentOf(unit)) : [];
-  const links = verb === 'disable' || verb === 'reenable' ? linksTo([unit.Id, ...companions]) : [];
+  const also = verb ? alsoUnitsIn((verb !== 'disable' && spec.unit) || fragmentOf(unit)) : [];
+  const links = verb === 'disable' || verb === 'reenable' ? linksTo([unit.Id, ...also]) : [];
   const dependents = job === 'stop' || job === 'restart' ? await dependentsOf([unit], context) : [];
-  const rivals = job === 'start' || job === 'restart' ? await rivalsOf(unit, context) : [];
-  return { ...found, reach: { companions, links, dependents, rivals } };
+  const conflicting = job === 'start' || job === 'restart' ? await conflictingUnits(unit, context) : [];
+  return { ...found, affected: { also, links, dependents, conflicting } };
 }
 
 export async function observeServices(
@@ -96,7 +96,7 @@ export async function observeServices(
       const differs = (): boolean =>
         installSettings(spec.unit ?? '').join() !== installSettings(found.text ?? fragmentOf(unit)).join();
       found.hasNewInstall = Boolean(note?.size) || (needsFile(spec, found) && differs());
-      return withReach(spec, found, isNotified, context);
+      return withAffectedUnits(spec, found, isNotified, context);
     };
     return mapPaced(pairs, observeOne, asFailure);
   });

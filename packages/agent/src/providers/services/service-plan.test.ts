@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Failure } from '../provider.ts';
 import { diffService, inverseOfService } from './service-plan.ts';
-import { downfall } from './unit-jobs.ts';
+import { whyNotUp } from './unit-jobs.ts';
 import { parseUnits } from './unit-status.ts';
 
 const unitWith = (shown = '') =>
@@ -96,6 +96,6 @@ test.each([
 });
 
 test('a service that is up again under another invocation has died', () => {
-  expect(downfall(unitWith('InvocationID=a'), unitWith('InvocationID=a'))).toBeUndefined();
-  expect(downfall(unitWith('InvocationID=a'), unitWith('InvocationID=b'))).toMatch(/died/);
+  expect(whyNotUp(unitWith('InvocationID=a'), unitWith('InvocationID=a'))).toBeUndefined();
+  expect(whyNotUp(unitWith('InvocationID=a'), unitWith('InvocationID=b'))).toMatch(/died/);
 });

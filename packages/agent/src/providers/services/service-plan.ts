@@ -1,8 +1,8 @@
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { isTemplateUnit, unitPath } from '@trueup/shared/resources/system-names';
-import { textDiff } from '../files/text-diff.ts';
+import { differenceOf, fieldChange, listLine } from '../common/diff-lines.ts';
+import { textDiff } from '../common/text-diff.ts';
 import { type Difference, Failure, type Notified } from '../provider.ts';
-import { differenceOf, fieldChange, listLine } from '../system/field-changes.ts';
 import { endsByItself, isRunning, isStopped, type UnitStatus } from './unit-status.ts';
 
 export interface ObservedService {
@@ -18,7 +18,7 @@ export interface ObservedService {
   /** Its new file has other [Install] settings than the one that it was enabled with. */
   hasNewInstall?: boolean;
   /** What the change does to other units. Only looked up where there is a change. */
-  reach?: { companions: string[]; links: string[]; dependents: string[]; rivals: string[] };
+  affected?: { also: string[]; links: string[]; dependents: string[]; conflicting: string[] };
   /** Its file in /etc/systemd/system, if that is a regular file and the spec says something about it. */
   text?: string;
   /** Its file was written, and the restart that this calls for has not succeeded yet. */
@@ -86,7 +86,7 @@ export function jobVerb(spec: ServiceSpec, found: ObservedService, notified: Not
   return spec.masked || (isMasked(found) && spec.masked === undefined) ? undefined : 'restart';
 }
 
-function obstacle(spec: ServiceSpec, found: ObservedService, notified: Notified): string | undefined {
+function whyImpossible(spec: ServiceSpec, found: ObservedService, notified: Notified): string | undefined {
   const wantsUnit = spec.state === 'running' || spec.enabled === true;
   const bringsFile = typeof spec.unit === 'string';
   if (isMasked(found) && spec.masked === undefined && (wantsUnit || bringsFile)) {
@@ -107,9 +107,9 @@ export function diffService(
   found: ObservedService,
   notified: Notified,
 ): Difference | Failure | undefined {
-  const reason = obstacle(spec, found, notified);
+  const reason = whyImpossible(spec, found, notified);
   if (reason) return new Failure(reason);
-  const { name, unit, reach } = found;
+  const { name, unit, affected } = found;
   const ofUnit = (id: string, lines: string[]): string[] =>
     lines.map((line) => (id === name ? line : `${id}: ${line}`));
   const enablement = enablementVerb(spec, found);
@@ -126,13 +126,13 @@ export function diffService(
         ? [`state: ${unit.ActiveState} -> ${job === 'stop' ? 'stopped' : 'running'}`]
         : []),
     ]),
-    ...listLine(enablement === 'disable' ? 'also disables' : 'also enables', reach?.companions),
-    ...listLine('removes the links', reach?.links),
+    ...listLine(enablement === 'disable' ? 'also disables' : 'also enables', affected?.also),
+    ...listLine('removes the links', affected?.links),
   ];
   const runs = [
     ...ofUnit(unit.Id, job === 'restart' ? ['restart'] : job === 'reload-or-restart' ? ['reload'] : []),
-    ...(job === 'stop' || job === 'restart' ? listLine(`also ${job}s`, reach?.dependents) : []),
-    ...(job === 'start' || job === 'restart' ? listLine('also stops', reach?.rivals) : []),
+    ...(job === 'stop' || job === 'restart' ? listLine(`also ${job}s`, affected?.dependents) : []),
+    ...(job === 'start' || job === 'restart' ? listLine('also stops', affected?.conflicting) : []),
   ];
   if (changes.length === 0)
     return differenceOf('run', runs.length === 0 && found.restartOwed ? ['daemon-reload'] : runs);
@@ -140,9 +140,9 @@ export function diffService(
   return differenceOf(action, [...changes, ...runs], removedLinks(spec, found));
 }
 
-/** The links that go, other than those which enable the unit itself: aliases, and those of instances and companions. */
+/** The links that go, other than those which enable the unit itself: aliases, and those of instances and `Also=` units. */
 function removedLinks(spec: ServiceSpec, found: ObservedService): string[] {
-  const disabled = enablementVerb(spec, found) === 'disable' ? (found.reach?.links ?? []) : [];
+  const disabled = enablementVerb(spec, found) === 'disable' ? (found.affected?.links ?? []) : [];
   const isEnabling = (path: string): boolean => path !== unitPath(found.unit.Id) && path.endsWith(`/${found.unit.Id}`);
   const replaced = replacesLink(spec, found) ? [unitPath(found.name)] : [];
   return [...new Set([...replaced, ...disabled.filter((path) => !isEnabling(path))])];

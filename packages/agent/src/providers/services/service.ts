@@ -1,3 +1,6 @@
+// Units are read and changed with `systemctl`, a batch at a time. `observe-services.ts` reads them, `service-plan.ts`
+// decides what each one needs without touching the machine, and `apply-services.ts` does it. A start or a restart
+// counts only if the unit then stays up (`unit-jobs.ts`).
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
 import { followOutput } from '../../host/process/follow-output.ts';

@@ -1,8 +1,8 @@
 import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { describeFailure, succeeded } from '../../host/process/command.ts';
+import { runTool } from '../common/run-tool.ts';
 import { Failure, type ProviderContext } from '../provider.ts';
-import { runTool } from '../system/run-tool.ts';
 import type { JobVerb } from './service-plan.ts';
 import { endsByItself, isRunning, showUnits, type UnitStatus } from './unit-status.ts';
 
@@ -33,7 +33,7 @@ async function runVerb(verb: JobVerb, jobs: UnitJob[], context: ProviderContext)
 }
 
 /** Why a unit that was started as `first` doesn't count as up now, if it doesn't. */
-export function downfall(first: UnitStatus, now: UnitStatus): string | undefined {
+export function whyNotUp(first: UnitStatus, now: UnitStatus): string | undefined {
   if (endsByItself(now) && now.ActiveState !== 'failed') return undefined;
   if (!isRunning(now)) return `${now.Id} did not stay up: it is ${now.ActiveState} (${now.SubState}, ${now.Result}).`;
   return now.InvocationID === first.InvocationID ? undefined : `${now.Id} died, and systemd started it again.`;
@@ -53,7 +53,7 @@ async function watchSettle(jobs: UnitJob[], context: ProviderContext): Promise<[
       const now = statuses[index] as UnitStatus;
       const first = firstSeen.get(job) ?? now;
       firstSeen.set(job, first);
-      const reason = downfall(first, now);
+      const reason = whyNotUp(first, now);
       if (reason) fallen.push([job, reason]);
       // Only a service has a process that can die.
       return !reason && waited < job.settleMs && now.Id.endsWith('.service');

@@ -3,7 +3,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { isTemplateUnit } from '@trueup/shared/resources/system-names';
 import { inChunks } from '../../host/paced.ts';
-import { runTool, type ToolContext, toolOutput } from '../system/run-tool.ts';
+import { runTool, type ToolContext, toolOutput } from '../common/run-tool.ts';
 
 const properties = [
   'Id',

@@ -7,7 +7,7 @@ import pLimit from 'p-limit';
 import { Failure } from '../provider.ts';
 import { DnsClient } from './client.ts';
 import { caught, DnsError } from './dns-error.ts';
-import { type Authority, findAddresses, findAuthority } from './locate.ts';
+import { type Authority, findAddresses, findAuthority } from './find-authority.ts';
 import { refused } from './refusals.ts';
 import { TsigKey } from './tsig.ts';
 
@@ -19,7 +19,7 @@ export interface DnsNetwork {
   timeoutMs: number;
 }
 
-export interface Surroundings {
+export interface DnsContext {
   network: DnsNetwork;
   clock: Clock;
   signal: AbortSignal;
@@ -34,17 +34,17 @@ export interface Peer {
 }
 
 /** Where record sets are kept. Those of one batch that are declared alike share one object. */
-export interface Place extends Peer {
+export interface ZoneLocation extends Peer {
   zone: string;
 }
 
-export interface Unplaced {
+export interface Unlocated {
   owner: string;
   spec: DnsRecordSpec;
 }
 
 export async function withClient<Result>(
-  { network, clock, signal }: Surroundings,
+  { network, clock, signal }: DnsContext,
   { addresses, tsig }: Peer,
   work: (client: DnsClient) => Promise<Result>,
 ): Promise<Result> {
@@ -70,7 +70,7 @@ function declaredAlike({ server, zone, tsig }: DnsRecordSpec, other: DnsRecordSp
 }
 
 /** Neighbours are nearly always alike, and comparing them is far cheaper than making a key for each. */
-function groupAlike<Item extends Unplaced>(items: Item[]): [Item, ...Item[]][] {
+function groupAlike<Item extends Unlocated>(items: Item[]): [Item, ...Item[]][] {
   let last: { spec: DnsRecordSpec; key: string } | undefined;
   const groups = groupBy(items, ({ spec }) => {
     if (!last || !declaredAlike(spec, last.spec)) {
@@ -86,11 +86,11 @@ function groupAlike<Item extends Unplaced>(items: Item[]): [Item, ...Item[]][] {
 }
 
 /** Asks the server for the SOA, or without one the resolvers, which don't know the key. */
-function placeGroup(
-  group: [Unplaced, ...Unplaced[]],
-  surroundings: Surroundings,
-): Promise<(Place | Failure)[]> | Place[] {
-  const { port, resolvers } = surroundings.network;
+function locateGroup(
+  group: [Unlocated, ...Unlocated[]],
+  context: DnsContext,
+): Promise<(ZoneLocation | Failure)[]> | ZoneLocation[] {
+  const { port, resolvers } = context.network;
   const { server, tsig, zone: written } = group[0].spec;
   const zone = written && (canonicalName(written) ?? written);
   const asked = server === undefined ? resolvers() : [server];
@@ -98,9 +98,9 @@ function placeGroup(
   const peer = server ? { server, addresses, tsig } : { server: `the resolver ${asked}`, addresses, tsig: undefined };
   if (server && zone) return Array(group.length).fill({ ...peer, zone });
 
-  return withClient(surroundings, peer, async (client) => {
-    const byZone = new Map<string, Promise<Place>>();
-    const placeOf = async (authority: Authority): Promise<Place> => {
+  return withClient(context, peer, async (client) => {
+    const byZone = new Map<string, Promise<ZoneLocation>>();
+    const locationOf = async (authority: Authority): Promise<ZoneLocation> => {
       if (server) return { ...peer, zone: authority.zone };
       const hosts = await findAddresses(client, authority);
       return {
@@ -110,16 +110,16 @@ function placeGroup(
         tsig,
       };
     };
-    const find = async (name: string): Promise<Place> => {
+    const find = async (name: string): Promise<ZoneLocation> => {
       const authority = await findAuthority(client, name, !server);
       if (zone && authority.zone !== zone) throw refused(`${zone} is not a zone. It is part of ${authority.zone}.`);
-      const place = byZone.get(authority.zone) ?? placeOf(authority);
-      byZone.set(authority.zone, place);
-      return place;
+      const location = byZone.get(authority.zone) ?? locationOf(authority);
+      byZone.set(authority.zone, location);
+      return location;
     };
-    const attempt = async (name: string): Promise<Place | Failure> => {
-      const place = await find(name).catch(caught);
-      return place instanceof DnsError ? failureAt('Looking for the SOA', peer, place) : place;
+    const attempt = async (name: string): Promise<ZoneLocation | Failure> => {
+      const location = await find(name).catch(caught);
+      return location instanceof DnsError ? failureAt('Looking for the SOA', peer, location) : location;
     };
     if (zone) return Array(group.length).fill(await attempt(zone));
     return pLimit(limits.dnsQueriesAtOnce).map(group, ({ owner }) => attempt(owner));
@@ -127,13 +127,13 @@ function placeGroup(
 }
 
 /** Finds each record set's zone and server, and groups the sets by them, or by why they weren't found. */
-export async function findPlaces<Item extends Unplaced>(
+export async function findLocations<Item extends Unlocated>(
   items: Item[],
-  surroundings: Surroundings,
-): Promise<[Place | Failure, Item[]][]> {
-  const placed = await pLimit(limits.dnsZonesAtOnce).map(groupAlike(items), async (group) => {
-    const places = await placeGroup(group, surroundings);
-    return [...groupBy(group, (_item, index) => places[index] as Place | Failure)];
+  context: DnsContext,
+): Promise<[ZoneLocation | Failure, Item[]][]> {
+  const located = await pLimit(limits.dnsZonesAtOnce).map(groupAlike(items), async (group) => {
+    const locations = await locateGroup(group, context);
+    return [...groupBy(group, (_item, index) => locations[index] as ZoneLocation | Failure)];
   });
-  return placed.flat();
+  return located.flat();
 }

@@ -1,8 +1,27 @@
+// One bad resource must not fail the rest of its batch. These turn errors into a result for each resource.
 import { messageOf } from '@trueup/shared/errors';
+import { showNames } from '../../host/files/file-names.ts';
+import { flush } from '../../host/files/flush.ts';
+import type { ManagedPaths } from '../../host/files/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
+import { cannot } from '../../host/system-error.ts';
 import { type Applied, Failure } from '../provider.ts';
 
 export const asFailure = (error: unknown): Failure => new Failure(messageOf(error));
+
+export function failureTo(action: string, error: unknown): Failure {
+  return new Failure(showNames(cannot(action, error).message));
+}
+
+/** Flushes what a batch changed. If that fails, none of it can be called done. */
+export async function flushed(paths: ManagedPaths, results: (Applied | Failure)[]): Promise<(Applied | Failure)[]> {
+  try {
+    await flush(paths);
+    return results;
+  } catch (error) {
+    return results.map((result) => (result instanceof Failure ? result : failureTo('flush it to disk', error)));
+  }
+}
 
 /** For a tool that takes one thing at a time. A step that throws fails only its own item. */
 export function oneByOne<Item>(items: Item[], step: (item: Item) => Promise<unknown>): Promise<(Applied | Failure)[]> {

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { posix } from 'node:path';
 import { unitPath } from '@trueup/shared/resources/system-names';
-import type { ToolContext } from '../system/run-tool.ts';
+import type { ToolContext } from '../common/run-tool.ts';
 import { isStopped, showUnits, type UnitStatus } from './unit-status.ts';
 
 /** The settings of the [Install] section, without its comments. */
@@ -15,7 +15,7 @@ export const fragmentOf = ({ FragmentPath }: UnitStatus): string =>
   existsSync(FragmentPath) ? readFileSync(FragmentPath, 'utf8') : '';
 
 /** The units that are enabled and disabled along with it. */
-export const companionsIn = (text: string): string[] =>
+export const alsoUnitsIn = (text: string): string[] =>
   installSettings(text).flatMap((line) => /^Also\s*=(.*)/.exec(line)?.[1]?.match(/\S+/g) ?? []);
 
 function linksIn(folder: string): string[] {
@@ -58,9 +58,12 @@ export async function dependentsOf(units: UnitStatus[], context: ToolContext): P
 }
 
 /** The running units that systemd stops in order to start this one. */
-export async function rivalsOf({ Conflicts, ConflictedBy }: UnitStatus, context: ToolContext): Promise<string[]> {
+export async function conflictingUnits(
+  { Conflicts, ConflictedBy }: UnitStatus,
+  context: ToolContext,
+): Promise<string[]> {
   // Nearly every unit conflicts with these, which is not worth a process.
   const names = namesIn(Conflicts, ConflictedBy).filter((name) => !/^(shutdown|umount)\.target$/.test(name));
-  const rivals = (await showUnits(context, [...new Set(names)])).filter((unit) => !isStopped(unit));
-  return [...runningOf(rivals), ...(await dependentsOf(rivals, context))];
+  const conflicting = (await showUnits(context, [...new Set(names)])).filter((unit) => !isStopped(unit));
+  return [...runningOf(conflicting), ...(await dependentsOf(conflicting, context))];
 }

@@ -1,33 +1,7 @@
+// Resources are ordered by what they need and provide. Each such thing is named by a string: `path:/etc/app`,
+// `user:deploy`, `package:nginx`. A provided path also counts as managed, which keeps a purge away from it.
 import { posix } from 'node:path';
-import { showNames } from '../../host/files/file-names.ts';
-import { flush } from '../../host/files/flush.ts';
-import type { ManagedPaths } from '../../host/files/managed-paths.ts';
-import { cannot } from '../../host/system-error.ts';
-import { type Applied, type Difference, Failure, type ProviderContext, sideEffects } from '../provider.ts';
-
-export function failureTo(action: string, error: unknown): Failure {
-  return new Failure(showNames(cannot(action, error).message));
-}
-
-/** A difference whose lines, and whose list of what it removes, may hold any file name. */
-export function differenceOf(action: Difference['action'], lines: string[], removes: string[] = []): Difference {
-  return { action, diff: showNames(lines.join('\n')), ...(removes.length > 0 && { removes: removes.map(showNames) }) };
-}
-
-/** The first line of a diff, where a link leads the resource's name to another path. */
-export function realPathLine(resolved: string | undefined): string[] {
-  return resolved === undefined ? [] : [`real path: ${resolved}`];
-}
-
-/** Flushes what a batch changed. If that fails, none of it can be called done. */
-export async function flushed(paths: ManagedPaths, results: (Applied | Failure)[]): Promise<(Applied | Failure)[]> {
-  try {
-    await flush(paths);
-    return results;
-  } catch (error) {
-    return results.map((result) => (result instanceof Failure ? result : failureTo('flush it to disk', error)));
-  }
-}
+import { type ProviderContext, sideEffects } from '../provider.ts';
 
 /** In a preview: whether an earlier step makes this, or might. */
 export function isExpected(context: ProviderContext, thing: string): boolean {
