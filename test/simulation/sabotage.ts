@@ -11,9 +11,9 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   'the flush before the acknowledgement': {
     invariant: 2,
     file: 'packages/server/src/checkpoints/checkpoints.ts',
-    original: 'const verdicts = await core.store.write(',
+    original: 'const verdicts = await deps.store.write(',
     replacement: `const verdicts = await ((work) => new Promise((resolve, reject) =>
-      core.store.write(async (tx) => resolve(await work(tx))).catch(reject)))(`,
+      deps.store.write(async (tx) => resolve(await work(tx))).catch(reject)))(`,
   },
   'the journalling of notifications with their intent': {
     invariant: 3,

@@ -103,7 +103,7 @@ export async function openControlPlane({
   });
   const stopBackground = startBackground(core);
   const leaseKept = lease.keep(
-    { onLost: () => gateway.hangUpAll(), onRecovered: () => gateway.releaseStrays() },
+    { onLost: () => gateway.hangUpAll(), onRecovered: () => gateway.releaseOrphans() },
     shutdown.signal,
   );
   return {

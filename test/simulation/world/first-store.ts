@@ -1,8 +1,8 @@
 import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { createJoinToken } from '@trueup/server/access/enrolment';
 import { openControlPlane } from '@trueup/server/control-plane';
+import { markRestored } from '@trueup/server/hosts/ahead';
 import { createNamespace } from '@trueup/server/namespaces/namespace-admin';
-import { markRestored } from '@trueup/server/sessions/lost-history';
 import { sqliteBackend } from '@trueup/server/store/sqlite';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';

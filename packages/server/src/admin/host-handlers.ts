@@ -1,6 +1,7 @@
 import type { HostStatus, hostRoutes } from '@trueup/shared/api/hosts';
 import { parseDuration } from '@trueup/shared/duration';
 import type { Core } from '../core.ts';
+import { resyncAll, resyncHost } from '../hosts/ahead.ts';
 import { explainHost } from '../hosts/explain.ts';
 import {
   type HostRequest,
@@ -18,7 +19,6 @@ import { listPolicies } from '../hosts/policies.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
-import { resyncAll, resyncHost } from '../sessions/lost-history.ts';
 import type { Call, Handlers } from './call.ts';
 
 type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'precondition' | 'tag'>;

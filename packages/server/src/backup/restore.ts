@@ -1,13 +1,18 @@
+// A backup is every row of the store as of one moment, with the master key (backup-file.ts). A restore loads the rows
+// into an empty database in the backup's own format, migrates that, and marks every host as ahead, all in one transaction.
+// Moving a store from SQLite to PostgreSQL (move-store.ts) loads the same way, and loses no history.
+
 import { createReadStream, statSync } from 'node:fs';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../common/data-folder.ts';
-import { markRestored } from '../sessions/lost-history.ts';
+import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
+import { loadStore } from '../store/load-store.ts';
 import { refuseNewerFormat } from '../store/migrations.ts';
 import { openBackend } from '../store/open-backend.ts';
+import type { Transaction } from '../store/store.ts';
 import { readBackup } from './backup-file.ts';
-import { loadStore } from './load-store.ts';
 
 export interface RestoreOptions {
   file: string;
@@ -20,6 +25,19 @@ export interface Restored {
   hosts: number;
   /** Namespaces whose rollout was open, and is now paused. */
   pausedRollouts: string[];
+}
+
+/** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
+async function markRestored(tx: Transaction): Promise<{ hosts: number; pausedRollouts: string[] }> {
+  await tx.settings.set('restored', true);
+  const names = await tx.hosts.names();
+  await tx.hosts.editEach(names, (host) => {
+    host.ahead = { stranger: false, ...host.ahead, resync: false };
+  });
+  const running = await tx.rollouts.inState('running');
+  for (const rollout of running) await pauseAfterRestore(tx, rollout);
+  tx.events.push({ type: 'store.restored', message: 'The store was restored from a backup.' });
+  return { hosts: names.length, pausedRollouts: running.map(({ namespace }) => namespace) };
 }
 
 function refuseToOverwrite(folder: DataFolder, masterKey: Buffer): void {

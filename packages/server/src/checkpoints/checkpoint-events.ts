@@ -1,6 +1,7 @@
+import { groupBy } from '@trueup/shared/group-by';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Operation, PolicyReport } from '@trueup/shared/protocol/report';
-import type { Report } from '../model/host.ts';
+import { isDrift, type Report } from '../model/host.ts';
 import type { NewEvent } from '../store/write.ts';
 
 const namedInSummary = 5;
@@ -21,16 +22,10 @@ function eventFor(host: string, operation: Operation): NewEvent | undefined {
 
 /** Changes that went as planned are summed up, so that a first run of 10,000 resources is not 10,000 events. */
 export function operationEvents(host: string, operations: Operation[]): NewEvent[] {
-  const events: NewEvent[] = [];
-  const changed = new Map<string, string[]>();
-  for (const operation of operations) {
-    const event = eventFor(host, operation);
-    if (event) events.push(event);
-    else if (changed.has(operation.namespace)) changed.get(operation.namespace)?.push(operation.resource);
-    else changed.set(operation.namespace, [operation.resource]);
-  }
-  for (const [namespace, all] of changed) {
-    const resources = all.slice(0, namedInSummary);
+  const events = operations.flatMap((operation) => eventFor(host, operation) ?? []);
+  const routine = operations.filter(({ outcome, cause }) => outcome === 'succeeded' && cause !== 'drift');
+  for (const [namespace, all] of groupBy(routine, ({ namespace }) => namespace)) {
+    const resources = all.slice(0, namedInSummary).map(({ resource }) => resource);
     const more = all.length > resources.length ? ` and ${all.length - resources.length} more` : '';
     const message = `Changed ${resources.join(', ')}${more}.`;
     events.push({ type: 'resources.changed', host, namespace, message, data: { count: all.length, resources } });
@@ -48,7 +43,7 @@ export function reportEvents(host: string, before: Report | undefined, reports: 
     const earlier = stored.get(policyKey(report));
     const known = new Map(earlier?.resources.map(({ id, status }) => [id, status]));
     const events: NewEvent[] = report.resources
-      .filter(({ id, status }) => (status === 'drifted' || status === 'flapping') && known.get(id) !== status)
+      .filter((resource) => isDrift(resource) && known.get(resource.id) !== resource.status)
       .map(({ id, status }) => ({
         type: 'drift.found',
         host,

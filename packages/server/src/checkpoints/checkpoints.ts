@@ -1,28 +1,42 @@
+// A checkpoint is an agent's numbered report on its policies and finished operations. The gateway collects those of
+// many hosts, and they share one commit. Each is judged against its host's position (judge.ts), so that a repeated or
+// late one changes nothing. An accepted one is merged into the host's report (next-report.ts), and its facts,
+// operations and events are stored with it. The agent keeps its operations until it is told that the commit is durable.
+
 import { sha256 } from '@trueup/shared/digest';
 import { groupBy } from '@trueup/shared/group-by';
 import { canonicalJson } from '@trueup/shared/json';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Checkpoint } from '@trueup/shared/protocol/report';
-import type { Core } from '../core.ts';
+import type { Metrics } from '../common/metrics.ts';
+import type { Vault } from '../common/vault.ts';
+import { markForeignAhead } from '../hosts/ahead.ts';
 import { type HostSummary, holdingOf } from '../model/host.ts';
 import { standingOf } from '../model/host-state.ts';
-import { markForeignAhead } from '../sessions/lost-history.ts';
 import type { HostEdit } from '../store/host-edit.ts';
 import type { HostOperation, RanOnce } from '../store/operations.ts';
-import type { Transaction } from '../store/store.ts';
+import type { StoreOf, Tx } from '../store/store.ts';
 import type { Tables } from '../store/tables.ts';
 import { operationEvents, reportEvents } from './checkpoint-events.ts';
 import { judge, type Verdict } from './judge.ts';
 import { nextReport } from './next-report.ts';
 
+type Repositories = 'hosts' | 'inventory' | 'operations' | 'values' | 'namespaces' | 'blocked';
+
+export interface CheckpointDeps {
+  store: StoreOf<Repositories>;
+  vault: Vault;
+  metrics: Pick<Metrics, 'checkpoints' | 'operations' | 'convergenceSeconds'>;
+}
+
 export interface Incoming {
   host: string;
   checkpoint: Checkpoint;
-  /** What its connection has had acknowledged. A store with less has failed over, and the host must start anew. */
+  /** The last `seq` acknowledged on this connection. If the store's is lower, a failover lost it, and the host must reconnect. */
   storedSeq?: number;
 }
 
-/** What an accepted checkpoint took. */
+/** What an accepted checkpoint cost, which counts against its host's rates. */
 export interface Cost {
   /** The size of the host's report after it. */
   reportChars: number;
@@ -43,7 +57,7 @@ interface Accepted {
   recorded: Recorded;
 }
 
-async function storeInventory(tx: Transaction, hosts: HostEdit<HostSummary>, accepted: Accepted[]): Promise<void> {
+async function storeInventory(tx: Tx<Repositories>, hosts: HostEdit<HostSummary>, accepted: Accepted[]): Promise<void> {
   const facts = new Map<string, Tables['host_facts']>();
   const packages = new Map<string, Tables['host_packages']>();
   for (const { host, checkpoint } of accepted) {
@@ -62,10 +76,10 @@ async function storeInventory(tx: Transaction, hosts: HostEdit<HostSummary>, acc
   await tx.inventory.setPackages([...packages.values()]);
 }
 
-/** What an operation leaves behind besides itself. It is done once, when the operation is first stored. */
+/** Stores the run-once memory, store values and events of operations. Only new ones get here, so each acts once. */
 async function storeEffects(
-  core: Core,
-  tx: Transaction,
+  deps: CheckpointDeps,
+  tx: Tx<Repositories>,
   hosts: HostEdit<HostSummary>,
   stored: HostOperation[],
 ): Promise<void> {
@@ -74,13 +88,13 @@ async function storeEffects(
   const namespaces = new Set(remembers ? (await tx.namespaces.list()).map(({ name }) => name) : []);
   for (const { host, operation } of stored) {
     const { once, outcome, remember, namespace } = operation;
-    core.metrics.operations.inc({ outcome });
+    deps.metrics.operations.inc({ outcome });
     if (once && (outcome === 'succeeded' || outcome === 'unknown'))
       ranOnce.set(`${host}/${once}`, { host, once, outcome });
     if (!remember || (!holdingOf(hosts.get(host), namespace) && !hosts.get(host).ahead)) continue;
     if (!namespaces.has(namespace)) continue;
     const { key, value, sensitive = false } = remember;
-    const result = await tx.values.set(core.vault, { host, namespace, key, value, sensitive });
+    const result = await tx.values.set(deps.vault, { host, namespace, key, value, sensitive });
     if (result === 'written') hosts.markDirty(hosts.get(host));
     if (result === 'full')
       tx.events.push({
@@ -100,15 +114,15 @@ async function storeEffects(
   }
 }
 
-function timeConvergence({ metrics }: Core, host: HostSummary, now: number): void {
+function timeConvergence({ metrics }: CheckpointDeps, host: HostSummary, now: number): void {
   if (host.issuedAt === undefined || standingOf(host).state !== 'converged') return;
   metrics.convergenceSeconds.observe(Math.max(0, now - Math.max(host.issuedAt, host.since ?? 0)) / 1000);
   host.issuedAt = undefined;
 }
 
 async function recordAll(
-  core: Core,
-  tx: Transaction,
+  deps: CheckpointDeps,
+  tx: Tx<Repositories>,
   hosts: HostEdit<HostSummary>,
   incoming: Incoming[],
 ): Promise<Recorded[]> {
@@ -137,25 +151,25 @@ async function recordAll(
       events.length,
     );
     recorded.cost = { reportChars: chars, rows };
-    timeConvergence(core, host, tx.now);
+    timeConvergence(deps, host, tx.now);
   }
   await storeInventory(tx, hosts, accepted);
   const operations = accepted.flatMap(({ host, checkpoint }) =>
     checkpoint.operations.map((operation) => ({ host: host.name, operation })),
   );
-  await storeEffects(core, tx, hosts, await tx.operations.add(operations));
+  await storeEffects(deps, tx, hosts, await tx.operations.add(operations));
   await tx.blocked.markStale([...new Set(accepted.flatMap(({ checkpoint }) => checkpoint.policies.map(policyKey)))]);
   return verdicts;
 }
 
 /** Judges and stores many hosts' checkpoints in one commit. Only after it is durable may they be acknowledged. */
-export async function recordCheckpoints(core: Core, incoming: Incoming[]): Promise<Recorded[]> {
-  const verdicts = await core.store.write((tx) =>
+export async function recordCheckpoints(deps: CheckpointDeps, incoming: Incoming[]): Promise<Recorded[]> {
+  const verdicts = await deps.store.write((tx) =>
     tx.hosts.editSummaries(
       incoming.map(({ host }) => host),
-      (hosts) => recordAll(core, tx, hosts, incoming),
+      (hosts) => recordAll(deps, tx, hosts, incoming),
     ),
   );
-  for (const { verdict } of verdicts) core.metrics.checkpoints.inc({ verdict });
+  for (const { verdict } of verdicts) deps.metrics.checkpoints.inc({ verdict });
   return verdicts;
 }

@@ -12,14 +12,14 @@ import { sendTooMany } from '../http/problems.ts';
 import { blobFor } from '../sessions/downloads.ts';
 import type { Gateway } from './gateway.ts';
 
-function addEnrolment(app: FastifyInstance, { core, enrolments }: Gateway): void {
-  const failures = new RateLimiter(core.clock, perMinute(limits.refusalsPerMinute));
+function addEnrolment(app: FastifyInstance, { deps, enrolments }: Gateway): void {
+  const failures = new RateLimiter(deps.clock, perMinute(limits.refusalsPerMinute));
   const options = { schema: { body: EnrolRequest }, bodyLimit: 4096 };
   app.post<{ Body: EnrolRequest }>(agentPaths.enrol, options, async ({ body, ip }, reply) => {
     // Only failures count, and a good token passes whatever else comes from its address: a fleet may share one.
     const network = networkOf(ip);
     const waitMs = failures.waitFor(network);
-    if (waitMs > 0 && !(await isLiveJoinToken(core.store, body.secret, core.clock.now()))) {
+    if (waitMs > 0 && !(await isLiveJoinToken(deps.store, body.secret, deps.clock.now()))) {
       return sendTooMany(reply, 'The join token is unknown or has expired, and too many such were tried.', waitMs);
     }
     const result = await enrolments.add(body);
@@ -30,17 +30,17 @@ function addEnrolment(app: FastifyInstance, { core, enrolments }: Gateway): void
 }
 
 export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
-  const { core } = gateway;
+  const { deps } = gateway;
   const downloads = new Map<string, number>();
   const count = (host: string, change: number): void => {
     if (downloads.set(host, (downloads.get(host) ?? 0) + change).get(host) === 0) downloads.delete(host);
   };
 
-  app.get(agentPaths.trust, async () => core.trust());
+  app.get(agentPaths.trust, async () => deps.trust());
   addEnrolment(app, gateway);
 
   app.get<{ Params: { digest: string } }>(`${agentPaths.blobs}/:digest`, async (request, reply) => {
-    const { host, digest, size } = await blobFor(core, bearerToken(request) ?? '', request.params.digest);
+    const { host, digest, size } = await blobFor(deps, bearerToken(request) ?? '', request.params.digest);
     if (reply.raw.destroyed || (downloads.get(host) ?? 0) >= limits.hostDownloads) {
       return sendTooMany(reply, `A host may download ${limits.hostDownloads} files at a time.`, 1000);
     }
@@ -52,6 +52,6 @@ export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
     if (from > 0) reply.code(206).header('content-range', `bytes ${from}-${size - 1}/${size}`);
     return reply
       .headers({ 'content-type': 'application/octet-stream', 'content-length': size - from, 'accept-ranges': 'bytes' })
-      .send(Readable.from(core.store.blobs.stream(digest, from), { objectMode: false }));
+      .send(Readable.from(deps.store.blobs.stream(digest, from), { objectMode: false }));
   });
 }

@@ -1,32 +1,40 @@
+// The gateway is the agents' way in. Each WebSocket (websocket.ts) becomes a session (session.ts), which checks every
+// message against the protocol and the host's rates, and passes it to a batcher that all sessions share. So pulls,
+// checkpoints and enrolments of many hosts take one query or one commit. The gateway keeps nothing that must outlive
+// it: with each heartbeat it reads from the store whether a session is still current, and which catalog is newest.
+
 import type { Cancel } from '@trueup/shared/clock';
+import type { EnrolRequest } from '@trueup/shared/protocol/messages';
 import type { Socket } from '@trueup/shared/protocol/transport';
-import { enrolAll } from '../access/enrolment.ts';
-import { type Incoming, recordCheckpoints } from '../checkpoints/checkpoints.ts';
+import { type Enroller, enrolAll } from '../access/enrolment.ts';
+import { type CheckpointDeps, type Incoming, recordCheckpoints } from '../checkpoints/checkpoints.ts';
 import { Batcher } from '../common/batcher.ts';
 import type { HostQuestion, HostReply } from '../common/host-channel.ts';
-import type { Core } from '../core.ts';
 import { type HostHead, offeredVersion } from '../model/host.ts';
 import { isBehind, needsNewKey } from '../model/key-rotation.ts';
-import { Connections, refusal, revoked } from '../sessions/connections.ts';
-import { answerFetches, answerPulls } from '../sessions/pulls.ts';
+import { type ConnectionDeps, Connections, refusal, revoked } from '../sessions/connections.ts';
+import { answerFetches, answerPulls, type Fetch, type Pull, type PullDeps } from '../sessions/pulls.ts';
 import type { Hint } from '../store/hints.ts';
+import type { Store } from '../store/store.ts';
 import { HostRates } from './host-rates.ts';
-import { Session } from './session.ts';
+import { Session, type SessionDeps, type SessionOwner } from './session.ts';
 
 /** Each tick serves one share of the sessions, so that heartbeats don't all fall at once. */
 const ticksPerHeartbeat = 10;
 const replaced = refusal('replaced', 'A newer connection of this host has taken over.');
 
-function batcher<Item, Result>(
-  core: Core,
-  run: (core: Core, items: Item[]) => Promise<Result[]>,
-  weigh?: (item: Item) => number,
-): Batcher<Item, Result> {
-  return new Batcher(core.clock, (items) => run(core, items), weigh);
-}
+export type GatewayDeps = SessionDeps &
+  ConnectionDeps &
+  PullDeps &
+  CheckpointDeps &
+  Enroller & {
+    store: Pick<Store, 'onHint' | 'rendered' | 'blobs'>;
+    /** Aborts when the server shuts down. */
+    signal: AbortSignal;
+  };
 
 /** The agents that are connected to this server. */
-export class Gateway {
+export class Gateway implements SessionOwner {
   readonly connections: Connections;
   readonly rates: HostRates;
   readonly pulls;
@@ -36,39 +44,40 @@ export class Gateway {
   /** Every session, and the tick at which it gets its heartbeat. */
   readonly #sessions = new Map<Session, number>();
   readonly #byHost = new Map<string, { session: Session; epoch: number }>();
-  /** The version of the trust that each session has at least. */
-  readonly #trustHeld = new WeakMap<Session, number>();
+  /** The version of the servers' addresses and authorities that each session was last sent. */
+  readonly #trustSent = new WeakMap<Session, number>();
   #trust = { text: '', version: 0 };
   readonly #unsubscribe: () => void;
   #cancelTick: Cancel;
   #tick = 0;
   #accepted = 0;
 
-  constructor(readonly core: Core) {
-    this.connections = new Connections(core);
-    this.rates = new HostRates(core.clock);
-    this.pulls = batcher(core, answerPulls);
-    this.fetches = batcher(core, answerFetches);
-    this.checkpoints = batcher(
-      core,
-      recordCheckpoints,
-      ({ checkpoint }: Incoming) => 1 + checkpoint.operations.length / 10,
+  constructor(readonly deps: GatewayDeps) {
+    this.connections = new Connections(deps);
+    this.rates = new HostRates(deps.clock);
+    const { clock } = deps;
+    this.pulls = new Batcher(clock, (pulls: Pull[]) => answerPulls(deps, pulls));
+    this.fetches = new Batcher(clock, (fetches: Fetch[]) => answerFetches(deps, fetches));
+    this.checkpoints = new Batcher(
+      clock,
+      (incoming: Incoming[]) => recordCheckpoints(deps, incoming),
+      ({ checkpoint }) => 1 + checkpoint.operations.length / 10,
     );
-    this.enrolments = batcher(core, enrolAll);
-    this.#unsubscribe = core.store.onHint((hint) => this.#onHint(hint));
+    this.enrolments = new Batcher(clock, (requests: EnrolRequest[]) => enrolAll(deps, requests));
+    this.#unsubscribe = deps.store.onHint((hint) => this.#onHint(hint));
     this.#cancelTick = this.#scheduleTick();
   }
 
   accept(socket: Socket): Session {
     const session = new Session(this, socket);
     this.#sessions.set(session, this.#accepted++ % ticksPerHeartbeat);
-    this.#trustHeld.set(session, this.#trustVersion());
-    if (this.core.signal.aborted) session.hangUp();
+    this.#trustSent.set(session, this.#trustVersion());
+    if (this.deps.signal.aborted) session.hangUp();
     return session;
   }
 
   register(session: Session, host: string, epoch: number): void {
-    this.core.log.info({ host, epoch }, 'A host connected.');
+    this.deps.log.info({ host, epoch }, 'A host connected.');
     const earlier = this.#byHost.get(host);
     const isNewest = !earlier || earlier.epoch <= epoch;
     if (isNewest) this.#byHost.set(host, { session, epoch });
@@ -79,13 +88,13 @@ export class Gateway {
     this.#sessions.delete(session);
     const { peer } = session;
     if (!peer) return;
-    this.core.log.info({ host: peer.host }, 'A host disconnected.');
+    this.deps.log.info({ host: peer.host }, 'A host disconnected.');
     if (this.#byHost.get(peer.host)?.session === session) this.#byHost.delete(peer.host);
     void this.#leave(peer.host, peer.connection);
   }
 
   notice(host: string, code: string, message: string): void {
-    this.core.log.warn({ host, code }, message);
+    this.deps.log.warn({ host, code }, message);
     this.connections.notice(host, 'host.refusal', code, message).catch((err: unknown) => this.#logStoreError(err));
   }
 
@@ -100,14 +109,14 @@ export class Gateway {
     for (const session of this.#sessions.keys()) session.hangUp();
   }
 
-  /** An admission whose commit seemed to fail may have been stored, and its host would look connected for ever. */
-  async releaseStrays(): Promise<void> {
-    const { id, store } = this.core;
+  /** Disconnects hosts that are stored as connected here, but have no session: a commit that seemed to fail went through. */
+  async releaseOrphans(): Promise<void> {
+    const { id, store } = this.deps;
     const names = (await store.hosts.names({ servers: [id] })).filter((name) => !this.#byHost.has(name));
     const hosts = [...(await store.hosts.heads(names)).values()];
     await this.connections.drained();
-    const strays = hosts.filter(({ name, server }) => server === id && !this.#byHost.has(name));
-    await Promise.all(strays.map(({ name, connection }) => this.connections.leave(name, connection)));
+    const orphans = hosts.filter(({ name, server }) => server === id && !this.#byHost.has(name));
+    await Promise.all(orphans.map(({ name, connection }) => this.connections.leave(name, connection)));
   }
 
   async close(): Promise<void> {
@@ -124,7 +133,7 @@ export class Gateway {
       await this.connections.leave(host, connection);
     } catch (err) {
       this.#logStoreError(err);
-      if (!this.core.signal.aborted) this.core.clock.after(1000, () => void this.#leave(host, connection));
+      if (!this.deps.signal.aborted) this.deps.clock.after(1000, () => void this.#leave(host, connection));
     }
   }
 
@@ -140,7 +149,7 @@ export class Gateway {
   }
 
   #scheduleTick(): Cancel {
-    return this.core.clock.after(this.core.tuning.heartbeatMs / ticksPerHeartbeat, () => {
+    return this.deps.clock.after(this.deps.tuning.heartbeatMs / ticksPerHeartbeat, () => {
       this.#cancelTick = this.#scheduleTick();
       const due: Session[] = [];
       for (const [session, tick] of this.#sessions) {
@@ -158,14 +167,14 @@ export class Gateway {
     if (sessions.length === 0) return;
     const storedSeqs = new Map(sessions.map((session) => [session, session.storedSeq]));
     try {
-      const hosts = await this.core.store.hosts.heads(sessions.flatMap(({ peer }) => peer?.host ?? []));
+      const hosts = await this.deps.store.hosts.heads(sessions.flatMap(({ peer }) => peer?.host ?? []));
       const trustVersion = this.#trustVersion();
       for (const session of sessions) {
         const host = hosts.get(session.peer?.host ?? '');
         if (!host) session.hangUp(revoked);
         else if (host.connection !== session.peer?.connection) session.hangUp(replaced);
-        else if (host.server !== this.core.id) session.hangUp();
-        // A failover has lost checkpoints. A quiet agent would never send them again, but on a new connection.
+        else if (host.server !== this.deps.id) session.hangUp();
+        // A failover has lost checkpoints. An agent sends its whole report again only on a new connection.
         else if (host.seq < (storedSeqs.get(session) ?? 0)) session.hangUp();
         else if (heartbeat) this.#sendHeartbeat(session, host, trustVersion);
       }
@@ -175,21 +184,21 @@ export class Gateway {
   }
 
   #trustVersion(): number {
-    const text = JSON.stringify(this.core.trust());
+    const text = JSON.stringify(this.deps.trust());
     if (text !== this.#trust.text) this.#trust = { text, version: this.#trust.version + 1 };
     return this.#trust.version;
   }
 
   /** An agent must hear of a new server before it loses this one. */
   #sendHeartbeat(session: Session, host: HostHead, trustVersion: number): void {
-    const trust = this.#trustHeld.get(session) === trustVersion ? undefined : this.core.trust();
-    this.#trustHeld.set(session, trustVersion);
-    const policy = this.core.keyPolicy();
+    const trust = this.#trustSent.get(session) === trustVersion ? undefined : this.deps.trust();
+    this.#trustSent.set(session, trustVersion);
+    const policy = this.deps.keyPolicy();
     const rekey = needsNewKey(host, policy) || isBehind(host, policy) || undefined;
     session.send({ type: 'heartbeat', version: offeredVersion(host), trust, rekey });
   }
 
   #logStoreError(err: unknown): void {
-    if (!this.core.signal.aborted) this.core.log.error({ err }, 'The gateway could not use the store.');
+    if (!this.deps.signal.aborted) this.deps.log.error({ err }, 'The gateway could not use the store.');
   }
 }

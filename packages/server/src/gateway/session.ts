@@ -1,11 +1,17 @@
+import type { Clock } from '@trueup/shared/clock';
 import { randomId } from '@trueup/shared/digest';
 import { formatDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
 import type { AgentMessage, AgentMessages, ServerMessage } from '@trueup/shared/protocol/messages';
 import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
+import type { Incoming, Recorded } from '../checkpoints/checkpoints.ts';
+import type { Batcher } from '../common/batcher.ts';
 import type { HostQuestion, HostReply } from '../common/host-channel.ts';
-import { type Refused, refusal } from '../sessions/connections.ts';
-import type { Gateway } from './gateway.ts';
+import type { Metrics } from '../common/metrics.ts';
+import { type Connections, type Refused, refusal } from '../sessions/connections.ts';
+import type { Fetch, Fetched, Pull, Pulled } from '../sessions/pulls.ts';
+import type { HostRates } from './host-rates.ts';
 import { readMessage } from './read-message.ts';
 
 /** An agent that keeps sending what the server can't use is hung up on. */
@@ -13,15 +19,34 @@ const refusalsBeforeClose = 10;
 
 export const oversizedHello = refusal('oversized', `A hello can have ${limits.helloBytes} bytes at most.`);
 
+export interface SessionDeps {
+  clock: Clock;
+  log: Log;
+  metrics: Pick<Metrics, 'refusals'>;
+}
+
+/** What a session uses of the gateway. */
+export interface SessionOwner {
+  deps: SessionDeps;
+  rates: HostRates;
+  connections: Connections;
+  pulls: Batcher<Pull, Pulled>;
+  fetches: Batcher<Fetch, Fetched>;
+  checkpoints: Batcher<Incoming, Recorded>;
+  register(session: Session, host: string, epoch: number): void;
+  forget(session: Session): void;
+  notice(host: string, code: string, message: string): void;
+}
+
 /** One agent's connection: it checks each message, passes it to a workflow, and sends the answer. */
 export class Session implements SocketListener {
   /** Set once the host has proved who it is. */
   peer: { host: string; connection: string } | undefined;
-  /** Counted in the gateway's own ticks, so that time in which the server was stalled is not held against it. */
+  /** Counted in the gateway's own ticks, so that time in which the server was stalled doesn't count against it. */
   silentTicks = 0;
   /** The newest checkpoint of this connection that the store has accepted. */
   storedSeq = 0;
-  readonly #gateway: Gateway;
+  readonly #gateway: SessionOwner;
   readonly #socket: Socket;
   readonly #nonce = randomId();
   #questions: Map<string, (answer: HostReply) => void> | undefined;
@@ -31,7 +56,7 @@ export class Session implements SocketListener {
   #refusals = 0;
   #closed = false;
 
-  constructor(gateway: Gateway, socket: Socket) {
+  constructor(gateway: SessionOwner, socket: Socket) {
     this.#gateway = gateway;
     this.#socket = socket;
     this.send({ type: 'challenge', nonce: this.#nonce });
@@ -59,7 +84,7 @@ export class Session implements SocketListener {
     this.#working++;
     this.#handle(read.message)
       .catch((err: unknown) => {
-        this.#gateway.core.log.error({ err, host: this.peer?.host }, 'A message of an agent could not be handled.');
+        this.#gateway.deps.log.error({ err, host: this.peer?.host }, 'A message of an agent could not be handled.');
         this.hangUp(refusal('busy', 'The server could not use its store.', 1000));
       })
       .finally(() => this.#working--);
@@ -94,7 +119,7 @@ export class Session implements SocketListener {
   }
 
   ask(question: HostQuestion, timeoutMs: number): Promise<HostReply> {
-    const { clock } = this.#gateway.core;
+    const { clock } = this.#gateway.deps;
     const request = clock.id();
     return new Promise((resolve) => {
       const answer = (result: HostReply): void => {
@@ -113,7 +138,7 @@ export class Session implements SocketListener {
   }
 
   #sendRefusal(why: Refused): void {
-    this.#gateway.core.metrics.refusals.inc({ code: why.code });
+    this.#gateway.deps.metrics.refusals.inc({ code: why.code });
     this.send(why);
   }
 
@@ -190,7 +215,7 @@ export class Session implements SocketListener {
     this.send({ type: 'ack', epoch, connection, seq, verdict });
   }
 
-  #sendPolicies(host: string, { bodies, missing }: { bodies: string[]; missing: string[] }): void {
+  #sendPolicies(host: string, { bodies, missing }: Fetched): void {
     // However large a catalog is, it must be possible to fetch it.
     const bytes = Math.min(
       bodies.reduce((sum, body) => sum + body.length, 0),

@@ -4,12 +4,14 @@ import { suggest } from '@trueup/language/site/wording';
 import type { HostExplanation } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
 import { listOperations } from '../activity/activity.ts';
-import type { Core } from '../core.ts';
 import { type Holding, type Host, holdingOf } from '../model/host.ts';
 import { resourcesOf } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
-import { CompilePass } from '../reconcile/compile-pass.ts';
+import { type CompileDeps, CompilePass } from '../reconcile/compile-pass.ts';
 import { noSuchHost } from '../store/host-edit.ts';
+import type { Reads } from '../store/store.ts';
+
+type ExplainDeps = CompileDeps & { store: Reads<'hosts' | 'operations'> };
 
 const latestOperations = 5;
 
@@ -20,16 +22,16 @@ const originOf = ({ layer, place, value }: ValueOrigin): HostExplanation['values
 });
 
 async function explainResource(
-  core: Core,
+  deps: ExplainDeps,
   host: Host,
   holding: Holding,
   id: string,
   site: Explanation,
 ): Promise<HostExplanation['resources']> {
   const { namespace, assignments } = holding;
-  const indexes = await core.sites.indexes(assignments.map(({ digest }) => digest));
+  const indexes = await deps.sites.indexes(assignments.map(({ digest }) => digest));
   const query = { host: host.name, namespace, resource: id, limit: latestOperations };
-  const { operations } = await listOperations(core.store, query, undefined);
+  const { operations } = await listOperations(deps.store, query, undefined);
   return assignments.flatMap((assignment) => {
     const resource = indexes.get(assignment.digest)?.policy.resources.find((each) => each.id === id);
     if (!resource) return [];
@@ -59,21 +61,21 @@ function explainPolicies({ blocked }: Holding, site: Explanation): HostExplanati
 
 /** `subject` is a data key, a resource id or a policy name. Without one, all values and policies are explained. */
 export async function explainHost(
-  core: Core,
+  deps: ExplainDeps,
   namespace: string,
   name: string,
   subject?: string,
 ): Promise<HostExplanation> {
-  const host = await core.store.hosts.get(name);
-  if (!reaches(await core.store.namespaces.get(namespace), host)) throw noSuchHost(name);
+  const host = await deps.store.hosts.get(name);
+  if (!reaches(await deps.store.namespaces.get(namespace), host)) throw noSuchHost(name);
   const holding = holdingOf(host, namespace);
   if (!holding?.target) throw new TrueupError('not-found', `No revision of "${namespace}" has gone to ${name} yet.`);
 
-  const pass = await CompilePass.begin(core);
+  const pass = await CompilePass.begin(deps);
   const revision = await pass.revision(namespace, holding.target);
-  const [site] = await core.sites.with(revision, async (key) =>
+  const [site] = await deps.sites.with(revision, async (key) =>
     Promise.all(
-      (await pass.requests(revision, key, [{ host }])).map((request) => core.sites.compiler.explain(request)),
+      (await pass.requests(revision, key, [{ host }])).map((request) => deps.sites.compiler.explain(request)),
     ),
   );
   if (!site) throw noSuchHost(name);
@@ -83,7 +85,7 @@ export async function explainHost(
     .filter((each) => concerns(each.key))
     .map((each) => ({ ...each, origin: originOf(each.origin), overrode: each.overrode.map(originOf) }));
   const policies = explainPolicies(holding, site).filter((policy) => subject === undefined || policy.name === subject);
-  const resources = subject === undefined ? [] : await explainResource(core, host, holding, subject, site);
+  const resources = subject === undefined ? [] : await explainResource(deps, host, holding, subject, site);
   if (subject !== undefined && values.length + policies.length + resources.length === 0) {
     const known = [
       ...site.values.map((each) => each.key),

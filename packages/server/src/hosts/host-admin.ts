@@ -1,16 +1,24 @@
+// What operators do to a host: label, pause, resume, retry and remove it. Each checks the request and edits the host in
+// one transaction, and then waits for the reconciler, so that its reply shows the effect. The other files of this folder
+// answer what operators ask about hosts, as far as their token reaches (shared-host.ts).
+
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { digestsOf, reissue } from '../catalogs/issue.ts';
-import type { Core } from '../core.ts';
 import { type Host, holdingOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
-import { caughtUp } from '../reconcile/reconcile.ts';
+import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
+import type { Sites } from '../reconcile/sites.ts';
 import type { HostEdit } from '../store/host-edit.ts';
-import type { Transaction } from '../store/store.ts';
+import type { StoreOf, Tx } from '../store/store.ts';
 import { limitedTo, mayChangeHold, requireWholeHost, sharedHostRefusal } from './shared-host.ts';
+
+type Repositories = 'hosts' | 'namespaces' | 'rollouts' | 'operations';
+
+export type HostAdminDeps = CatchUpDeps & { store: StoreOf<Repositories> };
 
 /** The host that an operator means, and a check of it that is made in the same step as the write. */
 export interface HostRequest {
@@ -26,18 +34,18 @@ export function hostTag({ enrolment, labels, desired }: Host): string {
 }
 
 async function editHost(
-  core: Core,
+  deps: HostAdminDeps,
   { name, check }: HostRequest,
-  edit: (host: Host, hosts: HostEdit, tx: Transaction) => void | Promise<void>,
+  edit: (host: Host, hosts: HostEdit, tx: Tx<Repositories>) => void | Promise<void>,
 ): Promise<Host> {
-  await core.store.write((tx) =>
+  await deps.store.write((tx) =>
     tx.hosts.edit([name], (hosts) => {
       check(hosts.get(name));
       return edit(hosts.get(name), hosts, tx);
     }),
   );
-  await caughtUp(core, name);
-  return core.store.hosts.get(name);
+  await caughtUp(deps, name);
+  return deps.store.hosts.get(name);
 }
 
 /** Holds and retries travel in the catalog. */
@@ -46,8 +54,12 @@ function requireCatalogs({ name, ahead }: Host): void {
     throw new TrueupError('host-ahead', `${name} is ahead, and takes nothing from this server until it is resynced.`);
 }
 
-export function labelHost(core: Core, request: HostRequest, changes: Record<string, string | null>): Promise<Host> {
-  return editHost(core, request, async (host, hosts, tx) => {
+export function labelHost(
+  deps: HostAdminDeps,
+  request: HostRequest,
+  changes: Record<string, string | null>,
+): Promise<Host> {
+  return editHost(deps, request, async (host, hosts, tx) => {
     const merged = [...new Map([...Object.entries(host.labels), ...Object.entries(changes)])];
     const labels = merged.filter((entry): entry is [string, string] => entry[1] !== null);
     if (labels.length > limits.labels)
@@ -63,12 +75,12 @@ export function labelHost(core: Core, request: HostRequest, changes: Record<stri
 }
 
 async function namespacesWith(
-  core: Core,
+  sites: Pick<Sites, 'indexes'>,
   host: Host,
   resource: string,
   scope: string[] | undefined,
 ): Promise<string[]> {
-  const policies = [...(await core.sites.indexes(digestsOf(host.desired))).values()].map(({ policy }) => policy);
+  const policies = [...(await sites.indexes(digestsOf(host.desired))).values()].map(({ policy }) => policy);
   const owners = policies.filter(({ resources }) => resources.some(({ id }) => id === resource));
   const namespaces = [...new Set(owners.map(({ namespace }) => namespace))];
   if (namespaces.some((each) => scope?.includes(each) ?? true)) return namespaces;
@@ -80,31 +92,36 @@ async function namespacesWith(
 
 const askAnother = 'Ask for it with a token that is not limited.';
 
-export async function pauseHost(core: Core, request: HostRequest, wish: Hold): Promise<Host> {
+export async function pauseHost(
+  deps: HostAdminDeps & { sites: Pick<Sites, 'indexes'> },
+  request: HostRequest,
+  wish: Hold,
+): Promise<Host> {
   const { resource } = wish;
-  const seen = await core.store.hosts.get(request.name);
+  const seen = await deps.store.hosts.get(request.name);
   request.check(seen);
-  const namespaces = resource === undefined ? undefined : await namespacesWith(core, seen, resource, request.scope);
+  const namespaces =
+    resource === undefined ? undefined : await namespacesWith(deps.sites, seen, resource, request.scope);
   const hold = { ...wish, namespaces };
-  return editHost(core, request, (host) => {
+  return editHost(deps, request, (host) => {
     requireCatalogs(host);
     if (!mayChangeHold(host, hold, request.scope)) {
       throw sharedHostRefusal(host, namespaces ? askAnother : 'Hold one of your resources with --resource.');
     }
     host.desired.holds = [...host.desired.holds.filter((each) => each.resource !== resource), hold];
-    reissue(host, core.clock.id());
+    reissue(host, deps.clock.id());
   });
 }
 
-export function resumeHost(core: Core, request: HostRequest, resource: string | undefined): Promise<Host> {
-  return editHost(core, request, (host) => {
+export function resumeHost(deps: HostAdminDeps, request: HostRequest, resource: string | undefined): Promise<Host> {
+  return editHost(deps, request, (host) => {
     const concerned = (hold: Hold): boolean => resource === undefined || hold.resource === resource;
     const { desired, report } = limitedTo(host, request.scope);
     const ending = desired.holds.filter(concerned);
     if (!ending.every((hold) => mayChangeHold(host, hold, request.scope))) throw sharedHostRefusal(host, askAnother);
     if (ending.length > 0) {
       host.desired.holds = host.desired.holds.filter((hold) => !ending.includes(hold));
-      reissue(host, core.clock.id());
+      reissue(host, deps.clock.id());
     } else if (report?.agent.holds.some(concerned)) {
       throw new TrueupError(
         'held-on-host',
@@ -114,12 +131,12 @@ export function resumeHost(core: Core, request: HostRequest, resource: string | 
   });
 }
 
-export function retryHost(core: Core, request: HostRequest): Promise<Host> {
-  return editHost(core, request, async (host, hosts, tx) => {
+export function retryHost(deps: HostAdminDeps, request: HostRequest): Promise<Host> {
+  return editHost(deps, request, async (host, hosts, tx) => {
     requireCatalogs(host);
     requireWholeHost(host, request.scope, askAnother);
     await tx.operations.forgetInterrupted(host.name);
-    reissue(host, core.clock.id());
+    reissue(host, deps.clock.id());
     host.desired.retryAt = host.desired.version;
     // An agent that reports no such list gets none, and takes the retry for whatever was interrupted.
     host.desired.retried = host.report ? host.report.agent.interrupted : [];
@@ -127,8 +144,8 @@ export function retryHost(core: Core, request: HostRequest): Promise<Host> {
   });
 }
 
-export async function removeHost(core: Core, { name, check }: HostRequest): Promise<void> {
-  await core.store.write(async (tx) => {
+export async function removeHost(deps: HostAdminDeps, { name, check }: HostRequest): Promise<void> {
+  await deps.store.write(async (tx) => {
     const host = await tx.hosts.get(name);
     check(host);
     await tx.hosts.remove(host);

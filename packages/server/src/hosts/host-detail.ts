@@ -1,11 +1,13 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
+import type { Clock } from '@trueup/shared/clock';
 import { listOperations } from '../activity/activity.ts';
 import { digestsOf } from '../catalogs/issue.ts';
-import type { Core } from '../core.ts';
 import type { Host } from '../model/host.ts';
 import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
+import type { Sites } from '../reconcile/sites.ts';
 import { noSuchHost } from '../store/host-edit.ts';
 import type { Scope } from '../store/scope.ts';
+import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
 
 const latestOperations = 50;
@@ -15,14 +17,17 @@ export function requireVisible(host: Host, scope: Scope): void {
   if (scope && !host.desired.holdings.some(({ namespace }) => scope.includes(namespace))) throw noSuchHost(host.name);
 }
 
-export async function describeHost(core: Core, stored: Host, scope: Scope): Promise<HostDetail> {
+export async function describeHost(
+  { store, sites, clock }: { store: Reads<'inventory' | 'operations'>; sites: Pick<Sites, 'indexes'>; clock: Clock },
+  stored: Host,
+  scope: Scope,
+): Promise<HostDetail> {
   requireVisible(stored, scope);
-  const { store } = core;
   const host = limitedTo(stored, scope);
   const { holdings } = host.desired;
   const facts = await store.inventory.facts([host.name]);
-  const indexes = await core.sites.indexes(digestsOf(host.desired));
-  const notices = host.notice && core.clock.now() - host.notice.at < noticeShownMs ? [host.notice] : [];
+  const indexes = await sites.indexes(digestsOf(host.desired));
+  const notices = host.notice && clock.now() - host.notice.at < noticeShownMs ? [host.notice] : [];
   return {
     ...statusOf(host),
     enrolledAt: timestamp(host.enrolledAt),

@@ -11,8 +11,10 @@ import { statusOf } from '../model/host-view.ts';
 import { chunks } from '../store/chunks.ts';
 import type { HostPage } from '../store/hosts.ts';
 import type { Scope } from '../store/scope.ts';
-import type { Store } from '../store/store.ts';
+import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
+
+type ListedStore = Reads<'hosts' | 'inventory' | 'namespaces'>;
 
 function hasFact(facts: Json | undefined, wanted: string): boolean {
   const [, path = '', value] = /^([^=]*)(?:=(.*))?$/s.exec(wanted) ?? [];
@@ -28,7 +30,7 @@ function hasFact(facts: Json | undefined, wanted: string): boolean {
 
 const namesOf = (hosts: HostStatus[]): string[] => hosts.map(({ name }) => name);
 
-async function filterByFacts(store: Store, hosts: HostStatus[], { fact }: HostFilter): Promise<HostStatus[]> {
+async function filterByFacts(store: ListedStore, hosts: HostStatus[], { fact }: HostFilter): Promise<HostStatus[]> {
   if (!fact) return hosts;
   const facts = await store.inventory.facts(namesOf(hosts));
   return hosts.filter(({ name }) => facts.has(name) && fact.every((wanted) => hasFact(facts.get(name), wanted)));
@@ -43,7 +45,7 @@ function oldestVersion(packages: Record<string, string>, name: string): string |
 }
 
 async function filterByPackage(
-  store: Store,
+  store: ListedStore,
   hosts: HostStatus[],
   { package: wanted, below }: HostFilter,
 ): Promise<{ hosts: HostStatus[]; unreported: string[] }> {
@@ -70,7 +72,7 @@ function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
 
 /** A batch of the hosts that fit, and the name of the last one that was looked at if more may follow. */
 async function readBatch(
-  store: Store,
+  store: ListedStore,
   filter: HostFilter,
   scope: Scope,
   page: HostPage,
@@ -87,7 +89,7 @@ async function readBatch(
 
 type Counts = Pick<ReplyOf<'GET /summary'>, 'states' | 'connected'>;
 
-async function countAsSeen(store: Store, scope: string[]): Promise<Counts> {
+async function countAsSeen(store: Reads<'hosts'>, scope: string[]): Promise<Counts> {
   const states: Record<string, number> = {};
   let connected = 0;
   for (const names of chunks(await store.hosts.names({ namespaces: scope }))) {
@@ -100,7 +102,7 @@ async function countAsSeen(store: Store, scope: string[]): Promise<Counts> {
   return { states, connected };
 }
 
-/** A question that is put wrongly must not get the answer "no host is behind". */
+/** A malformed bound would match no host, which an operator would read as "none needs patching". */
 function checkBound({ package: wanted, below }: HostFilter): void {
   if (below === undefined) return;
   if (wanted === undefined) throw new TrueupError('invalid-request', '"below" needs "package".');
@@ -109,14 +111,18 @@ function checkBound({ package: wanted, below }: HostFilter): void {
   }
 }
 
-async function narrowed(store: Store, allowed: Scope, namespace: string | undefined): Promise<Scope> {
+async function narrowed(store: ListedStore, allowed: Scope, namespace: string | undefined): Promise<Scope> {
   if (namespace === undefined) return allowed;
   if (allowed && !allowed.includes(namespace)) return [];
   await store.namespaces.get(namespace);
   return [namespace];
 }
 
-export async function listHosts(store: Store, filter: HostFilter, allowed: Scope): Promise<ReplyOf<'GET /hosts'>> {
+export async function listHosts(
+  store: ListedStore,
+  filter: HostFilter,
+  allowed: Scope,
+): Promise<ReplyOf<'GET /hosts'>> {
   checkBound(filter);
   const scope = await narrowed(store, allowed, filter.namespace);
   const found: HostStatus[] = [];
@@ -137,7 +143,7 @@ export async function listHosts(store: Store, filter: HostFilter, allowed: Scope
   return { hosts: rows, unreported: unreported.filter((name) => last === undefined || name < last), nextCursor };
 }
 
-export async function summarise(store: Store, scope: Scope): Promise<ReplyOf<'GET /summary'>> {
+export async function summarise(store: Reads<'hosts' | 'eventLog'>, scope: Scope): Promise<ReplyOf<'GET /summary'>> {
   const lastEvent = await store.eventLog.lastId();
   const { states, connected } = scope ? await countAsSeen(store, scope) : await store.hosts.census();
   return { hosts: Object.values(states).reduce((sum, hosts) => sum + hosts, 0), connected, states, lastEvent };

@@ -1,18 +1,29 @@
 import type { CompiledPolicy, CompileRequest } from '@trueup/language/compile/compiler';
 import { codeOf, messageOf } from '@trueup/shared/errors';
+import { groupBy } from '@trueup/shared/group-by';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { anyResource } from '@trueup/shared/resources/built-in';
-import type { Core } from '../core.ts';
+import type { Metrics } from '../common/metrics.ts';
+import type { Vault } from '../common/vault.ts';
 import { type Host, holdingOf } from '../model/host.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
+import type { Reads } from '../store/store.ts';
+import type { Sites } from './sites.ts';
+
+export interface CompileDeps {
+  store: Reads<'namespaces' | 'revisions' | 'rollouts' | 'secrets' | 'values' | 'dirty'>;
+  sites: Sites;
+  vault: Vault;
+  metrics: Pick<Metrics, 'compileSeconds'>;
+}
 
 export interface CompileJob {
   host: Host;
   only?: string[];
 }
 
-/** A revision that may not be stored yet. With `withhold`, no host is given a secret value that it doesn't hold. */
+/** A revision that may not be stored yet. With `withhold`, no host is given a secret value that it doesn't have yet. */
 export interface Candidate {
   revision: Revision;
   withhold: boolean;
@@ -20,13 +31,13 @@ export interface Candidate {
   unset?: ReadonlySet<string>;
 }
 
-/** One look at the namespaces, and the compiling that is done under it. */
+/** Compiles against one reading of the namespaces, so that a batch of hosts is decided on the same state. */
 export class CompilePass {
   readonly #revisions = new Map<string, Promise<Revision>>();
   readonly #written = new Map<string, Promise<Resource[]>>();
 
   private constructor(
-    readonly core: Core,
+    readonly deps: CompileDeps,
     readonly namespaces: Namespace[],
     /** The ticket of the newest change that `fleet()` sees. */
     readonly fleetTicket: number,
@@ -34,23 +45,23 @@ export class CompilePass {
   ) {}
 
   /** Read the hosts first: then the compiler's fleet is at least as new as they are. */
-  static async begin(core: Core, candidate?: Candidate): Promise<CompilePass> {
-    const namespaces = await core.store.namespaces.list();
-    return new CompilePass(core, namespaces, await core.sites.fleet.sync(), candidate);
+  static async begin(deps: CompileDeps, candidate?: Candidate): Promise<CompilePass> {
+    const namespaces = await deps.store.namespaces.list();
+    return new CompilePass(deps, namespaces, await deps.sites.fleet.sync(), candidate);
   }
 
   revision(namespace: string, number: number): Promise<Revision> {
     const candidate = this.candidate?.revision;
     if (candidate?.namespace === namespace && candidate.number === number) return Promise.resolve(candidate);
     const key = `${namespace}/${number}`;
-    const revision = this.#revisions.get(key) ?? this.core.store.revisions.get(namespace, number);
+    const revision = this.#revisions.get(key) ?? this.deps.store.revisions.get(namespace, number);
     this.#revisions.set(key, revision);
     return revision;
   }
 
-  /** The revision that each of these hosts should hold of a namespace. */
+  /** The revision that each of these hosts should have of a namespace. */
   async targets(hosts: string[]): Promise<(host: string, namespace: Namespace) => number> {
-    const rows = await this.core.store.namespaces.targetsOfHosts(hosts);
+    const rows = await this.deps.store.namespaces.targetsOfHosts(hosts);
     const exceptions = new Map(rows.map(({ host, namespace, revision }) => [`${namespace}/${host}`, revision]));
     const candidate = this.candidate?.revision;
     return (host, { name, revision }) =>
@@ -58,35 +69,34 @@ export class CompilePass {
   }
 
   async requests(revision: Revision, site: string, jobs: CompileJob[]): Promise<CompileRequest[]> {
-    const { store, vault } = this.core;
+    const { store, vault } = this.deps;
     const secrets = await store.secrets.values(revision, vault);
-    const values = new Map<string, [string, CompileRequest['store'][string]][]>();
-    for (const { host, namespace, key, value, sensitive } of await store.values.of(
+    const unset = this.candidate?.revision === revision ? this.candidate.unset : undefined;
+    const stored = await store.values.of(
       vault,
       jobs.map(({ host }) => host.name),
-    )) {
-      if (namespace !== revision.namespace || (this.candidate?.revision === revision && this.candidate.unset?.has(key)))
-        continue;
-      if (!values.has(host)) values.set(host, []);
-      values.get(host)?.push([key, { value, sensitive }]);
-    }
+    );
+    const visible = stored.filter(({ namespace, key }) => namespace === revision.namespace && !unset?.has(key));
+    const values = groupBy(visible, ({ host }) => host);
     const withholds = this.candidate?.withhold && this.candidate.revision === revision;
     const requests: CompileRequest[] = [];
     for (const { host, only } of jobs) {
-      const given = withholds ? await this.#secretsHeld(host, revision, secrets) : secrets;
+      const given = withholds ? await this.#secretsDelivered(host, revision, secrets) : secrets;
       requests.push({
         site,
         host: host.name,
         only,
         secrets: given,
-        store: Object.fromEntries(values.get(host.name) ?? []),
+        store: Object.fromEntries(
+          values.get(host.name)?.map(({ key, value, sensitive }) => [key, { value, sensitive }]) ?? [],
+        ),
       });
     }
     return requests;
   }
 
   async compile(revision: Revision, jobs: CompileJob[]): Promise<CompiledPolicy[][]> {
-    const { sites, metrics } = this.core;
+    const { sites, metrics } = this.deps;
     const endTimer = metrics.compileSeconds.startTimer();
     try {
       return await sites.with(revision, async (site) =>
@@ -97,8 +107,8 @@ export class CompilePass {
       // A stored site that this release refuses must not empty a catalog.
       const reads = { fleet: false, facts: [], store: [], secrets: [] };
       return jobs.map(({ host }) => {
-        const held = holdingOf(host, revision.namespace)?.assignments.map(({ policy }) => policy) ?? [];
-        const policies = held.length > 0 ? held : revision.summary.policies.map(({ name }) => name);
+        const assigned = holdingOf(host, revision.namespace)?.assignments.map(({ policy }) => policy) ?? [];
+        const policies = assigned.length > 0 ? assigned : revision.summary.policies.map(({ name }) => name);
         return policies.map((policy) => ({ policy, reads, outcome: 'error', message: messageOf(error) }));
       });
     } finally {
@@ -108,7 +118,7 @@ export class CompilePass {
 
   /** What a policy that doesn't compile may declare. */
   written(revision: Revision, policy: string): Promise<Resource[]> {
-    const { sites } = this.core;
+    const { sites } = this.deps;
     const key = `${revision.namespace}/${revision.number}/${policy}`;
     const written =
       this.#written.get(key) ??
@@ -119,17 +129,19 @@ export class CompilePass {
     return written;
   }
 
-  async #secretsHeld(
+  async #secretsDelivered(
     host: Host,
     revision: Revision,
     values: Record<string, string>,
   ): Promise<CompileRequest['secrets']> {
-    const held = new Set<string>();
+    const delivered = new Set<string>();
     for (const { revision: number, secrets = [] } of holdingOf(host, revision.namespace)?.assignments ?? []) {
       if (secrets.length === 0) continue;
       const pinned = (await this.revision(revision.namespace, number)).secrets;
-      for (const name of secrets) if (pinned[name] === revision.secrets[name]) held.add(name);
+      for (const name of secrets) if (pinned[name] === revision.secrets[name]) delivered.add(name);
     }
-    return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, held.has(name) ? value : null]));
+    return Object.fromEntries(
+      Object.entries(values).map(([name, value]) => [name, delivered.has(name) ? value : null]),
+    );
   }
 }

@@ -67,7 +67,7 @@ async function compileJobs(pass: CompilePass, jobs: Job[], indexes: Map<string, 
         for (const key of policy.reads.store) job.decision.storeKeys.push(`${namespace}/${key}`);
         if (policy.outcome !== 'rendered') continue;
         job.decision.bodies.push(policy.rendered);
-        indexes.set(policy.rendered.digest, pass.core.sites.indexOf(policy.rendered));
+        indexes.set(policy.rendered.digest, pass.deps.sites.indexOf(policy.rendered));
       }
     }
   }
@@ -75,7 +75,7 @@ async function compileJobs(pass: CompilePass, jobs: Job[], indexes: Map<string, 
 
 /** Works out what these members of the fleet should get. It stores nothing, so the gate uses it too. */
 export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision[]> {
-  const { sites } = pass.core;
+  const { sites } = pass.deps;
   const indexes = new Map<string, PolicyIndex>();
   // A body is gone only if the host moved on while this pass ran, and then this decision is dropped.
   const indexOf = (digest: string): PolicyIndex => indexes.get(digest) ?? new PolicyIndex(digest, '{"resources":[]}');

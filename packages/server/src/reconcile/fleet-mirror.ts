@@ -1,27 +1,28 @@
 import type { Compiler, FleetHost } from '@trueup/language/compile/compiler';
+import pLimit from 'p-limit';
 import { isMember } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Namespace } from '../store/namespaces.ts';
-import type { Store } from '../store/store.ts';
+import type { Reads, Store } from '../store/store.ts';
+
+export type FleetSource = Reads<'namespaces' | 'dirty' | 'inventory'> & Pick<Store, 'lostConnections'>;
 
 /** Keeps the compiler's copy of the fleet up with the store, reading only what changed. */
 export class FleetMirror {
   readonly #members = new Set<string>();
   #ticket = 0;
   #lostConnections = 0;
-  #syncing: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = pLimit(1);
 
   constructor(
-    private readonly store: Pick<Store, 'namespaces' | 'dirty' | 'inventory' | 'lostConnections'>,
+    private readonly store: FleetSource,
     private readonly compiler: Compiler,
   ) {}
 
   /** Resolves with the ticket of the newest change that the copy has. */
   sync(): Promise<number> {
-    const synced = this.#syncing.then(() => this.#catchUp());
-    this.#syncing = synced.catch(() => {});
-    return synced;
+    return this.#oneAtATime(() => this.#catchUp());
   }
 
   async #catchUp(): Promise<number> {

@@ -1,18 +1,17 @@
 import type { Output } from '@trueup/shared/api/changes';
-import type { Core } from '../core.ts';
-import { CompilePass } from './compile-pass.ts';
+import { type CompileDeps, CompilePass } from './compile-pass.ts';
 import { Waits } from './waits.ts';
 
-/** Those of the last completed revision, for the fleet as it is now. */
-export async function listOutputs(core: Core, namespace: string): Promise<Output[]> {
-  const { revision: number } = await core.store.namespaces.get(namespace);
+/** The outputs of the last completed revision, for the fleet as it is now. */
+export async function listOutputs(deps: CompileDeps, namespace: string): Promise<Output[]> {
+  const { revision: number } = await deps.store.namespaces.get(namespace);
   if (number === 0) return [];
-  const pass = await CompilePass.begin(core);
+  const pass = await CompilePass.begin(deps);
   const revision = await pass.revision(namespace, number);
   const waits = new Waits(pass);
   const outputs: Output[] = [];
-  for (const { name, waitsFor, value, error } of await core.sites.with(revision, (site) =>
-    core.sites.compiler.outputs(site),
+  for (const { name, waitsFor, value, error } of await deps.sites.with(revision, (site) =>
+    deps.sites.compiler.outputs(site),
   )) {
     const unmet = (await Promise.all(waitsFor.map((each) => waits.unmet(revision, each)))).find((each) => each);
     if (unmet) outputs.push({ name, status: 'waiting', message: unmet.reason });

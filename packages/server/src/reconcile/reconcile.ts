@@ -1,14 +1,23 @@
+// The reconciler keeps each host's catalog up to date with its inputs: revisions, labels, facts, store values and the
+// rest of the fleet. Whoever changes an input only marks the hosts dirty (store/dirty.ts). The reconciler takes them in
+// batches, compiles outside any transaction (decide.ts), and then commits, unless a namespace or the host's catalog has
+// changed meanwhile. A host whose decision is dropped stays dirty, and comes again. wake.ts marks the hosts that wait
+// for something which no write of their own announces.
+
 import type { RenderedBody } from '@trueup/language/compile/compiler';
-import { sleep } from '@trueup/shared/clock';
+import { type Clock, sleep } from '@trueup/shared/clock';
 import { adopt, digestsOf, endExpiredHolds } from '../catalogs/issue.ts';
-import type { Core } from '../core.ts';
 import { type Holding, type Host, isMember } from '../model/host.ts';
 import type { Condition } from '../store/blocked.ts';
 import type { Namespace } from '../store/namespaces.ts';
-import type { Transaction } from '../store/store.ts';
+import type { Reads, Store, StoreOf, Tx } from '../store/store.ts';
 import type { NewEvent } from '../store/write.ts';
-import { CompilePass } from './compile-pass.ts';
+import { type CompileDeps, CompilePass } from './compile-pass.ts';
 import { type Decision, decide } from './decide.ts';
+
+type Written = 'hosts' | 'namespaces' | 'rendered' | 'blocked';
+
+export type ReconcileDeps = CompileDeps & { store: StoreOf<Written> & Pick<Store, 'lostConnections'>; clock: Clock };
 
 function holdingEvents(host: string, before: Holding[], after: Holding[]): NewEvent[] {
   return after.flatMap(({ namespace, blocked, errors }) => {
@@ -44,13 +53,17 @@ const blockedText = (holdings: Holding[]): string =>
   );
 
 /** Adopts decisions, and stores the bodies, entries and conditions that they call for. */
-async function adoptAll(core: Core, tx: Transaction, adoptions: { host: Host; decision: Decision }[]): Promise<void> {
+async function adoptAll(
+  deps: ReconcileDeps,
+  tx: Tx<Written>,
+  adoptions: { host: Host; decision: Decision }[],
+): Promise<void> {
   const bodies = new Map<string, RenderedBody>();
   const conditions = new Map<string, Condition>();
   const reblocked: Host[] = [];
   for (const { host, decision } of adoptions) {
     const before = host.desired;
-    adopt(host, decision.decided, tx.now, () => core.clock.id());
+    adopt(host, decision.decided, tx.now, () => deps.clock.id());
     const [had, has] = [digestsOf(before), digestsOf(host.desired)];
     for (const body of decision.bodies) {
       if (has.includes(body.digest) && !had.includes(body.digest)) bodies.set(body.digest, body);
@@ -61,7 +74,7 @@ async function adoptAll(core: Core, tx: Transaction, adoptions: { host: Host; de
     }
     tx.events.push(...holdingEvents(host.name, before.holdings, host.desired.holdings));
   }
-  await tx.rendered.add(core.vault, [...bodies.values()]);
+  await tx.rendered.add(deps.vault, [...bodies.values()]);
   await tx.blocked.replace(reblocked, [...conditions.values()]);
   await tx.blocked.markStale();
 }
@@ -70,17 +83,17 @@ const generations = (namespaces: Namespace[]): string =>
   namespaces.map((each) => `${each.name}/${each.generation}`).join();
 
 /** Brings one batch of dirty hosts' catalogs up to date. False if there were none. */
-export async function reconcileBatch(core: Core): Promise<boolean> {
-  const { lostConnections } = core.store;
-  const dirty = await core.store.dirty.nextBatch();
+export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
+  const { lostConnections } = deps.store;
+  const dirty = await deps.store.dirty.nextBatch();
   if (dirty.length === 0) return false;
-  const pass = await CompilePass.begin(core);
+  const pass = await CompilePass.begin(deps);
   const decided = await decide(pass, dirty.map(({ host }) => host).filter(isMember));
   const decisions = new Map(decided.map((decision) => [decision.host.name, decision]));
 
-  await core.store.write(async (tx) => {
+  await deps.store.write(async (tx) => {
     // Compiling took time. A rollback or a failover meanwhile must not be followed by what it abandoned.
-    if (core.store.lostConnections !== lostConnections) return;
+    if (deps.store.lostConnections !== lostConnections) return;
     if (generations(await tx.namespaces.list()) !== generations(pass.namespaces)) return;
     await tx.hosts.edit(
       dirty.map(({ host }) => host.name),
@@ -90,10 +103,10 @@ export async function reconcileBatch(core: Core): Promise<boolean> {
           if (host?.enrolment !== seen.enrolment || host.decisions !== seen.decisions) return [];
           const decision = decisions.get(host.name);
           hosts.markClean(host, ticket, decision?.readsFleet ? pass.fleetTicket : null);
-          if (!decision) endExpiredHolds(host, tx.now, () => core.clock.id());
+          if (!decision) endExpiredHolds(host, tx.now, () => deps.clock.id());
           return decision ? [{ host, decision }] : [];
         });
-        return adoptAll(core, tx, adoptions);
+        return adoptAll(deps, tx, adoptions);
       },
     );
     tx.hint({ type: 'work' });
@@ -103,12 +116,18 @@ export async function reconcileBatch(core: Core): Promise<boolean> {
 
 const longestCatchUpMs = 60_000;
 
+export interface CatchUpDeps {
+  store: Reads<'dirty'>;
+  clock: Clock;
+  /** Aborts when the server shuts down. */
+  signal: AbortSignal;
+}
+
 /** Waits until the catalogs reflect every change made so far, so that whoever made one can read its effect. */
-export async function caughtUp(core: Core, host?: string): Promise<void> {
-  const { dirty } = core.store;
-  const ticket = await dirty.lastTicket();
-  const deadline = core.clock.elapsed() + longestCatchUpMs;
-  while (!core.signal.aborted && core.clock.elapsed() < deadline && (await dirty.isBehind(ticket, host))) {
-    await sleep(core.clock, 10);
+export async function caughtUp({ store, clock, signal }: CatchUpDeps, host?: string): Promise<void> {
+  const ticket = await store.dirty.lastTicket();
+  const deadline = clock.elapsed() + longestCatchUpMs;
+  while (!signal.aborted && clock.elapsed() < deadline && (await store.dirty.isBehind(ticket, host))) {
+    await sleep(clock, 10);
   }
 }

@@ -9,8 +9,8 @@ import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
 import type { Vault } from '../common/vault.ts';
 import type { Snapshot } from '../store/revisions.ts';
-import type { Store } from '../store/store.ts';
-import { FleetMirror } from './fleet-mirror.ts';
+import type { Reads } from '../store/store.ts';
+import { FleetMirror, type FleetSource } from './fleet-mirror.ts';
 
 interface Loaded {
   result: Promise<LoadResult>;
@@ -31,7 +31,7 @@ export class Sites {
   });
 
   constructor(
-    private readonly store: Store,
+    private readonly store: Reads<'blobs' | 'rendered'> & FleetSource,
     private readonly vault: Vault,
     readonly compiler: Compiler,
   ) {
@@ -62,7 +62,7 @@ export class Sites {
   }
 
   /** A policy's body, if it is in memory. */
-  bodyAtHand(digest: string): string | undefined {
+  cachedBody(digest: string): string | undefined {
     return this.#indexes.get(digest)?.body;
   }
 

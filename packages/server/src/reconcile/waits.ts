@@ -9,17 +9,17 @@ import type { Revision } from '../store/revisions.ts';
 import type { CompilePass } from './compile-pass.ts';
 
 function hasConverged(host: Host, holding: Holding, assignment: Assignment): boolean {
-  const heldBack = [...holding.blocked, ...holding.errors].some(({ policy }) => policy === assignment.policy);
-  return !heldBack && !host.ahead && reportOn(host, holding.namespace, assignment)?.status === 'converged';
+  const isStuck = [...holding.blocked, ...holding.errors].some(({ policy }) => policy === assignment.policy);
+  return !isStuck && !host.ahead && reportOn(host, holding.namespace, assignment)?.status === 'converged';
 }
 
-/** Judges each `waits_for` once per pass, however many hosts it holds back. */
+/** Judges each `waits_for` once per pass, however many hosts wait for it. */
 export class Waits {
   readonly #judged = new Map<string, Promise<Condition | undefined>>();
 
   constructor(private readonly pass: CompilePass) {}
 
-  /** Undefined when it holds. */
+  /** Undefined when the condition is met. */
   unmet(revision: Revision, waitsFor: WaitsFor): Promise<Condition | undefined> {
     const { namespace, number } = revision;
     const key = canonicalJson([namespace, number, waitsFor]);
@@ -34,7 +34,7 @@ export class Waits {
 
   // The reason names no host, or each host that converged would rewrite every entry that waits.
   async #reason(revision: Revision, { policy, hosts, label }: WaitsFor): Promise<string | undefined> {
-    const { sites } = this.pass.core;
+    const { sites } = this.pass.deps;
     const namespace = this.pass.namespaces.find(({ name }) => name === revision.namespace);
     const names = await sites.with(revision, (site) => sites.compiler.select(site, hosts));
     if (names.length === 0 || !namespace) return `It waits for policy "${policy}" on ${label}, which matches no host.`;
@@ -58,9 +58,9 @@ export class Waits {
     names: string[],
   ): Promise<number | undefined> {
     const { pass } = this;
-    const rows = await pass.core.store.dirty.withLag(names, pass.fleetTicket);
+    const rows = await pass.deps.store.dirty.withLag(names, pass.fleetTicket);
     const targetOf = await pass.targets(names);
-    const doubtful: { host: Host; digest: string | undefined }[] = [];
+    const toRecompile: { host: Host; digest: string | undefined }[] = [];
     let converged = 0;
     for (const { host, lags } of rows) {
       const holding = holdingOf(host, namespace.name);
@@ -72,23 +72,19 @@ export class Waits {
       }
       // A host whose inputs have just changed may be about to get another policy than the one it converged on.
       if (!assignment || (lags && assignment.revision === revision.number))
-        doubtful.push({ host, digest: assignment?.digest });
+        toRecompile.push({ host, digest: assignment?.digest });
     }
     const behind = names.filter((name) => targetOf(name, namespace) < revision.number);
-    if (await this.#awaitTheirStep(namespace, behind)) return undefined;
-    if (doubtful.length === 0) return converged;
+    // A host that a rollout has yet to move counts as it is, unless that rollout has a change for it.
+    if (await pass.deps.store.rollouts.includesAny(namespace.lastChange, behind)) return undefined;
+    if (toRecompile.length === 0) return converged;
     const compiled = await pass.compile(
       revision,
-      doubtful.map(({ host }) => ({ host, only: [policy] })),
+      toRecompile.map(({ host }) => ({ host, only: [policy] })),
     );
     const stays = compiled.every(([now], index) =>
-      now?.outcome === 'rendered' ? now.rendered.digest === doubtful[index]?.digest : now?.outcome !== 'error',
+      now?.outcome === 'rendered' ? now.rendered.digest === toRecompile[index]?.digest : now?.outcome !== 'error',
     );
     return stays ? converged : undefined;
-  }
-
-  /** A host that a rollout leaves behind counts as it is, unless the rollout has a change for it. */
-  #awaitTheirStep({ lastChange }: Namespace, hosts: string[]): Promise<boolean> {
-    return this.pass.core.store.rollouts.includesAny(lastChange, hosts);
   }
 }

@@ -1,20 +1,43 @@
+// The store records one connection for each host, so every server agrees on which is current. A hello proves the
+// host's key, is checked against a clone, and is admitted under a new epoch, which makes the checkpoints of any earlier
+// connection stale. The current connection may pull the host's catalog (pulls.ts) and download its files (downloads.ts).
+// Hellos and disconnects of many hosts share one commit.
+
+import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey, verifyChallenge } from '@trueup/shared/protocol/host-key';
-import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
+import type { AgentMessages, ServerMessages, Trust } from '@trueup/shared/protocol/messages';
 import { protocolVersions } from '@trueup/shared/protocol/transport';
+import type { Lease } from '../cluster/lease.ts';
 import { Batcher } from '../common/batcher.ts';
-import { probeTimeoutMs } from '../common/host-channel.ts';
+import { type HostChannel, probeTimeoutMs } from '../common/host-channel.ts';
 import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
-import type { Core } from '../core.ts';
+import type { Vault } from '../common/vault.ts';
+import { markForeignAhead } from '../hosts/ahead.ts';
 import { type HostHead, type HostSummary, type Identity, newHost } from '../model/host.ts';
-import { authorityId, needsNewKey } from '../model/key-rotation.ts';
+import { authorityId, type KeyPolicy, needsNewKey } from '../model/key-rotation.ts';
 import type { HostEdit } from '../store/host-edit.ts';
-import type { Transaction } from '../store/store.ts';
-import { readCredential } from '../trust/authority.ts';
+import type { StoreOf, Tx } from '../store/store.ts';
+import { type Authority, readCredential } from '../trust/authority.ts';
 import { downloadToken } from './downloads.ts';
-import { markForeignAhead } from './lost-history.ts';
+
+type Repositories = 'hosts' | 'operations' | 'servers';
+
+export interface ConnectionDeps {
+  /** This server's. */
+  id: string;
+  store: StoreOf<Repositories>;
+  lease: Pick<Lease, 'require'>;
+  authority: Authority;
+  vault: Vault;
+  channel: HostChannel;
+  clock: Clock;
+  tuning: { heartbeatMs: number };
+  trust(): Trust;
+  keyPolicy(): KeyPolicy;
+}
 
 type Hello = AgentMessages['hello'];
 export type Refused = ServerMessages['refusal'];
@@ -26,7 +49,7 @@ interface Admission {
   protocol: number;
   /** The authority that signed its credential, where the key is new to the store. */
   signer: string | undefined;
-  /** The connection that was stored when the host was probed, or found not to need it. */
+  /** The host's connection when it was checked for a clone. If another has come since, that check no longer counts. */
   replaces: string;
 }
 
@@ -59,10 +82,10 @@ export class Connections {
   readonly #hellos: RateLimiter;
   readonly #reads: Batcher<string, HostHead | undefined>;
   readonly #admissions: Batcher<Admission, Greeted>;
-  readonly #edits: Batcher<{ name: string; edit(host: HostSummary, tx: Transaction): void }, void>;
+  readonly #edits: Batcher<{ name: string; edit(host: HostSummary, tx: Tx<Repositories>): void }, void>;
 
-  constructor(private readonly core: Core) {
-    const { store, clock } = core;
+  constructor(private readonly deps: ConnectionDeps) {
+    const { store, clock } = deps;
     this.#hellos = new RateLimiter(clock, perMinute(limits.hostConnectionsPerMinute));
     this.#reads = new Batcher(clock, async (names) => {
       const hosts = await store.hosts.heads(names);
@@ -92,11 +115,11 @@ export class Connections {
     if (!identity || !verifyChallenge(identity.publicKey, nonce, hello.signature)) return unauthenticated;
     const stored = await this.#reads.add(identity.name);
     const known = stored?.enrolment === identity.enrolment && stored.publicKey === identity.publicKey;
-    const signer = known ? undefined : this.core.authority.signerOf(hello.credential);
+    const signer = known ? undefined : this.deps.authority.signerOf(hello.credential);
     // The authority that signed it may have been withdrawn since, and the host no longer has its old key.
     const awaited = stored?.nextKey === identity.publicKey && identity.keySerial === stored.keySerial + 1;
     if (!known && !signer && !awaited) return unauthenticated;
-    if (!known && (await this.core.store.hosts.revokedAmong([identity.enrolment])).size > 0) return revoked;
+    if (!known && (await this.deps.store.hosts.revokedAmong([identity.enrolment])).size > 0) return revoked;
     if (stored && !mayActAs(stored, identity))
       return stored.enrolment === identity.enrolment ? replacedKey : unauthenticated;
     const waitMs = this.#hellos.spend(identity.name);
@@ -109,7 +132,7 @@ export class Connections {
       return refusal('unsupported-protocol', message, 60_000);
     }
     if (stored?.server && stored.process !== hello.process) {
-      const probed = await this.core.channel.ask(stored, { type: 'probe' }, probeTimeoutMs);
+      const probed = await this.deps.channel.ask(stored, { type: 'probe' }, probeTimeoutMs);
       if ('answer' in probed) {
         await this.notice(
           identity.name,
@@ -134,7 +157,7 @@ export class Connections {
         identity = { ...host, publicKey, keySerial: host.keySerial + 1 };
       },
     });
-    return identity && this.core.authority.issue(identity);
+    return identity && this.deps.authority.issue(identity);
   }
 
   leave(name: string, connection: string): Promise<void> {
@@ -163,8 +186,8 @@ export class Connections {
     await this.#edits.drained();
   }
 
-  async #admitAll(tx: Transaction, admissions: Admission[]): Promise<Greeted[]> {
-    await this.core.lease.require(tx);
+  async #admitAll(tx: Tx<Repositories>, admissions: Admission[]): Promise<Greeted[]> {
+    await this.deps.lease.require(tx);
     const names = admissions.map(({ identity }) => identity.name);
     const removed = await tx.hosts.revokedAmong(admissions.map(({ identity }) => identity.enrolment));
     const ranOnce = await tx.operations.ranOnce(names);
@@ -174,10 +197,10 @@ export class Connections {
         admission,
         outcome: removed.has(admission.identity.enrolment) ? revoked : this.#admit(tx, hosts, admission),
       }));
-      const held = outcomes.flatMap(({ admission, outcome }) =>
+      const catalogs = outcomes.flatMap(({ admission, outcome }) =>
         'type' in outcome ? [] : [{ host: outcome.host, held: admission.hello.catalog }],
       );
-      await markForeignAhead(tx, held);
+      await markForeignAhead(tx, catalogs);
       return outcomes.map(({ admission, outcome }) => {
         if ('type' in outcome) return outcome;
         const commands = (ranOnce.get(outcome.host.name) ?? []).map(({ once, outcome }) => ({ once, outcome }));
@@ -187,7 +210,7 @@ export class Connections {
   }
 
   #admit(
-    tx: Transaction,
+    tx: Tx<Repositories>,
     hosts: HostEdit<HostSummary>,
     { hello, identity, signer, replaces }: Admission,
   ): { host: HostSummary } | Refused {
@@ -216,13 +239,15 @@ export class Connections {
       } satisfies Partial<HostSummary>);
       tx.events.push({ type: 'host.rekeyed', host: host.name, message: 'It has a new key.', data: { keySerial } });
     }
-    const held = this.core.authority.all.filter(({ fingerprint }) => hello.authorities?.includes(fingerprint) ?? false);
-    if (hello.authorities) host.trusts = held.map(({ fingerprint }) => authorityId(fingerprint));
+    const trusted = this.deps.authority.all.filter(
+      ({ fingerprint }) => hello.authorities?.includes(fingerprint) ?? false,
+    );
+    if (hello.authorities) host.trusts = trusted.map(({ fingerprint }) => authorityId(fingerprint));
     Object.assign(host, {
       epoch: Math.max(host.epoch, hello.epoch) + 1,
-      connection: this.core.clock.id(),
+      connection: this.deps.clock.id(),
       seq: 0,
-      server: this.core.id,
+      server: this.deps.id,
       process: hello.process,
       since: tx.now,
       agentVersion: hello.version,
@@ -237,20 +262,20 @@ export class Connections {
     ranOnce: ServerMessages['welcome']['ranOnce'],
     now: number,
   ): ServerMessages['welcome'] {
-    const trust = this.core.trust();
+    const trust = this.deps.trust();
     return {
       type: 'welcome',
       protocol,
       epoch: host.epoch,
       connection: host.connection,
-      heartbeatMs: this.core.tuning.heartbeatMs,
+      heartbeatMs: this.deps.tuning.heartbeatMs,
       now,
-      downloadToken: downloadToken(this.core, host),
+      downloadToken: downloadToken(this.deps.vault, host),
       ahead: host.ahead !== undefined,
       ranOnce,
       packagesDigest: host.packagesDigest,
       trust: sha256(canonicalJson(trust)) === hello.trustDigest ? undefined : trust,
-      rekey: needsNewKey(host, this.core.keyPolicy()) || undefined,
+      rekey: needsNewKey(host, this.deps.keyPolicy()) || undefined,
     };
   }
 }

@@ -2,23 +2,28 @@ import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import { digestsOf } from '../catalogs/issue.ts';
-import type { Core } from '../core.ts';
+import type { Vault } from '../common/vault.ts';
 import type { HostHead } from '../model/host.ts';
+import type { Reads } from '../store/store.ts';
 
-/** It ends with the connection, and any server can check it. */
-export function downloadToken({ vault }: Core, { name, connection }: HostHead): string {
+/** The token is valid as long as the connection lasts, and any server can check it. */
+export function downloadToken(vault: Vault, { name, connection }: HostHead): string {
   return `${name}~${vault.sign(`download ${name} ${connection}`)}`;
 }
 
 /** A host may have only the files that its catalog names. */
-export async function blobFor(core: Core, token: string, digest: string): Promise<BlobRef & { host: string }> {
+export async function blobFor(
+  { store, vault }: { store: Reads<'hosts' | 'rendered'>; vault: Vault },
+  token: string,
+  digest: string,
+): Promise<BlobRef & { host: string }> {
   const [name = ''] = token.split('~');
-  const host = (await core.store.hosts.byName([name])).get(name);
+  const host = (await store.hosts.byName([name])).get(name);
   // Comparing digests takes the same time wherever the texts differ.
-  if (!host?.server || sha256(downloadToken(core, host)) !== sha256(token)) {
+  if (!host?.server || sha256(downloadToken(vault, host)) !== sha256(token)) {
     throw new TrueupError('unauthenticated', 'The download token is not that of a current connection.');
   }
-  const named = host.ahead ? [] : await core.store.rendered.blobs(digestsOf(host.desired));
+  const named = host.ahead ? [] : await store.rendered.blobs(digestsOf(host.desired));
   const blob = named.find((each) => each.digest === digest);
   if (!blob) throw new TrueupError('not-found', "This host's catalog names no such file.");
   return { ...blob, host: name };

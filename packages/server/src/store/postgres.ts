@@ -2,6 +2,7 @@ import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { Kysely, PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler, sql } from 'kysely';
+import pLimit from 'p-limit';
 import pg from 'pg';
 import { rowsPerRead, type TableRows } from './dump.ts';
 import { clientConfig, LockingDriver } from './postgres-driver.ts';
@@ -94,22 +95,18 @@ export async function openPostgres(address: string, clock: Clock, log: Log): Pro
   });
   const peers = new PostgresPeers(address, clock);
   // Writers queue here, so that those who wait for the lock don't take the readers' connections.
-  let writing: Promise<unknown> = Promise.resolve();
+  const oneAtATime = pLimit(1);
   return {
     db,
     columnTypes,
-    write(work) {
-      const written = writing.then(() => db.transaction().execute(work));
-      writing = written.catch(() => {});
-      return written;
-    },
+    write: (work) => oneAtATime(() => db.transaction().execute(work)),
     peers,
     leads: () => peers.leads(),
     lostConnections: () => driver.lostConnections,
     dump: () => dump(address),
     continueSerials,
     async close() {
-      await writing;
+      await oneAtATime(() => {});
       await Promise.all([peers.close(), driver.destroy()]);
     },
   };

@@ -1,35 +1,36 @@
+// A host is ahead when it may know a later history than the store does, as after a restore or a failover that lost
+// commits. Sending it the store's catalog could undo changes, so it gets none until an operator resyncs it.
+
 import { TrueupError } from '@trueup/shared/errors';
 import type { CatalogRef } from '@trueup/shared/protocol/catalog';
-import type { Core } from '../core.ts';
 import type { Host, HostSummary } from '../model/host.ts';
-import { caughtUp } from '../reconcile/reconcile.ts';
-import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
-import type { Reads, Transaction } from '../store/store.ts';
+import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
+import type { Reads, StoreOf, Tx } from '../store/store.ts';
 
 export interface HeldCatalog {
   host: HostSummary;
   held: CatalogRef | undefined;
 }
 
-/** Those that hold a catalog which this store never issued. Version numbers say nothing about that. */
+/** The hosts whose catalog this store never issued. That goes by its id: a lost history reuses version numbers. */
 export async function foreignAmong<Claim extends HeldCatalog>(
   store: Reads<'hosts'>,
   claims: Claim[],
 ): Promise<Claim[]> {
-  const doubtful = claims.filter(({ host, held }) => {
+  const unchecked = claims.filter(({ host, held }) => {
     if (!held || held.id === host.desired.id) return false;
-    // What an accepted checkpoint named was looked up then. If it was foreign, a resync may have accepted another one.
+    // The catalog of the last checkpoint was looked up then. If the host was ever ahead, it may have failed that test.
     const hasBeenAhead = host.ahead !== undefined || host.desired.resyncedAt !== undefined;
     return hasBeenAhead || held.id !== host.report?.agent.catalog?.id;
   });
   const issued = await store.hosts.issuedAmong(
-    doubtful.map(({ host, held }) => ({ host: host.name, id: held?.id ?? '' })),
+    unchecked.map(({ host, held }) => ({ host: host.name, id: held?.id ?? '' })),
   );
-  return doubtful.filter(({ host, held }) => !issued.has(`${host.name}/${held?.id}`));
+  return unchecked.filter(({ host, held }) => !issued.has(`${host.name}/${held?.id}`));
 }
 
-/** The hosts must be those of a `HostEdit`. */
-export async function markForeignAhead(tx: Transaction, claims: HeldCatalog[]): Promise<void> {
+/** Marks the hosts whose catalog this store never issued. They must have been loaded by a `HostEdit`. */
+export async function markForeignAhead(tx: Tx<'hosts'>, claims: HeldCatalog[]): Promise<void> {
   for (const { host, held } of await foreignAmong(tx, claims)) {
     if (host.ahead?.held?.id === held?.id) continue;
     // A message may have unknown fields of any size.
@@ -40,22 +41,9 @@ export async function markForeignAhead(tx: Transaction, claims: HeldCatalog[]): 
   }
 }
 
-/** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
-export async function markRestored(tx: Transaction): Promise<{ hosts: number; pausedRollouts: string[] }> {
-  await tx.settings.set('restored', true);
-  const names = await tx.hosts.names();
-  await tx.hosts.editEach(names, (host) => {
-    host.ahead = { stranger: false, ...host.ahead, resync: false };
-  });
-  const running = await tx.rollouts.inState('running');
-  for (const rollout of running) await pauseAfterRestore(tx, rollout);
-  tx.events.push({ type: 'store.restored', message: 'The store was restored from a backup.' });
-  return { hosts: names.length, pausedRollouts: running.map(({ namespace }) => namespace) };
-}
-
-/** The reconciler then issues a version above both the store's and the host's, and only with that is it let go. */
+/** The host stays ahead until the reconciler has issued it a version above both the store's and its own. */
 async function requestResync(
-  tx: Transaction,
+  tx: Tx<'hosts'>,
   names: string[],
   strangers: boolean,
 ): Promise<{ resynced: string[]; unknown: string[] }> {
@@ -75,26 +63,28 @@ async function requestResync(
 }
 
 export async function resyncHost(
-  core: Core,
+  deps: CatchUpDeps & { store: StoreOf<'hosts'> },
   name: string,
   check: (host: Host) => void,
 ): Promise<{ resynced: string[] }> {
-  const { resynced } = await core.store.write(async (tx) => {
+  const { resynced } = await deps.store.write(async (tx) => {
     const host = await tx.hosts.get(name);
     check(host);
     if (!host.ahead)
       throw new TrueupError('not-ahead', `${name} is not ahead of the store, so there is nothing to resync.`);
     return requestResync(tx, [name], true);
   });
-  await caughtUp(core, name);
+  await caughtUp(deps, name);
   return { resynced };
 }
 
-export async function resyncAll(core: Core): Promise<{ resynced: string[]; unknown: string[] }> {
-  const result = await core.store.write(async (tx) => {
+export async function resyncAll(
+  deps: CatchUpDeps & { store: StoreOf<'hosts' | 'settings'> },
+): Promise<{ resynced: string[]; unknown: string[] }> {
+  const result = await deps.store.write(async (tx) => {
     await tx.settings.set('restored', false);
     return requestResync(tx, await tx.hosts.names({ states: ['ahead'] }), false);
   });
-  await caughtUp(core);
+  await caughtUp(deps);
   return result;
 }

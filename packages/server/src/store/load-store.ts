@@ -1,10 +1,10 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { sql } from 'kysely';
-import type { TableRows } from '../store/dump.ts';
-import { insertEvents } from '../store/events.ts';
-import { formatOf, migrate } from '../store/migrations.ts';
-import { type Backend, Transaction } from '../store/store.ts';
-import type { Database } from '../store/tables.ts';
+import type { TableRows } from './dump.ts';
+import { insertEvents } from './events.ts';
+import { formatOf, migrate } from './migrations.ts';
+import { type Backend, Transaction } from './store.ts';
+import type { Database } from './tables.ts';
 
 export interface StoreCopy {
   format: number;
