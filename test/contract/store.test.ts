@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { storeBlobs } from '@trueup/server/changes/plans';
+import { openBackend } from '@trueup/server/store/backends/open-backend';
 import { advanceCounter, readCounter, setCounter } from '@trueup/server/store/counters';
-import { openBackend } from '@trueup/server/store/open-backend';
 import { insertNew, upsert } from '@trueup/server/store/rows';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';

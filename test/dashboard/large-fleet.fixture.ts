@@ -1,8 +1,8 @@
 import path from 'node:path';
 import type { Host } from '@trueup/server/model/host';
+import { sqliteBackend } from '@trueup/server/store/backends/sqlite';
 import { chunks } from '@trueup/server/store/chunks';
-import { encodeReport } from '@trueup/server/store/host-rows';
-import { sqliteBackend } from '@trueup/server/store/sqlite';
+import { encodeReport } from '@trueup/server/store/hosts/host-rows';
 import { Store, Transaction } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
 import Sqlite from 'better-sqlite3';
@@ -22,7 +22,7 @@ export function fail(host: Host, message = 'No space left on device.') {
 
 function block(host: Host) {
   const reason = 'It requires facts.memory.total >= 8589934592, which does not hold.';
-  host.desired.holdings[0].blocked.push({ policy: 'shop', cause: 'requires', reason, since: Date.now() - 7_200_000 });
+  host.desired.placements[0].blocked.push({ policy: 'shop', cause: 'requires', reason, since: Date.now() - 7_200_000 });
 }
 
 /** By a host's number. The first that fits is its trouble. */

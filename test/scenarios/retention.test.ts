@@ -21,7 +21,7 @@ async function startRetaining(retention = {}) {
     ...{ server, column, age, prune },
     async pruneNextMonth() {
       await age('claims', 'claimed_at', 30);
-      await age('plans', 'created_at', 30);
+      await age('plan_headers', 'created_at', 30);
       return prune();
     },
   };
@@ -101,7 +101,7 @@ describeOnBothDatabases('retention', () => {
     await server.api.call('PUT /namespaces/default/secrets/key', { value: 'planned' });
     const expired = await server.plan(siteNumber(1));
     await age('claims', 'claimed_at', 30);
-    await age('plans', 'created_at', 30);
+    await age('plan_headers', 'created_at', 30);
     host.link.on('preview', undefined);
 
     const planning = server.plan(siteNumber(1));
@@ -127,6 +127,6 @@ test('the flags of "trueup server" say what "trueup prune" removes', async () =>
 
   expect((await fleet.history()).map(({ revision }) => revision)).toEqual([3]);
   expect(await fleet.events()).toHaveLength(1);
-  expect(await queryStore(fleet.server, 'select id from plans')).toEqual([]);
+  expect(await queryStore(fleet.server, 'select id from plan_headers union select plan from plan_hosts')).toEqual([]);
   expect((await queryStore(fleet.server, 'select id from audit')).length).toBeGreaterThan(3);
 });

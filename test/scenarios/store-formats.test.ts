@@ -2,7 +2,7 @@ import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { restore } from '@trueup/server/backup/restore';
-import { storeFormat } from '@trueup/server/store/migrations';
+import { storeFormat } from '@trueup/server/store/migrations/migrations';
 import Sqlite from 'better-sqlite3';
 import { describe, expect, test } from 'vitest';
 import { queryStore } from '../support/query-store.ts';

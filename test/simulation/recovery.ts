@@ -36,7 +36,7 @@ async function attendTo(world: World, operator: Operator, host: Host): Promise<v
   const { stored } = world.oracle;
   const view = stored.hosts.get(host.name);
   if (stored.revoked.has(host.name)) host.retire('is switched off for good');
-  else if (view?.ahead) await operator.resync(view.ahead.stranger ? host.name : undefined);
+  else if (view?.ahead) await operator.resync(view.ahead.unknownHost ? host.name : undefined);
   else if (view?.desired.holds.length) await operator.resume(host.name);
   else if (view && needsRetry(view)) await operator.retry(host.name);
   else if (view && hasLostToken(world, view)) await operator.setToken(host.name);

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { clientConfig } from '@trueup/server/store/postgres-driver';
+import { clientConfig } from '@trueup/server/store/backends/postgres-driver';
 import pg from 'pg';
 
 const home = '/usr/lib/postgresql';

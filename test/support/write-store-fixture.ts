@@ -6,7 +6,7 @@ import { setTimeout } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { startServer } from '@trueup/server/server';
-import { storeFormat } from '@trueup/server/store/migrations';
+import { storeFormat } from '@trueup/server/store/migrations/migrations';
 import { silentLog } from '@trueup/shared/log';
 import Sqlite from 'better-sqlite3';
 import { startAgentInProcess } from './agent-in-process.ts';

@@ -1,6 +1,5 @@
 import type { AddressInfo } from 'node:net';
-import type { Clock } from '@trueup/shared/clock';
-import { systemClock } from '@trueup/shared/clock';
+import { type Clock, systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { authenticate, createApiToken } from './access/api-tokens.ts';
@@ -18,7 +17,7 @@ import {
   parseServerUrl,
 } from './http/address.ts';
 import type { Retention } from './retention/retention.ts';
-import { openBackend } from './store/open-backend.ts';
+import { openBackend } from './store/backends/open-backend.ts';
 import type { StoreOf } from './store/store.ts';
 import { withMasterKey } from './trust/master-key.ts';
 import type { TlsFlags } from './trust/outside-tls.ts';

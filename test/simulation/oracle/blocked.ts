@@ -1,10 +1,10 @@
 import { webPolicies } from '../sites.ts';
-import { holdingOn, membersWithRole, type Stored, type StoredHost, targetOf } from './stored.ts';
+import { membersWithRole, placementOn, type Stored, type StoredHost, targetOf } from './stored.ts';
 
 function dbHasConverged(stored: Stored, revision: number): boolean {
   const hosts = membersWithRole(stored, 'db');
   const hasConverged = (host: StoredHost) => {
-    const assigned = holdingOn(host)?.assignments.find(({ policy }) => policy === 'db');
+    const assigned = placementOn(host)?.assignments.find(({ policy }) => policy === 'db');
     const report = host.report?.policies.find(({ digest }) => digest === assigned?.digest);
     return (
       targetOf(stored, host.name) === revision && assigned?.revision === revision && report?.status === 'converged'
@@ -15,7 +15,7 @@ function dbHasConverged(stored: Stored, revision: number): boolean {
 
 /** Whether nothing stands in the policy's way any more, by what the store itself knows. */
 function conditionHolds(stored: Stored, host: StoredHost, { policy, cause }: { policy: string; cause: string }) {
-  const { target, assignments } = holdingOn(host);
+  const { target, assignments } = placementOn(host);
   const wish = stored.wishes.get(target);
   if (policy === 'db' && cause === 'requires') {
     return (stored.facts.get(host.name)?.memory ?? 0) >= (wish?.db?.memory ?? 0);
@@ -31,7 +31,7 @@ export const hasWorkQueued = (stored: Stored) =>
 /** Invariant 5. An entry may outlast its condition only while the server still has work queued. */
 export function wronglyBlocked(stored: Stored): string | undefined {
   const entries = [...stored.hosts.values()].flatMap((host) =>
-    host.desired.holdings.flatMap(({ namespace, blocked }) =>
+    host.desired.placements.flatMap(({ namespace, blocked }) =>
       blocked.map((entry) => ({ host, entry, key: `${namespace}/${entry.policy} on ${host.name}` })),
     ),
   );

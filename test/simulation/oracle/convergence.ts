@@ -7,7 +7,7 @@ import { vault } from '../world/server.ts';
 import type { World } from '../world/world.ts';
 import { hasWorkQueued } from './blocked.ts';
 import type { Violation } from './oracle.ts';
-import { holdingOn, membersWithRole, type Stored, type StoredHost, targetOf } from './stored.ts';
+import { membersWithRole, placementOn, type Stored, type StoredHost, targetOf } from './stored.ts';
 
 const differ = (a: unknown, b: unknown) => JSON.stringify(a) !== JSON.stringify(b);
 const byPolicy = (a: PolicyReport, b: PolicyReport) => (policyKey(a) < policyKey(b) ? -1 : 1);
@@ -16,8 +16,8 @@ function viewIsBehind(stored: Stored, view: StoredHost, host: Host, engine: Enfo
   const agent = engine.agentReport();
   if (view.server === null) return 'is not connected';
   if (view.ahead) return 'is ahead';
-  if (holdingOn(view)?.target !== targetOf(stored, host.name)) return 'has not been given its revision';
-  if (holdingOn(view, 'team')?.target !== stored.teamRevision) return "has not been given the team's revision";
+  if (placementOn(view)?.target !== targetOf(stored, host.name)) return 'has not been given its revision';
+  if (placementOn(view, 'team')?.target !== stored.teamRevision) return "has not been given the team's revision";
   if (agent.catalog?.id !== view.desired.id)
     return `holds catalog ${agent.catalog?.version}, not ${view.desired.version}`;
   if (agent.appliedVersion !== view.desired.version) return 'has not applied its catalog';
@@ -63,7 +63,7 @@ function onlyWaitsToRevert(report: PolicyReport | undefined, own: Files, waiting
 
 /** A blocked policy stays at an earlier revision, so each policy is judged by the revision that it is assigned. */
 function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | undefined {
-  const { target, assignments, blocked, errors } = holdingOn(view);
+  const { target, assignments, blocked, errors } = placementOn(view);
   const webHosts = membersWithRole(stored, 'web').map(({ name }) => name);
   const around: Surroundings = {
     name: host.name,

@@ -146,8 +146,8 @@ export class Oracle {
       if (state === was?.state && desired.id === was.desired.id && server === was.server) continue;
       if (state !== was?.state) chance.count(`state: ${state}`);
       trace.note('store', () => {
-        const blocked = desired.holdings.flatMap((holding) =>
-          holding.blocked.map((it) => `${it.policy} by ${it.cause}`),
+        const blocked = desired.placements.flatMap((placement) =>
+          placement.blocked.map((it) => `${it.policy} by ${it.cause}`),
         );
         return `${name} is ${state}${server ? '' : ', offline'}, catalog ${desired.version}, blocked [${blocked}]`;
       });

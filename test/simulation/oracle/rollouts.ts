@@ -1,4 +1,4 @@
-import { holdingOn, type Stored } from './stored.ts';
+import { placementOn, type Stored } from './stored.ts';
 
 /** Invariant 6. `wasHealthy` says whether a check has really held on the host, with that configuration running. */
 export function passedUnhealthy(
@@ -14,7 +14,7 @@ export function passedUnhealthy(
 
   if (rollout.state === 'running' || rollout.state === 'paused') {
     const early = [...after.hosts.values()].find(
-      (host) => holdingOn(host)?.target === rollout.revision && !moved.some((each) => each.host === host.name),
+      (host) => placementOn(host)?.target === rollout.revision && !moved.some((each) => each.host === host.name),
     );
     if (early) return `${early.name} was given revision ${rollout.revision} before its step.`;
   }

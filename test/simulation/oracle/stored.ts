@@ -56,7 +56,7 @@ function readHosts(database: Database): Map<string, StoredHost> {
     hosts.set(host, { ...fields, report: agent && { agent, policies: [] }, state, isQueued: dirty_since > 0 });
   }
   for (const { host, namespace, record } of database.rows<Row>('select * from host_assignments')) {
-    Object.assign(holdingOn(hosts.get(host), namespace), JSON.parse(record));
+    Object.assign(placementOn(hosts.get(host), namespace), JSON.parse(record));
   }
   for (const { host, record } of database.rows<Row>('select host, record from host_reports order by position')) {
     hosts.get(host).report.policies.push(JSON.parse(record));
@@ -130,14 +130,15 @@ export function readStored(
   return stored;
 }
 
-export const holdingOn = (host: Host, namespace = 'default') =>
-  host.desired.holdings.find((holding) => holding.namespace === namespace);
+export const placementOn = (host: Host, namespace = 'default') =>
+  host.desired.placements.find((placement) => placement.namespace === namespace);
 
 export const targetOf = (stored: Stored, name: string) => stored.targets.get(name) ?? stored.revision;
 
 /** Hosts that have told their facts, and that the store knows as its own. */
 export function membersWithRole(stored: Stored, role: string): StoredHost[] {
   return [...stored.hosts.values()].filter(
-    ({ name, labels, ahead }) => labels.role === role && stored.facts.has(name) && (!ahead?.stranger || ahead.resync),
+    ({ name, labels, ahead }) =>
+      labels.role === role && stored.facts.has(name) && (!ahead?.unknownHost || ahead.resync),
   );
 }

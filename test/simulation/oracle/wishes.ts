@@ -36,7 +36,7 @@ function filesAt(stored: Stored, namespace: string, revision: number, policy: st
 function after(before: Wished, stored: Stored, { desired }: StoredHost): Wished {
   const now: Wished = { ...before, targets: {}, declared: new Map(), enforced: new Map(), purges: false };
   now.undone = new Map(before.undone);
-  for (const { namespace, target, assignments, blocked, errors } of desired.holdings) {
+  for (const { namespace, target, assignments, blocked, errors } of desired.placements) {
     now.targets[namespace] = target;
     now.hasBeenBroken ||= errors.length > 0;
     for (const { policy } of [...assignments.filter(({ revision }) => revision === target), ...blocked, ...errors]) {

@@ -1,4 +1,4 @@
-import type { Backend } from '@trueup/server/store/store';
+import type { Backend } from '@trueup/server/store/backends/backend';
 import type { Tables } from '@trueup/server/store/tables';
 import { TrueupError } from '@trueup/shared/errors';
 import Sqlite from 'better-sqlite3';

@@ -3,7 +3,7 @@ import { createJoinToken } from '@trueup/server/access/enrolment';
 import { openControlPlane } from '@trueup/server/control-plane';
 import { markRestored } from '@trueup/server/hosts/ahead';
 import { createNamespace } from '@trueup/server/namespaces/namespace-admin';
-import { sqliteBackend } from '@trueup/server/store/sqlite';
+import { sqliteBackend } from '@trueup/server/store/backends/sqlite';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
 import { silentLog } from '@trueup/shared/log';

@@ -15,7 +15,7 @@ import { type Host, newHost } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
 import { authorityId } from '../model/key-rotation.ts';
 import { matchesHostPattern } from '../model/name-pattern.ts';
-import type { HostEdit } from '../store/host-edit.ts';
+import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import type { JoinToken } from '../store/tokens.ts';
 import type { Authority } from '../trust/authority.ts';
@@ -102,7 +102,7 @@ async function admit(
   host.signer = authorityId(authority.newest.fingerprint);
   // The reply carries them, and the agent stores it whole or not at all.
   host.trusts = authority.all.map(({ fingerprint }) => authorityId(fingerprint));
-  if (await tx.settings.get('restored')) host.ahead = { stranger: false, resync: false };
+  if (await tx.settings.get('restored')) host.ahead = { unknownHost: false, resync: false };
   tx.events.push({ type: 'host.enrolled', host: name, message: 'Enrolled.', data: { joinToken: token.id } });
   return hosts.add(host);
 }

@@ -4,7 +4,7 @@ import { backupEnd } from '@trueup/shared/api/http';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import type { DumpedRow, TableRows } from '../store/dump.ts';
+import type { DumpedRow, TableRows } from '../store/backends/backend.ts';
 
 // A backup is gzip over lines of JSON: a header, rows by table, and an end mark. It is the same for both databases.
 

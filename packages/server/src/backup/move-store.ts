@@ -2,10 +2,10 @@ import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../common/data-folder.ts';
+import { openPostgres } from '../store/backends/postgres.ts';
+import { openSqlite } from '../store/backends/sqlite.ts';
 import { loadStore } from '../store/load-store.ts';
-import { formatOf } from '../store/migrations.ts';
-import { openPostgres } from '../store/postgres.ts';
-import { openSqlite } from '../store/sqlite.ts';
+import { formatOf } from '../store/migrations/migrations.ts';
 
 /** Holding the SQLite store's lock shows that its server has stopped. So no history is lost, and no host is ahead. */
 export async function moveStore(dataDir: string, database: string): Promise<{ hosts: number; formerStore: string }> {

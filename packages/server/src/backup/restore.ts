@@ -8,9 +8,9 @@ import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../common/data-folder.ts';
 import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
+import { openBackend } from '../store/backends/open-backend.ts';
 import { loadStore } from '../store/load-store.ts';
-import { refuseNewerFormat } from '../store/migrations.ts';
-import { openBackend } from '../store/open-backend.ts';
+import { refuseNewerFormat } from '../store/migrations/migrations.ts';
 import type { Transaction } from '../store/store.ts';
 import { readBackup } from './backup-file.ts';
 
@@ -32,7 +32,7 @@ async function markRestored(tx: Transaction): Promise<{ hosts: number; pausedRol
   await tx.settings.set('restored', true);
   const names = await tx.hosts.names();
   await tx.hosts.editEach(names, (host) => {
-    host.ahead = { stranger: false, ...host.ahead, resync: false };
+    host.ahead = { unknownHost: false, ...host.ahead, resync: false };
   });
   const running = await tx.rollouts.inState('running');
   for (const rollout of running) await pauseAfterRestore(tx, rollout);

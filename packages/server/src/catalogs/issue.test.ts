@@ -24,7 +24,7 @@ function hostAfter(...steps: Step[]): Host {
     first?.(host);
     const wanted = files && rendering(target, files);
     const decided = {
-      move: { namespace: 'default', target, from: host.desired.holdings[0], rollsBack },
+      move: { namespace: 'default', target, from: host.desired.placements[0], rollsBack },
       slots: [slotOf('app', { current, wanted, ...slot })],
       manifest: manifest && { digest: manifest },
       reaches,
@@ -42,7 +42,7 @@ const changed = { target: 2, files: { a: '1', b: '2' } };
 const blocked = { ...changed, slot: { obstacle: { cause: 'requires', reason: 'It requires more.' } } };
 const holdUntil = (until: number) => (host: Host) => host.desired.holds.push({ reason: '', by: '', until });
 const resyncFrom = (version: number) => (host: Host) => {
-  host.ahead = { held: { version, id: 'foreign' }, stranger: false, resync: true };
+  host.ahead = { catalog: { version, id: 'foreign' }, unknownHost: false, resync: true };
 };
 
 test.each<[string, Step[], version: number, changedIn: number]>([
@@ -103,14 +103,14 @@ test.each<[string, Step[], [version: number, revision: number][]]>([
 });
 
 test('a blocked policy stays at its revision, and counts as blocked since its target was set', () => {
-  const [holding] = hostAfter(start, blocked, blocked).desired.holdings;
-  expect(holding).toMatchObject({
+  const [placement] = hostAfter(start, blocked, blocked).desired.placements;
+  expect(placement).toMatchObject({
     target: 2,
     assignments: [{ revision: 1 }],
     blocked: [{ policy: 'app', cause: 'requires', since: 2 }],
     previous: { target: 1, revisions: [['app', 1]] },
   });
-  expect(hostAfter(start, blocked, { ...blocked, target: 3 }).desired.holdings[0].blocked[0].since).toBe(3);
+  expect(hostAfter(start, blocked, { ...blocked, target: 3 }).desired.placements[0].blocked[0].since).toBe(3);
 });
 
 test('a resync tells the host to revert only what the manifests of this store list', () => {

@@ -4,11 +4,11 @@ import type { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { changesCatalog, chosen, type Move, type Rendering, type Slot } from '@trueup/language/settle/slots';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
-import { type Assignment, allHolds, type Desired, type Holding, type Host, manifestOf } from '../model/host.ts';
+import { type Assignment, allHolds, type Desired, type Host, manifestOf, type Placement } from '../model/host.ts';
 
 /** What one host should get of one namespace, before it has a catalog version. */
 export interface Decided {
-  move: Omit<Move, 'from'> & { from: Holding | undefined };
+  move: Omit<Move, 'from'> & { from: Placement | undefined };
   slots: Slot[];
   manifest?: PolicyIndex;
   /** Whether the namespace still reaches the host. */
@@ -33,13 +33,18 @@ function versionsOf(
   return { since: before.since, changed: Object.fromEntries(versions.filter(([, at]) => at !== before.since)) };
 }
 
-function nextHolding({ move, slots, lastRollback }: Decided, version: number, fresh: boolean, now: number): Holding {
-  const { namespace, target, from: holding } = move;
-  const moved = holding !== undefined && holding.target !== target;
+function nextPlacement(
+  { move, slots, lastRollback }: Decided,
+  version: number,
+  fresh: boolean,
+  now: number,
+): Placement {
+  const { namespace, target, from: placement } = move;
+  const moved = placement !== undefined && placement.target !== target;
   const assignments = slots.flatMap((slot): Assignment[] => {
     const next = chosen(slot);
     if (!next) return [];
-    const before = fresh ? undefined : holding?.assignments.find(({ policy }) => policy === slot.policy);
+    const before = fresh ? undefined : placement?.assignments.find(({ policy }) => policy === slot.policy);
     const { revision, index, secrets } = next;
     const versions = versionsOf(next, slot.current, before, version);
     return [
@@ -47,7 +52,7 @@ function nextHolding({ move, slots, lastRollback }: Decided, version: number, fr
     ];
   });
   const blockedSince = (policy: string): number =>
-    (moved ? undefined : holding?.blocked.find((each) => each.policy === policy)?.since) ?? now;
+    (moved ? undefined : placement?.blocked.find((each) => each.policy === policy)?.since) ?? now;
   return {
     namespace,
     target,
@@ -58,8 +63,8 @@ function nextHolding({ move, slots, lastRollback }: Decided, version: number, fr
     errors: slots.flatMap(({ policy, error }) => (error === undefined ? [] : [{ policy, message: error }])),
     rollback: lastRollback,
     previous: moved
-      ? { target: holding.target, revisions: holding.assignments.map(({ policy, revision }) => [policy, revision]) }
-      : holding?.previous,
+      ? { target: placement.target, revisions: placement.assignments.map(({ policy, revision }) => [policy, revision]) }
+      : placement?.previous,
   };
 }
 
@@ -77,16 +82,16 @@ export function endExpiredHolds(host: Host, now: number, newId: () => string): v
 }
 
 function nextVersion({ desired, ahead }: Host): number {
-  return Math.max(desired.version, ahead?.resync ? (ahead.held?.version ?? 0) : 0) + 1;
+  return Math.max(desired.version, ahead?.resync ? (ahead.catalog?.version ?? 0) : 0) + 1;
 }
 
 /** A host that has been away may still hold what an earlier rollback abandoned, so the first that it missed stays. */
 function rollbacksAfter({ desired, report }: Host, moves: Move[], version: number): Desired['rollbacks'] {
-  const held = report?.agent.catalog?.version ?? 0;
+  const installed = report?.agent.catalog?.version ?? 0;
   return [
     ...desired.rollbacks.filter(({ namespace }) => !moves.some((move) => move.namespace === namespace)),
     ...moves.flatMap(({ namespace, target }) => {
-      const missed = desired.rollbacks.find((each) => each.namespace === namespace && each.version > held);
+      const missed = desired.rollbacks.find((each) => each.namespace === namespace && each.version > installed);
       const latest = { namespace, version, revision: target };
       return missed && (missed.revision ?? 0) < target ? [missed, latest] : [latest];
     }),
@@ -97,7 +102,7 @@ function rollbacksAfter({ desired, report }: Host, moves: Move[], version: numbe
 export function hasDoneReverts(host: Host): boolean {
   const { desired, report } = host;
   if (report?.agent.appliedVersion !== desired.version || allHolds(host).length > 0) return false;
-  if (desired.holdings.some(({ blocked, errors }) => blocked.length + errors.length > 0)) return false;
+  if (desired.placements.some(({ blocked, errors }) => blocked.length + errors.length > 0)) return false;
   return report.policies.every(({ status }) => status === 'converged' || status === 'drifted');
 }
 
@@ -129,14 +134,14 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
     changed.map(({ move }) => move).filter(({ rollsBack }) => rollsBack),
     version,
   );
-  const holdings = decided.filter(({ reaches }) => reaches).map((each) => nextHolding(each, version, resync, now));
+  const placements = decided.filter(({ reaches }) => reaches).map((each) => nextPlacement(each, version, resync, now));
   const manifests = manifestsAfter(host, decided, issues);
   const { manifestsSince = host.desired.version } = host.desired;
-  host.desired = { ...host.desired, holdings, manifests, manifestsSince, holds, rollbacks };
+  host.desired = { ...host.desired, placements, manifests, manifestsSince, holds, rollbacks };
   // Versions of a history that the host never saw must not make it revert or retry anything.
   if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });
   // Whatever version a foreign catalog has, the host may revert of it only what this store's manifests list.
-  if (resync && host.ahead?.held) Object.assign(host.desired, { resyncedAt: version, manifestsSince: 0 });
+  if (resync && host.ahead?.catalog) Object.assign(host.desired, { resyncedAt: version, manifestsSince: 0 });
   if (issues) reissue(host, newId());
   if (resync) host.ahead = undefined;
 
@@ -149,8 +154,9 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
 }
 
 export function catalogOf(desired: Desired): Catalog {
-  const { version, id, holdings, manifests, manifestsSince, resyncedAt, holds, retryAt, retried, rollbacks } = desired;
-  const policies = holdings.flatMap(({ namespace, assignments }) =>
+  const { version, id, placements, manifests, manifestsSince, resyncedAt, holds, retryAt, retried, rollbacks } =
+    desired;
+  const policies = placements.flatMap(({ namespace, assignments }) =>
     assignments.map(({ policy, revision, digest, since, changed }) => ({
       namespace,
       policy,
@@ -164,8 +170,8 @@ export function catalogOf(desired: Desired): Catalog {
 }
 
 /** Of its policies and its manifests. */
-export function digestsOf({ holdings, manifests = [] }: Desired): string[] {
+export function digestsOf({ placements, manifests = [] }: Desired): string[] {
   const digests = manifests.map(({ digest }) => digest);
-  for (const { assignments } of holdings) for (const { digest } of assignments) digests.push(digest);
+  for (const { assignments } of placements) for (const { digest } of assignments) digests.push(digest);
   return digests;
 }

@@ -10,10 +10,9 @@ import { addTo } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
 import type { Metrics } from '../common/metrics.ts';
-import { holdingOf } from '../model/host.ts';
+import { placementOf } from '../model/host.ts';
 import type { Revision } from '../store/revisions.ts';
-import type { Previewer } from './previews.ts';
-import { previewOn } from './previews.ts';
+import { type Previewer, previewOn } from './previews.ts';
 import { type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
 
 export interface Gate extends Previewer {
@@ -36,7 +35,7 @@ export interface GateOptions {
 
 /** A host that is assigned nothing of the namespace may still keep what a blocked policy wanted. */
 function isConcerned(namespace: string, { host, slots }: ProposedCatalog): boolean {
-  const { blocked = [], errors = [] } = holdingOf(host, namespace) ?? {};
+  const { blocked = [], errors = [] } = placementOf(host, namespace) ?? {};
   return slots.length + blocked.length + errors.length > 0;
 }
 

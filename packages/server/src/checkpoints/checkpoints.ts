@@ -11,10 +11,10 @@ import type { Checkpoint } from '@trueup/shared/protocol/report';
 import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
 import { markForeignAhead } from '../hosts/ahead.ts';
-import { type HostSummary, holdingOf } from '../model/host.ts';
+import { type HostSummary, placementOf } from '../model/host.ts';
 import { standingOf } from '../model/host-state.ts';
-import type { HostEdit } from '../store/host-edit.ts';
-import type { HostOperation, RanOnce } from '../store/operations.ts';
+import type { HostEdit } from '../store/hosts/host-edit.ts';
+import type { HostOperation, RanOnce } from '../store/hosts/operations.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
 import type { Tables } from '../store/tables.ts';
 import { operationEvents, reportEvents } from './checkpoint-events.ts';
@@ -91,7 +91,7 @@ async function storeEffects(
     deps.metrics.operations.inc({ outcome });
     if (once && (outcome === 'succeeded' || outcome === 'unknown'))
       ranOnce.set(`${host}/${once}`, { host, once, outcome });
-    if (!remember || (!holdingOf(hosts.get(host), namespace) && !hosts.get(host).ahead)) continue;
+    if (!remember || (!placementOf(hosts.get(host), namespace) && !hosts.get(host).ahead)) continue;
     if (!namespaces.has(namespace)) continue;
     const { key, value, sensitive = false } = remember;
     const result = await tx.values.set(deps.vault, { host, namespace, key, value, sensitive });
@@ -138,7 +138,7 @@ async function recordAll(
   });
   await markForeignAhead(
     tx,
-    accepted.map(({ host, checkpoint }) => ({ host, held: checkpoint.agent.catalog })),
+    accepted.map(({ host, checkpoint }) => ({ host, catalog: checkpoint.agent.catalog })),
   );
   const reports = await hosts.loadReports(accepted.map(({ host }) => host.name));
   for (const { host, checkpoint, recorded } of accepted) {

@@ -1,7 +1,7 @@
 import { limits } from '@trueup/shared/limits';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { AgentReport, Checkpoint, PolicyReport } from '@trueup/shared/protocol/report';
-import { encodeReport, type StoredReport } from '../store/host-rows.ts';
+import { encodeReport, type StoredReport } from '../store/hosts/host-rows.ts';
 
 const briefChars = 200;
 

@@ -168,7 +168,7 @@ export class Session implements SocketListener {
       case 'heartbeat':
         return;
       case 'pull': {
-        const { version, catalog, bodies } = await gateway.pulls.add({ held: message.held, ...peer });
+        const { version, catalog, bodies } = await gateway.pulls.add({ installed: message.held, ...peer });
         return this.send(catalog ? { type: 'catalog', catalog, bodies } : { type: 'heartbeat', version });
       }
       case 'fetch':

@@ -7,36 +7,36 @@ import type { Host, HostSummary } from '../model/host.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 
-export interface HeldCatalog {
+export interface InstalledCatalog {
   host: HostSummary;
-  held: CatalogRef | undefined;
+  catalog: CatalogRef | undefined;
 }
 
 /** The hosts whose catalog this store never issued. That goes by its id: a lost history reuses version numbers. */
-export async function foreignAmong<Claim extends HeldCatalog>(
+export async function foreignAmong<Item extends InstalledCatalog>(
   store: Reads<'hosts'>,
-  claims: Claim[],
-): Promise<Claim[]> {
-  const unchecked = claims.filter(({ host, held }) => {
-    if (!held || held.id === host.desired.id) return false;
+  installed: Item[],
+): Promise<Item[]> {
+  const unchecked = installed.filter(({ host, catalog }) => {
+    if (!catalog || catalog.id === host.desired.id) return false;
     // The catalog of the last checkpoint was looked up then. If the host was ever ahead, it may have failed that test.
     const hasBeenAhead = host.ahead !== undefined || host.desired.resyncedAt !== undefined;
-    return hasBeenAhead || held.id !== host.report?.agent.catalog?.id;
+    return hasBeenAhead || catalog.id !== host.report?.agent.catalog?.id;
   });
   const issued = await store.hosts.issuedAmong(
-    unchecked.map(({ host, held }) => ({ host: host.name, id: held?.id ?? '' })),
+    unchecked.map(({ host, catalog }) => ({ host: host.name, id: catalog?.id ?? '' })),
   );
-  return unchecked.filter(({ host, held }) => !issued.has(`${host.name}/${held?.id}`));
+  return unchecked.filter(({ host, catalog }) => !issued.has(`${host.name}/${catalog?.id}`));
 }
 
 /** Marks the hosts whose catalog this store never issued. They must have been loaded by a `HostEdit`. */
-export async function markForeignAhead(tx: Tx<'hosts'>, claims: HeldCatalog[]): Promise<void> {
-  for (const { host, held } of await foreignAmong(tx, claims)) {
-    if (host.ahead?.held?.id === held?.id) continue;
+export async function markForeignAhead(tx: Tx<'hosts'>, installed: InstalledCatalog[]): Promise<void> {
+  for (const { host, catalog } of await foreignAmong(tx, installed)) {
+    if (host.ahead?.catalog?.id === catalog?.id) continue;
     // A message may have unknown fields of any size.
-    const known = held && { version: held.version, id: held.id };
-    host.ahead = { held: known, stranger: host.ahead?.stranger ?? false, resync: false };
-    const message = `It holds catalog ${held?.version}, which this store never issued, and gets none until it is resynced.`;
+    const known = catalog && { version: catalog.version, id: catalog.id };
+    host.ahead = { catalog: known, unknownHost: host.ahead?.unknownHost ?? false, resync: false };
+    const message = `It holds catalog ${catalog?.version}, which this store never issued, and gets none until it is resynced.`;
     tx.events.push({ type: 'host.ahead', host: host.name, message });
   }
 }
@@ -45,16 +45,17 @@ export async function markForeignAhead(tx: Tx<'hosts'>, claims: HeldCatalog[]): 
 async function requestResync(
   tx: Tx<'hosts'>,
   names: string[],
-  strangers: boolean,
+  unknownHosts: boolean,
 ): Promise<{ resynced: string[]; unknown: string[] }> {
   const result = { resynced: [] as string[], unknown: [] as string[] };
   const accepted: { host: string; id: string; version: number }[] = [];
   await tx.hosts.editEach(names, (host, hosts) => {
     if (!host.ahead) return;
-    if (host.ahead.stranger && !strangers) return void result.unknown.push(host.name);
+    if (host.ahead.unknownHost && !unknownHosts) return void result.unknown.push(host.name);
     host.ahead.resync = true;
-    if (host.ahead.held) accepted.push({ host: host.name, id: host.ahead.held.id, version: host.ahead.held.version });
-    if (host.ahead.stranger) hosts.markFleetChanged(host);
+    if (host.ahead.catalog)
+      accepted.push({ host: host.name, id: host.ahead.catalog.id, version: host.ahead.catalog.version });
+    if (host.ahead.unknownHost) hosts.markFleetChanged(host);
     else hosts.markDirty(host);
     result.resynced.push(host.name);
   });

@@ -4,11 +4,11 @@ import { suggest } from '@trueup/language/site/wording';
 import type { HostExplanation } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
 import { listOperations } from '../activity/activity.ts';
-import { type Holding, type Host, holdingOf } from '../model/host.ts';
+import { type Host, type Placement, placementOf } from '../model/host.ts';
 import { resourcesOf } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { type CompileDeps, CompilePass } from '../reconcile/compile-pass.ts';
-import { noSuchHost } from '../store/host-edit.ts';
+import { noSuchHost } from '../store/hosts/host-edit.ts';
 import type { Reads } from '../store/store.ts';
 
 type ExplainDeps = CompileDeps & { store: Reads<'hosts' | 'operations'> };
@@ -24,11 +24,11 @@ const originOf = ({ layer, place, value }: ValueOrigin): HostExplanation['values
 async function explainResource(
   deps: ExplainDeps,
   host: Host,
-  holding: Holding,
+  placement: Placement,
   id: string,
   site: Explanation,
 ): Promise<HostExplanation['resources']> {
-  const { namespace, assignments } = holding;
+  const { namespace, assignments } = placement;
   const indexes = await deps.sites.indexes(assignments.map(({ digest }) => digest));
   const query = { host: host.name, namespace, resource: id, limit: latestOperations };
   const { operations } = await listOperations(deps.store, query, undefined);
@@ -47,7 +47,7 @@ async function explainResource(
   });
 }
 
-function explainPolicies({ blocked }: Holding, site: Explanation): HostExplanation['policies'] {
+function explainPolicies({ blocked }: Placement, site: Explanation): HostExplanation['policies'] {
   return site.policies.map(({ name, place, applies, reason }) => {
     const obstacle = blocked.find(({ policy }) => policy === name);
     return {
@@ -68,11 +68,11 @@ export async function explainHost(
 ): Promise<HostExplanation> {
   const host = await deps.store.hosts.get(name);
   if (!reaches(await deps.store.namespaces.get(namespace), host)) throw noSuchHost(name);
-  const holding = holdingOf(host, namespace);
-  if (!holding?.target) throw new TrueupError('not-found', `No revision of "${namespace}" has gone to ${name} yet.`);
+  const placement = placementOf(host, namespace);
+  if (!placement?.target) throw new TrueupError('not-found', `No revision of "${namespace}" has gone to ${name} yet.`);
 
   const pass = await CompilePass.begin(deps);
-  const revision = await pass.revision(namespace, holding.target);
+  const revision = await pass.revision(namespace, placement.target);
   const [site] = await deps.sites.with(revision, async (key) =>
     Promise.all(
       (await pass.requests(revision, key, [{ host }])).map((request) => deps.sites.compiler.explain(request)),
@@ -84,8 +84,10 @@ export async function explainHost(
   const values = site.values
     .filter((each) => concerns(each.key))
     .map((each) => ({ ...each, origin: originOf(each.origin), overrode: each.overrode.map(originOf) }));
-  const policies = explainPolicies(holding, site).filter((policy) => subject === undefined || policy.name === subject);
-  const resources = subject === undefined ? [] : await explainResource(deps, host, holding, subject, site);
+  const policies = explainPolicies(placement, site).filter(
+    (policy) => subject === undefined || policy.name === subject,
+  );
+  const resources = subject === undefined ? [] : await explainResource(deps, host, placement, subject, site);
   if (subject !== undefined && values.length + policies.length + resources.length === 0) {
     const known = [
       ...site.values.map((each) => each.key),
@@ -97,5 +99,5 @@ export async function explainHost(
       `${name} has no data key, resource or policy "${subject}". ${suggest(subject, known).trim()}`.trim(),
     );
   }
-  return { host: name, revision: holding.target, groups: site.groups, values, policies, resources };
+  return { host: name, revision: placement.target, groups: site.groups, values, policies, resources };
 }

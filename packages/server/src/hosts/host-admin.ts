@@ -8,11 +8,11 @@ import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { digestsOf, reissue } from '../catalogs/issue.ts';
-import { type Host, holdingOf } from '../model/host.ts';
+import { type Host, placementOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Sites } from '../reconcile/sites.ts';
-import type { HostEdit } from '../store/host-edit.ts';
+import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
 import { limitedTo, mayChangeHold, requireWholeHost, sharedHostRefusal } from './shared-host.ts';
 
@@ -68,7 +68,7 @@ export function labelHost(
     host.labels = Object.fromEntries(labels);
     hosts.markFleetChanged(host);
     for (const namespace of await tx.namespaces.list()) {
-      if (holdingOf(host, namespace.name) && !reaches(namespace, host))
+      if (placementOf(host, namespace.name) && !reaches(namespace, host))
         await tx.rollouts.leave(namespace.name, [host.name]);
     }
   });

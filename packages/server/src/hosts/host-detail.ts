@@ -5,7 +5,7 @@ import { digestsOf } from '../catalogs/issue.ts';
 import type { Host } from '../model/host.ts';
 import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
 import type { Sites } from '../reconcile/sites.ts';
-import { noSuchHost } from '../store/host-edit.ts';
+import { noSuchHost } from '../store/hosts/host-edit.ts';
 import type { Scope } from '../store/scope.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
@@ -14,7 +14,7 @@ const latestOperations = 50;
 const noticeShownMs = 86_400_000;
 
 export function requireVisible(host: Host, scope: Scope): void {
-  if (scope && !host.desired.holdings.some(({ namespace }) => scope.includes(namespace))) throw noSuchHost(host.name);
+  if (scope && !host.desired.placements.some(({ namespace }) => scope.includes(namespace))) throw noSuchHost(host.name);
 }
 
 export async function describeHost(
@@ -24,7 +24,7 @@ export async function describeHost(
 ): Promise<HostDetail> {
   requireVisible(stored, scope);
   const host = limitedTo(stored, scope);
-  const { holdings } = host.desired;
+  const { placements } = host.desired;
   const facts = await store.inventory.facts([host.name]);
   const indexes = await sites.indexes(digestsOf(host.desired));
   const notices = host.notice && clock.now() - host.notice.at < noticeShownMs ? [host.notice] : [];
@@ -36,8 +36,8 @@ export async function describeHost(
     seq: host.seq,
     facts: facts.get(host.name) ?? {},
     problems: [...(host.report?.agent.problems ?? []), ...notices].map(({ code, message }) => ({ code, message })),
-    policies: holdings.flatMap((holding) => policiesOf(host, holding)),
-    resources: holdings.flatMap(({ namespace, assignments }) =>
+    policies: placements.flatMap((placement) => policiesOf(host, placement)),
+    resources: placements.flatMap(({ namespace, assignments }) =>
       assignments.flatMap((assignment) => {
         const ids = indexes.get(assignment.digest)?.policy.resources.map(({ id }) => id) ?? [];
         return resourcesOf(host, namespace, assignment, ids);

@@ -5,11 +5,11 @@ import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { comparePackageVersions, isVersionBelow } from '@trueup/shared/package-versions';
 import { pageOf, pageSize } from '../common/page.ts';
-import type { Holding, Host } from '../model/host.ts';
+import type { Host, Placement } from '../model/host.ts';
 import { standingOf } from '../model/host-state.ts';
 import { statusOf } from '../model/host-view.ts';
 import { chunks } from '../store/chunks.ts';
-import type { HostPage } from '../store/hosts.ts';
+import type { HostPage } from '../store/hosts/hosts.ts';
 import type { Scope } from '../store/scope.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
@@ -65,9 +65,9 @@ async function filterByPackage(
 /** The store's filters speak of all namespaces, so for a limited caller they are not the last word. */
 function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
   if (state && !state.includes(standingOf(host).state)) return false;
-  const isAssigned = ({ namespace, assignments }: Holding): boolean =>
+  const isAssigned = ({ namespace, assignments }: Placement): boolean =>
     assignments.some((each) => policy === each.policy || policy === `${namespace}/${each.policy}`);
-  return !policy || host.desired.holdings.some(isAssigned);
+  return !policy || host.desired.placements.some(isAssigned);
 }
 
 /** A batch of the hosts that fit, and the name of the last one that was looked at if more may follow. */

@@ -8,8 +8,8 @@ import type { Vault } from '../common/vault.ts';
 import { timestamp } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
-import { noSuchHost } from '../store/host-edit.ts';
-import type { HostValue } from '../store/host-values.ts';
+import { noSuchHost } from '../store/hosts/host-edit.ts';
+import type { HostValue } from '../store/hosts/host-values.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 
 type Repositories = 'namespaces' | 'hosts' | 'values' | 'dirty';

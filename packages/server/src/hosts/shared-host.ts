@@ -4,7 +4,7 @@ import type { Host, ServerHold } from '../model/host.ts';
 // What a token that is limited to `namespaces` may see and do on a host that others use too. Undefined stands for all.
 
 function isShared({ desired }: Host, namespaces: string[] | undefined): boolean {
-  return desired.holdings.some(
+  return desired.placements.some(
     ({ namespace, assignments }) => assignments.length > 0 && !(namespaces?.includes(namespace) ?? true),
   );
 }
@@ -50,7 +50,7 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
   return {
     ...host,
     notice: notice && shared ? withoutDetails(notice) : notice,
-    desired: { ...desired, holdings: desired.holdings.filter(visible), holds: desired.holds.filter(shows) },
+    desired: { ...desired, placements: desired.placements.filter(visible), holds: desired.holds.filter(shows) },
     report: report && {
       policies,
       agent: {

@@ -7,35 +7,35 @@ export interface Standing {
   message?: string;
 }
 
-const gravity = ['failed', 'unknown', 'flapping', 'drifted', 'pending', 'skipped'];
+const bySeverity = ['failed', 'unknown', 'flapping', 'drifted', 'pending', 'skipped'];
 
-/** The gravest thing in a policy's report, as a sentence with one subject: the resource, or else the policy. */
+/** The worst thing in a policy's report, as a sentence with one subject: the resource, or else the policy. */
 export function troubleIn(report: PolicyReport): string {
   const { policy, status, message, resources } = report;
   if (message !== undefined) {
     return resources.some(({ id }) => message.startsWith(`${id}: `)) ? message : `${policy}: ${message}`;
   }
-  const [worst] = resources.toSorted((a, b) => gravity.indexOf(a.status) - gravity.indexOf(b.status));
+  const [worst] = resources.toSorted((a, b) => bySeverity.indexOf(a.status) - bySeverity.indexOf(b.status));
   if (!worst) return `${policy} is ${status}.`;
   if (worst.message === undefined) return `${worst.id} is ${worst.status}.`;
   return worst.message.startsWith(worst.id) ? worst.message : `${worst.id}: ${worst.message}`;
 }
 
 function aheadMessage({ name, ahead }: HostSummary): string {
-  const cause = ahead?.stranger
+  const cause = ahead?.unknownHost
     ? 'The store does not know this host.'
-    : ahead?.held
-      ? `It holds catalog ${ahead.held.version}, which this store may not have issued.`
+    : ahead?.catalog
+      ? `It holds catalog ${ahead.catalog.version}, which this store may not have issued.`
       : 'The store was restored.';
   return `${cause} It keeps what it has until "trueup hosts resync ${name}".`;
 }
 
 function settledStanding(host: HostSummary, reports: readonly PolicyReport[]): Standing {
-  const [error] = host.desired.holdings.flatMap((holding) => holding.errors);
+  const [error] = host.desired.placements.flatMap((placement) => placement.errors);
   if (error) return { state: 'failed', message: `${error.policy} does not compile: ${error.message}` };
   const failed = reports.find(({ status }) => status === 'failed' || status === 'reverted');
   if (failed) return { state: 'failed', message: troubleIn(failed) };
-  const [blocked] = host.desired.holdings.flatMap((holding) => holding.blocked);
+  const [blocked] = host.desired.placements.flatMap((placement) => placement.blocked);
   if (blocked) return { state: 'blocked', message: `${blocked.policy}: ${blocked.reason}` };
   for (const state of ['drifted', 'pending'] as const) {
     const report = reports.find(({ status }) => status === state);

@@ -2,7 +2,7 @@ import type { Blocked } from '@trueup/shared/api/activity';
 import type { HoldEntry, HostPolicy, HostResource, HostStatus } from '@trueup/shared/api/hosts';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
-import { type Assignment, type Holding, type Host, type HostHead, type HostSummary, reportOn } from './host.ts';
+import { type Assignment, type Host, type HostHead, type HostSummary, type Placement, reportOn } from './host.ts';
 import { standingOf, troubleIn } from './host-state.ts';
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
@@ -25,7 +25,7 @@ export function statusOf(host: HostSummary): HostStatus {
 }
 
 export function blockedOf(host: HostHead): (Blocked & { token?: string })[] {
-  return host.desired.holdings.flatMap(({ namespace, target, blocked }) =>
+  return host.desired.placements.flatMap(({ namespace, target, blocked }) =>
     blocked.map(({ policy, cause, reason, since, token }) => ({
       namespace,
       policy,
@@ -39,8 +39,8 @@ export function blockedOf(host: HostHead): (Blocked & { token?: string })[] {
   );
 }
 
-export function policiesOf(host: Host, { namespace, target, assignments, errors }: Holding): HostPolicy[] {
-  const held = assignments.map((assignment): HostPolicy => {
+export function policiesOf(host: Host, { namespace, target, assignments, errors }: Placement): HostPolicy[] {
+  const assigned = assignments.map((assignment): HostPolicy => {
     const { policy, revision } = assignment;
     const error = errors.find((each) => each.policy === policy);
     if (error) return { namespace, policy, revision, status: 'failed', message: error.message };
@@ -49,8 +49,8 @@ export function policiesOf(host: Host, { namespace, target, assignments, errors 
     const quiet = report.status === 'converged' || report.status === 'converging';
     return { namespace, policy, revision, status: report.status, message: quiet ? undefined : troubleIn(report) };
   });
-  const neverHeld = errors.filter(({ policy }) => !assignments.some((each) => each.policy === policy));
-  return [...held, ...neverHeld.map((error) => ({ namespace, revision: target, status: 'failed', ...error }))];
+  const neverAssigned = errors.filter(({ policy }) => !assignments.some((each) => each.policy === policy));
+  return [...assigned, ...neverAssigned.map((error) => ({ namespace, revision: target, status: 'failed', ...error }))];
 }
 
 /** A report lists only the exceptions, so a resource that it leaves out has converged, if its version was tried. */

@@ -11,8 +11,8 @@ export interface Assignment extends Omit<CatalogEntry, 'namespace'> {
   secrets?: string[];
 }
 
-/** What one host should hold of one namespace. */
-export interface Holding {
+/** What one namespace has placed on one host: the policies that are assigned, and those that can't be yet. */
+export interface Placement {
   namespace: string;
   /** The revision that it was last given. A blocked or failing policy stays at an earlier one. */
   target: number;
@@ -21,7 +21,7 @@ export interface Holding {
   errors: { policy: string; message: string }[];
   /** The namespace's `lastRollback` when this was decided. */
   rollback: number;
-  /** What it held before the target last moved, for a rollback. */
+  /** What was assigned before the target last moved, for a rollback. */
   previous?: { target: number; revisions: [policy: string, revision: number][] };
 }
 
@@ -31,9 +31,9 @@ export interface ServerHold extends Hold {
 }
 
 /** The catalog that was last issued, and what it was made from. */
-export interface Desired<Part = Holding> extends CatalogRef {
-  holdings: Part[];
-  /** One outlives its holding, for a host that has yet to revert what it had of the namespace. */
+export interface Desired<Part = Placement> extends CatalogRef {
+  placements: Part[];
+  /** One outlives its placement, for a host that has yet to revert what it had of the namespace. */
   manifests?: ManifestRef[];
   manifestsSince?: number;
   resyncedAt?: number;
@@ -76,20 +76,20 @@ export interface HostHead extends Identity, Position {
   /** The ids of the authority that signed its credential, and of those that it was last known to trust. */
   signer?: string;
   trusts?: string[];
-  /** The server that holds its connection. */
+  /** The server that it is connected to. */
   server: string | null;
   process: string;
   /** When it last connected or disconnected. */
   since?: number;
   agentVersion: string;
   types: Record<string, number>;
-  /** It gets no catalog. `stranger`: the store didn't know it, and it isn't part of the fleet. */
-  ahead?: { held?: CatalogRef; stranger: boolean; resync: boolean };
+  /** It gets no catalog. `catalog` is the one that it has. With `unknownHost`, the store never enrolled it. */
+  ahead?: { catalog?: CatalogRef; unknownHost: boolean; resync: boolean };
   /** The last thing that one side refused of the other, or a clone. */
   notice?: { code: string; message: string; at: number };
   factsDigest?: string;
   packagesDigest?: string;
-  desired: Desired<Omit<Holding, 'assignments' | 'previous'>>;
+  desired: Desired<Omit<Placement, 'assignments' | 'previous'>>;
   /** When its catalog was issued, until it has first converged on it. */
   issuedAt?: number;
   /** Counts the times that `desired` was decided, so that an older decision never replaces a newer one. */
@@ -124,7 +124,7 @@ export function newHost(identity: Identity, now: number): Host {
     process: '',
     agentVersion: '',
     types: {},
-    desired: { version: 0, id: '', holdings: [], holds: [], retryAt: 0, rollbacks: [] },
+    desired: { version: 0, id: '', placements: [], holds: [], retryAt: 0, rollbacks: [] },
     decisions: 0,
     changedIn: 0,
   };
@@ -132,14 +132,14 @@ export function newHost(identity: Identity, now: number): Host {
 
 /** Only members are compiled for, and seen by `fleet()`. A host becomes one when its facts first arrive. */
 export function isMember(host: HostHead): boolean {
-  return host.factsDigest !== undefined && (!host.ahead?.stranger || host.ahead.resync);
+  return host.factsDigest !== undefined && (!host.ahead?.unknownHost || host.ahead.resync);
 }
 
-export function holdingOf<Part extends { namespace: string }>(
+export function placementOf<Part extends { namespace: string }>(
   host: { desired: Desired<Part> },
   namespace: string,
 ): Part | undefined {
-  return host.desired.holdings.find((holding) => holding.namespace === namespace);
+  return host.desired.placements.find((placement) => placement.namespace === namespace);
 }
 
 /** The host's report on exactly what it is assigned, if it has made one. */

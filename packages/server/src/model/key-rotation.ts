@@ -10,7 +10,7 @@ export interface KeyPolicy {
   keyedAfter: number;
 }
 
-/** Short, since every host's record holds it. It only tells the fleet's own authorities apart. */
+/** Short, since it is stored for every host. It only tells the fleet's own authorities apart. */
 export const authorityId = (fingerprint: string): string => fingerprint.slice(0, 16);
 
 export function needsNewKey(host: HostHead, policy: KeyPolicy): boolean {
@@ -19,7 +19,7 @@ export function needsNewKey(host: HostHead, policy: KeyPolicy): boolean {
   );
 }
 
-/** What a host holds is known only from its last hello, which a new key leads to. */
+/** Which authorities a host trusts is known only from its last hello. A new key makes it send another. */
 export function isBehind(host: HostHead, { authority, isPinned }: KeyPolicy): boolean {
   return host.signer !== authority || (isPinned && !host.trusts?.includes(authority));
 }

@@ -11,8 +11,8 @@ import { openControlPlane } from '../control-plane.ts';
 import { listBlocked } from '../hosts/blocked.ts';
 import { labelHost, removeHost } from '../hosts/host-admin.ts';
 import { newHost } from '../model/host.ts';
+import { sqliteBackend } from '../store/backends/sqlite.ts';
 import { newNamespace } from '../store/namespaces.ts';
-import { sqliteBackend } from '../store/sqlite.ts';
 import { caughtUp } from './reconcile.ts';
 
 const namespaces = ['default', 'team'];

@@ -5,7 +5,7 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import { anyResource } from '@trueup/shared/resources/built-in';
 import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
-import { type Host, holdingOf } from '../model/host.ts';
+import { type Host, placementOf } from '../model/host.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
@@ -107,7 +107,7 @@ export class CompilePass {
       // A stored site that this release refuses must not empty a catalog.
       const reads = { fleet: false, facts: [], store: [], secrets: [] };
       return jobs.map(({ host }) => {
-        const assigned = holdingOf(host, revision.namespace)?.assignments.map(({ policy }) => policy) ?? [];
+        const assigned = placementOf(host, revision.namespace)?.assignments.map(({ policy }) => policy) ?? [];
         const policies = assigned.length > 0 ? assigned : revision.summary.policies.map(({ name }) => name);
         return policies.map((policy) => ({ policy, reads, outcome: 'error', message: messageOf(error) }));
       });
@@ -135,7 +135,7 @@ export class CompilePass {
     values: Record<string, string>,
   ): Promise<CompileRequest['secrets']> {
     const delivered = new Set<string>();
-    for (const { revision: number, secrets = [] } of holdingOf(host, revision.namespace)?.assignments ?? []) {
+    for (const { revision: number, secrets = [] } of placementOf(host, revision.namespace)?.assignments ?? []) {
       if (secrets.length === 0) continue;
       const pinned = (await this.revision(revision.namespace, number)).secrets;
       for (const name of secrets) if (pinned[name] === revision.secrets[name]) delivered.add(name);

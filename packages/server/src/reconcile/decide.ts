@@ -7,9 +7,9 @@ import { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { changesCatalog, openSlots, type Slot } from '@trueup/language/settle/slots';
 import { groupBy } from '@trueup/shared/group-by';
 import { type Decided, digestsOf, hasDoneReverts } from '../catalogs/issue.ts';
-import { type Host, holdingOf, manifestOf } from '../model/host.ts';
+import { type Host, manifestOf, placementOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
-import type { Condition } from '../store/blocked.ts';
+import type { Condition } from '../store/hosts/blocked.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
 import { Waits } from './waits.ts';
 
@@ -40,7 +40,7 @@ async function startDecisions(pass: CompilePass, hosts: Host[]): Promise<Decisio
   return hosts.map((host) => {
     const decided = pass.namespaces.flatMap((namespace): Decided[] => {
       const { name, lastChange, lastRollback } = namespace;
-      const from = holdingOf(host, name);
+      const from = placementOf(host, name);
       const reached = reaches(namespace, host);
       if (!reached && !from) return [];
       const target = reached ? targetOf(host.name, namespace) : 0;

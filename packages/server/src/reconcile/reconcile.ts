@@ -7,8 +7,8 @@
 import type { RenderedBody } from '@trueup/language/compile/compiler';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { adopt, digestsOf, endExpiredHolds } from '../catalogs/issue.ts';
-import { type Holding, type Host, isMember } from '../model/host.ts';
-import type { Condition } from '../store/blocked.ts';
+import { type Host, isMember, type Placement } from '../model/host.ts';
+import type { Condition } from '../store/hosts/blocked.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Store, StoreOf, Tx } from '../store/store.ts';
 import type { NewEvent } from '../store/write.ts';
@@ -19,7 +19,7 @@ type Written = 'hosts' | 'namespaces' | 'rendered' | 'blocked';
 
 export type ReconcileDeps = CompileDeps & { store: StoreOf<Written> & Pick<Store, 'lostConnections'>; clock: Clock };
 
-function holdingEvents(host: string, before: Holding[], after: Holding[]): NewEvent[] {
+function placementEvents(host: string, before: Placement[], after: Placement[]): NewEvent[] {
   return after.flatMap(({ namespace, blocked, errors }) => {
     const earlier = before.find((each) => each.namespace === namespace);
     const event = (type: string, policy: string, message: string): NewEvent => ({
@@ -47,9 +47,9 @@ function holdingEvents(host: string, before: Holding[], after: Holding[]): NewEv
   });
 }
 
-const blockedText = (holdings: Holding[]): string =>
+const blockedText = (placements: Placement[]): string =>
   JSON.stringify(
-    holdings.flatMap(({ namespace, target, blocked }) => (blocked.length > 0 ? [namespace, target, blocked] : [])),
+    placements.flatMap(({ namespace, target, blocked }) => (blocked.length > 0 ? [namespace, target, blocked] : [])),
   );
 
 /** Adopts decisions, and stores the bodies, entries and conditions that they call for. */
@@ -68,11 +68,11 @@ async function adoptAll(
     for (const body of decision.bodies) {
       if (has.includes(body.digest) && !had.includes(body.digest)) bodies.set(body.digest, body);
     }
-    if (blockedText(before.holdings) !== blockedText(host.desired.holdings)) {
+    if (blockedText(before.placements) !== blockedText(host.desired.placements)) {
       reblocked.push(host);
       for (const condition of decision.conditions) conditions.set(condition.token, condition);
     }
-    tx.events.push(...holdingEvents(host.name, before.holdings, host.desired.holdings));
+    tx.events.push(...placementEvents(host.name, before.placements, host.desired.placements));
   }
   await tx.rendered.add(deps.vault, [...bodies.values()]);
   await tx.blocked.replace(reblocked, [...conditions.values()]);

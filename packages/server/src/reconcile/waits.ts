@@ -1,16 +1,16 @@
 import type { WaitsFor } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
-import { type Assignment, type Holding, type Host, holdingOf, reportOn } from '../model/host.ts';
-import type { Condition } from '../store/blocked.ts';
+import { type Assignment, type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
 import { chunks } from '../store/chunks.ts';
+import type { Condition } from '../store/hosts/blocked.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { CompilePass } from './compile-pass.ts';
 
-function hasConverged(host: Host, holding: Holding, assignment: Assignment): boolean {
-  const isStuck = [...holding.blocked, ...holding.errors].some(({ policy }) => policy === assignment.policy);
-  return !isStuck && !host.ahead && reportOn(host, holding.namespace, assignment)?.status === 'converged';
+function hasConverged(host: Host, placement: Placement, assignment: Assignment): boolean {
+  const isStuck = [...placement.blocked, ...placement.errors].some(({ policy }) => policy === assignment.policy);
+  return !isStuck && !host.ahead && reportOn(host, placement.namespace, assignment)?.status === 'converged';
 }
 
 /** Judges each `waits_for` once per pass, however many hosts wait for it. */
@@ -63,10 +63,10 @@ export class Waits {
     const toRecompile: { host: Host; digest: string | undefined }[] = [];
     let converged = 0;
     for (const { host, lags } of rows) {
-      const holding = holdingOf(host, namespace.name);
-      const assignment = holding?.assignments.find((each) => each.policy === policy);
-      if (holding && assignment) {
-        if (holding.target !== targetOf(host.name, namespace) || !hasConverged(host, holding, assignment))
+      const placement = placementOf(host, namespace.name);
+      const assignment = placement?.assignments.find((each) => each.policy === policy);
+      if (placement && assignment) {
+        if (placement.target !== targetOf(host.name, namespace) || !hasConverged(host, placement, assignment))
           return undefined;
         converged++;
       }

@@ -1,5 +1,5 @@
 import type { Clock } from '@trueup/shared/clock';
-import type { Condition } from '../store/blocked.ts';
+import type { Condition } from '../store/hosts/blocked.ts';
 import type { StoreOf } from '../store/store.ts';
 import { type CompileDeps, CompilePass } from './compile-pass.ts';
 import { Waits } from './waits.ts';

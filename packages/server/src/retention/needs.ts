@@ -1,6 +1,6 @@
 import { limits } from '@trueup/shared/limits';
 import { digestsOf } from '../catalogs/issue.ts';
-import type { Holding, Host } from '../model/host.ts';
+import type { Host, Placement } from '../model/host.ts';
 import type { RolloutRecord } from '../model/rollout.ts';
 import { secretKey } from '../store/claims.ts';
 import type { Namespace } from '../store/namespaces.ts';
@@ -15,7 +15,7 @@ export interface HostNeeds {
 }
 
 /** A blocked or failing policy stays at an earlier revision, and a rollback returns to what was assigned before. */
-function revisionsAssigned({ target, assignments, previous }: Holding): number[] {
+function revisionsAssigned({ target, assignments, previous }: Placement): number[] {
   const before = previous ? [previous.target, ...previous.revisions.map(([, revision]) => revision)] : [];
   return [target, ...assignments.map(({ revision }) => revision), ...before];
 }
@@ -28,8 +28,8 @@ export async function readHostNeeds(sweep: Sweep): Promise<HostNeeds> {
     for (const { desired, report } of hosts) {
       for (const digest of digestsOf(desired)) needs.policies.add(digest);
       for (const { digest } of report?.policies ?? []) needs.policies.add(digest);
-      for (const holding of desired.holdings) {
-        for (const revision of revisionsAssigned(holding)) needs.revisions.add(`${holding.namespace}/${revision}`);
+      for (const placement of desired.placements) {
+        for (const revision of revisionsAssigned(placement)) needs.revisions.add(`${placement.namespace}/${revision}`);
       }
     }
   }

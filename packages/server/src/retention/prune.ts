@@ -65,7 +65,7 @@ export async function prune({ store, clock, log, signal, retention: keep }: Prun
     operations: await pruneLog(sweep, 'operations', keep.operationsMs, limits.storedOperations),
     // No number of new entries may push an old one out.
     audit: await pruneLog(sweep, 'audit', keep.auditMs, Number.MAX_SAFE_INTEGER),
-    plans: await pruneOlder(sweep, 'plans', keep.plansMs),
+    plans: await pruneOlder(sweep, 'plan_headers', keep.plansMs),
     joinTokens: await pruneOlder(sweep, 'join_tokens', limits.expiredJoinTokenMs),
   };
 

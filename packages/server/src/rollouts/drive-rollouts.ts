@@ -9,18 +9,16 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { Clock } from '@trueup/shared/clock';
 import pLimit from 'p-limit';
-import type { HostChannel } from '../common/host-channel.ts';
-import { probeTimeoutMs } from '../common/host-channel.ts';
+import { type HostChannel, probeTimeoutMs } from '../common/host-channel.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { isProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import type { Sites } from '../reconcile/sites.ts';
-import { statesBut } from '../store/hosts.ts';
+import { statesBut } from '../store/hosts/hosts.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
 import { advance, type Next } from './advance.ts';
 import { canTakeStep, type Health, healthOf, priorFailuresOf } from './health.ts';
-import type { ChangeRepositories } from './record-change.ts';
-import { announce, endChange, moveAll, saveGeneration } from './record-change.ts';
+import { announce, type ChangeRepositories, endChange, moveAll, saveGeneration } from './record-change.ts';
 import { rollBackTo } from './rollback.ts';
 
 export interface RolloutDriver {

@@ -7,10 +7,10 @@ const rollout = { namespace: 'default', revision: 2 };
 function hostWith(status, troubles, holds = []) {
   const policy = { policy: 'app', digest: 'd' };
   const resources = Object.entries(troubles).map(([id, status]) => ({ id, status }));
-  const holding = { namespace: 'default', target: 2, assignments: [policy], blocked: [], errors: [] };
+  const placement = { namespace: 'default', target: 2, assignments: [policy], blocked: [], errors: [] };
   return {
     server: 's',
-    desired: { version: 2, holdings: [holding], holds },
+    desired: { version: 2, placements: [placement], holds },
     report: {
       agent: { appliedVersion: 2, holds: [], problems: [] },
       policies: [{ namespace: 'default', ...policy, status, resources }],
@@ -41,6 +41,6 @@ test('drift keeps a host from being healthy, unless a hold asks for it', () => {
 test('a failure in what the host is no longer assigned is no excuse when that comes again', () => {
   const broken = hostWith('failed', { 'check:app': 'failed' });
   const rollingBack = structuredClone(broken);
-  rollingBack.desired.holdings[0].assignments[0].digest = 'earlier';
+  rollingBack.desired.placements[0].assignments[0].digest = 'earlier';
   expect(judge(broken, rollingBack)).toBe('failed');
 });

@@ -1,6 +1,6 @@
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
-import { allHolds, type Holding, type Host, holdingOf, reportOn } from '../model/host.ts';
+import { allHolds, type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
 import { troubleIn } from '../model/host-state.ts';
 import type { Participant } from '../model/rollout.ts';
 
@@ -29,7 +29,7 @@ function failuresIn({ digest, resources }: PolicyReport): string[] {
  * A report on what the host is no longer assigned is left out: the same bad policy may be on its way again.
  */
 export function priorFailuresOf(host: Host, namespace: string): string[] {
-  return (holdingOf(host, namespace)?.assignments ?? [])
+  return (placementOf(host, namespace)?.assignments ?? [])
     .flatMap((assignment) => reportOn(host, namespace, assignment) ?? [])
     .flatMap((report) => {
       const failures = failuresIn(report);
@@ -39,9 +39,9 @@ export function priorFailuresOf(host: Host, namespace: string): string[] {
 }
 
 /** The reports on what the host is assigned, but for policies in which nothing fails that didn't before. */
-function reportsThatCount(host: Host, holding: Holding, excused: Set<string>): (PolicyReport | undefined)[] {
-  return holding.assignments.flatMap((assignment) => {
-    const report = reportOn(host, holding.namespace, assignment);
+function reportsThatCount(host: Host, placement: Placement, excused: Set<string>): (PolicyReport | undefined)[] {
+  return placement.assignments.flatMap((assignment) => {
+    const report = reportOn(host, placement.namespace, assignment);
     const failedBefore =
       excused.has(assignment.digest) && (!report || failuresIn(report).every((each) => excused.has(each)));
     return failedBefore ? [] : [report];
@@ -57,7 +57,7 @@ function driftsOnlyWhereHeld(host: Host, { resources }: PolicyReport): boolean {
 
 function missingChangeOf(
   host: Host,
-  { namespace, assignments, blocked }: Holding,
+  { namespace, assignments, blocked }: Placement,
   policies: string[],
 ): string | undefined {
   const stuck = blocked.find(({ policy }) => policies.includes(policy));
@@ -79,12 +79,12 @@ export function healthOf(
   { excused, policies }: Pick<Participant, 'excused' | 'policies'>,
   enforces: (digest: string) => boolean,
 ): Health {
-  const holding = holdingOf(host, rollout.namespace);
-  if (holding?.target !== rollout.revision) return moving('Its catalog is being compiled.');
-  const [error] = holding.errors;
+  const placement = placementOf(host, rollout.namespace);
+  if (placement?.target !== rollout.revision) return moving('Its catalog is being compiled.');
+  const [error] = placement.errors;
   if (error) return failed(`${error.policy} does not compile: ${error.message}`);
 
-  const reports = reportsThatCount(host, holding, new Set(excused));
+  const reports = reportsThatCount(host, placement, new Set(excused));
   const broken = reports.find((report) => report?.status === 'failed' || report?.status === 'reverted');
   if (broken) return failed(troubleIn(broken));
   if (host.server === null) return { health: 'silent', message: 'It went silent.', since: host.since ?? 0 };
@@ -92,7 +92,7 @@ export function healthOf(
   if (fatal) return failed(fatal.message);
   if (!canTakeStep(host)) return moving(host.ahead ? 'It is ahead of the store.' : 'It is paused.');
 
-  const waiting = holding.blocked.find(({ cause }) => cause === 'waits_for');
+  const waiting = placement.blocked.find(({ cause }) => cause === 'waits_for');
   if (waiting) return moving(`${waiting.policy}: ${waiting.reason}`);
   const applied = (host.report?.agent.appliedVersion ?? 0) >= host.desired.version;
   for (const report of reports) {
@@ -101,6 +101,6 @@ export function healthOf(
     if (differs || report.status === 'pending') return moving(troubleIn(report));
   }
   return applied
-    ? { health: 'healthy', missing: missingChangeOf(host, holding, policies) }
+    ? { health: 'healthy', missing: missingChangeOf(host, placement, policies) }
     : moving('It is converging.');
 }

@@ -1,11 +1,10 @@
 import type { Progress } from '@trueup/shared/api/changes';
 import type { HostStatus } from '@trueup/shared/api/hosts';
-import type { Clock } from '@trueup/shared/clock';
-import { sleep } from '@trueup/shared/clock';
+import { type Clock, sleep } from '@trueup/shared/clock';
 import { limitedTo } from '../hosts/shared-host.ts';
 import { statusOf } from '../model/host-view.ts';
 import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
-import { statesBut } from '../store/hosts.ts';
+import { statesBut } from '../store/hosts/hosts.ts';
 import type { Reads } from '../store/store.ts';
 import { reconnectGraceMs } from './advance.ts';
 

@@ -18,7 +18,7 @@ import type { Vault } from '../common/vault.ts';
 import { markForeignAhead } from '../hosts/ahead.ts';
 import { type HostHead, type HostSummary, type Identity, newHost } from '../model/host.ts';
 import { authorityId, type KeyPolicy, needsNewKey } from '../model/key-rotation.ts';
-import type { HostEdit } from '../store/host-edit.ts';
+import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
 import { type Authority, readCredential } from '../trust/authority.ts';
 import { downloadToken } from './downloads.ts';
@@ -198,7 +198,7 @@ export class Connections {
         outcome: removed.has(admission.identity.enrolment) ? revoked : this.#admit(tx, hosts, admission),
       }));
       const catalogs = outcomes.flatMap(({ admission, outcome }) =>
-        'type' in outcome ? [] : [{ host: outcome.host, held: admission.hello.catalog }],
+        'type' in outcome ? [] : [{ host: outcome.host, catalog: admission.hello.catalog }],
       );
       await markForeignAhead(tx, catalogs);
       return outcomes.map(({ admission, outcome }) => {
@@ -219,7 +219,7 @@ export class Connections {
       return refusal('busy', 'Another connection of this host was accepted just now.');
     }
     if (!host) {
-      host = hosts.add({ ...newHost(identity, tx.now), signer, ahead: { stranger: true, resync: false } });
+      host = hosts.add({ ...newHost(identity, tx.now), signer, ahead: { unknownHost: true, resync: false } });
       tx.events.push({
         type: 'host.ahead',
         host: host.name,

@@ -7,8 +7,8 @@ import { makePlan } from '../changes/plans.ts';
 import { Vault } from '../common/vault.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { newHost } from '../model/host.ts';
-import { hostTables } from '../store/host-edit.ts';
-import { sqliteBackend } from '../store/sqlite.ts';
+import { sqliteBackend } from '../store/backends/sqlite.ts';
+import { hostTables } from '../store/hosts/host-edit.ts';
 
 /** A server whose store can lose commits under it. */
 async function startServer() {

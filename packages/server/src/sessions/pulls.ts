@@ -19,7 +19,7 @@ interface FromConnection {
 }
 
 export interface Pull extends FromConnection {
-  held: CatalogRef | undefined;
+  installed: CatalogRef | undefined;
 }
 
 export interface Fetch extends FromConnection {
@@ -62,22 +62,26 @@ function bodiesToEnclose({ sites }: PullDeps, { desired, report }: Host): string
 /** A pull is the only way to a catalog, so this is where a host that is ahead must be caught. */
 export async function answerPulls(deps: PullDeps, pulls: Pull[]): Promise<Pulled[]> {
   const hosts = await currentHosts(deps, pulls);
-  const claims = hosts.flatMap((host, index) => (host && !host.ahead ? [{ host, held: pulls[index]?.held }] : []));
-  const foreign = await foreignAmong(deps.store, claims);
+  const catalogs = hosts.flatMap((host, index) =>
+    host && !host.ahead ? [{ host, catalog: pulls[index]?.installed }] : [],
+  );
+  const foreign = await foreignAmong(deps.store, catalogs);
   const names = foreign.map(({ host }) => host.name);
   if (foreign.length > 0) {
     await deps.store.write((tx) =>
       tx.hosts.editSummaries(names, (edit) =>
         markForeignAhead(
           tx,
-          foreign.flatMap(({ host: { name }, held }) => (edit.find(name) ? [{ host: edit.get(name), held }] : [])),
+          foreign.flatMap(({ host: { name }, catalog }) =>
+            edit.find(name) ? [{ host: edit.get(name), catalog }] : [],
+          ),
         ),
       ),
     );
   }
   return hosts.map((host, index) => {
     const version = host && !names.includes(host.name) ? offeredVersion(host) : 0;
-    if (!host || version <= (pulls[index]?.held?.version ?? 0)) return { version };
+    if (!host || version <= (pulls[index]?.installed?.version ?? 0)) return { version };
     deps.metrics.catalogsSent.inc();
     return { version, catalog: catalogOf(host.desired), bodies: bodiesToEnclose(deps, host) };
   });

@@ -1,6 +1,6 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import { type Selectable, type SqlBool, sql } from 'kysely';
-import { hostsFitting } from './hosts.ts';
+import { hostsFitting } from './hosts/hosts.ts';
 import { insertNew, matching, parseRecord, rowsIn } from './rows.ts';
 import type { Scope } from './scope.ts';
 import type { Database, EventRow } from './tables.ts';

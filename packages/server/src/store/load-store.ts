@@ -1,9 +1,9 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { sql } from 'kysely';
-import type { TableRows } from './dump.ts';
+import type { Backend, TableRows } from './backends/backend.ts';
 import { insertEvents } from './events.ts';
-import { formatOf, migrate } from './migrations.ts';
-import { type Backend, Transaction } from './store.ts';
+import { formatOf, migrate } from './migrations/migrations.ts';
+import { Transaction } from './store.ts';
 import type { Database } from './tables.ts';
 
 export interface StoreCopy {

@@ -15,7 +15,7 @@ const dated = {
   events: { key: 'id', time: 'at' },
   operations: { key: 'position', time: 'stored_at' },
   audit: { key: 'id', time: 'at' },
-  plans: { key: 'id', time: 'created_at' },
+  plan_headers: { key: 'id', time: 'created_at' },
   join_tokens: { key: 'id', time: 'expires_at' },
   claims: { key: 'key', time: 'claimed_at' },
 };
@@ -50,8 +50,10 @@ export const retentionReads = (db: Database) => ({
   async expired(expiry: Expiry, last?: Key): Promise<Key[]> {
     const key = sql.id(dated[expiry.table].key);
     const after = last === undefined ? sql`` : sql`and ${key} > ${last}`;
+    // A plan can have a row for every host.
+    const limit = expiry.table === 'plan_headers' ? 1 : limits.prunedPerWrite;
     const page = sql<{ key: Key }>`select ${key} as key from ${sql.id(expiry.table)} where ${isExpired(expiry)} ${after}
-      order by ${key} limit ${limits.prunedPerWrite}`;
+      order by ${key} limit ${limit}`;
     return (await page.execute(db)).rows.map((row) => row.key);
   },
 
@@ -65,7 +67,7 @@ export const retentionReads = (db: Database) => ({
   },
 
   async plannedRevisions(last?: { id: string }): Promise<{ id: string; revision: Revision }[]> {
-    const plans = db.selectFrom('plans').select(['id', 'record']).orderBy('id').limit(1);
+    const plans = db.selectFrom('plan_headers').select(['id', 'record']).orderBy('id').limit(1);
     const rows = await plans.where('id', '>', last?.id ?? '').execute();
     return rows.map((row) => ({ id: row.id, revision: parseRecord<StoredPlan>(row).revision }));
   },
@@ -121,6 +123,8 @@ export const retentionWrites = (tx: Write) => ({
   /** The expiry is tested again, since a row may have been renewed. */
   async removeExpired(expiry: Expiry, keys: Key[]): Promise<number> {
     const [from, key] = [sql.id(expiry.table), sql.id(dated[expiry.table].key)];
+    if (expiry.table === 'plan_headers')
+      await tx.db.deleteFrom('plan_hosts').where('plan', 'in', keys.map(String)).execute();
     const remove = sql`delete from ${from} where ${key} in (${sql.join(keys)}) and ${isExpired(expiry)}`;
     return Number((await remove.execute(tx.db)).numAffectedRows);
   },

@@ -5,36 +5,17 @@
 
 import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
-import type { TableRows } from './dump.ts';
+import type { Backend, TableRows } from './backends/backend.ts';
 import { insertEvents } from './events.ts';
 import type { Hint } from './hints.ts';
-import { formatOf, migrate } from './migrations.ts';
+import { formatOf, migrate, storeFormat } from './migrations/migrations.ts';
 import { AllReads, type Reads, type RepositoryName, Transaction, type Tx } from './repositories.ts';
 import { settingReads } from './settings.ts';
-import type { ColumnTypes, Database } from './tables.ts';
+import type { Database } from './tables.ts';
 import type { NewEvent } from './write.ts';
 
 export type { Reads, Tx };
 export { Transaction };
-
-/** What differs between databases. */
-export interface Backend {
-  db: Database;
-  columnTypes: ColumnTypes;
-  /** Runs `work` as the only writer on any server, and resolves when the commit is durable. */
-  write<Result>(work: (db: Database) => Promise<Result>): Promise<Result>;
-  /** Passes hints to the other servers, and theirs to this one. */
-  peers?: { send(hint: Hint): void; listen(receive: (hint: Hint) => void): void };
-  /** Whether this server should do the background work. Two doing it at once waste time, and no more. */
-  leads?(): boolean;
-  /** Counts lost connections. After one, the database may be a replica that lacks the latest commits. */
-  lostConnections?(): number;
-  /** Every row as of one moment, those of `migrations` first. It holds up no writer. */
-  dump(): AsyncGenerator<TableRows>;
-  /** Makes serial columns go on above the rows that were inserted with their own numbers. */
-  continueSerials?(db: Database): Promise<void>;
-  close(): Promise<void>;
-}
 
 /** The part of the store that a feature may touch, such as `StoreOf<'rollouts' | 'namespaces'>`. */
 export type StoreOf<Names extends RepositoryName> = Reads<Names> & {
@@ -69,7 +50,11 @@ export class Store extends AllReads {
 
   static async open(backend: Backend, clock: Clock): Promise<Store> {
     try {
-      await backend.write((db) => migrate(db, backend.columnTypes));
+      await backend.write(async (db) => {
+        const format = await formatOf(db);
+        if (format > 0 && format < storeFormat) await backend.refuseRunningServers?.(db);
+        await migrate(db, backend.columnTypes);
+      });
     } catch (error) {
       await backend.close();
       throw error;

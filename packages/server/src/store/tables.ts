@@ -23,7 +23,8 @@ export interface Tables {
   webhooks: { name: string; record: string };
   namespaces: { name: string; record: string };
   revisions: { namespace: string; number: number; record: string };
-  plans: { id: string; namespace: string; created_at: number; record: string };
+  plan_headers: { id: string; namespace: string; created_at: number; record: string };
+  plan_hosts: { plan: string; host: string; record: string };
   blob_chunks: { digest: string; position: number; bytes: Uint8Array };
   rendered: { digest: string; body: string; sealed: number; blobs: string };
   rollouts: { id: number; namespace: string; state: string; record: string };

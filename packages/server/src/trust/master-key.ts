@@ -1,7 +1,7 @@
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { DataFolder } from '../common/data-folder.ts';
 import { Vault } from '../common/vault.ts';
-import type { Backend } from '../store/store.ts';
+import type { Backend } from '../store/backends/backend.ts';
 import { hasAuthorities } from '../store/store.ts';
 
 function missingKey({ masterKeyFile }: DataFolder): TrueupError {

@@ -3,14 +3,14 @@
 
 import { limits } from '@trueup/shared/limits';
 import { type Expression, type SqlBool, sql } from 'kysely';
-import type { Host } from '../model/host.ts';
-import { chunks } from './chunks.ts';
-import { readCounter, ticketOf } from './counters.ts';
+import type { Host } from '../../model/host.ts';
+import { chunks } from '../chunks.ts';
+import { readCounter, ticketOf } from '../counters.ts';
+import { oneOf } from '../rows.ts';
+import type { Database } from '../tables.ts';
+import type { Write } from '../write.ts';
 import { decodeHost, selectHosts } from './host-rows.ts';
 import { hostsFitting } from './hosts.ts';
-import { oneOf } from './rows.ts';
-import type { Database } from './tables.ts';
-import type { Write } from './write.ts';
 
 const isDirty = sql<SqlBool>`dirty_since > 0`;
 const hasExpiredHold = (now: number) => sql<SqlBool>`wake_at <= ${now} and dirty_since = 0`;

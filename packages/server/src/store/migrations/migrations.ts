@@ -1,8 +1,8 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { sql } from 'kysely';
-import { toFormat2 } from './migration-2.ts';
-import { runScript } from './rows.ts';
-import type { ColumnTypes, Database } from './tables.ts';
+import { runScript } from '../rows.ts';
+import type { ColumnTypes, Database } from '../tables.ts';
+import { toFormat2 } from './format-2.ts';
 
 /** Numbered from 1. A released one is never edited. */
 const migrations: ((db: Database, types: ColumnTypes) => Promise<void>)[] = [

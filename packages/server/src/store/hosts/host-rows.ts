@@ -2,17 +2,17 @@
 //
 //   host_identities   its keys, labels and notices      rarely
 //   host_connections  its connection and its agent      when it connects or disconnects
-//   host_catalogs     its catalog, and whether it's due when the reconciler decides, or is asked to
+//   host_catalogs     its catalog and its dirty mark    when an input changes, and when the reconciler has decided
 //   host_assignments  its policies, by namespace        when one of that namespace changes
-//   host_states       its state, and the agent's report with each checkpoint
+//   host_states       its state and its `seq`           with each checkpoint
 //   host_reports      a report for each policy          when that policy's report changes
 //
 // One statement reads all the rows of a host, so a reader never sees half of a write.
 
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 import { type Expression, type SqlBool, sql } from 'kysely';
-import { type Holding, type Host, type HostHead, type HostSummary, isClean, isDrift } from '../model/host.ts';
-import type { Database, Tickets } from './tables.ts';
+import { type Host, type HostHead, type HostSummary, isClean, isDrift, type Placement } from '../../model/host.ts';
+import type { Database, Tickets } from '../tables.ts';
 
 export interface Depths {
   head: HostHead;
@@ -62,7 +62,7 @@ export async function selectHosts(
   return (await query.execute(db)).rows;
 }
 
-type Assignments = Pick<Holding, 'namespace' | 'assignments' | 'previous'>;
+type Assignments = Pick<Placement, 'namespace' | 'assignments' | 'previous'>;
 
 export const linesOf = (text: string | null | undefined): string[] => text?.split('\n') ?? [];
 
@@ -80,7 +80,7 @@ export function decodeHost<Shape extends HostHead>(row: SelectedHost): { host: S
   }
   for (const line of linesOf(row.assignments)) {
     const part = JSON.parse(line) as Assignments;
-    Object.assign(host.desired.holdings.find(({ namespace }) => namespace === part.namespace) ?? {}, part);
+    Object.assign(host.desired.placements.find(({ namespace }) => namespace === part.namespace) ?? {}, part);
   }
   return { host: host as HostHead as Shape, state };
 }
@@ -88,11 +88,13 @@ export function decodeHost<Shape extends HostHead>(row: SelectedHost): { host: S
 export function encodeHost(host: HostSummary, state: string): HostRecords {
   const { desired, decisions, changedIn, report, seq, issuedAt, ...rest } = host as Host;
   const { server, epoch, connection, process, since, agentVersion, types, ...identity } = rest;
-  const holdings = desired.holdings.map(({ assignments: _assignments, previous: _previous, ...outline }) => outline);
+  const placements = desired.placements.map(
+    ({ assignments: _assignments, previous: _previous, ...outline }) => outline,
+  );
   return {
     identity: JSON.stringify(identity),
     connection: JSON.stringify({ server, epoch, connection, process, since, agentVersion, types }),
-    catalog: JSON.stringify({ desired: { ...desired, holdings }, decisions, changedIn }),
+    catalog: JSON.stringify({ desired: { ...desired, placements }, decisions, changedIn }),
     progress: JSON.stringify({ state, seq, issuedAt, agent: report?.agent }),
   };
 }

@@ -1,10 +1,10 @@
 import { canonicalJson, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import type { Vault } from '../common/vault.ts';
-import { selectInChunks } from './chunks.ts';
-import { deleteRows, upsert } from './rows.ts';
-import type { Database, Tables } from './tables.ts';
-import type { Write } from './write.ts';
+import type { Vault } from '../../common/vault.ts';
+import { selectInChunks } from '../chunks.ts';
+import { deleteRows, upsert } from '../rows.ts';
+import type { Database, Tables } from '../tables.ts';
+import type { Write } from '../write.ts';
 
 /** A value of the store that operators and `remember` write, per host and namespace. */
 export interface HostValue {

@@ -1,7 +1,7 @@
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
+import type { Backend } from './backend.ts';
 import { openSqlite } from './sqlite.ts';
-import type { Backend } from './store.ts';
 
 /** PostgreSQL if `database` gives its address, and otherwise SQLite in `file`. */
 export async function openBackend(

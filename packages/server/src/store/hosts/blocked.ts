@@ -4,13 +4,13 @@
 import type { WaitsFor } from '@trueup/language/compile/compiler';
 import type { Blocked } from '@trueup/shared/api/activity';
 import { type SqlBool, sql } from 'kysely';
-import type { HostHead } from '../model/host.ts';
-import { blockedOf } from '../model/host-view.ts';
-import { chunks } from './chunks.ts';
-import { ticketOf } from './counters.ts';
-import { insertNew, matching, parseRecord, rowsIn } from './rows.ts';
-import type { Database } from './tables.ts';
-import type { Write } from './write.ts';
+import type { HostHead } from '../../model/host.ts';
+import { blockedOf } from '../../model/host-view.ts';
+import { chunks } from '../chunks.ts';
+import { ticketOf } from '../counters.ts';
+import { insertNew, matching, parseRecord, rowsIn } from '../rows.ts';
+import type { Database } from '../tables.ts';
+import type { Write } from '../write.ts';
 
 /** One `waits_for` of one revision. All the entries that wait for it share it, so it is judged once for all. */
 export interface Condition {

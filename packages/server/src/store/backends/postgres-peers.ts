@@ -1,7 +1,7 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import pg from 'pg';
-import { type Hint, splitHint } from './hints.ts';
+import { type Hint, splitHint } from '../hints.ts';
 import { clientConfig, locks } from './postgres-driver.ts';
 
 const channel = 'trueup';

@@ -3,10 +3,9 @@ import { codeOf, TrueupError } from '@trueup/shared/errors';
 import Sqlite from 'better-sqlite3';
 import { CompiledQuery, type DatabaseConnection, Kysely, SqliteDialect, SqliteDriver } from 'kysely';
 import { LRUCache } from 'lru-cache';
-import { type DumpedRow, rowsPerRead, type TableRows } from './dump.ts';
-import { refuseNewerFormat } from './migrations.ts';
-import type { Backend } from './store.ts';
-import type { Database, Tables } from './tables.ts';
+import { refuseNewerFormat } from '../migrations/migrations.ts';
+import type { Database, Tables } from '../tables.ts';
+import { type Backend, type DumpedRow, rowsPerRead, type TableRows } from './backend.ts';
 
 /** A deferred transaction can fail when it first writes. An immediate one waits for the lock instead. */
 class ImmediateDriver extends SqliteDriver {

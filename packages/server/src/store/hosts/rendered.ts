@@ -1,11 +1,11 @@
 import type { RenderedBody } from '@trueup/language/compile/compiler';
 import type { BlobRef, RenderedPolicy } from '@trueup/shared/protocol/catalog';
-import type { Vault } from '../common/vault.ts';
-import { selectInChunks } from './chunks.ts';
-import { claim } from './claims.ts';
-import { insertNew } from './rows.ts';
-import type { Database } from './tables.ts';
-import type { Write } from './write.ts';
+import type { Vault } from '../../common/vault.ts';
+import { selectInChunks } from '../chunks.ts';
+import { claim } from '../claims.ts';
+import { insertNew } from '../rows.ts';
+import type { Database } from '../tables.ts';
+import type { Write } from '../write.ts';
 
 /** Policies and manifests as they go to hosts, by digest. Hosts that get the same text share a row. */
 export const renderedReads = (db: Database) => ({

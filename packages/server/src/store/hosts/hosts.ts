@@ -1,16 +1,16 @@
 import { HostState, type HostStatus } from '@trueup/shared/api/hosts';
 import { type Expression, type RawBuilder, type SqlBool, sql } from 'kysely';
 import { LRUCache } from 'lru-cache';
-import type { Host, HostHead, HostSummary } from '../model/host.ts';
-import { statusOf } from '../model/host-view.ts';
+import type { Host, HostHead, HostSummary } from '../../model/host.ts';
+import { statusOf } from '../../model/host-view.ts';
+import { chunks, selectInChunks } from '../chunks.ts';
+import { drawFleetTicket } from '../counters.ts';
+import { contains, deleteRows, insertNew, oneOf } from '../rows.ts';
+import type { Database, Tables } from '../tables.ts';
+import type { Write } from '../write.ts';
 import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
-import { chunks, selectInChunks } from './chunks.ts';
-import { drawFleetTicket } from './counters.ts';
 import { HostEdit, hostTables, noSuchHost } from './host-edit.ts';
 import { type Depth, type Depths, decodeHost, type SelectedHost, selectHosts } from './host-rows.ts';
-import { contains, deleteRows, insertNew, oneOf } from './rows.ts';
-import type { Database, Tables } from './tables.ts';
-import type { Write } from './write.ts';
 
 /** A host must fit all that is given. Each condition but `nameContains` has an index. */
 export interface HostQuery {

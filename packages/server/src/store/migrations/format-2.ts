@@ -1,9 +1,9 @@
-// Format 2 splits the one record of each host into rows. This file describes both formats in its own terms, and uses
-// none of the server's types: it must do the same in every later release.
+// Format 2 splits the one record of each host, and of each plan, into rows. This file describes both formats in its
+// own terms, and uses none of the server's types: it must do the same in every later release.
 
 import { type Kysely, sql } from 'kysely';
-import { runScript } from './rows.ts';
-import type { ColumnTypes, Database } from './tables.ts';
+import { runScript } from '../rows.ts';
+import type { ColumnTypes, Database } from '../tables.ts';
 
 type Row = Record<string, string | number | null>;
 type AnyDatabase = Kysely<Record<string, Row>>;
@@ -11,6 +11,7 @@ type AnyDatabase = Kysely<Record<string, Row>>;
 /** The members that the migration looks into. Whatever else a record has is carried over as it is. */
 interface HostInFormat1 extends Record<string, unknown> {
   labels: Record<string, string>;
+  ahead?: { held?: unknown; stranger: boolean; resync: boolean };
   desired: { holdings: { namespace: string; assignments: { policy: string }[]; previous?: unknown }[] };
   report?: {
     agent: unknown;
@@ -35,7 +36,10 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
     host ${key} not null, key ${key} not null, value ${key} not null, primary key (host, key)) ${clustered};
   create table host_policies (
     host ${key} not null, namespace ${key} not null, policy ${key} not null,
-    primary key (host, namespace, policy)) ${clustered}`;
+    primary key (host, namespace, policy)) ${clustered};
+  create table plan_headers (
+    id ${key} primary key, namespace ${key} not null, created_at bigint not null, record text not null);
+  create table plan_hosts (plan ${key} not null, host ${key} not null, record text not null, primary key (plan, host))`;
 
 const indexes = `
   create index host_connections_by_server on host_connections (server);
@@ -60,17 +64,20 @@ function rowsOfHost({
 }: Row): Record<string, Row[]> {
   const { desired, decisions, changedIn, report, seq, issuedAt, ...rest } = JSON.parse(String(record)) as HostInFormat1;
   const { server: _server, epoch, connection, process, since, agentVersion, types, ...identity } = rest;
-  const { holdings } = desired;
-  const outlines = holdings.map(({ assignments: _assignments, previous: _previous, ...outline }) => outline);
+  const { holdings, ...catalog } = desired;
+  const ahead = identity.ahead && {
+    catalog: identity.ahead.held,
+    unknownHost: identity.ahead.stranger,
+    resync: identity.ahead.resync,
+  };
+  const placements = holdings.map(({ assignments: _assignments, previous: _previous, ...outline }) => outline);
   const json = JSON.stringify;
   return {
-    host_identities: [{ host, record: json(identity) }],
+    host_identities: [{ host, record: json({ ...identity, ahead }) }],
     host_connections: [
       { host, server, record: json({ server, epoch, connection, process, since, agentVersion, types }) },
     ],
-    host_catalogs: [
-      { host, ...tickets, record: json({ desired: { ...desired, holdings: outlines }, decisions, changedIn }) },
-    ],
+    host_catalogs: [{ host, ...tickets, record: json({ desired: { ...catalog, placements }, decisions, changedIn }) }],
     host_states: [{ host, state, record: json({ state, seq, issuedAt, agent: report?.agent }) }],
     host_assignments: holdings.map(({ namespace, assignments, previous }) => ({
       host,
@@ -87,6 +94,27 @@ function rowsOfHost({
     host_policies: holdings.flatMap(({ namespace, assignments }) =>
       assignments.map(({ policy }) => ({ host, namespace, policy })),
     ),
+  };
+}
+
+interface PlanInFormat1 {
+  plan: Record<string, (string | { name?: string; host?: string })[] | undefined>;
+}
+
+function rowsOfPlan({ record, ...columns }: Row): Record<string, Row[]> {
+  const stored = JSON.parse(String(record)) as PlanInFormat1;
+  const byHost = new Map<string, Record<string, unknown[]>>();
+  for (const list of ['hosts', 'unanswered', 'failures', 'offline', 'ahead', 'blocked']) {
+    for (const entry of stored.plan[list] ?? []) {
+      const host = typeof entry === 'string' ? entry : String(entry.name ?? entry.host);
+      const lists = byHost.get(host);
+      byHost.set(host, { ...lists, [list]: [...(lists?.[list] ?? []), entry] });
+    }
+    stored.plan[list] = [];
+  }
+  return {
+    plan_headers: [{ ...columns, record: JSON.stringify(stored) }],
+    plan_hosts: [...byHost].map(([host, lists]) => ({ plan: String(columns.id), host, record: JSON.stringify(lists) })),
   };
 }
 
@@ -111,11 +139,12 @@ async function splitRows(
 }
 
 /**
- * No new table takes the name of an old one. So whatever a server of format 1 goes on to try with a host fails, and
- * takes its whole transaction with it.
+ * No new table takes the name of an old one. So whatever a server of format 1 goes on to try with a host or a plan
+ * fails, and takes its whole transaction with it.
  */
 export async function toFormat2(db: Database, types: ColumnTypes): Promise<void> {
   await runScript(db, tables(types));
   await splitRows(db as unknown as AnyDatabase, { table: 'hosts', key: 'name', rowsPerRead: 32 }, rowsOfHost);
+  await splitRows(db as unknown as AnyDatabase, { table: 'plans', key: 'id', rowsPerRead: 1 }, rowsOfPlan);
   await runScript(db, indexes);
 }

@@ -3,11 +3,14 @@ import { groupBy } from '@trueup/shared/group-by';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 import type { Insertable } from 'kysely';
-import { type Host, type HostSummary, offeredVersion } from '../model/host.ts';
-import { standingOf } from '../model/host-state.ts';
+import { type Host, type HostSummary, offeredVersion } from '../../model/host.ts';
+import { standingOf } from '../../model/host-state.ts';
+import { selectInChunks } from '../chunks.ts';
+import { drawFleetTicket, ticketOf } from '../counters.ts';
+import { deleteRows, insertNew, parseRecord, upsert } from '../rows.ts';
+import type { ReportRow, Tables, Tickets } from '../tables.ts';
+import type { Write } from '../write.ts';
 import { markConditionsStale } from './blocked.ts';
-import { selectInChunks } from './chunks.ts';
-import { drawFleetTicket, ticketOf } from './counters.ts';
 import {
   decodeHost,
   encodeAssignments,
@@ -16,9 +19,6 @@ import {
   type SelectedHost,
   type StoredReport,
 } from './host-rows.ts';
-import { deleteRows, insertNew, parseRecord, upsert } from './rows.ts';
-import type { ReportRow, Tables, Tickets } from './tables.ts';
-import type { Write } from './write.ts';
 
 export function noSuchHost(name: string): TrueupError {
   return new TrueupError('not-found', `There is no host "${name}". See "trueup hosts list".`);
@@ -87,7 +87,7 @@ function statusText(host: HostSummary, state: string): string {
 }
 
 function policiesOf({ desired }: Host): Before['policies'] {
-  return new Map(desired.holdings.map((each) => [each.namespace, each.assignments.map(({ policy }) => policy)]));
+  return new Map(desired.placements.map((each) => [each.namespace, each.assignments.map(({ policy }) => policy)]));
 }
 
 function diffRecords({ host, tickets, before }: Entry<HostSummary>, state: string, changes: Changes): void {
@@ -113,10 +113,10 @@ function diffRecords({ host, tickets, before }: Entry<HostSummary>, state: strin
 
 function diffAssignments(host: Host, before: Before, changes: Changes): void {
   const stored = linesOf(before.row?.assignments);
-  for (const holding of host.desired.holdings) {
-    const record = encodeAssignments(holding);
+  for (const placement of host.desired.placements) {
+    const record = encodeAssignments(placement);
     if (!stored.includes(record))
-      changes.write('host_assignments', { host: host.name, namespace: holding.namespace, record });
+      changes.write('host_assignments', { host: host.name, namespace: placement.namespace, record });
   }
   const now = policiesOf(host);
   for (const namespace of new Set([...before.policies.keys(), ...now.keys()])) {

@@ -1,10 +1,10 @@
 import type { JsonObject } from '@trueup/shared/json';
-import type { HostHead } from '../model/host.ts';
-import { selectInChunks } from './chunks.ts';
+import type { HostHead } from '../../model/host.ts';
+import { selectInChunks } from '../chunks.ts';
+import { oneOf, upsert } from '../rows.ts';
+import type { Database, Tables } from '../tables.ts';
+import type { Write } from '../write.ts';
 import { decodeHost, selectHosts } from './host-rows.ts';
-import { oneOf, upsert } from './rows.ts';
-import type { Database, Tables } from './tables.ts';
-import type { Write } from './write.ts';
 
 /** What hosts say about their machines, each as one document. A host that has not sent one is left out. */
 export const inventoryReads = (db: Database) => ({
