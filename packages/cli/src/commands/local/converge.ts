@@ -6,10 +6,10 @@ import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
 import { systemReason } from '../../terminal/wording.ts';
 import { LoopGuard, markedWaiting, RanCommands, unmarked, waitsIn } from './between-rounds.ts';
-import type { CatalogSource } from './catalog-source.ts';
 import { type CompiledSite, type Failure, type Inputs, policyFailure, runnablesOf } from './compiled-site.ts';
 import type { LocalCatalog } from './decide.ts';
-import type { Place } from './surroundings.ts';
+import type { Folders } from './folders.ts';
+import type { SiteCache } from './site-cache.ts';
 
 export interface Outcome {
   changes: Change[];
@@ -23,7 +23,7 @@ export interface Outcome {
 }
 
 type Store = Inputs['store'];
-type Settings = Place & { check: boolean; retry: boolean };
+type Settings = Folders & { check: boolean; retry: boolean };
 
 function storeOf(remembered: { key: string; value: string; sensitive?: boolean }[]): Store {
   return Object.fromEntries(remembered.map(({ key, value, sensitive }) => [key, { value, sensitive }]));
@@ -58,7 +58,7 @@ async function catalogOf(site: CompiledSite, stateDir: string): Promise<LocalCat
  * Runs the catalog in rounds, doing what a server would between them: it compiles again with what commands have
  * remembered, and lets a policy go once those that it waits for have converged. A check is one round, with no waits.
  */
-export async function converge(catalogs: CatalogSource, sources: SourceFile[], settings: Settings): Promise<Outcome> {
+export async function converge(cache: SiteCache, sources: SourceFile[], settings: Settings): Promise<Outcome> {
   const { rememberedValues, runOnce } = await import('@trueup/agent/engine/run-once');
   const converged = new Set<string>();
   const guard = new LoopGuard();
@@ -69,7 +69,7 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
   let store = storeOf(
     await rememberedValues(settings.stateDir).catch((error) => refuseStateFolder(settings.stateDir, error)),
   );
-  let site = await catalogs.compiledWith(store);
+  let site = await cache.compiledWith(store);
 
   for (;;) {
     const { policies: admitted, refused, ...standing } = await catalogOf(site, settings.stateDir);
@@ -95,7 +95,7 @@ export async function converge(catalogs: CatalogSource, sources: SourceFile[], s
     for (const { name } of policies) if (!failing.has(name)) converged.add(name);
     const remembered = storeOf(run.remembered);
     const looping = guard.loopingKey(store, remembered);
-    const next = await catalogs.compiledWith(remembered);
+    const next = await cache.compiledWith(remembered);
     if (next === site && waitsIn(admitted, converged).size === waits.size) return outcome;
     if (looping) return { ...outcome, failures: [...failures, loopFailure(site, looping)] };
     ran.note(policies, run.changes);

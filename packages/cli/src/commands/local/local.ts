@@ -1,6 +1,11 @@
+// `trueup local` does for one machine what a server and an agent do together. `SiteCache` compiles the site with the
+// language's compiler, `decide` settles the catalog with the language's rules, and `converge` hands it to the agent's
+// engine, in as many rounds as `waits_for` and remembered values need.
+import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { sourceFiles } from '@trueup/language/site/site-files';
 import { isRemoval } from '@trueup/shared/api/plan-contents';
+import { TrueupError } from '@trueup/shared/errors';
 import type { Change } from '@trueup/shared/protocol/report';
 import type { Command } from 'commander';
 import { examples, type JsonFlag, jsonOption, pairs } from '../../command-line/options.ts';
@@ -8,12 +13,12 @@ import { readSite } from '../../sites/read-site.ts';
 import { SiteProblems } from '../../sites/site-problems.ts';
 import { printResult } from '../../terminal/output.ts';
 import { bold, hanging, paragraphs, red, section, type Text, yellow } from '../../terminal/text.ts';
-import { count } from '../../terminal/wording.ts';
+import { count, systemReason } from '../../terminal/wording.ts';
 import { changeLines, headings, unmanagedLine } from '../../views/changes.ts';
-import { CatalogSource } from './catalog-source.ts';
 import { runnablesOf } from './compiled-site.ts';
 import { converge, type Outcome } from './converge.ts';
-import { findPlace, readSecrets, withRoot } from './surroundings.ts';
+import { findFolders, withRoot } from './folders.ts';
+import { SiteCache } from './site-cache.ts';
 
 interface Flags extends JsonFlag {
   name?: string;
@@ -52,15 +57,15 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
   const files = await readSite(site);
   const problems = new SiteProblems(site, files);
   const sources = sourceFiles(files);
-  const place = findPlace(flags);
+  const folders = findFolders(flags);
   const host = { name: flags.name ?? hostname(), labels: flags.label ?? {} };
   const secrets = readSecrets(flags.secret ?? {});
-  const catalogs = new CatalogSource({ sources, host, secrets, place, problems });
+  const cache = new SiteCache({ sources, host, secrets, folders, problems });
 
-  const outcome = await withRoot(place.root, check, (root) =>
-    converge(catalogs, sources, { ...place, root, check, retry }),
-  ).finally(() => catalogs.close());
-  if (!check) catalogs.save();
+  const outcome = await withRoot(folders.root, check, (root) =>
+    converge(cache, sources, { ...folders, root, check, retry }),
+  ).finally(() => cache.close());
+  if (!check) cache.save();
   problems.warn(outcome.site.warnings);
   const { changes, drift, unmanaged } = outcome;
   const failures = outcome.failures.map((failure) => ({
@@ -74,6 +79,20 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
   printResult(flags, result, () => outcomeLines({ ...outcome, failures }, host.name, check));
   if (failures.length > 0) process.exitCode = 1;
   else if (flags.detailedExitcode && changes.length + unmanaged.length > 0) process.exitCode = 2;
+}
+
+function readSecrets(files: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(files).map(([name, file]) => {
+      try {
+        return [name, new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(readFileSync(file))];
+      } catch (error) {
+        // The path isn't repeated: a user may have typed the secret itself in its place.
+        const reason = error instanceof TypeError ? 'it is not UTF-8 text' : systemReason(error);
+        throw new TrueupError('secret-unreadable', `Can't read the file that --secret names for ${name}: ${reason}.`);
+      }
+    }),
+  );
 }
 
 function outcomeLines(outcome: Outcome, host: string, check: boolean): Text[] {

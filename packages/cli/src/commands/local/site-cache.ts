@@ -1,13 +1,14 @@
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
 import type { SourceFile } from '@trueup/language/site/site-files';
-import { sha256 } from '@trueup/shared/digest';
+import { randomId, sha256 } from '@trueup/shared/digest';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import { currentLevel } from '@trueup/shared/level';
 import { productVersion } from '@trueup/shared/version';
 import type { SiteProblems } from '../../sites/site-problems.ts';
-import { type Cached, readCache, writeCache } from './catalog-cache.ts';
 import type { CompiledSite, Inputs } from './compiled-site.ts';
+import type { Folders } from './folders.ts';
 import type { LocalHost, SiteCompiler } from './site-compiler.ts';
-import type { Place } from './surroundings.ts';
 
 /** Raise it when `CompiledSite` changes shape. */
 const cacheFormat = 2;
@@ -16,13 +17,20 @@ interface Options {
   sources: SourceFile[];
   host: LocalHost;
   secrets: Inputs['secrets'];
-  place: Place;
-  problems: SiteProblems;
+  folders: Folders;
+  problems: Pick<SiteProblems, 'refuse'>;
 }
 
-/** Gives this machine's catalog. The compiler is loaded only when something that the last result read has changed. */
-export class CatalogSource {
+interface Cached {
+  /** A digest of the inputs that compiling read. */
+  inputs: string;
+  site: CompiledSite;
+}
+
+/** Gives the site, compiled for this machine. It loads the compiler only if something that the last result read has changed. */
+export class SiteCache {
   readonly #options: Options;
+  readonly #file: string;
   readonly #key: string;
   readonly #facts: JsonObject = {};
   readonly #factsAsked = new Set<string>();
@@ -33,8 +41,9 @@ export class CatalogSource {
   constructor(options: Options) {
     this.#options = options;
     const files = options.sources.map(({ path, digest, executable }) => [path, digest, executable]);
+    this.#file = path.join(options.folders.stateDir, 'compiled');
     this.#key = sha256(canonicalJson([cacheFormat, productVersion, currentLevel, options.host, files]));
-    this.#saved = readCache(options.place.stateDir, this.#key);
+    this.#saved = this.#read();
     this.#latest = this.#saved;
   }
 
@@ -54,13 +63,39 @@ export class CatalogSource {
     }
   }
 
-  /** Keeps the latest catalog for the next run. */
+  /** Keeps the latest result for the next run. A failure costs only time, and the run reports a bad state folder itself. */
   save(): void {
-    if (this.#latest && this.#latest !== this.#saved) writeCache(this.#options.place.stateDir, this.#key, this.#latest);
+    if (!this.#latest || this.#latest === this.#saved) return;
+    const body = JSON.stringify(this.#latest);
+    const temporary = `${this.#file}.${randomId()}`;
+    try {
+      // It can contain secrets, as the journal beside it does.
+      writeFileSync(temporary, this.#headerOf(body) + body, { mode: 0o600, flag: 'wx' });
+      renameSync(temporary, this.#file);
+    } catch {
+      rmSync(temporary, { force: true });
+    }
   }
 
   async close(): Promise<void> {
     await this.#compiler?.close();
+  }
+
+  // The file is a line with the key, a line with the digest of the rest, and JSON. It is never flushed: one that a crash
+  // damaged fails its digest, and the site is compiled again.
+  #headerOf(body: Uint8Array | string): string {
+    return `${this.#key}\n${sha256(body)}\n`;
+  }
+
+  #read(): Cached | undefined {
+    try {
+      const bytes = readFileSync(this.#file);
+      const bodyStart = this.#headerOf('').length;
+      const body = bytes.subarray(bodyStart);
+      return bytes.toString('utf8', 0, bodyStart) === this.#headerOf(body) ? JSON.parse(body.toString()) : undefined;
+    } catch {
+      return undefined;
+    }
   }
 
   async #gather(keys: string[]): Promise<void> {
@@ -69,7 +104,7 @@ export class CatalogSource {
     for (const key of missing) this.#factsAsked.add(key);
     const { factKeys, gatherFacts } = await import('@trueup/agent/facts/gather-facts');
     const wanted = factKeys.filter((key) => missing.includes(key));
-    Object.assign(this.#facts, await gatherFacts(this.#options.place.root, wanted));
+    Object.assign(this.#facts, await gatherFacts(this.#options.folders.root, wanted));
   }
 }
 

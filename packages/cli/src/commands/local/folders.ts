@@ -1,10 +1,9 @@
-import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdtempSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import path from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
-import { systemReason } from '../../terminal/wording.ts';
 
-export interface Place {
+export interface Folders {
   /** It may not exist yet. */
   root: string;
   stateDir: string;
@@ -16,7 +15,7 @@ function realFolder(folder: string): string {
 }
 
 /** The state lies under the root by default, so that what was run once there is forgotten together with it. */
-export function findPlace({ root = '/', stateDir }: { root?: string; stateDir?: string }): Place {
+export function findFolders({ root = '/', stateDir }: { root?: string; stateDir?: string }): Folders {
   if (root === '' || (existsSync(root) && !statSync(root).isDirectory())) {
     throw new TrueupError('invalid-root', `--root must name a folder, and "${root}" is none.`);
   }
@@ -37,18 +36,4 @@ export async function withRoot<Result>(
   if (!check || existsSync(root)) return work(root);
   const standIn = mkdtempSync(path.join(tmpdir(), 'trueup-check-'));
   return work(standIn).finally(() => rmSync(standIn, { recursive: true, force: true }));
-}
-
-export function readSecrets(files: Record<string, string>): Record<string, string> {
-  return Object.fromEntries(
-    Object.entries(files).map(([name, file]) => {
-      try {
-        return [name, new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(readFileSync(file))];
-      } catch (error) {
-        // The path isn't repeated: a user may have typed the secret itself in its place.
-        const reason = error instanceof TypeError ? 'it is not UTF-8 text' : systemReason(error);
-        throw new TrueupError('secret-unreadable', `Can't read the file that --secret names for ${name}: ${reason}.`);
-      }
-    }),
-  );
 }
