@@ -1,9 +1,13 @@
 // A server and `trueup local` get the same random history of sites, and must give one host the same catalog after each.
-import { heldManifest, heldPolicies } from '@trueup/agent/engine/run-once';
+import { folderDisk } from '@trueup/agent/journal/disk';
+import { readTable } from '@trueup/agent/journal/journal';
+import { PolicyBodies } from '@trueup/agent/journal/policy-bodies';
+import { journalFolder } from '@trueup/agent/journal/state-folder';
 import { converge } from '@trueup/cli/commands/local/converge';
 import { SiteCache } from '@trueup/cli/commands/local/site-cache';
 import { filesOf } from '@trueup/language/check/site.fixture';
-import { bodiesOf } from '@trueup/shared/protocol/keys';
+import type { Catalog, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import { bodiesOf, resourceVersion } from '@trueup/shared/protocol/keys';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { enrolScripted } from '../support/scripted-agent.ts';
@@ -50,24 +54,45 @@ function siteOf(policies, step: number) {
   return { policies: { idle: { target: 'db-*', resources: [file('/idle', '')] }, ...Object.fromEntries(written) } };
 }
 
-/** Reverts are left out: `local` has carried them out by its next run, and a server lists them until it hears so. */
-function comparable(policies, manifest, stuck: { policy: string }[]) {
-  const { waiting = [], unrendered = [], dropped = [] } = manifest?.manifest ?? {};
-  return {
-    policies: Object.fromEntries(policies.map((policy) => [policy.name, policy])),
-    manifest: { waiting, unrendered, dropped },
-    stuck: [...new Set(stuck.map(({ policy }) => policy))].sort(),
+/**
+ * Puts one side's catalogs in a form that both share. Their version numbers differ, so it lists the resources that have a
+ * new version. Reverts are left out: `local` has carried them out by its next run, and a server lists them until told so.
+ */
+function comparer() {
+  let lastVersion = 0;
+  return (catalog: Catalog, bodies: RenderedPolicy[], stuck: { policy: string }[]) => {
+    const { waiting = [], unrendered = [], dropped = [] } = bodies.find((body) => body.manifest)?.manifest ?? {};
+    const policies = catalog.policies.map((entry) => {
+      const body = bodies.find(({ name }) => name === entry.policy);
+      const renewed = body.resources.map(({ id }) => id).filter((id) => resourceVersion(entry, id) > lastVersion);
+      return [entry.policy, { body, renewed }];
+    });
+    lastVersion = catalog.version;
+    return {
+      policies: Object.fromEntries(policies),
+      manifest: { waiting, unrendered, dropped },
+      stuck: [...new Set(stuck.map(({ policy }) => policy))].sort(),
+    };
   };
 }
 
-async function runLocal(site: object, folder: string) {
+/** A new machine. The function runs a site on it, and gives what its journal then has. */
+function startLocal() {
+  const folder = temporaryFolder();
   const folders = { root: `${folder}/root`, stateDir: `${folder}/state` };
-  const sources = filesOf(JSON.stringify(site));
   const problems = { refuse: ({ errors }) => new Error(JSON.stringify(errors)) };
-  const cache = new SiteCache({ sources, host, secrets: {}, folders, problems });
-  const { failures } = await converge(cache, sources, { ...folders, check: false, retry: false });
-  const policies = (await heldPolicies(folders.stateDir)).map(({ policy }) => policy);
-  return comparable(policies, (await heldManifest(folders.stateDir))?.policy, failures);
+  const comparable = comparer();
+  return async (site: object) => {
+    const sources = filesOf(JSON.stringify(site));
+    const cache = new SiteCache({ sources, host, secrets: {}, folders, problems });
+    const { failures } = await converge(cache, sources, { ...folders, check: false, retry: false });
+    const disk = folderDisk(journalFolder(folders.stateDir));
+    const catalog = (await readTable(disk, 'catalogs')).get('held');
+    const stored = new PolicyBodies(disk);
+    for (const { digest } of bodiesOf(catalog)) await stored.load(digest);
+    const bodies = bodiesOf(catalog).map(({ digest }) => stored.get(digest));
+    return comparable(catalog, bodies, failures);
+  };
 }
 
 /** A server with the host connected. The function applies a site, and gives what the host then pulls. */
@@ -78,6 +103,7 @@ async function startFleet(causes: Set<string>) {
   link.on('preview', ({ request }) => link.send({ type: 'previewed', request, preview }));
   link.on('heartbeat', () => link.send({ type: 'heartbeat' }));
   await link.checkpoint();
+  const comparable = comparer();
   return async (site: object) => {
     await server.apply(site, 'allow-failures');
     link.send({ type: 'pull' });
@@ -87,9 +113,7 @@ async function startFleet(causes: Set<string>) {
     const { blocked, policies } = await server.show(host.name);
     const failed = policies.filter(({ status }) => status === 'failed');
     for (const { cause = 'error' } of [...blocked, ...failed]) causes.add(cause);
-    const manifest = bodies.find((body) => body.manifest);
-    const enforced = bodies.filter((body) => body !== manifest);
-    return comparable(enforced, manifest, [...blocked, ...failed]);
+    return comparable(catalog, bodies, [...blocked, ...failed]);
   };
 }
 
@@ -97,13 +121,13 @@ test('a server and `trueup local` give a host the same catalog', async () => {
   const causes = new Set<string>();
   const applyOnServer = await startFleet(causes);
   const property = fc.asyncProperty(anyHistory, async (history) => {
-    const folder = temporaryFolder();
+    const runLocal = startLocal();
     await applyOnServer(siteOf({}, 0));
     let policies = {};
     for (const [step, changes] of history.entries()) {
       policies = Object.fromEntries(Object.entries({ ...policies, ...changes }).filter(([, policy]) => policy));
       const site = siteOf(policies, step);
-      expect(await runLocal(site, folder)).toEqual(await applyOnServer(site));
+      expect(await runLocal(site)).toEqual(await applyOnServer(site));
     }
   });
   await fc.assert(property, { seed: 1, numRuns: Number(process.env.RUNS ?? 10), endOnFailure: true });

@@ -4,6 +4,7 @@ import { type Log, silentLog } from '@trueup/shared/log';
 import type { Catalog, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Change, Operation, ResourceRef } from '@trueup/shared/protocol/report';
+import { specChanges, versionsAfter } from '@trueup/shared/protocol/versions';
 import type { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk, readOnly } from '../journal/disk.ts';
 import { Journal, readTable } from '../journal/journal.ts';
@@ -67,7 +68,8 @@ export async function rememberedValues(stateDir: string): Promise<Remembered[]> 
 export async function heldPolicies(stateDir: string): Promise<{ digest: string; policy: RenderedPolicy }[]> {
   const disk = folderDisk(journalFolder(stateDir));
   const bodies = new PolicyBodies(disk);
-  const entries = (await readTable(disk, 'catalogs')).get('held')?.policies.toSorted((a, b) => a.since - b.since) ?? [];
+  const entries =
+    (await readTable(disk, 'catalogs')).get('held')?.policies.toSorted((a, b) => a.revision - b.revision) ?? [];
   for (const { digest } of entries) await bodies.load(digest);
   return entries.flatMap(({ digest }) => {
     const policy = bodies.get(digest);
@@ -100,7 +102,7 @@ function asFetched(given: RenderedPolicy, digests: RunOnceOptions['digests']): F
 
 /** Undefined if the held catalog will do. */
 function nextCatalog(
-  held: Catalog | undefined,
+  { current: held, bodies }: Enforcement['catalogs'],
   fetched: FetchedPolicy[],
   options: RunOnceOptions,
 ): Catalog | undefined {
@@ -111,11 +113,13 @@ function nextCatalog(
   );
   const given = fetched
     .filter(({ policy }) => !policy.manifest)
-    .map(({ digest, policy: { namespace, name: policy } }) => {
+    .map(({ digest, policy: body }) => {
+      const { namespace, name: policy } = body;
       const entry = before.get(policyKey({ namespace, policy }));
-      return entry?.digest === digest
-        ? entry
-        : { namespace, policy, revision: version, digest, since: version, changed: {} };
+      if (entry?.digest === digest) return entry;
+      const earlier = entry && bodies.get(entry.digest);
+      const versions = versionsAfter(entry, earlier && specChanges(earlier, body), version);
+      return { namespace, policy, revision: version, digest, ...versions };
     });
   const names = new Set(given.map(({ policy }) => policy));
   const kept = (held?.policies ?? []).filter(({ policy }) => options.keep?.includes(policy) && !names.has(policy));
@@ -155,7 +159,11 @@ function addTroubles(result: RunResult, { lanes }: Plan): void {
 
 async function apply(enforcement: Enforcement, fetched: FetchedPolicy[], options: RunOnceOptions): Promise<void> {
   const { current: held, incomplete } = enforcement.catalogs;
-  const catalog = nextCatalog(held, fetched, incomplete ? { ...options, retry: false, keep: [] } : options);
+  const catalog = nextCatalog(
+    enforcement.catalogs,
+    fetched,
+    incomplete ? { ...options, retry: false, keep: [] } : options,
+  );
   const wanted = catalog ?? (incomplete ? held : undefined);
   if (wanted) await enforcement.take(wanted, fetched);
   const interrupt = (): void => void enforcement.scheduler.stop();

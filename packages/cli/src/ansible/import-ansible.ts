@@ -1,3 +1,5 @@
+// Importing reads an inventory's INI and YAML sources as Ansible does (`read-sources.ts`), chooses groups and priorities that
+// give each host the same values (`plan-site.ts`), and writes them as YAML (`write-site.ts`). What can't carry over is noted.
 import { validateSite } from '@trueup/language/check/validate-site';
 import { sourceFiles } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';

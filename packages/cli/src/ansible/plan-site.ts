@@ -1,6 +1,7 @@
 import { findCycle } from '@trueup/language/site/find-cycle';
 import { printable } from '@trueup/language/site/wording';
 import { TrueupError } from '@trueup/shared/errors';
+import { groupByEach } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { AnsibleGroup, AnsibleHost, AnsibleInventory, Variables } from './ansible-inventory.ts';
@@ -50,10 +51,7 @@ function joined(layers: Variables[]): Variables {
 
 /** Groups that set one key and aren't nested in each other. Ansible orders them by depth and name; a site doesn't. */
 function contested(groups: PlannedGroup[], ancestors: Ancestors): PlannedGroup[] {
-  const setters = new Map<string, PlannedGroup[]>();
-  for (const each of groups) {
-    for (const key of each.data.keys()) if (!setters.get(key)?.push(each)) setters.set(key, [each]);
-  }
+  const setters = groupByEach(groups, ({ data }) => data.keys());
   const isChain = (list: PlannedGroup[]): boolean =>
     list.every(({ group }, n) => n === 0 || ancestors.get(group)?.all.has(list[n - 1]?.group ?? group));
   return [...setters.values()].filter((list) => !isChain(list)).flat();

@@ -1,3 +1,5 @@
+// Commands reach a server only through a `Client`. It finds the address and the token in `config.ts`, sends each request with
+// `exchange.ts`, and turns every failure into an error that says what to do (`api-errors.ts`).
 import { requestLine } from '@trueup/shared/api/http';
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';

@@ -56,10 +56,10 @@ function parseOrNothing(text: string): unknown {
   }
 }
 
-export function parseAnswer<Answer>(config: Config, text: string): Answer {
+export function parseAnswer<Reply>(config: Config, text: string): Reply {
   const answer = parseOrNothing(text);
   if (typeof answer !== 'object' || answer === null) throw problemError(config.url, 200, undefined);
-  return answer as Answer;
+  return answer as Reply;
 }
 
 async function* chunksOf(config: Config, response: IncomingMessage): AsyncGenerator<string> {

@@ -22,9 +22,9 @@ const tried = new WeakSet<Config>();
 export async function followAuthorities(config: Config, { headers }: IncomingMessage): Promise<void> {
   const { file, ca: stored, url } = config;
   if (!file || !stored || !url.startsWith('https:') || tried.has(config)) return;
-  const held = fingerprintsIn(stored).slice(0, limits.namedAuthorities);
+  const trusted = fingerprintsIn(stored).slice(0, limits.namedAuthorities);
   const offered = String(headers[authoritiesHeader]).split(',');
-  if (held.join() === offered.join() || !held.some((each) => offered.includes(each))) return;
+  if (trusted.join() === offered.join() || !trusted.some((each) => offered.includes(each))) return;
   tried.add(config);
   try {
     const { ca } = parseAnswer<Trust>(config, await get(config, agentPaths.trust));

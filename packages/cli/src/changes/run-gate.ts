@@ -1,3 +1,5 @@
+// The two long waits of a change. This file uploads a site and follows the gate until it gives a plan. `wait.ts` follows an
+// apply or a rollback until the hosts have reported.
 import type { SiteFiles, SiteProblem } from '@trueup/language/site/site-files';
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan } from '@trueup/shared/api/plan-contents';

@@ -37,7 +37,7 @@ export interface Waited {
   lost?: string;
 }
 
-/** Polls until the fleet has settled or the signal aborts. It holds no connection, so it outlives a server's restart. */
+/** Polls until the fleet is done or the signal aborts. It keeps no connection open, so it outlives a server's restart. */
 export function waitUntilSettled(client: Client, rollout: number | undefined, signal: AbortSignal): Promise<Waited> {
   return withProgress(async (show) => {
     const started = systemClock.elapsed();

@@ -1,3 +1,4 @@
+// What every command shares: the global options, the parsers of flags, and how an error or a signal ends the process.
 import { productVersion } from '@trueup/shared/version';
 import { Command, CommanderError } from 'commander';
 import { stderr, stdout } from '../terminal/output.ts';

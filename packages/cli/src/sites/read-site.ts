@@ -1,3 +1,5 @@
+// The language touches no disk, so the CLI reads a site's folder for it. `site-problems.ts` maps the places in the language's
+// messages back to the path that the user typed.
 import { isUtf8 } from 'node:buffer';
 import { lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, statSync } from 'node:fs';
 import path from 'node:path';

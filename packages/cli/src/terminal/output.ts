@@ -1,3 +1,5 @@
+// All that the CLI prints goes through this file. A command builds `Text`, which keeps styles apart from strings, so that
+// nothing from a host or a site can drive the terminal. The views/ folder makes such text from the API's replies.
 import { codeOf } from '@trueup/shared/errors';
 import { hanging, red, render, renderJson, type Text, yellow } from './text.ts';
 import { systemReason } from './wording.ts';

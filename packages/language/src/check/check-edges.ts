@@ -1,3 +1,4 @@
+import { append } from '@trueup/shared/group-by';
 import { canonicalJson } from '@trueup/shared/json';
 import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { normaliseName } from '../schema/check-resource.ts';
@@ -23,10 +24,6 @@ interface Outline {
 interface Reference {
   name: string;
   place: Place;
-}
-
-function file<Value>(index: Map<string, Value[]>, key: string, value: Value): void {
-  if (!index.get(key)?.push(value)) index.set(key, [value]);
 }
 
 function partsOf(templated: Templated | undefined): Templated[] {
@@ -72,7 +69,7 @@ export function outlineOf(declaration: ResourceDeclaration, site: Site): Outline
 
 function indexBy(outlines: Outline[], keysOf: (outline: Outline) => string[]): Map<string, Outline[]> {
   const index = new Map<string, Outline[]>();
-  for (const outline of outlines) for (const key of new Set(keysOf(outline))) file(index, key, outline);
+  for (const outline of outlines) for (const key of new Set(keysOf(outline))) append(index, key, outline);
   return index;
 }
 
@@ -136,7 +133,7 @@ export function checkEdges(site: Site, problems: ProblemList): void {
     const certain = outlines.filter(({ declaration }) => declaration.when.length === 0 && !declaration.forEach);
     const hosts = 'target' in owner ? [owner.target, owner.when.map(({ source }) => source)] : owner.name;
     all.push(outlines);
-    file(together, canonicalJson(hosts), certain);
+    append(together, canonicalJson(hosts), certain);
     checkDuplicates(certain, problems);
   }
   checkReferences(all.flat(), site, problems);

@@ -64,7 +64,7 @@ export function finish({ site, namespace, saltKey }: BodyContext, draft: Rendere
   const versions = types.map((type) =>
     site.providers.has(type) ? ['custom', 1] : [type, site.types.get(type)?.version],
   );
-  const remembers = [...new Set(draft.feeders.flatMap(({ feeds }) => feeds?.key ?? []))].sort();
+  const remembers = [...new Set(draft.storeWriters.flatMap(({ storeWrite }) => storeWrite?.key ?? []))].sort();
   return {
     policy: name,
     reads,

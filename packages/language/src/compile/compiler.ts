@@ -1,3 +1,7 @@
+// Compiling turns a site and one host into a body for each policy that targets the host. This file is the interface, and
+// `create-compiler.ts` implements it with one `LoadedSite` for each revision. A policy takes three steps: `draft.ts` renders
+// its resources, `linker.ts` resolves their references to the host's other policies, and `body.ts` writes the JSON and its
+// digest. A failure in any step is an outcome of that one policy, and never an exception.
 import type { Json, JsonObject } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { RolloutSettings } from '../site/rollout-settings.ts';
@@ -101,7 +105,7 @@ export interface Explanation {
   resources: { id: string; policy: string; place: Place }[];
 }
 
-/** Compiling is pure. This holds what it is a function of, and remembers results, so that equal inputs share one. */
+/** Compiling is pure. A compiler keeps its inputs, the sites and the fleet, and gives equal inputs the same result. */
 export interface Compiler {
   load(site: string, namespace: string, files: SourceFile[], level?: number): Promise<LoadResult>;
   unload(site: string): Promise<void>;

@@ -11,10 +11,10 @@ import { quote } from '../site/wording.ts';
 import type { Compiler } from './compiler.ts';
 import { explain } from './explain.ts';
 import { Fleet } from './fleet.ts';
-import { LoadedSite, type Workshop } from './loaded-site.ts';
+import { type CompilerState, LoadedSite } from './loaded-site.ts';
 import { Runaways } from './runaways.ts';
 
-export interface CompilerOptions extends Partial<Pick<Workshop, 'runaways' | 'onWork'>> {
+export interface CompilerOptions extends Partial<Pick<CompilerState, 'runaways' | 'onWork'>> {
   /** A secret of the server's, which makes the digest of a sensitive policy unguessable. */
   saltKey: string | Uint8Array;
   /** Without one, a template that ran away is never tried again. */
@@ -37,7 +37,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
   const { saltKey, clock = { now: () => 0 }, memoBytes = limits.compileMemoBytes } = options;
   const { runaways = new Runaways(clock), onWork = (): void => {} } = options;
   const [fleet, counts] = [new Fleet(), { rendered: 0, reused: 0 }];
-  const workshop = { saltKey, fleet, memo: new Memo(memoBytes), runaways, counts, onWork };
+  const state = { saltKey, fleet, memo: new Memo(memoBytes), runaways, counts, onWork };
   const sites = new Map<string, LoadedSite>();
 
   function loaded(key: string): LoadedSite {
@@ -58,7 +58,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
       const refusal = options.ignoreNamespaceKey ? undefined : wrongNamespace(result.site, namespace);
       if (refusal) return { warnings, errors: [refusal] };
       unload(key);
-      const site = new LoadedSite(key, namespace, result.site, workshop);
+      const site = new LoadedSite(key, namespace, result.site, state);
       sites.set(key, site);
       return { warnings, summary: site.summary() };
     },

@@ -1,7 +1,8 @@
+import { groupBy } from '@trueup/shared/group-by';
 import { canonicalJson } from '@trueup/shared/json';
 import { checkSize, Expansion } from '../render/expansion.ts';
 import type { Memo, Recorder, Weighed } from '../render/memo.ts';
-import { type Piece, pieceOf, type Traits, union } from '../render/piece.ts';
+import { type Piece, pieceOf, type ResourceOptions, union } from '../render/piece.ts';
 import type { RenderContext } from '../render/render-resource.ts';
 import { CompileError, partOf, type TracedScope } from '../render/traced.ts';
 import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
@@ -12,7 +13,7 @@ import { describeFailure, nameQuestion, type Question } from '../templates/scope
 import type { CompiledPolicy } from './compiler.ts';
 import { readsOf } from './host-scope.ts';
 
-/** A policy rendered on its own. What its references reach in the host's other policies is settled later. */
+/** A policy rendered on its own. What its references reach in the host's other policies is left to the `Linker`. */
 export interface RenderedDraft {
   policy: Policy;
   reads: CompiledPolicy['reads'];
@@ -24,17 +25,18 @@ export interface RenderedDraft {
   /** The references that aren't ids of its own, each with a resource that makes it. */
   outward: ReadonlyMap<string, Piece>;
   /** The execs with `remember`. */
-  feeders: Piece[];
+  storeWriters: Piece[];
   /** Its results, by how it was linked. */
   finished: Map<string, CompiledPolicy>;
 }
 
-export interface SettledDraft {
+/** A policy that is absent or has failed, so that linking has nothing to add. */
+export interface FinalDraft {
   result: CompiledPolicy;
   runaway?: boolean;
 }
 
-export type Draft = RenderedDraft | SettledDraft;
+export type Draft = RenderedDraft | FinalDraft;
 
 type Expanded = Pick<Expansion, 'pieces' | 'omitted' | 'bytes'>;
 
@@ -48,8 +50,8 @@ function outsideOf(scope: TracedScope): TracedScope {
   return { ask: (each) => scope.ask(each.kind === 'name' ? nameQuestion(pastVars + each.name, each.path) : each) };
 }
 
-/** Each read is checked again for every host, so very many below one key of the data become one read of that key. */
-function coarsening(host: TracedScope): TracedScope {
+/** The memo repeats each read for every host. So very many reads below one key of the data become one read of that key. */
+function withCoarseReads(host: TracedScope): TracedScope {
   const paths = new Map<string, Set<string>>();
   return {
     ask(question) {
@@ -75,7 +77,7 @@ function policyScope({ evaluator }: RenderContext, policy: Policy, host: TracedS
 }
 
 export function draftPolicy(context: RenderContext, memo: Memo, policy: Policy, host: Recorder): Weighed<Draft> {
-  const scope = policyScope(context, policy, coarsening(host));
+  const scope = policyScope(context, policy, withCoarseReads(host));
   const unmet: string[] = [];
   try {
     const when = context.evaluator.conditions(policy.when, scope);
@@ -84,8 +86,8 @@ export function draftPolicy(context: RenderContext, memo: Memo, policy: Policy, 
     }
     if (!when.failure) unmet.push(...unmetRequirements(context, policy, scope));
     const revert = policy.onRemove === 'revert';
-    const traits = { after: [], notify: [], tags: [], sensitive: false, revert, waiting: when.failure };
-    const { pieces, omitted, bytes } = expandAll(context, memo, policy, scope, traits);
+    const options = { after: [], notify: [], tags: [], sensitive: false, revert, waiting: when.failure };
+    const { pieces, omitted, bytes } = expandAll(context, memo, policy, scope, options);
     const draft = { policy, reads: readsOf(host.trace), unmet, omitted, ...assembled(pieces), finished: new Map() };
     return { result: draft, weight: bytes + pieces.length * pieceBytes };
   } catch (error) {
@@ -120,18 +122,18 @@ function expandAll(
   memo: Memo,
   policy: Policy,
   scope: TracedScope,
-  traits: Traits,
+  options: ResourceOptions,
 ): { pieces: Piece[]; omitted: ResourceDeclaration[]; bytes: number } {
   const expand = (declaration: ResourceDeclaration, inner: TracedScope): Weighed<Expanded> => {
     const expansion = new Expansion(context, outsideOf(inner));
-    expansion.add(declaration, inner, traits);
+    expansion.add(declaration, inner, options);
     const { pieces, omitted, bytes } = expansion;
     return { result: { pieces, omitted, bytes }, weight: 2 * bytes + 3 * pieces.length * pieceBytes };
   };
   const all = { pieces: [] as Piece[], omitted: [] as ResourceDeclaration[], bytes: 0 };
   for (const declaration of policy.resources) {
-    // Only `waiting` makes the traits differ between hosts.
-    const { pieces, omitted, bytes } = traits.waiting
+    // Only `waiting` makes the options differ between hosts.
+    const { pieces, omitted, bytes } = options.waiting
       ? expand(declaration, scope).result
       : memo.recall(declaration, scope, (recorder) => expand(declaration, recorder));
     for (const piece of pieces) all.pieces.push(piece);
@@ -166,9 +168,8 @@ function merged([first, ...others]: [Piece, ...Piece[]]): Piece {
   });
 }
 
-function assembled(all: Piece[]): Pick<RenderedDraft, 'pieces' | 'names' | 'outward' | 'feeders'> {
-  const byId = new Map<string, [Piece, ...Piece[]]>();
-  for (const piece of all) if (!byId.get(piece.id)?.push(piece)) byId.set(piece.id, [piece]);
+function assembled(all: Piece[]): Pick<RenderedDraft, 'pieces' | 'names' | 'outward' | 'storeWriters'> {
+  const byId = groupBy(all, ({ id }) => id);
   const pieces =
     byId.size === all.length ? all : [...byId.values()].map((same) => (same.length > 1 ? merged(same) : same[0]));
   const [names, outward] = [new Set<string>(), new Map<string, Piece>()];
@@ -182,5 +183,5 @@ function assembled(all: Piece[]): Pick<RenderedDraft, 'pieces' | 'names' | 'outw
   }
   const cycle = hasEdges ? findOrderCycle(pieces) : [];
   if (cycle[0]) throw new CompileError(cycle[0].place, describeOrderCycle(cycle.map(({ id }) => id)));
-  return { pieces, names, outward, feeders: pieces.filter(({ feeds }) => feeds) };
+  return { pieces, names, outward, storeWriters: pieces.filter(({ storeWrite }) => storeWrite) };
 }

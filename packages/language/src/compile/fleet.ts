@@ -1,4 +1,5 @@
 import { messageOf } from '@trueup/shared/errors';
+import { groupByEach } from '@trueup/shared/group-by';
 import { compareText, type JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
@@ -91,12 +92,7 @@ export class SiteFleet {
   private current(): Snapshot {
     if (this.snapshot?.version === this.fleet.version) return this.snapshot;
     const all = [...this.fleet.hosts.values()].flatMap((host) => this.memberOf(host) ?? []).sort(byName);
-    const byTerm = new Map<string, Member[]>();
-    for (const member of all) {
-      for (const term of [member.name, ...member.groups].map((each) => each.toLowerCase())) {
-        if (!byTerm.get(term)?.push(member)) byTerm.set(term, [member]);
-      }
-    }
+    const byTerm = groupByEach(all, ({ name, groups }) => [name, ...groups].map((term) => term.toLowerCase()));
     this.snapshot = { version: this.fleet.version, all, byTerm, views: new LRUCache({ max: limits.fleetViews }) };
     return this.snapshot;
   }

@@ -1,5 +1,5 @@
 import type { JsonObject } from '@trueup/shared/json';
-import type { Exchange } from '../render/memo.ts';
+import type { Read } from '../render/memo.ts';
 import { partOf, type TracedAnswer, type TracedScope } from '../render/traced.ts';
 import { quote } from '../site/wording.ts';
 import type { Question } from '../templates/scope.ts';
@@ -55,7 +55,7 @@ function storeAnswer(store: CompileRequest['store'], [key, ...path]: readonly st
   return { failure: { kind: 'pending', message: 'It waits for a store key.', detail }, storeKeys: [key] };
 }
 
-export function readsOf(trace: Exchange[]): Reads {
+export function readsOf(trace: Read[]): Reads {
   const [facts, store, secrets] = [[] as string[][], new Set<string>(), new Set<string>()];
   let fleet = false;
   for (const { question, answer } of trace) {

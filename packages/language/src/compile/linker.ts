@@ -25,10 +25,10 @@ export type DraftOf = (policy: Policy) => Draft | undefined;
 
 const isRendered = (draft: Draft | undefined): draft is RenderedDraft => draft !== undefined && 'pieces' in draft;
 
-/** Settles what crosses the policies of one site. It drafts another policy only where that one could matter. */
+/** Resolves the references and store keys that cross the policies of one site. It drafts another policy only where that one could matter. */
 export class Linker {
   private readonly possible = new WeakMap<Policy | RenderedDraft, PossibleNames>();
-  /** A draft's latest links, and the drafts that they were settled with. */
+  /** A draft's latest links, and the drafts that they were resolved with. */
   private readonly latest = new WeakMap<
     RenderedDraft,
     { links: Links; with: Map<Policy, WeakRef<Draft> | undefined> }
@@ -38,13 +38,13 @@ export class Linker {
 
   /** Hosts that share the drafts that matter get the same object, at a cost that doesn't grow with the policy. */
   link(draft: RenderedDraft, draftOf: DraftOf): Links {
-    if (draft.outward.size + draft.feeders.length === 0) return noLinks;
+    if (draft.outward.size + draft.storeWriters.length === 0) return noLinks;
     const latest = this.latest.get(draft);
     const isSame = ([policy, other]: [Policy, WeakRef<Draft> | undefined]): boolean =>
       draftOf(policy) === (other && (other.deref() ?? null));
     if (latest && [...latest.with].every(isSame)) return latest.links;
     const consulted = new Map<Policy, WeakRef<Draft> | undefined>();
-    const links = this.settle(draft, (policy) => {
+    const links = this.findLinks(draft, (policy) => {
       const other = draftOf(policy);
       if (!consulted.has(policy)) consulted.set(policy, other && new WeakRef(other));
       return other;
@@ -53,7 +53,7 @@ export class Linker {
     return links;
   }
 
-  private settle(draft: RenderedDraft, draftOf: DraftOf): Links {
+  private findLinks(draft: RenderedDraft, draftOf: DraftOf): Links {
     const { linked, unmatched: dropped } = this.resolve(draft, draftOf);
     for (const name of dropped) this.checkIsOmitted(name, draft, draftOf);
     if (linked.size > 0) this.checkOrder(draft, draftOf);
@@ -65,7 +65,7 @@ export class Linker {
     return { ...links, key: JSON.stringify(links) };
   }
 
-  /** Of a policy, all that it could hold. Of a draft, what it left out. */
+  /** Of a policy, all that it could declare. Of a draft, what it left out. */
   private namesOf(owner: Policy | RenderedDraft): PossibleNames {
     const names =
       this.possible.get(owner) ?? new PossibleNames('omitted' in owner ? owner.omitted : owner.resources, this.site);
@@ -81,12 +81,12 @@ export class Linker {
     const [linked, unmatched] = [new Set<Policy>(), [] as string[]];
     for (const name of draft.outward.keys()) {
       // A policy that fails keeps its last good resources, so a reference may still reach them.
-      const holders = this.couldHave(name, draft.policy).filter((policy) => {
+      const owners = this.couldHave(name, draft.policy).filter((policy) => {
         const other = draftOf(policy);
         return isRendered(other) ? other.names.has(name) : other?.result.outcome === 'error';
       });
-      for (const holder of holders) linked.add(holder);
-      if (holders.length === 0 && !draft.names.has(name)) unmatched.push(name);
+      for (const owner of owners) linked.add(owner);
+      if (owners.length === 0 && !draft.names.has(name)) unmatched.push(name);
     }
     return { linked, unmatched };
   }
@@ -114,17 +114,17 @@ export class Linker {
 
   /** A command made from the key that it sets is a new command after each run, so it would run for ever. */
   private loopsOf(draft: RenderedDraft, draftOf: DraftOf): Links['looping'] {
-    const readers = draft.feeders.filter(({ feeds }) => feeds?.from.length);
+    const readers = draft.storeWriters.filter(({ storeWrite }) => storeWrite?.from.length);
     if (readers.length === 0) return [];
     const sources = new Map<string, string[]>();
     for (const policy of this.site.policies.values()) {
       const other = this.namesOf(policy).remembers ? draftOf(policy) : undefined;
-      for (const { feeds } of isRendered(other) ? other.feeders : []) {
-        if (feeds) sources.set(feeds.key, [...(sources.get(feeds.key) ?? []), ...feeds.from]);
+      for (const { storeWrite } of isRendered(other) ? other.storeWriters : []) {
+        if (storeWrite) sources.set(storeWrite.key, [...(sources.get(storeWrite.key) ?? []), ...storeWrite.from]);
       }
     }
     if (!findCycle(sources.keys(), (key) => sources.get(key) ?? [])) return [];
-    return readers.flatMap(({ id, feeds: { key, from } = { key: '', from: [] } }): Links['looping'] => {
+    return readers.flatMap(({ id, storeWrite: { key, from } = { key: '', from: [] } }): Links['looping'] => {
       const upstream = new Set(from);
       for (const each of upstream) for (const source of sources.get(each) ?? []) upstream.add(source);
       const how = from.includes(key) ? '' : ', by way of other commands';

@@ -22,7 +22,7 @@ import type { Runaways } from './runaways.ts';
 export type Work = Pick<CompileRequest, 'site' | 'host'> & { name: string };
 
 /** What all sites of one compiler share. */
-export interface Workshop {
+export interface CompilerState {
   saltKey: string | Uint8Array;
   fleet: Fleet;
   memo: Memo;
@@ -57,12 +57,12 @@ export class LoadedSite {
     private readonly key: string,
     readonly namespace: string,
     readonly site: Site,
-    private readonly workshop: Workshop,
+    private readonly state: CompilerState,
   ) {
     this.inventory = new Inventory(site);
-    this.fleet = new SiteFleet(workshop.fleet, namespace, this.inventory, site.groups);
+    this.fleet = new SiteFleet(state.fleet, namespace, this.inventory, site.groups);
     this.templates = new TemplateSet(site.templates);
-    this.evaluator = new Evaluator(this.templates, workshop.memo);
+    this.evaluator = new Evaluator(this.templates, state.memo);
     this.linker = new Linker(site);
   }
 
@@ -76,7 +76,7 @@ export class LoadedSite {
   }
 
   memberNamed(name: string): Member | undefined {
-    const host = this.workshop.fleet.hosts.get(name);
+    const host = this.state.fleet.hosts.get(name);
     return host && this.fleet.memberOf(host);
   }
 
@@ -84,7 +84,7 @@ export class LoadedSite {
     const { only, host } = request;
     const policies = [...this.site.policies.values()].filter(({ name }) => only?.includes(name) ?? true);
     // An empty list would take every policy off the host.
-    if (!this.workshop.fleet.hosts.has(host))
+    if (!this.state.fleet.hosts.has(host))
       return policies.map((each) => failed(each, `The facts of ${host} are not known.`));
     const draftOf = this.drafter(request);
     return policies.flatMap((policy) => {
@@ -118,7 +118,7 @@ export class LoadedSite {
   }
 
   private draft(policy: Policy, member: Member, request: CompileRequest): Draft {
-    const { memo, runaways, counts, onWork } = this.workshop;
+    const { memo, runaways, counts, onWork } = this.state;
     const work = { site: this.key, name: policy.name, host: member.name };
     const [conflict] = member.conflicts;
     const refusal = conflict ? formatSiteProblem(conflict) : runaways.verdict(work.site, work.name, work.host);
@@ -146,8 +146,8 @@ export class LoadedSite {
     try {
       const links = this.linker.link(draft, draftOf);
       const { key } = links;
-      const { site, namespace, workshop } = this;
-      const result = draft.finished.get(key) ?? finish({ site, namespace, saltKey: workshop.saltKey }, draft, links);
+      const { site, namespace, state } = this;
+      const result = draft.finished.get(key) ?? finish({ site, namespace, saltKey: state.saltKey }, draft, links);
       if (draft.finished.size < limits.linkedVariants) draft.finished.set(key, result);
       return result;
     } catch (error) {
@@ -157,10 +157,10 @@ export class LoadedSite {
 
   private valueOf({ name, value: templated, place }: Output): Pick<CompiledOutput, 'value' | 'error'> {
     const work = { site: this.key, name: `output ${name}`, host: '' };
-    const refusal = this.workshop.runaways.verdict(work.site, work.name, work.host);
+    const refusal = this.state.runaways.verdict(work.site, work.name, work.host);
     if (refusal !== undefined) return { error: refusal };
     const data = this.site.data?.value;
-    this.workshop.onWork(work);
+    this.state.onWork(work);
     try {
       const { value = null, failure } = this.evaluator.value(
         templated,
@@ -170,7 +170,7 @@ export class LoadedSite {
     } catch (error) {
       return { error: messageOf(error) };
     } finally {
-      this.workshop.onWork(undefined);
+      this.state.onWork(undefined);
     }
   }
 }

@@ -1,4 +1,5 @@
 import { TrueupError } from '@trueup/shared/errors';
+import { append } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import { quote } from '../site/wording.ts';
 
@@ -103,7 +104,7 @@ export class PatternIndex<Value> {
   add(pattern: string, value: Value): void {
     for (const each of expandRanges(pattern)) {
       if (!isPlainName(each)) this.globs.push({ parts: each.match(globPart) ?? [], value });
-      else if (!this.byName.get(each)?.push(value)) this.byName.set(each, [value]);
+      else append(this.byName, each, value);
     }
   }
 

@@ -1,3 +1,6 @@
+// The inventory answers three questions about a host, from its name and labels alone: which groups it is in, what its data
+// is, and which targets match it. Data is merged in layers: the site's, then each group's in rank order, then the host's.
+import { append } from '@trueup/shared/group-by';
 import { compareText, type JsonObject } from '@trueup/shared/json';
 import type { Site, Target } from '../site/site.ts';
 import { formatPlace, type SiteProblem } from '../site/site-files.ts';
@@ -54,9 +57,7 @@ export class Inventory {
     for (const rank of this.ranks.values()) {
       for (const pattern of rank.group.hosts) this.byName.add(pattern, rank);
       const [key, values = []] = rank.group.labels[0] ?? [];
-      for (const label of values.map((value) => `${key}=${value}`)) {
-        if (!this.byLabel.get(label)?.push(rank)) this.byLabel.set(label, [rank]);
-      }
+      for (const value of values) append(this.byLabel, `${key}=${value}`, rank);
     }
   }
 

@@ -1,3 +1,4 @@
+import { append } from '@trueup/shared/group-by';
 import { compareText, type Json } from '@trueup/shared/json';
 import { booleanOf } from '../schema/conform.ts';
 import type { ProblemList } from '../site/problem-list.ts';
@@ -58,9 +59,7 @@ export function joinData(nodes: DataNode[], problems: ProblemList, path = 'data'
   const whole = nodes.find((node) => node.entries === undefined);
   if (whole) return problems.definedTwice(quote(path), first.place, whole === first ? second.place : whole.place);
   const byKey = new Map<string, DataNode[]>();
-  for (const [key, node] of nodes.flatMap(({ entries = [] }) => [...entries])) {
-    if (!byKey.get(key)?.push(node)) byKey.set(key, [node]);
-  }
+  for (const [key, node] of nodes.flatMap(({ entries = [] }) => [...entries])) append(byKey, key, node);
   const entries = [...byKey].flatMap(([key, parts]): [string, DataNode][] => {
     const joined = joinData(parts, problems, `${path}.${key}`);
     return joined ? [[key, joined]] : [];

@@ -9,16 +9,16 @@ import type { Site } from '../site/site.ts';
 import type { SourceFile } from '../site/site-files.ts';
 import { isHidden, listingName, parseListing, skippedIn, type TreeListing } from '../site/tree-listing.ts';
 import { printable, quote } from '../site/wording.ts';
-import { type Parts, union } from './piece.ts';
+import { type RenderedResource, union } from './piece.ts';
 import { CompileError } from './traced.ts';
 
 /** Small text travels inside the policy, where a diff can show it. */
-function withFile(parts: Parts, { bytes, digest, size }: SourceFile, site: Site): Parts {
-  const text = site.types.get(parts.type)?.text;
+function withFile(rendered: RenderedResource, { bytes, digest, size }: SourceFile, site: Site): RenderedResource {
+  const text = site.types.get(rendered.type)?.text;
   if (text && bytes && size <= limits.inlineFileBytes && !bytes.includes(0) && isUtf8(bytes)) {
-    return { ...parts, spec: { ...parts.spec, [text.field]: Buffer.from(bytes).toString() } };
+    return { ...rendered, spec: { ...rendered.spec, [text.field]: Buffer.from(bytes).toString() } };
   }
-  return { ...parts, spec: { ...parts.spec, blob: { digest, size } }, blob: { digest, size } };
+  return { ...rendered, spec: { ...rendered.spec, blob: { digest, size } }, blob: { digest, size } };
 }
 
 /** What a site says about all its trees. Hosts share it. */
@@ -54,9 +54,14 @@ function treesOf(site: Site): Trees {
  * of that name, which is to be absent, keeps a skipped entry and changes nothing. Agents of every release honour it.
  * `skipped` is undefined if it isn't known. Then any hidden name may be one of the source's.
  */
-function placeholdersFor(folder: Parts, skipped: string[] | undefined, { resourceFor }: Entries, site: Site): Parts[] {
+function placeholdersFor(
+  folder: RenderedResource,
+  skipped: string[] | undefined,
+  { resourceFor }: Entries,
+  site: Site,
+): RenderedResource[] {
   if (!treesOf(site).purged.some((above) => `${folder.name}/`.startsWith(above))) return [];
-  const placeholder = (path: string, label: string): Parts => {
+  const placeholder = (path: string, label: string): RenderedResource => {
     const { type, spec } = resourceFor({ kind: 'skipped' }, folder.spec);
     const [name, id] = [posix.join(folder.name, path), `${type}:${posix.join(folder.name, label)} (not copied)`];
     return { ...folder, id, type, name, spec, after: [], notify: [], tags: [], revert: false };
@@ -64,9 +69,15 @@ function placeholdersFor(folder: Parts, skipped: string[] | undefined, { resourc
   return skipped?.map((path) => placeholder(`${path}/*`, path)) ?? [placeholder('.*', '.*')];
 }
 
-function treeOf(folder: Parts, source: string, exact: boolean, rules: Entries, site: Site): Parts[] {
+function treeOf(
+  folder: RenderedResource,
+  source: string,
+  exact: boolean,
+  rules: Entries,
+  site: Site,
+): RenderedResource[] {
   const prefix = source === '.' || source === 'files' ? '' : `${source}/`;
-  const entry = (path: string, found: TreeEntry): Parts => {
+  const entry = (path: string, found: TreeEntry): RenderedResource => {
     const { type, spec } = rules.resourceFor(found, folder.spec);
     const name = posix.join(folder.name, path);
     return { ...folder, id: `${type}:${name}`, type, name, spec, tags: union(folder.tags, [folder.id]) };
@@ -77,7 +88,7 @@ function treeOf(folder: Parts, source: string, exact: boolean, rules: Entries, s
   const links = exact ? listedLinks : new Map<string, string>();
   // The site may hold what a link leads to, for another resource that follows it.
   const isBehindLink = (path: string): boolean => links.size > 0 && foldersAbove(path).some((each) => links.has(each));
-  const [folders, entries] = [new Set<string>(), new Map<string, Parts>()];
+  const [folders, entries] = [new Set<string>(), new Map<string, RenderedResource>()];
   for (const [whole, file] of site.files) {
     const [path] = inTree(whole);
     if (!path || whole === listingName || links.has(path) || isBehindLink(path)) continue;
@@ -106,27 +117,31 @@ function foldersAbove(path: string): string[] {
   return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
 }
 
-export function noSuch(kind: 'file' | 'folder' | 'template', path: string, { id, place }: Parts): CompileError {
+export function noSuch(
+  kind: 'file' | 'folder' | 'template',
+  path: string,
+  { id, place }: RenderedResource,
+): CompileError {
   const folder = kind === 'template' ? 'templates/' : 'files/';
   return new CompileError(place, `${printable(id)} needs the ${kind} ${quote(path)}, which is not under ${folder}.`);
 }
 
 /** Replaces a source with what it names: text, a blob, or for a folder one more resource per entry. */
-export function withSource(parts: Parts, site: Site): Parts[] {
-  const { sourceField, tree, entries } = site.types.get(parts.type) as ResourceType;
-  if (sourceField === undefined || typeof parts.spec[sourceField] !== 'string') return [parts];
-  const { [sourceField]: source, [tree?.exactField ?? '']: exact, ...spec } = parts.spec;
-  const [path, plain] = [contentPath('files', String(source)), { ...parts, spec }];
+export function withSource(rendered: RenderedResource, site: Site): RenderedResource[] {
+  const { sourceField, tree, entries } = site.types.get(rendered.type) as ResourceType;
+  if (sourceField === undefined || typeof rendered.spec[sourceField] !== 'string') return [rendered];
+  const { [sourceField]: source, [tree?.exactField ?? '']: exact, ...spec } = rendered.spec;
+  const [path, plain] = [contentPath('files', String(source)), { ...rendered, spec }];
   if (spec.state === 'absent') return [plain];
   if (source === '') {
     const fix = tree ? ' To copy all of files/, write ".".' : '';
     throw new CompileError(
-      parts.place,
-      `${printable(parts.id)} has an empty "${sourceField}". Is a variable empty?${fix}`,
+      rendered.place,
+      `${printable(rendered.id)} has an empty "${sourceField}". Is a variable empty?${fix}`,
     );
   }
   if (entries) return treeOf(plain, path, exact === true, entries, site);
   const file = site.files.get(path);
-  if (!file) throw noSuch('file', path, parts);
+  if (!file) throw noSuch('file', path, rendered);
   return [withFile(plain, file, site)];
 }

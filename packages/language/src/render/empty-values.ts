@@ -3,7 +3,7 @@ import { splitFields } from '../parse/parse-resources.ts';
 import type { ResourceDeclaration, Site, Templated } from '../site/site.ts';
 import { printable } from '../site/wording.ts';
 import type { Evaluator } from './evaluator.ts';
-import type { Parts } from './piece.ts';
+import type { RenderedResource } from './piece.ts';
 import { CompileError, type TracedScope } from './traced.ts';
 
 type Template = Templated & { kind: 'template' };
@@ -34,19 +34,19 @@ function piecesOf(template: Template, pattern: RegExp): Template[] {
 export function refuseEmptyValues(
   { site, evaluator }: { site: Site; evaluator: Evaluator },
   { name, fields }: ResourceDeclaration,
-  parts: Parts,
+  rendered: RenderedResource,
   scope: TracedScope,
 ): void {
-  const type = site.types.get(parts.type);
+  const type = site.types.get(rendered.type);
   const refuse = (sentence: string): never => {
-    throw new CompileError(parts.place, `${printable(parts.id)} ${sentence}`);
+    throw new CompileError(rendered.place, `${printable(rendered.id)} ${sentence}`);
   };
   // A stored site of the first level may have one written out. Its policy still renders, and the agent refuses it.
-  const [hazard] = type?.hazards?.(parts.spec) ?? [];
+  const [hazard] = type?.hazards?.(rendered.spec) ?? [];
   if (hazard && type?.hazards?.(splitFields(fields).fields).length === 0) refuse(hazard);
   if (!isAtLevel(site, 2)) return;
 
-  for (const { field, effect, isPath } of type?.emptyRisks?.(parts.spec) ?? []) {
+  for (const { field, effect, isPath } of type?.emptyRisks?.(rendered.spec) ?? []) {
     const templated = field === 'name' ? name : fields[field];
     const pattern = isPath ? pieces.pathPart : pieces.expression;
     for (const expression of templated?.kind === 'template' ? piecesOf(templated, pattern) : []) {

@@ -1,3 +1,7 @@
+// Rendering turns one written resource into plain ones, for one host. This file unrolls `for_each`, `when` and modules.
+// `render-resource.ts` renders and checks the fields of each result, and `content.ts` fills in what `source` names. No
+// template sees the host directly: it asks a scope, and each answer says whether it is secret or still waits for a value
+// (`traced.ts`). The `Memo` records those questions, so another host that gives the same answers reuses the result.
 import { isJsonObject, type JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { checkParameters } from '../schema/parameters.ts';
@@ -7,7 +11,7 @@ import type { Place } from '../site/site-files.ts';
 import type { Failure } from '../templates/scope.ts';
 import { asList, kindOf } from '../templates/values.ts';
 import { type Binding, composed, withName } from './evaluator.ts';
-import { type Piece, pieceOf, type Traits, union } from './piece.ts';
+import { type Piece, pieceOf, type ResourceOptions, union } from './piece.ts';
 import { publicValue, type RenderContext, renderResource, writtenName } from './render-resource.ts';
 import { CompileError, errorFrom, isWaiting, partOf, type TracedAnswer, type TracedScope } from './traced.ts';
 
@@ -33,20 +37,20 @@ export class Expansion {
     private readonly hostScope: TracedScope,
   ) {}
 
-  add(declaration: ResourceDeclaration, scope: TracedScope, traits: Traits, depth = 0): void {
+  add(declaration: ResourceDeclaration, scope: TracedScope, options: ResourceOptions, depth = 0): void {
     const { forEach } = declaration;
     if (!forEach) {
-      this.addOne(declaration, scope, traits, depth);
+      this.addOne(declaration, scope, options, depth);
       return;
     }
     const all = this.context.evaluator.bind(forEach, scope);
     const { value, failure } = all([]);
-    if (failure && !isWaiting(failure) && !traits.waiting) throw errorFrom(failure, forEach.place);
+    if (failure && !isWaiting(failure) && !options.waiting) throw errorFrom(failure, forEach.place);
     // A key that no list or map has tells whether the container itself, and not just an item, is made from a secret.
     const container = all(['\0']);
-    const inner = { ...traits, sensitive: traits.sensitive || container.sensitive === true };
+    const inner = { ...options, sensitive: options.sensitive || container.sensitive === true };
     if (failure && (value === undefined || container.failure)) {
-      const waiting = traits.waiting ?? failure;
+      const waiting = options.waiting ?? failure;
       const unknown = withName(scope, 'item', () => ({ failure: waiting }));
       this.addOne(declaration, unknown, { ...inner, waiting }, depth);
       return;
@@ -56,33 +60,38 @@ export class Expansion {
     for (const item of items) this.addOne(declaration, withName(scope, 'item', item), inner, depth);
   }
 
-  private addOne(declaration: ResourceDeclaration, outer: TracedScope, inherited: Traits, depth: number): void {
+  private addOne(
+    declaration: ResourceDeclaration,
+    outer: TracedScope,
+    inherited: ResourceOptions,
+    depth: number,
+  ): void {
     const { evaluator } = this.context;
     checkSize(++this.visits, this.bytes, declaration.place);
     const scope = evaluator.withVars(outer, declaration.vars);
     const isPlain = declaration.when.length === 0 || inherited.waiting;
     const when: TracedAnswer = isPlain ? {} : evaluator.conditions(declaration.when, scope);
-    const traits = when.value === false ? undefined : this.traitsOf(declaration, scope, inherited, when);
-    if (!traits || traits.waiting) this.omitted.add(declaration);
-    if (!traits) return;
+    const options = when.value === false ? undefined : this.optionsOf(declaration, scope, inherited, when);
+    if (!options || options.waiting) this.omitted.add(declaration);
+    if (!options) return;
     if (declaration.use !== undefined) {
-      this.addInstance(declaration, scope, traits, depth);
+      this.addInstance(declaration, scope, options, depth);
       return;
     }
-    for (const parts of renderResource(this.context, declaration, scope, traits)) {
-      const piece = pieceOf(parts);
+    for (const rendered of renderResource(this.context, declaration, scope, options)) {
+      const piece = pieceOf(rendered);
       if (piece.waiting) this.omitted.add(declaration);
       this.bytes += piece.json.length;
       checkSize(this.pieces.push(piece), this.bytes, declaration.place);
     }
   }
 
-  private traitsOf(
+  private optionsOf(
     declaration: ResourceDeclaration,
     scope: TracedScope,
-    inherited: Traits,
+    inherited: ResourceOptions,
     when: TracedAnswer,
-  ): Traits {
+  ): ResourceOptions {
     let waiting = inherited.waiting ?? when.failure;
     const names = (key: 'after' | 'notify' | 'tag'): string[] => {
       const templated = declaration[key];
@@ -105,19 +114,24 @@ export class Expansion {
     };
   }
 
-  private addInstance(instance: ResourceDeclaration, scope: TracedScope, traits: Traits, depth: number): void {
+  private addInstance(
+    instance: ResourceDeclaration,
+    scope: TracedScope,
+    options: ResourceOptions,
+    depth: number,
+  ): void {
     const { site, evaluator } = this.context;
     const module = site.modules.get(instance.use ?? '') as Module;
     if (depth >= limits.moduleNesting) {
       throw new CompileError(instance.place, `Modules nest more than ${limits.moduleNesting} deep, the limit.`);
     }
     const rendered = evaluator.value(instance.name, scope);
-    const name = traits.waiting && rendered.failure ? rendered : publicValue('name', instance.name, rendered);
+    const name = options.waiting && rendered.failure ? rendered : publicValue('name', instance.name, rendered);
     if (!name.failure && (typeof name.value === 'object' || name.value === '')) {
       throw new CompileError(instance.name.place, `A module instance needs a name, not ${kindOf(name.value || null)}.`);
     }
-    const tags = union(traits.tags, [`module:${name.failure ? writtenName(instance) : name.value}`]);
-    const inner = { ...traits, tags, waiting: traits.waiting ?? name.failure };
+    const tags = union(options.tags, [`module:${name.failure ? writtenName(instance) : name.value}`]);
+    const inner = { ...options, tags, waiting: options.waiting ?? name.failure };
     const params = this.parametersOf(instance, module, scope, inner.waiting);
     const moduleScope = evaluator.withVars(withName(this.hostScope, 'params', params), module.vars);
     const before = this.pieces.length;
@@ -171,9 +185,9 @@ function itemsOf(all: Binding, container: TracedAnswer, { place }: Templated): B
   if (keys.length > limits.forEachItems) {
     throw new CompileError(place, `"for_each" has ${keys.length} items, and the limit is ${limits.forEachItems}.`);
   }
-  const parts: Binding = isUniform(whole) ? (path) => partOf(whole, path) : all;
+  const rendered: Binding = isUniform(whole) ? (path) => partOf(whole, path) : all;
   return keys.map((key) => {
-    const item: Binding = (path) => parts([key, ...path]);
+    const item: Binding = (path) => rendered([key, ...path]);
     const itemKey: Binding = (path) => partOf({ ...container, value: key }, path);
     return Array.isArray(value) ? item : composed(new Map(Object.entries({ key: itemKey, value: item })), 'map');
   });

@@ -1,14 +1,14 @@
 import type { Question } from '../templates/scope.ts';
 import { fingerprintOf, type TracedAnswer, type TracedScope } from './traced.ts';
 
-export interface Exchange {
+export interface Read {
   question: Question;
   answer: TracedAnswer;
 }
 
 /** Notes each distinct question, in the order of asking. */
 export class Recorder implements TracedScope {
-  readonly trace: Exchange[] = [];
+  readonly trace: Read[] = [];
   private answers: Map<string, TracedAnswer> | undefined;
 
   constructor(private readonly scope: TracedScope) {}
@@ -57,7 +57,7 @@ export class Memo {
     return found.result as Result;
   }
 
-  private remember(owner: object, trace: Exchange[], leaf: Weighed<unknown>): void {
+  private remember(owner: object, trace: Read[], leaf: Weighed<unknown>): void {
     if (this.weight > this.budgetBytes / 2) [this.old, this.young, this.weight] = [this.young, new WeakMap(), 0];
     let node = this.young.get(owner);
     let attach = (added: Node): unknown => this.young.set(owner, added);

@@ -7,7 +7,7 @@ import { describeFailure, type Failure } from '../templates/scope.ts';
 import { entriesOf } from '../templates/values.ts';
 
 /** What a resource gets from its own keys, and from the module instances and the policy around it. */
-export interface Traits {
+export interface ResourceOptions {
   after: readonly string[];
   notify: readonly string[];
   tags: readonly string[];
@@ -17,7 +17,7 @@ export interface Traits {
   waiting?: Failure | undefined;
 }
 
-export interface Parts extends Traits {
+export interface RenderedResource extends ResourceOptions {
   id: string;
   type: string;
   name: string;
@@ -25,11 +25,11 @@ export interface Parts extends Traits {
   place: Place;
   blob?: BlobRef | undefined;
   /** For an exec with `remember`: that key, and the keys that its command is made from. */
-  feeds?: { key: string; from: string[] } | undefined;
+  storeWrite?: { key: string; from: string[] } | undefined;
 }
 
 /** One rendered resource, which any number of hosts' policies may share. */
-export interface Piece extends Parts, Edges {
+export interface Piece extends RenderedResource, Edges {
   /** The `Resource`. */
   json: string;
 }
@@ -50,8 +50,8 @@ export function whileWaiting(type: string, spec: JsonObject): JsonObject {
   return typeof spec[fileField] === 'string' ? { [fileField]: spec[fileField] } : {};
 }
 
-export function pieceOf(parts: Parts): Piece {
-  const { id, type, name, spec, after, notify, tags, sensitive, revert, waiting, place, blob, feeds } = parts;
+export function pieceOf(rendered: RenderedResource): Piece {
+  const { id, type, name, spec, after, notify, tags, sensitive, revert, waiting, place, blob, storeWrite } = rendered;
   const resource: Resource = {
     id,
     type,
@@ -66,5 +66,21 @@ export function pieceOf(parts: Parts): Piece {
   if (waiting?.kind === 'withheld') resource.withheld = true;
   else if (waiting) resource.pending = describeFailure(waiting);
   const [names, json] = [[id, ...tags], JSON.stringify(resource)];
-  return { id, type, name, spec, after, notify, tags, sensitive, revert, waiting, place, blob, feeds, names, json };
+  return {
+    id,
+    type,
+    name,
+    spec,
+    after,
+    notify,
+    tags,
+    sensitive,
+    revert,
+    waiting,
+    place,
+    blob,
+    storeWrite,
+    names,
+    json,
+  };
 }

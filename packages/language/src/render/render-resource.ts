@@ -7,7 +7,7 @@ import type { ResourceDeclaration, Site, Templated } from '../site/site.ts';
 import { noSuch, withSource } from './content.ts';
 import { refuseEmptyValues } from './empty-values.ts';
 import type { Evaluator } from './evaluator.ts';
-import { type Parts, type Traits, whileWaiting } from './piece.ts';
+import { type RenderedResource, type ResourceOptions, whileWaiting } from './piece.ts';
 import { CompileError, errorFrom, inheritedFrom, isWaiting, type TracedAnswer, type TracedScope } from './traced.ts';
 
 export interface RenderContext {
@@ -45,16 +45,22 @@ export function renderResource(
   context: RenderContext,
   declaration: ResourceDeclaration,
   scope: TracedScope,
-  traits: Traits,
-): Parts[] {
+  options: ResourceOptions,
+): RenderedResource[] {
   const { checked, type, place } = declaration;
   // The spread comes last: V8 is several times slower at adding keys to a copy.
-  const parts: Parts =
-    checked && !traits.waiting
-      ? { type, place, feeds: feedsOf(context.site.types.get(type), checked.spec, []), ...checked, ...traits }
-      : renderFields(context, declaration, scope, traits);
-  if (!parts.waiting) refuseEmptyValues(context, declaration, parts, scope);
-  const whole = parts.waiting ? parts : withTemplate(context, parts, scope);
+  const resource: RenderedResource =
+    checked && !options.waiting
+      ? {
+          type,
+          place,
+          storeWrite: storeWriteOf(context.site.types.get(type), checked.spec, []),
+          ...checked,
+          ...options,
+        }
+      : renderFields(context, declaration, scope, options);
+  if (!resource.waiting) refuseEmptyValues(context, declaration, resource, scope);
+  const whole = resource.waiting ? resource : withTemplate(context, resource, scope);
   return whole.waiting ? [whole] : withSource(whole, context.site);
 }
 
@@ -62,25 +68,25 @@ function renderFields(
   { site, evaluator }: RenderContext,
   declaration: ResourceDeclaration,
   scope: TracedScope,
-  traits: Traits,
-): Parts {
+  options: ResourceOptions,
+): RenderedResource {
   const { type: typeName, place } = declaration;
   const type = site.types.get(typeName) as ResourceType;
   const rendered = evaluator.value(declaration.name, scope);
   const fields = Object.entries(declaration.fields).map(([key, templated]): [string, TracedAnswer] => {
     const answer = evaluator.value(templated, scope);
-    const isPublic = isPublicField(type, key) && !traits.waiting;
+    const isPublic = isPublicField(type, key) && !options.waiting;
     return [key, isPublic ? publicValue(key, templated, answer) : answer];
   });
   // While its `when` can't be told, it may not be meant for this host at all, so nothing in it is an error.
-  const name = traits.waiting && rendered.failure ? rendered : publicValue('name', declaration.name, rendered);
+  const name = options.waiting && rendered.failure ? rendered : publicValue('name', declaration.name, rendered);
   const { failure, sensitive = false } = inheritedFrom([name, ...fields.map(([, answer]) => answer)]);
-  if (failure && !isWaiting(failure) && !traits.waiting) throw errorFrom(failure, place);
+  if (failure && !isWaiting(failure) && !options.waiting) throw errorFrom(failure, place);
   const open = valuesOf(fields, (answer) => !answer.failure && !answer.sensitive);
   const from = inheritedFrom([name, fields.find(([key]) => key === type.remembers?.madeBy)?.[1] ?? {}]);
-  const feeds = feedsOf(type, open, from.storeKeys ?? []);
-  const own = { sensitive: traits.sensitive || sensitive, waiting: traits.waiting ?? failure };
-  const common = { type: typeName, place, feeds, ...traits, ...own };
+  const storeWrite = storeWriteOf(type, open, from.storeKeys ?? []);
+  const own = { sensitive: options.sensitive || sensitive, waiting: options.waiting ?? failure };
+  const common = { type: typeName, place, storeWrite, ...options, ...own };
   if (common.waiting) {
     const known = (name.failure ? undefined : normaliseName(type, name.value ?? null)) ?? writtenName(declaration);
     // How a path starts tells the agent which folders it must not purge meanwhile.
@@ -106,21 +112,29 @@ function renderFields(
   return { id, name: checkedName, spec, ...common };
 }
 
-function feedsOf(type: ResourceType | undefined, spec: JsonObject, from: string[]): Parts['feeds'] {
+function storeWriteOf(
+  type: ResourceType | undefined,
+  spec: JsonObject,
+  from: string[],
+): RenderedResource['storeWrite'] {
   const key = fieldIn(spec, type?.remembers?.keyField);
   return typeof key === 'string' ? { key, from } : undefined;
 }
 
-function withTemplate({ site, evaluator }: RenderContext, parts: Parts, scope: TracedScope): Parts {
-  const text = site.types.get(parts.type)?.text;
-  if (!text || typeof parts.spec[text.templateField] !== 'string') return parts;
-  const { [text.templateField]: template, ...spec } = parts.spec;
-  if (spec.state === 'absent') return { ...parts, spec };
+function withTemplate(
+  { site, evaluator }: RenderContext,
+  resource: RenderedResource,
+  scope: TracedScope,
+): RenderedResource {
+  const text = site.types.get(resource.type)?.text;
+  if (!text || typeof resource.spec[text.templateField] !== 'string') return resource;
+  const { [text.templateField]: template, ...spec } = resource.spec;
+  if (spec.state === 'absent') return { ...resource, spec };
   const path = contentPath('templates', String(template));
   const file = site.templates.get(path);
-  if (!file) throw noSuch('template', path, parts);
+  if (!file) throw noSuch('template', path, resource);
   const { value = '', failure, sensitive } = evaluator.file(path, file, { file: file.file, line: 1, column: 1 }, scope);
-  if (failure && !isWaiting(failure)) throw errorFrom(failure, parts.place);
-  const isSensitive = parts.sensitive || sensitive === true;
-  return { ...parts, spec: { ...spec, [text.field]: value }, sensitive: isSensitive, waiting: failure };
+  if (failure && !isWaiting(failure)) throw errorFrom(failure, resource.place);
+  const isSensitive = resource.sensitive || sensitive === true;
+  return { ...resource, spec: { ...spec, [text.field]: value }, sensitive: isSensitive, waiting: failure };
 }

@@ -19,7 +19,7 @@ function asWritten(declaration: ResourceDeclaration, site: Site, revert: boolean
   return { id, type, name, spec, revert: revert || undefined };
 }
 
-/** Every resource that a policy or its modules hold, whatever their conditions and without rendering anything. */
+/** Every resource that a policy or its modules declare, whatever their conditions and without rendering anything. */
 export function writtenResources(site: Site, name: string): Resource[] {
   const policy = site.policies.get(name);
   const reverts = new Map<ResourceDeclaration, boolean>();

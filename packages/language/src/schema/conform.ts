@@ -1,3 +1,6 @@
+// This folder checks values against schemas. People write `mode: 644` or `enforce: no`, so a `Conformer` first converts a
+// value to the form that its schema asks for, and then words each fault for the person who wrote it. Parsing uses that on
+// the site's own keys (`site-schema.ts`) and on literal resources. Rendering uses it again on what templates give.
 import { posix } from 'node:path';
 import { messageOf } from '@trueup/shared/errors';
 import { canonicalJson, isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';

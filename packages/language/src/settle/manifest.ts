@@ -25,7 +25,7 @@ export interface ManifestInputs {
 
 const empty: Manifest = { waiting: [], unrendered: [], dropped: [], reverts: [] };
 
-/** A manifest holds only how the wish differs from the policies that are enforced beside it. */
+/** A manifest records only how the wish differs from the policies that are enforced beside it. */
 function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declarations {
   const wish = new Map(enforced);
   for (const key of dropped) wish.delete(key);

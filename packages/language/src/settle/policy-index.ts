@@ -1,13 +1,8 @@
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey, placeIn } from '@trueup/shared/protocol/keys';
+import { type SpecChanges, specChanges } from '@trueup/shared/protocol/versions';
 import type { BodyReader } from './body-reader.ts';
 import { Claims } from './conflicts.ts';
-
-/** The resources whose spec is new or differs, and the ids that remain. */
-export interface SpecChanges {
-  changed: Set<string>;
-  ids: string[];
-}
 
 /** A rendered policy, with what is worked out from it on first use. Hosts that have the same digest share one. */
 export class PolicyIndex {
@@ -51,17 +46,8 @@ export class PolicyIndex {
   }
 
   changesSince(earlier: PolicyIndex): SpecChanges {
-    let changes = this.#changes.get(earlier);
-    if (!changes) {
-      const before = new Map(earlier.policy.resources.map(({ id, spec }) => [id, spec]));
-      changes = { ids: [], changed: new Set() };
-      for (const { id, spec } of this.policy.resources) {
-        changes.ids.push(id);
-        const was = before.get(id);
-        if (spec !== was && JSON.stringify(spec) !== JSON.stringify(was)) changes.changed.add(id);
-      }
-      this.#changes.set(earlier, changes);
-    }
+    const changes = this.#changes.get(earlier) ?? specChanges(earlier.policy, this.policy);
+    this.#changes.set(earlier, changes);
     return changes;
   }
 }

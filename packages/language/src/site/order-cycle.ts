@@ -1,3 +1,4 @@
+import { groupByEach } from '@trueup/shared/group-by';
 import { findCycle } from './find-cycle.ts';
 import { printable } from './wording.ts';
 
@@ -8,15 +9,10 @@ export interface Edges {
   notify: readonly string[];
 }
 
-function indexBy<Item extends Edges>(items: readonly Item[], key: 'names' | 'notify'): Map<string, Item[]> {
-  const index = new Map<string, Item[]>();
-  for (const item of items) for (const name of item[key]) if (!index.get(name)?.push(item)) index.set(name, [item]);
-  return index;
-}
-
 /** Resources that each wait for the next, with the first one repeated at the end. Empty if there are none. */
 export function findOrderCycle<Item extends Edges>(items: readonly Item[]): Item[] {
-  const [byName, notifiers] = [indexBy(items, 'names'), indexBy(items, 'notify')];
+  const byName = groupByEach(items, ({ names }) => names);
+  const notifiers = groupByEach(items, ({ notify }) => notify);
   // The set that a name reaches is a vertex of its own, which keeps a tag's edges from being multiplied out.
   type Vertex = Item | Item[];
   // A reference never reaches the resource that makes it.

@@ -1,3 +1,6 @@
+// A `Site` is what parsing makes of an operator's files, and what every later step reads. Each part keeps the `Place` where
+// it was written, so that a fault found much later still names a file and a line. The other files of this folder are what
+// all steps share: a site's raw files, its list of problems, and the wording of messages.
 import type { Json, JsonObject } from '@trueup/shared/json';
 import type { CustomProvider } from '@trueup/shared/protocol/catalog';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';

@@ -1,9 +1,9 @@
 // Issuing makes a settled decision the host's own: it gives the catalog and its resources their versions, and records
 // what was assigned and what is blocked.
 import type { PolicyIndex } from '@trueup/language/settle/policy-index';
-import { changesCatalog, chosen, type Move, type Rendering, type Slot } from '@trueup/language/settle/slots';
+import { changesCatalog, chosen, differs, type Move, type Rendering, type Slot } from '@trueup/language/settle/slots';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
-import { resourceVersion } from '@trueup/shared/protocol/keys';
+import { type Versions, versionsAfter } from '@trueup/shared/protocol/versions';
 import { type Assignment, allHolds, type Desired, type Host, manifestOf, type Placement } from '../model/host.ts';
 
 /** What one host should get of one namespace, before it has a catalog version. */
@@ -17,20 +17,14 @@ export interface Decided {
   lastRollback: number;
 }
 
-type Versions = Pick<Assignment, 'since' | 'changed'>;
-
 function versionsOf(
   next: Rendering,
   current: Rendering | undefined,
   before: Versions | undefined,
   version: number,
 ): Versions {
-  if (!current || !before) return { since: version, changed: {} };
-  if (next.index.digest === current.index.digest) return { since: before.since, changed: before.changed };
-  const { ids, changed } = next.index.changesSince(current.index);
-  if (changed.size === ids.length) return { since: version, changed: {} };
-  const versions = ids.map((id): [string, number] => [id, changed.has(id) ? version : resourceVersion(before, id)]);
-  return { since: before.since, changed: Object.fromEntries(versions.filter(([, at]) => at !== before.since)) };
+  if (before && !differs(next, current)) return { since: before.since, changed: before.changed };
+  return versionsAfter(before, before && current && next.index.changesSince(current.index), version);
 }
 
 function nextPlacement(
@@ -85,13 +79,13 @@ function nextVersion({ desired, ahead }: Host): number {
   return Math.max(desired.version, ahead?.resync ? (ahead.catalog?.version ?? 0) : 0) + 1;
 }
 
-/** A host that has been away may still hold what an earlier rollback abandoned, so the first that it missed stays. */
+/** A host that has been away may still have what an earlier rollback abandoned, so the first that it missed stays. */
 function rollbacksAfter({ desired, report }: Host, moves: Move[], version: number): Desired['rollbacks'] {
-  const installed = report?.agent.catalog?.version ?? 0;
+  const reported = report?.agent.catalog?.version ?? 0;
   return [
     ...desired.rollbacks.filter(({ namespace }) => !moves.some((move) => move.namespace === namespace)),
     ...moves.flatMap(({ namespace, target }) => {
-      const missed = desired.rollbacks.find((each) => each.namespace === namespace && each.version > installed);
+      const missed = desired.rollbacks.find((each) => each.namespace === namespace && each.version > reported);
       const latest = { namespace, version, revision: target };
       return missed && (missed.revision ?? 0) < target ? [missed, latest] : [latest];
     }),

@@ -91,7 +91,7 @@ export class CompileThread {
     await this.worker.terminate();
   }
 
-  /** Counts checks and not the time, so that a server that was itself held up blames no template. */
+  /** Counts checks and not the time, so that a server that was itself stalled blames no template. */
   private watch(): NodeJS.Timeout {
     const { renderMs } = this.threadLimits;
     let [seen, stuckMs] = [this.progress.changes(), 0];

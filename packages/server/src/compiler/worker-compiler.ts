@@ -1,3 +1,6 @@
+// The server runs the language's compiler in a worker thread, so that no template can stall it or fill its memory. A
+// `CompileThread` watches the worker's progress through shared memory, and ends a worker that is stuck. The `Supervisor`
+// then records the policy to blame as a runaway, starts a new worker, loads the sites and the fleet again, and retries.
 import type { Compiler, FleetHost, LoadResult } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
 import { describeRunaway, Runaways } from '@trueup/language/compile/runaways';
@@ -5,6 +8,7 @@ import type { SourceFile } from '@trueup/language/site/site-files';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import pLimit from 'p-limit';
 import { CompileThread, ThreadDied, type ThreadLimits } from './compile-thread.ts';
 
 export interface WorkerCompilerOptions extends Partial<ThreadLimits> {
@@ -14,14 +18,14 @@ export interface WorkerCompilerOptions extends Partial<ThreadLimits> {
 type Results = { [Method in keyof Compiler]: Awaited<ReturnType<Compiler[Method]>> };
 type Counts = Results['counts'];
 
-/** Keeps a worker alive. It holds all that the worker was told, so that a new one can be told the same. */
+/** Keeps a worker alive. It records all that the worker was told, so that a new one can be told the same. */
 class Supervisor {
   readonly sites = new Map<string, [namespace: string, files: SourceFile[], level: number | undefined]>();
   /** As JSON, which takes a third of the memory, and is read only if the worker dies. */
   readonly hosts = new Map<string, string>();
   readonly runaways = new Runaways(systemClock);
   private thread: CompileThread;
-  private turns: Promise<unknown> = Promise.resolve();
+  private readonly oneAtATime = pLimit(1);
   private closed = false;
   /** Of earlier workers, as last read, and of this one. */
   private counted = { before: { rendered: 0, reused: 0 }, now: { rendered: 0, reused: 0 } };
@@ -36,13 +40,11 @@ class Supervisor {
     args: Parameters<Compiler[Method]>,
     then?: (result: Results[Method]) => void,
   ): Promise<Results[Method]> {
-    const turn = this.turns.then(async () => {
+    return this.oneAtATime(async () => {
       const result = (await this.persist(method, args)) as Results[Method];
       then?.(result);
       return result;
     });
-    this.turns = turn.catch(() => {});
-    return turn;
   }
 
   async counts(): Promise<Counts> {
@@ -91,7 +93,6 @@ class Supervisor {
   }
 }
 
-/** Compiles in a worker, so that no template can stall the server or fill its memory. */
 export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
   const supervisor = new Supervisor(options);
   const { sites, hosts, runaways } = supervisor;
