@@ -1,4 +1,4 @@
-import { append } from '@trueup/shared/group-by';
+import { append, groupByEach } from '@trueup/shared/group-by';
 import { canonicalJson } from '@trueup/shared/json';
 import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { normaliseName } from '../schema/check-resource.ts';
@@ -67,18 +67,12 @@ export function outlineOf(declaration: ResourceDeclaration, site: Site): Outline
   return { declaration, id, names, prefixes, after, notify };
 }
 
-function indexBy(outlines: Outline[], keysOf: (outline: Outline) => string[]): Map<string, Outline[]> {
-  const index = new Map<string, Outline[]>();
-  for (const outline of outlines) for (const key of new Set(keysOf(outline))) append(index, key, outline);
-  return index;
-}
-
 const hasNoEdges = ({ after, notify }: Outline): boolean => after.length + notify.length === 0;
 
 function checkReferences(outlines: Outline[], site: Site, problems: ProblemList): void {
   if (outlines.every(hasNoEdges)) return;
-  const byName = indexBy(outlines, ({ names }) => names);
-  const byPrefix = indexBy(outlines, ({ prefixes }) => prefixes);
+  const byName = groupByEach(outlines, ({ names }) => names);
+  const byPrefix = groupByEach(outlines, ({ prefixes }) => prefixes);
   const lengths = [...new Set([...byPrefix.keys()].map(({ length }) => length))];
   const takesNotice = ({ declaration: { type } }: Outline): boolean =>
     type === 'module' || site.types.get(type)?.notifiable === true;
@@ -106,7 +100,7 @@ function checkReferences(outlines: Outline[], site: Site, problems: ProblemList)
 }
 
 function checkDuplicates(outlines: Outline[], problems: ProblemList): void {
-  for (const [id, [first, ...others]] of indexBy(outlines, (each) => (each.id === undefined ? [] : [each.id]))) {
+  for (const [id, [first, ...others]] of groupByEach(outlines, (each) => (each.id === undefined ? [] : [each.id]))) {
     for (const { declaration } of others) {
       if (first) problems.definedTwice(printable(id), first.declaration.place, declaration.place);
     }
