@@ -2,8 +2,11 @@ import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { Change } from '@trueup/shared/protocol/report';
-import { builtInTypes } from '@trueup/shared/resources/built-in';
-import type { Inputs, Runnable } from './compiled-site.ts';
+import { fieldIn } from '@trueup/shared/resources/resource-type';
+import { type Failure, type Inputs, policyFailure, type Runnable } from './compiled-site.ts';
+
+/** The types' schemas take long to load, and most runs have one round and never need them. */
+const loadTypes = async () => (await import('@trueup/shared/resources/built-in')).builtInTypes;
 
 /** Each policy that still waits, with the first one that it waits for. */
 export function waitsIn(policies: Runnable[], converged: Set<string>): Map<string, string> {
@@ -33,11 +36,12 @@ export function unmarked(policy: RenderedPolicy): RenderedPolicy {
 export class RanCommands {
   readonly #ran = new Map<string, JsonObject>();
 
-  note(policies: RenderedPolicy[], changes: Change[]): void {
+  async note(policies: RenderedPolicy[], changes: Change[]): Promise<void> {
     const ids = new Set(changes.filter(({ action }) => action === 'run').map(({ resource }) => resource));
     if (ids.size === 0) return;
+    const types = await loadTypes();
     for (const { id, type, spec } of policies.flatMap(({ resources }) => resources)) {
-      const restrained = ids.has(id) && builtInTypes.get(type)?.onlyWhenNotified?.(spec);
+      const restrained = ids.has(id) && types.get(type)?.onlyWhenNotified?.(spec);
       if (restrained) this.#ran.set(JSON.stringify([id, spec]), restrained);
     }
   }
@@ -62,4 +66,13 @@ export class LoopGuard {
     }
     return [...this.#changes].find(([, times]) => times > limits.localStoreChanges)?.[0];
   }
+}
+
+export async function loopFailure(policies: RenderedPolicy[], key: string): Promise<Failure> {
+  const types = await loadTypes();
+  const writer = policies.find(({ resources }) =>
+    resources.some(({ type, spec }) => fieldIn(spec, types.get(type)?.remembers?.keyField) === key),
+  );
+  const message = `store.${key} never settles: the command that remembers it keeps running, with new output.`;
+  return policyFailure(writer?.name ?? '', message);
 }

@@ -1,11 +1,9 @@
 import type { SourceFile } from '@trueup/language/site/site-files';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
-import { builtInTypes } from '@trueup/shared/resources/built-in';
-import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
 import { systemReason } from '../../terminal/wording.ts';
-import { LoopGuard, markedWaiting, RanCommands, unmarked, waitsIn } from './between-rounds.ts';
+import { LoopGuard, loopFailure, markedWaiting, RanCommands, unmarked, waitsIn } from './between-rounds.ts';
 import { type CompiledSite, type Failure, type Inputs, policyFailure, runnablesOf } from './compiled-site.ts';
 import type { LocalCatalog } from './decide.ts';
 import type { Folders } from './folders.ts';
@@ -97,16 +95,8 @@ export async function converge(cache: SiteCache, sources: SourceFile[], settings
     const looping = guard.loopingKey(store, remembered);
     const next = await cache.compiledWith(remembered);
     if (next === site && waitsIn(admitted, converged).size === waits.size) return outcome;
-    if (looping) return { ...outcome, failures: [...failures, loopFailure(site, looping)] };
-    ran.note(policies, run.changes);
+    if (looping) return { ...outcome, failures: [...failures, await loopFailure(policies, looping)] };
+    await ran.note(policies, run.changes);
     [site, store, retry] = [next, remembered, false];
   }
-}
-
-function loopFailure(site: CompiledSite, key: string): Failure {
-  const writer = runnablesOf(site).find(({ policy }) =>
-    policy.resources.some(({ type, spec }) => fieldIn(spec, builtInTypes.get(type)?.remembers?.keyField) === key),
-  );
-  const message = `store.${key} never settles: the command that remembers it keeps running, with new output.`;
-  return policyFailure(writer?.policy.name ?? '', message);
 }
