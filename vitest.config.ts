@@ -16,8 +16,8 @@ export default defineConfig({
     testTimeout: 180_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 60_000, interval: 50 } },
-    // Two of them mostly wait for their guests.
-    maxWorkers: 4,
+    // Three of them mostly wait for their guests.
+    maxWorkers: 5,
     sequence: { sequencer: GuestFirst },
   },
 });
