@@ -16,7 +16,7 @@ async function openStore(folder = temporaryFolder()) {
   let closed: Promise<void> | undefined;
   const close = () => (closed ??= store.close());
   onTestFinished(close);
-  return { store, close, folder };
+  return { store, db: backend.db, close, folder };
 }
 
 const count = (store: Store) => store.write((tx) => advanceCounter(tx, 'ticket'));
@@ -28,11 +28,11 @@ describeOnBothDatabases('the store', () => {
     await close();
 
     expect(new Set(tickets).size).toBe(30);
-    expect(await readCounter((await openStore(folder)).store.db, 'ticket')).toBe(30);
+    expect(await readCounter((await openStore(folder)).db, 'ticket')).toBe(30);
   });
 
   test('a write that fails leaves no row, no event and no hint', async () => {
-    const { store } = await openStore();
+    const { store, db } = await openStore();
     const hints = [];
     store.onHint(({ type }) => type === 'connections' && hints.push(type));
 
@@ -44,12 +44,12 @@ describeOnBothDatabases('the store', () => {
     });
 
     await expect(written).rejects.toThrow(/unique/i);
-    expect([await store.db.selectFrom('events').selectAll().execute(), hints]).toEqual([[], []]);
+    expect([await db.selectFrom('events').selectAll().execute(), hints]).toEqual([[], []]);
     expect(await count(store)).toBe(1);
   });
 
   test('numbers, bytes and text come back as they went in, and keys sort by their bytes', async () => {
-    const { store } = await openStore();
+    const { store, db } = await openStore();
     const names = ['B', 'a', 'a-2', 'a.1', 'a_0', 'é'];
     const bytes = Buffer.from(Array.from({ length: 1024 * 1024 + 3 }, (_, index) => index % 256));
     await store.write(async (tx) => {
@@ -73,10 +73,10 @@ describeOnBothDatabases('the store', () => {
       ]),
     );
 
-    const rows = await store.db.selectFrom('namespaces').selectAll().orderBy('name').execute();
+    const rows = await db.selectFrom('namespaces').selectAll().orderBy('name').execute();
     expect(rows.map(({ name }) => name)).toEqual([...names, '🙂']);
     expect(rows.slice(0, 2).map(({ record }) => record)).toEqual(['old', `'"\\ 🙂 $1 ?`]);
-    expect(await readCounter(store.db, 'fleet')).toBe(Number.MAX_SAFE_INTEGER);
+    expect(await readCounter(db, 'fleet')).toBe(Number.MAX_SAFE_INTEGER);
     const blobs = await store.blobs.get(['full', 'empty']);
     expect([blobs.get('full').equals(bytes), blobs.get('empty').length]).toEqual([true, 0]);
   });

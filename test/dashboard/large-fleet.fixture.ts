@@ -3,7 +3,8 @@ import type { Host } from '@trueup/server/model/host';
 import { sqliteBackend } from '@trueup/server/store/backends/sqlite';
 import { chunks } from '@trueup/server/store/chunks';
 import { encodeReport } from '@trueup/server/store/hosts/host-rows';
-import { Store, Transaction } from '@trueup/server/store/store';
+import { Transaction } from '@trueup/server/store/repositories';
+import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
 import Sqlite from 'better-sqlite3';
 import { onTestFinished } from 'vitest';
@@ -123,7 +124,7 @@ export async function addCopies(dataDir: string, modelName: string, total: numbe
           names.map((name, rank) => {
             const step = rank < 2000 ? 2 + Math.floor(rank / 1000) : 0;
             const failure = step === 3 && rank % 170 === 0 && { status: 'failed', message: 'It went silent.' };
-            return { name, rank: rank + 3, step, status: step ? 'healthy' : 'waiting', excused: [], ...failure };
+            return { name, rank: rank + 3, step, status: step ? 'healthy' : 'waiting', priorFailures: [], ...failure };
           }),
         ),
       ),

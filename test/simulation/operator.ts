@@ -1,7 +1,7 @@
 import { enrolAll } from '@trueup/server/access/enrolment';
 import { applyPlan } from '@trueup/server/changes/apply';
 import { makePlan } from '@trueup/server/changes/plans';
-import type { Core } from '@trueup/server/core';
+import type { ControlPlane } from '@trueup/server/control-plane';
 import { resyncAll, resyncHost } from '@trueup/server/hosts/ahead';
 import { labelHost, pauseHost, removeHost, resumeHost, retryHost } from '@trueup/server/hosts/host-admin';
 import { setValue } from '@trueup/server/hosts/host-store';
@@ -50,8 +50,8 @@ export class Operator {
     const { world } = this;
     const name = `h${++this.#enrolled}`;
     const key = keyOf(name);
-    return this.#command(`enrol ${name} as ${role}`, async (core) => {
-      const [reply] = await enrolAll(core, [{ secret: this.joinSecrets[role], name, publicKey: key.publicKey }]);
+    return this.#command(`enrol ${name} as ${role}`, async (plane) => {
+      const [reply] = await enrolAll(plane, [{ secret: this.joinSecrets[role], name, publicKey: key.publicKey }]);
       if (reply instanceof TrueupError) throw reply;
       const trust = { ...reply.trust, urls: world.servers.map(({ url }) => url) };
       const identity = { name, key, digestKey: name, credential: reply.credential, trust, joinedAt: trust.urls[0] };
@@ -78,53 +78,53 @@ export class Operator {
     const wish = nextTeamWish(chance, ++this.#teamWishes);
     if (oracle.stored.teamRevision === 0 || isTeamBroken(oracle.stored) || chance.odds(0.4)) {
       const where = { namespace: 'team', name: 'key' };
-      await this.#command('secret set key', (core) =>
-        setSecret(core.store, core.vault, where, `secret of ${wish.content}`, () => {}),
+      await this.#command('secret set key', (plane) =>
+        setSecret(plane.store, plane.vault, where, `secret of ${wish.content}`, () => {}),
       );
     }
     await this.#apply('team', wish, teamSiteOf(wish), () => teamFilesOf(wish));
   }
 
   rollBack(revision?: number): Promise<void> {
-    return this.#command(`rollback ${revision ?? ''}`, (core) => rollBack(core, namespace, { revision }, by));
+    return this.#command(`rollback ${revision ?? ''}`, (plane) => rollBack(plane, namespace, { revision }, by));
   }
 
   steer(move: 'pause' | 'resume' | 'abort'): Promise<void> {
-    return this.#command(`rollout ${move}`, (core) => controlRollout(core.store, namespace, move, by));
+    return this.#command(`rollout ${move}`, (plane) => controlRollout(plane.store, namespace, move, by));
   }
 
   label(name: string, role: string): Promise<void> {
-    return this.#command(`hosts label ${name} role=${role}`, (core) => labelHost(core, about(name), { role }));
+    return this.#command(`hosts label ${name} role=${role}`, (plane) => labelHost(plane, about(name), { role }));
   }
 
   remove(name: string): Promise<void> {
-    return this.#command(`hosts remove ${name}`, (core) => removeHost(core, about(name)));
+    return this.#command(`hosts remove ${name}`, (plane) => removeHost(plane, about(name)));
   }
 
   pause(name: string, forMs: number): Promise<void> {
-    return this.#command(`hosts pause ${name} for ${forMs}ms`, (core) =>
-      pauseHost(core, about(name), { reason: 'An incident.', by: by.author, until: core.clock.now() + forMs }),
+    return this.#command(`hosts pause ${name} for ${forMs}ms`, (plane) =>
+      pauseHost(plane, about(name), { reason: 'An incident.', by: by.author, until: plane.clock.now() + forMs }),
     );
   }
 
   resume(name: string): Promise<void> {
-    return this.#command(`hosts resume ${name}`, (core) => resumeHost(core, about(name), undefined));
+    return this.#command(`hosts resume ${name}`, (plane) => resumeHost(plane, about(name), undefined));
   }
 
   retry(name: string): Promise<void> {
-    return this.#command(`hosts retry ${name}`, (core) => retryHost(core, about(name)));
+    return this.#command(`hosts retry ${name}`, (plane) => retryHost(plane, about(name)));
   }
 
   resync(name?: string): Promise<void> {
-    return this.#command(`hosts resync ${name ?? '--all'}`, (core) =>
-      name === undefined ? resyncAll(core) : resyncHost(core, name, anyHost),
+    return this.#command(`hosts resync ${name ?? '--all'}`, (plane) =>
+      name === undefined ? resyncAll(plane) : resyncHost(plane, name, anyHost),
     );
   }
 
   setToken(host: string): Promise<void> {
     this.world.oracle.plans.disturb();
-    return this.#command(`store set ${host} token`, (core) =>
-      setValue(core, { namespace, host, key: 'token' }, 'set by hand', () => {}),
+    return this.#command(`store set ${host} token`, (plane) =>
+      setValue(plane, { namespace, host, key: 'token' }, 'set by hand', () => {}),
     );
   }
 
@@ -132,28 +132,28 @@ export class Operator {
     const { wishes, plans } = this.world.oracle;
     const bytes = Buffer.from(text);
     wishes.set(sha256(bytes), wish);
-    return this.#command(`apply to ${to} ${JSON.stringify(wish)}`, async (core) => {
+    return this.#command(`apply to ${to} ${JSON.stringify(wish)}`, async (plane) => {
       const site = new Map([['site.json', { bytes, executable: false }]]);
       const watch = plans.begin(to);
-      const stored = await makePlan(core, to, site, { hostTimeoutMs: 2000 });
+      const stored = await makePlan(plane, to, site, { hostTimeoutMs: 2000 });
       const { plan, revision } = stored;
       this.world.trace.note('operator', () => `is shown ${JSON.stringify({ ...plan, warnings: undefined })}`);
       plans.planned(watch, { plan, revision: revision.number }, (host) =>
         [...filesOn(host).values()].flatMap(Object.keys),
       );
-      await applyPlan(core, stored, { 'allow-failures': true }, by);
+      await applyPlan(plane, stored, { 'allow-failures': true }, by);
     });
   }
 
   /** A refusal is an answer, as is a server that dies meanwhile. */
-  async #command(line: string, run: (core: Core) => Promise<unknown>): Promise<void> {
+  async #command(line: string, run: (plane: ControlPlane) => Promise<unknown>): Promise<void> {
     const { servers, chance, trace, oracle } = this.world;
     const serving = servers.filter(({ plane }) => plane);
     const { plane, life, name } = chance.pick(serving) ?? {};
     if (!plane) return;
     trace.note('operator', `on ${name}: ${line}`);
     try {
-      await Promise.race([run(plane.core), new Promise((resume) => life.atDeath.add(resume))]);
+      await Promise.race([run(plane), new Promise((resume) => life.atDeath.add(resume))]);
     } catch (error) {
       if (error instanceof TrueupError && error.code !== 'invalid-site')
         trace.note('operator', `is told: ${error.message}`);

@@ -48,7 +48,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   'the recompiling of fleet() readers': {
     invariant: 7,
     file: 'packages/server/src/background.ts',
-    original: 'await core.store.write((tx) => tx.dirty.markFleetReaders(ticket));',
+    original: 'await store.write((tx) => tx.dirty.markFleetReaders(ticket));',
     replacement: '',
   },
   'the list of what waits': {

@@ -19,7 +19,6 @@ import { problemOf, sendProblem } from './http/problems.ts';
 import { UnauthenticatedSockets } from './http/unauthenticated-sockets.ts';
 import { validatorFor } from './http/validation.ts';
 import { logRequests } from './observability/logging.ts';
-import { listOutputs } from './reconcile/outputs.ts';
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -43,11 +42,11 @@ async function parseBody(request: FastifyRequest, body: Buffer): Promise<unknown
 
 /** Builds the app, and doesn't listen. */
 export function buildApp(
-  { core, gateway }: ControlPlane,
+  plane: ControlPlane,
   tls: ServerOptions | null,
   proxies: string[] = [],
 ): FastifyInstance<Server> {
-  const { store, clock, log, vault, metrics } = core;
+  const { store, clock, log, vault, metrics, gateway } = plane;
   const app = fastify({
     https: tls,
     trustProxy: proxies.length > 0 && proxies,
@@ -67,18 +66,18 @@ export function buildApp(
   });
 
   logRequests(app, log, metrics);
-  addAdminRoutes(app, core, {
-    ...hostHandlers(core),
+  addAdminRoutes(app, plane, {
+    ...hostHandlers(plane),
     ...activityHandlers(store, clock),
-    ...changeHandlers(core, (namespace) => listOutputs(core, namespace), log),
-    ...accessHandlers(store, clock, core),
-    ...namespaceHandlers(store, vault, core),
-    ...rotationHandlers(core),
-    ...operatingHandlers(store, clock, vault, core),
+    ...changeHandlers(plane, log),
+    ...accessHandlers(store, clock, plane),
+    ...namespaceHandlers(store, vault, plane),
+    ...rotationHandlers(plane),
+    ...operatingHandlers(store, clock, vault, plane),
   });
   addAgentRoutes(app, gateway);
   addDashboardRoutes(app);
-  addProbeRoutes(app, core);
+  addProbeRoutes(app, plane);
   acceptWebSockets(app.server, gateway, unauthenticated);
   return app;
 }

@@ -1,10 +1,14 @@
-import { sleep } from '@trueup/shared/clock';
-import { WorkQueue } from '@trueup/shared/work-queue';
-import type { Core } from './core.ts';
-import { reconcileBatch } from './reconcile/reconcile.ts';
+import { type Clock, sleep } from '@trueup/shared/clock';
+import { type ReconcileDeps, reconcileBatch } from './reconcile/reconcile.ts';
 import { wakeExpiredHolds, wakeWaiting } from './reconcile/wake.ts';
-import { pruneNowAndThen } from './retention/prune.ts';
-import { driveRollouts } from './rollouts/drive-rollouts.ts';
+import { pruneNowAndThen, type RetentionDeps } from './retention/prune.ts';
+import { driveRollouts, type RolloutDeps } from './rollouts/drive-rollouts.ts';
+import { keepRunning } from './store/keep-running.ts';
+import type { Hints, StoreOf } from './store/store.ts';
+
+type BackgroundDeps = ReconcileDeps &
+  RolloutDeps &
+  RetentionDeps & { store: StoreOf<'blocked' | 'dirty'> & Hints & { leads(): boolean } };
 
 /** Hints can be lost, so every task also looks at the store this often. */
 const pollMs = 1000;
@@ -15,11 +19,11 @@ const fleetLongestWaitMs = 5000;
 /** Does a piece of work, and says how soon it wants to run again without a hint. */
 type Task = () => Promise<number | undefined>;
 
-function debouncedFleetReaders(core: Core): Task {
+function debouncedFleetReaders(store: StoreOf<'dirty'>, clock: Clock): Task {
   let pending: { ticket: number; first: number; last: number } | undefined;
   return async () => {
-    const ticket = await core.store.dirty.unreadFleetChange();
-    const now = core.clock.elapsed();
+    const ticket = await store.dirty.unreadFleetChange();
+    const now = clock.elapsed();
     if (ticket === undefined) {
       pending = undefined;
       return undefined;
@@ -28,42 +32,34 @@ function debouncedFleetReaders(core: Core): Task {
     const wait = Math.min(pending.last + fleetQuietMs, pending.first + fleetLongestWaitMs) - now;
     if (wait > 0) return wait;
     pending = undefined;
-    await core.store.write((tx) => tx.dirty.markFleetReaders(ticket));
+    await store.write((tx) => tx.dirty.markFleetReaders(ticket));
     return undefined;
   };
 }
 
-/** `restMs` after each run keeps a stream of hints from making it run back to back. */
-function keepRunning(core: Core, name: string, restMs: number, task: Task): WorkQueue<string> {
-  const queue = new WorkQueue<string>({
-    clock: core.clock,
-    async work() {
-      const again = core.store.leads() ? await task() : undefined;
-      queue.addAfter(name, again ?? pollMs);
-      if (restMs > 0) await sleep(core.clock, restMs, core.signal);
-    },
-    onError: (err) => core.log.error({ err, task: name }, 'Background work failed, and will be tried again.'),
-  });
-  queue.add(name);
-  return queue;
-}
-
-/** Starts the work that no request asks for. The returned function stops it. */
-export function startBackground(core: Core): () => Promise<void> {
+/** Starts the work that no request asks for, which only the leading server does. The returned function stops it. */
+export function startBackground(deps: BackgroundDeps): () => Promise<void> {
+  const { store, clock, log, signal } = deps;
+  // The rest after each run keeps a stream of hints from making a task run back to back.
   const tasks: [name: string, restMs: number, task: Task][] = [
-    ['reconcile', 0, async () => ((await reconcileBatch(core)) ? 0 : undefined)],
-    ['fleet-readers', 25, debouncedFleetReaders(core)],
-    ['conditions', 50, () => wakeWaiting(core).then(() => undefined)],
-    ['holds', 250, () => wakeExpiredHolds(core).then(() => undefined)],
-    ['rollouts', 50, async () => ((await driveRollouts(core)) ? 100 : undefined)],
-    ['retention', 1000, pruneNowAndThen(core)],
+    ['reconcile', 0, async () => ((await reconcileBatch(deps)) ? 0 : undefined)],
+    ['fleet-readers', 25, debouncedFleetReaders(store, clock)],
+    ['conditions', 50, () => wakeWaiting(deps).then(() => undefined)],
+    ['holds', 250, () => wakeExpiredHolds(deps).then(() => undefined)],
+    ['rollouts', 50, async () => ((await driveRollouts(deps)) ? 100 : undefined)],
+    ['retention', 1000, pruneNowAndThen(deps)],
   ];
-  const queues = tasks.map(([name, restMs, task]) => ({ name, queue: keepRunning(core, name, restMs, task) }));
-  const unsubscribe = core.store.onHint(({ type }) => {
-    if (type === 'work') for (const { name, queue } of queues) queue.add(name);
-  });
-  return async () => {
-    unsubscribe();
-    await Promise.all(queues.map(({ queue }) => queue.stop()));
-  };
+  const stops = tasks.map(([name, restMs, task]) =>
+    keepRunning(store, clock, {
+      firstInMs: 0,
+      wakesOn: ({ type }) => type === 'work',
+      async run() {
+        const again = store.leads() ? await task() : undefined;
+        if (restMs > 0) await sleep(clock, restMs, signal);
+        return Math.max(0, (again ?? pollMs) - restMs);
+      },
+      onError: (err) => log.error({ err, task: name }, 'Background work failed, and will be tried again.'),
+    }),
+  );
+  return async () => void (await Promise.all(stops.map((stop) => stop())));
 }

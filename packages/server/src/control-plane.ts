@@ -1,3 +1,9 @@
+// The control plane is the whole server but for its sockets, disks and time, which are passed in, so that the
+// simulation can run it too. server.ts gives it real ones, and app.ts puts HTTP in front of it.
+//
+// Only these top-level files see everything. Each feature declares what it uses as a type of its own (`RolloutDeps`,
+// `PlanDeps`), which the control plane satisfies, so the feature can touch nothing else.
+
 import { setMaxListeners } from 'node:events';
 import type { Compiler } from '@trueup/language/compile/compiler';
 import type { Clock } from '@trueup/shared/clock';
@@ -7,23 +13,29 @@ import { Lease } from './cluster/lease.ts';
 import { Relay } from './cluster/relay.ts';
 import { Metrics } from './common/metrics.ts';
 import type { Vault } from './common/vault.ts';
-import type { Core, Tuning } from './core.ts';
 import { Gateway } from './gateway/gateway.ts';
 import { defaultNamespace } from './model/reach.ts';
 import { reportEvent } from './observability/logging.ts';
-import { CompilePass } from './reconcile/compile-pass.ts';
-import { caughtUp } from './reconcile/reconcile.ts';
 import { Sites } from './reconcile/sites.ts';
-import { retentionOf } from './retention/retention.ts';
+import { type Retention, retentionOf } from './retention/retention.ts';
 import type { Backend } from './store/backends/backend.ts';
 import { quietOutages } from './store/backends/quiet-outages.ts';
 import { newNamespace } from './store/namespaces.ts';
 import { Store } from './store/store.ts';
 import { Authority } from './trust/authority.ts';
-import { keepTrust, keyPolicyOf, type TrustKeeper, trustedAuthorities } from './trust/keep-trust.ts';
+import { keepTrust, keyPolicyOf, trustedAuthorities } from './trust/keep-trust.ts';
 import type { OutsideTls } from './trust/outside-tls.ts';
 
-export interface ControlPlaneOptions {
+interface Tuning {
+  heartbeatMs: number;
+  /** How many hosts are asked at one time. */
+  gateWindow: number;
+  /** The age at which a host replaces its key. */
+  keyAgeMs?: number;
+  retention?: Partial<Retention>;
+}
+
+interface ControlPlaneOptions {
   backend: Backend;
   vault: Vault;
   compiler: Compiler;
@@ -37,13 +49,9 @@ export interface ControlPlaneOptions {
   followTrust?(): Promise<void>;
 }
 
-export interface ControlPlane {
-  core: Core;
-  gateway: Gateway;
-  close(): Promise<void>;
-}
+export type ControlPlane = Awaited<ReturnType<typeof openControlPlane>>;
 
-/** The whole server but for its sockets, disks and time, which are passed in. It owns the backend and the compiler. */
+/** It takes over the backend and the compiler, and closes them. */
 export async function openControlPlane({
   backend,
   vault,
@@ -54,7 +62,8 @@ export async function openControlPlane({
   url,
   outside = () => ({ ca: '' }),
   followTrust = async () => {},
-}: ControlPlaneOptions): Promise<ControlPlane> {
+}: ControlPlaneOptions) {
+  // Random for each server process.
   const id = clock.id();
   const log = quietOutages(fullLog);
   let store: Store | undefined;
@@ -73,48 +82,36 @@ export async function openControlPlane({
   }
 
   const shutdown = new AbortController();
-  setMaxListeners(0, shutdown.signal);
-  const relay = new Relay({ id, store, clock, log, vault, signal: shutdown.signal }, (...asked) =>
-    gateway.ask(...asked),
-  );
-  const core: Core = {
-    ...{ id, lease, tuning, store, clock, log, vault, authority },
-    retention: retentionOf(tuning.retention),
-    outside,
-    trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
-    updateTrust: () => trustKeeper.update(),
-    keyPolicy: () => keyPolicyOf(authority, outside(), clock.now(), tuning.keyAgeMs),
+  const { signal } = shutdown;
+  setMaxListeners(0, signal);
+  const metrics = new Metrics();
+  store.onEvent((event) => reportEvent(log, metrics, event));
+  const channel = new Relay({ id, store, clock, log, vault, signal }, (...asked) => gateway.ask(...asked));
+  const trustKeeper = keepTrust({ authority, store, clock, log, signal, follow: followTrust });
+  const services = {
+    ...{ id, store, clock, log, metrics, signal, lease, channel, vault, authority, outside },
+    heartbeatMs: tuning.heartbeatMs,
     gateWindow: tuning.gateWindow,
-    caughtUp: () => caughtUp(core),
-    beginPass: (candidate) => CompilePass.begin(core, candidate),
+    retention: retentionOf(tuning.retention),
     sites: new Sites(store, vault, compiler),
-    channel: relay,
-    metrics: new Metrics(),
-    signal: shutdown.signal,
+    trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
+    updateTrust: trustKeeper.update,
+    keyPolicy: () => keyPolicyOf(authority, outside(), clock.now(), tuning.keyAgeMs),
   };
-  store.onEvent((event) => reportEvent(log, core.metrics, event));
-  const gateway: Gateway = new Gateway(core);
-  const trustKeeper: TrustKeeper = keepTrust({
-    authority,
-    store,
-    clock,
-    log,
-    signal: shutdown.signal,
-    follow: followTrust,
-  });
-  const stopBackground = startBackground(core);
+  const gateway: Gateway = new Gateway(services);
+  const stopBackground = startBackground(services);
   const leaseKept = lease.keep(
     { onLost: () => gateway.hangUpAll(), onRecovered: () => gateway.releaseOrphans() },
-    shutdown.signal,
+    signal,
   );
   return {
-    core,
+    ...services,
     gateway,
-    async close() {
+    async close(): Promise<void> {
       shutdown.abort();
-      await Promise.all([gateway.close(), relay.close(), stopBackground(), trustKeeper.stop(), leaseKept]);
+      await Promise.all([gateway.close(), channel.close(), stopBackground(), trustKeeper.stop(), leaseKept]);
       await lease.giveUp();
-      await Promise.all([compiler.close(), core.store.close()]);
+      await Promise.all([compiler.close(), services.store.close()]);
     },
   };
 }

@@ -88,22 +88,21 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     }),
   );
 
-  const { core } = plane;
   const app = buildApp(plane, plainHttp ? null : {}, trustedProxy);
-  addBootstrapRoutes(app, core.trust, folder.releasesFolder);
-  const webhooks = runWebhooks({ ...core, post: postMessage });
+  addBootstrapRoutes(app, plane.trust, folder.releasesFolder);
+  const webhooks = runWebhooks({ ...plane, post: postMessage });
   const close = async (): Promise<void> => {
     await Promise.all([plane.close(), app.close(), webhooks]);
   };
   try {
-    await tls.serve(app.server, core);
+    await tls.serve(app.server, plane);
     await app.listen({ ...listen, backlog: listenBacklog }).catch((error: unknown) => {
       throw listenFailure(listen, error);
     });
     if (options.url === undefined)
       url = defaultUrl({ ...listen, port: (app.server.address() as AddressInfo).port }, plainHttp);
-    await core.lease.announce();
-    const token = await adminToken(core.store, core.clock, folder);
+    await plane.lease.announce();
+    const token = await adminToken(plane.store, plane.clock, folder);
     tls.publishTo((ca) => folder.writeAdminConfig({ url, token, ca }));
     if (url.startsWith('http:'))
       log.warn({}, 'Agents and operators are sent to a plain HTTP address. Nothing is encrypted.');

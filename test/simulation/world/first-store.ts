@@ -27,7 +27,7 @@ export async function makeFirstStore(): Promise<FirstStore> {
   sqlite.pragma('page_size = 1024');
   let image = Buffer.of();
   const backend = sqliteBackend(sqlite);
-  const { core, close } = await openControlPlane({
+  const plane = await openControlPlane({
     ...{ vault, tuning, log: silentLog, url: () => 'http://server.test' },
     backend: {
       ...backend,
@@ -39,11 +39,11 @@ export async function makeFirstStore(): Promise<FirstStore> {
     compiler: createCompiler({ saltKey: 'salt' }),
     clock,
   });
-  await createNamespace(core, 'team', [{ name: '*' }]);
+  await createNamespace(plane, 'team', [{ name: '*' }]);
   const secretFor = async (role: Role) =>
-    decodeJoinToken((await createJoinToken(core, { labels: { role }, ttl: '240h' })).token).secret;
+    decodeJoinToken((await createJoinToken(plane, { labels: { role }, ttl: '240h' })).token).secret;
   const joinSecrets = { db: await secretFor('db'), web: await secretFor('web') };
-  await close();
+  await plane.close();
   return { image, joinSecrets };
 }
 

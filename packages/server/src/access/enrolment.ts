@@ -21,7 +21,7 @@ import type { JoinToken } from '../store/tokens.ts';
 import type { Authority } from '../trust/authority.ts';
 import type { OutsideTls } from '../trust/outside-tls.ts';
 
-export interface Enroller {
+export interface EnrolmentDeps {
   store: StoreOf<EnrolmentRepositories>;
   clock: Clock;
   authority: Authority;
@@ -34,7 +34,7 @@ type EnrolmentRepositories = 'joinTokens' | 'hosts' | 'settings';
 const entryOf = (token: JoinToken): JoinTokenEntry => ({ ...token, expiresAt: timestamp(token.expiresAt) });
 
 export async function createJoinToken(
-  { store, clock, authority, outside, trust }: Enroller,
+  { store, clock, authority, outside, trust }: EnrolmentDeps,
   { labels = {}, name, uses, ttl = '1h' }: JoinTokenRequest,
 ): Promise<JoinTokenEntry & { token: string; warnings: string[] }> {
   // A pattern that can't be read should fail now, and not on the host.
@@ -71,7 +71,7 @@ export async function isLiveJoinToken(store: Reads<'joinTokens'>, secret: string
 }
 
 async function admit(
-  { clock, authority }: Enroller,
+  { clock, authority }: EnrolmentDeps,
   tx: Tx<EnrolmentRepositories>,
   hosts: HostEdit,
   { secret, name, publicKey }: EnrolRequest,
@@ -108,8 +108,8 @@ async function admit(
 }
 
 /** Enrols many hosts in one commit. A request that is refused has its error in its place. */
-export async function enrolAll(enroller: Enroller, requests: EnrolRequest[]): Promise<(EnrolReply | TrueupError)[]> {
-  const { store, authority, trust } = enroller;
+export async function enrolAll(deps: EnrolmentDeps, requests: EnrolRequest[]): Promise<(EnrolReply | TrueupError)[]> {
+  const { store, authority, trust } = deps;
   const admitted = await store.write((tx) =>
     tx.hosts.edit(
       requests.map(({ name }) => name),
@@ -119,7 +119,7 @@ export async function enrolAll(enroller: Enroller, requests: EnrolRequest[]): Pr
           try {
             if (!isHostPublicKey(request.publicKey))
               throw new TrueupError('invalid-request', 'The public key is not an Ed25519 key.');
-            results.push(await admit(enroller, tx, hosts, request));
+            results.push(await admit(deps, tx, hosts, request));
           } catch (error) {
             if (!(error instanceof TrueupError)) throw error;
             results.push(error);

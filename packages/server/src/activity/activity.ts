@@ -5,8 +5,7 @@
 import { quote } from '@trueup/language/site/wording';
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
-import type { Clock } from '@trueup/shared/clock';
-import { sleep } from '@trueup/shared/clock';
+import { type Clock, sleep } from '@trueup/shared/clock';
 import { durationPattern, parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { numberIn, pageOf, pageSize, pageStart } from '../common/page.ts';

@@ -4,8 +4,7 @@ import type { tokenRoutes } from '@trueup/shared/api/tokens';
 import type { Clock } from '@trueup/shared/clock';
 import { productVersion } from '@trueup/shared/version';
 import { listApiTokens, mintApiToken, revokeApiToken } from '../access/api-tokens.ts';
-import type { Enroller } from '../access/enrolment.ts';
-import { createJoinToken, listJoinTokens, revokeJoinToken } from '../access/enrolment.ts';
+import { createJoinToken, type EnrolmentDeps, listJoinTokens, revokeJoinToken } from '../access/enrolment.ts';
 import { listAudit } from '../activity/activity.ts';
 import type { StoreOf } from '../store/store.ts';
 import type { Handlers } from './call.ts';
@@ -13,7 +12,7 @@ import type { Handlers } from './call.ts';
 export const accessHandlers = (
   store: StoreOf<'apiTokens' | 'joinTokens' | 'namespaces' | 'audit'>,
   clock: Clock,
-  enroller: Enroller,
+  enrolment: EnrolmentDeps,
 ): Handlers<keyof (typeof accessRoutes & typeof tokenRoutes & typeof auditRoutes)> => ({
   'GET /whoami': async ({ caller: { name, role, namespaces } }) => ({
     name,
@@ -25,7 +24,7 @@ export const accessHandlers = (
 
   'POST /join-tokens': async ({ body, precondition, trail }) => {
     precondition(undefined);
-    const created = await createJoinToken(enroller, body);
+    const created = await createJoinToken(enrolment, body);
     trail.made({ id: created.id });
     return created;
   },

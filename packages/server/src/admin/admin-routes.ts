@@ -27,7 +27,7 @@ import { RefusalLimiter } from './refusal-limiter.ts';
 import { requestSignal, throwIfRevoked } from './request-signal.ts';
 import { uploadBytes } from './site-upload.ts';
 
-interface AdminServer {
+interface AdminDeps {
   store: StoreOf<'apiTokens' | 'audit'> & Hints;
   clock: Clock;
   log: Log;
@@ -84,7 +84,7 @@ function waitAfter(
 
 function addRoute(
   app: FastifyInstance,
-  server: AdminServer,
+  deps: AdminDeps,
   refusals: RefusalLimiter,
   name: RouteName,
   handler: Handlers<RouteName>[RouteName],
@@ -93,7 +93,7 @@ function addRoute(
   const [method, path] = name.split(' ');
   const states = new WeakMap<FastifyRequest, RequestState>();
   const stateOf = (request: FastifyRequest): RequestState => {
-    const state = states.get(request) ?? { trail: new AuditTrail(server, name, route, request) };
+    const state = states.get(request) ?? { trail: new AuditTrail(deps, name, route, request) };
     states.set(request, state);
     return state;
   };
@@ -111,13 +111,13 @@ function addRoute(
     async onRequest(request, reply) {
       const state = stateOf(request);
       const token = bearerToken(request);
-      state.caller = await authenticate(server.store, server.clock, token);
+      state.caller = await authenticate(deps.store, deps.clock, token);
       state.trail.by(state.caller);
       app.unauthenticated.markAuthenticated(request.socket);
       request.query = spellAsFlags(request.query, route);
       const namespace = request.params.namespace ?? request.query.namespace;
       authorise(state.caller, route, namespace === undefined ? undefined : String(namespace));
-      state.signal = requestSignal(server, state.caller, token, reply);
+      state.signal = requestSignal(deps, state.caller, token, reply);
     },
     async preValidation(request) {
       if (route.body) request.body ??= {};
@@ -132,12 +132,12 @@ function addRoute(
       });
       const result = await (handler as (call: Call<RouteName>) => Promise<unknown>)(call);
       await call.trail.end();
-      reply.header(authoritiesHeader, fingerprintsIn(server.trust().ca).slice(0, limits.namedAuthorities).join());
+      reply.header(authoritiesHeader, fingerprintsIn(deps.trust().ca).slice(0, limits.namedAuthorities).join());
       return result;
     },
     async errorHandler(error, request, reply) {
       const state = stateOf(request);
-      const problem = problemOf(error, server.log);
+      const problem = problemOf(error, deps.log);
       const waitMs = waitAfter(refusals, state, problem.status, request);
       if (waitMs > 0) return sendTooMany(reply, `${problem.detail} Too many requests were refused.`, waitMs);
       await state.trail.end(problem);
@@ -147,8 +147,8 @@ function addRoute(
 }
 
 /** Every route comes from the one table, so none can be without its role, its schemas or its entry in the document. */
-export function addAdminRoutes(app: FastifyInstance, server: AdminServer, handlers: Handlers<RouteName>): void {
-  const refusals = new RefusalLimiter(server.clock);
-  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, server, refusals, name, handlers[name]);
+export function addAdminRoutes(app: FastifyInstance, deps: AdminDeps, handlers: Handlers<RouteName>): void {
+  const refusals = new RefusalLimiter(deps.clock);
+  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, deps, refusals, name, handlers[name]);
   app.get(`${apiPrefix}/openapi.json`, async () => openApiDocument());
 }

@@ -8,7 +8,7 @@ import type { AuditedWrite } from '../store/audit.ts';
 import type { StoreOf } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
 
-interface Auditor {
+interface AuditDeps {
   store: StoreOf<'audit'>;
   log: Log;
   signal: AbortSignal;
@@ -30,14 +30,14 @@ function bounded(value: unknown): JsonObject[string] {
  * doesn't start, so no change goes unrecorded. A read leaves none, unless its route asks for one.
  */
 export class AuditTrail {
-  readonly #auditor: Auditor;
+  readonly #deps: AuditDeps;
   readonly #write: AuditedWrite;
   #id: number | undefined;
   #isOpen: boolean;
 
-  constructor(auditor: Auditor, name: string, route: Route, request: FastifyRequest) {
+  constructor(deps: AuditDeps, name: string, route: Route, request: FastifyRequest) {
     const params = request.params as Record<string, string | undefined>;
-    this.#auditor = auditor;
+    this.#deps = deps;
     this.#isOpen = route.audited ?? !name.startsWith('GET ');
     this.#write = {
       address: plainAddress(request.ip),
@@ -63,7 +63,7 @@ export class AuditTrail {
     const { details } = this.#write;
     if (Object.keys(query as object).length > 0) details.query = bounded(query);
     if (route.body && !route.secret) details.body = bounded(body);
-    this.#id = await this.#auditor.store.write((tx) => tx.audit.add(this.#write));
+    this.#id = await this.#deps.store.write((tx) => tx.audit.add(this.#write));
   }
 
   /** Says what the write has made. A problem after this is no refusal. */
@@ -79,7 +79,7 @@ export class AuditTrail {
     const changedNothing = id === undefined || (problem && problem.status < 500 && !write.details.made);
     write.outcome = problem ? (changedNothing ? 'refused' : 'failed') : 'succeeded';
     write.code = problem?.code;
-    const { store, log, signal } = this.#auditor;
+    const { store, log, signal } = this.#deps;
     try {
       await store.write<unknown>((tx) => (id === undefined ? tx.audit.add(write) : tx.audit.complete(id, write)));
     } catch (err) {

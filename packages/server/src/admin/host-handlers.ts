@@ -1,9 +1,9 @@
 import type { HostStatus, hostRoutes } from '@trueup/shared/api/hosts';
 import { parseDuration } from '@trueup/shared/duration';
-import type { Core } from '../core.ts';
 import { resyncAll, resyncHost } from '../hosts/ahead.ts';
 import { explainHost } from '../hosts/explain.ts';
 import {
+  type HostAdminDeps,
   type HostRequest,
   hostTag,
   labelHost,
@@ -19,7 +19,15 @@ import { listPolicies } from '../hosts/policies.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
+import type { CompileDeps } from '../reconcile/compile-pass.ts';
+import type { Reads, StoreOf } from '../store/store.ts';
 import type { Call, Handlers } from './call.ts';
+
+type HostDeps = HostAdminDeps &
+  CompileDeps & {
+    store: StoreOf<'hosts' | 'dirty' | 'values' | 'namespaces' | 'settings'> &
+      Reads<'inventory' | 'operations' | 'eventLog'>;
+  };
 
 type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'precondition' | 'tag'>;
 
@@ -39,67 +47,67 @@ function present({ caller, tag }: HostCall, host: Host): HostStatus {
   return statusOf(limitedTo(host, caller.namespaces));
 }
 
-export const hostHandlers = (core: Core): Handlers<keyof typeof hostRoutes> => ({
-  'GET /hosts': ({ caller, query }) => listHosts(core.store, query, caller.namespaces),
+export const hostHandlers = (deps: HostDeps): Handlers<keyof typeof hostRoutes> => ({
+  'GET /hosts': ({ caller, query }) => listHosts(deps.store, query, caller.namespaces),
 
-  'GET /summary': ({ caller }) => summarise(core.store, caller.namespaces),
+  'GET /summary': ({ caller }) => summarise(deps.store, caller.namespaces),
 
-  'GET /policies': ({ caller }) => listPolicies(core.store, caller.namespaces),
+  'GET /policies': ({ caller }) => listPolicies(deps.store, caller.namespaces),
 
   'GET /hosts/:host': async ({ caller, params, tag }) => {
-    const host = await core.store.hosts.get(params.host);
-    const detail = await describeHost(core, host, caller.namespaces);
+    const host = await deps.store.hosts.get(params.host);
+    const detail = await describeHost(deps, host, caller.namespaces);
     tag(hostTag(limitedTo(host, caller.namespaces)));
     return detail;
   },
 
   'DELETE /hosts/:host': async (call) => {
-    await removeHost(core, requestOf(call));
+    await removeHost(deps, requestOf(call));
     return { message: `${call.params.host} is removed, and its key is revoked.` };
   },
 
-  'PATCH /hosts/:host/labels': async (call) => present(call, await labelHost(core, requestOf(call), call.body)),
+  'PATCH /hosts/:host/labels': async (call) => present(call, await labelHost(deps, requestOf(call), call.body)),
 
   'POST /hosts/:host/pause': async (call) => {
     const { body, author } = call;
-    const until = Math.round(core.clock.now() + parseDuration(body.for));
+    const until = Math.round(deps.clock.now() + parseDuration(body.for));
     const hold = { resource: body.resource, reason: body.reason || `Paused by ${author}.`, until, by: author };
-    return present(call, await pauseHost(core, requestOf(call), hold));
+    return present(call, await pauseHost(deps, requestOf(call), hold));
   },
 
   'POST /hosts/:host/resume': async (call) =>
-    present(call, await resumeHost(core, requestOf(call), call.body.resource)),
+    present(call, await resumeHost(deps, requestOf(call), call.body.resource)),
 
-  'POST /hosts/:host/retry': async (call) => present(call, await retryHost(core, requestOf(call))),
+  'POST /hosts/:host/retry': async (call) => present(call, await retryHost(deps, requestOf(call))),
 
-  'POST /hosts/:host/resync': (call) => resyncHost(core, call.params.host, requestOf(call).check),
+  'POST /hosts/:host/resync': (call) => resyncHost(deps, call.params.host, requestOf(call).check),
 
   'POST /resync': ({ precondition }) => {
     precondition(undefined);
-    return resyncAll(core);
+    return resyncAll(deps);
   },
 
   'GET /namespaces/:namespace/hosts/:host/explain': ({ params, query }) =>
-    explainHost(core, params.namespace, params.host, query.subject),
+    explainHost(deps, params.namespace, params.host, query.subject),
 
   'GET /namespaces/:namespace/hosts/:host/store': async ({ params }) => ({
-    entries: (await listValues(core, params)).map(storeEntryOf),
+    entries: (await listValues(deps, params)).map(storeEntryOf),
   }),
 
   'GET /namespaces/:namespace/hosts/:host/store/:key': async ({ params, tag }) => {
-    const value = await getValue(core, params);
-    tag(valueTag(core, value));
+    const value = await getValue(deps, params);
+    tag(valueTag(deps, value));
     return storeEntryOf(value);
   },
 
   'PUT /namespaces/:namespace/hosts/:host/store/:key': async ({ params, body, precondition, tag }) => {
-    const value = await setValue(core, params, body.value, precondition);
-    tag(valueTag(core, value));
+    const value = await setValue(deps, params, body.value, precondition);
+    tag(valueTag(deps, value));
     return storeEntryOf(value);
   },
 
   'DELETE /namespaces/:namespace/hosts/:host/store/:key': async ({ params, precondition }) => {
-    await deleteValue(core, params, precondition);
+    await deleteValue(deps, params, precondition);
     return { message: `"${params.key}" is deleted from the store of ${params.host}.` };
   },
 });

@@ -1,7 +1,12 @@
 import type { NamespaceEntry, namespaceRoutes } from '@trueup/shared/api/namespaces';
 import type { Vault } from '../common/vault.ts';
-import type { NamespaceAdmin } from '../namespaces/namespace-admin.ts';
-import { addGrant, createNamespace, describeNamespace, removeGrant } from '../namespaces/namespace-admin.ts';
+import {
+  addGrant,
+  createNamespace,
+  describeNamespace,
+  type NamespaceDeps,
+  removeGrant,
+} from '../namespaces/namespace-admin.ts';
 import { deleteSecret, listSecrets, secretTag, setSecret } from '../namespaces/secret-admin.ts';
 import { namespaceTag } from '../rollouts/record-change.ts';
 import type { Namespace } from '../store/namespaces.ts';
@@ -20,7 +25,7 @@ function present(
 export const namespaceHandlers = (
   store: StoreOf<'namespaces' | 'hosts' | 'secrets' | 'revisions'>,
   vault: Vault,
-  admin: NamespaceAdmin,
+  namespaces: NamespaceDeps,
 ): Handlers<keyof typeof namespaceRoutes> => ({
   'GET /namespaces': async ({ caller }) => {
     const reached = (await store.namespaces.list()).filter(({ name }) => caller.namespaces?.includes(name) ?? true);
@@ -29,14 +34,14 @@ export const namespaceHandlers = (
 
   'POST /namespaces': async (call) => {
     call.precondition(undefined);
-    return present(store, call, await createNamespace(admin, call.body.name, call.body.grants ?? []));
+    return present(store, call, await createNamespace(namespaces, call.body.name, call.body.grants ?? []));
   },
 
   'POST /namespaces/:namespace/grants': async (call) =>
-    present(store, call, await addGrant(admin, call.params.namespace, call.body, call.precondition)),
+    present(store, call, await addGrant(namespaces, call.params.namespace, call.body, call.precondition)),
 
   'DELETE /namespaces/:namespace/grants/:id': async (call) =>
-    present(store, call, await removeGrant(admin, call.params.namespace, call.params.id, call.precondition)),
+    present(store, call, await removeGrant(namespaces, call.params.namespace, call.params.id, call.precondition)),
 
   'GET /namespaces/:namespace/secrets': async ({ params }) => ({
     secrets: await listSecrets(store, params.namespace),

@@ -5,7 +5,7 @@ import { limits } from '@trueup/shared/limits';
 import { writeBackup } from '../backup/backup-file.ts';
 import type { Vault } from '../common/vault.ts';
 import { timestamp } from '../model/host-view.ts';
-import { type Pruner, prune } from '../retention/prune.ts';
+import { prune, type RetentionDeps } from '../retention/prune.ts';
 import { storeFormat } from '../store/migrations/migrations.ts';
 import type { Store, StoreOf } from '../store/store.ts';
 import { createWebhook, deleteWebhook } from '../webhooks/webhooks.ts';
@@ -18,7 +18,7 @@ export function operatingHandlers(
   store: OperatingStore,
   clock: Clock,
   vault: Vault,
-  pruner: Pruner,
+  retention: RetentionDeps,
 ): Handlers<keyof typeof operatingRoutes> {
   /** Those under way. */
   let backups = 0;
@@ -38,7 +38,7 @@ export function operatingHandlers(
 
     'POST /prune': async ({ precondition }) => {
       precondition(undefined);
-      return { pruned: await prune(pruner) };
+      return { pruned: await prune(retention) };
     },
 
     'POST /webhooks': ({ body, precondition }) => {

@@ -5,7 +5,7 @@ import { authenticate } from '../access/api-tokens.ts';
 import type { Hints, Reads } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
 
-interface TokenWatcher {
+interface SignalDeps {
   store: Reads<'apiTokens'> & Hints;
   clock: Clock;
   /** Aborts when the server shuts down. */
@@ -20,7 +20,7 @@ const recheckMs = 5000;
  * reason is the refusal. AbortSignal.any would keep each request alive until the shutdown.
  */
 export function requestSignal(
-  { store, clock, signal: shutdown }: TokenWatcher,
+  { store, clock, signal: shutdown }: SignalDeps,
   caller: Caller,
   token: string | undefined,
   reply: FastifyReply,

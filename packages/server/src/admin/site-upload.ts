@@ -34,7 +34,7 @@ function withoutWrapper(entries: Map<string, TarEntry>): Map<string, TarEntry> {
   return wraps ? new Map(inside.map(([path, entry]) => [path.slice(wrapper.length), entry])) : entries;
 }
 
-/** `trueup` packs only regular files, with no time. Any other tar file holds whatever the site's folder held. */
+/** `trueup` packs only regular files, with no time. Any other tar file has whatever was in the site's folder. */
 async function readTar(archive: Buffer): Promise<{ entries: Map<string, TarEntry>; isFromTrueup: boolean }> {
   const entries = new Map<string, TarEntry>();
   const tar = extract();

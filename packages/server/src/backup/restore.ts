@@ -11,7 +11,7 @@ import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
 import { openBackend } from '../store/backends/open-backend.ts';
 import { loadStore } from '../store/load-store.ts';
 import { refuseNewerFormat } from '../store/migrations/migrations.ts';
-import type { Transaction } from '../store/store.ts';
+import type { Tx } from '../store/store.ts';
 import { readBackup } from './backup-file.ts';
 
 export interface RestoreOptions {
@@ -28,7 +28,9 @@ export interface Restored {
 }
 
 /** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
-async function markRestored(tx: Transaction): Promise<{ hosts: number; pausedRollouts: string[] }> {
+async function markRestored(
+  tx: Tx<'hosts' | 'settings' | 'rollouts'>,
+): Promise<{ hosts: number; pausedRollouts: string[] }> {
   await tx.settings.set('restored', true);
   const names = await tx.hosts.names();
   await tx.hosts.editEach(names, (host) => {

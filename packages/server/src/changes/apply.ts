@@ -3,11 +3,12 @@ import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
 import { Refusal, type Requester } from '../common/refusal.ts';
+import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import { type Affected, stepOrder } from '../rollouts/order.ts';
-import type { ChangeRepositories } from '../rollouts/record-change.ts';
 import {
   announce,
   beginChange,
+  type ChangeRepositories,
   endChange,
   moveAll,
   namespaceTag,
@@ -17,23 +18,18 @@ import {
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { StoreOf } from '../store/store.ts';
-import type { CatalogProposer } from './proposed-catalogs.ts';
-import { proposedCatalogs } from './proposed-catalogs.ts';
+import { type ProposalDeps, proposedCatalogs } from './proposed-catalogs.ts';
 
-export interface Applier extends CatalogProposer {
-  store: StoreOf<ChangeRepositories | 'plans' | 'revisions'>;
-  /** Resolves when the catalogs reflect every change so far. */
-  caughtUp(): Promise<void>;
-}
+export type ApplyDeps = ProposalDeps & CatchUpDeps & { store: StoreOf<ChangeRepositories | 'plans' | 'revisions'> };
 
 /** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
-async function affectedHosts(proposer: CatalogProposer, revision: Revision): Promise<Affected[]> {
+async function affectedHosts(deps: ProposalDeps, revision: Revision): Promise<Affected[]> {
   const affected: Affected[] = [];
   let allAreAhead = true;
   for await (const { host, slots } of proposedCatalogs(
-    proposer,
+    deps,
     { revision, withhold: false },
-    await proposer.store.hosts.namesConcerning(revision.namespace),
+    await deps.store.hosts.namesConcerning(revision.namespace),
   )) {
     const changing = slots.filter((slot) => {
       const next = chosen(slot)?.index;
@@ -49,7 +45,7 @@ async function affectedHosts(proposer: CatalogProposer, revision: Revision): Pro
 }
 
 export async function applyPlan(
-  applier: Applier,
+  deps: ApplyDeps,
   stored: StoredPlan,
   options: ApplyOptions,
   request: Requester,
@@ -60,9 +56,9 @@ export async function applyPlan(
   const settings = revision.summary.rollout;
   const changing = new Set(plan.hosts.filter(({ changes }) => changes.length > 0).map(({ name }) => name));
   const order =
-    settings && !plan.unchanged ? stepOrder(await affectedHosts(applier, revision), revision.summary, changing) : [];
+    settings && !plan.unchanged ? stepOrder(await affectedHosts(deps, revision), revision.summary, changing) : [];
 
-  const id = await applier.store.write(async (tx) => {
+  const id = await deps.store.write(async (tx) => {
     const namespace = await tx.namespaces.get(revision.namespace);
     request.precondition?.(namespaceTag(namespace));
     await refuseDuringRollout(tx, namespace.name);
@@ -94,11 +90,11 @@ export async function applyPlan(
       await tx.rollouts.save(rollout);
       await tx.rollouts.saveParticipants(
         rollout.id,
-        order.map((host, rank) => ({ ...host, rank, step: 0, status: 'waiting', excused: [] })),
+        order.map((host, rank) => ({ ...host, rank, step: 0, status: 'waiting', priorFailures: [] })),
       );
     }
     return rollout.id;
   });
-  await applier.caughtUp();
+  await caughtUp(deps);
   return { revision: revision.number, unchanged: plan.unchanged, rollout: id, plan };
 }

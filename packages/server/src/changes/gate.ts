@@ -12,14 +12,14 @@ import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/repor
 import type { Metrics } from '../common/metrics.ts';
 import { placementOf } from '../model/host.ts';
 import type { Revision } from '../store/revisions.ts';
-import { type Previewer, previewOn } from './previews.ts';
+import { type PreviewDeps, previewOn } from './previews.ts';
 import { type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
 
-export interface Gate extends Previewer {
-  metrics: Metrics;
+export type GateDeps = PreviewDeps & {
+  metrics: Pick<Metrics, 'gateSeconds'>;
   /** How many hosts are asked at one time. */
   gateWindow: number;
-}
+};
 
 export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged'>;
 
@@ -71,7 +71,7 @@ function leftAlone({ reverted, unmanaged }: Departures, changes: Change[]): Reso
 }
 
 async function examine(
-  previewer: Previewer,
+  deps: PreviewDeps,
   revision: Revision,
   proposed: ProposedCatalog,
   timeoutMs: number,
@@ -83,7 +83,7 @@ async function examine(
   if (host.ahead) found.ahead.push(name);
   else if (host.server === null) found.offline.push(name);
   else {
-    const result = await previewOn(previewer, revision, proposed, timeoutMs);
+    const result = await previewOn(deps, revision, proposed, timeoutMs);
     if ('preview' in result) return notePreview(proposed, result.preview, found);
     found.failures.push({ host: name, reason: result.failure, message: result.message });
   }
@@ -102,10 +102,10 @@ function mergeFailures(failures: Findings['failures']): Findings['failures'] {
 }
 
 /** Asks every host that the namespace concerns what the candidate would change there, and what has drifted. */
-export async function runGate(gate: Gate, revision: Revision, options: GateOptions): Promise<Findings> {
-  const endTimer = gate.metrics.gateSeconds.startTimer();
-  const names = await gate.store.hosts.namesConcerning(revision.namespace);
-  const queue = proposedCatalogs(gate, { revision, withhold: true }, names);
+export async function runGate(deps: GateDeps, revision: Revision, options: GateOptions): Promise<Findings> {
+  const endTimer = deps.metrics.gateSeconds.startTimer();
+  const names = await deps.store.hosts.namesConcerning(revision.namespace);
+  const queue = proposedCatalogs(deps, { revision, withhold: true }, names);
   const found: Found = {
     hosts: [],
     leaving: new Map(),
@@ -120,11 +120,11 @@ export async function runGate(gate: Gate, revision: Revision, options: GateOptio
     for (let next = await queue.next(); !next.done; next = await queue.next()) {
       options.signal?.throwIfAborted();
       if (isConcerned(revision.namespace, next.value))
-        await examine(gate, revision, next.value, options.hostTimeoutMs, found);
+        await examine(deps, revision, next.value, options.hostTimeoutMs, found);
       options.onProgress?.(++done, names.length);
     }
   };
-  await Promise.all(Array.from({ length: Math.min(gate.gateWindow, names.length) }, worker));
+  await Promise.all(Array.from({ length: Math.min(deps.gateWindow, names.length) }, worker));
   endTimer();
 
   // The sorts are stable, and each host's own entries were added in a fixed order.

@@ -6,27 +6,19 @@
 
 import { revisionFiles } from '@trueup/language/site/revision-files';
 import type { SiteFiles, SourceFile } from '@trueup/language/site/site-files';
-import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, compareText } from '@trueup/shared/json';
 import { currentLevel } from '@trueup/shared/level';
 import { Refusal } from '../common/refusal.ts';
-import type { Sites } from '../reconcile/sites.ts';
+import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
-import type { Gate } from './gate.ts';
-import { type GateOptions, runGate } from './gate.ts';
+import { type GateDeps, type GateOptions, runGate } from './gate.ts';
 
-export interface Planner extends Gate {
-  store: StoreOf<'namespaces' | 'revisions' | 'plans' | 'blobs' | 'secrets' | 'hosts' | 'values'>;
-  clock: Clock;
-  sites: Pick<Sites, 'check'>;
-  /** Resolves when the catalogs reflect every change so far. */
-  caughtUp(): Promise<void>;
-}
+export type PlanDeps = GateDeps & CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets'> };
 
 /** Whether every host is already meant to have this site with these secrets, at this level. */
 async function isCurrent(
@@ -63,15 +55,15 @@ export async function storeBlobs(store: StoreOf<'blobs'>, files: ReadonlyMap<str
 
 /** Checks a site, runs the gate on it, and keeps both, so that exactly this can be applied. */
 export async function makePlan(
-  planner: Planner,
+  deps: PlanDeps,
   name: string,
   site: SiteFiles,
   options: GateOptions,
 ): Promise<StoredPlan> {
-  const { store } = planner;
+  const { store } = deps;
   const namespace = await store.namespaces.get(name);
   const { withBytes, files, digest } = snapshotOf(site);
-  const loaded = await planner.sites.check({ namespace: name, digest, files: withBytes, level: currentLevel });
+  const loaded = await deps.sites.check({ namespace: name, digest, files: withBytes, level: currentLevel });
   const { warnings } = loaded;
   if ('errors' in loaded) {
     const count = loaded.errors.length === 1 ? 'an error' : `${loaded.errors.length} errors`;
@@ -94,8 +86,8 @@ export async function makePlan(
   };
   const unchanged = await isCurrent(store, namespace, revision);
   if (unchanged) revision.number = namespace.revision;
-  await planner.caughtUp();
-  const plan = { id: planner.clock.id(), ...(await runGate(planner, revision, options)), warnings, unchanged };
+  await caughtUp(deps);
+  const plan = { id: deps.clock.id(), ...(await runGate(deps, revision, options)), warnings, unchanged };
 
   const stored: StoredPlan = { plan, revision, generation: namespace.generation };
   await store.write(async (tx) => {

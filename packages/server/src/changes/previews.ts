@@ -3,17 +3,10 @@ import type { Plan } from '@trueup/shared/api/changes';
 import type { Change, Preview } from '@trueup/shared/protocol/report';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { HostChannel, HostQuestion } from '../common/host-channel.ts';
-import type { Vault } from '../common/vault.ts';
 import type { Revision } from '../store/revisions.ts';
-import type { Reads } from '../store/store.ts';
-import type { CatalogProposer } from './proposed-catalogs.ts';
-import { type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
+import { type ProposalDeps, type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
 
-export interface Previewer extends CatalogProposer {
-  store: Reads<'hosts' | 'values'>;
-  vault: Vault;
-  channel: HostChannel;
-}
+export type PreviewDeps = ProposalDeps & { channel: HostChannel };
 
 type Previewed = { preview: Preview } | { failure: Plan['failures'][number]['reason']; message: string };
 
@@ -77,26 +70,24 @@ function keysSetBy(changes: Change[], { slots, storeKeys }: ProposedCatalog): st
  * changes the key's readers in turn. So the host is asked again as if that key were unset, which shows them as unknown.
  */
 export async function previewOn(
-  previewer: Previewer,
+  deps: PreviewDeps,
   revision: Revision,
   proposed: ProposedCatalog,
   timeoutMs: number,
 ): Promise<Previewed> {
   const { namespace } = revision;
   const { name } = proposed.host;
-  const first = await ask(previewer.channel, namespace, proposed, timeoutMs);
+  const first = await ask(deps.channel, namespace, proposed, timeoutMs);
   if (!('preview' in first) || keysSetBy(first.preview.changes, proposed).length === 0) return first;
   const { changes } = first.preview;
-  const values = (await previewer.store.values.of(previewer.vault, [name])).filter(
-    (each) => each.namespace === namespace,
-  );
+  const values = (await deps.store.values.of(deps.vault, [name])).filter((each) => each.namespace === namespace);
   const unset = new Set<string>();
   for (;;) {
     const keys = keysSetBy(changes, proposed).filter((key) => !unset.has(key) && values.some((it) => it.key === key));
     if (keys.length === 0) return first;
     for (const key of keys) unset.add(key);
-    for await (const without of proposedCatalogs(previewer, { revision, withhold: true, unset }, [name])) {
-      const again = await ask(previewer.channel, namespace, without, timeoutMs);
+    for await (const without of proposedCatalogs(deps, { revision, withhold: true, unset }, [name])) {
+      const again = await ask(deps.channel, namespace, without, timeoutMs);
       if (!('preview' in again)) return again;
       const listed = new Set(changes.map(({ resource }) => resource));
       for (const change of again.preview.changes) {

@@ -11,7 +11,7 @@ import { type PeerRenewals, renewalsPerLease, watchPeers } from './peers.ts';
 
 type LeaseRepositories = 'servers' | 'settings' | 'hosts';
 
-interface LeaseOptions {
+interface LeaseDeps {
   id: string;
   store: StoreOf<LeaseRepositories> & { isShared: boolean; failedWrites: number };
   clock: Clock;
@@ -43,21 +43,21 @@ async function endLeases(tx: Tx<LeaseRepositories>, ids: string[]): Promise<void
 
 /** This server's place among those of its store. Only a server with a lease may accept hosts' connections. */
 export class Lease {
-  readonly #options: LeaseOptions;
+  readonly #deps: LeaseDeps;
   readonly #leaseMs: number;
   #peerRenewals: PeerRenewals = new Map();
   #addresses: string[] = [];
   #renewedAt = 0;
   #failedWrites = 0;
 
-  private constructor(options: LeaseOptions) {
-    this.#options = options;
-    this.#leaseMs = Math.max(options.heartbeatMs, shortestLeaseMs);
+  private constructor(deps: LeaseDeps) {
+    this.#deps = deps;
+    this.#leaseMs = Math.max(deps.heartbeatMs, shortestLeaseMs);
   }
 
-  static async take(options: LeaseOptions): Promise<Lease> {
-    const { id, store, clock } = options;
-    const lease = new Lease(options);
+  static async take(deps: LeaseDeps): Promise<Lease> {
+    const { id, store, clock } = deps;
+    const lease = new Lease(deps);
     await store.write(async (tx) => {
       const earlier = store.isShared ? [] : await tx.servers.leases();
       await endLeases(
@@ -73,30 +73,30 @@ export class Lease {
 
   /** This server's first. One that is down stays listed, so that agents still know it when it is back. */
   urls(): string[] {
-    return [...new Set([this.#options.url(), ...this.#addresses])];
+    return [...new Set([this.#deps.url(), ...this.#addresses])];
   }
 
   /** The time since which every host has had a server, and every server the store. */
   async watchingSince(): Promise<number> {
-    const { store, clock } = this.#options;
+    const { store, clock } = this.#deps;
     const stored = await store.settings.get('watchingSince');
     return this.#wasInterrupted() || stored === undefined ? Math.round(clock.now()) : stored;
   }
 
   /** A host that was admitted without a lease would never be released. */
   async require(tx: Reads<'servers'>): Promise<void> {
-    if ((await tx.servers.leases()).some(({ id }) => id === this.#options.id)) return;
+    if ((await tx.servers.leases()).some(({ id }) => id === this.#deps.id)) return;
     throw new TrueupError('unavailable', 'This server has lost its lease, and is about to take a new one.');
   }
 
   /** Tells the other servers where this one listens, and learns where they do. */
   async announce(): Promise<void> {
-    if (this.#options.store.isShared) await this.#options.store.write((tx) => this.#exchangeAddresses(tx));
+    if (this.#deps.store.isShared) await this.#deps.store.write((tx) => this.#exchangeAddresses(tx));
   }
 
   /** Renews the lease until the signal aborts. A server that has its store to itself writes only after a lapse. */
   async keep(listener: LeaseListener, signal: AbortSignal): Promise<void> {
-    const { store, clock, log } = this.#options;
+    const { store, clock, log } = this.#deps;
     for (;;) {
       await sleep(clock, this.#leaseMs / renewalsPerLease, signal);
       if (signal.aborted) return;
@@ -110,19 +110,19 @@ export class Lease {
 
   /** If the store is away, the lease runs out instead. */
   async giveUp(): Promise<void> {
-    const { id, store, log } = this.#options;
+    const { id, store, log } = this.#deps;
     await store
       .write((tx) => endLeases(tx, [id]))
       .catch((err: unknown) => log.warn({ err }, 'The lease could not be given up.'));
   }
 
   #wasInterrupted(): boolean {
-    const { store, clock } = this.#options;
+    const { store, clock } = this.#deps;
     return store.failedWrites !== this.#failedWrites || clock.elapsed() - this.#renewedAt > this.#leaseMs;
   }
 
   async #renew(listener: LeaseListener): Promise<void> {
-    const { id, store, clock, log } = this.#options;
+    const { id, store, clock, log } = this.#deps;
     const { failedWrites } = store;
     const { peerRenewals, dead } = await store.write(async (tx) => {
       const rows = await tx.servers.leases();
@@ -148,7 +148,7 @@ export class Lease {
   }
 
   async #exchangeAddresses(tx: Tx<'servers'>): Promise<void> {
-    const url = this.#options.url();
+    const url = this.#deps.url();
     // Port 0 stands for one that has not been chosen yet.
     if (!url.endsWith(':0')) await tx.servers.noteAddress(url);
     await tx.servers.removeUnusedAddresses();

@@ -3,16 +3,16 @@ import { formatDuration } from '@trueup/shared/duration';
 import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
-import { WorkQueue } from '@trueup/shared/work-queue';
 import { Batcher } from '../common/batcher.ts';
 import type { HostChannel, HostQuestion, HostReply } from '../common/host-channel.ts';
 import type { Vault } from '../common/vault.ts';
+import { keepRunning } from '../store/keep-running.ts';
 import type { Hints, StoreOf, Tx } from '../store/store.ts';
 import { packBatches, type RelayMessage, unpackBatch } from './relay-batch.ts';
 
 type AskHere = (host: string, question: HostQuestion, timeoutMs: number) => Promise<HostReply>;
 
-interface RelayOptions {
+interface RelayDeps {
   /** This server's. */
   id: string;
   store: StoreOf<'servers'> & Hints & { isShared: boolean };
@@ -36,29 +36,26 @@ const cutOff = (message: string): HostReply => ({ failure: 'disconnect', message
 
 /**
  * Reaches a host on whichever server it is connected to. Messages travel through the store, so servers need no
- * connection to each other, and they are sealed, because a candidate can hold secrets.
+ * connection to each other, and they are sealed, because a candidate can contain secrets.
  */
 export class Relay implements HostChannel {
   readonly #asked = new Map<string, (answer: HostReply) => void>();
   readonly #outgoing: Batcher<Outgoing, boolean>;
-  readonly #incoming: WorkQueue<'inbox'>;
-  readonly #unsubscribe: () => void;
+  readonly #stopReading: (() => Promise<void>) | undefined;
 
   constructor(
-    private readonly options: RelayOptions,
+    private readonly deps: RelayDeps,
     private readonly askHere: AskHere,
   ) {
-    const { id, store, clock, log } = options;
+    const { id, store, clock, log } = deps;
     this.#outgoing = new Batcher(clock, (outgoing) => store.write((tx) => this.#post(tx, outgoing)));
-    this.#incoming = new WorkQueue({
-      clock,
-      work: () => this.#collect(),
+    if (!store.isShared) return;
+    this.#stopReading = keepRunning(store, clock, {
+      firstInMs: pollMs,
+      wakesOn: (hint) => hint.type === 'inbox' && hint.recipient === id,
+      run: () => this.#readInbox(),
       onError: (err) => log.error({ err }, 'Questions from other servers could not be read.'),
     });
-    this.#unsubscribe = store.onHint((hint) => {
-      if (hint.type === 'inbox' && hint.recipient === id) this.#incoming.add('inbox');
-    });
-    if (store.isShared) this.#incoming.addAfter('inbox', pollMs);
   }
 
   ask(
@@ -66,7 +63,7 @@ export class Relay implements HostChannel {
     question: HostQuestion,
     timeoutMs: number,
   ): Promise<HostReply> {
-    const { id: from, clock, signal } = this.options;
+    const { id: from, clock, signal } = this.deps;
     if (server === null || server === from || signal.aborted) return this.askHere(name, question, timeoutMs);
     const id = clock.id();
     return new Promise((resolve) => {
@@ -87,9 +84,8 @@ export class Relay implements HostChannel {
   }
 
   async close(): Promise<void> {
-    this.#unsubscribe();
     for (const settle of this.#asked.values()) settle(cutOff('This server is shutting down.'));
-    await this.#incoming.stop();
+    await this.#stopReading?.();
     await this.#outgoing.drained();
   }
 
@@ -99,7 +95,7 @@ export class Relay implements HostChannel {
     for (const [recipient, group] of groupBy(outgoing, (each) => each.recipient)) {
       if (!living.has(recipient)) continue;
       for (const batch of packBatches(group.map(({ message }) => message))) {
-        await tx.servers.addToInbox(recipient, this.options.vault.seal(batch));
+        await tx.servers.addToInbox(recipient, this.deps.vault.seal(batch));
       }
       tx.hint({ type: 'inbox', recipient });
     }
@@ -107,15 +103,15 @@ export class Relay implements HostChannel {
   }
 
   /** A batch is deleted before it is opened: a message may be lost, and then times out, but is never read twice. */
-  async #collect(): Promise<void> {
-    const { id, store, vault } = this.options;
+  async #readInbox(): Promise<number> {
+    const { id, store, vault } = this.deps;
     const batches = await store.servers.inbox(id);
     if (batches.length > 0) {
       const ids = batches.map((batch) => batch.id);
       await store.write((tx) => tx.servers.removeFromInbox(ids));
     }
     for (const message of batches.flatMap(({ sealed }) => unpackBatch(vault.open(sealed)))) void this.#read(message);
-    this.#incoming.addAfter('inbox', batches.length === limits.relayBatchesPerRead ? 0 : pollMs);
+    return batches.length === limits.relayBatchesPerRead ? 0 : pollMs;
   }
 
   async #read(message: RelayMessage): Promise<void> {
@@ -123,6 +119,6 @@ export class Relay implements HostChannel {
     const answer = await this.askHere(message.host, message.question, message.timeoutMs);
     await this.#outgoing
       .add({ recipient: message.from, message: { id: message.id, answer } })
-      .catch((err: unknown) => this.options.log.error({ err }, 'An answer could not be passed to another server.'));
+      .catch((err: unknown) => this.deps.log.error({ err }, 'An answer could not be passed to another server.'));
   }
 }

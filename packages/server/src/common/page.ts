@@ -7,7 +7,7 @@ export interface PageRequest {
 
 export const pageSize = ({ limit = 1000 }: PageRequest): number => limit;
 
-/** `rows` were read with a limit of one more than the page holds, which shows whether another follows. */
+/** `rows` were read with a limit of one more than the page's size, which shows whether another follows. */
 export function pageOf<Row>(
   rows: Row[],
   request: PageRequest,

@@ -6,7 +6,7 @@
 import type { Cancel } from '@trueup/shared/clock';
 import type { EnrolRequest } from '@trueup/shared/protocol/messages';
 import type { Socket } from '@trueup/shared/protocol/transport';
-import { type Enroller, enrolAll } from '../access/enrolment.ts';
+import { type EnrolmentDeps, enrolAll } from '../access/enrolment.ts';
 import { type CheckpointDeps, type Incoming, recordCheckpoints } from '../checkpoints/checkpoints.ts';
 import { Batcher } from '../common/batcher.ts';
 import type { HostQuestion, HostReply } from '../common/host-channel.ts';
@@ -27,7 +27,7 @@ export type GatewayDeps = SessionDeps &
   ConnectionDeps &
   PullDeps &
   CheckpointDeps &
-  Enroller & {
+  EnrolmentDeps & {
     store: Pick<Store, 'onHint' | 'rendered' | 'blobs'>;
     /** Aborts when the server shuts down. */
     signal: AbortSignal;
@@ -149,7 +149,7 @@ export class Gateway implements SessionOwner {
   }
 
   #scheduleTick(): Cancel {
-    return this.deps.clock.after(this.deps.tuning.heartbeatMs / ticksPerHeartbeat, () => {
+    return this.deps.clock.after(this.deps.heartbeatMs / ticksPerHeartbeat, () => {
       this.#cancelTick = this.#scheduleTick();
       const due: Session[] = [];
       for (const [session, tick] of this.#sessions) {

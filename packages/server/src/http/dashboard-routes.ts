@@ -51,11 +51,11 @@ function notFound(reply: FastifyReply): FastifyReply {
   return reply;
 }
 
-/** The dashboard's files hold no data, so they need no token. */
+/** The dashboard's files contain no data, so they need no token. */
 export function addDashboardRoutes(app: FastifyInstance): void {
   app.get('/', (_request, reply) => sendFile(reply, 'index.html', 'no-cache'));
 
-  // An asset's name holds a digest of its content.
+  // An asset's name contains a digest of its content.
   app.get<{ Params: { '*': string } }>('/assets/*', async ({ params: { '*': name } }, reply) =>
     /^[\w-]{1,100}\.\w{1,10}$/.test(name)
       ? sendFile(reply, `assets/${name}`, 'max-age=31536000, immutable')

@@ -2,12 +2,11 @@ import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyInstance } from 'fastify';
 import type { Metrics } from '../common/metrics.ts';
-import type { GaugeStore } from '../observability/fleet-gauges.ts';
-import { fleetGauges } from '../observability/fleet-gauges.ts';
+import { fleetGauges, type GaugeStore } from '../observability/fleet-gauges.ts';
 import { processMetrics } from '../observability/process-metrics.ts';
 import type { Reads } from '../store/store.ts';
 
-interface ProbedServer {
+interface ProbeDeps {
   id: string;
   store: GaugeStore & Reads<'dirty'>;
   clock: Clock;
@@ -16,7 +15,7 @@ interface ProbedServer {
 }
 
 /** For load balancers and Prometheus. They need no token, and name no host. */
-export function addProbeRoutes(app: FastifyInstance, { id, store, clock, metrics, signal }: ProbedServer): void {
+export function addProbeRoutes(app: FastifyInstance, { id, store, clock, metrics, signal }: ProbeDeps): void {
   const gauges = fleetGauges(store, clock, id);
 
   app.get('/healthz', async () => 'ok\n');

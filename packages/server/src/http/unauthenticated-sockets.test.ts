@@ -12,7 +12,7 @@ import { UnauthenticatedSockets } from './unauthenticated-sockets.ts';
 const authority = await createAuthority(Date.now());
 const { certificate, privateKey } = await createServerCertificate(authority, ['127.0.0.1'], Date.now());
 
-/** A server that never answers. It vouches for whoever asks for /login. */
+/** A server that never answers. Whoever asks for /login is authenticated. */
 async function startServer(most?: number) {
   const seen = { connections: 0, requests: 0 };
   const server = createServer({ cert: certificate, key: privateKey }, (request) => {

@@ -35,7 +35,7 @@ export interface Participant extends RolloutHost {
   /** Its place in the order of steps. */
   rank: number;
   /** What was in trouble before it moved, from `priorFailuresOf`. While its policy stays unchanged, it doesn't count. */
-  excused: string[];
+  priorFailures: string[];
   /** The policies that the revision is to change on it. */
   policies: string[];
   /** It is healthy, but only without some of that change, so it can't stand as a canary. */

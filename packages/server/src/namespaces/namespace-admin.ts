@@ -10,17 +10,14 @@ import { limits } from '@trueup/shared/limits';
 import type { Precondition } from '../common/refusal.ts';
 import { matchesHostPattern } from '../model/name-pattern.ts';
 import { defaultNamespace, reaches } from '../model/reach.ts';
+import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import { namespaceTag, saveGeneration } from '../rollouts/record-change.ts';
 import { type Grant, type Namespace, newNamespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 
 type GrantRepositories = 'namespaces' | 'rollouts' | 'hosts';
 
-export interface NamespaceAdmin {
-  store: StoreOf<GrantRepositories>;
-  /** Resolves when the catalogs reflect every change so far. */
-  caughtUp(): Promise<void>;
-}
+export type NamespaceDeps = CatchUpDeps & { store: StoreOf<GrantRepositories> };
 
 const idOf = (grant: Grant): string => sha256(canonicalJson(grant)).slice(0, 8);
 
@@ -57,12 +54,8 @@ async function setGrants(tx: Tx<GrantRepositories>, before: Namespace, grants: G
   await tx.rollouts.leave(after.name, lost);
 }
 
-export async function createNamespace(
-  { store, caughtUp }: NamespaceAdmin,
-  name: string,
-  grants: GrantRequest[],
-): Promise<Namespace> {
-  await store.write(async (tx) => {
+export async function createNamespace(deps: NamespaceDeps, name: string, grants: GrantRequest[]): Promise<Namespace> {
+  await deps.store.write(async (tx) => {
     const namespaces = await tx.namespaces.list();
     if (namespaces.some((each) => each.name === name)) {
       throw new TrueupError('name-taken', `There is a namespace "${name}" already.`);
@@ -72,12 +65,12 @@ export async function createNamespace(
     }
     await setGrants(tx, newNamespace(name, []), grants.map(grantFrom));
   });
-  await caughtUp();
-  return store.namespaces.get(name);
+  await caughtUp(deps);
+  return deps.store.namespaces.get(name);
 }
 
 async function changeGrants(
-  { store, caughtUp }: NamespaceAdmin,
+  deps: NamespaceDeps,
   name: string,
   precondition: Precondition,
   change: (grants: Grant[]) => Grant[],
@@ -85,31 +78,31 @@ async function changeGrants(
   if (name === defaultNamespace) {
     throw new TrueupError('invalid-request', `"${defaultNamespace}" reaches every host, and takes no grants.`);
   }
-  await store.write(async (tx) => {
+  await deps.store.write(async (tx) => {
     const namespace = await tx.namespaces.get(name);
     precondition(namespaceTag(namespace));
     await setGrants(tx, namespace, change(namespace.grants));
   });
-  await caughtUp();
-  return store.namespaces.get(name);
+  await caughtUp(deps);
+  return deps.store.namespaces.get(name);
 }
 
 export function addGrant(
-  admin: NamespaceAdmin,
+  deps: NamespaceDeps,
   name: string,
   grant: GrantRequest,
   precondition: Precondition,
 ): Promise<Namespace> {
-  return changeGrants(admin, name, precondition, (grants) => [...grants, grantFrom(grant)]);
+  return changeGrants(deps, name, precondition, (grants) => [...grants, grantFrom(grant)]);
 }
 
 export function removeGrant(
-  admin: NamespaceAdmin,
+  deps: NamespaceDeps,
   name: string,
   id: string,
   precondition: Precondition,
 ): Promise<Namespace> {
-  return changeGrants(admin, name, precondition, (grants) => {
+  return changeGrants(deps, name, precondition, (grants) => {
     const left = grants.filter((grant) => idOf(grant) !== id);
     if (left.length < grants.length) return left;
     throw new TrueupError('not-found', `"${name}" has no grant "${id}". See "trueup namespace list".`);

@@ -36,9 +36,10 @@ function siteOf(namespace, n, policy) {
 
 async function startSystem() {
   const database = new Sqlite(':memory:');
+  const backend = { ...sqliteBackend(database), close: async () => {} };
   const open = () =>
     openControlPlane({
-      backend: { ...sqliteBackend(database), close: async () => {} },
+      backend,
       ...{
         vault: new Vault(Buffer.alloc(32)),
         compiler: createCompiler({ saltKey: 'salt' }),
@@ -48,16 +49,17 @@ async function startSystem() {
       ...{ tuning: { heartbeatMs: 60_000, gateWindow: 4 }, url: () => 'https://localhost' },
     });
   let plane = await open();
-  await plane.core.store.write((tx) => tx.namespaces.save(newNamespace('team', [{ labels: {} }])));
+  await plane.store.write((tx) => tx.namespaces.save(newNamespace('team', [{ labels: {} }])));
   return {
-    core: () => plane.core,
+    plane: () => plane,
+    db: backend.db,
     close: () => plane.close(),
     async restart() {
       await plane.close();
       plane = await open();
     },
     join: (name, labels) =>
-      plane.core.store.write(async (tx) => {
+      plane.store.write(async (tx) => {
         const host = newHost({ name, labels, enrolment: systemClock.id(), keySerial: 1, publicKey: '' }, 0);
         await tx.inventory.setFacts([{ host: name, facts: '{}' }]);
         await tx.hosts.edit([], (hosts) =>
@@ -91,21 +93,21 @@ test('blocked entries follow a simple model through any adds, displacements, unb
     const sites = new Map();
     const hosts = new Map();
     for (const step of sequence) {
-      const core = system.core();
+      const plane = system.plane();
       if (step.apply) {
         const revision = (sites.get(step.apply)?.revision ?? 0) + 1;
-        const plan = await makePlan(core, step.apply, siteOf(step.apply, revision, step.policy), { hostTimeoutMs: 1 });
-        await applyPlan(core, plan, {}, { author: 'test' });
+        const plan = await makePlan(plane, step.apply, siteOf(step.apply, revision, step.policy), { hostTimeoutMs: 1 });
+        await applyPlan(plane, plan, {}, { author: 'test' });
         sites.set(step.apply, { revision, policy: step.policy });
       } else if (step.set) {
         const labels = { level: String(step.level) };
         await (hosts.has(step.set)
-          ? labelHost(core, { name: step.set, check }, labels)
+          ? labelHost(plane, { name: step.set, check }, labels)
           : system.join(step.set, labels));
         hosts.set(step.set, { holds: {}, ...hosts.get(step.set), level: step.level });
       } else if (step.restart) await system.restart();
-      else if (hosts.delete(step.remove)) await removeHost(core, { name: step.remove, check });
-      await caughtUp(system.core());
+      else if (hosts.delete(step.remove)) await removeHost(plane, { name: step.remove, check });
+      await caughtUp(system.plane());
 
       const expected = [];
       for (const [namespace, { revision, policy }] of sites) {
@@ -115,8 +117,8 @@ test('blocked entries follow a simple model through any adds, displacements, unb
           else expected.push(`${namespace} app ${name} ${revision} ${level < policy.level ? 'requires' : 'waits_for'}`);
         }
       }
-      const { db } = system.core().store;
-      const { blocked } = await listBlocked(system.core().store, {}, undefined);
+      const { db } = system;
+      const { blocked } = await listBlocked(system.plane().store, {}, undefined);
       expect(
         blocked.map((each) => `${each.namespace} ${each.policy} ${each.host} ${each.revision} ${each.cause}`),
       ).toEqual(expected.sort());

@@ -14,7 +14,7 @@ import { type HostNeeds, readHistoryNeeds, readHostNeeds, readSiteNeeds } from '
 import type { Retention } from './retention.ts';
 import { Sweep } from './sweep.ts';
 
-export interface Pruner {
+export interface RetentionDeps {
   store: Sweep['store'];
   clock: Clock;
   log: Log;
@@ -57,7 +57,7 @@ async function pruneRevisions(sweep: Sweep, namespace: Namespace, hosts: HostNee
 }
 
 /** Removes what is past its time and what nothing needs. It may run beside any other work, and beside itself. */
-export async function prune({ store, clock, log, signal, retention: keep }: Pruner): Promise<Pruned> {
+export async function prune({ store, clock, log, signal, retention: keep }: RetentionDeps): Promise<Pruned> {
   const sweep = new Sweep(store, clock, signal);
   await pruneOlder(sweep, 'claims', limits.claimMs);
   const byAge = {
@@ -105,13 +105,13 @@ export async function prune({ store, clock, log, signal, retention: keep }: Prun
 }
 
 /** A background task. A pass that fails is not repeated until the next is due. */
-export function pruneNowAndThen(pruner: Pruner): () => Promise<number> {
-  const { clock, signal } = pruner;
+export function pruneNowAndThen(deps: RetentionDeps): () => Promise<number> {
+  const { clock, signal } = deps;
   let dueAt = clock.elapsed() + firstPassMs;
   return async () => {
     if (clock.elapsed() >= dueAt) {
       dueAt = clock.elapsed() + passEveryMs;
-      await prune(pruner).catch((error: unknown) => {
+      await prune(deps).catch((error: unknown) => {
         if (!signal.aborted) throw error;
       });
     }

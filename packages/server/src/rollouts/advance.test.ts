@@ -55,7 +55,7 @@ test('the soak starts again after a lapse', () => {
   expect(next({ a: [1, 'healthy', healthy] }, { ...soaking, now: 6 * minute })).toMatchObject({ action: 'pass' });
 });
 
-test('max_failed never excuses the only canary, and counts failures of earlier steps', () => {
+test('max_failed never covers the only canary, and counts failures of earlier steps', () => {
   const one = { maxFailed: { count: 1 } };
   expect(next({ a: [1, 'moving', failed], b: [] }, one)).toEqual({ action: 'fail', reason: 'a failed: It broke.' });
   expect(next({ a: [1, 'healthy', healthy], b: [2, 'moving', failed] }, one)).toMatchObject({ action: 'pass' });

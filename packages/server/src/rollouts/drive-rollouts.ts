@@ -21,7 +21,7 @@ import { canTakeStep, type Health, healthOf, priorFailuresOf } from './health.ts
 import { announce, type ChangeRepositories, endChange, moveAll, saveGeneration } from './record-change.ts';
 import { rollBackTo } from './rollback.ts';
 
-export interface RolloutDriver {
+export interface RolloutDeps {
   store: StoreOf<ChangeRepositories>;
   clock: Clock;
   signal: AbortSignal;
@@ -42,12 +42,12 @@ interface Evaluation {
 
 /** `unanswered` are hosts that look connected but did not answer a probe. */
 async function evaluate(
-  driver: RolloutDriver,
+  deps: RolloutDeps,
   rollout: RolloutRecord,
   settings: RolloutSettings,
   unanswered: Set<string>,
 ): Promise<Evaluation> {
-  const { store, clock, sites, lease } = driver;
+  const { store, clock, sites, lease } = deps;
   const now = Math.round(clock.now());
   const stored = await store.rollouts.participants(rollout.id);
   // Hosts of earlier steps matter again only if they fail, so only then are they read.
@@ -89,10 +89,10 @@ async function evaluate(
 }
 
 /** A connection can look alive for two heartbeats after the change cut it. Silence must not pass for success. */
-async function unansweredAmong(driver: RolloutDriver, hosts: Host[]): Promise<Set<string>> {
+async function unansweredAmong(deps: RolloutDeps, hosts: Host[]): Promise<Set<string>> {
   const unanswered = new Set<string>();
-  await pLimit(driver.gateWindow).map(hosts, async (host) => {
-    if ('failure' in (await driver.channel.ask(host, { type: 'probe' }, probeTimeoutMs))) unanswered.add(host.name);
+  await pLimit(deps.gateWindow).map(hosts, async (host) => {
+    if ('failure' in (await deps.channel.ask(host, { type: 'probe' }, probeTimeoutMs))) unanswered.add(host.name);
   });
   return unanswered;
 }
@@ -125,8 +125,8 @@ async function startStep(
   const failures = await priorFailuresOn(tx, rollout, hosts);
   const step = isProven(participants) ? rollout.step + 1 : 1;
   const moving = participants.flatMap((participant): Participant[] => {
-    const excused = failures.get(participant.name);
-    return excused ? [{ ...participant, step, status: 'moving', excused }] : [];
+    const priorFailures = failures.get(participant.name);
+    return priorFailures ? [{ ...participant, step, status: 'moving', priorFailures }] : [];
   });
   if (moving.length === 0) return;
   const { namespace, revision } = rollout;
@@ -185,20 +185,20 @@ async function carryOut(
   }
 }
 
-async function drive(driver: RolloutDriver, rollout: RolloutRecord, settings: RolloutSettings): Promise<void> {
-  let evaluation = await evaluate(driver, rollout, settings, new Set());
+async function drive(deps: RolloutDeps, rollout: RolloutRecord, settings: RolloutSettings): Promise<void> {
+  let evaluation = await evaluate(deps, rollout, settings, new Set());
   if (evaluation.next.action === 'pass') {
     const { hosts, next } = evaluation;
     const unanswered = await unansweredAmong(
-      driver,
+      deps,
       next.hosts.flatMap((name) => hosts.get(name) ?? []),
     );
-    evaluation = await evaluate(driver, rollout, settings, unanswered);
+    evaluation = await evaluate(deps, rollout, settings, unanswered);
   }
   const { next, changed } = evaluation;
   const idle = next.action === 'wait' && next.soakingSince === rollout.soakingSince && next.reason === rollout.reason;
-  if (driver.signal.aborted || (idle && changed.length === 0)) return;
-  await driver.store.write(async (tx) => {
+  if (deps.signal.aborted || (idle && changed.length === 0)) return;
+  await deps.store.write(async (tx) => {
     if ((await tx.rollouts.get(rollout.namespace, rollout.id)).turn !== rollout.turn) return;
     await tx.rollouts.saveParticipants(rollout.id, changed);
     await carryOut(tx, rollout, settings, evaluation);
@@ -207,8 +207,8 @@ async function drive(driver: RolloutDriver, rollout: RolloutRecord, settings: Ro
 }
 
 /** Takes each running rollout one move further. All their state is in the store, so any server can. False if there are none. */
-export async function driveRollouts(driver: RolloutDriver): Promise<boolean> {
-  const running = await driver.store.rollouts.inState('running');
-  for (const rollout of running) if (rollout.settings) await drive(driver, rollout, rollout.settings);
+export async function driveRollouts(deps: RolloutDeps): Promise<boolean> {
+  const running = await deps.store.rollouts.inState('running');
+  for (const rollout of running) if (rollout.settings) await drive(deps, rollout, rollout.settings);
   return running.length > 0;
 }

@@ -19,10 +19,10 @@ function hostWith(status, troubles, holds = []) {
 }
 
 const judge = (host, before?) =>
-  healthOf(host, rollout, { excused: before ? priorFailuresOf(before, 'default') : [], policies: [] }, () => true)
+  healthOf(host, rollout, { priorFailures: before ? priorFailuresOf(before, 'default') : [], policies: [] }, () => true)
     .health;
 
-test('what failed before is excused, and what begins to fail beside it is not', () => {
+test('what failed before does not count, and what begins to fail beside it does', () => {
   const before = hostWith('failed', { 'check:disk': 'failed' });
   expect(judge(before, before)).toBe('healthy');
   expect(judge(before, hostWith('converging', { 'check:disk': 'failed' }))).toBe('healthy');
@@ -38,7 +38,7 @@ test('drift keeps a host from being healthy, unless a hold asks for it', () => {
   expect(judge(hostWith('drifted', { ...troubles, 'file:/b': 'flapping' }, holds))).toBe('moving');
 });
 
-test('a failure in what the host is no longer assigned is no excuse when that comes again', () => {
+test('a failure in what the host is no longer assigned counts when that comes again', () => {
   const broken = hostWith('failed', { 'check:app': 'failed' });
   const rollingBack = structuredClone(broken);
   rollingBack.desired.placements[0].assignments[0].digest = 'earlier';

@@ -39,11 +39,11 @@ export function priorFailuresOf(host: Host, namespace: string): string[] {
 }
 
 /** The reports on what the host is assigned, but for policies in which nothing fails that didn't before. */
-function reportsThatCount(host: Host, placement: Placement, excused: Set<string>): (PolicyReport | undefined)[] {
+function reportsThatCount(host: Host, placement: Placement, priorFailures: Set<string>): (PolicyReport | undefined)[] {
   return placement.assignments.flatMap((assignment) => {
     const report = reportOn(host, placement.namespace, assignment);
     const failedBefore =
-      excused.has(assignment.digest) && (!report || failuresIn(report).every((each) => excused.has(each)));
+      priorFailures.has(assignment.digest) && (!report || failuresIn(report).every((each) => priorFailures.has(each)));
     return failedBefore ? [] : [report];
   });
 }
@@ -76,7 +76,7 @@ function missingChangeOf(
 export function healthOf(
   host: Host,
   rollout: { namespace: string; revision: number },
-  { excused, policies }: Pick<Participant, 'excused' | 'policies'>,
+  { priorFailures, policies }: Pick<Participant, 'priorFailures' | 'policies'>,
   enforces: (digest: string) => boolean,
 ): Health {
   const placement = placementOf(host, rollout.namespace);
@@ -84,7 +84,7 @@ export function healthOf(
   const [error] = placement.errors;
   if (error) return failed(`${error.policy} does not compile: ${error.message}`);
 
-  const reports = reportsThatCount(host, placement, new Set(excused));
+  const reports = reportsThatCount(host, placement, new Set(priorFailures));
   const broken = reports.find((report) => report?.status === 'failed' || report?.status === 'reverted');
   if (broken) return failed(troubleIn(broken));
   if (host.server === null) return { health: 'silent', message: 'It went silent.', since: host.since ?? 0 };

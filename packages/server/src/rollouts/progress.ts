@@ -8,7 +8,7 @@ import { statesBut } from '../store/hosts/hosts.ts';
 import type { Reads } from '../store/store.ts';
 import { reconnectGraceMs } from './advance.ts';
 
-export interface ProgressReader {
+export interface ProgressDeps {
   store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations'>;
   clock: Clock;
   lease: { watchingSince(): Promise<number> };
@@ -33,7 +33,7 @@ function isOnItsWayBack(host: HostStatus, rollout: RolloutRecord, watchingSince:
 
 /** How far the hosts that change `id` affected have got. Without an id, all hosts of the namespace count. */
 export async function progressOf(
-  { store, clock, lease }: ProgressReader,
+  { store, clock, lease }: ProgressDeps,
   namespace: string,
   id?: number,
   { listEarly = false } = {},
@@ -70,20 +70,20 @@ export async function progressOf(
 }
 
 export async function waitUntilSettled(
-  reader: ProgressReader,
+  deps: ProgressDeps,
   namespace: string,
   id: number | undefined,
   timeoutMs: number,
   signal: AbortSignal,
 ): Promise<Progress> {
-  const { store, clock } = reader;
+  const { store, clock } = deps;
   const deadline = clock.elapsed() + timeoutMs;
   const isOver = (): boolean => signal.aborted || clock.elapsed() >= deadline;
   for (;;) {
     // Counting reads every host, and nothing has settled while work is queued.
     while (!isOver() && (await store.dirty.hasWork())) await sleep(clock, 25, signal);
     const isLast = isOver();
-    const progress = await progressOf(reader, namespace, id, { listEarly: isLast });
+    const progress = await progressOf(deps, namespace, id, { listEarly: isLast });
     if (progress.settled || isLast) return progress;
     await sleep(clock, 50 + progress.hosts / 50, signal);
   }

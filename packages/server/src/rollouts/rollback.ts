@@ -3,16 +3,12 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Requester } from '../common/refusal.ts';
 import type { RolloutRecord } from '../model/rollout.ts';
+import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
-import type { ChangeRepositories } from './record-change.ts';
-import { announce, beginChange, endChange, moveAll, namespaceTag } from './record-change.ts';
+import { announce, beginChange, type ChangeRepositories, endChange, moveAll, namespaceTag } from './record-change.ts';
 
-export interface RollbackContext {
-  store: StoreOf<ChangeRepositories | 'revisions'>;
-  /** Resolves when the catalogs reflect every change so far. */
-  caughtUp(): Promise<void>;
-}
+export type RollbackDeps = CatchUpDeps & { store: StoreOf<ChangeRepositories | 'revisions'> };
 
 /** Moves every host at once, and tells them to revert what leaves their catalogs. */
 export async function rollBackTo(
@@ -63,12 +59,12 @@ async function requireWayBack(
 }
 
 export async function rollBack(
-  { store, caughtUp }: RollbackContext,
+  deps: RollbackDeps,
   name: string,
   options: { revision?: number; message?: string },
   { author, precondition }: Requester,
 ): Promise<Applied> {
-  const rollback = await store.write(async (tx) => {
+  const rollback = await deps.store.write(async (tx) => {
     const namespace = await tx.namespaces.get(name);
     precondition?.(namespaceTag(namespace));
     const latest = await tx.rollouts.latest(name);
@@ -87,6 +83,6 @@ export async function rollBack(
     }
     return rollBackTo(tx, name, to, author, options.message ?? '');
   });
-  await caughtUp();
+  await caughtUp(deps);
   return { revision: rollback.revision, unchanged: false, rollout: rollback.id };
 }

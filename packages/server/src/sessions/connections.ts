@@ -34,7 +34,7 @@ export interface ConnectionDeps {
   vault: Vault;
   channel: HostChannel;
   clock: Clock;
-  tuning: { heartbeatMs: number };
+  heartbeatMs: number;
   trust(): Trust;
   keyPolicy(): KeyPolicy;
 }
@@ -268,7 +268,7 @@ export class Connections {
       protocol,
       epoch: host.epoch,
       connection: host.connection,
-      heartbeatMs: this.deps.tuning.heartbeatMs,
+      heartbeatMs: this.deps.heartbeatMs,
       now,
       downloadToken: downloadToken(this.deps.vault, host),
       ahead: host.ahead !== undefined,

@@ -15,21 +15,21 @@ async function startServer() {
   const database = new Sqlite(':memory:');
   const compiler = createCompiler({ saltKey: 'salt' });
   let lostConnections = 0;
-  const { core, close } = await openControlPlane({
+  const plane = await openControlPlane({
     backend: { ...sqliteBackend(database), leads: () => false, lostConnections: () => lostConnections },
     ...{ compiler, vault: new Vault(Buffer.alloc(32)), clock: systemClock, log: silentLog },
     ...{ tuning: { heartbeatMs: 60_000, gateWindow: 4 }, url: () => 'https://localhost' },
   });
-  onTestFinished(close);
+  onTestFinished(plane.close);
   return {
-    core,
+    plane,
     compiler,
     lose(...tables: string[]) {
       for (const table of tables) database.exec(`delete from ${table}`);
       lostConnections++;
     },
     join: (name: string) =>
-      core.store.write(async (tx) => {
+      plane.store.write(async (tx) => {
         const host = newHost({ name, labels: {}, enrolment: name, keySerial: 1, publicKey: '' }, 0);
         await tx.inventory.setFacts([{ host: name, facts: '{}' }]);
         await tx.hosts.edit([], (hosts) => hosts.markFleetChanged(hosts.add({ ...host, factsDigest: '' })));
@@ -38,25 +38,25 @@ async function startServer() {
 }
 
 test("the compiler's fleet follows a failover, though the same tickets are drawn again", async () => {
-  const { core, compiler, join, lose } = await startServer();
+  const { plane, compiler, join, lose } = await startServer();
   await join('lost');
-  const ticket = await core.sites.fleet.sync();
+  const ticket = await plane.sites.fleet.sync();
   lose(...hostTables, 'counters');
   await join('new');
   const updateFleet = vi.spyOn(compiler, 'updateFleet');
 
-  expect(await core.sites.fleet.sync()).toBe(ticket);
+  expect(await plane.sites.fleet.sync()).toBe(ticket);
   expect(updateFleet.mock.calls).toMatchObject([[[{ name: 'new' }], ['lost']]]);
 });
 
 test('a plan is refused if a failover during its gate took its files', async () => {
-  const { core, lose } = await startServer();
+  const { plane, lose } = await startServer();
   const site = new Map([['site.yaml', { bytes: Buffer.from('data: { a: 1 }'), executable: false }]]);
-  const { write } = core.store;
-  vi.spyOn(core.store, 'write').mockImplementation((work) => {
+  const { write } = plane.store;
+  vi.spyOn(plane.store, 'write').mockImplementation((work) => {
     lose('blob_chunks');
-    return write.call(core.store, work);
+    return write.call(plane.store, work);
   });
 
-  await expect(makePlan(core, 'default', site, { hostTimeoutMs: 1000 })).rejects.toThrow("lost the site's files");
+  await expect(makePlan(plane, 'default', site, { hostTimeoutMs: 1000 })).rejects.toThrow("lost the site's files");
 });

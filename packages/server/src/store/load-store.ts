@@ -3,7 +3,7 @@ import { sql } from 'kysely';
 import type { Backend, TableRows } from './backends/backend.ts';
 import { insertEvents } from './events.ts';
 import { formatOf, migrate } from './migrations/migrations.ts';
-import { Transaction } from './store.ts';
+import { type RepositoryName, Transaction, type Tx } from './repositories.ts';
 import type { Database } from './tables.ts';
 
 export interface StoreCopy {
@@ -26,7 +26,7 @@ export function loadStore<Result>(
   backend: Backend,
   copy: StoreCopy,
   now: number,
-  finish: (tx: Transaction) => Promise<Result>,
+  finish: (tx: Tx<RepositoryName>) => Promise<Result>,
 ): Promise<Result> {
   return backend.write(async (db) => {
     if ((await formatOf(db)) > 0) {

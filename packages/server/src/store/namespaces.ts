@@ -9,10 +9,10 @@ export type { Grant };
 
 export interface Namespace {
   name: string;
-  /** The last completed revision, which a host should hold unless `targets` says otherwise. 0 is the empty site. */
+  /** The last completed revision, which a host should have unless `targets` says otherwise. 0 is the empty site. */
   revision: number;
   lastRevision: number;
-  /** Grows whenever the revision that any host should hold may have changed. */
+  /** Grows whenever the revision that any host should have may have changed. */
   generation: number;
   /** The id of the latest apply or rollback, and of the latest rollback. */
   lastChange: number;

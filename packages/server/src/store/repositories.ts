@@ -21,7 +21,7 @@ import { apiTokenReads, apiTokenWrites, joinTokenReads, joinTokenWrites } from '
 import { webhookReads, webhookWrites } from './webhooks.ts';
 import { Write } from './write.ts';
 
-/** Each repository holds the SQL of a group of tables: what reads them, and what writes them. */
+/** Each repository has the SQL of a group of tables: what reads them, and what writes them. */
 const repositories = {
   // Hosts, what they are assigned and what they report.
   hosts: [hostReads, hostWrites],

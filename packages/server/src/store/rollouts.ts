@@ -7,8 +7,8 @@ import { parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
-/** The part of a participant that is stored as JSON. */
-type Detail = Omit<Participant, keyof RolloutHost | 'rank'> & Pick<Participant, 'message'>;
+/** The part of a participant that is stored as JSON. `excused` is the stored name of `priorFailures`. */
+type Detail = Pick<Participant, 'message' | 'policies' | 'provesNothing'> & { excused: string[] };
 
 export const rolloutReads = (db: Database) => ({
   async get(namespace: string, id: number): Promise<RolloutRecord> {
@@ -46,13 +46,10 @@ export const rolloutReads = (db: Database) => ({
 
   async participants(rollout: number): Promise<Participant[]> {
     const rows = db.selectFrom('rollout_hosts').selectAll().where('rollout', '=', rollout).orderBy('rank');
-    return (await rows.execute()).map(({ host, rank, step, status, detail }) => ({
-      name: host,
-      rank,
-      step,
-      status: status as RolloutHost['status'],
-      ...(JSON.parse(detail) as Detail),
-    }));
+    return (await rows.execute()).map(({ host, rank, step, status, detail }) => {
+      const { excused, ...rest } = JSON.parse(detail) as Detail;
+      return { name: host, rank, step, status: status as RolloutHost['status'], priorFailures: excused, ...rest };
+    });
   },
 
   async countByStatus(rollout: number): Promise<Record<string, number>> {
@@ -101,13 +98,13 @@ export const rolloutWrites = (tx: Write) => ({
   },
 
   async saveParticipants(rollout: number, participants: Participant[]): Promise<void> {
-    const rows = participants.map(({ name, rank, step, status, ...detail }) => ({
+    const rows = participants.map(({ name, rank, step, status, priorFailures, ...detail }) => ({
       rollout,
       host: name,
       rank,
       step,
       status,
-      detail: JSON.stringify(detail),
+      detail: JSON.stringify({ ...detail, excused: priorFailures } satisfies Detail),
     }));
     await upsert(tx.db, 'rollout_hosts', ['rollout', 'host'], rows);
   },

@@ -1,4 +1,4 @@
-// The store holds all that a server knows, in SQLite or PostgreSQL, and all SQL is in this folder. The SQL is grouped
+// The store keeps all that a server knows, in SQLite or PostgreSQL, and all SQL is in this folder. The SQL is grouped
 // into repositories (see repositories.ts). Anyone can read: `store.settings.get(…)`. Only a transaction can write:
 // `store.write((tx) => tx.settings.set(…))`. Inside a transaction, read through `tx` too: on SQLite, a read through
 // the store would wait for the transaction to end. Events are stored with the commit, and hints are sent after it.
@@ -11,11 +11,9 @@ import type { Hint } from './hints.ts';
 import { formatOf, migrate, storeFormat } from './migrations/migrations.ts';
 import { AllReads, type Reads, type RepositoryName, Transaction, type Tx } from './repositories.ts';
 import { settingReads } from './settings.ts';
-import type { Database } from './tables.ts';
 import type { NewEvent } from './write.ts';
 
 export type { Reads, Tx };
-export { Transaction };
 
 /** The part of the store that a feature may touch, such as `StoreOf<'rollouts' | 'namespaces'>`. */
 export type StoreOf<Names extends RepositoryName> = Reads<Names> & {
@@ -30,7 +28,6 @@ export function hasAuthorities(backend: Backend): Promise<boolean> {
 export type Hints = Pick<Store, 'onHint'>;
 
 export class Store extends AllReads {
-  readonly db: Database;
   /** Whether other servers may be using it too. */
   readonly isShared: boolean;
   #failedWrites = 0;
@@ -41,7 +38,6 @@ export class Store extends AllReads {
 
   private constructor(backend: Backend, clock: Clock) {
     super(backend.db);
-    this.db = backend.db;
     this.isShared = backend.peers !== undefined;
     this.#backend = backend;
     this.#clock = clock;
@@ -63,7 +59,7 @@ export class Store extends AllReads {
   }
 
   /** Writes never overlap, so a test and a write inside one are a single atomic step. */
-  async write<Result>(work: (tx: Transaction) => Promise<Result>): Promise<Result> {
+  async write<Result>(work: (tx: Tx<RepositoryName>) => Promise<Result>): Promise<Result> {
     const written = this.#backend.write(async (db) => {
       const tx = new Transaction(db, Math.round(this.#clock.now()));
       const result = await work(tx);

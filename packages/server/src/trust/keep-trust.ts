@@ -1,9 +1,8 @@
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
-import { WorkQueue } from '@trueup/shared/work-queue';
 import pLimit from 'p-limit';
-import type { KeyPolicy } from '../model/key-rotation.ts';
-import { authorityId } from '../model/key-rotation.ts';
+import { authorityId, type KeyPolicy } from '../model/key-rotation.ts';
+import { keepRunning } from '../store/keep-running.ts';
 import type { Hints } from '../store/store.ts';
 import type { Authority } from './authority.ts';
 import type { OutsideTls } from './outside-tls.ts';
@@ -27,7 +26,7 @@ export function keyPolicyOf(
   return { authority: authorityId(newest.fingerprint), isPinned: outside.anchor !== '', keyedAfter: now - keyAgeMs };
 }
 
-interface TrustKeeperOptions {
+interface TrustDeps {
   authority: Authority;
   store: Hints;
   clock: Clock;
@@ -44,24 +43,14 @@ export interface TrustKeeper {
 }
 
 /** Keeps this server's copy of the CA current. */
-export function keepTrust({ authority, store, clock, log, signal, follow }: TrustKeeperOptions): TrustKeeper {
+export function keepTrust({ authority, store, clock, log, signal, follow }: TrustDeps): TrustKeeper {
   const oneAtATime = pLimit(1);
   const update = (): Promise<void> => oneAtATime(() => authority.refresh().then(follow));
-  const queue = new WorkQueue<'trust'>({
-    clock,
-    async work() {
-      await update();
-      queue.addAfter('trust', pollMs);
-    },
+  const stop = keepRunning(store, clock, {
+    firstInMs: pollMs,
+    wakesOn: ({ type }) => type === 'authorities',
+    run: () => update().then(() => pollMs),
     onError: (err) => signal.aborted || log.error({ err }, 'The certificates could not be updated.'),
   });
-  queue.addAfter('trust', pollMs);
-  const unsubscribe = store.onHint(({ type }) => type === 'authorities' && queue.add('trust'));
-  return {
-    update,
-    stop() {
-      unsubscribe();
-      return queue.stop();
-    },
-  };
+  return { update, stop };
 }

@@ -40,7 +40,7 @@ function readCertificates(flag: string, file: string): X509Certificate[] {
   return certificates;
 }
 
-// Written anew, since the same file may hold a private key, and the authorities are public.
+// Written anew, since the same file may contain a private key, and the authorities are public.
 const pemOf = (certificates: X509Certificate[]): string => certificates.map(String).join('');
 
 const issued = (issuer: X509Certificate, subject: X509Certificate): boolean =>

@@ -14,13 +14,12 @@ import { authorityId, isBehind, type KeyPolicy, needsNewKey } from '../model/key
 import { chunks } from '../store/chunks.ts';
 import type { StoredAuthority } from '../store/settings.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
-import type { Authority } from './authority.ts';
-import { newStoredAuthority } from './authority.ts';
+import { type Authority, newStoredAuthority } from './authority.ts';
 import type { OutsideTls } from './outside-tls.ts';
 
 const namedHosts = 10;
 
-export interface Rotator {
+export interface RotationDeps {
   store: StoreOf<'settings' | 'hosts' | 'joinTokens'>;
   clock: Clock;
   vault: Vault;
@@ -35,12 +34,11 @@ export interface Rotator {
 export function requestNewKeys(
   store: StoreOf<'hosts'>,
   request?: { name: string; check(host: Host): void },
-): Promise<number> {
+): Promise<void> {
   return store.write(async (tx) => {
     if (request) request.check(await tx.hosts.get(request.name));
     const names = request ? [request.name] : await tx.hosts.names();
     await tx.hosts.editEach(names, (host) => Object.assign(host, { rekey: true } satisfies Partial<Host>));
-    return names.length;
   });
 }
 
@@ -68,15 +66,15 @@ async function survey(
   return found;
 }
 
-export async function describeAuthority(rotator: Rotator, warnings: string[] = []): Promise<AuthorityStatus> {
-  const { authority, store } = rotator;
+export async function describeAuthority(deps: RotationDeps, warnings: string[] = []): Promise<AuthorityStatus> {
+  const { authority, store } = deps;
   await authority.refresh();
   const authorities = authority.all.map(({ fingerprint, parsed }) => ({
     fingerprint,
     expiresAt: new Date(parsed.validTo).toISOString(),
     inUse: fingerprint === authority.current.fingerprint,
   }));
-  return { stage: stageOf(authority.byUse), authorities, ...(await survey(store, rotator.keyPolicy())), warnings };
+  return { stage: stageOf(authority.byUse), authorities, ...(await survey(store, deps.keyPolicy())), warnings };
 }
 
 /** The stages in which each step can be taken. */
@@ -106,33 +104,33 @@ function strandedMessage(behind: AuthorityStatus['behind']): string {
   return `These hosts have not taken the next CA, and may have to enrol again: ${named.join(', ')}${more}.`;
 }
 
-async function adviceAfter(rotator: Rotator, step: RotationStep): Promise<string[]> {
+async function adviceAfter(deps: RotationDeps, step: RotationStep): Promise<string[]> {
   if (step === 'retire')
     return ['Take a new backup: hosts no longer trust a server that is restored from an older one.'];
-  if (step === 'undo' || rotator.outside().anchor !== undefined) return [];
+  if (step === 'undo' || deps.outside().anchor !== undefined) return [];
   if (step === 'publish') {
     return [
       'A stored login takes the next CA when it is next used. Use each before the switch, or log in again after it.',
     ];
   }
-  const tokens = await rotator.store.joinTokens.unexpired(rotator.clock.now());
+  const tokens = await deps.store.joinTokens.unexpired(deps.clock.now());
   return tokens.length > 0 ? ['The join tokens that were made before now name the old CA, and no longer work.'] : [];
 }
 
 /** Hosts are judged in the same write as the step, so none can fall behind in between. */
 export async function rotateAuthority(
-  rotator: Rotator,
+  deps: RotationDeps,
   step: RotationStep,
   { force = false, precondition }: { force?: boolean; precondition: Precondition },
 ): Promise<AuthorityStatus> {
-  const next = step === 'publish' ? await newStoredAuthority(rotator.vault, rotator.clock.now()) : undefined;
-  const warnings = await rotator.store.write(async (tx) => {
+  const next = step === 'publish' ? await newStoredAuthority(deps.vault, deps.clock.now()) : undefined;
+  const warnings = await deps.store.write(async (tx) => {
     const stored = (await tx.settings.get('authorities')) ?? [];
     precondition(authorityTag(stored));
     const stage = stageOf(stored);
     if (!(steps[step] as RotationStage[]).includes(stage)) throw new TrueupError('wrong-stage', nextSteps[stage]);
     const [incoming = ''] = fingerprintsIn(stored.find(({ isNext }) => isNext)?.certificate ?? '');
-    const policy = { ...rotator.keyPolicy(), authority: authorityId(incoming) };
+    const policy = { ...deps.keyPolicy(), authority: authorityId(incoming) };
     const { behind } = step === 'switch' || step === 'retire' ? await survey(tx, policy) : { behind: [] };
     if (behind.length > 0 && !force) {
       throw new Refusal('hosts-behind', `${strandedMessage(behind)} Wait for them, remove them, or pass --force.`, {
@@ -143,6 +141,6 @@ export async function rotateAuthority(
     tx.hint({ type: 'authorities' });
     return behind.length > 0 ? [strandedMessage(behind)] : [];
   });
-  await rotator.updateTrust();
-  return describeAuthority(rotator, [...warnings, ...(await adviceAfter(rotator, step))]);
+  await deps.updateTrust();
+  return describeAuthority(deps, [...warnings, ...(await adviceAfter(deps, step))]);
 }

@@ -11,7 +11,7 @@ import type { StoreOf } from '../store/store.ts';
 import type { Webhook } from '../store/webhooks.ts';
 import { type Message, signedMessage, type Target } from './message.ts';
 
-export interface WebhookSender {
+export interface WebhookDeps {
   store: StoreOf<'webhooks' | 'eventLog'> & { leads(): boolean };
   vault: Vault;
   clock: Clock;
@@ -34,7 +34,7 @@ const passMs = 1000;
 const mostPassedOver = 1000;
 
 async function send(
-  { vault, clock, signal, post }: WebhookSender,
+  { vault, clock, signal, post }: WebhookDeps,
   webhook: Webhook,
   event: FleetEvent,
 ): Promise<Failure | undefined> {
@@ -55,12 +55,12 @@ export function givenUp(waiting: FleetEvent[], failure: Failure, failures: numbe
   return waiting.slice(0, Math.max(stale, Number(failure.isRefusal && failures >= limits.webhookRefusals)));
 }
 
-async function sendInOrder(sender: WebhookSender, webhook: Webhook, events: FleetEvent[]): Promise<void> {
-  const { clock, log, metrics, signal } = sender;
+async function sendInOrder(deps: WebhookDeps, webhook: Webhook, events: FleetEvent[]): Promise<void> {
+  const { clock, log, metrics, signal } = deps;
   const { entry } = webhook;
   const endAt = clock.elapsed() + passMs;
   for (const [index, event] of events.entries()) {
-    const failure = await send(sender, webhook, event);
+    const failure = await send(deps, webhook, event);
     if (failure && signal.aborted) return;
     metrics.webhookDeliveries.inc({ outcome: failure ? 'failed' : 'delivered' });
     if (failure) {
@@ -78,13 +78,13 @@ async function sendInOrder(sender: WebhookSender, webhook: Webhook, events: Flee
 }
 
 /** Sends one webhook some of its events, each at least once. Undefined if it had none. */
-export async function deliver(sender: WebhookSender, stored: Webhook): Promise<Webhook | undefined> {
-  const { store } = sender;
+export async function deliver(deps: WebhookDeps, stored: Webhook): Promise<Webhook | undefined> {
+  const { store } = deps;
   const webhook = structuredClone(stored);
   const { topics, namespace } = webhook.entry;
   const filter = { namespace, types: topics.flatMap((topic) => eventTypes[topic]) };
   const { events, newest } = await store.eventLog.after(filter, undefined, webhook.after, limits.webhookEventsPerRead);
-  if (events.length > 0) await sendInOrder(sender, webhook, events);
+  if (events.length > 0) await sendInOrder(deps, webhook, events);
   else if (newest - webhook.after < mostPassedOver) return undefined;
   else webhook.after = newest;
   // It may have been deleted and made anew meanwhile, or another server may have taken over.

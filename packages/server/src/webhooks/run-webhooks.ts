@@ -4,33 +4,33 @@
 // often. Admins make and delete webhooks in webhooks.ts.
 
 import { backoff, sleep } from '@trueup/shared/clock';
-import { deliver, type WebhookSender } from './deliver.ts';
+import { deliver, type WebhookDeps } from './deliver.ts';
 
 const pollMs = 500;
 const firstRetryMs = 1000;
 const longestRetryMs = 300_000;
 
-async function catchUp(sender: WebhookSender, name: string, signal: AbortSignal): Promise<void> {
-  const { store, clock } = sender;
+async function catchUp(deps: WebhookDeps, name: string, signal: AbortSignal): Promise<void> {
+  const { store, clock } = deps;
   while (!signal.aborted && store.leads()) {
     const stored = await store.webhooks.find(name);
-    const webhook = stored && (await deliver(sender, stored));
+    const webhook = stored && (await deliver(deps, stored));
     if (!webhook) return;
     const { failures } = webhook.entry;
     if (failures > 0) await sleep(clock, backoff(clock, failures - 1, firstRetryMs, longestRetryMs), signal);
   }
 }
 
-/** Each webhook has a worker of its own, so a slow receiver holds up no other. Resolves once the server shuts down. */
-export async function runWebhooks(sender: WebhookSender): Promise<void> {
-  const { store, clock, log, signal } = sender;
+/** Each webhook has a worker of its own, so a slow receiver delays no other. Resolves once the server shuts down. */
+export async function runWebhooks(deps: WebhookDeps): Promise<void> {
+  const { store, clock, log, signal } = deps;
   const workers = new Map<string, { stop: AbortController; ended: Promise<unknown> }>();
   const report = (err: unknown): void => {
     if (!signal.aborted) log.error({ err }, 'Webhooks could not be sent, and will be tried again.');
   };
   const start = (name: string): void => {
     const stop = new AbortController();
-    const ended = catchUp(sender, name, stop.signal).catch(report);
+    const ended = catchUp(deps, name, stop.signal).catch(report);
     workers.set(name, { stop, ended: ended.finally(() => workers.delete(name)) });
   };
   const startAndStopWorkers = async (): Promise<void> => {
