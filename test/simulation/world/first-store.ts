@@ -1,7 +1,7 @@
 import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { createJoinToken } from '@trueup/server/access/enrolment';
+import { markRestored } from '@trueup/server/backup/restore';
 import { openControlPlane } from '@trueup/server/control-plane';
-import { markRestored } from '@trueup/server/hosts/ahead';
 import { createNamespace } from '@trueup/server/namespaces/namespace-admin';
 import { sqliteBackend } from '@trueup/server/store/backends/sqlite';
 import { Store } from '@trueup/server/store/store';

@@ -28,7 +28,7 @@ export interface Restored {
 }
 
 /** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
-async function markRestored(
+export async function markRestored(
   tx: Tx<'hosts' | 'settings' | 'rollouts'>,
 ): Promise<{ hosts: number; pausedRollouts: string[] }> {
   await tx.settings.set('restored', true);
