@@ -4,6 +4,7 @@ import { messageOf } from '@trueup/shared/errors';
 import { Argument, Command, InvalidArgumentError } from 'commander';
 import { benchmarkCompile } from './compile.ts';
 import { benchmarkDns } from './dns.ts';
+import { benchmarkFastPaths } from './fast-paths.ts';
 import { benchmarkFleet } from './fleet/main.ts';
 import { benchmarkAgent } from './host/agent.ts';
 import { benchmarkLocal, type LocalSettings } from './host/local.ts';
@@ -18,6 +19,7 @@ const suites: Record<string, (flags: Flags) => Promise<Row[]>> = {
   dns: benchmarkDns,
   site: benchmarkSite,
   compile: benchmarkCompile,
+  'fast-paths': benchmarkFastPaths,
   fleet: ({ runs, quick }) => benchmarkFleet({ repeats: runs, ...(quick && { sizes: [200] }) }),
 };
 

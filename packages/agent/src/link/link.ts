@@ -5,7 +5,6 @@
 // server has sent `welcome`, a `Session` routes its messages: version hints and catalogs go to `CatalogPuller`, a plan's
 // requests to `Previews`, and acknowledgements to `CheckpointSender`. Any message may be lost, so every session starts
 // with a full checkpoint and a pull. Sockets and downloads are passed in (../transport), so the simulation runs all this.
-import { createPrivateKey, type KeyObject } from 'node:crypto';
 import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
@@ -53,15 +52,6 @@ export interface LinkOptions {
 
 export type LinkStatus =
   { connected: true; url: string; ahead: boolean } | { connected: false; failure?: { code: string; message: string } };
-
-/** A cache: parsing a private key costs ten times as much as signing with it. */
-const signingKeys = new WeakMap<HostKey, KeyObject>();
-
-function signingKeyOf(key: HostKey): KeyObject {
-  const signingKey = signingKeys.get(key) ?? createPrivateKey(key.privateKey);
-  signingKeys.set(key, signingKey);
-  return signingKey;
-}
 
 /** Keeps one session open with a server, and reconnects whenever it ends. */
 export class Link {
@@ -168,7 +158,7 @@ export class Link {
       type: 'hello',
       protocols: protocolVersions,
       credential,
-      signature: signChallenge(signingKeyOf(key), nonce),
+      signature: signChallenge(key.privateKey, nonce),
       process: this.#process,
       epoch: enforcer.epoch(),
       catalog: enforcer.agentReport().catalog,

@@ -1,4 +1,4 @@
-import { createPublicKey, generateKeyPairSync, type KeyObject, sign, verify } from 'node:crypto';
+import { createPublicKey, generateKeyPairSync, sign, verify } from 'node:crypto';
 
 export interface HostKey {
   /** The raw Ed25519 key in base64url. */
@@ -22,7 +22,7 @@ export function isHostPublicKey(text: string): boolean {
   return /^[\w-]{43}$/.test(text);
 }
 
-export function signChallenge(privateKey: string | KeyObject, nonce: string): string {
+export function signChallenge(privateKey: string, nonce: string): string {
   return sign(null, signedText(nonce), privateKey).toString('base64url');
 }
 
