@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, mkdirSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { TreeReader } from '@trueup/language/yaml/yaml-tree';
 import { limits } from '@trueup/shared/limits';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { temporaryFolder } from '../../../../test/support/temporary-folder.ts';
 import { readSite } from './read-site.ts';
 
@@ -58,4 +59,18 @@ test('a missing site, and one past the limit, are refused', async () => {
   truncateSync(at('files/a'), limits.siteBytes + 1);
   await expect(readSite(at('none'))).rejects.toMatchObject({ code: 'site-unreadable' });
   await expect(readSite(at('.'))).rejects.toMatchObject({ code: 'site-too-large' });
+});
+
+test('the declarations are parsed only once a hidden file calls for it, because `local` reads on every run', async () => {
+  const parse = vi.spyOn(TreeReader.prototype, 'read');
+  onTestFinished(() => parse.mockRestore());
+  const at = folderWith('files/tree/a');
+  const tree = '{ type: directory, name: /t, source: tree, exact: true }';
+  writeFileSync(at('site.yaml'), `policies: { p: { target: all, resources: [${tree}] } }`);
+  expect(await namesIn(at('.'))).toContain('files/tree/a');
+  expect(parse).not.toHaveBeenCalled();
+
+  writeFileSync(at('files/tree/.b'), '');
+  expect(await namesIn(at('.'))).toContain('files/tree/.b');
+  expect(parse).toHaveBeenCalledOnce();
 });

@@ -91,6 +91,20 @@ function reportErrors(errors: YAMLError[], text: string, placeAt: YamlFile['plac
   }
 }
 
+/**
+ * The library reads LOG_TOKENS and LOG_STREAM from the environment as it goes, and prints the whole file if either is
+ * set. `work` is synchronous, so no other code sees the empty environment.
+ */
+function withoutEnvironment<Result>(work: () => Result): Result {
+  const { env } = process;
+  process.env = {};
+  try {
+    return work();
+  } finally {
+    process.env = env;
+  }
+}
+
 /** Parses YAML, and stops at the limits before the parser has spent its stack or memory. */
 export function parseYaml(file: string, text: string, problems: ProblemList): YamlFile {
   const lines = new LineCounter();
@@ -114,7 +128,7 @@ export function parseYaml(file: string, text: string, problems: ProblemList): Ya
   }
   // The library's own check for repeated keys is quadratic.
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, merge: false, resolveKnownTags: false });
-  const documents = [...composer.compose(tokens(), true, text.length)];
+  const documents = withoutEnvironment(() => [...composer.compose(tokens(), true, text.length)]);
   const errors = documents.flatMap((document) => document.errors).sort((a, b) => a.pos[0] - b.pos[0]);
   reportErrors(errors, text, placeAt, problems);
   return { documents: errors.length > 0 ? [] : documents.map(({ contents }) => contents), placeAt };

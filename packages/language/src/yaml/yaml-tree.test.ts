@@ -1,5 +1,5 @@
 import { limits } from '@trueup/shared/limits';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { errorsOf, meaningOf, siteOf, warningsOf, webTier, withResources } from '../check/site.fixture.ts';
 
 const dataOf = (written) => siteOf(written).data.value;
@@ -50,6 +50,15 @@ test.each([
   ['an empty line after an escaped line break', '"x\\\n\n    y"', 'x y'],
 ])('%s is read as it always was', (_name, written, value) => {
   expect(dataOf(`data:\n  a: ${written}\n`).a).toEqual(value);
+});
+
+test("the library's debugging variables print nothing", () => {
+  vi.stubEnv('LOG_TOKENS', '1').stubEnv('LOG_STREAM', 'stdout');
+  onTestFinished(() => void vi.unstubAllEnvs().restoreAllMocks());
+  const printers = [vi.spyOn(console, 'log'), vi.spyOn(console, 'dir')];
+  expect(dataOf('data: { a: 1 }')).toEqual({ a: 1 });
+  for (const printer of printers) expect(printer).not.toHaveBeenCalled();
+  expect(process.env.LOG_STREAM).toBe('stdout');
 });
 
 test('scalars in data keep what was typed', () => {
