@@ -4,7 +4,8 @@
 // and whatever must outlive a crash are the engine's job, so a provider knows nothing of them.
 //
 // A provider is written as one of four kinds, and `defineProvider` gives them all the one shape that the engine calls.
-// `sysctl.ts` is a short example. Every type that can be removed says so with `state: absent`.
+// `sysctl.ts` is a short example. Two fields mean the same in every type that has them: `state: absent` removes the
+// resource, and `path` is the file that it edits.
 import type { Clock } from '@trueup/shared/clock';
 import type { JsonObject } from '@trueup/shared/json';
 import type { Log } from '@trueup/shared/log';
@@ -111,7 +112,7 @@ interface Reverting<Spec, Observed> {
 }
 
 /** What resources touch on the machine. All of it is told from the resource alone. */
-interface Footprint<Spec> {
+export interface Footprint<Spec> {
   /** It would reach outside --root, so the engine fails it there. */
   needsRealMachine: boolean;
   /** The back end that it uses: `path:/etc/hosts`, `dpkg`. Batches that share one take turns. */

@@ -28,7 +28,7 @@ function parseSettings(text: string): Map<string, { key: string; value: string }
 }
 
 /** Sets each key, or removes it if its value is undefined. */
-export function editSettings(text: string, changes: [key: string, value: string | undefined][]): string {
+function editSettings(text: string, changes: [key: string, value: string | undefined][]): string {
   const settings = parseSettings(text);
   for (const [key, value] of changes) {
     if (value === undefined) settings.delete(sysctlPath(key));
@@ -43,7 +43,7 @@ function wantedBy({ state, value = '', persist = true }: SysctlSpec): Observed {
 
 const shown = (value: string | undefined): string | undefined => (value === '' ? '(empty)' : value);
 
-export function diffSysctl(spec: SysctlSpec, found: Observed): Difference | undefined {
+function diffSysctl(spec: SysctlSpec, found: Observed): Difference | undefined {
   const { live, atBoot } = wantedBy(spec);
   const lines = [
     ...fieldChange('value', shown(found.live) ?? 'no such key yet', shown(live)),

@@ -39,7 +39,7 @@ export interface FileWrite extends Attributes {
 
 const writeAt = promisify(write);
 
-export async function writeChunks(fd: number, chunks: AsyncIterable<Uint8Array>, start = 0): Promise<void> {
+async function writeChunks(fd: number, chunks: AsyncIterable<Uint8Array>, start = 0): Promise<void> {
   let position = start;
   for await (const chunk of chunks) {
     for (let done = 0; done < chunk.length; ) {

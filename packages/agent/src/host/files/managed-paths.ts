@@ -19,7 +19,7 @@ export interface Host {
 /** Refers to a file without opening it for reading, so it needs no permission and wakes no device. Node has no name for it. */
 export const O_PATH = 0o10000000;
 
-export const folderFlags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
+const folderFlags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
 
 interface OpenFolder {
   fd: number;

@@ -7,12 +7,12 @@ const ownUid = process.geteuid?.() ?? 0;
 /** Longer than one step of the clock that stamps files. */
 const stampMs = 20;
 
-export function isTrusted(uid: number): boolean {
+function isTrusted(uid: number): boolean {
   return uid === 0 || uid === ownUid;
 }
 
 /** Whether only root and the agent's own user can change what the folder holds. */
-export function isTrustedFolder(folder: Stats): boolean {
+function isTrustedFolder(folder: Stats): boolean {
   return isTrusted(folder.uid) && (folder.mode & 0o022) === 0;
 }
 

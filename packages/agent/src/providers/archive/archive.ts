@@ -17,7 +17,7 @@ import { mapPaced } from '../../host/paced.ts';
 import { cannot } from '../../host/system-error.ts';
 import { failureTo } from '../common/batch.ts';
 import { pathDifference, realPathLine } from '../common/diff-lines.ts';
-import { allBelow, needsOf, ownershipOf } from '../common/edges.ts';
+import { allBelow, ownershipOf, pathFootprint } from '../common/edges.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { Ownership } from '../files/ownership.ts';
 import {
@@ -247,15 +247,12 @@ function apply(work: Work<ArchiveSpec, ObservedArchive>[], context: ProviderCont
 export const archiveProvider = defineProvider<ArchiveSpec, ObservedArchive>({
   kind: 'state',
   type: 'archive',
-  needsRealMachine: false,
+  ...pathFootprint,
   observe,
   diff,
   apply,
   inverse: async (_resource, { found }) => (found === 'nothing' ? { state: 'absent' } : undefined),
-  lock: ({ name }) => `path:${name}`,
-  needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, spec)),
   provides: ({ name, spec }) =>
     spec.state === 'absent' ? [] : [`path:${name}`, `path:${allBelow(name)}`, sideEffects],
-  watches: ({ name }) => [{ path: name }],
   watchesFound: ({ folders }) => folders.map((path) => ({ path, depth: 'entries' })),
 });

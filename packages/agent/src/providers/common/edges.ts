@@ -1,7 +1,7 @@
 // Resources are ordered by what they need and provide. Each such thing is named by a string: `path:/etc/app`,
 // `user:deploy`, `package:nginx`. A provided path also counts as managed, which keeps a purge away from it.
 import { posix } from 'node:path';
-import { type ProviderContext, sideEffects } from '../provider.ts';
+import { type Footprint, type ProviderContext, sideEffects } from '../provider.ts';
 
 /** In a preview: whether an earlier step makes this, or might. */
 export function isExpected(context: ProviderContext, thing: string): boolean {
@@ -47,3 +47,18 @@ export const anyKeyFile = '/**/.ssh/authorized_keys';
 
 /** A `directory` that sets an owner or a group provides this path, so that an archive around it doesn't set them too. */
 export const ownershipOf = (folder: string): string => `${folder}/.`;
+
+interface PathSpec {
+  state?: string;
+  owner?: string;
+  group?: string;
+}
+
+/** The footprint of a type whose name is a path under the root, which it manages as a whole. */
+export const pathFootprint: Footprint<PathSpec> = {
+  needsRealMachine: false,
+  lock: ({ name }) => `path:${name}`,
+  needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, spec)),
+  provides: ({ name, spec }) => providedBy(name, spec.state),
+  watches: ({ name }) => [{ path: name }],
+};

@@ -40,6 +40,9 @@ export interface ContractCase {
   reverts?: boolean;
 }
 
+/** By title. One that is undefined is skipped. */
+type Steps = Record<string, (() => Promise<unknown>) | undefined>;
+
 export interface StepResult {
   step: string;
   status: 'passed' | 'failed' | 'skipped';
@@ -120,7 +123,7 @@ async function failAlone(runner: CaseRunner, bad: NonNullable<ContractCase['bad'
   await runner.expectNoChange(spec);
 }
 
-function stepsOf(runner: CaseRunner): Record<string, (() => Promise<unknown>) | undefined> {
+function stepsOf(runner: CaseRunner): Steps {
   const { spec, expected, prepare, inspect, drift, absent, bad, reverts } = runner.subject;
   const onlyWith = <Given>(given: Given | undefined | false, step: (given: Given) => Promise<unknown>) =>
     given ? () => step(given) : undefined;
@@ -157,10 +160,14 @@ function stepsOf(runner: CaseRunner): Record<string, (() => Promise<unknown>) | 
   };
 }
 
-/** What every provider must do. Each step builds on the one before, so those after a failure are skipped. */
-export async function runContract(machine: ContractMachine, subject: ContractCase): Promise<StepResult[]> {
+/** What every provider must do, and then `more`. Each step builds on the last, so those after a failure are skipped. */
+export async function runContract(
+  machine: ContractMachine,
+  subject: ContractCase,
+  more?: Steps,
+): Promise<StepResult[]> {
   const results: StepResult[] = [];
-  for (const [step, run] of Object.entries(stepsOf(new CaseRunner(machine, subject)))) {
+  for (const [step, run] of Object.entries({ ...stepsOf(new CaseRunner(machine, subject)), ...more })) {
     if (!run || results.some(({ status }) => status === 'failed')) {
       results.push({ step, status: 'skipped' });
       continue;

@@ -1,4 +1,4 @@
-import { messageOf, TrueupError } from '@trueup/shared/errors';
+import { TrueupError } from '@trueup/shared/errors';
 import type { JsonObject } from '@trueup/shared/json';
 import { type ContractCase, demand, machineWith, runContract, type StepResult } from '../contract/contract.ts';
 import { Failure, type Provider, type ProviderContext } from '../provider.ts';
@@ -49,24 +49,15 @@ async function takesRepeatedOperation(
 }
 
 /** The contract of every provider, and then what only a custom one can get wrong. */
-export async function runProviderContract(
+export function runProviderContract(
   program: Program,
   subject: ContractCase,
   context: ProviderContext,
 ): Promise<StepResult[]> {
   const provider = customProviderFactory()(program.definition, program.namespace);
-  const results = await runContract(machineWith([provider], context), subject);
   const canDiffer = subject.absent !== undefined || typeof subject.drift === 'object';
-  const steps = {
+  return runContract(machineWith([provider], context), subject, {
     'an unknown protocol version is refused': () => refusesUnknownVersion(program, subject, context),
-    'an operation can be tried again': canDiffer && (() => takesRepeatedOperation(provider, subject, context)),
-  };
-  for (const [step, run] of Object.entries(steps)) {
-    if (!run || results.some(({ status }) => status === 'failed')) results.push({ step, status: 'skipped' });
-    else {
-      const failed = (error: unknown): StepResult => ({ step, status: 'failed', message: messageOf(error) });
-      results.push(await run().then((): StepResult => ({ step, status: 'passed' }), failed));
-    }
-  }
-  return results;
+    'an operation can be tried again': canDiffer ? () => takesRepeatedOperation(provider, subject, context) : undefined,
+  });
 }

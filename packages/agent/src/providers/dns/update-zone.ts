@@ -25,7 +25,7 @@ function writeReplacement(writer: MessageWriter, { owner, record, values, ttl }:
 }
 
 /** One update of at most `room` bytes, with as many whole replacements as fit, taken in order. */
-export function packUpdate(
+function packUpdate(
   zone: string,
   replacements: readonly Replacement[],
   room: number,

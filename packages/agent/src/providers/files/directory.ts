@@ -9,7 +9,7 @@ import { entriesOf, entryAt, removeInSteps } from '../../host/files/remove-tree.
 import { mapPaced, runPaced } from '../../host/paced.ts';
 import { failureTo, flushed } from '../common/batch.ts';
 import { pathDifference, realPathLine } from '../common/diff-lines.ts';
-import { contentsOf, needsOf, ownershipOf, providedBy, removalIn } from '../common/edges.ts';
+import { contentsOf, needsOf, ownershipOf, pathFootprint, providedBy, removalIn } from '../common/edges.ts';
 import {
   type Applied,
   type Difference,
@@ -118,7 +118,7 @@ async function applyOne(
 export const directoryProvider = defineProvider<DirectorySpec, ObservedDirectory>({
   kind: 'state',
   type: 'directory',
-  needsRealMachine: false,
+  ...pathFootprint,
   observe,
   diff,
   apply: (work, context) =>
@@ -134,7 +134,6 @@ export const directoryProvider = defineProvider<DirectorySpec, ObservedDirectory
     if (!stats) return { state: 'absent' };
     return spec.state === 'absent' && toRemove.length > 0 ? undefined : specOf(stats);
   },
-  lock: ({ name }) => `path:${name}`,
   needs: ({ name, spec }) => (spec.state === 'absent' ? [removalIn(name)] : needsOf(name, spec)),
   provides: ({ name, spec }) => [
     ...providedBy(name, spec.state),

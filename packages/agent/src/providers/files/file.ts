@@ -6,7 +6,7 @@ import { withPaths } from '../../host/files/managed-paths.ts';
 import { kindOf, openFile } from '../../host/files/read-file.ts';
 import { displayUrl } from '../../host/http.ts';
 import { changeLine, pathDifference, realPathLine } from '../common/diff-lines.ts';
-import { needsOf, providedBy } from '../common/edges.ts';
+import { pathFootprint } from '../common/edges.ts';
 import { textDiff } from '../common/text-diff.ts';
 import { type Difference, defineProvider, Failure, type ProviderContext, type StateProvider } from '../provider.ts';
 import { applyEntries } from './apply-entries.ts';
@@ -74,16 +74,12 @@ async function inverse(
 export const entryProvider: StateProvider<EntrySpec, ObservedEntry> = {
   kind: 'state',
   type: 'file',
-  needsRealMachine: false,
+  ...pathFootprint,
   bulk: true,
   observe: observeEntries,
   diff,
   apply: applyEntries,
   inverse,
-  lock: ({ name }) => `path:${name}`,
-  needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, spec)),
-  provides: ({ name, spec }) => providedBy(name, spec.state),
-  watches: ({ name }) => [{ path: name }],
   watchesFound: ({ resolved }) => (resolved === undefined ? [] : [{ path: resolved }]),
 };
 

@@ -46,7 +46,7 @@ interface Batch {
   ownership: Ownership;
   reader: DiffReader;
   /** The last entry was as declared, so the next one probably is too. */
-  hopeful: boolean;
+  expectsMatch: boolean;
 }
 
 function inTheWay(place: Place, stats: Stats, wanted: string): TrueupError {
@@ -81,8 +81,8 @@ function compareFile(
   place: Place,
   spec: EntrySpec,
 ): Mismatch | undefined | Promise<Mismatch | undefined> {
-  const { ownership, reader, hopeful } = batch;
-  const confirmed = hopeful && spec.content !== undefined ? statsIfEqual(place, spec.content) : undefined;
+  const { ownership, reader, expectsMatch } = batch;
+  const confirmed = expectsMatch && spec.content !== undefined ? statsIfEqual(place, spec.content) : undefined;
   const stats = confirmed ?? place.stat();
   if (!stats || stats.isSymbolicLink()) {
     if (stats) refusePlantedLink(place.path, stats);
@@ -117,7 +117,7 @@ function observeEntry(batch: Batch, resource: Resource<EntrySpec>): ObservedEntr
   if (spec.onlyIfThere && !place.stat()) return asDeclared;
   const resolved = place.path === name ? undefined : place.path;
   const conclude = (mismatch: Mismatch | undefined): ObservedEntry => {
-    batch.hopeful = mismatch === undefined;
+    batch.expectsMatch = mismatch === undefined;
     return mismatch || resolved ? { resolved, mismatch } : asDeclared;
   };
   if (spec.state === 'absent') return conclude(compareAbsent(batch, place, type));
@@ -132,7 +132,7 @@ export async function observeEntries(
 ): Promise<(ObservedEntry | Failure)[]> {
   const ownership = await Ownership.of(resources, context);
   return withPaths(context, (paths) => {
-    const batch = { paths, ownership, reader: new DiffReader(context), hopeful: false };
+    const batch = { paths, ownership, reader: new DiffReader(context), expectsMatch: false };
     return mapPaced(
       resources,
       (resource) => observeEntry(batch, resource),

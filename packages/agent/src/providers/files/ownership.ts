@@ -23,7 +23,7 @@ const plannedId = -2;
 
 const unmanaged: AttributeState = { wanted: {}, changes: [] };
 
-export const formatMode = (stats: { mode: number }): string => permissionsOf(stats).toString(8).padStart(4, '0');
+const formatMode = (stats: { mode: number }): string => permissionsOf(stats).toString(8).padStart(4, '0');
 
 export function specOf(stats: Stats): Required<AttributeSpec> {
   return { mode: formatMode(stats), owner: String(stats.uid), group: String(stats.gid) };

@@ -8,7 +8,7 @@ import type { ProviderContext } from '../provider.ts';
 interface Purge {
   /** Whether a path below the folder must stay. */
   keeps(path: string): boolean;
-  onStray(entry: Entry): Iterable<void>;
+  onUnmanaged(entry: Entry): Iterable<void>;
 }
 
 const isHidden = ({ path }: Entry): boolean => path[path.lastIndexOf('/') + 1] === '.';
@@ -32,12 +32,12 @@ function* visitUnmanaged(folder: Entry, purge: Purge, sparesHiddenAbove = false)
   for (const entry of entriesOf(folder)) {
     yield;
     if (isInUse(entry.path.slice(folder.path.length + 1)) || (sparesHidden && isHidden(entry))) continue;
-    if (!purge.keeps(entry.path) && !(yield* containsSpared(entry, sparesHidden))) yield* purge.onStray(entry);
+    if (!purge.keeps(entry.path) && !(yield* containsSpared(entry, sparesHidden))) yield* purge.onUnmanaged(entry);
     else if (mayEnter(entry, purge)) yield* visitUnmanaged(entry, purge, sparesHidden);
   }
 }
 
-function walk(place: Place, name: string, context: ProviderContext, onStray: Purge['onStray']): Promise<void> {
+function walk(place: Place, name: string, context: ProviderContext, onUnmanaged: Purge['onUnmanaged']): Promise<void> {
   const stateDir = `${context.stateDir}/`;
   const root = context.root === '/' ? '' : context.root;
   // Behind a link, a resource may name an entry by either path.
@@ -47,7 +47,7 @@ function walk(place: Place, name: string, context: ProviderContext, onStray: Pur
     (/\/\.ssh(\/authorized_keys)?$/.test(path) && context.manages(anyKeyFile)) ||
     stateDir.startsWith(`${root}${path}/`) ||
     allBelow(context.stateDir) === root + path;
-  return runPaced(keeps(allBelow(place.path)) ? [] : visitUnmanaged(entryAt(place), { keeps, onStray }));
+  return runPaced(keeps(allBelow(place.path)) ? [] : visitUnmanaged(entryAt(place), { keeps, onUnmanaged }));
 }
 
 /** A folder ends in a slash. */

@@ -50,7 +50,7 @@ export function rankOf({ from, ports, action = 'accept' }: FirewallSpec): number
 
 export const isCatchAll = ({ from, ports }: FirewallSpec): boolean => !from && !ports;
 
-export function describeRule({ action = 'accept', ports, from, zone }: FirewallSpec): string {
+function describeRule({ action = 'accept', ports, from, zone }: FirewallSpec): string {
   const sources = from ? from.join(', ') || 'nowhere' : 'anywhere';
   return `${action} ${ports?.join(', ') ?? 'all traffic'} from ${sources}${zone ? ` in ${zone}` : ''}`;
 }

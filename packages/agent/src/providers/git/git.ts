@@ -10,7 +10,7 @@ import { displayUrl } from '../../host/http.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
 import { failureTo } from '../common/batch.ts';
 import { changeLine, pathDifference, realPathLine } from '../common/diff-lines.ts';
-import { allBelow, isExpected, needsOf, providedBy } from '../common/edges.ts';
+import { allBelow, isExpected, needsOf, pathFootprint, providedBy } from '../common/edges.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { listedPath } from '../files/purge.ts';
@@ -187,7 +187,7 @@ export function createGitProvider(): Provider {
   return defineProvider<Spec, ObservedGit>({
     kind: 'state',
     type: 'git',
-    needsRealMachine: false,
+    ...pathFootprint,
     recheckMs: 5 * 60_000,
     async observe(resources, context) {
       const accounts = await lookUpAccounts(context, { users: resources.map(({ spec }) => spec.user) });
@@ -222,7 +222,6 @@ export function createGitProvider(): Provider {
         ? { ...owned, repository: checkout.origin, ref: checkout.commit }
         : undefined;
     },
-    lock: ({ name }) => `path:${name}`,
     needs: ({ name, spec }) => (spec.state === 'absent' ? [] : needsOf(name, { owner: spec.user })),
     provides: ({ name, spec }) => [
       ...providedBy(name, spec.state),

@@ -20,7 +20,7 @@ interface RepositoryFiles {
 const keyringOf = ({ key }: AptRepositorySpec): string | undefined => (key?.startsWith('/') ? key : undefined);
 
 /** As sources.list(5) describes the deb822 style. */
-export function repositoryFiles(name: string, spec: AptRepositorySpec): RepositoryFiles {
+function repositoryFiles(name: string, spec: AptRepositorySpec): RepositoryFiles {
   if (spec.state === 'absent') return {};
   if (spec.text !== undefined) return { sources: spec.text, key: keyringOf(spec) ? undefined : spec.key };
   const key = spec.key === undefined || keyringOf(spec) ? undefined : `${spec.key.trim()}\n`;

@@ -9,7 +9,7 @@ import type { Effects, PackageManager, PackageRequest, PackageState } from './pa
 
 const columns = ['Package', 'Architecture', 'Status', 'Version', 'Provides'];
 
-export const dpkgFormat = `${columns.map((column) => `\${${column}}`).join('\\t')}\\n`;
+const dpkgFormat = `${columns.map((column) => `\${${column}}`).join('\\t')}\\n`;
 
 function stateOf(status: string, version: string): PackageState {
   const [want, flag, word = ''] = status.split(' ');

@@ -59,7 +59,7 @@ function target({ name, version }: PackageRequest): string {
 
 const unmatched = /Unable to find a match: (.+)/;
 
-export function blameInDnfOutput({ stderr }: CommandResult, requests: PackageRequest[]): Map<string, string> {
+function blameInDnfOutput({ stderr }: CommandResult, requests: PackageRequest[]): Map<string, string> {
   const targets = new Set(unmatched.exec(stderr)?.[1]?.split(' '));
   const reason = ({ name, version }: PackageRequest): string =>
     `No repository has ${version === undefined ? 'a package named' : 'that version of'} ${name}.`;
@@ -67,7 +67,7 @@ export function blameInDnfOutput({ stderr }: CommandResult, requests: PackageReq
 }
 
 /** Reads the table that dnf shows before it asks. A row starts with one space, and a long one goes on with more. */
-export function effectsInDnfTable(table: string): Effects {
+function effectsInDnfTable(table: string): Effects {
   const effects = { removes: new Set<string>(), installs: new Set<string>() };
   let section: Set<string> | undefined;
   for (const line of table.split('\n')) {
