@@ -13,7 +13,7 @@ export function groupBy<Item, Key>(
 /** Like `groupBy`, for items that have any number of keys. An item that names a key twice is listed once. */
 export function groupByEach<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) => Iterable<Key>): Map<Key, Item[]> {
   const groups = new Map<Key, Item[]>();
-  for (const item of items) for (const key of keysOf(item)) addTo(groups, key, item);
+  for (const item of items) for (const key of keysOf(item)) appendOnce(groups, key, item);
   return groups;
 }
 
@@ -25,6 +25,6 @@ export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item
 }
 
 /** Like `append`, unless the item is the last of its group already. */
-export function addTo<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
+export function appendOnce<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
   if (groups.get(key)?.at(-1) !== item) append(groups, key, item);
 }

@@ -1,6 +1,6 @@
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan, contentsOf, hostsIn, type PlanContents, waitingIn } from '@trueup/shared/api/plan-contents';
-import { addTo } from '@trueup/shared/group-by';
+import { appendOnce } from '@trueup/shared/group-by';
 import { bold, dim, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome } from '../terminal/wording.ts';
 import { groupedChangeLines, groupedLines, headings, unmanagedLine } from './changes.ts';
@@ -32,7 +32,7 @@ function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanConten
 function blockedLines({ blocked }: Plan): Text[] {
   const hostsByReason = new Map<string, string[]>();
   for (const { host, policy, reason, unknown } of blocked) {
-    addTo(hostsByReason, [`${policy}: ${reason}`, ...unknown.map((id) => `? unknown ${id}`)].join('\n'), host);
+    appendOnce(hostsByReason, [`${policy}: ${reason}`, ...unknown.map((id) => `? unknown ${id}`)].join('\n'), host);
   }
   return [...hostsByReason].flatMap(([line, hosts]) => hanging([bold(nameSome(hosts)), '  '], line));
 }

@@ -6,7 +6,7 @@ import {
   isLeaving,
 } from '@trueup/language/settle/departures';
 import type { Plan } from '@trueup/shared/api/changes';
-import { addTo } from '@trueup/shared/group-by';
+import { appendOnce } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
 import type { Metrics } from '../common/metrics.ts';
@@ -47,7 +47,7 @@ function noteObstacles({ host: { name }, slots, manifest }: ProposedCatalog, fou
       const { reason } = obstacle;
       found.blocked.push({ host: name, policy, reason, unknown: blockedResources(slot), ...droppedBy(slot, manifest) });
     }
-    if (isLeaving(slot)) addTo(found.leaving, policy, name);
+    if (isLeaving(slot)) appendOnce(found.leaving, policy, name);
   }
 }
 

@@ -1,3 +1,5 @@
+// What a template may know of a value before any host has reported: its type and its keys, from the facts' schema. The
+// check of a site follows shapes through expressions, to find a misspelt fact such as `facts.os.familly`.
 import { type FactHints, Facts } from './fact-schema.ts';
 
 /** The part of JSON Schema that describes facts. With no `type`, a value may be anything. */
@@ -27,7 +29,7 @@ const hostKeys = {
 
 export const factsShape: Shape = { name: 'facts', schema: Facts as ShapeSchema };
 
-/** It is left open, because a key that `host` lacks is an error of its own. */
+/** It allows any key, because another check reports a key that `host` lacks. */
 export const hostShape: Shape = { name: 'host', schema: { type: 'object', properties: hostKeys } };
 
 export const fleetShape: Shape = listOf('fleet(…)', {

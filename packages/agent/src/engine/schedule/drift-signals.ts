@@ -1,6 +1,6 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
-import { addTo, groupByEach } from '@trueup/shared/group-by';
+import { appendOnce, groupByEach } from '@trueup/shared/group-by';
 import type { Log } from '@trueup/shared/log';
 import type { Provider, ProviderContext } from '../../providers/provider.ts';
 import type { PathWatch, Watcher } from '../../watchers/watcher.ts';
@@ -55,7 +55,7 @@ export class DriftSignals {
     this.#byWatch = groupByEach(steps, (step) =>
       [...step.watches, ...(step.foundWatches ?? [])].flatMap((watch) => {
         if ('event' in watch) {
-          addTo(events, step, watch.event);
+          appendOnce(events, step, watch.event);
           return [];
         }
         return this.#shared(watch);
@@ -72,12 +72,12 @@ export class DriftSignals {
     const byEvent = step.provider && this.#subscriptions.get(step.provider)?.byEvent;
     for (const watch of step.foundWatches ?? []) {
       if ('event' in watch) {
-        if (byEvent) addTo(byEvent, watch.event, step);
+        if (byEvent) appendOnce(byEvent, watch.event, step);
         continue;
       }
       const shared = this.#shared(watch);
       if (!this.#byWatch.has(shared)) this.options.watcher.add(shared);
-      addTo(this.#byWatch, shared, step);
+      appendOnce(this.#byWatch, shared, step);
     }
     // It may have changed between the look and the watch.
     this.#signal([step]);

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { addTo } from '@trueup/shared/group-by';
+import { appendOnce } from '@trueup/shared/group-by';
 
 interface Indexed {
   readonly text: string;
@@ -26,7 +26,7 @@ class LineIndex {
 
   add(lines: readonly Indexed[]): void {
     for (const line of lines) {
-      for (const key of this.keysOf(line.text)) addTo(this.#byKey, key, line);
+      for (const key of this.keysOf(line.text)) appendOnce(this.#byKey, key, line);
     }
   }
 

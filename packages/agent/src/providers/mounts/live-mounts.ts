@@ -1,7 +1,7 @@
 // Reads what is mounted, and looks for proof that it is the declared file system, or another.
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { posix } from 'node:path';
-import { addTo } from '@trueup/shared/group-by';
+import { append } from '@trueup/shared/group-by';
 import { runTool, type ToolContext } from '../common/run-tool.ts';
 import { decodeField, type FstabEntry } from './fstab.ts';
 import { isBind, isShownAsNamed, type LiveMount } from './mount-plan.ts';
@@ -15,7 +15,7 @@ export function parseMountInfo(content: Buffer): MountTable {
     const fields = line.split(' ').map(decodeField);
     const [number = '', root = '', target, flags = ''] = fields.slice(2);
     const [fstype = '', source = ''] = fields.slice(fields.indexOf('-', 6) + 1);
-    if (target !== undefined) addTo(mounts, target, { target, source, fstype, number, root, flags: flags.split(',') });
+    if (target !== undefined) append(mounts, target, { target, source, fstype, number, root, flags: flags.split(',') });
   }
   return mounts;
 }
