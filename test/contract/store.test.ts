@@ -31,6 +31,17 @@ describeOnBothDatabases('the store', () => {
     expect(await readCounter((await openStore(folder)).db, 'ticket')).toBe(30);
   });
 
+  test("a rollout's hosts keep their stored form, and only a transaction can write them", async () => {
+    const { store, db } = await openStore();
+    const host = { name: 'a', rank: 0, step: 1, status: 'moving', policies: ['web'], priorFailures: ['digest'] };
+    await store.write((tx) => tx.rollouts.saveParticipants(7, [host]));
+
+    const { detail } = await db.selectFrom('rollout_hosts').select('detail').executeTakeFirstOrThrow();
+    expect(JSON.parse(detail)).toEqual({ policies: ['web'], excused: ['digest'] });
+    expect(await store.rollouts.participants(7)).toEqual([host]);
+    expect(store.rollouts).not.toHaveProperty('saveParticipants');
+  });
+
   test('a write that fails leaves no row, no event and no hint', async () => {
     const { store, db } = await openStore();
     const hints = [];

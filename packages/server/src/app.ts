@@ -14,11 +14,11 @@ import type { ControlPlane } from './control-plane.ts';
 import { addAgentRoutes } from './gateway/agent-routes.ts';
 import { acceptWebSockets } from './gateway/websocket.ts';
 import { addDashboardRoutes } from './http/dashboard-routes.ts';
-import { addProbeRoutes } from './http/probe-routes.ts';
 import { problemOf, sendProblem } from './http/problems.ts';
 import { UnauthenticatedSockets } from './http/unauthenticated-sockets.ts';
 import { validatorFor } from './http/validation.ts';
 import { logRequests } from './observability/logging.ts';
+import { addProbeRoutes } from './observability/probe-routes.ts';
 
 declare module 'fastify' {
   interface FastifyInstance {

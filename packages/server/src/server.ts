@@ -22,7 +22,7 @@ import type { StoreOf } from './store/store.ts';
 import { withMasterKey } from './trust/master-key.ts';
 import type { TlsFlags } from './trust/outside-tls.ts';
 import { ServerTls } from './trust/server-tls.ts';
-import { postMessage } from './webhooks/post-message.ts';
+import { postMessage } from './webhooks/message.ts';
 import { runWebhooks } from './webhooks/run-webhooks.ts';
 
 export interface ServerOptions extends TlsFlags {

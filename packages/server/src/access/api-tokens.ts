@@ -1,8 +1,9 @@
 // Operators and their tools prove themselves with API tokens. A token has a role, and may be limited to some namespaces
-// and to a time. `authenticate` finds the token of a request, and authorise.ts tests it against the route. A token can
+// and to a time. `authenticate` finds the token of a request, and `authorise` tests it against the route. A token can
 // make, list and revoke only tokens that reach no further than it does.
 
 import { randomBytes } from 'node:crypto';
+import type { Role, Route } from '@trueup/shared/api/route';
 import type { TokenEntry, TokenRequest } from '@trueup/shared/api/tokens';
 import type { Clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
@@ -125,4 +126,19 @@ export async function authenticate(
   if (!caller) throw unknownToken();
   if (endOf(caller) <= clock.now()) throw new TrueupError('unauthenticated', 'This API token has expired.');
   return caller;
+}
+
+const rank: Record<Role, number> = { viewer: 0, operator: 1, admin: 2 };
+
+/** `namespace` is the one that the request's path or query names. */
+export function authorise(caller: Caller, route: Route, namespace: string | undefined): void {
+  if (rank[caller.role] < rank[route.role]) {
+    throw new TrueupError('forbidden', `This needs the ${route.role} role, and the token has the ${caller.role} role.`);
+  }
+  if (!caller.namespaces) return;
+  const limit = `The token is limited to ${caller.namespaces.map((name) => `"${name}"`).join(', ')}`;
+  if (route.fleetWide) throw new TrueupError('forbidden', `${limit}, and this concerns the whole fleet.`);
+  if (namespace !== undefined && !caller.namespaces.includes(namespace)) {
+    throw new TrueupError('forbidden', `${limit}, and does not reach "${namespace}". Pass --namespace.`);
+  }
 }

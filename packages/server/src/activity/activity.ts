@@ -9,8 +9,8 @@ import { type Clock, sleep } from '@trueup/shared/clock';
 import { durationPattern, parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { numberIn, pageOf, pageSize, pageStart } from '../common/page.ts';
+import type { Scope } from '../model/reach.ts';
 import type { EventFilter } from '../store/events.ts';
-import type { Scope } from '../store/scope.ts';
 import type { Hints, Reads } from '../store/store.ts';
 
 const eventsPerRead = 1000;

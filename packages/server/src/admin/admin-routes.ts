@@ -12,18 +12,15 @@ import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
-import { authenticate } from '../access/api-tokens.ts';
-import { authorise } from '../access/authorise.ts';
-import { bearerToken } from '../http/bearer-token.ts';
-import { networkOf } from '../http/peer-address.ts';
+import { authenticate, authorise } from '../access/api-tokens.ts';
+import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
+import { bearerToken, networkOf } from '../http/peer.ts';
 import { problemOf, sendProblem, sendTooMany } from '../http/problems.ts';
 import type { Hints, StoreOf } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
 import { AuditTrail } from './audit-trail.ts';
-import type { Call, Handlers } from './call.ts';
-import { preconditionOf } from './if-match.ts';
+import { type Call, type Handlers, preconditionOf } from './call.ts';
 import { openApiDocument } from './openapi.ts';
-import { RefusalLimiter } from './refusal-limiter.ts';
 import { requestSignal, throwIfRevoked } from './request-signal.ts';
 import { uploadBytes } from './site-upload.ts';
 
@@ -71,21 +68,26 @@ function callOf({ trail, caller, signal }: RequestState, request: Incoming, repl
   return call as unknown as Call<RouteName>;
 }
 
-/** Past its limit, a request that is refused for its token or its role is told to wait, and stays out of the audit. */
-function waitAfter(
-  refusals: RefusalLimiter,
-  { trail, caller, signal }: RequestState,
-  status: number,
-  request: FastifyRequest,
-): number {
-  if (!caller) return status === 401 ? refusals.failedLogin(networkOf(request.ip)) : 0;
-  return trail.isOpen && !signal ? refusals.ofToken(caller.id) : 0;
+/** The milliseconds that the sender of a refused request must wait; 0 within its limit. */
+type RefusalLimiter = (state: RequestState, status: number, request: FastifyRequest) => number;
+
+/**
+ * Counts requests that were refused for their token or their role. Past its limit, such a request is told to wait, and
+ * stays out of the audit. No other request is counted, so a valid token is served however many bad ones share its address.
+ */
+function refusalLimiter(clock: Clock): RefusalLimiter {
+  const bySender = new RateLimiter(clock, perMinute(limits.refusalsPerMinute));
+  const failedLogins = new RateLimiter(clock, perMinute(limits.failedLoginsPerMinute));
+  return ({ trail, caller, signal }, status, { ip }) => {
+    if (!caller) return status === 401 ? bySender.spend(`from ${networkOf(ip)}`) || failedLogins.spend('') : 0;
+    return trail.isOpen && !signal ? bySender.spend(`token ${caller.id}`) : 0;
+  };
 }
 
 function addRoute(
   app: FastifyInstance,
   deps: AdminDeps,
-  refusals: RefusalLimiter,
+  waitAfter: RefusalLimiter,
   name: RouteName,
   handler: Handlers<RouteName>[RouteName],
 ): void {
@@ -138,7 +140,7 @@ function addRoute(
     async errorHandler(error, request, reply) {
       const state = stateOf(request);
       const problem = problemOf(error, deps.log);
-      const waitMs = waitAfter(refusals, state, problem.status, request);
+      const waitMs = waitAfter(state, problem.status, request);
       if (waitMs > 0) return sendTooMany(reply, `${problem.detail} Too many requests were refused.`, waitMs);
       await state.trail.end(problem);
       return sendProblem(reply, problem);
@@ -148,7 +150,7 @@ function addRoute(
 
 /** Every route comes from the one table, so none can be without its role, its schemas or its entry in the document. */
 export function addAdminRoutes(app: FastifyInstance, deps: AdminDeps, handlers: Handlers<RouteName>): void {
-  const refusals = new RefusalLimiter(deps.clock);
-  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, deps, refusals, name, handlers[name]);
+  const waitAfter = refusalLimiter(deps.clock);
+  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, deps, waitAfter, name, handlers[name]);
   app.get(`${apiPrefix}/openapi.json`, async () => openApiDocument());
 }

@@ -3,7 +3,7 @@ import type { JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import type { FastifyRequest } from 'fastify';
-import { plainAddress } from '../http/peer-address.ts';
+import { plainAddress } from '../http/peer.ts';
 import type { AuditedWrite } from '../store/audit.ts';
 import type { StoreOf } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';

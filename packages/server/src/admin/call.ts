@@ -1,4 +1,5 @@
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
+import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Precondition } from '../common/refusal.ts';
 import type { Caller } from '../store/tokens.ts';
@@ -27,3 +28,16 @@ export interface Call<Name extends RouteName> {
 export type Handlers<Name extends RouteName> = {
   [Each in Name]: (call: Call<Each>) => Promise<ReplyOf<Each> | FastifyReply>;
 };
+
+/** RFC 9110, section 13.1.1. `*` matches whatever exists. */
+export function preconditionOf(ifMatch: string | undefined): Precondition {
+  return (tag) => {
+    if (ifMatch === undefined) return;
+    const expected = ifMatch.split(',').map((each) => each.trim());
+    if (tag !== undefined && (expected.includes('*') || expected.includes(`"${tag}"`))) return;
+    throw new TrueupError(
+      'precondition-failed',
+      'It has changed since that ETag was read. Read it again. Nothing was changed.',
+    );
+  };
+}

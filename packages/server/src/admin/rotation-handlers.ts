@@ -12,35 +12,31 @@ import type { Call, Handlers } from './call.ts';
 
 type AuthorityCall = Pick<Call<'GET /authority'>, 'precondition' | 'tag'>;
 
-function present({ authority }: RotationDeps, { tag }: AuthorityCall, status: AuthorityStatus): AuthorityStatus {
-  tag(authorityTag(authority.byUse));
-  return status;
+export function rotationHandlers(deps: RotationDeps): Handlers<keyof typeof rotationRoutes> {
+  const present = ({ tag }: AuthorityCall, status: AuthorityStatus): AuthorityStatus => {
+    tag(authorityTag(deps.authority.byUse));
+    return status;
+  };
+  const take = async (call: AuthorityCall, step: RotationStep, force?: boolean): Promise<AuthorityStatus> =>
+    present(call, await rotateAuthority(deps, step, { force, precondition: call.precondition }));
+  return {
+    'GET /authority': async (call) => present(call, await describeAuthority(deps)),
+    'POST /authority/publish': (call) => take(call, 'publish'),
+    'POST /authority/switch': (call) => take(call, 'switch', call.body.force),
+    'POST /authority/retire': (call) => take(call, 'retire', call.body.force),
+    'POST /authority/undo': (call) => take(call, 'undo'),
+
+    'POST /hosts/:host/rekey': async ({ params, precondition }) => {
+      await requestNewKeys(deps.store, { name: params.host, check: (host) => precondition(hostTag(host)) });
+      return { message: `${params.host} replaces its key at its next heartbeat, or when it is back.` };
+    },
+
+    'POST /rekey': async ({ precondition }) => {
+      precondition(undefined);
+      await requestNewKeys(deps.store);
+      return {
+        message: 'Each host replaces its key at its next heartbeat, or when it is back. See "trueup ca status".',
+      };
+    },
+  };
 }
-
-async function take(
-  deps: RotationDeps,
-  call: AuthorityCall,
-  step: RotationStep,
-  force?: boolean,
-): Promise<AuthorityStatus> {
-  return present(deps, call, await rotateAuthority(deps, step, { force, precondition: call.precondition }));
-}
-
-export const rotationHandlers = (deps: RotationDeps): Handlers<keyof typeof rotationRoutes> => ({
-  'GET /authority': async (call) => present(deps, call, await describeAuthority(deps)),
-  'POST /authority/publish': (call) => take(deps, call, 'publish'),
-  'POST /authority/switch': (call) => take(deps, call, 'switch', call.body.force),
-  'POST /authority/retire': (call) => take(deps, call, 'retire', call.body.force),
-  'POST /authority/undo': (call) => take(deps, call, 'undo'),
-
-  'POST /hosts/:host/rekey': async ({ params, precondition }) => {
-    await requestNewKeys(deps.store, { name: params.host, check: (host) => precondition(hostTag(host)) });
-    return { message: `${params.host} replaces its key at its next heartbeat, or when it is back.` };
-  },
-
-  'POST /rekey': async ({ precondition }) => {
-    precondition(undefined);
-    await requestNewKeys(deps.store);
-    return { message: 'Each host replaces its key at its next heartbeat, or when it is back. See "trueup ca status".' };
-  },
-});

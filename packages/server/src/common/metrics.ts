@@ -7,26 +7,13 @@ const buckets = [0.01, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 9
 export class Metrics {
   readonly registry = new Registry();
 
-  readonly checkpoints = new Counter({
-    name: 'trueup_checkpoints_total',
-    help: 'Checkpoints received, by verdict.',
-    labelNames: ['verdict'],
-    registers: [this.registry],
-  });
-
-  readonly refusals = new Counter({
-    name: 'trueup_refusals_total',
-    help: 'Messages and connections of agents that were refused, by code.',
-    labelNames: ['code'],
-    registers: [this.registry],
-  });
-
-  readonly catalogsSent = new Counter({
-    name: 'trueup_catalogs_sent_total',
-    help: 'Catalogs sent to hosts.',
-    registers: [this.registry],
-  });
-
+  readonly checkpoints = this.#counter('checkpoints', 'Checkpoints received, by verdict.', 'verdict');
+  readonly refusals = this.#counter(
+    'refusals',
+    'Messages and connections of agents that were refused, by code.',
+    'code',
+  );
+  readonly catalogsSent = this.#counter('catalogs_sent', 'Catalogs sent to hosts.');
   readonly events = this.#counter('events', 'Events stored, by type.', 'type');
   readonly operations = this.#counter('operations', 'Operations stored, by outcome.', 'outcome');
   readonly requests = this.#counter('http_requests', 'Requests answered, by status.', 'status');
@@ -47,8 +34,8 @@ export class Metrics {
     for (const verdict of ['accept', 'stale', 'duplicate', 'gap']) this.checkpoints.inc({ verdict }, 0);
   }
 
-  #counter(name: string, help: string, label: string): Counter {
-    return new Counter({ name: `trueup_${name}_total`, help, labelNames: [label], registers: [this.registry] });
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ name: `trueup_${name}_total`, help, labelNames, registers: [this.registry] });
   }
 
   #histogram(name: string, help: string): Histogram {

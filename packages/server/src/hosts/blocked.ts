@@ -1,6 +1,6 @@
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
 import { pageOf, pageSize } from '../common/page.ts';
-import type { Scope } from '../store/scope.ts';
+import type { Scope } from '../model/reach.ts';
 import type { Reads } from '../store/store.ts';
 
 export async function listBlocked(

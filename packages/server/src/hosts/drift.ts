@@ -4,7 +4,7 @@ import { listOperations } from '../activity/activity.ts';
 import { pageOf, pageSize } from '../common/page.ts';
 import type { Host } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
-import type { Scope } from '../store/scope.ts';
+import type { Scope } from '../model/reach.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
 

@@ -4,9 +4,9 @@ import { listOperations } from '../activity/activity.ts';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Host } from '../model/host.ts';
 import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
+import type { Scope } from '../model/reach.ts';
 import type { Sites } from '../reconcile/sites.ts';
 import { noSuchHost } from '../store/hosts/host-edit.ts';
-import type { Scope } from '../store/scope.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
 

@@ -8,9 +8,9 @@ import { pageOf, pageSize } from '../common/page.ts';
 import type { Host, Placement } from '../model/host.ts';
 import { standingOf } from '../model/host-state.ts';
 import { statusOf } from '../model/host-view.ts';
+import type { Scope } from '../model/reach.ts';
 import { chunks } from '../store/chunks.ts';
 import type { HostPage } from '../store/hosts/hosts.ts';
-import type { Scope } from '../store/scope.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
 

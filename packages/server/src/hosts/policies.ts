@@ -1,5 +1,5 @@
 import type { ReplyOf } from '@trueup/shared/api/routes';
-import type { Scope } from '../store/scope.ts';
+import type { Scope } from '../model/reach.ts';
 import type { Reads } from '../store/store.ts';
 
 /** During a rollout, and after an aborted one, some hosts hold the newest revision and the others the current one. */

@@ -6,7 +6,7 @@ import { systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { expect, onTestFinished, test } from 'vitest';
 import { createAuthority, createServerCertificate } from '../trust/certificates.ts';
-import { networkOf } from './peer-address.ts';
+import { networkOf } from './peer.ts';
 import { UnauthenticatedSockets } from './unauthenticated-sockets.ts';
 
 const authority = await createAuthority(Date.now());

@@ -2,7 +2,7 @@ import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
-import { networkOf } from './peer-address.ts';
+import { networkOf } from './peer.ts';
 
 interface Connection {
   key: string;

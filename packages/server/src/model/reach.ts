@@ -1,6 +1,9 @@
 import type { Identity } from './host.ts';
 import { matchesHostPattern } from './name-pattern.ts';
 
+/** The namespaces that a caller is limited to. Undefined stands for all. */
+export type Scope = string[] | undefined;
+
 export const defaultNamespace = 'default';
 
 /** Hosts that an admin gave to a namespace: those with all of the labels and, if there is a pattern, such a name. */

@@ -1,6 +1,6 @@
 // `/metrics` joins three sources. Counters and histograms (common/metrics.ts) are raised where things happen, and cover
 // this server alone. The gauges here are read from the store at each scrape, and cover the whole fleet. Node's own come
-// from process-metrics.ts. logging.ts writes the log's line for each request and each event.
+// from probe-routes.ts. logging.ts writes the log's line for each request and each event.
 
 import type { RolloutState } from '@trueup/shared/api/changes';
 import { HostState } from '@trueup/shared/api/hosts';

@@ -1,8 +1,8 @@
 import type { AuditEntry } from '@trueup/shared/api/audit';
 import type { Selectable } from 'kysely';
 import { withoutTokens } from '../common/without-tokens.ts';
+import type { Scope } from '../model/reach.ts';
 import { contains, matching, parseRecord, rowsIn } from './rows.ts';
-import type { Scope } from './scope.ts';
 import type { AuditRow, Database } from './tables.ts';
 import type { Write } from './write.ts';
 

@@ -2,7 +2,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import { selectInChunks } from './chunks.ts';
 import { claim } from './claims.ts';
-import { insertNew } from './rows.ts';
+import { findRow, insertNew } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -61,11 +61,7 @@ export const blobReads = (db: Database) => ({
 
   async *stream(digest: string, from: number): AsyncGenerator<Uint8Array> {
     for (let position = Math.floor(from / pieceBytes); ; position++) {
-      const row = await db
-        .selectFrom('blob_chunks')
-        .select('bytes')
-        .where((eb) => eb.and({ digest, position }))
-        .executeTakeFirst();
+      const row = await findRow(db, 'blob_chunks', { digest, position });
       if (!row) return;
       yield row.bytes.subarray(Math.max(0, from - position * pieceBytes));
     }

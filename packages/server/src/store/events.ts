@@ -1,8 +1,8 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import { type Selectable, type SqlBool, sql } from 'kysely';
+import type { Scope } from '../model/reach.ts';
 import { hostsFitting } from './hosts/hosts.ts';
 import { insertNew, matching, parseRecord, rowsIn } from './rows.ts';
-import type { Scope } from './scope.ts';
 import type { Database, EventRow } from './tables.ts';
 import type { Write } from './write.ts';
 

@@ -1,7 +1,7 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { Grant } from '../model/reach.ts';
 import { selectInChunks } from './chunks.ts';
-import { parseRecord, upsert } from './rows.ts';
+import { findRow, parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -33,7 +33,7 @@ export const namespaceReads = (db: Database) => ({
   },
 
   async get(name: string): Promise<Namespace> {
-    const row = await db.selectFrom('namespaces').select('record').where('name', '=', name).executeTakeFirst();
+    const row = await findRow(db, 'namespaces', { name });
     if (!row) throw new TrueupError('not-found', `There is no namespace "${name}". See "trueup namespace list".`);
     return parseRecord(row);
   },

@@ -3,7 +3,7 @@ import { completePlan } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import type { Revision } from './revisions.ts';
-import { insertNew, parseRecord } from './rows.ts';
+import { findRow, insertNew, parseRecord } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -30,11 +30,7 @@ export const planReads = (db: Database) => ({
   async get(namespace: string, id: string): Promise<StoredPlan> {
     // Retention removes all the rows of a plan at once. So if the header is found afterwards, none of these was missing.
     const hosts = await db.selectFrom('plan_hosts').select('record').where('plan', '=', id).orderBy('host').execute();
-    const row = await db
-      .selectFrom('plan_headers')
-      .select('record')
-      .where((eb) => eb.and({ namespace, id }))
-      .executeTakeFirst();
+    const row = await findRow(db, 'plan_headers', { namespace, id });
     if (!row) throw noSuchPlan(id);
     const stored = parseRecord<StoredPlan>(row);
     const entries = hosts.map(parseRecord<HostEntries>);

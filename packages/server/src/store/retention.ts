@@ -3,8 +3,8 @@ import { type SqlBool, sql } from 'kysely';
 import { secretKey, unclaimed } from './claims.ts';
 import type { StoredPlan } from './plans.ts';
 import type { Revision } from './revisions.ts';
-import { parseRecord } from './rows.ts';
-import type { Database } from './tables.ts';
+import { deleteRows, parseRecord } from './rows.ts';
+import type { Database, Tables } from './tables.ts';
 import type { Write } from './write.ts';
 
 // Each read here returns one page, and takes the last item of the page before. Each write removes items of one page,
@@ -46,6 +46,19 @@ const isExpired = ({ table, by, below }: Expiry) => sql`${sql.id(dated[table][by
 const isOutdatedSecret = sql<SqlBool>`(deleted <> 0 or exists (select 1 from secrets as newer
   where newer.namespace = secrets.namespace and newer.name = secrets.name and newer.version > secrets.version))`;
 
+/** A page of a table's keys, in order. `last` names their columns. */
+async function keysAfter<Keys extends object>(
+  db: Database,
+  table: keyof Tables,
+  last: Keys,
+  where = sql`1 = 1`,
+): Promise<Keys[]> {
+  const columns = sql.join(Object.keys(last).map((column) => sql.id(column)));
+  const page = sql<Keys>`select ${columns} from ${sql.id(table)} where ${where} and (${columns}) > (${sql.join(Object.values(last))})
+    order by ${columns} limit ${limits.largePrunedPerWrite}`;
+  return (await page.execute(db)).rows;
+}
+
 export const retentionReads = (db: Database) => ({
   async expired(expiry: Expiry, last?: Key): Promise<Key[]> {
     const key = sql.id(dated[expiry.table].key);
@@ -79,9 +92,8 @@ export const retentionReads = (db: Database) => ({
   },
 
   async revisionNumbers(namespace: string, last = 0): Promise<number[]> {
-    const numbers = db.selectFrom('revisions').select('number').where('namespace', '=', namespace).orderBy('number');
-    const rows = await numbers.where('number', '>', last).limit(limits.largePrunedPerWrite).execute();
-    return rows.map(({ number }) => number);
+    const keys = await keysAfter(db, 'revisions', { number: last }, sql`namespace = ${namespace}`);
+    return keys.map(({ number }) => number);
   },
 
   /** Those past the newest `keep`. A page has only one, since each can have a row for every host. */
@@ -92,30 +104,14 @@ export const retentionReads = (db: Database) => ({
   },
 
   async policyDigests(last = ''): Promise<string[]> {
-    const digests = db.selectFrom('rendered').select('digest').where('digest', '>', last).orderBy('digest');
-    return (await digests.limit(limits.largePrunedPerWrite).execute()).map(({ digest }) => digest);
+    return (await keysAfter(db, 'rendered', { digest: last })).map(({ digest }) => digest);
   },
 
-  blobPieces({ digest, position }: BlobPiece = { digest: '', position: 0 }): Promise<BlobPiece[]> {
-    return db
-      .selectFrom('blob_chunks')
-      .select(['digest', 'position'])
-      .where(sql<SqlBool>`(digest, position) > (${digest}, ${position})`)
-      .orderBy(sql`digest, position`)
-      .limit(limits.largePrunedPerWrite)
-      .execute();
-  },
+  blobPieces: (last: BlobPiece = { digest: '', position: 0 }) => keysAfter(db, 'blob_chunks', last),
 
   /** Those that are deleted or have a newer version. */
   outdatedSecrets(last: SecretVersion = { namespace: '', name: '', version: 0 }): Promise<SecretVersion[]> {
-    return db
-      .selectFrom('secrets')
-      .select(['namespace', 'name', 'version'])
-      .where(isOutdatedSecret)
-      .where(sql<SqlBool>`(namespace, name, version) > (${last.namespace}, ${last.name}, ${last.version})`)
-      .orderBy(sql`namespace, name, version`)
-      .limit(limits.largePrunedPerWrite)
-      .execute();
+    return keysAfter(db, 'secrets', last, isOutdatedSecret);
   },
 });
 
@@ -149,10 +145,7 @@ export const retentionWrites = (tx: Write) => ({
   /** Counts files, by their first pieces. */
   async removeBlobPieces(pieces: BlobPiece[]): Promise<number> {
     const unused = await unclaimed(tx, pieces, ({ digest }) => digest);
-    await tx.db
-      .deleteFrom('blob_chunks')
-      .where((eb) => eb.or(unused.map((piece) => eb.and(piece))))
-      .execute();
+    await deleteRows(tx.db, 'blob_chunks', unused);
     return unused.filter(({ position }) => position === 0).length;
   },
 

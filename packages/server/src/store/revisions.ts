@@ -1,7 +1,7 @@
 import type { SiteSummary } from '@trueup/language/compile/compiler';
 import type { SourceFile } from '@trueup/language/site/site-files';
 import { TrueupError } from '@trueup/shared/errors';
-import { insertNew, parseRecord } from './rows.ts';
+import { findRow, insertNew, parseRecord } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -23,11 +23,7 @@ export interface Revision extends Snapshot {
 
 export const revisionReads = (db: Database) => ({
   async get(namespace: string, number: number): Promise<Revision> {
-    const row = await db
-      .selectFrom('revisions')
-      .select('record')
-      .where((eb) => eb.and({ namespace, number }))
-      .executeTakeFirst();
+    const row = await findRow(db, 'revisions', { namespace, number });
     if (!row) throw new TrueupError('not-found', `There is no revision ${number}. See "trueup history".`);
     return parseRecord(row);
   },

@@ -3,7 +3,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { chunks, selectInChunks } from './chunks.ts';
 import { advanceCounter } from './counters.ts';
-import { parseRecord, upsert } from './rows.ts';
+import { findRow, parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -12,11 +12,7 @@ type Detail = Pick<Participant, 'message' | 'policies' | 'provesNothing'> & { ex
 
 export const rolloutReads = (db: Database) => ({
   async get(namespace: string, id: number): Promise<RolloutRecord> {
-    const row = await db
-      .selectFrom('rollouts')
-      .select('record')
-      .where((eb) => eb.and({ namespace, id }))
-      .executeTakeFirst();
+    const row = await findRow(db, 'rollouts', { namespace, id });
     if (!row) throw new TrueupError('not-found', `There is no entry ${id} in the history of "${namespace}".`);
     return parseRecord(row);
   },

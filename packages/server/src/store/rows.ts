@@ -1,4 +1,4 @@
-import { type Expression, type Insertable, type RawBuilder, type SqlBool, sql } from 'kysely';
+import { type Expression, type Insertable, type RawBuilder, type Selectable, type SqlBool, sql } from 'kysely';
 import { statementChunks } from './chunks.ts';
 import type { Database, Tables } from './tables.ts';
 
@@ -43,20 +43,28 @@ export function parseRecord<Record>(row: { record: string }): Record {
   return JSON.parse(row.record) as Record;
 }
 
-/** Deletes the rows that have the values of any of `keys`, which all name the same columns. */
+/** The row that has these values, which must make up a unique key. */
+export async function findRow<Table extends keyof Tables>(
+  db: Database,
+  table: Table,
+  key: Partial<Row<Table>>,
+): Promise<Selectable<Tables[Table]> | undefined> {
+  const query = sql<Selectable<Tables[Table]>>`select * from ${sql.id(table)} where ${equalTo(key)}`;
+  return (await query.execute(db)).rows[0];
+}
+
+/** Deletes the rows that have the values of any of `keys`, which all name the same columns, and counts them. */
 export async function deleteRows<Table extends keyof Tables>(
   db: Database,
   table: Table,
   keys: readonly Partial<Row<Table>>[],
-): Promise<void> {
+): Promise<number> {
+  let count = 0;
   for (const chunk of statementChunks(keys)) {
-    const each = chunk.map((key) => Object.entries(key).map(([column, value]) => sql`${sql.id(column)} = ${value}`));
-    const any = sql.join(
-      each.map((equals) => sql.join(equals, sql` and `)),
-      sql` or `,
-    );
-    await sql`delete from ${sql.id(table)} where ${any}`.execute(db);
+    const any = sql.join(chunk.map(equalTo), sql` or `);
+    count += Number((await sql`delete from ${sql.id(table)} where ${any}`.execute(db)).numAffectedRows);
   }
+  return count;
 }
 
 /** Runs statements that are separated by semicolons. */
@@ -69,10 +77,15 @@ export function rowsIn(namespaces: string[] | undefined): Expression<SqlBool> {
   return namespaces ? oneOf('namespace', namespaces) : sql<SqlBool>`1 = 1`;
 }
 
+function equalTo(values: object): RawBuilder<SqlBool> {
+  const each = Object.entries(values).map(([column, value]) => sql`${sql.ref(column)} = ${value}`);
+  return sql`${sql.join(each, sql` and `)}`;
+}
+
 /** Columns that must equal what a filter gives. One that it leaves out may be anything. */
 export function matching(filter: Record<string, string | undefined>): Expression<SqlBool> {
   const given = Object.entries(filter).filter(([, value]) => value !== undefined);
-  return sql<SqlBool>`${sql.join([sql`1 = 1`, ...given.map(([column, value]) => sql`${sql.ref(column)} = ${value}`)], sql` and `)}`;
+  return given.length > 0 ? equalTo(Object.fromEntries(given)) : sql`1 = 1`;
 }
 
 export function oneOf(column: string, values: readonly string[]): RawBuilder<SqlBool> {

@@ -1,4 +1,4 @@
-import { upsert } from './rows.ts';
+import { findRow, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -20,7 +20,7 @@ export interface Settings {
 
 export const settingReads = (db: Database) => ({
   async get<Name extends keyof Settings>(name: Name): Promise<Settings[Name] | undefined> {
-    const row = await db.selectFrom('settings').select('value').where('name', '=', name).executeTakeFirst();
+    const row = await findRow(db, 'settings', { name });
     return row && (JSON.parse(row.value) as Settings[Name]);
   },
 });

@@ -1,7 +1,7 @@
 import type { JoinTokenEntry } from '@trueup/shared/api/access';
 import type { Role } from '@trueup/shared/api/route';
 import { sha256 } from '@trueup/shared/digest';
-import { insertNew, parseRecord } from './rows.ts';
+import { deleteRows, findRow, insertNew, parseRecord } from './rows.ts';
 import type { Database, Tables } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -25,7 +25,7 @@ export const apiTokenReads = (db: Database) => ({
   },
 
   async find(token: string): Promise<Caller | undefined> {
-    const row = await db.selectFrom('api_tokens').select('record').where('hash', '=', sha256(token)).executeTakeFirst();
+    const row = await findRow(db, 'api_tokens', { hash: sha256(token) });
     return row && parseRecord<Caller>(row);
   },
 });
@@ -54,7 +54,7 @@ export const joinTokenReads = (db: Database) => ({
   },
 
   async find(secret: string): Promise<JoinToken | undefined> {
-    const row = await db.selectFrom('join_tokens').selectAll().where('hash', '=', sha256(secret)).executeTakeFirst();
+    const row = await findRow(db, 'join_tokens', { hash: sha256(secret) });
     return row && joinTokenOf(row);
   },
 });
@@ -71,6 +71,6 @@ export const joinTokenWrites = ({ db }: Write) => ({
 
   /** False if there is no such token. */
   async remove(id: string): Promise<boolean> {
-    return (await db.deleteFrom('join_tokens').where('id', '=', id).executeTakeFirstOrThrow()).numDeletedRows > 0n;
+    return (await deleteRows(db, 'join_tokens', [{ id }])) > 0;
   },
 });

@@ -1,5 +1,5 @@
 import type { WebhookEntry } from '@trueup/shared/api/operating';
-import { insertNew, parseRecord } from './rows.ts';
+import { deleteRows, findRow, insertNew, parseRecord } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -19,7 +19,7 @@ export const webhookReads = (db: Database) => ({
   },
 
   async find(name: string): Promise<Webhook | undefined> {
-    const row = await db.selectFrom('webhooks').select('record').where('name', '=', name).executeTakeFirst();
+    const row = await findRow(db, 'webhooks', { name });
     return row && parseRecord<Webhook>(row);
   },
 });
@@ -38,6 +38,6 @@ export const webhookWrites = ({ db }: Write) => ({
 
   /** False if there is no such webhook. */
   async remove(name: string): Promise<boolean> {
-    return (await db.deleteFrom('webhooks').where('name', '=', name).executeTakeFirstOrThrow()).numDeletedRows > 0n;
+    return (await deleteRows(db, 'webhooks', [{ name }])) > 0;
   },
 });

@@ -1,5 +1,9 @@
 import { createHmac } from 'node:crypto';
+import http from 'node:http';
+import https from 'node:https';
 import type { FleetEvent } from '@trueup/shared/api/activity';
+import { formatDuration } from '@trueup/shared/duration';
+import { limits } from '@trueup/shared/limits';
 import { productVersion } from '@trueup/shared/version';
 
 export const secretPrefix = 'whsec_';
@@ -30,4 +34,24 @@ export function signedMessage({ url, secret }: Target, event: FleetEvent, now: n
     'webhook-signature': `v1,${createHmac('sha256', key).update(`${id}.${seconds}.${body}`).digest('base64')}`,
   };
   return { url, headers, body };
+}
+
+/** Resolves with the status. It follows no redirect, and keeps nothing of the answer. */
+export function postMessage({ url, headers, body }: Message, signal: AbortSignal): Promise<number> {
+  return new Promise((resolve, reject) => {
+    const address = new URL(url);
+    const request = (address.protocol === 'https:' ? https : http).request(address, {
+      method: 'POST',
+      headers,
+      signal,
+    });
+    const late = (): void => void request.destroy(new Error(`no answer within ${formatDuration(limits.webhookMs)}`));
+    const timer = setTimeout(late, limits.webhookMs);
+    request.on('response', (response) => {
+      response.on('error', () => {}).on('close', () => resolve(response.statusCode ?? 0));
+      response.resume();
+    });
+    request.on('error', reject).on('close', () => clearTimeout(timer));
+    request.end(body);
+  });
 }

@@ -64,6 +64,6 @@ export const valueReads = (db: Database) => ({
 
 export const valueWrites = (tx: Write) => ({
   set: (vault: Vault, value: Omit<HostValue, 'updatedAt'>) => writeValue(tx, vault, value),
-  remove: ({ host, namespace, key }: Pick<HostValue, 'host' | 'namespace' | 'key'>): Promise<void> =>
+  remove: ({ host, namespace, key }: Pick<HostValue, 'host' | 'namespace' | 'key'>): Promise<number> =>
     deleteRows(tx.db, 'host_values', [{ host, namespace, key }]),
 });

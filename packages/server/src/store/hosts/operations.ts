@@ -137,5 +137,5 @@ export const operationWrites = (tx: Write) => ({
   },
 
   /** Lets the host's interrupted run-once commands run again. */
-  forgetInterrupted: (host: string): Promise<void> => deleteRows(tx.db, 'ran_once', [{ host, outcome: 'unknown' }]),
+  forgetInterrupted: (host: string): Promise<number> => deleteRows(tx.db, 'ran_once', [{ host, outcome: 'unknown' }]),
 });

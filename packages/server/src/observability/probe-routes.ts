@@ -1,10 +1,10 @@
 import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyInstance } from 'fastify';
+import { collectDefaultMetrics, Registry } from 'prom-client';
 import type { Metrics } from '../common/metrics.ts';
-import { fleetGauges, type GaugeStore } from '../observability/fleet-gauges.ts';
-import { processMetrics } from '../observability/process-metrics.ts';
 import type { Reads } from '../store/store.ts';
+import { fleetGauges, type GaugeStore } from './fleet-gauges.ts';
 
 interface ProbeDeps {
   id: string;
@@ -12,6 +12,19 @@ interface ProbeDeps {
   clock: Clock;
   metrics: Metrics;
   signal: AbortSignal;
+}
+
+let registry: Registry | undefined;
+
+/** Its monitors can't be stopped, so a process has one set, and only once it is asked. */
+function processMetrics(): Promise<string> {
+  if (!registry) {
+    registry = new Registry();
+    collectDefaultMetrics({ register: registry });
+    // These gauges are named like counters, and only add up others.
+    for (const name of ['handles', 'requests', 'resources']) registry.removeSingleMetric(`nodejs_active_${name}_total`);
+  }
+  return registry.metrics();
 }
 
 /** For load balancers and Prometheus. They need no token, and name no host. */
