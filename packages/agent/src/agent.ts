@@ -1,10 +1,12 @@
+// An agent is an engine, which enforces the host's catalog, and a link, which brings catalogs from a server and takes
+// reports to it. Each goes on without the other. Around them are the facts, the control socket and self-upgrade.
 import type { Clock } from '@trueup/shared/clock';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import { listenForCommands } from './control/control-socket.ts';
 import { HostControl } from './control/host-control.ts';
 import type { Enforcer } from './engine/enforcer.ts';
-import { openMachineEngine } from './engine/machine-engine.ts';
+import { openMachineEngine } from './engine/real-machine.ts';
 import { WatchedFacts } from './facts/watched-facts.ts';
 import { createRunCommand } from './host/run-command.ts';
 import type { Identity, IdentityStore } from './identity/identity.ts';
@@ -49,7 +51,7 @@ function isAtRest(enforcer: Enforcer): boolean {
   return appliedVersion >= (catalog?.version ?? 0) && enforcer.awaitingConfirmation() === undefined;
 }
 
-/** Resolves once the held catalog is being enforced and commands are answered. It does not wait for a server. */
+/** Resolves once the current catalog is being enforced and commands are answered. It does not wait for a server. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const { root, stateDir, identity, store, release, clock, log } = options;
   const { engine: enforcer, blobs } = await openEngine(options);

@@ -2,7 +2,7 @@
 // Node is slow to start there.
 import { createInterface } from 'node:readline';
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
-import { openMachineEngine } from '@trueup/agent/engine/machine-engine';
+import { openMachineEngine } from '@trueup/agent/engine/real-machine';
 import { builtInProviders } from '@trueup/agent/providers/built-in';
 import { machineWith } from '@trueup/agent/providers/contract/contract';
 import type { DriveRequest } from '@trueup/agent/providers/contract/drive';

@@ -1,11 +1,17 @@
+// The commands that ask a host's agent something: `status`, `check`, `pause` and `resume`.
 import { userInfo } from 'node:os';
+import { systemClock as clock, sleep } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
-import { TrueupError } from '@trueup/shared/errors';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import type { HostStatus } from '../control/host-control.ts';
-import { askAgent } from './ask-agent.ts';
+import { silentLog } from '@trueup/shared/log';
+import { askRunningAgent } from '../control/control-socket.ts';
+import { type ControlRequest, HostControl, type HostStatus } from '../control/host-control.ts';
+import { type Identity, isEnrolled } from '../identity/identity.ts';
+import { identityFile } from '../identity/identity-file.ts';
+
 import { describeHolds, describeOperations, describeStatus } from './describe-status.ts';
-import { type PlaceOptions, placeOf } from './place.ts';
+import { type Place, type PlaceOptions, placeOf } from './place.ts';
 import { print } from './print.ts';
 
 interface Options extends PlaceOptions {
@@ -14,6 +20,42 @@ interface Options extends PlaceOptions {
 }
 
 const longestHoldMs = 366 * 86_400_000;
+/** An agent that is starting or stopping has the lock and doesn't answer. */
+const patienceMs = 30_000;
+
+/** Only `check` may change the machine. */
+async function answerAlone(place: Place, { name, digestKey }: Identity, request: ControlRequest): Promise<HostStatus> {
+  const { openMachineEngine } = await import('../engine/real-machine.ts');
+  const passive = request.command !== 'check';
+  const { engine: enforcer } = await openMachineEngine({ ...place, log: silentLog, digestKey, passive });
+  try {
+    const control = new HostControl({ name, enforcer, clock });
+    if (!passive) enforcer.offline();
+    return await control.answer(request);
+  } finally {
+    await enforcer.stop();
+  }
+}
+
+/** Asks the running agent, or opens the journal itself when none runs. */
+async function askAgent(place: Place, request: ControlRequest): Promise<HostStatus> {
+  const identity = await identityFile(place.stateDir).load();
+  if (!isEnrolled(identity)) {
+    throw new TrueupError(
+      'not-enrolled',
+      `No agent has joined a server from ${place.stateDir}. Run "trueup-agent install --join TOKEN", or give the agent's --state-dir or --root.`,
+    );
+  }
+  const deadline = clock.elapsed() + patienceMs;
+  for (;;) {
+    try {
+      return (await askRunningAgent(place.stateDir, request)) ?? (await answerAlone(place, identity, request));
+    } catch (error) {
+      if (codeOf(error) !== 'state-locked' || clock.elapsed() > deadline) throw error;
+      await sleep(clock, 200);
+    }
+  }
+}
 
 export async function status(options: Options): Promise<void> {
   const found = await askAgent(placeOf(options), { command: 'status' });

@@ -1,3 +1,5 @@
+// The commands on a host, such as `trueup-agent pause`, reach its agent through a Unix socket in the state folder. A
+// connection carries one JSON request and one JSON reply. `host-control.ts` answers the requests.
 import { once } from 'node:events';
 import { chmod, open, rm } from 'node:fs/promises';
 import { createConnection, createServer, type Socket } from 'node:net';
@@ -8,7 +10,7 @@ import { timedOut } from '../transport/http-request.ts';
 import type { ControlRequest, HostStatus } from './host-control.ts';
 
 type Reply = { status: HostStatus } | { code: string; message: string };
-type Answer = (request: ControlRequest) => Promise<HostStatus>;
+type Handler = (request: ControlRequest) => Promise<HostStatus>;
 
 const patienceMs = 60_000;
 
@@ -18,7 +20,7 @@ async function socketIn(stateDir: string): Promise<{ path: string; release(): Pr
   return { path: `/proc/self/fd/${folder.fd}/agent.sock`, release: () => folder.close() };
 }
 
-async function replyTo(request: string, answer: Answer): Promise<Reply> {
+async function replyTo(request: string, answer: Handler): Promise<Reply> {
   try {
     return { status: await answer(JSON.parse(request)) };
   } catch (error) {
@@ -26,7 +28,7 @@ async function replyTo(request: string, answer: Answer): Promise<Reply> {
   }
 }
 
-function serve(socket: Socket, answer: Answer): void {
+function serve(socket: Socket, answer: Handler): void {
   let request = '';
   socket.setEncoding('utf8');
   socket.on('error', () => socket.destroy());
@@ -38,7 +40,7 @@ function serve(socket: Socket, answer: Answer): void {
 }
 
 /** The caller holds the state folder's lock, so a socket that is there already is a dead agent's. */
-export async function listenForCommands(stateDir: string, answer: Answer): Promise<() => Promise<void>> {
+export async function listenForCommands(stateDir: string, answer: Handler): Promise<() => Promise<void>> {
   const { path, release } = await socketIn(stateDir);
   const clients = new Set<Socket>();
   const server = createServer({ allowHalfOpen: true }, (socket) => {

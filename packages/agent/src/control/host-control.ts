@@ -4,6 +4,7 @@ import { limits } from '@trueup/shared/limits';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import type { AgentReport, Operation, PolicyReport } from '@trueup/shared/protocol/report';
 import { productVersion } from '@trueup/shared/version';
+import pLimit from 'p-limit';
 import type { Enforcer } from '../engine/enforcer.ts';
 import type { LinkStatus } from '../link/link.ts';
 import type { Problems } from '../link/problems.ts';
@@ -38,12 +39,10 @@ export interface HostControlOptions {
 
 /** What the commands on a host can ask of its agent. Each is answered with the status that follows it. */
 export class HostControl {
-  readonly #options: HostControlOptions;
   readonly #checks = new Set<() => void>();
-  #settingHolds: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = pLimit(1);
 
-  constructor(options: HostControlOptions) {
-    this.#options = options;
+  constructor(private readonly options: HostControlOptions) {
     options.enforcer.onChange(() => {
       for (const collect of this.#checks) collect();
     });
@@ -60,7 +59,7 @@ export class HostControl {
       case 'pause': {
         const { forMs, reason, by, resource } = request;
         if (resource !== undefined) this.#checkManaged(resource);
-        const hold = { resource, reason, by, until: this.#options.clock.now() + forMs };
+        const hold = { resource, reason, by, until: this.options.clock.now() + forMs };
         return this.#changeHolds((holds) => [...holds.filter((other) => other.resource !== resource), hold]);
       }
       case 'resume':
@@ -73,7 +72,7 @@ export class HostControl {
   }
 
   #status(): HostStatus {
-    const { name, enforcer, running } = this.#options;
+    const { name, enforcer, running } = this.options;
     const report = running?.problems.addedTo(enforcer.agentReport()) ?? enforcer.agentReport();
     return {
       name,
@@ -91,7 +90,7 @@ export class HostControl {
 
   /** Operations are collected as they finish, because an acknowledged one leaves the journal. */
   async #check(): Promise<Operation[]> {
-    const { enforcer } = this.#options;
+    const { enforcer } = this.options;
     const waiting = (): Operation[] => enforcer.unacknowledged(Number.MAX_SAFE_INTEGER);
     const earlier = new Set(waiting().map(({ id }) => id));
     const done = new Map<string, Operation>();
@@ -105,9 +104,9 @@ export class HostControl {
     return [...done.values()].map(({ remember: _remember, ...operation }) => operation);
   }
 
-  /** A misspelt id would hold nothing, and the operator would find that out too late. */
+  /** A misspelt id would pause nothing, and the operator would find that out too late. */
   #checkManaged(resource: string): void {
-    const { enforcer } = this.#options;
+    const { enforcer } = this.options;
     const policies = enforcer.policyReports().map(({ digest }) => enforcer.policy(digest));
     if (policies.some((policy) => policy?.resources.some(({ id }) => id === resource))) return;
     throw new TrueupError(
@@ -117,15 +116,13 @@ export class HostControl {
   }
 
   #changeHolds(change: (holds: Hold[]) => Hold[]): Promise<HostStatus> {
-    const changed = this.#settingHolds.then(async () => {
+    return this.#inTurn(async () => {
       const holds = change(this.#status().holds);
       if (holds.length > limits.holdsOnHost) {
         throw new TrueupError('too-many-holds', `A host takes ${limits.holdsOnHost} holds. Pause all of it instead.`);
       }
-      await this.#options.enforcer.setHolds(holds);
+      await this.options.enforcer.setHolds(holds);
       return this.#status();
     });
-    this.#settingHolds = changed.catch(() => {});
-    return changed;
   }
 }

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { silentLog } from '@trueup/shared/log';
 import { expect, test } from 'vitest';
 import { counted, file, handler, policy, resource, startHost } from './engine.fixture.ts';
-import { openMachineEngine } from './machine-engine.ts';
+import { openMachineEngine } from './real-machine.ts';
 
 const reload = { notify: ['exec:reload'] };
 

@@ -6,7 +6,7 @@ import type { Catalog, RenderedPolicy, Resource } from '@trueup/shared/protocol/
 import { expect, onTestFinished } from 'vitest';
 import { temporaryFolder } from '../../../../test/support/temporary-folder.ts';
 import type { Enforcer, FetchedPolicy } from './enforcer.ts';
-import { openMachineEngine } from './machine-engine.ts';
+import { openMachineEngine } from './real-machine.ts';
 
 type Extras = Partial<Omit<Resource, 'spec'>>;
 

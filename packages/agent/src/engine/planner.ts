@@ -149,7 +149,7 @@ export class Planner {
       earlier,
       after,
       replaced: this.reverts.replaced,
-      manifests: from >= manifestsSince ? after.sources?.manifests : undefined,
+      manifests: from >= manifestsSince ? after.sources.manifests : undefined,
       resyncedAt: this.catalogs.current?.resyncedAt,
       unenforced: new Set(unenforced),
       isAlias: this.machine.aliasesIn(after),

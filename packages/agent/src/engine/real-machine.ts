@@ -9,13 +9,16 @@ import { childPath, type Host, ManagedPaths } from '../host/files/managed-paths.
 import { createRunCommand } from '../host/run-command.ts';
 import { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk } from '../journal/disk.ts';
-import { blobFolder, journalFolder } from '../journal/state-folder.ts';
+import { blobFolder, claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { builtInProviders } from '../providers/built-in.ts';
 import { customProviderFactory } from '../providers/custom/custom-provider.ts';
+import { PathWatcher } from '../watchers/path-watcher.ts';
 import type { EnforcementOptions } from './enforcement.ts';
+import type { Enforcer } from './enforcer.ts';
+import { type EngineOptions, openEngine } from './engine.ts';
 import type { MakeCustomProvider } from './plan/provider-registry.ts';
 
-export interface RealMachine {
+interface RealMachine {
   stateDir: string;
   /** `/`, or the folder given as --root. */
   root: string;
@@ -24,7 +27,7 @@ export interface RealMachine {
   digestKey?: string;
 }
 
-const real = (folder: string): string => (existsSync(folder) ? realpathSync(folder) : path.resolve(folder));
+const realFolderOf = (folder: string): string => (existsSync(folder) ? realpathSync(folder) : path.resolve(folder));
 
 export function makeRoot(root: string): void {
   try {
@@ -58,8 +61,8 @@ function withoutLinks(host: Host, names: string[]): string[] {
 export function onRealMachine(
   machine: RealMachine,
 ): EnforcementOptions & { machine: { blobs: BlobStore }; customProvider: MakeCustomProvider } {
-  const root = real(machine.root);
-  const stateDir = real(machine.stateDir);
+  const root = realFolderOf(machine.root);
+  const stateDir = realFolderOf(machine.stateDir);
   const run = createRunCommand({ root });
   return {
     disk: folderDisk(journalFolder(stateDir)),
@@ -76,4 +79,22 @@ export function onRealMachine(
     },
     digestKey: machine.digestKey ?? randomId() + randomId(),
   };
+}
+
+/** The engine of a running agent. It has the state folder to itself until it is stopped. */
+export async function openMachineEngine(
+  options: RealMachine & Pick<EngineOptions, 'fullCheckMs' | 'passive'>,
+): Promise<{ engine: Enforcer; blobs: BlobStore }> {
+  const { fullCheckMs, passive } = options;
+  const release = claimStateFolder(options.stateDir);
+  try {
+    if (!passive) makeRoot(options.root);
+    const real = onRealMachine(options);
+    const watcher = new PathWatcher(real.machine.root);
+    const engine = await openEngine({ ...real, watcher, fullCheckMs, passive, onStop: release });
+    return { engine, blobs: real.machine.blobs };
+  } catch (error) {
+    release();
+    throw error;
+  }
 }

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
-import { writeOwnFile } from '../journal/own-file.ts';
+import { writeOwnFile } from '../journal/disk.ts';
 import type { Identity, IdentityStore, PendingIdentity } from './identity.ts';
 
 function isValid(value: unknown): value is PendingIdentity | Identity {

@@ -3,7 +3,7 @@ import { readFile, rm } from 'node:fs/promises';
 import path from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
 import type { RunCommand } from '../host/process/command.ts';
-import { writeOwnFile } from '../journal/own-file.ts';
+import { writeOwnFile } from '../journal/disk.ts';
 import { filesIn, Releases, releasesHome } from './releases.ts';
 import { agentUnit, fallbackTimer, fallbackUnit, systemctl, units } from './units.ts';
 

@@ -5,6 +5,7 @@ import path from 'node:path';
 import { randomId, sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
+import pLimit from 'p-limit';
 import type { RunCommand } from '../host/process/command.ts';
 import type { Blobs } from '../providers/provider.ts';
 import { flushPath } from './disk.ts';
@@ -36,7 +37,7 @@ async function measure(file: string): Promise<BlobRef> {
 export class BlobStore implements ManagedBlobs {
   /** Temporary files by digest. */
   readonly #unflushed = new Map<string, string>();
-  #flushing: Promise<void> = Promise.resolve();
+  readonly #inTurn = pLimit(1);
   #expected = new Set<string>();
 
   constructor(
@@ -90,8 +91,7 @@ export class BlobStore implements ManagedBlobs {
   }
 
   flush(): Promise<void> {
-    this.#flushing = this.#flushing.catch(() => {}).then(() => this.#flushUnflushed());
-    return this.#flushing;
+    return this.#inTurn(() => this.#flushUnflushed());
   }
 
   keepOnly(digests: ReadonlySet<string>): void {

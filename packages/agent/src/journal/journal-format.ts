@@ -1,7 +1,8 @@
 import { crc32 } from 'node:zlib';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
-import { fromFormat1 } from './from-format-1.ts';
+import { firstLevel } from '@trueup/shared/level';
+import type { Catalog } from '@trueup/shared/protocol/catalog';
 
 // docs/agent.md describes the format. Every format starts with the same header line.
 
@@ -12,6 +13,26 @@ export type Entry = [table: string, key: string, value?: unknown];
 
 /** Turns the rows of one format into those of the next. */
 export type Upgrade = (rows: Rows) => void;
+
+/** Format 1 kept notifications by resource id alone. `engine/format-1.ts` gives them their namespaces. */
+function fromFormat1(rows: Rows): void {
+  const table = (name: string): Map<string, unknown> => rows.get(name) ?? new Map();
+  const owed = [...table('owed').keys()].map((id) => [id, { restarts: table('restarts').has(id) }] as const);
+  rows.set('unscopedOwed', new Map(owed));
+  rows.delete('owed');
+  rows.delete('restarts');
+  rows.set('numbers', table('numbers').set('unscoped', 1));
+
+  const interrupted = [...table('once')].filter(([, state]) => state === 'unknown' || state === 'inherited');
+  rows.set('interruptions', new Map(interrupted.map(([name]) => [name, name.slice(0, 32)])));
+
+  // An agent of format 1 stored a newer server's catalog whole, but never fetched the manifests that it names.
+  for (const [name, catalog] of table('catalogs'))
+    table('catalogs').set(name, { ...(catalog as Catalog), manifests: undefined });
+
+  const held = (table('catalogs').get('held') as Catalog | undefined)?.policies ?? [];
+  rows.set('levels', new Map(held.map(({ digest }) => [digest, firstLevel])));
+}
 
 /** The first item upgrades format 1. A new format adds an item here, and a fixture to test/fixtures/journals. */
 const upgrades: Upgrade[] = [fromFormat1];
@@ -80,7 +101,7 @@ export function rowsOf(rows: Rows, table: string): Map<string, unknown> {
 }
 
 /** False if the table surely has no rows, which a search tells far sooner than decoding does. */
-export function mayHold(bytes: Buffer, table: string): boolean {
+export function mayHaveRows(bytes: Buffer, table: string): boolean {
   return bytes.includes(`[${JSON.stringify(table)},`);
 }
 

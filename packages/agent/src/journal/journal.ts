@@ -1,8 +1,20 @@
+// The journal is all that the agent remembers across a crash: a few tables in memory, whose changes are appended to one
+// file. A caller that must not act before its entry is durable awaits `flush`. Anything else is flushed within a second.
+// The file is rewritten when it has grown too much, and after any failed write. `records.ts` lists the tables, and
+// `journal-format.ts` has the encoding. Policies (`policy-bodies.ts`) and large files (`blob-store.ts`) lie beside it.
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Disk } from './disk.ts';
-import { decodeJournal, type Entry, encodeJournal, encodeLine, mayHold, type Rows, rowsOf } from './journal-format.ts';
+import {
+  decodeJournal,
+  type Entry,
+  encodeJournal,
+  encodeLine,
+  mayHaveRows,
+  type Rows,
+  rowsOf,
+} from './journal-format.ts';
 import type { Records } from './records.ts';
 
 const fileName = 'journal';
@@ -22,13 +34,13 @@ function readFrom(disk: Disk): Promise<Buffer | undefined> {
   });
 }
 
-/** One table as the disk holds it. Nothing is written. */
+/** One table as it is on disk. Nothing is written. */
 export async function readTable<Name extends keyof Records>(
   disk: Disk,
   name: Name,
 ): Promise<ReadonlyMap<string, Records[Name]>> {
   const bytes = await readFrom(disk);
-  const rows: Rows = bytes && mayHold(bytes, name) ? decodeJournal(bytes).rows : new Map();
+  const rows: Rows = bytes && mayHaveRows(bytes, name) ? decodeJournal(bytes).rows : new Map();
   return rowsOf(rows, name) as Map<string, Records[Name]>;
 }
 
@@ -65,7 +77,7 @@ export function scratchTable<Value>(initial: ReadonlyMap<string, Value> = new Ma
   return new Table(new Map(initial), () => {});
 }
 
-/** Tables in memory, backed by an append-only file. What is set between two awaits becomes durable together. */
+/** What is set between two awaits becomes durable together. */
 export class Journal {
   /** Lines were lost when it was opened. */
   damaged = false;

@@ -79,7 +79,7 @@ export interface Progress {
 
 /** The journal's tables, and the value that each keeps under a key. */
 export interface Records {
-  /** `held`, and `incoming` from when a catalog is taken until the engine has moved to it. */
+  /** `held`: the current catalog. `incoming`: the next, from when a catalog is taken until the engine has moved to it. */
   catalogs: Catalog;
   /** `epoch`, `appliedVersion`, `clockOffset`, `droppedOperations`, and `unscoped` until an upgrade from format 1 is finished. */
   numbers: number;
@@ -99,7 +99,7 @@ export interface Records {
   outputs: Operation;
   /** By namespace and resource id: a count that grows with each notification. */
   owed: number;
-  /** By the same: a package is among those whose notification it is owed. */
+  /** By the same: one of its notifiers replaced code, so a reload won't do. */
   restarts: true;
   /** By resource id: what a journal of format 1 owed, until the engine has told whose it is. */
   unscopedOwed: { restarts: boolean };
@@ -115,7 +115,7 @@ export interface Records {
   levels: number;
   /** By a random key, in the order in which they are to be done. */
   reverts: Revert;
-  /** Paths and resource ids that have held a secret. */
+  /** Paths and resource ids that have had a secret. */
   secretive: true;
   /** By store key. Only a run without a server keeps these. */
   remembered: { value: string; sensitive?: boolean };

@@ -87,13 +87,7 @@ class Waiting {
   }
 }
 
-function asWaiting(namespace: string, policy: string, resources: Resource[], find: FindProvider): Step[] {
-  const lane = new Lane(namespace, policy);
-  const origin = { version: 0, enforce: false, custom: undefined };
-  return resources.map((resource) => new Step(lane, { ...resource, pending: 'Its policy waits.' }, origin, find));
-}
-
-export interface DeclaredSources {
+interface DeclaredSources {
   /** The policies that carry the catalog's manifests. */
   manifests: RenderedPolicy[];
   /** Policies that the catalog has, and that `confirm_within` keeps out. */
@@ -114,15 +108,14 @@ export class Declared {
 
   constructor(
     readonly live: StepIndex,
-    readonly sources?: DeclaredSources,
+    readonly sources: DeclaredSources = { manifests: [], unconfirmed: [], find: () => 'Nothing waits.' },
   ) {}
 
   /** Whether both come from the same manifests and unconfirmed policies. */
   hasSourcesOf(other: Declared): boolean {
-    const [ours, theirs] = [this, other].map(({ sources }) =>
-      sources ? [...sources.manifests, ...sources.unconfirmed] : [],
-    );
-    return ours?.length === theirs?.length && ours?.every((policy, at) => policy === theirs?.[at]) === true;
+    const policiesOf = ({ sources }: Declared): RenderedPolicy[] => [...sources.manifests, ...sources.unconfirmed];
+    const [ours, theirs] = [policiesOf(this), policiesOf(other)];
+    return ours.length === theirs.length && ours.every((policy, at) => policy === theirs[at]);
   }
 
   /** A waiting resource that may be the same thing as a step that has left. */
@@ -139,7 +132,7 @@ export class Declared {
   /** Whether a policy of the step's namespace is known to want this very resource, and has to wait. */
   waitsFor({ lane, resource }: Step): boolean {
     this.#waitingKeys ??= new Set(
-      this.sources?.manifests.flatMap(({ namespace, manifest }) =>
+      this.sources.manifests.flatMap(({ namespace, manifest }) =>
         (manifest?.waiting ?? []).map((each) => `${namespace} ${declarationKey(each)}`),
       ),
     );
@@ -169,25 +162,28 @@ export class Declared {
     return this.#waiting;
   }
 
+  /** What the manifests list, unless another policy enforces it already. */
   #listed(): Step[] {
-    const { sources, live } = this;
     const isEnforced = (resource: Resource): boolean =>
-      live
+      this.live
         .withId(resource.id)
         .some((step) => step.rendered && declarationKey(step.resource) === declarationKey(resource));
-    return (sources?.manifests ?? []).flatMap(({ namespace, name, manifest }) => {
-      const resources = [...(manifest?.waiting ?? []), ...(manifest?.unrendered ?? [])].filter((it) => !isEnforced(it));
-      return sources ? asWaiting(namespace, name, resources, sources.find) : [];
+    return this.sources.manifests.flatMap((policy) => {
+      const { waiting = [], unrendered = [] } = policy.manifest ?? {};
+      const resources = [...waiting, ...unrendered].filter((each) => !isEnforced(each));
+      return this.#asWaiting({ ...policy, resources });
     });
   }
 
   #unconfirmedSteps(): Waiting {
-    const { sources } = this;
-    this.#unconfirmed ??= new Waiting(
-      sources?.unconfirmed.flatMap(({ namespace, name, resources }) =>
-        asWaiting(namespace, name, resources, sources.find),
-      ) ?? [],
-    );
+    this.#unconfirmed ??= new Waiting(this.sources.unconfirmed.flatMap((policy) => this.#asWaiting(policy)));
     return this.#unconfirmed;
+  }
+
+  #asWaiting({ namespace, name, resources }: RenderedPolicy): Step[] {
+    const lane = new Lane(namespace, name);
+    const origin = { version: 0, enforce: false, custom: undefined };
+    const pending = 'Its policy waits.';
+    return resources.map((resource) => new Step(lane, { ...resource, pending }, origin, this.sources.find));
   }
 }

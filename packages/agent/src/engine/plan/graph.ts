@@ -2,13 +2,6 @@ import { groupBy } from '@trueup/shared/group-by';
 import { type Step, Vertex } from './step.ts';
 import type { StepIndex } from './step-index.ts';
 
-/** What `after` and `notify` can refer to. */
-export interface Reach {
-  live: StepIndex;
-  /** Targets that have left the catalog, and stay only to be notified by the reverts that left with them. */
-  departedTargets: StepIndex;
-}
-
 type Relation = 'after' | 'needs' | 'notify' | 'notify-departed';
 
 /** The steps that one reference reaches, behind one hub. */
@@ -32,7 +25,7 @@ export class Graph {
   readonly vertices: Vertex[] = [];
   readonly #groups = new Map<string, Group>();
 
-  constructor(steps: Step[], { live, departedTargets }: Reach) {
+  constructor(steps: Step[], live: StepIndex, departedTargets: StepIndex) {
     for (const step of steps) this.#add(step.vertex);
     for (const step of steps) {
       const { namespace } = step.lane;

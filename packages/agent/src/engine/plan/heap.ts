@@ -1,31 +1,12 @@
 /** Gives its items back by rising rank. */
 export class Heap<Item extends { rank: number }> {
   readonly #items: Item[] = [];
-  /** Most items come in order. Those wait in a plain queue, from `#next` on, and cost no sifting. */
-  #inOrder: Item[] = [];
-  #next = 0;
 
   peek(): Item | undefined {
-    const queued = this.#inOrder[this.#next];
-    return queued && queued.rank <= this.#rankAt(0) ? queued : this.#items[0];
+    return this.#items[0];
   }
 
   push(item: Item): void {
-    if (item.rank >= (this.#inOrder.at(-1)?.rank ?? item.rank)) this.#inOrder.push(item);
-    else this.#siftIn(item);
-  }
-
-  pop(): Item | undefined {
-    const first = this.peek();
-    if (!first || first !== this.#inOrder[this.#next]) return this.#siftOut();
-    if (2 * ++this.#next >= this.#inOrder.length) {
-      this.#inOrder = this.#inOrder.slice(this.#next);
-      this.#next = 0;
-    }
-    return first;
-  }
-
-  #siftIn(item: Item): void {
     let at = this.#items.length;
     while (at > 0) {
       const above = (at - 1) >> 1;
@@ -37,7 +18,7 @@ export class Heap<Item extends { rank: number }> {
     this.#items[at] = item;
   }
 
-  #siftOut(): Item | undefined {
+  pop(): Item | undefined {
     const first = this.#items[0];
     const item = this.#items.pop();
     if (!item || this.#items.length === 0) return first;

@@ -3,7 +3,7 @@
 // to wait, and `departures.ts` decides what becomes of the resources that a new catalog drops. Nothing in this folder
 // writes to the journal or changes the machine, so a preview builds its plan with the same code.
 import { Declared } from './declared.ts';
-import { Graph, type Reach } from './graph.ts';
+import { Graph } from './graph.ts';
 import { rankSteps } from './order.ts';
 import type { Lane, Step } from './step.ts';
 import { StepIndex } from './step-index.ts';
@@ -16,8 +16,9 @@ export interface Notifier {
 }
 
 /** The steps of one catalog and the reverts that are still to do, with their dependencies and their order. */
-export class Plan implements Reach {
+export class Plan {
   readonly live: StepIndex;
+  /** Targets that have left the catalog, and stay only to be notified by the reverts that left with them. */
   readonly departedTargets: StepIndex;
   readonly graph: Graph;
   readonly order: Step[];
@@ -31,7 +32,7 @@ export class Plan implements Reach {
     const reverts = lanes.flatMap((lane) => lane.reverts);
     this.departedTargets = new StepIndex(reverts.filter((step) => this.takesNotifications(step)));
     const steps = lanes.flatMap((lane) => lane.reverts.concat(lane.steps));
-    this.graph = new Graph(steps, this);
+    this.graph = new Graph(steps, this.live, this.departedTargets);
     this.order = rankSteps(this.graph, steps);
   }
 

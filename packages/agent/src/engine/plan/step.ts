@@ -247,15 +247,6 @@ export class Step {
     return this.provider?.purges(this.resource.spec) === true;
   }
 
-  /** Like `paths.some`, with no lists made. */
-  touches(test: (step: Step, path: string) => boolean): boolean {
-    const { path } = this;
-    if (path !== undefined && test(this, path)) return true;
-    return this.provides.some(
-      (thing) => thing !== this.lock && thing.startsWith('path:') && test(this, thing.slice('path:'.length)),
-    );
-  }
-
   get rendered(): boolean {
     return this.resource.pending === undefined && !this.resource.withheld;
   }

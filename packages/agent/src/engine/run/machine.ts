@@ -102,7 +102,7 @@ export class Machine {
     const harms = (step: Step, at: string): boolean =>
       isWithin(at, state) || (step.resource.spec.state === 'absent' && isWithin(state, at));
     for (const step of steps) {
-      if (!step.touches(harms)) continue;
+      if (!step.paths.some((at) => harms(step, at))) continue;
       step.defect = `Refused: it would change the agent's own state folder, ${this.options.stateDir}.`;
     }
   }

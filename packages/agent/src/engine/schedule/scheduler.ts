@@ -1,13 +1,12 @@
 // The schedule says when a step is looked at. Nothing starts work directly: a new catalog, a file event
 // (`drift-signals.ts`), a retry timer (`retries.ts`) or another step's change (`rechecks.ts`) only marks steps dirty. The
 // scheduler takes each policy's dirty steps in the plan's order, one batch at a time, and runs policies side by side. A
-// step waits while something that it depends on has work ahead (`readiness.ts`), or its back end is in use (`locks.ts`).
+// step waits while something that it depends on has work ahead (`readiness.ts`), or a running batch uses its back end.
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import { Heap } from '../plan/heap.ts';
 import { Plan } from '../plan/plan.ts';
 import type { Obstacle, Step, Vertex } from '../plan/step.ts';
-import { Locks } from './locks.ts';
 import { Readiness } from './readiness.ts';
 
 export interface Batch {
@@ -26,6 +25,8 @@ interface RunningBatch extends Batch {
    * - `detached`: its policy no longer waits for it.
    */
   state: 'exclusive' | 'slow-check' | 'detached';
+  /** Listed only once another step asks, so that a lone policy pays nothing. */
+  locks?: { ids: Set<string>; backEnds: Set<string> };
 }
 
 export interface SchedulerOptions {
@@ -86,6 +87,16 @@ function takeWhile(queue: Heap<Step>, test: (step: Step, taken: Step[]) => unkno
 const isRepair = (step: Step): boolean =>
   step.hasConverged && !step.trouble && !step.lane.due.has(step) && !step.isCommand && !step.isCheck;
 
+/** Steps with one id take turns too: they are the same resource in two policies, or in an old and a new catalog. */
+function locksOut(batch: RunningBatch, { id, lock }: Step): boolean {
+  const { steps } = batch;
+  batch.locks ??= {
+    ids: new Set(steps.map(({ id }) => id)),
+    backEnds: new Set(steps.flatMap(({ lock }) => lock ?? [])),
+  };
+  return batch.locks.ids.has(id) || (lock !== undefined && batch.locks.backEnds.has(lock));
+}
+
 export class Scheduler {
   plan = new Plan();
   #readiness = new Readiness(this.plan.graph, () => {});
@@ -93,12 +104,10 @@ export class Scheduler {
   /** Dirty steps by policy key. */
   readonly #queues = new Map<string, Heap<Step>>();
   readonly #batches = new Set<RunningBatch>();
-  readonly #runningSteps = new Set<Step>();
-  /** Running steps that became due after their batch began. */
-  readonly #dueAgain = new Set<Step>();
+  /** The steps of those batches. True for one that became due after its batch began. */
+  readonly #runningSteps = new Map<Step, boolean>();
   /** Steps to mark once their policy has nothing else to start, by policy key. */
   readonly #postponed = new Map<string, Set<Step>>();
-  readonly #locks = new Locks();
   #cancelWake: Cancel | undefined;
   #whenIdle: (() => void)[] = [];
   #stopped = false;
@@ -116,7 +125,7 @@ export class Scheduler {
     const dirty = [...this.#dirty];
     this.#dirty.clear();
     this.#queues.clear();
-    for (const step of this.#runningSteps) if (!step.retired) this.#readiness.activate(step);
+    for (const step of this.#runningSteps.keys()) if (!step.retired) this.#readiness.activate(step);
     for (const step of dirty) this.mark(step);
     // Their obstacles may be gone with the old plan, and their dependents in the new one must learn of them.
     for (const step of plan.troubled()) this.mark(step);
@@ -130,7 +139,7 @@ export class Scheduler {
     if (step.retired) return;
     if (urgency) {
       step.lane.due.add(step);
-      if (this.#runningSteps.has(step)) this.#dueAgain.add(step);
+      if (this.#runningSteps.has(step)) this.#runningSteps.set(step, true);
     }
     if (this.#dirty.has(step)) return;
     this.#dirty.add(step);
@@ -246,18 +255,17 @@ export class Scheduler {
   }
 
   #isReady(step: Step): boolean {
-    return !this.#readiness.isWaiting(step) && this.options.mayStart(step) && !this.#locks.keepsOut(step);
+    for (const batch of this.#batches) if (locksOut(batch, step)) return false;
+    return !this.#readiness.isWaiting(step) && this.options.mayStart(step);
   }
 
   async #run(batch: RunningBatch): Promise<void> {
     this.#batches.add(batch);
-    this.#locks.take(batch.steps);
-    for (const step of batch.steps) this.#runningSteps.add(step);
+    for (const step of batch.steps) this.#runningSteps.set(step, false);
     const cancel = batch.steps[0]?.isCheck ? this.#stepAsideIfSlow(batch) : undefined;
     await this.options.run(batch);
     cancel?.();
     for (const step of batch.steps) this.#finish(step);
-    this.#locks.release(batch.steps);
     this.#batches.delete(batch);
     if (this.#queues.size + this.#postponed.size > 0) this.wake();
     if (!this.#stopped) this.options.onBatchEnd(batch);
@@ -273,8 +281,8 @@ export class Scheduler {
   }
 
   #finish(step: Step): void {
+    const dueAgain = this.#runningSteps.get(step);
     this.#runningSteps.delete(step);
-    const dueAgain = this.#dueAgain.delete(step);
     if (step.retired || this.#stopped) return;
     if (!dueAgain) step.lane.due.delete(step);
     if (!this.#dirty.has(step)) this.#readiness.deactivate(step);
