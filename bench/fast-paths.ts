@@ -1,4 +1,4 @@
-// What the build's shortcuts buy: the same command with and without each, as the processor time of a whole process.
+// What the commands' shortcuts buy: the same command with and without each, as the processor time of a whole process.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
@@ -30,6 +30,11 @@ export function benchmarkFastPaths({ runs }: Settings): Promise<Row[]> {
     writeFileSync(`${folder}/site.yaml`, siteFor(workloadUnder('/managed', 20)));
     const local = ['local', `${folder}/site.yaml`, '--root', folder];
     await timed([trueup, ...local]);
+    writeFileSync(`${folder}/large.yaml`, siteFor(workloadUnder('/managed', 1000)));
+    const large = [trueup, 'local', `${folder}/large.yaml`, '--root', `${folder}/large`];
+    await timed(large);
+    // A check never saves what it compiled, so with another label it compiles every time.
+    const check = [...large, '--check'];
     const plainAgent = `${folder}/agent.cjs`;
     const entryPoints = [`${repository}/packages/agent/src/main.ts`];
     await build({ entryPoints, outfile: plainAgent, bundle: true, platform: 'node' });
@@ -40,6 +45,7 @@ export function benchmarkFastPaths({ runs }: Settings): Promise<Row[]> {
       await compare('bytecode cache', 'No changes', [trueup, ...local], [`${repository}/dist/trueup.js`, ...local]),
       await compare('precompiled validators', 'not joined', [`${trueup}-agent`, ...start], [plainAgent, ...start]),
       await compare("loading one command's code", 'status', help, [trueup, 'completion', 'bash']),
+      await compare("local's compiled site", 'No changes', check, [...check, '--label', 'a=b']),
     ];
   });
 }

@@ -1,11 +1,12 @@
+import { fieldIn } from '@trueup/shared/resources/resource-type';
+import { outlineOf } from '../check/check-edges.ts';
 import type { Piece } from '../render/piece.ts';
 import { CompileError } from '../render/traced.ts';
 import { findCycle } from '../site/find-cycle.ts';
 import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
-import type { Policy, Site } from '../site/site.ts';
+import type { Policy, ResourceDeclaration, Site } from '../site/site.ts';
 import { nearestName, printable, quote } from '../site/wording.ts';
 import type { Draft, RenderedDraft } from './draft.ts';
-import { PossibleNames } from './possible-names.ts';
 
 /** What the host's other policies make of one policy's references and store keys. */
 export interface Links {
@@ -24,6 +25,32 @@ const noLinks: Links = { linked: [], dropped: [], looping: [], key: '' };
 export type DraftOf = (policy: Policy) => Draft | undefined;
 
 const isRendered = (draft: Draft | undefined): draft is RenderedDraft => draft !== undefined && 'pieces' in draft;
+
+/** The ids and tags that written resources could have on some host, with those of the modules that they use. */
+class PossibleNames {
+  private readonly names = new Set<string>();
+  private readonly prefixes = new Set<string>();
+  readonly remembers: boolean;
+
+  constructor(declarations: Iterable<ResourceDeclaration>, site: Site) {
+    const all = new Set(declarations);
+    for (const declaration of all) {
+      const { names, prefixes } = outlineOf(declaration, site);
+      for (const name of names) this.names.add(name);
+      for (const prefix of prefixes) this.prefixes.add(prefix);
+      for (const member of site.modules.get(declaration.use ?? '')?.resources ?? []) all.add(member);
+    }
+    this.remembers = [...all].some(({ type, fields }) => fieldIn(fields, site.types.get(type)?.remembers?.keyField));
+  }
+
+  has(name: string): boolean {
+    if (this.names.has(name)) return true;
+    for (let length = 0; length <= name.length && this.prefixes.size > 0; length++) {
+      if (this.prefixes.has(name.slice(0, length))) return true;
+    }
+    return false;
+  }
+}
 
 /** Resolves the references and store keys that cross the policies of one site. It drafts another policy only where that one could matter. */
 export class Linker {
