@@ -23,7 +23,7 @@ const bundles: BuildOptions[] = [
     outdir: 'dist',
     format: 'esm',
     splitting: true,
-    external: ['better-sqlite3', 'minijinja-js', 'pg-native'],
+    external: ['better-sqlite3', 'pg-native'],
     banner: {
       js: "import { createRequire as __require_ } from 'node:module'; const require = __require_(import.meta.url);",
     },
@@ -34,7 +34,6 @@ const bundles: BuildOptions[] = [
     outdir: 'dist',
     outExtension: { '.js': '.cjs' },
     format: 'cjs',
-    external: ['minijinja-js'],
     minifyWhitespace: true,
     lineLimit: 160,
     supported: { 'dynamic-import': false },

@@ -34,7 +34,7 @@ function machine(policies) {
   };
 }
 
-const compiling = /node_modules\/(yaml|ajv|typebox|minijinja-js)\//;
+const compiling = /node_modules\/(yaml|ajv|typebox)\//;
 
 test('a check shows diffs and writes nothing; a run makes them; the next has nothing to do', async () => {
   const host = machine({ base: everywhere(file('/etc/motd', 'hello {{ host.name }}\n')) });

@@ -242,12 +242,7 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
   });
 
   test("the server's own unit runs it with no privileges", slowly, async () => {
-    const modules = [
-      'better-sqlite3/{package.json,lib,build/Release/*.node}',
-      'bindings',
-      'file-uri-to-path',
-      'minijinja-js',
-    ];
+    const modules = ['better-sqlite3/{package.json,lib,build/Release/*.node}', 'bindings', 'file-uri-to-path'];
     const files = `package.json bin dist packaging ${modules.map((one) => `node_modules/${one}`).join(' ')}`;
     await guest.run(
       `mkdir /opt/trueup; tar -xC /opt/trueup; ln -s /opt/trueup/bin/trueup ${guestNode} /usr/local/bin/

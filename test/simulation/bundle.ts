@@ -42,7 +42,7 @@ export async function bundleSimulation(name: string, patch?: Patch): Promise<str
   await build({
     ...{ outfile, bundle: true, platform: 'node', target: 'node20', format: 'esm', logLevel: 'warning' },
     entryPoints: [path.join(root, 'test/simulation/main.ts')],
-    external: ['better-sqlite3', 'minijinja-js', 'pg-native'],
+    external: ['better-sqlite3', 'pg-native'],
     banner: {
       js: "import { createRequire as __require_ } from 'node:module'; const require = __require_(import.meta.url);",
     },

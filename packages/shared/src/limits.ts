@@ -44,12 +44,24 @@ export const limits = {
   templateNesting: 16,
   /** Words and signs in one tag of a template. */
   templateTagTokens: 2000,
-  /** Steps of the template engine in one render. */
-  templateFuel: 5_000_000,
+  /** Statements inside statements in one template. */
+  templateStatementNesting: 150,
+  /** Steps in one render: statements, rounds of loops, calls, and names or chains of filters that are read. */
+  templateSteps: 5_000_000,
+  /** Statements, expressions, calls and includes inside each other while a template runs. */
+  templateDepth: 1600,
   /** Characters that one template gives. */
   templateOutputChars: 16 * MB,
-  /** Bytes of memory for the template engine. */
+  /** Items of one `range()`. */
+  templateRangeItems: 100_000,
+  /** Levels of nesting in a value that a template makes. */
+  templateValueDepth: 1000,
+  /** Bytes of one value that a template makes. A character counts as 1, and an item of a list or a map as 16. */
+  templateValueBytes: 256 * MB,
+  /** Bytes of all the values that one render has at a time. */
   templateMemoryBytes: 512 * MB,
+  /** Bytes of values that the operators and filters of one render take and give, all together. */
+  templateWorkBytes: 16 * 1024 * MB,
   /** Milliseconds for the server to render one policy for one host. */
   policyRenderMs: 10_000,
   /** Milliseconds for the server to read a site, and for any other one job of its compile worker. */

@@ -9,7 +9,7 @@ import {
   shapeAt,
 } from '@trueup/shared/facts/shape';
 import type { Json } from '@trueup/shared/json';
-import type { Expression, Step } from '../templates/expression.ts';
+import type { Expression, Step } from '../templates/syntax/expression.ts';
 import { kindOf } from '../templates/values.ts';
 import { kindOfShape, neverEqual, unknownKey, wronglyOrdered } from './fact-advice.ts';
 

@@ -1,7 +1,7 @@
 import { itemOf, type Shape, shapeAt } from '@trueup/shared/facts/shape';
-import { isSingleExpression } from '../templates/instrument.ts';
-import { heldNames } from '../templates/narrowing.ts';
-import { expressionsOf, isTag, type ParsedTemplate, type Tag } from '../templates/parse-template.ts';
+import { dataNames } from '../templates/syntax/names.ts';
+import type { Tag, TagOf } from '../templates/syntax/parse-statement.ts';
+import type { ParsedTemplate } from '../templates/syntax/parse-template.ts';
 import { ExpressionShapes } from './expression-shapes.ts';
 
 /** A name that is there with an unknown value has an entry all the same. */
@@ -15,17 +15,17 @@ export interface TemplateShapes {
 
 /** The names whose value depends on the way taken through the template: those that it sets twice, or changes in place. */
 function unsteadyNames(tags: Tag[], given: Names): Set<string> {
-  const unsteady = new Set([...heldNames([tags])].flatMap(([name, how]) => (how === 'mutable' ? name : [])));
-  const seen = new Set([...given.keys(), ...tags.flatMap(({ keyword, binds }) => (keyword === 'for' ? binds : []))]);
-  for (const name of tags.flatMap(({ keyword, binds }) => (keyword === 'for' ? [] : binds))) {
+  const unsteady = new Set([...dataNames(tags)].flatMap(([name, how]) => (how === 'mutable' ? name : [])));
+  const seen = new Set([...given.keys(), ...tags.flatMap(({ kind, binds }) => (kind === 'for' ? binds : []))]);
+  for (const name of tags.flatMap(({ kind, binds }) => (kind === 'for' ? [] : binds))) {
     (seen.has(name) ? unsteady : seen).add(name);
   }
   return unsteady;
 }
 
 /** The names that a `for` gives to each item of `list`, or to the parts of each. */
-function loopNames({ binds, parts }: Tag, list: Shape | undefined): Names {
-  const item = parts.includes('recursive') ? undefined : itemOf(list);
+function loopNames({ binds, recursive }: TagOf<'for'>, list: Shape | undefined): Names {
+  const item = recursive ? undefined : itemOf(list);
   const names = binds.filter((name) => name !== 'loop');
   if (names.length === 1) return new Map(names.map((name) => [name, item]));
   const isPair = names.length === 2 && item?.schema.type === 'object';
@@ -34,7 +34,7 @@ function loopNames({ binds, parts }: Tag, list: Shape | undefined): Names {
 
 /** Checks each expression of one template, and follows facts into the names that its `for` and `set` give them. */
 export function templateShapes(template: ParsedTemplate, given: Names): TemplateShapes {
-  const tags = template.filter(isTag);
+  const { tags } = template;
   const unsteady = unsteadyNames(tags, given);
   const names = new Map(given);
   /** For each open loop, what its names meant outside it. */
@@ -48,15 +48,15 @@ export function templateShapes(template: ParsedTemplate, given: Names): Template
     for (const [name, shape] of more) names.set(name, shape);
   };
   for (const tag of tags) {
-    const { keyword, binds, parts } = tag;
-    const [first, ...rest] = expressionsOf(tag);
+    const { kind, binds } = tag;
+    const [first, ...rest] = tag.expressions;
     const shape = first && expressions.check(first);
-    if (keyword === 'for') {
+    if (kind === 'for') {
       hidden.push(new Map(binds.map((name) => [name, names.get(name)])));
       define(loopNames(tag, shape));
-    } else if (keyword === 'endfor') define(hidden.pop());
-    else if (binds.length === 1 && parts[1] === '=') names.set(binds.join(), shape);
-    else if (isSingleExpression(template)) found.result = shape;
+    } else if (kind === 'end' && tag.of === 'for') define(hidden.pop());
+    else if (binds.length === 1 && (kind === 'set' || kind === 'with')) names.set(binds.join(), shape);
+    else if (template.single) found.result = shape;
     for (const expression of rest) expressions.check(expression);
   }
   return found;

@@ -47,7 +47,6 @@ export function createCompiler(options: CompilerOptions): Compiler {
   }
 
   function unload(key: string): void {
-    sites.get(key)?.close();
     if (sites.delete(key)) runaways.forget(key);
   }
 

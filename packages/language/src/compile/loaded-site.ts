@@ -113,10 +113,6 @@ export class LoadedSite {
     }));
   }
 
-  close(): void {
-    this.templates.close();
-  }
-
   private draft(policy: Policy, member: Member, request: CompileRequest): Draft {
     const { memo, runaways, counts, onWork } = this.state;
     const work = { site: this.key, name: policy.name, host: member.name };

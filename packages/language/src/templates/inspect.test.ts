@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { inspect } from './inspect.ts';
-import { parseTemplate } from './parse-template.ts';
+import { parseTemplate } from './syntax/parse-template.ts';
 
 test('finds what a template reads, defines and includes', () => {
   const source = `{% for h in fleet('web') %}{{ h.name }} {{ data.app[key].port }}{% endfor %}

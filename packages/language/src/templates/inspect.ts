@@ -1,20 +1,12 @@
-import { messageOf } from '@trueup/shared/errors';
 import type { Json } from '@trueup/shared/json';
 import { nearestName } from '../site/wording.ts';
-import { isTrap, readEngineError } from './engine-failure.ts';
-import { type Chain, type Expression, walk, writtenPath } from './expression.ts';
-import { engineFunctions, Instrumenter, leadingKeys } from './instrument.ts';
-import { createEnvironment, discardEngine } from './minijinja.ts';
-import { operationNames } from './operations.ts';
-import {
-  expressionsOf,
-  isTag,
-  type ParsedTemplate,
-  parseCondition,
-  parseTemplate,
-  type Tag,
-} from './parse-template.ts';
-import { TemplateSyntaxError } from './tokens.ts';
+import { operationNames } from './operations/operations.ts';
+import { documentedFunctions } from './run/functions.ts';
+import { type Chain, type Expression, leadingKeys, walk, writtenPath } from './syntax/expression.ts';
+import type { Tag } from './syntax/parse-statement.ts';
+import { emptyTemplate, type ParsedTemplate } from './syntax/parse-template.ts';
+import { TemplateSyntaxError } from './syntax/tokens.ts';
+import { parse } from './template-set.ts';
 
 /** Lines count from 1 at the start of the source. */
 export interface Inspection {
@@ -41,31 +33,26 @@ const guards = ['default', 'd', 'defined', 'undefined'];
 
 /** What can be known of a template without a host. An `expression` has no braces, as in `when`. */
 export function inspect(source: string, form: 'template' | 'expression'): Inspection {
-  const found: Inspection = { problems: [], reads: [], binds: [], includes: [], lookUps: [], template: [] };
-  let template: ParsedTemplate;
-  try {
-    template = form === 'template' ? parseTemplate(source) : parseCondition(source);
-  } catch (error) {
-    const line = error instanceof TemplateSyntaxError ? error.line : 1;
-    return { ...found, problems: [{ line, message: messageOf(error) }] };
-  }
-  found.template = template;
-  const tags = template.filter(isTag);
-  found.binds = [...new Set(tags.flatMap((tag) => tag.binds))];
-  for (const tag of tags) {
+  const parsed = parse(form, source);
+  const template = parsed instanceof TemplateSyntaxError ? emptyTemplate() : parsed;
+  const problems = parsed instanceof TemplateSyntaxError ? [{ line: parsed.line, message: parsed.message }] : [];
+  const found: Inspection = { problems, reads: [], binds: [...template.binds], includes: [], lookUps: [], template };
+  for (const tag of template.tags) {
     noteInclude(tag, found);
-    for (const expression of expressionsOf(tag)) walk(expression, (each) => note(each, found));
+    for (const expression of tag.expressions) walk(expression, (each) => note(each, found));
   }
   const guarded = new Set(found.reads.filter((read) => read.guarded).map((read) => read.name));
   for (const read of found.reads) read.guarded ||= guarded.has(read.name);
-  if (tags.some((tag) => tag.keyword !== '')) found.problems.push(...engineProblems(template));
   return found;
 }
 
-function noteInclude({ parts, line }: Tag, found: Inspection): void {
-  const [first] = parts;
-  if (typeof first !== 'object' || first.use !== 'template' || first.expression.kind !== 'literal') return;
-  found.includes.push({ name: String(first.expression.value), line, optional: parts.includes('missing') });
+function noteInclude(tag: Tag, found: Inspection): void {
+  if (!('template' in tag) || tag.template.kind !== 'literal') return;
+  found.includes.push({
+    name: String(tag.template.value),
+    line: tag.line,
+    optional: 'optional' in tag && tag.optional,
+  });
 }
 
 function note(expression: Expression, found: Inspection): void {
@@ -80,7 +67,7 @@ function note(expression: Expression, found: Inspection): void {
   if (callee === 'secret' || callee === 'fleet') {
     if (args.length !== 1) found.problems.push({ line, message: `${callee}() takes one argument.` });
     if (args[0]?.kind === 'literal') found.lookUps.push({ kind: callee, argument: args[0].value, line });
-  } else if (![...engineFunctions, ...found.binds, 'super', 'self'].includes(callee.split('.', 1).join())) {
+  } else if (![...documentedFunctions, ...found.binds, 'super', 'self'].includes(callee.split('.', 1).join())) {
     found.reads.push({ name: callee, path: [], line, guarded: false });
   }
 }
@@ -96,19 +83,4 @@ function adviceFor(name: string, known: string[]): string {
   if (unrepeatable.includes(name)) return repeatableAdvice;
   const nearest = nearestName(name, known);
   return nearest === undefined ? 'docs/templates.md lists those that there are.' : `Did you mean "${nearest}"?`;
-}
-
-/** The engine has the last word on how statements fit together. */
-function engineProblems(template: ParsedTemplate): Inspection['problems'] {
-  const environment = createEnvironment();
-  try {
-    environment.addTemplate('inspected', new Instrumenter(template, undefined, [], new Map()).rewrite().source);
-    environment.free();
-    return [];
-  } catch (error) {
-    if (isTrap(error)) discardEngine();
-    else environment.free();
-    const { cause, line } = readEngineError(error);
-    return [{ line, message: isTrap(error) ? 'This template nests too deeply.' : cause }];
-  }
 }

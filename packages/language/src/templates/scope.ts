@@ -9,7 +9,7 @@ export interface Failure {
   /** May hold values, so it is shown only where no secret was read. */
   detail?: string;
   place?: Place;
-  /** It used up the engine's fuel or memory, which takes long. */
+  /** It used up its steps or its memory, which takes long. */
   runaway?: boolean;
 }
 
@@ -46,4 +46,11 @@ export function withoutDetail(failure: Failure): Failure {
   return failure.detail === undefined
     ? failure
     : { ...failure, detail: 'The cause is hidden, as it may show a secret.' };
+}
+
+/** Ends a render. Unlike an undefined value, no `default` makes up for it. */
+export class RenderStopped extends Error {
+  constructor(readonly failure: Failure) {
+    super(failure.message);
+  }
 }

@@ -25,9 +25,7 @@ export function templatesOf(files: Record<string, string> = {}): TemplateSet {
 
 /** The value, or a throw with the failure's place and words. */
 export function render(source: string, names: JsonObject = {}, files: Record<string, string> = {}): Json | undefined {
-  const templates = templatesOf(files);
-  const { value, failure } = templates.renderText(source, place, scopeOf(names));
-  templates.close();
+  const { value, failure } = templatesOf(files).renderText(source, place, scopeOf(names));
   if (failure) throw new Error(`${formatPlace(failure.place ?? place)}  ${describeFailure(failure)}`);
   return value;
 }

@@ -43,6 +43,12 @@ describe('text and types', () => {
     expect(render('{{ data.constructor is defined or data.__proto__ is defined }}', names)).toBe(false);
     expect(render('{{ {} | combine({"__proto__": {"x": 1}}, recursive=true) | list }}')).toEqual(['__proto__']);
     expect({}).not.toHaveProperty('x');
+    const local = '{% set ns = namespace() %}{% set ns.__proto__ = {"x": 1} %}{% macro m() %}{% endmacro %}';
+    const reads =
+      '{% for o in [ns, m, [], "", 2.0] %}{{ o.constructor is defined or loop.items is defined }}{% endfor %}';
+    expect(render(`${local}${reads}{{ ns }}`)).toBe(`${'false'.repeat(5)}{"__proto__": {"x": 1}}`);
+    expect(() => render('{{ constructor() }}')).toThrow('constructor is unknown');
+    expect(() => render('{% for a in [1] %}{{ loop.constructor() }}{% endfor %}')).toThrow('A loop has the methods');
   });
 });
 
@@ -97,6 +103,25 @@ describe('statements', () => {
     ['{% include "web/a.yml.j2" %}', '&"'],
     ['{% include "nope" ignore missing %}{% include ["nope", "child.j2"] %}', '[portbase]'],
   ])('%j', (source, expected) => expect(render(source, { ...names, mark: '&"' }, files)).toEqual(expected));
+});
+
+describe('where it differs from Jinja, as docs/templates.md says', () => {
+  test.each([
+    ['{{ 7 // -2 }} {{ 0 and 1 }} {{ 2 ** 70 }}', '-3 false 1180591620717411303424'],
+    ['{% for i in [1, 2] %}{{ key }}{% set key = i %}{% endfor %}{{ key }}', 'port1port'],
+    ['{% for c in "ab" %}{{ loop.last }}{{ loop.length is defined }}{% endfor %}', 'falsefalsefalsefalse'],
+    ['{% for a in none %}{% else %}empty{% endfor %}', 'empty'],
+    [
+      '{% for port in {443: 0, 80: 0} %}{{ port + 1 }} {% endfor %}{{ {443: 0, 80: 0} | list }}',
+      '81 444 ["443", "80"]',
+    ],
+    ['{% with a = 1, b = a %}{{ b }}{% endwith %}', '1'],
+    ['{% macro m(key, b=key) %}{{ b }}{% endmacro %}{{ m(1) }}', 'port'],
+    ['{% macro m(key) %}{{ key }}{% endmacro %}{{ m() }}', 'port'],
+    ['{% set a = 1 %}{% include "sets.j2" %}{{ a }}', '2'],
+    ['{% for a in [1] %}{% block b %}{{ a }}{% endblock %}{% endfor %}', '1'],
+    ['{{ [1] | batch(2, fill_with=0) }} {{ [none] | pprint }}', '[[1, {"fill_with": 0}]] [\n    none,\n]'],
+  ])('%j', (source, expected) => expect(render(source, names, { 'sets.j2': '{% set a = 2 %}' })).toEqual(expected));
 });
 
 describe('an undefined name', () => {
@@ -182,6 +207,23 @@ describe('failures', () => {
 });
 
 describe('limits', () => {
+  const growing = (first: string, next: string) =>
+    `{% set ns = namespace(v=${first}) %}{% for i in range(9999) %}{% set ns.v = ${next} %}{% endfor %}`;
+
+  test.each([
+    [`${growing('""', 'ns.v ~ "x" * 100')}{{ ns.v | length }}`, '999900'],
+    [`${growing('[]', 'ns.v + [i] if i < 2000 else ns.v')}{{ ns.v | length }}`, '2000'],
+    ['{% for a in range(1500) %}{% for b in range(1000) %}{% endfor %}{% endfor %}', ''],
+    ['{% macro m(n) %}{% if n %}{{ m(n - 1) | trim }}{% else %}x{% endif %}{% endmacro %}{{ m(82) }}', 'x'],
+    ['{% for n in [498] recursive %}{% if n %}{{ loop([n - 1]) }}{% else %}x{% endif %}{% endfor %}', 'x'],
+    [`{{ ${'1 + 1 - '.repeat(450)}1 }}`, 1],
+  ])('%# is within them', (source, expected) => expect(render(source)).toBe(expected));
+
+  test('a refusal names the file and the line', () => {
+    const files = { 'big.j2': '\n\n{{ "x" * 1000000000 }}' };
+    expect(() => render('{% include "big.j2" %}', {}, files)).toThrow(/^templates\/big.j2:3:1 .*, the limit/);
+  });
+
   test.each([
     ['{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}', 'more than 5000000 steps'],
     ['{% for a in range(20) %}{{ "x" * 1000000 }}{% endfor %}', 'characters, the limit'],
@@ -192,7 +234,51 @@ describe('limits', () => {
     ['{% include "self.j2" %}', /without end|nests/],
     [`{{ ${'('.repeat(500)}1${')'.repeat(500)} }}`, 'nests more than'],
     [`{{ ${'1 + 1 - '.repeat(2000)}1 }}`, 'words and signs'],
-    [`{{ ${'1 + 1 - '.repeat(450)}1 }}`, /recursion|nests/i],
+    [`${'{% if true %}'.repeat(151)}${'{% endif %}'.repeat(151)}`, 'nest more than 150 deep'],
+    ['{% for a in [1] recursive %}{{ loop([1]) }}{% endfor %}', 'nests more than 1600 deep'],
+    ['{% block a %}{{ self.a() }}{% endblock %}', 'nests more than 1600 deep'],
+    ['{% macro m(a=m()) %}{% endmacro %}{{ m() }}', 'nests more than 1600 deep'],
+    [
+      `{% macro m() %}${'{% for a in [1] %}'.repeat(140)}{{ m() }}${'{% endfor %}'.repeat(140)}{% endmacro %}{{ m() }}`,
+      'nests more than 1600 deep',
+    ],
+    [
+      '{% macro m() %}{{ 1 | default(1 | default([m()] | select)) }}{% endmacro %}{{ m() }}',
+      'nests more than 1600 deep',
+    ],
+    [growing('"x"', 'ns.v + ns.v'), 'one value takes more than'],
+    [growing('"x"', 'ns.v ~ ns.v'), 'characters, the limit'],
+    [growing('[1]', '[ns.v, ns.v]'), 'one value takes more than'],
+    [growing('["x" * 1000]', 'ns.v + ns.v'), 'one value takes more than'],
+    [growing('2', 'ns.v * ns.v'), '128 bits'],
+    [growing('[]', '[ns.v]'), 'nests more than 1000 deep'],
+    [growing('0', 'namespace(before=ns.v, text="x" * 9000000)'), 'its values take more than'],
+    [growing('0', '"x" * 9000000'), 'works through more than'],
+    [
+      '{% set l = [] %}{% for i in range(999) %}{% do l.append("x" * 9000000) %}{% endfor %}',
+      'its values take more than',
+    ],
+    ['{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}', 'nests more than 1000 deep'],
+    ['{% set ns = namespace() %}{% set ns.me = [ns] %}{{ ns == ns.me[0] }}', 'nests more than 1000 deep'],
+    ['{{ ("[" * 9999 + "]" * 9999) | from_json }}', 'nests more than 1000 deep'],
+    ['{{ range(100001) }}', 'at most 100000 items'],
+    ['{{ 9 ** 999999999 }}', '128 bits'],
+    ...[
+      '[0] * 1000000000',
+      'range(99999) | join(long)',
+      'long | replace("x", long)',
+      '"x".join([long] | product(range(99999)))',
+      '("\\n" * 99999) | indent(long, blank=true)',
+      '("x" * 99999) | regex_replace("x", long)',
+      '("%9999999s" * 99) % (range(99) | list)',
+      '"x".ljust(9999999, long)',
+      'range(99999) | map("center", 9999999)',
+      '[1] | batch(1000000000, 0)',
+      '[1] | slice(1000000000)',
+      '([[1]] * 99) | to_json(indent=9999999)',
+      '([[1]] * 99) | to_yaml(indent=9999999)',
+      '"x" | comment(prefix=long, prefix_count=999)',
+    ].map((value) => [`{% set long = "x" * 1000000 %}{{ ${value} }}`, 'one value takes more than']),
   ])('%# stops with a clear failure, and the next render works', (source, message) => {
     const templates = templatesOf({ 'self.j2': '{% include "self.j2" %}', 'ok.j2': '{{ key | title }}' });
     const { failure } = templates.renderText(source, place, scopeOf(names));

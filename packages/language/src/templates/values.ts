@@ -1,6 +1,8 @@
 // How JSON values behave in templates: as Python's do, but printed as they would be typed in YAML.
+
 import { compareText, isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
+import { checkDepth, joinChecked } from './values/size.ts';
 
 export function kindOf(value: Json | undefined): string {
   if (value === null || value === undefined) return 'none';
@@ -17,21 +19,39 @@ export function entriesOf(map: JsonObject): [string, Json][] {
   return Object.entries(map).sort(([a], [b]) => compareText(a, b));
 }
 
+/** The order of a map's keys in a loop. It differs from `compareText` only for characters past U+FFFF, which come last. */
+export function compareCodePoints(a: string, b: string): number {
+  let at = 0;
+  while (at < a.length && a.charCodeAt(at) === b.charCodeAt(at)) at++;
+  return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
+}
+
+/** As in a site, a whole number that is too long to be exact stays text. */
+export function wholeNumber(digits: bigint | string): number | string {
+  return Number.isSafeInteger(Number(digits)) ? Number(digits) : String(digits);
+}
+
+/** How `{{ … }}` prints a value. */
 export function toText(value: Json | undefined): string {
   if (typeof value === 'string') return value;
   return value === null || value === undefined ? '' : toJson(value);
 }
 
 /** Laid out as by Python's `json.dumps`. */
-export function toJson(value: Json, indent?: string, margin = '\n'): string {
+export function toJson(value: Json, indent?: string, margin = '\n', depth = 0): string {
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  checkDepth(depth);
   const inner = margin + (indent ?? '');
+  const between = indent === undefined ? ', ' : `,${inner}`;
   const [open, close] = Array.isArray(value) ? '[]' : '{}';
   const items = Array.isArray(value)
-    ? value.map((item) => toJson(item, indent, inner))
-    : entriesOf(value).map(([key, item]) => `${JSON.stringify(key)}: ${toJson(item, indent, inner)}`);
-  if (indent === undefined || items.length === 0) return `${open}${items.join(', ')}${close}`;
-  return `${open}${inner}${items.join(`,${inner}`)}${margin}${close}`;
+    ? joinChecked(value, between, (item) => toJson(item, indent, inner, depth + 1))
+    : joinChecked(
+        entriesOf(value),
+        between,
+        ([key, item]) => `${JSON.stringify(key)}: ${toJson(item, indent, inner, depth + 1)}`,
+      );
+  return indent === undefined || items === '' ? `${open}${items}${close}` : `${open}${inner}${items}${margin}${close}`;
 }
 
 export function asText(value: Json | undefined): string {

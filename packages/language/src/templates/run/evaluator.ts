@@ -1,0 +1,332 @@
+import type { Json } from '@trueup/shared/json';
+import type { Place } from '../../site/site-files.ts';
+import { mutatingMethods } from '../operations/methods.ts';
+import { defined, type Maybe, Undefined, UndefinedUse } from '../operations/operation.ts';
+import { type Answer, describeFailure, nameQuestion, type Question, RenderStopped, type Scope } from '../scope.ts';
+import {
+  type Call,
+  type Chain,
+  type Expression,
+  isConstant,
+  leadingKeys,
+  lookUpOf,
+  type Step,
+  writtenPath,
+} from '../syntax/expression.ts';
+import type { DataNames } from '../syntax/names.ts';
+import type { ParsedTemplate } from '../syntax/parse-template.ts';
+import { calculate, equals, float, mapOf, negate, whole } from '../values/arithmetic.ts';
+import {
+  attribute,
+  copyOf,
+  type Entry,
+  isData,
+  isTrue,
+  listOf,
+  OwnCopy,
+  toData,
+  type Value,
+} from '../values/objects.ts';
+import { sizeOf, slotBytes, withinValueLimits } from '../values/size.ts';
+import { toText } from '../values.ts';
+import { Budget } from './budget.ts';
+import { Frame } from './frame.ts';
+import { documentedFunctions } from './functions.ts';
+import { failureOf, keyOf, type ReadyStep, runSteps, undefinedName } from './steps.ts';
+
+export interface Template extends ParsedTemplate {
+  /** Unset for a template that is written inline. */
+  file: string | undefined;
+}
+
+/** Evaluates the expressions of one render. All that a template learns of the world goes through `ask`. */
+export abstract class Evaluator {
+  /** Whether it has read a secret. */
+  sensitive = false;
+  protected readonly budget = new Budget();
+  protected frame = new Frame();
+  /** With `template`, where the render is. A failure leaves both as they are, and so gets its place. */
+  protected line = 1;
+  private lastCopied: Json = null;
+
+  constructor(
+    protected template: Template,
+    private readonly scope: Scope,
+    private readonly start: Place,
+    private readonly dataNames: DataNames,
+  ) {
+    this.budget.roots.push(this.frame);
+  }
+
+  protected abstract call(call: Call): Value;
+
+  place(): Place {
+    const { file } = this.template;
+    return file === undefined
+      ? { ...this.start, line: this.start.line + this.line - 1 }
+      : { file, line: this.line, column: 1 };
+  }
+
+  protected value(expression: Expression): Value {
+    const value = this.evaluate(expression);
+    if (value instanceof Undefined) throw new UndefinedUse(value);
+    return value;
+  }
+
+  protected data(expression: Expression): Json {
+    return finite(this.converted(this.value(expression)));
+  }
+
+  /** What `{% set NAME = … %}` stores. */
+  protected assignedTo(name: string, expression: Expression): Value {
+    const use = expression.kind === 'call' && expression.callee === 'namespace' ? undefined : this.dataNames.get(name);
+    if (use === undefined) return this.value(expression);
+    const data = this.data(expression);
+    if (use === 'mutable') return this.ownCopy(data);
+    // A name for hosts is never copied, so it follows the changes to a list that it was taken from.
+    const isPart =
+      typeof data === 'object' && data && this.local(writtenPath(expression)?.name ?? '') instanceof OwnCopy;
+    return isPart ? new OwnCopy(this.lastCopied, false) : data;
+  }
+
+  /** The list of a loop that reads only `paths` in each item. */
+  protected narrowed(list: Expression, paths: string[][]): Json {
+    if (lookUpOf(list) !== 'fleet') return this.data(list);
+    const only: Step = {
+      kind: 'operator',
+      name: 'only',
+      args: [{ kind: 'literal', value: paths }],
+      named: [],
+      text: '',
+    };
+    const { base, steps, line } = list.kind === 'chain' ? list : { base: list, steps: [], line: (list as Call).line };
+    return this.data({ kind: 'chain', base, steps: [...steps, only], line });
+  }
+
+  /** Applies a block's filters to its text. */
+  protected filtered(text: string, filters: Chain): Json {
+    return this.data({ ...filters, base: { kind: 'literal', value: text } });
+  }
+
+  protected areEqual(left: Value, right: Value): boolean {
+    // Converting also refuses a namespace that holds itself.
+    if (typeof left === typeof right)
+      this.budget.work(Math.min(sizeOf(toData(left)).bytes, sizeOf(toData(right)).bytes));
+    return equals(left, right);
+  }
+
+  protected converted(value: Value): Json {
+    return isData(value) ? value : this.budget.made(toData(value));
+  }
+
+  /** Only the base or an argument of a chain may be undefined. Every other use goes through `value`. */
+  private evaluate(expression: Expression): Value | Undefined {
+    this.budget.work(slotBytes);
+    if (expression.kind === 'literal') return literalValue(expression);
+    this.budget.enter();
+    let value: Value | Undefined;
+    switch (expression.kind) {
+      case 'chain':
+        value = this.chain(expression.base, expression.steps, expression.line);
+        break;
+      case 'name':
+        value = this.chain(expression, [], expression.line);
+        break;
+      case 'call':
+        value = lookUpOf(expression) ? this.chain(expression, [], expression.line) : this.call(expression);
+        break;
+      case 'if':
+        value = this.evaluate(expression.args[isTrue(this.value(expression.args[0])) ? 1 : 2]);
+        break;
+      case 'operator':
+        value = this.operator(expression.name, expression.args);
+        break;
+      default:
+        value = this.collection(expression.kind, expression.args);
+    }
+    this.budget.leave();
+    return value;
+  }
+
+  private collection(kind: 'list' | 'map', args: Expression[]): Value {
+    const items: Value[] = [];
+    for (const arg of args) items.push(this.value(arg));
+    if (kind === 'list') return this.budget.made(listOf(items));
+    const entries = items.flatMap((key, at): Entry[] => (at % 2 === 0 ? [[key, items[at + 1]]] : []));
+    // Keys are compared, so they must be within a value's limits.
+    for (const [key] of entries) this.converted(key);
+    return this.budget.made(mapOf(entries));
+  }
+
+  private operator(name: string, args: Expression[]): Value {
+    if (name === 'and' || name === 'or') return this.logical(name, args);
+    let result = this.value(args[0] as Expression);
+    if (args.length === 1) return name === 'not' ? !isTrue(result) : negate(result);
+    for (let at = 1; at < args.length; at++) {
+      const right = this.value(args[at] as Expression);
+      if (name === '==' || name === '!=') result = this.areEqual(result, right) === (name === '==');
+      else result = this.budget.made(calculate(name, result, right));
+    }
+    return result;
+  }
+
+  /** Gives the operand that decides, as Python does. But between constants, as in `0 and 1`, `and` gives false. */
+  private logical(name: 'and' | 'or', args: Expression[]): Value {
+    for (let at = 0; ; at++) {
+      const operand = this.value(args[at] as Expression);
+      const holds = isTrue(operand);
+      if (name === 'and' && !holds) return args.slice(0, Math.max(2, at + 1)).every(isConstant) ? false : operand;
+      if ((name === 'or' && holds) || at === args.length - 1) return operand;
+    }
+  }
+
+  private chain(base: Expression, steps: Step[], line: number): Value | Undefined {
+    this.budget.step();
+    const local = base.kind === 'name' ? this.local(base.name) : undefined;
+    const keys =
+      local === undefined || this.dataNames.has((base as { name: string }).name) ? undefined : namedKeys(steps);
+    const reached = keys ? keys.reduce(attribute, local) : local;
+    // Only a local name that goes through no operation keeps what JSON can't hold, such as a macro or a number as key.
+    if (reached !== undefined && keys?.length === steps.length && !(reached instanceof OwnCopy)) return reached;
+
+    const start = base.kind === 'name' ? null : this.baseOf(base, steps[0]);
+    const ready = this.ready(steps);
+    const outerLine = this.line;
+    this.line = line;
+    let result: Maybe;
+    if (base.kind !== 'name') result = this.fromBase(base, start, ready);
+    else if (local === undefined) result = this.fromScope(base.name, steps, ready);
+    else result = this.fromLocal(reached, ready.slice(keys?.length), steps[(keys?.length ?? 0) - 1]?.text ?? base.name);
+    if (result instanceof Undefined) result = new Undefined({ place: this.place(), ...result.failure });
+    // What the site and the fleet give is there already, whatever its size.
+    else if (leadingKeys(steps) === steps.length || lookUpOf(base)) finite(result);
+    else this.budget.made(finite(result));
+    this.line = outerLine;
+    return result;
+  }
+
+  /** A file sees the names of the template that includes it. An inline template sees only those that it defines. */
+  private local(name: string): Value | undefined {
+    const { binds, file } = this.template;
+    const mayBeLocal = binds.has(name) || (file !== undefined && !documentedFunctions.includes(name));
+    return mayBeLocal ? this.frame.get(name) : undefined;
+  }
+
+  private operand(expression: Expression): Maybe {
+    const value = this.evaluate(expression);
+    return value instanceof Undefined ? value : this.converted(value);
+  }
+
+  private ready(steps: Step[]): ReadyStep[] {
+    const ready: ReadyStep[] = [];
+    for (const { kind, name, args: written, named, text } of steps) {
+      const args: Maybe[] = [];
+      for (const arg of written) args.push(arg.kind === 'literal' ? arg.value : this.operand(arg));
+      ready.push({ kind, name, args, named, text });
+    }
+    return ready;
+  }
+
+  /** Of `secret(…)` and `fleet(…)`, it is the argument. */
+  private baseOf(base: Expression, first: Step | undefined): Maybe | Maybe[] {
+    if (base.kind === 'call' && lookUpOf(base)) return base.args[0] ? this.converted(this.value(base.args[0])) : null;
+    // So that `[a, b] | select('defined')` works.
+    const mayLackItems = base.kind === 'list' && /^(select|reject|map)$/.test(first?.name ?? '');
+    return mayLackItems ? base.args.map((arg) => this.operand(arg)) : this.operand(base);
+  }
+
+  private fromBase(base: Expression, start: Maybe | Maybe[], steps: ReadyStep[]): Maybe {
+    if (base.kind !== 'call' || !lookUpOf(base)) return runSteps(start, steps, this.budget);
+    const argument = start as Json;
+    if (base.callee === 'fleet') {
+      const key = `fleet(${JSON.stringify([argument, steps])})`;
+      return this.ask({ kind: 'fleet', key, target: argument, view: viewOf(steps) }, 'fleet()', false);
+    }
+    const name = toText(argument);
+    const secret = this.ask(
+      { kind: 'secret', key: `secret(${name})`, name },
+      'The secret',
+      base.args[0]?.kind === 'literal',
+    );
+    return runSteps(secret, steps, this.budget);
+  }
+
+  /** The scope is asked for the whole path, so that the template depends on nothing else under that name. */
+  private fromScope(name: string, steps: Step[], ready: ReadyStep[]): Maybe {
+    const keys = ready.slice(0, leadingKeys(steps));
+    const written = keys.every((_key, index) => steps[index]?.args[0]?.kind === 'literal');
+    const value = this.ask(nameQuestion(name, keys.map(keyOf)), keys.at(-1)?.text ?? name, written);
+    return runSteps(value, ready.slice(keys.length), this.budget);
+  }
+
+  private fromLocal(value: Value | undefined, steps: ReadyStep[], text: string): Maybe {
+    if (!(value instanceof OwnCopy)) {
+      return runSteps(value === undefined ? undefinedName(text) : this.converted(value), steps, this.budget);
+    }
+    const keys = leadingKeys(steps);
+    const step = steps[keys];
+    const change = step?.kind === 'method' && value.isMutable ? mutatingMethods.get(step.name) : undefined;
+    if (!step || !change) return this.snapshot(runSteps(value.data, steps, this.budget));
+    const target = defined(runSteps(value.data, steps.slice(0, keys), this.budget));
+    // What goes in is copied, so that a later change can't reach the host's data through it.
+    const args = step.args.map((arg) => this.ownCopy(defined(arg)).data);
+    return this.snapshot(runSteps(change(target, args), steps.slice(keys + 1), this.budget));
+  }
+
+  /** A part of an `OwnCopy` may change later, so its reader gets a copy. */
+  private snapshot(part: Maybe): Maybe {
+    if (part instanceof Undefined || typeof part !== 'object' || part === null) return part;
+    this.budget.work(withinValueLimits(sizeOf(part, false)));
+    this.lastCopied = part;
+    return this.budget.made(copyOf(part));
+  }
+
+  private ownCopy(value: Json): OwnCopy {
+    this.budget.work(withinValueLimits(sizeOf(value)));
+    return this.budget.made(new OwnCopy(copyOf(value), true));
+  }
+
+  /** A question that is `written` out can't have been shaped by a secret, so its own failure may be told in full. */
+  private ask(question: Question, text: string, written: boolean): Maybe {
+    const { value, failure: found, sensitive } = this.scope.ask(question);
+    const failure = found && written && !found.place ? { kind: found.kind, message: describeFailure(found) } : found;
+    if (sensitive) this.sensitive = true;
+    if (failure?.kind === 'undefined' || failure?.kind === 'pending') return new Undefined(failure);
+    if (failure) throw new RenderStopped(failure);
+    return value === undefined ? undefinedName(text) : value;
+  }
+}
+
+function literalValue({ value, text }: Expression & { kind: 'literal' }): Value {
+  if (text === undefined) return value;
+  if (/^[\d_]+[.e]/i.test(text)) return float(Number(value));
+  return Number.isSafeInteger(value) ? value : whole(BigInt(text.replaceAll('_', '')));
+}
+
+function finite(value: Json): Json {
+  if (typeof value === 'number' && !Number.isFinite(value))
+    throw new Error('It divides by zero, or a number is too large.');
+  return value;
+}
+
+/** The keys that a chain starts with, as far as they are text that is written out. */
+function namedKeys(steps: Step[]): string[] {
+  const keys: string[] = [];
+  for (const { kind, args } of steps) {
+    if (kind !== 'key' || args[0]?.kind !== 'literal' || typeof args[0].value !== 'string') break;
+    keys.push(args[0].value);
+  }
+  return keys;
+}
+
+/** One view serves many renders, so it has a budget of its own. */
+function viewOf(steps: ReadyStep[]): (hosts: Json[]) => Answer {
+  return (hosts) => {
+    try {
+      const value = runSteps(hosts, steps, new Budget());
+      return value instanceof Undefined ? { failure: value.failure } : { value };
+    } catch (error) {
+      return { failure: { ...failureOf(error), kind: 'error' } };
+    }
+  };
+}

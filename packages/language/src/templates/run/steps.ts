@@ -1,0 +1,78 @@
+import { messageOf } from '@trueup/shared/errors';
+import type { Json } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import { defined, type Given, type Maybe, missing, Undefined, UndefinedUse } from '../operations/operation.ts';
+import { operationFor, runOperation } from '../operations/operations.ts';
+import { type Failure, RenderStopped } from '../scope.ts';
+import type { Step } from '../syntax/expression.ts';
+import { checkBytes, shallowBytes, slotBytes } from '../values/size.ts';
+import { childOf, toText } from '../values.ts';
+import type { Budget } from './budget.ts';
+
+/** A step with the values of its arguments. */
+export interface ReadyStep extends Omit<Step, 'args'> {
+  args: Maybe[];
+}
+
+export function undefinedName(text: string): Undefined {
+  return missing(`${text} is undefined. Define it, or give it a "| default(…)".`);
+}
+
+export function failureOf(error: unknown): Failure {
+  if (error instanceof RenderStopped) return error.failure;
+  if (error instanceof UndefinedUse) return error.value.failure;
+  return { kind: 'error', message: 'This template failed.', detail: messageOf(error) };
+}
+
+/** A key of something undefined is undefined too, so that one `default` covers a whole path. */
+export function runSteps(start: Maybe | Maybe[], steps: readonly ReadyStep[], budget: Budget): Maybe {
+  let value = start;
+  // A list can keep all that the steps before it made, so what they make counts as one value.
+  let madeBytes = 0;
+  const account = (input: unknown, result: unknown): void => {
+    budget.work(slotBytes + shallowBytes(input) + shallowBytes(result));
+    if (result !== input)
+      madeBytes += shallowBytes(result) + (typeof result === 'object' ? shallowBytes(input) / 4 : 0);
+    checkBytes(madeBytes);
+  };
+  for (const step of steps) {
+    if (typeof value !== 'object') madeBytes = 0;
+    checkLength(value);
+    value = step.kind === 'key' ? childAt(value, step, budget) : runStep(value, step.kind, step, account);
+  }
+  return value instanceof Undefined ? value : defined(value);
+}
+
+/** Many operations make some times as much as they are given, so none starts from more than could be printed. */
+function checkLength(value: Maybe | Maybe[]): void {
+  if (!(typeof value === 'string' || Array.isArray(value)) || value.length <= limits.templateOutputChars) return;
+  const message = `A value in this template is longer than ${limits.templateOutputChars} characters, the limit.`;
+  throw new RenderStopped({ kind: 'error', message });
+}
+
+export function keyOf({ args: [key = null] }: ReadyStep): string {
+  return toText(defined(key));
+}
+
+function childAt(value: Maybe | Maybe[], step: ReadyStep, budget: Budget): Maybe {
+  if (value instanceof Undefined) return value;
+  if (typeof value === 'string') budget.work(value.length);
+  const child = childOf(value as Json, keyOf(step));
+  return child === undefined ? undefinedName(step.text) : child;
+}
+
+function runStep(
+  value: Maybe | Maybe[],
+  kind: Exclude<Step['kind'], 'key'>,
+  { name, args, named, text }: ReadyStep,
+  account: Given['account'],
+): Maybe | Maybe[] {
+  const count = args.length - named.length;
+  const byName = new Map(named.map((each, index) => [each, args[count + index] ?? null]));
+  try {
+    return runOperation(operationFor(kind, name), value, { positional: args.slice(0, count), named: byName, account });
+  } catch (error) {
+    if (error instanceof UndefinedUse || error instanceof RenderStopped) throw error;
+    throw new RenderStopped({ kind: 'error', message: `${text} failed.`, detail: messageOf(error) });
+  }
+}

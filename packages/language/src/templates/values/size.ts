@@ -1,0 +1,83 @@
+// How large a value counts as. The figures are fixed and not measured, so a limit is met alike on every machine.
+import type { Json } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import { RenderStopped } from '../scope.ts';
+
+/** Bytes for an item of a list or an entry of a map. A character counts as one. */
+export const slotBytes = 16;
+
+export interface SizeAndDepth {
+  bytes: number;
+  depth: number;
+}
+
+/** Values are never changed, so a large one is measured once. */
+const known = new WeakMap<object, SizeAndDepth>();
+const worthRemembering = 1024;
+
+/** The size with every shared part written out, which is what printing or comparing the value costs. */
+export function sizeOf(value: Json, remember = true, level = 0): SizeAndDepth {
+  if (typeof value !== 'object' || value === null) return { bytes: shallowBytes(value), depth: 0 };
+  let size = known.get(value);
+  if (size) return size;
+  checkDepth(level);
+  size = { bytes: slotBytes, depth: 1 };
+  if (!Array.isArray(value)) for (const key in value) size.bytes += key.length;
+  for (const item of Array.isArray(value) ? value : Object.values(value)) {
+    size.bytes += slotBytes;
+    if (typeof item === 'string') size.bytes += item.length;
+    else if (typeof item === 'object' && item !== null) {
+      const inner = sizeOf(item, remember, level + 1);
+      size.bytes += inner.bytes;
+      size.depth = Math.max(size.depth, inner.depth + 1);
+    }
+  }
+  if (remember && size.bytes > worthRemembering) known.set(value, size);
+  return size;
+}
+
+export function shallowBytes(value: unknown): number {
+  return typeof value === 'string' ? value.length : Array.isArray(value) ? value.length * slotBytes : 0;
+}
+
+/** Called before a value is made: one allocation far past the heap's limit ends the whole process, not just a worker. */
+export function checkBytes(bytes: number): void {
+  if (bytes <= limits.templateValueBytes) return;
+  const message = `This template ran out of memory: one value takes more than ${limits.templateValueBytes} bytes, the limit.`;
+  throw new RenderStopped({ kind: 'error', message, runaway: true });
+}
+
+export function checkDepth(depth: number): void {
+  if (depth <= limits.templateValueDepth) return;
+  const message = `A value in this template nests more than ${limits.templateValueDepth} deep, the limit.`;
+  throw new RenderStopped({ kind: 'error', message });
+}
+
+export function withinValueLimits({ bytes, depth }: SizeAndDepth): number {
+  checkBytes(bytes);
+  checkDepth(depth);
+  return bytes;
+}
+
+/** `items.map(text).join(between)`, which stops as soon as the result would be too large. */
+export function joinChecked<Item>(items: Item[], between: string, text: (item: Item, index: number) => string): string {
+  let length = 0;
+  const parts = items.map((item, index) => {
+    const part = text(item, index);
+    length += part.length + between.length;
+    checkBytes(length);
+    return part;
+  });
+  return parts.join(between);
+}
+
+/** `items.flatMap(expand)`, in the same way. */
+export function flatMapChecked<Item, Result>(items: Item[], expand: (item: Item) => Result[]): Result[] {
+  const all: Result[] = [];
+  for (const item of items) {
+    const more = expand(item);
+    checkBytes((all.length + more.length) * slotBytes);
+    for (const each of more) all.push(each);
+  }
+  return all;
+}
