@@ -8,7 +8,7 @@
 // Imports point from `run` to `schedule` and `state`, and from those to `plan`. A new catalog is made durable (`take`),
 // `planner.ts` makes its plan, and the new steps are marked due. The scheduler hands them to the runner in batches. After
 // each batch, `updateProgress` journals how far the catalog is applied. `engine.ts` adds what an agent needs around
-// that: drift events, reports and the outbox. `run-once.ts` drives it once for `trueup local`.
+// that: drift events, reports and the outbox. `local-run.ts` drives it once for `trueup local`.
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
@@ -105,7 +105,7 @@ export class Enforcement {
 
     this.catalogs = new Catalogs(journal, new PolicyBodies(options.disk));
     this.progress = new ProgressLog(journal);
-    this.holds = new Holds(journal, clock, () => this.holdsChanged());
+    this.holds = new Holds(journal, this.catalogs, clock, () => this.holdsChanged());
     this.once = new OnceMemory(journal, options.digestKey, () => clock.id());
     this.trials = new Trials(journal, this.catalogs.bodies, clock, (key) => this.#trialExpired(key));
     this.#redaction = new Redaction(journal);

@@ -161,10 +161,9 @@ class Engine implements Enforcer {
     void this.journal.tryFlush();
   }
 
-  preview(namespace: string, candidate: FetchedPolicy[], manifest: CandidateManifest = {}): Promise<Preview> {
-    const policies = candidate.map(({ digest, policy }) => this.#enforcement.catalogs.asEnforced(digest, policy));
+  preview(namespace: string, policies: FetchedPolicy[], manifest: CandidateManifest = {}): Promise<Preview> {
     return this.#enforcement.preview(
-      { replaces: (lane) => lane.namespace === namespace, candidate: policies, namespace, ...manifest },
+      { replaces: (lane) => lane.namespace === namespace, policies, namespace, ...manifest },
       { gate: true, chars: limits.previewChars, signal: this.#shutdown.signal },
     );
   }

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '@trueup/shared/group-by';
 import type { CatalogEntry, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
+import type { FetchedPolicy } from '../journal/policy-bodies.ts';
 import { Declared } from './plan/declared.ts';
 import { Departures, type Move, type PlannedMove } from './plan/departures.ts';
 import { Plan } from './plan/plan.ts';
@@ -22,7 +23,7 @@ export interface Cause extends Pick<Move, 'abandoned' | 'unconfirmed'> {
 export interface Candidate {
   /** Which of the current policies it replaces. */
   replaces(lane: Pick<Lane, 'namespace' | 'policy'>): boolean;
-  candidate: RenderedPolicy[];
+  policies: FetchedPolicy[];
   /** Its manifest takes the place of that namespace's. */
   namespace: string;
   manifest?: RenderedPolicy;
@@ -92,9 +93,10 @@ export class Planner {
   }
 
   /** The move that `next` would make to the candidate. It journals nothing, and leaves the current steps alone. */
-  candidate(current: Plan, { replaces, candidate, namespace, manifest, manifestsSince }: Candidate): PlannedMove {
+  candidate(current: Plan, { replaces, policies, namespace, manifest, manifestsSince }: Candidate): PlannedMove {
     const { find } = this;
     const lanes = new Map<string, Lane>();
+    const candidate = policies.map(({ digest, policy }) => this.catalogs.asEnforced(digest, policy));
     for (const policy of candidate) {
       const lane = laneIn(lanes, { namespace: policy.namespace, policy: policy.name });
       lane.steps = this.#stepsOf(lane, policy);

@@ -27,14 +27,14 @@ test('on a fresh host it gives a plan, and changes nothing', async () => {
   expect([readdirSync(host.root), readdirSync(path.join(host.stateDir, 'journal'))]).toEqual([[], []]);
 });
 
-test('it runs no guard or check that the held catalog lacks', async () => {
+test('it runs no guard or check that the current catalog lacks', async () => {
   const host = await startHost();
-  const held = counted('held', { unless: 'echo >> asked' });
-  await host.apply([policy('app', [held])]);
+  const current = counted('current', { unless: 'echo >> asked' });
+  await host.apply([policy('app', [current])]);
   const asked = host.read('/asked')?.length ?? 0;
   const { changes } = await host.preview([
     policy('app', [
-      held,
+      current,
       counted('new', { unless: 'touch ran' }, { notify: ['exec:reload'] }),
       resource('check', 'new', { command: 'touch ran' }),
       resource('file', '/secret', {}, { withheld: true, sensitive: true }),

@@ -130,7 +130,7 @@ test('a rollback undoes all that the abandoned revision brought, with one reload
   expect(host.read('/conf')).toBe('good');
 });
 
-test('a host that never held the abandoned revision, or the one before it, only moves on', async () => {
+test('a host that never had the abandoned revision, or the one before it, only moves on', async () => {
   const host = await startHost();
   host.write('/hosts', 'first\n');
   const site = (text: string) => [policy('app', [file('/conf', text), line('entry', text)])];

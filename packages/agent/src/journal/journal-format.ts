@@ -30,8 +30,8 @@ function fromFormat1(rows: Rows): void {
   for (const [name, catalog] of table('catalogs'))
     table('catalogs').set(name, { ...(catalog as Catalog), manifests: undefined });
 
-  const held = (table('catalogs').get('held') as Catalog | undefined)?.policies ?? [];
-  rows.set('levels', new Map(held.map(({ digest }) => [digest, firstLevel])));
+  const policies = (table('catalogs').get('held') as Catalog | undefined)?.policies ?? [];
+  rows.set('levels', new Map(policies.map(({ digest }) => [digest, firstLevel])));
 }
 
 /** The first item upgrades format 1. A new format adds an item here, and a fixture to test/fixtures/journals. */

@@ -4,6 +4,7 @@ import type { Catalog, Hold } from '@trueup/shared/protocol/catalog';
 import type { Journal } from '../../journal/journal.ts';
 import type { Step } from '../plan/step.ts';
 import { withAncestors } from '../plan/step-index.ts';
+import type { Catalogs } from './catalogs.ts';
 
 /** The holds of the catalog, which expire by the server's clock, and those of the host, which expire by its own. */
 export class Holds {
@@ -14,6 +15,7 @@ export class Holds {
 
   constructor(
     private readonly journal: Journal,
+    private readonly catalogs: Catalogs,
     private readonly clock: Clock,
     private readonly onExpiry: () => void,
   ) {}
@@ -40,7 +42,7 @@ export class Holds {
   setOnServer(): Hold[] {
     const now = this.clock.now();
     const offset = this.journal.table('numbers').get('clockOffset') ?? 0;
-    const holds = this.journal.table('catalogs').get('held')?.holds ?? [];
+    const holds = this.catalogs.current?.holds ?? [];
     return holds.map((hold) => ({ ...hold, until: hold.until - offset })).filter((hold) => hold.until > now);
   }
 

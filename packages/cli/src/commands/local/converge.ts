@@ -45,10 +45,10 @@ function blobsOf(sources: SourceFile[]): (digest: string) => Uint8Array {
 
 /** Most runs have nothing to settle, and then load neither the code for it nor the policies of the last run. */
 async function catalogOf(site: CompiledSite, stateDir: string): Promise<LocalCatalog> {
-  const { heldManifest, heldPolicies } = await import('@trueup/agent/engine/run-once');
-  const manifest = await heldManifest(stateDir);
+  const { lastRun } = await import('@trueup/agent/engine/local-run');
+  const { manifest, ...last } = await lastRun(stateDir);
   if (site.isUnblocked && !manifest) return { policies: runnablesOf(site), refused: [], keep: [] };
-  const policies = (await heldPolicies(stateDir)).map(({ digest, policy }) => ({ digest, policy: unmarked(policy) }));
+  const policies = (await last.policies()).map(({ digest, policy }) => ({ digest, policy: unmarked(policy) }));
   return (await import('./decide.ts')).decide(site, { policies, manifest });
 }
 
@@ -57,7 +57,7 @@ async function catalogOf(site: CompiledSite, stateDir: string): Promise<LocalCat
  * remembered, and lets a policy go once those that it waits for have converged. A check is one round, with no waits.
  */
 export async function converge(cache: SiteCache, sources: SourceFile[], settings: Settings): Promise<Outcome> {
-  const { rememberedValues, runOnce } = await import('@trueup/agent/engine/run-once');
+  const { rememberedValues, runLocally } = await import('@trueup/agent/engine/local-run');
   const converged = new Set<string>();
   const guard = new LoopGuard();
   const ran = new RanCommands();
@@ -77,7 +77,7 @@ export async function converge(cache: SiteCache, sources: SourceFile[], settings
     );
     const digests = new Map(admitted.map(({ policy, digest }) => [policy, digest]));
     const options = { ...settings, policies, digests, ...standing, blob, retry };
-    const run = await deferringSignals((signal) => runOnce({ ...options, signal }));
+    const run = await deferringSignals((signal) => runLocally({ ...options, signal }));
     changes = changes.concat(run.changes);
     const failures = [
       ...refused,

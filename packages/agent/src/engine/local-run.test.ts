@@ -6,11 +6,11 @@ import { sha256 } from '@trueup/shared/digest';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { expect, test } from 'vitest';
 import { counted, file, handler, policy, resource, rootedFolders, startHost } from './engine.fixture.ts';
-import { type RunOnceOptions, rememberedValues, runOnce } from './run-once.ts';
+import { type LocalRunOptions, rememberedValues, runLocally } from './local-run.ts';
 
 function localMachine({ root, stateDir, ...folders } = rootedFolders()) {
-  const run = (policies: RenderedPolicy[], options: Partial<RunOnceOptions> = {}) =>
-    runOnce({ policies, blob: () => Buffer.from('large'), root, stateDir, check: false, ...options });
+  const run = (policies: RenderedPolicy[], options: Partial<LocalRunOptions> = {}) =>
+    runLocally({ policies, blob: () => Buffer.from('large'), root, stateDir, check: false, ...options });
   return { ...folders, root, stateDir, run };
 }
 
@@ -49,7 +49,7 @@ test('a run that is killed after a change frees the state folder, and the next o
   const killer = resource('exec', 'killer', { command: 'kill -9 $(cat pid)' });
   const policies = [policy('app', [file('/a', 'a', { notify: ['exec:restart'] }), killer, handler('restart')])];
   const options = JSON.stringify({ policies, root: machine.root, stateDir: machine.stateDir });
-  const script = `import(${JSON.stringify(path.join(import.meta.dirname, 'run-once.ts'))}).then((it) => it.runOnce(${options}))`;
+  const script = `import(${JSON.stringify(path.join(import.meta.dirname, 'local-run.ts'))}).then((it) => it.runLocally(${options}))`;
   const child = spawn(process.execPath, ['--import', 'tsx', '-e', script], { stdio: 'inherit' });
   machine.write('/pid', String(child.pid));
   expect(await once(child, 'exit')).toEqual([null, 'SIGKILL']);

@@ -1,3 +1,4 @@
+// The engine for `trueup local`: one run with no server, which issues its own catalog and keeps its own journal.
 import { randomId, sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { type Log, silentLog } from '@trueup/shared/log';
@@ -15,18 +16,17 @@ import { Enforcement } from './enforcement.ts';
 import type { FetchedPolicy } from './enforcer.ts';
 import type { Plan } from './plan/plan.ts';
 import type { MakeCustomProvider } from './plan/provider-registry.ts';
-import type { Candidate } from './planner.ts';
 import { makeRoot, onRealMachine } from './real-machine.ts';
 
-export interface RunOnceOptions {
+export interface LocalRunOptions {
   policies: RenderedPolicy[];
   /** The sha256 of a policy's JSON, where the caller knows it. An unchanged policy is then never written out. */
   digests?: ReadonlyMap<RenderedPolicy, string>;
-  /** Names of policies that stay as the journal holds them, such as those that can't be compiled now. */
+  /** Names of policies that stay as the journal has them, such as those that can't be compiled now. */
   keep?: string[];
   /** What the policies that can't run would declare. */
   manifest?: RenderedPolicy;
-  /** Only what the manifest lists is reverted, whatever the `revert` of the resources that the journal holds. */
+  /** Only what the manifest lists is reverted, whatever the `revert` of the resources that the journal has. */
   listsReverts?: boolean;
   /** The content of one of the policies' blobs. */
   blob(digest: string): Uint8Array | { realPath: string };
@@ -59,34 +59,32 @@ export interface RunResult {
 const listOf = (rows: ReadonlyMap<string, Omit<Remembered, 'key'>>): Remembered[] =>
   [...rows].map(([key, value]) => ({ key, ...value }));
 
-/** What `runOnce` would give as `remembered`, without a run. */
+/** What `runLocally` would give as `remembered`, without a run. */
 export async function rememberedValues(stateDir: string): Promise<Remembered[]> {
   return listOf(await readTable(folderDisk(journalFolder(stateDir)), 'remembered'));
 }
 
-/** The policies of the last run, with those that have been as they are for longest first. */
-export async function heldPolicies(stateDir: string): Promise<{ digest: string; policy: RenderedPolicy }[]> {
+type StoredPolicy = Omit<FetchedPolicy, 'body'>;
+
+/** The last run's manifest, which most runs lack, and its policies. Those that changed least recently come first. */
+export async function lastRun(
+  stateDir: string,
+): Promise<{ manifest?: StoredPolicy; policies(): Promise<StoredPolicy[]> }> {
   const disk = folderDisk(journalFolder(stateDir));
   const bodies = new PolicyBodies(disk);
-  const entries =
-    (await readTable(disk, 'catalogs')).get('held')?.policies.toSorted((a, b) => a.revision - b.revision) ?? [];
-  for (const { digest } of entries) await bodies.load(digest);
-  return entries.flatMap(({ digest }) => {
-    const policy = bodies.get(digest);
-    return policy ? { digest, policy } : [];
-  });
+  const read = async (entries: { digest: string }[] = []): Promise<StoredPolicy[]> => {
+    for (const { digest } of entries) await bodies.load(digest);
+    return entries.flatMap(({ digest }) => {
+      const policy = bodies.get(digest);
+      return policy ? { digest, policy } : [];
+    });
+  };
+  const catalog = (await readTable(disk, 'catalogs')).get('held');
+  const [manifest] = await read(catalog?.manifests);
+  return { manifest, policies: () => read(catalog?.policies.toSorted((a, b) => a.revision - b.revision)) };
 }
 
-/** The manifest of the last run. Most runs have none. */
-export async function heldManifest(stateDir: string): Promise<{ digest: string; policy: RenderedPolicy } | undefined> {
-  const disk = folderDisk(journalFolder(stateDir));
-  const digest = (await readTable(disk, 'catalogs')).get('held')?.manifests?.[0]?.digest;
-  const bodies = new PolicyBodies(disk);
-  const policy = digest !== undefined && (await bodies.load(digest)) && bodies.get(digest);
-  return policy ? { digest, policy } : undefined;
-}
-
-function asFetched(given: RenderedPolicy, digests: RunOnceOptions['digests']): FetchedPolicy {
+function asFetched(given: RenderedPolicy, digests: LocalRunOptions['digests']): FetchedPolicy {
   // With no server to reach, nothing could confirm a change.
   const policy = given.confirmWithinMs === undefined ? given : { ...given, confirmWithinMs: undefined };
   let body: string | undefined;
@@ -100,14 +98,14 @@ function asFetched(given: RenderedPolicy, digests: RunOnceOptions['digests']): F
   };
 }
 
-/** Undefined if the held catalog will do. */
+/** Undefined if the current catalog will do. */
 function nextCatalog(
-  { current: held, bodies }: Enforcement['catalogs'],
+  { current, bodies }: Enforcement['catalogs'],
   fetched: FetchedPolicy[],
-  options: RunOnceOptions,
+  options: LocalRunOptions,
 ): Catalog | undefined {
-  const version = (held?.version ?? 0) + 1;
-  const before = new Map(held?.policies.map((entry) => [policyKey(entry), entry]));
+  const version = (current?.version ?? 0) + 1;
+  const before = new Map(current?.policies.map((entry) => [policyKey(entry), entry]));
   const manifests = fetched.flatMap(({ digest, policy: { namespace, manifest } }) =>
     manifest ? { namespace, digest } : [],
   );
@@ -122,17 +120,17 @@ function nextCatalog(
       return { namespace, policy, revision: version, digest, ...versions };
     });
   const names = new Set(given.map(({ policy }) => policy));
-  const kept = (held?.policies ?? []).filter(({ policy }) => options.keep?.includes(policy) && !names.has(policy));
+  const kept = (current?.policies ?? []).filter(({ policy }) => options.keep?.includes(policy) && !names.has(policy));
   const policies = [...given, ...kept];
   const isSame =
-    policies.length === held?.policies.length && policies.every((entry, at) => entry === held.policies[at]);
-  if (isSame && manifests[0]?.digest === held.manifests?.[0]?.digest && !options.retry) return undefined;
-  const retryAt = options.retry ? version : (held?.retryAt ?? 0);
+    policies.length === current?.policies.length && policies.every((entry, at) => entry === current.policies[at]);
+  if (isSame && manifests[0]?.digest === current.manifests?.[0]?.digest && !options.retry) return undefined;
+  const retryAt = options.retry ? version : (current?.retryAt ?? 0);
   const manifestsSince = options.listsReverts ? 0 : undefined;
   return { version, id: randomId(), policies, manifests, manifestsSince, holds: [], retryAt, rollbacks: [] };
 }
 
-async function importBlobs(blobs: BlobStore, options: RunOnceOptions): Promise<void> {
+async function importBlobs(blobs: BlobStore, options: LocalRunOptions): Promise<void> {
   for (const { digest } of blobs.missing(options.policies.flatMap((policy) => policy.blobs))) {
     const kept = await blobs.keep(options.blob(digest));
     if (kept.digest !== digest) throw new TrueupError('blob-corrupt', 'A file of the site changed while it was read.');
@@ -157,14 +155,14 @@ function addTroubles(result: RunResult, { lanes }: Plan): void {
   }
 }
 
-async function apply(enforcement: Enforcement, fetched: FetchedPolicy[], options: RunOnceOptions): Promise<void> {
-  const { current: held, incomplete } = enforcement.catalogs;
+async function apply(enforcement: Enforcement, fetched: FetchedPolicy[], options: LocalRunOptions): Promise<void> {
+  const { current, incomplete } = enforcement.catalogs;
   const catalog = nextCatalog(
     enforcement.catalogs,
     fetched,
     incomplete ? { ...options, retry: false, keep: [] } : options,
   );
-  const wanted = catalog ?? (incomplete ? held : undefined);
+  const wanted = catalog ?? (incomplete ? current : undefined);
   if (wanted) await enforcement.take(wanted, fetched);
   const interrupt = (): void => void enforcement.scheduler.stop();
   options.signal?.throwIfAborted();
@@ -176,7 +174,31 @@ async function apply(enforcement: Enforcement, fetched: FetchedPolicy[], options
   options.signal?.throwIfAborted();
 }
 
-async function run(options: RunOnceOptions): Promise<RunResult> {
+async function check(
+  enforcement: Enforcement,
+  fetched: FetchedPolicy[],
+  options: LocalRunOptions,
+): Promise<Partial<RunResult>> {
+  const { keep, manifest, listsReverts, signal = new AbortController().signal } = options;
+  const names = new Set(options.policies.map(({ name }) => name));
+  const { changes, failures, unmanaged } = await enforcement.preview(
+    {
+      replaces: ({ policy }) => names.has(policy) || !keep?.includes(policy),
+      policies: fetched.filter(({ policy }) => !policy.manifest),
+      namespace: 'default',
+      manifest,
+      manifestsSince: listsReverts ? 0 : undefined,
+    },
+    { gate: false, chars: Number.POSITIVE_INFINITY, signal },
+  );
+  return {
+    changes,
+    unmanaged,
+    failures: failures.map(({ policy, resource, message }) => ({ policy, resource, message })),
+  };
+}
+
+async function run(options: LocalRunOptions): Promise<RunResult> {
   const real = onRealMachine({ ...options, log: options.log ?? silentLog });
   const disk = options.check ? readOnly(real.disk) : real.disk;
   const journal = await Journal.open(disk, real.clock);
@@ -195,25 +217,8 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
     if (journal.damaged) real.log.warn({}, 'The journal was damaged. The run goes on with the part that can be read.');
     const fetched = options.policies.concat(options.manifest ?? []).map((policy) => asFetched(policy, options.digests));
     await enforcement.load(fetched);
-    if (options.check) {
-      const names = new Set(options.policies.map(({ name }) => name));
-      const candidate: Candidate = {
-        replaces: ({ policy }) => names.has(policy) || !options.keep?.includes(policy),
-        candidate: options.policies,
-        namespace: 'default',
-        manifest: options.manifest,
-        manifestsSince: options.listsReverts ? 0 : undefined,
-      };
-      const signal = options.signal ?? new AbortController().signal;
-      const { changes, failures, unmanaged } = await enforcement.preview(candidate, {
-        gate: false,
-        chars: Number.POSITIVE_INFINITY,
-        signal,
-      });
-      result.changes = changes;
-      result.unmanaged = unmanaged;
-      result.failures = failures.map(({ policy, resource, message }) => ({ policy, resource, message }));
-    } else {
+    if (options.check) Object.assign(result, await check(enforcement, fetched, options));
+    else {
       await importBlobs(real.machine.blobs, options);
       await apply(enforcement, fetched, options);
       addTroubles(result, enforcement.plan);
@@ -226,7 +231,7 @@ async function run(options: RunOnceOptions): Promise<RunResult> {
 }
 
 /** Brings this machine to these policies once, with no server. The journal carries over from run to run. */
-export async function runOnce(options: RunOnceOptions): Promise<RunResult> {
+export async function runLocally(options: LocalRunOptions): Promise<RunResult> {
   if (options.check) return run(options);
   const release = claimStateFolder(options.stateDir);
   try {
