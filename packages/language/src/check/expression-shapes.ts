@@ -10,7 +10,7 @@ import {
 } from '@trueup/shared/facts/shape';
 import type { Json } from '@trueup/shared/json';
 import type { Expression, Step } from '../templates/syntax/expression.ts';
-import { kindOf } from '../templates/values.ts';
+import { kindOf } from '../templates/values/data.ts';
 import { kindOfShape, neverEqual, unknownKey, wronglyOrdered } from './fact-advice.ts';
 
 /** One side of a comparison: what is known of it, and how it was written if it is not the result of a step. */

@@ -2,7 +2,7 @@
 import { factsShape, nameBelow, type Shape, shapeAt } from '@trueup/shared/facts/shape';
 import type { Json } from '@trueup/shared/json';
 import { describeValue, nearestName, printable, quote, suggest } from '../site/wording.ts';
-import { kindOf } from '../templates/values.ts';
+import { kindOf } from '../templates/values/data.ts';
 
 const kinds = new Map([
   ['string', 'text'],

@@ -4,7 +4,7 @@ import type { Place } from '../site/site-files.ts';
 import { printable } from '../site/wording.ts';
 import { type Answer, nameQuestion } from '../templates/scope.ts';
 import type { TemplateSet } from '../templates/template-set.ts';
-import { kindOf } from '../templates/values.ts';
+import { kindOf } from '../templates/values/data.ts';
 import type { Memo } from './memo.ts';
 import { errorFrom, inheritedFrom, isWaiting, partOf, type TracedAnswer, type TracedScope } from './traced.ts';
 

@@ -9,7 +9,7 @@ import { normaliseReference } from '../schema/references.ts';
 import type { Module, ResourceDeclaration, Templated } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
 import type { Failure } from '../templates/scope.ts';
-import { asList, kindOf } from '../templates/values.ts';
+import { asList, kindOf } from '../templates/values/data.ts';
 import { type Binding, composed, withName } from './evaluator.ts';
 import { type Piece, pieceOf, type ResourceOptions, union } from './piece.ts';
 import { publicValue, type RenderContext, renderResource, writtenName } from './render-resource.ts';

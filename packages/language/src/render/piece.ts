@@ -4,7 +4,7 @@ import { traitsOf } from '@trueup/shared/resources/traits';
 import type { Edges } from '../site/order-cycle.ts';
 import type { Place } from '../site/site-files.ts';
 import { describeFailure, type Failure } from '../templates/scope.ts';
-import { entriesOf } from '../templates/values.ts';
+import { entriesOf } from '../templates/values/data.ts';
 
 /** What a resource gets from its own keys, and from the module instances and the policy around it. */
 export interface ResourceOptions {

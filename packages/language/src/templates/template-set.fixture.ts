@@ -2,7 +2,7 @@ import type { Json, JsonObject } from '@trueup/shared/json';
 import { formatPlace } from '../site/site-files.ts';
 import { describeFailure, type Question, type Scope } from './scope.ts';
 import { TemplateSet } from './template-set.ts';
-import { descend } from './values.ts';
+import { descend } from './values/data.ts';
 
 export const place = { file: 'site.yaml', line: 10, column: 5 };
 

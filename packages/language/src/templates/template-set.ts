@@ -1,8 +1,10 @@
 // How templates work. `syntax/` parses a source into a tree of tags and expressions, and `run/` interprets that tree,
-// for files, inline strings and conditions alike. `operations/` has the filters, tests and methods, as pure functions
-// of JSON. A template learns of the world only by asking its `Scope`, one path at a time: that is how the compiler
-// knows what each one read, and whether it read a secret. Templates are untrusted, so every look-up goes through own
-// keys or a Map, and each render has a `Budget`. `inspect.ts` reads the same tree without running it, for `validate`.
+// for files, inline strings and conditions alike. `values/` says how values print, compare and add up, and
+// `operations/` has the filters, tests and methods, as pure functions of JSON. A template learns of the world only by
+// asking its `Scope`, one path at a time: that is how the compiler knows what each one read, and whether it read a
+// secret. Templates are untrusted, so every look-up goes through own keys or a Map, and each render has a `Budget`.
+// `inspect.ts` reads the same tree without running it, for `validate`. What a release rendered must render the same
+// for good, oddities included: docs/templates.md lists them, and test/upgrade/templates.test.ts compares.
 import path from 'node:path';
 import { messageOf } from '@trueup/shared/errors';
 import type { SiteTemplate } from '../site/site.ts';

@@ -1,8 +1,8 @@
 // A second way to print, in which `none` shows and floats keep their point. `pprint` uses it, and so do `capitalize` and
 // `{% filter %}` for what is not text.
 import type { Json } from '@trueup/shared/json';
+import { compareCodePoints } from '../values/data.ts';
 import { checkDepth, joinChecked } from '../values/size.ts';
-import { compareCodePoints } from '../values.ts';
 
 const escapes: Record<string, string> = {
   '\0': '\\0',

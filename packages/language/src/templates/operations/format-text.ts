@@ -1,6 +1,6 @@
 import type { Json } from '@trueup/shared/json';
+import { asNumber, asSize, childOf, toText } from '../values/data.ts';
 import { checkBytes } from '../values/size.ts';
-import { asNumber, asSize, childOf, toText } from '../values.ts';
 
 const radixes: Record<string, number> = { d: 10, i: 10, x: 16, X: 16, o: 8, b: 2 };
 

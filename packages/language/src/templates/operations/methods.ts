@@ -1,11 +1,11 @@
 import type { Json } from '@trueup/shared/json';
+import { areEqual, asList, asMap, asNumber, asText, childOf, entriesOf, toText } from '../values/data.ts';
 import { joinChecked } from '../values/size.ts';
-import { areEqual, asList, asMap, asNumber, asText, childOf, entriesOf, toText } from '../values.ts';
 import { debugText } from './debug-text.ts';
+import { escapeRegex } from './filters/regex.ts';
+import { capitalize, linesOf, replace, split, strip } from './filters/text.ts';
 import { formatBraces, pad } from './format-text.ts';
 import { type Given, type Operation, takes } from './operation.ts';
-import { escapeRegex } from './regex.ts';
-import { capitalize, linesOf, replace, split, strip } from './text.ts';
 
 function listToChange(value: Json): Json[] {
   if (!Array.isArray(value)) throw new Error('Only a list has this method.');

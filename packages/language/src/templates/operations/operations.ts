@@ -1,17 +1,17 @@
 import type { Json } from '@trueup/shared/json';
-import { asList, asText, isTruthy } from '../values.ts';
-import { addressFilters } from './addresses.ts';
-import { choiceFilters } from './choices.ts';
-import { formatFilters } from './formats.ts';
-import { attributeOf, listFilters } from './lists.ts';
-import { mapFilters } from './maps.ts';
+import { asList, asText, isTruthy } from '../values/data.ts';
+import { addressFilters } from './filters/addresses.ts';
+import { choiceFilters } from './filters/choices.ts';
+import { formatFilters } from './filters/formats.ts';
+import { attributeOf, listFilters } from './filters/lists.ts';
+import { mapFilters } from './filters/maps.ts';
+import { numberFilters } from './filters/numbers.ts';
+import { regexFilters } from './filters/regex.ts';
+import { textFilters } from './filters/text.ts';
 import { methods } from './methods.ts';
-import { numberFilters } from './numbers.ts';
 import { bind, defined, type Given, type Maybe, type Operation, Undefined } from './operation.ts';
 import { operators } from './operators.ts';
 import { predicates } from './predicates.ts';
-import { regexFilters } from './regex.ts';
-import { textFilters } from './text.ts';
 
 type Kind = 'filter' | 'test' | 'method' | 'operator';
 

@@ -1,5 +1,5 @@
 import { isJsonObject, type Json } from '@trueup/shared/json';
-import { asList, asNumber, asText, childOf, toText } from '../values.ts';
+import { asList, asNumber, asText, childOf, toText } from '../values/data.ts';
 import { formatPercent } from './format-text.ts';
 import { type Operations, takes } from './operation.ts';
 

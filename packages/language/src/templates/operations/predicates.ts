@@ -1,7 +1,7 @@
 import { isJsonObject, type Json } from '@trueup/shared/json';
-import { areEqual, asList, asNumber, asText, compareValues, identityOf, isTruthy, toText } from '../values.ts';
+import { areEqual, asList, asNumber, asText, compareValues, identityOf, isTruthy, toText } from '../values/data.ts';
+import { compileRegex } from './filters/regex.ts';
 import { type Operation, type Operations, takes, Undefined } from './operation.ts';
-import { compileRegex } from './regex.ts';
 import { compareVersions } from './versions.ts';
 
 const orderings: [names: string[], holds: (order: number) => boolean][] = [

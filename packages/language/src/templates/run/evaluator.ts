@@ -16,6 +16,7 @@ import {
 import type { DataNames } from '../syntax/names.ts';
 import type { ParsedTemplate } from '../syntax/parse-template.ts';
 import { calculate, equals, float, mapOf, negate, whole } from '../values/arithmetic.ts';
+import { toText } from '../values/data.ts';
 import {
   attribute,
   copyOf,
@@ -28,7 +29,6 @@ import {
   type Value,
 } from '../values/objects.ts';
 import { sizeOf, slotBytes, withinValueLimits } from '../values/size.ts';
-import { toText } from '../values.ts';
 import { Budget } from './budget.ts';
 import { Frame } from './frame.ts';
 import { documentedFunctions } from './functions.ts';

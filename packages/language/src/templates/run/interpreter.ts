@@ -6,6 +6,7 @@ import type { Call, Expression } from '../syntax/expression.ts';
 import type { DataNames } from '../syntax/names.ts';
 import type { Body, MacroDefinition, Tag, TagOf, Target } from '../syntax/parse-statement.ts';
 import { mapOf } from '../values/arithmetic.ts';
+import { asText, toText } from '../values/data.ts';
 import {
   attribute,
   type CallArguments,
@@ -19,7 +20,6 @@ import {
   type Value,
 } from '../values/objects.ts';
 import { checkBytes, slotBytes } from '../values/size.ts';
-import { asText, toText } from '../values.ts';
 import { Evaluator, type Template } from './evaluator.ts';
 import { Frame } from './frame.ts';
 import { functions } from './functions.ts';

@@ -5,8 +5,8 @@ import { defined, type Given, type Maybe, missing, Undefined, UndefinedUse } fro
 import { operationFor, runOperation } from '../operations/operations.ts';
 import { type Failure, RenderStopped } from '../scope.ts';
 import type { Step } from '../syntax/expression.ts';
+import { childOf, toText } from '../values/data.ts';
 import { checkBytes, shallowBytes, slotBytes } from '../values/size.ts';
-import { childOf, toText } from '../values.ts';
 import type { Budget } from './budget.ts';
 
 /** A step with the values of its arguments. */

@@ -1,6 +1,6 @@
 // The operators that tell whole numbers from floats, and the equality and order of values.
 
-import { compareCodePoints } from '../values.ts';
+import { compareCodePoints } from './data.ts';
 import {
   describe,
   type Entry,

@@ -1,6 +1,6 @@
 // The values that exist only while a template runs. Filters, tests and printing see each as the JSON of `toData`.
 import { isJsonObject, type Json } from '@trueup/shared/json';
-import { compareCodePoints, isTruthy, kindOf, wholeNumber } from '../values.ts';
+import { compareCodePoints, isTruthy, kindOf, wholeNumber } from './data.ts';
 import { type SizeAndDepth, sizeOf, slotBytes, withinValueLimits } from './size.ts';
 
 /** A JSON list or map holds only JSON, so passing one to a filter costs nothing. */

@@ -1,10 +1,10 @@
 import path from 'node:path';
 import type { Json } from '@trueup/shared/json';
-import { joinChecked } from '../values/size.ts';
-import { asNumber, asSize, asText, isTruthy, toText } from '../values.ts';
-import { debugText, quotedText } from './debug-text.ts';
-import { formatPercent, pad } from './format-text.ts';
-import { type Given, type Operations, takes } from './operation.ts';
+import { asNumber, asSize, asText, isTruthy, toText } from '../../values/data.ts';
+import { joinChecked } from '../../values/size.ts';
+import { debugText, quotedText } from '../debug-text.ts';
+import { formatPercent, pad } from '../format-text.ts';
+import { type Given, type Operations, takes } from '../operation.ts';
 import { allMatches } from './regex.ts';
 
 export function linesOf(value: Json): string[] {

@@ -1,6 +1,5 @@
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { checkBytes, flatMapChecked, joinChecked, slotBytes } from '../values/size.ts';
 import {
   asList,
   asNumber,
@@ -12,7 +11,8 @@ import {
   identityOf,
   isTruthy,
   toText,
-} from '../values.ts';
+} from '../../values/data.ts';
+import { checkBytes, flatMapChecked, joinChecked, slotBytes } from '../../values/size.ts';
 import {
   bind,
   defined,
@@ -24,7 +24,7 @@ import {
   takes,
   takesMany,
   Undefined,
-} from './operation.ts';
+} from '../operation.ts';
 
 /** `attribute` is keys with dots between them. Without one, the item itself. */
 export function attributeOf(item: Maybe, attribute: Json = null): Maybe {

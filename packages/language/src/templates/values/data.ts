@@ -2,7 +2,7 @@
 
 import { compareText, isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { checkDepth, joinChecked } from './values/size.ts';
+import { checkDepth, joinChecked } from './size.ts';
 
 export function kindOf(value: Json | undefined): string {
   if (value === null || value === undefined) return 'none';

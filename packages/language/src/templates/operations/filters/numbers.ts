@@ -1,6 +1,6 @@
 import type { Json } from '@trueup/shared/json';
-import { asNumber, asText, isTruthy, toText } from '../values.ts';
-import { type Operations, takes } from './operation.ts';
+import { asNumber, asText, isTruthy, toText } from '../../values/data.ts';
+import { type Operations, takes } from '../operation.ts';
 
 function toNumber(value: Json): number | undefined {
   if (typeof value === 'number' || typeof value === 'boolean') return Number(value);

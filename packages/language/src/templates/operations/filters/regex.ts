@@ -1,7 +1,7 @@
 import type { Json } from '@trueup/shared/json';
-import { checkBytes, slotBytes } from '../values/size.ts';
-import { asNumber, asText, isTruthy } from '../values.ts';
-import { type Operations, takes, takesMany } from './operation.ts';
+import { asNumber, asText, isTruthy } from '../../values/data.ts';
+import { checkBytes, slotBytes } from '../../values/size.ts';
+import { type Operations, takes, takesMany } from '../operation.ts';
 
 const pythonSyntax: Record<string, string> = { '(?P<': '(?<', '\\A': '(?<![\\s\\S])', '\\Z': '(?![\\s\\S])' };
 

@@ -2,9 +2,9 @@ import { isUtf8 } from 'node:buffer';
 import { hash } from 'node:crypto';
 import { canonicalJson, isJsonObject, type Json } from '@trueup/shared/json';
 import { parse, stringify } from 'yaml';
-import { sizeOf, slotBytes, withinValueLimits } from '../values/size.ts';
-import { asList, asSize, asText, childOf, entriesOf, toJson, toText, wholeNumber } from '../values.ts';
-import { type Operation, type Operations, takes } from './operation.ts';
+import { asList, asSize, asText, childOf, entriesOf, toJson, toText, wholeNumber } from '../../values/data.ts';
+import { sizeOf, slotBytes, withinValueLimits } from '../../values/size.ts';
+import { type Operation, type Operations, takes } from '../operation.ts';
 
 const jsonWriter = (defaultIndent: Json): Operation =>
   takes('indent sort_keys ensure_ascii', (value, indent = defaultIndent, _alwaysSorted, ascii = true) => {

@@ -1,5 +1,5 @@
-import { isTruthy, toText } from '../values.ts';
-import { bind, defined, type Operation, type Operations, takes, Undefined } from './operation.ts';
+import { isTruthy, toText } from '../../values/data.ts';
+import { bind, defined, type Operation, type Operations, takes, Undefined } from '../operation.ts';
 
 const fallback: Operation = {
   lenient: 'value',

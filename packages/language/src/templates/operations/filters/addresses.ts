@@ -1,7 +1,7 @@
 import type { Json } from '@trueup/shared/json';
 import ipaddr from 'ipaddr.js';
-import { asNumber, asText, toText, wholeNumber } from '../values.ts';
-import { type Operation, type Operations, takes } from './operation.ts';
+import { asNumber, asText, toText, wholeNumber } from '../../values/data.ts';
+import { type Operation, type Operations, takes } from '../operation.ts';
 
 /** An address, with the prefix length of its network if one was written. */
 class Address {

@@ -1,6 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
-import { compare } from '../values/arithmetic.ts';
-import { checkBytes, flatMapChecked, slotBytes } from '../values/size.ts';
+import { compare } from '../../values/arithmetic.ts';
 import {
   asList,
   asMap,
@@ -12,9 +11,10 @@ import {
   identityOf,
   isTruthy,
   toText,
-} from '../values.ts';
+} from '../../values/data.ts';
+import { checkBytes, flatMapChecked, slotBytes } from '../../values/size.ts';
+import { defined, type Operations, takes, takesMany } from '../operation.ts';
 import { attributeOf } from './lists.ts';
-import { defined, type Operations, takes, takesMany } from './operation.ts';
 
 function without(list: Json[], others: Json[]): Json[] {
   const dropped = new Set(others.map(identityOf));
