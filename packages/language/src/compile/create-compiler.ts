@@ -32,7 +32,7 @@ function wrongNamespace({ namespace }: Site, sentTo: string): SiteProblem | unde
   return { ...place, message: `${fault} Use --namespace ${name}, or change "namespace" here.` };
 }
 
-/** Compiles on the caller's thread. Templates have their fuel and memory limits, but nothing stops a slow regex. */
+/** Compiles on the caller's thread. Templates have their limits on steps and memory, but nothing stops a slow regex. */
 export function createCompiler(options: CompilerOptions): Compiler {
   const { saltKey, clock = { now: () => 0 }, memoBytes = limits.compileMemoBytes } = options;
   const { runaways = new Runaways(clock), onWork = (): void => {} } = options;

@@ -64,7 +64,7 @@ async function runLocally(site: string, flags: Flags): Promise<void> {
 
   const outcome = await withRoot(folders.root, check, (root) =>
     converge(cache, sources, { ...folders, root, check, retry }),
-  ).finally(() => cache.close());
+  );
   if (!check) cache.save();
   problems.warn(outcome.site.warnings);
   const { changes, drift, unmanaged } = outcome;

@@ -77,10 +77,6 @@ export class SiteCache {
     }
   }
 
-  async close(): Promise<void> {
-    await this.#compiler?.close();
-  }
-
   // The file is a line with the key, a line with the digest of the rest, and JSON. It is never flushed: one that a crash
   // damaged fails its digest, and the site is compiled again.
   #headerOf(body: Uint8Array | string): string {

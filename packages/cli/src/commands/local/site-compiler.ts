@@ -21,9 +21,6 @@ const site = 'local';
 
 /** The compiler that a server uses, over a fleet of one host. */
 export class SiteCompiler {
-  /** Stays set if rendering is cut short. The template engine is then in mid-call, and can't be closed. */
-  #isRendering = false;
-
   private constructor(
     private readonly compiler: Compiler,
     private readonly host: LocalHost,
@@ -40,7 +37,6 @@ export class SiteCompiler {
     const compiler = createCompiler({ saltKey: 'local', ignoreNamespaceKey: true });
     const loaded = await compiler.load(site, localNamespace, sources);
     if ('summary' in loaded) return new SiteCompiler(compiler, host, loaded.summary, loaded.warnings);
-    await compiler.close();
     throw problems.refuse(loaded);
   }
 
@@ -48,17 +44,11 @@ export class SiteCompiler {
     const { name: host } = this.host;
     await this.compiler.updateFleet([{ ...this.host, facts: { ...facts }, namespaces: [localNamespace] }], []);
     const ms = Math.min(limits.policyRenderMs * (this.summary.policies.length + 1), limits.compileJobMs);
-    this.#isRendering = true;
     const [compiled = []] = await renderWithin(ms, () => this.compiler.compile([{ site, host, store, secrets }]));
-    this.#isRendering = false;
     const policies = await Promise.all(compiled.map((each) => this.#standalone(each)));
     const { refused } = await decide({ host, policies }, { policies: [] });
     const reads = await readsOf(compiled);
     return { host, policies, isUnblocked: refused.length === 0, warnings: this.warnings, reads };
-  }
-
-  async close(): Promise<void> {
-    if (!this.#isRendering) await this.compiler.close();
   }
 
   /** Adds all that settling may ask of the compiler, so that a later run can settle without loading it. */
