@@ -48,8 +48,8 @@ export const limits = {
   templateStatementNesting: 150,
   /** Steps in one render: statements, rounds of loops, calls, and names or chains of filters that are read. */
   templateSteps: 5_000_000,
-  /** Statements, expressions, calls and includes inside each other while a template runs. */
-  templateDepth: 1600,
+  /** Levels of nesting while a template runs. An `if` counts as 1, a loop or a filter as 3, and a macro's call as 7. */
+  templateDepth: 2800,
   /** Characters that one template gives. */
   templateOutputChars: 16 * MB,
   /** Items of one `range()`. */
@@ -60,7 +60,7 @@ export const limits = {
   templateValueBytes: 256 * MB,
   /** Bytes of all the values that one render has at a time. */
   templateMemoryBytes: 512 * MB,
-  /** Bytes of values that the operators and filters of one render take and give, all together. */
+  /** Bytes of values that the operators and filters of one render work through. A slow one, such as `sort`, counts more. */
   templateWorkBytes: 16 * 1024 * MB,
   /** Milliseconds for the server to render one policy for one host. */
   policyRenderMs: 10_000,

@@ -1,5 +1,6 @@
 import type { Json } from '@trueup/shared/json';
 import { asList, asText, isTruthy } from '../values/data.ts';
+import { checkLength } from '../values/size.ts';
 import { addressFilters } from './filters/addresses.ts';
 import { choiceFilters } from './filters/choices.ts';
 import { formatFilters } from './filters/formats.ts';
@@ -91,6 +92,7 @@ export function operationFor(kind: Kind, name: string): Operation {
 }
 
 export function runOperation(operation: Operation, value: Maybe | Maybe[], given: Given<Maybe>): Maybe | Maybe[] {
+  checkLength(value);
   if (operation.lenient !== 'value') {
     if (!operation.lenient) defined(value);
     defined(given.positional);

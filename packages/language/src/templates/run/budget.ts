@@ -25,17 +25,21 @@ export class Budget {
       stop(`This template takes more than ${limits.templateSteps} steps, the limit.`);
   }
 
-  /** Each level is a few frames of JavaScript's stack. */
-  enter(): void {
-    if (++this.depth <= limits.templateDepth) return;
+  /**
+   * A level stands for about 280 bytes of JavaScript's stack, so the limit comes well before the stack's end. Methods
+   * that recurse keep their frames small: taking an array apart in one costs more than a level.
+   */
+  enter(levels = 1): void {
+    this.depth += levels;
+    if (this.depth <= limits.templateDepth) return;
     stop(
       `This template nests more than ${limits.templateDepth} deep, the limit. Does it call or include itself without end?`,
       false,
     );
   }
 
-  leave(): void {
-    this.depth--;
+  leave(levels = 1): void {
+    this.depth -= levels;
   }
 
   /** One step can be slow, if its values are large. */
@@ -57,7 +61,7 @@ export class Budget {
     if (typeof value !== 'string' && (typeof value !== 'object' || value === null)) return value;
     const bytes = isData(value) ? withinValueLimits(sizeOf(value)) : ownBytes(value);
     this.roots.push(value);
-    this.work(typeof value === 'string' ? bytes : Array.isArray(value) ? value.length * slotBytes : slotBytes);
+    this.work(typeof value === 'string' ? bytes : Array.isArray(value) ? value.length * 4 * slotBytes : slotBytes);
     this.allocatedSinceCount += bytes;
     if (this.allocatedSinceCount > limits.templateMemoryBytes / 4) this.countMemory();
     return value;

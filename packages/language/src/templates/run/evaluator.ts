@@ -39,6 +39,9 @@ export interface Template extends ParsedTemplate {
   file: string | undefined;
 }
 
+/** See `Budget.enter`. */
+const levelsOf = { name: 1, if: 1, operator: 2, list: 2, map: 2, call: 3, chain: 3 };
+
 /** Evaluates the expressions of one render. All that a template learns of the world goes through `ask`. */
 export abstract class Evaluator {
   /** Whether it has read a secret. */
@@ -123,7 +126,7 @@ export abstract class Evaluator {
   private evaluate(expression: Expression): Value | Undefined {
     this.budget.work(slotBytes);
     if (expression.kind === 'literal') return literalValue(expression);
-    this.budget.enter();
+    this.budget.enter(levelsOf[expression.kind]);
     let value: Value | Undefined;
     switch (expression.kind) {
       case 'chain':
@@ -144,17 +147,17 @@ export abstract class Evaluator {
       default:
         value = this.collection(expression.kind, expression.args);
     }
-    this.budget.leave();
+    this.budget.leave(levelsOf[expression.kind]);
     return value;
   }
 
   private collection(kind: 'list' | 'map', args: Expression[]): Value {
     const items: Value[] = [];
-    for (const arg of args) items.push(this.value(arg));
+    for (let at = 0; at < args.length; at++) items.push(this.value(args[at] as Expression));
     if (kind === 'list') return this.budget.made(listOf(items));
     const entries = items.flatMap((key, at): Entry[] => (at % 2 === 0 ? [[key, items[at + 1]]] : []));
     // Keys are compared, so they must be within a value's limits.
-    for (const [key] of entries) this.converted(key);
+    for (let at = 0; at < items.length; at += 2) this.converted(items[at] ?? null);
     return this.budget.made(mapOf(entries));
   }
 
@@ -219,10 +222,14 @@ export abstract class Evaluator {
 
   private ready(steps: Step[]): ReadyStep[] {
     const ready: ReadyStep[] = [];
-    for (const { kind, name, args: written, named, text } of steps) {
+    for (let at = 0; at < steps.length; at++) {
+      const step = steps[at] as Step;
       const args: Maybe[] = [];
-      for (const arg of written) args.push(arg.kind === 'literal' ? arg.value : this.operand(arg));
-      ready.push({ kind, name, args, named, text });
+      for (let index = 0; index < step.args.length; index++) {
+        const arg = step.args[index] as Expression;
+        args.push(arg.kind === 'literal' ? arg.value : this.operand(arg));
+      }
+      ready.push({ kind: step.kind, name: step.name, args, named: step.named, text: step.text });
     }
     return ready;
   }

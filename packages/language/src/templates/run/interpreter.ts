@@ -71,7 +71,8 @@ export class Interpreter extends Evaluator {
 
   private run(body: Body): void {
     const { budget } = this;
-    const [outerLine, roots] = [this.line, budget.roots.length];
+    const outerLine = this.line;
+    const roots = budget.roots.length;
     budget.enter();
     for (let at = 0; at < body.length; at++) {
       const piece = body[at] as string | Tag;
@@ -163,7 +164,9 @@ export class Interpreter extends Evaluator {
 
   private runCaptured(tag: TagOf<'capture' | 'filter'>): void {
     const outer = this.startCapture();
+    this.budget.enter();
     this.run(tag.body);
+    this.budget.leave();
     const text = this.endCapture(outer);
     const value = tag.filters ? this.filtered(text, tag.filters) : text;
     if (tag.kind === 'capture') this.assign(tag.target, value);
@@ -172,17 +175,21 @@ export class Interpreter extends Evaluator {
 
   private runWith({ assignments, body }: TagOf<'with'>): void {
     const outer = this.enterFrame();
+    this.budget.enter(2);
     for (const [target, value] of assignments) this.assign(target, this.value(value));
     this.run(body);
+    this.budget.leave(2);
     this.frame = outer;
   }
 
   // Loops
 
   private runFor(tag: TagOf<'for'>): void {
+    this.budget.enter(2);
     const list = tag.paths ? this.narrowed(tag.list, tag.paths) : this.value(tag.list);
     const rounds = this.runLoop(tag, tag.test ? this.itemsThatPass(tag, tag.test, list) : list);
     if (rounds === 0 && tag.clauses[0]) this.run(tag.clauses[0].body);
+    this.budget.leave(2);
   }
 
   private itemsOf(list: Value): Value[] {
@@ -236,7 +243,8 @@ export class Interpreter extends Evaluator {
     }
     if (method !== undefined) throw new Error('A loop has the methods changed(…) and cycle(A, …).');
     if (!loop.recurse || args.length !== 1) throw new Error('loop() takes one list, in a loop that is "recursive".');
-    const [outer, line] = [this.startCapture(), this.line];
+    const outer = this.startCapture();
+    const { line } = this;
     loop.recurse(args[0] ?? null);
     this.line = line;
     return this.endCapture(outer);
@@ -245,16 +253,13 @@ export class Interpreter extends Evaluator {
   // Calls
 
   /** `block` is the `{% call %}` whose body the macro gets as `caller`. */
-  protected call({ callee, args, named }: Call, block?: TagOf<'call'>): Value {
+  protected call(call: Call, block?: TagOf<'call'>): Value {
     this.budget.step();
-    const [name = '', method] = callee.split('.');
-    if (callee === 'super' || (name === 'self' && method !== undefined)) return this.callBlock(method, args.length);
-    const given: CallArguments = { positional: [], named: new Map() };
-    for (let at = 0; at < args.length; at++) {
-      const [key, value] = [named[at - args.length + named.length], this.value(args[at] as Expression)];
-      if (key === undefined) given.positional.push(value);
-      else given.named.set(key, value);
-    }
+    const { callee } = call;
+    const { 0: name = '', 1: method } = callee.split('.');
+    if (callee === 'super' || (name === 'self' && method !== undefined))
+      return this.callBlock(method, call.args.length);
+    const given = this.argumentsOf(call);
     if (block) given.named.set('caller', this.define(block.macro, block.body));
     const owner = this.frame.get(name);
     if (owner instanceof Loop) return this.callLoop(owner, method, given);
@@ -264,6 +269,17 @@ export class Interpreter extends Evaluator {
     const builtIn = functions.get(callee);
     if (!builtIn) throw new Error(`The function or macro ${callee} is unknown.`);
     return this.budget.made(builtIn(given));
+  }
+
+  private argumentsOf({ args, named }: Call): CallArguments {
+    const given: CallArguments = { positional: [], named: new Map() };
+    for (let at = 0; at < args.length; at++) {
+      const key = named[at - args.length + named.length];
+      const value = this.value(args[at] as Expression);
+      if (key === undefined) given.positional.push(value);
+      else given.named.set(key, value);
+    }
+    return given;
   }
 
   private define(macro: MacroDefinition, body: Body): Value {
@@ -291,11 +307,11 @@ export class Interpreter extends Evaluator {
     const outerOutput = this.startCapture();
     this.template = template;
     this.inheritance = { blocks: new Map(), extended: new Set() };
-    this.budget.enter();
+    this.budget.enter(3);
     if (macro.captures?.has('caller')) this.frame.set('caller', given.named.get('caller'));
     this.bindParameters(macro, given);
     this.run(body);
-    this.budget.leave();
+    this.budget.leave(3);
     this.template = outerTemplate;
     this.frame = outerFrame;
     this.inheritance = inheritance;
@@ -375,7 +391,7 @@ export class Interpreter extends Evaluator {
 
   private runWithParents(template: Template, body: Body): void {
     const outer = this.template;
-    this.budget.enter();
+    this.budget.enter(3);
     this.template = template;
     this.run(body);
     for (let parent = this.inheritance.parent; parent; parent = this.inheritance.parent) {
@@ -385,7 +401,7 @@ export class Interpreter extends Evaluator {
       this.run(parent.body);
     }
     this.template = outer;
-    this.budget.leave();
+    this.budget.leave(3);
   }
 
   private runBlock(name: string): void {

@@ -1,12 +1,11 @@
 import { messageOf } from '@trueup/shared/errors';
 import type { Json } from '@trueup/shared/json';
-import { limits } from '@trueup/shared/limits';
 import { defined, type Given, type Maybe, missing, Undefined, UndefinedUse } from '../operations/operation.ts';
 import { operationFor, runOperation } from '../operations/operations.ts';
 import { type Failure, RenderStopped } from '../scope.ts';
 import type { Step } from '../syntax/expression.ts';
 import { childOf, toText } from '../values/data.ts';
-import { checkBytes, shallowBytes, slotBytes } from '../values/size.ts';
+import { checkBytes, checkLength, shallowBytes, slotBytes, takeNotedWork } from '../values/size.ts';
 import type { Budget } from './budget.ts';
 
 /** A step with the values of its arguments. */
@@ -21,6 +20,10 @@ export function undefinedName(text: string): Undefined {
 export function failureOf(error: unknown): Failure {
   if (error instanceof RenderStopped) return error.failure;
   if (error instanceof UndefinedUse) return error.value.failure;
+  // Each render has its own depth, so a long chain of vars that read each other can still reach the stack's end.
+  if (error instanceof RangeError && error.message.includes('call stack')) {
+    return { kind: 'error', message: 'This template, with the vars that it reads, nests too deeply.' };
+  }
   return { kind: 'error', message: 'This template failed.', detail: messageOf(error) };
 }
 
@@ -30,24 +33,17 @@ export function runSteps(start: Maybe | Maybe[], steps: readonly ReadyStep[], bu
   // A list can keep all that the steps before it made, so what they make counts as one value.
   let madeBytes = 0;
   const account = (input: unknown, result: unknown): void => {
-    budget.work(slotBytes + shallowBytes(input) + shallowBytes(result));
+    budget.work(8 * slotBytes + shallowBytes(input) + shallowBytes(result) + takeNotedWork());
     if (result !== input)
       madeBytes += shallowBytes(result) + (typeof result === 'object' ? shallowBytes(input) / 4 : 0);
     checkBytes(madeBytes);
   };
+  takeNotedWork();
   for (const step of steps) {
     if (typeof value !== 'object') madeBytes = 0;
-    checkLength(value);
     value = step.kind === 'key' ? childAt(value, step, budget) : runStep(value, step.kind, step, account);
   }
   return value instanceof Undefined ? value : defined(value);
-}
-
-/** Many operations make some times as much as they are given, so none starts from more than could be printed. */
-function checkLength(value: Maybe | Maybe[]): void {
-  if (!(typeof value === 'string' || Array.isArray(value)) || value.length <= limits.templateOutputChars) return;
-  const message = `A value in this template is longer than ${limits.templateOutputChars} characters, the limit.`;
-  throw new RenderStopped({ kind: 'error', message });
 }
 
 export function keyOf({ args: [key = null] }: ReadyStep): string {
@@ -56,7 +52,8 @@ export function keyOf({ args: [key = null] }: ReadyStep): string {
 
 function childAt(value: Maybe | Maybe[], step: ReadyStep, budget: Budget): Maybe {
   if (value instanceof Undefined) return value;
-  if (typeof value === 'string') budget.work(value.length);
+  checkLength(value);
+  if (typeof value === 'string') budget.work(value.length * slotBytes);
   const child = childOf(value as Json, keyOf(step));
   return child === undefined ? undefinedName(step.text) : child;
 }

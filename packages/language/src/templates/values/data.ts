@@ -2,7 +2,7 @@
 
 import { compareText, isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { checkDepth, joinChecked } from './size.ts';
+import { checkBytes, checkDepth, joinChecked, noteWork, slotBytes } from './size.ts';
 
 export function kindOf(value: Json | undefined): string {
   if (value === null || value === undefined) return 'none';
@@ -14,9 +14,15 @@ function wrongKind(wanted: string, value: Json | undefined): Error {
   return new Error(`It needs ${wanted}, not ${kindOf(value)}.`);
 }
 
+/** Sorts in place. */
+export function sortedBy<Item>(items: Item[], order: (a: Item, b: Item) => number): Item[] {
+  noteWork(items.length * (32 - Math.clz32(items.length)) * 2 * slotBytes);
+  return items.sort(order);
+}
+
 /** Always in key order, so that a result never depends on how its input was written. */
 export function entriesOf(map: JsonObject): [string, Json][] {
-  return Object.entries(map).sort(([a], [b]) => compareText(a, b));
+  return sortedBy(Object.entries(map), ([a], [b]) => compareText(a, b));
 }
 
 /** The order of a map's keys in a loop. It differs from `compareText` only for characters past U+FFFF, which come last. */
@@ -39,6 +45,7 @@ export function toText(value: Json | undefined): string {
 
 /** Laid out as by Python's `json.dumps`. */
 export function toJson(value: Json, indent?: string, margin = '\n', depth = 0): string {
+  if (typeof value === 'string') noteWork(value.length * 16);
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   checkDepth(depth);
   const inner = margin + (indent ?? '');
@@ -79,8 +86,12 @@ export function asMap(value: Json | undefined): JsonObject {
 /** What a loop over the value would see. */
 export function asList(value: Json | undefined): Json[] {
   if (Array.isArray(value)) return value;
-  if (typeof value === 'string') return [...value];
-  if (isJsonObject(value)) return Object.keys(value).sort(compareText);
+  if (typeof value === 'string') {
+    checkBytes(value.length * slotBytes);
+    noteWork(value.length * 4);
+    return [...value];
+  }
+  if (isJsonObject(value)) return sortedBy(Object.keys(value), compareText);
   throw wrongKind('a list', value);
 }
 
@@ -91,6 +102,7 @@ export function isTruthy(value: Json | undefined): boolean {
 
 /** Equal values give equal text. */
 export function identityOf(value: Json): string {
+  noteWork(8 * slotBytes);
   return toJson(value);
 }
 
@@ -116,7 +128,7 @@ export function compareValues(a: Json, b: Json): number {
 export function childOf(value: Json | undefined, key: string): Json | undefined {
   if (isJsonObject(value)) return Object.hasOwn(value, key) ? value[key] : undefined;
   if (!/^-?\d+$/.test(key)) return undefined;
-  return (typeof value === 'string' ? [...value] : Array.isArray(value) ? value : []).at(Number(key));
+  return (typeof value === 'string' || Array.isArray(value) ? asList(value) : []).at(Number(key));
 }
 
 export function descend(value: Json | undefined, path: readonly string[]): Json | undefined {

@@ -47,6 +47,27 @@ export function checkBytes(bytes: number): void {
   throw new RenderStopped({ kind: 'error', message, runaway: true });
 }
 
+/** Many operations make some times as much as they are given, so none starts from more than could be printed. */
+export function checkLength(value: unknown): void {
+  if (!(typeof value === 'string' || Array.isArray(value)) || value.length <= limits.templateOutputChars) return;
+  const message = `A value in this template is longer than ${limits.templateOutputChars} characters, the limit.`;
+  throw new RenderStopped({ kind: 'error', message });
+}
+
+let innerWork = 0;
+
+/** Notes work that the lengths of an operation's input and result don't show, as the bytes that could be copied in that time. */
+export function noteWork(bytes: number): void {
+  innerWork += bytes;
+}
+
+/** What was noted since the last call. Operations are synchronous, so it belongs to the one that has just run. */
+export function takeNotedWork(): number {
+  const bytes = innerWork;
+  innerWork = 0;
+  return bytes;
+}
+
 export function checkDepth(depth: number): void {
   if (depth <= limits.templateValueDepth) return;
   const message = `A value in this template nests more than ${limits.templateValueDepth} deep, the limit.`;
@@ -62,12 +83,14 @@ export function withinValueLimits({ bytes, depth }: SizeAndDepth): number {
 /** `items.map(text).join(between)`, which stops as soon as the result would be too large. */
 export function joinChecked<Item>(items: Item[], between: string, text: (item: Item, index: number) => string): string {
   let length = 0;
-  const parts = items.map((item, index) => {
-    const part = text(item, index);
+  const parts: string[] = [];
+  for (let at = 0; at < items.length; at++) {
+    const part = text(items[at] as Item, at);
     length += part.length + between.length;
     checkBytes(length);
-    return part;
-  });
+    parts.push(part);
+  }
+  noteWork(length + items.length * 8 * slotBytes);
   return parts.join(between);
 }
 

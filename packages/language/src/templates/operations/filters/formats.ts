@@ -3,7 +3,7 @@ import { hash } from 'node:crypto';
 import { canonicalJson, isJsonObject, type Json } from '@trueup/shared/json';
 import { parse, stringify } from 'yaml';
 import { asList, asSize, asText, childOf, entriesOf, toJson, toText, wholeNumber } from '../../values/data.ts';
-import { sizeOf, slotBytes, withinValueLimits } from '../../values/size.ts';
+import { checkBytes, noteWork, sizeOf, slotBytes, withinValueLimits } from '../../values/size.ts';
 import { type Operation, type Operations, takes } from '../operation.ts';
 
 const jsonWriter = (defaultIndent: Json): Operation =>
@@ -16,7 +16,8 @@ const jsonWriter = (defaultIndent: Json): Operation =>
 function sortedCopy(value: Json, indent: number): Json {
   const { bytes, depth } = sizeOf(value);
   // Each item may get a line of its own, with the widest margin.
-  withinValueLimits({ bytes: Math.max(bytes, (bytes / slotBytes) * (depth - 1) * indent), depth });
+  withinValueLimits({ bytes: Math.max(bytes * 4, (bytes / slotBytes) * (depth - 1) * indent), depth });
+  noteWork(bytes * 64);
   return JSON.parse(canonicalJson(value));
 }
 
@@ -93,6 +94,10 @@ function fromJson(value: Json): Json {
 }
 
 function fromYaml(value: Json): Json {
+  // The parser needs far more memory and time for each item than the item itself does.
+  const marks = asText(value).replace(/[^\n,:?[{-]+/g, '').length;
+  checkBytes(marks * 16 * slotBytes);
+  noteWork(marks * 256 * slotBytes);
   const parsed = parse(asText(value), { merge: true, logLevel: 'error', intAsBigInt: true }) ?? null;
   return JSON.parse(JSON.stringify(parsed, (_key, each) => (typeof each === 'bigint' ? wholeNumber(each) : each)));
 }

@@ -10,6 +10,7 @@ import {
   descend,
   identityOf,
   isTruthy,
+  sortedBy,
   toText,
 } from '../../values/data.ts';
 import { checkBytes, flatMapChecked, joinChecked, slotBytes } from '../../values/size.ts';
@@ -44,10 +45,10 @@ function keyBy(attribute: Json = null, caseSensitive: Json = false): (item: Json
 }
 
 function sorted(value: Json, keyOf: (item: Json) => Json, direction = 1): Json[] {
-  return asList(value)
-    .map((item) => ({ item, key: keyOf(item) }))
-    .sort((a, b) => direction * compareValues(a.key, b.key))
-    .map(({ item }) => item);
+  const items = asList(value);
+  checkBytes(items.length * 4 * slotBytes);
+  const keyed = items.map((item) => ({ item, key: keyOf(item) }));
+  return sortedBy(keyed, (a, b) => direction * compareValues(a.key, b.key)).map(({ item }) => item);
 }
 
 function unique(items: Json[], keyOf = (item: Json): Json => item): Json[] {
@@ -122,7 +123,7 @@ function dividing(divide: (items: Json[], count: number, fill: Json[]) => Json):
 
 /** Lists of `count` items each. */
 function batch(items: Json[], count: number, [fill]: Json[]): Json {
-  if (fill !== undefined) checkBytes(count * slotBytes);
+  checkBytes(((items.length / count) * 4 + (fill === undefined ? 0 : count)) * slotBytes);
   return Array.from({ length: Math.ceil(items.length / count) }, (_, index) => {
     const row = items.slice(index * count, (index + 1) * count);
     return fill === undefined ? row : row.concat(Array(count - row.length).fill(fill));

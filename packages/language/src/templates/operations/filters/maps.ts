@@ -10,6 +10,7 @@ import {
   entriesOf,
   identityOf,
   isTruthy,
+  sortedBy,
   toText,
 } from '../../values/data.ts';
 import { checkBytes, flatMapChecked, slotBytes } from '../../values/size.ts';
@@ -53,7 +54,7 @@ const dictsort = takes('case_sensitive by reverse', (value, caseSensitive, by, r
     typeof key === 'string' && !isTruthy(caseSensitive) ? key.replace(/[A-Z]+/g, (run) => run.toLowerCase()) : key;
   const entries = Object.entries(asMap(value)).sort(([a], [b]) => compareCodePoints(a, b));
   const side = by === 'value' ? 1 : 0;
-  entries.sort((a, b) => compare(fold(a[side]), fold(b[side])));
+  sortedBy(entries, (a, b) => compare(fold(a[side]), fold(b[side])));
   return isTruthy(reverse) ? entries.reverse() : entries;
 });
 

@@ -1,6 +1,6 @@
 import type { Json } from '@trueup/shared/json';
 import { asNumber, asText, isTruthy } from '../../values/data.ts';
-import { checkBytes, slotBytes } from '../../values/size.ts';
+import { checkBytes, noteWork, slotBytes } from '../../values/size.ts';
 import { type Operations, takes, takesMany } from '../operation.ts';
 
 const pythonSyntax: Record<string, string> = { '(?P<': '(?<', '\\A': '(?<![\\s\\S])', '\\Z': '(?![\\s\\S])' };
@@ -26,6 +26,7 @@ export function compileRegex(pattern?: Json, ignoreCase?: Json, multiline?: Json
 export function allMatches(text: string, pattern: RegExp): RegExpExecArray[] {
   const matches: RegExpExecArray[] = [];
   for (const match of text.matchAll(pattern)) checkBytes(matches.push(match) * (match.length + 3) * slotBytes);
+  noteWork(matches.length * 8 * slotBytes);
   return matches;
 }
 
