@@ -64,13 +64,12 @@ export function finish({ site, namespace, saltKey }: BodyContext, draft: Rendere
   const versions = types.map((type) =>
     site.providers.has(type) ? ['custom', 1] : [type, site.types.get(type)?.version],
   );
-  const remembers = [...new Set(draft.storeWriters.flatMap(({ storeWrite }) => storeWrite?.key ?? []))].sort();
   return {
     policy: name,
     reads,
     outcome: 'rendered',
     rendered: { digest: sha256(body), body, sensitive, blobs: blobs.map(({ digest }) => digest) },
-    outline: { types: Object.fromEntries(versions), linked: links.linked, remembers },
+    outline: { types: Object.fromEntries(versions), linked: links.linked },
     unmet,
   };
 }

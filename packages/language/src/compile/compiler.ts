@@ -50,8 +50,6 @@ export interface PolicyOutline {
   types: Record<string, number>;
   /** Other policies of the site that its edges reach on this host. They advance together. */
   linked: string[];
-  /** Store keys that its resources write. */
-  remembers: string[];
 }
 
 export interface RenderedBody {
@@ -118,7 +116,7 @@ export interface Compiler {
   written(site: string, policy: string): Promise<Resource[]>;
   outputs(site: string): Promise<CompiledOutput[]>;
   explain(request: CompileRequest): Promise<Explanation>;
-  /** How many policies were rendered, and how many were answered from memory. */
+  /** How many policies were rendered, and how many were answered from memory. A worker that is replaced starts at 0. */
   counts(): Promise<{ rendered: number; reused: number }>;
   close(): Promise<void>;
 }

@@ -106,7 +106,7 @@ describe('the store', () => {
   test('an unset key makes only its readers pending', async () => {
     const [app] = await compileHost(await loaded(site));
     const pending = { spec: {}, pending: 'It waits for a store key. "token" is not set.' };
-    expect(app).toMatchObject({ reads: { store: ['token'] }, outline: { remembers: ['token'] } });
+    expect(app).toMatchObject({ reads: { store: ['token'] } });
     expect(bodyOf(app).resources.map(({ id, spec, pending }) => ({ id, spec, pending }))).toEqual([
       { id: 'exec:make', spec: { command: 'uuidgen', remember: 'token' } },
       { id: 'file:/token', ...pending },

@@ -11,7 +11,7 @@ const rendered = (more = {}, { digest } = after) => ({
   reads,
   outcome: 'rendered',
   rendered: { digest },
-  outline: { types: { file: 2 }, linked: ['db'], remembers: [] },
+  outline: { types: { file: 2 }, linked: ['db'] },
   unmet: [],
   ...more,
 });

@@ -16,7 +16,6 @@ export interface WorkerCompilerOptions extends Partial<ThreadLimits> {
 }
 
 type Results = { [Method in keyof Compiler]: Awaited<ReturnType<Compiler[Method]>> };
-type Counts = Results['counts'];
 
 /** Keeps a worker alive. It records all that the worker was told, so that a new one can be told the same. */
 class Supervisor {
@@ -27,8 +26,6 @@ class Supervisor {
   private thread: CompileThread;
   private readonly oneAtATime = pLimit(1);
   private closed = false;
-  /** Of earlier workers, as last read, and of this one. */
-  private counted = { before: { rendered: 0, reused: 0 }, now: { rendered: 0, reused: 0 } };
 
   constructor(private readonly options: WorkerCompilerOptions) {
     this.thread = this.start();
@@ -47,21 +44,9 @@ class Supervisor {
     });
   }
 
-  async counts(): Promise<Counts> {
-    await this.call('counts', [], (now) => {
-      this.counted.now = now;
-    });
-    return this.total();
-  }
-
   async close(): Promise<void> {
     this.closed = true;
     await this.thread.stop();
-  }
-
-  private total(): Counts {
-    const { before, now } = this.counted;
-    return { rendered: before.rendered + now.rendered, reused: before.reused + now.reused };
   }
 
   private start(): CompileThread {
@@ -85,7 +70,6 @@ class Supervisor {
   }
 
   private async restart(): Promise<void> {
-    this.counted = { before: this.total(), now: { rendered: 0, reused: 0 } };
     this.thread = this.start();
     const hosts = [...this.hosts.values()].map((text) => JSON.parse(text) as FleetHost);
     await this.thread.call({ method: 'updateFleet', args: [hosts, []] });
@@ -128,7 +112,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
     written: (key, policy) => supervisor.call('written', [key, policy]),
     outputs: (key) => supervisor.call('outputs', [key]),
     explain: (request) => supervisor.call('explain', [request]),
-    counts: () => supervisor.counts(),
+    counts: () => supervisor.call('counts', []),
     close: () => supervisor.close(),
   };
 }
