@@ -118,11 +118,15 @@ describeOnBothDatabases("a host's rows", () => {
     expect(await reported()).toEqual(['b converged', 'a converged']);
 
     expect(await edit(() => {})).toEqual([]);
-    expect(await writesOf(() => store.write((tx) => tx.hosts.disconnect({})))).toEqual(['host_connections 1']);
+    expect(await writesOf(() => store.write((tx) => tx.hosts.disconnect({})))).toEqual([
+      'host_connections 1',
+      'host_states 1',
+    ]);
     expect(await edit((host) => Object.assign(host, { labels: { role: 'db' } }))).toEqual([
       'host_identities 1',
       'host_labels 1',
       'host_labels delete',
+      'host_states 1',
     ]);
     expect(await edit((host) => host.desired.placements[0].assignments[0].revision++)).toEqual(['host_assignments 1']);
     expect(await edit((host) => host.desired.placements.pop())).toEqual([

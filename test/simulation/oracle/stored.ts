@@ -52,7 +52,11 @@ function readHosts(database: Database): Map<string, StoredHost> {
     from host_identities i join host_connections n using (host) join host_catalogs c using (host) join host_states s using (host)
     order by host`);
   for (const { host, state, dirty_since, ...records } of rows) {
-    const { agent, ...fields } = Object.assign({}, ...Object.values(records).map((text) => JSON.parse(text)));
+    const {
+      agent,
+      status: _status,
+      ...fields
+    } = Object.assign({}, ...Object.values(records).map((text) => JSON.parse(text)));
     hosts.set(host, { ...fields, report: agent && { agent, policies: [] }, state, isQueued: dirty_since > 0 });
   }
   for (const { host, namespace, record } of database.rows<Row>('select * from host_assignments')) {

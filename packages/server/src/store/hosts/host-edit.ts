@@ -1,10 +1,11 @@
+import type { HostStatus } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 import type { Insertable } from 'kysely';
 import { type Host, type HostSummary, offeredVersion } from '../../model/host.ts';
-import { standingOf } from '../../model/host-state.ts';
+import { statusOf } from '../../model/host-view.ts';
 import { selectInChunks } from '../chunks.ts';
 import { drawFleetTicket, ticketOf } from '../counters.ts';
 import { deleteRows, insertNew, parseRecord, upsert } from '../rows.ts';
@@ -68,8 +69,7 @@ interface Before {
   row?: SelectedHost;
   catalog: string;
   offered: number;
-  status: string;
-  labels: Record<string, string>;
+  status?: HostStatus;
   /** By namespace. */
   policies: Map<string, string[]>;
 }
@@ -82,20 +82,21 @@ interface Entry<Shape> {
 }
 
 /** What `host.status` events tell. A new catalog alone is no event: it shows as a change of state. */
-function statusText(host: HostSummary, state: string): string {
-  return JSON.stringify([state, host.server !== null, host.report?.agent.appliedVersion, host.labels]);
+function isNews(before: HostStatus | undefined, now: HostStatus): boolean {
+  const differs = (['state', 'connected', 'appliedVersion'] as const).some((key) => before?.[key] !== now[key]);
+  return differs || JSON.stringify(before?.labels) !== JSON.stringify(now.labels);
 }
 
 function policiesOf({ desired }: Host): Before['policies'] {
   return new Map(desired.placements.map((each) => [each.namespace, each.assignments.map(({ policy }) => policy)]));
 }
 
-function diffRecords({ host, tickets, before }: Entry<HostSummary>, state: string, changes: Changes): void {
+function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: HostStatus, changes: Changes): void {
   const { name, server, labels } = host;
   const { row } = before;
-  const { identity, connection, catalog, progress } = encodeHost(host, state);
+  const { identity, connection, catalog, progress } = encodeHost(host, status);
   if (connection !== row?.connection) changes.write('host_connections', { host: name, server, record: connection });
-  if (progress !== row?.progress) changes.write('host_states', { host: name, state, record: progress });
+  if (progress !== row?.progress) changes.write('host_states', { host: name, state: status.state, record: progress });
   if (catalog !== row?.catalog || Object.entries(tickets).some(([key, at]) => at !== row[key as keyof Tickets])) {
     const expiries = host.desired.holds.map(({ until }) => until);
     const wake_at = expiries.length > 0 ? Math.min(...expiries) : null;
@@ -103,10 +104,11 @@ function diffRecords({ host, tickets, before }: Entry<HostSummary>, state: strin
   }
   if (identity === row?.identity) return;
   changes.write('host_identities', { host: name, record: identity });
+  const earlier = before.status?.labels ?? {};
   for (const [key, value] of Object.entries(labels)) {
-    if (before.labels[key] !== value) changes.write('host_labels', { host: name, key, value });
+    if (earlier[key] !== value) changes.write('host_labels', { host: name, key, value });
   }
-  for (const key of Object.keys(before.labels)) {
+  for (const key of Object.keys(earlier)) {
     if (!Object.hasOwn(labels, key)) changes.delete('host_labels', { host: name, key });
   }
 }
@@ -159,14 +161,13 @@ export class HostEdit<Shape extends HostSummary = Host> {
     rows: SelectedHost[],
   ) {
     for (const row of rows) {
-      const { host, state } = decodeHost<Shape>(row);
+      const { host, status } = decodeHost<Shape>(row);
       const { dirty_since, dirty_until, fleet_ticket, fleet_read } = row;
       const before = {
         row,
         catalog: host.desired.id,
         offered: offeredVersion(host),
-        status: statusText(host, state),
-        labels: { ...host.labels },
+        status: status ?? structuredClone(statusOf(host)),
         policies: row.assignments ? policiesOf(host as HostSummary as Host) : new Map(),
       };
       this.#entries.set(row.host, { host, tickets: { dirty_since, dirty_until, fleet_ticket, fleet_read }, before });
@@ -183,7 +184,7 @@ export class HostEdit<Shape extends HostSummary = Host> {
 
   add(host: Host & Shape): Shape {
     const tickets = { dirty_since: 0, dirty_until: 0, fleet_ticket: 0, fleet_read: null };
-    const before = { catalog: '', offered: 0, status: '', labels: {}, policies: new Map() };
+    const before = { catalog: '', offered: 0, policies: new Map() };
     this.#entries.set(host.name, { host, tickets, before });
     return host;
   }
@@ -244,13 +245,13 @@ export class HostEdit<Shape extends HostSummary = Host> {
         host.issuedAt = this.tx.now;
         issued.push({ host: host.name, id, version });
       }
-      const { state } = standingOf(host);
-      diffRecords(entry, state, changes);
+      const status = statusOf(host);
+      diffRecords(entry, status, changes);
       const isWhole = !before.row || before.row.assignments !== undefined;
       if (isWhole) diffAssignments(host as HostSummary as Host, before, changes);
       if (reports) diffReports(host.name, reports.stored, reports.next, changes);
       if (offeredVersion(host) > before.offered) versions.push([host.name, version]);
-      if (statusText(host, state) !== before.status) this.#announce(host, state);
+      if (isNews(before.status, status)) this.#announce(status);
     }
     await changes.save(this.tx);
     await insertNew(this.tx.db, 'issued', issued);
@@ -276,14 +277,12 @@ export class HostEdit<Shape extends HostSummary = Host> {
     await markConditionsStale(this.tx);
   }
 
-  #announce(host: HostSummary, state: string): void {
-    const connected = host.server !== null;
-    const appliedVersion = host.report?.agent.appliedVersion ?? 0;
+  #announce({ name, state, connected, catalogVersion, appliedVersion, labels }: HostStatus): void {
     this.tx.events.push({
       type: 'host.status',
-      host: host.name,
+      host: name,
       message: `${state}${connected ? '' : ', offline'}`,
-      data: { state, connected, catalogVersion: host.desired.version, appliedVersion, labels: host.labels },
+      data: { state, connected, catalogVersion, appliedVersion, labels },
     });
   }
 }

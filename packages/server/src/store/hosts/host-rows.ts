@@ -4,11 +4,12 @@
 //   host_connections  its connection and its agent      when it connects or disconnects
 //   host_catalogs     its catalog and its dirty mark    when an input changes, and when the reconciler has decided
 //   host_assignments  its policies, by namespace        when one of that namespace changes
-//   host_states       its state and its `seq`           with each checkpoint
+//   host_states       its `seq` and its status          with each checkpoint, and when the status changes
 //   host_reports      a report for each policy          when that policy's report changes
 //
 // One statement reads all the rows of a host, so a reader never sees half of a write.
 
+import type { HostStatus } from '@trueup/shared/api/hosts';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 import { type Expression, type SqlBool, sql } from 'kysely';
 import { type Host, type HostHead, type HostSummary, isClean, isDrift, type Placement } from '../../model/host.ts';
@@ -32,15 +33,16 @@ export interface HostRecords {
 export interface SelectedHost extends HostRecords, Tickets {
   host: string;
   facts?: string | null;
-  /** These two have a line for each row. */
   reports?: string | null;
+  /** A line for each namespace. */
   assignments?: string | null;
 }
 
 // With joins in place of subqueries, PostgreSQL would often scan a whole table for a batch of hosts.
 const recordIn = (table: string): string => `(select record from ${table} where host = c.host)`;
-const linesIn = (table: string, order: string, condition = ''): string =>
-  `(select string_agg(record, '\n' order by ${order}) from ${table} where host = c.host ${condition})`;
+// An aggregate that sorts would cost more than the rest of the query, so each report comes with its position.
+const reportsWhere = (condition: string): string =>
+  `(select string_agg('[' || position || ',' || record || ']', ',') from host_reports where ${condition}) as reports`;
 
 const head = `host, dirty_since, dirty_until, fleet_ticket, fleet_read, record as catalog,
   ${recordIn('host_identities')} as identity, ${recordIn('host_connections')} as connection,
@@ -48,8 +50,9 @@ const head = `host, dirty_since, dirty_until, fleet_ticket, fleet_read, record a
 const columns = {
   head,
   headAndFacts: `${head}, (select facts from host_facts where host = c.host) as facts`,
-  summary: `${head}, ${linesIn('host_reports', 'position', 'and clean = 0')} as reports`,
-  whole: `${head}, ${linesIn('host_reports', 'position')} as reports, ${linesIn('host_assignments', 'namespace')} as assignments`,
+  summary: `${head}, ${reportsWhere('host = c.host and clean = 0')}`,
+  whole: `${head}, ${reportsWhere('host = c.host')},
+    (select string_agg(record, '\n') from host_assignments where host = c.host) as assignments`,
 };
 
 export async function selectHosts(
@@ -66,26 +69,30 @@ type Assignments = Pick<Placement, 'namespace' | 'assignments' | 'previous'>;
 
 export const linesOf = (text: string | null | undefined): string[] => text?.split('\n') ?? [];
 
-/** Gives a host of the depth at which the row was selected, and the state that was stored with it. */
-export function decodeHost<Shape extends HostHead>(row: SelectedHost): { host: Shape; state: string } {
-  const { state, agent, ...progress } = JSON.parse(row.progress) as { state: string; agent?: AgentReport };
-  const host: Host = Object.assign(
-    JSON.parse(row.identity),
-    JSON.parse(row.connection),
-    JSON.parse(row.catalog),
-    progress,
-  );
+/** The record in `host_states`. */
+export interface Progress extends Pick<HostHead, 'seq' | 'issuedAt'> {
+  agent?: AgentReport;
+  /** A copy of `statusOf`, so that a page of hosts reads one short row each. A migration may leave it out. */
+  status?: HostStatus;
+}
+
+/** Gives a host of the depth at which the row was selected, and the status that was stored with it. */
+export function decodeHost<Shape extends HostHead>(row: SelectedHost): { host: Shape; status?: HostStatus } {
+  const { seq, issuedAt, agent, status } = JSON.parse(row.progress) as Progress;
+  const host = JSON.parse(row.identity) as Host;
+  Object.assign(host, JSON.parse(row.connection), JSON.parse(row.catalog), { seq, issuedAt });
   if (agent && row.reports !== undefined) {
-    host.report = { agent, policies: linesOf(row.reports).map((line) => JSON.parse(line) as PolicyReport) };
+    const reports = JSON.parse(`[${row.reports ?? ''}]`) as [position: number, report: PolicyReport][];
+    host.report = { agent, policies: reports.sort(([a], [b]) => a - b).map(([, report]) => report) };
   }
   for (const line of linesOf(row.assignments)) {
     const part = JSON.parse(line) as Assignments;
     Object.assign(host.desired.placements.find(({ namespace }) => namespace === part.namespace) ?? {}, part);
   }
-  return { host: host as HostHead as Shape, state };
+  return { host: host as HostHead as Shape, status };
 }
 
-export function encodeHost(host: HostSummary, state: string): HostRecords {
+export function encodeHost(host: HostSummary, status: HostStatus): HostRecords {
   const { desired, decisions, changedIn, report, seq, issuedAt, ...rest } = host as Host;
   const { server, epoch, connection, process, since, agentVersion, types, ...identity } = rest;
   const placements = desired.placements.map(
@@ -95,7 +102,7 @@ export function encodeHost(host: HostSummary, state: string): HostRecords {
     identity: JSON.stringify(identity),
     connection: JSON.stringify({ server, epoch, connection, process, since, agentVersion, types }),
     catalog: JSON.stringify({ desired: { ...desired, placements }, decisions, changedIn }),
-    progress: JSON.stringify({ state, seq, issuedAt, agent: report?.agent }),
+    progress: JSON.stringify({ seq, issuedAt, agent: report?.agent, status } satisfies Progress),
   };
 }
 

@@ -1,16 +1,15 @@
 import { HostState, type HostStatus } from '@trueup/shared/api/hosts';
 import { type Expression, type RawBuilder, type SqlBool, sql } from 'kysely';
-import { LRUCache } from 'lru-cache';
 import type { Host, HostHead, HostSummary } from '../../model/host.ts';
 import { statusOf } from '../../model/host-view.ts';
 import { chunks, selectInChunks } from '../chunks.ts';
 import { drawFleetTicket } from '../counters.ts';
-import { contains, deleteRows, insertNew, oneOf } from '../rows.ts';
+import { contains, deleteRows, insertNew, oneOf, parseRecord } from '../rows.ts';
 import type { Database, Tables } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
 import { HostEdit, hostTables, noSuchHost } from './host-edit.ts';
-import { type Depth, type Depths, decodeHost, type SelectedHost, selectHosts } from './host-rows.ts';
+import { type Depth, type Depths, decodeHost, type Progress, type SelectedHost, selectHosts } from './host-rows.ts';
 
 /** A host must fit all that is given. Each condition but `nameContains` has an index. */
 export interface HostQuery {
@@ -87,22 +86,6 @@ async function readNamed<At extends Depth>(db: Database, depth: At, names: reado
   return new Map(rows.map((row) => [row.host, decodeHost<Depths[At]>(row).host]));
 }
 
-const textsOf = (row: SelectedHost) => [row.progress, row.connection, row.catalog, row.identity, row.reports ?? ''];
-const knownStatuses = new LRUCache<string, { texts: string[]; status: HostStatus }>({
-  maxSize: 4_000_000,
-  sizeCalculation: ({ texts }) => texts.reduce((chars, text) => chars + text.length, 0),
-});
-
-/** Clients ask for one page again and again, and comparing a host's rows costs far less than parsing them. */
-function statusOfRow(row: SelectedHost): HostStatus {
-  const texts = textsOf(row);
-  const known = knownStatuses.get(row.host);
-  if (known?.texts.every((text, index) => text === texts[index])) return known.status;
-  const status = statusOf(decodeHost<HostSummary>(row).host);
-  knownStatuses.set(row.host, { texts, status });
-  return status;
-}
-
 export const hostReads = (db: Database) => ({
   async get(name: string): Promise<Host> {
     const host = (await readNamed(db, 'whole', [name])).get(name);
@@ -119,9 +102,14 @@ export const hostReads = (db: Database) => ({
     return (await selectPage(db, 'whole', query, page)).map((row) => decodeHost<Host>(row).host);
   },
 
-  /** The statuses are shared between callers, and must not be changed. */
-  async statuses(query: HostQuery, page: HostPage): Promise<HostStatus[]> {
-    return (await selectPage(db, 'summary', query, page)).map(statusOfRow);
+  async statuses(query: HostQuery, { after = '', limit }: HostPage): Promise<HostStatus[]> {
+    const fitting = db.selectFrom('host_states').select('record').where(hostsFitting(query, 'host_states'));
+    const rows = await fitting.where('host', '>', after).orderBy('host').limit(limit).execute();
+    const stored = rows.map((row) => parseRecord<Progress>(row).status);
+    if (stored.every((status) => status !== undefined)) return stored;
+    return (await selectPage(db, 'summary', query, { after, limit })).map((row) =>
+      statusOf(decodeHost<HostSummary>(row).host),
+    );
   },
 
   async names(query: HostQuery = {}): Promise<string[]> {

@@ -78,7 +78,7 @@ function rowsOfHost({
       { host, server, record: json({ server, epoch, connection, process, since, agentVersion, types }) },
     ],
     host_catalogs: [{ host, ...tickets, record: json({ desired: { ...catalog, placements }, decisions, changedIn }) }],
-    host_states: [{ host, state, record: json({ state, seq, issuedAt, agent: report?.agent }) }],
+    host_states: [{ host, state, record: json({ seq, issuedAt, agent: report?.agent }) }],
     host_assignments: holdings.map(({ namespace, assignments, previous }) => ({
       host,
       namespace,
