@@ -48,7 +48,7 @@ const hostTables = ['identities', 'connections', 'catalogs', 'states', 'assignme
 function readHosts(database: Database): Map<string, StoredHost> {
   const hosts = new Map();
   const rows = database.rows<Row>(`
-    select host, state, dirty_since, i.record as identity, n.record as connection, c.record as catalog, s.record as progress
+    select host, state, dirty_since, i.record as identity, n.record as connection, c.record as catalog, s.record as report
     from host_identities i join host_connections n using (host) join host_catalogs c using (host) join host_states s using (host)
     order by host`);
   for (const { host, state, dirty_since, ...records } of rows) {

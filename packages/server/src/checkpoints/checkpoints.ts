@@ -12,7 +12,7 @@ import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
 import { markForeignAhead } from '../hosts/ahead.ts';
 import { type HostSummary, placementOf } from '../model/host.ts';
-import { standingOf } from '../model/host-state.ts';
+import { stateOf } from '../model/host-state.ts';
 import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { HostOperation, RanOnce } from '../store/hosts/operations.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
@@ -115,7 +115,7 @@ async function storeEffects(
 }
 
 function timeConvergence({ metrics }: CheckpointDeps, host: HostSummary, now: number): void {
-  if (host.issuedAt === undefined || standingOf(host).state !== 'converged') return;
+  if (host.issuedAt === undefined || stateOf(host).state !== 'converged') return;
   metrics.convergenceSeconds.observe(Math.max(0, now - Math.max(host.issuedAt, host.since ?? 0)) / 1000);
   host.issuedAt = undefined;
 }

@@ -2,15 +2,13 @@ import type { HostFilter, HostStatus } from '@trueup/shared/api/hosts';
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
-import { limits } from '@trueup/shared/limits';
 import { comparePackageVersions, isVersionBelow } from '@trueup/shared/package-versions';
 import { pageOf, pageSize } from '../common/page.ts';
 import type { Host, Placement } from '../model/host.ts';
-import { standingOf } from '../model/host-state.ts';
+import { stateOf } from '../model/host-state.ts';
 import { statusOf } from '../model/host-view.ts';
 import type { Scope } from '../model/reach.ts';
 import { chunks } from '../store/chunks.ts';
-import type { HostPage } from '../store/hosts/hosts.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
 
@@ -64,27 +62,33 @@ async function filterByPackage(
 
 /** The store's filters speak of all namespaces, so for a limited caller they are not the last word. */
 function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
-  if (state && !state.includes(standingOf(host).state)) return false;
+  if (state && !state.includes(stateOf(host).state)) return false;
   const isAssigned = ({ namespace, assignments }: Placement): boolean =>
     assignments.some((each) => policy === each.policy || policy === `${namespace}/${each.policy}`);
   return !policy || host.desired.placements.some(isAssigned);
 }
 
-/** A batch of the hosts that fit, and the name of the last one that was looked at if more may follow. */
-async function readBatch(
-  store: ListedStore,
-  filter: HostFilter,
-  scope: Scope,
-  page: HostPage,
-): Promise<{ fitting: HostStatus[]; next?: string }> {
-  const { label: labels, policy, search: nameContains, connected } = filter;
-  const query = { namespaces: scope, labels, policy, nameContains, connected };
-  if (!scope) {
-    const fitting = await store.hosts.statuses({ ...query, states: filter.state }, page);
-    return { fitting, next: fitting[page.limit - 1]?.name };
+/** The hosts after the cursor that fit all but the filters on facts and packages, in batches. */
+async function* batchesOf(store: ListedStore, filter: HostFilter, scope: Scope): AsyncGenerator<HostStatus[]> {
+  const { label: labels, policy, search: nameContains, connected, cursor: after = '' } = filter;
+  const query = {
+    namespaces: scope,
+    labels,
+    policy,
+    nameContains,
+    connected,
+    states: scope ? undefined : filter.state,
+  };
+  if (!scope && !filter.fact && !filter.package) {
+    return yield store.hosts.statuses(query, { after, limit: pageSize(filter) + 1 });
   }
-  const hosts = (await store.hosts.list(query, page)).map((host) => limitedTo(host, scope));
-  return { fitting: hosts.filter((host) => fitsAsSeen(host, filter)).map(statusOf), next: hosts[page.limit - 1]?.name };
+  for (const names of chunks((await store.hosts.names(query)).filter((name) => name > after))) {
+    const batch = { ...query, names };
+    if (scope) {
+      const hosts = (await store.hosts.list(batch)).map((host) => limitedTo(host, scope));
+      yield hosts.filter((host) => fitsAsSeen(host, filter)).map(statusOf);
+    } else yield store.hosts.statuses(batch, { after, limit: names.length });
+  }
 }
 
 type Counts = Pick<ReplyOf<'GET /summary'>, 'states' | 'connected'>;
@@ -94,7 +98,7 @@ async function countAsSeen(store: Reads<'hosts'>, scope: string[]): Promise<Coun
   let connected = 0;
   for (const names of chunks(await store.hosts.names({ namespaces: scope }))) {
     for (const host of (await store.hosts.byName(names)).values()) {
-      const { state } = standingOf(limitedTo(host, scope));
+      const { state } = stateOf(limitedTo(host, scope));
       states[state] = (states[state] ?? 0) + 1;
       if (host.server !== null) connected++;
     }
@@ -127,14 +131,11 @@ export async function listHosts(
   const scope = await narrowed(store, allowed, filter.namespace);
   const found: HostStatus[] = [];
   const unreported: string[] = [];
-  const wanted = pageSize(filter) + 1;
-  const batch = filter.fact || filter.package || scope ? limits.hostsPerBatch : wanted;
-  for (let after: string | undefined = filter.cursor ?? ''; after !== undefined && found.length < wanted; ) {
-    const { fitting, next } = await readBatch(store, filter, scope, { after, limit: batch });
-    const batchFound = await filterByPackage(store, await filterByFacts(store, fitting, filter), filter);
+  for await (const batch of batchesOf(store, filter, scope)) {
+    const batchFound = await filterByPackage(store, await filterByFacts(store, batch, filter), filter);
     found.push(...batchFound.hosts);
     unreported.push(...batchFound.unreported);
-    after = next;
+    if (found.length > pageSize(filter)) break;
   }
   const { rows, nextCursor } = pageOf(found, filter, ({ name }) => name);
   if (filter.package === undefined) return { hosts: rows, nextCursor };

@@ -2,7 +2,7 @@ import type { HostState } from '@trueup/shared/api/hosts';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { allHolds, type HostSummary } from './host.ts';
 
-export interface Standing {
+export interface StateWithReason {
   state: HostState;
   message?: string;
 }
@@ -30,7 +30,7 @@ function aheadMessage({ name, ahead }: HostSummary): string {
   return `${cause} It keeps what it has until "trueup hosts resync ${name}".`;
 }
 
-function settledStanding(host: HostSummary, reports: readonly PolicyReport[]): Standing {
+function settledState(host: HostSummary, reports: readonly PolicyReport[]): StateWithReason {
   const [error] = host.desired.placements.flatMap((placement) => placement.errors);
   if (error) return { state: 'failed', message: `${error.policy} does not compile: ${error.message}` };
   const failed = reports.find(({ status }) => status === 'failed' || status === 'reverted');
@@ -44,7 +44,7 @@ function settledStanding(host: HostSummary, reports: readonly PolicyReport[]): S
   return { state: 'converged' };
 }
 
-export function standingOf(host: HostSummary): Standing {
+export function stateOf(host: HostSummary): StateWithReason {
   const { report, desired } = host;
   if (host.ahead) return { state: 'ahead', message: aheadMessage(host) };
   if (!report) return { state: 'unknown', message: host.notice?.message ?? 'It has not reported yet.' };
@@ -58,5 +58,5 @@ export function standingOf(host: HostSummary): Standing {
       ? { state: 'pending', message: 'It is offline, and has not reported on its latest catalog.' }
       : { state: 'converging' };
   }
-  return settledStanding(host, report.policies);
+  return settledState(host, report.policies);
 }

@@ -3,7 +3,7 @@ import type { HoldEntry, HostPolicy, HostResource, HostStatus } from '@trueup/sh
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import { type Assignment, type Host, type HostHead, type HostSummary, type Placement, reportOn } from './host.ts';
-import { standingOf, troubleIn } from './host-state.ts';
+import { stateOf, troubleIn } from './host-state.ts';
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
 
@@ -15,7 +15,7 @@ export function statusOf(host: HostSummary): HostStatus {
   return {
     name: host.name,
     connected: host.server !== null,
-    ...standingOf(host),
+    ...stateOf(host),
     catalogVersion: host.desired.version,
     appliedVersion: host.report?.agent.appliedVersion ?? 0,
     labels: host.labels,

@@ -40,7 +40,7 @@ type HostTable = keyof typeof primaryKeys;
 export const hostTables = Object.keys(primaryKeys) as HostTable[];
 
 /** Collects what changed in a batch of hosts, so that each table takes one statement and not one for each host. */
-class Changes {
+class RowChanges {
   readonly #deleted: [HostTable, object][] = [];
   readonly #written: [HostTable, object][] = [];
 
@@ -82,7 +82,7 @@ interface Entry<Shape> {
 }
 
 /** What `host.status` events tell. A new catalog alone is no event: it shows as a change of state. */
-function isNews(before: HostStatus | undefined, now: HostStatus): boolean {
+function needsEvent(before: HostStatus | undefined, now: HostStatus): boolean {
   const differs = (['state', 'connected', 'appliedVersion'] as const).some((key) => before?.[key] !== now[key]);
   return differs || JSON.stringify(before?.labels) !== JSON.stringify(now.labels);
 }
@@ -91,12 +91,12 @@ function policiesOf({ desired }: Host): Before['policies'] {
   return new Map(desired.placements.map((each) => [each.namespace, each.assignments.map(({ policy }) => policy)]));
 }
 
-function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: HostStatus, changes: Changes): void {
+function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: HostStatus, changes: RowChanges): void {
   const { name, server, labels } = host;
   const { row } = before;
-  const { identity, connection, catalog, progress } = encodeHost(host, status);
+  const { identity, connection, catalog, state } = encodeHost(host, status);
   if (connection !== row?.connection) changes.write('host_connections', { host: name, server, record: connection });
-  if (progress !== row?.progress) changes.write('host_states', { host: name, state: status.state, record: progress });
+  if (state !== row?.state) changes.write('host_states', { host: name, state: status.state, record: state });
   if (catalog !== row?.catalog || Object.entries(tickets).some(([key, at]) => at !== row[key as keyof Tickets])) {
     const expiries = host.desired.holds.map(({ until }) => until);
     const wake_at = expiries.length > 0 ? Math.min(...expiries) : null;
@@ -113,7 +113,7 @@ function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: Host
   }
 }
 
-function diffAssignments(host: Host, before: Before, changes: Changes): void {
+function diffAssignments(host: Host, before: Before, changes: RowChanges): void {
   const stored = linesOf(before.row?.assignments);
   for (const placement of host.desired.placements) {
     const record = encodeAssignments(placement);
@@ -133,7 +133,7 @@ function diffAssignments(host: Host, before: Before, changes: Changes): void {
 }
 
 /** A report keeps its position unless it has moved ahead of another, so removing one rewrites none of the rest. */
-function diffReports(host: string, stored: ReportRow[], next: readonly StoredReport[], changes: Changes): void {
+function diffReports(host: string, stored: ReportRow[], next: readonly StoredReport[], changes: RowChanges): void {
   const left = new Map(stored.map((row) => [policyKey(row), row]));
   let position = -1;
   for (const { namespace, policy, clean, drifted, record } of next) {
@@ -235,7 +235,7 @@ export class HostEdit<Shape extends HostSummary = Host> {
 
   async save(): Promise<void> {
     await this.#drawTickets();
-    const changes = new Changes();
+    const changes = new RowChanges();
     const issued: Tables['issued'][] = [];
     const versions: [string, number][] = [];
     for (const entry of this.#entries.values()) {
@@ -251,7 +251,7 @@ export class HostEdit<Shape extends HostSummary = Host> {
       if (isWhole) diffAssignments(host as HostSummary as Host, before, changes);
       if (reports) diffReports(host.name, reports.stored, reports.next, changes);
       if (offeredVersion(host) > before.offered) versions.push([host.name, version]);
-      if (isNews(before.status, status)) this.#announce(status);
+      if (needsEvent(before.status, status)) this.#announce(status);
     }
     await changes.save(this.tx);
     await insertNew(this.tx.db, 'issued', issued);

@@ -27,7 +27,7 @@ export interface HostRecords {
   identity: string;
   connection: string;
   catalog: string;
-  progress: string;
+  state: string;
 }
 
 export interface SelectedHost extends HostRecords, Tickets {
@@ -39,20 +39,20 @@ export interface SelectedHost extends HostRecords, Tickets {
 }
 
 // With joins in place of subqueries, PostgreSQL would often scan a whole table for a batch of hosts.
-const recordIn = (table: string): string => `(select record from ${table} where host = c.host)`;
+const recordIn = (table: string): string => `(select record from ${table} where host = host_catalogs.host)`;
 // An aggregate that sorts would cost more than the rest of the query, so each report comes with its position.
 const reportsWhere = (condition: string): string =>
   `(select string_agg('[' || position || ',' || record || ']', ',') from host_reports where ${condition}) as reports`;
 
 const head = `host, dirty_since, dirty_until, fleet_ticket, fleet_read, record as catalog,
   ${recordIn('host_identities')} as identity, ${recordIn('host_connections')} as connection,
-  ${recordIn('host_states')} as progress`;
+  ${recordIn('host_states')} as state`;
 const columns = {
   head,
-  headAndFacts: `${head}, (select facts from host_facts where host = c.host) as facts`,
-  summary: `${head}, ${reportsWhere('host = c.host and clean = 0')}`,
-  whole: `${head}, ${reportsWhere('host = c.host')},
-    (select string_agg(record, '\n') from host_assignments where host = c.host) as assignments`,
+  headAndFacts: `${head}, (select facts from host_facts where host = host_catalogs.host) as facts`,
+  summary: `${head}, ${reportsWhere('host = host_catalogs.host and clean = 0')}`,
+  whole: `${head}, ${reportsWhere('host = host_catalogs.host')},
+    (select string_agg(record, '\n') from host_assignments where host = host_catalogs.host) as assignments`,
 };
 
 export async function selectHosts(
@@ -61,7 +61,7 @@ export async function selectHosts(
   where: Expression<SqlBool>,
   order: Expression<unknown> = sql`order by host`,
 ): Promise<SelectedHost[]> {
-  const query = sql<SelectedHost>`select ${sql.raw(columns[depth])} from host_catalogs as c where ${where} ${order}`;
+  const query = sql<SelectedHost>`select ${sql.raw(columns[depth])} from host_catalogs where ${where} ${order}`;
   return (await query.execute(db)).rows;
 }
 
@@ -70,7 +70,7 @@ type Assignments = Pick<Placement, 'namespace' | 'assignments' | 'previous'>;
 export const linesOf = (text: string | null | undefined): string[] => text?.split('\n') ?? [];
 
 /** The record in `host_states`. */
-export interface Progress extends Pick<HostHead, 'seq' | 'issuedAt'> {
+export interface StateRecord extends Pick<HostHead, 'seq' | 'issuedAt'> {
   agent?: AgentReport;
   /** A copy of `statusOf`, so that a page of hosts reads one short row each. A migration may leave it out. */
   status?: HostStatus;
@@ -78,7 +78,7 @@ export interface Progress extends Pick<HostHead, 'seq' | 'issuedAt'> {
 
 /** Gives a host of the depth at which the row was selected, and the status that was stored with it. */
 export function decodeHost<Shape extends HostHead>(row: SelectedHost): { host: Shape; status?: HostStatus } {
-  const { seq, issuedAt, agent, status } = JSON.parse(row.progress) as Progress;
+  const { seq, issuedAt, agent, status } = JSON.parse(row.state) as StateRecord;
   const host = JSON.parse(row.identity) as Host;
   Object.assign(host, JSON.parse(row.connection), JSON.parse(row.catalog), { seq, issuedAt });
   if (agent && row.reports !== undefined) {
@@ -102,7 +102,7 @@ export function encodeHost(host: HostSummary, status: HostStatus): HostRecords {
     identity: JSON.stringify(identity),
     connection: JSON.stringify({ server, epoch, connection, process, since, agentVersion, types }),
     catalog: JSON.stringify({ desired: { ...desired, placements }, decisions, changedIn }),
-    progress: JSON.stringify({ seq, issuedAt, agent: report?.agent, status } satisfies Progress),
+    state: JSON.stringify({ seq, issuedAt, agent: report?.agent, status } satisfies StateRecord),
   };
 }
 

@@ -9,7 +9,7 @@ import type { Database, Tables } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
 import { HostEdit, hostTables, noSuchHost } from './host-edit.ts';
-import { type Depth, type Depths, decodeHost, type Progress, type SelectedHost, selectHosts } from './host-rows.ts';
+import { type Depth, type Depths, decodeHost, type SelectedHost, type StateRecord, selectHosts } from './host-rows.ts';
 
 /** A host must fit all that is given. Each condition but `nameContains` has an index. */
 export interface HostQuery {
@@ -51,8 +51,12 @@ function splitAt(text: string, separator: string): [string, string] {
 export function hostsFitting(query: HostQuery, table: keyof Tables = 'host_catalogs'): Expression<SqlBool> {
   const { names, nameContains, namespaces, labels = [], policy, states, connected, servers, changedSince } = query;
   const all = [sql`1 = 1`];
+  // To search an index is to list all that it has for the condition. That is wasted on a few rows that are given.
+  const rowByRow = names !== undefined || table === 'events';
   const has = (other: keyof Tables, condition: RawBuilder<unknown>): void => {
-    all.push(other === table ? condition : sql`host in (select host from ${sql.id(other)} where ${condition})`);
+    const rows = sql`select host from ${sql.id(other)} where ${condition}`;
+    if (other === table) all.push(condition);
+    else all.push(rowByRow ? sql`exists (${rows} and host = ${sql.id(table)}.host)` : sql`host in (${rows})`);
   };
   if (names) all.push(oneOf('host', names));
   if (nameContains) all.push(contains('host', nameContains));
@@ -105,7 +109,7 @@ export const hostReads = (db: Database) => ({
   async statuses(query: HostQuery, { after = '', limit }: HostPage): Promise<HostStatus[]> {
     const fitting = db.selectFrom('host_states').select('record').where(hostsFitting(query, 'host_states'));
     const rows = await fitting.where('host', '>', after).orderBy('host').limit(limit).execute();
-    const stored = rows.map((row) => parseRecord<Progress>(row).status);
+    const stored = rows.map((row) => parseRecord<StateRecord>(row).status);
     if (stored.every((status) => status !== undefined)) return stored;
     return (await selectPage(db, 'summary', query, { after, limit })).map((row) =>
       statusOf(decodeHost<HostSummary>(row).host),
