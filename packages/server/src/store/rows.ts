@@ -4,38 +4,37 @@ import type { Database, Tables } from './tables.ts';
 
 type Row<Table extends keyof Tables> = Insertable<Tables[Table]>;
 
-/** Inserts rows. One whose key is there already is left as it was. */
-export async function insertNew<Table extends keyof Tables>(
-  db: Database,
-  table: Table,
-  rows: readonly Row<Table>[],
-): Promise<void> {
-  for (const chunk of statementChunks(rows)) {
-    await db
-      .insertInto(table)
-      .values(chunk)
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
+/** All rows have the columns of the first. The text is put together here, since the query builder is slower at that. */
+async function insert(db: Database, table: keyof Tables, rows: readonly object[], onConflict: string): Promise<void> {
+  const columns = Object.keys(rows[0] ?? {});
+  for (const chunk of statementChunks(rows as readonly Record<string, unknown>[])) {
+    const values = chunk.flatMap((row) => columns.map((column) => row[column]));
+    const before = values.map((_, index): string => (index % columns.length === 0 ? '), (' : ', '));
+    before[0] = `insert into "${table}" ("${columns.join('", "')}") values (`;
+    const texts = [...before, `) on conflict ${onConflict}`];
+    await sql(Object.assign(texts, { raw: texts }), ...values).execute(db);
   }
 }
 
-/** Inserts rows, or replaces those with the same key. No two of them may share one. */
-export async function upsert<Table extends keyof Tables>(
+/** Inserts rows. One whose key is there already is left as it was. */
+export function insertNew<Table extends keyof Tables>(
   db: Database,
   table: Table,
-  key: (keyof Tables[Table] & string)[],
   rows: readonly Row<Table>[],
 ): Promise<void> {
-  const others = Object.keys(rows[0] ?? {}).filter((column) => !(key as string[]).includes(column));
-  if (others.length === 0) return insertNew(db, table, rows);
-  const replace = Object.fromEntries(others.map((column) => [column, sql.ref(`excluded.${column}`)]));
-  for (const chunk of statementChunks(rows)) {
-    await db
-      .insertInto(table)
-      .values(chunk)
-      .onConflict((conflict) => conflict.columns(key as never).doUpdateSet(replace as never))
-      .execute();
-  }
+  return insert(db, table, rows, 'do nothing');
+}
+
+/** Inserts rows, or replaces those with the same key. No two of them may share one. */
+export function upsert<Table extends keyof Tables>(
+  db: Database,
+  table: Table,
+  key: readonly (keyof Tables[Table] & string)[],
+  rows: readonly Row<Table>[],
+): Promise<void> {
+  const others = Object.keys(rows[0] ?? {}).filter((column) => !(key as readonly string[]).includes(column));
+  const replace = others.map((column) => `"${column}" = excluded."${column}"`).join(', ');
+  return insert(db, table, rows, replace ? `("${key.join('", "')}") do update set ${replace}` : 'do nothing');
 }
 
 /** The store wrote this JSON itself, from a value of this type. */

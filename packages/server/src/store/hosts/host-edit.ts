@@ -59,8 +59,7 @@ class RowChanges {
         rows: rows.map(([, row]) => row as never),
       }));
     for (const { table, rows } of byTable(this.#deleted)) await deleteRows(db, table, rows);
-    for (const { table, rows } of byTable(this.#written))
-      await upsert(db, table, [...primaryKeys[table]] as never, rows);
+    for (const { table, rows } of byTable(this.#written)) await upsert(db, table, primaryKeys[table] as never, rows);
   }
 }
 
