@@ -64,9 +64,11 @@ describeWithEachRelease('a released server', (release) => {
       expect(fleet.server.log()).toMatch(/relation \S*hosts\S* does not exist/);
       expect(await stored()).toEqual(before);
 
+      const { epoch } = await operator.show('web-1');
       await Promise.all([fleet.server.kill(), today.stop()]);
       await startServerProcess(dataDir, ['--database', database, '--listen', new URL(fleet.config.url).host]);
-      await fleet.untilConnected();
+      // Until the killed server's lease runs out, the host still looks connected to it.
+      await expect.poll(() => fleet.show('web-1')).toSatisfy((host) => host.connected && host.epoch > epoch);
       await fleet.apply(siteOf(file('/motd', 'after')));
       await expect.poll(() => fleet.host('web-1').read('motd')).toBe('after');
     });
