@@ -137,7 +137,7 @@ export class Enforcement {
       this.#redaction.mark(step);
       hooks.onWatchesFound?.(step);
     });
-    this.#previewer = new Previewer(machine, notifications, once, this.#redaction);
+    this.#previewer = new Previewer(machine, scheduler, notifications, once, this.#redaction);
   }
 
   get plan(): Plan {
@@ -184,11 +184,8 @@ export class Enforcement {
   }
 
   async preview(candidate: Candidate, options: PreviewOptions): Promise<Required<Preview>> {
-    const drift = await this.#previewer.findDrift(
-      this.plan,
-      (lane) => options.gate && candidate.replaces(lane),
-      options.signal,
-    );
+    const { gate, signal } = options;
+    const drift = await this.#previewer.findDrift((lane) => gate && candidate.replaces(lane), signal);
     return this.#previewer.preview(this.#planner.candidate(this.plan, candidate), drift, options);
   }
 

@@ -3,7 +3,7 @@ import { Failure, type Notified, type ProviderContext, sideEffects } from '../..
 import type { PlannedMove } from '../plan/departures.ts';
 import type { Notifier, Plan } from '../plan/plan.ts';
 import type { Lane, Step, Trouble, Vertex } from '../plan/step.ts';
-import { withAncestors } from '../plan/step-index.ts';
+import { type StepIndex, withAncestors } from '../plan/step-index.ts';
 import { batchesOf } from '../schedule/scheduler.ts';
 import { Notifications } from '../state/notifications.ts';
 import type { OnceMemory } from '../state/once-memory.ts';
@@ -19,6 +19,8 @@ export interface ForecastOptions {
   signal: AbortSignal;
   /** For the gate: nothing that the site supplies may run, unless the current catalog has it already. */
   gate: boolean;
+  /** The steps of the current catalog, which a new catalog may replace during the forecast. */
+  current(): StepIndex;
   /** Steps of the current catalog that were just seen to be as declared. */
   unchanged: ReadonlySet<Step>;
 }
@@ -63,7 +65,7 @@ export class Forecast {
   ) {
     this.#plan = move.plan;
     this.#context = machine.previewContext(move.after, options.signal, this.#planned);
-    this.#currentProviders = new Set(move.earlier.live.steps.map((step) => step.provider));
+    this.#currentProviders = new Set(options.current().steps.map((step) => step.provider));
     this.#notified = notifications.copy();
   }
 
@@ -100,10 +102,10 @@ export class Forecast {
     if (decision.kind === 'wait') return unknown(step, whyItWaits(step, decision.trouble));
     if (decision.kind !== 'observe') return undefined;
     // A run would observe it now. A preview may not be allowed to, or may know the answer.
-    const { gate, unchanged } = this.options;
-    const same = this.move.earlier.live
+    const { gate, current, unchanged } = this.options;
+    const same = current()
       .inNamespace(step.lane.namespace, step.id)
-      .find((current) => current.provider === step.provider && current.sameAs(step));
+      .find((other) => other.provider === step.provider && other.sameAs(step));
     if (gate && !same && !step.revert && this.#runsNewCode(step)) return unknown(step, whyNotRun(step));
     // A check tests the machine after the changes. One that fails now must not block the change that fixes it.
     if (step.isCheck && (gate || this.#changedLanes.has(step.lane))) return undefined;

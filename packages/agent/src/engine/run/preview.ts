@@ -2,9 +2,9 @@ import { limits } from '@trueup/shared/limits';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
 import { Failure } from '../../providers/provider.ts';
 import type { PlannedMove } from '../plan/departures.ts';
-import type { Plan } from '../plan/plan.ts';
 import type { Lane, Step } from '../plan/step.ts';
-import { batchesOf } from '../schedule/scheduler.ts';
+import type { StepIndex } from '../plan/step-index.ts';
+import { batchesOf, type Scheduler } from '../schedule/scheduler.ts';
 import type { Notifications } from '../state/notifications.ts';
 import type { OnceMemory } from '../state/once-memory.ts';
 import type { Redaction } from '../state/redaction.ts';
@@ -37,13 +37,15 @@ function listed(removes: string[], isHidden: boolean): string[] {
 export class Previewer {
   constructor(
     private readonly machine: Machine,
+    private readonly scheduler: Pick<Scheduler, 'plan'>,
     private readonly notifications: Notifications,
     private readonly once: OnceMemory,
     private readonly redaction: Redaction,
   ) {}
 
   /** How the converged steps of some lanes differ now. */
-  async findDrift(plan: Plan, isWanted: (lane: Lane) => boolean, signal: AbortSignal): Promise<Map<Step, Finding>> {
+  async findDrift(isWanted: (lane: Lane) => boolean, signal: AbortSignal): Promise<Map<Step, Finding>> {
+    const { plan } = this.scheduler;
     const context = this.machine.previewContext(plan.declared, signal);
     const drift = new Map<Step, Finding>();
     for (const batch of batchesOf(plan.lanes.filter(isWanted).flatMap((lane) => lane.steps.filter(canDrift)))) {
@@ -56,7 +58,8 @@ export class Previewer {
     const { machine, redaction } = this;
     const { gate, chars, signal } = options;
     const unchanged = new Set([...drift].flatMap(([step, finding]) => (finding ? [] : [step])));
-    const forecast = new Forecast(move, machine, this.notifications, this.once, { signal, gate, unchanged });
+    const current = (): StepIndex => this.scheduler.plan.live;
+    const forecast = new Forecast(move, machine, this.notifications, this.once, { signal, gate, current, unchanged });
     await forecast.run();
     const unmanaged = await findUnmanaged(move, forecast.findings, machine.previewContext(move.after, signal));
 
