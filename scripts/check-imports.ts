@@ -1,36 +1,49 @@
-// Fails when an import points the wrong way between packages. docs/architecture.md gives the rules.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import path from 'node:path';
+// Fails when an import points the wrong way, or closes a cycle. docs/architecture.md explains the layout.
+import { importProblems, type Rules } from './imports/check.ts';
+import { readImports } from './imports/read-imports.ts';
 
-/** The only files that put packages together. They must load the other packages lazily. */
-const composers = /^packages\/cli\/src\/commands\/(server|demo|local)(\.ts$|\/)/;
-const imports = /(import type [^;]*?from|import\(|from|import)\s*'([^']+)'/g;
+const order = (folders: string): string[] => folders.trim().split(/\s+/);
 
-function targetPackage(file: string, specifier: string): string | undefined {
-  if (specifier.startsWith('@trueup/')) return specifier.split('/')[1];
-  if (!specifier.startsWith('.')) return undefined;
-  const [top, name] = path.join(path.dirname(file), specifier).split('/');
-  return top === 'packages' ? name : undefined;
-}
+const rules: Rules = {
+  packages: {
+    shared: [],
+    language: ['shared'],
+    server: ['language', 'shared'],
+    agent: ['shared'],
+    cli: ['language', 'shared'],
+    dashboard: ['shared'],
+  },
+  composers: /^packages\/cli\/src\/commands\/(server|demo|local)(\.ts$|\/)/,
+  layers: {
+    'packages/server/src': order(`
+      admin gateway http
+      backup retention observability webhooks
+      sessions checkpoints changes namespaces access rollouts hosts reconcile
+      activity catalogs cluster compiler trust
+      store model common`),
+    'packages/agent/src': order(`
+      commands control installer facts link identity transport
+      engine journal watchers providers host`),
+    'packages/agent/src/engine': order('run schedule state plan'),
+    'packages/language/src': order('settle compile render check parse schema inventory templates yaml site'),
+    'packages/cli/src': order('commands changes ansible sites views api command-line terminal'),
+    'packages/dashboard/src': order('shell host fleet changes activity reference styles components api'),
+    'packages/shared/src': order('api protocol resources facts'),
+  },
+  bans: [
+    {
+      library: /^(kysely|pg|better-sqlite3)(\/|$)/,
+      files: /^packages\/(?!server\/src\/store\/)/,
+      reason: 'the store owns all SQL',
+    },
+    {
+      library: /^node:(fs|child_process|worker_threads|net|https?|os|timers)(\/|$)/,
+      files: /^packages\/language\//,
+      reason: 'the language is pure',
+    },
+  ],
+};
 
-function problemsIn(file: string): string[] {
-  const own = file.split('/')[1];
-  return [...readFileSync(file, 'utf8').matchAll(imports)].flatMap(([, form = '', specifier = '']) => {
-    const target = targetPackage(file, specifier);
-    if (target === undefined || target === own || target === 'shared') return [];
-    if (target === 'language' && (own === 'server' || own === 'cli')) return [];
-    if (!composers.test(file)) return [`${file}: ${own} must not import ${specifier}`];
-    return form === 'import(' || form.startsWith('import type') ? [] : [`${file}: load ${specifier} lazily`];
-  });
-}
-
-const problems = readdirSync('packages')
-  .filter((name) => existsSync(`packages/${name}/src`))
-  .flatMap((name) =>
-    readdirSync(`packages/${name}/src`, { recursive: true, encoding: 'utf8' }).map((f) => `packages/${name}/src/${f}`),
-  )
-  .filter((file) => /\.tsx?$/.test(file))
-  .flatMap(problemsIn);
-
+const problems = importProblems(readImports(), rules);
 for (const problem of problems) console.error(problem);
 process.exitCode = problems.length > 0 ? 1 : 0;
