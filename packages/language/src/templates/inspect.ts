@@ -59,7 +59,7 @@ function note(expression: Expression, found: Inspection): void {
   const read = writtenPath(expression);
   const steps = expression.kind === 'chain' ? expression.steps : [];
   if (read && !found.binds.includes(read.name)) {
-    found.reads.push({ ...read, guarded: guards.includes(steps[leadingKeys(steps)]?.name ?? '') });
+    found.reads.push({ guarded: guards.includes(steps[leadingKeys(steps)]?.name ?? ''), ...read });
   }
   if (expression.kind === 'chain') found.problems.push(...unknownOperations(expression));
   if (expression.kind !== 'call') return;

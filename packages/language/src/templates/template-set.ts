@@ -95,7 +95,7 @@ export class TemplateSet {
     const parsed = parse(form, source);
     if (parsed instanceof TemplateSyntaxError) return parsed;
     const names = parsed.tags.some((tag) => 'template' in tag) ? this.parsedFiles().names : dataNames(parsed.tags);
-    return { template: { ...parsed, file: undefined }, names };
+    return { template: { file: undefined, ...parsed }, names };
   }
 
   private parsedFiles(): ParsedFiles {
@@ -103,7 +103,7 @@ export class TemplateSet {
     const templates: ParsedFiles['templates'] = new Map();
     for (const [name, { file, source }] of this.files) {
       const parsed = parse('template', source);
-      if (!(parsed instanceof TemplateSyntaxError)) templates.set(name, { ...parsed, file });
+      if (!(parsed instanceof TemplateSyntaxError)) templates.set(name, { file, ...parsed });
       else
         templates.set(name, { kind: 'error', message: parsed.message, place: { file, line: parsed.line, column: 1 } });
     }

@@ -227,9 +227,9 @@ export class ExpressionParser {
     name: string,
     given: Arguments | Expression[],
   ): Chain {
-    const args = Array.isArray(given) ? { args: given, named: [] } : given;
-    const step = { kind, name, ...args, text: this.tokens.textSince(first) };
-    if (base.kind === 'chain') return { ...base, steps: [...base.steps, step] };
+    const { args, named } = Array.isArray(given) ? { args: given, named: [] } : given;
+    const step = { kind, name, args, named, text: this.tokens.textSince(first) };
+    if (base.kind === 'chain') return { kind: 'chain', base: base.base, steps: [...base.steps, step], line: base.line };
     return { kind: 'chain', base, steps: [step], line: first.line };
   }
 }

@@ -73,7 +73,7 @@ export class TagParser {
   read(form: 'print' | 'statement', line: number): Tag {
     const statement = form === 'print' ? { kind: form, value: this.noted(this.parser.tuple()) } : this.statement();
     if (this.tokens.peek().kind !== 'end') throw this.tokens.unexpected('the end of the expression');
-    return { ...statement, line, binds: this.binds, expressions: this.expressions, body: [], clauses: [] };
+    return { line, binds: this.binds, expressions: this.expressions, body: [], clauses: [], ...statement };
   }
 
   private statement(): Statement {

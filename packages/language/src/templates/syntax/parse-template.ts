@@ -13,7 +13,7 @@ export interface ParsedTemplate {
   /** The names that it defines anywhere. */
   binds: Set<string>;
   /** Set if the source is exactly one expression. */
-  single?: Expression | undefined;
+  single: Expression | undefined;
 }
 
 /** A tag, a comment or a raw block. */
@@ -30,7 +30,7 @@ const whitespace = /\p{White_Space}/u;
 const opensBody = new Set(['if', 'for', 'macro', 'call', 'filter', 'with', 'block', 'capture']);
 
 export function emptyTemplate(): ParsedTemplate {
-  return { body: [], tags: [], blocks: new Map(), binds: new Set() };
+  return { body: [], tags: [], blocks: new Map(), binds: new Set(), single: undefined };
 }
 
 /** An expression without braces, as in `when`. */
@@ -42,7 +42,7 @@ export function parseCondition(source: string): ParsedTemplate {
 
 export function parseTemplate(source: string): ParsedTemplate {
   const [firstLine = '', options] = header.exec(source) ?? [];
-  const { lstrip, trim } = whitespaceOptions(options ?? '');
+  const { lstrip, trim } = options ? whitespaceOptions(options) : { lstrip: false, trim: true };
   const tree = new TreeBuilder();
   const opening = /\{[{%#][-+]?/g;
   let [at, line] = [firstLine.length, countNewlines(firstLine) + 1];

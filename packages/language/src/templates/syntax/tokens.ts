@@ -93,9 +93,9 @@ export class TokenStream {
   }
 
   /** Moves past the given words if they come next. */
-  skip(...words: string[]): boolean {
-    const found = words.every((word, ahead) => this.peek(ahead).text === word);
-    if (found) this.at += words.length;
+  skip(word: string, second?: string): boolean {
+    const found = this.peek().text === word && (second === undefined || this.peek(1).text === second);
+    if (found) this.at += second === undefined ? 1 : 2;
     return found;
   }
 
