@@ -134,7 +134,7 @@ export const fullGrammar = extended(ansibleGrammar, {
   macros: ['«macro»«scoped»«macro»«scoped»'],
   parent: choices`"base" ¦ "middle" ¦ ["absent", "base"]`,
   block: choices`
-    {% block top %}«scoped»{% endblock %} ¦ {% block top %}«show»{{ super() }}{% endblock %} ¦ «show»
+    {% block top with context %}«scoped»{% endblock %} ¦ {% block top %}«show»{{ super() }}{% endblock %} ¦ «show»
     {% block other %}«scoped»{{ self.top() }}{% endblock %} ¦ {% for x in «list» %}{% block inner %}«show»{% endblock %}{% endfor %}`,
   var: choices`x ¦ x ¦ y ¦ z ¦ s ¦ n`,
   show: choices`{{ «var» }} ¦ [{{ x }}|{{ y }}|{{ z }}] ¦ {{ «var» | default("unset") }} ¦ {{ loop | default(0) }} ¦ {{ «var».a | d }}`,

@@ -42,8 +42,8 @@ function outcomeOf(Engine: Engine, { source, files, names }: GeneratedCase, asFi
 const libraryWords = /^This template failed|Syntax error|Invalid operation|ran out of memory/;
 /** For these, it named only the template that it had started from, or the last tag that it knew of. */
 const inexactPlace = /at or after this line|Unknown block|recursion limit|ran out of memory/;
-/** The release could not pass a whole number between 2^53 and 2^64 to a filter, or read a very long sum. */
-const liftedLimits = /can't be represented as a JavaScript number|exceeds maximum recursion/;
+/** The release could not pass a whole number between 2^53 and 2^64 to a filter or one past 2^31 to range(), or read a very long sum. */
+const liftedLimits = /can't be represented as a JavaScript number|number to isize|exceeds maximum recursion/;
 
 /** Says whether the release rendered the case, and how this commit differs from it, if it does. */
 export function compareWith(Released: Engine, generated: GeneratedCase, asFile: boolean) {

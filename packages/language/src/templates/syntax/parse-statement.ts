@@ -79,6 +79,7 @@ export class TagParser {
   private statement(): Statement {
     const { line } = this.tokens.peek();
     const kind = this.tokens.name();
+    if (/^(else|block|end)/.test(kind)) this.dropContext();
     switch (kind) {
       case 'if':
       case 'elif':
@@ -175,9 +176,7 @@ export class TagParser {
 
   private reference(kind: 'extends' | 'include' | 'import' | 'from'): Statement {
     const template = this.expression();
-    // Every template sees the host, so these words change nothing.
-    this.tokens.drop('with', 'context');
-    this.tokens.drop('without', 'context');
+    this.dropContext();
     if (kind === 'extends') return { kind, template };
     if (kind === 'include') return { kind, template, optional: this.tokens.skip('ignore', 'missing') };
     this.tokens.expect(kind === 'import' ? 'as' : 'import');
@@ -187,6 +186,12 @@ export class TagParser {
       return [name, this.tokens.skip('as') ? this.bind() : name];
     });
     return { kind, template, names };
+  }
+
+  /** Every template sees the host, so these words change nothing, in any tag that ends in plain words. */
+  private dropContext(): void {
+    this.tokens.drop('with', 'context');
+    this.tokens.drop('without', 'context');
   }
 
   private untilEnd<Item>(item: () => Item): Item[] {
