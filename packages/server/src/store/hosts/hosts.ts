@@ -79,12 +79,6 @@ export function hostsFitting(query: HostQuery, table: keyof Tables = 'host_catal
 const selectNamed = (db: Database, depth: Depth, names: readonly string[]): Promise<SelectedHost[]> =>
   selectInChunks([...new Set(names)], (some) => selectHosts(db, depth, oneOf('host', some)));
 
-function selectPage(db: Database, depth: Depth, query: HostQuery, page?: HostPage): Promise<SelectedHost[]> {
-  if (!page) return selectHosts(db, depth, hostsFitting(query));
-  const where = sql<SqlBool>`${hostsFitting(query)} and host > ${page.after ?? ''}`;
-  return selectHosts(db, depth, where, sql`order by host limit ${page.limit}`);
-}
-
 async function readNamed<At extends Depth>(db: Database, depth: At, names: readonly string[]) {
   const rows = await selectNamed(db, depth, names);
   return new Map(rows.map((row) => [row.host, decodeHost<Depths[At]>(row).host]));
@@ -103,17 +97,25 @@ export const hostReads = (db: Database) => ({
   heads: (names: readonly string[]): Promise<Map<string, HostHead>> => readNamed(db, 'head', names),
 
   async list(query: HostQuery, page?: HostPage): Promise<Host[]> {
-    return (await selectPage(db, 'whole', query, page)).map((row) => decodeHost<Host>(row).host);
+    const where = sql<SqlBool>`${hostsFitting(query)} and host > ${page?.after ?? ''}`;
+    const rows = await selectHosts(db, 'whole', where, page && sql`order by host limit ${page.limit}`);
+    return rows.map((row) => decodeHost<Host>(row).host);
   },
 
   async statuses(query: HostQuery, { after = '', limit }: HostPage): Promise<HostStatus[]> {
-    const fitting = db.selectFrom('host_states').select('record').where(hostsFitting(query, 'host_states'));
+    const fitting = db.selectFrom('host_states').select(['host', 'record']).where(hostsFitting(query, 'host_states'));
     const rows = await fitting.where('host', '>', after).orderBy('host').limit(limit).execute();
     const stored = rows.map((row) => parseRecord<StateRecord>(row).status);
-    if (stored.every((status) => status !== undefined)) return stored;
-    return (await selectPage(db, 'summary', query, { after, limit })).map((row) =>
-      statusOf(decodeHost<HostSummary>(row).host),
+    // A migrated host has no stored status until it is next edited.
+    const migrated = await readNamed(
+      db,
+      'summary',
+      rows.filter((_, index) => !stored[index]).map(({ host }) => host),
     );
+    return rows.flatMap((row, index) => {
+      const host = migrated.get(row.host);
+      return stored[index] ?? (host ? statusOf(host) : []);
+    });
   },
 
   async names(query: HostQuery = {}): Promise<string[]> {
