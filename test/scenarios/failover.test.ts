@@ -122,7 +122,7 @@ describeWithPostgres('failover', (postgres) => {
     const operation = { id: 'one', namespace: 'default', policy: 'app', resource: 'file:/a', version: 1, at: 0 };
     const operations = [{ ...operation, action: 'create', cause: 'catalog', outcome: 'succeeded' }];
 
-    loseCommitOf('insert into "hosts"');
+    loseCommitOf('insert into "host_connections"');
     expect((await host.connect()).greeting).toMatchObject({ code: 'busy' });
     await expect.poll(server.states).toEqual({ web: 'unknown offline' });
 
