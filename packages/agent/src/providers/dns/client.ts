@@ -28,6 +28,20 @@ function checkAnswers(request: Request, { flags, question }: Reply): void {
   if (flags & flagBits.truncated) throw malformed('it is truncated');
 }
 
+/**
+ * Maps with a bounded number of queries under way. p-limit queues a promise for every item at once, which makes
+ * reading 10,000 names about a third slower.
+ */
+export async function mapQueries<Item, Result>(items: Item[], ask: (item: Item) => Promise<Result>): Promise<Result[]> {
+  const results = new Array<Result>(items.length);
+  const waiting = items.entries();
+  const worker = async (): Promise<void> => {
+    for (const [index, item] of waiting) results[index] = await ask(item);
+  };
+  await Promise.all(Array.from({ length: limits.dnsQueriesAtOnce }, worker));
+  return results;
+}
+
 /** Signs requests, verifies replies, and connects again when a connection is lost. */
 export class DnsClient {
   readonly #options: ClientOptions;

@@ -5,7 +5,7 @@ import type { DnsRecordSpec, TsigSpec } from '@trueup/shared/resources/dns-recor
 import { canonicalName, parseServer, type ServerAddress } from '@trueup/shared/resources/dns-values';
 import pLimit from 'p-limit';
 import { Failure } from '../provider.ts';
-import { DnsClient } from './client.ts';
+import { DnsClient, mapQueries } from './client.ts';
 import { caught, DnsError } from './dns-error.ts';
 import { type Authority, findAddresses, findAuthority } from './find-authority.ts';
 import { refused } from './refusals.ts';
@@ -122,7 +122,7 @@ function locateGroup(
       return location instanceof DnsError ? failureAt('Looking for the SOA', peer, location) : location;
     };
     if (zone) return Array(group.length).fill(await attempt(zone));
-    return pLimit(limits.dnsQueriesAtOnce).map(group, ({ owner }) => attempt(owner));
+    return mapQueries(group, ({ owner }) => attempt(owner));
   });
 }
 

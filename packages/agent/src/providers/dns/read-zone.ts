@@ -2,8 +2,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { parentOf, type RecordKind } from '@trueup/shared/resources/dns-values';
-import pLimit from 'p-limit';
-import type { DnsClient } from './client.ts';
+import { type DnsClient, mapQueries } from './client.ts';
 import { caught, DnsError, malformed } from './dns-error.ts';
 import { addRecord, emptySet, type RecordSet, type SetName, sameValues, setInReply } from './record-set.ts';
 import { delegated, isAnswer, refused, requireAuthority, requireUpdated } from './refusals.ts';
@@ -60,7 +59,7 @@ export function readByQueries(client: DnsClient, zone: string, names: SetName[])
     return (await exists(client, zone, name.owner, set.aliased ? 'CNAME' : name.record)) ? set : emptySet();
   }
 
-  return pLimit(limits.dnsQueriesAtOnce).map(names, (name) => read(name).catch(caught));
+  return mapQueries(names, (name) => read(name).catch(caught));
 }
 
 /** The name and those above it, up to but without the zone's own. */
