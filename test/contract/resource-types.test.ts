@@ -51,22 +51,30 @@ describe('no type is known', () => {
   const field = anyOf(
     types.flatMap(({ fields }) => Object.keys(fields.properties)).filter((name) => !commonFields.includes(name)),
   );
+  const nearType = new RegExp(`^(?=.*(?:\\btypes?|Types|traitsOf)\\b).*(?<!kind: |kind === )'${anyOf(names)}'`);
+  const destructured = `\\{(?: |[^{}]*, )${field}\\b[^{}]*\\}`;
   const leaks = [
     new RegExp(`'${anyOf(names.filter((name) => !everyday.includes(name)))}'`),
-    new RegExp(`^(?=.*(?:\\btypes?|Types|traitsOf)\\b).*(?<!kind: |kind === )'${anyOf(names)}'`),
+    nearType,
     new RegExp(`['\`]${anyOf(names)}:[^ ]`),
     new RegExp(`\\b(?:spec|fields)\\??\\.${field}\\b(?!\\()|'${field}' in (?:\\w+\\.)*spec\\b`),
+    new RegExp(`\\b(?:spec|fields)\\['${field}'\\]`),
+    new RegExp(`\\bspec: ${destructured}|${destructured}(?:: JsonObject| = [\\w.]*\\b(?:spec|fields);)`),
+    new RegExp(`\\[(?:'${anyOf(commonFields)}', )+'${field}'`),
     /from '@trueup\/shared\/resources\/(?!(?:built-in|resource-type|traits|fields)')/,
-    /from '[./]+\/providers\/(?!(?:provider|built-in)\.ts|common\/|custom\/)/,
+    /from '[./]+\/providers\/(?!(?:provider|built-in)\.ts|common\/|contract\/|custom\/)/,
   ];
-  const leaksIn = (text: string) =>
-    text.split('\n').filter((line) => !/^\s*(\/\/|\/?\*)/.test(line) && leaks.some((leak) => leak.test(line)));
-
-  test.each(['agent/src/engine', 'language/src', 'server/src', 'cli/src', 'dashboard/src'])('in %s', (folder) => {
+  function leaksIn(text: string) {
     // The entries of a tar file have types too.
-    const sources = sourcesIn(`packages/${folder}`).filter(
-      ({ file, text }) => !/\.(test|fixture)\.tsx?$/.test(file) && !text.includes("from 'tar-stream'"),
-    );
+    const patterns = leaks.filter((leak) => leak !== nearType || !text.includes("from 'tar-stream'"));
+    return text
+      .split('\n')
+      .filter((line) => !/^\s*(\/\/|\/?\*)/.test(line) && patterns.some((leak) => leak.test(line)));
+  }
+
+  test.each(['agent', 'language', 'server', 'cli', 'dashboard', 'shared'])('in %s', (name) => {
+    const exempt = /\.(test|fixture)\.tsx?$|\/(agent\/src\/(providers|host)|shared\/src\/resources)\//;
+    const sources = sourcesIn(`packages/${name}/src`).filter(({ file }) => !exempt.test(file));
     expect(sources.length).toBeGreaterThan(10);
     expect(sources.flatMap(({ file, text }) => leaksIn(text).map((line) => `${file}: ${line.trim()}`))).toEqual([]);
   });
@@ -78,6 +86,11 @@ describe('no type is known', () => {
     "id.startsWith('package:')",
     'if (step.resource.spec.purge) return;',
     "const isWhole = 'content' in spec;",
+    "const fields = ['path', 'user', 'home'].map(read);",
+    "if (spec['purge']) return;",
+    'resources.flatMap(({ id, spec: { remember } }) => remember)',
+    'const { path, user } = resource.spec;',
+    'function keyOf({ remember }: JsonObject) {',
     "import { lineHazards } from '@trueup/shared/resources/line-hazards';",
     "import { cronPath } from '../../providers/files/cron.ts';",
   ])('and this would be found: %s', (line) => expect(leaksIn(line)).toEqual([line]));

@@ -1,6 +1,8 @@
 import { chosen } from '@trueup/language/settle/slots';
 import type { Plan } from '@trueup/shared/api/changes';
 import type { Change, Preview } from '@trueup/shared/protocol/report';
+import { builtInTypes } from '@trueup/shared/resources/built-in';
+import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { HostChannel, HostQuestion } from '../common/host-channel.ts';
 import type { Revision } from '../store/revisions.ts';
@@ -57,11 +59,10 @@ function keysSetBy(changes: Change[], { slots, storeKeys }: ProposedCatalog): st
   if (storeKeys.length === 0) return [];
   const changing = new Set(changes.map(({ resource }) => resource));
   return slots.flatMap((slot) =>
-    (chosen(slot)?.index.policy.resources ?? []).flatMap(({ id, spec: { remember } }) =>
-      typeof remember === 'string' && changing.has(id) && storeKeys.includes(`${slot.namespace}/${remember}`)
-        ? remember
-        : [],
-    ),
+    (chosen(slot)?.index.policy.resources ?? []).flatMap(({ id, type, spec }) => {
+      const key = changing.has(id) && fieldIn(spec, builtInTypes.get(type)?.remembers?.keyField);
+      return typeof key === 'string' && storeKeys.includes(`${slot.namespace}/${key}`) ? key : [];
+    }),
   );
 }
 

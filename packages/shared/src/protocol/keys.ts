@@ -1,4 +1,4 @@
-import { traitsOfId } from '../resources/traits.ts';
+import { placeFields, traitsOfId } from '../resources/traits.ts';
 import type { Catalog, CatalogEntry, CatalogRef, Resource } from './catalog.ts';
 
 /** Names contain no slash, so this is unique across namespaces. */
@@ -14,7 +14,7 @@ export const manifestName = 'manifest';
 
 /** The part of a spec that says where on a machine its resource is. A manifest keeps no more. */
 export function placeIn(read: (field: string) => unknown): Resource['spec'] {
-  const fields = ['path', 'user', 'home'].map((field) => [field, read(field)]);
+  const fields = placeFields.map((field) => [field, read(field)]);
   return Object.fromEntries(fields.filter(([, value]) => typeof value === 'string'));
 }
 

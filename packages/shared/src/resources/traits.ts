@@ -39,6 +39,9 @@ export interface Traits {
   overwrites(spec: JsonObject): boolean;
 }
 
+/** In any type, the fields that say where on a machine a resource is. A manifest keeps only these of a spec. */
+export const placeFields = ['path', 'user', 'home'];
+
 const ordinary: Traits = {
   kind: 'state',
   version: 1,
