@@ -206,7 +206,7 @@ export const limits = {
   rememberedCommands: 10_000,
   /** Interrupted run-once commands that one `hosts retry` covers. */
   reportedInterruptions: 1000,
-  /** Paths remembered to have held a secret, beyond those of the catalog. Past it, the oldest are forgotten. */
+  /** Paths remembered to have contained a secret, beyond those of the catalog. Past it, the oldest are forgotten. */
   rememberedSecretPaths: 10_000,
   /** Bytes by which the journal may outgrow twice its compacted size. */
   journalSlackBytes: 256 * kB,

@@ -10,7 +10,6 @@ export interface WorkQueueOptions<Key> {
 
 /** Runs `work` on batches of keys, one batch at a time. A key that is added twice before its batch starts is worked on once. */
 export class WorkQueue<Key> {
-  readonly #options: WorkQueueOptions<Key>;
   readonly #dirty = new Set<Key>();
   readonly #delayed = new Map<Key, { due: number; cancel: Cancel }>();
   #cancelStart: Cancel | undefined;
@@ -18,9 +17,7 @@ export class WorkQueue<Key> {
   #failures = 0;
   #stopped = false;
 
-  constructor(options: WorkQueueOptions<Key>) {
-    this.#options = options;
-  }
+  constructor(private readonly options: WorkQueueOptions<Key>) {}
 
   add(key: Key): void {
     this.#dirty.add(key);
@@ -29,11 +26,11 @@ export class WorkQueue<Key> {
 
   /** Of several delays for one key, the earliest wins. */
   addAfter(key: Key, ms: number): void {
-    const due = this.#options.clock.elapsed() + ms;
+    const due = this.options.clock.elapsed() + ms;
     const earlier = this.#delayed.get(key);
     if (this.#stopped || (earlier && earlier.due <= due)) return;
     earlier?.cancel();
-    const cancel = this.#options.clock.after(ms, () => {
+    const cancel = this.options.clock.after(ms, () => {
       this.#delayed.delete(key);
       this.add(key);
     });
@@ -50,7 +47,7 @@ export class WorkQueue<Key> {
 
   #schedule(ms: number): void {
     if (this.#stopped || this.#running || this.#cancelStart || this.#dirty.size === 0) return;
-    this.#cancelStart = this.#options.clock.after(ms, () => {
+    this.#cancelStart = this.options.clock.after(ms, () => {
       this.#cancelStart = undefined;
       this.#running = this.#runBatch().then((delay) => {
         this.#running = undefined;
@@ -63,13 +60,13 @@ export class WorkQueue<Key> {
     const keys = [...this.#dirty];
     this.#dirty.clear();
     try {
-      await this.#options.work(keys);
+      await this.options.work(keys);
       this.#failures = 0;
       return 0;
     } catch (error) {
       for (const key of keys) this.#dirty.add(key);
-      this.#options.onError(error);
-      return backoff(this.#options.clock, this.#failures++, 100, 5000);
+      this.options.onError(error);
+      return backoff(this.options.clock, this.#failures++, 100, 5000);
     }
   }
 }

@@ -35,7 +35,6 @@ const hardwareKeys: FactKey[] = ['cpu', 'disks', 'virtualisation'];
 const readTimeoutMs = 45_000;
 
 export class WatchedFacts implements FactSource {
-  readonly #options: WatchedFactsOptions;
   readonly #queue: WorkQueue<Topic>;
   readonly #listeners: (() => void)[] = [];
   readonly #cancels = new Set<Cancel>();
@@ -43,9 +42,8 @@ export class WatchedFacts implements FactSource {
   #custom: CustomFacts | undefined;
   #packages: (Packages & { stamp: string }) | undefined;
 
-  constructor(options: WatchedFactsOptions) {
+  constructor(private readonly options: WatchedFactsOptions) {
     const { clock, log } = options;
-    this.#options = options;
     this.#queue = new WorkQueue({
       clock,
       work: (dirty) => this.#refresh(dirty),
@@ -55,7 +53,7 @@ export class WatchedFacts implements FactSource {
 
   /** Resolves when everything has been read once. */
   async start(): Promise<void> {
-    const { root } = this.#options;
+    const { root } = this.options;
     const missed = new Set<Topic>();
     let hint = (topic: Topic): unknown => missed.add(topic);
     this.#cancels.add(watchFolder(customFactsFolder(root), () => hint('custom')));
@@ -87,7 +85,7 @@ export class WatchedFacts implements FactSource {
   }
 
   async #refreshOne(topic: Topic): Promise<void> {
-    const { problems, clock, log } = this.#options;
+    const { problems, clock, log } = this.options;
     let cancel: Cancel = () => {};
     const late = new Promise<never>((_resolve, reject) => {
       cancel = clock.after(readTimeoutMs, () => reject(new Error('It took too long.')));
@@ -107,7 +105,7 @@ export class WatchedFacts implements FactSource {
   }
 
   async #read(topic: Topic): Promise<void> {
-    const { root, run } = this.#options;
+    const { root, run } = this.options;
     if (topic === 'packages') await this.#readPackages();
     else if (topic === 'custom') {
       this.#custom = await readCustomFacts(root, run, this.#custom);
@@ -121,7 +119,7 @@ export class WatchedFacts implements FactSource {
   }
 
   async #readPackages(): Promise<void> {
-    const { root, run } = this.#options;
+    const { root, run } = this.options;
     const [database] = await packageDatabases(root);
     if (!database || database.stamp === this.#packages?.stamp) return;
     const versions = await readPackages(database.file, run);

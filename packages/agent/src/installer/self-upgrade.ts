@@ -44,7 +44,6 @@ async function checkOnlyRootCanChange(file: string): Promise<void> {
 }
 
 export class SelfUpgrade {
-  readonly #options: SelfUpgradeOptions;
   readonly #queue: WorkQueue<'check'>;
   #stopWatching: Cancel | undefined;
   #hasReachedServer = false;
@@ -52,14 +51,13 @@ export class SelfUpgrade {
   /** A release that did not even start, and why. */
   #broken: { release: string; reason: string } | undefined;
 
-  constructor(options: SelfUpgradeOptions) {
+  constructor(private readonly options: SelfUpgradeOptions) {
     const { clock, log } = options;
-    this.#options = options;
     this.#queue = new WorkQueue({ clock, work: () => this.#check(), onError: (e) => log.error({}, messageOf(e)) });
   }
 
   async start(): Promise<void> {
-    const source = await this.#options.releases.target('source');
+    const source = await this.options.releases.target('source');
     if (source) this.#stopWatching = watchFolder(source, () => this.#queue.addAfter('check', debounceMs));
     this.#queue.add('check');
   }
@@ -74,11 +72,11 @@ export class SelfUpgrade {
   async stop(): Promise<void> {
     this.#stopWatching?.();
     await this.#queue.stop();
-    if (this.#isRestarting) await copyJournal(this.#options.stateDir);
+    if (this.#isRestarting) await copyJournal(this.options.stateDir);
   }
 
   async #check(): Promise<void> {
-    const { releases, own, stateDir, problems, log } = this.#options;
+    const { releases, own, stateDir, problems, log } = this.options;
     this.#queue.addAfter('check', recheckMs);
     if (this.#isRestarting || (await releases.target('current')) !== own) return;
     if (await releases.target('previous')) {
@@ -99,7 +97,7 @@ export class SelfUpgrade {
   }
 
   async #upgradeIfOffered(): Promise<void> {
-    const { releases, own, isSettled } = this.#options;
+    const { releases, own, isSettled } = this.options;
     const source = await releases.target('source');
     if (source === undefined) return;
     const offered = await releaseOf(filesIn(source)).catch((error: unknown) => {
@@ -120,7 +118,7 @@ export class SelfUpgrade {
   }
 
   async #restartInto(release: string): Promise<void> {
-    const { releases, own, run, log } = this.#options;
+    const { releases, own, run, log } = this.options;
     const { node, bundle } = releases.files(release);
     const result = await run({ argv: [node, bundle, '--version'], timeoutMs: 120_000 });
     if (!succeeded(result)) {

@@ -3,7 +3,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
-import { bodiesOf } from '@trueup/shared/protocol/keys';
+import { bodiesOf, catalogRef } from '@trueup/shared/protocol/keys';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Enforcer, FetchedPolicy } from '../engine/enforcer.ts';
 import type { Download } from '../transport/transport.ts';
@@ -44,7 +44,6 @@ const failuresBeforeFatal = 3;
  * lacks, and gives the catalog to the enforcer only when all of them have arrived.
  */
 export class CatalogPuller {
-  readonly #options: CatalogPullerOptions;
   #source: Source | undefined;
   #current: Offer | undefined;
   #next: Offer | undefined;
@@ -56,9 +55,7 @@ export class CatalogPuller {
   #failed: { version: number; times: number } | undefined;
   #cancelRetry: Cancel | undefined;
 
-  constructor(options: CatalogPullerOptions) {
-    this.#options = options;
-  }
+  constructor(private readonly options: CatalogPullerOptions) {}
 
   attach(source: Source): void {
     this.detach();
@@ -83,11 +80,11 @@ export class CatalogPuller {
   hint(version: number): void {
     if (version <= this.#newestKnown()) {
       // A server restored from a backup no longer offers the catalog that failed, so nothing else would clear the problem.
-      if (!this.#working) this.#options.problems.set('catalog', undefined);
+      if (!this.#working) this.options.problems.set('catalog', undefined);
       return;
     }
     if (version === this.#failed?.version) return;
-    const now = this.#options.clock.elapsed();
+    const now = this.options.clock.elapsed();
     if (version <= this.#asked.version && now - this.#asked.at < repeatPullMs) return;
     this.#asked = { version, at: now };
     this.#pull();
@@ -101,17 +98,17 @@ export class CatalogPuller {
   }
 
   policies(message: ServerMessages['policies']): void {
-    this.#fetch?.receive(message, (digest) => this.#options.enforcer.policy(digest) !== undefined);
+    this.#fetch?.receive(message, (digest) => this.options.enforcer.policy(digest) !== undefined);
   }
 
   /** Called when a `catalog` or `policies` message fails its schema. */
   unreadable(problem: string): void {
     if (this.#fetch) this.#fetch.fail(malformed(problem));
-    else this.#options.problems.set('catalog', { code: 'catalog-refused', message: problem, fatal: true });
+    else this.options.problems.set('catalog', { code: 'catalog-refused', message: problem, fatal: true });
   }
 
   #newestKnown(): number {
-    const installed = this.#options.enforcer.agentReport().catalog?.version ?? 0;
+    const installed = this.options.enforcer.agentReport().catalog?.version ?? 0;
     return Math.max(installed, this.#current?.catalog.version ?? 0, this.#next?.catalog.version ?? 0);
   }
 
@@ -120,7 +117,7 @@ export class CatalogPuller {
     // Until the earlier connection's catalog is installed or dropped, the pull would not know which catalog to name.
     if (this.#isDraining) return;
     const coming = (this.#next ?? this.#current)?.catalog;
-    const latest = coming ? { version: coming.version, id: coming.id } : this.#options.enforcer.agentReport().catalog;
+    const latest = coming ? catalogRef(coming) : this.options.enforcer.agentReport().catalog;
     this.#source?.connection.send({ type: 'pull', held: latest });
   }
 
@@ -142,7 +139,7 @@ export class CatalogPuller {
   }
 
   async #take({ catalog, inlineBodies, source, outdated }: Offer): Promise<void> {
-    const { enforcer, download, problems, log } = this.#options;
+    const { enforcer, download, problems, log } = this.options;
     const fetched = await this.#fetchMissing(catalog, inlineBodies, source.connection);
     const blobs = fetched.flatMap(({ policy }) => [...policy.blobs, ...(policy.providers ?? []).map((p) => p.program)]);
     await download(blobs, { ...source.connection.endpoint, token: source.downloadToken }, outdated.signal);
@@ -153,7 +150,7 @@ export class CatalogPuller {
   }
 
   async #fetchMissing(catalog: Catalog, inlineBodies: string[], connection: Connection): Promise<FetchedPolicy[]> {
-    const { enforcer, clock } = this.#options;
+    const { enforcer, clock } = this.options;
     checkDistinct(catalog.policies);
     const policies = bodiesOf(catalog);
     const given = new Map(inlineBodies.map((body) => [sha256(body), body]));
@@ -173,7 +170,7 @@ export class CatalogPuller {
   }
 
   #fail({ catalog: { version }, source }: Offer, error: unknown): void {
-    const { clock, problems, log } = this.#options;
+    const { clock, problems, log } = this.options;
     const times = (this.#failed?.times ?? 0) + 1;
     const message = `Catalog ${version} was not taken. ${messageOf(error)}`;
     const refused = codeOf(error) === 'malformed';

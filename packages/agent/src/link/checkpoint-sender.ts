@@ -78,7 +78,6 @@ const ackTimeoutMs = 2 * 60_000;
 
 /** Sends the checkpoints of one session: a full one, then deltas, with one in flight at a time. */
 export class CheckpointSender {
-  readonly #options: CheckpointSenderOptions;
   #seq = 0;
   #acknowledged: Snapshot | undefined;
   #packagesDigest: string | undefined;
@@ -86,22 +85,21 @@ export class CheckpointSender {
   #changedAt: number | undefined;
   #timer: { due: number; cancel: Cancel } | undefined;
 
-  constructor(options: CheckpointSenderOptions) {
-    this.#options = options;
+  constructor(private readonly options: CheckpointSenderOptions) {
     this.#packagesDigest = options.welcome.packagesDigest;
   }
 
   changed(): void {
-    this.#changedAt ??= this.#options.clock.elapsed();
+    this.#changedAt ??= this.options.clock.elapsed();
     if (!this.#inFlight) this.#wakeIn(debounceMs);
   }
 
   /** Sends what the server lacks, unless a checkpoint is in flight. */
   flush(): void {
     if (this.#inFlight) return;
-    const { welcome, connection, enforcer, clock } = this.#options;
+    const { welcome, connection, enforcer, clock } = this.options;
     this.#changedAt = undefined;
-    const snapshot = this.#options.snapshot();
+    const snapshot = this.options.snapshot();
     const waiting = enforcer.unacknowledged(limits.operationsPerCheckpoint);
     const content = checkpointContent(this.#acknowledged, snapshot, waiting, this.#packagesDigest);
     if (!content) return;
@@ -118,7 +116,7 @@ export class CheckpointSender {
   }
 
   ack({ epoch, connection, seq, verdict }: ServerMessages['ack']): void {
-    const { welcome } = this.#options;
+    const { welcome } = this.options;
     if (epoch !== welcome.epoch || connection !== welcome.connection || seq !== this.#seq || !this.#inFlight) return;
     switch (verdict) {
       case 'accept':
@@ -129,7 +127,7 @@ export class CheckpointSender {
         this.#startOver();
         break;
       case 'stale':
-        this.#options.connection.end({ code: 'stale', message: 'The server knows of a newer connection.' });
+        this.options.connection.end({ code: 'stale', message: 'The server knows of a newer connection.' });
         break;
     }
   }
@@ -144,8 +142,8 @@ export class CheckpointSender {
     this.#inFlight = undefined;
     this.#acknowledged = snapshot;
     this.#packagesDigest = snapshot.packages?.digest ?? this.#packagesDigest;
-    if (operations.length > 0) this.#options.enforcer.acknowledge(operations);
-    this.#options.onStored();
+    if (operations.length > 0) this.options.enforcer.acknowledge(operations);
+    this.options.onStored();
     if (!complete) this.flush();
     else if (this.#changedAt !== undefined) this.#wakeIn(debounceMs);
   }
@@ -159,7 +157,7 @@ export class CheckpointSender {
   }
 
   #wakeIn(ms: number): void {
-    const { clock } = this.#options;
+    const { clock } = this.options;
     const due = clock.elapsed() + ms;
     if (this.#timer && this.#timer.due <= due) return;
     this.#timer?.cancel();
@@ -167,7 +165,7 @@ export class CheckpointSender {
   }
 
   #wake(): void {
-    const { clock, enforcer } = this.#options;
+    const { clock, enforcer } = this.options;
     this.#timer = undefined;
     if (this.#changedAt === undefined) return;
     const { appliedVersion, catalog } = enforcer.agentReport();

@@ -44,21 +44,19 @@ const highestEpoch = 2 ** 48;
 /** One connection: the handshake, heartbeats, and a typed refusal for whatever can't be read. */
 export class Connection {
   readonly endpoint: Endpoint;
-  readonly #options: ConnectionOptions;
   readonly #cancelDeadline: Cancel;
   #socket: Socket | undefined;
   #heartbeat: Heartbeat | undefined;
   #phase: 'dialled' | 'greeted' | 'welcomed' | 'ended' = 'dialled';
 
-  constructor(options: ConnectionOptions) {
-    this.#options = options;
+  constructor(private readonly options: ConnectionOptions) {
     this.endpoint = options.endpoint;
     this.#cancelDeadline = options.clock.after(handshakeMs, () => this.#lost(timedOut()));
   }
 
   open(): void {
     try {
-      this.#socket = this.#options.dial(this.endpoint, {
+      this.#socket = this.options.dial(this.endpoint, {
         onMessage: (text) => this.#receive(text),
         onActivity: () => this.#heartbeat?.heard(),
         onClose: (cause) => this.#lost(cause),
@@ -79,7 +77,7 @@ export class Connection {
   }
 
   refuse(code: string, message: string, request?: string): void {
-    this.#options.log.warn({ code }, `Refused a message from the server: ${printable(message)}`);
+    this.options.log.warn({ code }, `Refused a message from the server: ${printable(message)}`);
     this.send({ type: 'refusal', code, message: message.slice(0, limits.messageChars), request });
   }
 
@@ -89,7 +87,7 @@ export class Connection {
     this.#cancelDeadline();
     this.#heartbeat?.stop();
     this.#socket?.close();
-    this.#options.onEnd(reason);
+    this.options.onEnd(reason);
   }
 
   #lost(cause: unknown): void {
@@ -98,7 +96,7 @@ export class Connection {
       this.end({ code: 'closed', message: `The connection to ${url} was closed.` });
       return;
     }
-    const { code, message } = unreachable(url, cause, this.#options.clock.now());
+    const { code, message } = unreachable(url, cause, this.options.clock.now());
     this.end({ code, message, retryAfterMs: cause instanceof HttpRefusal ? cause.retryAfterMs : undefined });
   }
 
@@ -120,7 +118,7 @@ export class Connection {
     if (unchecked?.type === 'refusal') return;
     const request = unchecked?.request;
     this.refuse(code, problem, typeof request === 'string' && /^[\w-]{1,64}$/.test(request) ? request : undefined);
-    if (this.#phase === 'welcomed') this.#options.onUndecodable(undecodable);
+    if (this.#phase === 'welcomed') this.options.onUndecodable(undecodable);
     else if (code === 'malformed') this.end({ code, message: printable(problem) });
   }
 
@@ -129,10 +127,10 @@ export class Connection {
     else if (message.type === 'probe') this.send({ type: 'alive', request: message.request });
     else if (message.type === 'challenge' && this.#phase === 'dialled') {
       this.#phase = 'greeted';
-      this.send(this.#options.hello(message.nonce));
+      this.send(this.options.hello(message.nonce));
     } else if (message.type === 'welcome' && this.#phase === 'greeted') this.#welcomed(message);
     else if (message.type !== 'challenge' && message.type !== 'welcome' && this.#phase === 'welcomed') {
-      this.#options.onMessage(message);
+      this.options.onMessage(message);
     } else if (message.type !== 'heartbeat' && message.type !== 'changed') {
       this.refuse('unexpected', `A ${message.type} message is out of place here.`);
     }
@@ -141,7 +139,7 @@ export class Connection {
   #refused({ code, message, retryAfterMs }: ServerMessages['refusal']): void {
     const sentence = `The server refused this host: ${printable(message)}`;
     // An older server skips a message type that it doesn't know. After any other refusal, only reconnecting is safe.
-    if (code === 'unknown-message' && this.#phase === 'welcomed') this.#options.log.warn({ code }, sentence);
+    if (code === 'unknown-message' && this.#phase === 'welcomed') this.options.log.warn({ code }, sentence);
     else this.end({ code, message: sentence, retryAfterMs });
   }
 
@@ -155,11 +153,11 @@ export class Connection {
     this.#phase = 'welcomed';
     this.#cancelDeadline();
     this.#heartbeat = new Heartbeat({
-      clock: this.#options.clock,
+      clock: this.options.clock,
       intervalMs: Math.max(shortestHeartbeatMs, welcome.heartbeatMs),
       onIdle: () => this.send({ type: 'heartbeat' }),
       onPeerSilent: () => this.end({ code: 'silent', message: `${this.endpoint.url} was silent for two heartbeats.` }),
     });
-    this.#options.onWelcome(welcome);
+    this.options.onWelcome(welcome);
   }
 }

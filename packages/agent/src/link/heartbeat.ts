@@ -11,24 +11,22 @@ export interface HeartbeatOptions {
 
 /** Tells when to send a heartbeat and when the peer has gone silent, with one timer. */
 export class Heartbeat {
-  readonly #options: HeartbeatOptions;
   #heardAt: number;
   #sentAt: number;
   #cancel: Cancel | undefined;
 
-  constructor(options: HeartbeatOptions) {
-    this.#options = options;
+  constructor(private readonly options: HeartbeatOptions) {
     this.#heardAt = options.clock.elapsed();
     this.#sentAt = this.#heardAt;
     this.#wait();
   }
 
   heard(): void {
-    this.#heardAt = this.#options.clock.elapsed();
+    this.#heardAt = this.options.clock.elapsed();
   }
 
   sent(): void {
-    this.#sentAt = this.#options.clock.elapsed();
+    this.#sentAt = this.options.clock.elapsed();
   }
 
   stop(): void {
@@ -37,7 +35,7 @@ export class Heartbeat {
   }
 
   #wait(): void {
-    const { clock, intervalMs } = this.#options;
+    const { clock, intervalMs } = this.options;
     const due = Math.min(this.#sentAt + intervalMs, this.#heardAt + 2 * intervalMs);
     // The second timer lets waiting input be read first. Otherwise a stall of this process would look like a silent peer.
     this.#cancel = clock.after(Math.max(1, due - clock.elapsed()), () => {
@@ -46,7 +44,7 @@ export class Heartbeat {
   }
 
   #check(): void {
-    const { clock, intervalMs, onIdle, onPeerSilent } = this.#options;
+    const { clock, intervalMs, onIdle, onPeerSilent } = this.options;
     if (clock.elapsed() >= this.#heardAt + 2 * intervalMs) {
       onPeerSilent();
       return;

@@ -23,12 +23,9 @@ function candidateOf({ namespace, policies, bodies }: ServerMessages['preview'],
 
 /** Answers each of a plan's requests with a preview of the candidate catalog, or with a refusal. */
 export class Previews {
-  readonly #enforcer: Enforcer;
   #running = 0;
 
-  constructor(enforcer: Enforcer) {
-    this.#enforcer = enforcer;
-  }
+  constructor(private readonly enforcer: Enforcer) {}
 
   async answer(message: ServerMessages['preview'], connection: Connection): Promise<void> {
     const { request, namespace, manifestsSince } = message;
@@ -37,8 +34,8 @@ export class Previews {
       if (++this.#running > limits.previewsPerAgent) throw new Error('The host is busy with other previews.');
       const manifest = message.manifest === undefined ? undefined : parsePolicy(message.manifest, name);
       if (manifest) checkPolicyName(manifest, name);
-      const candidate = candidateOf(message, this.#enforcer);
-      const preview = await this.#enforcer.preview(namespace, candidate, { manifest, manifestsSince });
+      const candidate = candidateOf(message, this.enforcer);
+      const preview = await this.enforcer.preview(namespace, candidate, { manifest, manifestsSince });
       const text = fitPreview({ type: 'previewed', request, preview });
       if (text === undefined) throw new Error('The host has more changes than fit in one message.');
       connection.sendText(text);

@@ -45,26 +45,23 @@ const spacingMs = 250;
 
 /** Decides when to dial, and which address. */
 export class Redialler {
-  readonly #options: RediallerOptions;
   #url: string | undefined;
   #outage: { since: number; failures: number } | undefined;
   #connectedAt: number | undefined;
   #notBefore = 0;
   #cancel: Cancel | undefined;
 
-  constructor(options: RediallerOptions) {
-    this.#options = options;
-  }
+  constructor(private readonly options: RediallerOptions) {}
 
   /** Dials at once, or when a delay that the server asked for has passed. */
   now(): void {
     this.#outage = undefined;
-    this.#dialIn(this.#notBefore - this.#options.clock.elapsed());
+    this.#dialIn(this.#notBefore - this.options.clock.elapsed());
   }
 
   /** Dials the same address again, with backoff. */
   later({ code, retryAfterMs }: Omit<CloseReason, 'message'>): void {
-    const { clock, urls } = this.#options;
+    const { clock, urls } = this.options;
     const now = clock.elapsed();
     if (this.#connectedAt !== undefined && now - this.#connectedAt >= stableAfterMs) this.#outage = undefined;
     this.#connectedAt = undefined;
@@ -77,14 +74,14 @@ export class Redialler {
 
   /** Dials the next address, with backoff. */
   nextAddress(reason: CloseReason): void {
-    const urls = this.#options.urls();
+    const urls = this.options.urls();
     this.#url = urls[(urls.indexOf(this.#url ?? '') + 1) % urls.length];
     this.later(reason);
   }
 
   connected(): void {
     this.cancel();
-    this.#connectedAt = this.#options.clock.elapsed();
+    this.#connectedAt = this.options.clock.elapsed();
   }
 
   cancel(): void {
@@ -92,10 +89,10 @@ export class Redialler {
   }
 
   #dialIn(ms: number): void {
-    const { clock, dial } = this.#options;
+    const { clock, dial } = this.options;
     this.cancel();
     this.#cancel = clock.after(ms, () => {
-      const urls = this.#options.urls();
+      const urls = this.options.urls();
       // A fleet starts at random addresses, and so spreads over the servers.
       const url = urls.find((one) => one === this.#url) ?? urls[Math.floor(clock.random() * urls.length)];
       this.#url = url;

@@ -28,7 +28,6 @@ export interface SessionContext {
 
 /** Routes the server's messages on a welcomed connection, and replaces the host's key when the server asks. */
 export class Session {
-  readonly #context: SessionContext;
   #checkpoints: CheckpointSender | undefined;
   #helloKey: HostKey | undefined;
   #offeredKey: HostKey | undefined;
@@ -37,15 +36,13 @@ export class Session {
   constructor(
     readonly connection: Connection,
     readonly welcome: ServerMessages['welcome'],
-    context: SessionContext,
-  ) {
-    this.#context = context;
-  }
+    private readonly context: SessionContext,
+  ) {}
 
   /** `helloKey` is the one that signed this connection's hello. */
   async start(helloKey: HostKey | undefined): Promise<void> {
     const { welcome, connection } = this;
-    const { enforcer, puller, renewal, clock, log, snapshot, onStored } = this.#context;
+    const { enforcer, puller, renewal, clock, log, snapshot, onStored } = this.context;
     this.#helloKey = helloKey;
     if (welcome.trust) void renewal.adoptTrust(welcome.trust);
     // This fails when the disk is full. The session must go on, so that the problem is reported.
@@ -59,7 +56,7 @@ export class Session {
   }
 
   receive(message: SessionMessage): void {
-    const { puller, previews, renewal } = this.#context;
+    const { puller, previews, renewal } = this.context;
     switch (message.type) {
       case 'changed':
         puller.hint(message.version);
@@ -88,7 +85,7 @@ export class Session {
   }
 
   undecodable({ problem, unchecked }: Undecodable): void {
-    if (unchecked?.type === 'catalog' || unchecked?.type === 'policies') this.#context.puller.unreadable(problem);
+    if (unchecked?.type === 'catalog' || unchecked?.type === 'policies') this.context.puller.unreadable(problem);
   }
 
   changed(): void {
@@ -99,11 +96,11 @@ export class Session {
     this.#stopped = true;
     this.#checkpoints?.stop();
     this.#checkpoints = undefined;
-    void this.#context.puller.detach();
+    void this.context.puller.detach();
   }
 
   async #offerKey(): Promise<void> {
-    const { renewal } = this.#context;
+    const { renewal } = this.context;
     await renewal.settled();
     // If a newer key is already offered, or stored and not yet used, offering another would make the server forget it.
     if (this.#offeredKey || renewal.identity.key !== this.#helloKey) return;
@@ -115,6 +112,6 @@ export class Session {
     const key = this.#offeredKey;
     this.#offeredKey = undefined;
     if (!key) this.connection.refuse('unexpected', 'This host did not ask for a credential.');
-    else if (await this.#context.renewal.adoptKey(key, credential)) this.#context.onRekeyed();
+    else if (await this.context.renewal.adoptKey(key, credential)) this.context.onRekeyed();
   }
 }

@@ -70,8 +70,8 @@ function Targeting({ policies, groups }: HostExplanation): VNode {
 }
 
 export function ValuesTab({ host }: { host: HostDetail }): VNode {
-  const held = [...new Set([...host.policies, ...host.blocked].map(({ namespace }) => namespace))];
-  const among = held.length > 0 ? held : undefined;
+  const namespaces = [...new Set([...host.policies, ...host.blocked].map(({ namespace }) => namespace))];
+  const among = namespaces.length > 0 ? namespaces : undefined;
   const params = { namespace: useNamespace(among), host: host.name };
   const search = useParam('search')?.toLowerCase() ?? '';
   const answer = useQuery(

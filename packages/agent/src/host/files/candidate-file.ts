@@ -86,7 +86,7 @@ export class CandidateFile {
     if (typeof content !== 'string' && !(content instanceof Uint8Array)) return this.#stream(fd, content);
     try {
       writeFileSync(fd, content);
-      this.#seal(fd);
+      this.#setMetadata(fd);
     } finally {
       closeSync(fd);
     }
@@ -124,14 +124,14 @@ export class CandidateFile {
   async #stream(fd: number, content: AsyncIterable<Uint8Array>): Promise<void> {
     try {
       await writeChunks(fd, content);
-      this.#seal(fd);
+      this.#setMetadata(fd);
     } finally {
       closeSync(fd);
     }
   }
 
   /** A replacement stays private until it has the old file's ACLs, which may be stricter than its mode shows. */
-  #seal(fd: number): void {
+  #setMetadata(fd: number): void {
     const { uid, gid, mode } = this.attributes;
     const { mtime } = this.request;
     if (mtime !== undefined) futimesSync(fd, mtime, mtime);

@@ -50,7 +50,6 @@ export function readTrustedLink(at: string | Buffer, path: string, link: Stats, 
 
 /** Whether someone but root and the agent's own user can change it. What the agent runs must not be so. */
 export function othersCanChange({ uid, gid, mode }: Stats): boolean {
-  const foreignOwner = uid !== 0 && uid !== process.geteuid?.();
   const foreignGroup = gid !== 0 && gid !== process.getegid?.();
-  return foreignOwner || (mode & 0o002) !== 0 || (foreignGroup && (mode & 0o020) !== 0);
+  return !isTrusted(uid) || (mode & 0o002) !== 0 || (foreignGroup && (mode & 0o020) !== 0);
 }

@@ -21,15 +21,14 @@ export function putTexts(host: Host, texts: Record<string, string | undefined>):
   });
 }
 
-/** Rewrites a file that others edit too. It fails if one of them gets in between. True if the file changed. */
-export function editFile(host: Host, path: string, edit: (content: Buffer) => Buffer): Promise<boolean> {
+/** Rewrites a file that others edit too. It fails if one of them gets in between. */
+export function editFile(host: Host, path: string, edit: (content: Buffer) => Buffer): Promise<void> {
   return withPaths(host, async (paths) => {
     const file = readManagedFile(paths, path);
     const before = file?.content ?? Buffer.alloc(0);
     const content = edit(before);
-    if (content.equals(before)) return false;
+    if (content.equals(before)) return;
     await writeFile(paths, { path, content, follow: true, basedOn: file?.stats ?? null });
-    return true;
   });
 }
 

@@ -3,7 +3,7 @@ import { Failure } from '../provider.ts';
 import { diffGroup } from './group.ts';
 import { diffUser, rowCommand } from './user-plan.ts';
 
-const nobody = { hasPassword: true, toJoin: [], toLeave: [], unknownGroups: [], hasNamesake: false };
+const nobody = { hasPassword: true, toJoin: [], toLeave: [], unknownGroups: [], ownGroupExists: false };
 const user = { uid: '1000', group: 'app', comment: '', home: '/home/app', shell: '/bin/sh', local: true };
 
 test.each([
@@ -15,7 +15,7 @@ test.each([
     'useradd --home-dir /srv/app --user-group --system --create-home -- app',
   ],
   [{ home: '/nonexistent' }, nobody, 'useradd --home-dir /nonexistent --user-group --no-create-home -- app'],
-  [{}, { ...nobody, hasNamesake: true }, 'useradd --gid app --create-home -- app'],
+  [{}, { ...nobody, ownGroupExists: true }, 'useradd --gid app --create-home -- app'],
   [{ uid: 1000, shell: '/bin/bash' }, { ...nobody, user }, 'usermod --shell /bin/bash -- app'],
   [{ system: true }, { ...nobody, user }, undefined],
   [{ state: 'absent' }, { ...nobody, user }, 'userdel -- app'],

@@ -15,7 +15,7 @@ export interface ObservedUser {
   /** Groups of the spec that don't exist, and that no earlier step of a preview would make. */
   unknownGroups: string[];
   /** Whether a group has the user's own name. */
-  hasNamesake: boolean;
+  ownGroupExists: boolean;
   /** Whether removing the user removes the group of its name too. */
   takesOwnGroup?: boolean;
 }
@@ -47,10 +47,10 @@ const getsHome = ({ home, system }: UserSpec): boolean => (home === undefined ? 
 
 /** What useradd and usermod do besides setting the row. */
 function sideEffectsOf(name: string, spec: UserSpec, found: ObservedUser): string[] {
-  const { user, primaryGroup, hasNamesake } = found;
+  const { user, primaryGroup, ownGroupExists } = found;
   if (!user) {
     return [
-      ...(primaryGroup === undefined && !hasNamesake ? [`also makes the group ${name}`] : []),
+      ...(primaryGroup === undefined && !ownGroupExists ? [`also makes the group ${name}`] : []),
       ...(getsHome(spec) ? ['also makes its home, if that is missing'] : []),
     ];
   }
@@ -86,7 +86,7 @@ export function rowCommand(name: string, spec: UserSpec, found: ObservedUser): s
   const { options } = rowChanges(spec, found);
   if (found.user) return options.length > 0 ? ['usermod', ...options, '--', name] : undefined;
   // useradd refuses to make a user's own group if one of that name exists.
-  const ownGroup = found.hasNamesake ? ['--gid', name] : ['--user-group'];
+  const ownGroup = found.ownGroupExists ? ['--gid', name] : ['--user-group'];
   return [
     ...['useradd', ...options, ...(found.primaryGroup === undefined ? ownGroup : [])],
     ...[...(spec.system ? ['--system'] : []), getsHome(spec) ? '--create-home' : '--no-create-home', '--', name],

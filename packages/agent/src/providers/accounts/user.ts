@@ -56,12 +56,12 @@ async function takesOwnGroup(
 async function observe(resources: User[], context: ProviderContext): Promise<(ObservedUser | Failure)[]> {
   const names = resources.map(({ name }) => name);
   const users = await readAccountTable(context, 'passwd', names);
-  const newcomers = new Set(
+  const newUsers = new Set(
     resources.filter((each) => getsOwnGroup(each) && !users.rows.has(each.name)).map(({ name }) => name),
   );
   const groups = await readAccountTable(context, 'group', [
     ...resources.flatMap(({ spec }) => groupsOf(spec)),
-    ...newcomers,
+    ...newUsers,
   ]);
   const hashes = await readHashes(resources, context);
   const members = new Map([...groups.rows.values()].map((row) => [row, new Set(membersOf(row))]));
@@ -69,7 +69,7 @@ async function observe(resources: User[], context: ProviderContext): Promise<(Ob
   // By way of the number, so that two names for one gid are alike.
   const primaryName = (key: string): string => groupName(groups.rows.get(key)?.fields[2] ?? key);
   const willExist = (key: string): boolean =>
-    groups.find(key) !== undefined || newcomers.has(key) || isExpected(context, `group:${key}`);
+    groups.find(key) !== undefined || newUsers.has(key) || isExpected(context, `group:${key}`);
 
   const observeOne = async ({ name, spec }: User): Promise<ObservedUser> => {
     const row = users.find(name);
@@ -87,7 +87,7 @@ async function observe(resources: User[], context: ProviderContext): Promise<(Ob
       toJoin: (spec.groups ?? []).filter((key) => !isIn(key)).map(groupName),
       toLeave: (goes ? [...members.keys()].map(nameOf) : (spec.not_in_groups ?? [])).filter(isIn).map(groupName),
       unknownGroups: groupsOf(spec).filter((key) => !willExist(key)),
-      hasNamesake: newcomers.has(name) && groups.find(name) !== undefined,
+      ownGroupExists: newUsers.has(name) && groups.find(name) !== undefined,
       takesOwnGroup: goes && (await takesOwnGroup(row, users, groups, context)),
     };
   };

@@ -23,11 +23,6 @@ export async function flushed(paths: ManagedPaths, results: (Applied | Failure)[
   }
 }
 
-/** For a tool that takes one thing at a time. A step that throws fails only its own item. */
-export function oneByOne<Item>(items: Item[], step: (item: Item) => Promise<unknown>): Promise<(Applied | Failure)[]> {
-  return mapPaced(items, (item) => step(item).then((): Applied => ({})), asFailure);
-}
-
 /** For a tool that takes many things and gives up at the first bad one: a failed batch is tried in halves. */
 export async function inHalves<Item>(
   items: Item[],

@@ -61,15 +61,12 @@ export class Dispatch {
   async #runGroup(lock: string | undefined, lines: ObserveLine[]): Promise<void> {
     const { batchSize, concurrency } = this.program.definition;
     let hangsInARow = 0;
-    const limit = pLimit(lock ? 1 : concurrency);
-    const finished = limit.map(inChunks(lines, batchSize), async (batch) => {
+    await pLimit(lock ? 1 : concurrency).map(inChunks(lines, batchSize), async (batch) => {
       if (hangsInARow >= limits.providerHangsInARow) return;
       const call = (): Promise<{ timedOut: boolean }> => this.#callWithRetries(batch);
       const { timedOut } = await (lock ? this.throttle.takeTurn(lock, 1, call) : call());
       hangsInARow = timedOut ? hangsInARow + 1 : 0;
     });
-    // After a call has thrown, the batches that still wait must not change the machine behind the caller's back.
-    await finished.finally(limit.clearQueue);
   }
 
   /** Asks again for what was put off, until the timeout would pass with no resource finished. */

@@ -85,7 +85,7 @@ function send(line: Greeting | AnswerLine): void {
   process.stdout.write(`${JSON.stringify(line)}\n`);
 }
 
-function setback(error: unknown): { error: string } | { retry_after_ms: number } {
+function failureLine(error: unknown): { error: string } | { retry_after_ms: number } {
   if (error instanceof RetryAfter) return { retry_after_ms: error.ms };
   if (!(error instanceof Error)) return { error: String(error) };
   return { error: error.cause instanceof Error ? `${error.message}: ${error.cause.message}` : error.message };
@@ -105,7 +105,7 @@ async function answerCall<Spec, Current>(
   for await (const result of results) {
     const id = waiting.next().value?.id;
     if (id === undefined) throw new Error(`${header.call} gave more results than there are resources.`);
-    if (result instanceof Error) send({ id, ...setback(result) });
+    if (result instanceof Error) send({ id, ...failureLine(result) });
     else if (header.call === 'observe') send({ id, current: (result ?? null) as Fields | null });
     else send({ id, done: true, message: (result as Done)?.message });
   }
@@ -124,7 +124,7 @@ export async function serveProvider<Spec, Current = Partial<Spec>>(
     const parse = (line: string): Change<Spec, Current> => JSON.parse(line);
     if (header.protocol === providerProtocol) await answerCall(program, header, rest.map(parse));
   } catch (error) {
-    send(setback(error));
+    send(failureLine(error));
   }
   // A connection or a timer that was left open must not keep the agent waiting.
   return new Promise(() => process.stdout.write('', () => process.exit()));

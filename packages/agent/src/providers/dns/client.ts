@@ -18,7 +18,7 @@ export interface ClientOptions {
 }
 
 /** An update may wait for a disk, and for the zone to be signed. */
-const updatePatience = 3;
+const updateTimeoutFactor = 3;
 
 function checkAnswers(request: Request, { flags, question }: Reply): void {
   const sameOpcode = ((flags ^ request.bytes.readUInt16BE(2)) & flagBits.opcode) === 0;
@@ -48,7 +48,7 @@ export class DnsClient {
   readonly #onAbort = (): void => this.close();
   #connection: Connection | undefined;
   /** Connections in a row that ended with nothing answered. */
-  #fruitless = 0;
+  #unanswered = 0;
   #addressIndex = 0;
   #givenUp: DnsError | undefined;
 
@@ -103,10 +103,10 @@ export class DnsClient {
     const last = this.#connection;
     if (this.#givenUp) throw this.#givenUp;
     if (last && !last.failure) return last;
-    if (last?.answered) this.#fruitless = 0;
+    if (last?.answered) this.#unanswered = 0;
     else if (last) {
       this.#addressIndex++;
-      if (++this.#fruitless >= Math.max(limits.dnsConnectionAttempts, addresses.length)) this.#givenUp = last.failure;
+      if (++this.#unanswered >= Math.max(limits.dnsConnectionAttempts, addresses.length)) this.#givenUp = last.failure;
     }
     const address = addresses[this.#addressIndex % addresses.length];
     if (this.#givenUp || !address) throw this.#givenUp ?? new DnsError('dns-lost', 'There is no address to ask.');
@@ -122,7 +122,7 @@ export class DnsClient {
     const isUpdate = (request.bytes.readUInt16BE(2) & flagBits.opcode) === updateOpcode;
     return connection.exchange(
       signature?.signed ?? request.bytes,
-      timeoutMs * (isUpdate ? updatePatience : 1),
+      timeoutMs * (isUpdate ? updateTimeoutFactor : 1),
       (bytes) => {
         const reply = parseReply(bytes);
         const authentic = verifier?.check(reply, clock.now()) ?? true;

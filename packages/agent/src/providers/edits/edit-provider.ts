@@ -9,7 +9,7 @@ import { failureTo, flushed } from '../common/batch.ts';
 import { pathDifference } from '../common/diff-lines.ts';
 import { isExpected, needsOf } from '../common/edges.ts';
 import { diffHeader } from '../common/text-diff.ts';
-import { type Difference, Failure, nothing, type ProviderContext, type StateProvider } from '../provider.ts';
+import { type Difference, nothing, type ProviderContext, type StateProvider } from '../provider.ts';
 import { type Edit, formatSplice } from './edit.ts';
 import { EditedFile, type EditRequest, type EditSpec, type ObservedEdit } from './edited-file.ts';
 import { type Task, writeEdits } from './write-edits.ts';
@@ -68,7 +68,7 @@ export function editProvider<Spec extends EditSpec>(
       withPaths(context, async (paths) => {
         const tasks = work.map(({ observed }): Task => ({ request: observed.request }));
         await writeEdits(paths, tasks);
-        const results = tasks.map(({ failure }) => (failure instanceof Failure ? failure : {}));
+        const results = tasks.map(({ failure }) => failure ?? {});
         return flushed(paths, results);
       }),
     inverse: async ({ spec }, { former }) => former && { ...spec, former },

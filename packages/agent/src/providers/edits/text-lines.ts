@@ -1,12 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { appendOnce } from '@trueup/shared/group-by';
 
-interface Indexed {
-  readonly text: string;
-  /** Kept up to date by the line's owner. Negative once it is removed. */
-  readonly at: number;
-}
-
 function trigramsOf(text: string): string[] {
   const trigrams: string[] = [];
   for (let at = 0; at + 3 <= text.length; at++) trigrams.push(text.slice(at, at + 3));
@@ -15,16 +9,16 @@ function trigramsOf(text: string): string[] {
 
 /** Finds lines by keys that are made from their text. */
 class LineIndex {
-  readonly #byKey = new Map<string, Indexed[]>();
+  readonly #byKey = new Map<string, Line[]>();
 
   constructor(
-    lines: readonly Indexed[],
+    lines: readonly Line[],
     private readonly keysOf: (text: string) => string[],
   ) {
     this.add(lines);
   }
 
-  add(lines: readonly Indexed[]): void {
+  add(lines: readonly Line[]): void {
     for (const line of lines) {
       for (const key of this.keysOf(line.text)) appendOnce(this.#byKey, key, line);
     }
@@ -32,7 +26,7 @@ class LineIndex {
 
   /** The positions, in rising order, of the lines with the rarest of these keys. Undefined if no key is given. */
   candidates(keys: readonly string[]): number[] | undefined {
-    let fewest: Indexed[] | undefined;
+    let fewest: Line[] | undefined;
     for (const key of keys) {
       const lines = this.#byKey.get(key) ?? [];
       if (!fewest || lines.length < fewest.length) fewest = lines;

@@ -79,8 +79,8 @@ async function observe(resources: Resource<Spec>[], context: ProviderContext): P
     (resource) => ({ ...resource, name: cronPath(resource.name), spec: fileSpecOf(resource, accounts, context) }),
     (error, { id }) => failureTo(`read ${id}`, error),
   );
-  const sound = files.filter((file): file is Resource<EntrySpec> => !(file instanceof Failure));
-  const entries = (await entryProvider.observe(sound, context)).values();
+  const valid = files.filter((file): file is Resource<EntrySpec> => !(file instanceof Failure));
+  const entries = (await entryProvider.observe(valid, context)).values();
   return files.map((file) => {
     if (file instanceof Failure) return file;
     const entry = entries.next().value ?? {};

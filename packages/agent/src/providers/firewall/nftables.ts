@@ -36,7 +36,7 @@ ExecStart=${findProgram('nft')} --file ${rulesetPath}
 WantedBy=sysinit.target
 `;
 
-const sealPath = ({ stateDir }: ProviderContext): string => `${stateDir}/firewall/nftables`;
+const fingerprintPath = ({ stateDir }: ProviderContext): string => `${stateDir}/firewall/nftables`;
 
 /** nft rewords what it is given. So the table is compared with how it was listed just after the file was loaded. */
 async function fingerprintOf(ruleset: string, context: ProviderContext): Promise<string> {
@@ -44,7 +44,7 @@ async function fingerprintOf(ruleset: string, context: ProviderContext): Promise
   return sha256(ruleset + (await runTool(context, list, { outputBytes: limits.systemListingBytes })).stdout);
 }
 
-const copyPath = (context: ProviderContext): string => `${sealPath(context)}.last`;
+const copyPath = (context: ProviderContext): string => `${fingerprintPath(context)}.last`;
 
 /**
  * A change writes the whole table. If the file was lost while its rules are in force, the rules of other policies
@@ -55,7 +55,7 @@ async function currentRules(ruleset: string, context: ProviderContext): Promise<
   const copy = await readText(context, copyPath(context));
   if (copy === undefined || copy === ruleset) return rules;
   // An earlier release, which keeps no copy, may have written the file since.
-  if ((await fingerprintOf(ruleset, context)) === (await readText(context, sealPath(context)))) return rules;
+  if ((await fingerprintOf(ruleset, context)) === (await readText(context, fingerprintPath(context)))) return rules;
   const isInForce = succeeded(await runTool(context, ['nft', 'list', 'table', ...nftTable.split(' ')]));
   return isInForce ? new Map([...parseRuleset(copy), ...rules]) : rules;
 }
@@ -65,7 +65,7 @@ async function loadsAtBoot(context: ProviderContext): Promise<boolean> {
 }
 
 async function driftOf(ruleset: string, context: ProviderContext): Promise<string[]> {
-  const isIntact = (await fingerprintOf(ruleset, context)) === (await readText(context, sealPath(context)));
+  const isIntact = (await fingerprintOf(ruleset, context)) === (await readText(context, fingerprintPath(context)));
   return [
     ...(isIntact ? [] : [`reload the table ${nftTable}, which was changed`]),
     ...((await loadsAtBoot(context)) ? [] : [`enable ${bootUnit}`]),
@@ -97,7 +97,7 @@ async function observe(resources: FirewallResource[], context: ProviderContext):
   const ruleset = (await readText(context, rulesetPath)) ?? '';
   const rules = await currentRules(ruleset, context);
   const services = await readServices(context);
-  const damage = rules.size > 0 ? await driftOf(ruleset, context) : [`make the table ${nftTable} and ${bootUnit}`];
+  const drift = rules.size > 0 ? await driftOf(ruleset, context) : [`make the table ${nftTable} and ${bootUnit}`];
   const leaving = new Set(resources.filter(({ spec }) => spec.state === 'absent').map(({ name }) => name));
   return resources.map(({ name, spec }) => {
     const reason = whyImpossible(spec, services, context);
@@ -107,7 +107,7 @@ async function observe(resources: FirewallResource[], context: ProviderContext):
     if (changes.length === 0 && !current) return { backEnd: 'nftables', changes };
     // Any change writes the whole table, and so also drops what was added to it by hand.
     const isLast = spec.state === 'absent' && [...rules.keys()].every((label) => leaving.has(label));
-    const besides = isLast ? [`remove the table ${nftTable} and ${bootUnit}`] : damage;
+    const besides = isLast ? [`remove the table ${nftTable} and ${bootUnit}`] : drift;
     return { backEnd: 'nftables', current, changes: [...changes, ...besides] };
   });
 }
@@ -120,12 +120,12 @@ async function change(resources: FirewallResource[], context: ProviderContext): 
     else rules.set(name, resolveRule(spec, services));
   }
   const ruleset = renderRuleset(rules);
-  const candidate = `${sealPath(context)}.candidate`;
+  const candidate = `${fingerprintPath(context)}.candidate`;
   await putTexts(context, { [candidate]: ruleset });
   // The kernel judges first, so that a ruleset which it refuses is never the one for the next boot.
   await toolOutput(context, ['nft', '--file', candidate]);
   if (rules.size === 0) {
-    const paths = [copyPath(context), ...nftablesFiles, sealPath(context), candidate];
+    const paths = [copyPath(context), ...nftablesFiles, fingerprintPath(context), candidate];
     return putTexts(context, Object.fromEntries(paths.map((path) => [path, undefined])));
   }
   if (!(await loadsAtBoot(context))) {
@@ -133,11 +133,11 @@ async function change(resources: FirewallResource[], context: ProviderContext): 
     await systemctl(context, 'enable', [bootUnit]);
     await flushSystemFiles(context);
   }
-  const seal = await fingerprintOf(ruleset, context);
+  const fingerprint = await fingerprintOf(ruleset, context);
   await putTexts(context, {
     [copyPath(context)]: ruleset,
     [rulesetPath]: ruleset,
-    [sealPath(context)]: seal,
+    [fingerprintPath(context)]: fingerprint,
     [candidate]: undefined,
   });
 }

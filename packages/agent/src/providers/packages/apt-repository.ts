@@ -4,7 +4,7 @@ import { repositoryPaths } from '@trueup/shared/resources/system-names';
 import { putTexts, readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { findProgram } from '../../host/process/command.ts';
-import { asFailure, oneByOne } from '../common/batch.ts';
+import { asFailure } from '../common/batch.ts';
 import { differenceOf } from '../common/diff-lines.ts';
 import { toolOutput } from '../common/run-tool.ts';
 import { textDiff } from '../common/text-diff.ts';
@@ -103,7 +103,7 @@ export const aptRepositoryProvider = defineProvider<AptRepositorySpec, Repositor
     const losesKey = wanted.key === undefined && found.key !== undefined;
     return differenceOf(action, changes.filter(Boolean), losesKey ? [repositoryPaths(name).key] : []);
   },
-  apply: (work, context) => oneByOne(work, (job) => change(job, context)),
+  apply: (work, context) => mapPaced(work, (job) => change(job, context).then(() => ({})), asFailure),
   lock: () => 'packages',
   needs: ({ spec }) => (keyringOf(spec) ? [`path:${spec.key}`] : []),
   watches: ({ name }) => Object.values(repositoryPaths(name)).map((path) => ({ path })),

@@ -125,8 +125,8 @@ async function applyWith(
     }
   }
   // One that was held is held again even if its change failed.
-  const sound = new Set(steps.remaining());
-  const toHold = jobs.filter((job) => job.resource.spec.hold && (job.observed.held || sound.has(job)));
+  const unfailed = new Set(steps.remaining());
+  const toHold = jobs.filter((job) => job.resource.spec.hold && (job.observed.held || unfailed.has(job)));
   await setHold(true, toHold);
 }
 

@@ -32,12 +32,11 @@ export async function dryRun(
   const hasHeld = named.some(({ held }) => held);
   const effects = await manager.dryRun(verb, requests, { after, hasHeld }, context);
   if (effects instanceof Failure) return effects;
-  const [installing, removing] = [true, false].map((installs) =>
-    named.filter((each) => (each.verb === 'install') === installs),
-  );
+  const installing = named.filter((each) => each.verb === 'install');
+  const removing = named.filter((each) => each.verb !== 'install');
   return {
-    removes: withoutRequested(effects.removes, removing ?? []),
-    installs: withoutRequested(effects.installs, installing ?? []),
+    removes: withoutRequested(effects.removes, removing),
+    installs: withoutRequested(effects.installs, installing),
   };
 }
 
@@ -50,7 +49,7 @@ export async function predictSideEffects(
   context: ProviderContext,
 ): Promise<Map<Pending, SideEffects>> {
   const predicted = new Map<Pending, SideEffects>();
-  const told = { removes: new Set<string>(), installs: new Set<string>() };
+  const reported = { removes: new Set<string>(), installs: new Set<string>() };
   let after: Pending[] = [];
   for (const verb of verbs) {
     let batch = named.filter((each) => each.verb === verb);
@@ -58,8 +57,8 @@ export async function predictSideEffects(
     const run = async (some: Pending[]): Promise<Effects | Failure> => {
       const effects = await dryRun(manager, verb, some, { named, after }, context);
       if (effects instanceof Failure) return effects;
-      const news = (kind: keyof Effects): string[] => effects[kind].filter((name) => !told[kind].has(name));
-      return { removes: news('removes'), installs: news('installs') };
+      const unreported = (kind: keyof Effects): string[] => effects[kind].filter((name) => !reported[kind].has(name));
+      return { removes: unreported('removes'), installs: unreported('installs') };
     };
     let all = await run(batch);
     // One misspelt name must not hide what the others would remove.
@@ -87,7 +86,7 @@ export async function predictSideEffects(
 
     // The next dry run includes this transaction.
     after = [...after, ...batch];
-    for (const kind of ['removes', 'installs'] as const) for (const name of all[kind]) told[kind].add(name);
+    for (const kind of ['removes', 'installs'] as const) for (const name of all[kind]) reported[kind].add(name);
   }
   return predicted;
 }

@@ -40,7 +40,7 @@ export function whyNotUp(first: UnitStatus, now: UnitStatus): string | undefined
 }
 
 async function watchSettle(jobs: UnitJob[], context: ProviderContext): Promise<[UnitJob, string][]> {
-  const fallen: [UnitJob, string][] = [];
+  const down: [UnitJob, string][] = [];
   const firstSeen = new Map<UnitJob, UnitStatus>();
   const started = context.clock.elapsed();
   for (let open = jobs; open.length > 0; ) {
@@ -54,14 +54,14 @@ async function watchSettle(jobs: UnitJob[], context: ProviderContext): Promise<[
       const first = firstSeen.get(job) ?? now;
       firstSeen.set(job, first);
       const reason = whyNotUp(first, now);
-      if (reason) fallen.push([job, reason]);
+      if (reason) down.push([job, reason]);
       // Only a service has a process that can die.
       return !reason && waited < job.settleMs && now.Id.endsWith('.service');
     });
     if (open.length > 0) await sleep(context.clock, 1000, context.signal);
     context.signal.throwIfAborted();
   }
-  return fallen;
+  return down;
 }
 
 async function journalOf({ Id }: UnitStatus, sinceMs: number, context: ProviderContext): Promise<string> {
