@@ -1,11 +1,12 @@
 // A server and `trueup local` get the same random history of sites, and must give one host the same catalog after each.
 import { folderDisk } from '@trueup/agent/journal/disk';
-import { readTable } from '@trueup/agent/journal/journal';
+import { Journal } from '@trueup/agent/journal/journal';
 import { PolicyBodies } from '@trueup/agent/journal/policy-bodies';
 import { journalFolder } from '@trueup/agent/journal/state-folder';
 import { converge } from '@trueup/cli/commands/local/converge';
 import { SiteCache } from '@trueup/cli/commands/local/site-cache';
 import { filesOf } from '@trueup/language/check/site.fixture';
+import { systemClock } from '@trueup/shared/clock';
 import type { Catalog, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { bodiesOf, resourceVersion } from '@trueup/shared/protocol/keys';
 import fc from 'fast-check';
@@ -87,7 +88,7 @@ function startLocal() {
     const cache = new SiteCache({ sources, host, secrets: {}, folders, problems });
     const { failures } = await converge(cache, sources, { ...folders, check: false, retry: false });
     const disk = folderDisk(journalFolder(folders.stateDir));
-    const catalog = (await readTable(disk, 'catalogs')).get('held');
+    const catalog = (await Journal.open(disk, systemClock)).table('catalogs').get('held');
     const stored = new PolicyBodies(disk);
     for (const { digest } of bodiesOf(catalog)) await stored.load(digest);
     const bodies = bodiesOf(catalog).map(({ digest }) => stored.get(digest));

@@ -6,7 +6,7 @@ import { sha256 } from '@trueup/shared/digest';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { expect, test } from 'vitest';
 import { counted, file, handler, policy, resource, rootedFolders, startHost } from './engine.fixture.ts';
-import { type LocalRunOptions, rememberedValues, runLocally } from './local-run.ts';
+import { type LocalRunOptions, lastRun, runLocally } from './local-run.ts';
 
 function localMachine({ root, stateDir, ...folders } = rootedFolders()) {
   const run = (policies: RenderedPolicy[], options: Partial<LocalRunOptions> = {}) =>
@@ -80,7 +80,7 @@ test('remembered values are handed back in every later run', async () => {
     failures: [],
     pending: [{}],
   });
-  expect(await rememberedValues(machine.stateDir)).toEqual(remembered);
+  expect((await lastRun(machine.stateDir)).remembered).toEqual(remembered);
 });
 
 test('a policy that was lost from the state folder is stored again', async () => {

@@ -1,4 +1,5 @@
 // The engine for `trueup local`: one run with no server, which issues its own catalog and keeps its own journal.
+import { systemClock } from '@trueup/shared/clock';
 import { randomId, sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { type Log, silentLog } from '@trueup/shared/log';
@@ -8,7 +9,7 @@ import type { Change, Operation, ResourceRef } from '@trueup/shared/protocol/rep
 import { specChanges, versionsAfter } from '@trueup/shared/protocol/versions';
 import type { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk, readOnly } from '../journal/disk.ts';
-import { Journal, readTable } from '../journal/journal.ts';
+import { Journal } from '../journal/journal.ts';
 import { PolicyBodies } from '../journal/policy-bodies.ts';
 import { claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { runningUninstalled } from '../providers/custom/uninstalled.ts';
@@ -56,21 +57,24 @@ export interface RunResult {
   unmanaged?: ResourceRef[];
 }
 
-const listOf = (rows: ReadonlyMap<string, Omit<Remembered, 'key'>>): Remembered[] =>
-  [...rows].map(([key, value]) => ({ key, ...value }));
-
-/** What `runLocally` would give as `remembered`, without a run. */
-export async function rememberedValues(stateDir: string): Promise<Remembered[]> {
-  return listOf(await readTable(folderDisk(journalFolder(stateDir)), 'remembered'));
-}
+const rememberedIn = (journal: Journal): Remembered[] =>
+  [...journal.table('remembered').rows].map(([key, value]) => ({ key, ...value }));
 
 type StoredPolicy = Omit<FetchedPolicy, 'body'>;
 
-/** The last run's manifest, which most runs lack, and its policies. Those that changed least recently come first. */
-export async function lastRun(
-  stateDir: string,
-): Promise<{ manifest?: StoredPolicy; policies(): Promise<StoredPolicy[]> }> {
-  const disk = folderDisk(journalFolder(stateDir));
+export interface LastRun {
+  remembered: Remembered[];
+  /** Most runs have none. */
+  manifest?: StoredPolicy;
+  /** Those that changed least recently come first. */
+  policies(): Promise<StoredPolicy[]>;
+}
+
+/** What the last run left in the state folder. Nothing is written. */
+export async function lastRun(stateDir: string): Promise<LastRun> {
+  const disk = readOnly(folderDisk(journalFolder(stateDir)));
+  const journal = await Journal.open(disk, systemClock);
+  await journal.close();
   const bodies = new PolicyBodies(disk);
   const read = async (entries: { digest: string }[] = []): Promise<StoredPolicy[]> => {
     for (const { digest } of entries) await bodies.load(digest);
@@ -79,9 +83,10 @@ export async function lastRun(
       return policy ? { digest, policy } : [];
     });
   };
-  const catalog = (await readTable(disk, 'catalogs')).get('held');
+  const catalog = journal.table('catalogs').get('held');
   const [manifest] = await read(catalog?.manifests);
-  return { manifest, policies: () => read(catalog?.policies.toSorted((a, b) => a.revision - b.revision)) };
+  const oldestFirst = catalog?.policies.toSorted((a, b) => a.revision - b.revision);
+  return { remembered: rememberedIn(journal), manifest, policies: () => read(oldestFirst) };
 }
 
 function asFetched(given: RenderedPolicy, digests: LocalRunOptions['digests']): FetchedPolicy {
@@ -227,7 +232,7 @@ async function run(options: LocalRunOptions): Promise<RunResult> {
     await enforcement.stop();
   }
   if (journal.failure) throw journal.failure;
-  return { ...result, remembered: listOf(journal.table('remembered').rows) };
+  return { ...result, remembered: rememberedIn(journal) };
 }
 
 /** Brings this machine to these policies once, with no server. The journal carries over from run to run. */

@@ -100,11 +100,6 @@ export function rowsOf(rows: Rows, table: string): Map<string, unknown> {
   return values;
 }
 
-/** False if the table surely has no rows, which a search tells far sooner than decoding does. */
-export function mayHaveRows(bytes: Buffer, table: string): boolean {
-  return bytes.includes(`[${JSON.stringify(table)},`);
-}
-
 function formatIn(header: unknown): number | undefined {
   const format = isJsonObject(header) ? header.format : undefined;
   return typeof format === 'number' && Number.isInteger(format) && format >= 1 ? format : undefined;

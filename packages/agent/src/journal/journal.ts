@@ -6,15 +6,7 @@ import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Disk } from './disk.ts';
-import {
-  decodeJournal,
-  type Entry,
-  encodeJournal,
-  encodeLine,
-  mayHaveRows,
-  type Rows,
-  rowsOf,
-} from './journal-format.ts';
+import { decodeJournal, type Entry, encodeJournal, encodeLine, type Rows, rowsOf } from './journal-format.ts';
 import type { Records } from './records.ts';
 
 const fileName = 'journal';
@@ -26,22 +18,6 @@ const lazyFlushMs = 1000;
 export function unwritable(cause: unknown): TrueupError {
   const message = `The journal can't be written (${messageOf(cause)}). Nothing is changed until it can.`;
   return new TrueupError('journal-unwritable', message, { cause });
-}
-
-function readFrom(disk: Disk): Promise<Buffer | undefined> {
-  return disk.read(fileName).catch((cause) => {
-    throw new TrueupError('journal-unreadable', `The journal can't be read: ${messageOf(cause)}`, { cause });
-  });
-}
-
-/** One table as it is on disk. Nothing is written. */
-export async function readTable<Name extends keyof Records>(
-  disk: Disk,
-  name: Name,
-): Promise<ReadonlyMap<string, Records[Name]>> {
-  const bytes = await readFrom(disk);
-  const rows: Rows = bytes && mayHaveRows(bytes, name) ? decodeJournal(bytes).rows : new Map();
-  return rowsOf(rows, name) as Map<string, Records[Name]>;
 }
 
 /** A map whose changes are journalled. Values must not be changed in place. */
@@ -106,7 +82,9 @@ export class Journal {
 
   static async open(disk: Disk, clock: Clock): Promise<Journal> {
     const journal = new Journal(disk, clock);
-    const bytes = await readFrom(disk);
+    const bytes = await disk.read(fileName).catch((cause) => {
+      throw new TrueupError('journal-unreadable', `The journal can't be read: ${messageOf(cause)}`, { cause });
+    });
     if (!bytes) return journal;
     const { rows, entries, condition } = decodeJournal(bytes);
     journal.#rows = rows;

@@ -1,3 +1,4 @@
+import type { LastRun } from '@trueup/agent/engine/local-run';
 import type { SourceFile } from '@trueup/language/site/site-files';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
@@ -44,9 +45,7 @@ function blobsOf(sources: SourceFile[]): (digest: string) => Uint8Array {
 }
 
 /** Most runs have nothing to settle, and then load neither the code for it nor the policies of the last run. */
-async function catalogOf(site: CompiledSite, stateDir: string): Promise<LocalCatalog> {
-  const { lastRun } = await import('@trueup/agent/engine/local-run');
-  const { manifest, ...last } = await lastRun(stateDir);
+async function catalogOf(site: CompiledSite, { manifest, ...last }: LastRun): Promise<LocalCatalog> {
   if (site.isUnblocked && !manifest) return { policies: runnablesOf(site), refused: [], keep: [] };
   const policies = (await last.policies()).map(({ digest, policy }) => ({ digest, policy: unmarked(policy) }));
   return (await import('./decide.ts')).decide(site, { policies, manifest });
@@ -57,20 +56,19 @@ async function catalogOf(site: CompiledSite, stateDir: string): Promise<LocalCat
  * remembered, and lets a policy go once those that it waits for have converged. A check is one round, with no waits.
  */
 export async function converge(cache: SiteCache, sources: SourceFile[], settings: Settings): Promise<Outcome> {
-  const { rememberedValues, runLocally } = await import('@trueup/agent/engine/local-run');
+  const { lastRun, runLocally } = await import('@trueup/agent/engine/local-run');
   const converged = new Set<string>();
   const guard = new LoopGuard();
   const ran = new RanCommands();
   const blob = blobsOf(sources);
   let { retry } = settings;
   let changes: Change[] = [];
-  let store = storeOf(
-    await rememberedValues(settings.stateDir).catch((error) => refuseStateFolder(settings.stateDir, error)),
-  );
+  let last = await lastRun(settings.stateDir).catch((error) => refuseStateFolder(settings.stateDir, error));
+  let store = storeOf(last.remembered);
   let site = await cache.compiledWith(store);
 
   for (;;) {
-    const { policies: admitted, refused, ...standing } = await catalogOf(site, settings.stateDir);
+    const { policies: admitted, refused, ...standing } = await catalogOf(site, last);
     const waits = settings.check ? new Map<string, string>() : waitsIn(admitted, converged);
     const policies = admitted.map(({ policy }) =>
       waits.has(policy.name) ? markedWaiting(policy) : ran.restrain(policy),
@@ -97,6 +95,7 @@ export async function converge(cache: SiteCache, sources: SourceFile[], settings
     if (next === site && waitsIn(admitted, converged).size === waits.size) return outcome;
     if (looping) return { ...outcome, failures: [...failures, await loopFailure(policies, looping)] };
     await ran.note(policies, run.changes);
+    last = await lastRun(settings.stateDir);
     [site, store, retry] = [next, remembered, false];
   }
 }
