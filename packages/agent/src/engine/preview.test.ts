@@ -80,3 +80,18 @@ test('it shows drift, reverts and failures, each once', async () => {
   expect(failures.map(({ resource }) => resource)).toEqual(['file:/folder', 'nonsense:x']);
   expect(readFileSync(path.join(host.stateDir, 'journal/journal')).subarray(0, journal.length)).toEqual(journal);
 });
+
+test('a revert that the run would defer is unknown, and is not promised with a diff', async () => {
+  const host = await startHost();
+  const job = '/etc/cron.d/trueup-job';
+  host.write(job, '* * * * * root true\n');
+  await host.apply([policy('app', [resource('cron', 'job', { state: 'absent' }, { revert: true })])]);
+
+  const next = [policy('app', [resource('file', job, {}, { pending: 'The store has no "key".' })])];
+  const { changes } = await host.preview(next);
+  expect(actions(changes)).toEqual(['unknown cron:job', `unknown file:${job}`]);
+  expect(changes[0]?.diff).toBe('Its revert is put off, since a policy that has to wait may declare it.');
+  await host.apply(next);
+  expect([host.read(job), host.troubles()['cron:job']]).toEqual([undefined, 'pending']);
+  expect(actions((await host.preview(next)).changes)).toEqual([`unknown file:${job}`]);
+});
