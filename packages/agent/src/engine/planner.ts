@@ -101,10 +101,10 @@ export class Planner {
       const lane = laneIn(lanes, { namespace: policy.namespace, policy: policy.name });
       lane.steps = this.#stepsOf(lane, policy);
     }
-    const staying = [...lanes.values()];
+    const staying = new Set(lanes.values());
     const others = current.live.steps.filter((step) => !replaces(step.lane));
     const earlier = current.declared;
-    const after = new Declared(new StepIndex(others.concat(...staying.map((lane) => lane.steps))), {
+    const after = new Declared(new StepIndex(others.concat([...staying].flatMap((lane) => lane.steps))), {
       manifests: this.catalogs
         .manifests()
         .filter((each) => each.namespace !== namespace)
@@ -117,6 +117,7 @@ export class Planner {
     after.dormant = new StepIndex(dormant);
 
     // Reverts that a hold or a failure has delayed are still to come, unless the candidate wants their resources back.
+    // One that the candidate defers was listed by the plan that dropped its resource, and isn't listed again.
     const cancelled = departures.cancelled(current.order.filter((step) => step.revert));
     const unfinished = current.order.flatMap((step) => {
       const isToCome = step.revert && !step.revert.done && !cancelled.has(step) && !after.defers(step);
@@ -126,14 +127,9 @@ export class Planner {
       const lane = laneIn(lanes, revert);
       lane.reverts.push(revertStep(lane, String(at), revert, find));
     }
-    const plan = new Plan([...[...lanes.values()].slice(staying.length), ...staying]);
-    return {
-      plan,
-      earlier,
-      after,
-      departures,
-      replaced: departures.before.steps.filter((step) => replaces(step.lane)),
-    };
+    const leaving = [...lanes.values()].filter((lane) => !staying.has(lane));
+    const replaced = departures.before.steps.filter((step) => replaces(step.lane));
+    return { plan: new Plan([...leaving, ...staying]), earlier, after, departures, replaced };
   }
 
   #departures(

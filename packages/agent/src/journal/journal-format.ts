@@ -14,7 +14,7 @@ export type Entry = [table: string, key: string, value?: unknown];
 /** Turns the rows of one format into those of the next. */
 export type Upgrade = (rows: Rows) => void;
 
-/** Format 1 kept notifications by resource id alone. `engine/format-1.ts` gives them their namespaces. */
+/** Format 1 kept notifications by resource id alone. `engine/state/format-1.ts` gives them their namespaces. */
 function fromFormat1(rows: Rows): void {
   const table = (name: string): Map<string, unknown> => rows.get(name) ?? new Map();
   const owed = [...table('owed').keys()].map((id) => [id, { restarts: table('restarts').has(id) }] as const);

@@ -2,7 +2,7 @@ import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
 import { appendOnce, groupByEach } from '@trueup/shared/group-by';
 import type { Log } from '@trueup/shared/log';
-import type { Provider, ProviderContext } from '../../providers/provider.ts';
+import type { Provider, ProviderContext, Watch } from '../../providers/provider.ts';
 import type { PathWatch, Watcher } from '../../watchers/watcher.ts';
 import type { Step } from '../plan/step.ts';
 
@@ -32,6 +32,10 @@ interface Subscription {
   cancelRecheck?: Cancel;
 }
 
+const watchesOf = (step: Step): Watch[] => [...step.watches, ...(step.foundWatches ?? [])];
+
+const eventsOf = (step: Step): string[] => watchesOf(step).flatMap((watch) => ('event' in watch ? watch.event : []));
+
 /** Turns file events, providers' events and timers into steps that should be observed again. */
 export class DriftSignals {
   /** Why some paths can't be watched. */
@@ -51,17 +55,10 @@ export class DriftSignals {
     if (this.#stopped) return;
     this.#steps = steps;
     this.#watches.clear();
-    const events = new Map<Step, string[]>();
     this.#byWatch = groupByEach(steps, (step) =>
-      [...step.watches, ...(step.foundWatches ?? [])].flatMap((watch) => {
-        if ('event' in watch) {
-          appendOnce(events, step, watch.event);
-          return [];
-        }
-        return this.#shared(watch);
-      }),
+      watchesOf(step).flatMap((watch) => ('path' in watch ? this.#shared(watch) : [])),
     );
-    this.#subscribe(events);
+    this.#subscribe();
     this.#watchPaths();
     if (!this.#cancelFullCheck) this.#planFullCheck();
   }
@@ -151,12 +148,12 @@ export class DriftSignals {
     });
   }
 
-  #subscribe(events: Map<Step, string[]>): void {
+  #subscribe(): void {
     const wanted = groupByEach(this.#steps, ({ provider }) => (provider ? [provider] : []));
     for (const provider of this.#subscriptions.keys()) if (!wanted.has(provider)) this.#unsubscribe(provider);
     for (const [provider, steps] of wanted) {
       const known = this.#subscriptions.get(provider);
-      const current = { steps, byEvent: groupByEach(steps, (step) => events.get(step) ?? []) };
+      const current = { steps, byEvent: groupByEach(steps, eventsOf) };
       if (known) Object.assign(known, current);
       else this.#start(provider, current);
       if (!known || provider.kind === 'check')

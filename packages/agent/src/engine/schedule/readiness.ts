@@ -29,12 +29,11 @@ export class Readiness {
   }
 
   /** What it depends on that failed or waits. */
-  obstacleOf(step: Step): Obstacle | undefined {
-    return this.#firstObstacle(step.vertex);
+  obstacleOf(vertex: Vertex): Obstacle | undefined {
+    return this.#stateOf(vertex).obstacles?.values().next().value;
   }
 
-  activate(step: Step): void {
-    const vertex = step.vertex;
+  activate({ vertex }: Step): void {
     const state = this.#stateOf(vertex);
     const turned = isBusy(state) ? [] : [vertex];
     state.active = true;
@@ -48,13 +47,12 @@ export class Readiness {
   }
 
   /** The step must be active. Its trouble reaches its dependents once all that it depends on is inactive too. */
-  deactivate(step: Step): void {
-    const vertex = step.vertex;
+  deactivate({ vertex }: Step): void {
     const state = this.#stateOf(vertex);
     state.active = false;
     const turned = isBusy(state) ? [] : [vertex];
     for (const each of turned) {
-      const obstacle = each.step ? each.step.trouble?.obstacle : this.#firstObstacle(each);
+      const obstacle = each.step ? each.step.trouble?.obstacle : this.obstacleOf(each);
       for (const { to } of each.next) {
         this.#setObstacle(to, each, obstacle);
         const next = this.#stateOf(to);
@@ -72,10 +70,6 @@ export class Readiness {
     if (obstacle) state.obstacles.set(source, obstacle);
     else state.obstacles.delete(source);
     if (vertex.step?.trouble?.status === 'skipped') this.reconsider(vertex.step);
-  }
-
-  #firstObstacle(vertex: Vertex): Obstacle | undefined {
-    return this.#stateOf(vertex).obstacles?.values().next().value;
   }
 
   #stateOf(vertex: Vertex): VertexState {

@@ -169,7 +169,7 @@ export class Scheduler {
   }
 
   obstacleOf(step: Step): Obstacle | undefined {
-    return this.#readiness.obstacleOf(step);
+    return this.#readiness.obstacleOf(step.vertex);
   }
 
   wake(): void {
