@@ -46,7 +46,7 @@ export function buildApp(
   tls: ServerOptions | null,
   proxies: string[] = [],
 ): FastifyInstance<Server> {
-  const { store, clock, log, vault, metrics, gateway } = plane;
+  const { clock, log, metrics, gateway } = plane;
   const app = fastify({
     https: tls,
     trustProxy: proxies.length > 0 && proxies,
@@ -68,12 +68,12 @@ export function buildApp(
   logRequests(app, log, metrics);
   addAdminRoutes(app, plane, {
     ...hostHandlers(plane),
-    ...activityHandlers(store, clock),
-    ...changeHandlers(plane, log),
-    ...accessHandlers(store, clock, plane),
-    ...namespaceHandlers(store, vault, plane),
+    ...activityHandlers(plane),
+    ...changeHandlers(plane),
+    ...accessHandlers(plane),
+    ...namespaceHandlers(plane),
     ...rotationHandlers(plane),
-    ...operatingHandlers(store, clock, vault, plane),
+    ...operatingHandlers(plane),
   });
   addAgentRoutes(app, gateway);
   addDashboardRoutes(app);

@@ -1,6 +1,7 @@
 // The store keeps three logs. Events say what happened in the fleet, and are stored in the same commit as their cause.
 // Operations are the changes that agents made or tried. The audit has the requests that operators sent. Each is read a
 // page at a time, newest first, and only as far as the caller's namespaces reach. Events can also be followed.
+// The list of blocked work is paged and limited in the same way.
 
 import { quote } from '@trueup/language/site/wording';
 import type { FleetEvent } from '@trueup/shared/api/activity';
@@ -65,6 +66,19 @@ export async function listOperations(
   const found = await store.operations.list(query, scope, pageSize(query) + 1, numberIn(query.cursor));
   const { rows, nextCursor } = pageOf(found, query, ({ position }) => position);
   return { operations: rows.map(({ operation }) => operation), nextCursor };
+}
+
+export async function listBlocked(
+  store: Reads<'blocked'>,
+  query: QueryOf<'GET /blocked'>,
+  scope: Scope,
+): Promise<ReplyOf<'GET /blocked'>> {
+  const { host, namespace, policy } = query;
+  const [afterNamespace = '', afterPolicy = '', afterHost = ''] = query.cursor?.split('/') ?? [];
+  const after = { namespace: afterNamespace, policy: afterPolicy, host: afterHost };
+  const found = await store.blocked.list({ host, namespace, policy }, scope, after, pageSize(query) + 1);
+  const { rows, nextCursor } = pageOf(found, query, (row) => `${row.namespace}/${row.policy}/${row.host}`);
+  return { blocked: rows, nextCursor };
 }
 
 /** A time with no zone is refused, since it would be read in the server's. */

@@ -2,9 +2,8 @@ import { Readable } from 'node:stream';
 import type { activityRoutes } from '@trueup/shared/api/activity';
 import type { Clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
-import { followEvents, listEvents, listOperations } from '../activity/activity.ts';
+import { followEvents, listBlocked, listEvents, listOperations } from '../activity/activity.ts';
 import { numberIn } from '../common/page.ts';
-import { listBlocked } from '../hosts/blocked.ts';
 import { driftHistory, listDrift } from '../hosts/drift.ts';
 import type { Hints, Reads } from '../store/store.ts';
 import type { Handlers } from './call.ts';
@@ -17,10 +16,9 @@ async function* asServerSentEvents(batches: ReturnType<typeof followEvents>): As
   }
 }
 
-export const activityHandlers = (
-  store: Reads<'eventLog' | 'operations' | 'hosts' | 'blocked'> & Hints,
-  clock: Clock,
-): Handlers<keyof typeof activityRoutes> => ({
+type ActivityDeps = { store: Reads<'eventLog' | 'operations' | 'hosts' | 'blocked'> & Hints; clock: Clock };
+
+export const activityHandlers = ({ store, clock }: ActivityDeps): Handlers<keyof typeof activityRoutes> => ({
   'GET /operations': ({ caller, query }) => listOperations(store, query, caller.namespaces),
 
   'GET /drift': ({ caller, query }) => listDrift(store, query, caller.namespaces),

@@ -24,7 +24,7 @@ import { siteIn } from './site-upload.ts';
 type ChangeDeps = PlanDeps &
   ApplyDeps &
   RollbackDeps &
-  ProgressDeps & { store: StoreOf<ChangeRepositories | 'settings'> };
+  ProgressDeps & { store: StoreOf<ChangeRepositories | 'settings'>; log: Log };
 
 type PlanCall = Call<'POST /namespaces/:namespace/plans'>;
 type InNamespace = Pick<PlanCall, 'params' | 'signal' | 'tag' | 'trail'>;
@@ -39,17 +39,13 @@ async function plan(deps: PlanDeps, call: PlanCall, onProgress?: GateOptions['on
   const { params, query, request, signal } = call;
   call.precondition(await currentTag(deps.store, call));
   const hostTimeoutMs = parseDuration(query['host-timeout'] ?? '30s');
-  const stored = await makePlan(deps, params.namespace, await siteIn(request), {
-    hostTimeoutMs,
-    onProgress,
-    signal,
-  });
+  const stored = await makePlan(deps, params.namespace, await siteIn(request), { hostTimeoutMs, onProgress, signal });
   throwIfRevoked(signal);
   return stored;
 }
 
-function streamPlan(deps: PlanDeps, log: Log, call: PlanCall): FastifyReply {
-  const { clock } = deps;
+function streamPlan(deps: ChangeDeps, call: PlanCall): FastifyReply {
+  const { clock, log } = deps;
   const lines = new PassThrough();
   const write = (line: object): void => void lines.write(`${JSON.stringify(line)}\n`);
   let toldAt = Number.NEGATIVE_INFINITY;
@@ -92,10 +88,10 @@ async function conclude(
   throw new Refusal('not-converged', `Revision ${applied.revision} did not converge. ${why}`, { ...applied, progress });
 }
 
-export const changeHandlers = (deps: ChangeDeps, log: Log): Handlers<keyof typeof changeRoutes> => ({
+export const changeHandlers = (deps: ChangeDeps): Handlers<keyof typeof changeRoutes> => ({
   'POST /namespaces/:namespace/plans': async (call) =>
     call.request.headers.accept?.includes('application/x-ndjson')
-      ? streamPlan(deps, log, call)
+      ? streamPlan(deps, call)
       : (await plan(deps, call)).plan,
 
   'GET /namespaces/:namespace/plans/:plan': async ({ params }) =>

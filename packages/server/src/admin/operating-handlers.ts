@@ -1,5 +1,4 @@
 import type { operatingRoutes } from '@trueup/shared/api/operating';
-import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { writeBackup } from '../backup/backup-file.ts';
@@ -13,23 +12,19 @@ import type { Handlers } from './call.ts';
 import { isRevoked } from './request-signal.ts';
 
 type OperatingStore = StoreOf<'webhooks' | 'namespaces' | 'eventLog'> & Pick<Store, 'dump'>;
+type OperatingDeps = RetentionDeps & { store: OperatingStore; vault: Vault };
 
-export function operatingHandlers(
-  store: OperatingStore,
-  clock: Clock,
-  vault: Vault,
-  retention: RetentionDeps,
-): Handlers<keyof typeof operatingRoutes> {
-  /** Those under way. */
-  let backups = 0;
+export function operatingHandlers(deps: OperatingDeps): Handlers<keyof typeof operatingRoutes> {
+  const { store, clock, vault } = deps;
+  let backupsUnderWay = 0;
   return {
     'POST /backups': async ({ reply, precondition, signal }) => {
       precondition(undefined);
-      if (backups >= limits.backupsAtOnce)
+      if (backupsUnderWay >= limits.backupsAtOnce)
         throw new TrueupError('rate-limited', 'Other backups are under way. Try again later.');
-      backups++;
+      backupsUnderWay++;
       const header = { format: storeFormat, createdAt: timestamp(clock.now()), masterKey: vault.exportKey() };
-      const backup = writeBackup(header, store.dump()).once('close', () => backups--);
+      const backup = writeBackup(header, store.dump()).once('close', () => backupsUnderWay--);
       // A snapshot that stays open keeps the database from reusing space.
       reply.raw.setTimeout(limits.backupSilenceMs, () => reply.raw.destroy());
       signal.addEventListener('abort', () => isRevoked(signal) && reply.raw.destroy());
@@ -38,7 +33,7 @@ export function operatingHandlers(
 
     'POST /prune': async ({ precondition }) => {
       precondition(undefined);
-      return { pruned: await prune(retention) };
+      return { pruned: await prune(deps) };
     },
 
     'POST /webhooks': ({ body, precondition }) => {

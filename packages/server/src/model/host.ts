@@ -1,4 +1,4 @@
-// All that the server knows of one host. The store keeps it in several rows (see store/host-rows.ts), and reads it at
+// All that the server knows of one host. The store keeps it in several rows (see store/hosts/host-rows.ts), and reads it at
 // three depths, so that frequent work doesn't pay for the parts that grow with the site: `HostHead` is enough for a
 // heartbeat, `HostSummary` for the host's state, and `Host` has every assignment and every report.
 

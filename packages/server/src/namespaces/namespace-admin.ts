@@ -9,10 +9,10 @@ import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Precondition } from '../common/refusal.ts';
 import { matchesHostPattern } from '../model/name-pattern.ts';
-import { defaultNamespace, reaches } from '../model/reach.ts';
+import { defaultNamespace, type Grant, reaches } from '../model/reach.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import { namespaceTag, saveGeneration } from '../rollouts/record-change.ts';
-import { type Grant, type Namespace, newNamespace } from '../store/namespaces.ts';
+import { type Namespace, newNamespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 
 type GrantRepositories = 'namespaces' | 'rollouts' | 'hosts';
