@@ -1,3 +1,7 @@
+import { openPostgres } from '@trueup/server/store/backends/postgres';
+import { Store } from '@trueup/server/store/store';
+import { systemClock } from '@trueup/shared/clock';
+import { silentLog } from '@trueup/shared/log';
 import { expect, test } from 'vitest';
 import { startFleet, startServerProcess } from '../support/fleet.ts';
 import { operatorOf } from '../support/operator.ts';
@@ -30,6 +34,20 @@ describeWithEachRelease('a released server', (release) => {
   });
 
   describeWithPostgres('that still runs', () => {
+    test('keeps the migration from starting right after its leader has stopped', async () => {
+      const { server: leader, metric } = await startFleet({ build: release });
+      await expect.poll(() => metric('trueup_leader')).toBe(1);
+      const database = await databaseOfTest(leader.dataDir);
+      await startServerProcess(folderWithKeyOf(leader), ['--database', database], release);
+      const backend = await openPostgres(database, systemClock, silentLog);
+
+      await leader.stop();
+
+      const opening = Store.open(backend, systemClock).then((store) => store.close());
+      await expect(opening).rejects.toThrow('a server of an earlier release is using it');
+      expect(await queryOnce(database, 'select number from migrations')).toEqual([{ number: 1 }]);
+    });
+
     test('keeps the migration from starting, and changes no host if it was cut off meanwhile', async () => {
       const fleet = await startFleet({ hosts: ['web-1'], build: release });
       await fleet.apply(siteOf(file('/motd', 'before')));

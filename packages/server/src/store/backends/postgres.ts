@@ -1,8 +1,8 @@
-import type { Clock } from '@trueup/shared/clock';
+import { type Clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
-import { Kysely, PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler, sql } from 'kysely';
+import { Kysely, PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler, type RawBuilder, sql } from 'kysely';
 import pLimit from 'p-limit';
 import pg from 'pg';
 import type { Database, Tables } from '../tables.ts';
@@ -79,12 +79,20 @@ async function continueSerials(db: Database): Promise<void> {
   }
 }
 
-/** As long as any server runs, of whichever release, one of them has the leader's lock. */
-async function refuseRunningServers(db: Database): Promise<void> {
-  const { rows } = await sql<{
-    free: boolean;
-  }>`select pg_try_advisory_xact_lock(${sql.lit(locks.lead)}) as free`.execute(db);
-  if (rows[0]?.free) return;
+/** A server of any release tries for the leader's lock once a second. */
+const takeOverMs = 3000;
+
+/**
+ * As long as any server runs, one of them has the leader's lock, or is about to take it from one that has just stopped.
+ * A lease without a leader is that of such a server or of one that crashed, and only waiting tells which.
+ */
+async function refuseRunningServers(db: Database, clock: Clock): Promise<void> {
+  const lead = sql.lit(locks.lead);
+  const holds = async (condition: RawBuilder<boolean>): Promise<boolean | undefined> =>
+    (await sql<{ holds: boolean }>`select ${condition} as holds`.execute(db)).rows[0]?.holds;
+  const hasNoLeader = sql<boolean>`case when pg_try_advisory_lock(${lead}) then pg_advisory_unlock(${lead}) end`;
+  if ((await holds(sql`exists (select 1 from servers)`)) && (await holds(hasNoLeader))) await sleep(clock, takeOverMs);
+  if (await holds(sql`pg_try_advisory_xact_lock(${lead})`)) return;
   throw new TrueupError(
     'store-in-use',
     'The store needs a new format, and a server of an earlier release is using it. Stop all of those first.',
@@ -117,7 +125,7 @@ export async function openPostgres(address: string, clock: Clock, log: Log): Pro
     lostConnections: () => driver.lostConnections,
     dump: () => dump(address),
     continueSerials,
-    refuseRunningServers,
+    refuseRunningServers: (db) => refuseRunningServers(db, clock),
     async close() {
       await oneAtATime(() => {});
       await Promise.all([peers.close(), driver.destroy()]);
