@@ -158,7 +158,7 @@ export const limits = {
   hostMessagesPerMinute: 6000,
   /** Bytes that one host may send, fetch as policies, or make the server read of its record. */
   hostBytesPerMinute: 256 * MB,
-  /** Operations and events that one host may have stored. An operation that sets a store value counts 100 times. */
+  /** Policy reports, operations and events that one host may have stored. Setting a store value counts 100 times. */
   hostRowsPerMinute: 200_000,
   /** Bytes of checkpoints and refusals that one host may send. They become operations and events in the store. */
   hostStoredBytesPerDay: 2048 * MB,

@@ -148,7 +148,7 @@ async function recordAll(
     reports.set(host.name, agent, policies);
     const rows = checkpoint.operations.reduce(
       (sum, { remember }) => sum + (remember ? rowsPerValue : 1),
-      events.length,
+      events.length + checkpoint.policies.length,
     );
     recorded.cost = { reportChars: chars, rows };
     timeConvergence(deps, host, tx.now);
