@@ -1,5 +1,6 @@
 import type { Hint } from '../hints.ts';
 import type { ColumnTypes, Database } from '../tables.ts';
+
 /** What differs between databases. */
 export interface Backend {
   db: Database;
@@ -29,7 +30,8 @@ export interface TableRows {
   rows: DumpedRow[];
 }
 
-const tablesOfLargeRows = new Set(['blob_chunks', 'rendered', 'plan_headers', 'revisions', 'parcels']);
+/** Of every format, since a store can be moved before it is migrated. */
+const tablesOfLargeRows = new Set(['blob_chunks', 'rendered', 'plans', 'plan_headers', 'revisions', 'parcels']);
 
 export function rowsPerRead(table: string): number {
   return tablesOfLargeRows.has(table) ? 4 : 200;
