@@ -106,6 +106,8 @@ describeOnBothDatabases("a host's rows", () => {
 
     expect(await writesOf(() => report(full))).toEqual(['host_reports 3', 'host_states 1']);
     expect(await writesOf(() => report(full))).toEqual(['host_states 1']);
+    // Each report can be a row to write, so each counts against the host's rate.
+    expect(await report(full)).toMatchObject([{ cost: { rows: 3 } }]);
     expect(await writesOf(() => report({ policies: [reportOn('a', drift)] }))).toEqual([
       'host_reports 1',
       'host_states 1',
@@ -179,10 +181,9 @@ describeOnBothDatabases("a host's rows", () => {
       [{ drifted: true }, 'host_reports_drifted'],
     ]) {
       expect(await store.hosts.names(query)).toEqual(['host-1007', 'host-1507', 'host-507', 'host-7']);
-      const page = { after: undefined, limit: 1001 };
       for (const read of [
-        () => store.hosts.statuses(query, page),
-        () => store.hosts.list(query, page),
+        () => store.hosts.statuses(query, 1001),
+        () => store.hosts.list(query, 1001),
         () => store.hosts.countByState(query),
       ]) {
         const plan = await planOf(read);

@@ -221,3 +221,14 @@ test('a server that cannot start says why in one sentence', async () => {
   await running.start();
   expect(await running.status()).toEqual([]);
 });
+
+test('a question about a package names every host that has not reported its packages, however small the page', async () => {
+  const server = await startServerInProcess();
+  await joinManyScripted(server, ['a', 'b', 'c']);
+  for (const name of ['openssl', '']) {
+    expect(await server.api.call(`GET /hosts?package=${name}&limit=1`)).toEqual({
+      hosts: [],
+      unreported: ['a', 'b', 'c'],
+    });
+  }
+});

@@ -143,6 +143,15 @@ describeOnBothDatabases('the migration from format 1', () => {
     }
   });
 
+  test('comes after the dump when a store is moved, so that reads only a few whole plans at a time', async () => {
+    const plans = (model) => numbers.slice(0, 9).map((number) => ({ ...model, id: `plan-${number}` }));
+    const backend = await backendOf(await storeInFormat1({ plans }));
+    onTestFinished(() => backend.close());
+    const sizes: number[] = [];
+    for await (const { table, rows } of backend.dump()) if (table === 'plans') sizes.push(rows.length);
+    expect(Math.max(...sizes)).toBe(4);
+  });
+
   test('of 10,000 hosts is undone by a kill half way, and then loses nothing', { timeout: 300_000 }, async () => {
     let model: object;
     const where = await storeInFormat1({
@@ -181,7 +190,7 @@ describeOnBothDatabases('the migration from format 1', () => {
 
     const { hosts } = await openStore(where);
     for (const some of chunks(numbers, 500)) {
-      const migrated = await hosts.list({}, { after: nameOf(some[0] - 1), limit: some.length });
+      const migrated = await hosts.list({ after: nameOf(some[0] - 1) }, some.length);
       expect(migrated).toEqual(some.map((number) => renamed(hostInFormat1(model, number))));
     }
     const those = (fits: (number: number) => boolean) => numbers.filter(fits).map(nameOf);

@@ -9,7 +9,7 @@ import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { durationPattern, parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
-import { numberIn, pageOf, pageSize, pageStart } from '../common/page.ts';
+import { pageOf, pageSize, pageStart } from '../common/page.ts';
 import type { Scope } from '../model/reach.ts';
 import type { EventFilter } from '../store/events.ts';
 import type { Hints, Reads } from '../store/store.ts';
@@ -63,7 +63,7 @@ export async function listOperations(
   query: QueryOf<'GET /operations'>,
   scope: Scope,
 ): Promise<ReplyOf<'GET /operations'>> {
-  const found = await store.operations.list(query, scope, pageSize(query) + 1, numberIn(query.cursor));
+  const found = await store.operations.list(query, scope, pageStart(query), pageSize(query) + 1);
   const { rows, nextCursor } = pageOf(found, query, ({ position }) => position);
   return { operations: rows.map(({ operation }) => operation), nextCursor };
 }

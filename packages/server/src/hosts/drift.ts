@@ -29,7 +29,7 @@ export async function listDrift(
 ): Promise<ReplyOf<'GET /drift'>> {
   const { host, namespace, cursor } = query;
   const drifted = { drifted: true, namespaces: scope, names: host === undefined ? undefined : [host] } as const;
-  const found = await store.hosts.list(drifted, { after: cursor, limit: pageSize(query) + 1 });
+  const found = await store.hosts.list({ ...drifted, after: cursor }, pageSize(query) + 1);
   const { rows, nextCursor } = pageOf(found, query, ({ name }) => name);
   const repairs = { host, namespace, cause: 'drift', outcome: 'succeeded', limit: latestRepairs } as const;
   return {

@@ -70,24 +70,18 @@ function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
 
 /** The hosts after the cursor that fit all but the filters on facts and packages, in batches. */
 async function* batchesOf(store: ListedStore, filter: HostFilter, scope: Scope): AsyncGenerator<HostStatus[]> {
-  const { label: labels, policy, search: nameContains, connected, cursor: after = '' } = filter;
-  const query = {
-    namespaces: scope,
-    labels,
-    policy,
-    nameContains,
-    connected,
-    states: scope ? undefined : filter.state,
-  };
-  if (!scope && !filter.fact && !filter.package) {
-    return yield store.hosts.statuses(query, { after, limit: pageSize(filter) + 1 });
+  const { label: labels, policy, search: nameContains, connected, cursor: after } = filter;
+  const states = scope ? undefined : filter.state;
+  const query = { namespaces: scope, labels, policy, nameContains, connected, states, after };
+  if (!scope && !filter.fact && filter.package === undefined) {
+    return yield store.hosts.statuses(query, pageSize(filter) + 1);
   }
-  for (const names of chunks((await store.hosts.names(query)).filter((name) => name > after))) {
+  for (const names of chunks(await store.hosts.names(query))) {
     const batch = { ...query, names };
     if (scope) {
       const hosts = (await store.hosts.list(batch)).map((host) => limitedTo(host, scope));
       yield hosts.filter((host) => fitsAsSeen(host, filter)).map(statusOf);
-    } else yield store.hosts.statuses(batch, { after, limit: names.length });
+    } else yield store.hosts.statuses(batch, names.length);
   }
 }
 

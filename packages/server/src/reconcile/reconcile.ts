@@ -1,5 +1,5 @@
 // The reconciler keeps each host's catalog up to date with its inputs: revisions, labels, facts, store values and the
-// rest of the fleet. Whoever changes an input only marks the hosts dirty (store/dirty.ts). The reconciler takes them in
+// rest of the fleet. Whoever changes an input only marks the hosts dirty (store/hosts/dirty.ts). The reconciler takes them in
 // batches, compiles outside any transaction (decide.ts), and then commits, unless a namespace or the host's catalog has
 // changed meanwhile. A host whose decision is dropped stays dirty, and comes again. wake.ts marks the hosts that wait
 // for something which no write of their own announces.

@@ -23,7 +23,7 @@ function revisionsAssigned({ target, assignments, previous }: Placement): number
 /** What each host is assigned, and what it last reported on. */
 export async function readHostNeeds(sweep: Sweep): Promise<HostNeeds> {
   const needs: HostNeeds = { revisions: new Set(), policies: new Set() };
-  const read = (last?: Host) => sweep.store.hosts.list({}, { after: last?.name, limit: limits.hostsPerBatch });
+  const read = (last?: Host) => sweep.store.hosts.list({ after: last?.name }, limits.hostsPerBatch);
   for await (const hosts of sweep.pages(read)) {
     for (const { desired, report } of hosts) {
       for (const digest of digestsOf(desired)) needs.policies.add(digest);

@@ -5,8 +5,6 @@ import { findRow, parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
-export type { Grant };
-
 export interface Namespace {
   name: string;
   /** The last completed revision, which a host should have unless `targets` says otherwise. 0 is the empty site. */

@@ -31,12 +31,8 @@ export interface HostQuery {
   dirty?: true;
   /** The apply or rollback of this id affected it, or a later one did. */
   changedSince?: number;
-}
-
-/** Hosts are in the order of their names. */
-export interface HostPage {
-  after: string | undefined;
-  limit: number;
+  /** Its name sorts after this. Hosts are listed in the order of their names, so this is a page's cursor. */
+  after?: string;
 }
 
 export const statesBut = (...others: HostState[]): HostState[] =>
@@ -59,6 +55,7 @@ export function hostsFitting(query: HostQuery, table: keyof Tables = 'host_catal
     else all.push(rowByRow ? sql`exists (${rows} and host = ${sql.id(table)}.host)` : sql`host in (${rows})`);
   };
   if (names) all.push(oneOf('host', names));
+  if (query.after) all.push(sql`host > ${query.after}`);
   if (nameContains) all.push(contains('host', nameContains));
   if (namespaces) has('host_assignments', oneOf('namespace', namespaces));
   for (const [key, value] of labels.map((pair) => splitAt(pair, '=')))
@@ -96,15 +93,14 @@ export const hostReads = (db: Database) => ({
 
   heads: (names: readonly string[]): Promise<Map<string, HostHead>> => readNamed(db, 'head', names),
 
-  async list(query: HostQuery, page?: HostPage): Promise<Host[]> {
-    const where = sql<SqlBool>`${hostsFitting(query)} and host > ${page?.after ?? ''}`;
-    const rows = await selectHosts(db, 'whole', where, page && sql`order by host limit ${page.limit}`);
+  async list(query: HostQuery, limit = Number.MAX_SAFE_INTEGER): Promise<Host[]> {
+    const rows = await selectHosts(db, 'whole', hostsFitting(query), sql`order by host limit ${limit}`);
     return rows.map((row) => decodeHost<Host>(row).host);
   },
 
-  async statuses(query: HostQuery, { after = '', limit }: HostPage): Promise<HostStatus[]> {
+  async statuses(query: HostQuery, limit: number): Promise<HostStatus[]> {
     const fitting = db.selectFrom('host_states').select(['host', 'record']).where(hostsFitting(query, 'host_states'));
-    const rows = await fitting.where('host', '>', after).orderBy('host').limit(limit).execute();
+    const rows = await fitting.orderBy('host').limit(limit).execute();
     const stored = rows.map((row) => parseRecord<StateRecord>(row).status);
     // A migrated host has no stored status until it is next edited.
     const migrated = await readNamed(

@@ -38,8 +38,8 @@ export const operationReads = (db: Database) => ({
   async list(
     { host, namespace, resource, cause, outcome }: OperationFilter,
     namespaces: string[] | undefined,
+    before: number,
     limit: number,
-    before = Number.MAX_SAFE_INTEGER,
   ): Promise<{ position: number; operation: OperationEntry }[]> {
     const rows = await db
       .selectFrom('operations')
