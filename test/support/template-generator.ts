@@ -169,7 +169,7 @@ export const fullGrammar = extended(ansibleGrammar, {
   number: choices`
     «digit» ¦ 0 ¦ 2.0 ¦ 0.1 ¦ 1e21 ¦ 1.5e-7 ¦ 2.5E3 ¦ n ¦ ratio ¦ true ¦ 9007199254740991 ¦ 18446744073709551616 ¦ 0b11 ¦ 0o17 ¦ (-«number»)
     («number» «sign» «number») ¦ («number» «sign» «number») ¦ «number» «sign» «number» «sign» «number» ¦ («number» | «numberFilter»)
-    («digit».«digit»«digit» ** «digit».«digit») ¦ («digit» ** 70) ¦ («number» ** «digit»)`,
+    ((«digit».«digit»«digit» ** «digit».«digit») | round(6)) ¦ («digit» ** 70) ¦ («number» ** «digit»)`,
   sign: choices`+ ¦ - ¦ * ¦ / ¦ // ¦ % ¦ **`,
   numberFilter: choices`int ¦ float ¦ abs ¦ round ¦ round(2)`,
   any: choices`

@@ -44,11 +44,14 @@ const libraryWords = /^This template failed|Syntax error|Invalid operation|ran o
 const inexactPlace = /at or after this line|Unknown block|recursion limit|ran out of memory/;
 /** The release could not pass a whole number between 2^53 and 2^64 to a filter or one past 2^31 to range(), or read a very long sum. */
 const liftedLimits = /can't be represented as a JavaScript number|number to isize|exceeds maximum recursion/;
+/** A power that shows its last digit is refused, as docs/upgrading.md says. */
+const doubtfulPower = /^The result depends on the last digit/;
 
 /** Says whether the release rendered the case, and how this commit differs from it, if it does. */
 export function compareWith(Released: Engine, generated: GeneratedCase, asFile: boolean) {
   const [then, now] = [outcomeOf(Released, generated, asFile), outcomeOf(TemplateSet, generated, asFile)];
   const verdict = (isSame: boolean) => ({ rendered: !then.failure, difference: isSame ? undefined : { then, now } });
+  if (doubtfulPower.test(now.failure?.message ?? '')) return { rendered: false, difference: undefined };
   if (!then.failure) return verdict(canonicalJson(then) === canonicalJson(now));
   if (then.sensitive && now.failure && (!now.sensitive || /hunter2/i.test(describeFailure(now.failure))))
     return verdict(false);

@@ -124,6 +124,47 @@ describe('where it differs from Jinja, as docs/templates.md says', () => {
   ])('%j', (source, expected) => expect(render(source, names, { 'sets.j2': '{% set a = 2 %}' })).toEqual(expected));
 });
 
+describe('as release 0.1.0 had it', () => {
+  const more = { ...names, text: 'a😀b', half: 'a\ud83d' };
+  const cut = 'text | truncate(2, true, "", 0)';
+  const unusedBlock = '{% if false %}{% block row %}{{ u.name | default("?") }}{% endblock %}{% endif %}';
+
+  test.each([
+    [`{{ ${cut} | to_json }}`, '"a\\ud83d"'],
+    [`{% set short = ${cut} %}{{ short | to_json }} {{ short | urlencode }}`, '"a\\ufffd" a%EF%BF%BD'],
+    [`{{ {"a": [${cut}]} }}`, { a: ['a\ufffd'] }],
+    ['{% for c in text | regex_findall(".") %}{{ c | to_json }}{% endfor %}', '"a""\\ufffd""\\ufffd""b"'],
+    [`{{ ${cut} | capitalize | to_json }}`, '"A\\ufffd"'],
+    ['<{{ half }}>', '<a\ud83d>'],
+    ['<{{ half -}}>', '<a\ufffd>'],
+    [`{% for u in data.users %}{{ self.row() }}{% endfor %}${unusedBlock}`, '??'],
+    ['{% set ns = namespace() %}{% set ns.me = ns %}{{ ns.me is defined }} {{ ns == ns }}', 'true true'],
+    ['{% set comma = joiner() %}{{ comma is defined }} {{ "yes" if comma }}', 'true yes'],
+    ['{% for range in [] %}{% endfor %}{{ range is defined }}', 'true'],
+    ['{% for a in [[[]]] recursive %}{{ (loop(a) | trim) ~ "x" if a }}{% else %}{% endfor %}', 'x'],
+    ['{% set _missing = [1] %}{{ _missing }}', '[1]'],
+    ['{{ false and 1 // 0 }}', false],
+    ['{{ 1.5 ** 3 }} {{ 4 ** 1.5 }} {{ 2 ** 0.5 }} {{ 0.5 ** -10 }}', '3.375 8 1.4142135623730951 1024'],
+    ['{{ (12 ** 0.7) | int }} {{ (1.1 ** 7 - 1.3 ** 2.5) | round(6) }}', '5 0.021821'],
+  ])('%j', (source, expected) => expect(render(source, more)).toEqual(expected));
+
+  test.each([
+    ['{% set comma = joiner() %}{{ comma }}', 'A function is no value'],
+    ['{% set namespace = namespace | default("a") %}{{ namespace }}', 'A function is no value'],
+    ['{% for a in [[]] recursive %}{{ "x" ~ loop(a) }}{% else %}{% endfor %}', 'must come first'],
+    ['{% macro m() %}{% extends "base" %}{% endmacro %}{{ m() }}', "can't stand inside"],
+    ['{% filter upper %}{% extends "base" %}{% endfilter %}', "can't stand inside"],
+    ['{% call dict() %}{% endcall %}', 'needs a call of a macro'],
+    ['{{ 0 and 1 // 0 }}', 'divide by zero'],
+    ['{% set _outer = 1 %}{{ key }}', '"_outer" is reserved'],
+    ['{% set _missing = 1 %}{% set m = {} %}{{ m.a | default(0) }}', '"_missing" is reserved'],
+    ['{{ 12 ** 0.7 }}', 'last digit'],
+    ['{{ 12 ** 0.7 - 13 ** 0.7 }}', 'last digit'],
+  ])('or else an error, as docs/upgrading.md lists: %j', (source, message) => {
+    expect(() => render(source, more, { base: '' })).toThrow(message);
+  });
+});
+
 describe('an undefined name', () => {
   test.each([
     '{{ nope }}',
@@ -219,6 +260,12 @@ describe('limits', () => {
     [`{{ ${'1 + 1 - '.repeat(450)}1 }}`, 1],
   ])('%# is within them', (source, expected) => expect(render(source)).toBe(expected));
 
+  test('a glance at a large value counts as little work', () => {
+    const large = { text: 'x'.repeat(4_000_000), list: Array(100_000).fill(0) };
+    const glances = 'list is defined and text | default("") and text.startswith("x") and text | trim is string';
+    expect(render(`{% for i in range(20000) if not (${glances}) %}no{% endfor %}`, large)).toBe('');
+  });
+
   test('a refusal names the file and the line', () => {
     const files = { 'big.j2': '\n\n{{ "x" * 1000000000 }}' };
     expect(() => render('{% include "big.j2" %}', {}, files)).toThrow(/^templates\/big.j2:3:1 .*, the limit/);
@@ -258,6 +305,11 @@ describe('limits', () => {
       '{% set l = [] %}{% for i in range(999) %}{% do l.append("x" * 9000000) %}{% endfor %}',
       'its values take more than',
     ],
+    [
+      '{% set l = ["x" * 2000] %}{{ l | to_yaml }}{% for i in range(999) %}{% do l.append("x" * 9000000) %}{% endfor %}',
+      'its values take more than',
+    ],
+    ['{{ range(9) | map("center", 9000000) | map("ipaddr") }}', 'works through more than'],
     ['{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}', 'nests more than 1000 deep'],
     ['{% set ns = namespace() %}{% set ns.me = [ns] %}{{ ns == ns.me[0] }}', 'nests more than 1000 deep'],
     ['{{ ("[" * 9999 + "]" * 9999) | from_json }}', 'nests more than 1000 deep'],
@@ -277,6 +329,9 @@ describe('limits', () => {
       '[1] | slice(1000000000)',
       '[1] | union(long * 200)',
       '(long * 16) | sort',
+      'range(99999) | map(attribute="a", default=long) | sort',
+      'range(99999) | zip_longest([], fillvalue=long) | unique',
+      'range(99999) | zip_longest([], fillvalue=long) | urlencode',
       '("- a\\n" * 4000000) | from_yaml',
       '([[1]] * 99) | to_json(indent=9999999)',
       '([[1]] * 99) | to_yaml(indent=9999999)',

@@ -6,6 +6,7 @@
 // `inspect.ts` reads the same tree without running it, for `validate`. What a release rendered must render the same
 // for good, oddities included: docs/templates.md lists them, and test/upgrade/templates.test.ts compares.
 import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@trueup/shared/errors';
 import type { SiteTemplate } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
@@ -16,6 +17,7 @@ import { type Answer, type Failure, RenderStopped, type Scope, withoutDetail } f
 import { type DataNames, dataNames } from './syntax/names.ts';
 import { type ParsedTemplate, parseCondition, parseTemplate } from './syntax/parse-template.ts';
 import { TemplateSyntaxError } from './syntax/tokens.ts';
+import { Powers } from './values/power.ts';
 
 type Form = 'template' | 'expression';
 
@@ -76,7 +78,23 @@ export class TemplateSet {
   }
 
   private render(template: Template, names: DataNames, place: Place, scope: Scope): Answer {
-    const interpreter = new Interpreter(template, scope, place, names, this.load);
+    const powers = new Powers(0);
+    const answer = this.run(template, names, place, scope, powers);
+    for (let trial = 1; trial < powers.trials; trial++) {
+      const other = this.run(template, names, place, scope, new Powers(trial));
+      if (isDeepStrictEqual(answer, other)) continue;
+      const message = 'The result depends on the last digit of a "**" of floats. Round it, as in (x ** y) | round(6).';
+      const at = template.file === undefined ? place : { file: template.file, line: 1, column: 1 };
+      return {
+        failure: { kind: 'error', message, place: at },
+        sensitive: Boolean(answer.sensitive || other.sensitive),
+      };
+    }
+    return answer;
+  }
+
+  private run(template: Template, names: DataNames, place: Place, scope: Scope, powers: Powers): Answer {
+    const interpreter = new Interpreter(template, scope, place, names, powers, this.load);
     try {
       return { value: interpreter.render(), sensitive: interpreter.sensitive };
     } catch (error) {

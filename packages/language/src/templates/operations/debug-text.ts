@@ -1,7 +1,7 @@
 // A second way to print, in which `none` shows and floats keep their point. `pprint` uses it, and so do `capitalize` and
 // `{% filter %}` for what is not text.
 import type { Json } from '@trueup/shared/json';
-import { compareCodePoints } from '../values/data.ts';
+import { inLoopOrder } from '../values/data.ts';
 import { checkDepth, joinChecked } from '../values/size.ts';
 
 const escapes: Record<string, string> = {
@@ -44,7 +44,7 @@ export function quotedText(value: Json, margin?: string, depth = 0): string {
   const items = Array.isArray(value)
     ? joinChecked(value, between, (item) => quotedText(item, inner, depth + 1))
     : joinChecked(
-        Object.entries(value).sort(([a], [b]) => compareCodePoints(a, b)),
+        inLoopOrder(Object.entries(value)),
         between,
         ([key, item]) => `${quotedText(key)}: ${quotedText(item, inner, depth + 1)}`,
       );

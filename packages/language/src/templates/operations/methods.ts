@@ -1,6 +1,6 @@
 import type { Json } from '@trueup/shared/json';
-import { areEqual, asList, asMap, asNumber, asText, childOf, entriesOf, toText } from '../values/data.ts';
-import { joinChecked } from '../values/size.ts';
+import { areEqual, asList, asMap, asNumber, asText, childOf, entriesOf, toText, wellFormed } from '../values/data.ts';
+import { joinChecked, noteWork } from '../values/size.ts';
 import { debugText } from './debug-text.ts';
 import { escapeRegex } from './filters/regex.ts';
 import { capitalize, linesOf, replace, split, strip } from './filters/text.ts';
@@ -10,6 +10,12 @@ import { type Given, type Operation, takes } from './operation.ts';
 function listToChange(value: Json): Json[] {
   if (!Array.isArray(value)) throw new Error('Only a list has this method.');
   return value;
+}
+
+function spliced(list: Json[], at: number, dropped: number, ...added: Json[]): void {
+  // The items after it all move.
+  noteWork(at < 0 ? Math.min(-at, list.length) : Math.max(0, list.length - at));
+  list.splice(at, dropped, ...added);
 }
 
 function returningNone(change: (target: Json, args: Json[]) => unknown): (target: Json, args: Json[]) => Json {
@@ -25,7 +31,7 @@ function pop(target: Json, [key = -1, fallback]: Json[]): Json {
     if (fallback === undefined) throw new Error('The item is not there.');
     return fallback;
   }
-  if (Array.isArray(target)) target.splice(asNumber(key), 1);
+  if (Array.isArray(target)) spliced(target, asNumber(key), 1);
   else delete asMap(target)[toText(key)];
   return found;
 }
@@ -35,7 +41,7 @@ export const mutatingMethods: ReadonlyMap<string, (target: Json, args: Json[]) =
   Object.entries({
     append: returningNone((list, [item = null]) => listToChange(list).push(item)),
     extend: returningNone((list, [items]) => asList(items).map((item) => listToChange(list).push(item))),
-    insert: returningNone((list, [index, item = null]) => listToChange(list).splice(asNumber(index), 0, item)),
+    insert: returningNone((list, [index, item = null]) => spliced(listToChange(list), asNumber(index), 0, item)),
     pop,
     update: returningNone((map, [other]) =>
       Object.defineProperties(asMap(map), Object.getOwnPropertyDescriptors(asMap(other))),
@@ -65,7 +71,7 @@ function splitFromRight(value: Json, separator?: Json, count: Json = -1): Json {
 
 /** Unlike the filter, it starts a word after any punctuation. */
 function title(value: Json): string {
-  return debugText(value).replace(/[^!-/:-@[-`{-~\p{White_Space}]+/gu, (word) => {
+  return debugText(wellFormed(value)).replace(/[^!-/:-@[-`{-~\p{White_Space}]+/gu, (word) => {
     const [first = '', ...rest] = word;
     return first.toUpperCase() + rest.map((character) => character.toLowerCase()).join('');
   });

@@ -1,5 +1,6 @@
 import type { Json } from '@trueup/shared/json';
 import type { Failure } from '../scope.ts';
+import { noteWork } from '../values/size.ts';
 
 /** Stands where a value is missing. Only an operation that says so is given one; to any other, it is an error. */
 export class Undefined {
@@ -11,8 +12,6 @@ export type Maybe = Json | Undefined;
 export interface Given<Value = Json> {
   positional: Value[];
   named: ReadonlyMap<string, Value>;
-  /** Counts one operation against the render's limits. */
-  account(input: unknown, result: unknown): void;
 }
 
 /** A filter, a test or a method. It throws an Error with a sentence when its input is wrong. */
@@ -24,10 +23,7 @@ export type Operation =
 export type Operations = Record<string, Operation>;
 
 /** Arguments by position or by name, in the order of `names`. */
-export function bind<Value>(
-  names: readonly string[],
-  { positional, named }: Omit<Given<Value>, 'account'>,
-): (Value | undefined)[] {
+export function bind<Value>(names: readonly string[], { positional, named }: Given<Value>): (Value | undefined)[] {
   if (positional.length > names.length) throw new Error(`It takes at most ${names.length} arguments.`);
   for (const name of named.keys()) {
     if (!names.includes(name))
@@ -66,6 +62,7 @@ export class UndefinedUse extends Error {
 }
 
 export function defined(value: Maybe | Maybe[]): Json {
+  if (Array.isArray(value)) noteWork(value.length * 2);
   const hole = Array.isArray(value) ? value.find((item) => item instanceof Undefined) : value;
   if (hole instanceof Undefined) throw new UndefinedUse(hole);
   return value as Json;

@@ -1,6 +1,7 @@
 import type { Json } from '@trueup/shared/json';
 import { asList, asText, isTruthy } from '../values/data.ts';
-import { checkLength } from '../values/size.ts';
+import { checkLength, noteKept, noteWork, shallowBytes, slotBytes } from '../values/size.ts';
+import { costOf } from './costs.ts';
 import { addressFilters } from './filters/addresses.ts';
 import { choiceFilters } from './filters/choices.ts';
 import { formatFilters } from './filters/formats.ts';
@@ -23,11 +24,11 @@ function itemsOf(value: Maybe | Maybe[]): Maybe[] {
 /** Applies the filter or test that the first argument names to an item. */
 function namedIn(
   kind: Kind,
-  { positional: [name = null, ...positional], named, account }: Given<Maybe>,
+  { positional: [name = null, ...positional], named }: Given<Maybe>,
 ): (item: Maybe) => Maybe {
   const operation = operationFor(kind, asText(defined(name)));
   return (item) => {
-    const result = runOperation(operation, item, { positional, named, account });
+    const result = operation(item, { positional, named });
     return result instanceof Undefined ? result : defined(result);
   };
 }
@@ -47,10 +48,9 @@ const map: Operation = {
 function selection(keep: boolean, byAttribute: boolean): Operation {
   return {
     lenient: 'items',
-    run(value, { positional, named, account }) {
+    run(value, { positional, named }) {
       const rest = positional.slice(byAttribute ? 1 : 0);
-      const test =
-        rest.length > 0 ? namedIn('test', { positional: rest, named, account }) : (item: Maybe): Maybe => item;
+      const test = rest.length > 0 ? namedIn('test', { positional: rest, named }) : (item: Maybe): Maybe => item;
       const subject = (item: Maybe): Maybe => (byAttribute ? attributeOf(item, defined(positional[0] ?? null)) : item);
       return itemsOf(value).filter((item) => isTruthy(defined(test(subject(item)))) === keep);
     },
@@ -85,20 +85,24 @@ export function operationNames(kind: Kind): string[] {
   return [...tables[kind].keys()];
 }
 
-export function operationFor(kind: Kind, name: string): Operation {
+/** The operation as a function that checks what it is given, and counts against the render's limits. */
+export function operationFor(
+  kind: Kind,
+  name: string,
+): (value: Maybe | Maybe[], given: Given<Maybe>) => Maybe | Maybe[] {
   const operation = tables[kind].get(name);
   if (!operation) throw new Error(`There is no ${kind} "${name}".`);
-  return operation;
-}
-
-export function runOperation(operation: Operation, value: Maybe | Maybe[], given: Given<Maybe>): Maybe | Maybe[] {
-  checkLength(value);
-  if (operation.lenient !== 'value') {
-    if (!operation.lenient) defined(value);
-    defined(given.positional);
-    defined([...given.named.values()]);
-  }
-  const result = operation.run(value as Json, given as Given);
-  given.account(value, result);
-  return result;
+  const cost = costOf(name);
+  return (value, given) => {
+    checkLength(value);
+    if (operation.lenient !== 'value') {
+      if (!operation.lenient) defined(value);
+      defined(given.positional);
+      defined([...given.named.values()]);
+    }
+    noteWork(4 * slotBytes + cost * shallowBytes(value));
+    const result = operation.run(value as Json, given as Given);
+    if (result !== value) noteKept(shallowBytes(result) + (typeof result === 'object' ? shallowBytes(value) / 4 : 0));
+    return result;
+  };
 }

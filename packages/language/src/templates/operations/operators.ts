@@ -1,5 +1,6 @@
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { asList, asNumber, asText, childOf, toText } from '../values/data.ts';
+import { joinChecked } from '../values/size.ts';
 import { formatPercent } from './format-text.ts';
 import { type Operations, takes } from './operation.ts';
 
@@ -15,7 +16,7 @@ function slice(value: Json, start: Json = null, stop: Json = null, stride: Json 
   for (let at = start === null ? (step > 0 ? low : high) : clamp(start); (end - at) * step > 0; at += step) {
     picked.push(items[at] ?? null);
   }
-  return typeof value === 'string' ? picked.join('') : picked;
+  return typeof value === 'string' ? joinChecked(picked, '', String) : picked;
 }
 
 function remainder(value: Json, right: Json = null): Json {

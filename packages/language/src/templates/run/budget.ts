@@ -14,6 +14,7 @@ function stop(message: string, runaway = true): never {
 export class Budget {
   /** The open frames, and the values that the running statements have made so far. */
   readonly roots: Value[] = [];
+  kept = 0;
   private steps = 0;
   private depth = 0;
   private worked = 0;
@@ -61,7 +62,7 @@ export class Budget {
     if (typeof value !== 'string' && (typeof value !== 'object' || value === null)) return value;
     const bytes = isData(value) ? withinValueLimits(sizeOf(value)) : ownBytes(value);
     this.roots.push(value);
-    this.work(typeof value === 'string' ? bytes : Array.isArray(value) ? value.length * 4 * slotBytes : slotBytes);
+    this.work(typeof value === 'string' ? bytes / 4 : Array.isArray(value) ? value.length * 2 * slotBytes : slotBytes);
     this.allocatedSinceCount += bytes;
     if (this.allocatedSinceCount > limits.templateMemoryBytes / 4) this.countMemory();
     return value;

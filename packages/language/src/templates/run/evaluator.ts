@@ -16,7 +16,7 @@ import {
 import type { DataNames } from '../syntax/names.ts';
 import type { ParsedTemplate } from '../syntax/parse-template.ts';
 import { calculate, equals, float, mapOf, negate, whole } from '../values/arithmetic.ts';
-import { toText } from '../values/data.ts';
+import { toText, wellFormed } from '../values/data.ts';
 import {
   attribute,
   copyOf,
@@ -28,7 +28,8 @@ import {
   toData,
   type Value,
 } from '../values/objects.ts';
-import { sizeOf, slotBytes, withinValueLimits } from '../values/size.ts';
+import type { Powers } from '../values/power.ts';
+import { metered, sizeOf, slotBytes, withinValueLimits } from '../values/size.ts';
 import { Budget } from './budget.ts';
 import { Frame } from './frame.ts';
 import { documentedFunctions } from './functions.ts';
@@ -51,12 +52,14 @@ export abstract class Evaluator {
   /** With `template`, where the render is. A failure leaves both as they are, and so gets its place. */
   protected line = 1;
   private lastCopied: Json = null;
+  private lastAnswer: Json | undefined;
 
   constructor(
     protected template: Template,
     private readonly scope: Scope,
     private readonly start: Place,
     private readonly dataNames: DataNames,
+    private readonly powers: Powers,
   ) {
     this.budget.roots.push(this.frame);
   }
@@ -70,14 +73,14 @@ export abstract class Evaluator {
       : { file, line: this.line, column: 1 };
   }
 
-  protected value(expression: Expression): Value {
-    const value = this.evaluate(expression);
+  protected value(expression: Expression, isResult = false): Value {
+    const value = this.evaluate(expression, isResult);
     if (value instanceof Undefined) throw new UndefinedUse(value);
     return value;
   }
 
   protected data(expression: Expression): Json {
-    return finite(this.converted(this.value(expression)));
+    return finite(this.converted(this.value(expression, true)));
   }
 
   /** What `{% set NAME = … %}` stores. */
@@ -92,9 +95,12 @@ export abstract class Evaluator {
     return isPart ? new OwnCopy(this.lastCopied, false) : data;
   }
 
-  /** The list of a loop that reads only `paths` in each item. */
-  protected narrowed(list: Expression, paths: string[][]): Json {
-    if (lookUpOf(list) !== 'fleet') return this.data(list);
+  /**
+   * The list of a loop that reads only `paths` in each item. Only `fleet()` gains by narrowing. But a block that the loop
+   * calls sees the narrowed items, of any list.
+   */
+  protected narrowed(list: Expression, paths: string[][], hasBlocks: boolean): Json {
+    if (lookUpOf(list) !== 'fleet' && !hasBlocks) return wellFormed(this.data(list), true);
     const only: Step = {
       kind: 'operator',
       name: 'only',
@@ -102,16 +108,18 @@ export abstract class Evaluator {
       named: [],
       text: '',
     };
-    const { base, steps, line } = list.kind === 'chain' ? list : { base: list, steps: [], line: (list as Call).line };
-    return this.data({ kind: 'chain', base, steps: [...steps, only], line });
+    const { base, steps } = list.kind === 'chain' ? list : { base: list, steps: [] };
+    const line = 'line' in list ? list.line : this.line;
+    return wellFormed(this.data({ kind: 'chain', base, steps: [...steps, only], line }), true);
   }
 
   /** Applies a block's filters to its text. */
   protected filtered(text: string, filters: Chain): Json {
-    return this.data({ ...filters, base: { kind: 'literal', value: text } });
+    return wellFormed(this.data({ ...filters, base: { kind: 'literal', value: text } }));
   }
 
   protected areEqual(left: Value, right: Value): boolean {
+    if (left === right && !isData(left)) return true;
     // Converting also refuses a namespace that holds itself.
     if (typeof left === typeof right)
       this.budget.work(Math.min(sizeOf(toData(left)).bytes, sizeOf(toData(right)).bytes));
@@ -122,21 +130,24 @@ export abstract class Evaluator {
     return isData(value) ? value : this.budget.made(toData(value));
   }
 
-  /** Only the base or an argument of a chain may be undefined. Every other use goes through `value`. */
-  private evaluate(expression: Expression): Value | Undefined {
+  /**
+   * Only the base or an argument of a chain may be undefined. Every other use goes through `value`. What a chain gives
+   * loses its halves of surrogate pairs, unless it `isResult` of its whole tag.
+   */
+  private evaluate(expression: Expression, isResult = false): Value | Undefined {
     this.budget.work(slotBytes);
     if (expression.kind === 'literal') return literalValue(expression);
     this.budget.enter(levelsOf[expression.kind]);
     let value: Value | Undefined;
     switch (expression.kind) {
       case 'chain':
-        value = this.chain(expression.base, expression.steps, expression.line);
+        value = this.chain(expression.base, expression.steps, expression.line, isResult);
         break;
       case 'name':
-        value = this.chain(expression, [], expression.line);
+        value = this.chain(expression, [], expression.line, isResult);
         break;
       case 'call':
-        value = lookUpOf(expression) ? this.chain(expression, [], expression.line) : this.call(expression);
+        value = lookUpOf(expression) ? this.chain(expression, [], expression.line, isResult) : this.call(expression);
         break;
       case 'if':
         value = this.evaluate(expression.args[isTrue(this.value(expression.args[0])) ? 1 : 2]);
@@ -168,7 +179,7 @@ export abstract class Evaluator {
     for (let at = 1; at < args.length; at++) {
       const right = this.value(args[at] as Expression);
       if (name === '==' || name === '!=') result = this.areEqual(result, right) === (name === '==');
-      else result = this.budget.made(calculate(name, result, right));
+      else result = this.budget.made(calculate(name, result, right, this.powers));
     }
     return result;
   }
@@ -178,12 +189,17 @@ export abstract class Evaluator {
     for (let at = 0; ; at++) {
       const operand = this.value(args[at] as Expression);
       const holds = isTrue(operand);
-      if (name === 'and' && !holds) return args.slice(0, Math.max(2, at + 1)).every(isConstant) ? false : operand;
+      if (name === 'and' && !holds) {
+        if (operand === false || !args.slice(0, Math.max(2, at + 1)).every(isConstant)) return operand;
+        // Both constants are worked out, so `0 and 1 // 0` fails.
+        this.value(args[1] as Expression);
+        return false;
+      }
       if ((name === 'or' && holds) || at === args.length - 1) return operand;
     }
   }
 
-  private chain(base: Expression, steps: Step[], line: number): Value | Undefined {
+  private chain(base: Expression, steps: Step[], line: number, isResult: boolean): Value | Undefined {
     this.budget.step();
     const local = base.kind === 'name' ? this.local(base.name) : undefined;
     const keys =
@@ -191,6 +207,8 @@ export abstract class Evaluator {
     const reached = keys ? keys.reduce(attribute, local) : local;
     // Only a local name that goes through no operation keeps what JSON can't hold, such as a macro or a number as key.
     if (reached !== undefined && keys?.length === steps.length && !(reached instanceof OwnCopy)) return reached;
+
+    if (base.kind === 'name' && reached === undefined) this.refuseIfSet(local === undefined ? '_outer' : '_missing');
 
     const start = base.kind === 'name' ? null : this.baseOf(base, steps[0]);
     const ready = this.ready(steps);
@@ -202,10 +220,15 @@ export abstract class Evaluator {
     else result = this.fromLocal(reached, ready.slice(keys?.length), steps[(keys?.length ?? 0) - 1]?.text ?? base.name);
     if (result instanceof Undefined) result = new Undefined({ place: this.place(), ...result.failure });
     // What the site and the fleet give is there already, whatever its size.
-    else if (leadingKeys(steps) === steps.length || lookUpOf(base)) finite(result);
+    else if (leadingKeys(steps) === steps.length || lookUpOf(base) || result === this.lastAnswer) finite(result);
     else this.budget.made(finite(result));
     this.line = outerLine;
-    return result;
+    return isResult || result instanceof Undefined ? result : wellFormed(result, true);
+  }
+
+  /** Release 0.1.0 kept these names for itself, and gave their value in place of a var or of a missing key. */
+  private refuseIfSet(name: string): void {
+    if (this.frame.get(name) !== undefined) throw new Error(`"${name}" is reserved. Use another name.`);
   }
 
   /** A file sees the names of the template that includes it. An inline template sees only those that it defines. */
@@ -243,7 +266,7 @@ export abstract class Evaluator {
   }
 
   private fromBase(base: Expression, start: Maybe | Maybe[], steps: ReadyStep[]): Maybe {
-    if (base.kind !== 'call' || !lookUpOf(base)) return runSteps(start, steps, this.budget);
+    if (base.kind !== 'call' || !lookUpOf(base)) return runSteps(start, steps);
     const argument = start as Json;
     if (base.callee === 'fleet') {
       const key = `fleet(${JSON.stringify([argument, steps])})`;
@@ -255,7 +278,7 @@ export abstract class Evaluator {
       'The secret',
       base.args[0]?.kind === 'literal',
     );
-    return runSteps(secret, steps, this.budget);
+    return runSteps(secret, steps);
   }
 
   /** The scope is asked for the whole path, so that the template depends on nothing else under that name. */
@@ -263,21 +286,24 @@ export abstract class Evaluator {
     const keys = ready.slice(0, leadingKeys(steps));
     const written = keys.every((_key, index) => steps[index]?.args[0]?.kind === 'literal');
     const value = this.ask(nameQuestion(name, keys.map(keyOf)), keys.at(-1)?.text ?? name, written);
-    return runSteps(value, ready.slice(keys.length), this.budget);
+    return runSteps(value, ready.slice(keys.length));
   }
 
   private fromLocal(value: Value | undefined, steps: ReadyStep[], text: string): Maybe {
     if (!(value instanceof OwnCopy)) {
-      return runSteps(value === undefined ? undefinedName(text) : this.converted(value), steps, this.budget);
+      // The test needs no JSON of the value, which a function or a namespace that holds itself doesn't have.
+      if (value !== undefined && steps[0]?.kind === 'test' && /^(un)?defined$/.test(steps[0].name))
+        return runSteps(true, steps);
+      return runSteps(value === undefined ? undefinedName(text) : this.converted(value), steps);
     }
     const keys = leadingKeys(steps);
     const step = steps[keys];
     const change = step?.kind === 'method' && value.isMutable ? mutatingMethods.get(step.name) : undefined;
-    if (!step || !change) return this.snapshot(runSteps(value.data, steps, this.budget));
-    const target = defined(runSteps(value.data, steps.slice(0, keys), this.budget));
+    if (!step || !change) return this.snapshot(runSteps(value.data, steps));
+    const target = defined(runSteps(value.data, steps.slice(0, keys)));
     // What goes in is copied, so that a later change can't reach the host's data through it.
     const args = step.args.map((arg) => this.ownCopy(defined(arg)).data);
-    return this.snapshot(runSteps(change(target, args), steps.slice(keys + 1), this.budget));
+    return this.snapshot(runSteps(change(target, args), steps.slice(keys + 1)));
   }
 
   /** A part of an `OwnCopy` may change later, so its reader gets a copy. */
@@ -297,6 +323,8 @@ export abstract class Evaluator {
   private ask(question: Question, text: string, written: boolean): Maybe {
     const { value, failure: found, sensitive } = this.scope.ask(question);
     const failure = found && written && !found.place ? { kind: found.kind, message: describeFailure(found) } : found;
+    this.budget.work(question.key.length * 4);
+    this.lastAnswer = value;
     if (sensitive) this.sensitive = true;
     if (failure?.kind === 'undefined' || failure?.kind === 'pending') return new Undefined(failure);
     if (failure) throw new RenderStopped(failure);
@@ -330,7 +358,7 @@ function namedKeys(steps: Step[]): string[] {
 function viewOf(steps: ReadyStep[]): (hosts: Json[]) => Answer {
   return (hosts) => {
     try {
-      const value = runSteps(hosts, steps, new Budget());
+      const value = metered(new Budget(), () => runSteps(hosts, steps));
       return value instanceof Undefined ? { failure: value.failure } : { value };
     } catch (error) {
       return { failure: { ...failureOf(error), kind: 'error' } };

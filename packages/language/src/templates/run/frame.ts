@@ -1,4 +1,5 @@
 import { type Loop, Namespace, RuntimeObject, type Value } from '../values/objects.ts';
+import { functions } from './functions.ts';
 
 /**
  * The names of a template, a loop, a `with`, a block or a macro's call. An `if` has no frame, and an included template
@@ -21,7 +22,7 @@ export class Frame extends RuntimeObject {
   override get(name: string): Value | undefined {
     let frame: Frame | Namespace | undefined = this;
     while (frame instanceof Frame && !frame.names.has(name)) frame = frame.outer;
-    return frame?.names.get(name);
+    return frame?.names.has(name) ? frame.names.get(name) : functions.get(name);
   }
 
   set(name: string, value: Value | undefined): void {

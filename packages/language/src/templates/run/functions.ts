@@ -59,8 +59,12 @@ function cycler(given: CallArguments): Value {
   return mapOf([['next', new Callable(() => items[calls++ % items.length] ?? null, list)]]);
 }
 
-export const functions: ReadonlyMap<string, (given: CallArguments) => Value> = new Map(
-  Object.entries({ range, dict: (given: CallArguments) => mapOf(entriesGiven(given)), namespace, joiner, cycler }),
+function dict(given: CallArguments): Value {
+  return mapOf(entriesGiven(given));
+}
+
+export const functions: ReadonlyMap<string, Callable> = new Map(
+  Object.entries({ range, dict, namespace, joiner, cycler }).map(([name, call]) => [name, new Callable(call)]),
 );
 
 /** A file that reads one of these names, and doesn't define it, means the site's var, even if its includer defines it. */

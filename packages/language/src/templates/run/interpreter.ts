@@ -19,10 +19,10 @@ import {
   Namespace,
   type Value,
 } from '../values/objects.ts';
-import { checkBytes, slotBytes } from '../values/size.ts';
+import type { Powers } from '../values/power.ts';
+import { checkBytes, metered, slotBytes } from '../values/size.ts';
 import { Evaluator, type Template } from './evaluator.ts';
 import { Frame } from './frame.ts';
-import { functions } from './functions.ts';
 
 /** Finds the file that `from` means by a name. */
 export type Loader = (name: string, from: string | undefined) => Template | undefined;
@@ -55,18 +55,21 @@ export class Interpreter extends Evaluator {
     scope: Scope,
     start: Place,
     dataNames: DataNames,
+    powers: Powers,
     private readonly load: Loader,
   ) {
-    super(template, scope, start, dataNames);
+    super(template, scope, start, dataNames, powers);
   }
 
   /** An inline template that is one expression gives that expression's value. */
   render(): Json {
     const { single, file } = this.template;
-    if (single && file === undefined) return this.data(single);
-    this.addBlocks(this.template);
-    this.runWithParents(this.template, this.template.body);
-    return this.output ?? '';
+    return metered(this.budget, () => {
+      if (single && file === undefined) return this.data(single);
+      this.addBlocks(this.template);
+      this.runWithParents(this.template, this.template.body);
+      return this.output ?? '';
+    });
   }
 
   private run(body: Body): void {
@@ -94,16 +97,17 @@ export class Interpreter extends Evaluator {
     else if (tag.kind === 'capture' || tag.kind === 'filter') this.runCaptured(tag);
     else if (tag.kind === 'with') this.runWith(tag);
     else if (tag.kind === 'macro') this.frame.set(tag.macro.name, this.define(tag.macro, tag.body));
-    else if (tag.kind === 'call') this.write(debugText(this.converted(this.call(tag.call, tag))), 0);
+    else if (tag.kind === 'call') this.runCallBlock(tag);
     else if (tag.kind === 'block') this.runBlock(tag.name);
-    else if (tag.kind === 'extends') this.extend(tag.template);
+    else if (tag.kind === 'extends') this.extend(tag);
     else if (tag.kind === 'include') this.include(this.find(tag.template, tag.optional));
     else if (tag.kind === 'import' || tag.kind === 'from') this.import(tag);
   }
 
+  /** Half a surrogate pair is left alone in a plain inline string, as in the value of a single expression. */
   private print(text: string): void {
-    // A filter may have cut a character in half.
-    this.write(text.toWellFormed(), text.length);
+    const { file, onlyPrints } = this.template;
+    this.write(onlyPrints && file === undefined ? text : text.toWellFormed(), text.length);
   }
 
   private write(text: string, printed: number): void {
@@ -186,7 +190,9 @@ export class Interpreter extends Evaluator {
 
   private runFor(tag: TagOf<'for'>): void {
     this.budget.enter(2);
-    const list = tag.paths ? this.narrowed(tag.list, tag.paths) : this.value(tag.list);
+    const list = tag.paths
+      ? this.narrowed(tag.list, tag.paths, this.inheritance.blocks.size > 0)
+      : this.value(tag.list);
     const rounds = this.runLoop(tag, tag.test ? this.itemsThatPass(tag, tag.test, list) : list);
     if (rounds === 0 && tag.clauses[0]) this.run(tag.clauses[0].body);
     this.budget.leave(2);
@@ -218,7 +224,7 @@ export class Interpreter extends Evaluator {
   private runLoop(tag: TagOf<'for'>, list: Value): number {
     const items = this.itemsOf(list);
     const depth = this.frame.loop?.recurse ? this.frame.loop.depth + 1 : 0;
-    const recurse = tag.recursive ? this.runLoop.bind(this, tag) : undefined;
+    const recurse = tag.recursive ? this.recurse.bind(this, tag) : undefined;
     const loop = new Loop(items, typeof list === 'string' ? undefined : items.length, depth, recurse);
     const outer = this.enterFrame();
     this.frame.loop = loop;
@@ -233,7 +239,16 @@ export class Interpreter extends Evaluator {
     return items.length;
   }
 
-  private callLoop(loop: Loop, method: string | undefined, { positional, named }: CallArguments): Value {
+  /** Release 0.1.0 lost the operands before such a call, so no result could match what it gave. */
+  private recurse(tag: TagOf<'for'>, list: Value, isFirstOperand: boolean): void {
+    if (tag.clauses.length > 0 && !isFirstOperand)
+      throw new Error(
+        'In a loop with {% else %}, loop(…) must come first in its expression. Give it a tag of its own.',
+      );
+    this.runLoop(tag, list);
+  }
+
+  private callLoop(loop: Loop, call: Call, method: string | undefined, { positional, named }: CallArguments): Value {
     const args = named.size > 0 ? [...positional, mapOf([...named])] : positional;
     if (method === 'cycle' && args.length > 0) return args[loop.index % args.length] ?? null;
     if (method === 'changed') {
@@ -245,7 +260,7 @@ export class Interpreter extends Evaluator {
     if (!loop.recurse || args.length !== 1) throw new Error('loop() takes one list, in a loop that is "recursive".');
     const outer = this.startCapture();
     const { line } = this;
-    loop.recurse(args[0] ?? null);
+    loop.recurse(args[0] ?? null, call.isFirstOperand === true);
     this.line = line;
     return this.endCapture(outer);
   }
@@ -262,13 +277,19 @@ export class Interpreter extends Evaluator {
     const given = this.argumentsOf(call);
     if (block) given.named.set('caller', this.define(block.macro, block.body));
     const owner = this.frame.get(name);
-    if (owner instanceof Loop) return this.callLoop(owner, method, given);
+    if (owner instanceof Loop) return this.callLoop(owner, call, method, given);
     const found = method === undefined ? owner : attribute(owner, method);
-    if (found instanceof Callable) return found.call(given);
-    if (found !== undefined) throw new Error(`${callee} is ${describe(found)}, which can't be called.`);
-    const builtIn = functions.get(callee);
-    if (!builtIn) throw new Error(`The function or macro ${callee} is unknown.`);
-    return this.budget.made(builtIn(given));
+    if (found === undefined) throw new Error(`The function or macro ${callee} is unknown.`);
+    if (!(found instanceof Callable)) throw new Error(`${callee} is ${describe(found)}, which can't be called.`);
+    const result = found.call(given);
+    // A macro's text was counted when its capture ended.
+    return typeof result === 'string' ? result : this.budget.made(result);
+  }
+
+  private runCallBlock(tag: TagOf<'call'>): void {
+    const text = this.call(tag.call, tag);
+    if (typeof text !== 'string') throw new Error('{% call %} needs a call of a macro.');
+    this.write(text, 0);
   }
 
   private argumentsOf({ args, named }: Call): CallArguments {
@@ -332,6 +353,7 @@ export class Interpreter extends Evaluator {
     const value = this.data(names);
     const wanted = (Array.isArray(value) ? value : [value]).map(asText);
     for (const name of wanted) {
+      this.budget.work(32 * (slotBytes + name.length));
       const found = this.load(name, this.template.file);
       if (found) return found;
     }
@@ -367,8 +389,9 @@ export class Interpreter extends Evaluator {
     }
   }
 
-  private extend(names: Expression): void {
-    const parent = this.find(names) as Template;
+  private extend({ template, isCaptured }: TagOf<'extends'>): void {
+    if (isCaptured) throw new Error("{% extends %} can't stand inside a macro, or a call, set or filter block.");
+    const parent = this.find(template) as Template;
     const { inheritance } = this;
     if (inheritance.parent) throw new Error('A template can extend only one other.');
     if (inheritance.extended.has(parent)) throw new Error(`${parent.file} is extended twice, which makes a cycle.`);

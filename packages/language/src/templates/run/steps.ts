@@ -1,12 +1,11 @@
 import { messageOf } from '@trueup/shared/errors';
 import type { Json } from '@trueup/shared/json';
-import { defined, type Given, type Maybe, missing, Undefined, UndefinedUse } from '../operations/operation.ts';
-import { operationFor, runOperation } from '../operations/operations.ts';
+import { defined, type Maybe, missing, Undefined, UndefinedUse } from '../operations/operation.ts';
+import { operationFor } from '../operations/operations.ts';
 import { type Failure, RenderStopped } from '../scope.ts';
 import type { Step } from '../syntax/expression.ts';
 import { childOf, toText } from '../values/data.ts';
-import { checkBytes, checkLength, shallowBytes, slotBytes, takeNotedWork } from '../values/size.ts';
-import type { Budget } from './budget.ts';
+import { checkLength, startKeeping } from '../values/size.ts';
 
 /** A step with the values of its arguments. */
 export interface ReadyStep extends Omit<Step, 'args'> {
@@ -28,20 +27,12 @@ export function failureOf(error: unknown): Failure {
 }
 
 /** A key of something undefined is undefined too, so that one `default` covers a whole path. */
-export function runSteps(start: Maybe | Maybe[], steps: readonly ReadyStep[], budget: Budget): Maybe {
+export function runSteps(start: Maybe | Maybe[], steps: readonly ReadyStep[]): Maybe {
   let value = start;
-  // A list can keep all that the steps before it made, so what they make counts as one value.
-  let madeBytes = 0;
-  const account = (input: unknown, result: unknown): void => {
-    budget.work(8 * slotBytes + shallowBytes(input) + shallowBytes(result) + takeNotedWork());
-    if (result !== input)
-      madeBytes += shallowBytes(result) + (typeof result === 'object' ? shallowBytes(input) / 4 : 0);
-    checkBytes(madeBytes);
-  };
-  takeNotedWork();
+  startKeeping();
   for (const step of steps) {
-    if (typeof value !== 'object') madeBytes = 0;
-    value = step.kind === 'key' ? childAt(value, step, budget) : runStep(value, step.kind, step, account);
+    if (typeof value !== 'object') startKeeping();
+    value = step.kind === 'key' ? childAt(value, step) : runStep(value, step.kind, step);
   }
   return value instanceof Undefined ? value : defined(value);
 }
@@ -50,10 +41,9 @@ export function keyOf({ args: [key = null] }: ReadyStep): string {
   return toText(defined(key));
 }
 
-function childAt(value: Maybe | Maybe[], step: ReadyStep, budget: Budget): Maybe {
+function childAt(value: Maybe | Maybe[], step: ReadyStep): Maybe {
   if (value instanceof Undefined) return value;
   checkLength(value);
-  if (typeof value === 'string') budget.work(value.length * slotBytes);
   const child = childOf(value as Json, keyOf(step));
   return child === undefined ? undefinedName(step.text) : child;
 }
@@ -62,12 +52,11 @@ function runStep(
   value: Maybe | Maybe[],
   kind: Exclude<Step['kind'], 'key'>,
   { name, args, named, text }: ReadyStep,
-  account: Given['account'],
 ): Maybe | Maybe[] {
   const count = args.length - named.length;
   const byName = new Map(named.map((each, index) => [each, args[count + index] ?? null]));
   try {
-    return runOperation(operationFor(kind, name), value, { positional: args.slice(0, count), named: byName, account });
+    return operationFor(kind, name)(value, { positional: args.slice(0, count), named: byName });
   } catch (error) {
     if (error instanceof UndefinedUse || error instanceof RenderStopped) throw error;
     throw new RenderStopped({ kind: 'error', message: `${text} failed.`, detail: messageOf(error) });

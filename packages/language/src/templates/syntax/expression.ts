@@ -26,6 +26,8 @@ export interface Call extends Arguments {
   kind: 'call';
   callee: string;
   line: number;
+  /** Set if no other value of its tag waits for its result. */
+  isFirstOperand?: boolean;
 }
 
 export type Expression =
@@ -49,6 +51,14 @@ export function walk(expression: Expression, visit: (each: Expression) => void):
     if (expression.base.kind !== 'name') walk(expression.base, visit);
     for (const step of expression.steps) for (const arg of step.args) walk(arg, visit);
   } else if ('args' in expression) for (const arg of expression.args) walk(arg, visit);
+}
+
+export function markFirstOperands(expression: Expression): void {
+  if (expression.kind === 'call') expression.isFirstOperand = true;
+  if (expression.kind === 'chain') markFirstOperands(expression.base);
+  if (!('args' in expression)) return;
+  const chooses = expression.kind === 'if' || (expression.kind === 'operator' && /^(and|or)$/.test(expression.name));
+  for (const arg of chooses ? expression.args : expression.args.slice(0, 1)) markFirstOperands(arg);
 }
 
 /** The name that an expression starts from, and the keys that follow it as far as they are written out. */

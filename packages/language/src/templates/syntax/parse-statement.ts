@@ -1,4 +1,4 @@
-import type { Call, Chain, Expression } from './expression.ts';
+import { type Call, type Chain, type Expression, markFirstOperands } from './expression.ts';
 import type { ExpressionParser } from './parse-expression.ts';
 import { TemplateSyntaxError, type TokenStream } from './tokens.ts';
 
@@ -37,7 +37,8 @@ type Statement =
   | { kind: 'macro'; macro: MacroDefinition }
   | { kind: 'call'; macro: MacroDefinition; call: Call }
   | { kind: 'block'; name: string }
-  | { kind: 'extends'; template: Expression }
+  /** `isCaptured`: it stands in a body whose text becomes a value. */
+  | { kind: 'extends'; template: Expression; isCaptured?: boolean }
   | { kind: 'include'; template: Expression; optional: boolean }
   | { kind: 'import'; template: Expression; alias: string }
   | { kind: 'from'; template: Expression; names: [name: string, alias: string][] }
@@ -226,6 +227,7 @@ export class TagParser {
   }
 
   private noted<Read extends Expression>(expression: Read): Read {
+    markFirstOperands(expression);
     this.expressions.push(expression);
     return expression;
   }

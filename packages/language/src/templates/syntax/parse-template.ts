@@ -14,6 +14,8 @@ export interface ParsedTemplate {
   binds: Set<string>;
   /** Set if the source is exactly one expression. */
   single: Expression | undefined;
+  /** Set for text with nothing but `{{ name… }}` in it, where every argument is a literal and no tag trims. */
+  onlyPrints?: boolean;
 }
 
 /** A tag, a comment or a raw block. */
@@ -47,6 +49,7 @@ export function parseTemplate(source: string): ParsedTemplate {
   const opening = /\{[{%#][-+]?/g;
   let [at, line] = [firstLine.length, countNewlines(firstLine) + 1];
   let trims: Markup['trims'] = options === '' ? 'newline' : 'nothing';
+  let onlyPrints = firstLine === '';
   opening.lastIndex = at;
   for (let match = opening.exec(source); match; match = opening.exec(source)) {
     const [opener] = match;
@@ -58,6 +61,7 @@ export function parseTemplate(source: string): ParsedTemplate {
     }
     tree.add(trimmed(text, trims, opener.endsWith('-')));
     tree.add(markup.content);
+    onlyPrints &&= opener === '{{' && !/[-+]/.test(source.charAt(markup.end - 3)) && printsName(markup.content);
     if (match.index === 0 && markup.end === source.length && opener.startsWith('{{')) {
       tree.template.single = tree.template.tags[0]?.expressions[0];
     }
@@ -66,7 +70,14 @@ export function parseTemplate(source: string): ParsedTemplate {
     trims = markup.trims;
   }
   tree.add(trimmed(source.slice(at), trims, false));
+  tree.template.onlyPrints = onlyPrints;
   return tree.finish();
+}
+
+function printsName(piece: string | Tag): boolean {
+  if (typeof piece === 'string' || piece.kind !== 'print') return false;
+  const { base, steps } = piece.value.kind === 'chain' ? piece.value : { base: piece.value, steps: [] };
+  return base.kind === 'name' && steps.every(({ args }) => args.every(({ kind }) => kind === 'literal'));
 }
 
 /** Ansible lets a template choose its whitespace rules on a first line that starts with `#jinja2:`. */
@@ -141,6 +152,7 @@ class TreeBuilder {
     else if (piece.kind === 'elif' || piece.kind === 'else') this.addClause(piece, inside);
     else body.push(piece);
     if (piece.kind === 'import') this.imported.add(piece.alias);
+    if (piece.kind === 'extends') piece.isCaptured = this.open.some((tag) => 'macro' in tag || 'filters' in tag);
     if (piece.kind === 'block') this.addBlock(piece.name, piece);
     if (opensBody.has(piece.kind) && this.open.push(piece) > limits.templateStatementNesting) {
       throw new TemplateSyntaxError(`Statements nest more than ${limits.templateStatementNesting} deep.`, piece.line);

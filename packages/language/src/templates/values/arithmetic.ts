@@ -1,6 +1,6 @@
 // The operators that tell whole numbers from floats, and the equality and order of values.
 
-import { compareCodePoints } from './data.ts';
+import { compareCodePoints, sortedBy } from './data.ts';
 import {
   describe,
   type Entry,
@@ -12,7 +12,7 @@ import {
   TypedNumber,
   type Value,
 } from './objects.ts';
-import { power } from './power.ts';
+import type { Powers } from './power.ts';
 import { checkBytes, slotBytes } from './size.ts';
 
 const wholeBits = 128;
@@ -57,14 +57,14 @@ function wholeQuotient(a: bigint, b: bigint): bigint {
 
 const calculations: Record<
   string,
-  { floats(a: number, b: number): number; wholes?(a: bigint, b: bigint): bigint } | undefined
+  { floats(a: number, b: number, powers: Powers): number; wholes?(a: bigint, b: bigint): bigint } | undefined
 > = {
   '+': { floats: (a, b) => a + b, wholes: (a, b) => a + b },
   '-': { floats: (a, b) => a - b, wholes: (a, b) => a - b },
   '*': { floats: (a, b) => a * b, wholes: (a, b) => a * b },
   '/': { floats: (a, b) => a / b },
   '//': { floats: (a, b) => Math.trunc(a / b) - (a % b < 0 ? Math.sign(b) : 0), wholes: wholeQuotient },
-  '**': { floats: power, wholes: wholePower },
+  '**': { floats: (a, b, powers) => powers.of(a, b), wholes: wholePower },
 };
 
 function concatenate(left: Value, right: Value): Value | undefined {
@@ -89,11 +89,11 @@ function repeat(value: Value, times: Value): Value | undefined {
   return listOf(Array.from({ length }, (_, index) => items[index % items.length] ?? null));
 }
 
-export function calculate(operator: string, left: Value, right: Value): Value {
+export function calculate(operator: string, left: Value, right: Value, powers: Powers): Value {
   const [a, b, calculation] = [numberIn(left), numberIn(right), calculations[operator]];
   if (a !== undefined && b !== undefined && calculation) {
     if (typeof a === 'number' || typeof b === 'number' || !calculation.wholes) {
-      return float(calculation.floats(Number(a), Number(b)));
+      return float(calculation.floats(Number(a), Number(b), powers));
     }
     const result = calculation.wholes(a, b);
     if (BigInt.asIntN(wholeBits, result) !== result) throw tooLarge();
@@ -148,7 +148,7 @@ export function compare(left: Value | undefined, right: Value | undefined): numb
 /** Of equal keys, the first stays, with the last value. */
 export function mapOf(entries: Entry[]): Value {
   const sorted: Entry[] = [];
-  for (const [key, value] of entries.toSorted(([a], [b]) => compare(a, b))) {
+  for (const [key, value] of sortedBy([...entries], ([a], [b]) => compare(a, b))) {
     const last = sorted.at(-1);
     if (last && compare(last[0], key) === 0) last[1] = value;
     else sorted.push([key, value]);

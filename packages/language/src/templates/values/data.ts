@@ -2,7 +2,7 @@
 
 import { compareText, isJsonObject, type Json, type JsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { checkBytes, checkDepth, joinChecked, noteWork, slotBytes } from './size.ts';
+import { checkBytes, checkDepth, joinChecked, noteKept, noteWork, sizeOf, slotBytes } from './size.ts';
 
 export function kindOf(value: Json | undefined): string {
   if (value === null || value === undefined) return 'none';
@@ -16,8 +16,10 @@ function wrongKind(wanted: string, value: Json | undefined): Error {
 
 /** Sorts in place. */
 export function sortedBy<Item>(items: Item[], order: (a: Item, b: Item) => number): Item[] {
-  noteWork(items.length * (32 - Math.clz32(items.length)) * 2 * slotBytes);
-  return items.sort(order);
+  return items.sort((a, b) => {
+    noteWork(4 * slotBytes);
+    return order(a, b);
+  });
 }
 
 /** Always in key order, so that a result never depends on how its input was written. */
@@ -29,12 +31,29 @@ export function entriesOf(map: JsonObject): [string, Json][] {
 export function compareCodePoints(a: string, b: string): number {
   let at = 0;
   while (at < a.length && a.charCodeAt(at) === b.charCodeAt(at)) at++;
+  noteWork(at);
   return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
+}
+
+/** Sorts in place, into the order of a loop. */
+export function inLoopOrder<Item>(entries: [string, Item][]): [string, Item][] {
+  return sortedBy(entries, ([a], [b]) => compareCodePoints(a, b));
 }
 
 /** As in a site, a whole number that is too long to be exact stays text. */
 export function wholeNumber(digits: bigint | string): number | string {
   return Number.isSafeInteger(Number(digits)) ? Number(digits) : String(digits);
+}
+
+/**
+ * Replaces each half of a surrogate pair that stands alone, as `truncate` can leave one, with U+FFFD. An operation may be
+ * given a template's own copy, which can still change, so it must not `remember` the value's size.
+ */
+export function wellFormed(value: Json, remember = false): Json {
+  if (typeof value === 'string') return value.toWellFormed();
+  if (typeof value !== 'object' || value === null || !sizeOf(value, remember).illFormed) return value;
+  if (Array.isArray(value)) return value.map((item) => wellFormed(item));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key.toWellFormed(), wellFormed(item)]));
 }
 
 /** How `{{ … }}` prints a value. */
@@ -45,7 +64,7 @@ export function toText(value: Json | undefined): string {
 
 /** Laid out as by Python's `json.dumps`. */
 export function toJson(value: Json, indent?: string, margin = '\n', depth = 0): string {
-  if (typeof value === 'string') noteWork(value.length * 16);
+  if (typeof value === 'string') noteWork(value.length * 8);
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   checkDepth(depth);
   const inner = margin + (indent ?? '');
@@ -88,7 +107,7 @@ export function asList(value: Json | undefined): Json[] {
   if (Array.isArray(value)) return value;
   if (typeof value === 'string') {
     checkBytes(value.length * slotBytes);
-    noteWork(value.length * 4);
+    noteWork(value.length * slotBytes);
     return [...value];
   }
   if (isJsonObject(value)) return sortedBy(Object.keys(value), compareText);
@@ -97,17 +116,27 @@ export function asList(value: Json | undefined): Json[] {
 
 export function isTruthy(value: Json | undefined): boolean {
   if (typeof value !== 'object' || value === null) return Boolean(value);
-  return (Array.isArray(value) ? value : Object.keys(value)).length > 0;
+  return (Array.isArray(value) ? value : keysOf(value)).length > 0;
 }
 
-/** Equal values give equal text. */
+/** In no order. */
+export function keysOf(map: JsonObject): string[] {
+  const keys = Object.keys(map);
+  noteWork(keys.length * 8 * slotBytes);
+  return keys;
+}
+
+/** Equal values give equal text, for a set to keep. */
 export function identityOf(value: Json): string {
+  const text = toJson(value);
   noteWork(8 * slotBytes);
-  return toJson(value);
+  noteKept(text.length);
+  return text;
 }
 
 export function areEqual(a: Json, b: Json): boolean {
-  return a === b || (typeof a === 'object' && typeof b === 'object' && identityOf(a) === identityOf(b));
+  noteWork(4);
+  return a === b || (typeof a === 'object' && typeof b === 'object' && toJson(a) === toJson(b));
 }
 
 /** Text and numbers have no order between them: `"9" < 10` is a mistake, whatever it would give. */

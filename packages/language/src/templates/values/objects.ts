@@ -1,6 +1,6 @@
 // The values that exist only while a template runs. Filters, tests and printing see each as the JSON of `toData`.
 import { isJsonObject, type Json } from '@trueup/shared/json';
-import { compareCodePoints, isTruthy, kindOf, wholeNumber } from './data.ts';
+import { inLoopOrder, isTruthy, kindOf, wholeNumber } from './data.ts';
 import { type SizeAndDepth, sizeOf, slotBytes, withinValueLimits } from './size.ts';
 
 /** A JSON list or map holds only JSON, so passing one to a filter costs nothing. */
@@ -43,8 +43,15 @@ export class MixedList extends RuntimeObject {
 
 /** A map with a key that is not text, or a value that is not JSON. An imported template's names are one too. */
 export class MixedMap extends RuntimeObject {
+  private byKey: Map<Value, Value | undefined> | undefined;
+
   constructor(private readonly sorted: Entry[]) {
     super();
+  }
+
+  override get(key: string): Value | undefined {
+    this.byKey ??= new Map(this.sorted);
+    return this.byKey.get(key);
   }
 
   override entries(): Entry[] {
@@ -58,7 +65,7 @@ export class Namespace extends RuntimeObject {
   }
 
   override entries(): Entry[] {
-    return [...this.names].sort(([a], [b]) => compareCodePoints(a, b));
+    return inLoopOrder([...this.names]);
   }
 
   override get(key: string): Value | undefined {
@@ -82,18 +89,23 @@ export interface CallArguments {
   named: Map<string, Value>;
 }
 
-/** A macro, or what `joiner()` gives. */
+/** A macro, or a function. Only a macro has attributes, and so can be used as a map. */
 export class Callable extends RuntimeObject {
   constructor(
     readonly call: (given: CallArguments) => Value,
-    private readonly captured: Value,
-    private readonly attributes: Entry[] = [],
+    private readonly captured: Value = null,
+    private readonly attributes?: Entry[],
   ) {
     super();
   }
 
   override entries(): Entry[] {
-    return this.attributes;
+    if (this.attributes) return this.attributes;
+    throw new Error('A function is no value. Call it with (…), or give the var of that name another name.');
+  }
+
+  override get(key: string): Value | undefined {
+    return this.attributes && super.get(key);
   }
 
   override references(): Value[] {
@@ -126,7 +138,7 @@ export class Loop extends RuntimeObject {
     readonly length: number | undefined,
     readonly depth: number,
     /** Runs a `recursive` loop over another list. */
-    readonly recurse: ((list: Value) => void) | undefined,
+    readonly recurse: ((list: Value, isFirstOperand: boolean) => void) | undefined,
   ) {
     super();
   }
@@ -158,7 +170,7 @@ export function itemsOfList(value: Value | undefined): Value[] | undefined {
 
 export function entriesOfMap(value: Value | undefined): Entry[] | undefined {
   if (isData(value)) {
-    return isJsonObject(value) ? Object.entries(value).sort(([a], [b]) => compareCodePoints(a, b)) : undefined;
+    return isJsonObject(value) ? inLoopOrder(Object.entries(value)) : undefined;
   }
   return value instanceof MixedList || value instanceof TypedNumber ? undefined : value?.entries();
 }
@@ -180,6 +192,7 @@ export function attribute(value: Value | undefined, key: string): Value | undefi
 export function isTrue(value: Value): boolean {
   if (isData(value)) return isTruthy(value) || Number.isNaN(value);
   if (value instanceof TypedNumber) return Boolean(value.value);
+  if (value instanceof Namespace) return value.names.size > 0;
   return value instanceof MixedList || value instanceof Callable || value.entries().length > 0;
 }
 

@@ -9,6 +9,8 @@ export const slotBytes = 16;
 export interface SizeAndDepth {
   bytes: number;
   depth: number;
+  /** Whether a list or a map holds half of a surrogate pair. It is noted here to spare a second walk. */
+  illFormed?: boolean;
 }
 
 /** Values are never changed, so a large one is measured once. */
@@ -21,19 +23,25 @@ export function sizeOf(value: Json, remember = true, level = 0): SizeAndDepth {
   let size = known.get(value);
   if (size) return size;
   checkDepth(level);
-  size = { bytes: slotBytes, depth: 1 };
-  if (!Array.isArray(value)) for (const key in value) size.bytes += key.length;
+  size = { bytes: slotBytes, depth: 1, illFormed: false };
+  if (!Array.isArray(value)) for (const key in value) addText(size, key);
   for (const item of Array.isArray(value) ? value : Object.values(value)) {
     size.bytes += slotBytes;
-    if (typeof item === 'string') size.bytes += item.length;
+    if (typeof item === 'string') addText(size, item);
     else if (typeof item === 'object' && item !== null) {
       const inner = sizeOf(item, remember, level + 1);
       size.bytes += inner.bytes;
       size.depth = Math.max(size.depth, inner.depth + 1);
+      if (inner.illFormed) size.illFormed = true;
     }
   }
   if (remember && size.bytes > worthRemembering) known.set(value, size);
   return size;
+}
+
+function addText(size: SizeAndDepth, text: string): void {
+  size.bytes += text.length;
+  size.illFormed ||= !text.isWellFormed();
 }
 
 export function shallowBytes(value: unknown): number {
@@ -54,18 +62,40 @@ export function checkLength(value: unknown): void {
   throw new RenderStopped({ kind: 'error', message });
 }
 
-let innerWork = 0;
-
-/** Notes work that the lengths of an operation's input and result don't show, as the bytes that could be copied in that time. */
-export function noteWork(bytes: number): void {
-  innerWork += bytes;
+interface Meter {
+  work(bytes: number): void;
+  /** See `noteKept`. */
+  kept: number;
 }
 
-/** What was noted since the last call. Operations are synchronous, so it belongs to the one that has just run. */
-export function takeNotedWork(): number {
-  const bytes = innerWork;
-  innerWork = 0;
-  return bytes;
+/** Renders are synchronous, so whatever runs belongs to the innermost. */
+let meter: Meter | undefined;
+
+export function metered<Result>(inner: Meter, run: () => Result): Result {
+  const outer = meter;
+  meter = inner;
+  try {
+    return run();
+  } finally {
+    meter = outer;
+  }
+}
+
+/** Counts work against the render's limit, as the bytes that could be copied in that time. */
+export function noteWork(bytes: number): void {
+  meter?.work(bytes);
+}
+
+/** Starts a count of `noteKept`. */
+export function startKeeping(): void {
+  if (meter) meter.kept = 0;
+}
+
+/** A list can keep all that a chain's operations make, and one item can be in it many times. So it all counts as one value. */
+export function noteKept(bytes: number): void {
+  if (!meter) return;
+  meter.kept += bytes;
+  checkBytes(meter.kept);
 }
 
 export function checkDepth(depth: number): void {
@@ -90,7 +120,7 @@ export function joinChecked<Item>(items: Item[], between: string, text: (item: I
     checkBytes(length);
     parts.push(part);
   }
-  noteWork(length + items.length * 8 * slotBytes);
+  noteWork(length + items.length * 2 * slotBytes);
   return parts.join(between);
 }
 
@@ -100,6 +130,7 @@ export function flatMapChecked<Item, Result>(items: Item[], expand: (item: Item)
   for (const item of items) {
     const more = expand(item);
     checkBytes((all.length + more.length) * slotBytes);
+    noteWork(more.length * 8);
     for (const each of more) all.push(each);
   }
   return all;

@@ -3,7 +3,7 @@ import { hash } from 'node:crypto';
 import { canonicalJson, isJsonObject, type Json } from '@trueup/shared/json';
 import { parse, stringify } from 'yaml';
 import { asList, asSize, asText, childOf, entriesOf, toJson, toText, wholeNumber } from '../../values/data.ts';
-import { checkBytes, noteWork, sizeOf, slotBytes, withinValueLimits } from '../../values/size.ts';
+import { checkBytes, joinChecked, noteWork, sizeOf, slotBytes, withinValueLimits } from '../../values/size.ts';
 import { type Operation, type Operations, takes } from '../operation.ts';
 
 const jsonWriter = (defaultIndent: Json): Operation =>
@@ -14,7 +14,8 @@ const jsonWriter = (defaultIndent: Json): Operation =>
   });
 
 function sortedCopy(value: Json, indent: number): Json {
-  const { bytes, depth } = sizeOf(value);
+  // The value may be a template's own copy, which can still grow.
+  const { bytes, depth } = sizeOf(value, false);
   // Each item may get a line of its own, with the widest margin.
   withinValueLimits({ bytes: Math.max(bytes * 4, (bytes / slotBytes) * (depth - 1) * indent), depth });
   noteWork(bytes * 64);
@@ -59,7 +60,7 @@ function encodeUrlPart(value: Json): string {
 function encodeUrl(value: Json): string {
   if (typeof value !== 'object' || value === null) return encodeUrlPart(value).replaceAll('%2F', '/');
   const pairs = isJsonObject(value) ? entriesOf(value) : value.map(asList);
-  return pairs.map((pair) => pair.map(encodeUrlPart).join('=').replaceAll('%20', '+')).join('&');
+  return joinChecked(pairs, '&', (pair) => joinChecked(pair, '=', encodeUrlPart).replaceAll('%20', '+'));
 }
 
 /** Parts stay as they were written. `URL` would normalise them, and drop a port that is its scheme's default. */

@@ -10,10 +10,12 @@ import {
   descend,
   identityOf,
   isTruthy,
+  keysOf,
   sortedBy,
   toText,
+  wellFormed,
 } from '../../values/data.ts';
-import { checkBytes, flatMapChecked, joinChecked, slotBytes } from '../../values/size.ts';
+import { checkBytes, flatMapChecked, joinChecked, noteKept, slotBytes } from '../../values/size.ts';
 import {
   bind,
   defined,
@@ -40,7 +42,11 @@ export function attributeOf(item: Maybe, attribute: Json = null): Maybe {
 /** What to order or tell apart items by. Jinja ignores case unless told otherwise. */
 function keyBy(attribute: Json = null, caseSensitive: Json = false): (item: Json) => Json {
   const attributes = attribute === null ? [null] : asText(attribute).split(',');
-  const fold = (key: Json): Json => (typeof key === 'string' && !isTruthy(caseSensitive) ? key.toLowerCase() : key);
+  const fold = (key: Json): Json => {
+    if (typeof key !== 'string' || isTruthy(caseSensitive)) return key;
+    noteKept(key.length);
+    return key.toLowerCase();
+  };
   return (item) => attributes.map((each) => fold(defined(attributeOf(item, each))));
 }
 
@@ -115,8 +121,8 @@ function dividing(divide: (items: Json[], count: number, fill: Json[]) => Json):
       const [given, fill = null] = bind(['count', 'fill_with'], { positional: args, named: new Map() });
       const count = given === true ? 1 : asNumber(given);
       if (!Number.isInteger(count) || count < 1) throw new Error('Its count must be a whole number above 0.');
-      const items = isJsonObject(value) ? Object.keys(value).sort(compareCodePoints) : asList(value ?? []);
-      return divide(items, count, fill === null ? [] : [fill]);
+      const items = isJsonObject(value) ? sortedBy(Object.keys(value), compareCodePoints) : asList(value ?? []);
+      return wellFormed(divide(items, count, fill === null ? [] : [fill]));
     },
   };
 }
@@ -140,7 +146,7 @@ function slice(items: Json[], count: number, fill: Json[]): Json {
   );
 }
 
-const length = takes('', (value) => (isJsonObject(value) ? Object.keys(value) : asList(value)).length);
+const length = takes('', (value) => (isJsonObject(value) ? keysOf(value) : asList(value)).length);
 const attributes = (value: Json, attribute?: Json): Json[] =>
   asList(value).map((item) => defined(attributeOf(item, attribute)));
 
@@ -153,7 +159,7 @@ export const listFilters: Operations = {
   min: extreme(1),
   max: extreme(-1),
   reverse: takes('', (value) =>
-    typeof value === 'string' ? [...value].reverse().join('') : asList(value).toReversed(),
+    typeof value === 'string' ? joinChecked(asList(value).reverse(), '', String) : asList(value).toReversed(),
   ),
   sort: takes('reverse case_sensitive attribute', (value, reverse, caseSensitive, attribute) =>
     sorted(value, keyBy(attribute, caseSensitive), isTruthy(reverse) ? -1 : 1),

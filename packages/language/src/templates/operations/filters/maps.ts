@@ -5,13 +5,14 @@ import {
   asMap,
   asText,
   childOf,
-  compareCodePoints,
   descend,
   entriesOf,
   identityOf,
+  inLoopOrder,
   isTruthy,
   sortedBy,
   toText,
+  wellFormed,
 } from '../../values/data.ts';
 import { checkBytes, flatMapChecked, slotBytes } from '../../values/size.ts';
 import { defined, type Operations, takes, takesMany } from '../operation.ts';
@@ -52,7 +53,7 @@ const combine = takesMany('recursive list_merge', (value, others, recursive, lis
 const dictsort = takes('case_sensitive by reverse', (value, caseSensitive, by, reverse) => {
   const fold = (key: Json): Json =>
     typeof key === 'string' && !isTruthy(caseSensitive) ? key.replace(/[A-Z]+/g, (run) => run.toLowerCase()) : key;
-  const entries = Object.entries(asMap(value)).sort(([a], [b]) => compareCodePoints(a, b));
+  const entries = inLoopOrder(Object.entries(asMap(wellFormed(value))));
   const side = by === 'value' ? 1 : 0;
   sortedBy(entries, (a, b) => compare(fold(a[side]), fold(b[side])));
   return isTruthy(reverse) ? entries.reverse() : entries;

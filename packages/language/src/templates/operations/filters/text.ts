@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { Json } from '@trueup/shared/json';
-import { asNumber, asSize, asText, isTruthy, toText } from '../../values/data.ts';
-import { joinChecked } from '../../values/size.ts';
+import { asNumber, asSize, asText, isTruthy, toText, wellFormed } from '../../values/data.ts';
+import { joinChecked, noteWork, shallowBytes, slotBytes } from '../../values/size.ts';
 import { debugText, quotedText } from '../debug-text.ts';
 import { formatPercent, pad } from '../format-text.ts';
 import { type Given, type Operations, takes } from '../operation.ts';
@@ -18,6 +18,7 @@ export function strip(value: Json, chars: Json | undefined, side: 'start' | 'end
   let [start, end] = [0, text.length];
   while (side !== 'end' && start < end && drops(start)) start++;
   while (side !== 'start' && start < end && drops(end - 1)) end--;
+  noteWork((text.length - (end - start)) * (slotBytes + shallowBytes(chars) / slotBytes));
   return text.slice(start, end);
 }
 
@@ -37,7 +38,7 @@ export function replace(value: Json, from?: Json, to?: Json, count: Json = -1): 
 }
 
 export function capitalize(value: Json): string {
-  const text = debugText(value);
+  const text = debugText(wellFormed(value));
   const [first = ''] = text;
   return first.toUpperCase() + text.slice(first.length).toLowerCase();
 }
@@ -116,7 +117,7 @@ export const textFilters: Operations = {
   upper: takes('', (value) => toText(value).toUpperCase()),
   lower: takes('', (value) => toText(value).toLowerCase()),
   capitalize: takes('', capitalize),
-  pprint: takes('', (value) => quotedText(value, '\n')),
+  pprint: takes('', (value) => quotedText(wellFormed(value), '\n')),
   trim: takes('chars', (value, chars) => strip(value, chars, 'both')),
   split: takes('sep maxsplit', split),
   replace: takes('old new count', replace),
@@ -143,8 +144,9 @@ export const textFilters: Operations = {
     return [asText(value).slice(0, asText(value).length - extension.length), extension];
   }),
   path_join: takes('', (value) =>
-    (Array.isArray(value) ? value : [value])
-      .map(asText)
-      .reduce((joined, part) => (part.startsWith('/') ? part : path.posix.join(joined, part)), ''),
+    (Array.isArray(value) ? value : [value]).map(asText).reduce((joined, part) => {
+      noteWork((joined.length + part.length) * 8);
+      return part.startsWith('/') ? part : path.posix.join(joined, part);
+    }, ''),
   ),
 };
