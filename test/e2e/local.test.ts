@@ -182,6 +182,24 @@ test("a policy that can't run fails by itself, and what it made before is not re
   expect(host.has('/kept')).toBe(false);
 });
 
+test('a policy that fails stops a linked one only if that has changed', async () => {
+  const site = (base, app) => ({
+    base: everywhere(file('/base', base)),
+    app: { ...everywhere(file('/app', app, { after: 'file:/base' })), confirm_within: '1m' },
+  });
+  const host = machine(site('1', '1'));
+  expect(await host.result()).toMatchObject({ code: 0 });
+  const typo = '{{ host.labels.none }}';
+  host.declare(site(typo, '1'));
+  expect(await host.result()).toMatchObject({ code: 1, changes: [], failures: [{ policy: 'base' }] });
+  host.declare(site(typo, '2'));
+  expect(await host.result()).toMatchObject({
+    code: 1,
+    changes: [],
+    failures: [{ policy: 'base' }, { policy: 'app' }],
+  });
+});
+
 test('a large file is copied by digest, and a state folder that cannot be made gets one sentence', async () => {
   const host = machine({ base: everywhere({ type: 'file', name: '/big', source: 'big' }) });
   const bytes = Buffer.alloc(300_000, 0xfe);

@@ -89,9 +89,7 @@ export async function lastRun(stateDir: string): Promise<LastRun> {
   return { remembered: rememberedIn(journal), manifest, policies: () => read(oldestFirst) };
 }
 
-function asFetched(given: RenderedPolicy, digests: LocalRunOptions['digests']): FetchedPolicy {
-  // With no server to reach, nothing could confirm a change.
-  const policy = given.confirmWithinMs === undefined ? given : { ...given, confirmWithinMs: undefined };
+function asFetched(policy: RenderedPolicy, digests: LocalRunOptions['digests']): FetchedPolicy {
   let body: string | undefined;
   const bodyOf = (): string => (body ??= JSON.stringify(policy));
   return {

@@ -10,7 +10,7 @@
 import type { RenderedBody } from '../compile/compiler.ts';
 import type { Manifests } from './manifest.ts';
 import type { PolicyIndex } from './policy-index.ts';
-import { settle } from './settle.ts';
+import { type BlockingRule, settle } from './settle.ts';
 import {
   type Compiled,
   earlierRevision,
@@ -68,14 +68,17 @@ export interface SettleSources {
   indexOf(digest: string): PolicyIndex;
   /** Whether to drop the reverts that the host's last manifest lists, given what one namespace has settled to. */
   forgetsReverts(slots: Slot[]): boolean;
+  /** A rule of the caller's, which goes before those for links and conflicts. */
+  firstRule?: BlockingRule;
 }
 
 /** The settled slots and the next manifest of each part. All parts settle together, since namespaces can conflict. */
 export function settleCatalog<Part extends CatalogPart>(
   parts: Part[],
-  { manifests, indexOf, forgetsReverts }: SettleSources,
+  { manifests, indexOf, forgetsReverts, firstRule }: SettleSources,
 ): { part: Part; slots: Slot[]; manifest: RenderedBody | undefined }[] {
-  const settled = settle(parts.flatMap(({ slots }) => slots));
+  const open = parts.flatMap(({ slots }) => slots);
+  const settled = settle(open, firstRule);
   return parts.map((part) => {
     const { namespace, from, target, rollsBack } = part.move;
     const slots = settled.filter((slot) => slot.namespace === namespace);

@@ -2,6 +2,9 @@ import { policyKey } from '@trueup/shared/protocol/keys';
 import { type Clash, describeClash, describeForeignClash } from './conflicts.ts';
 import { chosen, differs, isStuck, type Slot } from './slots.ts';
 
+/** Blocks one more slot, and says whether it found one. */
+export type BlockingRule = (slots: Slot[]) => boolean;
+
 function blockLinked(slots: Slot[]): boolean {
   for (const stuck of slots.filter(isStuck)) {
     const follower = slots.find(
@@ -29,7 +32,7 @@ function stepBack(loser: Slot, winner: Slot, clash: Clash): void {
       ? describeClash(clash, winner.policy)
       : describeForeignClash(clash, policyKey(winner));
   if (isStuck(loser)) loser.fallback = undefined;
-  else Object.assign(loser, { obstacle: { cause: 'conflict', reason }, clashing: clash.ours.id });
+  else loser.obstacle = { cause: 'conflict', reason };
 }
 
 function resolveConflict(slots: Slot[]): boolean {
@@ -57,14 +60,12 @@ function resolveConflict(slots: Slot[]): boolean {
  * Blocks policies until what is left fits together: linked policies advance as one, and in a conflict the policy
  * that is there wins. Each round moves one slot closer to what the host has, so it ends.
  */
-export function settle(given: Slot[]): Slot[] {
+export function settle(given: Slot[], firstRule?: BlockingRule): Slot[] {
   const slots = given.map((slot) => ({ ...slot }));
   for (const slot of slots) {
     const inner = differs(slot.wanted, slot.current) && slot.wanted?.index.claims.inner;
-    if (!inner || slot.error !== undefined) continue;
-    slot.error = describeClash(inner, slot.policy);
-    slot.clashing = inner.ours.id;
+    if (inner) slot.error ??= describeClash(inner, slot.policy);
   }
-  while (blockLinked(slots) || resolveConflict(slots));
+  while (firstRule?.(slots) || blockLinked(slots) || resolveConflict(slots));
   return slots;
 }

@@ -32,8 +32,6 @@ export interface Slot {
   /** For a policy that doesn't compile: what it may declare. */
   written?: Resource[];
   obstacle?: Obstacle;
-  /** For a policy that is stuck on a conflict: the id of its own resource that clashes. */
-  clashing?: string;
   /** The policies of its namespace that the edges of `wanted` reach. */
   linked: string[];
 }

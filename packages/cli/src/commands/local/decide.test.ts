@@ -58,6 +58,24 @@ test.each([
     ['b', 'c'],
     { a: 'It waits for "broken"', broken: 'host.labels.none' },
   ],
+  [
+    'the loser of a conflict stops a linked policy that it waits for, and still names the conflict',
+    { a: policy('/f', 'a'), db: policy('/db'), web: policy('/f', 'b', { waits_for: 'db' }, { after: 'file:/db' }) },
+    ['a'],
+    { db: 'An edge links it to policy "web"', web: 'conflicts with file:/f of policy "a"' },
+  ],
+  [
+    'a policy does not win a conflict because its rival waits for it',
+    { a: waiting('/f', 'b', 'a'), b: policy('/f', 'b') },
+    [],
+    { a: 'It waits for "b"', b: 'conflicts with file:/f of policy "a"' },
+  ],
+  [
+    'a policy is said to wait only for one that is stuck',
+    { broken, db: policy('/db'), web: policy('/f', '', { waits_for: ['db', 'broken'] }, { after: 'file:/db' }) },
+    [],
+    { broken: 'host.labels.none', db: 'An edge links it to policy "web"', web: 'It waits for "broken"' },
+  ],
 ])('%s', async (_rule, site, running, reasons) => {
   const { policies, refused } = await decide(await compiled(site), { policies: [] });
   expect(policies.map(({ policy }) => policy.name)).toEqual(running);
@@ -74,4 +92,19 @@ test('an unchanged policy whose "requires" has turned false fails, and is kept',
     refused: [{ resource: 'policy:app', message: expect.stringContaining('which is false') }],
     keep: ['app'],
   });
+});
+
+test('a policy names each of its conflicts, and each wait for another host', async () => {
+  const both = { target: 'all', resources: ['/f', '/g'].map((name) => ({ type: 'file', name, content: 'other' })) };
+  const far = waiting('/far', [
+    { policy: 'a', hosts: 'db-*' },
+    { policy: 'b', hosts: 'web-*' },
+  ]);
+  const { refused } = await decide(await compiled({ a: policy('/f'), b: policy('/g'), both, far }), { policies: [] });
+  expect(refused).toEqual([
+    { policy: 'far', resource: 'policy:far', message: expect.stringContaining('"a" on db-*') },
+    { policy: 'far', resource: 'policy:far', message: expect.stringContaining('"b" on web-*') },
+    { policy: 'both', resource: 'file:/f', message: expect.stringContaining('of policy "a"') },
+    { policy: 'both', resource: 'file:/g', message: expect.stringContaining('of policy "b"') },
+  ]);
 });

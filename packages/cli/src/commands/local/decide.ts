@@ -1,9 +1,10 @@
 // Decides this machine's catalog with the steps that a server takes for a host. The journal stands in for the server's
 // store, and `waits_for` is judged for a fleet of one.
 import { settleCatalog } from '@trueup/language/settle/catalog';
+import { describeClash } from '@trueup/language/settle/conflicts';
 import { Manifests } from '@trueup/language/settle/manifest';
 import { PolicyIndex } from '@trueup/language/settle/policy-index';
-import { isStuck, type Move, openSlots, type Slot } from '@trueup/language/settle/slots';
+import { chosen, isStuck, type Move, openSlots, type Slot, type UnmetWait } from '@trueup/language/settle/slots';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import {
   type Body,
@@ -49,26 +50,56 @@ function moveFrom({ policies, manifest }: Installed, indexOf: (digest: string) =
   return { namespace: localNamespace, from, manifest: manifest?.digest, target: 2, rollsBack: false };
 }
 
-/** Why the wait can't end in this run. A wait that can end only orders the run's rounds. */
-function whyEndless({ policy, label, isHere }: LocalWait, site: Site, stuck: Set<string>): string | undefined {
-  if (!isHere) return `It waits for "${policy}" on ${label}, and with no server there is no host but ${site.host}.`;
-  if (stuck.has(policy)) return `It waits for "${policy}", which can't run.`;
-  const applies = site.policies.some((each) => each.policy === policy && each.outcome !== 'absent');
-  return applies ? undefined : `It waits for "${policy}", which does not apply to this host.`;
+const waitsElsewhere = ({ policy, label }: LocalWait, { host }: Site): string =>
+  `It waits for "${policy}" on ${label}, and with no server there is no host but ${host}.`;
+
+/** Why the wait can't end, whatever the other policies do. A wait that can end only orders the run's rounds. */
+function endlessWait(wait: LocalWait, site: Site): UnmetWait | undefined {
+  if (!wait.isHere) return { reason: waitsElsewhere(wait, site) };
+  const applies = site.policies.some(({ policy, outcome }) => policy === wait.policy && outcome !== 'absent');
+  return applies ? undefined : { reason: `It waits for "${wait.policy}", which does not apply to this host.` };
 }
 
-/** A policy's own faults come before those that follow from another policy. */
-function failuresOf(stuck: Slot[], site: Site): Failure[] {
-  const isOwn = ({ obstacle, clashing }: Slot): boolean => (obstacle ? obstacle.cause === 'requires' : !clashing);
-  return stuck
-    .toSorted((a, b) => Number(isOwn(b)) - Number(isOwn(a)))
-    .flatMap(({ policy, error, obstacle, clashing }) => {
-      const compiled = site.policies.find((each) => each.policy === policy);
-      const unmet = compiled && 'unmet' in compiled ? compiled.unmet : undefined;
-      if (unmet?.length) return unmet.map((message) => policyFailure(policy, message));
-      const failure = policyFailure(policy, obstacle?.reason ?? error ?? '');
-      return { ...failure, resource: clashing ?? failure.resource };
-    });
+/** A server lets a policy go on waiting for one that is stuck. A run has to end, so here it is stuck too. */
+function blockWaiting(slots: Slot[], waitsOf: (policy: string) => LocalWait[]): boolean {
+  const stuck = new Set(slots.filter(isStuck).map(({ policy }) => policy));
+  for (const slot of slots.filter((each) => each.wanted && !isStuck(each))) {
+    const awaited = waitsOf(slot.policy).find(({ policy }) => stuck.has(policy))?.policy;
+    if (awaited === undefined) continue;
+    slot.obstacle = { cause: 'waits_for', reason: `It waits for "${awaited}", which can't run.`, awaited };
+    return true;
+  }
+  return false;
+}
+
+/** All that stops a policy on its own. A slot has only the first, but whoever runs `local` can fix them in one go. */
+function ownFaults(compiled: Site['policies'][number], site: Site): string[] {
+  if (compiled.outcome === 'absent') return [];
+  if (compiled.outcome === 'error') return compiled.unmet?.length ? compiled.unmet : [compiled.message];
+  return [...compiled.unmet, ...compiled.waits.flatMap((wait) => (wait.isHere ? [] : waitsElsewhere(wait, site)))];
+}
+
+/** One for each policy that the loser clashes with, itself included. */
+function conflictsOf(loser: Slot, slots: Slot[]): Failure[] {
+  const claims = loser.wanted?.index.claims;
+  return slots.flatMap((other) => {
+    const rival = chosen(other)?.index.claims;
+    const clash = other === loser ? claims?.inner : rival && claims?.clashWith(rival);
+    return clash ? { policy: loser.policy, resource: clash.ours.id, message: describeClash(clash, other.policy) } : [];
+  });
+}
+
+/** The policies' own faults come before those that follow from another policy. */
+function failuresOf(slots: Slot[], site: Site): Failure[] {
+  const own = site.policies.flatMap((each) => ownFaults(each, site).map((fault) => policyFailure(each.policy, fault)));
+  const others = slots.filter((slot) => isStuck(slot) && !own.some(({ policy }) => policy === slot.policy));
+  const following = others.flatMap((slot) => {
+    const { policy, obstacle } = slot;
+    const conflicts = !obstacle || obstacle.cause === 'conflict' ? conflictsOf(slot, slots) : [];
+    // The winner of a conflict may have been blocked afterwards.
+    return conflicts.length > 0 ? conflicts : policyFailure(policy, obstacle?.reason ?? '');
+  });
+  return [...own, ...following];
 }
 
 export async function decide(site: Site, installed: Installed): Promise<LocalCatalog> {
@@ -77,36 +108,28 @@ export async function decide(site: Site, installed: Installed): Promise<LocalCat
   const indexes = new Map(bodies.map(({ digest, policy }) => [digest, new PolicyIndex(digest, policy)]));
   const indexOf = (digest: string): PolicyIndex => indexes.get(digest) as PolicyIndex;
   const byName = new Map(site.policies.map((each) => [each.policy, each]));
+  const waitsOf = (policy: string): LocalWait[] => byName.get(policy)?.waits ?? [];
   const move = moveFrom(installed, indexOf);
-  const stuckNames = new Set<string>();
-  // A stuck policy stops those that wait for it, and what those keep may clash in turn.
-  for (;;) {
-    const open = await openSlots(move, {
-      compiled: site.policies,
-      alwaysAsks: true,
-      indexOf,
-      written: (policy) => byName.get(policy)?.written ?? [],
-      waitsOf: (policy) => byName.get(policy)?.waits ?? [],
-      unmetWait(wait) {
-        const reason = whyEndless(wait, site, stuckNames);
-        return reason === undefined ? undefined : { reason };
-      },
-    });
-    const sources = { manifests: new Manifests(), indexOf, forgetsReverts: () => true };
-    const [{ slots = [], manifest } = {}] = settleCatalog([{ move, slots: open }], sources);
-    const stuck = slots.filter(isStuck);
-    const news = stuck.filter(({ policy }) => !stuckNames.has(policy));
-    if (news.length === 0) {
-      return {
-        policies: runnables.filter(({ policy }) => !stuck.some((slot) => slot.policy === policy.name)),
-        refused: failuresOf(stuck, site),
-        keep: stuck.flatMap(({ policy, current }) => (current ? policy : [])),
-        manifest: manifest && JSON.parse(manifest.body),
-        listsReverts: true,
-      };
-    }
-    // The loser of a conflict counts last, since its rival may yet turn out to wait for ever.
-    const certain = news.filter(({ clashing }) => !clashing);
-    for (const { policy } of certain.length > 0 ? certain : news) stuckNames.add(policy);
-  }
+  const open = await openSlots(move, {
+    compiled: site.policies,
+    alwaysAsks: true,
+    indexOf,
+    written: (policy) => byName.get(policy)?.written ?? [],
+    waitsOf,
+    unmetWait: (wait) => endlessWait(wait, site),
+  });
+  const [{ slots = [], manifest } = {}] = settleCatalog([{ move, slots: open }], {
+    manifests: new Manifests(),
+    indexOf,
+    forgetsReverts: () => true,
+    firstRule: (slots) => blockWaiting(slots, waitsOf),
+  });
+  const stuck = slots.filter(isStuck);
+  return {
+    policies: runnables.filter(({ policy }) => !stuck.some((slot) => slot.policy === policy.name)),
+    refused: failuresOf(slots, site),
+    keep: stuck.flatMap(({ policy, current }) => (current ? policy : [])),
+    manifest: manifest && JSON.parse(manifest.body),
+    listsReverts: true,
+  };
 }

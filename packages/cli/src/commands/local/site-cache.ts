@@ -11,7 +11,7 @@ import type { Folders } from './folders.ts';
 import type { LocalHost, SiteCompiler } from './site-compiler.ts';
 
 /** Raise it when `CompiledSite` changes shape. */
-const cacheFormat = 2;
+const cacheFormat = 3;
 
 interface Options {
   sources: SourceFile[];

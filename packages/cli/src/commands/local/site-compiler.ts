@@ -59,7 +59,8 @@ export class SiteCompiler {
     }
     const written = compiled.outcome === 'error' ? await this.compiler.written(site, compiled.policy) : [];
     if (compiled.outcome !== 'rendered') return { ...compiled, waits, written };
-    const policy = JSON.parse(compiled.rendered.body) as RenderedPolicy;
+    // With no server to reach, nothing could confirm a change.
+    const policy: RenderedPolicy = { ...JSON.parse(compiled.rendered.body), confirmWithinMs: undefined };
     return { ...compiled, rendered: { policy, digest: sha256(JSON.stringify(policy)) }, waits, written };
   }
 }
