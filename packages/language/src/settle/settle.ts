@@ -32,7 +32,7 @@ function stepBack(loser: Slot, winner: Slot, clash: Clash): void {
       ? describeClash(clash, winner.policy)
       : describeForeignClash(clash, policyKey(winner));
   if (isStuck(loser)) loser.fallback = undefined;
-  else loser.obstacle = { cause: 'conflict', reason };
+  else Object.assign(loser, { obstacle: { cause: 'conflict', reason }, clashing: clash.ours.id });
 }
 
 function resolveConflict(slots: Slot[]): boolean {

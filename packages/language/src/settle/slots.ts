@@ -32,6 +32,8 @@ export interface Slot {
   /** For a policy that doesn't compile: what it may declare. */
   written?: Resource[];
   obstacle?: Obstacle;
+  /** For a policy that lost a conflict: the id of its own resource that clashes. */
+  clashing?: string;
   /** The policies of its namespace that the edges of `wanted` reach. */
   linked: string[];
 }

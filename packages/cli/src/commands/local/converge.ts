@@ -5,7 +5,14 @@ import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
 import { systemReason } from '../../terminal/wording.ts';
 import { LoopGuard, loopFailure, markedWaiting, RanCommands, unmarked, waitsIn } from './between-rounds.ts';
-import { type CompiledSite, type Failure, type Inputs, policyFailure, runnablesOf } from './compiled-site.ts';
+import {
+  type Body,
+  type CompiledSite,
+  type Failure,
+  type Inputs,
+  policyFailure,
+  runnablesOf,
+} from './compiled-site.ts';
 import type { LocalCatalog } from './decide.ts';
 import type { Folders } from './folders.ts';
 import type { SiteCache } from './site-cache.ts';
@@ -45,9 +52,13 @@ function blobsOf(sources: SourceFile[]): (digest: string) => Uint8Array {
 }
 
 /** Most runs have nothing to settle, and then load neither the code for it nor the policies of the last run. */
-async function catalogOf(site: CompiledSite, { manifest, ...last }: LastRun): Promise<LocalCatalog> {
+async function catalogOf(site: CompiledSite, { manifest, ...last }: LastRun, lastRound: Body[]): Promise<LocalCatalog> {
   if (site.isUnblocked && !manifest) return { policies: runnablesOf(site), refused: [], keep: [] };
-  const policies = (await last.policies()).map(({ digest, policy }) => ({ digest, policy: unmarked(policy) }));
+  // A round alters the policies that wait and the commands that have run, and that must not pass for a change of the site.
+  const policies = (await last.policies()).map(
+    ({ digest, policy }) =>
+      lastRound.find((each) => each.policy.name === policy.name) ?? { digest, policy: unmarked(policy) },
+  );
   return (await import('./decide.ts')).decide(site, { policies, manifest });
 }
 
@@ -63,12 +74,13 @@ export async function converge(cache: SiteCache, sources: SourceFile[], settings
   const blob = blobsOf(sources);
   let { retry } = settings;
   let changes: Change[] = [];
+  let lastRound: Body[] = [];
   let last = await lastRun(settings.stateDir).catch((error) => refuseStateFolder(settings.stateDir, error));
   let store = storeOf(last.remembered);
   let site = await cache.compiledWith(store);
 
   for (;;) {
-    const { policies: admitted, refused, ...standing } = await catalogOf(site, last);
+    const { policies: admitted, refused, ...standing } = await catalogOf(site, last, lastRound);
     const waits = settings.check ? new Map<string, string>() : waitsIn(admitted, converged);
     const policies = admitted.map(({ policy }) =>
       waits.has(policy.name) ? markedWaiting(policy) : ran.restrain(policy),
@@ -96,6 +108,6 @@ export async function converge(cache: SiteCache, sources: SourceFile[], settings
     if (looping) return { ...outcome, failures: [...failures, await loopFailure(policies, looping)] };
     await ran.note(policies, run.changes);
     last = await lastRun(settings.stateDir);
-    [site, store, retry] = [next, remembered, false];
+    [site, store, retry, lastRound] = [next, remembered, false, admitted];
   }
 }

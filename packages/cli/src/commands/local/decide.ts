@@ -94,10 +94,12 @@ function failuresOf(slots: Slot[], site: Site): Failure[] {
   const own = site.policies.flatMap((each) => ownFaults(each, site).map((fault) => policyFailure(each.policy, fault)));
   const others = slots.filter((slot) => isStuck(slot) && !own.some(({ policy }) => policy === slot.policy));
   const following = others.flatMap((slot) => {
-    const { policy, obstacle } = slot;
-    const conflicts = !obstacle || obstacle.cause === 'conflict' ? conflictsOf(slot, slots) : [];
-    // The winner of a conflict may have been blocked afterwards.
-    return conflicts.length > 0 ? conflicts : policyFailure(policy, obstacle?.reason ?? '');
+    const { policy, obstacle, clashing } = slot;
+    const conflicts = clashing || !obstacle ? conflictsOf(slot, slots) : [];
+    if (conflicts.length > 0) return conflicts;
+    // A loser gets here too, if the winner was blocked afterwards.
+    const failure = policyFailure(policy, obstacle?.reason ?? '');
+    return { ...failure, resource: clashing ?? failure.resource };
   });
   return [...own, ...following];
 }
