@@ -96,6 +96,20 @@ test('a fact or a secret that was read is compiled again when it changes, and on
   expect((await host.run()).stdout).toContain('Set it with --secret NAME=FILE');
 });
 
+test('a policy that passed a limit is compiled again when what it read changes', async () => {
+  const loop = '{% for i in range(secret("size") | int) %}';
+  const host = machine({
+    large: everywhere(file('/large', `${loop}${loop}{% endfor %}{% endfor %}done`)),
+    // A second round compiles the site again.
+    rounds: everywhere({ type: 'exec', name: 'e', command: 'echo 1', remember: 'k' }, file('/k', '{{ store.k }}')),
+  });
+  writeFiles(host.cwd, { size: '90000' });
+  expect(await host.result('--secret', 'size=size')).toMatchObject({ code: 1, failures: [{ policy: 'large' }] });
+  writeFiles(host.cwd, { size: '2' });
+  expect(await host.result('--secret', 'size=size')).toMatchObject({ code: 0 });
+  expect(host.read('/large')).toBe('done');
+});
+
 test('what a command remembers reaches later resources in the same run, and is kept', async () => {
   const host = machine({
     app: everywhere(
@@ -185,13 +199,15 @@ test("a policy that can't run fails by itself, and what it made before is not re
 test('a policy that fails stops a linked one only if that has changed', async () => {
   const site = (base, app) => ({
     base: everywhere(file('/base', base)),
-    app: { ...everywhere(file('/app', app, { after: 'file:/base' })), confirm_within: '1m' },
+    first: everywhere(file('/first', '')),
+    app: { ...everywhere(file('/app', app, { after: 'file:/base' })), confirm_within: '1m', waits_for: 'first' },
   });
   const host = machine(site('1', '1'));
   expect(await host.result()).toMatchObject({ code: 0 });
   const typo = '{{ host.labels.none }}';
   host.declare(site(typo, '1'));
-  expect(await host.result()).toMatchObject({ code: 1, changes: [], failures: [{ policy: 'base' }] });
+  writeFileSync(`${host.cwd}/root/app`, 'drift');
+  expect(await host.result()).toMatchObject({ code: 1, changes: [{ policy: 'app' }], failures: [{ policy: 'base' }] });
   host.declare(site(typo, '2'));
   expect(await host.result()).toMatchObject({
     code: 1,

@@ -65,7 +65,7 @@ export class SiteCache {
 
   /** Keeps the latest result for the next run. A failure costs only time, and the run reports a bad state folder itself. */
   save(): void {
-    if (!this.#latest || this.#latest === this.#saved) return;
+    if (!this.#latest || this.#latest === this.#saved || hasUntracedError(this.#latest.site)) return;
     const body = JSON.stringify(this.#latest);
     const temporary = `${this.#file}.${randomId()}`;
     try {
@@ -102,6 +102,13 @@ export class SiteCache {
     const wanted = factKeys.filter((key) => missing.includes(key));
     Object.assign(this.#facts, await gatherFacts(this.#options.folders.root, wanted));
   }
+}
+
+/** A policy that ran away earlier in the run, or overflowed the stack, fails with no record of what it read. */
+function hasUntracedError({ policies }: CompiledSite): boolean {
+  return policies.some(
+    ({ outcome, reads }) => outcome === 'error' && reads.facts.length + reads.store.length + reads.secrets.length === 0,
+  );
 }
 
 function digestOf(inputs: Inputs, { reads }: CompiledSite): string {
