@@ -1,8 +1,9 @@
+import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/language/compile/compiler';
 import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { describeRunaway } from '@trueup/language/compile/runaways';
-import type { SiteProblem, SourceFile } from '@trueup/language/site/site-files';
+import { roleOf, type SiteProblem, type SourceFile } from '@trueup/language/site/site-files';
 import { sha256 } from '@trueup/shared/digest';
 import { formatDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
@@ -18,6 +19,16 @@ export interface LocalHost {
 }
 
 const site = 'local';
+const largeYamlBytes = 50_000;
+
+/**
+ * A large site makes V8 optimize much code that will soon fall idle. Without inlining that costs less, and the run is no
+ * slower. A small site is left alone: the build runs one to save bytecode, which V8 takes only under the same flags.
+ */
+function optimizeCheaply(sources: SourceFile[]): void {
+  const bytes = sources.reduce((sum, { path, size }) => sum + (roleOf(path) === 'declarations' ? size : 0), 0);
+  if (bytes >= largeYamlBytes) setFlagsFromString('--no-turbo-inlining');
+}
 
 /** The compiler that a server uses, over a fleet of one host. */
 export class SiteCompiler {
@@ -33,6 +44,7 @@ export class SiteCompiler {
     host: LocalHost,
     problems: Pick<SiteProblems, 'refuse'>,
   ): Promise<SiteCompiler> {
+    optimizeCheaply(sources);
     // No digest leaves this machine, so the key need not be secret.
     const compiler = createCompiler({ saltKey: 'local', ignoreNamespaceKey: true });
     const loaded = await compiler.load(site, localNamespace, sources);
