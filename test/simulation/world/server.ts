@@ -1,5 +1,6 @@
 import type { Compiler } from '@trueup/language/compile/compiler';
 import { createCompiler } from '@trueup/language/compile/create-compiler';
+import { Runaways } from '@trueup/language/compile/runaways';
 import { Vault } from '@trueup/server/common/vault';
 import { type ControlPlane, openControlPlane } from '@trueup/server/control-plane';
 import type { Backend } from '@trueup/server/store/backends/backend';
@@ -49,7 +50,7 @@ export class Server {
     const life = new Life(timeline, chance, this);
     this.life = life;
     void this.compiler?.close();
-    this.compiler = createCompiler({ saltKey: 'salt', clock: life });
+    this.compiler = createCompiler({ saltKey: 'salt', runaways: new Runaways(life) });
     try {
       const plane = await openControlPlane({
         ...{ vault, tuning, backend: this.#backend(life), log: this.#log(), url: () => this.url },

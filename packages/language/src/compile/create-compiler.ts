@@ -1,4 +1,3 @@
-import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { validateSite } from '../check/validate-site.ts';
@@ -17,8 +16,6 @@ import { Runaways } from './runaways.ts';
 export interface CompilerOptions extends Partial<Pick<CompilerState, 'runaways' | 'onWork'>> {
   /** A secret of the server's, which makes the digest of a sensitive policy unguessable. */
   saltKey: string | Uint8Array;
-  /** Without one, a template that ran away is never tried again. */
-  clock?: Pick<Clock, 'now'>;
   memoBytes?: number;
   /** For a machine with no server, which is in no namespace: a site's `namespace` key refuses nothing. */
   ignoreNamespaceKey?: boolean;
@@ -34,8 +31,9 @@ function wrongNamespace({ namespace }: Site, sentTo: string): SiteProblem | unde
 
 /** Compiles on the caller's thread. Templates have their limits on steps and memory, but nothing stops a slow regex. */
 export function createCompiler(options: CompilerOptions): Compiler {
-  const { saltKey, clock = { now: () => 0 }, memoBytes = limits.compileMemoBytes } = options;
-  const { runaways = new Runaways(clock), onWork = (): void => {} } = options;
+  const { saltKey, memoBytes = limits.compileMemoBytes } = options;
+  // By default no time passes, so a template that ran away is never tried again.
+  const { runaways = new Runaways({ now: () => 0 }), onWork = (): void => {} } = options;
   const [fleet, counts] = [new Fleet(), { rendered: 0, reused: 0 }];
   const state = { saltKey, fleet, memo: new Memo(memoBytes), runaways, counts, onWork };
   const sites = new Map<string, LoadedSite>();

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { bodyOf, compileHost, filesOf, hostOf, loaded, requestFor, withResources } from './compiler.fixture.ts';
 import type { Compiler } from './compiler.ts';
 import { createCompiler } from './create-compiler.ts';
+import { Runaways } from './runaways.ts';
 
 async function rendersOf(compiler: Compiler, work: () => Promise<unknown>) {
   const before = (await compiler.counts()).rendered;
@@ -93,7 +94,7 @@ describe('what is rendered again', () => {
     const loop = '{{ host.name }}{% for a in range(facts.n) %}{% for b in range(9999) %}{% endfor %}{% endfor %}';
     const hosts = [9999, 9999, 1].map((n, index) => hostOf(`h${index}`, { facts: { n } }));
     let now = 0;
-    const compiler = createCompiler({ saltKey: 'key', clock: { now: () => now } });
+    const compiler = createCompiler({ saltKey: 'key', runaways: new Runaways({ now: () => now }) });
     await loaded(withResources(`{ type: file, name: /a, content: "${loop}" }`), hosts, compiler);
     const outOfFuel = [{ message: expect.stringContaining('steps, the limit') }];
     const results = await compiler.compile(hosts.map(({ name }) => requestFor(name)));

@@ -9,9 +9,7 @@ import { isValidName } from './section.ts';
 /** What templates see without any `vars`. */
 export const givenNames = ['host', 'facts', 'data', 'store', 'item', 'params', 'secret', 'fleet'];
 
-export function holdsTemplate(text: string): boolean {
-  return /\{[{%#]/.test(text);
-}
+const templateMark = /\{[{%#]/;
 
 /** `asTyped` is for fields, whose schemas say whether `True` is text or a boolean. */
 export function templatedOf(node: Node, problems: ProblemList, asTyped = false): Templated {
@@ -19,7 +17,7 @@ export function templatedOf(node: Node, problems: ProblemList, asTyped = false):
   if (node.tag === '!replace') problems.error(place, '"!replace" has a meaning only in data. Remove it.');
   if (node.tag === '!raw' || node.kind === 'broken') return { kind: 'literal', value: jsonOf(node, asTyped), place };
   if (node.kind === 'scalar') {
-    return holdsTemplate(node.text)
+    return templateMark.test(node.text)
       ? { kind: 'template', source: node.text, place }
       : { kind: 'literal', value: jsonOf(node, asTyped), place };
   }

@@ -185,9 +185,9 @@ function itemsOf(all: Binding, container: TracedAnswer, { place }: Templated): B
   if (keys.length > limits.forEachItems) {
     throw new CompileError(place, `"for_each" has ${keys.length} items, and the limit is ${limits.forEachItems}.`);
   }
-  const rendered: Binding = isUniform(whole) ? (path) => partOf(whole, path) : all;
+  const valueAt: Binding = isUniform(whole) ? (path) => partOf(whole, path) : all;
   return keys.map((key) => {
-    const item: Binding = (path) => rendered([key, ...path]);
+    const item: Binding = (path) => valueAt([key, ...path]);
     const itemKey: Binding = (path) => partOf({ ...container, value: key }, path);
     return Array.isArray(value) ? item : composed(new Map(Object.entries({ key: itemKey, value: item })), 'map');
   });

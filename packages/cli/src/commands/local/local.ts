@@ -49,10 +49,10 @@ export function define(command: Command): void {
     .option('--retry', 'Run a command again that a crash interrupted.')
     .addOption(jsonOption())
     .addHelpText('after', examples('trueup local site --check', 'trueup local site --root /tmp/try --label role=web'))
-    .action(runLocally);
+    .action(applySite);
 }
 
-async function runLocally(site: string, flags: Flags): Promise<void> {
+async function applySite(site: string, flags: Flags): Promise<void> {
   const { check = false, retry = false } = flags;
   const files = await readSite(site);
   const problems = new SiteProblems(site, files);
