@@ -135,6 +135,7 @@ describe('as release 0.1.0 had it', () => {
     [`{{ {"a": [${cut}]} }}`, { a: ['a\ufffd'] }],
     ['{% for c in text | regex_findall(".") %}{{ c | to_json }}{% endfor %}', '"a""\\ufffd""\\ufffd""b"'],
     [`{{ ${cut} | capitalize | to_json }}`, '"A\\ufffd"'],
+    ['{% set a = "a" %}{% set b = a ~ "\\ud83d" %}{{ b | to_json }}', '"a\\ufffd"'],
     ['<{{ half }}>', '<a\ud83d>'],
     ['<{{ half -}}>', '<a\ufffd>'],
     [`{% for u in data.users %}{{ self.row() }}{% endfor %}${unusedBlock}`, '??'],

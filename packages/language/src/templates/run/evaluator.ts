@@ -51,7 +51,9 @@ export abstract class Evaluator {
   protected frame = new Frame();
   /** With `template`, where the render is. A failure leaves both as they are, and so gets its place. */
   protected line = 1;
+  /** The part of an `OwnCopy` that the last snapshot was taken of. */
   private lastCopied: Json = null;
+  /** What the scope gave last. A filter such as `default` hands it on, and so makes nothing new. */
   private lastAnswer: Json | undefined;
 
   constructor(
@@ -223,7 +225,10 @@ export abstract class Evaluator {
     else if (leadingKeys(steps) === steps.length || lookUpOf(base) || result === this.lastAnswer) finite(result);
     else this.budget.made(finite(result));
     this.line = outerLine;
-    return isResult || result instanceof Undefined ? result : wellFormed(result, true);
+    if (isResult || result instanceof Undefined) return result;
+    // A loop that adds to a long text would otherwise search all of it in each round.
+    const isKnownWellFormed = keys && typeof reached === 'string' && ready.slice(keys.length).every(appendsWellFormed);
+    return isKnownWellFormed ? result : wellFormed(result, true);
   }
 
   /** Release 0.1.0 kept these names for itself, and gave their value in place of a var or of a missing key. */
@@ -336,6 +341,10 @@ function literalValue({ value, text }: Expression & { kind: 'literal' }): Value 
   if (text === undefined) return value;
   if (/^[\d_]+[.e]/i.test(text)) return float(Number(value));
   return Number.isSafeInteger(value) ? value : whole(BigInt(text.replaceAll('_', '')));
+}
+
+function appendsWellFormed({ name, args: [added] }: ReadyStep): boolean {
+  return name === '~' && (typeof added !== 'string' || added.isWellFormed());
 }
 
 function finite(value: Json): Json {
