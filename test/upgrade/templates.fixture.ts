@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Answer, Question, Scope } from '@trueup/language/templates/scope';
+import type { Question, Scope, ScopeAnswer } from '@trueup/language/templates/scope';
 import { describeFailure } from '@trueup/language/templates/scope';
 import { TemplateSet } from '@trueup/language/templates/template-set';
 import { place, scopeOf } from '@trueup/language/templates/template-set.fixture';
@@ -22,7 +22,7 @@ function outcomeOf(Engine: Engine, { source, files, names }: GeneratedCase, asFi
   );
   const asked = new Set<string>();
   const scope: Scope = {
-    ask(question: Question): Answer {
+    ask(question: Question): ScopeAnswer {
       const isPending = question.kind === 'name' && question.name === 'store' && question.path[0] === 'unset';
       const answer = isPending
         ? { failure: { kind: 'pending' as const, message: 'It waits.' } }

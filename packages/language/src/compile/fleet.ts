@@ -6,7 +6,7 @@ import { LRUCache } from 'lru-cache';
 import type { Inventory, InventoryHost } from '../inventory/inventory.ts';
 import { parseTarget } from '../inventory/targets.ts';
 import type { Target } from '../site/site.ts';
-import type { Answer, Question } from '../templates/scope.ts';
+import type { Question, ScopeAnswer } from '../templates/scope.ts';
 import type { FleetHost } from './compiler.ts';
 
 export class Fleet {
@@ -32,7 +32,7 @@ interface Snapshot {
   all: Member[];
   /** By host name and by group. */
   byTerm: Map<string, Member[]>;
-  views: LRUCache<string, Answer>;
+  views: LRUCache<string, ScopeAnswer>;
 }
 
 const byName = (a: Member, b: Member): number => compareText(a.name, b.name);
@@ -75,7 +75,7 @@ export class SiteFleet {
   }
 
   /** One answer serves every host that asks, until the fleet changes. */
-  answer({ key, target, view }: Question & { kind: 'fleet' }): Answer {
+  answer({ key, target, view }: Question & { kind: 'fleet' }): ScopeAnswer {
     const { views } = this.current();
     let answer = views.get(key);
     if (answer === undefined) {

@@ -2,7 +2,7 @@ import type { Json } from '@trueup/shared/json';
 import type { Condition, Templated, Vars } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
 import { printable } from '../site/wording.ts';
-import { type Answer, nameQuestion } from '../templates/scope.ts';
+import { nameQuestion, type ScopeAnswer } from '../templates/scope.ts';
 import type { TemplateSet } from '../templates/template-set.ts';
 import { kindOf } from '../templates/values/data.ts';
 import type { Memo } from './memo.ts';
@@ -116,7 +116,7 @@ export class Evaluator {
     };
   }
 
-  private remembered(owner: object, scope: TracedScope, render: (scope: TracedScope) => Answer): TracedAnswer {
+  private remembered(owner: object, scope: TracedScope, render: (scope: TracedScope) => ScopeAnswer): TracedAnswer {
     return this.memo.recall(owner, scope, (recorder) => {
       const answer = render(recorder);
       const storeKeys = [...new Set(recorder.trace.flatMap((each) => each.answer.storeKeys ?? []))];

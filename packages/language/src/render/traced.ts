@@ -2,11 +2,11 @@ import { sha256 } from '@trueup/shared/digest';
 import type { Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { formatPlace, type Place } from '../site/site-files.ts';
-import { type Answer, describeFailure, type Failure, type Question } from '../templates/scope.ts';
+import { describeFailure, type Failure, type Question, type ScopeAnswer } from '../templates/scope.ts';
 import { descend, entriesOf } from '../templates/values/data.ts';
 
 /** An answer that knows which store keys it was made from. */
-export interface TracedAnswer extends Answer {
+export interface TracedAnswer extends ScopeAnswer {
   storeKeys?: string[];
 }
 

@@ -14,7 +14,7 @@ export interface Failure {
 }
 
 /** With neither `value` nor `failure`, there is no such thing. */
-export interface Answer {
+export interface ScopeAnswer {
   value?: Json;
   failure?: Failure;
   sensitive?: boolean;
@@ -25,11 +25,11 @@ export type Question = { key: string } & (
   | { kind: 'name'; name: string; path: readonly string[] }
   | { kind: 'secret'; name: string }
   /** `view` is a pure function that keeps the part of the hosts that the template goes on to use. */
-  | { kind: 'fleet'; target: Json; view: (hosts: Json[]) => Answer }
+  | { kind: 'fleet'; target: Json; view: (hosts: Json[]) => ScopeAnswer }
 );
 
 export interface Scope {
-  ask(question: Question): Answer;
+  ask(question: Question): ScopeAnswer;
 }
 
 export function nameQuestion(name: string, path: readonly string[]): Question {

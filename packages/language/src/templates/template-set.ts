@@ -13,7 +13,7 @@ import type { Place } from '../site/site-files.ts';
 import type { Template } from './run/evaluator.ts';
 import { Interpreter } from './run/interpreter.ts';
 import { failureOf } from './run/steps.ts';
-import { type Answer, type Failure, RenderStopped, type Scope, withoutDetail } from './scope.ts';
+import { type Failure, RenderStopped, type Scope, type ScopeAnswer, withoutDetail } from './scope.ts';
 import { type DataNames, dataNames } from './syntax/names.ts';
 import { type ParsedTemplate, parseCondition, parseTemplate } from './syntax/parse-template.ts';
 import { TemplateSyntaxError } from './syntax/tokens.ts';
@@ -45,17 +45,17 @@ export class TemplateSet {
   constructor(private readonly files: ReadonlyMap<string, SiteTemplate>) {}
 
   /** A source that is exactly one `{{ … }}` keeps its value's type. */
-  renderText(source: string, place: Place, scope: Scope): Answer {
+  renderText(source: string, place: Place, scope: Scope): ScopeAnswer {
     return this.renderInline('template', source, place, scope);
   }
 
   /** An expression without braces. */
-  evaluate(source: string, place: Place, scope: Scope): Answer {
+  evaluate(source: string, place: Place, scope: Scope): ScopeAnswer {
     return this.renderInline('expression', source, place, scope);
   }
 
   /** `name` is a key of the files. */
-  renderFile(name: string, place: Place, scope: Scope): Answer {
+  renderFile(name: string, place: Place, scope: Scope): ScopeAnswer {
     const { templates, names } = this.parsedFiles();
     const found = templates.get(findTemplate(this.files, name, undefined) ?? name);
     if (found && 'body' in found) return this.render(found, names, place, scope);
@@ -65,7 +65,7 @@ export class TemplateSet {
     };
   }
 
-  private renderInline(form: Form, source: string, place: Place, scope: Scope): Answer {
+  private renderInline(form: Form, source: string, place: Place, scope: Scope): ScopeAnswer {
     let inline = this.inline[form].get(source);
     if (inline === undefined) {
       inline = this.parseInline(form, source);
@@ -77,7 +77,7 @@ export class TemplateSet {
     };
   }
 
-  private render(template: Template, names: DataNames, place: Place, scope: Scope): Answer {
+  private render(template: Template, names: DataNames, place: Place, scope: Scope): ScopeAnswer {
     const powers = new Powers(0);
     const answer = this.run(template, names, place, scope, powers);
     for (let trial = 1; trial < powers.trials; trial++) {
@@ -93,7 +93,7 @@ export class TemplateSet {
     return answer;
   }
 
-  private run(template: Template, names: DataNames, place: Place, scope: Scope, powers: Powers): Answer {
+  private run(template: Template, names: DataNames, place: Place, scope: Scope, powers: Powers): ScopeAnswer {
     const interpreter = new Interpreter(template, scope, place, names, powers, this.load);
     try {
       return { value: interpreter.render(), sensitive: interpreter.sensitive };

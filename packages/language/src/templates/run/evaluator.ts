@@ -2,7 +2,7 @@ import type { Json } from '@trueup/shared/json';
 import type { Place } from '../../site/site-files.ts';
 import { mutatingMethods } from '../operations/methods.ts';
 import { defined, type Maybe, Undefined, UndefinedUse } from '../operations/operation.ts';
-import { type Answer, describeFailure, nameQuestion, type Question, RenderStopped, type Scope } from '../scope.ts';
+import { describeFailure, nameQuestion, type Question, RenderStopped, type Scope, type ScopeAnswer } from '../scope.ts';
 import {
   type Call,
   type Chain,
@@ -364,7 +364,7 @@ function namedKeys(steps: Step[]): string[] {
 }
 
 /** One view serves many renders, so it has a budget of its own. */
-function viewOf(steps: ReadyStep[]): (hosts: Json[]) => Answer {
+function viewOf(steps: ReadyStep[]): (hosts: Json[]) => ScopeAnswer {
   return (hosts) => {
     try {
       const value = metered(new Budget(), () => runSteps(hosts, steps));
