@@ -4,10 +4,12 @@ import { describeFailure } from '@trueup/language/templates/scope';
 import { TemplateSet } from '@trueup/language/templates/template-set';
 import { place, scopeOf } from '@trueup/language/templates/template-set.fixture';
 import { canonicalJson } from '@trueup/shared/json';
+import { firstLevel } from '@trueup/shared/level';
 import type { GeneratedCase } from '../support/template-generator.ts';
 
 type Engine = new (
   files: Map<string, { file: string; source: string }>,
+  level: number,
 ) => Pick<TemplateSet, 'renderText' | 'renderFile'> & { close?(): void };
 
 export async function releasedEngine(folder: string): Promise<Engine> {
@@ -19,6 +21,7 @@ function outcomeOf(Engine: Engine, { source, files, names }: GeneratedCase, asFi
   const sources = Object.entries(asFile ? { ...files, main: source } : files);
   const templates = new Engine(
     new Map(sources.map(([name, text]) => [name, { file: `templates/${name}`, source: text }])),
+    firstLevel,
   );
   const asked = new Set<string>();
   const scope: Scope = {
@@ -44,7 +47,7 @@ const libraryWords = /^This template failed|Syntax error|Invalid operation|ran o
 const inexactPlace = /at or after this line|Unknown block|recursion limit|ran out of memory/;
 /** The release could not pass a whole number between 2^53 and 2^64 to a filter or one past 2^31 to range(), or read a very long sum. */
 const liftedLimits = /can't be represented as a JavaScript number|number to isize|exceeds maximum recursion/;
-/** A power that shows its last digit is refused, as docs/upgrading.md says. */
+/** In a revision of the release, a power that shows its last digit is refused, as docs/upgrading.md says. */
 const doubtfulPower = /^The result depends on the last digit/;
 
 /** Says whether the release rendered the case, and how this commit differs from it, if it does. */

@@ -61,7 +61,7 @@ export class LoadedSite {
   ) {
     this.inventory = new Inventory(site);
     this.fleet = new SiteFleet(state.fleet, namespace, this.inventory, site.groups);
-    this.templates = new TemplateSet(site.templates);
+    this.templates = new TemplateSet(site.templates, site.level);
     this.evaluator = new Evaluator(this.templates, state.memo);
     this.linker = new Linker(site);
   }

@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
+import { currentLevel } from '@trueup/shared/level';
 import { formatPlace } from '../site/site-files.ts';
 import { describeFailure, type Question, type Scope } from './scope.ts';
 import { TemplateSet } from './template-set.ts';
@@ -18,9 +19,9 @@ export function scopeOf(names: JsonObject, asked: Question[] = []): Scope {
   };
 }
 
-export function templatesOf(files: Record<string, string> = {}): TemplateSet {
+export function templatesOf(files: Record<string, string> = {}, level = currentLevel): TemplateSet {
   const entries = Object.entries(files).map(([name, source]) => [name, { file: `templates/${name}`, source }] as const);
-  return new TemplateSet(new Map(entries));
+  return new TemplateSet(new Map(entries), level);
 }
 
 /** The value, or a throw with the failure's place and words. */

@@ -159,8 +159,6 @@ describe('as release 0.1.0 had it', () => {
     ['{{ 0 and 1 // 0 }}', 'divide by zero'],
     ['{% set _outer = 1 %}{{ key }}', '"_outer" is reserved'],
     ['{% set _missing = 1 %}{% set m = {} %}{{ m.a | default(0) }}', '"_missing" is reserved'],
-    ['{{ 12 ** 0.7 }}', 'last digit'],
-    ['{{ 12 ** 0.7 - 13 ** 0.7 }}', 'last digit'],
   ])('or else an error, as docs/upgrading.md lists: %j', (source, message) => {
     expect(() => render(source, more, { base: '' })).toThrow(message);
   });

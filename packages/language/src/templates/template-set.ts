@@ -8,6 +8,7 @@
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@trueup/shared/errors';
+import { firstLevel } from '@trueup/shared/level';
 import type { SiteTemplate } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
 import type { Template } from './run/evaluator.ts';
@@ -41,8 +42,11 @@ export class TemplateSet {
   };
   private parsed: ParsedFiles | undefined;
 
-  /** By path below templates/. */
-  constructor(private readonly files: ReadonlyMap<string, SiteTemplate>) {}
+  /** `files` are by path below templates/, and `level` is the site's. */
+  constructor(
+    private readonly files: ReadonlyMap<string, SiteTemplate>,
+    private readonly level: number,
+  ) {}
 
   /** A source that is exactly one `{{ … }}` keeps its value's type. */
   renderText(source: string, place: Place, scope: Scope): ScopeAnswer {
@@ -78,12 +82,12 @@ export class TemplateSet {
   }
 
   private render(template: Template, names: DataNames, place: Place, scope: Scope): ScopeAnswer {
-    const powers = new Powers(0);
+    const powers = new Powers(this.level > firstLevel ? 'nearest' : 0);
     const answer = this.run(template, names, place, scope, powers);
     for (let trial = 1; trial < powers.trials; trial++) {
       const other = this.run(template, names, place, scope, new Powers(trial));
       if (isDeepStrictEqual(answer, other)) continue;
-      const message = 'The result depends on the last digit of a "**" of floats. Round it, as in (x ** y) | round(6).';
+      const message = 'The result depends on the last digit of a "**" of floats. Apply the site again to settle it.';
       const at = template.file === undefined ? place : { file: template.file, line: 1, column: 1 };
       return {
         failure: { kind: 'error', message, place: at },

@@ -1,6 +1,7 @@
 // `**` for floats. Libraries disagree on the last digit of a power, and so do versions of Node, which would change hosts.
-// So the power is worked out in whole numbers, as exp(y·ln x), far past the digits of a double. Where it lies well between
-// two doubles, release 0.1.0 may have given either, and a template renders only if the choice makes no difference.
+// So the power is worked out in whole numbers, as exp(y·ln x), far past the digits of a double, and then rounded. Where it
+// lies well between two doubles, release 0.1.0 may have given either. A revision of that release renders only if the
+// choice makes no difference.
 import { noteWork } from './size.ts';
 
 /** The bigints here count units of 2^-192. */
@@ -48,23 +49,23 @@ function agreedPower(x: number, y: number): number | undefined {
   return haveDigits ? undefined : x ** y;
 }
 
-/** The doubles on either side of the power, or twice the same one if it is within an eighth of their distance. */
-function neighboursOf(x: number, y: number): [number, number] {
+/** The doubles around the power. All three are the same if it lies within an eighth of a step from one. */
+function neighboursOf(x: number, y: number): { low: number; nearest: number; high: number } {
   const [base, times] = [partsOf(Math.abs(x)), partsOf(Math.abs(y))];
   const lnX = base.exponent * ln2 + logarithm(base.digits << (precision - fractionBits));
   const product = (BigInt(Math.sign(y)) * times.digits * lnX) << (times.exponent - fractionBits);
   const rest = ((product % ln2) + ln2) % ln2;
   const eighths = exponential(rest) >> (precision - fractionBits - 3n);
   const double = (digits: bigint): number => Math.sign(x ** y) * toDouble(digits, (product - rest) / ln2);
-  return [double((eighths + 1n) / 8n), double((eighths + 7n) / 8n)];
+  return { low: double((eighths + 1n) / 8n), nearest: double((eighths + 4n) / 8n), high: double((eighths + 7n) / 8n) };
 }
 
-/** The powers of one render. Each `trial` chooses in another way between the neighbours of those that are in doubt. */
+/** The powers of one render. Each numbered `trial` chooses in another way between the neighbours of those in doubt. */
 export class Powers {
   /** Numbers the powers in doubt, by their operands. */
   private doubtful: Map<string, number> | undefined;
 
-  constructor(private readonly trial: number) {}
+  constructor(private readonly trial: number | 'nearest') {}
 
   /** Enough for any two powers to meet in all four ways: all low, all high, and then two for each bit of their numbers. */
   get trials(): number {
@@ -75,8 +76,8 @@ export class Powers {
     const agreed = agreedPower(x, y);
     if (agreed !== undefined) return agreed;
     noteWork(workBytes);
-    const [low, high] = neighboursOf(x, y);
-    if (low === high) return low;
+    const { low, nearest, high } = neighboursOf(x, y);
+    if (low === high || this.trial === 'nearest') return nearest;
     this.doubtful ??= new Map();
     const number = this.doubtful.get(`${x} ${y}`) ?? this.doubtful.size;
     this.doubtful.set(`${x} ${y}`, number);
