@@ -10,7 +10,7 @@ test('every file that the architecture page names exists', () => {
   expect(named.map(([, name, file]) => `packages/${name}/src/${file}`).filter((file) => !existsSync(file))).toEqual([]);
 });
 
-test.for(['server', 'agent'])('the architecture page has every folder of the %s', (name) => {
+test.for(['language', 'server', 'agent'])('the architecture page has every folder of the %s', (name) => {
   const folders = readdirSync(`packages/${name}/src`, { withFileTypes: true }).filter((entry) => entry.isDirectory());
 
   expect(folders.map((folder) => folder.name).filter((folder) => !page.includes(`\`${folder}\``))).toEqual([]);
