@@ -61,6 +61,18 @@ describeWithEachRelease('a backup', (release) => {
   });
 });
 
+describeWithEachRelease("a backup of today's server", (release) => {
+  test('can be taken by the released command, which refuses to restore it', async () => {
+    const fleet = await startFleet();
+    await fleet.trueupOf(release).text('backup', 'saved.gz');
+
+    const refused = await fleet.trueupOf(release).run('restore', 'saved.gz', '--data-dir', 'restored', '--json');
+
+    expect(JSON.parse(refused.stdout)).toMatchObject({ error: { code: 'store-too-new' } });
+    await fleet.trueup.text('restore', 'saved.gz', '--data-dir', 'restored');
+  });
+});
+
 describeWithEachRelease('a SQLite store', (release) => {
   describeWith([postgresProgram], 'moves to PostgreSQL', () => {
     test('with its history, and move-store prints the fields that it did', async () => {

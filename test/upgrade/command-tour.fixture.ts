@@ -161,7 +161,9 @@ export async function tour({ server, client }: { server: Build; client: Build })
   const run: Run = async (name, ...args) => {
     const command = name.replace(' (refused)', '');
     const [program, ...words] = command.split(' ');
-    const line = [program === 'trueup' ? client.trueup : client.agent, ...words, ...args, '--json'];
+    // A restore makes a server's store and speaks to no server, so it takes the server's release.
+    const { trueup, agent } = command === 'trueup restore' ? server : client;
+    const line = [program === 'trueup' ? trueup : agent, ...words, ...args, '--json'];
     const { code, stdout, stderr } = await runProgram(line, { cwd, env: { HOME: cwd }, input: 'a secret' });
     expect(code, `${line.join(' ')}\n${stdout}${stderr}`).toBe(command === name ? 0 : 1);
     const result = JSON.parse(stdout);
