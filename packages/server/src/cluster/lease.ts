@@ -47,6 +47,8 @@ export class Lease {
   readonly #leaseMs: number;
   #peerRenewals: PeerRenewals = new Map();
   #addresses: string[] = [];
+  /** It goes on after a lost lease. A count that began again could look to a peer as if it still stood still. */
+  #renewals = 0;
   #renewedAt = 0;
   #failedWrites = 0;
 
@@ -131,7 +133,7 @@ export class Lease {
         log.warn({}, 'The other servers took this one for dead, so its agents must connect again.');
         listener.onLost();
       }
-      await tx.servers.saveLease({ id, renewals: (own?.renewals ?? 0) + 1 });
+      await tx.servers.saveLease({ id, renewals: ++this.#renewals });
       const interrupted = !own || this.#wasInterrupted();
       if (interrupted) await noteUnwatched(tx);
       const peers = rows.filter((row) => row !== own);

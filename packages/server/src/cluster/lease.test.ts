@@ -1,0 +1,27 @@
+import { systemClock } from '@trueup/shared/clock';
+import { silentLog } from '@trueup/shared/log';
+import Sqlite from 'better-sqlite3';
+import { expect, onTestFinished, test } from 'vitest';
+import { sqliteBackend } from '../store/backends/sqlite.ts';
+import { Store } from '../store/store.ts';
+import { Lease } from './lease.ts';
+
+test('a server that was taken for dead returns with a count that its peers have not seen', async () => {
+  const peers = { send() {}, listen() {} };
+  const store = await Store.open({ ...sqliteBackend(new Sqlite(':memory:')), peers }, systemClock);
+  onTestFinished(() => store.close());
+  const url = () => 'https://a.test';
+  const lease = await Lease.take({ id: 'a', store, clock: systemClock, log: silentLog, heartbeatMs: 1000, url });
+  const lost = new AbortController();
+  const kept = lease.keep({ onLost: () => lost.abort(), onRecovered: async () => {} }, lost.signal);
+  await expect.poll(async () => (await store.servers.leases())[0].renewals).toBeGreaterThan(0);
+
+  const [last] = await store.write(async (tx) => {
+    const leases = await tx.servers.leases();
+    await tx.servers.removeLeases(['a']);
+    return leases;
+  });
+  await kept;
+
+  expect((await store.servers.leases())[0].renewals).toBeGreaterThan(last.renewals);
+});
