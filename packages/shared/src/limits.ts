@@ -206,6 +206,18 @@ export const limits = {
   rememberedCommands: 10_000,
   /** Interrupted run-once commands that one `hosts retry` covers. */
   reportedInterruptions: 1000,
+  /** Running commands that a host reports. The oldest come first. */
+  reportedCommands: 32,
+  /** Characters of a running command's text. */
+  reportedCommandChars: 200,
+  /** Milliseconds that a command runs before it is reported. */
+  reportCommandAfterMs: 1000,
+  /** The same for a periodic check or a look for drift, which a large fleet would otherwise report all the time. */
+  reportRoutineCommandAfterMs: 30_000,
+  /** Hosts whose running commands are listed in the progress of an apply. */
+  hostsWithCommandsInProgress: 100,
+  /** Outputs of abandoned commands that a host keeps, in case those commands return. Past it, the oldest is dropped. */
+  abandonedOutputs: 100,
   /** Paths remembered to have contained a secret, beyond those of the catalog. Past it, the oldest are forgotten. */
   rememberedSecretPaths: 10_000,
   /** Bytes by which the journal may outgrow twice its compacted size. */

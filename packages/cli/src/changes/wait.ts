@@ -9,6 +9,7 @@ import { duration, type JsonFlag } from '../command-line/options.ts';
 import { printJson, printResult, stdout, withProgress } from '../terminal/output.ts';
 import { DetailedError } from '../terminal/report-error.ts';
 import { outcomeLines, progressLine } from '../views/progress.ts';
+import { runningInBrief } from '../views/running-commands.ts';
 
 export interface WaitFlags extends JsonFlag {
   yes?: boolean;
@@ -47,7 +48,7 @@ export function waitUntilSettled(client: Client, rollout: number | undefined, si
         const progress = await client.call('GET /namespaces/:namespace/progress', { query: { rollout }, signal });
         waited = { progress };
         if (progress.settled) break;
-        show(progressLine(progress));
+        show(progressLine(progress) + runningInBrief(progress));
       } catch (error) {
         if (signal.aborted) break;
         if (!isTransient(error)) throw error;

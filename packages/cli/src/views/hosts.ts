@@ -5,6 +5,7 @@ import { bold, dim, hanging, indent, linesOf, paragraphs, red, section, type Tex
 import { count, firstLine, labelList, localTime, policyName, relativeTime } from '../terminal/wording.ts';
 import { operationTable } from './activity.ts';
 import { diffLines } from './changes.ts';
+import { runningSection } from './running-commands.ts';
 import { describeCounts, stateText, tally } from './states.ts';
 
 export function describeHold({ resource, reason, until, by }: HoldEntry): string {
@@ -78,6 +79,7 @@ export function hostDetailLines(host: HostDetail, show: { facts?: boolean; resou
       host.problems.flatMap(({ message }) => hanging('', message)),
     ),
     section('Holds', host.holds.map(describeHold)),
+    runningSection(host.running),
     section('Policies', policies),
     section(
       'Blocked',

@@ -1,6 +1,7 @@
 import type { Progress } from '@trueup/shared/api/changes';
 import { bold, green, hanging, paragraphs, red, section, type Text } from '../terminal/text.ts';
 import { count } from '../terminal/wording.ts';
+import { runningSection } from './running-commands.ts';
 import { describeCounts, stateText } from './states.ts';
 
 export function progressLine({ hosts, states, rollout }: Progress): string {
@@ -49,5 +50,5 @@ export function outcomeLines(progress: Progress): Text[] {
   const kept = progress.kept.flatMap(({ host, resource, message }) =>
     hanging([bold(host), `  ${resource}  `], message),
   );
-  return paragraphs(section('Not converged', unconverged), section('Could not be undone', kept), verdict(progress));
+  return paragraphs(section('Not converged', unconverged), section('Could not be undone', kept), runningSection(progress.running), verdict(progress));
 }

@@ -9,7 +9,7 @@ const statuses: [RegExp, string][] = [
   [/\.blocked|aborted/, 'blocked'],
   [/paused/, 'paused'],
   [/ahead/, 'ahead'],
-  [/step|resumed|applied/, 'converging'],
+  [/step|resumed|applied|commands/, 'converging'],
   [/repaired|completed|changed|unblocked|enrolled/, 'converged'],
 ];
 

@@ -16,8 +16,8 @@ export function RecentEvents(): VNode {
     [],
     async (client) => {
       const { events } = await client.call('GET /event-log', { query: { limit: eventsRead } });
-      // The hosts' cells already show changes of state, so `host.status` events appear only if there are no others.
-      const others = events.filter(({ type }) => type !== 'host.status');
+      // The page already shows states and running commands, so their events appear only if there are no others.
+      const others = events.filter(({ type }) => type !== 'host.status' && type !== 'host.commands');
       return (others.length > 0 ? others : events).slice(0, eventsShown);
     },
     { on: () => true },

@@ -1,5 +1,5 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
-import type { HostState, HostStatus } from '@trueup/shared/api/hosts';
+import type { CommandEntry, HostState, HostStatus } from '@trueup/shared/api/hosts';
 import type { Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
 import { Observable } from '../observable.ts';
@@ -36,7 +36,7 @@ export class FleetMirror {
   /** The sorted names. Undefined after a host has been added or removed. */
   #order: string[] | undefined;
   #stale: 'all' | 'problems' | undefined = 'all';
-  /** Each host's last event since the running read began. The read may or may not reflect it. */
+  /** Each host's last event of each kind since the running read began. The read may or may not reflect it. */
   #eventsDuringRead: Map<string, FleetEvent> | undefined;
   #watchers = 0;
 
@@ -58,8 +58,8 @@ export class FleetMirror {
     let changed = false;
     for (const event of events) {
       if (event.host === undefined) continue;
-      if (event.type === 'host.status' || event.type === 'host.removed') {
-        this.#eventsDuringRead?.set(event.host, event);
+      if (event.type === 'host.status' || event.type === 'host.removed' || event.type === 'host.commands') {
+        this.#eventsDuringRead?.set(event.type === 'host.commands' ? `${event.host} ${event.namespace}` : event.host, event);
         this.#apply(event.host, event);
         changed = true;
       }
@@ -108,7 +108,7 @@ export class FleetMirror {
         this.#order = undefined;
       }
       for (const host of items) this.#put(host);
-      for (const [name, event] of eventsDuringRead) this.#apply(name, event);
+      for (const event of eventsDuringRead.values()) this.#apply(event.host ?? '', event);
       this.#publish();
     } catch (error) {
       this.#stale = stale === 'all' ? stale : (this.#stale ?? stale);
@@ -118,12 +118,17 @@ export class FleetMirror {
     this.#eventsDuringRead = undefined;
   }
 
-  #apply(name: string, { type, at, data }: FleetEvent): void {
+  #apply(name: string, { type, at, namespace, data }: FleetEvent): void {
     if (type === 'host.removed') {
       if (this.#byName.delete(name)) this.#order = undefined;
       return;
     }
     const known = this.#byName.get(name);
+    if (type === 'host.commands') {
+      const others = known?.running?.filter((each) => each.namespace !== namespace) ?? [];
+      if (known) this.#put({ ...known, running: [...others, ...(data.running as CommandEntry[])] });
+      return;
+    }
     const status = data as StatusData;
     const message = known?.state === status.state ? known.message : undefined;
     const since = known?.connected === status.connected ? known.since : at;

@@ -11,6 +11,7 @@ import { cellSizeFor, HostCells } from '../components/host-cells.tsx';
 import { HostLinks } from '../components/links.tsx';
 import { Loaded } from '../components/loaded.tsx';
 import { Empty, Panel } from '../components/panel.tsx';
+import { FleetCommands } from '../components/running-commands.tsx';
 import { Rows } from '../components/show-more.tsx';
 import { Status } from '../components/status.tsx';
 import { useObserved } from '../observable.ts';
@@ -115,6 +116,7 @@ export function FleetView(): VNode {
     <>
       <Heading title="Fleet" note={all.length > 0 && `${count(all.length, 'host')}, ${number(connected)} connected`} />
       <LatestChanges />
+      <FleetCommands hosts={all} />
       <Loaded answer={answer}>{(hosts) => (hosts.length === 0 ? <FirstHost /> : <Fleet hosts={hosts} />)}</Loaded>
     </>
   );

@@ -8,6 +8,7 @@ import { Tabs } from '../components/links.tsx';
 import { Loaded } from '../components/loaded.tsx';
 import { Notice } from '../components/notice.tsx';
 import { Properties } from '../components/panel.tsx';
+import { HostCommands } from '../components/running-commands.tsx';
 import { Status } from '../components/status.tsx';
 import { Message, ResourceName } from '../components/texts.tsx';
 import { Ago } from '../components/time.tsx';
@@ -101,6 +102,7 @@ export function HostView({ name, tab }: { name: string; tab: string }): VNode {
           <>
             <Overview host={host} />
             <Notices host={host} />
+            <HostCommands host={host} />
             <Tabs
               of={{
                 Resources: linkTo(['hosts', name]),

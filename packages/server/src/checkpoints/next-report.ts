@@ -15,7 +15,7 @@ function briefPolicy(report: PolicyReport): PolicyReport {
   };
 }
 
-function briefAgent({ catalog, appliedVersion, holds, problems, interrupted }: AgentReport): AgentReport {
+function briefAgent({ catalog, appliedVersion, holds, problems, interrupted, running }: AgentReport): AgentReport {
   return {
     catalog: catalog && { version: catalog.version, id: catalog.id },
     appliedVersion,
@@ -24,6 +24,14 @@ function briefAgent({ catalog, appliedVersion, holds, problems, interrupted }: A
       .map(({ resource, reason, until, by }) => ({ resource, reason: reason.slice(0, briefChars), until, by })),
     problems: problems.map(({ code, message, fatal }) => ({ code, message: message.slice(0, briefChars), fatal })),
     interrupted,
+    running: running?.map(({ namespace, policy, resource, command, since, abandoned }) => ({
+      namespace,
+      policy,
+      resource,
+      command,
+      since,
+      abandoned,
+    })),
   };
 }
 

@@ -57,6 +57,7 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
         ...report.agent,
         holds: report.agent.holds.filter(shows),
         problems: shared ? report.agent.problems.map(withoutDetails) : report.agent.problems,
+        running: report.agent.running?.filter(visible),
       },
     },
   };

@@ -4,6 +4,7 @@ import type { Hold } from '@trueup/shared/protocol/catalog';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import { type Assignment, type Host, type HostHead, type HostSummary, type Placement, reportOn } from './host.ts';
 import { stateOf, troubleIn } from './host-state.ts';
+import { commandsOf } from './running-commands.ts';
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
 
@@ -21,6 +22,7 @@ export function statusOf(host: HostSummary): HostStatus {
     labels: host.labels,
     holds: [...holdEntries(host.desired.holds, 'server'), ...holdEntries(host.report?.agent.holds ?? [], 'host')],
     since: host.since === undefined ? undefined : timestamp(host.since),
+    running: commandsOf(host),
   };
 }
 

@@ -6,7 +6,7 @@ import { withoutTokens } from '../common/without-tokens.ts';
 import type { NewEvent } from '../store/write.ts';
 
 /** These come for every host at every change. */
-const routine = ['host.status', 'resources.changed', 'policy.blocked', 'policy.unblocked'];
+const routine = ['host.status', 'host.commands', 'resources.changed', 'policy.blocked', 'policy.unblocked'];
 
 /** Counts and logs an event. Only the server that stored it does, so sums over servers are right. */
 export function reportEvent(log: Log, metrics: Metrics, { type, host, namespace, message, data }: NewEvent): void {

@@ -34,8 +34,9 @@ export const FleetEvent = Type.Object({
   id: Count,
   at: Timestamp,
   /**
-   * host.enrolled, host.rekeyed, host.status, host.removed, host.clone, host.refusal, host.ahead, resources.changed, drift.found,
-   * drift.repaired, operation.failed, operation.kept, policy.blocked, policy.unblocked, policy.reverted,
+   * host.enrolled, host.rekeyed, host.status, host.commands, host.removed, host.clone, host.refusal, host.ahead,
+   * resources.changed, drift.found, drift.repaired,
+   * operation.failed, operation.kept, policy.blocked, policy.unblocked, policy.reverted,
    * compile.failed, revision.applied, rollout.step, rollout.paused, rollout.resumed, rollout.completed,
    * rollout.aborted, rollout.failed, rollout.rolled-back, store.restored.
    */
@@ -43,7 +44,7 @@ export const FleetEvent = Type.Object({
   host: Type.Optional(Type.String()),
   namespace: Type.Optional(Type.String()),
   message: Type.String(),
-  /** For host.status: state, connected, catalogVersion, appliedVersion and labels. */
+  /** For host.status: state, connected, catalogVersion, appliedVersion and labels. For host.commands: running. */
   data: AnyObject,
 });
 export type FleetEvent = Static<typeof FleetEvent>;

@@ -2,7 +2,7 @@ import Type, { type Static } from 'typebox';
 import { Change, ResourceRef } from '../protocol/report.ts';
 import { Count } from '../protocol/scalars.ts';
 import { duration } from '../resources/fields.ts';
-import { HostStatus } from './hosts.ts';
+import { CommandEntry, HostStatus } from './hosts.ts';
 import { AnyJson, flag, input, nextCursor, optionalText, paging, type Route, Timestamp } from './route.ts';
 
 const SiteProblem = Type.Object({ file: Type.String(), line: Count, column: Count, message: Type.String() });
@@ -104,6 +104,8 @@ export const Progress = Type.Object({
   states: Type.Record(Type.String(), Count),
   /** Once settled, or when asked for, the affected hosts that have not converged. */
   unconverged: Type.Array(HostStatus),
+  /** The namespace's commands that are running on the first of the affected hosts. Absent when there are none. */
+  running: Type.Optional(Type.Array(Type.Object({ host: Type.String(), ...CommandEntry.properties }))),
   /** Once a rollback has settled, what it could not undo. */
   kept: Type.Array(Type.Object({ host: Type.String(), resource: Type.String(), message: Type.String() })),
   rollout: Type.Optional(

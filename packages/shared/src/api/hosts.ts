@@ -26,6 +26,19 @@ export const HoldEntry = Type.Object({
 });
 export type HoldEntry = Static<typeof HoldEntry>;
 
+export const CommandEntry = Type.Object({
+  namespace: Type.String(),
+  policy: Type.String(),
+  resource: Type.String(),
+  /** The site's text, or the name of a system tool. A sensitive resource has none. */
+  command: Type.Optional(Type.String()),
+  /** When it started, by the server's clock. */
+  since: Timestamp,
+  /** A rollback or `confirm_within` has taken back what started it, and the host doesn't wait for it. */
+  abandoned: Type.Boolean(),
+});
+export type CommandEntry = Static<typeof CommandEntry>;
+
 export const HostStatus = Type.Object({
   name: Type.String(),
   connected: Type.Boolean(),
@@ -38,6 +51,8 @@ export const HostStatus = Type.Object({
   message: Type.Optional(Type.String()),
   /** When it last connected or disconnected. */
   since: Type.Optional(Timestamp),
+  /** The commands that it is running, oldest first. Absent when there are none, and while it is offline. */
+  running: Type.Optional(Type.Array(CommandEntry)),
   /** With the `package` filter, the installed version. */
   packageVersion: Type.Optional(Type.String()),
 });

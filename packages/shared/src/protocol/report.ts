@@ -83,6 +83,18 @@ export const PolicyReport = Type.Object({
 });
 export type PolicyReport = Static<typeof PolicyReport>;
 
+/** A program that the agent has started for a resource, or a check that is still trying. */
+export const RunningCommand = Type.Object({
+  ...ResourceRef.properties,
+  /** The site's text, or the name of a system tool. Left out for a sensitive resource. */
+  command: Type.Optional(Type.String({ maxLength: limits.reportedCommandChars })),
+  /** When it started, by the server's clock as `welcome` gave it. */
+  since: Time,
+  /** A rollback or `confirm_within` has taken back what started it, and the host doesn't wait for it. */
+  abandoned: Type.Optional(Type.Boolean()),
+});
+export type RunningCommand = Static<typeof RunningCommand>;
+
 /** What an agent knows about itself, apart from its policies. */
 export const AgentReport = Type.Object({
   /** The catalog that is installed. */
@@ -95,6 +107,8 @@ export const AgentReport = Type.Object({
   problems: Type.Array(Type.Object({ code: Name, message: Message, fatal: Type.Boolean() }), { maxItems: 50 }),
   /** A random id for each run-once command that is `unknown`. A retry names them, to show that it came afterwards. */
   interrupted: Type.Optional(Type.Array(Id, { maxItems: limits.reportedInterruptions })),
+  /** Commands that have been running for a while, oldest first. Left out when there are none. */
+  running: Type.Optional(Type.Array(RunningCommand, { maxItems: limits.reportedCommands })),
 });
 export type AgentReport = Static<typeof AgentReport>;
 

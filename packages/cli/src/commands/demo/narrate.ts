@@ -15,7 +15,7 @@ async function repairOf(client: Client, { host, data }: FleetEvent): Promise<Tex
 /** Prints what happens after the event `after`, with the diff of each repair, until the signal aborts. */
 export async function narrate(client: Client, after: number, signal: AbortSignal): Promise<void> {
   for await (const event of followEvents(client, { after }, signal)) {
-    if (event.type === 'host.status') continue;
+    if (event.type === 'host.status' || event.type === 'host.commands') continue;
     stdout.print([...eventLines(event), ...(event.type === 'drift.repaired' ? await repairOf(client, event) : [])]);
   }
 }

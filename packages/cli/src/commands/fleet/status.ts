@@ -4,6 +4,7 @@ import { examples, type JsonFlag, jsonOption } from '../../command-line/options.
 import { printResult } from '../../terminal/output.ts';
 import { bold, paragraphs } from '../../terminal/text.ts';
 import { fleetSummary, hostTable, noHostsYet } from '../../views/hosts.ts';
+import { commandsOn, runningSection } from '../../views/running-commands.ts';
 
 export function define(command: Command): void {
   command
@@ -14,7 +15,7 @@ export function define(command: Command): void {
       const client = connect(command);
       const hosts = await client.list('GET /hosts', { query: { namespace: client.namespace } }, (page) => page.hosts);
       printResult(flags, { hosts }, () =>
-        hosts.length === 0 ? [noHostsYet] : paragraphs(hostTable(hosts), [bold(fleetSummary(hosts))]),
+        hosts.length === 0 ? [noHostsYet] : paragraphs(hostTable(hosts), runningSection(commandsOn(hosts)), [bold(fleetSummary(hosts))]),
       );
     });
 }

@@ -12,6 +12,7 @@ import { deleteRows, insertNew, parseRecord, upsert } from '../rows.ts';
 import type { ReportRow, Tables, Tickets } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { markConditionsStale } from './blocked.ts';
+import { commandEvents } from './command-events.ts';
 import {
   decodeHost,
   encodeAssignments,
@@ -251,6 +252,7 @@ export class HostEdit<Shape extends HostSummary = Host> {
       if (reports) diffReports(host.name, reports.stored, reports.next, changes);
       if (offeredVersion(host) > before.offered) versions.push([host.name, version]);
       if (needsEvent(before.status, status)) this.#announce(status);
+      this.tx.events.push(...commandEvents(before.status, status));
     }
     await changes.save(this.tx);
     await insertNew(this.tx.db, 'issued', issued);

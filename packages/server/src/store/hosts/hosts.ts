@@ -11,7 +11,7 @@ import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
 import { HostEdit, hostTables, noSuchHost } from './host-edit.ts';
 import { type Depth, type Depths, decodeHost, type SelectedHost, type StateRecord, selectHosts } from './host-rows.ts';
 
-/** A host must fit all that is given. Each condition but `nameContains` has an index. */
+/** A host must fit all that is given. Each condition but `nameContains` and `runsCommandOf` has an index. */
 export interface HostQuery {
   names?: readonly string[];
   nameContains?: string;
@@ -27,6 +27,8 @@ export interface HostQuery {
   servers?: readonly string[];
   /** It reports drift that is not repaired. */
   drifted?: true;
+  /** It last reported a running command of this namespace. */
+  runsCommandOf?: string;
   /** Its catalog must be decided again. */
   dirty?: true;
   /** The apply or rollback of this id affected it, or a later one did. */
@@ -68,6 +70,10 @@ export function hostsFitting(query: HostQuery, table: keyof Tables = 'host_catal
   if (connected !== undefined) has('host_connections', connected ? sql`server is not null` : sql`server is null`);
   if (servers) has('host_connections', oneOf('server', servers));
   if (query.drifted) has('host_reports', sql`drifted = 1`);
+  if (query.runsCommandOf) {
+    // In a state's record, only a running command has these two keys side by side.
+    has('host_states', sql`${contains('record', `{"namespace":${JSON.stringify(query.runsCommandOf)},"policy":`)}`);
+  }
   if (query.dirty) has('host_catalogs', sql`dirty_since > 0`);
   if (changedSince) has('host_catalogs', sql`changed_in >= ${changedSince}`);
   return sql<SqlBool>`${sql.join(all, sql` and `)}`;
