@@ -81,6 +81,10 @@ export class MemoryMachine implements Enforcer {
     return this.#agent;
   }
 
+  runningCommands(): never[] {
+    return [];
+  }
+
   policyReports(): PolicyReport[] {
     return this.#reports;
   }

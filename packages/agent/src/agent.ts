@@ -47,7 +47,9 @@ async function openEngine(options: AgentOptions): ReturnType<typeof openMachineE
 }
 
 function isAtRest(enforcer: Enforcer): boolean {
-  const { appliedVersion, catalog } = enforcer.agentReport();
+  const { appliedVersion, catalog, running } = enforcer.agentReport();
+  // A restart would lose the outcome of an abandoned command.
+  if (running?.some(({ abandoned }) => abandoned)) return false;
   return appliedVersion >= (catalog?.version ?? 0) && enforcer.awaitingConfirmation() === undefined;
 }
 

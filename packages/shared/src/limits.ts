@@ -237,7 +237,7 @@ export const limits = {
   commandOutputBytes: 1 * MB,
   /** Milliseconds to wait for more output after a command has ended, while a daemon holds its pipes open. */
   commandOutputGraceMs: 2000,
-  /** Milliseconds from SIGTERM to SIGKILL, for a command that passed its timeout. */
+  /** Milliseconds from SIGTERM to SIGKILL, for a command that passed its timeout or that a rollback stops. */
   commandKillGraceMs: 2000,
   /** Milliseconds for one system tool that works on files or looks up accounts. */
   fileToolMs: 10 * 60_000,

@@ -1,7 +1,7 @@
 import { formatDuration } from '@trueup/shared/duration';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
-import type { Operation, PolicyReport } from '@trueup/shared/protocol/report';
+import type { Operation, PolicyReport, RunningCommand } from '@trueup/shared/protocol/report';
 import type { HostStatus } from '../control/host-control.ts';
 
 const indented = (text: string | undefined, spaces: number): string[] =>
@@ -40,6 +40,12 @@ export function describeHolds({ holds, serverHolds }: HostStatus, now: number): 
   ];
 }
 
+function describeCommand(command: RunningCommand, now: number): string {
+  const age = formatDuration(Math.max(1, Math.floor((now - command.since) / 1000)) * 1000);
+  const note = command.abandoned ? ' Its change was undone, so nothing waits for it.' : '';
+  return `${command.resource} of ${policyKey(command)} has been running for ${age}.${note}`;
+}
+
 export function describeOperations(operations: Operation[]): string[] {
   if (operations.length === 0) return ['Nothing was changed.'];
   return operations.flatMap(({ action, resource, outcome, diff }) => [
@@ -59,5 +65,6 @@ export function describeStatus(status: HostStatus, now: number): string[] {
     ...status.problems.map(({ fatal, message }) => `${fatal ? 'Error' : 'Warning'}: ${message}`),
     catalogVersion === 0 ? 'No catalog yet.' : `Catalog ${catalogVersion}, ${progress}.`,
     ...policies.flatMap((report) => describePolicy(report, width)),
+    ...(status.commands ?? []).map((command) => describeCommand(command, now)),
   ];
 }

@@ -2,7 +2,7 @@ import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Hold } from '@trueup/shared/protocol/catalog';
-import type { AgentReport, Operation, PolicyReport } from '@trueup/shared/protocol/report';
+import type { AgentReport, Operation, PolicyReport, RunningCommand } from '@trueup/shared/protocol/report';
 import { productVersion } from '@trueup/shared/version';
 import pLimit from 'p-limit';
 import type { Enforcer } from '../engine/enforcer.ts';
@@ -25,6 +25,8 @@ export type HostStatus = LinkStatus & {
   holds: Hold[];
   serverHolds: Hold[];
   problems: AgentReport['problems'];
+  /** `since` is on this host's clock. An older agent leaves it out. */
+  commands?: RunningCommand[];
   /** What a `check` did. */
   operations?: Operation[];
 };
@@ -85,6 +87,7 @@ export class HostControl {
       holds: report.holds,
       serverHolds: enforcer.serverHolds(),
       problems: report.problems,
+      commands: enforcer.runningCommands(),
     };
   }
 

@@ -12,6 +12,7 @@
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
+import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Operation, Preview } from '@trueup/shared/protocol/report';
 import pLimit from 'p-limit';
 import type { Disk } from '../journal/disk.ts';
@@ -20,17 +21,20 @@ import { type FetchedPolicy, PolicyBodies } from '../journal/policy-bodies.ts';
 import type { Provider } from '../providers/provider.ts';
 import type { Plan } from './plan/plan.ts';
 import { type MakeCustomProvider, ProviderRegistry } from './plan/provider-registry.ts';
-import { rolledBackBetween } from './plan/rollbacks.ts';
+import { type RolledBack, rolledBackBetween } from './plan/rollbacks.ts';
 import type { Lane, Step } from './plan/step.ts';
 import { type Candidate, type Cause, Planner } from './planner.ts';
+import { Abandonment } from './run/abandonment.ts';
 import { Changes } from './run/changes.ts';
 import { Machine, type MachineOptions } from './run/machine.ts';
 import { Outcomes } from './run/outcomes.ts';
 import { Previewer, type PreviewOptions } from './run/preview.ts';
 import { Runner } from './run/runner.ts';
+import { RunningCommands } from './run/running-commands.ts';
 import { markChecksDue, markPurges } from './schedule/rechecks.ts';
 import { Retries } from './schedule/retries.ts';
 import { Scheduler } from './schedule/scheduler.ts';
+import { AbandonedOutputs } from './state/abandoned-outputs.ts';
 import { Catalogs, isRetried } from './state/catalogs.ts';
 import { finishUpgrade } from './state/format-1.ts';
 import { GarbageCollector } from './state/garbage-collector.ts';
@@ -78,7 +82,9 @@ export class Enforcement {
   readonly holds: Holds;
   readonly once: OnceMemory;
   readonly trials: Trials;
+  readonly commands: RunningCommands;
 
+  readonly #abandonment: Abandonment;
   readonly #retries: Retries;
   readonly #intents: Intents;
   readonly #notifications: Notifications;
@@ -98,7 +104,7 @@ export class Enforcement {
     private readonly hooks: Hooks,
   ) {
     const { clock, log } = options;
-    const { root, blobs } = options.machine;
+    const { root, blobs, pidFiles } = options.machine;
     const providers = new ProviderRegistry(options.providers, root, options.customProvider);
     this.types = providers.types;
     this.machine = new Machine(options.machine, clock, log);
@@ -123,20 +129,56 @@ export class Enforcement {
       clock,
       run: (batch) => runner.run(batch),
       mayStart: (step) => this.#mayStart(step),
-      onBatchEnd: ({ steps }) => this.updateProgress(steps.slice(0, 1).map(({ lane }) => lane)),
+      onBatchEnd: ({ steps }) => {
+        this.#abandonment.review();
+        this.updateProgress(steps.slice(0, 1).map(({ lane }) => lane));
+      },
     });
 
     const { machine, scheduler, holds, once, trials } = this;
     const [retries, intents, notifications] = [this.#retries, this.#intents, this.#notifications];
     const inverses = new Inverses(journal.table('replaced'), blobs, this.#redaction);
-    const outcomes = new Outcomes(scheduler, retries, intents, notifications, this.#reverts, this.#redaction, log);
-    const changes = new Changes(journal, scheduler, holds, intents, inverses, notifications, trials, outcomes, () =>
-      hooks.onWatchesHidden?.(),
+    this.commands = new RunningCommands(clock, this.#redaction, () => hooks.onChange?.());
+    const abandonment = new Abandonment(clock, scheduler, intents, notifications, this.commands, pidFiles);
+    this.#abandonment = abandonment;
+    const outputs = new AbandonedOutputs(journal);
+    const outcomes = new Outcomes(
+      scheduler,
+      retries,
+      intents,
+      notifications,
+      this.#reverts,
+      outputs,
+      this.#redaction,
+      log,
     );
-    const runner = new Runner(machine, scheduler, retries, holds, once, notifications, changes, outcomes, (step) => {
-      this.#redaction.mark(step);
-      hooks.onWatchesFound?.(step);
-    });
+    const changes = new Changes(
+      journal,
+      scheduler,
+      holds,
+      intents,
+      inverses,
+      notifications,
+      trials,
+      abandonment,
+      outcomes,
+      () => hooks.onWatchesHidden?.(),
+    );
+    const runner = new Runner(
+      machine,
+      scheduler,
+      retries,
+      holds,
+      once,
+      notifications,
+      abandonment,
+      changes,
+      outcomes,
+      (step) => {
+        this.#redaction.mark(step);
+        hooks.onWatchesFound?.(step);
+      },
+    );
     this.#previewer = new Previewer(machine, scheduler, notifications, once, this.#redaction);
   }
 
@@ -148,6 +190,7 @@ export class Enforcement {
   async load(parsed: FetchedPolicy[] = []): Promise<void> {
     const incoming = await this.catalogs.load(parsed);
     this.trials.dropUnreadable();
+    this.#abandonment.load();
     this.#replan();
     if (!this.catalogs.incomplete) finishUpgrade(this.journal, this.plan);
     // A retry that was already on disk came before whatever the crash interrupted.
@@ -161,6 +204,7 @@ export class Enforcement {
   start(): void {
     this.#state = 'started';
     this.trials.resume();
+    this.#abandonment.start();
     this.#planChanged();
     this.scheduler.wake();
   }
@@ -231,31 +275,34 @@ export class Enforcement {
     await this.#garbage.done;
     // A catalog may still be on its way to the disk.
     await this.#inTurn(() => {});
-    for (const timers of [this.#retries, this.holds, this.trials]) timers.stop();
+    for (const timers of [this.#retries, this.holds, this.trials, this.#abandonment]) timers.stop();
     await this.journal.close();
   }
 
   #mayStart(step: Step): boolean {
-    if (this.#state !== 'started' || this.catalogs.incomplete) return false;
+    if (this.#state !== 'started' || this.catalogs.incomplete || this.#abandonment.blocks(step)) return false;
     return this.#mayRunOnce || !step.once || !step.enforce || this.once.outcomeOf(step) !== undefined;
   }
 
   #adopt(catalog: Catalog): void {
     const { current } = this.catalogs;
     const withDormant = current && { ...current, policies: [...this.#reverts.dormantEntries(), ...current.policies] };
-    const { abandoned, restored } = rolledBackBetween(withDormant, catalog);
-    this.trials.follow(current, catalog, restored);
+    const rolledBack = rolledBackBetween(withDormant, catalog);
+    this.trials.follow(current, catalog, rolledBack.restored);
     this.catalogs.adopt(catalog);
     if (isRetried(current, catalog)) this.retryTroubled('due');
     else this.#recheckTroubled();
-    this.#move({ abandoned, from: current?.version ?? 0 });
+    this.#move({ abandoned: rolledBack.abandoned, from: current?.version ?? 0 }, rolledBack);
     finishUpgrade(this.journal, this.plan);
   }
 
   #trialExpired(key: string): void {
-    this.#move({ unconfirmed: { key, since: this.trials.get(key)?.since ?? 0 } });
+    const namespaces = new Set(this.plan.lanes.flatMap((lane) => (lane.key === key ? lane.namespace : [])));
     // What is under way may hang for the very reason that no server can be reached.
-    this.scheduler.detach(key);
+    this.#move(
+      { unconfirmed: { key, since: this.trials.get(key)?.since ?? 0 } },
+      { namespaces, reaches: (policy) => policyKey(policy) === key },
+    );
   }
 
   /** A hold may have ended, and then the step that it stopped is due. */
@@ -266,8 +313,9 @@ export class Enforcement {
     }
   }
 
-  #move(cause: Cause): void {
+  #move(cause: Cause, back: Pick<RolledBack, 'namespaces' | 'reaches'>): void {
     this.#replan(cause);
+    this.#abandonment.wentBack(back);
     this.#garbage.moved();
     if (this.#state === 'started') this.#planChanged();
   }

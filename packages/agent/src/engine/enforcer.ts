@@ -1,6 +1,6 @@
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
-import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
+import type { AgentReport, Operation, PolicyReport, Preview, RunningCommand } from '@trueup/shared/protocol/report';
 import type { FetchedPolicy } from '../journal/policy-bodies.ts';
 
 export type { FetchedPolicy };
@@ -33,6 +33,8 @@ export interface Enforcer {
   take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean>;
 
   agentReport(): AgentReport;
+  /** As in that report, but with `since` on this host's clock. */
+  runningCommands(): RunningCommand[];
   /** A report that has not changed is the same object as before. */
   policyReports(): PolicyReport[];
   /** The oldest finished operations that no server has acknowledged. They are durable here. */

@@ -2,7 +2,7 @@ import type { Cancel } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { catalogRef } from '@trueup/shared/protocol/keys';
-import type { AgentReport, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
+import type { AgentReport, Operation, PolicyReport, Preview, RunningCommand } from '@trueup/shared/protocol/report';
 import { Journal } from '../journal/journal.ts';
 import { Outbox } from '../journal/outbox.ts';
 import type { Watcher } from '../watchers/watcher.ts';
@@ -37,6 +37,8 @@ class Engine implements Enforcer {
   readonly #shutdown = new AbortController();
   readonly #reports: PolicyReports;
   #couldWrite = true;
+  /** The server's time less the clock's elapsed time. The host's own date may be wrong, or be set meanwhile. */
+  #serverOffset: number | undefined;
   #cancelDamageNotice: Cancel | undefined;
   #stopping: Promise<void> | undefined;
 
@@ -88,6 +90,7 @@ class Engine implements Enforcer {
   async welcomed({ epoch, now, ahead, ranOnce }: Welcome): Promise<void> {
     const numbers = this.journal.table('numbers');
     const offset = now - this.options.clock.now();
+    this.#serverOffset = now - this.options.clock.elapsed();
     numbers.set('epoch', Math.max(epoch, this.epoch()));
     if (Math.abs(offset - (numbers.get('clockOffset') ?? 0)) > clockToleranceMs) numbers.set('clockOffset', offset);
     this.#outbox.resendLostOutputs({ ahead, ranOnce });
@@ -115,7 +118,8 @@ class Engine implements Enforcer {
   }
 
   agentReport(): AgentReport {
-    const { plan, catalogs, progress, holds, once } = this.#enforcement;
+    const { plan, catalogs, progress, holds, once, commands } = this.#enforcement;
+    const running = this.#serverOffset === undefined ? [] : commands.list(this.#serverOffset);
     const { current, incomplete } = catalogs;
     return {
       catalog: current && !incomplete ? catalogRef(current) : undefined,
@@ -129,7 +133,13 @@ class Engine implements Enforcer {
         droppedOperations: this.#outbox.dropped,
       }),
       interrupted: once.interruptions(),
+      running: running.length > 0 ? running : undefined,
     };
+  }
+
+  runningCommands(): RunningCommand[] {
+    const { clock } = this.options;
+    return this.#enforcement.commands.list(clock.now() - clock.elapsed());
   }
 
   policyReports(): PolicyReport[] {

@@ -6,6 +6,7 @@ import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import { makeFolders } from '@trueup/shared/make-folders';
 import { childPath, type Host, ManagedPaths } from '../host/files/managed-paths.ts';
+import { pidFilesIn } from '../host/process/orphans.ts';
 import { createRunCommand } from '../host/run-command.ts';
 import { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk } from '../journal/disk.ts';
@@ -75,6 +76,7 @@ export function onRealMachine(
       stateDir,
       run,
       blobs: new BlobStore(blobFolder(stateDir), createRunCommand({ root: '/' })),
+      pidFiles: pidFilesIn(stateDir),
       withoutLinks: (names) => withoutLinks({ root, run }, names),
     },
     digestKey: machine.digestKey ?? randomId() + randomId(),

@@ -1,7 +1,7 @@
 import { sleep } from '@trueup/shared/clock';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { expect, test } from 'vitest';
-import { defineProvider } from '../providers/provider.ts';
+import { defineProvider, noInverse } from '../providers/provider.ts';
 import { policy, resource } from './engine.fixture.ts';
 import { simulatedHost, task, value } from './simulated.fixture.ts';
 
@@ -82,4 +82,54 @@ test('drift is not repaired while a command of the policy runs, which may have c
   expect(host.values.get('service')).toBe('stopped');
   await host.pass(minute / 2);
   expect(host.values.get('service')).toBe('set');
+});
+
+test('a rollback goes on beside a slow change, but for what needs its lock', async () => {
+  const installed: string[] = [];
+  const packages = defineProvider({
+    kind: 'state',
+    type: 'pkg',
+    observe: async (resources) => resources.map(({ name }) => installed.includes(name)),
+    diff: (_resource, isInstalled) => (isInstalled ? undefined : { action: 'create', diff: '' }),
+    async apply(work, { clock }) {
+      await sleep(clock, Number(work[0]?.resource.spec.ms));
+      installed.push(...work.map(({ resource }) => resource.name));
+      return work.map(() => ({}));
+    },
+    inverse: noInverse,
+    lock: () => 'packages',
+  });
+  const host = await simulatedHost([packages]);
+  await host.apply([policy('app', [value('config', { is: 'bad' }), resource('pkg', 'new', { ms: minute })])]);
+  await host.apply([policy('app', [value('config'), resource('pkg', 'old', { ms: 0 })])], 'rollback');
+  await host.pass(2000);
+  expect([host.values.get('config'), installed]).toEqual(['set', []]);
+  await host.pass(minute);
+  expect([installed, host.statuses()]).toEqual([['new', 'old'], { app: 'converged' }]);
+});
+
+test("a running command is reported with its start on the server's clock, and a routine one only if it is very slow", async () => {
+  const day = 24 * 60 * minute;
+  const probe = defineProvider({
+    kind: 'check',
+    type: 'probe',
+    async probe(resources, { clock, announce }) {
+      const end = announce?.({ resource: 'probe:up', text: 'x'.repeat(1000) });
+      await sleep(clock, 5000).finally(end);
+      return resources.map(() => undefined);
+    },
+  });
+  const host = await simulatedHost([probe]);
+  await host.welcome([], day);
+  const since = host.clock.now() + day;
+  await host.apply([policy('app', [resource('probe', 'up')])]);
+  await host.pass(900);
+  expect(host.engine.agentReport().running).toBeUndefined();
+  await host.pass(200);
+  expect(host.engine.agentReport().running).toMatchObject([{ since, command: `${'x'.repeat(199)}…` }]);
+  await host.pass(4000);
+  const later: unknown[] = [];
+  host.engine.onChange(() => later.push(...(host.engine.agentReport().running ?? [])));
+  await host.pass(minute);
+  expect(later).toEqual([]);
 });

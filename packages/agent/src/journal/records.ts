@@ -13,6 +13,20 @@ export interface Intent {
   notifies?: [namespace: string, reference: string][];
   /** A run-once command that must not be started again by itself. */
   unrepeatable?: boolean;
+  /** An abandoned run of a notified command. It may undo the run that took its place, so that one is owed again. */
+  repeats?: boolean;
+}
+
+/** Digests of what a command runs. A run-once command has no `setting`, since its text alone tells it from others. */
+export interface Invocation {
+  text: string;
+  setting?: string;
+}
+
+/** What an abandoned command would have put in the store. */
+export interface AbandonedOutput {
+  invocation: Invocation;
+  remember: NonNullable<Operation['remember']>;
 }
 
 /** `inherited`: an `unknown` that only the server remembered. `retry`: an operator allowed another run. */
@@ -91,8 +105,10 @@ export interface Records {
   progress: Progress;
   /** By policy key. */
   trials: Trial;
-  /** By step key. */
+  /** By step key or, once it is abandoned, by the id of its operation. */
   intents: Intent;
+  /** By namespace and resource id. */
+  abandonedOutputs: AbandonedOutput;
   /** By id, oldest first. */
   operations: Operation;
   /** By namespace and store key: the operation that last gave it a value, for a store that loses it. */

@@ -6,13 +6,13 @@
 // A provider is written as one of four kinds, and `defineProvider` gives them all the one shape that the engine calls.
 // `sysctl.ts` is a short example. Two fields mean the same in every type that has them: `state: absent` removes the
 // resource, and `path` is the file that it edits.
-import type { Clock } from '@trueup/shared/clock';
-import type { JsonObject } from '@trueup/shared/json';
+import type { Cancel, Clock } from '@trueup/shared/clock';
+import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import type { Log } from '@trueup/shared/log';
 import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
 import type { Action } from '@trueup/shared/protocol/report';
 import { type Traits, traitsOf, traitsOfKind } from '@trueup/shared/resources/traits';
-import type { RunCommand } from '../host/process/command.ts';
+import type { Command, RunCommand } from '../host/process/command.ts';
 
 /** Files that the agent keeps by digest: those of its catalog, and what resources replaced. */
 export interface Blobs {
@@ -35,6 +35,8 @@ export interface ProviderContext {
   manages(path: string): boolean;
   /** Whether an earlier step of a preview would have made this, named as in `provides`. False outside a preview. */
   planned(thing: string): boolean;
+  /** Shows in the host's status that this resource is at work, until the result is called. `run` does so by itself. */
+  announce?(origin: NonNullable<Command['origin']>): Cancel;
   /** Aborts when the agent shuts down, and during `observe` when the resources leave the catalog. */
   signal: AbortSignal;
 }
@@ -147,6 +149,8 @@ interface Guards<Spec> {
   isGuarded(resource: Resource<Spec>, notified: boolean): boolean;
   /** For a command that runs once: the text that it is remembered by. The engine keeps that memory. */
   once(resource: Resource<Spec>): { text: string; idempotent: boolean } | undefined;
+  /** What is run, and with which folder, user and environment. Two that agree in both are not run side by side. */
+  invocation(resource: Resource<Spec>): { text: string; setting: string };
 }
 
 interface Describing<Spec> {
@@ -232,6 +236,7 @@ const defaults: Omit<Provider, keyof Traits | keyof Converging<JsonObject, unkno
   runsSiteCode: () => false,
   isGuarded: () => false,
   once: () => undefined,
+  invocation: ({ name, spec }) => ({ text: name, setting: canonicalJson(spec) }),
   describe: () => '',
 };
 

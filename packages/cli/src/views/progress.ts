@@ -50,5 +50,10 @@ export function outcomeLines(progress: Progress): Text[] {
   const kept = progress.kept.flatMap(({ host, resource, message }) =>
     hanging([bold(host), `  ${resource}  `], message),
   );
-  return paragraphs(section('Not converged', unconverged), section('Could not be undone', kept), runningSection(progress.running), verdict(progress));
+  return paragraphs(
+    section('Not converged', unconverged),
+    section('Could not be undone', kept),
+    runningSection(progress.running),
+    verdict(progress),
+  );
 }

@@ -31,7 +31,9 @@ export function runningSection(commands: HostCommand[] = []): Text[] {
 
 /** For the line of progress: the command that has run longest, of those that a host waits for if there are any. */
 export function runningInBrief({ running = [] }: Progress): string {
-  const [first] = running.toSorted((a, b) => Number(a.abandoned) - Number(b.abandoned) || a.since.localeCompare(b.since));
+  const [first] = running.toSorted(
+    (a, b) => Number(a.abandoned) - Number(b.abandoned) || a.since.localeCompare(b.since),
+  );
   if (!first) return '';
   const others = running.length > 1 ? `, and ${running.length - 1} more` : '';
   return ` [${first.host}: ${first.resource} for ${ageOf(first)}${others}]`;

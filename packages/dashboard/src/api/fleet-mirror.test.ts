@@ -73,3 +73,19 @@ test('a repair is shown for a while after the last one', async () => {
   await vi.advanceTimersByTimeAsync(6000);
   expect(mirror.hosts.value.data[0].repaired).toBeUndefined();
 });
+
+test("running commands follow each namespace's events with no read, also during one", async () => {
+  const { mirror, tell, answer, reads } = watchedMirror();
+  const commands = (namespace, ...ids) => ({
+    type: 'host.commands',
+    host: 'a',
+    namespace,
+    data: { running: ids.map((resource) => ({ namespace, resource })) },
+  });
+  const running = () => mirror.hosts.value.data[0].running.map(({ resource }) => resource);
+  tell(commands('web', 'exec:build'), commands('db', 'exec:migrate'), status('a', 'converging'));
+  await answer(host('a'));
+  expect(running()).toEqual(['exec:build', 'exec:migrate']);
+  tell(commands('web'), status('a', 'converged'));
+  expect([running(), reads]).toEqual([['exec:migrate'], []]);
+});

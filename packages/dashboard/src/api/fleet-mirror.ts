@@ -59,7 +59,10 @@ export class FleetMirror {
     for (const event of events) {
       if (event.host === undefined) continue;
       if (event.type === 'host.status' || event.type === 'host.removed' || event.type === 'host.commands') {
-        this.#eventsDuringRead?.set(event.type === 'host.commands' ? `${event.host} ${event.namespace}` : event.host, event);
+        this.#eventsDuringRead?.set(
+          event.type === 'host.commands' ? `${event.host} ${event.namespace}` : event.host,
+          event,
+        );
         this.#apply(event.host, event);
         changed = true;
       }

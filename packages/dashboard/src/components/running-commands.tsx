@@ -30,7 +30,13 @@ function CommandNotice({ command, hosts }: { command: CommandEntry; hosts?: stri
 
 /** The commands that one host is running. */
 export function HostCommands({ host }: { host: HostStatus }): VNode {
-  return <>{host.running?.map((command) => <CommandNotice command={command} />)}</>;
+  return (
+    <>
+      {host.running?.map((command) => (
+        <CommandNotice command={command} />
+      ))}
+    </>
+  );
 }
 
 /** The commands that are running in the fleet, oldest first. Hosts that run the same one share a notice. */

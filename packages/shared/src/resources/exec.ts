@@ -10,11 +10,17 @@ const execFields = fields({
   unless: Type.Optional(command('Run only while this command fails.')),
   only_if: Type.Optional(command('Run only while this command succeeds.')),
   on_notify: Type.Optional(Type.Boolean({ description: 'Run only when notified. Guards still apply.' })),
-  idempotent: Type.Optional(Type.Boolean({ description: 'It is safe to run again after a crash interrupted it.' })),
+  idempotent: Type.Optional(
+    Type.Boolean({
+      description: 'It is safe to cut short and run again. It is repeated after a crash, and killed by a rollback.',
+    }),
+  ),
   cwd: Type.Optional(absolutePath('The working folder, also of the guards. Default: /.')),
   env: Type.Optional(Type.Record(Type.String(), Type.String(), { description: 'Environment variables.' })),
   user: Type.Optional(account('The user to run as, with their groups. The guards do too.')),
-  timeout: Type.Optional(duration('When to kill its process group. Default: 10m.')),
+  timeout: Type.Optional(
+    duration('When to kill its process group, also after a rollback has abandoned it. Default: 10m.'),
+  ),
   remember: Type.Optional(
     Type.String({
       pattern: storeKeyPattern,

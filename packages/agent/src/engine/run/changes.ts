@@ -5,12 +5,13 @@ import type { Inverse, Replaced } from '../../journal/records.ts';
 import { type Applied, type Difference, Failure, type ProviderContext } from '../../providers/provider.ts';
 import type { Step } from '../plan/step.ts';
 import { markAffected, twinLanesOf } from '../schedule/rechecks.ts';
-import type { Scheduler } from '../schedule/scheduler.ts';
+import type { Batch, Scheduler } from '../schedule/scheduler.ts';
 import type { Holds } from '../state/holds.ts';
 import type { Attempt, Intents } from '../state/intents.ts';
 import type { Inverses } from '../state/inverses.ts';
 import type { Notifications } from '../state/notifications.ts';
 import type { Trials } from '../state/trials.ts';
+import type { Abandonment } from './abandonment.ts';
 import type { Outcomes } from './outcomes.ts';
 import { callProvider, compare } from './provider-calls.ts';
 
@@ -50,12 +51,13 @@ export class Changes {
     private readonly inverses: Inverses,
     private readonly notifications: Notifications,
     private readonly trials: Trials,
+    private readonly abandonment: Abandonment,
     private readonly outcomes: Outcomes,
     private readonly onWatchesHidden: () => void,
   ) {}
 
   /** Journals the intents of one batch, applies them, observes again, and journals the outcomes. */
-  async make(wanted: Wanted[], context: ProviderContext): Promise<void> {
+  async make(batch: Batch, wanted: Wanted[], context: ProviderContext): Promise<void> {
     const changes = await this.#prepare(wanted, context);
     const steps = changes.map(({ step }) => step);
     const work = changes.map(({ step, observed, difference, receipt, attempt }) => ({
@@ -65,7 +67,10 @@ export class Changes {
       notified: this.notifications.kindOf(step, receipt),
       operation: attempt.intent.work,
     }));
+    const command = changes.find(({ step }) => step.isCommand);
+    const end = command && this.abandonment.begin(batch, command);
     const results = await callProvider(steps, (provider) => provider.apply(work, context));
+    if (command && end?.()) return this.#concludeAbandoned(command, results[0] ?? {}, context);
     const afterwards = await lookAgain(steps, context);
     const changed = changes.filter((change, at) => {
       const result = results[at] ?? {};
@@ -148,6 +153,22 @@ export class Changes {
       outcomes.changeFailed(step, attempt, failure, remaining);
     }
     return true;
+  }
+
+  /** It is reported and its targets are told, as ever. But its step, its backoff and its trial are no longer its own. */
+  async #concludeAbandoned(
+    { step, attempt }: Change,
+    result: Applied | Failure,
+    context: ProviderContext,
+  ): Promise<void> {
+    if (result instanceof Failure && context.signal.aborted) return;
+    this.outcomes.abandonedEnded(step, attempt, result);
+    if (!(result instanceof Failure)) this.outcomes.notify([attempt]);
+    const checks = this.scheduler.plan.lanes.flatMap((lane) =>
+      lane.namespace === step.lane.namespace ? lane.checks : [],
+    );
+    for (const check of checks) this.scheduler.mark(check);
+    await this.journal.tryFlush();
   }
 
   /** Tells the targets, the scheduler, the trials and the watches that these steps were changed. */

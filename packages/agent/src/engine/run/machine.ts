@@ -2,11 +2,13 @@ import path from 'node:path';
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
 import type { RunCommand } from '../../host/process/command.ts';
+import type { PidFiles } from '../../host/process/orphans.ts';
 import type { ManagedBlobs } from '../../journal/blob-store.ts';
 import type { ProviderContext } from '../../providers/provider.ts';
 import type { Declared } from '../plan/declared.ts';
 import { pathsIn, type Step } from '../plan/step.ts';
 import { withAncestors } from '../plan/step-index.ts';
+import type { CommandNote } from './abandonment.ts';
 
 export interface MachineOptions {
   /** `/`, or a real path. */
@@ -14,6 +16,8 @@ export interface MachineOptions {
   stateDir: string;
   run: RunCommand;
   blobs: ManagedBlobs;
+  /** Absent where no process outlives the agent. */
+  pidFiles?: PidFiles<CommandNote>;
   /** Spells managed paths without the symbolic links on the way to them. */
   withoutLinks?(paths: string[]): string[];
 }

@@ -1,9 +1,12 @@
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
-import type { Applied, Difference, Failure } from '../../providers/provider.ts';
+import type { Operation } from '@trueup/shared/protocol/report';
+import { type Applied, type Difference, Failure } from '../../providers/provider.ts';
+import { invocationOf, invokes } from '../plan/invocations.ts';
 import type { Step, Trouble } from '../plan/step.ts';
 import type { Retries } from '../schedule/retries.ts';
 import type { Scheduler } from '../schedule/scheduler.ts';
+import type { AbandonedOutputs } from '../state/abandoned-outputs.ts';
 import type { Attempt, Intents } from '../state/intents.ts';
 import { type Notifications, notifiersIn } from '../state/notifications.ts';
 import type { Redaction } from '../state/redaction.ts';
@@ -23,6 +26,7 @@ export class Outcomes {
     private readonly intents: Intents,
     private readonly notifications: Notifications,
     private readonly reverts: Reverts,
+    private readonly outputs: AbandonedOutputs,
     private readonly redaction: Redaction,
     private readonly log: Log,
   ) {}
@@ -33,9 +37,11 @@ export class Outcomes {
       case 'unchanged':
         if (step.enforce) this.notifications.delivered(step, receipt);
         this.intents.foundDone(step);
+        this.#rememberEarlierOutput(step);
         this.converged(step);
         break;
       case 'done':
+        this.#rememberEarlierOutput(step);
         this.converged(step);
         break;
       case 'wait':
@@ -81,16 +87,10 @@ export class Outcomes {
     else if (!step.defect && !step.cycle) this.retries.later(step, retryAfterMs);
   }
 
-  changeSucceeded(step: Step, { intent, hidden }: Attempt, { message, remember }: Applied, receipt?: number): void {
-    const fits = remember && remember.value.length <= limits.storeValueChars;
-    const note = remember && !fits ? `Its output is too long to remember as "${remember.key}".` : undefined;
-    if (note) this.log.warn(fieldsOf(step), note);
+  changeSucceeded(step: Step, { intent, hidden }: Attempt, applied: Applied, receipt?: number): void {
+    this.outputs.take(step);
     this.intents.end(step);
-    this.intents.report(intent.operation, {
-      outcome: 'succeeded',
-      message: note ?? (hidden ? undefined : this.redaction.output(step, message)),
-      remember: fits ? { ...remember, sensitive: step.resource.sensitive } : undefined,
-    });
+    this.intents.report(intent.operation, this.#success(step, applied, hidden));
     this.notifications.delivered(step, receipt);
     const { action, cause } = intent.operation;
     this.log.info({ policy: step.lane.key, resource: step.id, action, cause }, 'changed');
@@ -109,6 +109,25 @@ export class Outcomes {
     this.failed(step, { message, action: operation.action, diff: operation.diff }, failure.retryAfterMs);
   }
 
+  /** The store gets the command's output only if the catalog has that command now. */
+  abandonedEnded(step: Step, attempt: Attempt, result: Applied | Failure): void {
+    this.log.info(fieldsOf(step), 'An abandoned command has ended.');
+    if (result instanceof Failure) {
+      const message = this.redaction.failure(step, result, attempt.hidden);
+      this.intents.endAbandoned(attempt, { outcome: 'failed', message });
+      return;
+    }
+    const outcome = this.#success(step, result, attempt.hidden);
+    const invocation = invocationOf(step);
+    const present = this.scheduler.plan.live.inNamespace(step.lane.namespace, step.id);
+    if (outcome.remember && !present.some((each) => invocation && invokes(each, invocation))) {
+      this.outputs.keep(step, outcome.remember);
+      outcome.message = `Its change was undone, so its output is not remembered as "${outcome.remember.key}".`;
+      outcome.remember = undefined;
+    }
+    this.intents.endAbandoned(attempt, outcome);
+  }
+
   /** These changes may have touched the machine, so their targets run, without waiting for any backoff. */
   notify(attempts: Attempt[]): void {
     const notifiers = notifiersIn(attempts.map(({ intent }) => intent));
@@ -116,6 +135,26 @@ export class Outcomes {
       this.retries.endWait(target);
       this.scheduler.mark(target, 'due');
     }
+  }
+
+  #success(
+    step: Step,
+    { message, remember }: Applied,
+    hidden: boolean,
+  ): Pick<Operation, 'outcome' | 'message' | 'remember'> {
+    const fits = remember && remember.value.length <= limits.storeValueChars;
+    const note = remember && !fits ? `Its output is too long to remember as "${remember.key}".` : undefined;
+    if (note) this.log.warn(fieldsOf(step), note);
+    return {
+      outcome: 'succeeded',
+      message: note ?? (hidden ? undefined : this.redaction.output(step, message)),
+      remember: fits ? { ...remember, sensitive: step.resource.sensitive } : undefined,
+    };
+  }
+
+  #rememberEarlierOutput(step: Step): void {
+    const output = this.outputs.take(step);
+    if (output) this.intents.reportOutput(step, output);
   }
 
   #giveUp(step: Step, message: string): void {

@@ -9,6 +9,7 @@ import type { Batch, Scheduler } from '../schedule/scheduler.ts';
 import type { Holds } from '../state/holds.ts';
 import type { Notifications } from '../state/notifications.ts';
 import type { OnceMemory } from '../state/once-memory.ts';
+import type { Abandonment } from './abandonment.ts';
 import type { Changes, Wanted } from './changes.ts';
 import { decide, type Situation } from './decide.ts';
 import type { Machine } from './machine.ts';
@@ -23,6 +24,7 @@ export class Runner {
     private readonly holds: Holds,
     private readonly once: OnceMemory,
     private readonly notifications: Notifications,
+    private readonly abandonment: Abandonment,
     private readonly changes: Changes,
     private readonly outcomes: Outcomes,
     private readonly onWatchesFound: (step: Step) => void,
@@ -51,7 +53,10 @@ export class Runner {
       });
     if (open.length === 0) return;
     const isSpared = (path: string): boolean => this.holds.protects(path);
-    const context = this.machine.context(() => scheduler.plan.declared, signal, isSpared);
+    const context = this.abandonment.watch(
+      batch,
+      this.machine.context(() => scheduler.plan.declared, signal, isSpared),
+    );
     const steps = open.map(({ step }) => step);
     const notified = open.map(({ receipt }) => receipt !== undefined);
     const observations = await observe(steps, context, notified);
@@ -62,13 +67,14 @@ export class Runner {
       const observed = observations[at];
       if (step.findWatches(observed)) this.onWatchesFound(step);
       const decision = decide(step, this.#situationOf(step, receipt, { observed }));
+      if (decision.kind === 'change' && step.isCommand && this.abandonment.postpones(step)) continue;
       outcomes.record(step, decision, receipt);
       if (decision.kind !== 'change') continue;
       wanted.push({ step, receipt, observed, difference: decision.difference, cause: decision.cause });
     }
     if (wanted.length === 0) return;
     batch.changing = true;
-    await this.changes.make(wanted, context);
+    await this.changes.make(batch, wanted, context);
   }
 
   #situationOf(step: Step, receipt: number | undefined, look?: Situation['look']): Situation {

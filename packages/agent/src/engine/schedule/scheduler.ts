@@ -14,6 +14,8 @@ export interface Batch {
   abort: AbortController;
   /** It is past observing, so a new catalog no longer ends it early. */
   changing: boolean;
+  /** In the clock's elapsed time. */
+  startedAt: number;
 }
 
 interface RunningBatch extends Batch {
@@ -22,9 +24,10 @@ interface RunningBatch extends Batch {
   /**
    * - `exclusive`: its policy starts nothing else.
    * - `slow-check`: it changes nothing, so its policy repairs drift beside it.
-   * - `detached`: its policy no longer waits for it.
+   * - `detached`: its policy no longer waits for it, but it keeps its locks.
+   * - `abandoned`: it is a command that nothing waits for.
    */
-  state: 'exclusive' | 'slow-check' | 'detached';
+  state: 'exclusive' | 'slow-check' | 'detached' | 'abandoned';
   /** Listed only once another step asks, so that a lone policy pays nothing. */
   locks?: { ids: Set<string>; backEnds: Set<string> };
 }
@@ -87,9 +90,14 @@ function takeWhile(queue: Heap<Step>, test: (step: Step, taken: Step[]) => unkno
 const isRepair = (step: Step): boolean =>
   step.hasConverged && !step.trouble && !step.lane.due.has(step) && !step.isCommand && !step.isCheck;
 
+const isAwaited = ({ state }: RunningBatch): boolean => state !== 'abandoned';
+
 /** Steps with one id take turns too: they are the same resource in two policies, or in an old and a new catalog. */
-function locksOut(batch: RunningBatch, { id, lock }: Step): boolean {
-  const { steps } = batch;
+function locksOut(batch: RunningBatch, { id, lock, lane, custom }: Step): boolean {
+  const { steps, state, key } = batch;
+  if (state === 'abandoned') return false;
+  // Another call to a custom provider may have to wait for its turn, and would keep its whole policy waiting.
+  if (state === 'detached' && custom && key === lane.key && custom.type === steps[0]?.custom?.type) return true;
   batch.locks ??= {
     ids: new Set(steps.map(({ id }) => id)),
     backEnds: new Set(steps.flatMap(({ lock }) => lock ?? [])),
@@ -115,7 +123,12 @@ export class Scheduler {
   constructor(private readonly options: SchedulerOptions) {}
 
   get isIdle(): boolean {
-    return this.#batches.size === 0 && !this.#cancelWake;
+    const awaited = this.#stopped ? this.#batches.size : [...this.#batches].filter(isAwaited).length;
+    return awaited === 0 && !this.#cancelWake;
+  }
+
+  get batches(): Batch[] {
+    return [...this.#batches];
   }
 
   /** Steps that the plans share stay dirty or running. The others must be retired. */
@@ -160,12 +173,20 @@ export class Scheduler {
     return this.#runningSteps.has(step);
   }
 
-  /** Lets the policy go on beside the batches that it is running. They keep their locks. */
-  detach(key: string): void {
-    for (const batch of this.#attached(key)) {
-      batch.state = 'detached';
-      this.wake();
+  /** Lets the batch's policy go on beside it. It keeps its locks. */
+  detach(batch: Batch): void {
+    for (const running of this.#attached()) if (running === batch) running.state = 'detached';
+    this.wake();
+  }
+
+  /** Lets everything go on as if the batch had ended. A step of it that is still in the plan starts afresh. */
+  abandon(batch: Batch): void {
+    for (const running of this.#batches) if (running === batch) running.state = 'abandoned';
+    for (const step of batch.steps) {
+      this.#runningSteps.delete(step);
+      this.mark(step, 'due');
     }
+    this.wake();
   }
 
   obstacleOf(step: Step): Obstacle | undefined {
@@ -183,7 +204,7 @@ export class Scheduler {
     });
   }
 
-  /** Resolves when nothing runs and nothing can start. */
+  /** Resolves when nothing can start, and nothing runs but abandoned commands. */
   idle(): Promise<void> {
     return this.isIdle ? Promise.resolve() : new Promise((resolve) => this.#whenIdle.push(resolve));
   }
@@ -204,7 +225,9 @@ export class Scheduler {
 
   /** The batches that a policy waits for or, without a key, that any does. */
   #attached(key?: string): RunningBatch[] {
-    return [...this.#batches].filter((batch) => batch.state !== 'detached' && batch.key === (key ?? batch.key));
+    return [...this.#batches].filter(
+      (batch) => isAwaited(batch) && batch.state !== 'detached' && batch.key === (key ?? batch.key),
+    );
   }
 
   #isBusy(key: string): boolean {
@@ -225,8 +248,9 @@ export class Scheduler {
       const steps = this.#takeBatch(queue, onlyRepairs ? isRepair : () => true);
       for (const step of passed) queue.push(step);
       if (!queue.peek()) this.#queues.delete(key);
-      if (steps.length > 0)
-        void this.#run({ key, steps, state: 'exclusive', abort: new AbortController(), changing: false });
+      if (steps.length === 0) continue;
+      const startedAt = this.options.clock.elapsed();
+      void this.#run({ key, steps, state: 'exclusive', abort: new AbortController(), changing: false, startedAt });
     }
   }
 
@@ -242,7 +266,7 @@ export class Scheduler {
   #isStalledRevert(step: Step): boolean {
     if (!step.revert) return false;
     const hasDetached = [...this.#batches].some(
-      ({ state, steps }) => state === 'detached' && steps[0]?.lane === step.lane,
+      ({ state, steps }) => state === 'detached' && steps[0]?.lane.key === step.lane.key,
     );
     return hasDetached && !this.#isReady(step);
   }
@@ -265,7 +289,7 @@ export class Scheduler {
     const cancel = batch.steps[0]?.isCheck ? this.#stepAsideIfSlow(batch) : undefined;
     await this.options.run(batch);
     cancel?.();
-    for (const step of batch.steps) this.#finish(step);
+    if (isAwaited(batch)) for (const step of batch.steps) this.#finish(step);
     this.#batches.delete(batch);
     if (this.#queues.size + this.#postponed.size > 0) this.wake();
     if (!this.#stopped) this.options.onBatchEnd(batch);

@@ -9,6 +9,7 @@ import type { OnceMemory } from './once-memory.ts';
 import type { Redaction } from './redaction.ts';
 
 const interrupted = 'The agent stopped while this was under way.';
+const ranEarlier = 'It ran to its end after a rollback, and is not run again. Its output is remembered now.';
 
 type Outcome = Pick<Operation, 'outcome' | 'message' | 'remember'>;
 
@@ -59,6 +60,27 @@ export class Intents {
     this.#intents.set(step.key, rest);
   }
 
+  /** Files the intent under its operation's id, so that another step with the same key can begin beside it. */
+  abandon(step: Step, attempt: Attempt, repeats: boolean): void {
+    const { id } = attempt.intent.operation;
+    this.end(step);
+    attempt.intent = { ...attempt.intent, repeats: repeats || undefined };
+    this.#underWay.add(id);
+    this.#intents.set(id, attempt.intent);
+  }
+
+  endAbandoned({ intent }: Attempt, outcome: Outcome): void {
+    this.#underWay.delete(intent.operation.id);
+    this.#intents.delete(intent.operation.id);
+    this.report(intent.operation, outcome);
+  }
+
+  /** Puts in the store what the step's command gave when it ran as an abandoned one. */
+  reportOutput(step: Step, remember: Operation['remember']): void {
+    const operation = { ...this.#describe(step, { action: 'update', cause: 'catalog' }), id: this.clock.id() };
+    this.report(operation, { outcome: 'succeeded', message: ranEarlier, remember });
+  }
+
   report(operation: Intent['operation'], outcome: Outcome): void {
     const { once } = operation;
     if (once && (outcome.outcome === 'succeeded' || outcome.outcome === 'unknown')) {
@@ -92,7 +114,9 @@ export class Intents {
       if (intent.unrepeatable) {
         this.#intents.delete(key);
         this.report(intent.operation, { outcome: 'unknown', message: interrupted });
-      } else if (intent.notifies) this.#intents.set(key, { ...intent, notifies: undefined });
+      } else if (intent.notifies || intent.repeats) {
+        this.#intents.set(key, { ...intent, notifies: undefined, repeats: undefined });
+      }
     }
     return pending.map(([, intent]) => intent);
   }

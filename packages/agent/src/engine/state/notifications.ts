@@ -1,3 +1,4 @@
+import type { ResourceRef } from '@trueup/shared/protocol/report';
 import { traitsOfId } from '@trueup/shared/resources/traits';
 import { type Journal, scratchTable, type Table } from '../../journal/journal.ts';
 import type { Intent } from '../../journal/records.ts';
@@ -8,10 +9,18 @@ import type { Step } from '../plan/step.ts';
 /** Two namespaces may each have a target of one id, and neither may take the other's notifications. */
 export const owedKey = ({ lane, id }: Step): string => `${lane.namespace} ${id}`;
 
+/** Owes this target another run. It has no id, because no resource notifies itself. */
+export const repeatOf = ({ namespace, resource }: ResourceRef): Notifier => ({
+  id: '',
+  isRevert: false,
+  notifies: [[namespace, resource]],
+});
+
 export const notifiersIn = (intents: Intent[]): Notifier[] =>
-  intents.flatMap(({ operation, notifies }) =>
-    notifies ? { id: operation.resource, isRevert: operation.cause === 'revert', notifies } : [],
-  );
+  intents.flatMap(({ operation, notifies, repeats }) => [
+    ...(notifies ? [{ id: operation.resource, isRevert: operation.cause === 'revert', notifies }] : []),
+    ...(repeats ? [repeatOf(operation)] : []),
+  ]);
 
 /** Who must run because something changed. It is kept by target, so several notifications make one run. */
 export class Notifications {
@@ -38,6 +47,11 @@ export class Notifications {
 
   kindOf(step: Step, receipt: number | undefined): Notified {
     return receipt !== undefined && (this.restarts.get(owedKey(step)) ? 'restart' : true);
+  }
+
+  /** Whether the target has been notified again since it got this receipt. */
+  isOwedAgain({ namespace, resource }: ResourceRef, receipt: number): boolean {
+    return (this.owed.get(`${namespace} ${resource}`) ?? receipt) !== receipt;
   }
 
   /** Notifications that were raised since the receipt was given stay owed. */

@@ -29,7 +29,8 @@ function fail(error: unknown, job: Job): void {
 async function validate(host: Host, { request, candidate }: LiveJob): Promise<void> {
   for (const script of request.validators ?? []) {
     const argv = argvOf(substitutePath(script, candidate.temporary.realPath));
-    const result = await host.run({ argv, timeoutMs: limits.validatorMs, realPipes: true });
+    const origin = { resource: request.path, text: script };
+    const result = await host.run({ argv, timeoutMs: limits.validatorMs, realPipes: true, stoppable: true, origin });
     if (succeeded(result)) continue;
     // The temporary name differs on every try, and would make one failure look like many.
     const said = describeFailure('The validator', result).replaceAll(candidate.temporary.name, candidate.place.name);

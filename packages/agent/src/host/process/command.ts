@@ -20,6 +20,13 @@ export interface Command {
   realPipes?: boolean;
   /** Stops the process group, as a timeout does. */
   signal?: AbortSignal;
+  /** It is safe to cut short, so a rollback stops it. */
+  stoppable?: boolean;
+  /**
+   * For the host's status: the id or the path of the resource that it is for, and the site's text. Without it, only
+   * the program is named, since a tool's arguments may hold a password.
+   */
+  origin?: { resource: string; text: string };
   /** Open files to pass on: the command's descriptor number, and the agent's. */
   descriptors?: ReadonlyMap<number, number>;
   /** Told the id of the process, which leads its group. */

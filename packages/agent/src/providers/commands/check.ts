@@ -2,11 +2,12 @@ import { connect } from 'node:net';
 import { sleep } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
+import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CheckSpec } from '@trueup/shared/resources/check';
 import pLimit from 'p-limit';
 import { displayUrl, httpGet } from '../../host/http.ts';
 import { describeFailure, succeeded } from '../../host/process/command.ts';
-import { argvOf } from '../../host/process/shell.ts';
+import { argvOf, textOf } from '../../host/process/shell.ts';
 import { reasonOf } from '../../host/system-error.ts';
 import { defineProvider, type ProviderContext } from '../provider.ts';
 
@@ -29,11 +30,16 @@ function tryTcp(address: string, signal: AbortSignal): Promise<undefined> {
   });
 }
 
-async function tryOnce(spec: CheckSpec, context: ProviderContext): Promise<string | undefined> {
-  const { command, http, tcp = '', timeout = '10s' } = spec;
+function originOf({ id, spec: { command, http, tcp = '' } }: Resource<CheckSpec>): { resource: string; text: string } {
+  if (command !== undefined) return { resource: id, text: textOf(command) };
+  return { resource: id, text: http === undefined ? `tcp ${tcp}` : `GET ${displayUrl(http)}` };
+}
+
+async function tryOnce(check: Resource<CheckSpec>, context: ProviderContext): Promise<string | undefined> {
+  const { command, http, tcp = '', timeout = '10s' } = check.spec;
   const timeoutMs = parseDuration(timeout);
   if (command !== undefined) {
-    const result = await context.run({ argv: argvOf(command), timeoutMs, realPipes: true });
+    const result = await context.run({ argv: argvOf(command), timeoutMs, realPipes: true, origin: originOf(check) });
     return succeeded(result) ? undefined : describeFailure('The command', result);
   }
   const attempt = new AbortController();
@@ -51,20 +57,27 @@ async function tryOnce(spec: CheckSpec, context: ProviderContext): Promise<strin
   }
 }
 
-async function probe(spec: CheckSpec, context: ProviderContext): Promise<string | undefined> {
-  let fault = await tryOnce(spec, context);
-  for (let left = spec.retries ?? 0; fault !== undefined && left > 0; left--) {
+async function tryWithRetries(check: Resource<CheckSpec>, context: ProviderContext): Promise<string | undefined> {
+  let fault = await tryOnce(check, context);
+  for (let left = check.spec.retries ?? 0; fault !== undefined && left > 0; left--) {
     await sleep(context.clock, 1000, context.signal);
     if (context.signal.aborted) break;
-    fault = await tryOnce(spec, context);
+    fault = await tryOnce(check, context);
   }
   return fault;
+}
+
+/** Each try may be short, so the status names the check for as long as it keeps trying. */
+async function probe(check: Resource<CheckSpec>, context: ProviderContext): Promise<string | undefined> {
+  if (context.signal.aborted) return 'It was not tried.';
+  const end = context.announce?.(originOf(check));
+  return tryWithRetries(check, context).finally(end);
 }
 
 export const checkProvider = defineProvider<CheckSpec>({
   kind: 'check',
   type: 'check',
-  probe: (resources, context) => pLimit(limits.checksAtOnce).map(resources, ({ spec }) => probe(spec, context)),
+  probe: (resources, context) => pLimit(limits.checksAtOnce).map(resources, (check) => probe(check, context)),
   describe: ({ spec: { command, http, tcp } }) =>
     command === undefined ? `Reach ${http === undefined ? tcp : displayUrl(http)}` : `$ ${[command].flat().join(' ')}`,
 });

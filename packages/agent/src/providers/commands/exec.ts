@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
+import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ExecSpec } from '@trueup/shared/resources/exec';
 import { lookUpAccounts } from '../../host/accounts/accounts.ts';
@@ -9,11 +10,13 @@ import { mapPaced } from '../../host/paced.ts';
 import type { Command } from '../../host/process/command.ts';
 import { describeFailure, outputOf, succeeded } from '../../host/process/command.ts';
 import { awaitOrphans, runTracked } from '../../host/process/orphans.ts';
-import { argvOf, quoteForShell } from '../../host/process/shell.ts';
+import { argvOf, textOf } from '../../host/process/shell.ts';
 import { failureTo } from '../common/batch.ts';
 import { isExpected, needsOf } from '../common/edges.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { type Applied, defineProvider, Failure, type ProviderContext, sideEffects, type Work } from '../provider.ts';
+
+type Exec = Resource<ExecSpec>;
 
 /** What its guards say. They are `unasked` where its folder or user is yet to be made. */
 type GuardResult = 'run' | 'skip' | 'unasked';
@@ -40,7 +43,7 @@ async function canStart({ cwd, user }: ExecSpec, context: ProviderContext): Prom
   throw missingAccount('user', user);
 }
 
-async function commandFor(command: string | string[], spec: ExecSpec, context: ProviderContext): Promise<Command> {
+async function commandFor(command: string | string[], { id, spec }: Exec, context: ProviderContext): Promise<Command> {
   return {
     argv: argvOf(command),
     cwd: spec.cwd === undefined ? undefined : await realPathOf(spec.cwd, context),
@@ -48,11 +51,12 @@ async function commandFor(command: string | string[], spec: ExecSpec, context: P
     user: spec.user,
     timeoutMs: parseDuration(spec.timeout ?? '10m'),
     realPipes: true,
+    origin: { resource: id, text: textOf(command) },
   };
 }
 
-async function guardSucceeds(field: 'unless' | 'only_if', spec: ExecSpec, context: ProviderContext): Promise<boolean> {
-  const result = await context.run(await commandFor(spec[field] ?? '', spec, context));
+async function guardSucceeds(field: 'unless' | 'only_if', exec: Exec, context: ProviderContext): Promise<boolean> {
+  const result = await context.run(await commandFor(exec.spec[field] ?? '', exec, context));
   // A guard that was killed, or never started, gave no answer.
   if (result.timedOut || result.status === null || context.signal.aborted) {
     throw new TrueupError('guard-failed', describeFailure(`The "${field}" command`, result));
@@ -61,24 +65,26 @@ async function guardSucceeds(field: 'unless' | 'only_if', spec: ExecSpec, contex
 }
 
 /** The cheapest guard comes first, and the first that says no ends it. */
-async function askGuards(spec: ExecSpec, notified: boolean, context: ProviderContext): Promise<GuardResult> {
+async function askGuards(exec: Exec, notified: boolean, context: ProviderContext): Promise<GuardResult> {
+  const { spec } = exec;
   if (spec.on_notify && !notified) return 'skip';
   if (spec.creates !== undefined && (await exists(spec.creates, context))) return 'skip';
   if (!hasGuardCommand(spec)) return 'run';
   if (!(await canStart(spec, context))) return 'unasked';
-  if (spec.only_if !== undefined && !(await guardSucceeds('only_if', spec, context))) return 'skip';
-  return spec.unless !== undefined && (await guardSucceeds('unless', spec, context)) ? 'skip' : 'run';
+  if (spec.only_if !== undefined && !(await guardSucceeds('only_if', exec, context))) return 'skip';
+  return spec.unless !== undefined && (await guardSucceeds('unless', exec, context)) ? 'skip' : 'run';
 }
 
 async function run(work: Work<ExecSpec, GuardResult>, context: ProviderContext): Promise<Applied | Failure> {
   const { id, spec } = work.resource;
   const guards = (await awaitOrphans(context, id))
-    ? await askGuards(spec, Boolean(work.notified), context)
+    ? await askGuards(work.resource, Boolean(work.notified), context)
     : work.observed;
   if (guards === 'skip') return { message: 'It ran on while the agent restarted.' };
   if (guards === 'unasked' || !(await canStart(spec, context)))
     return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
-  const result = await runTracked(context, id, { ...(await commandFor(spec.command, spec, context)), outlive: true });
+  const command = await commandFor(spec.command, work.resource, context);
+  const result = await runTracked(context, id, { ...command, outlive: true, stoppable: spec.idempotent });
   if (!succeeded(result)) return new Failure(describeFailure('The command', result));
   if (spec.creates !== undefined && !spec.on_notify && !(await exists(spec.creates, context))) {
     return new Failure(`The command succeeded, but did not make ${spec.creates}, so it would run on every check.`);
@@ -87,12 +93,7 @@ async function run(work: Work<ExecSpec, GuardResult>, context: ProviderContext):
   return { remember: { key: spec.remember, value: result.stdout.replace(/\r?\n$/, '') } };
 }
 
-function textOf(command: string | string[]): string {
-  if (typeof command === 'string') return command;
-  return command.map((word) => (/^[\w@%+:,./-]+$/.test(word) ? word : quoteForShell(word))).join(' ');
-}
-
-const describe = ({ spec }: Resource<ExecSpec>): string => `$ ${textOf(spec.command).trimEnd()}`;
+const describe = ({ spec }: Exec): string => `$ ${textOf(spec.command).trimEnd()}`;
 
 export const execProvider = defineProvider<ExecSpec, GuardResult>({
   kind: 'command',
@@ -101,7 +102,7 @@ export const execProvider = defineProvider<ExecSpec, GuardResult>({
   observe: (resources, context, notified) =>
     mapPaced(
       [...resources.entries()],
-      ([index, { spec }]) => askGuards(spec, notified?.[index] ?? false, context),
+      ([index, exec]) => askGuards(exec, notified?.[index] ?? false, context),
       (error) => failureTo('ask its guards', error),
     ),
   diff: (resource, guards) => (guards === 'skip' ? undefined : { action: 'run', diff: describe(resource) }),
@@ -115,10 +116,14 @@ export const execProvider = defineProvider<ExecSpec, GuardResult>({
       (error) => failureTo('run the command', error),
     ),
   runsSiteCode: ({ spec }) => hasGuardCommand(spec),
-  once({ spec }: Resource<ExecSpec>) {
+  once({ spec }: Exec) {
     if (spec.on_notify || spec.creates !== undefined || hasGuardCommand(spec)) return undefined;
     return { text: textOf(spec.command), idempotent: spec.idempotent ?? false };
   },
+  invocation: ({ spec: { command, cwd = '/', user = '', env = {} } }) => ({
+    text: textOf(command),
+    setting: canonicalJson([cwd, user, env]),
+  }),
   needs: ({ spec }) => needsOf(spec.cwd === undefined ? '/' : `${spec.cwd}/`, { owner: spec.user }),
   provides: () => [sideEffects],
   watches: ({ spec }) => (spec.creates === undefined ? [] : [{ path: spec.creates }]),

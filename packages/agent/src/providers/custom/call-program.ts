@@ -38,7 +38,7 @@ export function headerFor({ definition, namespace }: Program, call: CallHeader['
 export function runProgram(
   { program, timeoutMs }: CustomProvider,
   header: CallHeader,
-  lines: object[],
+  lines: { id?: string }[],
   context: ProviderContext,
 ): Promise<CommandResult> {
   const { blobs, run, signal, stateDir } = context;
@@ -56,6 +56,7 @@ export function runProgram(
     timeoutMs,
     outputBytes: limits.providerOutputBytes,
     signal,
+    origin: { resource: lines[0]?.id ?? '', text: `the provider ${header.type}: ${header.call}` },
   };
   return header.call === 'apply' ? runTracked(context, header.state_dir, command) : run(command);
 }

@@ -15,7 +15,9 @@ export function define(command: Command): void {
       const client = connect(command);
       const hosts = await client.list('GET /hosts', { query: { namespace: client.namespace } }, (page) => page.hosts);
       printResult(flags, { hosts }, () =>
-        hosts.length === 0 ? [noHostsYet] : paragraphs(hostTable(hosts), runningSection(commandsOn(hosts)), [bold(fleetSummary(hosts))]),
+        hosts.length === 0
+          ? [noHostsYet]
+          : paragraphs(hostTable(hosts), runningSection(commandsOn(hosts)), [bold(fleetSummary(hosts))]),
       );
     });
 }

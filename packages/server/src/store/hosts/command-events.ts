@@ -10,6 +10,12 @@ export function commandEvents(before: HostStatus | undefined, now: HostStatus): 
     const [was = [], is = []] = [earlier, running].map((all) => all.filter((each) => each.namespace === namespace));
     if (JSON.stringify(was) === JSON.stringify(is)) return [];
     const none = now.connected ? 'Its commands have ended.' : 'It went offline while a command was running.';
-    return { type: 'host.commands', host: now.name, namespace, message: nameCommands(is) ?? none, data: { running: is } };
+    return {
+      type: 'host.commands',
+      host: now.name,
+      namespace,
+      message: nameCommands(is) ?? none,
+      data: { running: is },
+    };
   });
 }

@@ -1,0 +1,267 @@
+// A rollback doesn't wait for what it abandons, and neither does a `confirm_within` that has run out.
+//
+// - What only looks, such as a check or a guard, is stopped by any new version of its policy (`scheduler.ts`).
+// - A command whose resource has left or changed is *abandoned*: the host goes on as if it had ended. It runs to its own
+//   timeout unless it is idempotent, and the same command is not started beside it.
+// - A notified command that stays is abandoned once the revert notifies it again, so that it can run anew.
+// - Any other change is *detached*: its policy goes on, but for the steps that need its locks. Its validators are stopped.
+//
+// A command may outlive the agent, so its pid file has a note from which the next agent goes on by the same rules.
+import type { Cancel, Clock } from '@trueup/shared/clock';
+import { sha256 } from '@trueup/shared/digest';
+import { canonicalJson } from '@trueup/shared/json';
+import { limits } from '@trueup/shared/limits';
+import type { Orphan, PidFiles } from '../../host/process/orphans.ts';
+import type { Invocation } from '../../journal/records.ts';
+import type { ProviderContext } from '../../providers/provider.ts';
+import { invocationOf, invokes } from '../plan/invocations.ts';
+import type { RolledBack } from '../plan/rollbacks.ts';
+import type { Step } from '../plan/step.ts';
+import type { Batch, Scheduler } from '../schedule/scheduler.ts';
+import type { Attempt, Intents } from '../state/intents.ts';
+import { type Notifications, repeatOf } from '../state/notifications.ts';
+import type { Named, RunningCommands } from './running-commands.ts';
+
+/** A command that has been started. A custom provider's call has only the names. */
+export interface CommandNote extends Named {
+  invocation?: Invocation;
+  /** A digest of its spec. A revert has none, since no revision declares it. */
+  spec?: string;
+  /** For the notifications that it runs for. */
+  receipt?: number;
+  stoppable?: boolean;
+  /** `outdated`: its namespace has gone back since it started. */
+  state?: 'outdated' | 'abandoned';
+}
+
+interface Run {
+  note: CommandNote;
+  /** In the clock's elapsed time. */
+  startedAt: number;
+  pid?: number;
+  /** Steps that were about to start the same command. */
+  waiting: Set<Step>;
+  letGo(): void;
+}
+
+/** What ends within this time is simply waited for, which keeps an ordinary rollback in its usual order. */
+const graceMs = 1000;
+const orphanPollMs = 250;
+
+const specOf = ({ resource }: Step): string => sha256(canonicalJson(resource.spec));
+
+export class Abandonment {
+  readonly #runs = new Set<Run>();
+  readonly #ofBatch = new WeakMap<Batch, Run>();
+  readonly #stops = new WeakMap<Batch, AbortController>();
+  readonly #outdated = new WeakSet<Batch>();
+  readonly #orphans = new Map<Run, Orphan<CommandNote>>();
+  readonly #atStop = new Set<Cancel>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly scheduler: Scheduler,
+    private readonly intents: Intents,
+    private readonly notifications: Notifications,
+    private readonly commands: RunningCommands,
+    private readonly pidFiles: PidFiles<CommandNote> | undefined,
+  ) {}
+
+  /** Finds what an earlier agent left running. Nothing is done to it before `start`. */
+  load(): void {
+    for (const orphan of this.pidFiles?.orphans() ?? []) {
+      const { note, pid, ageMs } = orphan;
+      const run = { note, pid, startedAt: this.clock.elapsed() - ageMs, waiting: new Set<Step>(), letGo() {} };
+      this.#runs.add(run);
+      this.#orphans.set(run, orphan);
+    }
+  }
+
+  start(): void {
+    for (const [run, orphan] of this.#orphans) this.#follow(run, orphan);
+    this.review();
+  }
+
+  stop(): void {
+    for (const cancel of this.#atStop) cancel();
+  }
+
+  /** The context in which a batch works. */
+  watch(batch: Batch, context: ProviderContext): ProviderContext {
+    const stop = new AbortController();
+    this.#stops.set(batch, stop);
+    return this.commands.watch(batch, context, {
+      stop: stop.signal,
+      isAbandoned: () => this.#isLeftAlone(this.#ofBatch.get(batch)),
+      onTracked: (pid, named, { stoppable }) => {
+        const run = this.#ofBatch.get(batch);
+        if (!run) return this.pidFiles?.annotate(pid, named);
+        Object.assign(run, { pid, note: { ...run.note, ...named, stoppable } });
+        this.#save(run);
+      },
+    });
+  }
+
+  /** The batch is about to start this command. The result is called when it has ended, and says if it was abandoned. */
+  begin(batch: Batch, { step, attempt, receipt }: { step: Step; attempt: Attempt; receipt?: number }): () => boolean {
+    const { namespace, policy } = step.lane;
+    const note: CommandNote = { namespace, policy, resource: step.id, invocation: invocationOf(step), receipt };
+    if (!step.revert) note.spec = specOf(step);
+    if (this.#outdated.has(batch)) note.state = 'outdated';
+    const letGo = (): void => {
+      this.intents.abandon(step, attempt, this.#repeats(note));
+      this.scheduler.abandon(batch);
+      this.#stops.get(batch)?.abort();
+    };
+    const run: Run = { note, startedAt: this.clock.elapsed(), waiting: new Set(), letGo };
+    this.#runs.add(run);
+    this.#ofBatch.set(batch, run);
+    if (note.state) this.#afterGrace(run, () => this.review());
+    return () => {
+      this.#end(run);
+      return run.note.state === 'abandoned';
+    };
+  }
+
+  /** The scheduler has the plan that these policies have gone back to. */
+  wentBack({ namespaces, reaches }: Pick<RolledBack, 'namespaces' | 'reaches'>): void {
+    for (const batch of this.scheduler.batches) {
+      const [step] = batch.steps;
+      if (!step || !namespaces.has(step.lane.namespace)) continue;
+      this.#outdated.add(batch);
+      if (!reaches(step.lane) || !(step.retired || step.revert)) continue;
+      this.#afterGrace(batch, () => {
+        this.scheduler.detach(batch);
+        if (!step.isCommand && step.retired) this.#stops.get(batch)?.abort();
+      });
+    }
+    for (const run of this.#runs) {
+      const { namespace, spec, state, invocation } = run.note;
+      if (state === 'abandoned' || !invocation || !namespaces.has(namespace)) continue;
+      const stays = spec === undefined || this.#stepsLike(run.note).some((step) => specOf(step) === spec);
+      this.#setState(run, reaches(run.note) && !stays ? 'abandoned' : 'outdated');
+      this.#afterGrace(run, () => this.review());
+    }
+  }
+
+  /** Abandons the outdated runs that have been notified again. */
+  review(): void {
+    for (const run of this.#runs) {
+      const { state, receipt } = run.note;
+      if (state !== 'outdated' || receipt === undefined || this.clock.elapsed() - run.startedAt < graceMs) continue;
+      if (this.notifications.isOwedAgain(run.note, receipt)) this.#setState(run, 'abandoned');
+    }
+  }
+
+  /** Whether the step has to wait for an abandoned command before it is even looked at. */
+  blocks(step: Step): boolean {
+    if (!step.isCommand) return false;
+    return this.#abandonedAs(step).some((run) => run.note.stoppable || this.#awaits(step, run));
+  }
+
+  /** The step's command is to run now. True if it has to wait instead, since an abandoned run of it goes on. */
+  postpones(step: Step): boolean {
+    const runs = this.#abandonedAs(step).filter(
+      ({ note }) => note.invocation && runsAlone(note) && invokes(step, note.invocation),
+    );
+    if (runs.length === 0) return false;
+    for (const run of runs) run.waiting.add(step);
+    this.scheduler.mark(step, 'due');
+    return true;
+  }
+
+  #awaits(step: Step, { note, waiting }: Run): boolean {
+    return waiting.has(step) || (runsAlone(note) && specOf(step) === note.spec);
+  }
+
+  /** A later revision may want an abandoned command back, and then the host waits for it after all. */
+  #isLeftAlone(run: Run | undefined): boolean {
+    return run?.note.state === 'abandoned' && !this.#stepsLike(run.note).some((step) => this.#awaits(step, run));
+  }
+
+  #abandonedAs({ id, lane }: Step): Run[] {
+    return [...this.#runs].filter(
+      ({ note }) => note.state === 'abandoned' && note.resource === id && note.namespace === lane.namespace,
+    );
+  }
+
+  #stepsLike({ namespace, resource }: Named): Step[] {
+    return this.scheduler.plan.live.inNamespace(namespace, resource);
+  }
+
+  #repeats(note: CommandNote): boolean {
+    return note.receipt !== undefined && this.#stepsLike(note).some(({ once }) => !once);
+  }
+
+  #setState(run: Run, state: CommandNote['state']): void {
+    run.note.state = state;
+    this.#save(run);
+    if (state !== 'abandoned') return;
+    run.letGo();
+    this.scheduler.wake();
+  }
+
+  #save({ pid, note }: Run): void {
+    if (pid === undefined) return;
+    this.pidFiles?.annotate(pid, note);
+    if (note.state === 'abandoned') this.pidFiles?.release(pid);
+  }
+
+  /** What an abandoned command did may matter to the guards of the one that has its id now. */
+  #end(run: Run): void {
+    this.#runs.delete(run);
+    if (run.note.state !== 'abandoned') return;
+    for (const step of this.#stepsLike(run.note)) this.scheduler.mark(step);
+    this.scheduler.wake();
+  }
+
+  /** Lists an earlier agent's process until it ends, and stops it as that agent would have. */
+  #follow(run: Run, orphan: Orphan<CommandNote>): void {
+    const { namespace, policy, resource, command } = run.note;
+    const named = { namespace, policy, resource, command };
+    const unlist = this.commands.add({ named, startedAt: run.startedAt, isAbandoned: () => this.#isLeftAlone(run) });
+    this.#atStop.add(unlist);
+    let stoppedAt: number | undefined;
+    const poll = (): void => {
+      const status = orphan.poll();
+      const isAbandoned = run.note.state === 'abandoned';
+      if (status === 'running') {
+        if (isAbandoned && run.note.stoppable) {
+          if (stoppedAt === undefined) orphan.signal('SIGTERM');
+          stoppedAt ??= this.clock.elapsed();
+          if (this.clock.elapsed() - stoppedAt > limits.commandKillGraceMs) orphan.signal('SIGKILL');
+        }
+        this.#after(orphanPollMs, poll);
+        return;
+      }
+      if (stoppedAt !== undefined) orphan.signal('SIGKILL');
+      else if (isAbandoned && status === 'ended' && this.#repeats(run.note)) {
+        const targets = this.notifications.raise(this.scheduler.plan, [repeatOf(run.note)]);
+        for (const target of targets) this.scheduler.mark(target, 'due');
+      }
+      unlist();
+      this.#end(run);
+    };
+    poll();
+  }
+
+  #afterGrace({ startedAt }: { startedAt: number }, action: () => void): void {
+    const leftMs = startedAt + graceMs - this.clock.elapsed();
+    // A timer may fire a little early.
+    if (leftMs > 0) this.#after(Math.ceil(leftMs), () => this.#afterGrace({ startedAt }, action));
+    else action();
+  }
+
+  #after(ms: number, action: () => void): void {
+    const cancel = this.clock.after(ms, () => {
+      this.#atStop.delete(cancel);
+      action();
+    });
+    this.#atStop.add(cancel);
+  }
+}
+
+/** A notified command may have to run beside its abandoned self, as a restart must. A run-once command never does. */
+function runsAlone({ receipt, invocation }: CommandNote): boolean {
+  return receipt === undefined || invocation?.setting === undefined;
+}
