@@ -4,6 +4,7 @@ import path from 'node:path';
 import type { JsonObject } from '@trueup/shared/json';
 import type { RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { shellProvider } from '../providers/custom/custom.fixture.ts';
 import { counted, file, policy, resource, startHost } from './engine.fixture.ts';
 
 const hang = 'echo >> started; while [ -e hang ]; do sleep 0.05; done; echo >> ended';
@@ -12,8 +13,10 @@ const bad = file('/conf', 'bad');
 const migrate = (spec: JsonObject = {}, extras = {}) => resource('exec', 'migrate', { command: hang, ...spec }, extras);
 const app = (...resources: Resource[]) => [policy('app', resources)];
 
+type Revision = RenderedPolicy[] | ((host: Awaited<ReturnType<typeof startHost>>) => Promise<RenderedPolicy[]>);
+
 /** A host that has converged on `before`, and on which a command of `after` hangs. */
-async function hanging(before: RenderedPolicy[], after: RenderedPolicy[]) {
+async function hanging(before: RenderedPolicy[], after: Revision) {
   const host = await startHost();
   const release = () => rmSync(host.real('/hang'), { force: true });
   onTestFinished(release);
@@ -21,7 +24,7 @@ async function hanging(before: RenderedPolicy[], after: RenderedPolicy[]) {
   host.forgetOperations();
   host.write('/hang', '');
   const take = (...move: Parameters<typeof host.issue>) => host.engine.take(...host.issue(...move));
-  await take(after);
+  await take(Array.isArray(after) ? after : await after(host));
   await host.reads('/started', '\n');
   return Object.assign(host, {
     release,
@@ -200,6 +203,41 @@ test.each<[string, Resource[]]>([
   await host.apply(app(good), 'rollback');
   expect([host.read('/conf'), host.read('/other'), host.statuses()]).toEqual(['good', undefined, { app: 'converged' }]);
   await expect.poll(() => [isAlive(host.read('/pid')), host.running()]).toEqual([false, []]);
+});
+
+test("another policy's check that hangs on the abandoned revision starts over after the revert", async () => {
+  const up = resource(
+    'check',
+    'up',
+    { command: `grep -q good conf || { ${hang}; }`, timeout: '1h' },
+    { after: ['file:/conf'] },
+  );
+  const site = (conf: Resource) => [...app(conf), policy('health', [up])];
+  const host = await hanging(site(good), site(bad));
+  await host.apply(site(good), 'rollback');
+  expect([host.statuses(), host.read('/ended')]).toEqual([{ app: 'converged', health: 'converged' }, undefined]);
+});
+
+test("a custom provider's call is let finish, and only its own type waits for it", async () => {
+  const body = `name=\${id#thing:}
+  if [ $call = observe ]; then if [ -e $name ]; then echo "{\\"id\\":\\"$id\\",\\"current\\":{}}"; else missing; fi; continue; fi
+  case $line in *'"delete"'*) rm $name;; *thing:slow*) ${hang}; touch $name;; *) touch $name;; esac
+  echo "{\\"id\\":\\"$id\\",\\"done\\":true}"`;
+  const host = await hanging(app(good), async ({ blobs, engine }) => {
+    // The last catalog's garbage collection would take the program.
+    await engine.checkNow();
+    const program = await blobs.keep(Buffer.from(shellProvider(body)));
+    const providers = [{ type: 'thing', program, protocol: 1, batchSize: 1, concurrency: 1, timeoutMs: 600_000 }];
+    const resources = [bad, resource('thing', 'quick'), file('/between', ''), resource('thing', 'slow')];
+    return [policy('app', resources, { providers, blobs: [program] })];
+  });
+  await host.take(app(good), 'rollback');
+  await host.reads('/conf', 'good');
+  await expect.poll(host.running).toEqual(['thing:slow']);
+  expect([host.read('/between'), host.read('/quick')]).toEqual([undefined, '']);
+  host.release();
+  await expect.poll(host.statuses).toEqual({ app: 'converged' });
+  expect([host.read('/ended'), host.read('/quick'), host.read('/slow')]).toEqual(['\n', undefined, undefined]);
 });
 
 describe('a command that outlives the agent', () => {

@@ -1,6 +1,7 @@
 // A rollback doesn't wait for what it abandons, and neither does a `confirm_within` that has run out.
 //
-// - What only looks, such as a check or a guard, is stopped by any new version of its policy (`scheduler.ts`).
+// - What only looks, such as a check or a guard, is stopped by any new version of its policy (`scheduler.ts`). In a
+//   policy that stays, it starts over once the revert is done.
 // - A command whose resource has left or changed is *abandoned*: the host goes on as if it had ended. It runs to its own
 //   timeout unless it is idempotent, and the same command is not started beside it.
 // - A notified command that stays is abandoned once the revert notifies it again, so that it can run anew.
@@ -46,7 +47,7 @@ interface Run {
 
 /** What ends within this time is simply waited for, which keeps an ordinary rollback in its usual order. */
 const graceMs = 1000;
-const orphanPollMs = 250;
+const pollMs = 250;
 
 const specOf = ({ resource }: Step): string => sha256(canonicalJson(resource.spec));
 
@@ -129,6 +130,7 @@ export class Abandonment {
       const [step] = batch.steps;
       if (!step || !namespaces.has(step.lane.namespace)) continue;
       this.#outdated.add(batch);
+      if (!step.retired && (step.isCheck || step.isCommand)) this.#afterGrace(batch, () => this.#lookAgainLater(batch));
       if (!reaches(step.lane) || !(step.retired || step.revert)) continue;
       this.#afterGrace(batch, () => {
         this.scheduler.detach(batch);
@@ -168,6 +170,22 @@ export class Abandonment {
     for (const run of runs) run.waiting.add(step);
     this.scheduler.mark(step, 'due');
     return true;
+  }
+
+  /** A check or a guard may hang on what another policy's abandoned revision did, and would then hang until its timeout. */
+  #lookAgainLater(batch: Batch): void {
+    const { batches, isWaking } = this.scheduler;
+    if (batch.changing || !batches.includes(batch)) return;
+    const namespace = batch.steps[0]?.lane.namespace;
+    const isReverting = batches.some(
+      (each) => each.steps[0]?.lane.namespace === namespace && !this.#outdated.has(each),
+    );
+    if (isWaking || isReverting) {
+      this.#after(pollMs, () => this.#lookAgainLater(batch));
+      return;
+    }
+    batch.abort.abort();
+    for (const step of batch.steps) this.scheduler.mark(step, 'due');
   }
 
   #awaits(step: Step, { note, waiting }: Run): boolean {
@@ -231,7 +249,7 @@ export class Abandonment {
           stoppedAt ??= this.clock.elapsed();
           if (this.clock.elapsed() - stoppedAt > limits.commandKillGraceMs) orphan.signal('SIGKILL');
         }
-        this.#after(orphanPollMs, poll);
+        this.#after(pollMs, poll);
         return;
       }
       if (stoppedAt !== undefined) orphan.signal('SIGKILL');

@@ -127,6 +127,11 @@ export class Scheduler {
     return awaited === 0 && !this.#cancelWake;
   }
 
+  /** Batches may be about to start. */
+  get isWaking(): boolean {
+    return this.#cancelWake !== undefined;
+  }
+
   get batches(): Batch[] {
     return [...this.#batches];
   }
