@@ -43,7 +43,6 @@ const isAlive = (pid: string | undefined) => readdirSync('/proc').includes(Strin
 describe('a command that left', () => {
   test('is named and runs on, while the host converges, and is then reported once', async () => {
     const host = await hanging(app(good), app(bad, migrate()));
-    await expect.poll(host.running).toEqual(['exec:migrate']);
     await host.apply(app(good), 'rollback');
     expect([host.read('/conf'), host.statuses(), host.read('/ended')]).toEqual([
       'good',

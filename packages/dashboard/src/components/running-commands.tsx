@@ -3,7 +3,7 @@ import { policyName } from '@trueup/shared/api/wording';
 import { groupBy } from '@trueup/shared/group-by';
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { count } from '../wording.ts';
+import { count, naturalOrder } from '../wording.ts';
 import { HostLinks } from './links.tsx';
 import { Notice } from './notice.tsx';
 import { useShowMore } from './show-more.tsx';
@@ -50,7 +50,11 @@ export function FleetCommands({ hosts }: { hosts: HostStatus[] }): VNode {
   return (
     <>
       {shown.map(([key, group]) => (
-        <CommandNotice key={key} command={group[0].command} hosts={[...new Set(group.map(({ name }) => name))]} />
+        <CommandNotice
+          key={key}
+          command={group[0].command}
+          hosts={[...new Set(group.map(({ name }) => name))].sort(naturalOrder)}
+        />
       ))}
       {more}
     </>

@@ -56,7 +56,7 @@ export class Abandonment {
   readonly #ofBatch = new WeakMap<Batch, Run>();
   readonly #stops = new WeakMap<Batch, AbortController>();
   readonly #outdated = new WeakSet<Batch>();
-  readonly #orphans = new Map<Run, Orphan<CommandNote>>();
+  readonly #orphans = new Map<Run, { orphan: Orphan<CommandNote>; unlist: Cancel }>();
   readonly #atStop = new Set<Cancel>();
 
   constructor(
@@ -74,12 +74,16 @@ export class Abandonment {
       const { note, pid, ageMs } = orphan;
       const run = { note, pid, startedAt: this.clock.elapsed() - ageMs, waiting: new Set<Step>(), letGo() {} };
       this.#runs.add(run);
-      this.#orphans.set(run, orphan);
+      const { namespace, policy, resource, command } = note;
+      const named = { namespace, policy, resource, command };
+      const unlist = this.commands.add({ named, startedAt: run.startedAt, isAbandoned: () => this.#isLeftAlone(run) });
+      this.#atStop.add(unlist);
+      this.#orphans.set(run, { orphan, unlist });
     }
   }
 
   start(): void {
-    for (const [run, orphan] of this.#orphans) this.#follow(run, orphan);
+    for (const [run, { orphan, unlist }] of this.#orphans) this.#follow(run, orphan, unlist);
     this.review();
   }
 
@@ -233,12 +237,8 @@ export class Abandonment {
     this.scheduler.wake();
   }
 
-  /** Lists an earlier agent's process until it ends, and stops it as that agent would have. */
-  #follow(run: Run, orphan: Orphan<CommandNote>): void {
-    const { namespace, policy, resource, command } = run.note;
-    const named = { namespace, policy, resource, command };
-    const unlist = this.commands.add({ named, startedAt: run.startedAt, isAbandoned: () => this.#isLeftAlone(run) });
-    this.#atStop.add(unlist);
+  /** Watches an earlier agent's process until it ends, and stops it as that agent would have. */
+  #follow(run: Run, orphan: Orphan<CommandNote>, unlist: Cancel): void {
     let stoppedAt: number | undefined;
     const poll = (): void => {
       const status = orphan.poll();

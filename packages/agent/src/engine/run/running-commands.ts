@@ -34,7 +34,8 @@ const undone = (what: string): TrueupError => new TrueupError('undone', `${what}
 
 /** Lists what has been running for long enough to be worth a report. Most commands end sooner, and cost none. */
 export class RunningCommands {
-  readonly #listed = new Set<Listing>();
+  /** True for those that have run for long enough. */
+  readonly #listings = new Map<Listing, boolean>();
 
   constructor(
     private readonly clock: Clock,
@@ -45,7 +46,9 @@ export class RunningCommands {
   /** Oldest first. `offset` turns the clock's elapsed time into that of the reader. */
   list(offset: number): RunningCommand[] {
     const commands = new Map<string, RunningCommand>();
-    for (const { named, startedAt, isAbandoned } of [...this.#listed].sort((a, b) => a.startedAt - b.startedAt)) {
+    // An abandoned one is listed however young it is, since its host may be reported as converged beside it.
+    const listed = [...this.#listings].flatMap(([listing, isOld]) => (isOld || listing.isAbandoned() ? listing : []));
+    for (const { named, startedAt, isAbandoned } of listed.sort((a, b) => a.startedAt - b.startedAt)) {
       const command = { ...named, abandoned: isAbandoned() || undefined };
       // A check and its present try are one command to the reader.
       const key = JSON.stringify(command);
@@ -56,13 +59,16 @@ export class RunningCommands {
 
   /** Lists it from `afterMs` of its age on, until the result is called. */
   add(listing: Listing, afterMs: number = limits.reportCommandAfterMs): Cancel {
-    const cancel = this.clock.after(listing.startedAt + afterMs - this.clock.elapsed(), () => {
-      this.#listed.add(listing);
+    const leftMs = listing.startedAt + afterMs - this.clock.elapsed();
+    this.#listings.set(listing, leftMs <= 0);
+    const cancel = this.clock.after(leftMs, () => {
+      this.#listings.set(listing, true);
       this.onChange();
     });
     return () => {
       cancel();
-      if (this.#listed.delete(listing)) this.onChange();
+      const wasListed = this.#listings.get(listing) || listing.isAbandoned();
+      if (this.#listings.delete(listing) && wasListed) this.onChange();
     };
   }
 
