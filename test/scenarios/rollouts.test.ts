@@ -143,7 +143,7 @@ test('a failure during the soak counts, and max_failed lets that many pass after
   expect([(await server.rollout()).state, revisionsOf(hosts)]).toEqual(['completed', '3333']);
 });
 
-test('offline and paused hosts are no canaries, and catch up at the end', async () => {
+test('offline and paused hosts are no canaries, and catch up when they can', async () => {
   const { server, hosts } = await fleetAtRevisionOne(3);
   await hosts[0].disconnect();
   await server.api.call('POST /hosts/web-2/pause', { for: '1h' });
@@ -154,6 +154,8 @@ test('offline and paused hosts are no canaries, and catch up at the end', async 
   expect((await server.rollout()).hosts.map(({ step }) => step)).toEqual([0, 0, 1]);
   expect(progress.unconverged).toMatchObject([{ state: 'pending' }, { state: 'paused' }]);
   await hosts[0].connect();
+  await expect.poll(() => revisionsOf(hosts)).toBe('212');
+  await server.api.call('POST /hosts/web-2/resume');
   await expect.poll(() => revisionsOf(hosts)).toBe('222');
 });
 

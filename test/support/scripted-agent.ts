@@ -147,6 +147,8 @@ export async function joinScripted(
     /** Every catalog that it has taken. */
     taken: [],
     statusOf: (_entry) => 'converged',
+    /** What it answers that a plan would change. */
+    changesOf: (_question) => [],
     link: undefined,
     revisions: () =>
       Object.fromEntries(
@@ -165,9 +167,10 @@ export async function joinScripted(
       const pull = () => link.send({ type: 'pull', held: held() });
       link.on('changed', pull);
       link.on('heartbeat', () => link.send({ type: 'heartbeat' }));
-      link.on('preview', ({ request }) =>
-        link.send({ type: 'previewed', request, preview: { changes: [], drift: [], failures: [] } }),
-      );
+      link.on('preview', (question) => {
+        const preview = { changes: host.changesOf(question), drift: [], failures: [] };
+        link.send({ type: 'previewed', request: question.request, preview });
+      });
       link.on('catalog', ({ catalog }) => {
         if (catalog.version <= (host.catalog?.version ?? 0)) return;
         host.catalog = catalog;

@@ -2,13 +2,18 @@ import { type Clock, sleep } from '@trueup/shared/clock';
 import { type ReconcileDeps, reconcileBatch } from './reconcile/reconcile.ts';
 import { wakeExpiredHolds, wakeWaiting } from './reconcile/wake.ts';
 import { pruneNowAndThen, type RetentionDeps } from './retention/prune.ts';
-import { driveRollouts, type RolloutDeps } from './rollouts/drive-rollouts.ts';
+import { catchUpCourse, startCatchUps } from './rollouts/catch-up.ts';
+import { type RolloutDeps, rolloutDriver } from './rollouts/drive-rollouts.ts';
+import type { ChangeRepositories } from './rollouts/record-change.ts';
+import { revisionCourse } from './rollouts/revision-course.ts';
 import { keepRunning } from './store/keep-running.ts';
 import type { Hints, StoreOf } from './store/store.ts';
 
 type BackgroundDeps = ReconcileDeps &
   RolloutDeps &
-  RetentionDeps & { store: StoreOf<'blocked' | 'dirty'> & Hints & { leads(): boolean } };
+  RetentionDeps & {
+    store: StoreOf<ChangeRepositories | 'blocked' | 'revisions' | 'settings'> & Hints & { leads(): boolean };
+  };
 
 /** Hints can be lost, so every task also looks at the store this often. */
 const pollMs = 1000;
@@ -40,13 +45,19 @@ function debouncedFleetReaders(store: StoreOf<'dirty'>, clock: Clock): Task {
 /** Starts the work that no request asks for, which only the leading server does. The returned function stops it. */
 export function startBackground(deps: BackgroundDeps): () => Promise<void> {
   const { store, clock, log, signal } = deps;
+  const courses = { revision: revisionCourse(deps), 'catch-up': catchUpCourse(deps) };
   // The rest after each run keeps a stream of hints from making a task run back to back.
   const tasks: [name: string, restMs: number, task: Task][] = [
     ['reconcile', 0, async () => ((await reconcileBatch(deps)) ? 0 : undefined)],
     ['fleet-readers', 25, debouncedFleetReaders(store, clock)],
     ['conditions', 50, () => wakeWaiting(deps).then(() => undefined)],
     ['holds', 250, () => wakeExpiredHolds(deps).then(() => undefined)],
-    ['rollouts', 50, async () => ((await driveRollouts(deps)) ? 100 : undefined)],
+    [
+      'rollouts',
+      50,
+      rolloutDriver(deps, ({ beside }) => courses[beside?.kind === 'catch-up' ? 'catch-up' : 'revision']),
+    ],
+    ['catch-ups', 250, () => startCatchUps(store).then(() => undefined)],
     ['retention', 1000, pruneNowAndThen(deps)],
   ];
   const stops = tasks.map(([name, restMs, task]) =>

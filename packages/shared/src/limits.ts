@@ -378,6 +378,12 @@ export const limits = {
   pageItems: 10_000,
   /** Hosts that share one commit or one compile. A request can wait behind several such batches. */
   hostsPerBatch: 64,
+  /** Parts of one `--limit`. */
+  limitTerms: 1000,
+  /** Waiting or failed hosts that the summary of an open rollout names. `rollout status` lists all. */
+  namedRolloutHosts: 20,
+  /** Hosts that had not converged, and things that were not undone, in the recorded outcome of an earlier change. */
+  recordedHosts: 200,
   /** Hosts that the drift gate asks at once, unless `--gate-window` says otherwise. */
   gateWindow: 256,
   /** Messages of one connection that may wait to be handled. */

@@ -1,4 +1,4 @@
-import type { Rollout } from '@trueup/shared/api/changes';
+import type { Rollout } from '@trueup/shared/api/rollouts';
 import { align, table } from '../terminal/table.ts';
 import { bold, dim, linesOf, paragraphs, section, type Text } from '../terminal/text.ts';
 import { firstLine, localTime, relativeTime } from '../terminal/wording.ts';

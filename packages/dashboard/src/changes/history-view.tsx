@@ -1,4 +1,4 @@
-import type { HistoryEntry } from '@trueup/shared/api/changes';
+import type { HistoryEntry } from '@trueup/shared/api/rollouts';
 import type { VNode } from 'preact';
 import { linkTo, useParam } from '../address.ts';
 import { ofType, useQuery } from '../api/use-query.ts';

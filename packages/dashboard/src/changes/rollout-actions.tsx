@@ -1,4 +1,4 @@
-import type { HistoryEntry } from '@trueup/shared/api/changes';
+import type { HistoryEntry } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
 import type { VNode } from 'preact';
 import { go, linkTo } from '../address.ts';

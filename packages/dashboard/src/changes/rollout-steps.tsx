@@ -1,4 +1,5 @@
-import type { Progress, Rollout, RolloutHost } from '@trueup/shared/api/changes';
+import type { Progress } from '@trueup/shared/api/changes';
+import type { Rollout, RolloutHost } from '@trueup/shared/api/rollouts';
 import { groupBy } from '@trueup/shared/group-by';
 import type { VNode } from 'preact';
 import { linkTo } from '../address.ts';

@@ -1,4 +1,4 @@
-import type { HistoryEntry } from '@trueup/shared/api/changes';
+import type { HistoryEntry } from '@trueup/shared/api/rollouts';
 import type { VNode } from 'preact';
 import { linkTo } from '../address.ts';
 import type { Client } from '../api/client.ts';

@@ -1,9 +1,11 @@
 import { parseDuration } from '@trueup/shared/duration';
+import { describeTarget } from '../inventory/targets.ts';
 import { RolloutKeys, WindowKeys } from '../schema/site-schema.ts';
 import type { ProblemList } from '../site/problem-list.ts';
 import type { MaintenanceWindow, RolloutSettings, Share } from '../site/rollout-settings.ts';
 import { quote } from '../site/wording.ts';
 import type { Entry, Node } from '../yaml/yaml-tree.ts';
+import type { PatternReader } from './parse-inventory.ts';
 import { itemsOf, Section } from './section.ts';
 
 const week = ['sunday', 'monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday'];
@@ -48,10 +50,16 @@ function parseWindow(node: Node, problems: ProblemList): MaintenanceWindow {
   return { days: [...new Set(days)].sort(), from, to, timezone };
 }
 
-export function parseRollout(entry: Entry, problems: ProblemList): RolloutSettings {
+export function parseRollout(entry: Entry, problems: ProblemList, patterns: PatternReader): RolloutSettings {
   const section = new Section(entry, RolloutKeys, 'The rollout', problems);
+  const [written, spread] = [section.node('canary_hosts'), section.value('spread')];
+  const canaryHosts = written && patterns.target(written);
   const settings: RolloutSettings = {
     canary: shareOf(section.value('canary') ?? 1),
+    ...(canaryHosts && { canaryHosts: { hosts: { ...canaryHosts }, label: describeTarget(canaryHosts) } }),
+    ...(section.value('promote') === 'manual' && { promote: 'manual' }),
+    ...(spread !== undefined && { spread }),
+    ...(section.value('inputs') === 'staged' && { inputs: 'staged' }),
     batch: shareOf(section.value('batch') ?? '25%'),
     maxFailed: shareOf(section.value('max_failed') ?? 0),
     soakMs: parseDuration(section.value('soak') ?? '0s'),
@@ -61,6 +69,14 @@ export function parseRollout(entry: Entry, problems: ProblemList): RolloutSettin
   };
   if (Object.values(settings.batch)[0] === 0) {
     problems.error(section.placeOf('batch'), 'A batch of no hosts would never finish. Write at least 1.');
+  }
+  const needingCanaries = { canary_hosts: settings.canaryHosts, promote: settings.promote, inputs: settings.inputs };
+  for (const [key, value] of Object.entries(needingCanaries)) {
+    if (value === undefined || Object.values(settings.canary)[0] !== 0) continue;
+    problems.error(
+      section.placeOf(key),
+      `${quote(key)} needs a canary, and "canary" is 0. Raise that, or remove this.`,
+    );
   }
   if (settings.stepTimeoutMs === 0) {
     problems.error(section.placeOf('step_timeout'), 'Every step would fail at once. Give "step_timeout" more time.');

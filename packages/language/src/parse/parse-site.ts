@@ -79,7 +79,11 @@ function parseNamespace(documents: Document[], problems: ProblemList): Site['nam
   return first;
 }
 
-function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site, 'namespace' | 'data' | 'rollout'> {
+function siteWideParts(
+  documents: Document[],
+  problems: ProblemList,
+  patterns: PatternReader,
+): Pick<Site, 'namespace' | 'data' | 'rollout'> {
   const namespace = parseNamespace(documents, problems);
   const parts = documents.flatMap((document) => dataOf(document.node('data'), problems).data ?? []);
   const data = joinData(parts, problems);
@@ -88,7 +92,7 @@ function siteWideParts(documents: Document[], problems: ProblemList): Pick<Site,
   return {
     ...(namespace ? { namespace } : {}),
     ...(data ? { data } : {}),
-    ...(rollout ? { rollout: parseRollout(rollout, problems) } : {}),
+    ...(rollout ? { rollout: parseRollout(rollout, problems, patterns) } : {}),
   };
 }
 
@@ -105,7 +109,7 @@ export function parseSite(sources: readonly SourceFile[], level: number, problem
   const context = { problems, types, patterns, targets, groupNames };
   const site: Site = {
     level,
-    ...siteWideParts(documents, problems),
+    ...siteWideParts(documents, problems, patterns),
     groups: mapValues(groupNames, (name, entry) => parseGroup(name, entry, context)),
     hosts: mapValues(named('hosts'), (name, entry) => parseHost(name, entry, problems)),
     policies: mapValues(policies, (name, entry) => parsePolicy(name, entry, context)),

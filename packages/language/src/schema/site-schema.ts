@@ -124,7 +124,21 @@ export const WindowKeys = fields({
 });
 
 export const RolloutKeys = fields({
-  canary: share('Hosts in the first step. Default: 1.'),
+  canary: share('Hosts that must prove each changed policy before the others get it. 0 means none. Default: 1.'),
+  canary_hosts: Optional(part('target', 'The hosts to take canaries from. Default: all.')),
+  promote: Optional(
+    Type.Enum(['auto', 'manual'], {
+      description: '`manual` waits for `rollout promote` after the canaries. Default: auto.',
+    }),
+  ),
+  spread: Optional(
+    Type.Unsafe<string>({ ...thingName, description: 'A label. A step takes hosts of one value at a time.' }),
+  ),
+  inputs: Optional(
+    Type.Enum(['at_once', 'staged'], {
+      description: '`staged` gives changes through `fleet()` a canary too. Default: at_once.',
+    }),
+  ),
   batch: share('Hosts in each later step. Default: 25%.'),
   max_failed: share('Hosts that may fail before the rollout does. Default: 0.'),
   soak: Optional(duration('How long a step must hold before the next. Default: 0s.')),

@@ -38,15 +38,17 @@ export interface Fallback {
  * that doesn't compile keeps what the host has, unless that is what a rollback abandons. A slot with no earlier revision
  * gets its null fallback here, and isn't listed.
  */
-export function fallbacksNeeded(parts: CatalogPart[]): Fallback[] {
+export function fallbacksNeeded<Part extends CatalogPart>(parts: Part[]): (Fallback & { part: Part })[] {
   const stuck = settle(parts.flatMap(({ slots }) => slots)).filter(isStuck);
   return stuck.flatMap(({ namespace, policy, error }) => {
     const part = parts.find(({ move }) => move.namespace === namespace);
     const slot = part?.slots.find((each) => each.policy === policy);
-    if (!part || !slot || (error !== undefined && !part.move.rollsBack)) return [];
-    const revision = earlierRevision(part.move, policy);
+    if (!part || !slot) return [];
+    const { deferral, current } = slot;
+    if (error !== undefined && !part.move.rollsBack && (current || !deferral)) return [];
+    const revision = deferral ? deferral.revision || undefined : earlierRevision(part.move, policy);
     if (revision === undefined) slot.fallback = null;
-    return revision === undefined || revision === part.move.target ? [] : { slot, revision };
+    return revision === undefined || revision === part.move.target ? [] : { part, slot, revision };
   });
 }
 
@@ -80,14 +82,14 @@ export function settleCatalog<Part extends CatalogPart>(
   const open = parts.flatMap(({ slots }) => slots);
   const settled = settle(open, firstRule);
   return parts.map((part) => {
-    const { namespace, from, target, rollsBack } = part.move;
+    const { namespace, from, target, rollsBack, withdrawsTo } = part.move;
     const slots = settled.filter((slot) => slot.namespace === namespace);
     const earlier = part.move.manifest === undefined ? undefined : indexOf(part.move.manifest);
     const manifest = manifests.next({
       namespace,
       slots,
       earlier,
-      rollsBackTo: rollsBack && target < (from?.target ?? 0) ? target : undefined,
+      rollsBackTo: rollsBack && target < (from?.target ?? 0) ? target : withdrawsTo,
       forgetsReverts: earlier !== undefined && forgetsReverts(slots),
     });
     return { part, slots, manifest };

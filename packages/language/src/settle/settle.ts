@@ -56,6 +56,28 @@ function resolveConflict(slots: Slot[]): boolean {
   return false;
 }
 
+/** This rule goes last, so that a policy is said to wait for its step only if a step would let it go. */
+function defer(slots: Slot[]): boolean {
+  let found = false;
+  for (const slot of slots) {
+    const { deferral, wanted, current, fallback } = slot;
+    if (!deferral || isStuck(slot)) continue;
+    // Where the earlier revision gives the same today, it was a fact or a label that changed, and that needs no step.
+    if (differs(wanted, current) && (fallback === undefined || differs(wanted, fallback ?? undefined))) {
+      slot.obstacle = {
+        cause: 'rollout',
+        reason: 'It waits for its step in a rollout.',
+        leaves: wanted ? undefined : true,
+      };
+      found = true;
+    } else if (wanted && deferral.isUnproven && deferral.revision > 0) {
+      // The two revisions may yet differ for other facts, so the host goes on following the earlier one.
+      slot.wanted = { ...wanted, revision: deferral.revision };
+    }
+  }
+  return found;
+}
+
 /**
  * Blocks policies until what is left fits together: linked policies advance as one, and in a conflict the policy
  * that is there wins. Each round moves one slot closer to what the host has, so it ends.
@@ -66,6 +88,6 @@ export function settle(given: Slot[], firstRule?: BlockingRule): Slot[] {
     const inner = differs(slot.wanted, slot.current) && slot.wanted?.index.claims.inner;
     if (inner) slot.error ??= describeClash(inner, slot.policy);
   }
-  while (firstRule?.(slots) || blockLinked(slots) || resolveConflict(slots));
+  while (firstRule?.(slots) || blockLinked(slots) || resolveConflict(slots) || defer(slots));
   return slots;
 }

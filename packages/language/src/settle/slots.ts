@@ -13,11 +13,22 @@ export interface Rendering {
 
 /** Why a policy can't go to a host yet. */
 export interface Obstacle {
-  cause: Blocked['cause'];
+  /** `rollout`: nothing but its `deferral` keeps it back. */
+  cause: Blocked['cause'] | 'rollout';
   reason: string;
+  /** For `rollout`: what waits is the policy's removal. */
+  leaves?: true;
   /** For `waits_for`: the condition's token, and the policy that it awaits. */
   token?: string;
   awaited?: string;
+}
+
+/** A new revision of a policy may go to the host only in a step of a rollout. */
+export interface Deferral {
+  /** The revision that the host follows meanwhile. 0 for none. */
+  revision: number;
+  /** No canary has proven the new revision yet. */
+  isUnproven: boolean;
 }
 
 export interface Slot {
@@ -32,6 +43,7 @@ export interface Slot {
   /** For a policy that doesn't compile: what it may declare. */
   written?: Resource[];
   obstacle?: Obstacle;
+  deferral?: Deferral;
   /** For a policy that lost a conflict: the id of its own resource that clashes. */
   clashing?: string;
   /** The policies of its namespace that the edges of `wanted` reach. */
@@ -39,6 +51,8 @@ export interface Slot {
 }
 
 export const isStuck = (slot: Slot): boolean => slot.error !== undefined || slot.obstacle !== undefined;
+
+export const isDeferred = ({ cause }: Pick<Obstacle, 'cause'>): boolean => cause === 'rollout';
 
 export const differs = (a: Rendering | undefined, b: Rendering | undefined): boolean =>
   a?.index.digest !== b?.index.digest;
@@ -70,6 +84,8 @@ export interface Move {
   target: number;
   /** The target moves because of a rollback. */
   rollsBack: boolean;
+  /** The target stays, but a policy that failed on its canary goes back to this revision. */
+  withdrawsTo?: number;
 }
 
 /** Settling reads a policy's body through `indexOf`, so it needs only the digest here. */

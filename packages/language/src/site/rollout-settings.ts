@@ -1,3 +1,5 @@
+import type { Json } from '@trueup/shared/json';
+
 export type Share = { count: number } | { percent: number };
 
 export interface MaintenanceWindow {
@@ -9,9 +11,15 @@ export interface MaintenanceWindow {
   timezone: string;
 }
 
-/** A site's `rollout:`, with its defaults filled in. */
+/** A site's `rollout:`, with its defaults filled in. Revisions store it, and those of release 0.1.0 lack the optional members. */
 export interface RolloutSettings {
   canary: Share;
+  /** A target, in a form for the compiler's `select`, and as a person would say it. */
+  canaryHosts?: { hosts: Json; label: string };
+  promote?: 'manual';
+  /** The key of a label. */
+  spread?: string;
+  inputs?: 'staged';
   batch: Share;
   maxFailed: Share;
   soakMs: number;

@@ -1,6 +1,7 @@
 import { PassThrough } from 'node:stream';
 import type { Applied, changeRoutes } from '@trueup/shared/api/changes';
 import { parseDuration } from '@trueup/shared/duration';
+import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import type { FastifyReply } from 'fastify';
 import { type ApplyDeps, applyPlan } from '../changes/apply.ts';
@@ -12,6 +13,7 @@ import { Refusal } from '../common/refusal.ts';
 import { problemOf } from '../http/problems.ts';
 import { listOutputs } from '../reconcile/outputs.ts';
 import { controlRollout } from '../rollouts/control-rollout.ts';
+import { listOpenRollouts } from '../rollouts/describe.ts';
 import { type ProgressDeps, progressOf, waitUntilSettled } from '../rollouts/progress.ts';
 import { type ChangeRepositories, namespaceTag, refuseDuringRollout } from '../rollouts/record-change.ts';
 import { type RollbackDeps, rollBack } from '../rollouts/rollback.ts';
@@ -39,7 +41,12 @@ async function plan(deps: PlanDeps, call: PlanCall, onProgress?: GateOptions['on
   const { params, query, request, signal } = call;
   call.precondition(await currentTag(deps.store, call));
   const hostTimeoutMs = parseDuration(query['host-timeout'] ?? '30s');
-  const stored = await makePlan(deps, params.namespace, await siteIn(request), { hostTimeoutMs, onProgress, signal });
+  const stored = await makePlan(deps, params.namespace, await siteIn(request), {
+    hostTimeoutMs,
+    onProgress,
+    signal,
+    limit: query.limit,
+  });
   throwIfRevoked(signal);
   return stored;
 }
@@ -82,8 +89,9 @@ async function conclude(
   throwIfRevoked(signal);
   if (progress.succeeded) return { ...applied, progress };
   const failed = progress.unconverged.find(({ state }) => state === 'failed');
+  const stopped = progress.open?.find(({ kind, failed }) => kind !== 'apply' && failed.length > 0);
   const why = progress.settled
-    ? (progress.rollout?.reason ?? `${failed?.name} failed: ${failed?.message}`)
+    ? (stopped?.waits.message ?? progress.rollout?.reason ?? `${failed?.name} failed: ${failed?.message}`)
     : `The fleet had not settled after ${timeout}.`;
   throw new Refusal('not-converged', `Revision ${applied.revision} did not converge. ${why}`, { ...applied, progress });
 }
@@ -99,9 +107,13 @@ export const changeHandlers = (deps: ChangeDeps): Handlers<keyof typeof changeRo
 
   'POST /namespaces/:namespace/revisions': async (call) => {
     const { params, query, request } = call;
-    await refuseDuringRollout(deps.store, params.namespace);
-    const stored =
-      query.plan === undefined ? await plan(deps, call) : await deps.store.plans.get(params.namespace, query.plan);
+    const earlier = query.plan === undefined ? undefined : await deps.store.plans.get(params.namespace, query.plan);
+    await refuseDuringRollout(deps.store, params.namespace, { hasLimit: (earlier?.plan ?? query).limit !== undefined });
+    if (earlier && query.limit !== undefined && query.limit !== earlier.plan.limit) {
+      const made = earlier.plan.limit === undefined ? 'without --limit' : `with --limit ${earlier.plan.limit}`;
+      throw new TrueupError('plan-outdated', `That plan was made ${made}. Plan again with the limit that you want.`);
+    }
+    const stored = earlier ?? (await plan(deps, call));
     if (query.plan !== undefined && Buffer.isBuffer(request.body) && request.body.length > 0) {
       requirePlannedSite(stored, await siteIn(request));
     }
@@ -121,13 +133,17 @@ export const changeHandlers = (deps: ChangeDeps): Handlers<keyof typeof changeRo
 
   'GET /namespaces/:namespace/rollout': async (call) => {
     call.tag(await currentTag(deps.store, call));
-    return { rollout: await findRollout(deps.store, call.params.namespace, call.query.id) };
+    return findRollout(deps.store, call.params.namespace, call.query.id);
   },
+
+  'GET /rollouts': async ({ caller }) => ({ rollouts: await listOpenRollouts(deps.store, caller.namespaces) }),
 
   'POST /namespaces/:namespace/rollout/pause': (call) =>
     controlRollout(deps.store, call.params.namespace, 'pause', call),
   'POST /namespaces/:namespace/rollout/resume': (call) =>
     controlRollout(deps.store, call.params.namespace, 'resume', call),
+  'POST /namespaces/:namespace/rollout/promote': (call) =>
+    controlRollout(deps.store, call.params.namespace, 'promote', call),
   'POST /namespaces/:namespace/rollout/abort': (call) =>
     controlRollout(deps.store, call.params.namespace, 'abort', call),
 

@@ -20,6 +20,7 @@ import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
 import type { CompileDeps } from '../reconcile/compile-pass.ts';
+import { rolloutsOfHost } from '../rollouts/describe.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import type { Call, Handlers } from './call.ts';
 
@@ -58,7 +59,7 @@ export const hostHandlers = (deps: HostDeps): Handlers<keyof typeof hostRoutes> 
     const host = await deps.store.hosts.get(params.host);
     const detail = await describeHost(deps, host, caller.namespaces);
     tag(hostTag(limitedTo(host, caller.namespaces)));
-    return detail;
+    return { ...detail, rollouts: await rolloutsOfHost(deps.store, host.name, caller.namespaces) };
   },
 
   'DELETE /hosts/:host': async (call) => {

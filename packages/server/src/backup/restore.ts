@@ -39,7 +39,7 @@ export async function markRestored(
   const running = await tx.rollouts.inState('running');
   for (const rollout of running) await pauseAfterRestore(tx, rollout);
   tx.events.push({ type: 'store.restored', message: 'The store was restored from a backup.' });
-  return { hosts: names.length, pausedRollouts: running.map(({ namespace }) => namespace) };
+  return { hosts: names.length, pausedRollouts: [...new Set(running.map(({ namespace }) => namespace))] };
 }
 
 function refuseToOverwrite(folder: DataFolder, masterKey: Buffer): void {

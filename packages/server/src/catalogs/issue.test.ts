@@ -28,6 +28,7 @@ function hostAfter(...steps: Step[]): Host {
       slots: [slotOf('app', { current, wanted, ...slot })],
       manifest: manifest && { digest: manifest },
       reaches,
+      lagging: [],
       lastChange: 100 + at,
       lastRollback: 0,
     };
@@ -47,14 +48,16 @@ const resyncFrom = (version: number) => (host: Host) => {
 
 test.each<[string, Step[], version: number, changedIn: number]>([
   ['a new host gets a catalog, even an empty one', [{ target: 1 }], 1, 0],
+  ['no apply has affected a host that joins', [start], 1, 0],
   ['a change is a new catalog', [start, changed], 2, 101],
-  ['a revision that renders alike is none', [start, { ...start, target: 2 }], 1, 100],
+  ['one that no revision caused does not count the host as affected', [start, { ...changed, target: 1 }], 2, 0],
+  ['a revision that renders alike is none', [start, { ...start, target: 2 }], 1, 0],
   ['a blocked revision is none, but it concerns the host', [start, blocked], 1, 101],
   ['so does one that does not compile', [start, { target: 2, slot: { error: 'A typo.' } }], 1, 101],
-  ['a new manifest is a new catalog', [start, { ...start, manifest: 'm' }], 2, 101],
-  ['so is the end of a hold', [start, { ...start, first: holdUntil(2) }], 2, 100],
-  ['a hold that lasts is none', [start, { ...start, first: holdUntil(3) }], 1, 100],
-  ["a resync goes above the host's own version", [start, { ...start, first: resyncFrom(7) }], 8, 100],
+  ['a new manifest is a new catalog', [start, { ...start, target: 2, manifest: 'm' }], 2, 101],
+  ['so is the end of a hold', [start, { ...start, first: holdUntil(2) }], 2, 0],
+  ['a hold that lasts is none', [start, { ...start, first: holdUntil(3) }], 1, 0],
+  ["a resync goes above the host's own version", [start, { ...start, first: resyncFrom(7) }], 8, 0],
 ])('%s', (_rule, steps, version, changedIn) => {
   expect(hostAfter(...steps)).toMatchObject({ desired: { version }, changedIn, decisions: steps.length });
 });

@@ -1,7 +1,16 @@
 // Issuing makes a settled decision the host's own: it gives the catalog and its resources their versions, and records
 // what was assigned and what is blocked.
 import type { PolicyIndex } from '@trueup/language/settle/policy-index';
-import { changesCatalog, chosen, differs, type Move, type Rendering, type Slot } from '@trueup/language/settle/slots';
+import {
+  changesCatalog,
+  chosen,
+  differs,
+  isDeferred,
+  isStuck,
+  type Move,
+  type Rendering,
+  type Slot,
+} from '@trueup/language/settle/slots';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { type Versions, versionsAfter } from '@trueup/shared/protocol/versions';
 import { type Assignment, allHolds, type Desired, type Host, manifestOf, type Placement } from '../model/host.ts';
@@ -10,6 +19,9 @@ import { type Assignment, allHolds, type Desired, type Host, manifestOf, type Pl
 export interface Decided {
   move: Omit<Move, 'from'> & { from: Placement | undefined };
   slots: Slot[];
+  /** The policies for which the target is a revision that only a step may bring. */
+  lagging: string[];
+  readsFleet: boolean;
   manifest?: PolicyIndex;
   /** Whether the namespace still reaches the host. */
   reaches: boolean;
@@ -27,12 +39,23 @@ function versionsOf(
   return versionsAfter(before, before && current && next.index.changesSince(current.index), version);
 }
 
-function nextPlacement(
-  { move, slots, lastRollback }: Decided,
-  version: number,
-  fresh: boolean,
-  now: number,
-): Placement {
+const unlessEmpty = (names: string[]): string[] | undefined => (names.length > 0 ? names : undefined);
+
+/** What rollouts need to know of a decision later on. */
+function stepsAfter({ move: { from, target }, slots, lagging }: Decided): Pick<Placement, 'lagging' | 'took'> {
+  const waits = (slot: Slot): boolean =>
+    (slot.obstacle !== undefined && isDeferred(slot.obstacle)) || (isStuck(slot) && lagging.includes(slot.policy));
+  const isTaken = (slot: Slot): boolean =>
+    from?.admission?.policies.includes(slot.policy) === true && chosen(slot)?.revision === target;
+  const earlier = (from?.target === target && from.took) || [];
+  return {
+    lagging: unlessEmpty(slots.filter(waits).map(({ policy }) => policy)),
+    took: unlessEmpty([...new Set([...earlier, ...slots.filter(isTaken).map(({ policy }) => policy)])]),
+  };
+}
+
+function nextPlacement(decided: Decided, version: number, fresh: boolean, now: number): Placement {
+  const { move, slots, lastRollback } = decided;
   const { namespace, target, from: placement } = move;
   const moved = placement !== undefined && placement.target !== target;
   const assignments = slots.flatMap((slot): Assignment[] => {
@@ -57,8 +80,13 @@ function nextPlacement(
     errors: slots.flatMap(({ policy, error }) => (error === undefined ? [] : [{ policy, message: error }])),
     rollback: lastRollback,
     previous: moved
-      ? { target: placement.target, revisions: placement.assignments.map(({ policy, revision }) => [policy, revision]) }
+      ? {
+          target: placement.target,
+          revisions: placement.assignments.map(({ policy, revision }) => [policy, revision]),
+          lagging: placement.lagging,
+        }
       : placement?.previous,
+    ...stepsAfter(decided),
   };
 }
 
@@ -84,7 +112,7 @@ function rollbacksAfter({ desired, report }: Host, moves: Move[], version: numbe
   const reported = report?.agent.catalog?.version ?? 0;
   return [
     ...desired.rollbacks.filter(({ namespace }) => !moves.some((move) => move.namespace === namespace)),
-    ...moves.flatMap(({ namespace, target }) => {
+    ...moves.flatMap(({ namespace, target: movesTo, withdrawsTo: target = movesTo }) => {
       const missed = desired.rollbacks.find((each) => each.namespace === namespace && each.version > reported);
       const latest = { namespace, version, revision: target };
       return missed && (missed.revision ?? 0) < target ? [missed, latest] : [latest];
@@ -113,6 +141,16 @@ function manifestsAfter(host: Host, decided: Decided[], issues: boolean): Desire
   return manifests.length > 0 ? manifests : undefined;
 }
 
+/**
+ * Whether the latest apply or rollback is why the host's catalog changes, or can't. It isn't for a host that joins or is
+ * relabelled meanwhile. It may be for a reader of `fleet()`, by way of the facts that it changed on other hosts.
+ */
+function isAffected({ move: { from, target }, slots, readsFleet }: Decided, changes: boolean): boolean {
+  if (!from) return false;
+  if (from.target !== target) return changes || slots.some(isStuck);
+  return changes && (from.admission !== undefined || readsFleet);
+}
+
 /** Makes a decision the host's own. A new catalog is issued only if the host would notice a difference. */
 export function adopt(host: Host, decided: Decided[], now: number, newId: () => string): void {
   const resync = host.ahead?.resync ?? false;
@@ -125,7 +163,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
 
   const rollbacks = rollbacksAfter(
     host,
-    changed.map(({ move }) => move).filter(({ rollsBack }) => rollsBack),
+    changed.map(({ move }) => move).filter(({ rollsBack, withdrawsTo }) => rollsBack || withdrawsTo !== undefined),
     version,
   );
   const placements = decided.filter(({ reaches }) => reaches).map((each) => nextPlacement(each, version, resync, now));
@@ -140,9 +178,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   if (resync) host.ahead = undefined;
 
   for (const each of decided) {
-    const { move, slots, lastChange } = each;
-    const troubled = move.from?.target !== move.target && slots.some((slot) => slot.error ?? slot.obstacle);
-    if (troubled || changed.includes(each)) host.changedIn = Math.max(host.changedIn, lastChange);
+    if (isAffected(each, changed.includes(each))) host.changedIn = Math.max(host.changedIn, each.lastChange);
   }
   host.decisions++;
 }

@@ -1,10 +1,11 @@
-import { chosen } from '@trueup/language/settle/slots';
 import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
 import { Refusal, type Requester } from '../common/refusal.ts';
+import type { Participant } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
-import { type Affected, stepOrder } from '../rollouts/order.ts';
+import type { OpenRecord } from '../rollouts/course.ts';
+import { Proofs } from '../rollouts/proof.ts';
 import {
   announce,
   beginChange,
@@ -15,33 +16,47 @@ import {
   refuseDuringRollout,
   saveGeneration,
 } from '../rollouts/record-change.ts';
+import { completeRevision } from '../rollouts/revision-course.ts';
+import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
-import type { Revision } from '../store/revisions.ts';
-import type { StoreOf } from '../store/store.ts';
-import { type ProposalDeps, proposedCatalogs } from './proposed-catalogs.ts';
+import type { StoreOf, Tx } from '../store/store.ts';
+import { affectedHosts, provenRevisionOf } from './affected-hosts.ts';
+import { settingsOf } from './limit.ts';
+import type { ProposalDeps } from './proposed-catalogs.ts';
 
 export type ApplyDeps = ProposalDeps & CatchUpDeps & { store: StoreOf<ChangeRepositories | 'plans' | 'revisions'> };
 
-/** The hosts on which the revision can change or break something. The fleet may have moved since the plan. */
-async function affectedHosts(deps: ProposalDeps, revision: Revision): Promise<Affected[]> {
-  const affected: Affected[] = [];
-  let allAreAhead = true;
-  for await (const { host, slots } of proposedCatalogs(
-    deps,
-    { revision, withhold: false },
-    await deps.store.hosts.namesConcerning(revision.namespace),
-  )) {
-    const changing = slots.filter((slot) => {
-      const next = chosen(slot)?.index;
-      if (slot.error !== undefined) return true;
-      return next?.digest !== slot.current?.index.digest && (next ?? slot.current?.index)?.policy.enforce;
-    });
-    if (changing.length === 0) continue;
-    affected.push({ name: host.name, policies: changing.map(({ policy }) => policy) });
-    allAreAhead &&= host.ahead?.resync === false;
-  }
-  // After lost history no host could be a canary, so the newest site could never be applied before the resync.
-  return allAreAhead ? [] : affected;
+async function startRollout(
+  tx: Tx<ChangeRepositories>,
+  namespace: Namespace,
+  rollout: OpenRecord,
+  participants: Participant[],
+  limit: string[] = [],
+): Promise<void> {
+  const changes = participants.flatMap((each) => each.changes);
+  rollout.toProve = [
+    ...new Set(changes.flatMap(({ policy, kind, proven }) => (proven || kind === 'cleanup' ? [] : policy))),
+  ];
+  // Hosts that stay at the completed revision still go by what was unproven there.
+  const policies = new Map(namespace.unproven?.policies);
+  for (const policy of rollout.toProve) policies.set(policy, provenRevisionOf(namespace, policy));
+  namespace.unproven = { ...namespace.unproven, policies: [...policies] };
+  await saveGeneration(tx, namespace);
+  await tx.rollouts.save(rollout);
+  await tx.rollouts.saveParticipants(rollout.id, participants);
+
+  // These need no step, since nothing that is enforced changes on them. They may have a policy with `enforce: false` to try.
+  const taking = new Set(participants.map(({ name }) => name));
+  const enrolled = await tx.hosts.heads(limit.filter((name) => !taking.has(name)));
+  const unaffected = [...enrolled.keys()];
+  await tx.namespaces.setTargets(
+    namespace.name,
+    unaffected.map((name) => [name, rollout.revision]),
+  );
+  await tx.dirty.mark(unaffected);
+
+  if (rollout.limit || changes.some(({ state }) => state === 'waiting')) return;
+  await completeRevision({ tx, rollout, participants, proofs: new Proofs(participants, rollout.settings) });
 }
 
 export async function applyPlan(
@@ -53,15 +68,14 @@ export async function applyPlan(
   const { plan, revision } = stored;
   const objection = objectionTo(plan, options);
   if (objection !== undefined) throw new Refusal('gate-refused', `${objection} Nothing was changed.`, { plan });
-  const settings = revision.summary.rollout;
-  const changing = new Set(plan.hosts.filter(({ changes }) => changes.length > 0).map(({ name }) => name));
-  const order =
-    settings && !plan.unchanged ? stepOrder(await affectedHosts(deps, revision), revision.summary, changing) : [];
+  const settings = settingsOf(revision, plan.limit);
+  // The fleet may have moved since the plan.
+  const affected = settings && !plan.unchanged ? await affectedHosts(deps, revision, plan, stored.limit) : [];
 
   const id = await deps.store.write(async (tx) => {
     const namespace = await tx.namespaces.get(revision.namespace);
     request.precondition?.(namespaceTag(namespace));
-    await refuseDuringRollout(tx, namespace.name);
+    const replaced = await refuseDuringRollout(tx, namespace.name, { hasLimit: plan.limit !== undefined });
     if (namespace.generation !== stored.generation) {
       throw new TrueupError('plan-outdated', 'The namespace has moved since this plan was made. Plan again.');
     }
@@ -73,6 +87,7 @@ export async function applyPlan(
     namespace.lastRevision = number;
     const { author } = request;
     const message = options.message ?? '';
+    if (replaced) await endChange(tx, replaced, 'aborted', `Replaced by revision ${number}.`);
     const rollout = await beginChange(tx, namespace, {
       kind: 'apply',
       revision: number,
@@ -80,18 +95,16 @@ export async function applyPlan(
       message,
       plan: plan.id,
       settings,
+      limit: plan.limit === undefined ? undefined : { target: plan.limit },
     });
+    // A rollback then undoes all the tries, and not only the last.
+    if (replaced) rollout.before = replaced.before;
     announce(tx, rollout, 'revision.applied', `${author} applied revision ${number}${message ? `: ${message}` : '.'}`);
-    if (order.length === 0) {
+    if (settings && (affected.length > 0 || rollout.limit)) {
+      await startRollout(tx, namespace, { ...rollout, settings }, affected, stored.limit);
+    } else {
       await moveAll(tx, namespace, { revision: number, targets: [] });
       await endChange(tx, rollout, 'completed');
-    } else {
-      await saveGeneration(tx, namespace);
-      await tx.rollouts.save(rollout);
-      await tx.rollouts.saveParticipants(
-        rollout.id,
-        order.map((host, rank) => ({ ...host, rank, step: 0, status: 'waiting', priorFailures: [] })),
-      );
     }
     return rollout.id;
   });

@@ -21,7 +21,7 @@ export type GateDeps = PreviewDeps & {
   gateWindow: number;
 };
 
-export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged'>;
+export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged' | 'limit' | 'rollout'>;
 
 /** While hosts answer. `leaving` has the hosts by policy. */
 type Found = Omit<Findings, 'leaving'> & { leaving: Map<string, string[]> };
@@ -101,10 +101,15 @@ function mergeFailures(failures: Findings['failures']): Findings['failures'] {
   return [...byHost.values()];
 }
 
-/** Asks every host that the namespace concerns what the candidate would change there, and what has drifted. */
-export async function runGate(deps: GateDeps, revision: Revision, options: GateOptions): Promise<Findings> {
+/** Asks every host that the namespace concerns, or `only` these, what the candidate would change there, and what has drifted. */
+export async function runGate(
+  deps: GateDeps,
+  revision: Revision,
+  options: GateOptions,
+  only?: string[],
+): Promise<Findings> {
   const endTimer = deps.metrics.gateSeconds.startTimer();
-  const names = await deps.store.hosts.namesConcerning(revision.namespace);
+  const names = only ?? (await deps.store.hosts.namesConcerning(revision.namespace));
   const queue = proposedCatalogs(deps, { revision, withhold: true }, names);
   const found: Found = {
     hosts: [],

@@ -1,10 +1,10 @@
-import type { Rollout } from '@trueup/shared/api/changes';
+import type { Rollout } from '@trueup/shared/api/rollouts';
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import { limits } from '@trueup/shared/limits';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import { numberIn, type PageRequest, pageOf, pageSize } from '../common/page.ts';
-import { historyEntryOf } from '../model/rollout.ts';
-import { describeRollout } from '../rollouts/control-rollout.ts';
+import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
+import { describeRollout } from '../rollouts/describe.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
 
@@ -22,17 +22,21 @@ export async function listHistory(
   return { current: revision, history: rows.map(historyEntryOf), nextCursor };
 }
 
-/** By default the latest apply, since a rollback has no steps to show. */
+/** By default the latest apply, since a rollback has no steps to show, and what goes on beside the history. */
 export async function findRollout(
   store: Reads<'rollouts'>,
   namespace: string,
   id: number | undefined,
-): Promise<Rollout | undefined> {
-  const rollout =
-    id === undefined
-      ? (await store.rollouts.list(namespace, 100)).find(({ kind }) => kind === 'apply')
-      : await store.rollouts.get(namespace, id);
-  return rollout && describeRollout(store, rollout);
+): Promise<ReplyOf<'GET /namespaces/:namespace/rollout'>> {
+  const { rollouts } = store;
+  if (id !== undefined) return { rollout: await describeRollout(store, await rollouts.get(namespace, id)) };
+  const described = async (rollout: RolloutRecord | undefined): Promise<Rollout | undefined> =>
+    rollout && describeRollout(store, rollout);
+  return {
+    rollout: await described((await rollouts.list(namespace, 100)).find(({ kind }) => kind === 'apply')),
+    catchUp: await described(await rollouts.beside(namespace, 'catch-up')),
+    inputs: await described(await rollouts.beside(namespace, 'inputs')),
+  };
 }
 
 async function diffFile(

@@ -6,27 +6,38 @@
 
 import { revisionFiles } from '@trueup/language/site/revision-files';
 import type { SiteFiles, SourceFile } from '@trueup/language/site/site-files';
+import type { Plan } from '@trueup/shared/api/changes';
+import type { PlannedRollout } from '@trueup/shared/api/rollouts';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, compareText } from '@trueup/shared/json';
 import { currentLevel } from '@trueup/shared/level';
 import { Refusal } from '../common/refusal.ts';
+import { isLimited, isOpen } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
+import { hasStoppedCatchingUp } from '../rollouts/catch-up.ts';
+import { forecast } from '../rollouts/forecast.ts';
+import { readChoice } from '../rollouts/read-choice.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
+import { affectedHosts } from './affected-hosts.ts';
 import { type GateDeps, type GateOptions, runGate } from './gate.ts';
+import { hostsOfLimit, settingsOf } from './limit.ts';
 
 export type PlanDeps = GateDeps & CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets'> };
 
 /** Whether every host is already meant to have this site with these secrets, at this level. */
 async function isCurrent(
-  store: Reads<'namespaces' | 'revisions'>,
+  store: Reads<'namespaces' | 'revisions' | 'rollouts'>,
   namespace: Namespace,
   candidate: Revision,
 ): Promise<boolean> {
   if (namespace.revision === 0 || (await store.namespaces.targets(namespace.name)).length > 0) return false;
+  if (namespace.unproven?.withdrawn || (await hasStoppedCatchingUp(store, namespace.name))) return false;
+  const latest = await store.rollouts.latest(namespace.name);
+  if (latest && isOpen(latest) && isLimited(latest)) return false;
   const current = await store.revisions.get(namespace.name, namespace.revision);
   const identify = ({ digest, secrets, level }: Revision): string => canonicalJson([digest, secrets, level ?? null]);
   return identify(current) === identify(candidate);
@@ -53,12 +64,24 @@ export async function storeBlobs(store: StoreOf<'blobs'>, files: ReadonlyMap<str
   for await (const pieces of store.blobs.missing(files)) await store.write((tx) => tx.blobs.add(pieces));
 }
 
+async function plannedRollout(
+  deps: PlanDeps,
+  { plan, revision, limit }: StoredPlan,
+): Promise<PlannedRollout | undefined> {
+  const settings = settingsOf(revision, plan.limit);
+  if (!settings || plan.unchanged) return undefined;
+  const participants = await affectedHosts(deps, revision, plan, limit);
+  const choice = await readChoice(deps, revision, settings);
+  const now = Math.round(deps.clock.now());
+  return forecast({ participants, settings, summary: revision.summary, limit: plan.limit, now, ...choice });
+}
+
 /** Checks a site, runs the gate on it, and keeps both, so that exactly this can be applied. */
 export async function makePlan(
   deps: PlanDeps,
   name: string,
   site: SiteFiles,
-  options: GateOptions,
+  options: GateOptions & { limit?: string },
 ): Promise<StoredPlan> {
   const { store } = deps;
   const namespace = await store.namespaces.get(name);
@@ -87,9 +110,12 @@ export async function makePlan(
   const unchanged = await isCurrent(store, namespace, revision);
   if (unchanged) revision.number = namespace.revision;
   await caughtUp(deps);
-  const plan = { id: deps.clock.id(), ...(await runGate(deps, revision, options)), warnings, unchanged };
+  const limit = options.limit === undefined ? undefined : await hostsOfLimit(deps, revision, options.limit);
+  const findings = await runGate(deps, revision, options, limit);
+  const plan: Plan = { id: deps.clock.id(), ...findings, warnings, unchanged, limit: options.limit };
+  const stored: StoredPlan = { plan, revision, generation: namespace.generation, limit };
+  plan.rollout = await plannedRollout(deps, stored);
 
-  const stored: StoredPlan = { plan, revision, generation: namespace.generation };
   await store.write(async (tx) => {
     // A failover during the gate can take the upload back, and a revision without its files could never be read.
     if (!(await tx.blobs.has(files))) {

@@ -8,7 +8,7 @@ export const eventTypes: Record<WebhookTopic, string[]> = {
   ],
   drift: ['drift.found', 'drift.repaired'],
   rollout: [
-    ...['revision.applied', 'rollout.step', 'rollout.paused', 'rollout.resumed'],
+    ...['revision.applied', 'rollout.step', 'rollout.paused', 'rollout.resumed', 'rollout.promoted'],
     ...['rollout.completed', 'rollout.aborted', 'rollout.failed', 'rollout.rolled-back'],
   ],
 };

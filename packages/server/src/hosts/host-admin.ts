@@ -149,7 +149,7 @@ export async function removeHost(deps: HostAdminDeps, { name, check }: HostReque
     const host = await tx.hosts.get(name);
     check(host);
     await tx.hosts.remove(host);
-    await tx.rollouts.forgetHost(name);
+    await tx.rollouts.leave(undefined, [name]);
     tx.events.push({ type: 'host.removed', host: name, message: 'Removed.' });
     tx.hint({ type: 'connections', hosts: [name] });
   });

@@ -1,3 +1,4 @@
+import { isDeferred } from '@trueup/language/settle/slots';
 import type { HostState } from '@trueup/shared/api/hosts';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { allHolds, type HostSummary } from './host.ts';
@@ -35,13 +36,15 @@ function settledState(host: HostSummary, reports: readonly PolicyReport[]): Stat
   if (error) return { state: 'failed', message: `${error.policy} does not compile: ${error.message}` };
   const failed = reports.find(({ status }) => status === 'failed' || status === 'reverted');
   if (failed) return { state: 'failed', message: troubleIn(failed) };
-  const [blocked] = host.desired.placements.flatMap((placement) => placement.blocked);
+  const obstacles = host.desired.placements.flatMap((placement) => placement.blocked);
+  const blocked = obstacles.find((each) => !isDeferred(each));
   if (blocked) return { state: 'blocked', message: `${blocked.policy}: ${blocked.reason}` };
   for (const state of ['drifted', 'pending'] as const) {
     const report = reports.find(({ status }) => status === state);
     if (report) return { state, message: troubleIn(report) };
   }
-  return { state: 'converged' };
+  const [deferred] = obstacles;
+  return deferred ? { state: 'pending', message: `${deferred.policy}: ${deferred.reason}` } : { state: 'converged' };
 }
 
 export function stateOf(host: HostSummary): StateWithReason {

@@ -26,18 +26,14 @@ export function statusOf(host: HostSummary): HostStatus {
   };
 }
 
+/** It leaves out what only waits for a rollout's step. */
 export function blockedOf(host: HostHead): (Blocked & { token?: string })[] {
   return host.desired.placements.flatMap(({ namespace, target, blocked }) =>
-    blocked.map(({ policy, cause, reason, since, token }) => ({
-      namespace,
-      policy,
-      host: host.name,
-      revision: target,
-      cause,
-      reason,
-      since: timestamp(since),
-      token,
-    })),
+    blocked.flatMap(({ policy, cause, reason, since, token }) =>
+      cause === 'rollout'
+        ? []
+        : { namespace, policy, host: host.name, revision: target, cause, reason, since: timestamp(since), token },
+    ),
   );
 }
 

@@ -22,7 +22,21 @@ export interface Placement {
   /** The namespace's `lastRollback` when this was decided. */
   rollback: number;
   /** What was assigned before the target last moved, for a rollback. */
-  previous?: { target: number; revisions: [policy: string, revision: number][] };
+  previous?: { target: number; revisions: [policy: string, revision: number][]; lagging?: string[] };
+  /** The policies that stayed behind when the target moved. Whatever keeps them now, they go only in a step. */
+  lagging?: string[];
+  admission?: Admission;
+  /** The policies that steps have brought to it at this target. It shows which of them have left it since. */
+  took?: string[];
+}
+
+/** A step's permission to take a revision. The next decision uses it up, so what is blocked then needs another step. */
+export interface Admission {
+  revision: number;
+  /** The changes that the step is for. */
+  policies: string[];
+  /** The unproven policies that the host is no canary for. All others may go. */
+  except: string[];
 }
 
 export interface ServerHold extends Hold {

@@ -1,15 +1,32 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
-import type { HistoryEntry, RolloutHost, RolloutState } from '@trueup/shared/api/changes';
+import type { Progress } from '@trueup/shared/api/changes';
+import type { HistoryEntry, RolloutHost, RolloutState, RolloutWait } from '@trueup/shared/api/rollouts';
 import { timestamp } from './host-view.ts';
+
+/** What of a namespace's revisions no canary has proven. */
+export interface Unproven {
+  /** Each policy with its last proven revision, or 0. Its revisions above that go only to canaries. */
+  policies: [policy: string, revision: number][];
+  /** Those of them that failed on a late canary. Hosts at this revision have their last proven one instead. */
+  withdrawn?: { revision: number; policies: string[] };
+}
+
+/** What all hosts of a namespace are to have: the completed revision, and the exceptions that an aborted rollout left. */
+export interface Goal {
+  revision: number;
+  targets: [host: string, revision: number][];
+  unproven?: Unproven;
+}
 
 /** An apply or a rollback. One without settings went out at once, and was completed when it was stored. */
 export interface RolloutRecord {
   id: number;
+  /** It is no entry of the history, but goes on beside the entry `of`. Its id is then below 0. */
+  beside?: { kind: 'catch-up' | 'inputs'; of: number };
   namespace: string;
   kind: 'apply' | 'rollback';
   revision: number;
-  /** What hosts were to have before: the completed revision, and the exceptions that an aborted rollout left. */
-  before: { revision: number; targets: [host: string, revision: number][] };
+  before: Goal;
   author: string;
   message: string;
   plan?: string;
@@ -20,41 +37,103 @@ export interface RolloutRecord {
   startedAt: number;
   endedAt?: number;
   settings?: RolloutSettings;
-  /** From 1. 0 until the canaries have been chosen. */
+  /** From 1, and 0 until the canaries have been chosen. All canaries are in step 1 until something is proven. */
   step: number;
+  /** Counts the times that hosts were moved, so it tells apart the canaries of step 1. */
+  round?: number;
   /** The current step has passed, and the next has not begun. */
   passed: boolean;
   /** Between steps: when it began to wait for its present `reason`. */
   stepStartedAt: number;
   soakingSince?: number;
+  /** Between steps, what its `reason` is about. */
+  waits?: { for: RolloutWait['for']; until?: number };
+  /** The policies that it has to prove, and the `proofKey` of each change that it has proven. */
+  toProve?: string[];
+  proven?: string[];
+  /** Its `--limit`. Only hosts that are `inLimit` go until it is promoted. */
+  limit?: { target: string; isLifted?: true };
+  /** With `promote: manual`: canaries have been taken since the last promotion. */
+  needsPromotion?: true;
+  /** An operator has ended the current step's soak. */
+  skipsSoak?: true;
+  /** With `spread`: the label's value in the latest step. */
+  spreadValue?: string;
+  /** For a catch-up: the hosts of its rollout that it doesn't list, and how many of them failed. */
+  earlier?: { hosts: number; failed: number };
+  /** How far the fleet had got with it when a later change began. */
+  outcome?: Pick<Progress, 'succeeded' | 'hosts' | 'states' | 'unconverged' | 'kept'>;
   /** Counts its changes, so that a decision made from an older state is dropped. */
   turn: number;
 }
 
-export interface Participant extends RolloutHost {
-  /** Its place in the order of steps. */
-  rank: number;
-  /** What was in trouble before it moved, from `priorFailuresOf`. While its policy stays unchanged, it doesn't count. */
-  priorFailures: string[];
-  /** The policies that the revision is to change on it. */
-  policies: string[];
-  /** It is healthy, but only without some of that change, so it can't stand as a canary. */
-  provesNothing?: true;
+/** What a revision does to one policy on one host. */
+export interface PolicyChange {
+  policy: string;
+  /** `cleanup`: the policy stays as it is, but does a removal that a blocked policy had put off. */
+  kind: 'update' | 'removal' | 'cleanup';
+  /**
+   * `waiting` can go in a step, and `blocked` can't. `taken` has gone, and is `passed` once that step has passed.
+   * `missed` proves nothing: a hold keeps it out, or it no longer applies to the host.
+   */
+  state: 'waiting' | 'blocked' | 'taken' | 'passed' | 'missed';
+  /** The plan found nothing to do for it, so it says nothing about hosts where there is. */
+  idle?: true;
+  /** It gives what the policy's last proven revision gives, and so needs no canary. */
+  proven?: true;
+  /** The host has it already, from a rollout that didn't get to prove it. */
+  installed?: true;
+  /** The host took it while it was unproven. */
+  canary?: true;
 }
 
-/** Until a host has shown that the revision works, each step takes canaries. */
-export function isProven(participants: Participant[]): boolean {
-  return participants.some(({ status, provesNothing }) => status === 'healthy' && !provesNothing);
+export interface Participant extends Omit<RolloutHost, 'canaryFor'> {
+  /** Its place in the order of steps. */
+  rank: number;
+  /** The round in which it last moved. */
+  round?: number;
+  changes: PolicyChange[];
+  /** What was in trouble before it moved, from `priorFailuresOf`. While its policy stays unchanged, it doesn't count. */
+  priorFailures: string[];
+  inLimit?: true;
+  /** It has something of an earlier rollout that never completed, which may be the cause of its failures. */
+  leftOver?: true;
+  /** A digest of its labels when it last moved. */
+  labels?: string;
+  /** It is no longer judged. A catch-up can be open for months, and doesn't answer for its hosts that long. */
+  done?: true;
+}
+
+export function newParticipant(name: string, rank: number, changes: PolicyChange[]): Participant {
+  return { name, rank, step: 0, status: 'waiting', changes, priorFailures: [] };
+}
+
+export const isPending = ({ state }: PolicyChange): boolean => state === 'waiting' || state === 'blocked';
+
+export const hasGone = ({ state }: PolicyChange): boolean => state === 'taken' || state === 'passed';
+
+/** Records of release 0.1.0 count no rounds. */
+export function isInCurrentStep(participant: Participant, rollout: RolloutRecord): boolean {
+  const roundOf = ({ round, step }: { round?: number; step: number }): number => round ?? step;
+  return !rollout.passed && participant.step > 0 && roundOf(participant) === roundOf(rollout);
 }
 
 export function isOpen({ state }: RolloutRecord): boolean {
   return state === 'running' || state === 'paused';
 }
 
+export const isLimited = ({ limit }: Pick<RolloutRecord, 'limit'>): boolean => limit !== undefined && !limit.isLifted;
+
+/** The policy's last proven revision, if its revision `target` is unproven. */
+export function lastProven(unproven: Unproven | undefined, policy: string, target: number): number | undefined {
+  return unproven?.policies.find(([name, revision]) => name === policy && revision < target)?.[1];
+}
+
 export function historyEntryOf(rollout: RolloutRecord): HistoryEntry {
-  const { id, namespace, kind, revision, before, author, message, state, reason, plan, startedAt, endedAt } = rollout;
+  const { namespace, kind, revision, before, author, message, state, reason, plan, startedAt, endedAt } = rollout;
   return {
-    ...{ id, namespace, kind, revision, from: before.revision, author, message, state, reason, plan },
+    id: rollout.beside?.of ?? rollout.id,
+    ...{ namespace, kind, revision, from: before.revision, author, message, state, reason, plan },
     startedAt: timestamp(startedAt),
     endedAt: endedAt === undefined ? undefined : timestamp(endedAt),
   };

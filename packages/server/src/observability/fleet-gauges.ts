@@ -2,8 +2,8 @@
 // this server alone. The gauges here are read from the store at each scrape, and cover the whole fleet. Node's own come
 // from probe-routes.ts. logging.ts writes the log's line for each request and each event.
 
-import type { RolloutState } from '@trueup/shared/api/changes';
 import { HostState } from '@trueup/shared/api/hosts';
+import type { RolloutState } from '@trueup/shared/api/rollouts';
 import type { Clock } from '@trueup/shared/clock';
 import { productVersion } from '@trueup/shared/version';
 import { Gauge, Registry } from 'prom-client';
@@ -20,7 +20,8 @@ const longestReuseMs = 5000;
 
 async function readFleet(store: GaugeStore, server: string): Promise<Record<string, Reading>> {
   const { hosts } = store;
-  const rollouts = async (state: RolloutState) => (await store.rollouts.inState(state)).length;
+  const rollouts = async (state: RolloutState) =>
+    (await store.rollouts.inState(state)).filter(({ beside }) => !beside).length;
   const { states, connected } = await summarise(store, undefined);
   const failing = (await store.webhooks.list()).filter(({ failures }) => failures > 0);
   return {

@@ -4,13 +4,16 @@ import type { CompiledPolicy, RenderedBody } from '@trueup/language/compile/comp
 import { fallBack, fallbacksNeeded, settleCatalog } from '@trueup/language/settle/catalog';
 import { Manifests } from '@trueup/language/settle/manifest';
 import { PolicyIndex } from '@trueup/language/settle/policy-index';
-import { changesCatalog, openSlots, type Slot } from '@trueup/language/settle/slots';
+import { changesCatalog, isStuck, openSlots, type Slot } from '@trueup/language/settle/slots';
 import { groupBy } from '@trueup/shared/group-by';
+import { compareText } from '@trueup/shared/json';
 import { type Decided, digestsOf, hasDoneReverts } from '../catalogs/issue.ts';
 import { type Host, manifestOf, placementOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
+import { lastProven } from '../model/rollout.ts';
 import type { Condition } from '../store/hosts/blocked.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
+import { deferChanges, type Staging } from './deferrals.ts';
 import { Waits } from './waits.ts';
 
 /** What one host should get, and what has to be stored with that. */
@@ -31,6 +34,20 @@ interface Job extends CompileJob {
   compiled: CompiledPolicy[];
 }
 
+type Move = Decided['move'];
+
+/** The job for a host's target in one namespace. */
+interface PartJob extends Job {
+  part: Decided;
+  withdrawn: Job[];
+}
+
+interface Sources {
+  pass: CompilePass;
+  waits: Waits;
+  indexOf(digest: string): PolicyIndex;
+}
+
 function jobFor(decision: Decision, namespace: string, revision: number, only?: string[]): Job {
   return { host: decision.host, only, decision, namespace, revision, compiled: [] };
 }
@@ -46,7 +63,7 @@ async function startDecisions(pass: CompilePass, hosts: Host[]): Promise<Decisio
       const target = reached ? targetOf(host.name, namespace) : 0;
       const rollsBack = from !== undefined && from.target !== target && from.rollback < lastRollback;
       const move = { namespace: name, from, manifest: manifestOf(host, name), target, rollsBack };
-      return [{ move, slots: [], reaches: reached, lastChange, lastRollback }];
+      return [{ move, slots: [], lagging: [], readsFleet: false, reaches: reached, lastChange, lastRollback }];
     });
     return { host, decided, bodies: [], conditions: [], readsFleet: false, storeKeys: [] };
   });
@@ -73,6 +90,85 @@ async function compileJobs(pass: CompilePass, jobs: Job[], indexes: Map<string, 
   }
 }
 
+/** The slots of a job's policies, each with its own obstacles. */
+async function slotsOf(
+  { pass, waits, indexOf }: Sources,
+  { host, decision, compiled }: Job,
+  move: Move,
+): Promise<Slot[]> {
+  const revision = move.target > 0 ? await pass.revision(move.namespace, move.target) : undefined;
+  return openSlots(move, {
+    compiled,
+    types: host.types,
+    indexOf,
+    written: (policy) => (revision ? pass.written(revision, policy) : []),
+    waitsOf: (policy) => revision?.summary.policies.find(({ name }) => name === policy)?.waitsFor ?? [],
+    async unmetWait(wait) {
+      const condition = revision && (await waits.unmet(revision, wait));
+      if (condition) decision.conditions.push(condition);
+      return condition;
+    },
+  });
+}
+
+/** Undefined for a candidate, which is shown as it will be once it is rolled out. */
+async function stagingOf(pass: CompilePass, host: Host, { namespace, target }: Move): Promise<Staging | undefined> {
+  if (target === 0 || pass.candidate?.revision.namespace === namespace) return undefined;
+  const hasSteps = (await pass.revision(namespace, target)).summary.rollout !== undefined;
+  const { unproven } = pass.namespaces.find(({ name }) => name === namespace) ?? {};
+  return { hasSteps, unproven, isAhead: host.ahead !== undefined };
+}
+
+/** A job for each policy that is withdrawn from the host's target, at that policy's last proven revision. */
+function withdrawals(pass: CompilePass, decision: Decision, { namespace, target }: Move): Job[] {
+  const { unproven } = pass.namespaces.find(({ name }) => name === namespace) ?? {};
+  if (unproven?.withdrawn?.revision !== target) return [];
+  return unproven.withdrawn.policies.map((policy) =>
+    jobFor(decision, namespace, lastProven(unproven, policy, target) ?? 0, [policy]),
+  );
+}
+
+/** Fills in the slots of one namespace on one host, and says which of them wait for a step. */
+async function openPart(sources: Sources, job: PartJob): Promise<void> {
+  const { host, part, withdrawn, compiled } = job;
+  const { move } = part;
+  const { from, target } = move;
+  const staging = await stagingOf(sources.pass, host, move);
+  const admits = (policy: string): boolean =>
+    from?.admission?.revision === target && !from.admission.except.includes(policy);
+  const add = (slots: Slot[], towards: Move): void => {
+    part.slots.push(...slots);
+    if (staging) part.lagging.push(...deferChanges(towards, slots, staging, admits));
+  };
+
+  part.readsFleet = compiled.some(({ reads }) => reads.fleet);
+  const isWithdrawn = ({ policy }: Slot): boolean => withdrawn.some(({ only }) => only?.includes(policy));
+  add(
+    (await slotsOf(sources, job, move)).filter((slot) => !isWithdrawn(slot)),
+    move,
+  );
+  for (const back of withdrawn) {
+    const assignments = from?.assignments.filter(({ policy }) => back.only?.includes(policy)) ?? [];
+    const rollback = {
+      ...move,
+      from: from && { ...from, assignments, previous: undefined },
+      target: back.revision,
+      rollsBack: true,
+    };
+    add(await slotsOf(sources, back, rollback), rollback);
+    if (assignments.some(({ revision }) => revision > back.revision))
+      move.withdrawsTo = Math.min(back.revision, move.withdrawsTo ?? back.revision);
+  }
+  if (withdrawn.length > 0) part.slots.sort((a, b) => compareText(a.policy, b.policy));
+}
+
+/** Whether a deferred policy's earlier revision, which the host never had, is blocked itself. */
+async function isBlockedEarlier(sources: Sources, job: Job, { deferral, current }: Slot, move: Move): Promise<boolean> {
+  if (!deferral || current || move.rollsBack) return false;
+  const arrival = { namespace: job.namespace, from: undefined, target: job.revision, rollsBack: false };
+  return (await slotsOf(sources, job, arrival)).some(isStuck);
+}
+
 /** Works out what these members of the fleet should get. It stores nothing, so the gate uses it too. */
 export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision[]> {
   const { sites } = pass.deps;
@@ -82,38 +178,30 @@ export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision
 
   const decisions = await startDecisions(pass, hosts);
   const jobs = decisions.flatMap((decision) =>
-    decision.decided.map((part) => Object.assign(jobFor(decision, part.move.namespace, part.move.target), { part })),
+    decision.decided.map((part): PartJob => {
+      const { move } = part;
+      const withdrawn = withdrawals(pass, decision, move);
+      return Object.assign(jobFor(decision, move.namespace, move.target), { part, withdrawn });
+    }),
   );
-  await compileJobs(pass, jobs, indexes);
+  await compileJobs(pass, [...jobs, ...jobs.flatMap(({ withdrawn }) => withdrawn)], indexes);
   const stored = hosts.flatMap(({ desired }) => digestsOf(desired)).filter((digest) => !indexes.has(digest));
   for (const [digest, index] of await sites.indexes(new Set(stored))) indexes.set(digest, index);
 
-  const waits = new Waits(pass);
-  for (const { host, decision, part, compiled } of jobs) {
-    const { move } = part;
-    const revision = move.target > 0 ? await pass.revision(move.namespace, move.target) : undefined;
-    part.slots = await openSlots(move, {
-      compiled,
-      types: host.types,
-      indexOf,
-      written: (policy) => (revision ? pass.written(revision, policy) : []),
-      waitsOf: (policy) => revision?.summary.policies.find(({ name }) => name === policy)?.waitsFor ?? [],
-      async unmetWait(wait) {
-        const condition = revision && (await waits.unmet(revision, wait));
-        if (condition) decision.conditions.push(condition);
-        return condition;
-      },
-    });
-  }
+  const sources = { pass, waits: new Waits(pass), indexOf };
+  for (const job of jobs) await openPart(sources, job);
 
   const fallbacks = decisions.flatMap((decision) =>
-    fallbacksNeeded(decision.decided).map(({ slot, revision }) => ({
-      slot,
+    fallbacksNeeded(decision.decided).map(({ part, slot, revision }) => ({
+      ...{ move: part.move, slot },
       ...jobFor(decision, slot.namespace, revision, [slot.policy]),
     })),
   );
   await compileJobs(pass, fallbacks, indexes);
-  for (const job of fallbacks) fallBack(job, job.compiled, { types: job.host.types, indexOf });
+  for (const job of fallbacks) {
+    const compiled = (await isBlockedEarlier(sources, job, job.slot, job.move)) ? [] : job.compiled;
+    fallBack(job, compiled, { types: job.host.types, indexOf });
+  }
 
   const manifests = new Manifests();
   for (const { host, decided, bodies } of decisions) {

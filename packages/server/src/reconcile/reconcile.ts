@@ -5,6 +5,7 @@
 // for something which no write of their own announces.
 
 import type { RenderedBody } from '@trueup/language/compile/compiler';
+import { isDeferred } from '@trueup/language/settle/slots';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { adopt, digestsOf, endExpiredHolds } from '../catalogs/issue.ts';
 import { type Host, isMember, type Placement } from '../model/host.ts';
@@ -19,9 +20,17 @@ type Written = 'hosts' | 'namespaces' | 'rendered' | 'blocked';
 
 export type ReconcileDeps = CompileDeps & { store: StoreOf<Written> & Pick<Store, 'lostConnections'>; clock: Clock };
 
+function withoutDeferred({
+  namespace,
+  blocked,
+  errors,
+}: Placement): Pick<Placement, 'namespace' | 'blocked' | 'errors'> {
+  return { namespace, blocked: blocked.filter((each) => !isDeferred(each)), errors };
+}
+
 function placementEvents(host: string, before: Placement[], after: Placement[]): NewEvent[] {
-  return after.flatMap(({ namespace, blocked, errors }) => {
-    const earlier = before.find((each) => each.namespace === namespace);
+  return after.map(withoutDeferred).flatMap(({ namespace, blocked, errors }) => {
+    const earlier = before.map(withoutDeferred).find((each) => each.namespace === namespace);
     const event = (type: string, policy: string, message: string): NewEvent => ({
       type,
       host,

@@ -75,8 +75,9 @@ export class Waits {
         toRecompile.push({ host, digest: assignment?.digest });
     }
     const behind = names.filter((name) => targetOf(name, namespace) < revision.number);
-    // A host that a rollout has yet to move counts as it is, unless that rollout has a change for it.
-    if (await pass.deps.store.rollouts.includesAny(namespace.lastChange, behind)) return undefined;
+    // A host that a rollout has yet to move counts as it is, unless that rollout is to change this policy on it.
+    const unmoved = await pass.deps.store.rollouts.participantsAmong(namespace.lastChange, behind);
+    if (unmoved.some(({ changes }) => changes.some((change) => change.policy === policy))) return undefined;
     if (toRecompile.length === 0) return converged;
     const compiled = await pass.compile(
       revision,

@@ -1,7 +1,7 @@
 import { limits } from '@trueup/shared/limits';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Host, Placement } from '../model/host.ts';
-import type { RolloutRecord } from '../model/rollout.ts';
+import type { Goal, RolloutRecord } from '../model/rollout.ts';
 import { secretKey } from '../store/claims.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision, Snapshot } from '../store/revisions.ts';
@@ -36,13 +36,17 @@ export async function readHostNeeds(sweep: Sweep): Promise<HostNeeds> {
   return needs;
 }
 
+function revisionsIn({ revision, targets, unproven }: Goal): number[] {
+  return [revision, ...[...targets, ...(unproven?.policies ?? [])].map(([, number]) => number)];
+}
+
 /** The revisions that the namespace is at, and those that an entry of its history went to or came from. */
-export async function readHistoryNeeds(sweep: Sweep, { name, revision }: Namespace): Promise<Set<number>> {
+export async function readHistoryNeeds(sweep: Sweep, { name, revision, unproven }: Namespace): Promise<Set<number>> {
   const { namespaces, rollouts } = sweep.store;
-  const needs = new Set([revision, ...(await namespaces.targets(name)).map(([, target]) => target)]);
+  const needs = new Set(revisionsIn({ revision, targets: await namespaces.targets(name), unproven }));
   for await (const entries of sweep.pages<RolloutRecord>((last) => rollouts.list(name, 20, last?.id))) {
     for (const { revision: to, before } of entries) {
-      for (const number of [to, before.revision, ...before.targets.map(([, target]) => target)]) needs.add(number);
+      for (const number of [to, ...revisionsIn(before)]) needs.add(number);
     }
   }
   return needs;

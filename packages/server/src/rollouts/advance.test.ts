@@ -15,43 +15,67 @@ const moving = { health: 'moving', message: 'It is converging.' };
 const failed = { health: 'failed', message: 'It broke.' };
 const silent = (since) => ({ health: 'silent', message: 'It went silent.', since });
 
-/** Each host is `[step, status, health]`, or nothing while it waits. The step began at minute 0. */
-function next(hosts, { now = minute, watchingSince = -minute, offline = [], rollout = {}, ...settings } = {}) {
-  const rows = Object.entries(hosts).map(([name, [step = 0, status = 'waiting', health]], rank) => ({
-    name,
-    step,
-    status,
-    health,
-    rank,
-  }));
-  const step = Math.max(...rows.map((row) => row.step));
+/**
+ * Each host is `[step, status, health]`, or nothing while it waits, and has a change of the policy "app". The step began
+ * at minute 0. Those of step 1 are canaries.
+ */
+function judge(hosts, { now = minute, watchingSince = -minute, offline = [], rollout = {}, ...settings } = {}) {
+  const last = Math.max(...Object.values(hosts).map(([step = 0]) => step));
+  const rows = Object.entries(hosts).map(([name, [step = 0, status = 'waiting', health]], rank) => {
+    const state = step === 0 ? 'waiting' : step < last || rollout.passed ? 'passed' : 'taken';
+    return {
+      name,
+      step,
+      status,
+      health,
+      rank,
+      changes: [{ policy: 'app', kind: 'update', state, canary: step === 1 }],
+    };
+  });
   return advance({
-    rollout: { step, passed: step === 0, startedAt: 0, stepStartedAt: 0, ...rollout },
+    rollout: {
+      state: 'running',
+      step: last,
+      passed: last === 0,
+      startedAt: 0,
+      stepStartedAt: 0,
+      before: { revision: 1 },
+      ...rollout,
+    },
     settings: { ...defaults, ...settings },
     participants: rows,
     health: new Map(rows.filter(({ health }) => health).map(({ name, health }) => [name, health])),
     available: new Set(Object.keys(hosts).filter((name) => !offline.includes(name))),
+    awaiting: new Set(),
     now,
     watchingSince,
-  }).next;
+  });
 }
+const next = (...given) => judge(...given).next;
+const step = (...hosts) => ({ action: 'step', hosts, isCanary: false });
+const canaries = (...hosts) => ({ action: 'step', hosts, isCanary: true });
+const waitsForStep = { action: 'wait', for: 'step' };
 const passed = { rollout: { passed: true } };
 
 test('canaries go first, then batches of a share of all, then it completes', () => {
-  expect(next({ a: [], b: [], c: [] })).toEqual({ action: 'step', hosts: ['a'] });
-  expect(next({ a: [1, 'moving', moving], b: [], c: [] })).toEqual({ action: 'wait' });
+  expect(next({ a: [], b: [], c: [] })).toEqual(canaries('a'));
+  expect(next({ a: [1, 'moving', moving], b: [], c: [] })).toEqual(waitsForStep);
   expect(next({ a: [1, 'moving', healthy], b: [], c: [] })).toEqual({ action: 'pass', hosts: ['a'] });
-  expect(next({ a: [1, 'healthy', healthy], b: [], c: [] }, passed)).toEqual({ action: 'step', hosts: ['b', 'c'] });
-  expect(next({ a: [1, 'healthy', healthy], b: [2, 'healthy', healthy] }, passed)).toEqual({ action: 'complete' });
+  expect(next({ a: [1, 'healthy', healthy], b: [], c: [] }, passed)).toEqual(step('b', 'c'));
+  expect(next({ a: [1, 'healthy', healthy], b: [2, 'healthy', healthy] }, passed)).toEqual({
+    action: 'complete',
+    hosts: ['a', 'b'],
+  });
 });
 
 test('the soak starts again after a lapse', () => {
   const soaking = { soakMs: 5 * minute, rollout: { soakingSince: minute } };
   expect(next({ a: [1, 'healthy', healthy] }, { ...soaking, now: 5 * minute })).toEqual({
     action: 'wait',
+    for: 'soak',
     soakingSince: minute,
   });
-  expect(next({ a: [1, 'healthy', moving] }, { ...soaking, now: 11 * minute })).toEqual({ action: 'wait' });
+  expect(next({ a: [1, 'healthy', moving] }, { ...soaking, now: 11 * minute })).toEqual(waitsForStep);
   expect(next({ a: [1, 'healthy', healthy] }, { ...soaking, now: 6 * minute })).toMatchObject({ action: 'pass' });
 });
 
@@ -70,8 +94,12 @@ test('max_failed still holds once the canary has left the fleet', () => {
 });
 
 test('a canary that is healthy only without the change is followed by another canary', () => {
-  const untried = [1, 'healthy', { health: 'healthy', missing: 'A hold keeps it out.' }];
-  expect(next({ a: untried, b: [], c: [] }, passed)).toEqual({ action: 'step', hosts: ['b'] });
+  const untried = [
+    1,
+    'healthy',
+    { health: 'healthy', missing: [{ policy: 'app', state: 'missed', message: 'A hold keeps it out.' }] },
+  ];
+  expect(next({ a: untried, b: [], c: [] }, passed)).toEqual(canaries('b'));
   expect(next({ a: untried, b: [1, 'moving', failed], c: [] }, { maxFailed: { count: 1 } })).toMatchObject({
     action: 'fail',
   });
@@ -79,13 +107,33 @@ test('a canary that is healthy only without the change is followed by another ca
 
 test('a silent canary fails after a short grace, also in a later step', () => {
   const away = (step) => ({ a: [1, 'healthy', silent(minute)], b: [step, 'moving', healthy] });
-  expect(next(away(2), { now: minute + 1000 })).toEqual({ action: 'wait' });
+  expect(next(away(2), { now: minute + 1000 })).toEqual(waitsForStep);
   expect(next(away(2), { now: 2 * minute })).toEqual({ action: 'fail', reason: 'a failed: It went silent.' });
+});
+
+test('a host of an earlier batch that goes silent stops the next step, and then fails', () => {
+  const hosts = { a: [1, 'healthy', healthy], b: [2, 'healthy', silent(minute)], c: [] };
+  expect(next(hosts, { ...passed, now: minute + 1000 })).toMatchObject(waitsForStep);
+  expect(next(hosts, { ...passed, now: 2 * minute })).toEqual({ action: 'fail', reason: 'b failed: It went silent.' });
+});
+
+test('a paused rollout is judged, and does nothing', () => {
+  const { participants, next } = judge({ a: [1, 'healthy', failed], b: [] }, { rollout: { state: 'paused' } });
+  expect([participants[0].status, next]).toEqual(['failed', { action: 'wait', for: 'resume' }]);
+});
+
+test('a canary that fails within max_failed is replaced before any batch', () => {
+  const hosts = { a: [1, 'healthy', healthy], b: [1, 'failed'], c: [], d: [] };
+  expect(next(hosts, { ...passed, canary: { count: 2 }, maxFailed: { count: 1 } })).toEqual(canaries('c'));
+});
+
+test('"canary: 0" starts with a batch', () => {
+  expect(next({ a: [], b: [], c: [] }, { canary: { count: 0 } })).toEqual(step('a', 'b'));
 });
 
 test('time in which no server was watching counts against no host', () => {
   const restarted = { watchingSince: 60 * minute, now: 61 * minute };
-  expect(next({ a: [1, 'moving', silent(60 * minute)] }, restarted)).toEqual({ action: 'wait' });
+  expect(next({ a: [1, 'moving', silent(60 * minute)] }, restarted)).toEqual(waitsForStep);
   expect(next({ a: [1, 'healthy', healthy], b: [] }, { ...restarted, ...passed, offline: ['b'] })).toMatchObject({
     action: 'wait',
   });
@@ -113,4 +161,20 @@ test.each([
 ])('with a window on Saturdays from 22:00 to 02:00 in Berlin, at %s it does: %s', (time, action) => {
   const windows = [{ days: [6], from: 22 * 60, to: 2 * 60, timezone: 'Europe/Berlin' }];
   expect(next({ a: [] }, { windows, now: Date.parse(time) }).action).toBe(action);
+});
+
+test.each([
+  ['2026-01-03T20:59:30Z', 22 * 60 + 7, '2026-01-03T21:07:00.000Z'],
+  ['2026-01-04T01:00:00Z', 22 * 60, '2026-01-10T21:00:00.000Z'],
+  ['2026-03-28T02:00:00Z', 22 * 60, '2026-03-28T21:00:00.000Z'],
+  ['2026-03-29T02:00:00Z', 22 * 60, '2026-04-04T20:00:00.000Z'],
+])('at %s, that window from minute %d next opens at %s', (time, from, opening) => {
+  const windows = [{ days: [6], from, to: 2 * 60, timezone: 'Europe/Berlin' }];
+  expect(new Date(next({ a: [] }, { windows, now: Date.parse(time) }).until).toISOString()).toBe(opening);
+});
+
+test('a window whose start the clocks skip opens when they land in it', () => {
+  const windows = [{ days: [0], from: 2 * 60 + 30, to: 4 * 60, timezone: 'Europe/Berlin' }];
+  const { until } = next({ a: [] }, { windows, now: Date.parse('2026-03-28T12:00Z') });
+  expect(new Date(until).toISOString()).toBe('2026-03-29T01:00:00.000Z');
 });

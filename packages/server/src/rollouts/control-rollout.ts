@@ -1,20 +1,24 @@
-import type { Rollout } from '@trueup/shared/api/changes';
+import type { Rollout } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Requester } from '../common/refusal.ts';
-import { timestamp } from '../model/host-view.ts';
-import { historyEntryOf, isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
-import type { Reads, StoreOf, Tx } from '../store/store.ts';
+import { isLimited, isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
+import { statesBut } from '../store/hosts/hosts.ts';
+import type { StoreOf, Tx } from '../store/store.ts';
+import { describeRollout, waitOf } from './describe.ts';
 import { announce, endChange, namespaceTag } from './record-change.ts';
 
-export async function describeRollout(store: Reads<'rollouts'>, rollout: RolloutRecord): Promise<Rollout> {
-  const { step, soakingSince, settings } = rollout;
-  const participants = await store.rollouts.participants(rollout.id);
-  return {
-    ...historyEntryOf(rollout),
-    step,
-    soakingUntil: soakingSince === undefined ? undefined : timestamp(soakingSince + (settings?.soakMs ?? 0)),
-    hosts: participants.map(({ name, step, status, message }) => ({ name, step, status, message })),
-  };
+function nameOf({ beside, revision }: RolloutRecord): string {
+  return `the ${beside?.kind === 'catch-up' ? 'catching up with' : 'rollout of'} revision ${revision}`;
+}
+
+/** Whether a host of the limit could still take a step. Until none can, a promotion goes no further than the limit. */
+async function hasMoreInLimit(tx: Tx<'rollouts' | 'hosts'>, rollout: RolloutRecord): Promise<boolean> {
+  if (rollout.waits?.for === 'promotion' && !rollout.needsPromotion) return false;
+  const available = new Set(await tx.hosts.names({ connected: true, states: statesBut('paused', 'ahead') }));
+  return (await tx.rollouts.participants(rollout.id)).some(
+    ({ name, inLimit, step, changes }) =>
+      inLimit && step === 0 && available.has(name) && changes.some(({ state }) => state === 'waiting'),
+  );
 }
 
 const actions = {
@@ -25,8 +29,9 @@ const actions = {
       state: 'paused',
       reason: `Paused by ${author}.`,
       soakingSince: undefined,
+      waits: undefined,
     });
-    announce(tx, rollout, 'rollout.paused', `${author} paused the rollout of revision ${rollout.revision}.`);
+    announce(tx, rollout, 'rollout.paused', `${author} paused ${nameOf(rollout)}.`);
   },
 
   /** Hosts that failed are evaluated again, as part of the current step. */
@@ -37,7 +42,13 @@ const actions = {
     }
     const failed = (await tx.rollouts.participants(rollout.id)).filter(({ status }) => status === 'failed');
     const again = failed.map(
-      (each): Participant => ({ ...each, step: rollout.step, status: 'moving', message: undefined }),
+      (each): Participant => ({
+        ...each,
+        step: rollout.step,
+        round: rollout.round,
+        status: 'moving',
+        message: undefined,
+      }),
     );
     await tx.rollouts.saveParticipants(rollout.id, again);
     const passed = rollout.passed && again.length === 0;
@@ -49,17 +60,35 @@ const actions = {
       passed,
       stepStartedAt: tx.now,
     });
-    announce(tx, rollout, 'rollout.resumed', `${author} resumed the rollout of revision ${rollout.revision}.`);
+    announce(tx, rollout, 'rollout.resumed', `${author} resumed ${nameOf(rollout)}.`);
+  },
+
+  /** During a step it ends the soak, and the wait that would follow. The step's hosts must still be healthy. */
+  async promote(tx: Tx<'rollouts' | 'hosts'>, rollout: RolloutRecord, author: string): Promise<void> {
+    const { state, passed, step, limit, needsPromotion } = rollout;
+    const isAwaited = rollout.waits?.for === 'promotion' || (step > 0 && (needsPromotion || isLimited(rollout)));
+    if (state === 'paused' || (passed && !isAwaited)) {
+      const waits = await waitOf(tx, rollout);
+      throw new TrueupError('nothing-to-promote', `There is nothing to promote now. ${waits?.message}`);
+    }
+    const lifts = limit !== undefined && !(await hasMoreInLimit(tx, rollout));
+    await tx.rollouts.save({
+      ...rollout,
+      ...{ needsPromotion: undefined, reason: undefined, waits: undefined, skipsSoak: !passed || undefined },
+      limit: lifts ? { ...limit, isLifted: true } : limit,
+    });
+    announce(tx, rollout, 'rollout.promoted', `${author} promoted ${nameOf(rollout)}.`);
   },
 
   async abort(tx: Tx<'rollouts'>, rollout: RolloutRecord, author: string): Promise<void> {
     await endChange(tx, rollout, 'aborted', `Aborted by ${author}.`);
-    announce(tx, rollout, 'rollout.aborted', `${author} aborted the rollout of revision ${rollout.revision}.`);
+    announce(tx, rollout, 'rollout.aborted', `${author} aborted ${nameOf(rollout)}.`);
   },
 };
 
+/** It acts on the namespace's rollout, or on its catch-up once it has completed. */
 export function controlRollout(
-  store: StoreOf<'namespaces' | 'rollouts' | 'settings'>,
+  store: StoreOf<'namespaces' | 'rollouts' | 'hosts' | 'settings'>,
   namespace: string,
   action: keyof typeof actions,
   request: Requester,
@@ -67,10 +96,11 @@ export function controlRollout(
   return store.write(async (tx) => {
     const tag = namespaceTag(await tx.namespaces.get(namespace));
     request.precondition?.(tag);
-    const rollout = await tx.rollouts.latest(namespace);
-    if (!rollout || !isOpen(rollout)) throw new TrueupError('no-rollout', 'No rollout is under way.');
+    const candidates = [await tx.rollouts.latest(namespace), await tx.rollouts.beside(namespace, 'catch-up')];
+    const rollout = candidates.find((each) => each && isOpen(each));
+    if (!rollout) throw new TrueupError('no-rollout', 'No rollout is under way.');
     await actions[action](tx, rollout, request.author);
-    return describeRollout(tx, (await tx.rollouts.latest(namespace)) ?? rollout);
+    return describeRollout(tx, await tx.rollouts.get(namespace, rollout.id));
   });
 }
 

@@ -19,7 +19,7 @@ function hostWith(status, troubles, holds = []) {
 }
 
 const judge = (host, before?) =>
-  healthOf(host, rollout, { priorFailures: before ? priorFailuresOf(before, 'default') : [], policies: [] }, () => true)
+  healthOf(host, rollout, { priorFailures: before ? priorFailuresOf(before, 'default') : [], changes: [] }, () => true)
     .health;
 
 test('what failed before does not count, and what begins to fail beside it does', () => {

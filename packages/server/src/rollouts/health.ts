@@ -1,12 +1,21 @@
+import { isDeferred } from '@trueup/language/settle/slots';
+import { sha256 } from '@trueup/shared/digest';
+import { canonicalJson } from '@trueup/shared/json';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { allHolds, type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
 import { troubleIn } from '../model/host-state.ts';
-import type { Participant } from '../model/rollout.ts';
+import { hasGone, type Participant, type PolicyChange } from '../model/rollout.ts';
+
+/** A change that a healthy host doesn't have, and so can't prove. */
+export interface Missing {
+  policy: string;
+  state: 'blocked' | 'missed';
+  message: string;
+}
 
 export type Health =
-  /** `missing` says what of the revision's change it doesn't have. */
-  | { health: 'healthy'; missing?: string }
+  | { health: 'healthy'; missing?: Missing[] }
   | { health: 'moving' | 'failed'; message: string }
   | { health: 'silent'; message: string; since: number };
 
@@ -55,36 +64,62 @@ function driftsOnlyWhereHeld(host: Host, { resources }: PolicyReport): boolean {
   return drifted.length > 0 && drifted.every(({ id }) => held.has(id));
 }
 
-function missingChangeOf(
-  host: Host,
-  { namespace, assignments, blocked }: Placement,
-  policies: string[],
-): string | undefined {
-  const stuck = blocked.find(({ policy }) => policies.includes(policy));
-  if (stuck) return `${stuck.policy} is blocked. ${stuck.reason}`;
-  const held = new Set(allHolds(host).map(({ resource }) => resource));
-  for (const assignment of assignments.filter(({ policy }) => policies.includes(policy))) {
-    const behind = reportOn(host, namespace, assignment)?.resources.find(
-      ({ id, appliedVersion }) => held.has(id) && appliedVersion < resourceVersion(assignment, id),
-    );
-    if (behind) return `A hold keeps the change to ${behind.id} out.`;
+export const labelsDigest = ({ labels }: Host): string => sha256(canonicalJson(labels)).slice(0, 12);
+
+function missingOf(host: Host, placement: Placement, { policy, kind }: PolicyChange): Missing | undefined {
+  if (kind === 'cleanup') return undefined;
+  const stuck = placement.blocked.find((each) => each.policy === policy);
+  if (stuck) {
+    const message = isDeferred(stuck) ? `${policy}: ${stuck.reason}` : `${policy} is blocked. ${stuck.reason}`;
+    return { policy, state: 'blocked', message };
   }
-  return undefined;
+  const missed = (message: string): Missing => ({ policy, state: 'missed', message });
+  const assignment = placement.assignments.find((each) => each.policy === policy);
+  if (kind === 'removal') return assignment ? missed(`${policy} applies to it again.`) : heldOut(host, policy);
+  if (!assignment) return missed(`${policy} no longer applies to it.`);
+  const held = new Set(allHolds(host).map(({ resource }) => resource));
+  const behind = reportOn(host, placement.namespace, assignment)?.resources.find(
+    ({ id, appliedVersion }) => held.has(id) && appliedVersion < resourceVersion(assignment, id),
+  );
+  return behind && missed(`A hold keeps the change to ${behind.id} out.`);
 }
+
+/** No report says which reverts a hold has put off, so any hold makes a removal's proof doubtful. */
+function heldOut(host: Host, policy: string): Missing | undefined {
+  const [hold] = allHolds(host);
+  return (
+    hold && { policy, state: 'missed', message: `A hold on ${hold.resource} may keep the removal of ${policy} out.` }
+  );
+}
+
+/** A policy that came in a step and has left by the host's own facts. The change itself may have broken what they tell of. */
+function switchedOff(
+  host: Host,
+  { took = [], assignments, blocked }: Placement,
+  { changes, labels }: Judged,
+): string | undefined {
+  const isThere = (policy: string): boolean => [...assignments, ...blocked].some((each) => each.policy === policy);
+  const gone = changes.find((change) => hasGone(change) && took.includes(change.policy) && !isThere(change.policy));
+  return gone && labels === labelsDigest(host) ? gone.policy : undefined;
+}
+
+type Judged = Pick<Participant, 'priorFailures' | 'changes' | 'labels'>;
 
 /** `enforces` says whether a digest's policy changes the machine. Drift under one that doesn't is no fault. */
 export function healthOf(
   host: Host,
   rollout: { namespace: string; revision: number },
-  { priorFailures, policies }: Pick<Participant, 'priorFailures' | 'policies'>,
+  participant: Judged,
   enforces: (digest: string) => boolean,
 ): Health {
   const placement = placementOf(host, rollout.namespace);
-  if (placement?.target !== rollout.revision) return moving('Its catalog is being compiled.');
+  if (placement?.target !== rollout.revision || placement.admission) return moving('Its catalog is being compiled.');
   const [error] = placement.errors;
   if (error) return failed(`${error.policy} does not compile: ${error.message}`);
+  const gone = switchedOff(host, placement, participant);
+  if (gone) return failed(`Its facts changed after it took ${gone}, and now keep that policy from applying to it.`);
 
-  const reports = reportsThatCount(host, placement, new Set(priorFailures));
+  const reports = reportsThatCount(host, placement, new Set(participant.priorFailures));
   const broken = reports.find((report) => report?.status === 'failed' || report?.status === 'reverted');
   if (broken) return failed(troubleIn(broken));
   if (host.server === null) return { health: 'silent', message: 'It went silent.', since: host.since ?? 0 };
@@ -92,15 +127,15 @@ export function healthOf(
   if (fatal) return failed(fatal.message);
   if (!canTakeStep(host)) return moving(host.ahead ? 'It is ahead of the store.' : 'It is paused.');
 
-  const waiting = placement.blocked.find(({ cause }) => cause === 'waits_for');
-  if (waiting) return moving(`${waiting.policy}: ${waiting.reason}`);
   const applied = (host.report?.agent.appliedVersion ?? 0) >= host.desired.version;
   for (const report of reports) {
     if (!report || report.status === 'converging') return moving('It is converging.');
     const differs = report.status === 'drifted' && enforces(report.digest) && !driftsOnlyWhereHeld(host, report);
     if (differs || report.status === 'pending') return moving(troubleIn(report));
   }
-  return applied
-    ? { health: 'healthy', missing: missingChangeOf(host, placement, policies) }
-    : moving('It is converging.');
+  if (!applied) return moving('It is converging.');
+  return {
+    health: 'healthy',
+    missing: participant.changes.flatMap((change) => missingOf(host, placement, change) ?? []),
+  };
 }

@@ -1,17 +1,12 @@
 import type { SiteSummary } from '@trueup/language/compile/compiler';
 import { compareText } from '@trueup/shared/json';
-
-export interface Affected {
-  name: string;
-  /** The policies that change on it. */
-  policies: string[];
-}
+import type { Participant } from '../model/rollout.ts';
 
 /**
- * By name, with two exceptions. A host whose policies wait for others goes after those others, or its step could never
- * pass. And hosts that the plan found `changing` go first, since a canary on which nothing happens proves nothing.
+ * Ranks hosts by name, with three exceptions. A host that already has an unproven change goes first, so that no further
+ * host is risked on it. One whose policies wait for others goes after those others. And one with nothing to do goes last.
  */
-export function stepOrder(affected: Affected[], summary: SiteSummary, changing: ReadonlySet<string>): Affected[] {
+export function inStepOrder(participants: Participant[], summary: SiteSummary): Participant[] {
   const awaited = new Map(summary.policies.map(({ name, waitsFor }) => [name, waitsFor.map(({ policy }) => policy)]));
   const depths = new Map<string, number>();
   const depthOf = (policy: string): number => {
@@ -21,13 +16,19 @@ export function stepOrder(affected: Affected[], summary: SiteSummary, changing: 
     }
     return depths.get(policy) ?? 0;
   };
-  return affected
-    .map(({ name, policies }) => ({
-      name,
-      policies,
-      depth: Math.max(0, ...policies.map(depthOf)),
-      idle: Number(!changing.has(name)),
+  return participants
+    .map((participant) => ({
+      participant,
+      untouched: Number(!participant.changes.some(({ installed }) => installed)),
+      depth: Math.max(0, ...participant.changes.map(({ policy }) => depthOf(policy))),
+      idle: Number(participant.changes.every(({ idle }) => idle)),
     }))
-    .sort((a, b) => a.depth - b.depth || a.idle - b.idle || compareText(a.name, b.name))
-    .map(({ name, policies }) => ({ name, policies }));
+    .sort(
+      (a, b) =>
+        a.untouched - b.untouched ||
+        a.depth - b.depth ||
+        a.idle - b.idle ||
+        compareText(a.participant.name, b.participant.name),
+    )
+    .map(({ participant }, rank) => ({ ...participant, rank }));
 }

@@ -1,26 +1,37 @@
 import type { Progress } from '@trueup/shared/api/changes';
 import type { HostStatus } from '@trueup/shared/api/hosts';
 import { type Clock, sleep } from '@trueup/shared/clock';
-import { limitedTo } from '../hosts/shared-host.ts';
-import { statusOf } from '../model/host-view.ts';
 import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
 import { statesBut } from '../store/hosts/hosts.ts';
 import type { Reads } from '../store/store.ts';
 import { reconnectGraceMs } from './advance.ts';
+import { lacksCatchUp } from './catch-up.ts';
+import { countHosts, listOpenRollouts, waitOf } from './describe.ts';
+import { affectedBy, liveEntries, readKept, readUnconverged, sumOf } from './outcome.ts';
 
 export interface ProgressDeps {
-  store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations'>;
+  store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations' | 'blocked'>;
   clock: Clock;
   lease: { watchingSince(): Promise<number> };
 }
 
-async function keptSince(
-  store: Reads<'operations'>,
-  { namespace, kind, state, startedAt }: RolloutRecord,
-): Promise<Progress['kept']> {
-  if (kind !== 'rollback' && state !== 'rolled-back') return [];
-  const kept = await store.operations.keptSince(namespace, startedAt);
-  return kept.map(({ host, resource, message = '' }) => ({ host, resource, message }));
+/** Whether late hosts are taking steps, or are about to. Nobody waits for a window or an operator on their behalf. */
+async function isCatchingUp(
+  store: ProgressDeps['store'],
+  namespace: string,
+  catchUp?: RolloutRecord,
+): Promise<boolean> {
+  if (catchUp?.state !== 'running') return (await lacksCatchUp(store, namespace)) !== undefined;
+  if (catchUp.waits?.for !== 'hosts') return catchUp.waits === undefined || catchUp.waits.for === 'step';
+  const available = new Set(
+    await store.hosts.names({ connected: true, states: statesBut('paused', 'ahead', 'failed') }),
+  );
+  const deferred = await store.blocked.deferred(namespace, catchUp.revision);
+  const returned = deferred.flatMap(({ host }) => (available.has(host) ? host : []));
+  const failed = (await store.rollouts.participantsAmong(catchUp.id, returned)).filter(
+    ({ status }) => status === 'failed',
+  );
+  return new Set(returned).size > failed.length;
 }
 
 /** A host that a server's end cut off in the middle of a change isn't offline yet: it needs time to return. */
@@ -38,34 +49,52 @@ export async function progressOf(
   id?: number,
   { listEarly = false } = {},
 ): Promise<Progress> {
-  const { hosts, dirty } = store;
+  const { hosts, dirty, rollouts } = store;
   await store.namespaces.get(namespace);
   const ticket = await dirty.lastTicket();
-  const rollout = id === undefined ? undefined : await store.rollouts.get(namespace, id);
-  const queued = await dirty.hasWork();
-  const concerned = { namespaces: [namespace], changedSince: id };
-  const states = await hosts.countByState(concerned);
-  // One change can cause the next, so an unchanged ticket shows that none slipped between the queries above.
-  const quiet = !queued && rollout?.state !== 'running' && !states.converging && (await dirty.lastTicket()) === ticket;
+  const rollout = id === undefined ? undefined : await rollouts.get(namespace, id);
+  const participants = rollout ? await countHosts(store, rollout) : {};
+  const entry = rollout && {
+    ...historyEntryOf(rollout),
+    step: rollout.step,
+    hosts: participants,
+    waits: await waitOf(store, rollout),
+  };
+  if (rollout?.outcome) return { settled: true, ...rollout.outcome, rollout: entry };
+  const later = rollout ? await rollouts.after(rollout, liveEntries) : [];
+  if (rollout && later.length === liveEntries) {
+    // Release 0.1.0 recorded no outcomes, so only the steps tell what happened.
+    const kept = await readKept(store, rollout, later);
+    const succeeded = rollout.state === 'completed' && !participants.failed;
+    return { settled: true, succeeded, hosts: sumOf(participants), states: {}, unconverged: [], kept, rollout: entry };
+  }
 
-  const listed = quiet || listEarly ? await hosts.list({ ...concerned, states: statesBut('converged') }) : [];
-  const unconverged = listed
-    .map((host) => statusOf(limitedTo(host, [namespace])))
-    .filter(({ state }) => state !== 'converged');
+  const queued = await dirty.hasWork();
+  const catchUp = later.length === 0 ? await rollouts.beside(namespace, 'catch-up') : undefined;
+  const awaitsPromotion = rollout?.state === 'running' && rollout.waits?.for === 'promotion';
+  const isStepping =
+    (rollout?.state === 'running' && !awaitsPromotion) ||
+    (later.length === 0 && (await isCatchingUp(store, namespace, catchUp)));
+  const states = await hosts.countByState(affectedBy(namespace, id));
+  // One change can cause the next, so an unchanged ticket shows that none slipped between the queries above.
+  const quiet = !queued && !isStepping && !states.converging && (await dirty.lastTicket()) === ticket;
+
+  const unconverged = quiet || listEarly ? await readUnconverged(store, namespace, id) : [];
   const watchingSince = await lease.watchingSince();
   const settled =
     quiet && !unconverged.some((host) => rollout && isOnItsWayBack(host, rollout, watchingSince, clock.now()));
-  const participants = rollout ? await store.rollouts.countByStatus(rollout.id) : {};
   const isSoundlyPaused = rollout?.state === 'paused' && !rollout.hasFailed && !participants.failed;
-  const ended = !rollout || rollout.state === 'completed' || isSoundlyPaused;
+  const isSound =
+    (!rollout || rollout.state === 'completed' || isSoundlyPaused || awaitsPromotion) && !catchUp?.hasFailed;
   return {
     settled,
-    succeeded: settled && ended && unconverged.every(({ state }) => state !== 'failed'),
-    hosts: Object.values(states).reduce((sum, count) => sum + count, 0),
+    succeeded: settled && isSound && unconverged.every(({ state }) => state !== 'failed'),
+    hosts: sumOf(states),
     states,
     unconverged: settled || listEarly ? unconverged : [],
-    kept: settled && rollout ? await keptSince(store, rollout) : [],
-    rollout: rollout && { ...historyEntryOf(rollout), step: rollout.step, hosts: participants },
+    kept: settled && rollout ? await readKept(store, rollout, later) : [],
+    rollout: entry,
+    open: later.length === 0 ? await listOpenRollouts(store, [namespace]) : undefined,
   };
 }
 

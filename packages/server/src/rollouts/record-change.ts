@@ -1,17 +1,31 @@
 import { TrueupError } from '@trueup/shared/errors';
-import { isOpen, type RolloutRecord } from '../model/rollout.ts';
+import { type Goal, isLimited, isOpen, type RolloutRecord } from '../model/rollout.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Tx } from '../store/store.ts';
+import { recordOutcomes } from './outcome.ts';
 
 // A change is an apply or a rollback, and is one entry in its namespace's history. These are the steps that they share.
 
-export type ChangeRepositories = 'namespaces' | 'rollouts' | 'hosts' | 'dirty';
+export type ChangeRepositories = 'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations';
 
 export const namespaceTag = ({ generation }: Namespace): string => String(generation);
 
-export async function refuseDuringRollout(store: Reads<'rollouts'>, namespace: string): Promise<void> {
+/** An apply with a limit may replace a rollout that is still limited, which this then returns. */
+export async function refuseDuringRollout(
+  store: Reads<'rollouts'>,
+  namespace: string,
+  { hasLimit }: { hasLimit: boolean },
+): Promise<RolloutRecord | undefined> {
   const latest = await store.rollouts.latest(namespace);
-  if (!latest || !isOpen(latest)) return;
+  if (!latest || !isOpen(latest)) return undefined;
+  if (isLimited(latest) && hasLimit) return latest;
+  if (isLimited(latest)) {
+    throw new TrueupError(
+      'rollout-in-progress',
+      `The rollout of revision ${latest.revision} is limited to ${latest.limit?.target}. Apply with --limit again, ` +
+        'go on with "trueup rollout promote", or end it with "trueup rollback" or "trueup rollout abort".',
+    );
+  }
   throw new TrueupError(
     'rollout-in-progress',
     `The rollout of revision ${latest.revision} is ${latest.state}. Wait for it, or end it with "trueup rollout abort".`,
@@ -20,16 +34,19 @@ export async function refuseDuringRollout(store: Reads<'rollouts'>, namespace: s
 
 /** Adds an entry to the namespace's history. The caller stores both. */
 export async function beginChange(
-  tx: Tx<'namespaces' | 'rollouts'>,
+  tx: Tx<ChangeRepositories>,
   namespace: Namespace,
-  change: Pick<RolloutRecord, 'kind' | 'revision' | 'author' | 'message' | 'plan' | 'settings'>,
+  change: Pick<RolloutRecord, 'kind' | 'revision' | 'author' | 'message' | 'plan' | 'settings' | 'limit'>,
 ): Promise<RolloutRecord> {
+  await recordOutcomes(tx, namespace.name, change.kind);
+  await tx.rollouts.removeBeside(namespace.name, 'catch-up');
+  const { revision, unproven } = namespace;
   namespace.lastChange = await tx.rollouts.nextId();
   return {
     ...change,
     id: namespace.lastChange,
     namespace: namespace.name,
-    before: { revision: namespace.revision, targets: await tx.namespaces.targets(namespace.name) },
+    before: { revision, targets: await tx.namespaces.targets(namespace.name), unproven },
     state: 'running',
     startedAt: tx.now,
     step: 0,
@@ -45,13 +62,19 @@ export async function endChange(
   state: RolloutRecord['state'],
   reason?: string,
 ): Promise<void> {
-  Object.assign(rollout, { state, reason, endedAt: tx.now, soakingSince: undefined });
+  Object.assign(rollout, {
+    state,
+    reason,
+    endedAt: rollout.endedAt ?? tx.now,
+    soakingSince: undefined,
+    waits: undefined,
+  });
   await tx.rollouts.save(rollout);
 }
 
 export function announce(tx: Tx<never>, rollout: RolloutRecord, type: string, message: string): void {
-  const { namespace, id, revision, step } = rollout;
-  tx.events.push({ type, namespace, message, data: { rollout: id, revision, step } });
+  const { namespace, id, beside, revision, step } = rollout;
+  tx.events.push({ type, namespace, message, data: { rollout: beside?.of ?? id, revision, step } });
 }
 
 export async function saveGeneration(tx: Tx<'namespaces'>, namespace: Namespace): Promise<void> {
@@ -60,12 +83,9 @@ export async function saveGeneration(tx: Tx<'namespaces'>, namespace: Namespace)
 }
 
 /** Says what every host of the namespace should have. */
-export async function moveAll(
-  tx: Tx<'namespaces' | 'dirty'>,
-  namespace: Namespace,
-  to: RolloutRecord['before'],
-): Promise<void> {
+export async function moveAll(tx: Tx<'namespaces' | 'dirty'>, namespace: Namespace, to: Goal): Promise<void> {
   namespace.revision = to.revision;
+  namespace.unproven = to.unproven;
   await saveGeneration(tx, namespace);
   await tx.namespaces.clearTargets(namespace.name);
   await tx.namespaces.setTargets(namespace.name, to.targets);

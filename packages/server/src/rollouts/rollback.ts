@@ -2,7 +2,7 @@ import type { Applied } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Requester } from '../common/refusal.ts';
-import type { RolloutRecord } from '../model/rollout.ts';
+import type { Goal, RolloutRecord } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
@@ -14,7 +14,7 @@ export type RollbackDeps = CatchUpDeps & { store: StoreOf<ChangeRepositories | '
 export async function rollBackTo(
   tx: Tx<ChangeRepositories>,
   name: string,
-  to: RolloutRecord['before'],
+  to: Goal,
   author: string,
   message: string,
 ): Promise<RolloutRecord> {
@@ -23,7 +23,7 @@ export async function rollBackTo(
   namespace.lastRollback = rollback.id;
   // A host that is removed meanwhile must not leave its revision to the next one of its name.
   const enrolled = new Set(to.targets.length > 0 ? await tx.hosts.names() : []);
-  await moveAll(tx, namespace, { revision: to.revision, targets: to.targets.filter(([host]) => enrolled.has(host)) });
+  await moveAll(tx, namespace, { ...to, targets: to.targets.filter(([host]) => enrolled.has(host)) });
   await endChange(tx, rollback, 'completed');
   announce(
     tx,
@@ -58,6 +58,14 @@ async function requireWayBack(
   );
 }
 
+/** What was unproven of a revision when the namespace left it is unproven when it returns. */
+async function goalAt(store: Reads<'rollouts'>, namespace: Namespace, revision: number): Promise<Goal> {
+  const history = await store.rollouts.list(namespace.name, limits.pageItems);
+  const then =
+    namespace.revision === revision ? namespace : history.find(({ before }) => before.revision === revision)?.before;
+  return { revision, targets: [], unproven: then?.unproven };
+}
+
 export async function rollBack(
   deps: RollbackDeps,
   name: string,
@@ -76,7 +84,7 @@ export async function rollBack(
       );
     }
     if (options.revision) await requireWayBack(tx, namespace, options.revision);
-    const to = options.revision === undefined ? latest.before : { revision: options.revision, targets: [] };
+    const to = options.revision === undefined ? latest.before : await goalAt(tx, namespace, options.revision);
     if (latest.kind === 'apply') {
       const earlier = latest.state === 'running' || latest.reason === undefined ? '' : ` Before that: ${latest.reason}`;
       await endChange(tx, latest, 'rolled-back', `Rolled back by ${author}.${earlier}`);

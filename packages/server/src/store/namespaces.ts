@@ -1,5 +1,6 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { Grant } from '../model/reach.ts';
+import type { Unproven } from '../model/rollout.ts';
 import { selectInChunks } from './chunks.ts';
 import { findRow, parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
@@ -16,6 +17,7 @@ export interface Namespace {
   lastChange: number;
   lastRollback: number;
   grants: Grant[];
+  unproven?: Unproven;
 }
 
 /** A host that should have another revision than its namespace's last completed one. */

@@ -12,6 +12,8 @@ export interface StoredPlan {
   plan: Plan;
   revision: Revision;
   generation: number;
+  /** The hosts that its `--limit` matched. */
+  limit?: string[];
 }
 
 /** These lists of a plan are in the order of hosts' names. A host's row has its entries in them, and the header none. */

@@ -98,7 +98,8 @@ export const retentionReads = (db: Database) => ({
 
   /** Those past the newest `keep`. A page has only one, since each can have a row for every host. */
   async oldRollouts(namespace: string, keep: number, last?: number): Promise<number[]> {
-    const ids = db.selectFrom('rollouts').select('id').where('namespace', '=', namespace).orderBy('id', 'desc');
+    const history = db.selectFrom('rollouts').select('id').where('namespace', '=', namespace).where('id', '>', 0);
+    const ids = history.orderBy('id', 'desc');
     const rows = await (last === undefined ? ids.offset(keep) : ids.where('id', '<', last)).limit(1).execute();
     return rows.map(({ id }) => id);
   },

@@ -1,28 +1,50 @@
-import type { RolloutHost, RolloutState } from '@trueup/shared/api/changes';
+// Applies and rollbacks have ids above 0, and are a namespace's history. Rollouts that go on beside it have ids below 0,
+// and a namespace has at most one of each kind.
+
+import type { RolloutHost, RolloutState } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
-import { isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
+import type { Participant, RolloutRecord } from '../model/rollout.ts';
 import { chunks, selectInChunks } from './chunks.ts';
 import { advanceCounter } from './counters.ts';
 import { findRow, parseRecord, upsert } from './rows.ts';
-import type { Database } from './tables.ts';
+import type { Database, Tables } from './tables.ts';
 import type { Write } from './write.ts';
 
 /** The part of a participant that is stored as JSON. `excused` is the stored name of `priorFailures`. */
-type Detail = Pick<Participant, 'message' | 'policies' | 'provesNothing'> & { excused: string[] };
+type Detail = Omit<Participant, 'name' | 'rank' | 'step' | 'status' | 'priorFailures'> & { excused: string[] };
+
+/** Release 0.1.0 stored only the names of a host's changed policies, and whether it proved anything at all. */
+type StoredDetail = Omit<Detail, 'changes'> & Partial<Detail & { policies: string[]; provesNothing: true }>;
+
+type BesideKind = NonNullable<RolloutRecord['beside']>['kind'];
+
+function decodeParticipant({ host, rank, step, status, detail }: Tables['rollout_hosts']): Participant {
+  const { excused, policies = [], provesNothing, ...rest } = JSON.parse(detail) as StoredDetail;
+  const state = step === 0 ? 'waiting' : provesNothing ? 'missed' : status === 'healthy' ? 'passed' : 'taken';
+  const canary = step === 1 || undefined;
+  const changes = rest.changes ?? policies.map((policy) => ({ policy, kind: 'update', state, canary }) as const);
+  return { name: host, rank, step, status: status as RolloutHost['status'], priorFailures: excused, ...rest, changes };
+}
 
 export const rolloutReads = (db: Database) => ({
   async get(namespace: string, id: number): Promise<RolloutRecord> {
-    const row = await findRow(db, 'rollouts', { namespace, id });
-    if (!row) throw new TrueupError('not-found', `There is no entry ${id} in the history of "${namespace}".`);
-    return parseRecord(row);
+    const rollout = await this.find(namespace, id);
+    if (!rollout) throw new TrueupError('not-found', `There is no entry ${id} in the history of "${namespace}".`);
+    return rollout;
   },
 
-  /** Newest first. */
+  async find(namespace: string, id: number): Promise<RolloutRecord | undefined> {
+    const row = await findRow(db, 'rollouts', { namespace, id });
+    return row && parseRecord(row);
+  },
+
+  /** The history, newest first. */
   async list(namespace: string, limit: number, before = Number.MAX_SAFE_INTEGER): Promise<RolloutRecord[]> {
     const rows = await db
       .selectFrom('rollouts')
       .select('record')
       .where('namespace', '=', namespace)
+      .where('id', '>', 0)
       .where('id', '<', before)
       .orderBy('id', 'desc')
       .limit(limit)
@@ -34,18 +56,37 @@ export const rolloutReads = (db: Database) => ({
     return (await this.list(namespace, 1))[0];
   },
 
-  /** Of all namespaces, oldest first. */
-  async inState(state: RolloutState): Promise<RolloutRecord[]> {
-    const rows = await db.selectFrom('rollouts').select('record').where('state', '=', state).orderBy('id').execute();
+  async beside(namespace: string, kind: BesideKind): Promise<RolloutRecord | undefined> {
+    const rows = db.selectFrom('rollouts').select('record').where('namespace', '=', namespace).where('id', '<', 0);
+    return (await rows.execute()).map(parseRecord<RolloutRecord>).find(({ beside }) => beside?.kind === kind);
+  },
+
+  /** The entries of the history that came after this one, oldest first. */
+  async after({ namespace, id }: RolloutRecord, limit: number): Promise<RolloutRecord[]> {
+    const rows = db.selectFrom('rollouts').select('record').where('namespace', '=', namespace).where('id', '>', id);
+    return (await rows.orderBy('id').limit(limit).execute()).map(parseRecord<RolloutRecord>);
+  },
+
+  /** Of all namespaces, in the history or beside it. */
+  async inState(...states: RolloutState[]): Promise<RolloutRecord[]> {
+    const rows = await db.selectFrom('rollouts').select('record').where('state', 'in', states).orderBy('id').execute();
     return rows.map(parseRecord<RolloutRecord>);
   },
 
   async participants(rollout: number): Promise<Participant[]> {
     const rows = db.selectFrom('rollout_hosts').selectAll().where('rollout', '=', rollout).orderBy('rank');
-    return (await rows.execute()).map(({ host, rank, step, status, detail }) => {
-      const { excused, ...rest } = JSON.parse(detail) as Detail;
-      return { name: host, rank, step, status: status as RolloutHost['status'], priorFailures: excused, ...rest };
-    });
+    return (await rows.execute()).map(decodeParticipant);
+  },
+
+  /** Those of these hosts that take part. */
+  async participantsAmong(rollout: number, hosts: string[]): Promise<Participant[]> {
+    const all = db.selectFrom('rollout_hosts').selectAll().where('rollout', '=', rollout);
+    return (await selectInChunks(hosts, (some) => all.where('host', 'in', some).execute())).map(decodeParticipant);
+  },
+
+  async firstWithStatus(rollout: number, status: RolloutHost['status'], limit: number): Promise<Participant[]> {
+    const rows = db.selectFrom('rollout_hosts').selectAll().where('rollout', '=', rollout).where('status', '=', status);
+    return (await rows.orderBy('rank').limit(limit).execute()).map(decodeParticipant);
   },
 
   async countByStatus(rollout: number): Promise<Record<string, number>> {
@@ -58,12 +99,6 @@ export const rolloutReads = (db: Database) => ({
     return Object.fromEntries(rows.map(({ status, count }) => [status, count]));
   },
 
-  async includesAny(rollout: number, hosts: string[]): Promise<boolean> {
-    const participants = db.selectFrom('rollout_hosts').select('host').where('rollout', '=', rollout);
-    const found = await selectInChunks(hosts, (some) => participants.where('host', 'in', some).limit(1).execute());
-    return found.length > 0;
-  },
-
   /** What was already failing on each of these hosts when it last took a step of an earlier rollout of the namespace. */
   async earlierFailures({ namespace, id }: RolloutRecord, hosts: string[]): Promise<Map<string, string[]>> {
     const rows = await selectInChunks(hosts, (some) =>
@@ -72,7 +107,8 @@ export const rolloutReads = (db: Database) => ({
         .innerJoin('rollouts', 'rollouts.id', 'rollout_hosts.rollout')
         .select(['host', 'detail'])
         .where('namespace', '=', namespace)
-        .where('rollout', '<', id)
+        .where('rollout', '>', 0)
+        .where('rollout', '!=', id)
         .where('step', '>', 0)
         .where('host', 'in', some)
         .orderBy('rollout')
@@ -84,6 +120,8 @@ export const rolloutReads = (db: Database) => ({
 
 export const rolloutWrites = (tx: Write) => ({
   nextId: (): Promise<number> => advanceCounter(tx, 'rollout'),
+
+  nextIdBeside: async (): Promise<number> => -(await advanceCounter(tx, 'beside-history')),
 
   /** Each save takes the next `turn`, which makes the driver drop a decision that it made from the earlier state. */
   async save(rollout: RolloutRecord): Promise<void> {
@@ -105,22 +143,32 @@ export const rolloutWrites = (tx: Write) => ({
     await upsert(tx.db, 'rollout_hosts', ['rollout', 'host'], rows);
   },
 
-  /** For hosts that a namespace no longer reaches. An open rollout would wait for them until its step timed out. */
-  async leave(namespace: string, hosts: string[]): Promise<void> {
-    const latest = hosts.length > 0 ? await rolloutReads(tx.db).latest(namespace) : undefined;
-    const open = latest && isOpen(latest) ? latest : undefined;
-    for (const some of chunks(hosts)) {
-      await tx.db.deleteFrom('targets').where('namespace', '=', namespace).where('host', 'in', some).execute();
-      if (open)
-        await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', open.id).where('host', 'in', some).execute();
-    }
-    if (open) await this.save(open);
+  async removeParticipants(rollout: number, hosts: string[]): Promise<void> {
+    for (const some of chunks(hosts))
+      await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', rollout).where('host', 'in', some).execute();
   },
 
-  /** Takes a removed host out of every namespace's targets and rollouts, and outdates decisions that still count it. */
-  async forgetHost(host: string): Promise<void> {
-    await tx.db.deleteFrom('targets').where('host', '=', host).execute();
-    await tx.db.deleteFrom('rollout_hosts').where('host', '=', host).execute();
-    for (const rollout of await rolloutReads(tx.db).inState('running')) await this.save(rollout);
+  async removeBeside(namespace: string, kind: BesideKind): Promise<void> {
+    const rollout = await rolloutReads(tx.db).beside(namespace, kind);
+    if (!rollout) return;
+    await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', rollout.id).execute();
+    await tx.db.deleteFrom('rollouts').where('id', '=', rollout.id).execute();
+  },
+
+  /**
+   * For hosts that a namespace no longer reaches, or that no namespace does. An open rollout would wait for them until
+   * its step timed out. An ended one keeps them, since it says what happened then.
+   */
+  async leave(namespace: string | undefined, hosts: string[]): Promise<void> {
+    if (hosts.length === 0) return;
+    for (const some of chunks(hosts)) {
+      const targets = tx.db.deleteFrom('targets').where('host', 'in', some);
+      await (namespace === undefined ? targets : targets.where('namespace', '=', namespace)).execute();
+    }
+    for (const rollout of await rolloutReads(tx.db).inState('running', 'paused')) {
+      if (rollout.namespace !== (namespace ?? rollout.namespace)) continue;
+      await this.removeParticipants(rollout.id, hosts);
+      await this.save(rollout);
+    }
   },
 });

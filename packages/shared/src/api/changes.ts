@@ -3,7 +3,8 @@ import { Change, ResourceRef } from '../protocol/report.ts';
 import { Count } from '../protocol/scalars.ts';
 import { duration } from '../resources/fields.ts';
 import { CommandEntry, HostStatus } from './hosts.ts';
-import { AnyJson, flag, input, nextCursor, optionalText, paging, type Route, Timestamp } from './route.ts';
+import { HistoryEntry, OpenRollout, PlannedRollout, Rollout, RolloutWait } from './rollouts.ts';
+import { AnyJson, flag, input, nextCursor, optionalText, paging, type Route } from './route.ts';
 
 const SiteProblem = Type.Object({ file: Type.String(), line: Count, column: Count, message: Type.String() });
 
@@ -51,49 +52,12 @@ export const Plan = Type.Object({
   warnings: Type.Array(SiteProblem),
   /** The site and the secrets are those that the fleet already has, so applying it makes no revision. */
   unchanged: Type.Boolean(),
+  /** The `--limit` that it was made with. Only those hosts were asked. */
+  limit: Type.Optional(Type.String()),
+  /** Absent if every host would get the revision at once. */
+  rollout: Type.Optional(PlannedRollout),
 });
 export type Plan = Static<typeof Plan>;
-
-export const RolloutState = Type.Enum(['running', 'paused', 'completed', 'aborted', 'failed', 'rolled-back']);
-export type RolloutState = Static<typeof RolloutState>;
-
-/** One apply or rollback, and how it went. */
-export const HistoryEntry = Type.Object({
-  id: Count,
-  namespace: Type.String(),
-  kind: Type.Enum(['apply', 'rollback']),
-  revision: Count,
-  /** The last completed revision before it; 0 if none. */
-  from: Count,
-  author: Type.String(),
-  message: Type.String(),
-  state: RolloutState,
-  /** Why it failed, paused or waits. */
-  reason: Type.Optional(Type.String()),
-  /** The id of the plan that was applied. */
-  plan: Type.Optional(Type.String()),
-  startedAt: Timestamp,
-  endedAt: Type.Optional(Timestamp),
-});
-export type HistoryEntry = Static<typeof HistoryEntry>;
-
-export const RolloutHost = Type.Object({
-  name: Type.String(),
-  /** From 1, the canary step. 0 while it waits. */
-  step: Count,
-  status: Type.Enum(['waiting', 'moving', 'healthy', 'failed']),
-  message: Type.Optional(Type.String()),
-});
-export type RolloutHost = Static<typeof RolloutHost>;
-
-export const Rollout = Type.Object({
-  ...HistoryEntry.properties,
-  /** The current step; 0 for a change that went out at once. */
-  step: Count,
-  soakingUntil: Type.Optional(Timestamp),
-  hosts: Type.Array(RolloutHost),
-});
-export type Rollout = Static<typeof Rollout>;
 
 export const Progress = Type.Object({
   /** Every connected host has converged, or can't get further without help. */
@@ -109,8 +73,15 @@ export const Progress = Type.Object({
   /** Once a rollback has settled, what it could not undo. */
   kept: Type.Array(Type.Object({ host: Type.String(), resource: Type.String(), message: Type.String() })),
   rollout: Type.Optional(
-    Type.Object({ ...HistoryEntry.properties, step: Count, hosts: Type.Record(Type.String(), Count) }),
+    Type.Object({
+      ...HistoryEntry.properties,
+      step: Count,
+      hosts: Type.Record(Type.String(), Count),
+      waits: Type.Optional(RolloutWait),
+    }),
   ),
+  /** What is still open in the namespace: this rollout, the catching up of its late hosts, or staged inputs. */
+  open: Type.Optional(Type.Array(OpenRollout)),
 });
 export type Progress = Static<typeof Progress>;
 
@@ -133,7 +104,10 @@ export const Output = Type.Object({
 });
 export type Output = Static<typeof Output>;
 
-const hostTimeout = { 'host-timeout': Type.Optional(duration("Each host's deadline. Default: 30s.")) };
+const planning = {
+  'host-timeout': Type.Optional(duration("Each host's deadline. Default: 30s.")),
+  limit: optionalText('Only these hosts: a target, or several with commas. The rollout then waits to be promoted.'),
+};
 const waiting = {
   wait: flag('Answer when no connected host can get further by itself.'),
   timeout: Type.Optional(duration('How long to wait. Default: 10m.')),
@@ -146,7 +120,7 @@ export const ApplyOptions = input({
   'require-all': flag('Refuse if a host is offline.'),
   'fail-on-drift': flag('Refuse if a host has drifted.'),
   'allow-failures': flag('Go on although the gate lists failures.'),
-  ...hostTimeout,
+  ...planning,
   ...waiting,
 });
 export type ApplyOptions = Static<typeof ApplyOptions>;
@@ -160,7 +134,7 @@ export const changeRoutes = {
       'then one of {"plan"} or {"problem"}.',
     role: 'operator',
     site: true,
-    query: input(hostTimeout),
+    query: input(planning),
     reply: Plan,
   },
   'GET /namespaces/:namespace/plans/:plan': { summary: 'Show a plan.', role: 'operator', reply: Plan },
@@ -202,7 +176,22 @@ export const changeRoutes = {
     summary: 'Show a rollout.',
     role: 'viewer',
     query: input({ id: Type.Optional(Type.Integer({ minimum: 1, description: 'Default: the latest apply.' })) }),
-    reply: Type.Object({ rollout: Type.Optional(Rollout) }),
+    reply: Type.Object({
+      rollout: Type.Optional(Rollout),
+      /** Without `id`: the late hosts of the latest change, and the latest round of staged inputs. */
+      catchUp: Type.Optional(Rollout),
+      inputs: Type.Optional(Rollout),
+    }),
+  },
+  'GET /rollouts': {
+    summary: 'List the rollouts that are open, in every namespace.',
+    role: 'viewer',
+    reply: Type.Object({ rollouts: Type.Array(OpenRollout) }),
+  },
+  'POST /namespaces/:namespace/rollout/promote': {
+    summary: 'Go on to the rest of the hosts, or end the present soak.',
+    role: 'operator',
+    reply: Rollout,
   },
   'POST /namespaces/:namespace/rollout/pause': { summary: 'Start no further step.', role: 'operator', reply: Rollout },
   'POST /namespaces/:namespace/rollout/resume': {

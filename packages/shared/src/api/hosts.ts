@@ -2,6 +2,7 @@ import Type, { type Static } from 'typebox';
 import { AnyObject, Count, Labels, Name, ResourceId } from '../protocol/scalars.ts';
 import { duration } from '../resources/fields.ts';
 import { Blocked, OperationEntry } from './activity.ts';
+import { OpenRollout, RolloutHost } from './rollouts.ts';
 import { AnyJson, Done, flag, input, nextCursor, optionalText, paging, type Route, Timestamp } from './route.ts';
 
 export const HostState = Type.Enum([
@@ -93,6 +94,8 @@ export const HostDetail = Type.Object({
   policies: Type.Array(HostPolicy),
   resources: Type.Array(HostResource),
   blocked: Type.Array(Blocked),
+  /** The open rollouts that it takes part in, each with its own standing. */
+  rollouts: Type.Optional(Type.Array(Type.Object({ ...OpenRollout.properties, host: RolloutHost }))),
   /** The latest ones, newest first. */
   operations: Type.Array(OperationEntry),
 });

@@ -1,4 +1,4 @@
-import type { HistoryEntry } from '@trueup/shared/api/changes';
+import type { HistoryEntry } from '@trueup/shared/api/rollouts';
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import type { Command } from 'commander';
 import { connect } from '../../api/client.ts';

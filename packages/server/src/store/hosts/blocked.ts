@@ -1,7 +1,9 @@
 // Blocked work. `blocked` lists what the hosts' catalogs say is blocked, so that it can be paged and found by its
 // condition. `conditions` has each `waits_for` that an entry waits for. One is stale while its answer may have changed.
+// Policies that only wait for a rollout's step are in `blocked` too, so that the rollout finds them, but no list shows them.
 
 import type { WaitsFor } from '@trueup/language/compile/compiler';
+import { isDeferred } from '@trueup/language/settle/slots';
 import type { Blocked } from '@trueup/shared/api/activity';
 import { type SqlBool, sql } from 'kysely';
 import type { HostHead } from '../../model/host.ts';
@@ -9,7 +11,7 @@ import { blockedOf } from '../../model/host-view.ts';
 import { chunks } from '../chunks.ts';
 import { ticketOf } from '../counters.ts';
 import { insertNew, matching, parseRecord, rowsIn } from '../rows.ts';
-import type { Database } from '../tables.ts';
+import type { BlockedRow, Database } from '../tables.ts';
 import type { Write } from '../write.ts';
 
 /** One `waits_for` of one revision. All the entries that wait for it share it, so it is judged once for all. */
@@ -43,12 +45,38 @@ export async function dropUnusedConditions({ db }: Write): Promise<void> {
 
 type Key = Pick<Blocked, 'namespace' | 'policy' | 'host'>;
 
+/** A change to a policy that could go to a host, but for its step. */
+export interface Deferred {
+  host: string;
+  policy: string;
+  leaves?: true;
+}
+
+// The token of a condition is a digest in hexadecimal, which sorts before these.
+const deferredToken = (namespace: string, revision: number): string => `rollout ${namespace}/${revision}`;
+const isBlockedRow = sql<SqlBool>`(token is null or token < 'rollout')`;
+
+function rowsOf(host: HostHead): BlockedRow[] {
+  const blocked = blockedOf(host).map(({ token = null, ...entry }) => {
+    const { namespace, policy } = entry;
+    return { namespace, policy, host: host.name, token, record: JSON.stringify(entry) };
+  });
+  const deferred = host.desired.placements.flatMap(({ namespace, target, blocked }) =>
+    blocked.filter(isDeferred).map(({ policy, leaves }) => {
+      const record = JSON.stringify({ host: host.name, policy, leaves } satisfies Deferred);
+      return { namespace, policy, host: host.name, token: deferredToken(namespace, target), record };
+    }),
+  );
+  return [...blocked, ...deferred];
+}
+
 export const blockedReads = (db: Database) => ({
   /** In the order of namespace, policy and host. */
   async list(filter: Partial<Key>, namespaces: string[] | undefined, after: Key, limit: number): Promise<Blocked[]> {
     const rows = await db
       .selectFrom('blocked')
       .select('record')
+      .where(isBlockedRow)
       .where(matching(filter))
       .where(rowsIn(namespaces))
       .where(sql<SqlBool>`(namespace, policy, host) > (${after.namespace}, ${after.policy}, ${after.host})`)
@@ -60,7 +88,21 @@ export const blockedReads = (db: Database) => ({
 
   async count(): Promise<number> {
     const counted = db.selectFrom('blocked').select(({ fn }) => fn.countAll<number>().as('entries'));
-    return (await counted.executeTakeFirstOrThrow()).entries;
+    return (await counted.where(isBlockedRow).executeTakeFirstOrThrow()).entries;
+  },
+
+  /** What waits for a step towards this revision, in the order of hosts. */
+  async deferred(namespace: string, revision: number): Promise<Deferred[]> {
+    const rows = db.selectFrom('blocked').select('record').where('token', '=', deferredToken(namespace, revision));
+    return (await rows.orderBy('host').orderBy('policy').execute()).map(parseRecord<Deferred>);
+  },
+
+  /** Whether anything waits for a step: towards this revision, or else in any namespace. */
+  async hasDeferred(goal?: { namespace: string; revision: number }): Promise<boolean> {
+    const token = goal
+      ? sql<SqlBool>`token = ${deferredToken(goal.namespace, goal.revision)}`
+      : sql<SqlBool>`token > 'rollout'`;
+    return (await db.selectFrom('blocked').select('host').where(token).limit(1).execute()).length > 0;
   },
 
   /** Each with the ticket of the write that last made it stale. */
@@ -94,11 +136,7 @@ export const blockedWrites = (tx: Write) => ({
     }
     for (const names of chunks(hosts.map(({ name }) => name)))
       await db.deleteFrom('blocked').where('host', 'in', names).execute();
-    const rows = hosts.flatMap(blockedOf).map(({ token = null, ...entry }) => {
-      const { namespace, policy, host } = entry;
-      return { namespace, policy, host, token, record: JSON.stringify(entry) };
-    });
-    await insertNew(db, 'blocked', rows);
+    await insertNew(db, 'blocked', hosts.flatMap(rowsOf));
     await dropUnusedConditions(tx);
   },
 

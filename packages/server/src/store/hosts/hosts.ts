@@ -130,6 +130,12 @@ export const hostReads = (db: Database) => ({
     return rows.map(({ host }) => host);
   },
 
+  /** The value of one label, for each host that has it. */
+  async labelValues(key: string): Promise<Map<string, string>> {
+    const rows = await db.selectFrom('host_labels').select(['host', 'value']).where('key', '=', key).execute();
+    return new Map(rows.map(({ host, value }) => [host, value]));
+  },
+
   /** Those that the namespace reaches, and those whose catalog is still to be decided, since it may reach them too. */
   async namesConcerning(namespace: string): Promise<string[]> {
     const { rows } = await sql<{ host: string }>`select host from host_assignments where namespace = ${namespace}

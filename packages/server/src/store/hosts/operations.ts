@@ -54,12 +54,13 @@ export const operationReads = (db: Database) => ({
   },
 
   /** The reverts that could not be done, by host. */
-  async keptSince(namespace: string, since: number): Promise<OperationEntry[]> {
+  async keptBetween(namespace: string, since: number, until = Number.MAX_SAFE_INTEGER): Promise<OperationEntry[]> {
     const rows = await db
       .selectFrom('operations')
       .selectAll()
       .where((eb) => eb.and({ namespace, outcome: 'kept' }))
       .where('stored_at', '>=', since)
+      .where('stored_at', '<', until)
       .orderBy('host')
       .orderBy('position')
       .limit(limits.pageItems)

@@ -1,0 +1,46 @@
+import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
+import { quote } from '@trueup/language/site/wording';
+import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
+import type { CompileDeps } from '../reconcile/compile-pass.ts';
+import { selectHosts } from '../rollouts/read-choice.ts';
+import type { Revision } from '../store/revisions.ts';
+
+/** For a site with no `rollout:`. The hosts of the limit get the revision at once, and so do the rest when it is promoted. */
+const onlyLimited: RolloutSettings = {
+  canary: { count: 0 },
+  batch: { percent: 100 },
+  maxFailed: { count: 0 },
+  soakMs: 0,
+  stepTimeoutMs: 600_000,
+  onFailure: 'pause',
+  windows: [],
+};
+
+/** Undefined if every host gets the revision at once. */
+export function settingsOf({ summary }: Revision, limit: string | undefined): RolloutSettings | undefined {
+  return summary.rollout ?? (limit === undefined ? undefined : onlyLimited);
+}
+
+/** The hosts of a `--limit`. Each of its parts must match some, since a slip in one would leave those hosts out unseen. */
+export async function hostsOfLimit(
+  deps: Pick<CompileDeps, 'sites'>,
+  revision: Revision,
+  limit: string,
+): Promise<string[]> {
+  const refuse = (fault: string): never => {
+    throw new TrueupError('invalid-request', `--limit: ${fault} Nothing was changed.`);
+  };
+  const terms = new Set(limit.split(',').flatMap((term) => term.trim() || []));
+  if (terms.size === 0) refuse('It is empty. Name a host or a group.');
+  if (terms.size > limits.limitTerms) refuse(`It has more than ${limits.limitTerms} parts. Use a glob or a group.`);
+  const hosts = new Set<string>();
+  for (const term of terms) {
+    const matched = await selectHosts(deps, revision, term).catch((error: unknown) =>
+      codeOf(error) === 'invalid-target' ? refuse(messageOf(error)) : Promise.reject(error),
+    );
+    if (matched.length === 0) refuse(`${quote(term)} matches no host of the namespace ${quote(revision.namespace)}.`);
+    for (const name of matched) hosts.add(name);
+  }
+  return [...hosts].sort();
+}

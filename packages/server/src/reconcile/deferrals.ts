@@ -1,0 +1,60 @@
+// With `rollout:`, a policy moves to a new revision on a host only in a step. That is enforced here, where catalogs are
+// decided, and not by the rollout alone, because a host can come to a revision in many ways: it returns, a policy
+// unblocks, a label changes. Each such change is deferred, and the rollout finds it in the store (rollouts/late-hosts.ts).
+
+import { type Deferral, earlierRevision, type Slot } from '@trueup/language/settle/slots';
+import type { Decided } from '../catalogs/issue.ts';
+import { lastProven, type Unproven } from '../model/rollout.ts';
+
+export interface Staging {
+  /** The target revision has `rollout:`. */
+  hasSteps: boolean;
+  unproven: Unproven | undefined;
+  /** The host is ahead of the store, so the store doesn't know what it has. */
+  isAhead: boolean;
+}
+
+type Move = Decided['move'];
+
+function wasLagging({ from, target, rollsBack }: Move, policy: string): boolean {
+  const then = rollsBack && from?.previous?.target === target ? from.previous : from;
+  return then?.lagging?.includes(policy) ?? false;
+}
+
+/** Whether the target would bring the host a revision of the policy that a rollout has yet to give it. */
+function lags(move: Move, policy: string, { hasSteps, isAhead }: Staging): boolean {
+  const { from, target, rollsBack } = move;
+  const earlier = earlierRevision(move, policy);
+  if (!from || !hasSteps || earlier === target) return false;
+  // A rollback goes at once, but doesn't bring what was still waiting for its step at that revision.
+  if (rollsBack) return wasLagging(move, policy) && (earlier ?? 0) < target;
+  // A host that is ahead may have the new revision already, and its resync must not take it back to an older one.
+  if (from.target !== target) return !isAhead;
+  return earlier !== undefined || wasLagging(move, policy);
+}
+
+function deferralOf(move: Move, policy: string, staging: Staging): Deferral | undefined {
+  const { from, target, rollsBack } = move;
+  const earlier = earlierRevision(move, policy);
+  const proven = earlier === target ? undefined : lastProven(staging.unproven, policy, target);
+  if (proven === undefined && !lags(move, policy, staging)) return undefined;
+  const isUnproven = proven !== undefined;
+  if (earlier !== undefined && earlier < target) return { revision: earlier, isUnproven };
+  // A host that newly matches the policy takes what is proven at once, since it has nothing to lose.
+  const hasWaited = earlier === undefined && (rollsBack || wasLagging(move, policy));
+  return { revision: hasWaited ? 0 : (proven ?? from?.target ?? 0), isUnproven };
+}
+
+/** Marks the slots that have to wait for a step. It returns the policies that lag, whether or not this is their step. */
+export function deferChanges(
+  move: Move,
+  slots: Slot[],
+  staging: Staging,
+  admits: (policy: string) => boolean,
+): string[] {
+  if (!staging.hasSteps && !staging.unproven) return [];
+  // A policy that isn't enforced changes no machine.
+  const enforced = slots.filter(({ wanted, current }) => (wanted ?? current)?.index.policy.enforce !== false);
+  for (const slot of enforced) if (!admits(slot.policy)) slot.deferral = deferralOf(move, slot.policy, staging);
+  return enforced.map(({ policy }) => policy).filter((policy) => lags(move, policy, staging));
+}

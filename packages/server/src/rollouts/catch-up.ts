@@ -1,0 +1,116 @@
+// A rollout completes when no connected host can take another step. Hosts that were offline, paused or blocked then belong
+// to its catch-up, which takes them by the same rules: in batches, inside the windows, and behind a canary where a policy
+// is unproven. It is a record of its own, so that the ended rollout stays as it was. The next apply or rollback discards
+// it, and finds its hosts again.
+
+import { hasGone, isOpen, lastProven, type RolloutRecord } from '../model/rollout.ts';
+import type { Reads, StoreOf } from '../store/store.ts';
+import { openCatchUp } from './catch-up-record.ts';
+import type { Course, Turn } from './course.ts';
+import { healthOf } from './health.ts';
+import { type LateStore, withLateHosts } from './late-hosts.ts';
+import { announce, type ChangeRepositories, endChange, saveGeneration } from './record-change.ts';
+import { admit, stillUnproven } from './revision-course.ts';
+import { rollBackTo } from './rollback.ts';
+
+/** The namespace's latest change, if hosts wait to catch up with it and no catch-up is there to take them. */
+export async function lacksCatchUp(
+  store: Reads<'rollouts' | 'blocked'>,
+  namespace: string,
+): Promise<RolloutRecord | undefined> {
+  const latest = await store.rollouts.latest(namespace);
+  if (latest?.state !== 'completed' || !(await store.blocked.hasDeferred(latest))) return undefined;
+  const catchUp = await store.rollouts.beside(namespace, 'catch-up');
+  return !catchUp || catchUp.state === 'completed' ? latest : undefined;
+}
+
+/** For hosts that turn out to be late only afterwards: they joined meanwhile, or a rollback returned them to waiting. */
+export async function startCatchUps(
+  store: StoreOf<ChangeRepositories | 'blocked' | 'revisions' | 'settings'>,
+): Promise<void> {
+  if (!(await store.blocked.hasDeferred()) || (await store.settings.get('restored'))) return;
+  for (const { name } of await store.namespaces.list()) {
+    if (!(await lacksCatchUp(store, name))) continue;
+    await store.write(async (tx) => {
+      const entry = await lacksCatchUp(tx, name);
+      const settings = entry && (entry.settings ?? (await tx.revisions.get(name, entry.revision)).summary.rollout);
+      if (!entry || !settings) return;
+      const ended = await tx.rollouts.beside(name, 'catch-up');
+      if (!ended) return void (await openCatchUp(tx, entry, settings, await tx.rollouts.participants(entry.id)));
+      await tx.rollouts.save({ ...ended, state: 'running', endedAt: undefined, stepStartedAt: tx.now });
+    });
+  }
+}
+
+/** Gives every host the last proven revision of these policies, and leaves the rest of the revision in place. */
+async function withdraw({ tx, rollout }: Turn, policies: string[]): Promise<void> {
+  const namespace = await tx.namespaces.get(rollout.namespace);
+  if (!namespace.unproven) return;
+  const earlier = namespace.unproven.withdrawn?.policies ?? [];
+  namespace.unproven.withdrawn = { revision: rollout.revision, policies: [...new Set([...earlier, ...policies])] };
+  await saveGeneration(tx, namespace);
+  await tx.dirty.markNamespace(namespace.name);
+  const told = `${policies.join(', ')} went back to the last proven revision, until the next apply.`;
+  rollout.reason = `${rollout.reason} ${told}`;
+  announce(tx, rollout, 'rollout.rolled-back', `Of revision ${rollout.revision}, ${told}`);
+}
+
+/** A policy that has been proven is never rolled back for a late host's sake: the rest of the fleet is doing well on it. */
+async function rollBackUnproven(turn: Turn, reason: string): Promise<void> {
+  const { tx, rollout, participants, proofs } = turn;
+  const changes = participants.flatMap(({ status, changes }) => (status === 'failed' ? changes : []));
+  const blamed = changes.filter((change) => hasGone(change) && !proofs.isProven(change)).map(({ policy }) => policy);
+  const policies = proofs.unprovenAmong(rollout.toProve ?? []).filter((policy) => blamed.includes(policy));
+  if (policies.length === 0) return;
+
+  const entry = await tx.rollouts.latest(rollout.namespace);
+  const { before } = rollout;
+  const isOwn = (policy: string): boolean => lastProven(before.unproven, policy, before.revision) === undefined;
+  if (entry?.kind !== 'apply' || proofs.provenKeys.length > 0 || !policies.every(isOwn)) {
+    const others = participants.map((each) => ({
+      ...each,
+      changes: each.changes.filter(({ policy }) => !policies.includes(policy)),
+    }));
+    await tx.rollouts.saveParticipants(rollout.id, others);
+    return withdraw(turn, policies);
+  }
+  // Nothing of the revision was ever proven, so all of it goes.
+  await endChange(tx, entry, 'rolled-back', reason);
+  await rollBackTo(tx, entry.namespace, entry.before, 'trueup', reason);
+}
+
+export const catchUpCourse = ({ store }: { store: LateStore }): Course => ({
+  subject: ({ revision }) => `Revision ${revision}`,
+  healthOf,
+  // The reconciler has judged each `waits_for` already: only what can go is deferred.
+  refresh: async (rollout, stored) => ({
+    participants: await withLateHosts(store, rollout, stored),
+    awaiting: new Set(),
+  }),
+  // No target moves, and so no plan is outdated: catching up must not hold up the next apply.
+  move: admit,
+
+  async onProven(turn) {
+    const namespace = await turn.tx.namespaces.get(turn.rollout.namespace);
+    await turn.tx.namespaces.save({ ...namespace, unproven: stillUnproven(turn, namespace.unproven) });
+  },
+
+  async complete({ tx, rollout, participants }) {
+    await endChange(tx, rollout, 'completed');
+    if (participants.some(({ step }) => step > 0))
+      announce(tx, rollout, 'rollout.completed', `The late hosts have caught up with revision ${rollout.revision}.`);
+  },
+
+  async fail(turn, reason) {
+    const { tx, rollout } = turn;
+    announce(tx, rollout, 'rollout.failed', `Catching up with revision ${rollout.revision} has stopped. ${reason}`);
+    Object.assign(rollout, { state: 'paused', hasFailed: true, reason });
+    if (rollout.settings.onFailure === 'rollback') await rollBackUnproven(turn, reason);
+  },
+});
+
+/** Whether some of the namespace's revision will never reach its hosts unless the site is applied again. */
+export async function hasStoppedCatchingUp(store: Reads<'rollouts'>, namespace: string): Promise<boolean> {
+  const catchUp = await store.rollouts.beside(namespace, 'catch-up');
+  return catchUp !== undefined && (isOpen(catchUp) ? catchUp.hasFailed === true : catchUp.state !== 'completed');
+}

@@ -1,0 +1,33 @@
+import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
+import type { Host } from '../model/host.ts';
+import type { Participant, RolloutRecord } from '../model/rollout.ts';
+import type { Tx } from '../store/store.ts';
+import type { Health } from './health.ts';
+import type { Proofs } from './proof.ts';
+import type { ChangeRepositories } from './record-change.ts';
+
+export type OpenRecord = RolloutRecord & { settings: RolloutSettings };
+
+/** One move of a rollout, in the write that stores it. A course may change `rollout`, which is saved afterwards. */
+export interface Turn<Write = Tx<ChangeRepositories>> {
+  tx: Write;
+  rollout: OpenRecord;
+  participants: Participant[];
+  proofs: Proofs;
+}
+
+/** What differs between the kinds of rollout. The driver and `advance` do the rest, in the same way for all. */
+export interface Course<Write = Tx<ChangeRepositories>> {
+  /** What it takes out, as the subject of a sentence: "Revision 7". */
+  subject(rollout: RolloutRecord): string;
+  /** Between steps: the participants as they are now, and the policies that can't go yet. */
+  refresh(rollout: OpenRecord, stored: Participant[]): Promise<{ participants: Participant[]; awaiting: Set<string> }>;
+  /** `enforces` says whether a digest's policy changes the machine. */
+  healthOf(host: Host, rollout: RolloutRecord, participant: Participant, enforces: (digest: string) => boolean): Health;
+  /** Gives these hosts their changes that are `taken`. */
+  move(turn: Turn<Write>, moving: Participant[]): Promise<void>;
+  /** Some change has just been proven. */
+  onProven?(turn: Turn<Write>): Promise<void>;
+  complete(turn: Turn<Write>): Promise<void>;
+  fail(turn: Turn<Write>, reason: string): Promise<void>;
+}

@@ -1,0 +1,104 @@
+// A rollout starts with the hosts that the apply found affected. The reconciler knows of the rest: it defers each change
+// that a host comes to in another way (reconcile/deferrals.ts). Between steps, the rollout takes those in.
+
+import { groupBy } from '@trueup/shared/group-by';
+import {
+  isPending,
+  lastProven,
+  newParticipant,
+  type Participant,
+  type PolicyChange,
+  type RolloutRecord,
+  type Unproven,
+} from '../model/rollout.ts';
+import type { Deferred } from '../store/hosts/blocked.ts';
+import type { Reads } from '../store/store.ts';
+import type { OpenRecord } from './course.ts';
+import { Proofs } from './proof.ts';
+
+export type LateStore = Reads<'hosts' | 'blocked' | 'namespaces'>;
+
+function withDeferred(
+  participant: Participant,
+  deferred: Deferred[],
+  { revision }: RolloutRecord,
+  unproven: Unproven | undefined,
+): Participant {
+  if (participant.status === 'failed' || deferred.length === 0) return participant;
+  const others = participant.changes.filter(({ policy }) => !deferred.some((each) => each.policy === policy));
+  const waiting = deferred.map(({ policy, leaves }): PolicyChange => {
+    const kind = leaves ? 'removal' : 'update';
+    const known = participant.changes.find((each) => each.policy === policy && each.kind === kind);
+    if (known?.state === 'waiting') return known;
+    const proven = known?.proven ?? (lastProven(unproven, policy, revision) === undefined || undefined);
+    return { policy, kind, state: 'waiting', idle: known?.idle, proven };
+  });
+  const isNews = waiting.some((change) => !participant.changes.includes(change));
+  return isNews
+    ? { ...participant, changes: [...others, ...waiting], status: 'waiting', message: undefined }
+    : participant;
+}
+
+/** In a catch-up every host has the revision as its target, so the store tells all that is still to go. */
+async function withoutOutdated(
+  store: LateStore,
+  rollout: OpenRecord,
+  participants: Participant[],
+  isCurrent: (host: string, policy: string) => boolean,
+): Promise<Participant[]> {
+  // Hosts on which an unproven policy is blocked stay listed, since the number of its canaries depends on them.
+  const blocked = new Map<string, string>();
+  const unproven = new Proofs(participants, rollout.settings, rollout.proven).unproven();
+  for (const policy of new Set(unproven.map((change) => change.policy))) {
+    const start = { namespace: '', policy: '', host: '' };
+    const entries = await store.blocked.list(
+      { namespace: rollout.namespace, policy },
+      undefined,
+      start,
+      Number.MAX_SAFE_INTEGER,
+    );
+    for (const { host, reason } of entries) blocked.set(`${host} ${policy}`, `${policy} is blocked. ${reason}`);
+  }
+  return participants.flatMap((participant) => {
+    const { name, step, status } = participant;
+    const isOutdated = (change: PolicyChange): boolean => isPending(change) && !isCurrent(name, change.policy);
+    if (status === 'failed' || !participant.changes.some(isOutdated)) return participant;
+    let message: string | undefined;
+    const changes = participant.changes.flatMap((change): PolicyChange | [] => {
+      if (!isOutdated(change)) return change;
+      const reason = blocked.get(`${name} ${change.policy}`);
+      message ??= reason;
+      return reason === undefined ? [] : { ...change, state: 'blocked' };
+    });
+    if (step === 0 && changes.length === 0) return [];
+    return { ...participant, changes, message, status: changes.some(isPending) ? status : 'healthy' };
+  });
+}
+
+/** The participants, with the changes that the reconciler has deferred for this rollout's revision. */
+export async function withLateHosts(
+  store: LateStore,
+  rollout: OpenRecord,
+  stored: Participant[],
+): Promise<Participant[]> {
+  // What the store lists for a dirty host is from before its step, or before its target moved. So this is read first.
+  const dirty = new Set(await store.hosts.names({ dirty: true }));
+  const rows = await store.blocked.deferred(rollout.namespace, rollout.revision);
+  const deferred = groupBy(
+    rows.filter(({ host }) => !dirty.has(host)),
+    ({ host }) => host,
+  );
+  const { unproven } = await store.namespaces.get(rollout.namespace);
+  const known = new Set(stored.map(({ name }) => name));
+  const firstRank = (stored.at(-1)?.rank ?? -1) + 1;
+  const joining = [...deferred.keys()]
+    .filter((name) => !known.has(name))
+    .map((name, index) => newParticipant(name, firstRank + index, []));
+  const participants = [...stored, ...joining].map((each) =>
+    withDeferred(each, deferred.get(each.name) ?? [], rollout, unproven),
+  );
+  if (rollout.beside?.kind !== 'catch-up') return participants;
+  const isCurrent = (host: string, policy: string): boolean =>
+    dirty.has(host) || (deferred.get(host)?.some((each) => each.policy === policy) ?? false);
+  return withoutOutdated(store, rollout, participants, isCurrent);
+}

@@ -1,0 +1,99 @@
+// Proof belongs to a change of a policy, and not to a revision. A change is proven once enough hosts have taken it,
+// still have it, and have passed their step. A policy's update and its removal are different changes.
+
+import type { RolloutSettings, Share } from '@trueup/language/site/rollout-settings';
+import { append } from '@trueup/shared/group-by';
+import { hasGone, type Participant, type PolicyChange } from '../model/rollout.ts';
+
+export function sizeOf(share: Share, total: number, round: (n: number) => number): number {
+  return 'count' in share ? share.count : round((total * share.percent) / 100);
+}
+
+/** Hosts with nothing to do prove a change only for each other, so theirs has a key of its own. */
+export function proofKey({ kind, policy, idle }: PolicyChange): string {
+  return `${kind} ${policy}${idle ? ' idle' : ''}`;
+}
+
+/** The key of the same change on hosts where it does something. */
+export const activeKey = (change: PolicyChange): string => proofKey({ ...change, idle: undefined });
+
+interface Entry {
+  participant: Participant;
+  change: PolicyChange;
+}
+
+/** How each change of a rollout stands. */
+export class Proofs {
+  readonly #entries = new Map<string, Entry[]>();
+  readonly #proven: Set<string>;
+  /** How many more canaries each unproven change may have. */
+  readonly #room = new Map<string, number>();
+
+  /** `proven` are the keys that were proven earlier, which stay so. `pool` has the hosts of `canary_hosts`. */
+  constructor(
+    participants: Participant[],
+    { canary }: Pick<RolloutSettings, 'canary'>,
+    proven: string[] = [],
+    pool?: ReadonlySet<string>,
+  ) {
+    this.#proven = new Set(proven);
+    for (const participant of participants) {
+      for (const change of participant.changes) {
+        if (!change.proven && change.state !== 'missed')
+          append(this.#entries, proofKey(change), { participant, change });
+      }
+    }
+    for (const [key, entries] of this.#entries) {
+      const sound = entries.filter(({ participant }) => participant.status !== 'failed');
+      const isInPool = ({ participant }: Entry): boolean => pool?.has(participant.name) ?? false;
+      const possible = sound.some(isInPool) ? sound.filter((each) => isInPool(each) || hasGone(each.change)) : sound;
+      const needed = Math.min(sizeOf(canary, entries.length, Math.ceil), Math.max(1, possible.length));
+      if (sound.filter(({ change }) => change.state === 'passed').length >= needed) this.#proven.add(key);
+      else this.#room.set(key, needed - sound.filter(({ change }) => hasGone(change)).length);
+    }
+  }
+
+  get provenKeys(): string[] {
+    return [...this.#proven];
+  }
+
+  isProven(change: PolicyChange): boolean {
+    return change.proven === true || this.#proven.has(proofKey(change)) || this.#proven.has(activeKey(change));
+  }
+
+  roomFor(change: PolicyChange): number {
+    return this.#room.get(proofKey(change)) ?? 0;
+  }
+
+  /** The hosts that have this change, and have not failed. */
+  hostsWith(change: PolicyChange): Participant[] {
+    const entries = this.#entries.get(proofKey(change)) ?? [];
+    return entries.map(({ participant }) => participant).filter(({ status }) => status !== 'failed');
+  }
+
+  /** One of each change that is not proven. */
+  unproven(): PolicyChange[] {
+    return [...this.#entries.values()].flatMap(([first]) =>
+      first && !this.isProven(first.change) ? first.change : [],
+    );
+  }
+
+  /** Those of these policies that aren't proven. One whose hosts have all left is among them: nothing has tried it. */
+  unprovenAmong(policies: string[]): string[] {
+    const open = new Set(this.unproven().flatMap(({ kind, policy }) => (kind === 'cleanup' ? [] : policy)));
+    const tried = (policy: string): boolean =>
+      (['update', 'removal'] as const).some((kind) => this.isProven({ policy, kind, state: 'waiting', idle: true }));
+    return policies.filter((policy) => open.has(policy) || !tried(policy));
+  }
+}
+
+/** Whether some change has had canaries, and all of them have failed. No `max_failed` covers that. */
+export function hasLostAllCanaries(participants: Participant[]): boolean {
+  const canaries = new Map<string, Participant[]>();
+  for (const participant of participants) {
+    for (const change of participant.changes) {
+      if (change.canary && hasGone(change)) append(canaries, proofKey(change), participant);
+    }
+  }
+  return [...canaries.values()].some((hosts) => hosts.every(({ status }) => status === 'failed'));
+}
