@@ -6,6 +6,7 @@ import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { allHolds, type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
 import { troubleIn } from '../model/host-state.ts';
 import { hasGone, type Participant, type PolicyChange } from '../model/rollout.ts';
+import { convergingMessage } from '../model/running-commands.ts';
 
 /** A change that a healthy host doesn't have, and so can't prove. */
 export interface Missing {
@@ -129,11 +130,11 @@ export function healthOf(
 
   const applied = (host.report?.agent.appliedVersion ?? 0) >= host.desired.version;
   for (const report of reports) {
-    if (!report || report.status === 'converging') return moving('It is converging.');
+    if (!report || report.status === 'converging') return moving(convergingMessage(host, rollout.namespace));
     const differs = report.status === 'drifted' && enforces(report.digest) && !driftsOnlyWhereHeld(host, report);
     if (differs || report.status === 'pending') return moving(troubleIn(report));
   }
-  if (!applied) return moving('It is converging.');
+  if (!applied) return moving(convergingMessage(host, rollout.namespace));
   return {
     health: 'healthy',
     missing: participant.changes.flatMap((change) => missingOf(host, placement, change) ?? []),

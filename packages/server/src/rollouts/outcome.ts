@@ -63,7 +63,8 @@ export async function recordOutcomes(
       succeeded: entry.state === 'completed' && !hasFailed,
       hosts: sumOf(states),
       states,
-      unconverged: unconverged.filter((each) => shown.has(each)),
+      // In a record, a running command would seem to run for ever.
+      unconverged: unconverged.filter((each) => shown.has(each)).map(({ running: _running, ...status }) => status),
       kept: kept.slice(0, limits.recordedHosts),
     };
     await tx.rollouts.save({ ...entry, outcome });

@@ -6,6 +6,7 @@ import { statesBut } from '../store/hosts/hosts.ts';
 import type { Reads } from '../store/store.ts';
 import { reconnectGraceMs } from './advance.ts';
 import { lacksCatchUp } from './catch-up.ts';
+import { commandsInProgress } from './commands-in-progress.ts';
 import { countHosts, listOpenRollouts, waitOf } from './describe.ts';
 import { affectedBy, liveEntries, readKept, readUnconverged, sumOf } from './outcome.ts';
 
@@ -92,6 +93,7 @@ export async function progressOf(
     hosts: sumOf(states),
     states,
     unconverged: settled || listEarly ? unconverged : [],
+    running: await commandsInProgress(store, affectedBy(namespace, id), namespace),
     kept: settled && rollout ? await readKept(store, rollout, later) : [],
     rollout: entry,
     open: later.length === 0 ? await listOpenRollouts(store, [namespace]) : undefined,
