@@ -21,7 +21,7 @@ export interface Enforcer {
   epoch(): number;
   /** A server has accepted this agent. */
   welcomed(welcome: Welcome): Promise<void>;
-  /** A first try to reach a server failed, so there is no word on run-once commands to wait for. */
+  /** A try to reach a server failed. So no word on run-once commands will come, and a failing change may be to blame. */
   offline(): void;
 
   /** The rendered policy with this digest, if the current catalog has it. */

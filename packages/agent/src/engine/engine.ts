@@ -103,6 +103,8 @@ class Engine implements Enforcer {
 
   offline(): void {
     this.#enforcement.allowOnce();
+    this.#enforcement.trials.testDoubts();
+    this.#changed();
   }
 
   policy(digest: string): RenderedPolicy | undefined {

@@ -160,6 +160,72 @@ test('a connection from before the last change confirms nothing', async () => {
   expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'reverted' }, 'open']);
 });
 
+/** Plays the link: confirms whatever awaits it, each second. Gives the number of connections that this took. */
+async function connectionsIn(host, ms: number) {
+  let connections = 0;
+  for (let passed = 0; passed < ms; passed += 1000) {
+    const mark = host.engine.awaitingConfirmation();
+    if (mark !== undefined) connections++;
+    if (mark !== undefined) host.engine.confirm(mark);
+    await host.pass(1000);
+  }
+  return connections;
+}
+
+/** Its new policy has failed at `name`, was confirmed, and has failed again. */
+async function failingHost(name: string) {
+  const host = await confirmedHost();
+  host.failing.add(name);
+  await host.apply(firewall('shut', value('extra')));
+  expect(await connectionsIn(host, 30_000)).toBe(1);
+  return host;
+}
+
+test.each(['extra', 'load'])('the retries of %s need no new connection, until one succeeds', async (name) => {
+  const host = await failingHost(name);
+  const runs = host.runsOf(name);
+  expect(await connectionsIn(host, 600_000)).toBe(0);
+  expect([host.runsOf(name) > runs, host.statuses()]).toEqual([true, { net: 'failed' }]);
+
+  host.failing.clear();
+  expect(await connectionsIn(host, 600_000)).toBe(1);
+  expect(host.statuses()).toEqual({ net: 'converged' });
+});
+
+test('a command that fails for the first time may have cut the host off, after the connection at its start', async () => {
+  const host = await confirmedHost();
+  host.failing.add('load');
+  host.faults.applyMs = 100;
+  await host.apply(firewall('shut'));
+  await host.pass(150);
+  host.engine.confirm(host.engine.awaitingConfirmation() ?? 0);
+  await host.pass(125_000);
+  expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'reverted' }, 'open']);
+});
+
+test('a retry that fails, but gets further, needs a new connection', async () => {
+  const host = await failingHost('extra');
+  host.faults.applyMs = 1000;
+  const checked = host.engine.take(...host.issue(firewall('shut', value('extra')), 'retry'));
+  await host.pass(500);
+  await checked;
+  expect(host.engine.awaitingConfirmation()).toBeUndefined();
+  host.values.set('extra', 'half');
+  await host.pass(600);
+  expect(host.engine.awaitingConfirmation()).toBeDefined();
+});
+
+test.each([
+  ['the server is lost', (host) => host.engine.offline()],
+  ['the agent restarts', (host) => host.crashAndRestart()],
+  ['the resource turns out to be done', (host) => host.tamper('extra', 'set')],
+])('retries that failed are put to the test when %s', async (_when, happen) => {
+  const host = await failingHost('extra');
+  await happen(host);
+  await host.pass(121_000);
+  expect([host.statuses(), host.values.get('rules')]).toEqual([{ net: 'reverted' }, 'open']);
+});
+
 test('repairing drift needs no confirmation', async () => {
   const host = await confirmedHost();
   await host.tamper('rules');

@@ -82,6 +82,8 @@ export interface Trial {
   since?: number;
   /** Wall time. Present while a change awaits confirmation. */
   deadline?: number;
+  /** A change has failed again since the last confirmation, and may have done part of its work. */
+  inDoubt?: true;
   reverted?: boolean;
 }
 

@@ -43,6 +43,9 @@ async function lookAgain(steps: Step[], context: ProviderContext): Promise<Map<S
 
 /** Changes the machine, in an order that a crash may interrupt anywhere. */
 export class Changes {
+  /** Steps whose change has failed, with no other change succeeding since. Their next try is a mere retry. */
+  #failing = new WeakSet<Step>();
+
   constructor(
     private readonly journal: Pick<Journal, 'flush' | 'tryFlush'>,
     private readonly scheduler: Scheduler,
@@ -79,6 +82,7 @@ export class Changes {
       return this.#conclude(change, result, afterwards.has(change.step) ? afterwards.get(change.step) : 'unseen');
     });
     this.#followUp(changed);
+    this.#tellTrials(changes, changed, afterwards);
     if (changes.length > 0) await this.journal.tryFlush();
   }
 
@@ -121,7 +125,10 @@ export class Changes {
     const notified = receipt !== undefined;
     const attempt = this.intents.begin(this.scheduler.plan, step, difference, cause, notified);
     const replaced = this.inverses.save(step, inverse);
-    if (cause !== 'drift') this.trials.changing(step.lane, { notified, succeeded: false });
+    if (cause !== 'drift') {
+      if (this.#failing.has(step)) this.trials.retrying(step.lane, { notified });
+      else this.trials.changing(step.lane, { notified, succeeded: false });
+    }
     return { attempt, replaced, ...wanted };
   }
 
@@ -171,18 +178,37 @@ export class Changes {
     await this.journal.tryFlush();
   }
 
-  /** Tells the targets, the scheduler, the trials and the watches that these steps were changed. */
+  /** Tells the targets, the scheduler and the watches that these steps were changed. */
   #followUp(changed: Change[]): void {
     const steps = changed.map(({ step }) => step);
     const [first] = steps;
     if (!first) return;
-    const deliberate = changed.filter(({ cause }) => cause !== 'drift');
     this.outcomes.notify(changed.map(({ attempt }) => attempt));
-    markAffected(this.scheduler, steps, deliberate.length === 0);
-    const notified = deliberate.some(({ receipt }) => receipt !== undefined);
-    const succeeded = deliberate.some(({ step }) => !step.trouble);
-    const lanes = deliberate.length > 0 ? [first.lane, ...twinLanesOf(this.scheduler.plan.live, steps)] : [];
-    for (const lane of lanes) this.trials.changing(lane, { notified, succeeded });
+    const areRepairs = changed.every(({ cause }) => cause === 'drift');
+    markAffected(this.scheduler, steps, areRepairs);
     if (first.provider?.remakesWatches) this.onWatchesHidden();
+  }
+
+  /** `confirm_within` wants a new connection after a success, a failure that got further, and a command's first failure. */
+  #tellTrials(changes: Change[], changed: Change[], afterwards: Map<Step, Afterwards>): void {
+    const deliberate = changes.filter(({ cause }) => cause !== 'drift');
+    const [first] = deliberate;
+    if (!first) return;
+    const successes = new Set(changed.filter(({ step, cause }) => cause !== 'drift' && !step.trouble));
+    const mayHaveChanged = (change: Change): boolean => {
+      const now = afterwards.get(change.step);
+      if (successes.has(change)) return true;
+      return isDifference(now) ? now.diff !== change.difference.diff : !this.#failing.has(change.step);
+    };
+    const notified = deliberate.some(({ receipt }) => receipt !== undefined);
+    const succeeded = successes.size > 0;
+    const isNews = deliberate.some(mayHaveChanged);
+    const steps = deliberate.map(({ step }) => step);
+    for (const lane of [first.step.lane, ...twinLanesOf(this.scheduler.plan.live, steps)]) {
+      if (isNews) this.trials.changing(lane, { notified, succeeded });
+      else this.trials.retrying(lane, { notified });
+    }
+    if (succeeded) this.#failing = new WeakSet();
+    for (const change of deliberate) if (!successes.has(change)) this.#failing.add(change.step);
   }
 }

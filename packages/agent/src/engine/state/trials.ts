@@ -10,7 +10,12 @@ import { isRetried } from './catalogs.ts';
 /** After a restart, the link gets this long to reach a server even if the deadline has passed. */
 const graceAfterRestartMs = 15_000;
 
-/** A policy with `confirm_within` is on trial: its changes stay only if a new connection to a server works after them. */
+/**
+ * A policy with `confirm_within` is on trial: its changes stay only if a new connection to a server works after them.
+ *
+ * A retry that fails again is not worth a connection, but nobody can tell that a failed command changed nothing. So it
+ * leaves the trial in doubt, and the deadline starts when the server is lost, the agent restarts, or the retries end.
+ */
 export class Trials {
   readonly #trials: Table<Trial>;
   /** Trials with a change that awaits confirmation, by policy key. */
@@ -32,6 +37,7 @@ export class Trials {
       if (deadline === undefined) continue;
       this.#await(key, Math.min(withinMs, Math.max(deadline - this.clock.now(), graceAfterRestartMs)));
     }
+    this.testDoubts();
   }
 
   get(key: string): Trial | undefined {
@@ -66,29 +72,38 @@ export class Trials {
       const key = policyKey(entry);
       const trial = this.#trials.get(key);
       if (trial?.digest === entry.digest && !(trial.reverted && retried)) continue;
-      const isUnconfirmed = trial !== undefined && (trial.reverted || trial.deadline !== undefined);
+      const isUnconfirmed = trial !== undefined && (trial.reverted || trial.inDoubt || trial.deadline !== undefined);
       const earlier = isUnconfirmed ? trial.earlier : before.get(key);
       const since = isUnconfirmed ? trial.since : (current?.version ?? 0) + 1;
       const withinMs = this.bodies.get(entry.digest)?.confirmWithinMs;
       if (withinMs === undefined || earlier?.digest === entry.digest || restored.has(key)) this.#end(key);
-      else this.#trials.set(key, { digest: entry.digest, withinMs, earlier, since, deadline: trial?.deadline });
+      else {
+        const { deadline, inDoubt } = trial ?? {};
+        this.#trials.set(key, { digest: entry.digest, withinMs, earlier, since, deadline, inDoubt });
+      }
     }
   }
 
-  /**
-   * A change is about to be made, or has been. Only one that succeeded moves the deadline, so that retries can't put
-   * it off for ever. A notification may come from any policy of the namespace.
-   */
+  /** A change is about to be made, or has been. Only one that succeeded moves the deadline, so failures can't put it off. */
   changing(lane: Lane, { notified, succeeded }: { notified: boolean; succeeded: boolean }): void {
-    for (const key of notified ? this.#trials.rows.keys() : [lane.key]) {
-      const trial = this.#trials.get(key);
-      if (!trial || trial.reverted || !key.startsWith(`${lane.namespace}/`)) continue;
+    for (const [key, trial] of this.#concerned(lane, notified)) {
       const awaiting = this.#awaiting.get(key);
       if (awaiting && !succeeded) awaiting.mark = ++this.#mark;
-      else {
-        this.#trials.set(key, { ...trial, deadline: this.clock.now() + trial.withinMs });
-        this.#await(key, trial.withinMs);
-      }
+      else this.#startDeadline(key, trial);
+    }
+  }
+
+  /** A change that failed is about to be tried again, or has failed again with no effect that can be seen. */
+  retrying(lane: Lane, { notified }: { notified: boolean }): void {
+    for (const [key, trial] of this.#concerned(lane, notified)) {
+      if (!trial.inDoubt) this.#trials.set(key, { ...trial, inDoubt: true });
+    }
+  }
+
+  /** Starts the deadline of each trial that is in doubt. One that is running already stays as it is. */
+  testDoubts(): void {
+    for (const [key, trial] of this.#trials.rows) {
+      if (trial.inDoubt && trial.deadline === undefined) this.#startDeadline(key, trial);
     }
   }
 
@@ -108,12 +123,27 @@ export class Trials {
   /** Ends the trials that await nothing, and have no change ahead of them. */
   endFinished(isFinished: (key: string) => boolean): void {
     for (const [key, trial] of this.#trials.rows) {
-      if (!trial.reverted && trial.deadline === undefined && isFinished(key)) this.#end(key);
+      if (trial.reverted || trial.deadline !== undefined || !isFinished(key)) continue;
+      if (trial.inDoubt) this.#startDeadline(key, trial);
+      else this.#end(key);
     }
   }
 
   stop(): void {
     for (const key of this.#awaiting.keys()) this.#stopAwaiting(key);
+  }
+
+  /** The trials that a change in this lane may belong to. A notification may come from any policy of the namespace. */
+  #concerned(lane: Lane, notified: boolean): [string, Trial][] {
+    return (notified ? [...this.#trials.rows.keys()] : [lane.key]).flatMap((key): [string, Trial][] => {
+      const trial = this.#trials.get(key);
+      return trial && !trial.reverted && key.startsWith(`${lane.namespace}/`) ? [[key, trial]] : [];
+    });
+  }
+
+  #startDeadline(key: string, trial: Trial): void {
+    this.#trials.set(key, { ...trial, deadline: this.clock.now() + trial.withinMs, inDoubt: undefined });
+    this.#await(key, trial.withinMs);
   }
 
   #await(key: string, ms: number): void {
@@ -122,7 +152,7 @@ export class Trials {
       const trial = this.#trials.get(key);
       this.#awaiting.delete(key);
       if (!trial) return;
-      this.#trials.set(key, { ...trial, deadline: undefined, reverted: true });
+      this.#trials.set(key, { ...trial, deadline: undefined, inDoubt: undefined, reverted: true });
       this.onExpiry(key);
     });
     this.#awaiting.set(key, { mark: ++this.#mark, cancel });
