@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Enforcer, FetchedPolicy } from '@trueup/agent/engine/enforcer';
-import type { Catalog, Hold, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import type { Catalog, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
+import type { IdentifiedHold } from '@trueup/shared/protocol/holds';
 import type { AgentReport, Change, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
 
 interface HeldFile {
@@ -104,7 +105,9 @@ export class MemoryMachine implements Enforcer {
   awaitingConfirmation(): undefined {}
   confirm(): void {}
   offline(): void {}
-  serverHolds = (): Hold[] => [];
+  pulled(): void {}
+  expect(): void {}
+  serverHolds = (): IdentifiedHold[] => [];
   async setHolds(): Promise<void> {}
   async stop(): Promise<void> {}
 

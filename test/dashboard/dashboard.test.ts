@@ -3,7 +3,7 @@ import { exchange } from '../support/admin-api.ts';
 import { startFleet } from '../support/fleet.ts';
 import { describeWith } from '../support/requirements.ts';
 import { file, siteOf } from '../support/sites.ts';
-import { createTeam } from '../support/teams.ts';
+import { createTeam, withToken } from '../support/teams.ts';
 import {
   button,
   cellsOf,
@@ -115,6 +115,29 @@ describeWith([chromiumProgram], 'the dashboard', () => {
     await shows(page.locator('.heading'), 'web-2 converged');
     await link(page, 'Operations').click();
     await shows(page.locator('.moment').first(), /succeeded file:\/etc\/shop.conf update to repair drift.*-workers 99/);
+  });
+
+  test("a host's page says which holds have not arrived, and ends only those that it named", async () => {
+    const fleet = await startFleet({ hosts: ['a'] });
+    const kim = await withToken(fleet, { name: 'kim', role: 'operator' });
+    const pause = (operator, reason) => operator.api.call('POST /hosts/a/pause', { for: '1h', reason });
+    await pause(kim, 'A disk');
+    await fleet.host('a').stop();
+    await expect.poll(fleet.states).toEqual({ a: 'paused offline' });
+    await pause(fleet, 'A cable');
+    const page = await open(fleet.config, '/hosts/a');
+    const notice = (text: string) => page.locator('.notice').filter({ hasText: text }).first();
+    await shows(notice('A cable'), /Not yet delivered.* offline.* trueup-agent pause/);
+
+    await notice('A disk').getByRole('button').click();
+    await shows(page.getByRole('dialog'), /someone else set: kim .*A disk/);
+    await button(page, 'End this hold').click();
+    await shows(notice('A disk'), 'The resume is not yet delivered');
+
+    await button(page, 'Resume…').click();
+    await pause(kim, 'Meanwhile');
+    await button(page, 'Resume').click();
+    await expect.poll(async () => (await fleet.show('a')).holds).toMatchObject([{ reason: 'Meanwhile' }]);
   });
 
   test('a plan shows what it removes and gives up before its other changes', async () => {

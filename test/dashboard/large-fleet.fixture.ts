@@ -43,7 +43,8 @@ const troubles: [fits: (number: number) => boolean, cause: (host: Host) => void]
   [(number) => number >= 8800 && number < 8950, (host) => host.desired.version++],
   [
     (number) => number % 1900 === 300,
-    (host) => host.desired.holds.push({ reason: 'Replacing a disk', by: 'admin', until: Date.now() + 3_600_000 }),
+    (host) =>
+      host.desired.holds.push({ reason: 'Replacing a disk', by: 'admin', until: Date.now() + 3_600_000, since: 0 }),
   ],
 ];
 

@@ -134,7 +134,9 @@ test('a hold keeps a hand edit, shows in the status with its reason, and ends by
     .poll(fleet.status)
     .toMatchObject([{ state: 'drifted', holds: [{ resource: 'file:/held', reason: 'incident 12', by: 'admin' }] }]);
   expect(host.read('/held')).toBe('by hand\n');
+  const [{ id }] = (await fleet.show('web-1')).holds;
   await fleet.api.call('POST /hosts/web-1/pause', { for: '500ms', resource: 'file:/held' });
+  await fleet.api.call('POST /hosts/web-1/resume', { hold: id });
   await expect.poll(fleet.status).toMatchObject([{ state: 'converged', holds: [] }]);
   expect(host.read('/held')).toBe('declared\n');
 });

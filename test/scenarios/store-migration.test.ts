@@ -112,6 +112,22 @@ describeOnBothDatabases('the migration from format 1', () => {
     }
   });
 
+  test('keeps holds, and calls a host paused only if it is sure to have one', async () => {
+    const hold = { reason: 'A disk.', by: 'kim', until: 4e12 };
+    const hosts = (row) =>
+      [0, 1].map((behind) => {
+        const host = { ...JSON.parse(row.record), name: `held-${behind}`, server: null };
+        Object.assign(host.desired, { holds: [hold], version: host.report.agent.catalog.version + behind });
+        return { ...row, name: host.name, state: 'paused', server: null, record: JSON.stringify(host) };
+      });
+    const server = await startServerInProcess(await storeInFormat1({ hosts }));
+    const inState = async (state: string) => (await server.api.call(`GET /hosts?search=held&state=${state}`)).hosts;
+    expect(await inState('paused')).toMatchObject([{ name: 'held-0', state: 'paused', holds: [{ delivered: true }] }]);
+    const [behind] = await inState('pending');
+    expect(behind).toMatchObject({ name: 'held-1', state: 'pending', holds: [{ by: 'kim', delivered: false }] });
+    expect((await server.api.call('POST /hosts/held-1/resume', { hold: behind.holds[0].id })).holds).toEqual([]);
+  });
+
   test('gives a plan a row for each host, and the same plan back', async () => {
     const entry = { changes: [], drift: [], unmanaged: [] };
     const blocked = { reason: 'It waits.', unknown: ['file:/a'], reverted: [], unmanaged: [] };

@@ -3,7 +3,8 @@ import { applyPlan } from '@trueup/server/changes/apply';
 import { makePlan } from '@trueup/server/changes/plans';
 import type { ControlPlane } from '@trueup/server/control-plane';
 import { resyncAll, resyncHost } from '@trueup/server/hosts/ahead';
-import { labelHost, pauseHost, removeHost, resumeHost, retryHost } from '@trueup/server/hosts/host-admin';
+import { pauseHost, resumeHost } from '@trueup/server/hosts/holds';
+import { labelHost, removeHost, retryHost } from '@trueup/server/hosts/host-admin';
 import { setValue } from '@trueup/server/hosts/host-store';
 import { setSecret } from '@trueup/server/namespaces/secret-admin';
 import { controlRollout } from '@trueup/server/rollouts/control-rollout';
@@ -108,7 +109,7 @@ export class Operator {
   }
 
   resume(name: string): Promise<void> {
-    return this.#command(`hosts resume ${name}`, (plane) => resumeHost(plane, about(name), undefined));
+    return this.#command(`hosts resume ${name}`, (plane) => resumeHost(plane, about(name)));
   }
 
   retry(name: string): Promise<void> {

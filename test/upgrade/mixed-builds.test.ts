@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { startFleet } from '../support/fleet.ts';
 import { describeWithEachRelease } from '../support/releases.ts';
 import { file, siteOf } from '../support/sites.ts';
-import { thisBuild, writeFiles } from '../support/trueup-command.ts';
+import { runProgram, thisBuild, writeFiles } from '../support/trueup-command.ts';
 
 describeWithEachRelease('two builds in one fleet', (release) => {
   test.each([
@@ -30,6 +30,37 @@ describeWithEachRelease('two builds in one fleet', (release) => {
     await trueup.text('rollback', '--yes', '--wait');
     expect(host.read('motd')).toBe('one');
     expect(await trueup.text('status')).toContain('1 converged');
+  });
+
+  test("the released agent keeps the longer of two holds, and today's server knows when it has them", async () => {
+    const fleet = await startFleet({});
+    const host = await fleet.join('web-1', {}, release);
+    await fleet.apply(siteOf(file('/motd', 'declared')));
+    await fleet.api.call('POST /hosts/web-1/pause', { for: '3d' });
+    await fleet.api.call('POST /hosts/web-1/pause', { for: '300ms' });
+    host.write('/motd', 'by hand');
+    await expect
+      .poll(() => fleet.show('web-1'))
+      .toMatchObject({ state: 'paused', holds: [{ delivered: true }], resources: [{ status: 'drifted' }] });
+
+    await host.command('pause', '--for', '1h');
+    const words = [thisBuild.agent, 'resume', '--mine', '--root', host.root, '--state-dir', host.stateDir];
+    expect(await runProgram(words)).toMatchObject({ code: 1, stderr: expect.stringContaining('too old') });
+    expect(host.read('/motd')).toBe('by hand');
+  });
+
+  test("today's trueup pauses and resumes through the released server, which ends no hold for --mine", async () => {
+    const fleet = await startFleet({ hosts: ['web-1'], build: release });
+    const trueup = fleet.trueupOf(thisBuild);
+    expect(await trueup.text('hosts', 'pause', 'web-1')).toMatch(
+      /^web-1: all held by admin until [\d :-]+: Paused by admin.\n$/,
+    );
+    expect(await trueup.run('hosts', 'resume', 'web-1', '--mine')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('too old'),
+    });
+    expect((await fleet.show('web-1')).holds).toHaveLength(1);
+    expect(await trueup.text('hosts', 'resume', 'web-1')).toBe('web-1 has no holds now.\n');
   });
 
   test("a rollback to the release's revision leaves alone a key that only the level tells apart", async () => {

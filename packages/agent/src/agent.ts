@@ -36,7 +36,7 @@ export interface Agent {
 
 async function openEngine(options: AgentOptions): ReturnType<typeof openMachineEngine> {
   const { root, stateDir, identity, fullCheckMs, log } = options;
-  const settings = { root, stateDir, digestKey: identity.digestKey, fullCheckMs, log };
+  const settings = { root, stateDir, digestKey: identity.digestKey, fullCheckMs, log, asksFirst: true };
   try {
     return await openMachineEngine(settings);
   } catch (error) {
@@ -53,7 +53,10 @@ function isAtRest(enforcer: Enforcer): boolean {
   return appliedVersion >= (catalog?.version ?? 0) && enforcer.awaitingConfirmation() === undefined;
 }
 
-/** Resolves once the current catalog is being enforced and commands are answered. It does not wait for a server. */
+/** How long slow facts may keep a starting agent from asking for its catalog. */
+const factsWaitMs = 1000;
+
+/** Resolves once commands are answered. Enforcing begins when a server has answered, or has failed to. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const { root, stateDir, identity, store, release, clock, log } = options;
   const { engine: enforcer, blobs } = await openEngine(options);
@@ -84,12 +87,14 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     log.warn({}, message);
   });
   await upgrade?.start();
-  // The first checkpoint carries the facts, and the server compiles with them.
+  // The first checkpoint should carry the facts, for the server to compile with. A new host has nothing else to wait for.
   void facts.start().then(() => link.start());
+  const cancelEarlyStart = enforcer.agentReport().catalog && clock.after(factsWaitMs, () => link.start());
 
   return {
     async stop() {
       stopping.abort();
+      cancelEarlyStart?.();
       facts.stop();
       await link.stop();
       await stopListening?.();

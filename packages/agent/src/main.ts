@@ -76,10 +76,18 @@ onHost('pause', 'report drift and change nothing, for a while', [
   .option('--reason <text>', 'why, for everyone who looks at the status')
   .option('--resource <id>', 'pause this resource only');
 
-onHost('resume', 'lift the holds that were set on this host', ['resume', 'resume --resource service:nginx']).option(
-  '--resource <id>',
-  'lift the hold on this resource only',
-);
+onHost('resume', "end the holds that were set on this host; on a terminal, it asks before it ends someone else's", [
+  'resume --mine',
+  'resume --resource service:nginx',
+])
+  .addOption(
+    new Option('--hold <id>', 'end this hold only; may be repeated')
+      .argParser((id, earlier: string[] = []) => [...earlier, id])
+      .conflicts('mine'),
+  )
+  .option('--mine', 'end only the holds that you set')
+  .option('--resource <id>', 'end the holds on this resource only')
+  .option('-y, --yes', "don't ask");
 
 program
   .command('provider-test')

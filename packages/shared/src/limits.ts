@@ -115,8 +115,16 @@ export const limits = {
   customFactMs: 20_000,
   /** Installed packages that a host reports. */
   reportedPackages: 20_000,
-  /** Holds that can be set on a host itself. */
+  /** Holds on one resource, or on the whole host. Those of the server and those of the host count apart. */
+  holdsOnOneThing: 50,
+  /** Holds on resources that can be set on a host itself. */
   holdsOnHost: 100,
+  /** Holds on one host's resources that can be set on the server. */
+  holdsOnServer: 1000,
+  /** Milliseconds that a pause or a resume waits for a connected host to take it. */
+  holdDeliveryMs: 3000,
+  /** Milliseconds that a starting agent waits for its catalog, before it enforces the one that it has. */
+  firstPullMs: 8000,
   /** Characters of the reason for a hold that is set on a host itself. */
   holdReasonChars: 1000,
   /** Bytes of one request to a running agent from a command on its host. */

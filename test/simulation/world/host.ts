@@ -71,6 +71,7 @@ export class Host {
       watcher: { watch, add() {}, close() {} },
       machine: { root: '/', stateDir: '/state', run: absent, blobs },
       digestKey: this.identity.digestKey,
+      asksFirst: true,
     });
     if (life.dead) return;
     this.engine = engine;

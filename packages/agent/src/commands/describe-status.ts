@@ -1,5 +1,5 @@
 import { formatDuration } from '@trueup/shared/duration';
-import type { Hold } from '@trueup/shared/protocol/catalog';
+import type { IdentifiedHold } from '@trueup/shared/protocol/holds';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Operation, PolicyReport, RunningCommand } from '@trueup/shared/protocol/report';
 import type { HostStatus } from '../control/host-control.ts';
@@ -28,9 +28,10 @@ function describePolicy(report: PolicyReport, width: number): string[] {
   ];
 }
 
-function describeHold({ resource, until, by, reason }: Hold, where: string, now: number): string {
+/** A running agent of 0.1.0 gives no id. */
+export function describeHold({ id, resource, until, by, reason }: IdentifiedHold, where: string, now: number): string {
   const left = formatDuration(Math.ceil((until - now) / 1000) * 1000);
-  return `${resource ?? 'The host'} is paused for ${left} by ${by} ${where}${reason ? `: ${reason}` : '.'}`;
+  return `${resource ?? 'The host'} is paused for ${left} by ${by} ${where}${id ? ` (hold ${id})` : ''}${reason ? `: ${reason}` : '.'}`;
 }
 
 export function describeHolds({ holds, serverHolds }: HostStatus, now: number): string[] {

@@ -10,6 +10,7 @@ import { type ControlRequest, HostControl, type HostStatus } from '../control/ho
 import { type Identity, isEnrolled } from '../identity/identity.ts';
 import { identityFile } from '../identity/identity-file.ts';
 
+import { chooseHolds, type ResumeFlags } from './choose-holds.ts';
 import { describeHolds, describeOperations, describeStatus } from './describe-status.ts';
 import { type Place, type PlaceOptions, placeOf } from './place.ts';
 import { print } from './print.ts';
@@ -71,7 +72,7 @@ export async function check(options: Options): Promise<void> {
 
 function operatorName(): string {
   try {
-    return process.env.SUDO_USER || userInfo().username;
+    return (process.env.SUDO_USER || userInfo().username).slice(0, 64);
   } catch {
     return `uid ${process.getuid?.()}`;
   }
@@ -95,12 +96,14 @@ export async function pause(options: Options & { for: string; reason?: string })
   if (reason.length > limits.holdReasonChars) {
     throw new TrueupError('reason-too-long', `A reason may have ${limits.holdReasonChars} characters.`);
   }
-  const request = { command: 'pause', forMs, reason, by: operatorName().slice(0, 64), resource } as const;
+  const request = { command: 'pause', forMs, reason, by: operatorName(), resource } as const;
   printHolds(options, await askAgent(placeOf(options), request));
 }
 
-export async function resume(options: Options): Promise<void> {
+export async function resume(options: Options & ResumeFlags): Promise<void> {
   const { resource } = options;
   if (resource === '') throw new TrueupError('unknown-resource', '--resource needs an id, such as file:/etc/motd.');
-  printHolds(options, await askAgent(placeOf(options), { command: 'resume', resource }));
+  const place = placeOf(options);
+  const choice = await chooseHolds(options, operatorName(), () => askAgent(place, { command: 'status' }));
+  printHolds(options, await askAgent(place, { command: 'resume', ...choice }));
 }

@@ -1,7 +1,9 @@
 import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
+import { type HoldChoice, isChosen } from '@trueup/shared/hold-choice';
 import { limits } from '@trueup/shared/limits';
 import type { Hold } from '@trueup/shared/protocol/catalog';
+import { displacedBy, distinctFrom, type IdentifiedHold, withId } from '@trueup/shared/protocol/holds';
 import type { AgentReport, Operation, PolicyReport, RunningCommand } from '@trueup/shared/protocol/report';
 import { productVersion } from '@trueup/shared/version';
 import pLimit from 'p-limit';
@@ -12,7 +14,7 @@ import type { Problems } from '../link/problems.ts';
 export type ControlRequest =
   | { command: 'status' | 'check' }
   | { command: 'pause'; forMs: number; reason: string; by: string; resource?: string | undefined }
-  | { command: 'resume'; resource?: string | undefined };
+  | ({ command: 'resume' } & HoldChoice);
 
 export type HostStatus = LinkStatus & {
   name: string;
@@ -22,8 +24,8 @@ export type HostStatus = LinkStatus & {
   appliedVersion: number;
   policies: PolicyReport[];
   /** Set on this host. */
-  holds: Hold[];
-  serverHolds: Hold[];
+  holds: IdentifiedHold[];
+  serverHolds: IdentifiedHold[];
   problems: AgentReport['problems'];
   /** `since` is on this host's clock. An older agent leaves it out. */
   commands?: RunningCommand[];
@@ -62,12 +64,13 @@ export class HostControl {
         const { forMs, reason, by, resource } = request;
         if (resource !== undefined) this.#checkManaged(resource);
         const hold = { resource, reason, by, until: this.options.clock.now() + forMs };
-        return this.#changeHolds((holds) => [...holds.filter((other) => other.resource !== resource), hold]);
+        return this.#changeHolds((holds) => {
+          const displaced = displacedBy(holds, hold, limits.holdsOnHost);
+          return [...holds.filter((other) => other !== displaced), distinctFrom(holds, hold)];
+        });
       }
       case 'resume':
-        return this.#changeHolds((holds) =>
-          holds.filter((hold) => request.resource && hold.resource !== request.resource),
-        );
+        return this.#changeHolds((holds) => holds.filter((hold) => !isChosen(withId(hold), request)));
       default:
         throw new TrueupError('unknown-command', 'The running agent is too old for this command.');
     }
@@ -84,7 +87,7 @@ export class HostControl {
       catalogVersion: report.catalog?.version ?? 0,
       appliedVersion: report.appliedVersion,
       policies: enforcer.policyReports(),
-      holds: report.holds,
+      holds: report.holds.map(withId),
       serverHolds: enforcer.serverHolds(),
       problems: report.problems,
       commands: enforcer.runningCommands(),
@@ -120,11 +123,8 @@ export class HostControl {
 
   #changeHolds(change: (holds: Hold[]) => Hold[]): Promise<HostStatus> {
     return this.#inTurn(async () => {
-      const holds = change(this.#status().holds);
-      if (holds.length > limits.holdsOnHost) {
-        throw new TrueupError('too-many-holds', `A host takes ${limits.holdsOnHost} holds. Pause all of it instead.`);
-      }
-      await this.options.enforcer.setHolds(holds);
+      const { enforcer } = this.options;
+      await enforcer.setHolds(change(enforcer.agentReport().holds));
       return this.#status();
     });
   }

@@ -1,4 +1,5 @@
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { IdentifiedHold } from '@trueup/shared/protocol/holds';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { AgentReport, Operation, PolicyReport, Preview, RunningCommand } from '@trueup/shared/protocol/report';
 import type { FetchedPolicy } from '../journal/policy-bodies.ts';
@@ -23,6 +24,10 @@ export interface Enforcer {
   welcomed(welcome: Welcome): Promise<void>;
   /** A try to reach a server failed. So no word on run-once commands will come, and a failing change may be to blame. */
   offline(): void;
+  /** The server has been asked for the catalog, whatever came of it. An engine that `asksFirst` begins to enforce. */
+  pulled(): void;
+  /** This catalog is being fetched, or none is any longer. Its holds count from now on. */
+  expect(catalog: Catalog | undefined): void;
 
   /** The rendered policy with this digest, if the current catalog has it. */
   policy(digest: string): RenderedPolicy | undefined;
@@ -53,7 +58,7 @@ export interface Enforcer {
   /** Observes and repairs everything now, and resolves when that is done. */
   checkNow(): Promise<void>;
   /** The catalog's holds that still last, with `until` on this host's clock. */
-  serverHolds(): Hold[];
+  serverHolds(): IdentifiedHold[];
   /** Replaces the holds that were set on this host. */
   setHolds(holds: Hold[]): Promise<void>;
   stop(): Promise<void>;

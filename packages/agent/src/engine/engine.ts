@@ -1,6 +1,7 @@
 import type { Cancel } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { IdentifiedHold } from '@trueup/shared/protocol/holds';
 import { catalogRef } from '@trueup/shared/protocol/keys';
 import type { AgentReport, Operation, PolicyReport, Preview, RunningCommand } from '@trueup/shared/protocol/report';
 import { Journal } from '../journal/journal.ts';
@@ -18,6 +19,8 @@ export interface EngineOptions extends EnforcementOptions {
   fullCheckMs?: number;
   /** Only read reports and set holds: nothing is observed, changed or watched. */
   passive?: boolean;
+  /** Enforce nothing until `pulled`, or for `limits.firstPullMs`: a hold may have been set while no agent ran. */
+  asksFirst?: boolean;
   /** Called last by `stop`. */
   onStop?(): void;
 }
@@ -36,6 +39,8 @@ class Engine implements Enforcer {
   readonly #listeners: (() => void)[] = [];
   readonly #shutdown = new AbortController();
   readonly #reports: PolicyReports;
+  /** While it waits for `pulled`. */
+  #wait: { cancel: Cancel; checks: (() => void)[] } | undefined;
   #couldWrite = true;
   /** The server's time less the clock's elapsed time. The host's own date may be wrong, or be set meanwhile. */
   #serverOffset: number | undefined;
@@ -80,7 +85,23 @@ class Engine implements Enforcer {
       });
     }
     for (const { code, message } of this.agentReport().problems) this.options.log.warn({ code }, message);
-    if (!this.options.passive) this.#enforcement.start();
+    const { passive, asksFirst, clock } = this.options;
+    if (passive) return;
+    if (asksFirst) this.#wait = { cancel: clock.after(limits.firstPullMs, () => this.pulled()), checks: [] };
+    else this.#enforcement.start();
+  }
+
+  pulled(): void {
+    if (!this.#wait) return;
+    this.#enforcement.start();
+    this.#endWait();
+  }
+
+  expect(catalog: Catalog | undefined): void {
+    const { holds } = this.#enforcement;
+    const matters = Boolean(catalog?.holds.length || holds.coming?.holds.length);
+    holds.coming = catalog;
+    if (matters && !this.#stopping) this.#enforcement.holdsChanged();
   }
 
   epoch(): number {
@@ -181,13 +202,15 @@ class Engine implements Enforcer {
   }
 
   async checkNow(): Promise<void> {
+    const wait = this.#wait;
+    if (wait) await new Promise<void>((resolve) => wait.checks.push(resolve));
     if (this.options.passive || this.#stopping) return;
     this.#enforcement.retryTroubled();
     this.#signals.checkAll();
     await this.#enforcement.settled();
   }
 
-  serverHolds(): Hold[] {
+  serverHolds(): IdentifiedHold[] {
     return this.#enforcement.holds.setOnServer();
   }
 
@@ -202,7 +225,14 @@ class Engine implements Enforcer {
     return this.#stopping;
   }
 
+  #endWait(): void {
+    this.#wait?.cancel();
+    for (const resume of this.#wait?.checks ?? []) resume();
+    this.#wait = undefined;
+  }
+
   async #stop(): Promise<void> {
+    this.#endWait();
     this.#signals.stop();
     this.#cancelDamageNotice?.();
     this.#shutdown.abort();
@@ -233,7 +263,7 @@ class Engine implements Enforcer {
   }
 }
 
-/** Opens the journal and starts to enforce the catalog in it. */
+/** Opens the journal and starts to enforce the catalog in it, unless the options say otherwise. */
 export async function openEngine(options: EngineOptions): Promise<Enforcer> {
   const engine = new Engine(await Journal.open(options.disk, options.clock), options);
   await engine.open();

@@ -85,15 +85,15 @@ export function onRealMachine(
 
 /** The engine of a running agent. It has the state folder to itself until it is stopped. */
 export async function openMachineEngine(
-  options: RealMachine & Pick<EngineOptions, 'fullCheckMs' | 'passive'>,
+  options: RealMachine & Pick<EngineOptions, 'fullCheckMs' | 'passive' | 'asksFirst'>,
 ): Promise<{ engine: Enforcer; blobs: BlobStore }> {
-  const { fullCheckMs, passive } = options;
+  const { fullCheckMs, passive, asksFirst } = options;
   const release = claimStateFolder(options.stateDir);
   try {
     if (!passive) makeRoot(options.root);
     const real = onRealMachine(options);
     const watcher = new PathWatcher(real.machine.root);
-    const engine = await openEngine({ ...real, watcher, fullCheckMs, passive, onStop: release });
+    const engine = await openEngine({ ...real, watcher, fullCheckMs, passive, asksFirst, onStop: release });
     return { engine, blobs: real.machine.blobs };
   } catch (error) {
     release();

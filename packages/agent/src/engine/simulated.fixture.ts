@@ -58,7 +58,7 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
   const issue = catalogSource();
   const faults = { crashIn: Number.POSITIVE_INFINITY, tornShare: 0, diskFull: false, applyMs: 0, observeMs: 0 };
 
-  async function boot(start: number) {
+  async function boot(start: number, asksFirst = false) {
     const { clock, pass } = virtualClock(start);
     const life = { dead: false, watches: [] as PathWatch[], listener: undefined as WatchListener | undefined };
     const dies = () => {
@@ -117,7 +117,16 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
     const absent = () => Promise.reject(new Error('This machine has no programs and no blobs.'));
     const blobs = { pathOf: String, keep: absent, flush: async () => {}, keepOnly() {} };
     const machine = { root: '/root', stateDir: '/state', run: absent, blobs };
-    const engine = await openEngine({ disk, clock, log: silentLog, providers, watcher, machine, digestKey: 'key' });
+    const engine = await openEngine({
+      disk,
+      clock,
+      log: silentLog,
+      providers,
+      watcher,
+      machine,
+      digestKey: 'key',
+      asksFirst,
+    });
     return { engine, clock, pass, life, disk };
   }
 
@@ -135,9 +144,9 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
       await host.engine.take(...issue(policies, event));
       await host.pass(0);
     },
-    async crashAndRestart() {
+    async crashAndRestart({ asksFirst = false } = {}) {
       host.life.dead = true;
-      Object.assign(host, await boot(host.clock.now()));
+      Object.assign(host, await boot(host.clock.now(), asksFirst));
       await host.pass(0);
     },
     async tamper(name: string, is = 'evil') {

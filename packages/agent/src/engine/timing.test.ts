@@ -87,6 +87,34 @@ test("the host's hold keeps a new version out, with what depends on it, until it
   expect([host.batches, host.engine.agentReport().holds]).toEqual([['a', 'b'], []]);
 });
 
+test('an engine that asks first changes nothing until the answer or its limit, also for a check', async () => {
+  const host = await simulatedHost();
+  await host.apply([policy('app', [value('a')])]);
+  for (const end of [() => host.engine.pulled(), () => host.pass(1)]) {
+    host.values.set('a', 'by hand');
+    await host.crashAndRestart({ asksFirst: true });
+    const checked = host.engine.checkNow().then(() => host.values.get('a'));
+    await host.pass(limits.firstPullMs - 1);
+    expect([host.values.get('a'), host.statuses()]).toEqual(['by hand', { app: 'converging' }]);
+    await end();
+    await host.pass(0);
+    expect(await checked).toBe('set');
+  }
+});
+
+test('the holds of a catalog count while it is being fetched, and no longer once it is withdrawn', async () => {
+  const host = await simulatedHost();
+  const policies = [policy('app', [value('a')])];
+  await host.apply(policies);
+  const [catalog] = host.issue(policies);
+  host.engine.expect({ ...catalog, holds: [{ reason: 'incident', by: 'kim', until: host.clock.now() + hour }] });
+  await host.tamper('a', 'by hand');
+  expect(host.values.get('a')).toBe('by hand');
+  host.engine.expect(undefined);
+  await host.pass(0);
+  expect(host.values.get('a')).toBe('set');
+});
+
 const firewall = (is: string, ...more: ReturnType<typeof value>[]) => [
   policy('net', [value('rules', { is }, { notify: ['task:load'] }), ...more, task('load')], {
     confirmWithinMs: 120_000,

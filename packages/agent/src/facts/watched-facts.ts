@@ -39,6 +39,7 @@ export class WatchedFacts implements FactSource {
   readonly #listeners: (() => void)[] = [];
   readonly #cancels = new Set<Cancel>();
   #facts: JsonObject = { custom: {} };
+  #isWhole = false;
   #custom: CustomFacts | undefined;
   #packages: (Packages & { stamp: string }) | undefined;
 
@@ -61,10 +62,12 @@ export class WatchedFacts implements FactSource {
     await this.#refresh(topics);
     hint = (topic) => this.#queue.addAfter(topic, topic === 'custom' ? 100 : 1000);
     missed.forEach(hint);
+    this.#isWhole = true;
+    this.#notify();
   }
 
-  facts(): JsonObject {
-    return this.#facts;
+  facts(): JsonObject | undefined {
+    return this.#isWhole ? this.#facts : undefined;
   }
 
   packages(): Packages | undefined {

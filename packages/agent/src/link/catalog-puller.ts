@@ -90,8 +90,18 @@ export class CatalogPuller {
     this.#pull();
   }
 
+  /** A heartbeat is also the answer to a pull, when the server has no newer catalog. */
+  heartbeat(version: number): void {
+    const { enforcer } = this.options;
+    this.hint(version);
+    if (this.#working || version > this.#newestKnown()) return;
+    enforcer.expect(undefined);
+    enforcer.pulled();
+  }
+
   offer(catalog: Catalog, inlineBodies: string[] = []): void {
     if (!this.#source || catalog.version <= this.#newestKnown()) return;
+    this.options.enforcer.expect(catalog);
     this.#current?.outdated.abort();
     this.#next = { catalog, inlineBodies, source: this.#source, outdated: new AbortController() };
     this.#working ??= this.#work();
@@ -133,6 +143,7 @@ export class CatalogPuller {
       this.#current = undefined;
     }
     this.#working = undefined;
+    this.options.enforcer.pulled();
     if (!this.#isDraining) return;
     this.#isDraining = false;
     this.#pull();

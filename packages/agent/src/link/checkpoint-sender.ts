@@ -18,7 +18,7 @@ export interface Packages {
 export interface Snapshot {
   agent: AgentReport;
   policies: PolicyReport[];
-  facts: JsonObject;
+  facts: JsonObject | undefined;
   packages: Packages | undefined;
 }
 

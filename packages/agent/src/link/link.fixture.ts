@@ -61,6 +61,8 @@ export class RecordingEnforcer implements Enforcer {
   mark: number | undefined;
   confirmed: number[] = [];
   wasOffline = false;
+  hasPulled = false;
+  expected: Catalog | undefined;
   #listeners: (() => void)[] = [];
 
   epoch = () => this.highestEpoch;
@@ -80,6 +82,14 @@ export class RecordingEnforcer implements Enforcer {
 
   offline() {
     this.wasOffline = true;
+  }
+
+  pulled() {
+    this.hasPulled = true;
+  }
+
+  expect(catalog: Catalog | undefined) {
+    this.expected = catalog;
   }
 
   async take(catalog: Catalog, fetched: FetchedPolicy[]) {

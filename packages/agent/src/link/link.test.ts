@@ -132,6 +132,36 @@ describe('reconnecting', () => {
   });
 });
 
+describe('a starting agent is told to enforce', () => {
+  test('when the server has no newer catalog, and not by a mere hint', async () => {
+    const { connect, enforcer } = startLink();
+    const peer = await connect();
+    await peer.say({ type: 'changed', version: 0 });
+    await peer.say({ type: 'heartbeat', version: 1 });
+    expect(enforcer.hasPulled).toBe(false);
+    await peer.say({ type: 'heartbeat', version: 0 });
+    expect(enforcer.hasPulled).toBe(true);
+  });
+
+  test('when it has taken the newer one, which it expects meanwhile', async () => {
+    const { connect, enforcer } = startLink();
+    const peer = await connect();
+    await peer.say(catalogOf(1, { web: bodyOf('web') }));
+    await peer.say({ type: 'heartbeat', version: 1 });
+    expect([enforcer.hasPulled, enforcer.expected?.version]).toEqual([false, 1]);
+    await peer.say(policiesOf(bodyOf('web')));
+    expect([enforcer.hasPulled, enforcer.taken.length]).toEqual([true, 1]);
+  });
+
+  test('when each server has failed or refused', async () => {
+    const { nextDial, enforcer } = startLink({ urls: ['https://one.test', 'https://two.test'] });
+    (await nextDial()).hangUp(failing('ECONNREFUSED'));
+    expect(enforcer.hasPulled).toBe(false);
+    await (await nextDial()).say({ type: 'refusal', code: 'revoked', message: 'No.' });
+    expect(enforcer.hasPulled).toBe(true);
+  });
+});
+
 describe('confirm_within', () => {
   test('only a new connection confirms, and the old one serves until then', async () => {
     const { connect, nextDial, enforcer, peers, clock } = startLink();

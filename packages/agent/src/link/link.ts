@@ -30,7 +30,8 @@ import { Session, type SessionContext } from './session.ts';
 
 /** Each method returns the same object until its value changes, so callers compare by identity. */
 export interface FactSource {
-  facts(): JsonObject;
+  /** Undefined until all have been read once. A catalog that was compiled from some of them could be wrong. */
+  facts(): JsonObject | undefined;
   packages(): Packages | undefined;
   onChange(listener: () => void): void;
 }
@@ -66,6 +67,8 @@ export class Link {
   #failure: CloseReason | undefined;
   /** The value of the enforcer's `awaitingConfirmation()` for which a connection was last opened. */
   #confirmationMark: number | undefined;
+  /** How many connections have ended, welcomed or not. */
+  #losses = 0;
   #state: 'new' | 'running' | 'stopped' = 'new';
 
   constructor(options: LinkOptions) {
@@ -200,6 +203,8 @@ export class Link {
       this.#redialler.nextAddress(reason);
       if (!this.#session) this.#options.enforcer.offline();
     } else this.#redialler.later(reason);
+    // A starting agent tries each server once, before it does without the catalog.
+    if (++this.#losses >= serverUrls(this.#context.renewal.identity).length) this.#options.enforcer.pulled();
   }
 
   /** An outage is logged when its cause changes, not at every try. */

@@ -64,7 +64,7 @@ export class Session {
       case 'heartbeat':
         if (message.trust) void renewal.adoptTrust(message.trust);
         if (message.rekey) void this.#offerKey();
-        puller.hint(message.version);
+        puller.heartbeat(message.version);
         break;
       case 'catalog':
         puller.offer(message.catalog, message.bodies);

@@ -1,24 +1,22 @@
-import type { HoldEntry, HostDetail, HostResource, HostStatus } from '@trueup/shared/api/hosts';
+import type { HostDetail, HostResource, HostStatus } from '@trueup/shared/api/hosts';
+import { isExplainedByHolds } from '@trueup/shared/api/wording';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { align, table } from '../terminal/table.ts';
 import { bold, dim, hanging, indent, linesOf, paragraphs, red, section, type Text } from '../terminal/text.ts';
 import { count, firstLine, labelList, localTime, policyName, relativeTime } from '../terminal/wording.ts';
 import { operationTable } from './activity.ts';
 import { diffLines } from './changes.ts';
+import { deliveryAdvice, holdLines } from './holds.ts';
 import { runningSection } from './running-commands.ts';
 import { describeCounts, stateText, tally } from './states.ts';
 
-export function describeHold({ resource, reason, until, by }: HoldEntry): string {
-  return `${resource ?? 'all'} held by ${by} until ${localTime(until)}${reason ? `: ${reason}` : ''}`;
-}
-
-function note({ state, message, holds }: HostStatus): string {
-  const cause = state === 'paused' && holds.length > 0 ? '' : firstLine(message);
-  return [cause, ...holds.map(describeHold)].filter((part) => part !== '').join('; ');
+function note(host: HostStatus): string {
+  const cause = isExplainedByHolds(host) ? '' : firstLine(host.message);
+  return [cause, ...holdLines(host)].filter((part) => part !== '').join('; ');
 }
 
 export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] {
-  return table(hosts, {
+  const rows = table(hosts, {
     HOST: (host) => host.name,
     STATE: (host) => stateText(host.state),
     CONNECTED: (host) => (host.connected ? 'yes' : red('no')),
@@ -28,6 +26,7 @@ export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] 
     LABELS: (host) => (labels ? labelList(host.labels) : ''),
     NOTE: note,
   });
+  return paragraphs(rows, deliveryAdvice(hosts));
 }
 
 export function fleetSummary(hosts: HostStatus[]): string {
@@ -78,7 +77,7 @@ export function hostDetailLines(host: HostDetail, show: { facts?: boolean; resou
       'Problems',
       host.problems.flatMap(({ message }) => hanging('', message)),
     ),
-    section('Holds', host.holds.map(describeHold)),
+    section('Holds', [...holdLines(host), ...deliveryAdvice([host])]),
     runningSection(host.running),
     section('Policies', policies),
     section(

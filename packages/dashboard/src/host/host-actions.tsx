@@ -1,6 +1,7 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
 import type { VNode } from 'preact';
 import { Action } from '../components/action.tsx';
+import { ResumeAction } from './holds.tsx';
 
 export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => void }): VNode {
   const params = { host: host.name };
@@ -16,16 +17,7 @@ export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => 
           <p>Failed and flapping resources are tried again now. A command that a crash interrupted runs again.</p>
         </Action>
       )}
-      {host.holds.some(({ setOn }) => setOn === 'server') && (
-        <Action
-          label="Resume"
-          question={`Resume ${host.name}?`}
-          run={(client) => client.call('POST /hosts/:host/resume', { params, body: {} })}
-          onDone={onDone}
-        >
-          <p>The holds that were set on the server end, and what was changed by hand is put back.</p>
-        </Action>
-      )}
+      <ResumeAction host={host} onDone={onDone} />
       <Action
         label="Pause"
         question={`Pause ${host.name}?`}
@@ -34,7 +26,7 @@ export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => 
         }
         onDone={onDone}
       >
-        <p>Nothing is changed on the host until the hold ends. Drift is still reported.</p>
+        <p>Once the host has the hold, nothing is changed there until it ends. Drift is still reported.</p>
         <label class="field">
           Reason
           <input name="reason" maxLength={1000} autocomplete="off" required />

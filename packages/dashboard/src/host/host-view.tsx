@@ -1,5 +1,5 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
-import { policyName } from '@trueup/shared/api/wording';
+import { isExplainedByHolds, policyName } from '@trueup/shared/api/wording';
 import type { VNode } from 'preact';
 import { linkTo } from '../address.ts';
 import { useQuery } from '../api/use-query.ts';
@@ -10,10 +10,11 @@ import { Notice } from '../components/notice.tsx';
 import { Properties } from '../components/panel.tsx';
 import { HostCommands } from '../components/running-commands.tsx';
 import { Status } from '../components/status.tsx';
-import { Message, ResourceName } from '../components/texts.tsx';
+import { Message } from '../components/texts.tsx';
 import { Ago } from '../components/time.tsx';
 import { pairsOf } from '../fleet/host-selection.ts';
 import { FactsTab } from './facts-tab.tsx';
+import { HoldNotices } from './holds.tsx';
 import { HostActions } from './host-actions.tsx';
 import { OperationsTab } from './operations-tab.tsx';
 import { ResourcesTab } from './resources-tab.tsx';
@@ -22,9 +23,9 @@ import { ValuesTab } from './values-tab.tsx';
 /** The view polls, because no event tells of new facts or of a hold on one resource. */
 const refreshMs = 10_000;
 
-function Notices({ host }: { host: HostDetail }): VNode {
-  const others = [...host.problems.map(({ message }) => message), ...host.holds.map(({ reason }) => reason)];
-  const isSaidBelow = host.state === 'blocked' || others.includes(host.message ?? '');
+function Notices({ host, onDone }: { host: HostDetail; onDone: () => void }): VNode {
+  const isProblem = host.problems.some(({ message }) => message === host.message);
+  const isSaidBelow = host.state === 'blocked' || isProblem || isExplainedByHolds(host);
   return (
     <>
       {host.message && !isSaidBelow && (
@@ -37,15 +38,7 @@ function Notices({ host }: { host: HostDetail }): VNode {
           <Message text={message} />
         </Notice>
       ))}
-      {host.holds.map(({ resource, reason, by, until, setOn }) => (
-        <Notice status="paused">
-          <strong>Hold on {resource ? <ResourceName id={resource} /> : 'the whole host'}</strong>{' '}
-          <span class="muted">
-            set by {by} on the {setOn}, ends <Ago at={until} />
-          </span>
-          <Message text={reason} />
-        </Notice>
-      ))}
+      <HoldNotices host={host} onDone={onDone} />
       {host.blocked.map((entry) => (
         <Notice status="blocked">
           <strong>
@@ -101,7 +94,7 @@ export function HostView({ name, tab }: { name: string; tab: string }): VNode {
         {(host) => (
           <>
             <Overview host={host} />
-            <Notices host={host} />
+            <Notices host={host} onDone={answer.refresh} />
             <HostCommands host={host} />
             <Tabs
               of={{

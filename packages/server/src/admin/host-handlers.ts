@@ -2,14 +2,13 @@ import type { HostStatus, hostRoutes } from '@trueup/shared/api/hosts';
 import { parseDuration } from '@trueup/shared/duration';
 import { resyncAll, resyncHost } from '../hosts/ahead.ts';
 import { explainHost } from '../hosts/explain.ts';
+import { afterDelivery, pauseHost, resumeHost } from '../hosts/holds.ts';
 import {
   type HostAdminDeps,
   type HostRequest,
   hostTag,
   labelHost,
-  pauseHost,
   removeHost,
-  resumeHost,
   retryHost,
 } from '../hosts/host-admin.ts';
 import { describeHost, requireVisible } from '../hosts/host-detail.ts';
@@ -73,11 +72,14 @@ export const hostHandlers = (deps: HostDeps): Handlers<keyof typeof hostRoutes> 
     const { body, author } = call;
     const until = Math.round(deps.clock.now() + parseDuration(body.for));
     const hold = { resource: body.resource, reason: body.reason || `Paused by ${author}.`, until, by: author };
-    return present(call, await pauseHost(deps, requestOf(call), hold));
+    return present(call, await afterDelivery(deps, await pauseHost(deps, requestOf(call), hold)));
   },
 
-  'POST /hosts/:host/resume': async (call) =>
-    present(call, await resumeHost(deps, requestOf(call), call.body.resource)),
+  'POST /hosts/:host/resume': async (call) => {
+    const { resource, hold, mine } = call.body;
+    const choice = { resource, ids: typeof hold === 'string' ? [hold] : hold, by: mine ? call.author : undefined };
+    return present(call, await afterDelivery(deps, await resumeHost(deps, requestOf(call), choice)));
+  },
 
   'POST /hosts/:host/retry': async (call) => present(call, await retryHost(deps, requestOf(call))),
 

@@ -13,6 +13,7 @@ import {
 } from '@trueup/language/settle/slots';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import { type Versions, versionsAfter } from '@trueup/shared/protocol/versions';
+import { dropExpiredHolds, holdsInCatalog } from '../model/holds.ts';
 import { type Assignment, allHolds, type Desired, type Host, manifestOf, type Placement } from '../model/host.ts';
 
 /** What one host should get of one namespace, before it has a catalog version. */
@@ -97,10 +98,7 @@ export function reissue(host: Host, id: string): void {
 
 /** For a host that is not compiled for. `adopt` does this for the others. */
 export function endExpiredHolds(host: Host, now: number, newId: () => string): void {
-  const holds = host.desired.holds.filter(({ until }) => until > now);
-  if (holds.length === host.desired.holds.length) return;
-  host.desired.holds = holds;
-  reissue(host, newId());
+  if (dropExpiredHolds(host, now)) reissue(host, newId());
 }
 
 function nextVersion({ desired, ahead }: Host): number {
@@ -158,8 +156,8 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   const changed = decided.filter(
     ({ move, slots, manifest }) => changesCatalog(slots) || manifest?.digest !== manifestOf(host, move.namespace),
   );
-  const holds = host.desired.holds.filter(({ until }) => until > now);
-  const issues = resync || changed.length > 0 || host.desired.version === 0 || holds.length < host.desired.holds.length;
+  const hasHoldExpired = dropExpiredHolds(host, now);
+  const issues = resync || changed.length > 0 || host.desired.version === 0 || hasHoldExpired;
 
   const rollbacks = rollbacksAfter(
     host,
@@ -169,7 +167,7 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   const placements = decided.filter(({ reaches }) => reaches).map((each) => nextPlacement(each, version, resync, now));
   const manifests = manifestsAfter(host, decided, issues);
   const { manifestsSince = host.desired.version } = host.desired;
-  host.desired = { ...host.desired, placements, manifests, manifestsSince, holds, rollbacks };
+  host.desired = { ...host.desired, placements, manifests, manifestsSince, rollbacks };
   // Versions of a history that the host never saw must not make it revert or retry anything.
   if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });
   // Whatever version a foreign catalog has, the host may revert of it only what this store's manifests list.
@@ -184,8 +182,8 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
 }
 
 export function catalogOf(desired: Desired): Catalog {
-  const { version, id, placements, manifests, manifestsSince, resyncedAt, holds, retryAt, retried, rollbacks } =
-    desired;
+  const { version, id, placements, manifests, manifestsSince, resyncedAt, retryAt, retried, rollbacks } = desired;
+  const holds = holdsInCatalog(desired);
   const policies = placements.flatMap(({ namespace, assignments }) =>
     assignments.map(({ policy, revision, digest, since, changed }) => ({
       namespace,

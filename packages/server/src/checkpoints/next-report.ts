@@ -20,7 +20,7 @@ function briefAgent({ catalog, appliedVersion, holds, problems, interrupted, run
     catalog: catalog && { version: catalog.version, id: catalog.id },
     appliedVersion,
     holds: holds
-      .slice(0, limits.holdsOnHost)
+      .slice(0, limits.holdsOnHost + limits.holdsOnOneThing)
       .map(({ resource, reason, until, by }) => ({ resource, reason: reason.slice(0, briefChars), until, by })),
     problems: problems.map(({ code, message, fatal }) => ({ code, message: message.slice(0, briefChars), fatal })),
     interrupted,

@@ -3,6 +3,10 @@ import type { Host, ServerHold } from '../model/host.ts';
 
 // What a token that is limited to `namespaces` may see and do on a host that others use too. Undefined stands for all.
 
+type HoldScope = Pick<ServerHold, 'resource' | 'namespaces'>;
+
+export const askAnother = 'Ask for it with a token that is not limited.';
+
 function isShared({ desired }: Host, namespaces: string[] | undefined): boolean {
   return desired.placements.some(
     ({ namespace, assignments }) => assignments.length > 0 && !(namespaces?.includes(namespace) ?? true),
@@ -10,7 +14,7 @@ function isShared({ desired }: Host, namespaces: string[] | undefined): boolean 
 }
 
 /** A hold stops the whole host, or its resource in every namespace that has one of that id. */
-export function mayChangeHold(host: Host, hold: ServerHold, namespaces: string[] | undefined): boolean {
+export function mayChangeHold(host: Host, hold: HoldScope, namespaces: string[] | undefined): boolean {
   if (!namespaces) return true;
   return hold.namespaces?.every((each) => namespaces.includes(each)) ?? !isShared(host, namespaces);
 }
@@ -41,7 +45,7 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
   const visible = ({ namespace }: { namespace: string }): boolean => namespaces.includes(namespace);
   const shared = isShared(host, namespaces);
   const policies = report?.policies.filter(visible) ?? [];
-  const shows = ({ resource, namespaces: owners }: ServerHold): boolean => {
+  const shows = ({ resource, namespaces: owners }: HoldScope): boolean => {
     if (resource === undefined) return true;
     if (owners) return owners.some((each) => namespaces.includes(each));
     // A hold that was set on the host names no namespace.
@@ -50,7 +54,12 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
   return {
     ...host,
     notice: notice && shared ? withoutDetails(notice) : notice,
-    desired: { ...desired, placements: desired.placements.filter(visible), holds: desired.holds.filter(shows) },
+    desired: {
+      ...desired,
+      placements: desired.placements.filter(visible),
+      holds: desired.holds.filter(shows),
+      endedHolds: desired.endedHolds?.filter(shows),
+    },
     report: report && {
       policies,
       agent: {

@@ -1,7 +1,8 @@
 import { isDeferred } from '@trueup/language/settle/slots';
 import type { HostState } from '@trueup/shared/api/hosts';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
-import { allHolds, type HostSummary } from './host.ts';
+import { isDelivered } from './holds.ts';
+import type { HostSummary } from './host.ts';
 
 export interface StateWithReason {
   state: HostState;
@@ -47,14 +48,26 @@ function settledState(host: HostSummary, reports: readonly PolicyReport[]): Stat
   return deferred ? { state: 'pending', message: `${deferred.policy}: ${deferred.reason}` } : { state: 'converged' };
 }
 
+const undeliveredMessage =
+  'A hold is not yet delivered, so the agent may still undo edits. To stop it now, run "trueup-agent pause" on the host.';
+
 export function stateOf(host: HostSummary): StateWithReason {
   const { report, desired } = host;
   if (host.ahead) return { state: 'ahead', message: aheadMessage(host) };
   if (!report) return { state: 'unknown', message: host.notice?.message ?? 'It has not reported yet.' };
-  const hold = allHolds(host).find(({ resource }) => resource === undefined);
+  const delivered = desired.holds.filter((hold) => isDelivered(host, hold));
+  const hold = [...delivered, ...report.agent.holds].find(({ resource }) => resource === undefined);
   if (hold) return { state: 'paused', message: hold.reason };
+  const undelivered = desired.holds.filter((hold) => !delivered.includes(hold));
+  // A connected host is about to get it. Rollouts go by the state, and must pass the host over from now on.
+  if (host.server !== null && undelivered.some(({ resource }) => resource === undefined)) {
+    return { state: 'paused', message: undeliveredMessage };
+  }
   const fatal = report.agent.problems.find((problem) => problem.fatal);
   if (fatal) return { state: 'failed', message: fatal.message };
+  if (undelivered.length > 0) {
+    return { state: host.server === null ? 'pending' : 'converging', message: undeliveredMessage };
+  }
   const behind = desired.version === 0 || report.agent.appliedVersion < desired.version;
   if (behind || report.policies.some(({ status }) => status === 'converging')) {
     return host.server === null

@@ -1,18 +1,22 @@
 import type { Blocked } from '@trueup/shared/api/activity';
 import type { HoldEntry, HostPolicy, HostResource, HostStatus } from '@trueup/shared/api/hosts';
 import type { Hold } from '@trueup/shared/protocol/catalog';
+import { holdId } from '@trueup/shared/protocol/holds';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
+import { isDelivered, lingeringHolds } from './holds.ts';
 import { type Assignment, type Host, type HostHead, type HostSummary, type Placement, reportOn } from './host.ts';
 import { stateOf, troubleIn } from './host-state.ts';
 import { commandsOf } from './running-commands.ts';
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
 
-function holdEntries(holds: Hold[], setOn: HoldEntry['setOn']): HoldEntry[] {
-  return holds.map(({ resource, reason, by, until }) => ({ resource, reason, by, until: timestamp(until), setOn }));
+function holdEntry(hold: Hold, setOn: HoldEntry['setOn'], delivered: boolean): HoldEntry {
+  const { resource, reason, by, until } = hold;
+  return { id: holdId(hold), resource, reason, by, until: timestamp(until), setOn, delivered };
 }
 
 export function statusOf(host: HostSummary): HostStatus {
+  const lingering = lingeringHolds(host);
   return {
     name: host.name,
     connected: host.server !== null,
@@ -20,7 +24,11 @@ export function statusOf(host: HostSummary): HostStatus {
     catalogVersion: host.desired.version,
     appliedVersion: host.report?.agent.appliedVersion ?? 0,
     labels: host.labels,
-    holds: [...holdEntries(host.desired.holds, 'server'), ...holdEntries(host.report?.agent.holds ?? [], 'host')],
+    holds: [
+      ...host.desired.holds.map((hold) => holdEntry(hold, 'server', isDelivered(host, hold))),
+      ...(host.report?.agent.holds ?? []).map((hold) => holdEntry(hold, 'host', true)),
+    ],
+    endedHolds: lingering.length > 0 ? lingering.map((hold) => holdEntry(hold, 'server', true)) : undefined,
     since: host.since === undefined ? undefined : timestamp(host.since),
     running: commandsOf(host),
   };

@@ -42,6 +42,13 @@ export interface Admission {
 export interface ServerHold extends Hold {
   /** Those that had its resource when it was set. */
   namespaces?: string[];
+  /** The version of the first catalog that has it. */
+  since: number;
+}
+
+export interface EndedHold extends ServerHold {
+  /** The version of the first catalog without it. */
+  endedIn: number;
 }
 
 /** The catalog that was last issued, and what it was made from. */
@@ -52,6 +59,8 @@ export interface Desired<Part = Placement> extends CatalogRef {
   manifestsSince?: number;
   resyncedAt?: number;
   holds: ServerHold[];
+  /** Holds that the host had when they were ended. It keeps them until it takes a later catalog, or they expire. */
+  endedHolds?: EndedHold[];
   retryAt: number;
   retried?: string[];
   rollbacks: Catalog['rollbacks'];

@@ -18,12 +18,18 @@ export const HostState = Type.Enum([
 ]);
 export type HostState = Static<typeof HostState>;
 
+const HoldId = Type.String({ minLength: 1, maxLength: 64 });
+
 export const HoldEntry = Type.Object({
+  id: HoldId,
   resource: Type.Optional(Type.String()),
   reason: Type.String(),
   until: Timestamp,
   by: Type.String(),
   setOn: Type.Enum(['server', 'host']),
+  delivered: Type.Boolean({
+    description: 'Whether the host has reported that it has the hold. Until then, it may undo edits.',
+  }),
 });
 export type HoldEntry = Static<typeof HoldEntry>;
 
@@ -48,6 +54,9 @@ export const HostStatus = Type.Object({
   appliedVersion: Count,
   labels: Labels,
   holds: Type.Array(HoldEntry),
+  endedHolds: Type.Optional(
+    Type.Array(HoldEntry, { description: 'Holds that were ended on the server, and that the host still has.' }),
+  ),
   /** Why it is in this state, in one sentence. */
   message: Type.Optional(Type.String()),
   /** When it last connected or disconnected. */
@@ -194,7 +203,7 @@ export const hostRoutes = {
     reply: HostStatus,
   },
   'POST /hosts/:host/pause': {
-    summary: 'Hold a host, or one of its resources. Drift is still reported.',
+    summary: 'Hold a host, or one of its resources, beside any other holds. Drift is still reported.',
     role: 'operator',
     body: input({
       for: duration('How long.'),
@@ -204,9 +213,17 @@ export const hostRoutes = {
     reply: HostStatus,
   },
   'POST /hosts/:host/resume': {
-    summary: 'End the holds that were set on the server: all, or that of one resource.',
+    summary: 'End the holds that were set on the server: all, or those that fit each field of the body.',
     role: 'operator',
-    body: input({ resource: Type.Optional(ResourceId) }),
+    body: input({
+      resource: Type.Optional(ResourceId),
+      hold: Type.Optional(
+        Type.Union([HoldId, Type.Array(HoldId, { minItems: 1 })], {
+          description: 'The id of a hold, or several. If one of them is not there, none is ended.',
+        }),
+      ),
+      mine: Type.Optional(Type.Boolean({ description: "Only those that were set under this token's name." })),
+    }),
     reply: HostStatus,
   },
   'POST /hosts/:host/retry': {

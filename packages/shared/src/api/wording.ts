@@ -11,6 +11,12 @@ export function policyName({ namespace, policy }: { namespace: string; policy: s
   return namespace === 'default' ? policy : `${namespace}/${policy}`;
 }
 
+/** Whether a host's message says only what a list of its holds does. */
+export function isExplainedByHolds({ state, holds }: { state: string; holds: { delivered?: boolean }[] }): boolean {
+  if (state === 'paused') return holds.length > 0;
+  return (state === 'pending' || state === 'converging') && holds.some(({ delivered }) => delivered === false);
+}
+
 /** The header of a text diff is left out where `subject`, a resource's id or a path, already names the file. */
 export function diffWithoutHeader(subject: string, diff: string): string {
   return diff.replace(/^--- .*\n\+\+\+ (.*)\n(?=@@)/m, (header, file) =>

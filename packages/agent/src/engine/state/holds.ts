@@ -1,6 +1,7 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { groupBy } from '@trueup/shared/group-by';
 import type { Catalog, Hold } from '@trueup/shared/protocol/catalog';
+import { type IdentifiedHold, withId } from '@trueup/shared/protocol/holds';
 import type { Journal } from '../../journal/journal.ts';
 import type { Step } from '../plan/step.ts';
 import { withAncestors } from '../plan/step-index.ts';
@@ -11,6 +12,8 @@ export class Holds {
   /** With `until` on this host's clock. */
   #byResource = new Map<string | undefined, Catalog['holds']>();
   #paths = new Set<string>();
+  /** A catalog whose files are still on their way. Its holds count already, beside those of the current one. */
+  coming: Catalog | undefined;
   #cancelExpiry: Cancel | undefined;
 
   constructor(
@@ -39,11 +42,15 @@ export class Holds {
     return (this.journal.table('holds').get('host') ?? []).filter((hold) => hold.until > now);
   }
 
-  setOnServer(): Hold[] {
+  setOnServer(): IdentifiedHold[] {
     const now = this.clock.now();
     const offset = this.journal.table('numbers').get('clockOffset') ?? 0;
-    const holds = this.catalogs.current?.holds ?? [];
-    return holds.map((hold) => ({ ...hold, until: hold.until - offset })).filter((hold) => hold.until > now);
+    const { current } = this.catalogs;
+    const coming = this.coming && this.coming.version > (current?.version ?? 0) ? this.coming.holds : [];
+    const holds = new Map([...(current?.holds ?? []), ...coming].map(withId).map((hold) => [hold.id, hold]));
+    return [...holds.values()]
+      .map((hold) => ({ ...hold, until: hold.until - offset }))
+      .filter((hold) => hold.until > now);
   }
 
   /** Reads them from the journal again. True if they no longer protect some path. */

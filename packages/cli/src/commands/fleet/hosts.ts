@@ -1,10 +1,11 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { type Client, connect } from '../../api/client.ts';
-import { duration, examples, type JsonFlag, pairs, subcommand } from '../../command-line/options.ts';
+import { examples, type JsonFlag, pairs, subcommand } from '../../command-line/options.ts';
 import { printResult, warn } from '../../terminal/output.ts';
 import { count, labelList, nameSome } from '../../terminal/wording.ts';
-import { describeHold, hostDetailLines } from '../../views/hosts.ts';
+import { hostDetailLines } from '../../views/hosts.ts';
+import { addPause, addResume } from './holds.ts';
 import { addList } from './list-hosts.ts';
 
 export function define(command: Command): void {
@@ -41,38 +42,6 @@ function addLabel(parent: Command): void {
     .action(async (host: string, body: LabelChanges, flags: JsonFlag) => {
       const status = await connect(parent).call('PATCH /hosts/:host/labels', { params: { host }, body });
       printResult(flags, status, ({ labels }) => [`${host} now has ${labelList(labels) || 'no labels'}.`]);
-    });
-}
-
-function addPause(parent: Command): void {
-  subcommand(
-    parent,
-    'pause <host>',
-    'Hold a host, or one of its resources: drift is reported, and nothing is changed.',
-    'trueup hosts pause web-01 --for 2h --reason "Debugging the outage"',
-  )
-    .option('--for <duration>', 'How long the hold lasts.', duration, '1h')
-    .option('--reason <text>', 'Why, for everyone who sees the hold.')
-    .option('--resource <id>', 'Hold only this resource, such as file:/etc/motd.')
-    .action(async (host: string, { json, ...body }: JsonFlag & { for: string; reason?: string; resource?: string }) => {
-      const status = await connect(parent).call('POST /hosts/:host/pause', { params: { host }, body });
-      printResult({ json }, status, ({ holds }) => holds.map((hold) => `${host}: ${describeHold(hold)}`));
-    });
-}
-
-function addResume(parent: Command): void {
-  subcommand(parent, 'resume <host>', 'End the holds that "hosts pause" set.', 'trueup hosts resume web-01')
-    .option('--resource <id>', 'End only the hold of this resource.')
-    .action(async (host: string, { json, ...body }: JsonFlag & { resource?: string }) => {
-      const status = await connect(parent).call('POST /hosts/:host/resume', { params: { host }, body });
-      printResult({ json }, status, ({ holds }) =>
-        holds.length === 0
-          ? [`${host} has no holds now.`]
-          : holds.map((hold) => `${host} still has ${describeHold(hold)}`),
-      );
-      if (status.holds.some(({ setOn }) => setOn === 'host')) {
-        warn(`A hold that was set on ${host} itself ends with "trueup-agent resume" there.`);
-      }
     });
 }
 

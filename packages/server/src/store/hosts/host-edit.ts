@@ -4,6 +4,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { AgentReport, PolicyReport } from '@trueup/shared/protocol/report';
 import type { Insertable } from 'kysely';
+import { nextExpiry } from '../../model/holds.ts';
 import { type Host, type HostSummary, offeredVersion } from '../../model/host.ts';
 import { statusOf } from '../../model/host-view.ts';
 import { selectInChunks } from '../chunks.ts';
@@ -98,8 +99,7 @@ function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: Host
   if (connection !== row?.connection) changes.write('host_connections', { host: name, server, record: connection });
   if (state !== row?.state) changes.write('host_states', { host: name, state: status.state, record: state });
   if (catalog !== row?.catalog || Object.entries(tickets).some(([key, at]) => at !== row[key as keyof Tickets])) {
-    const expiries = host.desired.holds.map(({ until }) => until);
-    const wake_at = expiries.length > 0 ? Math.min(...expiries) : null;
+    const wake_at = nextExpiry(host);
     changes.write('host_catalogs', { host: name, ...tickets, wake_at, changed_in: host.changedIn, record: catalog });
   }
   if (identity === row?.identity) return;

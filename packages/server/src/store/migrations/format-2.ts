@@ -12,9 +12,13 @@ type AnyDatabase = Kysely<Record<string, Row>>;
 interface HostInFormat1 extends Record<string, unknown> {
   labels: Record<string, string>;
   ahead?: { held?: unknown; stranger: boolean; resync: boolean };
-  desired: { holdings: { namespace: string; assignments: { policy: string }[]; previous?: unknown }[] };
+  desired: {
+    version: number;
+    holds: object[];
+    holdings: { namespace: string; assignments: { policy: string }[]; previous?: unknown }[];
+  };
   report?: {
-    agent: unknown;
+    agent: { catalog?: { version: number }; holds: { resource?: string }[]; problems: { fatal: boolean }[] };
     policies: { namespace: string; policy: string; status: string; resources: { status: string }[] }[];
   };
 }
@@ -54,6 +58,18 @@ const indexes = `
   create index host_labels_by_value on host_labels (key, value, host);
   create index host_policies_by_policy on host_policies (policy, namespace, host)`;
 
+/** In format 1 a host was `paused` as soon as a hold was set. Now an offline one must have reported the catalog with that hold. */
+function stateInFormat2(
+  state: Row[string],
+  server: Row[string],
+  { desired, report }: Pick<HostInFormat1, 'desired' | 'report'>,
+): Row[string] {
+  if (state !== 'paused' || server !== null || !report) return state;
+  const { catalog, holds, problems } = report.agent;
+  if ((catalog?.version ?? 0) >= desired.version || holds.some(({ resource }) => resource === undefined)) return state;
+  return problems.some(({ fatal }) => fatal) ? 'failed' : 'pending';
+}
+
 function rowsOfHost({
   name: host = null,
   state = null,
@@ -65,6 +81,8 @@ function rowsOfHost({
   const { desired, decisions, changedIn, report, seq, issuedAt, ...rest } = JSON.parse(String(record)) as HostInFormat1;
   const { server: _server, epoch, connection, process, since, agentVersion, types, ...identity } = rest;
   const { holdings, ...catalog } = desired;
+  // Format 1 doesn't say which catalog first had a hold. Only the latest is sure to have it.
+  catalog.holds = desired.holds.map((hold) => ({ ...hold, since: desired.version }));
   const ahead = identity.ahead && {
     catalog: identity.ahead.held,
     unknownHost: identity.ahead.stranger,
@@ -78,7 +96,13 @@ function rowsOfHost({
       { host, server, record: json({ server, epoch, connection, process, since, agentVersion, types }) },
     ],
     host_catalogs: [{ host, ...tickets, record: json({ desired: { ...catalog, placements }, decisions, changedIn }) }],
-    host_states: [{ host, state, record: json({ seq, issuedAt, agent: report?.agent }) }],
+    host_states: [
+      {
+        host,
+        state: stateInFormat2(state, server, { desired, report }),
+        record: json({ seq, issuedAt, agent: report?.agent }),
+      },
+    ],
     host_assignments: holdings.map(({ namespace, assignments, previous }) => ({
       host,
       namespace,
