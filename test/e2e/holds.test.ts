@@ -24,7 +24,7 @@ test('an agent that was stopped, paused and edited keeps the edit, however slow 
     expect(await fleet.trueup.text(...words)).toMatch(advice);
   }
   host.write('/motd', 'by hand');
-  const waitsForGate = `#!/bin/sh\nuntil [ -e ${host.pathOf('gate')} ] || [ ! -e ${host.root} ]; do sleep 0.1; done; echo 7\n`;
+  const waitsForGate = `#!/bin/sh\nuntil [ -e ${host.pathOf('gate')} ] || [ ! -e ${host.root} ]; do sleep 0.1; done; echo slow=7\n`;
   host.write('/etc/trueup/facts.d/slow', waitsForGate);
   chmodSync(host.pathOf('/etc/trueup/facts.d/slow'), 0o755);
   const { facts } = await fleet.show('web-1');
@@ -34,7 +34,7 @@ test('an agent that was stopped, paused and edited keeps the edit, however slow 
   expect([host.read('/motd'), (await fleet.show('web-1')).facts]).toEqual(['by hand', facts]);
   expect(await fleet.trueup.text('status')).not.toContain('not yet delivered');
   host.write('/gate', '');
-  await expect.poll(async () => (await fleet.show('web-1')).facts.custom).toEqual({ slow: 7 });
+  await expect.poll(async () => (await fleet.show('web-1')).facts.custom).toEqual({ slow: '7' });
   expect(await fleet.trueup.text('hosts', 'resume', 'web-1', '--mine')).toBe('web-1 has no holds now.\n');
   await expect.poll(() => host.read('/motd')).toBe('declared');
 });

@@ -31,7 +31,7 @@ function describePolicy(report: PolicyReport, width: number): string[] {
 /** A running agent of 0.1.0 gives no id. */
 export function describeHold({ id, resource, until, by, reason }: IdentifiedHold, where: string, now: number): string {
   const left = formatDuration(Math.ceil((until - now) / 1000) * 1000);
-  return `${resource ?? 'The host'} is paused for ${left} by ${by} ${where}${id ? ` (hold ${id})` : ''}${reason ? `: ${reason}` : '.'}`;
+  return `${resource ?? 'The host'} is paused for ${left}${id ? ` (hold ${id})` : ''} by ${by} ${where}${reason ? `: ${reason}` : '.'}`;
 }
 
 export function describeHolds({ holds, serverHolds }: HostStatus, now: number): string[] {

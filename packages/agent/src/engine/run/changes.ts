@@ -43,8 +43,10 @@ async function lookAgain(steps: Step[], context: ProviderContext): Promise<Map<S
 
 /** Changes the machine, in an order that a crash may interrupt anywhere. */
 export class Changes {
-  /** Steps whose change has failed, with no other change succeeding since. Their next try is a mere retry. */
-  #failing = new WeakSet<Step>();
+  /** How many batches have made a deliberate change. */
+  #successes = 0;
+  /** Steps whose last change failed, with that count at the time. */
+  readonly #failedAt = new WeakMap<Step, number>();
 
   constructor(
     private readonly journal: Pick<Journal, 'flush' | 'tryFlush'>,
@@ -126,7 +128,7 @@ export class Changes {
     const attempt = this.intents.begin(this.scheduler.plan, step, difference, cause, notified);
     const replaced = this.inverses.save(step, inverse);
     if (cause !== 'drift') {
-      if (this.#failing.has(step)) this.trials.retrying(step.lane, { notified });
+      if (this.#isMereRetry(step)) this.trials.retrying(step.lane, { notified });
       else this.trials.changing(step.lane, { notified, succeeded: false });
     }
     return { attempt, replaced, ...wanted };
@@ -198,7 +200,7 @@ export class Changes {
     const mayHaveChanged = (change: Change): boolean => {
       const now = afterwards.get(change.step);
       if (successes.has(change)) return true;
-      return isDifference(now) ? now.diff !== change.difference.diff : !this.#failing.has(change.step);
+      return isDifference(now) ? now.diff !== change.difference.diff : !this.#isMereRetry(change.step);
     };
     const notified = deliberate.some(({ receipt }) => receipt !== undefined);
     const succeeded = successes.size > 0;
@@ -208,7 +210,15 @@ export class Changes {
       if (isNews) this.trials.changing(lane, { notified, succeeded });
       else this.trials.retrying(lane, { notified });
     }
-    if (succeeded) this.#failing = new WeakSet();
-    for (const change of deliberate) if (!successes.has(change)) this.#failing.add(change.step);
+    if (succeeded) this.#successes++;
+    for (const change of deliberate) {
+      if (successes.has(change)) this.#failedAt.delete(change.step);
+      else this.#failedAt.set(change.step, this.#successes);
+    }
+  }
+
+  /** A command may read what was changed since it failed, and nobody can see what it does with that. */
+  #isMereRetry(step: Step): boolean {
+    return step.isCommand ? this.#failedAt.get(step) === this.#successes : this.#failedAt.has(step);
   }
 }
