@@ -48,7 +48,7 @@ export function waitUntilSettled(client: Client, rollout: number | undefined, si
         const progress = await client.call('GET /namespaces/:namespace/progress', { query: { rollout }, signal });
         waited = { progress };
         if (progress.settled) break;
-        show(progressLine(progress) + runningInBrief(progress));
+        show(runningInBrief(progress) + progressLine(progress));
       } catch (error) {
         if (signal.aborted) break;
         if (!isTransient(error)) throw error;

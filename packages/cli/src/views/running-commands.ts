@@ -29,12 +29,15 @@ export function runningSection(commands: HostCommand[] = []): Text[] {
   return section('Running commands', commands.some(({ abandoned }) => abandoned) ? [...rows, note] : rows);
 }
 
-/** For the line of progress: the command that has run longest, of those that a host waits for if there are any. */
+/**
+ * The command that has run longest, of those that a host waits for if there are any. It opens the line of progress,
+ * whose end a narrow terminal cuts off.
+ */
 export function runningInBrief({ running = [] }: Progress): string {
   const [first] = running.toSorted(
     (a, b) => Number(a.abandoned) - Number(b.abandoned) || a.since.localeCompare(b.since),
   );
   if (!first) return '';
-  const others = running.length > 1 ? `, and ${running.length - 1} more` : '';
-  return ` [${first.host}: ${first.resource} for ${ageOf(first)}${others}]`;
+  const others = running.length > 1 ? `, +${running.length - 1}` : '';
+  return `[${first.host} ${first.resource} ${ageOf(first)}${others}] `;
 }
