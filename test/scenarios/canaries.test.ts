@@ -197,6 +197,37 @@ test('a failed canary that is relabelled out of the policy is followed by anothe
   expect(fleet.have('app')).toBe('- bad one one');
 });
 
+test('a canary that fails after its step, and before any batch, no longer proves its policy', async () => {
+  const inWeb = (content) => app(content, { when: "host.labels.role == 'web'" });
+  const fleet = await atRevisionOne(
+    Object.fromEntries(['a', 'b', 'c'].map((name) => [name, { labels: { role: 'web' } }])),
+    inWeb('one'),
+  );
+  await fleet.apply(inWeb('two'), { ...allAtOnce, promote: 'manual', on_failure: 'pause' });
+  fleet.host('a').statusOf = () => 'failed';
+  await fleet.host('a').report();
+  await expect.poll(fleet.rollout).toMatchObject({ state: 'paused' });
+
+  await fleet.label('a', { role: 'spare' });
+  await expect.poll(fleet.server.states).toMatchObject({ a: 'converged' });
+  await fleet.steer('resume');
+
+  await expect
+    .poll(fleet.rollout)
+    .toMatchObject({ waits: { for: 'promotion' }, hosts: [{}, { canaryFor: ['app'] }, { step: 0 }] });
+});
+
+test('a host on which the revision does not compile is no canary, and counts against max_failed', async () => {
+  const fleet = await atRevisionOne({ a: { facts: {} }, b: { facts: { port: 1 } }, c: { facts: { port: 1 } } });
+
+  await fleet.apply(app('{{ facts.port }}'), { ...allAtOnce, max_failed: 1 }, 'wait&allow-failures');
+
+  expect(await fleet.rollout()).toMatchObject({
+    state: 'completed',
+    hosts: [{ name: 'b', canaryFor: ['app'] }, { name: 'c' }, { name: 'a', status: 'failed' }],
+  });
+});
+
 test('a host that is relabelled into an unproven policy takes its last proven revision', async () => {
   const site = (motd, content) => ({ motd: policy('c', motd), ...app(content, { when: "host.labels.role == 'web'" }) });
   const fleet = await atRevisionOne(

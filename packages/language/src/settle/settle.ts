@@ -66,7 +66,7 @@ function defer(slots: Slot[]): boolean {
     if (differs(wanted, current) && (fallback === undefined || differs(wanted, fallback ?? undefined))) {
       slot.obstacle = {
         cause: 'rollout',
-        reason: 'It waits for its step in a rollout.',
+        reason: 'It waits for its step. See "trueup rollout status".',
         leaves: wanted ? undefined : true,
       };
       found = true;

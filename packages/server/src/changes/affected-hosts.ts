@@ -58,7 +58,9 @@ async function compare(deps: ProposalDeps, namespace: Namespace, batch: Proposed
 /** `planned` is what the host said that it would do, if it was asked and answered. */
 function changeOf({ slot, proven }: Comparison, planned: Change[] | undefined): PolicyChange | undefined {
   const { policy, wanted, current, error, obstacle, written } = slot;
-  if (error !== undefined) return { policy, kind: 'update', state: 'waiting' };
+  // A policy that doesn't compile changes nothing, so its host can be no canary. It fails in its step, as any other would.
+  if (error !== undefined)
+    return { policy, kind: 'update', state: 'waiting', idle: true, proven: proven === null || undefined };
   const isProven = written ? proven === null : proven !== null && wanted?.index.digest === proven?.digest;
   const moves = written !== undefined || wanted?.index.digest !== current?.index.digest;
   if ((wanted?.index ?? current?.index ?? proven)?.policy.enforce === false) return undefined;

@@ -2,24 +2,14 @@ import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import { quote } from '@trueup/language/site/wording';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { withoutSteps } from '../model/rollout.ts';
 import type { CompileDeps } from '../reconcile/compile-pass.ts';
 import { selectHosts } from '../rollouts/read-choice.ts';
 import type { Revision } from '../store/revisions.ts';
 
-/** For a site with no `rollout:`. The hosts of the limit get the revision at once, and so do the rest when it is promoted. */
-const onlyLimited: RolloutSettings = {
-  canary: { count: 0 },
-  batch: { percent: 100 },
-  maxFailed: { count: 0 },
-  soakMs: 0,
-  stepTimeoutMs: 600_000,
-  onFailure: 'pause',
-  windows: [],
-};
-
 /** Undefined if every host gets the revision at once. */
 export function settingsOf({ summary }: Revision, limit: string | undefined): RolloutSettings | undefined {
-  return summary.rollout ?? (limit === undefined ? undefined : onlyLimited);
+  return summary.rollout ?? (limit === undefined ? undefined : withoutSteps);
 }
 
 /** The hosts of a `--limit`. Each of its parts must match some, since a slip in one would leave those hosts out unseen. */

@@ -63,6 +63,8 @@ export interface RolloutRecord {
   earlier?: { hosts: number; failed: number };
   /** How far the fleet had got with it when a later change began. */
   outcome?: Pick<Progress, 'succeeded' | 'hosts' | 'states' | 'unconverged' | 'kept'>;
+  /** Entries of release 0.1.0 lack this, and get no outcome once another has followed them. */
+  recordsOutcome?: true;
   /** Counts its changes, so that a decision made from an older state is dropped. */
   turn: number;
 }
@@ -103,6 +105,17 @@ export interface Participant extends Omit<RolloutHost, 'canaryFor'> {
   /** It is no longer judged. A catch-up can be open for months, and doesn't answer for its hosts that long. */
   done?: true;
 }
+
+/** For `--limit` on a site with no `rollout:`. The limit's hosts get the revision at once, and the rest on promotion. */
+export const withoutSteps: RolloutSettings = {
+  canary: { count: 0 },
+  batch: { percent: 100 },
+  maxFailed: { count: 0 },
+  soakMs: 0,
+  stepTimeoutMs: 600_000,
+  onFailure: 'pause',
+  windows: [],
+};
 
 export function newParticipant(name: string, rank: number, changes: PolicyChange[]): Participant {
   return { name, rank, step: 0, status: 'waiting', changes, priorFailures: [] };

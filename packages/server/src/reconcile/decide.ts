@@ -123,9 +123,10 @@ async function stagingOf(pass: CompilePass, host: Host, { namespace, target }: M
 function withdrawals(pass: CompilePass, decision: Decision, { namespace, target }: Move): Job[] {
   const { unproven } = pass.namespaces.find(({ name }) => name === namespace) ?? {};
   if (unproven?.withdrawn?.revision !== target) return [];
-  return unproven.withdrawn.policies.map((policy) =>
-    jobFor(decision, namespace, lastProven(unproven, policy, target) ?? 0, [policy]),
-  );
+  return unproven.withdrawn.policies.flatMap((policy) => {
+    const revision = lastProven(unproven, policy, target);
+    return revision === undefined ? [] : jobFor(decision, namespace, revision, [policy]);
+  });
 }
 
 /** Fills in the slots of one namespace on one host, and says which of them wait for a step. */

@@ -13,7 +13,7 @@ import {
 } from '../model/rollout.ts';
 import { type Choice, canGo, chooseSteps, type Step } from './choose-steps.ts';
 import type { Health } from './health.ts';
-import { hasLostAllCanaries, Proofs, sizeOf } from './proof.ts';
+import { hasLostAllCanaries, Proofs, sizeOf, standingProofs } from './proof.ts';
 import { nextOpening } from './windows.ts';
 
 /** How long a host may be away, as when the change restarts its agent, before that is a failure. */
@@ -191,7 +191,9 @@ export interface Advance {
 export function advance(situation: Situation): Advance {
   const { rollout, settings, pool } = situation;
   const participants = situation.participants.map((participant) => judged(participant, situation));
-  const proofs = new Proofs(participants, settings, rollout.proven, pool);
+  // What a catch-up proves is the namespace's at once, and new hosts may have taken it.
+  const proven = rollout.beside?.kind === 'catch-up' ? rollout.proven : standingProofs(participants, rollout.proven);
+  const proofs = new Proofs(participants, settings, proven, pool);
   const nextAction = (): Next => {
     if (rollout.state === 'paused') return { action: 'wait', for: 'resume' };
     const reason = failureOf(participants, situation);

@@ -3,7 +3,7 @@
 // is unproven. It is a record of its own, so that the ended rollout stays as it was. The next apply or rollback discards
 // it, and finds its hosts again.
 
-import { hasGone, isOpen, lastProven, type RolloutRecord } from '../model/rollout.ts';
+import { hasGone, isOpen, lastProven, type RolloutRecord, withoutSteps } from '../model/rollout.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import { openCatchUp } from './catch-up-record.ts';
 import type { Course, Turn } from './course.ts';
@@ -33,8 +33,8 @@ export async function startCatchUps(
     if (!(await lacksCatchUp(store, name))) continue;
     await store.write(async (tx) => {
       const entry = await lacksCatchUp(tx, name);
-      const settings = entry && (entry.settings ?? (await tx.revisions.get(name, entry.revision)).summary.rollout);
-      if (!entry || !settings) return;
+      if (!entry) return;
+      const settings = (await tx.revisions.get(name, entry.revision)).summary.rollout ?? withoutSteps;
       const ended = await tx.rollouts.beside(name, 'catch-up');
       if (!ended) return void (await openCatchUp(tx, entry, settings, await tx.rollouts.participants(entry.id)));
       await tx.rollouts.save({ ...ended, state: 'running', endedAt: undefined, stepStartedAt: tx.now });

@@ -136,7 +136,7 @@ async function drive(deps: RolloutDeps, course: Course, rollout: OpenRecord): Pr
   const { next, proofs } = result;
   const isIdle =
     next.action === 'wait' &&
-    proofs.provenKeys.length === (rollout.proven?.length ?? 0) &&
+    isDeepStrictEqual(new Set(proofs.provenKeys), new Set(rollout.proven)) &&
     Object.entries(whileWaiting(rollout, next)).every(
       ([key, value]) => JSON.stringify(value) === JSON.stringify(rollout[key as keyof RolloutRecord]),
     );

@@ -11,7 +11,14 @@ import { type HostQuery, statesBut } from '../store/hosts/hosts.ts';
 import type { Reads, Tx } from '../store/store.ts';
 
 /** A change that others follow before it has settled is read from the hosts too, but only this far back. */
-export const liveEntries = 4;
+const liveEntries = 4;
+
+/** Whether the hosts still tell of this change. `later` are the entries that follow it in the history, oldest first. */
+export function isLive({ outcome, recordsOutcome, kind }: RolloutRecord, later: RolloutRecord[]): boolean {
+  const [next, ...others] = later;
+  const isLatest = !next || (others.length === 0 && kind === 'apply' && next.kind === 'rollback');
+  return !outcome && (recordsOutcome === true || isLatest);
+}
 
 /** Without an id, all hosts of the namespace. */
 export const affectedBy = (namespace: string, id?: number): HostQuery => ({
@@ -27,7 +34,7 @@ export async function readUnconverged(store: Reads<'hosts'>, namespace: string, 
   return hosts.map((host) => statusOf(limitedTo(host, [namespace]))).filter(({ state }) => state !== 'converged');
 }
 
-/** What a rollback could not undo. `later` are the entries that follow it in the history, oldest first. */
+/** What a rollback could not undo. */
 export async function readKept(
   store: Reads<'operations'>,
   { namespace, kind, state, startedAt }: RolloutRecord,
@@ -49,8 +56,9 @@ export async function recordOutcomes(
   const history = await tx.rollouts.list(namespace, liveEntries);
   const catchUp = await tx.rollouts.beside(namespace, 'catch-up');
   for (const [index, entry] of history.entries()) {
+    const later = history.slice(0, index).reverse();
     // Whoever waits for an apply that is being rolled back waits for the rollback too.
-    if (entry.outcome || (index === 0 && beginning === 'rollback' && entry.kind === 'apply')) continue;
+    if (!isLive(entry, later) || (index === 0 && beginning === 'rollback' && entry.kind === 'apply')) continue;
     const states = await tx.hosts.countByState(affectedBy(namespace, entry.id));
     // Someone may still be waiting for hosts that are at work.
     if (states.converging && index < liveEntries - 1) continue;
@@ -58,7 +66,7 @@ export async function recordOutcomes(
     const hasFailed = unconverged.some(({ state }) => state === 'failed') || (index === 0 && catchUp?.hasFailed);
     const failedFirst = unconverged.toSorted((a, b) => Number(b.state === 'failed') - Number(a.state === 'failed'));
     const shown = new Set(failedFirst.slice(0, limits.recordedHosts));
-    const kept = await readKept(tx, entry, history.slice(0, index).reverse());
+    const kept = await readKept(tx, entry, later);
     const outcome = {
       succeeded: entry.state === 'completed' && !hasFailed,
       hosts: sumOf(states),

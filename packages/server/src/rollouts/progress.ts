@@ -8,7 +8,7 @@ import { reconnectGraceMs } from './advance.ts';
 import { lacksCatchUp } from './catch-up.ts';
 import { commandsInProgress } from './commands-in-progress.ts';
 import { countHosts, listOpenRollouts, waitOf } from './describe.ts';
-import { affectedBy, liveEntries, readKept, readUnconverged, sumOf } from './outcome.ts';
+import { affectedBy, isLive, readKept, readUnconverged, sumOf } from './outcome.ts';
 
 export interface ProgressDeps {
   store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations' | 'blocked'>;
@@ -62,8 +62,8 @@ export async function progressOf(
     waits: await waitOf(store, rollout),
   };
   if (rollout?.outcome) return { settled: true, ...rollout.outcome, rollout: entry };
-  const later = rollout ? await rollouts.after(rollout, liveEntries) : [];
-  if (rollout && later.length === liveEntries) {
+  const later = rollout ? await rollouts.after(rollout, 2) : [];
+  if (rollout && !isLive(rollout, later)) {
     // Release 0.1.0 recorded no outcomes, so only the steps tell what happened.
     const kept = await readKept(store, rollout, later);
     const succeeded = rollout.state === 'completed' && !participants.failed;

@@ -87,6 +87,21 @@ export class Proofs {
   }
 }
 
+/**
+ * Those of these proofs that still stand. One is lost if its canary fails or loses the change before any other host has
+ * taken it, as can happen during a wait for a window or a promotion.
+ */
+export function standingProofs(participants: Participant[], proven: string[] = []): string[] {
+  const [doubted, spread] = [new Set<string>(), new Set<string>()];
+  for (const { status, changes } of participants) {
+    for (const change of changes) {
+      if (change.canary && (status === 'failed' || !hasGone(change))) doubted.add(proofKey(change));
+      if (!change.canary && !change.proven && hasGone(change)) spread.add(proofKey(change));
+    }
+  }
+  return proven.filter((key) => spread.has(key) || !doubted.has(key));
+}
+
 /** Whether some change has had canaries, and all of them have failed. No `max_failed` covers that. */
 export function hasLostAllCanaries(participants: Participant[]): boolean {
   const canaries = new Map<string, Participant[]>();

@@ -52,6 +52,7 @@ export async function beginChange(
     step: 0,
     passed: true,
     stepStartedAt: tx.now,
+    recordsOutcome: true,
     turn: 0,
   };
 }

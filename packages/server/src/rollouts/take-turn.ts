@@ -93,7 +93,7 @@ async function stopJudging({ tx, rollout, participants }: Turn): Promise<void> {
 
 export async function takeTurn(course: Course, turn: Turn, next: Next, choice: Choice): Promise<void> {
   const { tx, rollout, proofs } = turn;
-  const isProvenAnew = proofs.provenKeys.length > (rollout.proven?.length ?? 0);
+  const isProvenAnew = proofs.provenKeys.some((key) => !rollout.proven?.includes(key));
   rollout.proven = proofs.provenKeys;
   if (isProvenAnew) await course.onProven?.(turn);
   switch (next.action) {
