@@ -9,7 +9,7 @@ import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { durationPattern, parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
-import { pageOf, pageSize, pageStart } from '../common/page.ts';
+import { pageStart, readPage } from '../common/page.ts';
 import type { Scope } from '../model/reach.ts';
 import type { EventFilter } from '../store/events.ts';
 import type { Hints, Reads } from '../store/store.ts';
@@ -23,8 +23,8 @@ export async function listEvents(
   query: QueryOf<'GET /event-log'>,
   scope: Scope,
 ): Promise<ReplyOf<'GET /event-log'>> {
-  const found = await store.eventLog.before(query, scope, pageStart(query), pageSize(query) + 1);
-  const { rows, nextCursor } = pageOf(found, query, ({ id }) => id);
+  const read = (limit: number) => store.eventLog.before(query, scope, pageStart(query), limit);
+  const { rows, nextCursor } = await readPage(query, read, ({ id }) => id);
   return { events: rows, nextCursor };
 }
 
@@ -63,8 +63,8 @@ export async function listOperations(
   query: QueryOf<'GET /operations'>,
   scope: Scope,
 ): Promise<ReplyOf<'GET /operations'>> {
-  const found = await store.operations.list(query, scope, pageStart(query), pageSize(query) + 1);
-  const { rows, nextCursor } = pageOf(found, query, ({ position }) => position);
+  const read = (limit: number) => store.operations.list(query, scope, pageStart(query), limit);
+  const { rows, nextCursor } = await readPage(query, read, ({ position }) => position);
   return { operations: rows.map(({ operation }) => operation), nextCursor };
 }
 
@@ -76,8 +76,8 @@ export async function listBlocked(
   const { host, namespace, policy } = query;
   const [afterNamespace = '', afterPolicy = '', afterHost = ''] = query.cursor?.split('/') ?? [];
   const after = { namespace: afterNamespace, policy: afterPolicy, host: afterHost };
-  const found = await store.blocked.list({ host, namespace, policy }, scope, after, pageSize(query) + 1);
-  const { rows, nextCursor } = pageOf(found, query, (row) => `${row.namespace}/${row.policy}/${row.host}`);
+  const read = (limit: number) => store.blocked.list({ host, namespace, policy }, scope, after, limit);
+  const { rows, nextCursor } = await readPage(query, read, (row) => `${row.namespace}/${row.policy}/${row.host}`);
   return { blocked: rows, nextCursor };
 }
 
@@ -101,7 +101,7 @@ export async function listAudit(
 ): Promise<ReplyOf<'GET /audit'>> {
   const start = pageStart(filter);
   const times = { since: timeIn(filter.since, now), until: timeIn(filter.until, now) };
-  const found = await store.audit.before({ ...filter, ...times }, scope, start, pageSize(filter) + 1);
-  const { rows, nextCursor } = pageOf(found, filter, ({ id }) => id);
+  const read = (limit: number) => store.audit.before({ ...filter, ...times }, scope, start, limit);
+  const { rows, nextCursor } = await readPage(filter, read, ({ id }) => id);
   return { entries: rows, nextCursor };
 }

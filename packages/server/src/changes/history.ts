@@ -2,7 +2,7 @@ import type { Rollout } from '@trueup/shared/api/rollouts';
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import { limits } from '@trueup/shared/limits';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
-import { numberIn, type PageRequest, pageOf, pageSize } from '../common/page.ts';
+import { numberIn, type PageRequest, readPage } from '../common/page.ts';
 import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
 import { describeRollout } from '../rollouts/describe.ts';
 import type { Revision } from '../store/revisions.ts';
@@ -17,8 +17,8 @@ export async function listHistory(
   page: PageRequest,
 ): Promise<ReplyOf<'GET /namespaces/:namespace/revisions'>> {
   const { revision } = await store.namespaces.get(namespace);
-  const found = await store.rollouts.list(namespace, pageSize(page) + 1, numberIn(page.cursor));
-  const { rows, nextCursor } = pageOf(found, page, ({ id }) => id);
+  const read = (limit: number) => store.rollouts.list(namespace, limit, numberIn(page.cursor));
+  const { rows, nextCursor } = await readPage(page, read, ({ id }) => id);
   return { current: revision, history: rows.map(historyEntryOf), nextCursor };
 }
 

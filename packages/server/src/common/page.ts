@@ -21,6 +21,15 @@ export function pageOf<Row>(
   };
 }
 
+/** `read` gives as many rows as it is asked for, from the page's start on. */
+export async function readPage<Row>(
+  request: PageRequest,
+  read: (limit: number) => Promise<Row[]>,
+  cursorOf: (row: Row) => string | number,
+): Promise<{ rows: Row[]; nextCursor?: string }> {
+  return pageOf(await read(pageSize(request) + 1), request, cursorOf);
+}
+
 /** For a list that is read newest first: the id below which the page starts. */
 export const pageStart = ({ cursor }: PageRequest): number => numberIn(cursor) ?? Number.MAX_SAFE_INTEGER;
 

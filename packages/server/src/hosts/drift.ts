@@ -1,7 +1,7 @@
 import type { DriftEntry } from '@trueup/shared/api/activity';
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
 import { listOperations } from '../activity/activity.ts';
-import { pageOf, pageSize } from '../common/page.ts';
+import { readPage } from '../common/page.ts';
 import type { Host } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
 import type { Scope } from '../model/reach.ts';
@@ -29,8 +29,8 @@ export async function listDrift(
 ): Promise<ReplyOf<'GET /drift'>> {
   const { host, namespace, cursor } = query;
   const drifted = { drifted: true, namespaces: scope, names: host === undefined ? undefined : [host] } as const;
-  const found = await store.hosts.list({ ...drifted, after: cursor }, pageSize(query) + 1);
-  const { rows, nextCursor } = pageOf(found, query, ({ name }) => name);
+  const read = (limit: number) => store.hosts.list({ ...drifted, after: cursor }, limit);
+  const { rows, nextCursor } = await readPage(query, read, ({ name }) => name);
   const repairs = { host, namespace, cause: 'drift', outcome: 'succeeded', limit: latestRepairs } as const;
   return {
     drift: rows.flatMap((row) => driftOf(limitedTo(row, namespace === undefined ? scope : [namespace]))),
