@@ -1,4 +1,8 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
+import pLimit from 'p-limit';
+import { inputsCourse } from './inputs/inputs-course.ts';
+import { inputStager } from './inputs/stage-inputs.ts';
+import { FleetDebounce } from './reconcile/debounce.ts';
 import { type ReconcileDeps, reconcileBatch } from './reconcile/reconcile.ts';
 import { wakeExpiredHolds, wakeWaiting } from './reconcile/wake.ts';
 import { pruneNowAndThen, type RetentionDeps } from './retention/prune.ts';
@@ -12,31 +16,21 @@ import type { Hints, StoreOf } from './store/store.ts';
 type BackgroundDeps = ReconcileDeps &
   RolloutDeps &
   RetentionDeps & {
-    store: StoreOf<ChangeRepositories | 'blocked' | 'revisions' | 'settings'> & Hints & { leads(): boolean };
+    store: StoreOf<ChangeRepositories | 'blocked' | 'settings'> & Hints & { leads(): boolean };
   };
 
 /** Hints can be lost, so every task also looks at the store this often. */
 const pollMs = 1000;
-/** Readers of `fleet()` are recompiled once it has been quiet this long, or has kept changing for the longer time. */
-const fleetQuietMs = 250;
-const fleetLongestWaitMs = 5000;
 
 /** Does a piece of work, and says how soon it wants to run again without a hint. */
 type Task = () => Promise<number | undefined>;
 
 function debouncedFleetReaders(store: StoreOf<'dirty'>, clock: Clock): Task {
-  let pending: { ticket: number; first: number; last: number } | undefined;
+  const debounce = new FleetDebounce();
   return async () => {
     const ticket = await store.dirty.unreadFleetChange();
-    const now = clock.elapsed();
-    if (ticket === undefined) {
-      pending = undefined;
-      return undefined;
-    }
-    if (ticket !== pending?.ticket) pending = { ticket, first: pending?.first ?? now, last: now };
-    const wait = Math.min(pending.last + fleetQuietMs, pending.first + fleetLongestWaitMs) - now;
-    if (wait > 0) return wait;
-    pending = undefined;
+    const wait = debounce.waitFor(ticket, clock.elapsed());
+    if (ticket === undefined || wait !== 0) return wait;
     await store.write((tx) => tx.dirty.markFleetReaders(ticket));
     return undefined;
   };
@@ -45,18 +39,18 @@ function debouncedFleetReaders(store: StoreOf<'dirty'>, clock: Clock): Task {
 /** Starts the work that no request asks for, which only the leading server does. The returned function stops it. */
 export function startBackground(deps: BackgroundDeps): () => Promise<void> {
   const { store, clock, log, signal } = deps;
-  const courses = { revision: revisionCourse(deps), 'catch-up': catchUpCourse(deps) };
+  const courses = { revision: revisionCourse(deps), 'catch-up': catchUpCourse(deps), inputs: inputsCourse(deps) };
+  const stageInputs = inputStager(deps);
+  // A change to the views of the fleet would drop the decisions that the reconciler is making.
+  const inTurn = pLimit(1);
   // The rest after each run keeps a stream of hints from making a task run back to back.
   const tasks: [name: string, restMs: number, task: Task][] = [
-    ['reconcile', 0, async () => ((await reconcileBatch(deps)) ? 0 : undefined)],
+    ['reconcile', 0, async () => ((await inTurn(reconcileBatch, deps)) ? 0 : undefined)],
+    ['inputs', 50, () => inTurn(stageInputs)],
     ['fleet-readers', 25, debouncedFleetReaders(store, clock)],
     ['conditions', 50, () => wakeWaiting(deps).then(() => undefined)],
     ['holds', 250, () => wakeExpiredHolds(deps).then(() => undefined)],
-    [
-      'rollouts',
-      50,
-      rolloutDriver(deps, ({ beside }) => courses[beside?.kind === 'catch-up' ? 'catch-up' : 'revision']),
-    ],
+    ['rollouts', 50, rolloutDriver(deps, ({ beside }) => courses[beside?.kind ?? 'revision'])],
     ['catch-ups', 250, () => startCatchUps(store).then(() => undefined)],
     ['retention', 1000, pruneNowAndThen(deps)],
   ];

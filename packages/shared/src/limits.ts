@@ -81,6 +81,17 @@ export const limits = {
   /** Bytes of results that the compiler remembers. */
   compileMemoBytes: 64 * MB,
 
+  // Staged inputs
+
+  /** Renders of a policy that are spent on finding which hosts, labels and facts made it fail. */
+  causeRenders: 256,
+  /** Those renders times the hosts of the namespace, so a large fleet gets fewer. */
+  causeHostsRendered: 500_000,
+  /** Hosts that are named as the cause of a failure, and labels and facts named for each. The rest are counted. */
+  namedCauses: 5,
+  /** Failures of one policy that are kept back and cured apart. The next one merges them. */
+  inputFailures: 16,
+
   // Protocol
 
   /** Bytes in one message from an agent. */

@@ -8,12 +8,30 @@ import type { RolloutSettings } from '../site/rollout-settings.ts';
 import type { Place, SiteProblem, SourceFile } from '../site/site-files.ts';
 
 /** A host as templates and targets see it. */
-export interface FleetHost {
+export interface ViewedHost {
   name: string;
   labels: Record<string, string>;
   facts: JsonObject;
+}
+
+export interface FleetHost extends ViewedHost {
   /** The namespaces that it was given to. It is in no other's targets or `fleet()`. */
   namespaces: string[];
+}
+
+/** What a layer says of one host. Null says that it is not there. */
+export type LayerEntry = [name: string, host: ViewedHost | null];
+
+/** A fleet for `fleet()` to read, as the names of layers. Of each host, the first layer that has an entry decides. */
+export type View = string[];
+
+/** The hosts as they are now. It can only be a view's last layer. */
+export const liveLayer = 'live';
+
+/** What the policies of one request read. Where it names no view, they read the live hosts. */
+export interface Views {
+  others?: View;
+  byPolicy: Map<string, View>;
 }
 
 export interface WaitsFor {
@@ -42,6 +60,22 @@ export interface CompileRequest {
   secrets: Record<string, string | null>;
   /** Compile only these policies. */
   only?: string[];
+  /** The host's own labels and facts are live in any case. */
+  views?: Views;
+}
+
+export interface CausesRequest extends CompileRequest {
+  policy: string;
+  good: View;
+  bad: View;
+}
+
+/** A host that differs between two views, in a way that matters to a policy. */
+export interface Cause {
+  host: string;
+  change: 'joined' | 'left' | 'changed';
+  /** Such as `facts.network.ipv4`. Empty if none matters on its own, or if finding them would take too long. */
+  paths: string[];
 }
 
 /** What a policy needs of its host and of other policies. */
@@ -81,6 +115,12 @@ export type CompiledPolicy<Body = RenderedBody> = { policy: string; reads: Reads
     }
 );
 
+/** Equal for results that give a host the same. */
+export function outcomeOf(compiled: CompiledPolicy | undefined): string {
+  if (compiled?.outcome === 'error') return `error ${compiled.message}`;
+  return compiled?.outcome === 'rendered' ? [compiled.rendered.digest, ...compiled.unmet].join(' ') : 'absent';
+}
+
 export interface CompiledOutput {
   name: string;
   waitsFor: WaitsFor[];
@@ -108,6 +148,8 @@ export interface Compiler {
   load(site: string, namespace: string, files: SourceFile[], level?: number): Promise<LoadResult>;
   unload(site: string): Promise<void>;
   updateFleet(changed: FleetHost[], removed: string[]): Promise<void>;
+  /** `unset` takes entries out. A layer with no entry is the same as none. */
+  updateLayer(layer: string, changed: LayerEntry[], unset: string[]): Promise<void>;
   /** One list per request, in policy name order. A failure is an `error` outcome and disturbs no other request. */
   compile(requests: CompileRequest[]): Promise<CompiledPolicy[][]>;
   /** The names that a `WaitsFor.hosts` matches, in order. */
@@ -116,6 +158,8 @@ export interface Compiler {
   written(site: string, policy: string): Promise<Resource[]>;
   outputs(site: string): Promise<CompiledOutput[]>;
   explain(request: CompileRequest): Promise<Explanation>;
+  /** Why the policy renders differently in the two views. */
+  causes(request: CausesRequest): Promise<Cause[]>;
   /** How many policies were rendered, and how many were answered from memory. A worker that is replaced starts at 0. */
   counts(): Promise<{ rendered: number; reused: number }>;
   close(): Promise<void>;

@@ -7,6 +7,7 @@ import { writtenResources } from '../render/written-resources.ts';
 import type { Site } from '../site/site.ts';
 import type { SiteProblem } from '../site/site-files.ts';
 import { quote } from '../site/wording.ts';
+import { findCauses } from './causes.ts';
 import type { Compiler } from './compiler.ts';
 import { explain } from './explain.ts';
 import { Fleet } from './fleet.ts';
@@ -61,6 +62,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
     },
     unload: async (key) => unload(key),
     updateFleet: async (changed, removed) => fleet.update(changed, removed),
+    updateLayer: async (layer, changed, unset) => fleet.updateLayer(layer, changed, unset),
     compile: async (requests) => requests.map((request) => loaded(request.site).compile(request)),
     select: async (key, hosts) =>
       loaded(key)
@@ -69,6 +71,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
     written: async (key, policy) => writtenResources(loaded(key).site, policy),
     outputs: async (key) => loaded(key).outputs(),
     explain: async (request) => explain(loaded(request.site), request),
+    causes: async (request) => findCauses(loaded(request.site), fleet, request),
     counts: async () => ({ ...counts }),
     async close() {
       for (const key of sites.keys()) unload(key);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@trueup/shared/errors';
 import { groupByEach } from '@trueup/shared/group-by';
 import { compareText, type JsonObject } from '@trueup/shared/json';
@@ -7,17 +8,62 @@ import type { Inventory, InventoryHost } from '../inventory/inventory.ts';
 import { parseTarget } from '../inventory/targets.ts';
 import type { Target } from '../site/site.ts';
 import type { Question, ScopeAnswer } from '../templates/scope.ts';
-import type { FleetHost } from './compiler.ts';
+import { type FleetHost, type LayerEntry, liveLayer, type View, type ViewedHost } from './compiler.ts';
 
+/** The hosts as they are now, and the layers from which other views of them are made. */
 export class Fleet {
   readonly hosts = new Map<string, FleetHost>();
-  /** Grows with every change. */
+  private readonly layers = new Map<string, Map<string, ViewedHost | null>>();
+  /** Each grows with every change, to the hosts and to the layers. */
   version = 0;
+  layersVersion = 0;
 
   update(changed: FleetHost[], removed: string[]): void {
-    for (const host of changed) this.hosts.set(host.name, host);
+    for (const host of changed) {
+      const equal = this.layers.size > 0 && this.withSameFacts(host);
+      this.hosts.set(host.name, equal ? { ...host, facts: equal.facts } : host);
+    }
     for (const name of removed) this.hosts.delete(name);
     if (changed.length + removed.length > 0) this.version++;
+  }
+
+  updateLayer(name: string, changed: LayerEntry[], unset: string[]): void {
+    const layer = this.layers.get(name) ?? new Map<string, ViewedHost | null>();
+    for (const [host, entry] of changed) layer.set(host, entry && this.shared(entry));
+    for (const host of unset) layer.delete(host);
+    if (layer.size > 0) this.layers.set(name, layer);
+    else this.layers.delete(name);
+    this.layersVersion++;
+  }
+
+  /** The hosts that a namespace has in a view, by name. */
+  hostsIn(view: View, namespace: string): Map<string, ViewedHost> {
+    const hosts = new Map<string, ViewedHost>();
+    for (const layer of view.toReversed()) {
+      if (layer === liveLayer) {
+        for (const host of this.hosts.values()) if (host.namespaces.includes(namespace)) hosts.set(host.name, host);
+      }
+      for (const [name, entry] of this.layers.get(layer) ?? []) {
+        if (entry) hosts.set(name, entry);
+        else hosts.delete(name);
+      }
+    }
+    return hosts;
+  }
+
+  /** Facts are most of the compiler's memory, so a host that is equal in several places is one object. */
+  private shared(host: ViewedHost): ViewedHost {
+    const other = this.withSameFacts(host);
+    if (!other) return host;
+    return isDeepStrictEqual(other.labels, host.labels) ? other : { ...host, facts: other.facts };
+  }
+
+  private withSameFacts({ name, facts }: ViewedHost): ViewedHost | undefined {
+    for (const hosts of [this.hosts, ...this.layers.values()]) {
+      const other = hosts.get(name);
+      if (other && isDeepStrictEqual(other.facts, facts)) return other;
+    }
+    return undefined;
   }
 }
 
@@ -28,19 +74,23 @@ export interface Member extends InventoryHost {
 }
 
 interface Snapshot {
+  /** That of the live hosts when it was made. */
   version: number;
   all: Member[];
   /** By host name and by group. */
   byTerm: Map<string, Member[]>;
-  views: LRUCache<string, ScopeAnswer>;
+  answers: LRUCache<string, ScopeAnswer>;
 }
 
 const byName = (a: Member, b: Member): number => compareText(a.name, b.name);
+const liveView: View = [liveLayer];
 
 /** The fleet as one site sees it: only the hosts of its namespace, with the groups and data that it gives them. */
 export class SiteFleet {
-  private readonly members = new WeakMap<FleetHost, Member>();
-  private snapshot: Snapshot | undefined;
+  private readonly members = new WeakMap<ViewedHost, Member>();
+  /** By view. */
+  private readonly snapshots = new Map<string, Snapshot>();
+  private layersVersion = 0;
 
   constructor(
     private readonly fleet: Fleet,
@@ -50,7 +100,37 @@ export class SiteFleet {
   ) {}
 
   memberOf(host: FleetHost): Member | undefined {
-    if (!host.namespaces.includes(this.namespace)) return undefined;
+    return host.namespaces.includes(this.namespace) ? this.resolved(host) : undefined;
+  }
+
+  /** In name order. */
+  select(target: Target, view = liveView): Member[] {
+    const { all, byTerm } = this.snapshotOf(view);
+    const isPlain = (term: string): boolean => this.groups.has(term) || (term !== 'all' && /^[\w.-]+$/.test(term));
+    // Each host may ask for a target of its own, such as its peer, which must not cost a pass over the fleet.
+    const narrowing = target.any.length > 0 ? target.any : target.all.slice(0, 1);
+    const candidates = narrowing.every(isPlain)
+      ? [...new Set(narrowing.flatMap((term) => byTerm.get(term.toLowerCase()) ?? []))].sort(byName)
+      : all;
+    return candidates.filter((member) => this.inventory.matches(target, member));
+  }
+
+  /** One answer serves every host that asks, until the view changes. */
+  answer({ key, target, view: narrow }: Question & { kind: 'fleet' }, view = liveView): ScopeAnswer {
+    const { answers } = this.snapshotOf(view);
+    let answer = answers.get(key);
+    if (answer === undefined) {
+      try {
+        answer = narrow(this.select(parseTarget(target), view).map(({ shown }) => shown));
+      } catch (error) {
+        answer = { failure: { kind: 'error', message: 'fleet() needs a target.', detail: messageOf(error) } };
+      }
+      answers.set(key, answer);
+    }
+    return answer;
+  }
+
+  private resolved(host: ViewedHost): Member {
     let member = this.members.get(host);
     if (member === undefined) {
       const resolved = this.inventory.resolve(host);
@@ -62,38 +142,19 @@ export class SiteFleet {
     return member;
   }
 
-  /** In name order. */
-  select(target: Target): Member[] {
-    const { all, byTerm } = this.current();
-    const isPlain = (term: string): boolean => this.groups.has(term) || (term !== 'all' && /^[\w.-]+$/.test(term));
-    // Each host may ask for a target of its own, such as its peer, which must not cost a pass over the fleet.
-    const narrowing = target.any.length > 0 ? target.any : target.all.slice(0, 1);
-    const candidates = narrowing.every(isPlain)
-      ? [...new Set(narrowing.flatMap((term) => byTerm.get(term.toLowerCase()) ?? []))].sort(byName)
-      : all;
-    return candidates.filter((member) => this.inventory.matches(target, member));
-  }
-
-  /** One answer serves every host that asks, until the fleet changes. */
-  answer({ key, target, view }: Question & { kind: 'fleet' }): ScopeAnswer {
-    const { views } = this.current();
-    let answer = views.get(key);
-    if (answer === undefined) {
-      try {
-        answer = view(this.select(parseTarget(target)).map(({ shown }) => shown));
-      } catch (error) {
-        answer = { failure: { kind: 'error', message: 'fleet() needs a target.', detail: messageOf(error) } };
-      }
-      views.set(key, answer);
+  private snapshotOf(view: View): Snapshot {
+    const { version, layersVersion } = this.fleet;
+    if (layersVersion !== this.layersVersion) {
+      for (const key of this.snapshots.keys()) if (key !== liveLayer) this.snapshots.delete(key);
+      this.layersVersion = layersVersion;
     }
-    return answer;
-  }
-
-  private current(): Snapshot {
-    if (this.snapshot?.version === this.fleet.version) return this.snapshot;
-    const all = [...this.fleet.hosts.values()].flatMap((host) => this.memberOf(host) ?? []).sort(byName);
+    const key = view === liveView ? liveLayer : view.join(' ');
+    const known = this.snapshots.get(key);
+    if (known && (known.version === version || !view.includes(liveLayer))) return known;
+    const all = [...this.fleet.hostsIn(view, this.namespace).values()].map((host) => this.resolved(host)).sort(byName);
     const byTerm = groupByEach(all, ({ name, groups }) => [name, ...groups].map((term) => term.toLowerCase()));
-    this.snapshot = { version: this.fleet.version, all, byTerm, views: new LRUCache({ max: limits.fleetViews }) };
-    return this.snapshot;
+    const snapshot = { version, all, byTerm, answers: new LRUCache<string, ScopeAnswer>({ max: limits.fleetViews }) };
+    this.snapshots.set(key, snapshot);
+    return snapshot;
   }
 }

@@ -3,16 +3,16 @@ import type { Read } from '../render/memo.ts';
 import { partOf, type TracedAnswer, type TracedScope } from '../render/traced.ts';
 import { quote } from '../site/wording.ts';
 import type { Question } from '../templates/scope.ts';
-import type { CompileRequest, Reads } from './compiler.ts';
+import type { CompileRequest, Reads, View } from './compiler.ts';
 import type { Member, SiteFleet } from './fleet.ts';
 
 /** What every template of one host sees. */
-export function hostScope(member: Member, request: CompileRequest, fleet: SiteFleet): TracedScope {
+export function hostScope(member: Member, request: CompileRequest, fleet: SiteFleet, view?: View): TracedScope {
   const { name, labels, groups, facts, data } = member;
   const names = { host: { name, labels, groups }, facts, data };
   return {
     ask(question: Question): TracedAnswer {
-      if (question.kind === 'fleet') return fleet.answer(question);
+      if (question.kind === 'fleet') return fleet.answer(question, view);
       if (question.kind === 'secret') return secretAnswer(request.secrets, question.name);
       if (question.name === 'store') return storeAnswer(request.store, question.path);
       return partOf({ value: names }, [question.name, ...question.path]);

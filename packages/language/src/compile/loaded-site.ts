@@ -119,10 +119,11 @@ export class LoadedSite {
     const [conflict] = member.conflicts;
     const refusal = conflict ? formatSiteProblem(conflict) : runaways.verdict(work.site, work.name, work.host);
     if (refusal !== undefined) return { result: failed(policy, refusal) };
+    const view = request.views?.byPolicy.get(policy.name) ?? request.views?.others;
     const before = counts.rendered;
     onWork(work);
     try {
-      const draft = memo.recall(policy, hostScope(member, request, this.fleet), (recorder) => {
+      const draft = memo.recall(policy, hostScope(member, request, this.fleet, view), (recorder) => {
         counts.rendered++;
         return draftPolicy(this, memo, policy, recorder);
       });

@@ -90,6 +90,7 @@ export function settleCatalog<Part extends CatalogPart>(
       slots,
       earlier,
       rollsBackTo: rollsBack && target < (from?.target ?? 0) ? target : withdrawsTo,
+      undo: from?.undo,
       forgetsReverts: earlier !== undefined && forgetsReverts(slots),
     });
     return { part, slots, manifest };

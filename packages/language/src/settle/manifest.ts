@@ -19,6 +19,8 @@ export interface ManifestInputs {
   earlier?: PolicyIndex;
   /** The revision that a rollback returns to, if that is why the host moves. */
   rollsBackTo?: number;
+  /** Keys to revert, whatever `on_remove` says, unless they are still wanted. */
+  undo?: string[];
   /** The host has carried out the reverts that `earlier` lists. */
   forgetsReverts?: boolean;
 }
@@ -33,7 +35,7 @@ function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declara
   return wish;
 }
 
-function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: ManifestInputs): Manifest {
+function manifestAfter({ slots, earlier, rollsBackTo, undo, forgetsReverts }: ManifestInputs): Manifest {
   const last = earlier?.policy.manifest ?? empty;
   const before = wishOf(declarationsIn(slots.map(({ current }) => current)), last);
   const enforced = declarationsIn(slots.map(chosen));
@@ -54,7 +56,7 @@ function manifestAfter({ slots, earlier, rollsBackTo, forgetsReverts }: Manifest
     waiting: [...wish].flatMap(([key, it]) => (enforced.has(key) && enforced.get(key)?.revert === it.revert ? [] : it)),
     unrendered,
     dropped: [...enforced.keys()].filter((key) => !wish.has(key)),
-    ...revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo }),
+    ...revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo, undo }),
   };
 }
 
@@ -66,10 +68,10 @@ function bodyOf(namespace: string, manifest: Manifest): RenderedBody | undefined
   return { digest: sha256(body), body, sensitive: true, blobs: [] };
 }
 
-function mayNeedManifest({ slots, earlier, rollsBackTo }: ManifestInputs): boolean {
+function mayNeedManifest({ slots, earlier, rollsBackTo, undo }: ManifestInputs): boolean {
   const mayRevert = ({ current, wanted }: Slot): boolean =>
     differs(current, wanted) && current?.index.policy.resources.some(({ revert }) => revert) === true;
-  return earlier !== undefined || rollsBackTo !== undefined || slots.some((slot) => isStuck(slot) || mayRevert(slot));
+  return (earlier ?? rollsBackTo ?? undo) !== undefined || slots.some((slot) => isStuck(slot) || mayRevert(slot));
 }
 
 /** Works out the manifests of one pass. Most hosts need none, and most of the others share theirs. */

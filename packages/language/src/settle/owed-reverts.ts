@@ -16,6 +16,7 @@ export interface WishChange {
   wish: Declarations;
   unrendered: Resource[];
   rollsBackTo?: number;
+  undo?: string[];
 }
 
 const declares = (rendering: Rendering | undefined, key: string): boolean =>
@@ -72,8 +73,8 @@ function abandonedKeys({ slots, before }: WishChange, target: number): string[] 
 }
 
 export function revertsAfter(earlier: Reverts, change: WishChange): Reverts {
-  const { slots, wish, unrendered, rollsBackTo } = change;
-  const reverts = new Set([...earlier.reverts, ...revertingKeys(change)]);
+  const { slots, wish, unrendered, rollsBackTo, undo = [] } = change;
+  const reverts = new Set([...earlier.reverts, ...revertingKeys(change), ...undo]);
   const abandoned = new Map(earlier.abandoned?.map(({ key, revision }) => [key, revision]));
   if (rollsBackTo !== undefined) for (const key of abandonedKeys(change, rollsBackTo)) abandoned.set(key, rollsBackTo);
 

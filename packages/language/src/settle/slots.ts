@@ -72,6 +72,8 @@ export interface Assigned {
   assignments: { policy: string; revision: number; digest: string; secrets?: string[] }[];
   /** What was assigned before the target last moved, for a rollback. */
   previous?: { target: number; revisions: [policy: string, revision: number][] };
+  /** What only a failed change of inputs brought, as keys for the manifest's `reverts`. One decision uses it up. */
+  undo?: string[];
 }
 
 /** Where one host is going in one namespace. */

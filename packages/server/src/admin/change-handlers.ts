@@ -11,8 +11,8 @@ import { makePlan, type PlanDeps, requirePlannedSite } from '../changes/plans.ts
 import { numberIn } from '../common/page.ts';
 import { Refusal } from '../common/refusal.ts';
 import { problemOf } from '../http/problems.ts';
+import { steer } from '../inputs/control-inputs.ts';
 import { listOutputs } from '../reconcile/outputs.ts';
-import { controlRollout } from '../rollouts/control-rollout.ts';
 import { listOpenRollouts } from '../rollouts/describe.ts';
 import { type ProgressDeps, progressOf, waitUntilSettled } from '../rollouts/progress.ts';
 import { type ChangeRepositories, namespaceTag, refuseDuringRollout } from '../rollouts/record-change.ts';
@@ -89,9 +89,12 @@ async function conclude(
   throwIfRevoked(signal);
   if (progress.succeeded) return { ...applied, progress };
   const failed = progress.unconverged.find(({ state }) => state === 'failed');
-  const stopped = progress.open?.find(({ kind, failed }) => kind !== 'apply' && failed.length > 0);
+  const stopped = (wanted: string): string | undefined =>
+    progress.open?.findLast(({ kind, failed }) => kind === wanted && failed.length > 0)?.waits.message;
   const why = progress.settled
-    ? (stopped?.waits.message ?? progress.rollout?.reason ?? `${failed?.name} failed: ${failed?.message}`)
+    ? (stopped('catch-up') ??
+      progress.rollout?.reason ??
+      (failed ? `${failed.name} failed: ${failed.message}` : stopped('inputs')))
     : `The fleet had not settled after ${timeout}.`;
   throw new Refusal('not-converged', `Revision ${applied.revision} did not converge. ${why}`, { ...applied, progress });
 }
@@ -139,13 +142,13 @@ export const changeHandlers = (deps: ChangeDeps): Handlers<keyof typeof changeRo
   'GET /rollouts': async ({ caller }) => ({ rollouts: await listOpenRollouts(deps.store, caller.namespaces) }),
 
   'POST /namespaces/:namespace/rollout/pause': (call) =>
-    controlRollout(deps.store, call.params.namespace, 'pause', call),
+    steer(deps.store, call.params.namespace, 'pause', call, call.query),
   'POST /namespaces/:namespace/rollout/resume': (call) =>
-    controlRollout(deps.store, call.params.namespace, 'resume', call),
+    steer(deps.store, call.params.namespace, 'resume', call, call.query),
   'POST /namespaces/:namespace/rollout/promote': (call) =>
-    controlRollout(deps.store, call.params.namespace, 'promote', call),
+    steer(deps.store, call.params.namespace, 'promote', call, call.query),
   'POST /namespaces/:namespace/rollout/abort': (call) =>
-    controlRollout(deps.store, call.params.namespace, 'abort', call),
+    steer(deps.store, call.params.namespace, 'abort', call, call.query),
 
   'POST /namespaces/:namespace/rollback': async (call) =>
     conclude(deps, call, await rollBack(deps, call.params.namespace, call.body, call)),

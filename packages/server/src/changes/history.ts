@@ -4,6 +4,7 @@ import { limits } from '@trueup/shared/limits';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import { numberIn, type PageRequest, readPage } from '../common/page.ts';
 import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
+import { shownInputs } from '../rollouts/beside-inputs.ts';
 import { describeRollout } from '../rollouts/describe.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
@@ -24,7 +25,7 @@ export async function listHistory(
 
 /** By default the latest apply, since a rollback has no steps to show, and what goes on beside the history. */
 export async function findRollout(
-  store: Reads<'rollouts'>,
+  store: Reads<'namespaces' | 'rollouts'>,
   namespace: string,
   id: number | undefined,
 ): Promise<ReplyOf<'GET /namespaces/:namespace/rollout'>> {
@@ -35,7 +36,7 @@ export async function findRollout(
   return {
     rollout: await described((await rollouts.list(namespace, 100)).find(({ kind }) => kind === 'apply')),
     catchUp: await described(await rollouts.beside(namespace, 'catch-up')),
-    inputs: await described(await rollouts.beside(namespace, 'inputs')),
+    inputs: await described(await shownInputs(store, namespace)),
   };
 }
 

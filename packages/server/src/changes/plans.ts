@@ -14,7 +14,7 @@ import { canonicalJson, compareText } from '@trueup/shared/json';
 import { currentLevel } from '@trueup/shared/level';
 import { Refusal } from '../common/refusal.ts';
 import { isLimited, isOpen } from '../model/rollout.ts';
-import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
+import { type CatchUpDeps, caughtUp, viewsCaughtUp } from '../reconcile/reconcile.ts';
 import { hasStoppedCatchingUp } from '../rollouts/catch-up.ts';
 import { forecast } from '../rollouts/forecast.ts';
 import { readChoice } from '../rollouts/read-choice.ts';
@@ -26,7 +26,7 @@ import { affectedHosts } from './affected-hosts.ts';
 import { type GateDeps, type GateOptions, runGate } from './gate.ts';
 import { hostsOfLimit, settingsOf } from './limit.ts';
 
-export type PlanDeps = GateDeps & CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets'> };
+export type PlanDeps = GateDeps & CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets' | 'settings'> };
 
 /** Whether every host is already meant to have this site with these secrets, at this level. */
 async function isCurrent(
@@ -109,6 +109,7 @@ export async function makePlan(
   };
   const unchanged = await isCurrent(store, namespace, revision);
   if (unchanged) revision.number = namespace.revision;
+  if (namespace.staging) await viewsCaughtUp(deps, namespace.name);
   await caughtUp(deps);
   const limit = options.limit === undefined ? undefined : await hostsOfLimit(deps, revision, options.limit);
   const findings = await runGate(deps, revision, options, limit);

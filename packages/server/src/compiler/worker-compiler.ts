@@ -1,7 +1,7 @@
 // The server runs the language's compiler in a worker thread, so that no template can stall it or fill its memory. A
 // `CompileThread` watches the worker's progress through shared memory, and ends a worker that is stuck. The `Supervisor`
 // then records the policy to blame as a runaway, starts a new worker, loads the sites and the fleet again, and retries.
-import type { Compiler, FleetHost, LoadResult } from '@trueup/language/compile/compiler';
+import type { Compiler, FleetHost, LayerEntry, LoadResult } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
 import { describeRunaway, Runaways } from '@trueup/language/compile/runaways';
 import type { SourceFile } from '@trueup/language/site/site-files';
@@ -22,6 +22,8 @@ class Supervisor {
   readonly sites = new Map<string, [namespace: string, files: SourceFile[], level: number | undefined]>();
   /** As JSON, which takes a third of the memory, and is read only if the worker dies. */
   readonly hosts = new Map<string, string>();
+  /** The same for each layer's entries. */
+  readonly layers = new Map<string, Map<string, string>>();
   readonly runaways = new Runaways(systemClock);
   private thread: CompileThread;
   private readonly oneAtATime = pLimit(1);
@@ -73,13 +75,17 @@ class Supervisor {
     this.thread = this.start();
     const hosts = [...this.hosts.values()].map((text) => JSON.parse(text) as FleetHost);
     await this.thread.call({ method: 'updateFleet', args: [hosts, []] });
+    for (const [layer, texts] of this.layers) {
+      const entries = [...texts].map(([name, text]) => [name, JSON.parse(text)]);
+      await this.thread.call({ method: 'updateLayer', args: [layer, entries, []] });
+    }
     for (const [key, site] of this.sites) await this.thread.call({ method: 'load', args: [key, ...site] });
   }
 }
 
 export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
   const supervisor = new Supervisor(options);
-  const { sites, hosts, runaways } = supervisor;
+  const { sites, hosts, layers, runaways } = supervisor;
 
   function forget(key: string): void {
     sites.delete(key);
@@ -99,6 +105,18 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
     }
   }
 
+  function recordLayer(layer: string, changed: LayerEntry[], unset: string[]): void {
+    const texts = layers.get(layer) ?? new Map<string, string>();
+    for (const [name, entry] of changed) {
+      const [text, live] = [JSON.stringify(entry), hosts.get(name)];
+      // The text of an equal live host only adds its namespaces, so it serves for both.
+      texts.set(name, live?.startsWith(text.slice(0, -1)) ? live : text);
+    }
+    for (const name of unset) texts.delete(name);
+    if (texts.size > 0) layers.set(layer, texts);
+    else layers.delete(layer);
+  }
+
   return {
     load,
     unload: (key) => supervisor.call('unload', [key], () => forget(key)),
@@ -107,11 +125,13 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
         for (const host of changed) hosts.set(host.name, JSON.stringify(host));
         for (const name of removed) hosts.delete(name);
       }),
+    updateLayer: (...args) => supervisor.call('updateLayer', args, () => recordLayer(...args)),
     compile: (requests) => supervisor.call('compile', [requests]),
     select: (key, target) => supervisor.call('select', [key, target]),
     written: (key, policy) => supervisor.call('written', [key, policy]),
     outputs: (key) => supervisor.call('outputs', [key]),
     explain: (request) => supervisor.call('explain', [request]),
+    causes: (request) => supervisor.call('causes', [request]),
     counts: () => supervisor.call('counts', []),
     close: () => supervisor.close(),
   };

@@ -28,6 +28,10 @@ export interface Placement {
   admission?: Admission;
   /** The policies that steps have brought to it at this target. It shows which of them have left it since. */
   took?: string[];
+  /** What only a failed change of inputs brought, for the next decision to revert. */
+  undo?: string[];
+  /** It has just taken its step in a round of staged inputs. The next decision uses this up. */
+  takesInputs?: true;
 }
 
 /** A step's permission to take a revision. The next decision uses it up, so what is blocked then needs another step. */

@@ -102,6 +102,8 @@ export interface Participant extends Omit<RolloutHost, 'canaryFor'> {
   leftOver?: true;
   /** A digest of its labels when it last moved. */
   labels?: string;
+  /** In a round of inputs: its target when it took its step. */
+  target?: number;
   /** It is no longer judged. A catch-up can be open for months, and doesn't answer for its hosts that long. */
   done?: true;
 }

@@ -1,4 +1,4 @@
-import type { CompiledPolicy, CompileRequest } from '@trueup/language/compile/compiler';
+import type { CompiledPolicy, CompileRequest, Views } from '@trueup/language/compile/compiler';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import type { Resource } from '@trueup/shared/protocol/catalog';
@@ -6,6 +6,8 @@ import { anyResource } from '@trueup/shared/resources/built-in';
 import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
 import { type Host, placementOf } from '../model/host.ts';
+import { policiesTaken, type Reading, viewsOf } from '../model/staging.ts';
+import { readsOnlyViews } from '../store/hosts/dirty.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
@@ -35,6 +37,7 @@ export interface Candidate {
 export class CompilePass {
   readonly #revisions = new Map<string, Promise<Revision>>();
   readonly #written = new Map<string, Promise<Resource[]>>();
+  readonly #readLiveFleet = new Set<string>();
 
   private constructor(
     readonly deps: CompileDeps,
@@ -42,12 +45,25 @@ export class CompilePass {
     /** The ticket of the newest change that `fleet()` sees. */
     readonly fleetTicket: number,
     readonly candidate: Candidate | undefined,
+    private readonly assumed?: { namespace: string; reading: Reading },
   ) {}
 
   /** Read the hosts first: then the compiler's fleet is at least as new as they are. */
   static async begin(deps: CompileDeps, candidate?: Candidate): Promise<CompilePass> {
     const namespaces = await deps.store.namespaces.list();
-    return new CompilePass(deps, namespaces, await deps.sites.fleet.sync(), candidate);
+    const fleetTicket = await deps.sites.fleet.sync();
+    await deps.sites.layers.sync(namespaces);
+    return new CompilePass(deps, namespaces, fleetTicket, candidate);
+  }
+
+  /** A pass in which all hosts read these of a namespace's staged inputs, whichever step they have taken. */
+  assuming(namespace: string, reading: Reading): CompilePass {
+    return new CompilePass(this.deps, this.namespaces, this.fleetTicket, this.candidate, { namespace, reading });
+  }
+
+  /** What a host whose catalog read `fleet()` in this pass has seen of the live fleet. */
+  fleetRead(host: string): number {
+    return this.#readLiveFleet.has(host) ? this.fleetTicket : readsOnlyViews;
   }
 
   revision(namespace: string, number: number): Promise<Revision> {
@@ -79,6 +95,7 @@ export class CompilePass {
     const visible = stored.filter(({ namespace, key }) => namespace === revision.namespace && !unset?.has(key));
     const values = groupBy(visible, ({ host }) => host);
     const withholds = this.candidate?.withhold && this.candidate.revision === revision;
+    const viewsFor = await this.#views(revision, jobs);
     const requests: CompileRequest[] = [];
     for (const { host, only } of jobs) {
       const given = withholds ? await this.#secretsDelivered(host, revision, secrets) : secrets;
@@ -86,6 +103,7 @@ export class CompilePass {
         site,
         host: host.name,
         only,
+        views: viewsFor(host.name),
         secrets: given,
         store: Object.fromEntries(
           values.get(host.name)?.map(({ key, value, sensitive }) => [key, { value, sensitive }]) ?? [],
@@ -99,9 +117,11 @@ export class CompilePass {
     const { sites, metrics } = this.deps;
     const endTimer = metrics.compileSeconds.startTimer();
     try {
-      return await sites.with(revision, async (site) =>
-        sites.compiler.compile(await this.requests(revision, site, jobs)),
-      );
+      return await sites.with(revision, async (site) => {
+        const requests = await this.requests(revision, site, jobs);
+        for (const { host, views } of requests) if (!views) this.#readLiveFleet.add(host);
+        return sites.compiler.compile(requests);
+      });
     } catch (error) {
       if (codeOf(error) !== 'unreadable-revision') throw error;
       // A stored site that this release refuses must not empty a catalog.
@@ -127,6 +147,27 @@ export class CompilePass {
         .catch((error) => (codeOf(error) === 'unreadable-revision' ? [anyResource] : Promise.reject(error)));
     this.#written.set(key, written);
     return written;
+  }
+
+  async #views(
+    { namespace, number, summary }: Revision,
+    jobs: CompileJob[],
+  ): Promise<(host: string) => Views | undefined> {
+    const staging = this.namespaces.find(({ name }) => name === namespace)?.staging;
+    // A later revision that gives the setting up reads the live fleet, so its plan and its canaries meet what was kept back.
+    if (!staging || (!summary.rollout?.inputs && number > staging.since)) return () => undefined;
+    const assumed = this.assumed?.namespace === namespace ? this.assumed.reading : undefined;
+    const shared = viewsOf(namespace, staging, assumed ?? { tries: () => false });
+    if (assumed || staging.round === undefined) return () => shared;
+    const participants = await this.deps.store.rollouts.participantsAmong(
+      staging.round,
+      jobs.map(({ host }) => host.name),
+    );
+    const tried = new Map(participants.map((each) => [each.name, policiesTaken(each)]));
+    return (host) => {
+      const policies = tried.get(host);
+      return policies?.length ? viewsOf(namespace, staging, { tries: (policy) => policies.includes(policy) }) : shared;
+    };
   }
 
   async #secretsDelivered(

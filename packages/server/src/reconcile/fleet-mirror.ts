@@ -8,6 +8,20 @@ import type { Reads, Store } from '../store/store.ts';
 
 export type FleetSource = Reads<'namespaces' | 'dirty' | 'inventory'> & Pick<Store, 'lostConnections'>;
 
+/** Those of a batch of hosts that `fleet()` can see. */
+export async function readMembers(
+  store: Reads<'inventory'>,
+  names: string[],
+  namespaces: Namespace[],
+): Promise<FleetHost[]> {
+  return (await store.inventory.hostsWithFacts(names)).flatMap(({ host, facts }) => {
+    if (!isMember(host)) return [];
+    const given = namespaces.filter((namespace) => reaches(namespace, host)).map(({ name }) => name);
+    const { name, labels } = host;
+    return [{ name, labels, facts, namespaces: given }];
+  });
+}
+
 /** Keeps the compiler's copy of the fleet up with the store, reading only what changed. */
 export class FleetMirror {
   readonly #members = new Set<string>();
@@ -37,7 +51,7 @@ export class FleetMirror {
 
     const namespaces = await this.store.namespaces.list();
     for (const some of chunks([...names])) {
-      const members = await this.#read(some, namespaces);
+      const members = await readMembers(this.store, some, namespaces);
       const present = new Set(members.map(({ name }) => name));
       const gone = some.filter((name) => !present.has(name) && this.#members.has(name));
       await this.compiler.updateFleet(members, gone);
@@ -47,14 +61,5 @@ export class FleetMirror {
     this.#ticket = ticket;
     this.#lostConnections = lostConnections;
     return ticket;
-  }
-
-  async #read(names: string[], namespaces: Namespace[]): Promise<FleetHost[]> {
-    return (await this.store.inventory.hostsWithFacts(names)).flatMap(({ host, facts }) => {
-      if (!isMember(host)) return [];
-      const given = namespaces.filter((namespace) => reaches(namespace, host)).map(({ name }) => name);
-      const { name, labels } = host;
-      return [{ name, labels, facts, namespaces: given }];
-    });
   }
 }

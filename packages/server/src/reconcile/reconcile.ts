@@ -89,7 +89,7 @@ async function adoptAll(
 }
 
 const generations = (namespaces: Namespace[]): string =>
-  namespaces.map((each) => `${each.name}/${each.generation}`).join();
+  namespaces.map((each) => `${each.name}/${each.generation}/${each.staging?.version}`).join();
 
 /** Brings one batch of dirty hosts' catalogs up to date. False if there were none. */
 export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
@@ -111,7 +111,7 @@ export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
           const host = hosts.find(seen.name);
           if (host?.enrolment !== seen.enrolment || host.decisions !== seen.decisions) return [];
           const decision = decisions.get(host.name);
-          hosts.markClean(host, ticket, decision?.readsFleet ? pass.fleetTicket : null);
+          hosts.markClean(host, ticket, decision?.readsFleet ? pass.fleetRead(host.name) : null);
           if (!decision) endExpiredHolds(host, tx.now, () => deps.clock.id());
           return decision ? [{ host, decision }] : [];
         });
@@ -138,5 +138,20 @@ export async function caughtUp({ store, clock, signal }: CatchUpDeps, host?: str
   const deadline = clock.elapsed() + longestCatchUpMs;
   while (!signal.aborted && clock.elapsed() < deadline && (await store.dirty.isBehind(ticket, host))) {
     await sleep(clock, 10);
+  }
+}
+
+/** Waits until a namespace's views have the fleet's changes so far, unless those have to wait for a round anyway. */
+export async function viewsCaughtUp(
+  { store, clock, signal }: CatchUpDeps & { store: Reads<'namespaces' | 'settings'> },
+  name: string,
+): Promise<void> {
+  const ticket = await store.dirty.lastFleetTicket();
+  const deadline = clock.elapsed() + longestCatchUpMs;
+  while (!signal.aborted && clock.elapsed() < deadline) {
+    const { staging } = await store.namespaces.get(name);
+    if (!staging || staging.round !== undefined || staging.seen >= ticket || (await store.settings.get('restored')))
+      return;
+    await sleep(clock, 25);
   }
 }

@@ -11,6 +11,7 @@ import type { Vault } from '../common/vault.ts';
 import type { Snapshot } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
 import { FleetMirror, type FleetSource } from './fleet-mirror.ts';
+import { LayerMirror, type LayerSource } from './layer-mirror.ts';
 
 interface Loaded {
   result: Promise<LoadResult>;
@@ -22,6 +23,7 @@ type SiteSource = Pick<Snapshot, 'namespace' | 'digest' | 'files' | 'level'>;
 /** What the server keeps in memory in order to compile. All of it can be rebuilt from the store. */
 export class Sites {
   readonly fleet: FleetMirror;
+  readonly layers: LayerMirror;
   /** In order of last use. */
   readonly #loaded = new Map<string, Loaded>();
   readonly #reader = new BodyReader();
@@ -31,11 +33,12 @@ export class Sites {
   });
 
   constructor(
-    private readonly store: Reads<'blobs' | 'rendered'> & FleetSource,
+    private readonly store: Reads<'blobs' | 'rendered'> & FleetSource & LayerSource,
     private readonly vault: Vault,
     readonly compiler: Compiler,
   ) {
     this.fleet = new FleetMirror(store, compiler);
+    this.layers = new LayerMirror(store, compiler);
   }
 
   /** Parses a site that has just arrived. A plan and its apply then share the result. */

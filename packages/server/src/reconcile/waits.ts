@@ -1,12 +1,15 @@
-import type { WaitsFor } from '@trueup/language/compile/compiler';
+import { liveLayer, type WaitsFor } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
 import { type Assignment, type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
+import { policiesBehind, type Reading } from '../model/staging.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Condition } from '../store/hosts/blocked.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { CompilePass } from './compile-pass.ts';
+
+const upcoming: Reading = { tries: () => true, retries: ({ retries }) => retries === true, base: [liveLayer] };
 
 function hasConverged(host: Host, placement: Placement, assignment: Assignment): boolean {
   const isStuck = [...placement.blocked, ...placement.errors].some(({ policy }) => policy === assignment.policy);
@@ -61,8 +64,11 @@ export class Waits {
     const rows = await pass.deps.store.dirty.withLag(names, pass.fleetTicket);
     const targetOf = await pass.targets(names);
     const toRecompile: { host: Host; digest: string | undefined }[] = [];
+    const { staging } = namespace;
+    const inputsMove =
+      staging && (staging.isStale || staging.seen < pass.fleetTicket || policiesBehind(staging).includes(policy));
     let converged = 0;
-    for (const { host, lags } of rows) {
+    for (const { host, lags, readsFleet } of rows) {
       const placement = placementOf(host, namespace.name);
       const assignment = placement?.assignments.find((each) => each.policy === policy);
       if (placement && assignment) {
@@ -71,7 +77,7 @@ export class Waits {
         converged++;
       }
       // A host whose inputs have just changed may be about to get another policy than the one it converged on.
-      if (!assignment || (lags && assignment.revision === revision.number))
+      if (!assignment || ((lags || (readsFleet && inputsMove)) && assignment.revision === revision.number))
         toRecompile.push({ host, digest: assignment?.digest });
     }
     const behind = names.filter((name) => targetOf(name, namespace) < revision.number);
@@ -79,7 +85,8 @@ export class Waits {
     const unmoved = await pass.deps.store.rollouts.participantsAmong(namespace.lastChange, behind);
     if (unmoved.some(({ changes }) => changes.some((change) => change.policy === policy))) return undefined;
     if (toRecompile.length === 0) return converged;
-    const compiled = await pass.compile(
+    // Staged inputs that are on their way count as if they had arrived. Those that are kept back don't.
+    const compiled = await pass.assuming(namespace.name, upcoming).compile(
       revision,
       toRecompile.map(({ host }) => ({ host, only: [policy] })),
     );

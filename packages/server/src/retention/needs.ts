@@ -41,9 +41,13 @@ function revisionsIn({ revision, targets, unproven }: Goal): number[] {
 }
 
 /** The revisions that the namespace is at, and those that an entry of its history went to or came from. */
-export async function readHistoryNeeds(sweep: Sweep, { name, revision, unproven }: Namespace): Promise<Set<number>> {
+export async function readHistoryNeeds(
+  sweep: Sweep,
+  { name, revision, unproven, staging }: Namespace,
+): Promise<Set<number>> {
   const { namespaces, rollouts } = sweep.store;
   const needs = new Set(revisionsIn({ revision, targets: await namespaces.targets(name), unproven }));
+  if (staging) needs.add(staging.settings);
   for await (const entries of sweep.pages<RolloutRecord>((last) => rollouts.list(name, 20, last?.id))) {
     for (const { revision: to, before } of entries) {
       for (const number of [to, ...revisionsIn(before)]) needs.add(number);

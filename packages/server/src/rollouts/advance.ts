@@ -140,7 +140,7 @@ function withoutStep(left: Participant[], proofs: Proofs, situation: Situation):
     rollout.reason !== undefined && (rollout.reason !== settling || elapsed(situation) >= unblockingGraceMs);
   if (isReconciling && mayUnblock && !hasSettled) return { action: 'wait', for: 'step', reason: settling };
 
-  if (rollout.beside?.kind === 'catch-up') {
+  if (rollout.beside) {
     if (left.length === 0) return undefined;
     const isReady = ({ name, changes }: Participant): boolean =>
       available.has(name) && changes.some(({ state }) => state === 'waiting');

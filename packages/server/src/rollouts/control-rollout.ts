@@ -1,13 +1,13 @@
 import type { Rollout } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Requester } from '../common/refusal.ts';
 import { isLimited, isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { statesBut } from '../store/hosts/hosts.ts';
-import type { StoreOf, Tx } from '../store/store.ts';
+import type { Reads, Tx } from '../store/store.ts';
 import { describeRollout, waitOf } from './describe.ts';
-import { announce, endChange, namespaceTag } from './record-change.ts';
+import { announce, endChange } from './record-change.ts';
 
 function nameOf({ beside, revision }: RolloutRecord): string {
+  if (beside?.kind === 'inputs') return 'a round of staged inputs';
   return `the ${beside?.kind === 'catch-up' ? 'catching up with' : 'rollout of'} revision ${revision}`;
 }
 
@@ -86,22 +86,25 @@ const actions = {
   },
 };
 
-/** It acts on the namespace's rollout, or on its catch-up once it has completed. */
-export function controlRollout(
-  store: StoreOf<'namespaces' | 'rollouts' | 'hosts' | 'settings'>,
+export type RolloutAction = keyof typeof actions;
+
+/** The namespace's rollout, or its catch-up once it has completed. */
+export async function openRolloutOf(
+  { rollouts }: Reads<'rollouts'>,
   namespace: string,
-  action: keyof typeof actions,
-  request: Requester,
+): Promise<RolloutRecord | undefined> {
+  const candidates = [await rollouts.latest(namespace), await rollouts.beside(namespace, 'catch-up')];
+  return candidates.find((each) => each && isOpen(each));
+}
+
+export async function actOn(
+  tx: Tx<'rollouts' | 'hosts' | 'settings'>,
+  rollout: RolloutRecord,
+  action: RolloutAction,
+  author: string,
 ): Promise<Rollout> {
-  return store.write(async (tx) => {
-    const tag = namespaceTag(await tx.namespaces.get(namespace));
-    request.precondition?.(tag);
-    const candidates = [await tx.rollouts.latest(namespace), await tx.rollouts.beside(namespace, 'catch-up')];
-    const rollout = candidates.find((each) => each && isOpen(each));
-    if (!rollout) throw new TrueupError('no-rollout', 'No rollout is under way.');
-    await actions[action](tx, rollout, request.author);
-    return describeRollout(tx, await tx.rollouts.get(namespace, rollout.id));
-  });
+  await actions[action](tx, rollout, author);
+  return describeRollout(tx, await tx.rollouts.get(rollout.namespace, rollout.id));
 }
 
 /** The hosts may be further along than the store knows, and their silence must not end in a rollback. */

@@ -16,6 +16,7 @@ import { isInCurrentStep, type Participant, type RolloutRecord } from '../model/
 import { chunks } from '../store/chunks.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import { advance, isJudged, type Situation } from './advance.ts';
+import { tryingInputs } from './beside-inputs.ts';
 import type { Course, OpenRecord } from './course.ts';
 import type { Health } from './health.ts';
 import { type ChoiceDeps, readChoice } from './read-choice.ts';
@@ -68,6 +69,11 @@ async function readHealth(
     // The namespace's own tokens read what is said of the host.
     if (host)
       health.set(host.name, course.healthOf(limitedTo(host, [rollout.namespace]), rollout, participant, enforces));
+  }
+  const failing = [...hosts.values()].filter(({ name }) => health.get(name)?.health === 'failed');
+  if (failing.length > 0 && rollout.beside?.kind !== 'inputs') {
+    for (const name of await tryingInputs(store, rollout.namespace, failing))
+      health.set(name, { health: 'moving', message: 'It fails with inputs that are not proven.' });
   }
   return health;
 }

@@ -5,13 +5,14 @@ import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
 import { statesBut } from '../store/hosts/hosts.ts';
 import type { Reads } from '../store/store.ts';
 import { reconnectGraceMs } from './advance.ts';
+import { areInputsMoving } from './beside-inputs.ts';
 import { lacksCatchUp } from './catch-up.ts';
 import { commandsInProgress } from './commands-in-progress.ts';
 import { countHosts, listOpenRollouts, waitOf } from './describe.ts';
 import { affectedBy, isLive, readKept, readUnconverged, sumOf } from './outcome.ts';
 
 export interface ProgressDeps {
-  store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations' | 'blocked'>;
+  store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations' | 'blocked' | 'settings'>;
   clock: Clock;
   lease: { watchingSince(): Promise<number> };
 }
@@ -75,7 +76,8 @@ export async function progressOf(
   const awaitsPromotion = rollout?.state === 'running' && rollout.waits?.for === 'promotion';
   const isStepping =
     (rollout?.state === 'running' && !awaitsPromotion) ||
-    (later.length === 0 && (await isCatchingUp(store, namespace, catchUp)));
+    (later.length === 0 &&
+      ((await isCatchingUp(store, namespace, catchUp)) || (await areInputsMoving(store, namespace))));
   const states = await hosts.countByState(affectedBy(namespace, id));
   // One change can cause the next, so an unchanged ticket shows that none slipped between the queries above.
   const quiet = !queued && !isStepping && !states.converging && (await dirty.lastTicket()) === ticket;
@@ -85,11 +87,13 @@ export async function progressOf(
   const settled =
     quiet && !unconverged.some((host) => rollout && isOnItsWayBack(host, rollout, watchingSince, clock.now()));
   const isSoundlyPaused = rollout?.state === 'paused' && !rollout.hasFailed && !participants.failed;
+  const { staging } = await store.namespaces.get(namespace);
+  const brokeInputs = id !== undefined && staging?.failures.some(({ after }) => after === id);
   const isSound =
     (!rollout || rollout.state === 'completed' || isSoundlyPaused || awaitsPromotion) && !catchUp?.hasFailed;
   return {
     settled,
-    succeeded: settled && isSound && unconverged.every(({ state }) => state !== 'failed'),
+    succeeded: settled && isSound && !brokeInputs && unconverged.every(({ state }) => state !== 'failed'),
     hosts: sumOf(states),
     states,
     unconverged: settled || listEarly ? unconverged : [],

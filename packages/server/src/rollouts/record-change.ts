@@ -1,12 +1,13 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { type Goal, isLimited, isOpen, type RolloutRecord } from '../model/rollout.ts';
+import { beginStaging, type StagingRepositories } from '../reconcile/fleet-changes.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Tx } from '../store/store.ts';
 import { recordOutcomes } from './outcome.ts';
 
 // A change is an apply or a rollback, and is one entry in its namespace's history. These are the steps that they share.
 
-export type ChangeRepositories = 'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations';
+export type ChangeRepositories = 'namespaces' | 'rollouts' | 'hosts' | 'operations' | 'revisions' | StagingRepositories;
 
 export const namespaceTag = ({ generation }: Namespace): string => String(generation);
 
@@ -40,6 +41,11 @@ export async function beginChange(
 ): Promise<RolloutRecord> {
   await recordOutcomes(tx, namespace.name, change.kind);
   await tx.rollouts.removeBeside(namespace.name, 'catch-up');
+  const goesBack = change.kind === 'rollback' && change.revision > 0;
+  const settings = goesBack
+    ? (await tx.revisions.get(namespace.name, change.revision)).summary.rollout
+    : change.settings;
+  if (settings?.inputs) await beginStaging(tx, namespace, change.revision);
   const { revision, unproven } = namespace;
   namespace.lastChange = await tx.rollouts.nextId();
   return {

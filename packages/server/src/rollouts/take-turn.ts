@@ -82,9 +82,9 @@ async function passStep({ tx, rollout, participants }: Turn): Promise<void> {
   Object.assign(rollout, { passed: true, soakingSince: undefined, skipsSoak: undefined, stepStartedAt: tx.now });
 }
 
-/** A catch-up's hosts are judged for as long as it is at work, and not while it waits for others to return. */
+/** The hosts of a catch-up, or of a round of inputs, are judged for as long as it is at work, and not while it waits for others to return. */
 async function stopJudging({ tx, rollout, participants }: Turn): Promise<void> {
-  if (rollout.beside?.kind !== 'catch-up') return;
+  if (!rollout.beside) return;
   await tx.rollouts.saveParticipants(
     rollout.id,
     participants.filter(isJudged).map((each) => ({ ...each, done: true })),

@@ -1,6 +1,7 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { Grant } from '../model/reach.ts';
 import type { Unproven } from '../model/rollout.ts';
+import type { Staging } from '../model/staging.ts';
 import { selectInChunks } from './chunks.ts';
 import { findRow, parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
@@ -18,6 +19,8 @@ export interface Namespace {
   lastRollback: number;
   grants: Grant[];
   unproven?: Unproven;
+  /** While a revision that its hosts should have has `inputs: staged`. */
+  staging?: Staging;
 }
 
 /** A host that should have another revision than its namespace's last completed one. */

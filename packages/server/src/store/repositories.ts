@@ -8,6 +8,7 @@ import { hostReads, hostWrites } from './hosts/hosts.ts';
 import { inventoryReads, inventoryWrites } from './hosts/inventory.ts';
 import { operationReads, operationWrites } from './hosts/operations.ts';
 import { renderedReads, renderedWrites } from './hosts/rendered.ts';
+import { layerReads, layerWrites } from './layers.ts';
 import { namespaceReads, namespaceWrites } from './namespaces.ts';
 import { planReads, planWrites } from './plans.ts';
 import { retentionReads, retentionWrites } from './retention.ts';
@@ -28,6 +29,7 @@ const repositories = {
   dirty: [dirtyReads, dirtyWrites],
   inventory: [inventoryReads, inventoryWrites],
   values: [valueReads, valueWrites],
+  layers: [layerReads, layerWrites],
   operations: [operationReads, operationWrites],
   blocked: [blockedReads, blockedWrites],
   rendered: [renderedReads, renderedWrites],

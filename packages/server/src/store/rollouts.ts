@@ -1,5 +1,5 @@
 // Applies and rollbacks have ids above 0, and are a namespace's history. Rollouts that go on beside it have ids below 0,
-// and a namespace has at most one of each kind.
+// and are a namespace's catch-up, its latest round of staged inputs, and each failure of inputs that is kept back.
 
 import type { RolloutHost, RolloutState } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
@@ -150,9 +150,12 @@ export const rolloutWrites = (tx: Write) => ({
 
   async removeBeside(namespace: string, kind: BesideKind): Promise<void> {
     const rollout = await rolloutReads(tx.db).beside(namespace, kind);
-    if (!rollout) return;
-    await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', rollout.id).execute();
-    await tx.db.deleteFrom('rollouts').where('id', '=', rollout.id).execute();
+    if (rollout) await this.remove(rollout.id);
+  },
+
+  async remove(id: number): Promise<void> {
+    await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', id).execute();
+    await tx.db.deleteFrom('rollouts').where('id', '=', id).execute();
   },
 
   /**

@@ -31,6 +31,7 @@ export interface Tables {
   rollout_hosts: { rollout: number; host: string; rank: number; step: number; status: string; detail: string };
   /** Hosts that should hold another revision than their namespace's last completed one. */
   targets: { namespace: string; host: string; revision: number };
+  fleet_layers: { namespace: string; layer: string; host: string; digest: string; record: string };
   host_identities: { host: string; record: string };
   host_connections: { host: string; server: string | null; record: string };
   host_catalogs: CatalogRow;

@@ -12,7 +12,11 @@ import type { Write } from '../write.ts';
 import { decodeHost, selectHosts } from './host-rows.ts';
 import { hostsFitting } from './hosts.ts';
 
+/** The `fleet_read` of a host that reads only stored views, so that no change to the live fleet makes it dirty. */
+export const readsOnlyViews = Number.MAX_SAFE_INTEGER;
+
 const isDirty = sql<SqlBool>`dirty_since > 0`;
+const readsFleet = sql<SqlBool>`fleet_read is not null`;
 const hasExpiredHold = (now: number) => sql<SqlBool>`wake_at <= ${now} and dirty_since = 0`;
 
 async function anyHost(db: Database, where: Expression<SqlBool>): Promise<boolean> {
@@ -55,11 +59,21 @@ export const dirtyReads = (db: Database) => {
     hasExpiredHolds: (now: number): Promise<boolean> => anyHost(db, hasExpiredHold(now)),
 
     /** A batch of hosts. One `lags` if it is dirty, or read `fleet()` before the change with that ticket. */
-    async withLag(names: string[], fleetTicket: number): Promise<{ host: Host; lags: boolean }[]> {
+    async withLag(names: string[], fleetTicket: number): Promise<{ host: Host; lags: boolean; readsFleet: boolean }[]> {
       return (await selectHosts(db, 'whole', oneOf('host', names))).map((row) => ({
         host: decodeHost<Host>(row).host,
         lags: row.dirty_since > 0 || (row.fleet_read ?? fleetTicket) < fleetTicket,
+        readsFleet: row.fleet_read !== null,
       }));
+    },
+
+    hasReaders: (): Promise<boolean> => anyHost(db, readsFleet),
+
+    /** The hosts whose catalogs read `fleet()`, or may once they are decided again. */
+    async possibleReaders(): Promise<string[]> {
+      const { rows } = await sql<{ host: string }>`select host from host_catalogs where ${readsFleet}
+        union select host from host_catalogs where ${isDirty} order by host`.execute(db);
+      return rows.map(({ host }) => host);
     },
 
     /** The hosts that were removed, or changed as `fleet()` sees them, after this ticket. */
@@ -89,6 +103,8 @@ export const dirtyWrites = (tx: Write) => {
     /** The hosts that are blocked on this condition. */
     markWaiting: (token: string) => markWhere(sql`host in (select host from blocked where token = ${token})`),
     markExpiredHolds: (now: number) => markWhere(hasExpiredHold(now)),
+    markReadersIn: (namespace: string) =>
+      markWhere(sql`${readsFleet} and ${hostsFitting({ namespaces: [namespace] })}`),
     /** The hosts that read `fleet()` before the change with this ticket. */
     markFleetReaders: (ticket: number) => markWhere(sql`fleet_read < ${ticket} and dirty_since = 0`),
   };

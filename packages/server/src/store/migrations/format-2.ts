@@ -1,5 +1,5 @@
-// Format 2 splits the one record of each host, and of each plan, into rows. This file describes both formats in its
-// own terms, and uses none of the server's types: it must do the same in every later release.
+// Format 2 splits the one record of each host, and of each plan, into rows, and adds the views of staged inputs. This file
+// describes both formats in its own terms, and uses none of the server's types: it must do the same in every later release.
 
 import { type Kysely, sql } from 'kysely';
 import { runScript } from '../rows.ts';
@@ -41,6 +41,9 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
   create table host_policies (
     host ${key} not null, namespace ${key} not null, policy ${key} not null,
     primary key (host, namespace, policy)) ${clustered};
+  create table fleet_layers (
+    namespace ${key} not null, layer ${key} not null, host ${key} not null, digest text not null, record text not null,
+    primary key (namespace, layer, host));
   create table plan_headers (
     id ${key} primary key, namespace ${key} not null, created_at bigint not null, record text not null);
   create table plan_hosts (plan ${key} not null, host ${key} not null, record text not null, primary key (plan, host))`;
