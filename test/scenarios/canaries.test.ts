@@ -326,3 +326,34 @@ test('a host that joins while a change is awaited is not counted for it', async 
 
   expect(await fleet.progress(rollout)).toMatchObject({ hosts: 1 });
 });
+
+async function loseHistory(fleet, ...names) {
+  for (const host of names.map(fleet.host)) {
+    host.catalog = { ...host.catalog, version: 9, id: 'of-a-lost-history' };
+    await host.report();
+  }
+}
+
+test('a trial with a limit proves nothing by being applied while all hosts are ahead', async () => {
+  const fleet = await atRevisionOne(['a', 'b', 'c']);
+  await loseHistory(fleet, 'a', 'b', 'c');
+  await fleet.apply(app('bad'), allAtOnce, 'limit=a,b');
+
+  await fleet.server.api.call('POST /resync');
+
+  await expect.poll(fleet.rollout).toMatchObject({ state: 'rolled-back' });
+  expect(fleet.everHad('app', 'bad')).toEqual(['a']);
+});
+
+test('a new policy that is still blocked after a resync waits for a window', async () => {
+  const fleet = await atRevisionOne(notReady('a'));
+  await loseHistory(fleet, 'a');
+  await fleet.apply({ ...app('one'), db: policy('all', 'one', needsReady) }, { windows: closedWindow() }, '');
+  await fleet.server.api.call('POST /resync');
+  await expect.poll(fleet.server.states).toEqual({ a: 'blocked' });
+
+  await makeReady(fleet, 'a');
+
+  await expect.poll(fleet.open).toMatchObject([{ kind: 'catch-up', waits: { for: 'window' } }]);
+  expect(fleet.have('db')).toBe('-');
+});

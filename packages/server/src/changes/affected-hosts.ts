@@ -117,5 +117,6 @@ export async function affectedHosts(
     }
   }
   // After lost history no host could be a canary, so the newest site could never be applied before the resync.
-  return allAreAhead ? [] : inStepOrder(affected, revision.summary);
+  // An apply with a limit is a trial, and has to wait for its hosts.
+  return allAreAhead && !limit ? [] : inStepOrder(affected, revision.summary);
 }

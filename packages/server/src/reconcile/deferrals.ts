@@ -22,22 +22,22 @@ function wasLagging({ from, target, rollsBack }: Move, policy: string): boolean 
 }
 
 /** Whether the target would bring the host a revision of the policy that a rollout has yet to give it. */
-function lags(move: Move, policy: string, { hasSteps, isAhead }: Staging): boolean {
+function lags(move: Move, policy: string, { hasSteps }: Staging): boolean {
   const { from, target, rollsBack } = move;
   const earlier = earlierRevision(move, policy);
   if (!from || !hasSteps || earlier === target) return false;
   // A rollback goes at once, but doesn't bring what was still waiting for its step at that revision.
   if (rollsBack) return wasLagging(move, policy) && (earlier ?? 0) < target;
-  // A host that is ahead may have the new revision already, and its resync must not take it back to an older one.
-  if (from.target !== target) return !isAhead;
-  return earlier !== undefined || wasLagging(move, policy);
+  return from.target !== target || earlier !== undefined || wasLagging(move, policy);
 }
 
 function deferralOf(move: Move, policy: string, staging: Staging): Deferral | undefined {
   const { from, target, rollsBack } = move;
   const earlier = earlierRevision(move, policy);
   const proven = earlier === target ? undefined : lastProven(staging.unproven, policy, target);
-  if (proven === undefined && !lags(move, policy, staging)) return undefined;
+  // A host that is ahead may have the new revision already, and its resync must not take it back to an older one.
+  const mayHaveIt = staging.isAhead && !rollsBack && from?.target !== target;
+  if (proven === undefined && (mayHaveIt || !lags(move, policy, staging))) return undefined;
   const isUnproven = proven !== undefined;
   if (earlier !== undefined && earlier < target) return { revision: earlier, isUnproven };
   // A host that newly matches the policy takes what is proven at once, since it has nothing to lose.
