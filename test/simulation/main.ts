@@ -3,8 +3,10 @@ import { parseArgs } from 'node:util';
 import { invariants } from './oracle/oracle.ts';
 import { type Outcome, simulate } from './simulate.ts';
 import { makeFirstStore } from './world/first-store.ts';
+import { isAboutRollouts } from './world/world.ts';
 
-const usage = 'npm run simulate -- [--seeds N] [--from SEED] [--seed SEED]... [--trace] [--keep-going] [--json]';
+const usage =
+  'npm run simulate -- [--seeds N] [--from SEED] [--only rollouts|others] [--seed SEED]... [--trace] [--keep-going] [--json]';
 const tailLines = 60;
 const progressEvery = 250;
 
@@ -12,6 +14,7 @@ const { values } = parseArgs({
   options: {
     seeds: { type: 'string' },
     from: { type: 'string', default: '1' },
+    only: { type: 'string' },
     seed: { type: 'string', multiple: true, default: [] },
     trace: { type: 'boolean' },
     'keep-going': { type: 'boolean' },
@@ -19,17 +22,26 @@ const { values } = parseArgs({
   },
 });
 
-function wholeNumber(text: string): number {
-  if (/^\d{1,9}$/.test(text)) return Number(text);
-  console.error(`"${text}" is not a whole number of up to 9 digits. Usage: ${usage}`);
+function refuse(fault: string): never {
+  console.error(`${fault} Usage: ${usage}`);
   return process.exit(2);
+}
+
+function wholeNumber(text: string): number {
+  return /^\d{1,9}$/.test(text) ? Number(text) : refuse(`"${text}" is not a whole number of up to 9 digits.`);
 }
 
 function* chosenSeeds(): Generator<number> {
   const from = wholeNumber(values.from);
   const count = wholeNumber(values.seeds ?? (values.seed.length > 0 ? '0' : '100'));
   yield* values.seed.map(wholeNumber);
-  for (let seed = from; seed < from + count; seed++) yield seed;
+  const { only } = values;
+  if (only !== undefined && only !== 'rollouts' && only !== 'others') refuse(`"${only}" is no kind of seed.`);
+  for (let seed = from, left = count; left > 0; seed++) {
+    if (only !== undefined && isAboutRollouts(seed) !== (only === 'rollouts')) continue;
+    left--;
+    yield seed;
+  }
 }
 
 function tell(seed: number, { violation, trace }: Outcome): void {

@@ -8,14 +8,17 @@ import { labelHost, removeHost, retryHost } from '@trueup/server/hosts/host-admi
 import { setValue } from '@trueup/server/hosts/host-store';
 import { setSecret } from '@trueup/server/namespaces/secret-admin';
 import { controlRollout } from '@trueup/server/rollouts/control-rollout';
+import { describeRollout } from '@trueup/server/rollouts/describe';
 import { rollBack } from '@trueup/server/rollouts/rollback';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { isTeamBroken } from './oracle/convergence.ts';
+import { stillMoving } from './oracle/status.ts';
 import { Witness } from './oracle/witness.ts';
 import {
   expectedOn,
   type Files,
+  finalWish,
   loosePath,
   nextTeamWish,
   nextWish,
@@ -37,7 +40,7 @@ const about = (name: string) => ({ name, check: anyHost });
 
 /** Gives commands through the server's workflows, as the admin API does. */
 export class Operator {
-  lastWish: Wish | undefined;
+  #lastWish: Wish | undefined;
   #wishes = 0;
   #teamWishes = 0;
   #enrolled = 0;
@@ -68,8 +71,16 @@ export class Operator {
     });
   }
 
-  apply(wish = nextWish(this.world.chance, ++this.#wishes, this.lastWish)): Promise<void> {
-    this.lastWish = wish;
+  apply(limit?: string[]): Promise<void> {
+    return this.#applyWish({ ...nextWish(this.world, ++this.#wishes, this.#lastWish), limit });
+  }
+
+  applySoundSite(): Promise<void> {
+    return this.#applyWish(finalWish(this.#lastWish, ++this.#wishes));
+  }
+
+  #applyWish(wish: Wish): Promise<void> {
+    this.#lastWish = wish;
     const roleOf = (name: string) => this.world.oracle.stored.hosts.get(name)?.labels.role;
     return this.#apply(namespace, wish, siteOf(wish), (name) => expectedOn(wish, { name, role: roleOf(name) }));
   }
@@ -94,7 +105,25 @@ export class Operator {
     return this.#command(`rollout ${move}`, (plane) => controlRollout(plane.store, namespace, move, by));
   }
 
+  /** It may reach a rollout that is stored only while it is on its way. */
+  async promote(): Promise<void> {
+    const { promotions } = this.world.oracle;
+    promotions.underWay++;
+    await this.#command('rollout promote', (plane) => controlRollout(plane.store, namespace, 'promote', by));
+    promotions.underWay--;
+    promotions.upTo = this.#wishes;
+  }
+
+  readHistory(): Promise<void> {
+    const { oracle } = this.world;
+    return this.#command('history', async ({ store }) => {
+      for (const record of await store.rollouts.list(namespace, 10))
+        oracle.broken(12, stillMoving(await describeRollout(store, record)));
+    });
+  }
+
   label(name: string, role: string): Promise<void> {
+    this.world.oracle.relabelled.add(name);
     return this.#command(`hosts label ${name} role=${role}`, (plane) => labelHost(plane, about(name), { role }));
   }
 
@@ -102,14 +131,21 @@ export class Operator {
     return this.#command(`hosts remove ${name}`, (plane) => removeHost(plane, about(name)));
   }
 
-  pause(name: string, forMs: number): Promise<void> {
-    return this.#command(`hosts pause ${name} for ${forMs}ms`, (plane) =>
-      pauseHost(plane, about(name), { reason: 'An incident.', by: by.author, until: plane.clock.now() + forMs }),
+  pause(name: string, forMs: number, author: string, resource?: string): Promise<void> {
+    return this.#command(`hosts pause ${name} ${resource ?? 'whole'} for ${forMs}ms, by ${author}`, (plane) =>
+      pauseHost(plane, about(name), { resource, reason: 'An incident.', by: author, until: plane.clock.now() + forMs }),
     );
   }
 
-  resume(name: string): Promise<void> {
-    return this.#command(`hosts resume ${name}`, (plane) => resumeHost(plane, about(name)));
+  /** Ends the holds of one author, or all. */
+  async resume(name: string, author?: string): Promise<void> {
+    const { resuming } = this.world.oracle;
+    const asked = { host: name, by: author };
+    resuming.add(asked);
+    await this.#command(`hosts resume ${name} ${author ?? ''}`, (plane) =>
+      resumeHost(plane, about(name), { by: author }),
+    );
+    resuming.delete(asked);
   }
 
   retry(name: string): Promise<void> {
@@ -120,6 +156,12 @@ export class Operator {
     return this.#command(`hosts resync ${name ?? '--all'}`, (plane) =>
       name === undefined ? resyncAll(plane) : resyncHost(plane, name, anyHost),
     );
+  }
+
+  /** Every host then has what the database requires. */
+  addMemory(): void {
+    this.world.trace.note('operator', 'gives every host memory 16');
+    for (const host of this.world.hosts) host.setFacts({ memory: 16 });
   }
 
   setToken(host: string): Promise<void> {
@@ -136,7 +178,10 @@ export class Operator {
     return this.#command(`apply to ${to} ${JSON.stringify(wish)}`, async (plane) => {
       const site = new Map([['site.json', { bytes, executable: false }]]);
       const watch = plans.begin(to);
-      const stored = await makePlan(plane, to, site, { hostTimeoutMs: 2000 });
+      const stored = await makePlan(plane, to, site, {
+        hostTimeoutMs: 2000,
+        limit: 'limit' in wish ? wish.limit?.join() : undefined,
+      });
       const { plan, revision } = stored;
       this.world.trace.note('operator', () => `is shown ${JSON.stringify({ ...plan, warnings: undefined })}`);
       plans.planned(watch, { plan, revision: revision.number }, (host) =>

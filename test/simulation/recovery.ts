@@ -1,7 +1,7 @@
 import type { Operator } from './operator.ts';
 import { isTeamBroken, unrest } from './oracle/convergence.ts';
+import { hiddenFailure } from './oracle/status.ts';
 import type { StoredHost } from './oracle/stored.ts';
-import { finalWish } from './sites.ts';
 import type { Host } from './world/host.ts';
 import type { World } from './world/world.ts';
 
@@ -43,19 +43,25 @@ async function attendTo(world: World, operator: Operator, host: Host): Promise<v
   else if (host.witness.takeDropped('restart app')) restartByHand(world, host);
 }
 
+/** Does what an open rollout says that it waits for. */
+async function steer({ oracle, chance }: World, operator: Operator): Promise<void> {
+  const { state, waits } = oracle.stored.open ?? {};
+  if (state === 'paused') return operator.steer(chance.odds(0.5) ? 'resume' : 'abort');
+  if (waits?.for === 'promotion') return chance.odds(0.8) ? operator.promote() : operator.steer('abort');
+  // Soaks and timeouts follow the servers' wall clocks, so after a jump they may be a day away.
+  if (state && waits?.for !== 'hosts' && chance.counts.has('clock jump on a server')) return operator.steer('abort');
+}
+
 async function comeToRest(world: World, operator: Operator): Promise<void> {
-  const { timeline, oracle, chance } = world;
+  const { timeline, oracle } = world;
   const since = timeline.now;
   for (;;) {
     await timeline.wait(500 + (timeline.now - since) / 20);
     if (world.isRestoring) continue;
     for (const host of world.hosts) if (!host.isRetired) await attendTo(world, operator, host);
-    const state = oracle.stored.rollout?.state;
-    // Soaks and timeouts follow the servers' wall clocks, so after a jump they may be a day away.
-    if (state === 'paused' || (state === 'running' && chance.counts.has('clock jump on a server'))) {
-      await operator.steer('abort');
-    }
-    const found = unrest(world);
+    const hidden = hiddenFailure(world);
+    if (!hidden) await steer(world, operator);
+    const found = hidden ? { invariant: 12 as const, message: hidden } : unrest(world);
     if (!found) return;
     if (timeline.now - since > patienceMs) return oracle.broken(found.invariant, found.message);
   }
@@ -69,11 +75,16 @@ export async function recover(world: World, operator: Operator): Promise<void> {
   const { oracle, hosts } = world;
   const isConverged = ({ isRetired, name }: Host) => isRetired || oracle.stored.hosts.get(name)?.state === 'converged';
   await comeToRest(world, operator);
+  if (oracle.stored.blocked.some(({ policy }) => policy === 'db') && world.isAboutRollouts) {
+    operator.addMemory();
+    await comeToRest(world, operator);
+  }
+  await operator.readHistory();
   if (!world.chance.odds(finalApplyOdds)) return;
   for (let tries = 0; !hosts.every(isConverged) && !oracle.violation; tries++) {
     if (tries === 5) return oracle.broken(7, 'A sound revision does not make every host converge.');
     if (isTeamBroken(oracle.stored)) await operator.applyForTeam();
-    await operator.apply(finalWish(operator.lastWish));
+    await operator.applySoundSite();
     await comeToRest(world, operator);
   }
 }

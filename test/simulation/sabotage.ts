@@ -1,7 +1,7 @@
 import type { Patch } from './bundle.ts';
 
 /** Safeguards to take out of the product, one at a time, each with the invariant that must then break. */
-export const sabotages: Record<string, Patch & { invariant: number }> = {
+export const sabotages: Record<string, Patch & { invariant: number; seeds?: 'rollouts' }> = {
   'the epoch test': {
     invariant: 1,
     file: 'packages/server/src/checkpoints/judge.ts',
@@ -41,6 +41,7 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
   },
   'the test for a failed policy in a rollout': {
     invariant: 6,
+    seeds: 'rollouts',
     file: 'packages/server/src/rollouts/health.ts',
     original: 'if (broken) return failed(troubleIn(broken));',
     replacement: '',
@@ -68,5 +69,39 @@ export const sabotages: Record<string, Patch & { invariant: number }> = {
     file: 'packages/agent/src/engine/run/forecast.ts',
     original: 'this.#notify(batch);',
     replacement: '',
+  },
+  'a proof for each policy': {
+    invariant: 10,
+    seeds: 'rollouts',
+    file: 'packages/server/src/rollouts/proof.ts',
+    original: 'this.#proven.has(activeKey(change))',
+    replacement: 'this.#proven.size > 0',
+  },
+  'the memory of what a completed rollout left unproven': {
+    invariant: 10,
+    seeds: 'rollouts',
+    file: 'packages/server/src/rollouts/revision-course.ts',
+    original: 'const unproven = stillUnproven(turn, namespace.unproven);',
+    replacement: 'const unproven = undefined;',
+  },
+  'the window for late hosts': {
+    invariant: 11,
+    seeds: 'rollouts',
+    file: 'packages/server/src/rollouts/advance.ts',
+    original: 'const until = nextOpening(settings.windows, now);',
+    replacement: 'const until = arguments[0].rollout.beside ? undefined : nextOpening(settings.windows, now);',
+  },
+  'the judging of a paused rollout': {
+    invariant: 12,
+    seeds: 'rollouts',
+    file: 'packages/server/src/rollouts/drive-rollouts.ts',
+    original: "inState('running', 'paused')",
+    replacement: "inState('running')",
+  },
+  "the host's word that it has a hold": {
+    invariant: 12,
+    file: 'packages/server/src/model/holds.ts',
+    original: 'reportedVersion(host) >= since',
+    replacement: 'host.server !== null',
   },
 };

@@ -30,6 +30,8 @@ test('the fixed seeds meet every fault, and break no invariant', { timeout: slow
     ...faults,
     ...['checkpoint: duplicate', 'refusal: clone', 'refusal: revoked'],
     ...['state: ahead', 'state: blocked', 'state: paused', 'rollout: completed', 'rollout: rolled-back'],
+    ...['catch-up: completed', 'canary for a change', 'canary for a removal', 'holds that add up'],
+    ...['wait for window', 'wait for promotion', 'wait for hosts'],
     ...['revert', 'purge', 'operation held against its plan'],
   ];
   expect(wanted.filter((what) => !counts[what])).toEqual([]);
@@ -44,7 +46,10 @@ test('a seed gives the same trace in another process, and after other seeds', as
 });
 
 test.for(Object.entries(sabotages))('without %s, its invariant breaks', { timeout: slowMs }, async ([, sabotage]) => {
-  const output = await run(await bundleSimulation('sabotaged', sabotage), '--seeds 500');
+  const output = await run(
+    await bundleSimulation('sabotaged', sabotage),
+    `--seeds 500 --only ${sabotage.seeds ?? 'others'}`,
+  );
 
   expect(output).toMatch(new RegExp(`^Seed \\d+ breaks invariant ${sabotage.invariant} `, 'm'));
 });

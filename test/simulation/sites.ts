@@ -1,8 +1,11 @@
+import { nextRolloutWish, type RolloutWish, rolloutKeysOf } from './rollout-wish.ts';
 import type { Chance } from './world/chance.ts';
+import type { World } from './world/world.ts';
 
 /** What an operator wants. It gives both a site for the server and, without the compiler, what hosts must look like. */
 export interface Wish {
-  /** The application's configuration. With one that starts with `bad`, its check fails. */
+  serial: number;
+  /** The application's configuration. Here, in `db` and in `web`, one that starts with `bad` fails its check. */
   app: string;
   extra?: { reverts: boolean };
   migration: number;
@@ -15,7 +18,9 @@ export interface Wish {
   /** A file in the purged folder, which moves from policy to policy. */
   loose?: { policy: 'app' | 'db' | 'web'; reverts: boolean };
   purges: boolean;
-  rollout?: { canary: number; batch: number; max_failed: number; soak: string; on_failure: string };
+  rollout?: RolloutWish;
+  /** The hosts of the apply's `--limit`. */
+  limit?: string[];
 }
 
 /** The wish of a second namespace on the same hosts. Its policy and its commands are named as the first one's are. */
@@ -30,6 +35,10 @@ export const purgedFolder = '/conf.d';
 export const loosePath = '/conf.d/loose';
 export const keyPath = '/conf.d/key';
 export const webPolicies = ['web', 'site', 'rival'];
+export const policyNames = ['app', 'db', 'balancer', ...webPolicies];
+/** The files that a check looks at. */
+export const checkedPaths = ['/app.conf', '/db.conf', '/web.conf'];
+export const isBad = (content: string | undefined) => content?.startsWith('bad') === true;
 /** The same id and text as the first namespace's first migration. */
 export const teamMigration = 'migrate 1';
 
@@ -44,38 +53,36 @@ export const notified: Record<string, { policy: string; name: string; command: s
   '/team.conf': { policy: 'team/app', name: 'restart app', command: 'restart app for team' },
 };
 
-export function nextWish(chance: Chance, serial: number, last: Wish | undefined): Wish {
+export function nextWish({ chance, timeline, isAboutRollouts }: World, serial: number, last: Wish | undefined): Wish {
   const keeps = () => last !== undefined && chance.odds(0.5);
-  const rollout = {
-    canary: chance.pick([1, 1, 2]),
-    batch: chance.between(1, 2),
-    max_failed: chance.pick([0, 0, 1]),
-    soak: chance.pick(['0s', '2s']),
-    on_failure: chance.pick(['rollback', 'rollback', 'pause', 'abort']),
-  };
-  const db = { content: `db ${serial}`, memory: chance.pick([2, 2, 8]) };
+  const contentFor = (what: string, badOdds: number) => `${chance.odds(badOdds) ? 'bad' : 'good'} ${what} ${serial}`;
+  const tierIsBad = isAboutRollouts && last ? 0.3 : 0.05;
+  const db = { content: contentFor('db', tierIsBad), memory: chance.pick([2, 2, 8]) };
   const web = {
     name: chance.pick(['web', 'site'] as const),
-    content: `web ${serial}`,
+    content: contentFor('web', tierIsBad),
     confirms: chance.odds(0.25),
     reverts: chance.odds(0.6),
     isBroken: chance.odds(0.1),
   };
   const loose = { policy: chance.pick(['app', 'db', 'web'] as const), reverts: chance.odds(0.6) };
-  const rollsOut = chance.odds(last ? 0.55 : 0.15);
-  // A rollout always changes the application, so that its health there is never left over from an earlier revision.
-  const keepsApp = last && !rollsOut && chance.odds(0.3);
-  return {
-    app: keepsApp ? last.app : `${chance.odds(0.25) ? 'bad' : 'good'} ${serial}`,
-    extra: chance.odds(0.5) ? { reverts: chance.odds(0.7) } : undefined,
-    migration: keeps() ? (last?.migration ?? 0) : serial,
+  const rollsOut = chance.odds(last ? (isAboutRollouts ? 0.9 : 0.55) : 0.15);
+  const rollout = rollsOut ? nextRolloutWish(chance, timeline.wallTime) : undefined;
+  const tiers = {
     db: keeps() ? last?.db : chance.odds(0.8) ? db : undefined,
     web: keeps() ? last?.web : chance.odds(0.75) ? web : undefined,
+  };
+  // The application is on every host. Without a change to it, each tier has to find canaries of its own.
+  if (last && isAboutRollouts && chance.odds(0.4)) return { ...last, ...tiers, serial, rollout, limit: undefined };
+  return {
+    ...{ ...tiers, serial, rollout },
+    app: last && chance.odds(0.15) ? last.app : contentFor('app', isAboutRollouts ? 0.1 : 0.25),
+    extra: chance.odds(0.5) ? { reverts: chance.odds(0.7) } : undefined,
+    migration: keeps() ? (last?.migration ?? 0) : serial,
     hasRival: chance.odds(0.2),
     hasBalancer: chance.odds(0.5),
     loose: chance.odds(0.7) ? loose : undefined,
     purges: keeps() ? (last?.purges ?? false) : chance.odds(0.4),
-    rollout: rollsOut ? rollout : undefined,
   };
 }
 
@@ -84,9 +91,18 @@ export function nextTeamWish(chance: Chance, serial: number): TeamWish {
 }
 
 /** Nothing in it can fail or be blocked. */
-export function finalWish(last: Wish): Wish {
+export function finalWish(last: Wish, serial: number): Wish {
   const db = { content: 'db final', memory: 1 };
-  return { ...last, app: 'good final', db, web: undefined, hasRival: false, rollout: undefined };
+  return {
+    ...last,
+    serial,
+    app: 'good final',
+    db,
+    web: undefined,
+    hasRival: false,
+    rollout: undefined,
+    limit: undefined,
+  };
 }
 
 const onRemove = ({ reverts }: { reverts: boolean }) => ({ on_remove: reverts ? 'revert' : 'keep' });
@@ -103,6 +119,8 @@ const restart = (what: string) => ({
   on_notify: true,
 });
 
+const checkOf = (path: string) => ({ type: 'check', name: `reads ${path}`, command: path, after: `file:${path}` });
+
 function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loose, purges }: Wish) {
   const looseIn = (policy: string) => (loose?.policy === policy ? [file(loosePath, 'loose', onRemove(loose))] : []);
   return {
@@ -114,7 +132,7 @@ function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loo
         ...looseIn('app'),
         ...(purges ? [{ type: 'directory', name: purgedFolder, purge: true }] : []),
         restart('app'),
-        { type: 'check', name: 'answers', command: 'ask app', after: 'exec:restart app' },
+        { type: 'check', name: 'answers', command: '/app.conf', after: 'exec:restart app' },
         { type: 'exec', name: 'migrate', command: `migrate ${migration}`, remember: 'token' },
         file('/token', '{{ store.token }}'),
       ],
@@ -122,14 +140,18 @@ function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loo
     db: db && {
       target: 'db',
       requires: [`facts.memory >= ${db.memory}`],
-      resources: [file('/db.conf', db.content), ...looseIn('db'), restart('db')],
+      resources: [file('/db.conf', db.content), ...looseIn('db'), restart('db'), checkOf('/db.conf')],
     },
     [web?.name ?? 'web']: web && {
       target: 'web',
       waits_for: db && { policy: 'db', hosts: 'db' },
       confirm_within: web.confirms ? '5s' : undefined,
       ...onRemove(web),
-      resources: [file('/web.conf', web.isBroken ? '{{ host.labels.missing }}' : web.content), ...looseIn('web')],
+      resources: [
+        file('/web.conf', web.isBroken ? '{{ host.labels.missing }}' : web.content),
+        ...looseIn('web'),
+        checkOf('/web.conf'),
+      ],
     },
     rival: hasRival ? { target: 'web', resources: [file('/web.conf', 'rival')] } : undefined,
     balancer: hasBalancer
@@ -146,8 +168,8 @@ function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loo
 
 export function siteOf(wish: Wish): string {
   const groups = { db: { labels: { role: 'db' } }, web: { labels: { role: 'web' } } };
-  const rollout = wish.rollout && { ...wish.rollout, step_timeout: '20s' };
-  return JSON.stringify({ groups, policies: policiesOf(wish), rollout });
+  const rollout = wish.rollout && rolloutKeysOf(wish.rollout);
+  return JSON.stringify({ data: { serial: wish.serial }, groups, policies: policiesOf(wish), rollout });
 }
 
 export function teamSiteOf({ content, key }: TeamWish): string {
@@ -193,11 +215,32 @@ export function teamFilesOf({ content, key }: TeamWish, secret?: string): Map<st
   return new Map([['app', { '/team.conf': { content }, ...(key && { [keyPath]: { content: secret, ...key } }) }]]);
 }
 
+/** A policy with the files that it writes. Two revisions that a machine can't tell apart have the same. */
+export type Version = string;
+
+const versions = new WeakMap<Wish, Map<string, Version>>();
+
+/** By policy. */
+export function versionsOf(wish: Wish): Map<string, Version> {
+  if (!versions.has(wish)) {
+    const written = (files: Files) =>
+      Object.entries(files).flatMap(([path, { content }]) =>
+        path === '/token' || path === '/backends' ? [] : [[path, content]],
+      );
+    const all = [...filesOf(wish)].map(
+      ([policy, files]) => [policy, JSON.stringify({ policy, files: written(files) })] as const,
+    );
+    versions.set(wish, new Map(all));
+  }
+  return versions.get(wish);
+}
+
+export function appliesTo(policy: string, host: Pick<Surroundings, 'name' | 'role'>): boolean {
+  if (policy === 'balancer') return host.name === balancerHost;
+  return policy === 'app' || host.role === (webPolicies.includes(policy) ? 'web' : policy);
+}
+
 /** The policies that apply to a host, with the files that each must leave there. */
 export function expectedOn(wish: Wish, host: Pick<Surroundings, 'name' | 'role'>): Map<string, Files> {
-  const applies = (policy: string) => {
-    if (policy === 'balancer') return host.name === balancerHost;
-    return policy === 'app' || host.role === (webPolicies.includes(policy) ? 'web' : policy);
-  };
-  return new Map([...filesOf(wish, host)].filter(([policy]) => applies(policy)));
+  return new Map([...filesOf(wish, host)].filter(([policy]) => appliesTo(policy, host)));
 }

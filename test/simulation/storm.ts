@@ -7,7 +7,7 @@ import type { Machine } from './world/machine.ts';
 import type { World } from './world/world.ts';
 
 const dayMs = 86_400_000;
-const mostHosts = 4;
+const mostHosts = 5;
 /** In a failover, the servers live on. After an old copy, nothing tells the store that it is old. */
 const storeFaults = ['restored backup', 'old copy of the store', 'failover'] as const;
 type StoreFault = (typeof storeFaults)[number];
@@ -31,23 +31,25 @@ export class Storm {
     private readonly world: World,
     private readonly operator: Operator,
   ) {
-    this.#hasTeam = world.chance.odds(0.35);
+    this.#hasTeam = world.chance.odds(world.isAboutRollouts ? 0.1 : 0.45);
   }
 
   async rage(): Promise<void> {
-    const { chance, timeline } = this.world;
+    const { chance, timeline, isAboutRollouts } = this.world;
     chance.stormy = true;
     const faults = Object.entries(this.#faults()).filter(([fault]) => chance.allows(fault as Fault));
-    void this.operator.apply();
+    const first = this.operator.apply();
+    if (isAboutRollouts) await first;
     if (this.#hasTeam) void this.operator.applyForTeam();
-    for (let left = chance.spread(3, 20); left > 0; left--) {
-      await timeline.wait(chance.spread(10, 5000));
+    for (let left = chance.spread(isAboutRollouts ? 6 : 3, 20); left > 0; left--) {
+      await timeline.wait(chance.spread(isAboutRollouts ? 200 : 10, 5000));
       const host = chance.pick(this.world.hosts);
       this.#takeCopies(host);
-      if (faults.length > 0 && chance.odds(0.5)) {
+      if (faults.length > 0 && chance.odds(isAboutRollouts ? 0.25 : 0.5)) {
         const [fault, inject] = chance.pick(faults);
         if (inject(host) !== false) chance.count(fault);
-      } else void this.#command(host);
+      } else if (isAboutRollouts && chance.odds(0.7)) void this.#workOnRollout(host);
+      else void this.#command(host);
     }
     await timeline.wait(chance.spread(10, 3000));
     chance.stormy = false;
@@ -67,11 +69,46 @@ export class Storm {
       () => operator.rollBack(chance.odds(0.6) ? undefined : chance.between(1, 3)),
       () => operator.steer(chance.pick(['pause', 'resume', 'resume', 'abort'])),
       () => operator.label(name, chance.pick(['db', 'web', 'spare'])),
-      () => (chance.odds(0.6) ? operator.pause(name, chance.spread(1000, 30_000)) : operator.resume(name)),
+      () => this.#hold(name),
       () => operator.retry(name),
       () => (hosts.length < mostHosts && chance.odds(0.6) ? operator.enrol('web') : operator.remove(name)),
       () => this.#changeFacts(name),
     ])();
+  }
+
+  /** Two operators hold the same host, since holds add up. */
+  async #hold(name: string): Promise<void> {
+    const { chance, timeline } = this.world;
+    for (const author of ['ann', 'bob']) {
+      const resource = chance.odds(0.25) ? chance.pick(['file:/app.conf', 'file:/db.conf']) : undefined;
+      await this.operator.pause(name, chance.spread(1000, 30_000), author, resource);
+      if (chance.odds(0.5)) break;
+    }
+    await timeline.wait(chance.spread(10, 10_000));
+    if (chance.odds(0.5)) await this.operator.resume(name, chance.pick(['ann', 'bob', undefined]));
+  }
+
+  /** Does what makes sense as the rollout stands, so that a short storm gets far into one. */
+  #workOnRollout(host: Host): Promise<void> | void {
+    const { operator } = this;
+    const { chance, oracle, hosts } = this.world;
+    const { open, participants } = oracle.stored;
+    const canary = participants.find((each) => each.rollout === open?.id && each.step > 0)?.host;
+    const apply = () => operator.apply();
+    const tryOut = () => operator.apply(chance.odds(0.6) ? [host.name] : [host.name, chance.pick(hosts).name]);
+    const promote = () => operator.promote();
+    const resume = () => operator.steer('resume');
+    const relabel = () => operator.label(canary ?? host.name, chance.pick(['db', 'web', 'spare']));
+    const wait = () => {};
+    const atAnyTime = [() => this.#switchOff(host), () => operator.addMemory()];
+    const choices = () => {
+      if (open?.state === 'paused') return [relabel, resume, resume, () => operator.steer('abort')];
+      if (open?.waits?.for === 'promotion') return [promote, promote, open.limit ? tryOut : relabel];
+      if (open && !open.beside)
+        return [...atAnyTime, relabel, () => operator.steer('pause'), promote, wait, wait, wait];
+      return [...atAnyTime, ...(open ? atAnyTime : []), apply, apply, apply, apply, tryOut];
+    };
+    return chance.pick(choices())();
   }
 
   #changeFacts(name: string): void {
@@ -91,6 +128,7 @@ export class Storm {
       partition: (host) => this.#partition(host),
       'agent crash': (host) => host.crash('agent crash'),
       'agent restart': (host) => host.engine && host.shutDown(),
+      'host switched off': (host) => this.#switchOff(host),
       'server crash': () => chance.pick(servers).crash('server crash'),
       'server restart': () => chance.pick(servers.filter(({ plane }) => plane))?.shutDown(),
       'stalled process': (host) => {
@@ -123,7 +161,13 @@ export class Storm {
     };
   }
 
-  #forAWhile<Flag extends string>(who: string, subject: Record<Flag, boolean>, flag: Flag, atEnd?: () => void): void {
+  #forAWhile<Flag extends string>(
+    who: string,
+    subject: Record<Flag, boolean>,
+    flag: Flag,
+    atEnd?: () => void,
+    leastMs = 100,
+  ): void {
     const { trace, timeline, chance } = this.world;
     const cure = () => {
       if (!this.#cures.delete(cure)) return;
@@ -134,7 +178,12 @@ export class Storm {
     subject[flag] = true;
     trace.note(who, `!! ${flag}`);
     this.#cures.add(cure);
-    timeline.after(chance.spread(100, 40_000), cure);
+    timeline.after(chance.spread(leastMs, 40_000), cure);
+  }
+
+  #switchOff(host: Host): void {
+    this.#forAWhile(host.label, host, 'isSwitchedOff', () => void host.start(), 3000);
+    host.crash('is switched off');
   }
 
   #partition(host: Host): void {

@@ -1,5 +1,5 @@
 import { webPolicies } from '../sites.ts';
-import { membersWithRole, placementOn, type Stored, type StoredHost, targetOf } from './stored.ts';
+import { membersWithRole, placementOn, type Stored, type StoredHost, targetOf, wantedRevision } from './stored.ts';
 
 function dbHasConverged(stored: Stored, revision: number): boolean {
   const hosts = membersWithRole(stored, 'db');
@@ -15,14 +15,18 @@ function dbHasConverged(stored: Stored, revision: number): boolean {
 
 /** Whether nothing stands in the policy's way any more, by what the store itself knows. */
 function conditionHolds(stored: Stored, host: StoredHost, { policy, cause }: { policy: string; cause: string }) {
-  const { target, assignments } = placementOn(host);
-  const wish = stored.wishes.get(target);
+  const { target, assignments, blocked } = placementOn(host);
+  // It waits for a step, which invariant 7 requires to come.
+  if (cause === 'rollout') return false;
+  const revision = wantedRevision(stored, target, policy);
+  const wish = stored.wishes.get(revision);
   if (policy === 'db' && cause === 'requires') {
     return (stored.facts.get(host.name)?.memory ?? 0) >= (wish?.db?.memory ?? 0);
   }
-  if (policy === wish?.web?.name && cause === 'waits_for') return dbHasConverged(stored, target);
+  if (policy === wish?.web?.name && cause === 'waits_for') return dbHasConverged(stored, revision);
   if (cause !== 'conflict') return true;
-  return !assignments.some((other) => other.policy !== policy && webPolicies.includes(other.policy));
+  const others = [...assignments, ...blocked.filter((entry) => entry.cause === 'rollout')];
+  return !others.some((other) => other.policy !== policy && webPolicies.includes(other.policy));
 }
 
 export const hasWorkQueued = (stored: Stored) =>

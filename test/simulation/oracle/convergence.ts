@@ -1,13 +1,31 @@
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
-import { expectedOn, type Files, purgedFolder, type Surroundings, teamFilesOf, teamMigration } from '../sites.ts';
+import {
+  expectedOn,
+  type Files,
+  isBad,
+  policyNames,
+  purgedFolder,
+  type Surroundings,
+  teamFilesOf,
+  teamMigration,
+  webPolicies,
+} from '../sites.ts';
 import type { Host } from '../world/host.ts';
 import { vault } from '../world/server.ts';
 import type { World } from '../world/world.ts';
 import { hasWorkQueued } from './blocked.ts';
 import type { Violation } from './oracle.ts';
-import { membersWithRole, placementOn, type Stored, type StoredHost, targetOf } from './stored.ts';
+import {
+  hostsIn,
+  membersWithRole,
+  placementOn,
+  type Stored,
+  type StoredHost,
+  targetOf,
+  wantedRevision,
+} from './stored.ts';
 
 const differ = (a: unknown, b: unknown) => JSON.stringify(a) !== JSON.stringify(b);
 const byPolicy = (a: PolicyReport, b: PolicyReport) => (policyKey(a) < policyKey(b) ? -1 : 1);
@@ -61,6 +79,18 @@ function onlyWaitsToRevert(report: PolicyReport | undefined, own: Files, waiting
   return !!report?.resources.length && report.resources.every(({ id }) => putOff.includes(id));
 }
 
+/** Whether a change may wait for its step for good: its rollout was stopped, or its canary has to be a host that is blocked. */
+function mayStayBehind(stored: Stored, { name }: StoredHost, target: number): boolean {
+  const { rollout, catchUp } = stored;
+  if (rollout?.state !== 'completed' || rollout.revision !== target || catchUp?.state === 'aborted') return true;
+  const all = [...hostsIn(stored, rollout), ...hostsIn(stored, catchUp)];
+  if (all.some(({ host, status }) => host === name && status === 'failed')) return true;
+  return (
+    catchUp?.waits?.for === 'canary' &&
+    hostsIn(stored, catchUp).some(({ changes }) => changes.some(({ state }) => state === 'blocked'))
+  );
+}
+
 /** A blocked policy stays at an earlier revision, so each policy is judged by the revision that it is assigned. */
 function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | undefined {
   const { target, assignments, blocked, errors } = placementOn(view);
@@ -76,23 +106,34 @@ function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | 
     return wish ? expectedOn(wish, around) : new Map<string, Files>();
   };
   const isBlocked = (policy: string) => [...blocked, ...errors].some((entry) => entry.policy === policy);
-  for (const policy of expectedAt(target).keys()) {
+  const forgotten = blocked.find(({ cause }) => cause === 'rollout' && !mayStayBehind(stored, view, target));
+  if (forgotten) return `waits for a step to take ${forgotten.policy}, and none comes`;
+  const wanted = (policy: string) => expectedAt(wantedRevision(stored, target, policy)).get(policy);
+  for (const policy of policyNames.filter(wanted)) {
     if (!isBlocked(policy) && !assignments.some((each) => each.policy === policy)) return `lacks ${policy}`;
   }
-  const waiting = blocked.flatMap(({ policy }) => Object.keys(expectedAt(target).get(policy) ?? {}));
+  const waiting = blocked.flatMap(({ policy }) => Object.keys(wanted(policy) ?? {}));
+  let fails = false;
   for (const { policy, revision } of assignments) {
     const files = expectedAt(revision).get(policy);
-    if (!files || (revision !== target && !isBlocked(policy))) return `still has ${policy} of revision ${revision}`;
+    const isAsWanted = JSON.stringify(files) === JSON.stringify(wanted(policy));
+    if (!files || (!isAsWanted && !isBlocked(policy))) return `still has ${policy} of revision ${revision}`;
     if (fileDiffers(files, host)) return fileDiffers(files, host);
     const report = view.report?.policies.find((each) => each.policy === policy && each.namespace === 'default');
     const settled = onlyWaitsToRevert(report, files, waiting) ? 'pending' : 'converged';
-    const due = files['/app.conf']?.content.startsWith('bad') ? 'failed' : settled;
+    const due = Object.values(files).some(({ content }) => isBad(content)) ? 'failed' : settled;
+    fails ||= due === 'failed';
     if (report?.status !== due) return `reports ${policy} as ${report?.status}, and not ${due}: ${report?.message}`;
   }
-  const wish = stored.wishes.get(target);
-  if (wish && host.machine.running !== wish.app) return `runs "${host.machine.running}", and not "${wish.app}"`;
-  const fails = wish?.app.startsWith('bad') || (wish?.web?.isBroken && view.labels.role === 'web');
-  const due = fails || isTeamBroken(stored) ? 'failed' : blocked.length > 0 ? 'blocked' : 'converged';
+  const app = stored.wishes.get(assignments.find(({ policy }) => policy === 'app')?.revision)?.app;
+  if (app && host.machine.running !== app) return `runs "${host.machine.running}", and not "${app}"`;
+  const isBroken = (policy: string) => {
+    const { web } = stored.wishes.get(wantedRevision(stored, target, policy)) ?? {};
+    return web?.name === policy && web.isBroken && view.labels.role === 'web';
+  };
+  fails ||= webPolicies.some(isBroken);
+  const waits = blocked.some(({ cause }) => cause !== 'rollout') ? 'blocked' : 'pending';
+  const due = fails || isTeamBroken(stored) ? 'failed' : blocked.length > 0 ? waits : 'converged';
   return view.state === due ? undefined : `is shown as ${view.state}, and not ${due}`;
 }
 
@@ -102,7 +143,9 @@ export function unrest({ oracle, hosts, servers }: World): Violation | undefined
   // The store still shows hosts as connected to a server that has crashed.
   if (!servers.some(({ plane }) => plane)) return { invariant: 7, message: 'No server is running.' };
   if (hasWorkQueued(stored)) return { invariant: 7, message: 'The server still has work queued.' };
-  if (stored.rollout?.state === 'running') return { invariant: 7, message: 'The rollout does not end.' };
+  const { open } = stored;
+  const onlyWaitsForBlocked = open?.beside && (open.waits?.for === 'hosts' || open.waits?.for === 'canary');
+  if (open && !onlyWaitsForBlocked) return { invariant: 7, message: 'The rollout does not end.' };
   for (const host of hosts.filter(({ isRetired }) => !isRetired)) {
     const { name, engine, witness } = host;
     const view = stored.hosts.get(name);

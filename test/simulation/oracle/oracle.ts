@@ -1,12 +1,19 @@
+import type { Hold } from '@trueup/shared/protocol/catalog';
 import type { Checkpoint } from '@trueup/shared/protocol/report';
 import type { TeamWish, Wish } from '../sites.ts';
 import type { Message } from '../world/describe-message.ts';
 import type { World } from '../world/world.ts';
 import { wronglyBlocked } from './blocked.ts';
+import { Canaries } from './canaries.ts';
+import { Evidence } from './evidence.ts';
+import { Moves } from './moves.ts';
+import { narrate } from './narrate.ts';
 import { Plans } from './plans.ts';
 import { checkpointKey, wentBack } from './positions.ts';
-import { passedUnhealthy } from './rollouts.ts';
+import { movedBeforeItsStep, wentOnWrongly } from './rollouts.ts';
+import { rewroteHistory, untrueHold } from './status.ts';
 import { readStored, type Stored } from './stored.ts';
+import { movedOutsideWindow } from './windows.ts';
 import { WishHistory } from './wishes.ts';
 import { commandOf } from './witness.ts';
 
@@ -21,6 +28,9 @@ export const invariants = {
   7: 'Once faults stop, every host converges and the server knows it',
   8: "Nothing leaves a machine unless the operator's wish says so",
   9: 'Every operation that an apply causes was in its plan',
+  10: 'An unproven change is on no more hosts than its canaries',
+  11: 'No rollout moves a host outside a window',
+  12: 'The status is true',
 };
 
 export interface Violation {
@@ -36,19 +46,33 @@ export class Oracle {
   readonly wishes = new Map<string, Wish | TeamWish>();
   readonly history = new WishHistory();
   readonly plans: Plans;
+  readonly moves = new Moves();
+  readonly evidence: Evidence;
+  readonly canaries: Canaries;
   /** Those that a restore has taken away included. */
   readonly everStored = new Set<string>();
   hasBeenRestored = false;
+  /** The serial of the newest wish that the operator may have promoted. */
+  readonly promotions = { upTo: 0, underWay: 0 };
+  /** Each host that has taken a step, with the serial of that step's wish. */
+  readonly stepped = new Set<string>();
+  readonly relabelled = new Set<string>();
+  /** Each host that an operator is resuming, with the author whose holds are to end, or `undefined` for all. */
+  readonly resuming = new Set<{ host: string; by: string | undefined }>();
   readonly #arrived = new Map<string, Checkpoint>();
   /** By catalog id. `known` has the ids that the store had, each time that it was sent. */
-  readonly sent = new Map<string | undefined, { retryAt: number; resyncedAt: number; known: Set<string>[] }>();
+  readonly sent = new Map<
+    string | undefined,
+    { retryAt: number; resyncedAt: number; holds: Hold[]; known: Set<string>[] }
+  >();
   /** Interrupted runs that an operator has asked for again. A host that went back to a snapshot may not know yet. */
   readonly #retried = new Set<string>();
   readonly #commandsAtWelcome = new Map<string, Set<string>>();
-  readonly #healthy = new Set<string>();
 
   constructor(private readonly world: World) {
     this.plans = new Plans(world);
+    this.evidence = new Evidence(world.timeline);
+    this.canaries = new Canaries(world);
     this.stored = readStored(world.database, this.wishes);
   }
 
@@ -62,21 +86,24 @@ export class Oracle {
     this.broken(0, `${who}: ${error instanceof Error ? error.stack : error}`);
   }
 
-  /** Only a commit changes what is durable, so the store's invariants are checked here. */
-  committed(written: Set<string>): void {
+  /** Only a commit changes what is durable, so the store's invariants are checked here. `wallTime` is the writer's. */
+  committed(written: Set<string>, wallTime: number): void {
     const before = this.stored;
     const after = readStored(this.world.database, this.wishes, { stored: before, written });
     this.stored = after;
-    this.#narrate(before, after);
+    narrate(this.world, before, after);
     if (after.hosts !== before.hosts) this.history.committed(before, after);
     this.plans.committed(before, after);
     this.broken(1, wentBack(before, after, this.#arrived));
     if (after.operations !== before.operations) this.#checkOperations(before, after);
     this.broken(5, wronglyBlocked(after));
-    this.broken(
-      6,
-      passedUnhealthy(before, after, (host, app) => this.#healthy.has(`${host} ${app}`)),
-    );
+    const moves = after.hosts === before.hosts ? [] : this.moves.committed(before, after, wallTime);
+    this.broken(10, this.canaries.committed(after, moves));
+    for (const move of moves) this.broken(11, movedOutsideWindow(after, move));
+    this.broken(6, wentOnWrongly(before, this));
+    for (const move of moves) this.broken(6, movedBeforeItsStep(this, move));
+    if (after.hosts !== before.hosts) this.broken(12, untrueHold(before, this.world, wallTime));
+    this.broken(12, rewroteHistory(before, after));
     for (const [name, { connection, desired }] of after.hosts) {
       if (desired.retryAt > (before.hosts.get(name)?.desired.retryAt ?? 0)) this.#noteRetry(name);
       if (connection !== before.hosts.get(name)?.connection) this.#commandsAtWelcome.set(connection, this.#ranOn(name));
@@ -86,6 +113,7 @@ export class Oracle {
   storeReplaced(): void {
     this.stored = readStored(this.world.database, this.wishes);
     this.hasBeenRestored = true;
+    this.moves.storeReplaced(this.stored);
     this.plans.disturb();
   }
 
@@ -95,8 +123,13 @@ export class Oracle {
 
   serverSent(host: string, message: Message): void {
     if (message.type === 'catalog') {
-      const { id, retryAt, resyncedAt = 0 } = message.catalog;
-      this.sent.set(id, { retryAt, resyncedAt, known: [...(this.sent.get(id)?.known ?? []), this.stored.issued] });
+      const { id, retryAt, resyncedAt = 0, holds } = message.catalog;
+      this.sent.set(id, {
+        retryAt,
+        resyncedAt,
+        holds,
+        known: [...(this.sent.get(id)?.known ?? []), this.stored.issued],
+      });
     }
     if (message.type === 'refusal') this.world.chance.count(`refusal: ${message.code}`);
     if (message.type !== 'ack') return;
@@ -111,8 +144,8 @@ export class Oracle {
     this.broken(2, lost && `${host} forgot its operation ${lost}, which was never stored.`);
   }
 
-  checkHeld(host: string, app: string): void {
-    this.#healthy.add(`${host} ${app}`);
+  mayBePromoted({ serial }: Wish): boolean {
+    return this.promotions.underWay > 0 || serial <= this.promotions.upTo;
   }
 
   commandsAtWelcome(connection: string): Set<string> {
@@ -137,28 +170,5 @@ export class Oracle {
     if (ids.size < after.operations.length) this.broken(2, 'An operation is stored twice.');
     this.broken(2, gone && `${gone.host}'s operation ${gone.id} is no longer stored.`);
     for (const id of ids) this.everStored.add(id);
-  }
-
-  #narrate(before: Stored, { hosts, rollout }: Stored): void {
-    const { trace, chance } = this.world;
-    for (const [name, { state, desired, server }] of hosts) {
-      const was = before.hosts.get(name);
-      if (state === was?.state && desired.id === was.desired.id && server === was.server) continue;
-      if (state !== was?.state) chance.count(`state: ${state}`);
-      trace.note('store', () => {
-        const blocked = desired.placements.flatMap((placement) =>
-          placement.blocked.map((it) => `${it.policy} by ${it.cause}`),
-        );
-        return `${name} is ${state}${server ? '' : ', offline'}, catalog ${desired.version}, blocked [${blocked}]`;
-      });
-    }
-    if (!rollout || rollout === before.rollout) return;
-    const { kind, revision, state, step, passed, reason = '' } = rollout;
-    if (kind === 'rollback' && before.rollout?.state === 'running') chance.count('rollout: rolled-back');
-    if (step > 0 && state !== before.rollout?.state) chance.count(`rollout: ${state}`);
-    trace.note(
-      'store',
-      `${kind} of revision ${revision} is ${state}, step ${step}${passed ? ' passed' : ''} ${reason}`,
-    );
   }
 }

@@ -1,11 +1,13 @@
 import type { Host } from '@trueup/server/model/host';
-import type { RolloutRecord } from '@trueup/server/model/rollout';
+import type { PolicyChange, RolloutRecord, Unproven } from '@trueup/server/model/rollout';
 import type { TeamWish, Wish } from '../sites.ts';
 import type { Database } from '../world/database.ts';
 
 export interface StoredHost extends Host {
   state: string;
   isQueued: boolean;
+  /** It changes each time that the host is queued. */
+  queueTicket: number;
 }
 
 export interface StoredOperation {
@@ -15,6 +17,17 @@ export interface StoredOperation {
   outcome: string;
   record: string;
 }
+
+export interface StoredParticipant {
+  rollout: number;
+  host: string;
+  step: number;
+  round?: number;
+  status: string;
+  changes: PolicyChange[];
+}
+
+export const hasEnded = ({ state }: { state: string }) => state !== 'running' && state !== 'paused';
 
 /** What is durable in the store, read with plain SQL. A new one is made at each commit, and shares what did not change. */
 export interface Stored {
@@ -30,13 +43,19 @@ export interface Stored {
   revision: number;
   targets: Map<string, number>;
   wishes: Map<number, Wish | undefined>;
+  /** Oldest first. `rollout` is its last entry. */
+  history: RolloutRecord[];
   rollout: RolloutRecord | undefined;
+  catchUp: RolloutRecord | undefined;
+  /** Whichever of those two is running or paused. */
+  open: RolloutRecord | undefined;
+  unproven: Unproven | undefined;
   /** All of the above are the first namespace's. The second has no rollouts, blocked work or rollbacks. */
   teamRevision: number;
   teamWishes: Map<number, (TeamWish & { sealedSecret: string | undefined }) | undefined>;
   /** The latest apply or rollback of either. */
   latest: RolloutRecord | undefined;
-  participants: { rollout: number; host: string; step: number; status: string }[];
+  participants: StoredParticipant[];
 }
 
 type Row = Record<string, never>;
@@ -48,16 +67,22 @@ const hostTables = ['identities', 'connections', 'catalogs', 'states', 'assignme
 function readHosts(database: Database): Map<string, StoredHost> {
   const hosts = new Map();
   const rows = database.rows<Row>(`
-    select host, state, dirty_since, i.record as identity, n.record as connection, c.record as catalog, s.record as report
+    select host, state, dirty_since, dirty_until, i.record as identity, n.record as connection, c.record as catalog, s.record as report
     from host_identities i join host_connections n using (host) join host_catalogs c using (host) join host_states s using (host)
     order by host`);
-  for (const { host, state, dirty_since, ...records } of rows) {
+  for (const { host, state, dirty_since, dirty_until, ...records } of rows) {
     const {
       agent,
       status: _status,
       ...fields
     } = Object.assign({}, ...Object.values(records).map((text) => JSON.parse(text)));
-    hosts.set(host, { ...fields, report: agent && { agent, policies: [] }, state, isQueued: dirty_since > 0 });
+    hosts.set(host, {
+      ...fields,
+      report: agent && { agent, policies: [] },
+      state,
+      isQueued: dirty_since > 0,
+      queueTicket: dirty_until,
+    });
   }
   for (const { host, namespace, record } of database.rows<Row>('select * from host_assignments')) {
     Object.assign(placementOn(hosts.get(host), namespace), JSON.parse(record));
@@ -99,8 +124,9 @@ export function readStored(
   read('operations', 'operations', 'select host, id, namespace, outcome, record from operations', asIs);
   read('blocked', 'blocked', 'select namespace, policy, host from blocked', asIs);
   read('hasStaleConditions', 'conditions', 'select 1 from conditions where stale > 0', (rows) => rows.length > 0);
-  const revisions = `select record ->> '$.revision' as revision from namespaces order by name`;
+  const revisions = `select record ->> '$.revision' as revision, record -> '$.unproven' as unproven from namespaces order by name`;
   read('revision', 'namespaces', revisions, ([first]) => first.revision);
+  read('unproven', 'namespaces', revisions, ([first]) => JSON.parse(first.unproven) ?? undefined);
   read('teamRevision', 'namespaces', revisions, ([, second]) => second.revision);
   read(
     'targets',
@@ -122,15 +148,22 @@ export function readStored(
      from revisions where namespace = 'team'`,
     mapOf((row) => [row.number, { ...wishes.get(row.digest), sealedSecret: row.secret }]),
   );
-  const record = ([row]: Row[]) => row && JSON.parse(row.record);
+  if (!before || before.written.has('rollouts')) {
+    const records = database
+      .rows<Row>('select record from rollouts order by id')
+      .map(({ record }) => JSON.parse(record));
+    stored.history = records.filter(({ namespace, id }) => namespace === 'default' && id > 0);
+    stored.rollout = stored.history.at(-1);
+    stored.catchUp = records.find(({ beside }) => beside?.kind === 'catch-up');
+    stored.open = [stored.rollout, stored.catchUp].find((record) => record && !hasEnded(record));
+    stored.latest = records.at(-1);
+  }
   read(
-    'rollout',
-    'rollouts',
-    "select record from rollouts where namespace = 'default' order by id desc limit 1",
-    record,
+    'participants',
+    'rollout_hosts',
+    'select rollout, host, step, status, detail from rollout_hosts order by rollout, host',
+    (rows) => rows.map(({ detail, ...row }) => ({ ...row, ...JSON.parse(detail) })),
   );
-  read('latest', 'rollouts', 'select record from rollouts order by id desc limit 1', record);
-  read('participants', 'rollout_hosts', 'select rollout, host, step, status from rollout_hosts', asIs);
   return stored;
 }
 
@@ -139,10 +172,22 @@ export const placementOn = (host: Host, namespace = 'default') =>
 
 export const targetOf = (stored: Stored, name: string) => stored.targets.get(name) ?? stored.revision;
 
-/** Hosts that have told their facts, and that the store knows as its own. */
-export function membersWithRole(stored: Stored, role: string): StoredHost[] {
-  return [...stored.hosts.values()].filter(
-    ({ name, labels, ahead }) =>
-      labels.role === role && stored.facts.has(name) && (!ahead?.unknownHost || ahead.resync),
-  );
+export const hostsIn = ({ participants }: Stored, record: RolloutRecord | undefined) =>
+  participants.filter(({ rollout }) => rollout === record?.id);
+
+/** The revision of a policy that hosts with this target should have. One that failed on a late canary is withdrawn. */
+export function wantedRevision({ unproven }: Stored, target: number, policy: string): number {
+  const isWithdrawn = unproven?.withdrawn?.revision === target && unproven.withdrawn.policies.includes(policy);
+  return isWithdrawn ? (unproven.policies.find(([name]) => name === policy)?.[1] ?? 0) : target;
 }
+
+/** Hosts that have told their facts, and that the store knows as its own. */
+export function members({ hosts, facts }: Stored): StoredHost[] {
+  return [...hosts.values()].filter(({ name, ahead }) => facts.has(name) && (!ahead?.unknownHost || ahead.resync));
+}
+
+export const membersWithRole = (stored: Stored, role: string) =>
+  members(stored).filter(({ labels }) => labels.role === role);
+
+/** It differs after each decision about the host, also in another history of the store. */
+export const stateOf = ({ name, desired, decisions }: StoredHost) => `${name} ${desired.id} ${decisions}`;

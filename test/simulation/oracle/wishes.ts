@@ -1,5 +1,5 @@
 import { type Files, filesOf, teamFilesOf } from '../sites.ts';
-import type { Stored, StoredHost } from './stored.ts';
+import { type Stored, type StoredHost, stateOf, wantedRevision } from './stored.ts';
 
 /** What the operators have wished for one host, by one of its catalogs. */
 export interface Wished {
@@ -13,6 +13,8 @@ export interface Wished {
   undone: Map<string, 'rollback' | 'on_remove'>;
   purges: boolean;
   rollbacks: number;
+  /** Policies that were rolled back on their own, after a late canary failed. */
+  withdrawn: string[];
   /** A policy has failed to compile, so what it wished can't be known in full. */
   hasBeenBroken: boolean;
 }
@@ -24,6 +26,7 @@ const nothing: Wished = {
   undone: new Map(),
   purges: false,
   rollbacks: 0,
+  withdrawn: [],
   hasBeenBroken: false,
 };
 
@@ -39,8 +42,9 @@ function after(before: Wished, stored: Stored, { desired }: StoredHost): Wished 
   for (const { namespace, target, assignments, blocked, errors } of desired.placements) {
     now.targets[namespace] = target;
     now.hasBeenBroken ||= errors.length > 0;
-    for (const { policy } of [...assignments.filter(({ revision }) => revision === target), ...blocked, ...errors]) {
-      for (const [path, { reverts }] of Object.entries(filesAt(stored, namespace, target, policy))) {
+    for (const { policy } of [...assignments, ...blocked, ...errors]) {
+      const revision = namespace === 'default' ? wantedRevision(stored, target, policy) : target;
+      for (const [path, { reverts }] of Object.entries(filesAt(stored, namespace, revision, policy))) {
         now.declared.set(path, reverts === true || now.declared.get(path) === true);
       }
     }
@@ -51,15 +55,18 @@ function after(before: Wished, stored: Stored, { desired }: StoredHost): Wished 
   }
   // Only the first namespace is ever rolled back.
   const rollsBack = now.targets.default < before.targets.default;
-  if (rollsBack) now.rollbacks++;
+  const withdrawal = stored.unproven?.withdrawn;
+  now.withdrawn = withdrawal && withdrawal.revision === now.targets.default ? withdrawal.policies : [];
+  const withdrawn = now.withdrawn
+    .filter((policy) => !before.withdrawn.includes(policy))
+    .flatMap((policy) => Object.keys(filesAt(stored, 'default', now.targets.default, policy)));
+  if (rollsBack || now.withdrawn.length > before.withdrawn.length) now.rollbacks++;
   for (const [path, reverts] of before.declared) {
-    if (reverts || rollsBack) now.undone.set(path, reverts ? 'on_remove' : 'rollback');
+    if (reverts || rollsBack || withdrawn.includes(path)) now.undone.set(path, reverts ? 'on_remove' : 'rollback');
   }
   for (const path of now.declared.keys()) now.undone.delete(path);
   return now;
 }
-
-const stateOf = ({ name, desired, decisions }: StoredHost) => `${name} ${desired.id} ${decisions}`;
 
 /** Follows each host through every revision that it was meant to have, also while it is away. */
 export class WishHistory {

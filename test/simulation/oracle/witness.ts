@@ -1,5 +1,5 @@
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
-import type { CatalogRef } from '@trueup/shared/protocol/catalog';
+import type { CatalogRef, Hold } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Operation } from '@trueup/shared/protocol/report';
 import { notified } from '../sites.ts';
@@ -41,6 +41,8 @@ export class Witness {
   calls = 0;
   /** The ids under which changes were made, since the journal was last lost. */
   readonly changes = new Set<string>();
+  /** The holds of every catalog that the agent has had. */
+  readonly holdsTaken = new Set<Hold>();
   hasLostHistory = false;
   #memory = emptyMemory();
   #engine: Enforcer | undefined;
@@ -176,6 +178,7 @@ export class Witness {
     if (held && held.version < (this.oracle.sent.get(catalog?.id)?.resyncedAt ?? 0))
       for (const path of undoing.made.keys()) undoing.doubtful.add(path);
     this.#memory.held = catalog;
+    for (const hold of this.oracle.sent.get(catalog?.id)?.holds ?? []) this.holdsTaken.add(hold);
     follow(undoing, this.oracle.history.at(catalog?.id));
     for (const { policy, status } of engine.policyReports()) if (status === 'reverted') undoing.unconfirmed.add(policy);
     this.#retryAt = this.oracle.sent.get(catalog?.id)?.retryAt ?? 0;

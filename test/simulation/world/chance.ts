@@ -12,6 +12,7 @@ export const faults = [
   'agent crash at a journal write',
   'agent crash at a change',
   'agent restart',
+  'host switched off',
   'server crash',
   'server crash at a commit',
   'server restart',

@@ -100,9 +100,10 @@ export class Database {
     });
     this.#written = new Set();
     this.#statement('begin').run();
+    const beganAt = life.now();
     try {
       const result = await work();
-      await this.#commit(life, crash);
+      await this.#commit(life, beganAt, crash);
       return result;
     } finally {
       if (this.#sqlite.inTransaction) this.#statement('rollback').run();
@@ -112,7 +113,7 @@ export class Database {
     }
   }
 
-  async #commit(life: Life, crash: (fault: string) => void): Promise<void> {
+  async #commit(life: Life, beganAt: number, crash: (fault: string) => void): Promise<void> {
     const { chance, timeline, oracle, isCluster } = this.world;
     if (this.#written.size === 0) return;
     await timeline.wait(chance.strikes('slow disk', 0.05) ? chance.spread(20, 2000) : chance.between(1, 10));
@@ -121,7 +122,7 @@ export class Database {
     const isUnknown = isCluster && chance.strikes('commit of unknown outcome', 0.03);
     if (!(life.dead || isUnknown) || chance.odds(0.5)) {
       this.#statement('commit').run();
-      oracle.committed(this.#written);
+      oracle.committed(this.#written, beganAt);
     }
     if (isUnknown) throw new InjectedError('unavailable', 'The connection to the database broke during a commit.');
   }

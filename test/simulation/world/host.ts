@@ -31,6 +31,7 @@ export class Host {
   isDiskFull = false;
   isSick = false;
   isCutOff = false;
+  isSwitchedOff = false;
   /** It stays off. */
   isRetired = false;
   life: Life;
@@ -55,7 +56,7 @@ export class Host {
 
   async start(): Promise<void> {
     const { timeline, chance, trace } = this.world;
-    if (!this.life.dead || this.isRetired) return;
+    if (!this.life.dead || this.isRetired || this.isSwitchedOff) return;
     const life = new Life(timeline, chance, this);
     this.life = life;
     trace.note(this.label, 'starts');

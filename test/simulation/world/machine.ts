@@ -3,7 +3,7 @@ import { memoryDisk } from '@trueup/agent/journal/memory-disk.fixture';
 import { checkProvider } from '@trueup/agent/providers/commands/check';
 import { execProvider } from '@trueup/agent/providers/commands/exec';
 import { defineProvider, Failure, type Provider, type ProviderContext } from '@trueup/agent/providers/provider';
-import { namespaceOf } from '../sites.ts';
+import { isBad, namespaceOf } from '../sites.ts';
 import type { Host } from './host.ts';
 import { type Life, never } from './timeline.ts';
 
@@ -95,6 +95,7 @@ export function providersOf(host: Host, life: Life): Provider[] {
         trace.note(host.label, `${name} is now ${spec.content ?? 'gone'}`);
         witness.wrote(name, operation);
         if (!machine.files.has(name)) witness.made(name, enforced.get(name));
+        oracle.evidence.wrote(host.name, name, spec.content);
         host.setFile(name, spec.content);
       }
       await moment(5, 0.06);
@@ -157,14 +158,18 @@ export function providersOf(host: Host, life: Life): Provider[] {
     },
   };
 
+  /** A check's command is the path of a configuration. The application has the one of its last restart. */
   const check = defineProvider({
     ...checkProvider,
     async probe(resources) {
-      const { running } = machine;
-      const holds = running !== undefined && !running.startsWith('bad') && !host.isSick;
-      if (holds) host.world.oracle.checkHeld(host.name, running);
+      const results = resources.map(({ spec: { command: path } }) => {
+        const isApp = path === '/app.conf';
+        const content = isApp ? machine.running : machine.files.get(path);
+        if (content === undefined || isBad(content) || (isApp && host.isSick)) return 'It does not answer.';
+        return void oracle.evidence.checkHeld(host.name, path, content);
+      });
       await moment(50);
-      return resources.map(() => (holds ? undefined : 'The application does not answer.'));
+      return results;
     },
   });
   return [file, directory, exec, check];

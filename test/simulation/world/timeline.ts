@@ -19,6 +19,14 @@ export class Timeline {
   readonly #timers = new Heap<{ rank: number; callback: (() => void) | undefined }>();
   #order = 0;
 
+  /** `startsAt` is the wall time at its start. */
+  constructor(private readonly startsAt: number) {}
+
+  /** On a clock that is right. */
+  get wallTime(): number {
+    return this.startsAt + this.now;
+  }
+
   after(ms: number, callback: () => void): Cancel {
     const timer = { rank: this.now + Math.max(0, Math.ceil(ms)) + ++this.#order * orderStep, callback };
     this.#timers.push(timer);
@@ -56,7 +64,7 @@ export class Life implements Clock {
     private readonly machine: { skewMs: number },
   ) {}
 
-  now = () => firstWallTime + this.timeline.now + this.machine.skewMs;
+  now = () => this.timeline.wallTime + this.machine.skewMs;
   elapsed = () => this.timeline.now;
   random = () => this.chance.next();
   id = () => this.chance.id();

@@ -4,19 +4,23 @@ import { Database } from './database.ts';
 import type { Host } from './host.ts';
 import type { Wire } from './network.ts';
 import { Server } from './server.ts';
-import { Timeline } from './timeline.ts';
+import { firstWallTime, Timeline } from './timeline.ts';
 import { Trace } from './trace.ts';
+
+/** Such a seed has more hosts and fewer faults, and its operator does more of what rollouts have to cope with. */
+export const isAboutRollouts = (seed: number) => seed % 3 === 0;
 
 /** Everything that one seed runs. */
 export class World {
-  readonly timeline = new Timeline();
-  readonly trace = new Trace(this.timeline);
+  readonly timeline: Timeline;
+  readonly trace: Trace;
   readonly chance: Chance;
   readonly database: Database;
   readonly oracle: Oracle;
   readonly isCluster: boolean;
   /** Leading only saves work, so two leaders must be harmless. */
   readonly bothLead: boolean;
+  readonly isAboutRollouts: boolean;
   readonly servers: Server[];
   /** Clones included. */
   readonly hosts: Host[] = [];
@@ -26,6 +30,10 @@ export class World {
 
   constructor(seed: number, image: Buffer) {
     this.chance = new Chance(seed);
+    // Windows open and close on the minute, so one should end while the storm lasts.
+    this.timeline = new Timeline(firstWallTime + 60_000 - this.chance.between(2000, 20_000));
+    this.trace = new Trace(this.timeline);
+    this.isAboutRollouts = isAboutRollouts(seed);
     this.isCluster = this.chance.odds(0.35);
     this.bothLead = this.chance.odds(0.4);
     this.servers = (this.isCluster ? ['server-a', 'server-b'] : ['server']).map((name) => new Server(this, name));

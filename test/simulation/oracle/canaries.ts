@@ -1,0 +1,103 @@
+import { isCanaryHost, type RolloutWish } from '../rollout-wish.ts';
+import { appliesTo, policyNames, type Version, versionsOf, type Wish } from '../sites.ts';
+import type { World } from '../world/world.ts';
+import type { Given, Move } from './moves.ts';
+import { hostsIn, members, type Stored, type StoredHost } from './stored.ts';
+
+const hasFailed = (stored: Stored, { name }: StoredHost) =>
+  [...hostsIn(stored, stored.rollout), ...hostsIn(stored, stored.catchUp)].some(
+    ({ host, status }) => host === name && status === 'failed',
+  );
+
+/**
+ * Invariant 10. A version of a policy is proven once it has really worked on enough machines, whatever the server
+ * believes. Until then, it counts the hosts whose catalogs have it. A proof holds for good, also across a restore.
+ */
+export class Canaries {
+  readonly #proven = new Set<Version>();
+  /** By wish, the policies that it lacks and whose removal is proven. */
+  readonly #provenRemovals = new Map<Wish | undefined, Set<string>>();
+  /** The fewest hosts that a wish has had to change a policy on. No more can be asked to prove it. */
+  readonly #fewest = new Map<string, number>();
+  /** When each host was first seen to have applied a catalog that takes a policy away. */
+  readonly #lostAt = new Map<string, number>();
+
+  constructor(private readonly world: World) {}
+
+  committed(stored: Stored, moves: Move[]): string | undefined {
+    for (const revision of new Set([stored.revision, stored.wishes.size])) {
+      const wish = stored.wishes.get(revision);
+      if (wish) for (const policy of policyNames) this.#seekProof(stored, wish, policy);
+    }
+    return moves.map((move) => this.#spreadUnproven(stored, move)).find(Boolean);
+  }
+
+  #seekProof(stored: Stored, wish: Wish, policy: string): void {
+    const version = versionsOf(wish).get(policy);
+    const removals = this.#provenRemovals.get(wish) ?? new Set();
+    if (version ? this.#proven.has(version) : removals.has(policy)) return;
+    if (wish.rollout && !this.#hasProof(stored, wish, wish.rollout, policy)) return;
+    if (version) this.#proven.add(version);
+    else this.#provenRemovals.set(wish, removals.add(policy));
+  }
+
+  #hasProof(stored: Stored, wish: Wish, rollout: RolloutWish, policy: string): boolean {
+    const { oracle, chance } = this.world;
+    const version = versionsOf(wish).get(policy);
+    const givenTo = (host: StoredHost) => oracle.moves.givenTo(host, policy);
+    const changing = members(stored).filter((host) => {
+      const given = givenTo(host);
+      const applies = appliesTo(policy, { name: host.name, role: host.labels.role });
+      return applies && (version !== undefined || given?.version || stored.wishes.get(given?.revision) === wish);
+    });
+    const sound = changing.filter((host) => !hasFailed(stored, host) && !givenTo(host)?.mayBeHeldOut);
+    const chosen = sound.filter((host) => isCanaryHost(rollout, host));
+    const possible = Math.max(1, (chosen.length > 0 ? chosen : sound).length);
+    const key = `${wish.serial} ${policy}`;
+    // A change that touches no host needs no proof. One whose hosts have all left since still does. After lost history,
+    // the newest site has to be applied before any host is resynced and can be a canary.
+    const isNeedless = changing.every(({ ahead }) => ahead) && stored.rollout?.state === 'completed';
+    const fewest = Math.min(this.#fewest.get(key) ?? (changing.length === 0 || isNeedless ? 0 : possible), possible);
+    this.#fewest.set(key, fewest);
+
+    const soakMs = chance.counts.has('clock jump on a server') || oracle.mayBePromoted(wish) ? 0 : rollout.soakMs;
+    const proving = changing.filter((host) => {
+      const given = givenTo(host);
+      if (!given || given.version !== version) return false;
+      return (version ? oracle.evidence.workedFor(host.name, version) : this.#lostFor(host, given)) >= soakMs;
+    });
+    return proving.length >= Math.min(rollout.canary, fewest);
+  }
+
+  #lostFor({ name, report }: StoredHost, { catalog }: Given): number {
+    const key = `${name} ${catalog}`;
+    const { now } = this.world.timeline;
+    if (!this.#lostAt.has(key) && (report?.agent.appliedVersion ?? 0) >= catalog) this.#lostAt.set(key, now);
+    return now - (this.#lostAt.get(key) ?? now + 1);
+  }
+
+  #needsCanary({ wishes }: Stored, { policy, from, to, cause, hadItBefore }: Move): boolean {
+    if (cause === 'rollback' && hadItBefore) return false;
+    if (to) return !this.#proven.has(to);
+    const isProvenSince = [...wishes].some(
+      ([revision, wish]) => revision > from.revision && this.#provenRemovals.get(wish)?.has(policy),
+    );
+    return cause === 'revision' && !isProvenSince;
+  }
+
+  /** Each apply may take canaries of its own. One that has failed is replaced, up to `max_failed` times. */
+  #spreadUnproven(stored: Stored, move: Move): string | undefined {
+    const { policy, revision, to } = move;
+    const rollout = stored.wishes.get(revision)?.rollout;
+    if (!rollout || !this.#needsCanary(stored, move)) return undefined;
+    this.world.chance.count(to ? 'canary for a change' : 'canary for a removal');
+    const holders = [...stored.hosts.values()].filter((host) => {
+      const given = this.world.oracle.moves.givenTo(host, policy);
+      return given && given.version === to && given.newestRevision === stored.wishes.size && !given.mayBeHeldOut;
+    });
+    const failed = holders.filter((host) => hasFailed(stored, host));
+    if (holders.length <= rollout.canary + Math.min(failed.length, rollout.maxFailed)) return undefined;
+    const what = `${to ? 'change to' : 'removal of'} ${policy} in revision ${revision}`;
+    return `The ${what} is unproven, and is on ${holders.map(({ name }) => name).join(', ')} with "canary: ${rollout.canary}".`;
+  }
+}
