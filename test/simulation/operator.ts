@@ -6,8 +6,8 @@ import { resyncAll, resyncHost } from '@trueup/server/hosts/ahead';
 import { pauseHost, resumeHost } from '@trueup/server/hosts/holds';
 import { labelHost, removeHost, retryHost } from '@trueup/server/hosts/host-admin';
 import { setValue } from '@trueup/server/hosts/host-store';
+import { steer } from '@trueup/server/inputs/control-inputs';
 import { setSecret } from '@trueup/server/namespaces/secret-admin';
-import { controlRollout } from '@trueup/server/rollouts/control-rollout';
 import { describeRollout } from '@trueup/server/rollouts/describe';
 import { rollBack } from '@trueup/server/rollouts/rollback';
 import { sha256 } from '@trueup/shared/digest';
@@ -102,14 +102,14 @@ export class Operator {
   }
 
   steer(move: 'pause' | 'resume' | 'abort'): Promise<void> {
-    return this.#command(`rollout ${move}`, (plane) => controlRollout(plane.store, namespace, move, by));
+    return this.#command(`rollout ${move}`, (plane) => steer(plane.store, namespace, move, by, {}));
   }
 
   /** It may reach a rollout that is stored only while it is on its way. */
   async promote(): Promise<void> {
     const { promotions } = this.world.oracle;
     promotions.underWay++;
-    await this.#command('rollout promote', (plane) => controlRollout(plane.store, namespace, 'promote', by));
+    await this.#command('rollout promote', (plane) => steer(plane.store, namespace, 'promote', by, {}));
     promotions.underWay--;
     promotions.upTo = this.#wishes;
   }
