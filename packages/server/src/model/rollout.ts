@@ -41,6 +41,8 @@ export interface RolloutRecord {
   step: number;
   /** Counts the times that hosts were moved, so it tells apart the canaries of step 1. */
   round?: number;
+  /** The current step is one of canaries. */
+  isCanaryStep?: true;
   /** The current step has passed, and the next has not begun. */
   passed: boolean;
   /** Between steps: when it began to wait for its present `reason`. */

@@ -15,6 +15,20 @@ function soakEnd({ soakingSince, settings }: RolloutRecord): string | undefined 
   return soakingSince === undefined ? undefined : timestamp(soakingSince + (settings?.soakMs ?? 0));
 }
 
+/** Without its namespace, the command would steer another team's rollout. */
+function waitsForCommand({ namespace }: RolloutRecord, action: string): string {
+  return `It waits for "trueup rollout ${action}${namespace === 'default' ? '' : ` --namespace ${namespace}`}".`;
+}
+
+/** Records of release 0.1.0 count no rounds, and always began with canaries. */
+function standingOf(rollout: RolloutRecord): Pick<Rollout, 'canaryStep' | 'limitedTo'> {
+  const { isCanaryStep, round, step, limit } = rollout;
+  return {
+    canaryStep: isCanaryStep ?? (round === undefined && step === 1),
+    limitedTo: isOpen(rollout) && isLimited(rollout) ? limit?.target : undefined,
+  };
+}
+
 /** Undefined once it has ended. */
 export async function waitOf(store: RolloutStore, rollout: RolloutRecord): Promise<RolloutWait | undefined> {
   const { id, state, step, reason, waits, limit, hasFailed } = rollout;
@@ -22,13 +36,16 @@ export async function waitOf(store: RolloutStore, rollout: RolloutRecord): Promi
   if (state === 'paused') {
     const [failed] = hasFailed ? [] : await store.rollouts.firstWithStatus(id, 'failed', 1);
     const since = failed ? ` ${failed.name} has failed: ${failed.message}` : '';
-    return { for: 'resume', message: `${reason}${since} It waits for "trueup rollout resume".` };
+    return { for: 'resume', message: `${reason}${since} ${waitsForCommand(rollout, 'resume')}` };
+  }
+  if (waits?.for === 'promotion') {
+    const only = isLimited(rollout) ? `It is limited to ${limit?.target}. ` : '';
+    return { for: 'promotion', message: only + waitsForCommand(rollout, 'promote') };
   }
   if (waits && reason !== undefined) {
-    const only = waits.for === 'promotion' && isLimited(rollout) ? `It is limited to ${limit?.target}. ` : '';
     return {
       for: waits.for,
-      message: only + reason,
+      message: reason,
       until: waits.until === undefined ? undefined : timestamp(waits.until),
     };
   }
@@ -64,6 +81,8 @@ export async function countHosts(store: RolloutStore, rollout: RolloutRecord): P
 export async function describeRollout(store: RolloutStore, rollout: RolloutRecord): Promise<Rollout> {
   return {
     ...historyEntryOf(rollout),
+    ...standingOf(rollout),
+    beside: rollout.beside?.kind,
     step: rollout.step,
     soakingUntil: soakEnd(rollout),
     waits: await waitOf(store, rollout),
@@ -81,6 +100,7 @@ async function summarise(store: RolloutStore, rollout: RolloutRecord): Promise<O
   return [
     {
       ...{ namespace, kind: rollout.beside?.kind ?? 'apply', id, revision, state, step: rollout.step, waits },
+      ...standingOf(rollout),
       hosts: await countHosts(store, rollout),
       waiting: await first('waiting'),
       failed: await first('failed'),

@@ -62,13 +62,22 @@ export async function progressOf(
     hosts: participants,
     waits: await waitOf(store, rollout),
   };
-  if (rollout?.outcome) return { settled: true, ...rollout.outcome, rollout: entry };
+  if (rollout?.outcome) return { settled: true, recorded: true, ...rollout.outcome, rollout: entry };
   const later = rollout ? await rollouts.after(rollout, 2) : [];
   if (rollout && !isLive(rollout, later)) {
     // Release 0.1.0 recorded no outcomes, so only the steps tell what happened.
     const kept = await readKept(store, rollout, later);
     const succeeded = rollout.state === 'completed' && !participants.failed;
-    return { settled: true, succeeded, hosts: sumOf(participants), states: {}, unconverged: [], kept, rollout: entry };
+    return {
+      settled: true,
+      unrecorded: true,
+      succeeded,
+      hosts: sumOf(participants),
+      states: {},
+      unconverged: [],
+      kept,
+      rollout: entry,
+    };
   }
 
   const queued = await dirty.hasWork();

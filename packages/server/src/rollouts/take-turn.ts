@@ -57,6 +57,7 @@ async function startStep(course: Course, turn: Turn, { hosts: names, isCanary }:
   await course.move(turn, moving);
   Object.assign(rollout, {
     ...{ step, round, passed: false, stepStartedAt: tx.now, reason: undefined, waits: undefined, skipsSoak: undefined },
+    isCanaryStep: isCanary || undefined,
     spreadValue: choice.spread?.get(first.name),
     needsPromotion: rollout.needsPromotion || (isCanary && rollout.settings.promote === 'manual') || undefined,
   } satisfies Partial<RolloutRecord>);

@@ -64,6 +64,10 @@ export const Progress = Type.Object({
   settled: Type.Boolean(),
   /** It has settled, no host that it affected has failed, and the rollout did not fail, abort or roll back. */
   succeeded: Type.Boolean(),
+  /** A later change has begun, and this is how far the fleet had got by then. */
+  recorded: Type.Optional(Type.Boolean()),
+  /** Release 0.1.0 made it, and kept no record of how far the fleet had got. */
+  unrecorded: Type.Optional(Type.Boolean()),
   hosts: Count,
   states: Type.Record(Type.String(), Count),
   /** Once settled, or when asked for, the affected hosts that have not converged. */

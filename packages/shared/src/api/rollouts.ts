@@ -53,8 +53,18 @@ export const RolloutWait = Type.Object({
 });
 export type RolloutWait = Static<typeof RolloutWait>;
 
+const standing = {
+  /** Its current step is one of canaries. */
+  canaryStep: Type.Optional(Type.Boolean()),
+  /** Its `--limit`, until it is promoted past that or ends. */
+  limitedTo: Type.Optional(Type.String()),
+};
+
 export const Rollout = Type.Object({
   ...HistoryEntry.properties,
+  ...standing,
+  /** It is not the entry `id` of the history itself, but goes on beside it. */
+  beside: Type.Optional(Type.Enum(['catch-up', 'inputs'])),
   /** The current step; 0 for a change that went out at once. */
   step: Count,
   soakingUntil: Type.Optional(Timestamp),
@@ -79,6 +89,7 @@ export const OpenRollout = Type.Object({
   revision: Count,
   state: RolloutState,
   step: Count,
+  ...standing,
   waits: RolloutWait,
   /** How many hosts have each status. */
   hosts: Type.Record(Type.String(), Count),
