@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { buildProgram } from '@trueup/cli/commands/program';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { describeWith } from '../support/requirements.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { runProgram, startProgram, trueupIn, trueupPath, writeFiles } from '../support/trueup-command.ts';
@@ -62,6 +63,12 @@ test('init writes a site that works as it says, and never writes over one', asyn
   await here.text(...tryIt.split(' '));
   expect(readFileSync(`${cwd}/site/.sandbox/etc/hello/hello.conf`, 'utf8')).toContain('workers = 2\n');
   expect(await here.text('validate', 'site')).toBe('site is valid: 1 policy, 3 resources.\n');
+  const text = readFileSync(`${cwd}/site/site.yaml`, 'utf8');
+  expect(parse(text).rollout).toMatchObject({ canary: 1, on_failure: 'rollback', inputs: 'staged' });
+  const withAll = text.replace(/^ {2}# (canary_hosts:|promote:|spread:|windows:| {2}- )/gm, '  $1');
+  expect(parse(withAll).rollout).toMatchObject({ promote: 'manual', spread: 'zone', windows: [{ from: '09:00' }] });
+  writeFiles(cwd, { 'site/site.yaml': withAll });
+  expect(await here.run('validate', 'site')).toMatchObject({ code: 0, stderr: '' });
   expect(await here.run('init')).toMatchObject({ code: 1, stderr: expect.stringContaining('already holds site.yaml') });
 });
 

@@ -22,6 +22,19 @@ groups:
     data:
       app: { workers: 8 }
 
+# How a change goes out to a fleet. "trueup plan" shows the steps that it would take.
+rollout:
+  canary: 1             # each changed policy goes to one host first
+  batch: 25%            # then to the rest, a quarter at a time
+  soak: 3s              # each step must stay healthy this long. Give a real fleet minutes
+  on_failure: rollback  # one failed host undoes the change everywhere
+  inputs: staged        # a change that comes through fleet() gets a canary too
+  # canary_hosts: web   # take canaries from this target
+  # promote: manual     # after the canaries, wait for "trueup rollout promote"
+  # spread: zone        # a step takes hosts with one value of this label
+  # windows:            # start steps only at these times
+  #   - { days: [mon, tue, wed, thu], from: "09:00", to: "16:00", timezone: UTC }
+
 # A policy is a list of resources, for every host that its target matches.
 policies:
   hello:
