@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import type { Operator } from './operator.ts';
 import { joinScripted } from './scripted-agent.ts';
 import { startServerInProcess } from './server-in-process.ts';
 import { file } from './sites.ts';
@@ -17,8 +18,8 @@ export function closedWindow() {
 }
 
 /** A server and scripted hosts, which tell by each policy's digest what content they were given. */
-export async function startRolloutFleet(given: string[] | Record<string, object>) {
-  const server = await startServerInProcess();
+export async function startRolloutFleet(given: string[] | Record<string, object>, running?: Operator) {
+  const server = running ?? (await startServerInProcess());
   const hosts = new Map();
   /** By revision and policy. */
   const contents = new Map<string, string>();
@@ -58,6 +59,11 @@ export async function startRolloutFleet(given: string[] | Record<string, object>
     server,
     join,
     host: (name: string) => hosts.get(name),
+    /** The site of the next revision, for a test that applies it in another way. */
+    async nextSite(policies, rollout?) {
+      lastRevision = Math.max(0, ...(await server.history()).map(({ revision }) => revision));
+      return siteOf(policies, rollout);
+    },
     plan: (policies, rollout?, query = '') => server.plan(siteOf(policies, rollout), query),
     /** Gives the reply's body, whether or not the change succeeded. */
     async apply(policies, rollout?, query = 'wait') {

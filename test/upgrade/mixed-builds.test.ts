@@ -63,6 +63,25 @@ describeWithEachRelease('two builds in one fleet', (release) => {
     expect(await trueup.text('hosts', 'resume', 'web-1')).toBe('web-1 has no holds now.\n');
   });
 
+  test("today's trueup names the released server's open rollout, and never drops a --limit", async () => {
+    const fleet = await startFleet({ build: release, hosts: ['web-1', 'web-2'] });
+    const trueup = fleet.trueupOf(thisBuild);
+    const site = { ...siteOf(file('/motd', 'one')), rollout: { canary: 1, soak: '1h', step_timeout: '2h' } };
+    writeFiles(fleet.folder, { 'site.yaml': JSON.stringify(site) });
+    const tooOld = { code: 1, stderr: expect.stringContaining('This server is too old') };
+
+    expect(await trueup.run('apply', 'site.yaml', '--yes', '--limit', 'web-2')).toMatchObject(tooOld);
+    expect(await fleet.history()).toEqual([]);
+    await trueup.text('apply', 'site.yaml', '--yes');
+    await expect
+      .poll(() => trueup.text('status'))
+      .toMatch(/The soak ends at .*Waiting: web-2\n.*Still open: the rollout of revision 1 \(1 waiting\)/s);
+    expect(await trueup.text('rollout', 'status')).toMatch(/Step +1 \(canary\), its soak ends/);
+    expect(await trueup.text('history')).toContain('Waiting: web-2');
+    expect(await trueup.text('hosts', 'show', 'web-2')).toContain('converged');
+    expect(await trueup.run('rollout', 'promote')).toMatchObject(tooOld);
+  });
+
   test("a rollback to the release's revision leaves alone a key that only the level tells apart", async () => {
     const fleet = await startFleet({ build: release });
     const host = await fleet.join('web-1', {}, release);

@@ -3,7 +3,8 @@
 import type { SiteFiles, SiteProblem } from '@trueup/language/site/site-files';
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan } from '@trueup/shared/api/plan-contents';
-import { Option } from 'commander';
+import { TrueupError } from '@trueup/shared/errors';
+import { InvalidArgumentError, Option } from 'commander';
 import { pack } from 'tar-stream';
 import { ApiError, connectionError, problemError } from '../api/api-errors.ts';
 import type { Client } from '../api/client.ts';
@@ -22,6 +23,22 @@ export function hostTimeoutOption(): Option {
   return new Option('--host-timeout <duration>', "Each host's deadline in the gate. Default: 30s.").argParser(duration);
 }
 
+export interface GateFlags {
+  hostTimeout?: string;
+  limit?: string;
+}
+
+/** An empty value is most likely a variable that isn't set, and must not come to mean every host. */
+function targets(text: string, earlier?: string): string {
+  if (/^[\s,]*$/.test(text)) throw new InvalidArgumentError('It is empty. Name a host or a group.');
+  return earlier === undefined ? text : `${earlier},${text}`;
+}
+
+export function limitOption(): Option {
+  const help = 'Only these hosts: a name, a glob or a group, or several with commas. May be repeated.';
+  return new Option('--limit <target>', `${help} The rollout then waits to be promoted.`).argParser(targets);
+}
+
 export async function tarOf(files: SiteFiles): Promise<Buffer> {
   const archive = pack();
   for (const [name, { bytes, executable }] of files) {
@@ -34,9 +51,9 @@ export async function tarOf(files: SiteFiles): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-async function requestPlan(client: Client, files: SiteFiles, hostTimeout: string | undefined): Promise<Plan> {
+async function requestPlan(client: Client, files: SiteFiles, { hostTimeout, limit }: GateFlags): Promise<Plan> {
   const lines = client.lines('POST /namespaces/:namespace/plans', {
-    query: { 'host-timeout': hostTimeout },
+    query: { 'host-timeout': hostTimeout, limit },
     headers: { 'content-type': 'application/x-tar', accept: 'application/x-ndjson' },
     body: await tarOf(files),
   });
@@ -57,15 +74,18 @@ async function requestPlan(client: Client, files: SiteFiles, hostTimeout: string
 export async function runGate(
   client: Client,
   site: string,
-  hostTimeout?: string,
+  flags: GateFlags = {},
 ): Promise<{ plan: Plan; lines: Text[] }> {
   const files = await readSite(site);
   const problems = new SiteProblems(site, files);
   try {
-    const plan = await requestPlan(client, files, hostTimeout);
+    const plan = await requestPlan(client, files, flags);
     problems.warn(plan.warnings);
     return { plan: { ...plan, warnings: problems.locate(plan.warnings) }, lines: planLines(plan, problems.relocate) };
   } catch (error) {
+    if (error instanceof ApiError && error.message.startsWith('The query has no "limit"')) {
+      throw new TrueupError('old-server', 'This server is too old for --limit. Upgrade it. Nothing was changed.');
+    }
     if (!(error instanceof ApiError && error.status === 422 && Array.isArray(error.details.errors))) throw error;
     throw problems.refuse(error.details as unknown as { errors: SiteProblem[]; warnings?: SiteProblem[] });
   }

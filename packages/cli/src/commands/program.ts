@@ -23,7 +23,7 @@ const commandGroups: Record<string, Entry[]> = {
     ['validate', 'Check a site. Needs no server.', () => import('./changes/validate.ts')],
     ['plan', 'Ask the hosts what a site would change.', () => import('./changes/plan.ts')],
     ['apply', 'Plan a site, ask, and send it to the fleet.', () => import('./changes/apply.ts')],
-    ['rollout', 'Show, pause, resume or abort a rollout.', () => import('./changes/rollout.ts')],
+    ['rollout', 'Show, promote, pause, resume or abort a rollout.', () => import('./changes/rollout.ts')],
     ['rollback', 'Undo the latest apply, or go back to a revision.', () => import('./changes/rollback.ts')],
     ['local', 'Apply a site to this machine, once, with no server.', () => import('./local/local.ts')],
   ],

@@ -10,10 +10,11 @@ export function count(amount: number, one: string, many = `${one}s`): string {
 
 const namesShown = 8;
 
-/** `web-1, web-2 and 210 more`. */
-export function nameSome(names: string[]): string {
-  if (names.length <= namesShown + 1) return names.join(', ');
-  return `${names.slice(0, namesShown).join(', ')} and ${names.length - namesShown} more`;
+/** `web-1, web-2 and 210 more`. `total` is for a list of which only the first names are known. */
+export function nameSome(names: string[], total = names.length): string {
+  if (total === names.length && total <= namesShown + 1) return names.join(', ');
+  const shown = names.slice(0, namesShown);
+  return `${shown.join(', ')} and ${total - shown.length} more`;
 }
 
 /** For a table's cell. */
@@ -45,4 +46,9 @@ export function systemReason(error: unknown): string {
 /** Quotes a word so that a command can be pasted into a shell. */
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+/** A command to paste, which acts in the namespace that the user chose. */
+export function commandIn(namespace: string | undefined, words: string): string {
+  return `trueup ${words}${namespace ? ` --namespace ${shellWord(namespace)}` : ''}`;
 }

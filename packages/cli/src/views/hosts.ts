@@ -7,6 +7,7 @@ import { count, firstLine, labelList, localTime, policyName, relativeTime } from
 import { operationTable } from './activity.ts';
 import { diffLines } from './changes.ts';
 import { deliveryAdvice, holdLines } from './holds.ts';
+import { hostRolloutSection } from './open-rollouts.ts';
 import { runningSection } from './running-commands.ts';
 import { describeCounts, stateText, tally } from './states.ts';
 
@@ -79,6 +80,7 @@ export function hostDetailLines(host: HostDetail, show: { facts?: boolean; resou
     ),
     section('Holds', [...holdLines(host), ...deliveryAdvice([host])]),
     runningSection(host.running),
+    hostRolloutSection(host.rollouts),
     section('Policies', policies),
     section(
       'Blocked',

@@ -36,3 +36,27 @@ test('every failure is listed, however many are alike', () => {
   expect(lines.filter((line) => line.endsWith('timeout  No answer.'))).toHaveLength(30);
   expect(lines.at(-1)).toContain('30 hosts failed');
 });
+
+test('thousands of steps are shortened, but never a canary or a wait for a promotion', () => {
+  const steps = Array.from({ length: 3000 }, (_, at) => ({
+    hosts: [`h-${at + 1}`],
+    canaries: at === 0 || at === 2997 ? [{ host: `h-${at + 1}`, policies: [at === 0 ? 'app' : 'db'] }] : [],
+    spread: `rack=${Math.floor(at / 100)}`,
+    promoted: at === 2999,
+  }));
+  const lines = shown({ rollout: { steps, late: ['away'], soakSeconds: 60, notes: ['Mind this.'] } });
+  expect(lines.slice(0, -2)).toEqual([
+    'Rollout',
+    '  Step 1           h-1  canary for app  (rack=0)',
+    ...[2, 3, 4, 5].map((step) => `  Step ${step}           1 host: h-${step}  (rack=0)`),
+    '  Steps 6 to 2996  2991 hosts: h-6, h-7, h-8, h-9, h-10, h-11, h-12, h-13 and 2983 more  (30 values in turn)',
+    '  Step 2997        1 host: h-2997  (rack=29)',
+    '  Step 2998        h-2998  canary for db  (rack=29)',
+    '  Step 2999        1 host: h-2999  (rack=29)',
+    '  It waits for "trueup rollout promote".',
+    '  Step 3000        1 host: h-3000  (rack=29)',
+    '  Later, once they are online and not paused or blocked: away',
+    '  Each step soaks for 1m, so it takes at least 2d2h.',
+    '  Note: Mind this.',
+  ]);
+});

@@ -4,6 +4,7 @@ import { appendOnce } from '@trueup/shared/group-by';
 import { bold, dim, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome } from '../terminal/wording.ts';
 import { groupedChangeLines, groupedLines, headings, unmanagedLine } from './changes.ts';
+import { plannedRolloutLines } from './planned-rollout.ts';
 
 function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanContents): string {
   const others = {
@@ -14,7 +15,8 @@ function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanConten
     ahead: plan.ahead.length,
   };
   const notes = Object.entries(others).flatMap(([what, hosts]) => (hosts > 0 ? `${count(hosts, 'host')} ${what}` : []));
-  if (plan.hosts.length === 0 && notes.length === 0) return 'No changes: no host is affected.';
+  const within = plan.limit === undefined ? '' : ' of the limit';
+  if (plan.hosts.length === 0 && notes.length === 0) return `No changes: no host${within} is affected.`;
   const total = removals.length + changes.length;
   const all = count(new Set([...plan.hosts, ...plan.unanswered].map(({ name }) => name)).size, 'host');
   const main = [
@@ -27,6 +29,10 @@ function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanConten
   if (main.length === 0)
     main.push(`No changes ${waitingIn(plan).length > 0 ? 'yet ' : ''}on ${count(plan.hosts.length, 'host')}`);
   return `${[...main, ...notes].join('; ')}.`;
+}
+
+function limitNote({ limit }: Plan): Text[] {
+  return limit === undefined ? [] : [yellow(`Limited to ${limit}: the other hosts were not previewed.`)];
 }
 
 function blockedLines({ blocked }: Plan): Text[] {
@@ -66,6 +72,7 @@ export function planLines(given: Plan, relocate: (message: string) => string = (
     section(yellow('Offline (they catch up when they are back)'), names(plan.offline)),
     section(yellow('Ahead of this server (they take nothing until "trueup hosts resync")'), names(plan.ahead)),
     section(red('Failures'), failures),
-    [bold(summary(plan, contents))],
+    section('Rollout', plannedRolloutLines(plan)),
+    [bold(summary(plan, contents)), ...limitNote(plan)],
   );
 }

@@ -3,7 +3,7 @@ import type { Style, Text } from '../terminal/text.ts';
 const styles: [Style, string[]][] = [
   ['green', ['converged', 'completed', 'healthy', 'succeeded', 'ready']],
   ['cyan', ['converging', 'running', 'moving']],
-  ['yellow', ['pending', 'drifted', 'flapping', 'blocked', 'paused', 'skipped', 'aborted', 'kept']],
+  ['yellow', ['pending', 'drifted', 'flapping', 'blocked', 'paused', 'skipped', 'aborted', 'interrupted', 'kept']],
   ['red', ['failed', 'reverted', 'rolled-back']],
   ['magenta', ['ahead']],
 ];

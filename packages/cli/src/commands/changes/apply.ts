@@ -3,22 +3,22 @@ import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { type Call, type Client, connect } from '../../api/client.ts';
-import { hostTimeoutOption, runGate, tarOf } from '../../changes/run-gate.ts';
+import { type GateFlags, hostTimeoutOption, limitOption, runGate, tarOf } from '../../changes/run-gate.ts';
 import { addChangeOptions, finishChange, type WaitFlags } from '../../changes/wait.ts';
 import { examples, jsonOption } from '../../command-line/options.ts';
 import { readSite } from '../../sites/read-site.ts';
 import { stderr, stdout } from '../../terminal/output.ts';
 import { confirm } from '../../terminal/question.ts';
 import { DetailedError } from '../../terminal/report-error.ts';
-import type { Text } from '../../terminal/text.ts';
+import { paragraphs, type Text } from '../../terminal/text.ts';
+import { nextSteps } from '../../views/next-steps.ts';
 import { planLines } from '../../views/plan.ts';
 
-interface Flags extends WaitFlags {
+interface Flags extends WaitFlags, GateFlags {
   requireAll?: boolean;
   failOnDrift?: boolean;
   allowFailures?: boolean;
   plan?: string;
-  hostTimeout?: string;
 }
 
 export function define(command: Command): void {
@@ -29,12 +29,20 @@ export function define(command: Command): void {
       'A YAML or JSON file, or a folder of them. With --plan it is optional, and must be the one planned.',
     )
     .option('--plan <id>', 'Apply exactly this plan. Refused if the namespace has moved since.')
+    .addOption(limitOption())
     .option('--require-all', 'Stop if an affected host is offline.')
     .option('--fail-on-drift', 'Stop if a host has drifted.')
     .option('--allow-failures', 'Go on although the gate lists failures.')
     .addOption(hostTimeoutOption())
     .addOption(jsonOption())
-    .addHelpText('after', examples('trueup apply site --wait', 'trueup apply site --yes --wait -m "Raise the limits"'))
+    .addHelpText(
+      'after',
+      examples(
+        'trueup apply site --wait',
+        'trueup apply site --limit web-01 --wait',
+        'trueup apply site --yes --wait -m "Raise the limits"',
+      ),
+    )
     .action((site: string | undefined, flags: Flags) => apply(connect(command), site, flags));
 }
 
@@ -45,9 +53,13 @@ async function planToApply(
 ): Promise<{ plan: Plan; lines: Text[]; upload?: Call<'POST /namespaces/:namespace/revisions'> }> {
   if (flags.plan === undefined) {
     if (site === undefined) throw new TrueupError('usage', 'Name a site, or a plan with --plan.');
-    return runGate(client, site, flags.hostTimeout);
+    return runGate(client, site, flags);
   }
   const plan = await client.call('GET /namespaces/:namespace/plans/:plan', { params: { plan: flags.plan } });
+  if (flags.limit !== undefined && flags.limit !== plan.limit) {
+    const made = plan.limit === undefined ? 'without --limit' : `with --limit ${plan.limit}`;
+    throw new TrueupError('plan-outdated', `That plan was made ${made}. Plan again with the limit that you want.`);
+  }
   if (site === undefined) return { plan, lines: planLines(plan) };
   const upload = { headers: { 'content-type': 'application/x-tar' }, body: await tarOf(await readSite(site)) };
   return { plan, lines: planLines(plan), upload };
@@ -76,8 +88,13 @@ async function apply(client: Client, site: string | undefined, flags: Flags): Pr
   }
 
   const applied = await client.call('POST /namespaces/:namespace/revisions', { query, ...upload });
+  const only = plan.limit === undefined ? '' : `, limited to ${plan.limit}`;
   const headline = applied.unchanged
     ? `Nothing to apply: the site is still revision ${applied.revision}.`
-    : `Applied revision ${applied.revision}.${flags.wait ? '' : ' "trueup status" shows how far the hosts are.'}`;
-  await finishChange(client, { ...applied, plan }, headline, flags);
+    : `Applied revision ${applied.revision}${only}.${flags.wait ? '' : ' "trueup status" shows how far the hosts are.'}`;
+  const stops =
+    !applied.unchanged && (plan.limit !== undefined || plan.rollout?.steps.some(({ promoted }) => promoted));
+  const next = stops && !flags.wait ? nextSteps({ namespace: client.namespace, site, limit: plan.limit }) : [];
+  const change = { result: { ...applied, plan }, id: applied.rollout, site };
+  await finishChange(client, change, paragraphs([headline], next), flags);
 }

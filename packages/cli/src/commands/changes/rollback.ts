@@ -20,12 +20,8 @@ export function define(command: Command): void {
       const body = { revision, message: flags.message };
       const applied = await client.call('POST /namespaces/:namespace/rollback', { body, headers });
       const target = applied.revision === 0 ? 'before the first revision' : `revision ${applied.revision}`;
-      await finishChange(
-        client,
-        applied,
-        applied.unchanged ? `Already at ${target}.` : `Rolled back to ${target}.`,
-        flags,
-      );
+      const headline = applied.unchanged ? `Already at ${target}.` : `Rolled back to ${target}.`;
+      await finishChange(client, { result: applied, id: applied.rollout }, [headline], flags);
     });
 }
 

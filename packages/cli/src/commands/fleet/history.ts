@@ -1,13 +1,15 @@
-import type { HistoryEntry } from '@trueup/shared/api/rollouts';
+import type { HistoryEntry, OpenRollout } from '@trueup/shared/api/rollouts';
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import type { Command } from 'commander';
 import { connect } from '../../api/client.ts';
+import { readOpenRollouts } from '../../api/open-rollouts.ts';
 import { examples, type JsonFlag, jsonOption, positiveNumber } from '../../command-line/options.ts';
 import { printResult } from '../../terminal/output.ts';
 import { table } from '../../terminal/table.ts';
 import { bold, dim, paragraphs, section, type Text } from '../../terminal/text.ts';
 import { firstLine, localTime } from '../../terminal/wording.ts';
 import { diffLines } from '../../views/changes.ts';
+import { openSection } from '../../views/open-rollouts.ts';
 import { stateText } from '../../views/states.ts';
 
 export function define(command: Command): void {
@@ -30,11 +32,12 @@ export function define(command: Command): void {
         return page.history;
       };
       const history = await client.list('GET /namespaces/:namespace/revisions', {}, entriesOf, flags.limit);
-      printResult(flags, { current, history }, () => historyLines(history, current));
+      const rollouts = await readOpenRollouts(client, client.namespace ?? 'default');
+      printResult(flags, { current, history, rollouts }, () => historyLines(history, current, rollouts));
     });
 }
 
-function historyLines(history: HistoryEntry[], current: number): Text[] {
+function historyLines(history: HistoryEntry[], current: number, open: OpenRollout[]): Text[] {
   if (history.length === 0) return ['Nothing has been applied yet.'];
   const entries = table(history, {
     ID: ({ id }) => dim(`${id}`),
@@ -44,7 +47,7 @@ function historyLines(history: HistoryEntry[], current: number): Text[] {
     RESULT: ({ state }) => stateText(state),
     NOTE: ({ message, reason }) => [firstLine(message), message && reason ? ' — ' : '', firstLine(reason)],
   });
-  return paragraphs(entries, [bold(`The current revision is ${current}.`)]);
+  return paragraphs(entries, openSection(open), [bold(`The current revision is ${current}.`)]);
 }
 
 function siteDiffLines({ from, to, files }: ReplyOf<'GET /namespaces/:namespace/revisions/:revision/diff'>): Text[] {
