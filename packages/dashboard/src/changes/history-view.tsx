@@ -10,6 +10,8 @@ import { Status } from '../components/status.tsx';
 import { Table } from '../components/table.tsx';
 import { Message } from '../components/texts.tsx';
 import { Ago } from '../components/time.tsx';
+import { OpenRollouts, openRefreshMs } from './open-rollouts.tsx';
+import { isOpen } from './rollout-actions.tsx';
 
 export const titleOf = ({ kind, revision }: HistoryEntry): string =>
   kind === 'rollback' ? `Rollback to revision ${revision}` : `Revision ${revision}`;
@@ -58,12 +60,15 @@ export function HistoryView(): VNode {
   const call = { params: { namespace: useNamespace() }, query: { cursor: useParam('cursor'), limit: rowsPerPage } };
   const answer = useQuery([call], (client) => client.call('GET /namespaces/:namespace/revisions', call), {
     on: ofType('revision', 'rollout'),
+    // The reason for which a rollout waits changes without an event.
+    everyMs: ({ history }) => (history.some(isOpen) ? openRefreshMs : undefined),
   });
   return (
     <>
       <Heading title="Revisions" note="Every apply and rollback, newest first">
         <NamespaceChoice />
       </Heading>
+      <OpenRollouts namespace={call.params.namespace} />
       <div class="panel">
         <Loaded answer={answer}>
           {({ history, current, nextCursor }) => (

@@ -14,8 +14,9 @@ import { Notice } from '../components/notice.tsx';
 import { Panel } from '../components/panel.tsx';
 import { Rows, useShowMore } from '../components/show-more.tsx';
 import { Diff, Message, ResourceName } from '../components/texts.tsx';
-import { count, number } from '../wording.ts';
+import { count, number, withVisibleControls } from '../wording.ts';
 import { HostMessages } from './host-messages.tsx';
+import { PlannedSteps } from './planned-steps.tsx';
 
 /** A change. Without an `action`, a resource that is no longer managed. */
 type Item = ResourceRef & Partial<Change>;
@@ -105,6 +106,11 @@ function Findings({ plan }: { plan: Plan }): VNode {
   const warnings = plan.warnings.map(({ file, line, message }) => `${file}:${line} ${message}`);
   return (
     <>
+      {plan.limit !== undefined && (
+        <Notice status="pending">
+          Limited to <code>{withVisibleControls(plan.limit)}</code>: the other hosts were not previewed.
+        </Notice>
+      )}
       <Removals plan={plan} contents={contents} />
       {warnings.length > 0 && (
         <Notice status="drifted">
@@ -121,6 +127,7 @@ function Findings({ plan }: { plan: Plan }): VNode {
       />
       <Grouped title="Drift that the gate found" items={contents.drift} note={note} />
       <HostMessages title="Left out" of={leftOut} />
+      <PlannedSteps plan={plan} />
     </>
   );
 }

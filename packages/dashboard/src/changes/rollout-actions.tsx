@@ -1,4 +1,5 @@
-import type { HistoryEntry } from '@trueup/shared/api/rollouts';
+import { namedAs, rolloutName } from '@trueup/shared/api/rollout-wording';
+import type { HistoryEntry, Rollout } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
 import type { VNode } from 'preact';
 import { go, linkTo } from '../address.ts';
@@ -25,51 +26,83 @@ const reasonField = (
   </label>
 );
 
-const moves = {
-  pause: ['Pause', 'No further step starts. Hosts that have the revision keep it.'],
-  resume: ['Resume', 'The current step is judged anew, and the rollout goes on.'],
-  abort: ['Abort', 'The rollout ends for good. Each host keeps the revision that it has now.'],
-} as const;
+type Move = 'promote' | 'pause' | 'resume' | 'abort';
 
-/** The buttons that steer or undo a namespace's latest change. */
-export function RolloutActions({ rollout, onDone }: { rollout: HistoryEntry; onDone: () => void }): VNode {
-  const { namespace, revision, from, state, kind } = rollout;
-  const params = { namespace };
-  const offered = isOpen(rollout) ? ([state === 'paused' ? 'resume' : 'pause', 'abort'] as const) : [];
+const labels: Record<Move, string> = { promote: 'Promote', pause: 'Pause', resume: 'Resume', abort: 'Abort' };
+
+function effectOf(move: Move, { waits, beside }: Rollout): string {
+  if (move === 'pause') return 'No further step starts. Hosts that have the revision keep it.';
+  if (move === 'resume') return 'The current step is judged anew, and the rollout goes on.';
+  if (move === 'abort' && beside) return 'The late hosts keep what they have, until the next apply.';
+  if (move === 'abort') return 'The rollout ends for good. Each host keeps the revision that it has now.';
+  return waits?.for === 'soak'
+    ? 'The soak ends now, and so does any wait for a promotion that would follow it.'
+    : 'The rollout goes on to the other hosts.';
+}
+
+function movesFor(rollout: Rollout): Move[] {
+  if (!isOpen(rollout)) return [];
+  if (rollout.state === 'paused') return ['resume', 'abort'];
+  return rollout.waits?.for === 'promotion' || rollout.waits?.for === 'soak'
+    ? ['promote', 'pause', 'abort']
+    : ['pause', 'abort'];
+}
+
+/** The API steers whichever is open: the rollout, or else its catch-up. It must be the one that the user confirmed. */
+async function steer(client: Client, move: Move, confirmed: Rollout): Promise<void> {
+  const params = { namespace: confirmed.namespace };
+  const ifMatch = await tagWhileLatest(client, confirmed);
+  const { rollout, catchUp } = await client.call('GET /namespaces/:namespace/rollout', { params });
+  const now = confirmed.beside ? catchUp : rollout;
+  if (!now || !isOpen(now) || (move === 'promote' && now.step !== confirmed.step))
+    throw new TrueupError('overtaken', 'The rollout has moved on since. Nothing was changed.');
+  await client.call(`POST /namespaces/:namespace/rollout/${move}`, { params, ifMatch });
+}
+
+interface Props {
+  rollout: Rollout;
+  onDone: () => void;
+}
+
+/** The buttons that steer a namespace's latest rollout, or its catch-up. */
+export function SteeringActions({ rollout, onDone }: Props): VNode {
+  return (
+    <>
+      {movesFor(rollout).map((move) => (
+        <Action
+          key={move}
+          label={labels[move]}
+          question={`${labels[move]} ${rolloutName(namedAs(rollout))}?`}
+          dangerous={move === 'abort'}
+          run={(client) => steer(client, move, rollout)}
+          onDone={onDone}
+        >
+          <p>{effectOf(move, rollout)}</p>
+        </Action>
+      ))}
+    </>
+  );
+}
+
+/** Undoes a namespace's latest apply. */
+export function RollBack({ rollout, onDone }: Props): VNode {
+  const { namespace, revision, from } = rollout;
   const rollBack = async (client: Client, field: (name: string) => string): Promise<unknown> => {
     const ifMatch = await tagWhileLatest(client, rollout);
     return client.call('POST /namespaces/:namespace/rollback', {
-      params,
+      params: { namespace },
       ifMatch,
       body: { message: field('message') },
     });
   };
   return (
-    <>
-      {offered.map((move) => (
-        <Action
-          label={moves[move][0]}
-          question={`${moves[move][0]} the rollout of revision ${revision}?`}
-          dangerous={move === 'abort'}
-          run={async (client) => {
-            const ifMatch = await tagWhileLatest(client, rollout);
-            await client.call(`POST /namespaces/:namespace/rollout/${move}`, { params, ifMatch });
-          }}
-          onDone={onDone}
-        >
-          <p>{moves[move][1]}</p>
-        </Action>
-      ))}
-      {kind === 'apply' && (
-        <Action label="Roll back" question={`Roll back revision ${revision}?`} dangerous run={rollBack} onDone={onDone}>
-          <p>
-            Every host returns at once to {from === 0 ? 'an empty site' : 'what it held before'}, and reverts what
-            revision {revision} introduced. {undoing}
-          </p>
-          {reasonField}
-        </Action>
-      )}
-    </>
+    <Action label="Roll back" question={`Roll back revision ${revision}?`} dangerous run={rollBack} onDone={onDone}>
+      <p>
+        Every host returns at once to {from === 0 ? 'an empty site' : 'what it held before'}, and reverts what revision{' '}
+        {revision} introduced. {undoing}
+      </p>
+      {reasonField}
+    </Action>
   );
 }
 

@@ -13,6 +13,7 @@ import { lookOf, Mark, severityRank } from '../components/status.tsx';
 import { Ago } from '../components/time.tsx';
 import { count, number } from '../wording.ts';
 import { HostMessages } from './host-messages.tsx';
+import { CanariesFor } from './planned-steps.tsx';
 import { isOpen } from './rollout-actions.tsx';
 
 /** The view polls, because no event tells of a host's status in a rollout. */
@@ -53,25 +54,37 @@ function Bar({ of }: { of: Tally }): VNode {
   );
 }
 
-function stepTitle(step: number, rollout: Rollout): string {
+function stepTitle(step: number, members: RolloutHost[], rollout: Rollout): string {
   if (step === 0) return isOpen(rollout) ? 'Still to come' : 'Not reached';
-  return step === 1 ? 'Step 1: canary' : `Step ${step}`;
+  const isCanary = members.some(({ canaryFor }) => canaryFor) || (step === rollout.step && rollout.canaryStep);
+  return isCanary ? `Step ${step}: canary` : `Step ${step}`;
 }
 
-function Steps({ rollout }: { rollout: Rollout }): VNode {
+function Canaries({ of }: { of: RolloutHost[] }): VNode {
+  const canaries = of.flatMap(({ name, canaryFor }) => (canaryFor ? { name, policies: canaryFor.join(', ') } : []));
+  return (
+    <>
+      {[...groupBy(canaries, ({ policies }) => policies)].map(([policies, alike]) => (
+        <CanariesFor policies={policies} hosts={alike.map(({ name }) => name)} />
+      ))}
+    </>
+  );
+}
+
+export function Steps({ rollout, title = 'Steps' }: { rollout: Rollout; title?: string }): VNode {
   const { hosts, soakingUntil } = rollout;
   const steps = [...groupBy(hosts, ({ step }) => step)].sort(([a], [b]) => (a || Infinity) - (b || Infinity));
   // A rollout of one host at a time has thousands of steps.
   const earlier = Math.max(0, steps.length - stepsShown);
   const tally = tallyOf(hosts);
   return (
-    <Panel title={earlier > 0 ? `Steps, after the first ${number(earlier)}` : 'Steps'} aside={<Counts of={tally} />}>
+    <Panel title={earlier > 0 ? `${title}, after the first ${number(earlier)}` : title} aside={<Counts of={tally} />}>
       <Bar of={tally} />
       <Rows of={steps.slice(earlier)} first={stepsShown} keyOf={([step]) => String(step)}>
         {([step, members]) => (
           <>
             <div class="line">
-              <h3>{stepTitle(step, rollout)}</h3>
+              <h3>{stepTitle(step, members, rollout)}</h3>
               {step === rollout.step && soakingUntil && (
                 <span class="chip">
                   the soak ends <Ago at={soakingUntil} />
@@ -87,9 +100,10 @@ function Steps({ rollout }: { rollout: Rollout }): VNode {
               <HostCells
                 hosts={members.map(({ name, status, message }) => ({ name, state: status, message }))}
                 size={cellSizeFor(members.length <= namedInStep ? members.length : hosts.length)}
-                label={stepTitle(step, rollout)}
+                label={stepTitle(step, members, rollout)}
               />
             )}
+            <Canaries of={members} />
           </>
         )}
       </Rows>
@@ -97,12 +111,21 @@ function Steps({ rollout }: { rollout: Rollout }): VNode {
   );
 }
 
-function AffectedHosts({ progress: { states, hosts, unconverged } }: { progress: Progress }): VNode {
+function AffectedHosts({
+  progress: { states, hosts, unconverged, recorded, unrecorded },
+}: {
+  progress: Progress;
+}): VNode {
+  const when = recorded ? 'The states are those of when the next change began.' : 'The states are those of now.';
   return (
     <>
       <Panel title="All hosts at once" aside={<Counts of={Object.entries(states)} />}>
         {hosts > 0 && <Bar of={Object.entries(states)} />}
-        <p class="padded muted">It affected {count(hosts, 'host')}. The states are those of now.</p>
+        <p class="padded muted">
+          {unrecorded
+            ? 'It was made by a release that kept no record of its hosts.'
+            : `It affected ${count(hosts, 'host')}. ${when}`}
+        </p>
       </Panel>
       <HostMessages
         title="Not converged"
@@ -137,19 +160,23 @@ function Outcome({ rollout: { namespace, id, hosts } }: { rollout: Rollout }): V
   );
 }
 
+export const failuresOf = ({ hosts }: Rollout): { host: string; status: string; message?: string }[] =>
+  hosts.flatMap(({ name, status, message }) => (status === 'failed' ? { host: name, status, message } : []));
+
 export function RolloutSteps({ rollout }: { rollout: Rollout }): VNode {
   const { id, namespace, hosts, state } = rollout;
-  const failed = hosts.filter(({ status }) => status === 'failed');
   return (
     <>
       <HostMessages
         title="Where it failed"
-        of={failed.map(({ name, status, message }) => ({ host: name, status, message }))}
+        of={failuresOf(rollout)}
         tab="operations"
         aside={<a href={linkTo(['rollouts', id, 'site'], { namespace })}>What changed in the site</a>}
       />
       {hosts.length > 0 && <Steps rollout={rollout} />}
-      {(hosts.length === 0 || state === 'rolled-back') && <Outcome rollout={rollout} />}
+      {((hosts.length === 0 && rollout.limit === undefined) || state === 'rolled-back') && (
+        <Outcome rollout={rollout} />
+      )}
     </>
   );
 }

@@ -1,5 +1,6 @@
-import type { Rollout } from '@trueup/shared/api/rollouts';
-import type { VNode } from 'preact';
+import { namedAs, rolloutName, rolloutTitle } from '@trueup/shared/api/rollout-wording';
+import type { OpenRollout, Rollout } from '@trueup/shared/api/rollouts';
+import type { ComponentChildren, VNode } from 'preact';
 import { linkTo } from '../address.ts';
 import type { Client } from '../api/client.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
@@ -12,27 +13,77 @@ import { Properties } from '../components/panel.tsx';
 import { Status } from '../components/status.tsx';
 import { Message } from '../components/texts.tsx';
 import { ExactTime } from '../components/time.tsx';
+import { withVisibleControls } from '../wording.ts';
 import { titleOf } from './history-view.tsx';
+import { HostMessages } from './host-messages.tsx';
+import { idleRefreshMs, lookOfOpen, OpenRolloutNotice, Wait } from './open-rollouts.tsx';
 import { PlanFindings } from './plan-view.tsx';
 import { SiteDifference } from './revision-view.tsx';
-import { isOpen, RolloutActions } from './rollout-actions.tsx';
-import { RolloutSteps, watchMs } from './rollout-steps.tsx';
+import { isOpen, RollBack, SteeringActions } from './rollout-actions.tsx';
+import { failuresOf, RolloutSteps, Steps, watchMs } from './rollout-steps.tsx';
 
-async function readRollout(
-  client: Client,
-  namespace: string,
-  id: number,
-): Promise<{ rollout?: Rollout; isLatest: boolean }> {
-  const params = { namespace };
-  const [{ rollout }, { history }] = await Promise.all([
-    client.call('GET /namespaces/:namespace/rollout', { params, query: { id } }),
-    client.call('GET /namespaces/:namespace/revisions', { params, query: { limit: 1 } }),
-  ]);
-  return { rollout, isLatest: history[0]?.id === id };
+interface Shown {
+  rollout?: Rollout;
+  isLatest: boolean;
+  /** Its catch-up, and the latest round of staged inputs. Only the latest change has them. */
+  beside: Rollout[];
+  /** Staged inputs that are open, other than the round in `beside`. */
+  inputs: OpenRollout[];
 }
 
-function Details({ rollout, tab }: { rollout: Rollout; tab: string }): VNode {
-  const { id, namespace, revision, from, plan, state, reason, message, endedAt } = rollout;
+async function readRollout(client: Client, namespace: string, id: number): Promise<Shown> {
+  const params = { namespace };
+  const { history } = await client.call('GET /namespaces/:namespace/revisions', { params, query: { limit: 1 } });
+  const isLatest = history[0]?.id === id;
+  const latest = isLatest ? await client.call('GET /namespaces/:namespace/rollout', { params }) : {};
+  const { rollout } =
+    latest.rollout?.id === id
+      ? latest
+      : await client.call('GET /namespaces/:namespace/rollout', { params, query: { id } });
+  const { rollouts } = isLatest ? await client.call('GET /rollouts') : { rollouts: [] };
+  const isOther = ({ waits }: OpenRollout): boolean => waits.message !== latest.inputs?.waits?.message;
+  return {
+    ...{ rollout, isLatest },
+    beside: [latest.catchUp, latest.inputs].filter((each) => each !== undefined),
+    inputs: rollouts.filter((each) => each.namespace === namespace && each.kind === 'inputs' && isOther(each)),
+  };
+}
+
+function Standing({ rollout }: { rollout: Rollout }): VNode | null {
+  const { state, reason, waits, hosts } = rollout;
+  if (!waits && !reason) return null;
+  const hasFailed = hosts.some(({ status }) => status === 'failed');
+  return (
+    <Notice status={waits ? lookOfOpen(waits, hasFailed) : state}>
+      {waits ? <Wait of={waits} /> : <Message text={reason} />}
+    </Notice>
+  );
+}
+
+function Beside({ rollout, onDone }: { rollout: Rollout; onDone: () => void }): VNode {
+  const title = rolloutTitle(namedAs(rollout));
+  const isCatchUp = rollout.beside === 'catch-up';
+  return (
+    <section class="stack" aria-label={title}>
+      <div class="line">
+        <h2>{title}</h2>
+        <Status of={rollout.state} />
+        <div class="controls end">{isCatchUp && <SteeringActions rollout={rollout} onDone={onDone} />}</div>
+      </div>
+      <Standing rollout={rollout} />
+      <HostMessages
+        title={isCatchUp ? 'Late hosts that failed' : 'Readers that failed'}
+        of={failuresOf(rollout)}
+        tab="operations"
+      />
+      {rollout.hosts.length > 0 && <Steps rollout={rollout} title={isCatchUp ? 'Late hosts' : 'Readers'} />}
+    </section>
+  );
+}
+
+/** `children` are what goes on beside it. */
+function Details({ rollout, tab, children }: { rollout: Rollout; tab: string; children: ComponentChildren }): VNode {
+  const { id, namespace, revision, from, plan, limit, message, endedAt } = rollout;
   const tabLink = (...name: string[]): string => linkTo(['rollouts', id, ...name], { namespace });
   return (
     <>
@@ -43,16 +94,14 @@ function Details({ rollout, tab }: { rollout: Rollout; tab: string }): VNode {
           Started: <ExactTime at={rollout.startedAt} />,
           Ended: endedAt && <ExactTime at={endedAt} />,
           Before: from > 0 && <a href={linkTo(['revisions', from], { namespace })}>revision {from}</a>,
+          Limit: limit && <code>{withVisibleControls(limit)}</code>,
           Message: message && <Message text={message} />,
         }}
       />
-      {reason && (
-        <Notice status={state}>
-          <Message text={reason} />
-        </Notice>
-      )}
+      <Standing rollout={rollout} />
       <Tabs of={{ Rollout: tabLink(), ...(plan && { Plan: tabLink('plan') }), 'Site changes': tabLink('site') }} />
       {tab === '' && <RolloutSteps rollout={rollout} />}
+      {tab === '' && children}
       {tab === 'plan' && plan && <PlanFindings namespace={namespace} plan={plan} />}
       {tab === 'site' && <SiteDifference namespace={namespace} from={from} to={revision} />}
     </>
@@ -63,15 +112,39 @@ export function RolloutView({ id, tab }: { id: number; tab: string }): VNode {
   const namespace = useNamespace();
   const answer = useQuery([namespace, id], (client) => readRollout(client, namespace, id), {
     on: ofType('revision', 'rollout'),
-    everyMs: ({ rollout }) => (rollout && isOpen(rollout) ? watchMs : undefined),
+    everyMs({ rollout, beside, isLatest }) {
+      if ([...(rollout ? [rollout] : []), ...beside].some(isOpen)) return watchMs;
+      return isLatest ? idleRefreshMs : undefined;
+    },
   });
-  const { rollout, isLatest } = answer.data ?? {};
+  const { rollout, isLatest, beside = [], inputs = [] } = answer.data ?? {};
+  const stillOpen = [...beside.filter(isOpen).map(namedAs), ...inputs].map(rolloutName);
+  const note = rollout && (
+    <>
+      <Status of={rollout.state} />
+      {stillOpen.length > 0 && <span class="muted">Still open: {[...new Set(stillOpen)].join(', ')}</span>}
+    </>
+  );
   return (
     <>
-      <Heading title={rollout ? titleOf(rollout) : 'Rollout'} note={rollout && <Status of={rollout.state} />}>
-        {rollout && isLatest && <RolloutActions rollout={rollout} onDone={answer.refresh} />}
+      <Heading title={rollout ? titleOf(rollout) : 'Rollout'} note={note}>
+        {rollout && isLatest && <SteeringActions rollout={rollout} onDone={answer.refresh} />}
+        {rollout?.kind === 'apply' && isLatest && <RollBack rollout={rollout} onDone={answer.refresh} />}
       </Heading>
-      <Loaded answer={answer}>{() => rollout && <Details rollout={rollout} tab={tab} />}</Loaded>
+      <Loaded answer={answer}>
+        {() =>
+          rollout && (
+            <Details rollout={rollout} tab={tab}>
+              {beside.map((each) => (
+                <Beside key={each.beside} rollout={each} onDone={answer.refresh} />
+              ))}
+              {inputs.map((each) => (
+                <OpenRolloutNotice rollout={each} />
+              ))}
+            </Details>
+          )
+        }
+      </Loaded>
     </>
   );
 }

@@ -5,7 +5,7 @@ import type { VNode } from 'preact';
 const statusesByState: Record<HostState, string[]> = {
   failed: ['reverted', 'rolled-back', 'refused'],
   drifted: ['flapping', 'kept', 'repaired'],
-  blocked: ['aborted'],
+  blocked: ['aborted', 'interrupted'],
   ahead: [],
   paused: [],
   unknown: [],

@@ -6,6 +6,7 @@ import { go, linkTo, useAddress, useParam } from '../address.ts';
 import type { QueryResult } from '../api/client.ts';
 import { useSession } from '../api/session.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
+import { OpenRollouts } from '../changes/open-rollouts.tsx';
 import { Heading } from '../components/heading.tsx';
 import { cellSizeFor, HostCells } from '../components/host-cells.tsx';
 import { HostLinks } from '../components/links.tsx';
@@ -115,6 +116,7 @@ export function FleetView(): VNode {
   return (
     <>
       <Heading title="Fleet" note={all.length > 0 && `${count(all.length, 'host')}, ${number(connected)} connected`} />
+      <OpenRollouts />
       <LatestChanges />
       <FleetCommands hosts={all} />
       <Loaded answer={answer}>{(hosts) => (hosts.length === 0 ? <FirstHost /> : <Fleet hosts={hosts} />)}</Loaded>

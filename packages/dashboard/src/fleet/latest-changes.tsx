@@ -10,8 +10,6 @@ import { Ago } from '../components/time.tsx';
 const endedShownMs = 86_400_000;
 
 const phrases: Record<string, string> = {
-  running: 'is rolling out',
-  paused: 'is paused in its rollout',
   aborted: 'was aborted',
   failed: 'failed to roll out',
   'rolled-back': 'was rolled back',
@@ -24,9 +22,9 @@ async function latestApply(client: Client, namespace: string): Promise<HistoryEn
 }
 
 const isWorthShowing = ({ state, endedAt }: HistoryEntry): boolean =>
-  state !== 'completed' && (endedAt === undefined || Date.now() - Date.parse(endedAt) < endedShownMs);
+  state !== 'completed' && endedAt !== undefined && Date.now() - Date.parse(endedAt) < endedShownMs;
 
-/** Each namespace's latest apply, while it is under way or for a day after it went wrong. */
+/** Each namespace's latest apply, for a day after it went wrong. */
 export function LatestChanges(): VNode {
   const { namespaces } = useSession().caller;
   const { data = [] } = useQuery(

@@ -2,7 +2,8 @@ import type { HostDetail } from '@trueup/shared/api/hosts';
 import { isExplainedByHolds, policyName } from '@trueup/shared/api/wording';
 import type { VNode } from 'preact';
 import { linkTo } from '../address.ts';
-import { useQuery } from '../api/use-query.ts';
+import { ofType, useQuery } from '../api/use-query.ts';
+import { HostRollouts, openRefreshMs } from '../changes/open-rollouts.tsx';
 import { Heading } from '../components/heading.tsx';
 import { Tabs } from '../components/links.tsx';
 import { Loaded } from '../components/loaded.tsx';
@@ -75,8 +76,8 @@ function Overview({ host }: { host: HostDetail }): VNode {
 
 export function HostView({ name, tab }: { name: string; tab: string }): VNode {
   const answer = useQuery([name], (client) => client.call('GET /hosts/:host', { params: { host: name } }), {
-    on: (event) => event.host === name,
-    everyMs: () => refreshMs,
+    on: (event) => event.host === name || ofType('revision', 'rollout')(event),
+    everyMs: ({ rollouts = [] }) => (rollouts.length > 0 ? openRefreshMs : refreshMs),
   });
   const { data } = answer;
   const standing = data && (
@@ -95,6 +96,7 @@ export function HostView({ name, tab }: { name: string; tab: string }): VNode {
           <>
             <Overview host={host} />
             <Notices host={host} onDone={answer.refresh} />
+            <HostRollouts host={host} />
             <HostCommands host={host} />
             <Tabs
               of={{
