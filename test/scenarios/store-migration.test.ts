@@ -80,7 +80,9 @@ function hostInFormat1(model, number: number) {
 /** The same host under today's names. */
 function renamed({ ahead, desired: { holdings, ...desired }, ...host }) {
   const today = ahead && { catalog: ahead.held, unknownHost: ahead.stranger, resync: ahead.resync };
-  return { ...host, ahead: today, desired: { ...desired, placements: holdings } };
+  // The blocked policy has stayed behind its target, and so needs a step from now on.
+  const placements = holdings.map((each) => (each.blocked.length > 0 ? { ...each, lagging: ['held'] } : each));
+  return { ...host, ahead: today, desired: { ...desired, placements } };
 }
 
 /** Keeps a migration from ever committing. `isUnderWay` says when it has written much of its work. */

@@ -19,21 +19,20 @@ import {
   statusOf,
   untilSettled,
 } from './released-fleet.fixture.ts';
-import { catalogVersions, changesTo, checkEverything, lostFields, readsOf, storedFields } from './snapshots.fixture.ts';
+import {
+  catalogVersions,
+  changesTo,
+  checkEverything,
+  lostFields,
+  readsOf,
+  reconnecting,
+  storedFields,
+} from './snapshots.fixture.ts';
 
 /** The others keep the released agent. */
 const upgraded = ['db-1', 'web-1', 'web-3'];
 
 const runs = (host: Host, log: string) => host.linesOf(`logs/${log}`).length;
-
-/** Does `restart`, and waits until each of the hosts has reported over a new connection. */
-async function reconnecting(fleet: Fleet, names: string[], restart: () => Promise<unknown>): Promise<void> {
-  const before = await Promise.all(names.map(fleet.show));
-  await restart();
-  for (const { name, epoch } of before) {
-    await expect.poll(() => fleet.show(name)).toSatisfy((now) => now.connected && now.epoch > epoch && now.seq > 0);
-  }
-}
 
 function upgradeAgents(fleet: Fleet, names: string[]): Promise<void> {
   return reconnecting(fleet, names, async () => {

@@ -27,6 +27,15 @@ export async function checkEverything(fleet: Fleet, hosts = fleet.hosts()): Prom
   await expect.poll(async () => (await fleet.operations()).map(({ id }) => id)).toEqual(expect.arrayContaining(done));
 }
 
+/** Does `restart`, and waits until each of the hosts has reported over a new connection. */
+export async function reconnecting(fleet: Fleet, names: string[], restart: () => Promise<unknown>): Promise<void> {
+  const before = await Promise.all(names.map(fleet.show));
+  await restart();
+  for (const { name, epoch } of before) {
+    await expect.poll(() => fleet.show(name)).toSatisfy((now) => now.connected && now.epoch > epoch && now.seq > 0);
+  }
+}
+
 /** All that shows whether a host was changed. */
 export async function changesTo(fleet: Fleet) {
   return {

@@ -1,5 +1,6 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
 import pLimit from 'p-limit';
+import { type AdoptDeps, adoptReleasedRollouts } from './changes/adopt-released.ts';
 import { inputsCourse } from './inputs/inputs-course.ts';
 import { inputStager } from './inputs/stage-inputs.ts';
 import { FleetDebounce } from './reconcile/debounce.ts';
@@ -15,6 +16,7 @@ import type { Hints, StoreOf } from './store/store.ts';
 
 type BackgroundDeps = ReconcileDeps &
   RolloutDeps &
+  AdoptDeps &
   RetentionDeps & {
     store: StoreOf<ChangeRepositories | 'blocked' | 'settings'> & Hints & { leads(): boolean };
   };
@@ -36,6 +38,16 @@ function debouncedFleetReaders(store: StoreOf<'dirty'>, clock: Clock): Task {
   };
 }
 
+/** Only a migration leaves rollouts of a release in the store, so they are looked for once. */
+function afterAdopting(deps: AdoptDeps, task: Task): Task {
+  let hasAdopted = false;
+  return async () => {
+    if (!hasAdopted) await adoptReleasedRollouts(deps);
+    hasAdopted = true;
+    return task();
+  };
+}
+
 /** Starts the work that no request asks for, which only the leading server does. The returned function stops it. */
 export function startBackground(deps: BackgroundDeps): () => Promise<void> {
   const { store, clock, log, signal } = deps;
@@ -50,7 +62,14 @@ export function startBackground(deps: BackgroundDeps): () => Promise<void> {
     ['fleet-readers', 25, debouncedFleetReaders(store, clock)],
     ['conditions', 50, () => wakeWaiting(deps).then(() => undefined)],
     ['holds', 250, () => wakeExpiredHolds(deps).then(() => undefined)],
-    ['rollouts', 50, rolloutDriver(deps, ({ beside }) => courses[beside?.kind ?? 'revision'])],
+    [
+      'rollouts',
+      50,
+      afterAdopting(
+        deps,
+        rolloutDriver(deps, ({ beside }) => courses[beside?.kind ?? 'revision']),
+      ),
+    ],
     ['catch-ups', 250, () => startCatchUps(store).then(() => undefined)],
     ['retention', 1000, pruneNowAndThen(deps)],
   ];

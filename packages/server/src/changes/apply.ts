@@ -26,6 +26,19 @@ import type { ProposalDeps } from './proposed-catalogs.ts';
 
 export type ApplyDeps = ProposalDeps & CatchUpDeps & { store: StoreOf<ChangeRepositories | 'plans' | 'revisions'> };
 
+/** Notes the policies that these hosts have to prove, and returns them. The caller stores the namespace. */
+export function markUnproven(namespace: Namespace, participants: Participant[]): string[] {
+  const changes = participants.flatMap((each) => each.changes);
+  const toProve = [
+    ...new Set(changes.flatMap(({ policy, kind, proven }) => (proven || kind === 'cleanup' ? [] : policy))),
+  ];
+  // Hosts that stay at the completed revision still go by what was unproven there.
+  const policies = new Map(namespace.unproven?.policies);
+  for (const policy of toProve) policies.set(policy, provenRevisionOf(namespace, policy));
+  namespace.unproven = { ...namespace.unproven, policies: [...policies] };
+  return toProve;
+}
+
 async function startRollout(
   tx: Tx<ChangeRepositories>,
   namespace: Namespace,
@@ -33,14 +46,7 @@ async function startRollout(
   participants: Participant[],
   limit: string[] = [],
 ): Promise<void> {
-  const changes = participants.flatMap((each) => each.changes);
-  rollout.toProve = [
-    ...new Set(changes.flatMap(({ policy, kind, proven }) => (proven || kind === 'cleanup' ? [] : policy))),
-  ];
-  // Hosts that stay at the completed revision still go by what was unproven there.
-  const policies = new Map(namespace.unproven?.policies);
-  for (const policy of rollout.toProve) policies.set(policy, provenRevisionOf(namespace, policy));
-  namespace.unproven = { ...namespace.unproven, policies: [...policies] };
+  rollout.toProve = markUnproven(namespace, participants);
   await saveGeneration(tx, namespace);
   await tx.rollouts.save(rollout);
   await tx.rollouts.saveParticipants(rollout.id, participants);
@@ -55,7 +61,7 @@ async function startRollout(
   );
   await tx.dirty.mark(unaffected);
 
-  if (rollout.limit || changes.some(({ state }) => state === 'waiting')) return;
+  if (rollout.limit || participants.some(({ changes }) => changes.some(({ state }) => state === 'waiting'))) return;
   await completeRevision({ tx, rollout, participants, proofs: new Proofs(participants, rollout.settings) });
 }
 

@@ -29,7 +29,8 @@ export async function openCatchUp(
   const catchUp: RolloutRecord = {
     id: await tx.rollouts.nextIdBeside(),
     beside: { kind: 'catch-up', of: id },
-    ...{ namespace, kind, revision, author, message, settings, step, round, proven },
+    ...{ namespace, kind, revision, author, message, settings, step, round },
+    proven: proofs.provenKeys,
     before: { ...before, targets: [] },
     state: 'running',
     startedAt: tx.now,

@@ -4,6 +4,7 @@
 import { type Kysely, sql } from 'kysely';
 import { runScript } from '../rows.ts';
 import type { ColumnTypes, Database } from '../tables.ts';
+import { type HoldingInFormat1, laggingIn, UnprovenPolicies } from './format-2-rollouts.ts';
 
 type Row = Record<string, string | number | null>;
 type AnyDatabase = Kysely<Record<string, Row>>;
@@ -15,7 +16,7 @@ interface HostInFormat1 extends Record<string, unknown> {
   desired: {
     version: number;
     holds: object[];
-    holdings: { namespace: string; assignments: { policy: string }[]; previous?: unknown }[];
+    holdings: HoldingInFormat1[];
   };
   report?: {
     agent: { catalog?: { version: number }; holds: { resource?: string }[]; problems: { fatal: boolean }[] };
@@ -73,14 +74,10 @@ function stateInFormat2(
   return problems.some(({ fatal }) => fatal) ? 'failed' : 'pending';
 }
 
-function rowsOfHost({
-  name: host = null,
-  state = null,
-  server = null,
-  marks: _marks,
-  record,
-  ...tickets
-}: Row): Record<string, Row[]> {
+function rowsOfHost(
+  { name: host = null, state = null, server = null, marks: _marks, record, ...tickets }: Row,
+  unproven: UnprovenPolicies,
+): Record<string, Row[]> {
   const { desired, decisions, changedIn, report, seq, issuedAt, ...rest } = JSON.parse(String(record)) as HostInFormat1;
   const { server: _server, epoch, connection, process, since, agentVersion, types, ...identity } = rest;
   const { holdings, ...catalog } = desired;
@@ -91,7 +88,11 @@ function rowsOfHost({
     unknownHost: identity.ahead.stranger,
     resync: identity.ahead.resync,
   };
-  const placements = holdings.map(({ assignments: _assignments, previous: _previous, ...outline }) => outline);
+  const placements = holdings.map((holding) => {
+    const { assignments: _assignments, previous: _previous, ...outline } = holding;
+    return { ...outline, lagging: laggingIn(holding) };
+  });
+  for (const holding of holdings) unproven.count(holding);
   const json = JSON.stringify;
   return {
     host_identities: [{ host, record: json({ ...identity, ahead }) }],
@@ -171,7 +172,11 @@ async function splitRows(
  */
 export async function toFormat2(db: Database, types: ColumnTypes): Promise<void> {
   await runScript(db, tables(types));
-  await splitRows(db as unknown as AnyDatabase, { table: 'hosts', key: 'name', rowsPerRead: 32 }, rowsOfHost);
+  const unproven = new UnprovenPolicies();
+  await splitRows(db as unknown as AnyDatabase, { table: 'hosts', key: 'name', rowsPerRead: 32 }, (row) =>
+    rowsOfHost(row, unproven),
+  );
+  await unproven.save(db);
   await splitRows(db as unknown as AnyDatabase, { table: 'plans', key: 'id', rowsPerRead: 1 }, rowsOfPlan);
   await runScript(db, indexes);
 }
