@@ -1,7 +1,9 @@
 // Real nginx and haproxy, each host on a loopback address of its own. The fixtures say what stands in for systemd and apt.
 import { execFileSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
 import { readFileSync, statSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { get } from 'node:https';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
@@ -33,9 +35,9 @@ function makeCertificate() {
   return { certificate: readFileSync(`${cwd}/crt`, 'utf8'), key: readFileSync(`${cwd}/key`, 'utf8') };
 }
 
-/** One request after another through the balancer, each noted as `200 web-1` or by its error. */
-function startVisitor(ca: string) {
-  const target = { host: `${subnet}.10`, port: ports.public, servername: 'shop.example', ca, agent: false };
+/** One request after another through a balancer, each noted as `200 web-1` or by its error. */
+function startVisitor(host: string, ca: string) {
+  const target = { host, port: ports.public, servername: 'shop.example', ca, agent: false };
   const visit = () =>
     new Promise<string>((resolve) => {
       get(target, (reply) => resolve(`${reply.resume().statusCode} ${reply.headers['x-served-by']}`)).on(
@@ -46,10 +48,10 @@ function startVisitor(ca: string) {
   let seen: string[] = [];
   let isOver = false;
   const visiting = (async () => {
-    for (let left = 10_000; left > 0 && !isOver; left--) {
+    for (let left = 20_000; left > 0 && !isOver; left--) {
       const answer = await visit();
       seen.push(answer);
-      await delay(5);
+      await delay(10);
     }
   })();
   onTestFinished(() => {
@@ -68,28 +70,47 @@ function startVisitor(ca: string) {
   };
 }
 
-const failuresIn = (answers: string[]) => answers.filter((answer) => !answer.startsWith('200 '));
+/** Some other machine's web server, which passes haproxy's checks. */
+async function startStranger(host: string) {
+  const server = createServer((_request, reply) => reply.setHeader('x-served-by', 'a stranger').end());
+  await once(server.listen(ports.back_end, host), 'listening');
+  onTestFinished(() => void server.close().closeAllConnections());
+}
 
-describeWith(['nginx', 'haproxy', 'openssl'], 'examples/web-tier', () => {
-  test('serves through bad rollouts, which reach only the canary, and takes in a new host by itself', async () => {
+/** The different answers that were no page from a web host. */
+const failuresIn = (answers: string[]) => [...new Set(answers.filter((answer) => !answer.startsWith('200 web-')))];
+
+const reloads = ({ jobs }) => jobs.filter((job) => job.startsWith('reload')).length;
+
+describeWith(['nginx', 'haproxy', 'openssl', 'curl'], 'examples/web-tier', () => {
+  test('serves through bad revisions and a bad address, each of which reaches one host', async () => {
     const server = await startServerInProcess();
     const { certificate, key } = makeCertificate();
     await setSecrets(server, { 'tls-certificate': certificate, 'tls-key': key });
     const joinWeb = (number) => joinHost(server, `web-${number}`, { role: 'web', address: `${subnet}.${number}` });
-    const [balancer, canary, ...others] = await Promise.all([
-      joinHost(server, 'lb-1', { role: 'balancer', address: `${subnet}.10` }),
+    const fronts = [`${subnet}.11`, `${subnet}.12`];
+    const [lb1, lb2, ...webs] = await Promise.all([
+      ...fronts.map((address, index) => joinHost(server, `lb-${index + 1}`, { role: 'balancer', address })),
       ...[1, 2, 3].map(joinWeb),
     ]);
+    const [canary] = webs;
     const three = ['web-1', 'web-2', 'web-3'];
 
     const { plan } = await server.apply(await site());
-    const visitor = startVisitor(certificate);
-    await visitor.untilServedBy(...three);
+    const visitors = fronts.map((address) => startVisitor(address, certificate));
+    /** What went wrong at each balancer since the last call. */
+    const failures = (...names: string[]) =>
+      Promise.all(visitors.map(async (visitor) => failuresIn(await visitor.untilServedBy(...names))));
+    await failures(...three);
     expect(canary.read('/home/deploy/.ssh/authorized_keys')).toContain(deployKey);
-    expect(canary.firewall.get('back end, from the balancers').from).toEqual([`${subnet}.10`]);
-    expect(statSync(`${balancer.root}/etc/haproxy/site.pem`).mode & 0o777).toBe(0o600);
+    expect(canary.firewall.get('back end, from the balancers').from).toEqual(fronts);
+    expect(statSync(`${lb1.root}/etc/haproxy/site.pem`).mode & 0o777).toBe(0o600);
     expect(JSON.stringify([plan, await server.operations(), await server.events()])).not.toContain(key.split('\n')[1]);
-    const goodConfig = canary.read('/etc/nginx/nginx.conf');
+    const configs = () => [
+      ...[lb1, lb2].map(({ read }) => read('/etc/haproxy/haproxy.cfg')),
+      ...webs.map(({ read }) => read('/etc/nginx/nginx.conf')),
+    ];
+    const goodConfigs = configs();
 
     const unreadable = await server.tryApply(await site({ 'data.document_root': '/srv/shop public' }));
     expect(unreadable.body.progress.rollout).toMatchObject({
@@ -97,22 +118,42 @@ describeWith(['nginx', 'haproxy', 'openssl'], 'examples/web-tier', () => {
       reason: expect.stringMatching(/web-1 failed.*was rejected/s),
     });
     expect(canary.jobs).toEqual(['start nginx']);
-    expect(failuresIn(await visitor.untilServedBy(...three))).toEqual([]);
+    expect(await failures(...three)).toEqual([[], []]);
 
-    const wrong = await server.tryApply(await site({ 'data.document_root': '/srv/shop/pubilc' }));
-    expect(wrong.body.progress).toMatchObject({
+    // The balancers come first by name, and their part of this revision is sound.
+    const both = await site({ 'data.max_connections': 4000, 'data.document_root': '/srv/shop/pubilc' });
+    expect((await server.tryApply(both)).body.progress).toMatchObject({
       unconverged: [],
       rollout: { state: 'rolled-back', reason: expect.stringMatching(/web-1 failed.*check:front-page.*404/) },
     });
+    const steps = await server.events('type=rollout.step');
+    expect(steps.at(-1).message).toBe('Revision 3 goes to 2 hosts (canary).');
     // The canary does serve errors until it is rolled back. No other request may fail.
-    const during = await visitor.untilServedBy(...three);
-    expect(failuresIn(during).filter((answer) => answer !== '404 web-1')).toEqual([]);
-    expect(canary.read('/etc/nginx/nginx.conf')).toBe(goodConfig);
-    expect(canary.jobs).toEqual(['start nginx', 'reload-or-restart nginx', 'reload-or-restart nginx']);
-    expect(others.map(({ jobs }) => jobs)).toEqual([['start nginx'], ['start nginx']]);
+    expect((await failures(...three)).flat().filter((answer) => answer !== '404 web-1')).toEqual([]);
+    expect(configs()).toEqual(goodConfigs);
+    expect([lb2, ...webs].map(reloads)).toEqual([0, 2, 0, 0]);
+    // The rollback may have overtaken the change on lb-1.
+    lb1.jobs.length = 0;
 
+    await startStranger(`${subnet}.99`);
+    await server.api.call('PATCH /hosts/web-3/labels', { address: `${subnet}.99` });
+    const reports = async () => (await server.events('type=rollout.failed')).map(({ message }) => message);
+    await expect
+      .poll(reports)
+      .toContainEqual(expect.stringMatching(/web-3 .*labels\.address.*lb-1 failed.*is not web-3/s));
+    await expect.poll(() => [lb1, lb2].map(reloads)).toEqual([2, 0]);
+    const [throughCanary, throughOther] = await failures(...three);
+    expect(throughCanary.filter((answer) => answer !== '200 a stranger')).toEqual([]);
+    expect(throughOther).toEqual([]);
+    expect(configs()).toEqual(goodConfigs);
+
+    // The bad address is still kept back, and is not in a new host's way.
     await joinWeb(4);
-    expect(failuresIn(await visitor.untilServedBy(...three, 'web-4'))).toEqual([]);
-    expect(balancer.jobs).toEqual(['start haproxy', 'reload-or-restart haproxy']);
+    expect(await failures(...three, 'web-4')).toEqual([[], []]);
+    expect([lb1, lb2].map(reloads)).toEqual([3, 1]);
+
+    await server.api.call('PATCH /hosts/web-3/labels', { address: null });
+    await expect.poll(() => server.api.call('GET /rollouts')).toEqual({ rollouts: [] });
+    expect(new Set(Object.values(await server.states()))).toEqual(new Set(['converged']));
   });
 });
