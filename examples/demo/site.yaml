@@ -23,7 +23,7 @@ policies:
     resources:
       - { type: module, name: balancer, use: nginx, params: { site: balancer } }
 
-# A change goes to one host first. If it fails there, that host is restored and the others never see it.
+# Each policy that changes goes to one host first. If it fails there, that host is restored and the others never see it.
 rollout: { canary: 1, batch: 100%, soak: 500ms, step_timeout: 2m, on_failure: rollback }
 
 outputs:

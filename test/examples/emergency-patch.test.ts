@@ -51,7 +51,7 @@ test('old libraries are found and patched in batches, and an offline host catche
   await expect.poll(server.in('patch').rollout).toMatchObject({ state: 'completed' });
   // Those that need nothing come first by name, and must not be the canary.
   const steps = (await server.in('patch').rollout()).hosts.map(({ name, step }) => `${step} ${name}`);
-  expect(steps).toEqual(['1 mail-1', '2 web-1', '3 web-2', '4 a-newer', '5 b-without', '0 web-3']);
+  expect(steps).toEqual(['1 mail-1', '2 web-1', '3 web-2', '0 web-3', '4 a-newer', '5 b-without']);
   expect([web1.jobs, web2.jobs]).toEqual([['restart nginx'], ['restart nginx']]);
   expect([packagesIn(newer.root), newer.jobs, packagesIn(without.root)]).toEqual([
     { libssl3: later },
