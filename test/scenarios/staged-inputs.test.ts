@@ -3,7 +3,7 @@ import path from 'node:path';
 import { restore } from '@trueup/server/backup/restore';
 import { expect, test } from 'vitest';
 import { queryStore } from '../support/query-store.ts';
-import { joinScripted } from '../support/scripted-agent.ts';
+import { joinScripted, reportOn } from '../support/scripted-agent.ts';
 import { joinReader } from '../support/scripted-reader.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, policy } from '../support/sites.ts';
@@ -135,6 +135,17 @@ test('what changes during a round waits for the next, and does not restart it', 
   expect(seen()).toEqual(Array(3).fill(['a', 'b', 'e']));
 });
 
+test('a fact that never stops changing holds no round up', async () => {
+  const { web, lists, seen } = await startTier();
+
+  let uptime = 0;
+  await expect
+    .poll(() => web.report({ facts: { ip: 'b', uptime: uptime++ } }).then(() => lists()))
+    .toEqual(['b', 'b', 'b']);
+
+  expect(seen()).toEqual(Array(3).fill(['a', 'b']));
+});
+
 test('each policy has a canary of its own, and one that fails does not stop another', async () => {
   const monitor = policy([file('/watched', addresses)], { target: 'mon-*' });
   const { web, lbs, settled, open } = await startTier(stagedSite({ lb, monitor }), ['lb-1', 'lb-2', 'mon-1', 'mon-2']);
@@ -204,6 +215,33 @@ test('a fact that keeps a policy from compiling fails one reader, and is told fr
   await control('resume');
   await settled();
   expect((await server.events('type=compile.failed')).length).toBe(2);
+});
+
+test('an input that failed while its host was still converging is tried once more when that has finished', async () => {
+  const { web, lbs, settled, lists, open, told } = await startTier();
+  const report = (appliedVersion: number, fields = {}) =>
+    web.report({ agent: { ...reportOn(web.catalog).agent, appliedVersion }, ...fields });
+  await report(0, { facts: { ip: 'bad' } });
+  await expect.poll(async () => (await told('rollout.failed')).length).toBe(1);
+
+  for (const each of lbs) each.rejects = () => false;
+  await report(web.catalog.version);
+  await settled();
+
+  expect([lists(), await open()]).toEqual([['bad', 'bad', 'bad'], []]);
+});
+
+test("an apply fails when a fact that it changed fails a reader, and a later one doesn't for that", async () => {
+  const { server, web } = await startTier();
+  const app = (content: string) => policy([file('/app', content)], { target: 'web' });
+  web.statusOf = () => 'converging';
+  const applying = server.tryApply(stagedSite({ lb, app: app('one') }));
+  await expect.poll(web.revisions).toEqual({ 'default/app': 2 });
+  web.statusOf = () => 'converged';
+  await web.report({ facts: { ip: 'bad' } });
+
+  expect((await applying).body.detail).toContain('The cause: web-1 changed (facts.ip).');
+  expect((await server.apply(stagedSite({ lb, app: app('two') }))).progress.open).toMatchObject([{ kind: 'inputs' }]);
 });
 
 test('an operator can try a failed input again, or let it through', async () => {

@@ -48,7 +48,18 @@ test("one host that fills the worker's memory leaves the others, and the worker'
     startWorkerCompiler({ saltKey: 'key', heapBytes: 96 * 2 ** 20, renderMs: 100_000 }),
   );
   await compiler.updateFleet([], ['gone']);
-  const [big, small] = await compiler.compile([requestFor('big'), requestFor('small')]);
+  const { name, labels, facts } = hosts[1];
+  await compiler.updateLayer(
+    'view',
+    [
+      [name, { name, labels, facts }],
+      ['big', null],
+    ],
+    [],
+  );
+  const viewing = requestFor('small', { views: { others: ['view'], byPolicy: new Map() } });
+  const [big, small, viewed] = await compiler.compile([requestFor('big'), requestFor('small'), viewing]);
   expect(big).toMatchObject([{ message: expect.stringContaining('ran out of memory') }, { outcome: 'rendered' }]);
   expect(bodyOf(small?.[0]).resources[0]?.spec.content).toBe('1 of 2');
+  expect(bodyOf(viewed?.[0]).resources[0]?.spec.content).toBe('1 of 1');
 });

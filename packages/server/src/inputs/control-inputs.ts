@@ -56,6 +56,7 @@ async function letThrough(
     await endChange(tx, round, 'completed');
     views.staging.round = undefined;
   } else for (const failure of views.staging.failures) await views.accept(failure);
+  views.staging.isStale = true;
   await views.save();
   await tx.dirty.markReadersIn(namespace.name);
   announce(tx, shown, 'rollout.promoted', `${author} let unproven inputs go to all of their readers at once.`);

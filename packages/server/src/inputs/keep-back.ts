@@ -11,6 +11,7 @@ import { isPending, newParticipant, type Participant, type RolloutRecord } from 
 import { policiesTaken, viewOf } from '../model/staging.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
 import { chunks } from '../store/chunks.ts';
+import type { Reads } from '../store/store.ts';
 import { failingAmong } from './inputs-course.ts';
 import { editViews, type InputsDeps, type InputsTx, newRecord, type Standing } from './standing.ts';
 import { slotsUnder } from './survey.ts';
@@ -131,7 +132,7 @@ async function recordFailure(
   namespace: StagingNamespace,
   round: RolloutRecord,
   { policy, failed, causes }: Blame,
-): Promise<number> {
+): Promise<{ id: number; reason: string }> {
   const [first] = failed;
   const others = failed.length > 1 ? ` (and ${failed.length - 1} more)` : '';
   const what = first ? `${first.name} failed${others}: ${first.message}` : round.reason;
@@ -150,7 +151,7 @@ async function recordFailure(
     const data = { rollout: namespace.lastChange, revision: record.revision, step, policy, causes: named };
     tx.events.push({ type: 'rollout.failed', namespace: namespace.name, message: reason, data });
   }
-  return record.id;
+  return { id: record.id, reason };
 }
 
 /** False if the round has no other policies. A host that failed is judged anew on what it keeps of the round. */
@@ -182,6 +183,9 @@ async function goOnWithout(
   return true;
 }
 
+export const converging = ({ hosts }: Reads<'hosts'>, names: string[]): Promise<string[]> =>
+  hosts.names({ names, states: ['converging'] });
+
 export async function keepBack(deps: InputsDeps, standing: Standing, round: RolloutRecord): Promise<void> {
   const { namespace, participants } = standing;
   const pass = await CompilePass.begin(deps);
@@ -190,15 +194,19 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
   const undoing = await findUndoing(deps, pass, standing, policies);
 
   await editViews(deps, standing, async (tx, views) => {
+    const reasons: string[] = [];
     for (const blame of blames) {
-      const { policy, reader, causes } = blame;
-      const id = await recordFailure(tx, namespace, round, blame);
-      const after =
-        blame.failed.length === 0 || namespace.staging.retried?.includes(policy) ? undefined : namespace.lastChange;
+      const { policy, reader, failed, causes } = blame;
+      const { id, reason } = await recordFailure(tx, namespace, round, blame);
+      const hosts = causes.map(({ host }) => host);
+      const isNew = failed.length > 0 && !namespace.staging.retried?.includes(policy);
+      const unready = isNew ? await converging(tx, hosts.slice(0, limits.hostsPerBatch)) : [];
+      const failure = { id, policy, reader, after: isNew ? namespace.lastChange : undefined };
       await views.keepBack(
-        { id, policy, reader, after },
-        causes.length > 0 ? causes.map(({ host }) => host) : undefined,
+        unready.length > 0 ? { ...failure, unready } : failure,
+        hosts.length > 0 ? hosts : undefined,
       );
+      reasons.push(reason);
     }
     await tx.hosts.editEach([...undoing.keys()], (host, hosts) => {
       const placement = placementOf(host, namespace.name);
@@ -206,6 +214,8 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
       hosts.markDirty(host);
     });
     views.staging.isStale = true;
-    if (!(await goOnWithout(tx, round, participants, policies))) views.staging.round = undefined;
+    if (await goOnWithout(tx, round, participants, policies)) return;
+    await tx.rollouts.save({ ...round, reason: reasons[0] ?? round.reason });
+    views.staging.round = undefined;
   });
 }

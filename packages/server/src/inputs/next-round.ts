@@ -1,6 +1,6 @@
 // Between two rounds, one write puts what the last has proven into the views, takes the fleet's changes into the base
 // layer, and starts a round for the policies that those would change.
-import { outcomeOf } from '@trueup/language/compile/compiler';
+import { type CompiledPolicy, outcomeOf } from '@trueup/language/compile/compiler';
 import { compareText } from '@trueup/shared/json';
 import { placementOf } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
@@ -56,12 +56,14 @@ async function mayBeCured(
   if (!host || !placement?.target) return true;
   const number = placement.assignments.find((each) => each.policy === policy)?.revision ?? placement.target;
   const revision = await pass.revision(namespace, number);
-  const outcomeWith = async (top: string[]): Promise<string> => {
+  const compileWith = async (top: string[]): Promise<CompiledPolicy | undefined> => {
     const base = [...top, ...candidateView(namespace)];
     const assuming = pass.assuming(namespace, { tries: () => true, retries: (each) => each.id === id, base });
-    return outcomeOf((await assuming.compile(revision, [{ host, only: [policy] }]))[0]?.[0]);
+    return (await assuming.compile(revision, [{ host, only: [policy] }]))[0]?.[0];
   };
-  return (await outcomeWith([])) !== (await outcomeWith([layerIn(namespace, failedLayer(failure))]));
+  const [now, failed] = [await compileWith([]), await compileWith([layerIn(namespace, failedLayer(failure))])];
+  // A host that the policy no longer targets can't tell.
+  return now === undefined || outcomeOf(now) !== outcomeOf(failed);
 }
 
 interface Findings {

@@ -11,7 +11,7 @@ import { hasRunItsCourse, hasUnreadOutcome } from '../model/staging.ts';
 import { FleetDebounce } from '../reconcile/debounce.ts';
 import { standingOf } from '../reconcile/fleet-changes.ts';
 import type { Revision } from '../store/revisions.ts';
-import { keepBack } from './keep-back.ts';
+import { converging, keepBack } from './keep-back.ts';
 import { startNextRound } from './next-round.ts';
 import { editViews, type InputsDeps, roundSettings, type Standing } from './standing.ts';
 import { isStaging, type StagingNamespace } from './view-edit.ts';
@@ -53,6 +53,22 @@ async function followRevisions(deps: InputsDeps, standing: Standing): Promise<vo
   });
 }
 
+/** The ids of the failures whose causes were not ready then, and have finished converging since. */
+async function readyAgain({ store }: InputsDeps, { staging }: StagingNamespace): Promise<number[]> {
+  const ids: number[] = [];
+  for (const { id, unready } of staging.failures)
+    if (unready && (await converging(store, unready)).length === 0) ids.push(id);
+  return ids;
+}
+
+function retryLater(deps: InputsDeps, standing: Standing, ids: number[]): Promise<void> {
+  return editViews(deps, standing, async (_tx, { staging }) => {
+    for (const each of staging.failures)
+      if (ids.includes(each.id)) Object.assign(each, { retries: true, unready: undefined });
+    staging.isStale = true;
+  });
+}
+
 /** Does what is due in one namespace, and says how soon there may be more. */
 async function follow(
   deps: InputsDeps & { clock: Clock },
@@ -67,9 +83,11 @@ async function follow(
     ...{ namespace, round, lostConnections },
     participants: round ? await store.rollouts.participants(round.id) : [],
   });
+  const ready = await readyAgain(deps, namespace);
 
   if (round?.state === 'failed' || round?.state === 'aborted') await keepBack(deps, await read(), round);
   else if (staging.followed.generation !== generation) await followRevisions(deps, await read());
+  else if (ready.length > 0) await retryLater(deps, await read(), ready);
   else if (round && !hasRunItsCourse(round)) return undefined;
   else {
     const ticket = await store.dirty.lastFleetTicket();

@@ -18,6 +18,8 @@ export interface InputFailure {
   reader: string;
   /** The latest apply or rollback when it first failed, which may have changed the facts. Absent if it has failed again. */
   after?: number;
+  /** Those of its causes that were still converging, like a new back end that doesn't listen yet. It is tried again after them. */
+  unready?: string[];
   /** The next round is to try it again. */
   retries?: true;
 }

@@ -9,6 +9,7 @@ import { openControlPlane } from '../control-plane.ts';
 import { newHost } from '../model/host.ts';
 import { sqliteBackend } from '../store/backends/sqlite.ts';
 import { hostTables } from '../store/hosts/host-edit.ts';
+import { beginStaging } from './fleet-changes.ts';
 
 /** A server whose store can lose commits under it. */
 async function startServer() {
@@ -47,6 +48,29 @@ test("the compiler's fleet follows a failover, though the same tickets are drawn
 
   expect(await plane.sites.fleet.sync()).toBe(ticket);
   expect(updateFleet.mock.calls).toMatchObject([[[{ name: 'new' }], ['lost']]]);
+});
+
+test("the compiler's views follow a failover, though the same versions are drawn again", async () => {
+  const { plane, compiler, join, lose } = await startServer();
+  const stage = async (host: string) => {
+    await join(host);
+    return plane.store.write(async (tx) => {
+      const namespace = { ...(await tx.namespaces.get('default')), staging: undefined };
+      await beginStaging(tx, namespace, 1);
+      await tx.namespaces.save(namespace);
+      return namespace;
+    });
+  };
+  const before = await stage('lost');
+  await plane.sites.layers.sync([before]);
+  lose(...hostTables, 'counters', 'fleet_layers');
+  const after = await stage('new');
+  const updateLayer = vi.spyOn(compiler, 'updateLayer');
+
+  await plane.sites.layers.sync([after]);
+
+  expect(after.staging).toEqual(before.staging);
+  expect(updateLayer.mock.calls).toMatchObject([['default/base', [['new', { name: 'new' }]], ['lost']]]);
 });
 
 test('a plan is refused if a failover during its gate took its files', async () => {

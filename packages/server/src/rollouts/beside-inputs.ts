@@ -26,7 +26,7 @@ export async function tryingInputs(
 ): Promise<string[]> {
   const goingBack = hosts.filter((host) => placementOf(host, namespace)?.undo).map(({ name }) => name);
   const { round } = await roundIn(store, namespace);
-  if (!round || round.state === 'paused' || round.state === 'completed') return goingBack;
+  if (!round || round.state === 'completed') return goingBack;
   const participants = await store.rollouts.participantsAmong(
     round.id,
     hosts.map(({ name }) => name),
@@ -52,6 +52,7 @@ export async function areInputsMoving(
 ): Promise<boolean> {
   const { namespace, staging, round } = await roundIn(store, name);
   if (!staging || round?.state === 'paused' || (await store.settings.get('restored'))) return false;
+  if (staging.failures.some(({ unready }) => unready)) return true;
   if (staging.isStale || staging.followed.generation !== namespace.generation) return true;
   if (round && (!hasRunItsCourse(round) || hasUnreadOutcome(staging, round) || (await hasReturnedHost(store, round))))
     return true;
