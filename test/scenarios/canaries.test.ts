@@ -357,3 +357,15 @@ test('a new policy that is still blocked after a resync waits for a window', asy
   await expect.poll(fleet.open).toMatchObject([{ kind: 'catch-up', waits: { for: 'window' } }]);
   expect(fleet.have('db')).toBe('-');
 });
+
+test('a rollback takes an unproven change off its canary, though the revision that it returns to has that too', async () => {
+  const fleet = await atRevisionOne(notReady('a', 'b'));
+  await fleet.apply(app('bad', needsReady), { ...allAtOnce, windows: closedWindow() });
+  await makeReady(fleet, 'a', 'b');
+
+  const { progress } = await fleet.apply(app('bad', needsReady), allAtOnce);
+
+  expect([progress.rollout.state, fleet.everHad('app', 'bad')]).toEqual(['rolled-back', ['a']]);
+  const digests = (name) => fleet.host(name).taken.flatMap(({ policies }) => policies.map(({ digest }) => digest));
+  expect(digests('a').at(-1)).toBe(digests('a')[0]);
+});

@@ -62,8 +62,10 @@ function defer(slots: Slot[]): boolean {
   for (const slot of slots) {
     const { deferral, wanted, current, fallback } = slot;
     if (!deferral || isStuck(slot)) continue;
+    // What a rollback abandons may be the same as the target wants, and must still give way to the earlier revision.
+    const moves = differs(wanted, current) || (current?.revision ?? 0) > deferral.revision;
     // Where the earlier revision gives the same today, it was a fact or a label that changed, and that needs no step.
-    if (differs(wanted, current) && (fallback === undefined || differs(wanted, fallback ?? undefined))) {
+    if (moves && (fallback === undefined || differs(wanted, fallback ?? undefined))) {
       slot.obstacle = {
         cause: 'rollout',
         reason: 'It waits for its step. See "trueup rollout status".',
