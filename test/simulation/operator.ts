@@ -81,6 +81,7 @@ export class Operator {
 
   #applyWish(wish: Wish): Promise<void> {
     this.#lastWish = wish;
+    this.world.oracle.canaries.planned(wish);
     const roleOf = (name: string) => this.world.oracle.stored.hosts.get(name)?.labels.role;
     return this.#apply(namespace, wish, siteOf(wish), (name) => expectedOn(wish, { name, role: roleOf(name) }));
   }
@@ -112,6 +113,19 @@ export class Operator {
     await this.#command('rollout promote', (plane) => steer(plane.store, namespace, 'promote', by, {}));
     promotions.underWay--;
     promotions.upTo = this.#wishes;
+  }
+
+  steerInputs(move: 'resume' | 'promote'): Promise<void> {
+    this.world.oracle.inputs.isWaived ||= move === 'promote';
+    return this.#command(`rollout ${move} --inputs`, (plane) =>
+      steer(plane.store, namespace, move, by, { inputs: true }),
+    );
+  }
+
+  /** The balancers read it, if the host is a web server. */
+  setAddress(name: string, address: string): void {
+    this.world.trace.note('operator', `gives ${name} the address ${address}`);
+    for (const host of this.world.hosts) if (host.name === name) host.setFacts({ address });
   }
 
   readHistory(): Promise<void> {

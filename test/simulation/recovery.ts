@@ -1,12 +1,16 @@
 import type { Operator } from './operator.ts';
 import { isTeamBroken, unrest } from './oracle/convergence.ts';
 import { hiddenFailure } from './oracle/status.ts';
-import type { StoredHost } from './oracle/stored.ts';
+import { membersWithRole, type StoredHost } from './oracle/stored.ts';
+import { isBad } from './sites.ts';
 import type { Host } from './world/host.ts';
 import type { World } from './world/world.ts';
 
 /** Longer than the agent's longest wait for an answer, and its longest backoff. */
 const patienceMs = 12 * 60_000;
+
+/** Long enough for a change of inputs to reach its canary. */
+const roundMs = 8000;
 
 const finalApplyOdds = 1 / 3;
 
@@ -52,15 +56,40 @@ async function steer({ oracle, chance }: World, operator: Operator): Promise<voi
   if (state && waits?.for !== 'hosts' && chance.counts.has('clock jump on a server')) return operator.steer('abort');
 }
 
+/** Inputs that failed or have no canary wait for an operator, and a soak may be a day long after a clock has jumped. */
+async function steerInputs({ oracle, chance }: World, operator: Operator): Promise<void> {
+  const { inputs } = oracle.stored;
+  const isStuck = inputs.some(({ waits }) => waits?.for === 'canary' || chance.counts.has('clock jump on a server'));
+  if (inputs.some(({ state }) => state === 'paused'))
+    await operator.steerInputs(chance.odds(0.8) ? 'resume' : 'promote');
+  else if (isStuck) await operator.steerInputs('promote');
+}
+
+/** With staged inputs, a bad address must leave its canary again with no help from an operator. */
+async function tryBadAddress(world: World, operator: Operator): Promise<void> {
+  const { timeline, oracle, hosts, chance } = world;
+  const name = chance.pick(membersWithRole(oracle.stored, 'web'))?.name;
+  if (!name || !oracle.inputs.isInForce) return;
+  const since = timeline.now;
+  const holder = () => hosts.find(({ isRetired, machine }) => !isRetired && isBad(machine.files.get('/backends')));
+  operator.setAddress(name, 'bad');
+  do await timeline.wait(roundMs);
+  while (holder() && timeline.now - since < patienceMs);
+  oracle.broken(10, holder() && `A bad address is staged, and stays on ${holder().name}.`);
+  await comeToRest(world, operator);
+}
+
 async function comeToRest(world: World, operator: Operator): Promise<void> {
   const { timeline, oracle } = world;
   const since = timeline.now;
+  for (const { name, facts } of world.hosts) if (isBad(facts.address)) operator.setAddress(name, 'good');
   for (;;) {
     await timeline.wait(500 + (timeline.now - since) / 20);
     if (world.isRestoring) continue;
     for (const host of world.hosts) if (!host.isRetired) await attendTo(world, operator, host);
     const hidden = hiddenFailure(world);
     if (!hidden) await steer(world, operator);
+    await steerInputs(world, operator);
     const found = hidden ? { invariant: 12 as const, message: hidden } : unrest(world);
     if (!found) return;
     if (timeline.now - since > patienceMs) return oracle.broken(found.invariant, found.message);
@@ -79,6 +108,7 @@ export async function recover(world: World, operator: Operator): Promise<void> {
     operator.addMemory();
     await comeToRest(world, operator);
   }
+  await tryBadAddress(world, operator);
   await operator.readHistory();
   if (!world.chance.odds(finalApplyOdds)) return;
   for (let tries = 0; !hosts.every(isConverged) && !oracle.violation; tries++) {

@@ -1,5 +1,5 @@
 import type { StoredHost } from './oracle/stored.ts';
-import type { Chance } from './world/chance.ts';
+import type { World } from './world/world.ts';
 
 /** What an operator wants of a rollout. */
 export interface RolloutWish {
@@ -14,18 +14,20 @@ export interface RolloutWish {
   canaryHosts?: string;
   promotesByHand: boolean;
   spreadsByRole: boolean;
+  stagesInputs: boolean;
 }
 
 const minutesPerDay = 24 * 60;
 const minuteOf = (wallTime: number) => Math.floor(wallTime / 60_000) % minutesPerDay;
 
-export function nextRolloutWish(chance: Chance, wallTime: number): RolloutWish {
-  const canary = chance.pick([0, 1, 1, 1, 1, 1, 2, 2]);
+export function nextRolloutWish({ chance, timeline: { wallTime }, stagesInputs }: World): RolloutWish {
+  const canary = chance.pick([stagesInputs ? 1 : 0, 1, 1, 1, 1, 1, 2, 2]);
   return {
     canary,
     canaryHosts: canary > 0 && chance.odds(0.2) ? chance.pick(['h2', 'h4', 'db']) : undefined,
     promotesByHand: canary > 0 && chance.odds(0.2),
     spreadsByRole: chance.odds(0.2),
+    stagesInputs: stagesInputs && chance.odds(0.9),
     batch: chance.between(1, 2),
     maxFailed: chance.pick([0, 0, 1]),
     soakMs: chance.pick([0, 2000]),
@@ -47,6 +49,7 @@ export function rolloutKeysOf(wish: RolloutWish) {
   return {
     canary_hosts: wish.canaryHosts,
     promote: wish.promotesByHand ? 'manual' : undefined,
+    inputs: wish.stagesInputs ? 'staged' : undefined,
     spread: wish.spreadsByRole ? 'role' : undefined,
     ...{ canary, batch, max_failed: maxFailed, soak: `${soakMs / 1000}s`, on_failure: onFailure, step_timeout: '20s' },
     windows:

@@ -84,6 +84,13 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: 'rol
     original: 'const unproven = stillUnproven(turn, namespace.unproven);',
     replacement: 'const unproven = undefined;',
   },
+  'the proven view of the fleet': {
+    invariant: 10,
+    seeds: 'rollouts',
+    file: 'packages/server/src/model/staging.ts',
+    original: 'const behind = Object.hasOwn(staging.layers, behindLayer(policy)) && !tries(policy)',
+    replacement: 'const behind = false',
+  },
   'the window for late hosts': {
     invariant: 11,
     seeds: 'rollouts',

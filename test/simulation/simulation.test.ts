@@ -30,7 +30,13 @@ test('the fixed seeds meet every fault, and break no invariant', { timeout: slow
     ...faults,
     ...['checkpoint: duplicate', 'refusal: clone', 'refusal: revoked'],
     ...['state: ahead', 'state: blocked', 'state: paused', 'rollout: completed', 'rollout: rolled-back'],
-    ...['catch-up: completed', 'canary for a change', 'canary for a removal', 'holds that add up'],
+    ...[
+      'catch-up: completed',
+      'canary for a change',
+      'canary for a removal',
+      'canary for an input',
+      'holds that add up',
+    ],
     ...['wait for window', 'wait for promotion', 'wait for hosts'],
     ...['revert', 'purge', 'operation held against its plan'],
   ];

@@ -5,7 +5,7 @@ import type { World } from './world/world.ts';
 /** What an operator wants. It gives both a site for the server and, without the compiler, what hosts must look like. */
 export interface Wish {
   serial: number;
-  /** The application's configuration. Here, in `db` and in `web`, one that starts with `bad` fails its check. */
+  /** The application's configuration. Here, in `db` and in `web`, one that has `bad` in it fails its check. */
   app: string;
   extra?: { reverts: boolean };
   migration: number;
@@ -30,15 +30,15 @@ export interface TeamWish {
   key?: { reverts: boolean };
 }
 
-export const balancerHost = 'h1';
+export const balancerHosts = ['h1', 'h2', 'h3'];
 export const purgedFolder = '/conf.d';
 export const loosePath = '/conf.d/loose';
 export const keyPath = '/conf.d/key';
 export const webPolicies = ['web', 'site', 'rival'];
 export const policyNames = ['app', 'db', 'balancer', ...webPolicies];
 /** The files that a check looks at. */
-export const checkedPaths = ['/app.conf', '/db.conf', '/web.conf'];
-export const isBad = (content: string | undefined) => content?.startsWith('bad') === true;
+export const checkedPaths = ['/app.conf', '/db.conf', '/web.conf', '/backends'];
+export const isBad = (content: string | undefined) => content?.includes('bad') === true;
 /** The same id and text as the first namespace's first migration. */
 export const teamMigration = 'migrate 1';
 
@@ -53,7 +53,8 @@ export const notified: Record<string, { policy: string; name: string; command: s
   '/team.conf': { policy: 'team/app', name: 'restart app', command: 'restart app for team' },
 };
 
-export function nextWish({ chance, timeline, isAboutRollouts }: World, serial: number, last: Wish | undefined): Wish {
+export function nextWish(world: World, serial: number, last: Wish | undefined): Wish {
+  const { chance, isAboutRollouts, stagesInputs } = world;
   const keeps = () => last !== undefined && chance.odds(0.5);
   const contentFor = (what: string, badOdds: number) => `${chance.odds(badOdds) ? 'bad' : 'good'} ${what} ${serial}`;
   const tierIsBad = isAboutRollouts && last ? 0.3 : 0.05;
@@ -66,8 +67,8 @@ export function nextWish({ chance, timeline, isAboutRollouts }: World, serial: n
     isBroken: chance.odds(0.1),
   };
   const loose = { policy: chance.pick(['app', 'db', 'web'] as const), reverts: chance.odds(0.6) };
-  const rollsOut = chance.odds(last ? (isAboutRollouts ? 0.9 : 0.55) : 0.15);
-  const rollout = rollsOut ? nextRolloutWish(chance, timeline.wallTime) : undefined;
+  const rollsOut = chance.odds(last ? (isAboutRollouts ? 0.9 : 0.55) : stagesInputs ? 0.8 : 0.15);
+  const rollout = rollsOut ? nextRolloutWish(world) : undefined;
   const tiers = {
     db: keeps() ? last?.db : chance.odds(0.8) ? db : undefined,
     web: keeps() ? last?.web : chance.odds(0.75) ? web : undefined,
@@ -80,7 +81,7 @@ export function nextWish({ chance, timeline, isAboutRollouts }: World, serial: n
     extra: chance.odds(0.5) ? { reverts: chance.odds(0.7) } : undefined,
     migration: keeps() ? (last?.migration ?? 0) : serial,
     hasRival: chance.odds(0.2),
-    hasBalancer: chance.odds(0.5),
+    hasBalancer: chance.odds(stagesInputs ? 0.95 : 0.35),
     loose: chance.odds(0.7) ? loose : undefined,
     purges: keeps() ? (last?.purges ?? false) : chance.odds(0.4),
   };
@@ -156,9 +157,10 @@ function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loo
     rival: hasRival ? { target: 'web', resources: [file('/web.conf', 'rival')] } : undefined,
     balancer: hasBalancer
       ? {
-          target: balancerHost,
+          target: balancerHosts,
           resources: [
-            file('/backends', "to {{ fleet('web') | map(attribute='name') | join(' ') }}"),
+            file('/backends', "to{% for each in fleet('web') %} {{ each.name }}={{ each.facts.address }}{% endfor %}"),
+            checkOf('/backends'),
             restart('balancer'),
           ],
         }
@@ -187,6 +189,7 @@ export interface Surroundings {
   name: string;
   role: string | undefined;
   token: string | undefined;
+  /** Each as its name, `=` and its address. */
   webHosts: string[];
 }
 
@@ -207,7 +210,7 @@ export function filesOf(wish: Wish, { token, webHosts = [] }: Partial<Surroundin
   if (db) policies.set('db', { '/db.conf': db, ...looseIn('db') });
   if (web) policies.set(web.name, { '/web.conf': web, ...looseIn('web') });
   if (wish.hasRival) policies.set('rival', { '/web.conf': { content: 'rival' } });
-  if (wish.hasBalancer) policies.set('balancer', { '/backends': { content: `to ${webHosts.join(' ')}` } });
+  if (wish.hasBalancer) policies.set('balancer', { '/backends': { content: ['to', ...webHosts].join(' ') } });
   return policies;
 }
 
@@ -224,9 +227,7 @@ const versions = new WeakMap<Wish, Map<string, Version>>();
 export function versionsOf(wish: Wish): Map<string, Version> {
   if (!versions.has(wish)) {
     const written = (files: Files) =>
-      Object.entries(files).flatMap(([path, { content }]) =>
-        path === '/token' || path === '/backends' ? [] : [[path, content]],
-      );
+      Object.entries(files).flatMap(([path, { content }]) => (path === '/token' ? [] : [[path, content]]));
     const all = [...filesOf(wish)].map(
       ([policy, files]) => [policy, JSON.stringify({ policy, files: written(files) })] as const,
     );
@@ -236,7 +237,7 @@ export function versionsOf(wish: Wish): Map<string, Version> {
 }
 
 export function appliesTo(policy: string, host: Pick<Surroundings, 'name' | 'role'>): boolean {
-  if (policy === 'balancer') return host.name === balancerHost;
+  if (policy === 'balancer') return balancerHosts.includes(host.name);
   return policy === 'app' || host.role === (webPolicies.includes(policy) ? 'web' : policy);
 }
 

@@ -101,7 +101,13 @@ export class Storm {
     const relabel = () => operator.label(canary ?? host.name, chance.pick(['db', 'web', 'spare']));
     const wait = () => {};
     const atAnyTime = [() => this.#switchOff(host), () => operator.addMemory()];
+    const readdress = () =>
+      operator.setAddress(
+        chance.pick(['h1', 'h4', host.name]),
+        `${chance.pick(['good', 'bad'])}${chance.between(1, 9)}`,
+      );
     const choices = () => {
+      if (oracle.stored.viewsVersion !== null && chance.odds(0.4)) return [readdress];
       if (open?.state === 'paused') return [relabel, resume, resume, () => operator.steer('abort')];
       if (open?.waits?.for === 'promotion') return [promote, promote, open.limit ? tryOut : relabel];
       if (open && !open.beside)

@@ -19,10 +19,16 @@ export class Canaries {
   readonly #provenRemovals = new Map<Wish | undefined, Set<string>>();
   /** The fewest hosts that a wish has had to change a policy on. No more can be asked to prove it. */
   readonly #fewest = new Map<string, number>();
+  /** A host that joins or is relabelled while an apply is on its way may be too late to be counted by it. */
+  readonly #fleetAtPlan = new Map<Wish, StoredHost[]>();
   /** When each host was first seen to have applied a catalog that takes a policy away. */
   readonly #lostAt = new Map<string, number>();
 
   constructor(private readonly world: World) {}
+
+  planned(wish: Wish): void {
+    this.#fleetAtPlan.set(wish, members(this.world.oracle.stored));
+  }
 
   committed(stored: Stored, moves: Move[]): string | undefined {
     for (const revision of new Set([stored.revision, stored.wishes.size])) {
@@ -48,16 +54,20 @@ export class Canaries {
     const changing = members(stored).filter((host) => {
       const given = givenTo(host);
       const applies = appliesTo(policy, { name: host.name, role: host.labels.role });
-      return applies && (version !== undefined || given?.version || stored.wishes.get(given?.revision) === wish);
+      const hasLostIt = given !== undefined && !given.version && stored.wishes.get(given.revision) === wish;
+      return version ? applies : hasLostIt || (applies && given?.version);
     });
-    const sound = changing.filter((host) => !hasFailed(stored, host) && !givenTo(host)?.mayBeHeldOut);
+    const counted = changing.filter(({ name, labels }) =>
+      this.#fleetAtPlan.get(wish).some((then) => then.name === name && then.labels.role === labels.role),
+    );
+    const sound = counted.filter((host) => !hasFailed(stored, host) && !givenTo(host)?.mayBeHeldOut);
     const chosen = sound.filter((host) => isCanaryHost(rollout, host));
     const possible = Math.max(1, (chosen.length > 0 ? chosen : sound).length);
     const key = `${wish.serial} ${policy}`;
     // A change that touches no host needs no proof. One whose hosts have all left since still does. After lost history,
     // the newest site has to be applied before any host is resynced and can be a canary.
-    const isNeedless = changing.every(({ ahead }) => ahead) && stored.rollout?.state === 'completed';
-    const fewest = Math.min(this.#fewest.get(key) ?? (changing.length === 0 || isNeedless ? 0 : possible), possible);
+    const isNeedless = counted.every(({ ahead }) => ahead) && stored.rollout?.state === 'completed';
+    const fewest = Math.min(this.#fewest.get(key) ?? (counted.length === 0 || isNeedless ? 0 : possible), possible);
     this.#fewest.set(key, fewest);
 
     const soakMs = chance.counts.has('clock jump on a server') || oracle.mayBePromoted(wish) ? 0 : rollout.soakMs;

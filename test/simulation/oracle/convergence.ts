@@ -94,7 +94,7 @@ function mayStayBehind(stored: Stored, { name }: StoredHost, target: number): bo
 /** A blocked policy stays at an earlier revision, so each policy is judged by the revision that it is assigned. */
 function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | undefined {
   const { target, assignments, blocked, errors } = placementOn(view);
-  const webHosts = membersWithRole(stored, 'web').map(({ name }) => name);
+  const webHosts = membersWithRole(stored, 'web').map(({ name }) => `${name}=${stored.facts.get(name).address}`);
   const around: Surroundings = {
     name: host.name,
     role: view.labels.role,
@@ -143,6 +143,7 @@ export function unrest({ oracle, hosts, servers }: World): Violation | undefined
   // The store still shows hosts as connected to a server that has crashed.
   if (!servers.some(({ plane }) => plane)) return { invariant: 7, message: 'No server is running.' };
   if (hasWorkQueued(stored)) return { invariant: 7, message: 'The server still has work queued.' };
+  if (stored.inputs.length > 0) return { invariant: 7, message: 'A change of inputs is still on its way.' };
   const { open } = stored;
   const onlyWaitsForBlocked = open?.beside && (open.waits?.for === 'hosts' || open.waits?.for === 'canary');
   if (open && !onlyWaitsForBlocked) return { invariant: 7, message: 'The rollout does not end.' };

@@ -7,12 +7,14 @@ export class Evidence {
 
   constructor(private readonly timeline: Timeline) {}
 
+  /** The rival policy has no check, so for it too, writing is all that there is to see. */
   wrote(host: string, path: string, content: string): void {
     if (!checkedPaths.includes(path) || content === 'rival') this.#note(`${host} ${path} ${content}`);
   }
 
   checkHeld(host: string, path: string, content: string): void {
-    this.#note(`${host} ${path} ${content}`);
+    // The back ends come from the fleet, and are no part of a version.
+    this.#note(`${host} ${path} ${path === '/backends' ? 'to' : content}`);
   }
 
   /** How long ago the machine first had all files of this version, with its check holding. Negative if it never had. */

@@ -36,8 +36,8 @@ export function narrate(world: World, before: Stored, after: Stored): void {
       return `${name} is ${state}${server ? '' : ', offline'}, catalog ${desired.version}, target ${target} [${has}], blocked [${waits}]`;
     });
   }
-  for (const key of ['rollout', 'catchUp'] as const) {
-    const [was, record] = [before[key], after[key]];
+  const rounds = after.inputs.map((record) => [before.inputs.find(({ id }) => id === record.id), record]);
+  for (const [was, record] of [[before.rollout, after.rollout], [before.catchUp, after.catchUp], ...rounds]) {
     if (record && (record.id !== was?.id || record.turn !== was.turn)) narrateRollout(world, after, was, record);
   }
 }

@@ -6,6 +6,7 @@ import type { World } from '../world/world.ts';
 import { wronglyBlocked } from './blocked.ts';
 import { Canaries } from './canaries.ts';
 import { Evidence } from './evidence.ts';
+import { StagedInputs } from './inputs.ts';
 import { Moves } from './moves.ts';
 import { narrate } from './narrate.ts';
 import { Plans } from './plans.ts';
@@ -49,6 +50,7 @@ export class Oracle {
   readonly moves = new Moves();
   readonly evidence: Evidence;
   readonly canaries: Canaries;
+  readonly inputs: StagedInputs;
   /** Those that a restore has taken away included. */
   readonly everStored = new Set<string>();
   hasBeenRestored = false;
@@ -73,6 +75,7 @@ export class Oracle {
     this.plans = new Plans(world);
     this.evidence = new Evidence(world.timeline);
     this.canaries = new Canaries(world);
+    this.inputs = new StagedInputs(world);
     this.stored = readStored(world.database, this.wishes);
   }
 
@@ -99,6 +102,7 @@ export class Oracle {
     this.broken(5, wronglyBlocked(after));
     const moves = after.hosts === before.hosts ? [] : this.moves.committed(before, after, wallTime);
     this.broken(10, this.canaries.committed(after, moves));
+    this.broken(10, this.inputs.committed(before, after));
     for (const move of moves) this.broken(11, movedOutsideWindow(after, move));
     this.broken(6, wentOnWrongly(before, this));
     for (const move of moves) this.broken(6, movedBeforeItsStep(this, move));

@@ -18,8 +18,12 @@ export interface Watch {
 }
 
 /** All that a host's catalog is made from, apart from the sites. */
-const inputsOf = ({ hosts, facts }: Stored) =>
-  JSON.stringify([[...hosts.values()].map((it) => [it.name, it.labels, it.desired.retryAt, it.ahead]), [...facts]]);
+const inputsOf = ({ hosts, facts, viewsVersion }: Stored) =>
+  JSON.stringify([
+    [...hosts.values()].map((it) => [it.name, it.labels, it.desired.retryAt, it.ahead]),
+    [...facts],
+    viewsVersion,
+  ]);
 
 /** The resources and paths that the plan names for a host. Undefined where it says that it could not find out. */
 function toldOf(
@@ -50,7 +54,7 @@ export class Plans {
       const isAlone = hosts.filter((other) => other.name === name).length === 1;
       return isCurrent && isIdle && isAlone && engine.policyReports().every(({ status }) => status !== 'converging');
     };
-    const atRest = hosts.filter(isAtRest);
+    const atRest = oracle.stored.inputs.length > 0 ? [] : hosts.filter(isAtRest);
     const before = new Map(atRest.map(({ name, witness }) => [name, witness.wished]));
     this.#watch = { namespace, hosts: new Set(atRest), before };
     return this.#watch;

@@ -32,7 +32,7 @@ export const hasEnded = ({ state }: { state: string }) => state !== 'running' &&
 /** What is durable in the store, read with plain SQL. A new one is made at each commit, and shares what did not change. */
 export interface Stored {
   hosts: Map<string, StoredHost>;
-  facts: Map<string, { memory: number }>;
+  facts: Map<string, { memory: number; address: string }>;
   tokens: Map<string, string>;
   revoked: Set<string>;
   issued: Set<string>;
@@ -50,6 +50,10 @@ export interface Stored {
   /** Whichever of those two is running or paused. */
   open: RolloutRecord | undefined;
   unproven: Unproven | undefined;
+  /** An open round of staged inputs, and each change of inputs that is kept back. */
+  inputs: RolloutRecord[];
+  /** It changes with the views of the fleet that staged inputs keep. */
+  viewsVersion: number | null;
   /** All of the above are the first namespace's. The second has no rollouts, blocked work or rollbacks. */
   teamRevision: number;
   teamWishes: Map<number, (TeamWish & { sealedSecret: string | undefined }) | undefined>;
@@ -124,9 +128,11 @@ export function readStored(
   read('operations', 'operations', 'select host, id, namespace, outcome, record from operations', asIs);
   read('blocked', 'blocked', 'select namespace, policy, host from blocked', asIs);
   read('hasStaleConditions', 'conditions', 'select 1 from conditions where stale > 0', (rows) => rows.length > 0);
-  const revisions = `select record ->> '$.revision' as revision, record -> '$.unproven' as unproven from namespaces order by name`;
+  const revisions = `select record ->> '$.revision' as revision, record -> '$.unproven' as unproven,
+    record ->> '$.staging.version' as views from namespaces order by name`;
   read('revision', 'namespaces', revisions, ([first]) => first.revision);
   read('unproven', 'namespaces', revisions, ([first]) => JSON.parse(first.unproven) ?? undefined);
+  read('viewsVersion', 'namespaces', revisions, ([first]) => first.views);
   read('teamRevision', 'namespaces', revisions, ([, second]) => second.revision);
   read(
     'targets',
@@ -156,6 +162,7 @@ export function readStored(
     stored.rollout = stored.history.at(-1);
     stored.catchUp = records.find(({ beside }) => beside?.kind === 'catch-up');
     stored.open = [stored.rollout, stored.catchUp].find((record) => record && !hasEnded(record));
+    stored.inputs = records.filter((record) => record.beside?.kind === 'inputs' && !hasEnded(record));
     stored.latest = records.at(-1);
   }
   read(

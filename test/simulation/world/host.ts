@@ -27,7 +27,7 @@ const blobs = { pathOf: String, keep: absent, flush: async () => {}, keepOnly() 
 export class Host {
   readonly name: string;
   skewMs = 0;
-  facts = { memory: 4 };
+  facts = { address: 'good', memory: 4 };
   isDiskFull = false;
   isSick = false;
   isCutOff = false;
@@ -117,8 +117,8 @@ export class Host {
     this.crash(why);
   }
 
-  setFacts(facts: Host['facts']): void {
-    this.facts = facts;
+  setFacts(facts: Partial<Host['facts']>): void {
+    this.facts = { ...this.facts, ...facts };
     this.#onFacts();
   }
 

@@ -21,6 +21,8 @@ export class World {
   /** Leading only saves work, so two leaders must be harmless. */
   readonly bothLead: boolean;
   readonly isAboutRollouts: boolean;
+  /** Its sites mostly have `inputs: staged`. */
+  readonly stagesInputs: boolean;
   readonly servers: Server[];
   /** Clones included. */
   readonly hosts: Host[] = [];
@@ -34,6 +36,7 @@ export class World {
     this.timeline = new Timeline(firstWallTime + 60_000 - this.chance.between(2000, 20_000));
     this.trace = new Trace(this.timeline);
     this.isAboutRollouts = isAboutRollouts(seed);
+    this.stagesInputs = this.isAboutRollouts && this.chance.odds(0.3);
     this.isCluster = this.chance.odds(0.35);
     this.bothLead = this.chance.odds(0.4);
     this.servers = (this.isCluster ? ['server-a', 'server-b'] : ['server']).map((name) => new Server(this, name));
