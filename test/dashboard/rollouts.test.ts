@@ -3,6 +3,9 @@ import { startServerProcess } from '../support/fleet.ts';
 import { operatorOf } from '../support/operator.ts';
 import { describeWith } from '../support/requirements.ts';
 import { closedWindow, policy, startRolloutFleet } from '../support/rollout-fleet.ts';
+import { joinScripted } from '../support/scripted-agent.ts';
+import { joinReader } from '../support/scripted-reader.ts';
+import { file } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { button, chromiumProgram, link, panel, shows, textOf, useBrowser } from './browser.fixture.ts';
 import { inspect } from './tour.fixture.ts';
@@ -17,9 +20,11 @@ async function press(page, move) {
   await page.getByRole('dialog').waitFor({ state: 'detached' });
 }
 
+/** Only a built server has the dashboard's files. */
+const startServer = async () => operatorOf((await startServerProcess(temporaryFolder())).config);
+
 async function start() {
-  // Only a built server has the dashboard's files.
-  const server = operatorOf((await startServerProcess(temporaryFolder())).config);
+  const server = await startServer();
   const fleet = await startRolloutFleet({ 'web-1': inZone('a'), 'web-2': inZone('a'), 'web-3': inZone('b') }, server);
   await fleet.apply(app('one'));
   return fleet;
@@ -96,6 +101,26 @@ describeWith([chromiumProgram], 'rollouts in the dashboard', () => {
     await page.goto('/rollouts/1');
     await shows(panel(page, 'All hosts at once'), /3 converged It affected 3 hosts.*when the next change began/);
     expect(await buttonsOf(page.locator('main'))()).toEqual([]);
+  });
+
+  test('inputs that are kept back lead from the fleet to their cause, and can be tried again', async () => {
+    const server = await startServer();
+    const readers = [await joinReader(server, 'lb-1'), await joinReader(server, 'lb-2')];
+    const web = await joinScripted(server, 'web-1', { facts: { ip: 'a' } });
+    const list = file('/list', "{{ fleet('web-*') | map(attribute='facts.ip') | join }}");
+    await server.apply({ rollout: { inputs: 'staged' }, policies: { lb: { target: 'lb-*', resources: [list] } } });
+    const page = await open(server.config);
+    await web.report({ facts: { ip: 'bad' } });
+
+    await link(page, 'The change of inputs is kept back').click();
+    const inputs = panel(page, 'The change of inputs');
+    await shows(inputs, /web-1 changed \(facts.ip\).* Readers that failed failed lb-1/);
+    expect(await buttonsOf(inputs)()).toEqual(['Resume…']);
+    await inspect(page, 'inputs');
+    for (const reader of readers) reader.rejects = () => false;
+    await press(page, 'Resume');
+    await shows(inputs, /^The change of inputs completed/);
+    expect(readers.map((reader) => reader.has('/list'))).toEqual(['bad', 'bad']);
   });
 
   test('a confirmation for a rollout does not steer the catch-up that has followed it', async () => {

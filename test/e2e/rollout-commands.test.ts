@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
 import { closedWindow, policy, startRolloutFleet } from '../support/rollout-fleet.ts';
-import { siteOf } from '../support/sites.ts';
+import { joinScripted } from '../support/scripted-agent.ts';
+import { joinReader } from '../support/scripted-reader.ts';
+import { startServerInProcess } from '../support/server-in-process.ts';
+import { file, siteOf } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { trueupIn, writeFiles } from '../support/trueup-command.ts';
 
@@ -156,9 +159,32 @@ test("what is suggested for another namespace's rollout acts on that one", async
   const { fleet, cwd, trueup } = await start(['web-1']);
   await trueup.text('namespace', 'create', 'shop', '--hosts', 'web-*');
   fleet.host('web-1').statusOf = () => 'converged';
-  writeFiles(cwd, { 'site.json': JSON.stringify(siteOf({ type: 'file', name: '/shop', content: '' })) });
+  writeFiles(cwd, { 'site.json': JSON.stringify(siteOf(file('/shop', ''))) });
   const applied = await trueup.text('apply', 'site.json', '-y', '--wait', '--limit', 'web-1', '--namespace', 'shop');
   expect(applied).toContain('trueup rollback --namespace shop ');
   expect(await trueup.text('status')).toMatch(/revision 1 in shop.*"trueup rollout promote --namespace shop"/s);
   expect(await trueup.json('status', '--namespace', 'default')).toMatchObject({ rollouts: [] });
+});
+
+test('inputs that are kept back are named with their cause, and --inputs steers them', async () => {
+  const server = await startServerInProcess();
+  const trueup = trueupIn({ env: { TRUEUP_CONFIG: `${server.dataDir}/admin.json` } });
+  const readers = [await joinReader(server, 'lb-1'), await joinReader(server, 'lb-2')];
+  const web = await joinScripted(server, 'web-1', { facts: { ip: 'a' } });
+  const list = file('/list', "{{ fleet('web-*') | map(attribute='facts.ip') | join }}");
+  await server.apply({ rollout: { inputs: 'staged' }, policies: { lb: { target: 'lb-*', resources: [list] } } });
+
+  await web.report({ facts: { ip: 'bad' } });
+  await expect.poll(() => readers[0].seen['/list']).toEqual(['a', 'bad', 'a']);
+  expect(await trueup.text('status')).toMatch(
+    /inputs is kept back.*web-1 changed \(facts.ip\).*"trueup rollout resume --inputs".*Failed: lb-1\n.*Still open: the change of inputs \(kept back, 1 failed\)/s,
+  );
+  expect(await trueup.text('rollout', 'status')).toMatch(/The change of inputs\n +kept back.*lb-1 +1 +failed +lb/s);
+  expect(await trueup.text('rollout', 'resume', '--inputs')).toBe('The change of inputs goes on.\n');
+  await expect.poll(() => readers[0].seen['/list']).toEqual(['a', 'bad', 'a', 'bad', 'a']);
+
+  for (const reader of readers) reader.rejects = () => false;
+  expect(await trueup.run('rollout', 'promote')).toMatchObject(refusal('promote --inputs'));
+  expect(await trueup.text('rollout', 'promote', '--inputs', '--wait')).toMatch(/readers at once.\n\d hosts converged/);
+  expect(readers.map((reader) => reader.has('/list'))).toEqual(['bad', 'bad']);
 });

@@ -80,6 +80,8 @@ describeWithEachRelease('two builds in one fleet', (release) => {
     expect(await trueup.text('history')).toContain('Waiting: web-2');
     expect(await trueup.text('hosts', 'show', 'web-2')).toContain('converged');
     expect(await trueup.run('rollout', 'promote')).toMatchObject(tooOld);
+    expect(await trueup.run('rollout', 'abort', '--inputs')).toMatchObject(tooOld);
+    expect(await trueup.text('rollout', 'pause')).toContain('is paused');
   });
 
   test("a rollback to the release's revision leaves alone a key that only the level tells apart", async () => {

@@ -1,4 +1,5 @@
 import type { OpenRollout, Rollout } from '@trueup/shared/api/rollouts';
+import { TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import { ApiError } from './api-errors.ts';
 import { Client } from './client.ts';
@@ -40,4 +41,12 @@ export async function readOpenRollouts(client: Client, namespace?: string): Prom
     if (!isMissingRoute(error)) throw error;
     return askEachNamespace(client, namespace ? [namespace] : (await client.call('GET /whoami')).namespaces);
   }
+}
+
+/** Release 0.1.0 would refuse `what` with a riddle, or overlook it and act on more than was meant. */
+export async function requireSteering(client: Client, what: string): Promise<void> {
+  await client.call('GET /rollouts').catch((error: unknown) => {
+    if (!isMissingRoute(error)) throw error;
+    throw new TrueupError('old-server', `This server is too old for ${what}. Upgrade it. Nothing was changed.`);
+  });
 }

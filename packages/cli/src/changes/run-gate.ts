@@ -3,12 +3,12 @@
 import type { SiteFiles, SiteProblem } from '@trueup/language/site/site-files';
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan } from '@trueup/shared/api/plan-contents';
-import { TrueupError } from '@trueup/shared/errors';
 import { InvalidArgumentError, Option } from 'commander';
 import { pack } from 'tar-stream';
 import { ApiError, connectionError, problemError } from '../api/api-errors.ts';
 import type { Client } from '../api/client.ts';
 import { parseAnswer } from '../api/exchange.ts';
+import { requireSteering } from '../api/open-rollouts.ts';
 import { duration } from '../command-line/options.ts';
 import { readSite } from '../sites/read-site.ts';
 import { SiteProblems } from '../sites/site-problems.ts';
@@ -77,15 +77,13 @@ export async function runGate(
   flags: GateFlags = {},
 ): Promise<{ plan: Plan; lines: Text[] }> {
   const files = await readSite(site);
+  if (flags.limit !== undefined) await requireSteering(client, '--limit');
   const problems = new SiteProblems(site, files);
   try {
     const plan = await requestPlan(client, files, flags);
     problems.warn(plan.warnings);
     return { plan: { ...plan, warnings: problems.locate(plan.warnings) }, lines: planLines(plan, problems.relocate) };
   } catch (error) {
-    if (error instanceof ApiError && error.message.startsWith('The query has no "limit"')) {
-      throw new TrueupError('old-server', 'This server is too old for --limit. Upgrade it. Nothing was changed.');
-    }
     if (!(error instanceof ApiError && error.status === 422 && Array.isArray(error.details.errors))) throw error;
     throw problems.refuse(error.details as unknown as { errors: SiteProblem[]; warnings?: SiteProblem[] });
   }

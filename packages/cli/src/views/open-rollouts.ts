@@ -51,7 +51,8 @@ export function hostRolloutSection(rollouts: HostDetail['rollouts'] = []): Text[
 export function stillOpen(rollouts: OpenRollout[]): string {
   const told = rollouts.map((rollout) => {
     const { waiting = 0, failed = 0 } = rollout.hosts;
-    const notes = [rollout.state === 'paused' && 'paused', describeCounts({ waiting, failed })].filter(Boolean);
+    const stop = rollout.kind === 'inputs' && rollout.hasFailed ? 'kept back' : 'paused';
+    const notes = [rollout.state === 'paused' && stop, describeCounts({ waiting, failed })].filter(Boolean);
     return rolloutName(rollout) + (notes.length > 0 ? ` (${notes.join(', ')})` : '');
   });
   return told.length === 0 ? '' : ` Still open: ${told.join('; ')}.`;

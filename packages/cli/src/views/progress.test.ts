@@ -22,7 +22,7 @@ test.each([
   ['inputs', 'The change of inputs'],
 ])('a wait that fails by a stopped %s says so, although its hosts have converged', (kind, title) => {
   const waits = { for: 'resume', message: 'lb-1 failed.' };
-  const stopped = open({ kind, state: 'paused', waits, hosts: { failed: 1 }, failed: ['lb-1'] });
+  const stopped = open({ kind, state: 'paused', hasFailed: true, waits, hosts: { failed: 1 }, failed: ['lb-1'] });
   expect(lastLines({ succeeded: false, open: [stopped] })).toEqual([`${title} has stopped: lb-1 failed.`]);
 });
 

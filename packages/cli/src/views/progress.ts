@@ -65,7 +65,7 @@ function verdict(progress: Progress): Text[] {
     return [hosts === 0 ? 'No host is affected.' : green(`${count(hosts, 'host')} converged.`)];
   const summary = (hosts === 0 ? 'No host is affected.' : counts) + more;
   if (succeeded) return [summary];
-  const stopped = settled ? open.filter(({ state }) => state === 'paused') : [];
+  const stopped = settled ? open.filter(({ hasFailed }) => hasFailed) : [];
   return [
     red(summary),
     ...stopped.flatMap((each) => hanging(red(`${rolloutTitle(each)} has stopped: `), each.waits.message)),

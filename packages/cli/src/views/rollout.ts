@@ -46,7 +46,7 @@ function besideLines(rollout: Rollout | undefined): Text[] {
   if (!rollout) return [];
   const { state, endedAt } = rollout;
   const summary = [
-    stateText(state),
+    stateText(rollout.hasFailed && rollout.beside === 'inputs' ? 'kept back' : state),
     endedAt ? ` at ${localTime(endedAt)}` : '',
     rollout.hosts.length > 0 ? `: ${countsOf(rollout)}` : '',
   ];

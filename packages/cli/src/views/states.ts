@@ -3,7 +3,10 @@ import type { Style, Text } from '../terminal/text.ts';
 const styles: [Style, string[]][] = [
   ['green', ['converged', 'completed', 'healthy', 'succeeded', 'ready']],
   ['cyan', ['converging', 'running', 'moving']],
-  ['yellow', ['pending', 'drifted', 'flapping', 'blocked', 'paused', 'skipped', 'aborted', 'interrupted', 'kept']],
+  [
+    'yellow',
+    ['pending', 'drifted', 'flapping', 'blocked', 'paused', 'skipped', 'aborted', 'interrupted', 'kept', 'kept back'],
+  ],
   ['red', ['failed', 'reverted', 'rolled-back']],
   ['magenta', ['ahead']],
 ];

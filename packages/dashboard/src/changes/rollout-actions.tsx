@@ -30,33 +30,45 @@ type Move = 'promote' | 'pause' | 'resume' | 'abort';
 
 const labels: Record<Move, string> = { promote: 'Promote', pause: 'Pause', resume: 'Resume', abort: 'Abort' };
 
-function effectOf(move: Move, { waits, beside }: Rollout): string {
-  if (move === 'pause') return 'No further step starts. Hosts that have the revision keep it.';
+const isKeptBack = ({ beside, hasFailed }: Rollout): boolean => beside === 'inputs' && hasFailed === true;
+
+function effectOf(move: Move, rollout: Rollout): string {
+  const { waits, beside, limitedTo } = rollout;
+  if (isKeptBack(rollout)) return 'All inputs that are kept back go to a canary again.';
+  if (move === 'pause') return 'No further step starts. Hosts that have the change keep it.';
   if (move === 'resume') return 'The current step is judged anew, and the rollout goes on.';
+  if (move === 'abort' && beside === 'inputs') return 'Its hosts go back, and the change is kept back.';
   if (move === 'abort' && beside) return 'The late hosts keep what they have, until the next apply.';
   if (move === 'abort') return 'The rollout ends for good. Each host keeps the revision that it has now.';
-  return waits?.for === 'soak'
-    ? 'The soak ends now, and so does any wait for a promotion that would follow it.'
-    : 'The rollout goes on to the other hosts.';
+  const effect =
+    waits?.for === 'soak'
+      ? 'The soak ends now, and so does any wait for a promotion that would follow it.'
+      : 'The rollout goes on to the other hosts.';
+  return limitedTo === undefined ? effect : `${effect} Its plan previewed only the hosts of its limit.`;
 }
 
 function movesFor(rollout: Rollout): Move[] {
   if (!isOpen(rollout)) return [];
+  if (isKeptBack(rollout)) return ['resume'];
   if (rollout.state === 'paused') return ['resume', 'abort'];
+  // Promoting inputs lets them past every canary if their soak has just ended, so it is left to the command line.
+  if (rollout.beside === 'inputs') return ['pause', 'abort'];
   return rollout.waits?.for === 'promotion' || rollout.waits?.for === 'soak'
     ? ['promote', 'pause', 'abort']
     : ['pause', 'abort'];
 }
 
-/** The API steers whichever is open: the rollout, or else its catch-up. It must be the one that the user confirmed. */
+/** The API steers whichever rollout is open. That must be the one that the user confirmed. */
 async function steer(client: Client, move: Move, confirmed: Rollout): Promise<void> {
-  const params = { namespace: confirmed.namespace };
-  const ifMatch = await tagWhileLatest(client, confirmed);
-  const { rollout, catchUp } = await client.call('GET /namespaces/:namespace/rollout', { params });
-  const now = confirmed.beside ? catchUp : rollout;
-  if (!now || !isOpen(now) || (move === 'promote' && now.step !== confirmed.step))
+  const { namespace, beside, startedAt, step } = confirmed;
+  const params = { namespace };
+  const ifMatch = beside === 'inputs' ? undefined : await tagWhileLatest(client, confirmed);
+  const { rollout, catchUp, inputs } = await client.call('GET /namespaces/:namespace/rollout', { params });
+  const now = [rollout, catchUp, inputs].find((each) => each?.beside === beside && each?.startedAt === startedAt);
+  if (!now || !movesFor(now).includes(move) || (move === 'promote' && now.step !== step))
     throw new TrueupError('overtaken', 'The rollout has moved on since. Nothing was changed.');
-  await client.call(`POST /namespaces/:namespace/rollout/${move}`, { params, ifMatch });
+  const query = { inputs: beside === 'inputs' || undefined };
+  await client.call(`POST /namespaces/:namespace/rollout/${move}`, { params, query, ifMatch });
 }
 
 interface Props {
@@ -64,7 +76,7 @@ interface Props {
   onDone: () => void;
 }
 
-/** The buttons that steer a namespace's latest rollout, or its catch-up. */
+/** The buttons that steer a namespace's latest rollout, its catch-up or its staged inputs. */
 export function SteeringActions({ rollout, onDone }: Props): VNode {
   return (
     <>

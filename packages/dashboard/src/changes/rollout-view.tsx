@@ -1,6 +1,6 @@
 import { namedAs, rolloutName, rolloutTitle } from '@trueup/shared/api/rollout-wording';
 import type { OpenRollout, Rollout } from '@trueup/shared/api/rollouts';
-import type { ComponentChildren, VNode } from 'preact';
+import type { VNode } from 'preact';
 import { linkTo } from '../address.ts';
 import type { Client } from '../api/client.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
@@ -44,7 +44,7 @@ async function readRollout(client: Client, namespace: string, id: number): Promi
   const isOther = ({ waits }: OpenRollout): boolean => waits.message !== latest.inputs?.waits?.message;
   return {
     ...{ rollout, isLatest },
-    beside: [latest.catchUp, latest.inputs].filter((each) => each !== undefined),
+    beside: [latest.catchUp, latest.inputs].flatMap((each) => (each && (each.id === id || isOpen(each)) ? each : [])),
     inputs: rollouts.filter((each) => each.namespace === namespace && each.kind === 'inputs' && isOther(each)),
   };
 }
@@ -68,7 +68,9 @@ function Beside({ rollout, onDone }: { rollout: Rollout; onDone: () => void }): 
       <div class="line">
         <h2>{title}</h2>
         <Status of={rollout.state} />
-        <div class="controls end">{isCatchUp && <SteeringActions rollout={rollout} onDone={onDone} />}</div>
+        <div class="controls end">
+          <SteeringActions rollout={rollout} onDone={onDone} />
+        </div>
       </div>
       <Standing rollout={rollout} />
       <HostMessages
@@ -81,8 +83,17 @@ function Beside({ rollout, onDone }: { rollout: Rollout; onDone: () => void }): 
   );
 }
 
-/** `children` are what goes on beside it. */
-function Details({ rollout, tab, children }: { rollout: Rollout; tab: string; children: ComponentChildren }): VNode {
+interface DetailsProps extends Pick<Shown, 'beside' | 'inputs'> {
+  rollout: Rollout;
+  tab: string;
+  onDone: () => void;
+}
+
+function Details({ rollout, beside, inputs, tab, onDone }: DetailsProps): VNode {
+  const sections = (some: Rollout[]): VNode[] =>
+    some.map((each) => <Beside key={each.beside} rollout={each} onDone={onDone} />);
+  const open = [...sections(beside.filter(isOpen)), ...inputs.map((each) => <OpenRolloutNotice rollout={each} />)];
+  const ended = sections(beside.filter((each) => !isOpen(each)));
   const { id, namespace, revision, from, plan, limit, message, endedAt } = rollout;
   const tabLink = (...name: string[]): string => linkTo(['rollouts', id, ...name], { namespace });
   return (
@@ -100,8 +111,9 @@ function Details({ rollout, tab, children }: { rollout: Rollout; tab: string; ch
       />
       <Standing rollout={rollout} />
       <Tabs of={{ Rollout: tabLink(), ...(plan && { Plan: tabLink('plan') }), 'Site changes': tabLink('site') }} />
+      {tab === '' && open}
       {tab === '' && <RolloutSteps rollout={rollout} />}
-      {tab === '' && children}
+      {tab === '' && ended}
       {tab === 'plan' && plan && <PlanFindings namespace={namespace} plan={plan} />}
       {tab === 'site' && <SiteDifference namespace={namespace} from={from} to={revision} />}
     </>
@@ -132,18 +144,7 @@ export function RolloutView({ id, tab }: { id: number; tab: string }): VNode {
         {rollout?.kind === 'apply' && isLatest && <RollBack rollout={rollout} onDone={answer.refresh} />}
       </Heading>
       <Loaded answer={answer}>
-        {() =>
-          rollout && (
-            <Details rollout={rollout} tab={tab}>
-              {beside.map((each) => (
-                <Beside key={each.beside} rollout={each} onDone={answer.refresh} />
-              ))}
-              {inputs.map((each) => (
-                <OpenRolloutNotice rollout={each} />
-              ))}
-            </Details>
-          )
-        }
+        {() => rollout && <Details {...{ rollout, beside, inputs, tab }} onDone={answer.refresh} />}
       </Loaded>
     </>
   );

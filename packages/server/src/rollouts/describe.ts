@@ -16,15 +16,18 @@ function soakEnd({ soakingSince, settings }: RolloutRecord): string | undefined 
 }
 
 /** Without its namespace, the command would steer another team's rollout. */
-function waitsForCommand({ namespace }: RolloutRecord, action: string): string {
-  return `It waits for "trueup rollout ${action}${namespace === 'default' ? '' : ` --namespace ${namespace}`}".`;
+function waitsForCommand({ namespace, beside, hasFailed }: RolloutRecord, action: string): string {
+  const isInputs = beside?.kind === 'inputs';
+  const flags = `${isInputs ? ' --inputs' : ''}${namespace === 'default' ? '' : ` --namespace ${namespace}`}`;
+  return `It waits for ${isInputs && hasFailed ? 'the cause to be mended, or for ' : ''}"trueup rollout ${action}${flags}".`;
 }
 
 /** Records of release 0.1.0 count no rounds, and always began with canaries. */
-function standingOf(rollout: RolloutRecord): Pick<Rollout, 'canaryStep' | 'limitedTo'> {
+function standingOf(rollout: RolloutRecord): Pick<Rollout, 'canaryStep' | 'hasFailed' | 'limitedTo'> {
   const { isCanaryStep, round, step, limit } = rollout;
   return {
     canaryStep: isCanaryStep ?? (round === undefined && step === 1),
+    hasFailed: rollout.state === 'paused' ? rollout.hasFailed : undefined,
     limitedTo: isOpen(rollout) && isLimited(rollout) ? limit?.target : undefined,
   };
 }
@@ -92,7 +95,9 @@ export async function describeRollout(store: RolloutStore, rollout: RolloutRecor
 }
 
 async function summarise(store: RolloutStore, rollout: RolloutRecord): Promise<OpenRollout[]> {
-  const { id, namespace, revision, state } = historyEntryOf(rollout);
+  const { id: own, namespace, revision, state } = historyEntryOf(rollout);
+  // Inputs can be open across several applies.
+  const id = (rollout.beside?.kind === 'inputs' && (await store.rollouts.latest(namespace))?.id) || own;
   const waits = await waitOf(store, rollout);
   const first = async (status: RolloutHost['status']): Promise<string[]> =>
     (await store.rollouts.firstWithStatus(rollout.id, status, limits.namedRolloutHosts)).map(({ name }) => name);

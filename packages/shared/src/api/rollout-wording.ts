@@ -26,10 +26,11 @@ export const namedAs = ({ beside, namespace, revision }: Rollout): Named => ({
 });
 
 /** `is paused at step 1 (canary)`. A catch-up goes on counting from its rollout, so it is in a step only while at work. */
-export function standingOf({ kind, state, step, canaryStep, waits }: OpenRollout): string {
+export function standingOf({ kind, state, step, canaryStep, hasFailed, waits }: OpenRollout): string {
   const isAtWork = waits.for === 'step' || waits.for === 'soak';
   const at = step > 0 && (kind === 'apply' || isAtWork) ? ` at step ${step}${canaryStep ? ' (canary)' : ''}` : '';
-  if (state === 'paused') return `is paused${at}`;
+  if (hasFailed && kind === 'inputs') return 'is kept back';
+  if (state === 'paused') return `is paused${hasFailed ? ' by a failure' : ''}${at}`;
   return isAtWork ? `is running${at}` : `is waiting${at.replace(' at ', ' after ')}`;
 }
 

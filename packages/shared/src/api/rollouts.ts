@@ -56,6 +56,8 @@ export type RolloutWait = Static<typeof RolloutWait>;
 const standing = {
   /** Its current step is one of canaries. */
   canaryStep: Type.Optional(Type.Boolean()),
+  /** A failure has paused it, and not an operator. Inputs are then kept back, and no round is at work on them. */
+  hasFailed: Type.Optional(Type.Boolean()),
   /** Its `--limit`, until it is promoted past that or ends. */
   limitedTo: Type.Optional(Type.String()),
 };
@@ -84,7 +86,7 @@ export const OpenRollout = Type.Object({
    * change that came through `fleet()`.
    */
   kind: Type.Enum(['apply', 'catch-up', 'inputs']),
-  /** The entry in the history that it belongs to. */
+  /** The entry in the history that it belongs to. For inputs, that is the latest. */
   id: Count,
   revision: Count,
   state: RolloutState,

@@ -1,9 +1,8 @@
 import { namedAs, rolloutTitle } from '@trueup/shared/api/rollout-wording';
 import type { Rollout } from '@trueup/shared/api/rollouts';
-import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { type Client, connect } from '../../api/client.ts';
-import { readOpenRollouts } from '../../api/open-rollouts.ts';
+import { readOpenRollouts, requireSteering } from '../../api/open-rollouts.ts';
 import { addWaitOptions, finishChange, type WaitFlags } from '../../changes/wait.ts';
 import { examples, type JsonFlag, positiveNumber, subcommand } from '../../command-line/options.ts';
 import { printResult } from '../../terminal/output.ts';
@@ -16,11 +15,17 @@ const controls = [
   ['abort', 'End the rollout. Each host keeps what it has.'],
 ] as const;
 
+interface InputsFlag {
+  inputs?: boolean;
+}
+
 function outcomeOf(action: (typeof controls)[number][0], { beside }: Rollout, { namespace }: Client): string {
-  if (action === 'pause') return `is paused. "${commandIn(namespace, 'rollout resume')}" goes on.`;
+  const resume = commandIn(namespace, beside === 'inputs' ? 'rollout resume --inputs' : 'rollout resume');
+  if (action === 'pause') return `is paused. "${resume}" goes on.`;
   if (action === 'resume') return 'goes on.';
   if (beside === 'catch-up') return 'is aborted. The late hosts keep what they have until the next apply.';
-  return beside ? 'is aborted.' : `is aborted. "${commandIn(namespace, 'rollback')}" undoes what went out.`;
+  if (beside === 'inputs') return `is aborted. Its hosts go back, and "${resume}" tries it again.`;
+  return `is aborted. "${commandIn(namespace, 'rollback')}" undoes what went out.`;
 }
 
 async function showStatus(client: Client, flags: JsonFlag & { id?: number }): Promise<void> {
@@ -30,15 +35,20 @@ async function showStatus(client: Client, flags: JsonFlag & { id?: number }): Pr
   printResult(flags, reply, () => rolloutLines(reply, related));
 }
 
-async function promote(client: Client, flags: WaitFlags): Promise<void> {
-  const rollout = await client.call('POST /namespaces/:namespace/rollout/promote').catch((error: unknown) => {
-    if (!messageOf(error).startsWith('There is no POST ')) throw error;
-    throw new TrueupError('old-server', 'This server is too old to promote a rollout. Upgrade it.');
-  });
+async function promote(client: Client, flags: WaitFlags & InputsFlag): Promise<void> {
+  await requireSteering(client, '"rollout promote"');
+  const query = { inputs: flags.inputs };
+  const rollout = await client.call('POST /namespaces/:namespace/rollout/promote', { query });
   const within = rollout.limitedTo === undefined ? '' : `, for now only to the rest of ${rollout.limitedTo}`;
+  const goes = rollout.state === 'completed' ? 'goes to all of its readers at once' : `goes on${within}`;
   const hint = flags.wait ? '' : ' "trueup status" shows how far the hosts are.';
-  const headline = `${rolloutTitle(namedAs(rollout))} goes on${within}.${hint}`;
-  await finishChange(client, { result: { rollout }, id: rollout.id }, [headline], flags);
+  // Inputs may have begun under an earlier change, whose progress no longer moves.
+  const id = rollout.beside === 'inputs' ? await latestChange(client) : rollout.id;
+  await finishChange(client, { result: { rollout }, id }, [`${rolloutTitle(namedAs(rollout))} ${goes}.${hint}`], flags);
+}
+
+async function latestChange(client: Client): Promise<number | undefined> {
+  return (await client.call('GET /namespaces/:namespace/revisions', { query: { limit: 1 } })).history[0]?.id;
 }
 
 export function define(command: Command): void {
@@ -50,15 +60,21 @@ export function define(command: Command): void {
     .action((flags: JsonFlag & { id?: number }) => showStatus(connect(command), flags));
 
   const promoting = 'Go on past the canaries or the --limit, or end the present soak.';
-  addWaitOptions(subcommand(command, 'promote', promoting, 'trueup rollout promote --wait')).action(
-    (flags: WaitFlags) => promote(connect(command), flags),
-  );
+  addWaitOptions(subcommand(command, 'promote', promoting, 'trueup rollout promote --wait'))
+    .option('--inputs', 'Mean staged inputs. Those that are kept back, or have no canary, go to all readers at once.')
+    .action((flags: WaitFlags & InputsFlag) => promote(connect(command), flags));
 
   for (const [name, description] of controls) {
-    subcommand(command, name, description, `trueup rollout ${name}`).action(async (flags: JsonFlag) => {
-      const client = connect(command);
-      const rollout = await client.call(`POST /namespaces/:namespace/rollout/${name}`);
-      printResult(flags, { rollout }, () => [`${rolloutTitle(namedAs(rollout))} ${outcomeOf(name, rollout, client)}`]);
-    });
+    subcommand(command, name, description, `trueup rollout ${name}`)
+      .option('--inputs', "Mean staged inputs, even while a revision's rollout is open.")
+      .action(async (flags: JsonFlag & InputsFlag) => {
+        const client = connect(command);
+        const query = { inputs: flags.inputs };
+        if (flags.inputs) await requireSteering(client, '--inputs');
+        const rollout = await client.call(`POST /namespaces/:namespace/rollout/${name}`, { query });
+        printResult(flags, { rollout }, () => [
+          `${rolloutTitle(namedAs(rollout))} ${outcomeOf(name, rollout, client)}`,
+        ]);
+      });
   }
 }
