@@ -184,7 +184,7 @@ test('inputs that are kept back are named with their cause, and --inputs steers 
   await expect.poll(() => readers[0].seen['/list']).toEqual(['a', 'bad', 'a', 'bad', 'a']);
 
   for (const reader of readers) reader.rejects = () => false;
-  expect(await trueup.run('rollout', 'promote')).toMatchObject(refusal('promote --inputs'));
-  expect(await trueup.text('rollout', 'promote', '--inputs', '--wait')).toMatch(/readers at once.\n\d hosts converged/);
+  expect(await trueup.run('rollout', 'promote')).toMatchObject(refusal('promote --force'));
+  expect(await trueup.text('rollout', 'promote', '--force', '--wait')).toMatch(/readers at once.\n\d hosts converged/);
   expect(readers.map((reader) => reader.has('/list'))).toEqual(['bad', 'bad']);
 });

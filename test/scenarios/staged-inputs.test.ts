@@ -253,9 +253,9 @@ test('an operator can try a failed input again, or let it through', async () => 
   await settled();
   expect(seen()).toEqual([['a', 'bad', 'a', 'bad', 'a'], ['a'], ['a']]);
 
-  expect((await server.api.send(`POST ${base}/rollout/promote`)).body.detail).toContain('--inputs');
+  expect((await server.api.send(`POST ${base}/rollout/promote?inputs`)).body.detail).toContain('--force');
   for (const each of lbs) each.rejects = () => false;
-  await control('promote?inputs');
+  await control('promote?force');
   await settled();
   expect([lbs.map((each) => each.has('/list')), await open()]).toEqual([['bad', 'bad', 'bad'], []]);
 });

@@ -68,29 +68,33 @@ async function controlInputs(
   inputs: Inputs,
   action: RolloutAction,
   author: string,
-  isNamed: boolean,
+  force: boolean,
 ): Promise<Rollout | undefined> {
   const { namespace, round, failure } = inputs;
   if (action === 'resume' && failure && round?.state !== 'paused') return retry(tx, namespace, failure, author);
-  const stuck = round ? hasRunItsCourse(round) && (failure ?? round) : failure;
-  if (action === 'promote' && stuck && isNamed) return letThrough(tx, inputs, stuck, author);
+  const isAtWork = round !== undefined && !hasRunItsCourse(round);
+  const stuck = isAtWork && !force ? undefined : (failure ?? (isAtWork ? undefined : round));
+  // It has a flag of its own, so that whoever means to end a soak can't send out what has failed a moment ago.
+  if (force && stuck) return letThrough(tx, inputs, stuck, author);
   if (action === 'promote' && stuck) {
     throw new TrueupError(
       'nothing-to-promote',
-      'No canary has proven the inputs that wait. "trueup rollout promote --inputs" gives them to all readers at once.',
+      'No canary has proven the inputs that wait. "trueup rollout promote --force" gives them to all readers at once.',
     );
   }
   return round && actOn(tx, round, action, author);
 }
 
-/** With `inputs`, it means staged inputs even while a revision's rollout is open. */
+/** With either flag, it means staged inputs even while a revision's rollout is open. */
 export function steer(
   store: StoreOf<ChangeRepositories | 'settings'>,
   name: string,
   action: RolloutAction,
   request: Requester,
-  { inputs: isNamed = false }: { inputs?: boolean },
+  flags: { inputs?: boolean; force?: boolean },
 ): Promise<Rollout> {
+  const { force = false } = flags;
+  const isNamed = flags.inputs || force;
   return store.write(async (tx) => {
     const namespace = await tx.namespaces.get(name);
     request.precondition?.(namespaceTag(namespace));
@@ -100,7 +104,7 @@ export function steer(
     const resumesInputs =
       action === 'resume' && rollout?.state === 'running' && (inputs?.failure ?? inputs?.round?.state === 'paused');
     if (rollout && !resumesInputs) return actOn(tx, rollout, action, request.author);
-    const result = inputs && (await controlInputs(tx, inputs, action, request.author, isNamed));
+    const result = inputs && (await controlInputs(tx, inputs, action, request.author, force));
     if (!result)
       throw new TrueupError(
         'no-rollout',

@@ -112,11 +112,7 @@ const planning = {
   'host-timeout': Type.Optional(duration("Each host's deadline. Default: 30s.")),
   limit: optionalText('Only these hosts: a target, or several with commas. The rollout then waits to be promoted.'),
 };
-const steering = input({
-  inputs: flag(
-    "Act on staged inputs, and not on a revision's rollout. Promoting then lets through what no canary has proven.",
-  ),
-});
+const steering = { inputs: flag("Act on staged inputs, and not on a revision's rollout.") };
 const waiting = {
   wait: flag('Answer when no connected host can get further by itself.'),
   timeout: Type.Optional(duration('How long to wait. Default: 10m.')),
@@ -200,25 +196,28 @@ export const changeRoutes = {
   'POST /namespaces/:namespace/rollout/promote': {
     summary: 'Go on to the rest of the hosts, or end the present soak.',
     role: 'operator',
-    query: steering,
+    query: input({
+      ...steering,
+      force: flag('Give all readers, at once, the staged inputs that are kept back or have no canary.'),
+    }),
     reply: Rollout,
   },
   'POST /namespaces/:namespace/rollout/pause': {
     summary: 'Start no further step.',
     role: 'operator',
-    query: steering,
+    query: input(steering),
     reply: Rollout,
   },
   'POST /namespaces/:namespace/rollout/resume': {
     summary: 'Go on, and judge the current step anew.',
     role: 'operator',
-    query: steering,
+    query: input(steering),
     reply: Rollout,
   },
   'POST /namespaces/:namespace/rollout/abort': {
     summary: 'End the rollout. Each host keeps what it has.',
     role: 'operator',
-    query: steering,
+    query: input(steering),
     reply: Rollout,
   },
   'POST /namespaces/:namespace/rollback': {

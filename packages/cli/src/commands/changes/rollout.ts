@@ -35,9 +35,9 @@ async function showStatus(client: Client, flags: JsonFlag & { id?: number }): Pr
   printResult(flags, reply, () => rolloutLines(reply, related));
 }
 
-async function promote(client: Client, flags: WaitFlags & InputsFlag): Promise<void> {
+async function promote(client: Client, flags: WaitFlags & InputsFlag & { force?: boolean }): Promise<void> {
   await requireSteering(client, '"rollout promote"');
-  const query = { inputs: flags.inputs };
+  const query = { inputs: flags.inputs, force: flags.force };
   const rollout = await client.call('POST /namespaces/:namespace/rollout/promote', { query });
   const within = rollout.limitedTo === undefined ? '' : `, for now only to the rest of ${rollout.limitedTo}`;
   const goes = rollout.state === 'completed' ? 'goes to all of its readers at once' : `goes on${within}`;
@@ -61,7 +61,8 @@ export function define(command: Command): void {
 
   const promoting = 'Go on past the canaries or the --limit, or end the present soak.';
   addWaitOptions(subcommand(command, 'promote', promoting, 'trueup rollout promote --wait'))
-    .option('--inputs', 'Mean staged inputs. Those that are kept back, or have no canary, go to all readers at once.')
+    .option('--inputs', "Mean staged inputs, even while a revision's rollout is open.")
+    .option('--force', 'Give all readers, at once, the staged inputs that are kept back or have no canary.')
     .action((flags: WaitFlags & InputsFlag) => promote(connect(command), flags));
 
   for (const [name, description] of controls) {
