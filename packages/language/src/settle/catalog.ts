@@ -40,11 +40,11 @@ export interface Fallback {
  */
 export function fallbacksNeeded<Part extends CatalogPart>(parts: Part[]): (Fallback & { part: Part })[] {
   const stuck = settle(parts.flatMap(({ slots }) => slots)).filter(isStuck);
-  return stuck.flatMap(({ namespace, policy, error }) => {
+  return stuck.flatMap(({ namespace, policy, error, deferral, current }) => {
     const part = parts.find(({ move }) => move.namespace === namespace);
     const slot = part?.slots.find((each) => each.policy === policy);
     if (!part || !slot) return [];
-    const { deferral, current } = slot;
+    slot.deferral = deferral;
     if (error !== undefined && !part.move.rollsBack && (current || !deferral)) return [];
     const revision = deferral ? deferral.revision || undefined : earlierRevision(part.move, policy);
     if (revision === undefined) slot.fallback = null;

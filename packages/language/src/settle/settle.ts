@@ -1,9 +1,22 @@
 import { policyKey } from '@trueup/shared/protocol/keys';
 import { type Clash, describeClash, describeForeignClash } from './conflicts.ts';
-import { chosen, differs, isStuck, type Slot } from './slots.ts';
+import { chosen, differs, isDeferred, isStuck, type Slot } from './slots.ts';
 
 /** Blocks one more slot, and says whether it found one. */
 export type BlockingRule = (slots: Slot[]) => boolean;
+
+const waitsForStep = { cause: 'rollout', reason: 'It waits for its step. See "trueup rollout status".' } as const;
+
+/**
+ * A policy that only a deferred one keeps back is deferred with it, so that one step takes both. Were it blocked, each
+ * step would admit the one and find the other in its way. A host that lacks it takes it from the other's revision.
+ */
+function deferWith(slot: Slot, { namespace, obstacle, deferral }: Slot): boolean {
+  if (!obstacle || !isDeferred(obstacle) || namespace !== slot.namespace) return false;
+  slot.obstacle = waitsForStep;
+  if (!slot.current && deferral) slot.deferral ??= { revision: deferral.revision, isUnproven: false };
+  return true;
+}
 
 function blockLinked(slots: Slot[]): boolean {
   for (const stuck of slots.filter(isStuck)) {
@@ -19,6 +32,7 @@ function blockLinked(slots: Slot[]): boolean {
         stuck.obstacle?.awaited !== slot.policy,
     );
     if (!follower) continue;
+    if (deferWith(follower, stuck)) return true;
     const why = stuck.error === undefined ? 'is blocked' : 'does not compile';
     follower.obstacle = { cause: 'linked', reason: `An edge links it to policy "${stuck.policy}", which ${why}.` };
     return true;
@@ -32,7 +46,8 @@ function stepBack(loser: Slot, winner: Slot, clash: Clash): void {
       ? describeClash(clash, winner.policy)
       : describeForeignClash(clash, policyKey(winner));
   if (isStuck(loser)) loser.fallback = undefined;
-  else Object.assign(loser, { obstacle: { cause: 'conflict', reason }, clashing: clash.ours.id });
+  else if (!deferWith(loser, winner))
+    Object.assign(loser, { obstacle: { cause: 'conflict', reason }, clashing: clash.ours.id });
 }
 
 function resolveConflict(slots: Slot[]): boolean {
@@ -66,11 +81,7 @@ function defer(slots: Slot[]): boolean {
     const moves = differs(wanted, current) || (current?.revision ?? 0) > deferral.revision;
     // Where the earlier revision gives the same today, it was a fact or a label that changed, and that needs no step.
     if (moves && (fallback === undefined || differs(wanted, fallback ?? undefined))) {
-      slot.obstacle = {
-        cause: 'rollout',
-        reason: 'It waits for its step. See "trueup rollout status".',
-        leaves: wanted ? undefined : true,
-      };
+      slot.obstacle = { ...waitsForStep, leaves: wanted ? undefined : true };
       found = true;
     } else if (wanted && deferral.isUnproven && deferral.revision > 0) {
       // The two revisions may yet differ for other facts, so the host goes on following the earlier one.
