@@ -4,7 +4,10 @@ import { joinScripted } from './scripted-agent.ts';
 import { startServerInProcess } from './server-in-process.ts';
 import { file } from './sites.ts';
 
-/** A policy with one file. Hosts fail on it if its content starts with "bad", and never finish if it is "slow". */
+/**
+ * A policy with one file. Hosts fail on it if its content starts with "bad", and never finish if it is "slow".
+ * `after` links it to the policy of that name.
+ */
 export const policy = (target: string, content: string, more = {}) => ({ target, content, ...more });
 
 /** Today's weekday is not among these, in any time zone. */
@@ -43,9 +46,9 @@ export async function startRolloutFleet(given: string[] | Record<string, object>
   for (const [name, options] of entries) await join(name, options);
 
   function siteOf(policies, rollout?, more = {}) {
-    const written = Object.entries(policies).map(([name, { content, ...rest }]) => {
+    const written = Object.entries(policies).map(([name, { content, after, ...rest }]) => {
       contents.set(`${lastRevision + 1} ${name}`, content);
-      return [name, { ...rest, resources: [file(`/${name}`, content)] }];
+      return [name, { ...rest, resources: [file(`/${name}`, content, after && { after: [`file:/${after}`] })] }];
     });
     return { policies: Object.fromEntries(written), rollout, ...more };
   }

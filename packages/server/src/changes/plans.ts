@@ -26,16 +26,17 @@ import { affectedHosts } from './affected-hosts.ts';
 import { type GateDeps, type GateOptions, runGate } from './gate.ts';
 import { hostsOfLimit, settingsOf } from './limit.ts';
 
-export type PlanDeps = GateDeps & CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets' | 'settings'> };
+export type PlanDeps = GateDeps &
+  CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets' | 'settings' | 'blocked'> };
 
 /** Whether every host is already meant to have this site with these secrets, at this level. */
 async function isCurrent(
-  store: Reads<'namespaces' | 'revisions' | 'rollouts'>,
+  store: Reads<'namespaces' | 'revisions' | 'rollouts' | 'blocked'>,
   namespace: Namespace,
   candidate: Revision,
 ): Promise<boolean> {
   if (namespace.revision === 0 || (await store.namespaces.targets(namespace.name)).length > 0) return false;
-  if (namespace.unproven?.withdrawn || (await hasStoppedCatchingUp(store, namespace.name))) return false;
+  if (namespace.unproven?.withdrawn || (await hasStoppedCatchingUp(store, namespace))) return false;
   const latest = await store.rollouts.latest(namespace.name);
   if (latest && isOpen(latest) && isLimited(latest)) return false;
   const current = await store.revisions.get(namespace.name, namespace.revision);

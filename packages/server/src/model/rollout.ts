@@ -106,6 +106,8 @@ export interface Participant extends Omit<RolloutHost, 'canaryFor'> {
   labels?: string;
   /** In a round of inputs: its target when it took its step. */
   target?: number;
+  /** It failed within `max_failed`, which still counts, and has other changes to catch up with. */
+  failedEarlier?: true;
   /** It is no longer judged. A catch-up can be open for months, and doesn't answer for its hosts that long. */
   done?: true;
 }

@@ -31,7 +31,7 @@ function lags(move: Move, policy: string, { hasSteps }: Staging): boolean {
   return from.target !== target || earlier !== undefined || wasLagging(move, policy);
 }
 
-function deferralOf(move: Move, policy: string, staging: Staging): Deferral | undefined {
+function deferralOf(move: Move, { policy, current, wanted }: Slot, staging: Staging): Deferral | undefined {
   const { from, target, rollsBack } = move;
   const earlier = earlierRevision(move, policy);
   const proven = earlier === target ? undefined : lastProven(staging.unproven, policy, target);
@@ -40,8 +40,9 @@ function deferralOf(move: Move, policy: string, staging: Staging): Deferral | un
   if (proven === undefined && (mayHaveIt || !lags(move, policy, staging))) return undefined;
   const isUnproven = proven !== undefined;
   if (earlier !== undefined && earlier < target) return { revision: earlier, isUnproven };
-  // A host that newly matches the policy takes what is proven at once, since it has nothing to lose.
-  const hasWaited = earlier === undefined && (rollsBack || wasLagging(move, policy));
+  // A host that newly matches the policy takes what is proven at once, since it has nothing to lose. A rollback brings
+  // nothing that the host didn't have, but leaves it a policy that it has come to match meanwhile.
+  const hasWaited = earlier === undefined && ((rollsBack && !(current && wanted)) || wasLagging(move, policy));
   return { revision: hasWaited ? 0 : (proven ?? from?.target ?? 0), isUnproven };
 }
 
@@ -55,6 +56,6 @@ export function deferChanges(
   if (!staging.hasSteps && !staging.unproven) return [];
   // A policy that isn't enforced changes no machine.
   const enforced = slots.filter(({ wanted, current }) => (wanted ?? current)?.index.policy.enforce !== false);
-  for (const slot of enforced) if (!admits(slot.policy)) slot.deferral = deferralOf(move, slot.policy, staging);
+  for (const slot of enforced) if (!admits(slot.policy)) slot.deferral = deferralOf(move, slot, staging);
   return enforced.map(({ policy }) => policy).filter((policy) => lags(move, policy, staging));
 }

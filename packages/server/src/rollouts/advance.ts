@@ -41,7 +41,7 @@ export type Next =
   /** Before these two, the caller makes sure that `hosts` still answer. */
   | { action: 'pass' | 'complete'; hosts: string[] }
   | ({ action: 'step' } & Step)
-  | { action: 'fail'; reason: string };
+  | { action: 'fail'; reason: string; mayRollBackWhole?: boolean };
 
 const waitsForAnswer = 'It waits for a host that has gone silent.';
 
@@ -91,7 +91,8 @@ function failureOf(participants: Participant[], { rollout, settings }: Situation
   const [first] = failures;
   if (!first) return undefined;
   const { hosts = 0, failed = 0 } = rollout.earlier ?? {};
-  const allowed = sizeOf(settings.maxFailed, participants.length + hosts, Math.floor) - failed;
+  const goingOn = participants.filter(({ status, failedEarlier }) => failedEarlier && status !== 'failed').length;
+  const allowed = sizeOf(settings.maxFailed, participants.length + hosts, Math.floor) - failed - goingOn;
   if (failures.length <= allowed && !hasLostAllCanaries(participants)) return undefined;
   const others = failures.length > 1 ? ` (and ${failures.length - 1} more)` : '';
   return `${first.name} failed${others}: ${first.message}`;
@@ -119,7 +120,8 @@ function waitForWindow({ settings, now }: Situation): Next | undefined {
 const waitForPromotion: Next = { action: 'wait', for: 'promotion', reason: 'It waits for "trueup rollout promote".' };
 
 /** Whether the revision has proven nothing yet, and a change of its own could go to a canary if one were there. */
-function lacksCanary(left: Participant[], proofs: Proofs, { rollout, awaiting }: Situation): boolean {
+function lacksCanary(left: Participant[], proofs: Proofs, situation: Situation): boolean {
+  const { rollout, participants, available, awaiting } = situation;
   const { before } = rollout;
   // What an earlier revision left unproven has been waiting for its hosts all along, and must not fail this one.
   const isOwn = ({ policy }: PolicyChange): boolean =>
@@ -128,7 +130,13 @@ function lacksCanary(left: Participant[], proofs: Proofs, { rollout, awaiting }:
     canGo(change, awaiting) && !proofs.isProven(change) && isOwn(change);
   if (isLimited(rollout))
     return rollout.step === 0 && left.some(({ inLimit, changes }) => inLimit && changes.some(needsCanary));
-  return proofs.provenKeys.length === 0 && left.some(({ changes }) => changes.some(needsCanary));
+  if (proofs.provenKeys.length > 0) return false;
+  const waiting = left.filter(({ changes }) => changes.some(needsCanary));
+  // With fewer connected hosts than `canary` asks for, those that are away finish the proof when they catch up.
+  const hasPassed = participants.some(
+    ({ status, changes }) => status !== 'failed' && changes.some(({ state }) => state === 'passed'),
+  );
+  return waiting.some(({ name }) => !hasPassed || available.has(name));
 }
 
 /** No host can take a step now. `left` are those with a change that has not gone. */

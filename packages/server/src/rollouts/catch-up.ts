@@ -4,14 +4,16 @@
 // it, and finds its hosts again.
 
 import { hasGone, isOpen, lastProven, type RolloutRecord, withoutSteps } from '../model/rollout.ts';
+import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import { openCatchUp } from './catch-up-record.ts';
 import type { Course, Turn } from './course.ts';
 import { healthOf } from './health.ts';
-import { type LateStore, withLateHosts } from './late-hosts.ts';
+import { withLateHosts } from './late-hosts.ts';
 import { announce, type ChangeRepositories, endChange, saveGeneration } from './record-change.ts';
-import { admit, stillUnproven } from './revision-course.ts';
+import { admit, type RevisionDeps, stillUnproven } from './revision-course.ts';
 import { rollBackTo } from './rollback.ts';
+import { isInUse, untriedOn } from './what-changed.ts';
 
 /** The namespace's latest change, if hosts wait to catch up with it and no catch-up is there to take them. */
 export async function lacksCatchUp(
@@ -56,17 +58,20 @@ async function withdraw({ tx, rollout }: Turn, policies: string[]): Promise<void
 }
 
 /** A policy that has been proven is never rolled back for a late host's sake: the rest of the fleet is doing well on it. */
-async function rollBackUnproven(turn: Turn, reason: string): Promise<void> {
+async function rollBackUnproven(turn: Turn, reason: string, mayRollBackWhole: boolean): Promise<void> {
   const { tx, rollout, participants, proofs } = turn;
   const changes = participants.flatMap(({ status, changes }) => (status === 'failed' ? changes : []));
   const blamed = changes.filter((change) => hasGone(change) && !proofs.isProven(change)).map(({ policy }) => policy);
-  const policies = proofs.unprovenAmong(rollout.toProve ?? []).filter((policy) => blamed.includes(policy));
+  // Where only a policy's removal is unproven, going back would take its proven update from the hosts that keep it.
+  const policies = proofs
+    .unprovenAmong(rollout.toProve ?? [])
+    .filter((policy) => blamed.includes(policy) && !proofs.isProven({ policy, kind: 'update', state: 'passed' }));
   if (policies.length === 0) return;
 
   const entry = await tx.rollouts.latest(rollout.namespace);
   const { before } = rollout;
   const isOwn = (policy: string): boolean => lastProven(before.unproven, policy, before.revision) === undefined;
-  if (entry?.kind !== 'apply' || proofs.provenKeys.length > 0 || !policies.every(isOwn)) {
+  if (entry?.kind !== 'apply' || !mayRollBackWhole || !policies.every(isOwn)) {
     const others = participants.map((each) => ({
       ...each,
       changes: each.changes.filter(({ policy }) => !policies.includes(policy)),
@@ -74,17 +79,17 @@ async function rollBackUnproven(turn: Turn, reason: string): Promise<void> {
     await tx.rollouts.saveParticipants(rollout.id, others);
     return withdraw(turn, policies);
   }
-  // Nothing of the revision was ever proven, so all of it goes.
   await endChange(tx, entry, 'rolled-back', reason);
   await rollBackTo(tx, entry.namespace, entry.before, 'trueup', reason);
 }
 
-export const catchUpCourse = ({ store }: { store: LateStore }): Course => ({
+export const catchUpCourse = (deps: RevisionDeps): Course => ({
   subject: ({ revision }) => `Revision ${revision}`,
   healthOf,
+  untriedOn: (rollout, passing) => untriedOn(deps, rollout, passing),
   // The reconciler has judged each `waits_for` already: only what can go is deferred.
   refresh: async (rollout, stored) => ({
-    participants: await withLateHosts(store, rollout, stored),
+    participants: await withLateHosts(deps.store, rollout, stored),
     awaiting: new Set(),
   }),
   // No target moves, and so no plan is outdated: catching up must not hold up the next apply.
@@ -101,16 +106,26 @@ export const catchUpCourse = ({ store }: { store: LateStore }): Course => ({
       announce(tx, rollout, 'rollout.completed', `The late hosts have caught up with revision ${rollout.revision}.`);
   },
 
-  async fail(turn, reason) {
+  // Only a revision of which nothing was ever proven, and from which no host has anything else.
+  mayRollBackWhole: async (rollout, proofs) =>
+    rollout.settings.onFailure === 'rollback' && proofs.provenKeys.length === 0 && !(await isInUse(deps, rollout)),
+
+  async fail(turn, reason, mayRollBackWhole = false) {
     const { tx, rollout } = turn;
     announce(tx, rollout, 'rollout.failed', `Catching up with revision ${rollout.revision} has stopped. ${reason}`);
     Object.assign(rollout, { state: 'paused', hasFailed: true, reason });
-    if (rollout.settings.onFailure === 'rollback') await rollBackUnproven(turn, reason);
+    if (rollout.settings.onFailure === 'rollback') await rollBackUnproven(turn, reason, mayRollBackWhole);
   },
 });
 
 /** Whether some of the namespace's revision will never reach its hosts unless the site is applied again. */
-export async function hasStoppedCatchingUp(store: Reads<'rollouts'>, namespace: string): Promise<boolean> {
-  const catchUp = await store.rollouts.beside(namespace, 'catch-up');
-  return catchUp !== undefined && (isOpen(catchUp) ? catchUp.hasFailed === true : catchUp.state !== 'completed');
+export async function hasStoppedCatchingUp(
+  store: Reads<'rollouts' | 'blocked'>,
+  { name, revision }: Namespace,
+): Promise<boolean> {
+  const catchUp = await store.rollouts.beside(name, 'catch-up');
+  if (catchUp) return isOpen(catchUp) ? catchUp.hasFailed === true : catchUp.state !== 'completed';
+  // A rollout that was aborted or failed had taken the late hosts over, and has left them with no catch-up.
+  const latest = await store.rollouts.latest(name);
+  return latest?.state !== 'completed' && store.blocked.hasDeferred({ namespace: name, revision });
 }

@@ -48,6 +48,7 @@ const actions = {
         round: rollout.round,
         status: 'moving',
         message: undefined,
+        done: undefined,
       }),
     );
     await tx.rollouts.saveParticipants(rollout.id, again);

@@ -2,7 +2,7 @@ import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { Host } from '../model/host.ts';
 import type { Participant, RolloutRecord } from '../model/rollout.ts';
 import type { Tx } from '../store/store.ts';
-import type { Health } from './health.ts';
+import type { Health, Missing } from './health.ts';
 import type { Proofs } from './proof.ts';
 import type { ChangeRepositories } from './record-change.ts';
 
@@ -24,10 +24,14 @@ export interface Course<Write = Tx<ChangeRepositories>> {
   refresh(rollout: OpenRecord, stored: Participant[]): Promise<{ participants: Participant[]; awaiting: Set<string> }>;
   /** `enforces` says whether a digest's policy changes the machine. */
   healthOf(host: Host, rollout: RolloutRecord, participant: Participant, enforces: (digest: string) => boolean): Health;
+  /** Before these hosts pass their step: by host, the changes that turn out to change nothing there. */
+  untriedOn?(rollout: RolloutRecord, passing: Participant[]): Promise<Map<string, Missing[]>>;
   /** Gives these hosts their changes that are `taken`. */
   move(turn: Turn<Write>, moving: Participant[]): Promise<void>;
   /** Some change has just been proven. */
   onProven?(turn: Turn<Write>): Promise<void>;
   complete(turn: Turn<Write>): Promise<void>;
-  fail(turn: Turn<Write>, reason: string): Promise<void>;
+  /** Asked before `fail`, since it may compile, which a write must not wait for. */
+  mayRollBackWhole?(rollout: OpenRecord, proofs: Proofs): Promise<boolean>;
+  fail(turn: Turn<Write>, reason: string, mayRollBackWhole?: boolean): Promise<void>;
 }

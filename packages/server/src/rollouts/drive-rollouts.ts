@@ -121,8 +121,14 @@ async function drive(deps: RolloutDeps, course: Course, rollout: OpenRecord): Pr
   if (result.next.action === 'pass' || result.next.action === 'complete') {
     const asked = result.next.action;
     const unanswered = await unansweredAmong(deps, result.next.hosts);
+    const passing = result.participants.filter((each) => isInCurrentStep(each, rollout));
+    const untried = (await course.untriedOn?.(rollout, passing)) ?? [];
     situation = await readSituation(deps, course, rollout, stored);
     const health = new Map(situation.health);
+    for (const [name, missing] of untried) {
+      const known = health.get(name);
+      if (known?.health === 'healthy') health.set(name, { ...known, missing: [...(known.missing ?? []), ...missing] });
+    }
     for (const name of unanswered) {
       const known = health.get(name)?.health;
       if (known !== 'failed' && known !== 'silent')
@@ -140,6 +146,7 @@ async function drive(deps: RolloutDeps, course: Course, rollout: OpenRecord): Pr
   const staying = new Set(result.participants.map(({ name }) => name));
   const left = stored.flatMap(({ name }) => (staying.has(name) ? [] : name));
   const { next, proofs } = result;
+  if (next.action === 'fail') next.mayRollBackWhole = await course.mayRollBackWhole?.(rollout, proofs);
   const isIdle =
     next.action === 'wait' &&
     isDeepStrictEqual(new Set(proofs.provenKeys), new Set(rollout.proven)) &&

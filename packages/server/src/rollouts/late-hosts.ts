@@ -18,13 +18,19 @@ import { Proofs } from './proof.ts';
 
 export type LateStore = Reads<'hosts' | 'blocked' | 'namespaces'>;
 
+/** A catch-up has put up with this host's failure. What it failed on proves nothing, whatever its next step shows. */
+function afterFailure(participant: Participant): Participant {
+  return { ...participant, status: 'waiting', changes: participant.changes.filter(isPending), failedEarlier: true };
+}
+
 function withDeferred(
-  participant: Participant,
+  stored: Participant,
   deferred: Deferred[],
   { revision }: RolloutRecord,
   unproven: Unproven | undefined,
 ): Participant {
-  if (participant.status === 'failed' || deferred.length === 0) return participant;
+  if (deferred.length === 0 || (stored.status === 'failed' && !stored.done)) return stored;
+  const participant = stored.status === 'failed' ? afterFailure(stored) : stored;
   const others = participant.changes.filter(({ policy }) => !deferred.some((each) => each.policy === policy));
   const waiting = deferred.map(({ policy, leaves }): PolicyChange => {
     const kind = leaves ? 'removal' : 'update';

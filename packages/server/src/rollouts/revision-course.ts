@@ -10,6 +10,7 @@ import { type LateStore, withLateHosts } from './late-hosts.ts';
 import { readAwaiting } from './read-choice.ts';
 import { announce, endChange, moveAll, saveGeneration } from './record-change.ts';
 import { rollBackTo } from './rollback.ts';
+import { untriedOn } from './what-changed.ts';
 
 export type RevisionDeps = CompileDeps & { store: LateStore };
 
@@ -52,6 +53,7 @@ export async function completeRevision(turn: Turn): Promise<void> {
 export const revisionCourse = (deps: RevisionDeps): Course => ({
   subject: ({ revision }) => `Revision ${revision}`,
   healthOf,
+  untriedOn: (rollout, passing) => untriedOn(deps, rollout, passing),
 
   async refresh(rollout, stored) {
     const participants = await withLateHosts(deps.store, rollout, stored);

@@ -83,12 +83,17 @@ async function passStep({ tx, rollout, participants }: Turn): Promise<void> {
   Object.assign(rollout, { passed: true, soakingSince: undefined, skipsSoak: undefined, stepStartedAt: tx.now });
 }
 
-/** The hosts of a catch-up, or of a round of inputs, are judged for as long as it is at work, and not while it waits for others to return. */
+/**
+ * The hosts of a catch-up, or of a round of inputs, are judged for as long as it is at work, and not while it waits for
+ * others to return. A late host that failed within `max_failed` is free from then on to take its other changes.
+ */
 async function stopJudging({ tx, rollout, participants }: Turn): Promise<void> {
   if (!rollout.beside) return;
+  const isTolerated = ({ status, done }: Participant): boolean =>
+    rollout.beside?.kind === 'catch-up' && status === 'failed' && !done;
   await tx.rollouts.saveParticipants(
     rollout.id,
-    participants.filter(isJudged).map((each) => ({ ...each, done: true })),
+    participants.filter((each) => isJudged(each) || isTolerated(each)).map((each) => ({ ...each, done: true })),
   );
 }
 
@@ -112,7 +117,7 @@ export async function takeTurn(course: Course, turn: Turn, next: Next, choice: C
       break;
     case 'fail':
       Object.assign(rollout, { soakingSince: undefined, waits: undefined });
-      await course.fail(turn, next.reason);
+      await course.fail(turn, next.reason, next.mayRollBackWhole);
       break;
     case 'complete':
       await stopJudging(turn);
