@@ -63,6 +63,7 @@ describeWith(['script'], "on a terminal, ending someone else's hold asks", () =>
       void (await operator.api.call('POST /hosts/web-1/pause', { for: '1h', reason }));
     const resume = (...flags: string[]) => fleet.trueup.inTerminal('hosts', 'resume', 'web-1', ...flags);
     const holds = async () => (await fleet.show('web-1')).holds;
+    expect((await fleet.trueup.run('hosts', 'resume', 'web-1', '--hold', '')).stderr).toContain('--hold needs an id');
     await pause(fleet, 'mine');
     await pause(kim, 'a \x1b[2Jdisk');
 

@@ -11,9 +11,13 @@ import { hostRolloutSection } from './open-rollouts.ts';
 import { runningSection } from './running-commands.ts';
 import { describeCounts, stateText, tally } from './states.ts';
 
+const holdsInNote = 3;
+
 function note(host: HostStatus): string {
   const cause = isExplainedByHolds(host) ? '' : firstLine(host.message);
-  return [cause, ...holdLines(host)].filter((part) => part !== '').join('; ');
+  const holds = holdLines(host);
+  const more = holds.length > holdsInNote ? `and ${count(holds.length - holdsInNote, 'more hold')}` : '';
+  return [cause, ...holds.slice(0, holdsInNote), more].filter((part) => part !== '').join('; ');
 }
 
 export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] {

@@ -81,6 +81,8 @@ export function addResume(parent: Command): void {
     .option('--resource <id>', 'End only the holds of this resource.')
     .option('-y, --yes', "Don't ask.")
     .action(async (host: string, { json, yes, ...choice }: JsonFlag & Choice & { yes?: boolean }) => {
+      if (choice.hold?.includes(''))
+        throw new TrueupError('usage', `--hold needs an id. See "trueup hosts show ${host}".`);
       // A script that was started from a terminal has it as its input, but mostly not as its output.
       const asks = process.stdin.isTTY && process.stdout.isTTY && !yes && !choice.mine;
       const status = await resume(connect(parent), host, choice, asks);
