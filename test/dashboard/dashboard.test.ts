@@ -173,7 +173,10 @@ describeWith([chromiumProgram], 'the dashboard', () => {
 
     const { rollout } = await fleet.apply(shopSite({ workers: '8', rollout: '{ canary: 1, soak: 1h }' }), '');
     await page.goto(`/rollouts/${rollout}`);
-    await shows(panel(page, 'Steps'), /Step 1: canary the soak ends in .* web-1 healthy Still to come.* web-2/);
+    await shows(
+      panel(page, 'Steps'),
+      /Step 1: canary the soak ends in .* web-1 healthy Canary for shop: web-1 Still to come.* web-2/,
+    );
     await inspect(page, 'running');
     const viewer = await open({ ...fleet.config, token: await tokenOf('viewer') }, `/rollouts/${rollout}/plan`);
     await shows(viewer.locator('main'), /Revision 3 running.*needs the operator role/);

@@ -114,7 +114,7 @@ describeWith([chromiumProgram], 'rollouts in the dashboard', () => {
 
     await link(page, 'The change of inputs is kept back').click();
     const inputs = panel(page, 'The change of inputs');
-    await shows(inputs, /web-1 changed \(facts.ip\).* Readers that failed failed lb-1/);
+    await shows(inputs, /inputs kept back .*web-1 changed \(facts.ip\).* Readers that failed failed lb-1/);
     expect(await buttonsOf(inputs)()).toEqual(['Resume…']);
     await inspect(page, 'inputs');
     for (const reader of readers) reader.rejects = () => false;

@@ -37,6 +37,14 @@ test('an edit is tried on chosen hosts again and again, and then promoted', asyn
   expect(await trueup.text('plan', 'site.json')).toMatch(/2 hosts: web-1, web-3.*can't be applied while another/s);
   expect(await trueup.text('rollout', 'status')).toMatch(/Limit +web-2\n.*web-2 +1 +healthy +app\n/s);
 
+  await declare(app('bad'), { canary: 1, on_failure: 'pause' });
+  expect(await apply('--limit', 'web-2')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(
+      /web-2 failed.*\n\nNext\n +trueup apply site.json --limit .*\n +trueup rollback .*\n$/,
+    ),
+  });
+
   await declare(app('three'), { canary: 1 });
   const { id, hosts } = await trueup.json('plan', 'site.json', '--limit', 'web-2', '--limit', 'web-3');
   expect(hosts.map(({ name }) => name)).toEqual(['web-2', 'web-3']);
@@ -45,7 +53,7 @@ test('an edit is tried on chosen hosts again and again, and then promoted', asyn
   expect(fleet.have('app')).toBe('one three three');
 
   expect(await trueup.text('rollout', 'promote', '--wait')).toBe(
-    'The rollout of revision 3 goes on.\n3 hosts converged.\n',
+    'The rollout of revision 4 goes on.\n3 hosts converged.\n',
   );
   expect(fleet.have('app')).toBe('three three three');
   expect(await trueup.run('rollout', 'promote')).toMatchObject(refusal('No rollout is under way'));

@@ -116,8 +116,12 @@ export async function finishChange(client: Client, change: TakenChange, told: Te
   const waited = await waitUntilSettled(client, change.id, deadline);
   const { progress } = waited;
   if (!progress?.settled) throw await timedOut(client, change, waited, flags);
-  const awaited = progress.open?.find(({ waits }) => waits.for === 'promotion');
-  const next = awaited ? nextSteps({ namespace: client.namespace, site: change.site, limit: awaited.limitedTo }) : [];
+  const stop = progress.open?.find(
+    ({ waits, limitedTo, hasFailed }) => waits.for === 'promotion' || (limitedTo && hasFailed),
+  );
+  const next = stop
+    ? nextSteps({ ...stop, namespace: client.namespace, site: change.site, limit: stop.limitedTo })
+    : [];
   printResult(flags, { ...change.result, progress }, () => setApart(paragraphs(outcomeLines(progress), next)));
   if (!progress.succeeded) process.exitCode = 1;
 }

@@ -30,7 +30,7 @@ type Move = 'promote' | 'pause' | 'resume' | 'abort';
 
 const labels: Record<Move, string> = { promote: 'Promote', pause: 'Pause', resume: 'Resume', abort: 'Abort' };
 
-const isKeptBack = ({ beside, hasFailed }: Rollout): boolean => beside === 'inputs' && hasFailed === true;
+export const isKeptBack = ({ beside, hasFailed }: Rollout): boolean => beside === 'inputs' && hasFailed === true;
 
 function effectOf(move: Move, rollout: Rollout): string {
   const { waits, beside, limitedTo } = rollout;

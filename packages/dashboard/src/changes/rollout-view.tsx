@@ -19,7 +19,7 @@ import { HostMessages } from './host-messages.tsx';
 import { idleRefreshMs, lookOfOpen, OpenRolloutNotice, Wait } from './open-rollouts.tsx';
 import { PlanFindings } from './plan-view.tsx';
 import { SiteDifference } from './revision-view.tsx';
-import { isOpen, RollBack, SteeringActions } from './rollout-actions.tsx';
+import { isKeptBack, isOpen, RollBack, SteeringActions } from './rollout-actions.tsx';
 import { failuresOf, RolloutSteps, Steps, watchMs } from './rollout-steps.tsx';
 
 interface Shown {
@@ -67,7 +67,7 @@ function Beside({ rollout, onDone }: { rollout: Rollout; onDone: () => void }): 
     <section class="stack" aria-label={title}>
       <div class="line">
         <h2>{title}</h2>
-        <Status of={rollout.state} />
+        <Status of={isKeptBack(rollout) ? 'kept-back' : rollout.state} />
         <div class="controls end">
           <SteeringActions rollout={rollout} onDone={onDone} />
         </div>

@@ -4,7 +4,7 @@ import type { VNode } from 'preact';
 /** Each host state has a colour and a shape of its own, most severe first. The statuses listed with it look the same. */
 const statusesByState: Record<HostState, string[]> = {
   failed: ['reverted', 'rolled-back', 'refused'],
-  drifted: ['flapping', 'kept', 'repaired'],
+  drifted: ['flapping', 'kept', 'kept-back', 'repaired'],
   blocked: ['aborted', 'interrupted'],
   ahead: [],
   paused: [],
