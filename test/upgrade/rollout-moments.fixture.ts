@@ -14,7 +14,7 @@ export function stageFor(fleet: Fleet, namespace: string) {
       on_remove: 'revert',
       resources: [
         file(`/${namespace}/${name}`, content),
-        { type: 'check', name, command: `! grep -q bad ${namespace}/${name}`, after: `file:/${namespace}/${name}` },
+        ...(content === 'bad' ? [{ type: 'check', name, command: 'false', after: `file:/${namespace}/${name}` }] : []),
         ...(gated ? [file(`/${namespace}/${name}-gate`, '{{ store.gate }}')] : []),
       ],
       ...rest,

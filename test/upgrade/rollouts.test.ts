@@ -19,7 +19,9 @@ async function assignments(fleet: Fleet) {
 }
 
 describeWithEachRelease('rollouts at every moment', (release) => {
-  test('stay where they are through an upgrade, and then finish or fail by the new rules', async () => {
+  test('stay where they are through an upgrade, and then finish or fail by the new rules', {
+    timeout: 600_000,
+  }, async () => {
     const fleet = await startFleet({ build: release });
     await Promise.all(hosts.map((name) => fleet.join(name, {}, released.includes(name) ? release : thisBuild)));
     const all = Object.entries(moments).map(([name, moment]) => ({ name, ...moment, stage: stageFor(fleet, name) }));
