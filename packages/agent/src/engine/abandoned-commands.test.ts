@@ -152,7 +152,50 @@ describe('a command that left', () => {
   });
 });
 
+describe('a command that left, and that the revert notifies', () => {
+  const revision = (spec: JsonObject) => app(bad, file('/new', '', { notify: ['exec:migrate'] }), migrate(spec));
+
+  test.each<[string, JsonObject, number]>([
+    ['a handler', { on_notify: true }, 2],
+    ['an idempotent handler', { on_notify: true, idempotent: true }, 1],
+  ])('has its last run, which is neither waited for nor stopped: %s', async (_name, spec, left) => {
+    const host = await hanging(app(good), revision(spec));
+    await host.apply(app(good), 'rollback');
+    expect([host.read('/conf'), host.read('/new'), host.statuses()]).toEqual(['good', undefined, { app: 'converged' }]);
+    expect(host.running()).toEqual(['exec:migrate abandoned']);
+    host.release();
+    await expect.poll(() => host.runs().length).toBe(2);
+    await host.rest();
+    expect([host.read('/started'), host.read('/ended')?.length]).toEqual(['\n\n', left]);
+  });
+
+  test.each<[string, JsonObject]>([
+    ['run-once', {}],
+    ['guarded', { unless: 'test -e ended' }],
+  ])('is not started beside itself, nor waited for: %s', async (_name, spec) => {
+    const host = await hanging(app(good), revision(spec));
+    await host.apply(app(good), 'rollback');
+    expect([host.read('/conf'), host.statuses()]).toEqual(['good', { app: 'converged' }]);
+    host.release();
+    await expect.poll(host.running).toEqual([]);
+    await host.rest();
+    expect(host.read('/started')).toBe('\n');
+  });
+});
+
 describe('a command that stays', () => {
+  test('is not started beside itself when the revert notifies it, if it is no mere handler', async () => {
+    const command = migrate({ only_if: 'test -e hang' });
+    const site = (content: string) => app(file('/conf', content, { notify: ['exec:migrate'] }), command);
+    const host = await hanging(site('good'), site('bad'));
+    await host.take(site('good'), 'rollback');
+    await host.reads('/conf', 'good');
+    await host.rest();
+    expect([host.read('/started'), host.statuses()]).toEqual(['\n', { app: 'converging' }]);
+    host.release();
+    await expect.poll(host.statuses).toEqual({ app: 'converged' });
+  });
+
   test('is neither stopped nor repeated, and the revert goes on beside it', async () => {
     const command = migrate({ only_if: 'test -e hang', idempotent: true });
     const host = await hanging(app(good, command), app(bad, command));

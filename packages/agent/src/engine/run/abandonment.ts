@@ -4,7 +4,10 @@
 //   policy that stays, it starts over once the revert is done.
 // - A command whose resource has left or changed is *abandoned*: the host goes on as if it had ended. It runs to its own
 //   timeout unless it is idempotent, and the same command is not started beside it.
-// - A notified command that stays is abandoned once the revert notifies it again, so that it can run anew.
+// - A notified command that stays is abandoned once the revert notifies it again, so that it can run anew. Only a
+//   *handler*, which runs for notifications alone as a restart does, may run beside its abandoned self.
+// - A command that has left gets a *last run* if the revert notifies it. If it was abandoned it may well hang again, so
+//   the last run is abandoned too, though never stopped.
 // - Any other change is *detached*: its policy goes on, but for the steps that need its locks. Its validators are stopped.
 //
 // A command may outlive the agent, so its pid file has a note from which the next agent goes on by the same rules.
@@ -20,7 +23,7 @@ import type { RolledBack } from '../plan/rollbacks.ts';
 import type { Step } from '../plan/step.ts';
 import type { Batch, Scheduler } from '../schedule/scheduler.ts';
 import type { Attempt, Intents } from '../state/intents.ts';
-import { type Notifications, repeatOf } from '../state/notifications.ts';
+import { type Notifications, owedKey, repeatOf } from '../state/notifications.ts';
 import type { Named, RunningCommands } from './running-commands.ts';
 
 /** A command that has been started. A custom provider's call has only the names. */
@@ -30,6 +33,7 @@ export interface CommandNote extends Named {
   spec?: string;
   /** For the notifications that it runs for. */
   receipt?: number;
+  isHandler?: boolean;
   stoppable?: boolean;
   /** `outdated`: its namespace has gone back since it started. */
   state?: 'outdated' | 'abandoned';
@@ -51,8 +55,13 @@ const pollMs = 250;
 
 const specOf = ({ resource }: Step): string => sha256(canonicalJson(resource.spec));
 
+const runsUnnotified = (step: Step): boolean =>
+  Boolean(step.once || step.ask((provider, resource) => provider.isGuarded(resource, false)));
+
 export class Abandonment {
   readonly #runs = new Set<Run>();
+  /** The commands whose latest run was abandoned, by namespace and id. */
+  readonly #mayHang = new Set<string>();
   readonly #ofBatch = new WeakMap<Batch, Run>();
   readonly #stops = new WeakMap<Batch, AbortController>();
   readonly #outdated = new WeakSet<Batch>();
@@ -75,6 +84,7 @@ export class Abandonment {
       const run = { note, pid, startedAt: this.clock.elapsed() - ageMs, waiting: new Set<Step>(), letGo() {} };
       this.#runs.add(run);
       const { namespace, policy, resource, command } = note;
+      if (note.state === 'abandoned') this.#mayHang.add(`${namespace} ${resource}`);
       const named = { namespace, policy, resource, command };
       const unlist = this.commands.add({ named, startedAt: run.startedAt, isAbandoned: () => this.#isLeftAlone(run) });
       this.#atStop.add(unlist);
@@ -101,7 +111,7 @@ export class Abandonment {
       onTracked: (pid, named, { stoppable }) => {
         const run = this.#ofBatch.get(batch);
         if (!run) return this.pidFiles?.annotate(pid, named);
-        Object.assign(run, { pid, note: { ...run.note, ...named, stoppable } });
+        Object.assign(run, { pid, note: { stoppable, ...run.note, ...named } });
         this.#save(run);
       },
     });
@@ -111,17 +121,22 @@ export class Abandonment {
   begin(batch: Batch, { step, attempt, receipt }: { step: Step; attempt: Attempt; receipt?: number }): () => boolean {
     const { namespace, policy } = step.lane;
     const note: CommandNote = { namespace, policy, resource: step.id, invocation: invocationOf(step), receipt };
+    note.isHandler = !runsUnnotified(step);
+    const isRiskyLastRun = this.#mayHang.delete(owedKey(step)) && step.revert !== undefined;
+    if (isRiskyLastRun) note.stoppable = false;
     if (!step.revert) note.spec = specOf(step);
     if (this.#outdated.has(batch)) note.state = 'outdated';
     const letGo = (): void => {
       this.intents.abandon(step, attempt, this.#repeats(note));
       this.scheduler.abandon(batch);
-      this.#stops.get(batch)?.abort();
+      if (isRiskyLastRun) this.notifications.delivered(step, receipt);
+      else this.#stops.get(batch)?.abort();
     };
     const run: Run = { note, startedAt: this.clock.elapsed(), waiting: new Set(), letGo };
     this.#runs.add(run);
     this.#ofBatch.set(batch, run);
     if (note.state) this.#afterGrace(run, () => this.review());
+    if (isRiskyLastRun) this.#afterGrace(run, () => this.#runs.has(run) && this.#setState(run, 'abandoned'));
     return () => {
       this.#end(run);
       return run.note.state === 'abandoned';
@@ -162,16 +177,20 @@ export class Abandonment {
   /** Whether the step has to wait for an abandoned command before it is even looked at. */
   blocks(step: Step): boolean {
     if (!step.isCommand) return false;
-    return this.#abandonedAs(step).some((run) => run.note.stoppable || this.#awaits(step, run));
+    return this.#abandonedAs(step).some((run) => run.note.stoppable || (!step.revert && this.#awaits(step, run)));
   }
 
-  /** The step's command is to run now. True if it has to wait instead, since an abandoned run of it goes on. */
-  postpones(step: Step): boolean {
+  /**
+   * The step's command is to run now. True if it must not, since an abandoned run of it goes on. The step then waits for
+   * that run, except that a last run is dropped: the rollback would have to wait with it.
+   */
+  postpones(step: Step, receipt: number | undefined): boolean {
     const runs = this.#abandonedAs(step).filter(
-      ({ note }) => note.invocation && runsAlone(note) && invokes(step, note.invocation),
+      ({ note }) => note.invocation && !note.isHandler && invokes(step, note.invocation),
     );
     if (runs.length === 0) return false;
-    for (const run of runs) run.waiting.add(step);
+    if (step.revert) this.notifications.delivered(step, receipt);
+    else for (const run of runs) run.waiting.add(step);
     this.scheduler.mark(step, 'due');
     return true;
   }
@@ -193,7 +212,7 @@ export class Abandonment {
   }
 
   #awaits(step: Step, { note, waiting }: Run): boolean {
-    return waiting.has(step) || (runsAlone(note) && specOf(step) === note.spec);
+    return waiting.has(step) || (!note.isHandler && specOf(step) === note.spec);
   }
 
   /** A later revision may want an abandoned command back, and then the host waits for it after all. */
@@ -216,9 +235,11 @@ export class Abandonment {
   }
 
   #setState(run: Run, state: CommandNote['state']): void {
+    if (run.note.state === 'abandoned') return;
     run.note.state = state;
     this.#save(run);
     if (state !== 'abandoned') return;
+    this.#mayHang.add(`${run.note.namespace} ${run.note.resource}`);
     run.letGo();
     this.scheduler.wake();
   }
@@ -277,9 +298,4 @@ export class Abandonment {
     });
     this.#atStop.add(cancel);
   }
-}
-
-/** A notified command may have to run beside its abandoned self, as a restart must. A run-once command never does. */
-function runsAlone({ receipt, invocation }: CommandNote): boolean {
-  return receipt === undefined || invocation?.setting === undefined;
 }

@@ -67,7 +67,7 @@ export class Runner {
       const observed = observations[at];
       if (step.findWatches(observed)) this.onWatchesFound(step);
       const decision = decide(step, this.#situationOf(step, receipt, { observed }));
-      if (decision.kind === 'change' && step.isCommand && this.abandonment.postpones(step)) continue;
+      if (decision.kind === 'change' && step.isCommand && this.abandonment.postpones(step, receipt)) continue;
       outcomes.record(step, decision, receipt);
       if (decision.kind !== 'change') continue;
       wanted.push({ step, receipt, observed, difference: decision.difference, cause: decision.cause });
