@@ -20,6 +20,7 @@ import {
   type Files,
   finalWish,
   loosePath,
+  memoryToUnblock,
   nextTeamWish,
   nextWish,
   purgedFolder,
@@ -71,8 +72,9 @@ export class Operator {
     });
   }
 
-  apply(limit?: string[]): Promise<void> {
-    return this.#applyWish({ ...nextWish(this.world, ++this.#wishes, this.#lastWish), limit });
+  apply({ limit, breaksApp }: { limit?: string[]; breaksApp?: boolean } = {}): Promise<void> {
+    const wish = nextWish(this.world, ++this.#wishes, this.#lastWish);
+    return this.#applyWish({ ...wish, limit, app: breaksApp ? `bad app ${wish.serial}` : wish.app });
   }
 
   applySoundSite(): Promise<void> {
@@ -174,8 +176,9 @@ export class Operator {
 
   /** Every host then has what the database requires. */
   addMemory(): void {
-    this.world.trace.note('operator', 'gives every host memory 16');
-    for (const host of this.world.hosts) host.setFacts({ memory: 16 });
+    const memory = memoryToUnblock(this.#wishes);
+    this.world.trace.note('operator', `gives every host memory ${memory}`);
+    for (const host of this.world.hosts) host.setFacts({ memory });
   }
 
   setToken(host: string): Promise<void> {

@@ -32,7 +32,7 @@ export function nextRolloutWish({ chance, timeline: { wallTime }, stagesInputs }
     maxFailed: chance.pick([0, 0, 1]),
     soakMs: chance.pick([0, 2000]),
     onFailure: chance.pick(['rollback', 'rollback', 'pause', 'abort']),
-    closedMinute: chance.odds(0.4) ? minuteOf(wallTime + chance.pick([0, 60_000, 60_000])) : undefined,
+    closedMinute: chance.odds(0.4) ? minuteOf(wallTime + chance.pick([0, 15_000, 15_000])) : undefined,
   };
 }
 

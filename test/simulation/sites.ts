@@ -53,6 +53,9 @@ export const notified: Record<string, { policy: string; name: string; command: s
   '/team.conf': { policy: 'team/app', name: 'restart app', command: 'restart app for team' },
 };
 
+/** More than any host has, until the operator adds some for this wish. */
+export const memoryToUnblock = (serial: number) => 16 + serial;
+
 export function nextWish(world: World, serial: number, last: Wish | undefined): Wish {
   const { chance, isAboutRollouts, stagesInputs } = world;
   const keeps = () => last !== undefined && chance.odds(0.5);
@@ -73,8 +76,11 @@ export function nextWish(world: World, serial: number, last: Wish | undefined): 
     db: keeps() ? last?.db : chance.odds(0.8) ? db : undefined,
     web: keeps() ? last?.web : chance.odds(0.75) ? web : undefined,
   };
+  if (last && isAboutRollouts && chance.odds(0.2)) {
+    return { ...last, db: { ...db, memory: memoryToUnblock(serial) }, serial, rollout };
+  }
   // The application is on every host. Without a change to it, each tier has to find canaries of its own.
-  if (last && isAboutRollouts && chance.odds(0.4)) return { ...last, ...tiers, serial, rollout, limit: undefined };
+  if (last && isAboutRollouts && chance.odds(0.4)) return { ...last, ...tiers, serial, rollout };
   return {
     ...{ ...tiers, serial, rollout },
     app: last && chance.odds(0.15) ? last.app : contentFor('app', isAboutRollouts ? 0.1 : 0.25),

@@ -1,4 +1,5 @@
 import type { Operator } from './operator.ts';
+import { hiddenFailure } from './oracle/status.ts';
 import { type Memory, Witness } from './oracle/witness.ts';
 import type { Fault } from './world/chance.ts';
 import { restored } from './world/first-store.ts';
@@ -91,11 +92,17 @@ export class Storm {
   /** Does what makes sense as the rollout stands, so that a short storm gets far into one. */
   #workOnRollout(host: Host): Promise<void> | void {
     const { operator } = this;
-    const { chance, oracle, hosts } = this.world;
+    const { chance, oracle, hosts, timeline } = this.world;
     const { open, participants } = oracle.stored;
     const canary = participants.find((each) => each.rollout === open?.id && each.step > 0)?.host;
     const apply = () => operator.apply();
-    const tryOut = () => operator.apply(chance.odds(0.6) ? [host.name] : [host.name, chance.pick(hosts).name]);
+    const tryOut = () =>
+      operator.apply({ limit: chance.odds(0.6) ? [host.name] : [host.name, chance.pick(hosts).name] });
+    const applyAndPause = async () => {
+      await operator.apply({ breaksApp: chance.odds(0.6) });
+      await timeline.wait(chance.spread(30, 300));
+      await operator.steer('pause');
+    };
     const promote = () => operator.promote();
     const resume = () => operator.steer('resume');
     const relabel = () => operator.label(canary ?? host.name, chance.pick(['db', 'web', 'spare']));
@@ -108,11 +115,12 @@ export class Storm {
       );
     const choices = () => {
       if (oracle.stored.viewsVersion !== null && chance.odds(0.4)) return [readdress];
+      if (hiddenFailure(this.world)) return [relabel, wait];
       if (open?.state === 'paused') return [relabel, resume, resume, () => operator.steer('abort')];
       if (open?.waits?.for === 'promotion') return [promote, promote, open.limit ? tryOut : relabel];
       if (open && !open.beside)
         return [...atAnyTime, relabel, () => operator.steer('pause'), promote, wait, wait, wait];
-      return [...atAnyTime, ...(open ? atAnyTime : []), apply, apply, apply, apply, tryOut];
+      return [...atAnyTime, ...(open ? atAnyTime : []), apply, apply, apply, applyAndPause, tryOut];
     };
     return chance.pick(choices())();
   }

@@ -2,7 +2,8 @@
 import { statusOf } from '@trueup/server/model/host-view';
 import type { Rollout } from '@trueup/shared/api/rollouts';
 import type { Hold } from '@trueup/shared/protocol/catalog';
-import { isBad } from '../sites.ts';
+import { filesOf, isBad } from '../sites.ts';
+import type { Host } from '../world/host.ts';
 import type { World } from '../world/world.ts';
 import { hasEnded, hostsIn, type Stored } from './stored.ts';
 
@@ -34,16 +35,20 @@ export function stillMoving(shown: Rollout): string | undefined {
 /** A host that fails during a pause is shown as failed. It is a violation only if it lasts. */
 export function hiddenFailure({ oracle: { stored }, hosts }: World): string | undefined {
   const { open } = stored;
-  const app = open?.state === 'paused' ? stored.wishes.get(open.revision)?.app : undefined;
-  if (!isBad(app)) return undefined;
-  const hidden = hostsIn(stored, open).find(
-    ({ host, step, status, changes }) =>
-      step > 0 &&
-      status !== 'failed' &&
-      changes.some(({ policy, state }) => policy === 'app' && state === 'taken') &&
-      hosts.some(({ name, machine, isRetired }) => name === host && !isRetired && machine.running === app),
-  );
-  return hidden && `${hidden.host} runs "${app}", and the paused rollout shows it as ${hidden.status}.`;
+  const wish = open?.state === 'paused' ? stored.wishes.get(open.revision) : undefined;
+  if (!wish) return undefined;
+  const failsOn = ({ machine }: Host, policy: string) =>
+    Object.entries(filesOf(wish).get(policy) ?? {}).some(
+      ([path, { content }]) =>
+        isBad(content) && content === (policy === 'app' ? machine.running : machine.files.get(path)),
+    );
+  for (const { host: name, status, changes } of hostsIn(stored, open)) {
+    const host = hosts.find(({ label, isRetired }) => label === name && !isRetired);
+    const failing = changes.find(({ policy, state }) => state === 'taken' && host && failsOn(host, policy));
+    if (failing && status !== 'failed')
+      return `${failing.policy} fails on ${name}, and the paused rollout shows it as ${status}.`;
+  }
+  return undefined;
 }
 
 const isSame = (a: Hold, b: Hold) => a.by === b.by && a.resource === b.resource && a.until === b.until;
