@@ -86,6 +86,20 @@ describeOnBothDatabases('a backup', () => {
     for (const host of [...hosts, late]) await expect.poll(() => host.catalog?.policies[0]?.revision).toBe(2);
   });
 
+  test('keeps nobody waiting for a catch-up, which can only begin after the resync', async () => {
+    const lost = await startServerInProcess();
+    const [, late] = await joinManyScripted(lost, ['a', 'b']);
+    const rollout = { canary: 1 };
+    await lost.apply({ ...motd('one'), rollout });
+    await late.disconnect();
+    await expect.poll(lost.states).toMatchObject({ b: 'converged offline' });
+    await lost.apply({ ...motd('two'), rollout });
+    await lost.apply({ ...motd('three'), rollout });
+    const server = await restoreInPlaceOf(lost, await backUp(lost));
+
+    expect((await server.rollback({}, 'wait&timeout=10s')).progress.settled).toBe(true);
+  });
+
   test('that nobody reads holds up no apply, and gives its place back when it is dropped', async () => {
     const server = await startServerInProcess();
     await server.apply(folder({ 'site.json': JSON.stringify(motd('')), 'files/large': randomBytes(16_000_000) }));

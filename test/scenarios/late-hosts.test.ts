@@ -71,6 +71,21 @@ test('a late canary that fails takes nothing else from hosts that have joined si
   expect(fleet.have('db')).toBe('- two');
 });
 
+test('a renamed policy that fails on its late canary does not go back alone, which would revert its resources', async () => {
+  const reverts = { path: 'app', on_remove: 'revert' };
+  const fleet = await atRevisionOne({ a: notReady, b: notReady }, { old: policy('all', 'one', reverts) });
+  await fleet.apply(app('bad', { ...reverts, ...needsReady }), allAtOnce);
+  const untouched = fleet.host('b').catalog;
+
+  await fleet.host('a').report(ready);
+
+  await expect.poll(fleet.catchUp).toMatchObject({ state: 'paused' });
+  expect((await fleet.catchUp()).reason).toContain('having taken over resources of old');
+  expect([fleet.have('app'), fleet.host('b').catalog]).toEqual(['bad -', untouched]);
+  await fleet.server.rollback();
+  expect([fleet.have('old'), fleet.have('app')]).toEqual(['one one', '- -']);
+});
+
 test('a late host that fails as it loses a policy does not take its proven update from the others', async () => {
   const fleet = await atRevisionOne({ a: web, b: spare }, { ...app('one'), motd: policy('all', 'one') });
   await fleet.takeOffline('b');

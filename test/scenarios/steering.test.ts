@@ -30,6 +30,19 @@ test.each([
   expect((await fleet.server.history())[1]).toMatchObject({ state: 'aborted', reason: 'Replaced by revision 3.' });
 });
 
+test.each([
+  ['with', allAtOnce],
+  ['without', undefined],
+])('%s "rollout:", a try that is blocked on its host goes there once it unblocks', async (_has, rollout) => {
+  const fleet = await atRevisionOne({ a: { facts: { ready: true } }, b: { facts: { ready: false } } });
+  await fleet.apply({ app: policy('all', 'two', { requires: ['facts.ready'] }) }, rollout, 'wait&limit=b');
+
+  await fleet.host('b').report({ facts: { ready: true } });
+
+  await expect.poll(() => fleet.have('app')).toBe('one two');
+  await expect.poll(fleet.open).toMatchObject([{ waits: { for: 'promotion' }, waiting: ['a'] }]);
+});
+
 test('a rollback undoes all the tries, also on a host that only an earlier one named', async () => {
   const fleet = await atRevisionOne();
   await fleet.apply(app('two'), allAtOnce, 'wait&limit=b');

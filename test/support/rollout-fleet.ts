@@ -6,7 +6,7 @@ import { file } from './sites.ts';
 
 /**
  * A policy with one file. Hosts fail on it if its content starts with "bad", and never finish if it is "slow".
- * `after` links it to the policy of that name.
+ * `after` links it to the policy of that name, and `path` names its file, which is otherwise named like the policy.
  */
 export const policy = (target: string, content: string, more = {}) => ({ target, content, ...more });
 
@@ -46,9 +46,9 @@ export async function startRolloutFleet(given: string[] | Record<string, object>
   for (const [name, options] of entries) await join(name, options);
 
   function siteOf(policies, rollout?, more = {}) {
-    const written = Object.entries(policies).map(([name, { content, after, ...rest }]) => {
+    const written = Object.entries(policies).map(([name, { content, after, path = name, ...rest }]) => {
       contents.set(`${lastRevision + 1} ${name}`, content);
-      return [name, { ...rest, resources: [file(`/${name}`, content, after && { after: [`file:/${after}`] })] }];
+      return [name, { ...rest, resources: [file(`/${path}`, content, after && { after: [`file:/${after}`] })] }];
     });
     return { policies: Object.fromEntries(written), rollout, ...more };
   }

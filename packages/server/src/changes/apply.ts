@@ -51,8 +51,10 @@ async function startRollout(
   await tx.rollouts.save(rollout);
   await tx.rollouts.saveParticipants(rollout.id, participants);
 
-  // These need no step, since nothing that is enforced changes on them. They may have a policy with `enforce: false` to try.
-  const taking = new Set(participants.map(({ name }) => name));
+  // These need no step, since nothing that is enforced can change on them now. They may have a policy with `enforce: false`
+  // to try, or a blocked one, which the reconciler defers for a step once it unblocks.
+  const canGo = ({ changes }: Participant): boolean => changes.some(({ state }) => state === 'waiting');
+  const taking = new Set(participants.filter(canGo).map(({ name }) => name));
   const enrolled = await tx.hosts.heads(limit.filter((name) => !taking.has(name)));
   const unaffected = [...enrolled.keys()];
   await tx.namespaces.setTargets(
@@ -61,7 +63,7 @@ async function startRollout(
   );
   await tx.dirty.mark(unaffected);
 
-  if (rollout.limit || participants.some(({ changes }) => changes.some(({ state }) => state === 'waiting'))) return;
+  if (rollout.limit || taking.size > 0) return;
   await completeRevision({ tx, rollout, participants, proofs: new Proofs(participants, rollout.settings) });
 }
 

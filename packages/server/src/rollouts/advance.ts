@@ -12,6 +12,7 @@ import {
   type RolloutRecord,
 } from '../model/rollout.ts';
 import { type Choice, canGo, chooseSteps, type Step } from './choose-steps.ts';
+import type { Undo } from './course.ts';
 import type { Health } from './health.ts';
 import { hasLostAllCanaries, Proofs, sizeOf, standingProofs } from './proof.ts';
 import { nextOpening } from './windows.ts';
@@ -41,7 +42,7 @@ export type Next =
   /** Before these two, the caller makes sure that `hosts` still answer. */
   | { action: 'pass' | 'complete'; hosts: string[] }
   | ({ action: 'step' } & Step)
-  | { action: 'fail'; reason: string; mayRollBackWhole?: boolean };
+  | { action: 'fail'; reason: string; undo?: Undo };
 
 const waitsForAnswer = 'It waits for a host that has gone silent.';
 

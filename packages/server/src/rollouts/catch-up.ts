@@ -7,21 +7,25 @@ import { hasGone, isOpen, lastProven, type RolloutRecord, withoutSteps } from '.
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import { openCatchUp } from './catch-up-record.ts';
-import type { Course, Turn } from './course.ts';
+import type { Course, Standing, Turn, Undo } from './course.ts';
 import { healthOf } from './health.ts';
 import { withLateHosts } from './late-hosts.ts';
 import { announce, type ChangeRepositories, endChange, saveGeneration } from './record-change.ts';
 import { admit, type RevisionDeps, stillUnproven } from './revision-course.ts';
 import { rollBackTo } from './rollback.ts';
-import { isInUse, untriedOn } from './what-changed.ts';
+import { isInUse, predecessorOf, untriedOn } from './what-changed.ts';
 
-/** The namespace's latest change, if hosts wait to catch up with it and no catch-up is there to take them. */
+/**
+ * The namespace's latest change, if hosts wait to catch up with it and no catch-up is there to take them. After a restore
+ * none is due, since no host can take a step before the resync.
+ */
 export async function lacksCatchUp(
-  store: Reads<'rollouts' | 'blocked'>,
+  store: Reads<'rollouts' | 'blocked' | 'settings'>,
   namespace: string,
 ): Promise<RolloutRecord | undefined> {
   const latest = await store.rollouts.latest(namespace);
   if (latest?.state !== 'completed' || !(await store.blocked.hasDeferred(latest))) return undefined;
+  if (await store.settings.get('restored')) return undefined;
   const catchUp = await store.rollouts.beside(namespace, 'catch-up');
   return !catchUp || catchUp.state === 'completed' ? latest : undefined;
 }
@@ -30,7 +34,7 @@ export async function lacksCatchUp(
 export async function startCatchUps(
   store: StoreOf<ChangeRepositories | 'blocked' | 'revisions' | 'settings'>,
 ): Promise<void> {
-  if (!(await store.blocked.hasDeferred()) || (await store.settings.get('restored'))) return;
+  if (!(await store.blocked.hasDeferred())) return;
   for (const { name } of await store.namespaces.list()) {
     if (!(await lacksCatchUp(store, name))) continue;
     await store.write(async (tx) => {
@@ -58,29 +62,40 @@ async function withdraw({ tx, rollout }: Turn, policies: string[]): Promise<void
 }
 
 /** A policy that has been proven is never rolled back for a late host's sake: the rest of the fleet is doing well on it. */
-async function rollBackUnproven(turn: Turn, reason: string, mayRollBackWhole: boolean): Promise<void> {
-  const { tx, rollout, participants, proofs } = turn;
+async function undoOf(deps: RevisionDeps, { rollout, participants, proofs }: Standing): Promise<Undo | undefined> {
   const changes = participants.flatMap(({ status, changes }) => (status === 'failed' ? changes : []));
   const blamed = changes.filter((change) => hasGone(change) && !proofs.isProven(change)).map(({ policy }) => policy);
   // Where only a policy's removal is unproven, going back would take its proven update from the hosts that keep it.
   const policies = proofs
     .unprovenAmong(rollout.toProve ?? [])
     .filter((policy) => blamed.includes(policy) && !proofs.isProven({ policy, kind: 'update', state: 'passed' }));
-  if (policies.length === 0) return;
+  if (rollout.settings.onFailure !== 'rollback' || policies.length === 0) return undefined;
 
-  const entry = await tx.rollouts.latest(rollout.namespace);
-  const { before } = rollout;
+  const { kind, before } = rollout;
   const isOwn = (policy: string): boolean => lastProven(before.unproven, policy, before.revision) === undefined;
-  if (entry?.kind !== 'apply' || !mayRollBackWhole || !policies.every(isOwn)) {
+  const isAllUnproven = kind === 'apply' && proofs.provenKeys.length === 0 && policies.every(isOwn);
+  if (isAllUnproven && !(await isInUse(deps, rollout))) return { of: 'revision' };
+  const predecessor = await predecessorOf(deps, rollout, policies);
+  if (predecessor === undefined) return { of: 'policies', policies };
+  const why = `${policies.join(', ')} can't go back alone, having taken over resources of ${predecessor}.`;
+  return { of: 'nothing', why: `${why} Apply a mended site, or run "trueup rollback".` };
+}
+
+async function carryOut(turn: Turn, undo: Undo, reason: string): Promise<void> {
+  const { tx, rollout, participants } = turn;
+  if (undo.of === 'nothing') rollout.reason = `${reason} ${undo.why}`;
+  else if (undo.of === 'policies') {
     const others = participants.map((each) => ({
       ...each,
-      changes: each.changes.filter(({ policy }) => !policies.includes(policy)),
+      changes: each.changes.filter(({ policy }) => !undo.policies.includes(policy)),
     }));
     await tx.rollouts.saveParticipants(rollout.id, others);
-    return withdraw(turn, policies);
+    await withdraw(turn, undo.policies);
+  } else {
+    const entry = await tx.rollouts.get(rollout.namespace, rollout.beside?.of ?? rollout.id);
+    await endChange(tx, entry, 'rolled-back', reason);
+    await rollBackTo(tx, entry.namespace, entry.before, 'trueup', reason);
   }
-  await endChange(tx, entry, 'rolled-back', reason);
-  await rollBackTo(tx, entry.namespace, entry.before, 'trueup', reason);
 }
 
 export const catchUpCourse = (deps: RevisionDeps): Course => ({
@@ -106,15 +121,13 @@ export const catchUpCourse = (deps: RevisionDeps): Course => ({
       announce(tx, rollout, 'rollout.completed', `The late hosts have caught up with revision ${rollout.revision}.`);
   },
 
-  // Only a revision of which nothing was ever proven, and from which no host has anything else.
-  mayRollBackWhole: async (rollout, proofs) =>
-    rollout.settings.onFailure === 'rollback' && proofs.provenKeys.length === 0 && !(await isInUse(deps, rollout)),
+  undoOf: (standing) => undoOf(deps, standing),
 
-  async fail(turn, reason, mayRollBackWhole = false) {
+  async fail(turn, reason, undo) {
     const { tx, rollout } = turn;
     announce(tx, rollout, 'rollout.failed', `Catching up with revision ${rollout.revision} has stopped. ${reason}`);
     Object.assign(rollout, { state: 'paused', hasFailed: true, reason });
-    if (rollout.settings.onFailure === 'rollback') await rollBackUnproven(turn, reason, mayRollBackWhole);
+    if (undo) await carryOut(turn, undo, reason);
   },
 });
 

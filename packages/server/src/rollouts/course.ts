@@ -8,13 +8,20 @@ import type { ChangeRepositories } from './record-change.ts';
 
 export type OpenRecord = RolloutRecord & { settings: RolloutSettings };
 
-/** One move of a rollout, in the write that stores it. A course may change `rollout`, which is saved afterwards. */
-export interface Turn<Write = Tx<ChangeRepositories>> {
-  tx: Write;
+/** A rollout, as `advance` has judged it. */
+export interface Standing {
   rollout: OpenRecord;
   participants: Participant[];
   proofs: Proofs;
 }
+
+/** One move of a rollout, in the write that stores it. A course may change `rollout`, which is saved afterwards. */
+export interface Turn<Write = Tx<ChangeRepositories>> extends Standing {
+  tx: Write;
+}
+
+/** What a late failure takes back. */
+export type Undo = { of: 'revision' } | { of: 'policies'; policies: string[] } | { of: 'nothing'; why: string };
 
 /** What differs between the kinds of rollout. The driver and `advance` do the rest, in the same way for all. */
 export interface Course<Write = Tx<ChangeRepositories>> {
@@ -32,6 +39,6 @@ export interface Course<Write = Tx<ChangeRepositories>> {
   onProven?(turn: Turn<Write>): Promise<void>;
   complete(turn: Turn<Write>): Promise<void>;
   /** Asked before `fail`, since it may compile, which a write must not wait for. */
-  mayRollBackWhole?(rollout: OpenRecord, proofs: Proofs): Promise<boolean>;
-  fail(turn: Turn<Write>, reason: string, mayRollBackWhole?: boolean): Promise<void>;
+  undoOf?(standing: Standing): Promise<Undo | undefined>;
+  fail(turn: Turn<Write>, reason: string, undo?: Undo): Promise<void>;
 }

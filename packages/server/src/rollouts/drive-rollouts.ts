@@ -33,8 +33,12 @@ export type RolloutDeps = ChoiceDeps & {
   gateWindow: number;
 };
 
-/** A rollout may wait for days, with thousands of hosts. So one that isn't in a step is looked at only this often. */
+/**
+ * A rollout may wait for months, and each look at it reads all its hosts. So one that isn't in a step is looked at only
+ * this often, and the more rarely the more hosts it has: every 5.5 s with 10,000.
+ */
 const restMs = 500;
+const restPerHostMs = 0.5;
 const stepPollMs = 100;
 
 async function readHealth(
@@ -114,8 +118,7 @@ async function unansweredAmong({ store, channel, gateWindow }: RolloutDeps, name
   return unanswered;
 }
 
-async function drive(deps: RolloutDeps, course: Course, rollout: OpenRecord): Promise<void> {
-  const stored = await deps.store.rollouts.participants(rollout.id);
+async function drive(deps: RolloutDeps, course: Course, rollout: OpenRecord, stored: Participant[]): Promise<void> {
   let situation = await readSituation(deps, course, rollout, stored);
   let result = advance(situation);
   if (result.next.action === 'pass' || result.next.action === 'complete') {
@@ -146,7 +149,7 @@ async function drive(deps: RolloutDeps, course: Course, rollout: OpenRecord): Pr
   const staying = new Set(result.participants.map(({ name }) => name));
   const left = stored.flatMap(({ name }) => (staying.has(name) ? [] : name));
   const { next, proofs } = result;
-  if (next.action === 'fail') next.mayRollBackWhole = await course.mayRollBackWhole?.(rollout, proofs);
+  if (next.action === 'fail') next.undo = await course.undoOf?.({ rollout, ...result });
   const isIdle =
     next.action === 'wait' &&
     isDeepStrictEqual(new Set(proofs.provenKeys), new Set(rollout.proven)) &&
@@ -170,7 +173,7 @@ export function rolloutDriver(
   deps: RolloutDeps,
   courseOf: (rollout: RolloutRecord) => Course,
 ): () => Promise<number | undefined> {
-  let seen = new Map<number, { turn: number; at: number }>();
+  let seen = new Map<number, { turn: number; dueAt: number }>();
   return async () => {
     const open = await deps.store.rollouts.inState('running', 'paused');
     // After a restore no host is in touch with the store, and that must not be held against any.
@@ -183,9 +186,12 @@ export function rolloutDriver(
       const rests = state === 'paused' || (waits !== undefined && waits.for !== 'step');
       isBusy ||= !rests;
       const last = earlier.get(id);
-      const isDue = !rests || last?.turn !== turn || deps.clock.elapsed() - last.at >= restMs;
-      seen.set(id, isDue || !last ? { turn, at: deps.clock.elapsed() } : last);
-      if (settings && isDue) await drive(deps, courseOf(rollout), { ...rollout, settings });
+      if (rests && last?.turn === turn && deps.clock.elapsed() < last.dueAt) seen.set(id, last);
+      else if (settings) {
+        const stored = await deps.store.rollouts.participants(id);
+        seen.set(id, { turn, dueAt: deps.clock.elapsed() + restMs + Math.floor(stored.length * restPerHostMs) });
+        await drive(deps, courseOf(rollout), { ...rollout, settings }, stored);
+      }
     }
     return isBusy ? stepPollMs : restMs;
   };

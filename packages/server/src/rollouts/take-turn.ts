@@ -117,7 +117,7 @@ export async function takeTurn(course: Course, turn: Turn, next: Next, choice: C
       break;
     case 'fail':
       Object.assign(rollout, { soakingSince: undefined, waits: undefined });
-      await course.fail(turn, next.reason, next.mayRollBackWhole);
+      await course.fail(turn, next.reason, next.undo);
       break;
     case 'complete':
       await stopJudging(turn);

@@ -1,6 +1,7 @@
 // What a revision changes on a host depends on the host's labels and facts, which can move after the apply. Where it
 // matters, this file finds out anew: it renders an earlier revision for the host, and compares that with what the host has.
 
+import type { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { groupBy } from '@trueup/shared/group-by';
 import { type Host, placementOf } from '../model/host.ts';
 import { hasGone, lastProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
@@ -11,17 +12,21 @@ import type { Missing } from './health.ts';
 
 export type WhatChangedDeps = CompileDeps & { store: Reads<'hosts'> };
 
-/** For each job, the digests of its policies by name. */
+/** For each job, its policies by name. */
 async function renderAt(
   pass: CompilePass,
   namespace: string,
   revision: number,
   jobs: CompileJob[],
-): Promise<Map<string, string>[]> {
+): Promise<Map<string, PolicyIndex>[]> {
   const compiled = revision === 0 ? [] : await pass.compile(await pass.revision(namespace, revision), jobs);
   return compiled.map(
     (policies) =>
-      new Map(policies.flatMap((each) => (each.outcome === 'rendered' ? [[each.policy, each.rendered.digest]] : []))),
+      new Map(
+        policies.flatMap((each) =>
+          each.outcome === 'rendered' ? [[each.policy, pass.deps.sites.indexOf(each.rendered)]] : [],
+        ),
+      ),
   );
 }
 
@@ -61,12 +66,20 @@ export async function untriedOn(
     for (const [index, { host, only }] of jobs.entries()) {
       const has = digestsOn(host, namespace);
       const missing = only
-        .filter((policy) => has.has(policy) && has.get(policy) === rendered[index]?.get(policy))
+        .filter((policy) => has.has(policy) && has.get(policy) === rendered[index]?.get(policy)?.digest)
         .map((policy): Missing => ({ policy, state: 'missed', message: `${policy} no longer changes on it.` }));
       if (missing.length > 0) untried.set(host.name, [...(untried.get(host.name) ?? []), ...missing]);
     }
   }
   return untried;
+}
+
+/** The namespace's hosts, a batch at a time. */
+async function* batchesOf(deps: WhatChangedDeps, namespace: string): AsyncGenerator<[CompilePass, CompileJob[]]> {
+  for (const names of chunks(await deps.store.hosts.namesConcerning(namespace))) {
+    const hosts = [...(await deps.store.hosts.byName(names)).values()].filter((host) => placementOf(host, namespace));
+    yield [await CompilePass.begin(deps), hosts.map((host) => ({ host }))];
+  }
 }
 
 /**
@@ -77,17 +90,47 @@ export async function isInUse(
   deps: WhatChangedDeps,
   { namespace, before, toProve = [] }: RolloutRecord,
 ): Promise<boolean> {
-  for (const names of chunks(await deps.store.hosts.namesConcerning(namespace))) {
-    const hosts = [...(await deps.store.hosts.byName(names)).values()];
-    const jobs = hosts.filter((host) => placementOf(host, namespace)).map((host) => ({ host }));
-    const rendered = await renderAt(await CompilePass.begin(deps), namespace, before.revision, jobs);
+  for await (const [pass, jobs] of batchesOf(deps, namespace)) {
+    const rendered = await renderAt(pass, namespace, before.revision, jobs);
     for (const [index, { host }] of jobs.entries()) {
       const { blocked = [], errors = [] } = placementOf(host, namespace) ?? {};
       const unaffected = new Set([...toProve, ...[...blocked, ...errors].map(({ policy }) => policy)]);
-      const [has, had] = [digestsOn(host, namespace), rendered[index] ?? new Map<string, string>()];
-      const differs = (policy: string): boolean => !unaffected.has(policy) && has.get(policy) !== had.get(policy);
-      if ([...has.keys(), ...had.keys()].some(differs)) return true;
+      const [has, had] = [digestsOn(host, namespace), rendered[index]];
+      const differs = (policy: string): boolean =>
+        !unaffected.has(policy) && has.get(policy) !== had?.get(policy)?.digest;
+      if ([...has.keys(), ...(had?.keys() ?? [])].some(differs)) return true;
     }
   }
   return false;
+}
+
+/**
+ * A policy from which these have taken over a resource, as when one is renamed. If they went back alone, no policy would
+ * declare that resource, and hosts would revert what both revisions want.
+ */
+export async function predecessorOf(
+  deps: WhatChangedDeps,
+  { namespace, revision }: RolloutRecord,
+  policies: string[],
+): Promise<string | undefined> {
+  const { unproven } = await deps.store.namespaces.get(namespace);
+  const byProven = groupBy(policies, (policy) => lastProven(unproven, policy, revision) ?? 0);
+  for await (const [pass, jobs] of batchesOf(deps, namespace)) {
+    const now = await renderAt(pass, namespace, revision, jobs);
+    for (const [proven, goingBack] of byProven) {
+      for (const [index, then] of (await renderAt(pass, namespace, proven, jobs)).entries()) {
+        const wanted = [...(now[index] ?? [])];
+        const staying = [
+          ...wanted.filter(([policy]) => !policies.includes(policy)),
+          ...[...then].filter(([policy]) => goingBack.includes(policy)),
+        ];
+        const lost = wanted
+          .flatMap(([policy, { declarations }]) => (goingBack.includes(policy) ? [...declarations.keys()] : []))
+          .filter((key) => !staying.some(([, { declarations }]) => declarations.has(key)));
+        const found = [...then].find(([, { declarations }]) => lost.some((key) => declarations.has(key)));
+        if (found) return found[0];
+      }
+    }
+  }
+  return undefined;
 }
