@@ -247,6 +247,18 @@ test.each<[string, Resource[]]>([
   await expect.poll(() => [isAlive(host.read('/pid')), host.running()]).toEqual([false, []]);
 });
 
+test('a hold that comes while a validator runs keeps the hand edits, also of the files behind it', async () => {
+  const slow = resource('file', '/conf', { content: 'new', validate: `${hang} # %s` });
+  const host = await hanging(app(good), app(slow, file('/next', 'new')));
+  await host.engine.setHolds([{ by: 'kim', reason: '', until: Date.now() + 3_600_000 }]);
+  for (const name of ['/conf', '/next']) host.write(name, 'by hand');
+  host.release();
+  await expect.poll(host.statuses).toEqual({ app: 'drifted' });
+  expect([host.read('/conf'), host.read('/next'), host.operations()]).toEqual(['by hand', 'by hand', []]);
+  await host.engine.setHolds([]);
+  await expect.poll(() => [host.read('/conf'), host.read('/next')]).toEqual(['new', 'new']);
+});
+
 test("another policy's check that hangs on the abandoned revision starts over after the revert", async () => {
   const up = resource(
     'check',

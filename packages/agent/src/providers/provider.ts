@@ -37,6 +37,8 @@ export interface ProviderContext {
   planned(thing: string): boolean;
   /** Shows in the host's status that this resource is at work, until the result is called. `run` does so by itself. */
   announce?(origin: NonNullable<Command['origin']>): Cancel;
+  /** For `apply`, just before a slow change takes effect. If true, a hold has come: leave the resource, and fail it. */
+  yieldsToHold?(id: string): boolean;
   /** Aborts when the agent shuts down, and during `observe` when the resources leave the catalog. */
   signal: AbortSignal;
 }

@@ -74,17 +74,31 @@ export class Changes {
     }));
     const command = changes.find(({ step }) => step.isCommand);
     const end = command && this.abandonment.begin(batch, command);
-    const results = await callProvider(steps, (provider) => provider.apply(work, context));
+    const yielded = new Set<Step>();
+    const byId = new Map(steps.map((step) => [step.id, step]));
+    const yieldsToHold = (id: string): boolean => {
+      const step = byId.get(id);
+      if (!step || !this.holds.on(step)) return false;
+      yielded.add(step);
+      return true;
+    };
+    const results = await callProvider(steps, (provider) => provider.apply(work, { ...context, yieldsToHold }));
     if (command && end?.()) return this.#concludeAbandoned(command, results[0] ?? {}, context);
     const afterwards = await lookAgain(steps, context);
     const changed = changes.filter((change, at) => {
       const result = results[at] ?? {};
+      if (yielded.has(change.step)) {
+        this.#withdraw(change);
+        this.scheduler.mark(change.step, 'due');
+        return false;
+      }
       // What a shutdown cut short is left as a crash would leave it.
       if (result instanceof Failure && context.signal.aborted) return false;
       return this.#conclude(change, result, afterwards.has(change.step) ? afterwards.get(change.step) : 'unseen');
     });
     this.#followUp(changed);
-    this.#tellTrials(changes, changed, afterwards);
+    const tried = changes.filter(({ step }) => !yielded.has(step));
+    this.#tellTrials(tried, changed, afterwards);
     if (changes.length > 0) await this.journal.tryFlush();
   }
 
@@ -109,11 +123,10 @@ export class Changes {
     }
     // A hold, a catalog or a shutdown may have come during the flush.
     const ready = changes.filter((change) => {
-      const { step, attempt } = change;
+      const { step } = change;
       const mustWait = this.holds.on(step) !== undefined || scheduler.plan.declared.defers(step);
       if (failure === undefined && !step.retired && !mustWait && !context.signal.aborted) return true;
-      intents.end(step, attempt.earlier);
-      this.#forgetInverse(change);
+      this.#withdraw(change);
       if (mustWait) scheduler.mark(step, 'due');
       return false;
     });
@@ -132,6 +145,12 @@ export class Changes {
       else this.trials.changing(step.lane, { notified, succeeded: false });
     }
     return { attempt, replaced, ...wanted };
+  }
+
+  /** The change is not made after all. */
+  #withdraw(change: Change): void {
+    this.intents.end(change.step, change.attempt.earlier);
+    this.#forgetInverse(change);
   }
 
   #forgetInverse({ step, replaced, cause }: Change): void {

@@ -35,6 +35,8 @@ export interface FileWrite extends Attributes {
   validators?: readonly string[];
   /** For an edit: the file as it was read, or null if there was none. If it has changed since, the write fails. */
   basedOn?: Stats | null;
+  /** Asked last, since a download or a validator may have taken long. If it says true, the write fails. */
+  isCalledOff?(): boolean;
 }
 
 const writeAt = promisify(write);
@@ -102,7 +104,8 @@ export class CandidateFile {
 
   /** Synchronous unless the file is a mount point. */
   putInPlace(): void | Promise<void> {
-    const { basedOn } = this.request;
+    const { basedOn, isCalledOff } = this.request;
+    if (isCalledOff?.()) throw new TrueupError('called-off', `The write of ${this.place.path} was called off.`);
     if (basedOn !== undefined && !isUnchanged(basedOn, this.place.stat())) throw this.#changedMeanwhile();
     try {
       renameSync(this.temporary.at, this.place.at);

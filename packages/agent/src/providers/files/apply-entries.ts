@@ -41,7 +41,8 @@ function remove(place: Place): void {
 function writeFor(place: Place, { resource, observed }: EntryWork, context: ProviderContext): FileWrite | undefined {
   const { spec } = resource;
   const { stats, content, attributes } = observed.mismatch ?? {};
-  const write = { path: place.path, ...attributes?.wanted };
+  const isCalledOff = (): boolean => context.yieldsToHold?.(resource.id) ?? false;
+  const write = { path: place.path, isCalledOff, ...attributes?.wanted };
   if (content) {
     const validators = spec.validate === undefined ? undefined : [spec.validate];
     // An empty file must not replace one that appeared in the meantime.
