@@ -34,3 +34,19 @@ test('a bad address reaches one balancer, which loses what it brought, and the c
   web.setFacts({ address: 'new' });
   await expect.poll(() => lbs.map((lb) => lb.read('/list'))).toEqual(['new', 'new']);
 });
+
+test('a reader goes back to its last good body beside a command that hangs on the bad one', async () => {
+  const fleet = await startFleet({ hosts: ['lb-1', 'web-1'] });
+  const lb = fleet.host('lb-1');
+  const list = "{{ fleet('web-*') | map(attribute='facts.custom.address', default='old') | join }}";
+  const command = 'read=$(cat list); while [ $read = bad -a -e list ]; do sleep 0.1; done; echo $read >> loaded';
+  const reload = { type: 'exec', name: 'reload', command, on_notify: true };
+  await fleet.apply({
+    rollout: { canary: 1, soak: '0s', step_timeout: '3s', inputs: 'staged' },
+    policies: { lb: policy([file('/list', list, { notify: 'exec:reload' }), reload], { target: 'lb-*' }) },
+  });
+
+  fleet.host('web-1').setFacts({ address: 'bad' });
+  await expect.poll(() => lb.read('/list')).toBe('bad');
+  await expect.poll(() => [lb.read('/list'), lb.linesOf('/loaded')]).toEqual(['old', ['old', 'old']]);
+});

@@ -12,6 +12,7 @@ import {
   type Slot,
 } from '@trueup/language/settle/slots';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
+import { policyKey } from '@trueup/shared/protocol/keys';
 import { type Versions, versionsAfter } from '@trueup/shared/protocol/versions';
 import { dropExpiredHolds, holdsInCatalog } from '../model/holds.ts';
 import { type Assignment, allHolds, type Desired, type Host, manifestOf, type Placement } from '../model/host.ts';
@@ -118,6 +119,17 @@ function rollbacksAfter({ desired, report }: Host, moves: Move[], version: numbe
   ];
 }
 
+/** An entry stays until the host has reported a catalog that has it. */
+function undoneInputsAfter({ desired, report }: Host, changed: Decided[], version: number): Desired['undoneInputs'] {
+  const reported = report?.agent.catalog?.version ?? 0;
+  const added = changed.flatMap(({ move: { namespace, from } }) =>
+    (from?.undoesInputs ?? []).map((policy) => ({ namespace, policy, version })),
+  );
+  const unreported = desired.undoneInputs?.filter((each) => each.version > reported) ?? [];
+  const latest = new Map([...unreported, ...added].map((each) => [policyKey(each), each]));
+  return latest.size > 0 ? [...latest.values()] : undefined;
+}
+
 /** Whether nothing on the host still waits to be reverted, nor could come to: by a hold, a trial or what is blocked. */
 export function hasDoneReverts(host: Host): boolean {
   const { desired, report } = host;
@@ -168,8 +180,9 @@ export function adopt(host: Host, decided: Decided[], now: number, newId: () => 
   const manifests = manifestsAfter(host, decided, issues);
   const { manifestsSince = host.desired.version } = host.desired;
   host.desired = { ...host.desired, placements, manifests, manifestsSince, rollbacks };
+  if (issues) host.desired.undoneInputs = undoneInputsAfter(host, changed, version);
   // Versions of a history that the host never saw must not make it revert or retry anything.
-  if (resync) Object.assign(host.desired, { rollbacks: [], retryAt: 0 });
+  if (resync) Object.assign(host.desired, { rollbacks: [], undoneInputs: undefined, retryAt: 0 });
   // Whatever version a foreign catalog has, the host may revert of it only what this store's manifests list.
   if (resync && host.ahead?.catalog) Object.assign(host.desired, { resyncedAt: version, manifestsSince: 0 });
   if (issues) reissue(host, newId());
@@ -194,7 +207,20 @@ export function catalogOf(desired: Desired): Catalog {
       changed,
     })),
   );
-  return { version, id, policies, manifests, manifestsSince, resyncedAt, holds, retryAt, retried, rollbacks };
+  const { undoneInputs } = desired;
+  return {
+    version,
+    id,
+    policies,
+    manifests,
+    manifestsSince,
+    resyncedAt,
+    holds,
+    retryAt,
+    retried,
+    rollbacks,
+    undoneInputs,
+  };
 }
 
 /** Of its policies and its manifests. */

@@ -123,7 +123,10 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
     }
     await tx.hosts.editEach([...undoing.keys()], (host, hosts) => {
       const placement = placementOf(host, namespace.name);
-      if (placement) placement.undo = [...(placement.undo ?? []), ...(undoing.get(host.name) ?? [])];
+      if (placement) {
+        placement.undo = [...(placement.undo ?? []), ...(undoing.get(host.name) ?? [])];
+        placement.undoesInputs = [...new Set([...(placement.undoesInputs ?? []), ...policies])];
+      }
       hosts.markDirty(host);
     });
     views.staging.isStale = true;

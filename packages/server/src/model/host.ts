@@ -30,6 +30,8 @@ export interface Placement {
   took?: string[];
   /** What only a failed change of inputs brought, for the next decision to revert. */
   undo?: string[];
+  /** The policies that go back to their last good inputs. The next decision uses this up. */
+  undoesInputs?: string[];
   /** It has just taken its step in a round of staged inputs. The next decision uses this up. */
   takesInputs?: true;
 }
@@ -68,6 +70,7 @@ export interface Desired<Part = Placement> extends CatalogRef {
   retryAt: number;
   retried?: string[];
   rollbacks: Catalog['rollbacks'];
+  undoneInputs?: Catalog['undoneInputs'];
 }
 
 /** Where a host's checkpoints stand. */

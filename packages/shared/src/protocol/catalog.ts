@@ -135,6 +135,11 @@ export const Catalog = Type.Object({
    * namespace that it had at a revision above `revision`. Without a `revision`, of all of them.
    */
   rollbacks: Type.Array(Type.Object({ namespace: Name, version: Count, revision: Type.Optional(Count) })),
+  /**
+   * In `version`, the policy went back to its last good inputs. An agent that moves up to or past it doesn't wait for
+   * that policy's commands, as in a rollback. The manifest says what to revert.
+   */
+  undoneInputs: Type.Optional(Type.Array(Type.Object({ namespace: Name, policy: Name, version: Count }))),
 });
 export type Catalog = Static<typeof Catalog>;
 
