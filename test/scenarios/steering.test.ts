@@ -43,6 +43,17 @@ test.each([
   await expect.poll(fleet.open).toMatchObject([{ waits: { for: 'promotion' }, waiting: ['a'] }]);
 });
 
+test('a try waits for its host while that is away, also where no canary is asked for', async () => {
+  const fleet = await atRevisionOne();
+  await fleet.takeOffline('c');
+
+  await fleet.apply(app('two'), undefined, 'limit=c');
+
+  await expect.poll(fleet.rollout).toMatchObject({ waits: { for: 'canary' } });
+  await fleet.bringBack('c');
+  await expect.poll(fleet.rollout).toMatchObject({ step: 1, waits: { for: 'promotion' } });
+});
+
 test('a rollback undoes all the tries, also on a host that only an earlier one named', async () => {
   const fleet = await atRevisionOne();
   await fleet.apply(app('two'), allAtOnce, 'wait&limit=b');
@@ -128,6 +139,19 @@ test('with "promote: manual" it waits after the canaries of canary_hosts, and st
   await expect.poll(() => fleet.have('app')).toBe('two two two');
 });
 
+test('a late canary that waits for a promotion still does after another apply', async () => {
+  const notReady = { facts: { ready: false } };
+  const fleet = await atRevisionOne({ a: notReady, b: notReady });
+  const site = { app: policy('all', 'two', { requires: ['facts.ready'] }) };
+  await fleet.apply(site, { ...allAtOnce, promote: 'manual' });
+  for (const name of ['a', 'b']) await fleet.host(name).report({ facts: { ready: true } });
+  await expect.poll(fleet.open).toMatchObject([{ kind: 'catch-up', waits: { for: 'promotion' } }]);
+
+  await fleet.apply(site, { ...allAtOnce, promote: 'manual', step_timeout: '5m' });
+
+  expect([fleet.have('app'), await fleet.open()]).toMatchObject(['two one', [{ waits: { for: 'promotion' } }]]);
+});
+
 test('a promotion ends the present soak, and no later one', async () => {
   const fleet = await atRevisionOne();
   await fleet.apply(app('two'), { canary: 1, batch: 1, soak: '1h', promote: 'manual' }, '');
@@ -145,6 +169,30 @@ test('a promotion opens no window', async () => {
   await expect.poll(fleet.open).toMatchObject([{ waits: { for: 'window', until: plan.rollout.windowOpensAt } }]);
 
   expect((await fleet.steer('promote')).body.code).toBe('nothing-to-promote');
+});
+
+test('the plan has a policy wait only for the hosts that its waits_for names', async () => {
+  const site = (content) => ({
+    db: policy('db-*', content),
+    web: policy('web-*', content, { waits_for: { policy: 'db', hosts: 'db-1' } }),
+  });
+  const fleet = await atRevisionOne(['db-1', 'db-2', 'web-1'], site('one'));
+  await fleet.takeOffline('db-2');
+
+  const { plan } = await fleet.apply(site('two'), allAtOnce);
+
+  expect(fleet.have('web')).toBe('- - two');
+  expect(plan.rollout).toMatchObject({ steps: [{ hosts: ['db-1'] }, { hosts: ['web-1'] }], late: ['db-2'] });
+});
+
+test('the plan says when the rollout would fail for want of a canary', async () => {
+  const fleet = await atRevisionOne();
+  await fleet.takeOffline('c');
+
+  const { plan, progress } = await fleet.apply(app('two'), { canary_hosts: 'c', step_timeout: '1s' });
+
+  expect(progress.rollout.state).toBe('rolled-back');
+  expect(plan.rollout.notes).toEqual(['No host can be a canary now. Unless one can within 1s, the rollout fails.']);
 });
 
 test('the rollout takes the steps that the plan showed, one zone at a time', async () => {

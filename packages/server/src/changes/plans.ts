@@ -16,8 +16,8 @@ import { Refusal } from '../common/refusal.ts';
 import { isLimited, isOpen } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp, viewsCaughtUp } from '../reconcile/reconcile.ts';
 import { hasStoppedCatchingUp } from '../rollouts/catch-up.ts';
-import { forecast } from '../rollouts/forecast.ts';
-import { readChoice } from '../rollouts/read-choice.ts';
+import { type ForecastWait, forecast } from '../rollouts/forecast.ts';
+import { readChoice, selectHosts } from '../rollouts/read-choice.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
@@ -73,8 +73,14 @@ async function plannedRollout(
   if (!settings || plan.unchanged) return undefined;
   const participants = await affectedHosts(deps, revision, plan, limit);
   const choice = await readChoice(deps, revision, settings);
+  const waits: ForecastWait[] = [];
+  for (const { name, waitsFor } of revision.summary.policies) {
+    for (const { policy, hosts } of waitsFor)
+      waits.push({ policy: name, awaited: policy, hosts: new Set(await selectHosts(deps, revision, hosts)) });
+  }
+  const before = await deps.store.namespaces.get(revision.namespace);
   const now = Math.round(deps.clock.now());
-  return forecast({ participants, settings, summary: revision.summary, limit: plan.limit, now, ...choice });
+  return forecast({ participants, settings, waits, before, limit: plan.limit, now, ...choice });
 }
 
 /** Checks a site, runs the gate on it, and keeps both, so that exactly this can be applied. */

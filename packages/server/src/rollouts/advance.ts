@@ -6,12 +6,11 @@ import {
   isInCurrentStep,
   isLimited,
   isPending,
-  lastProven,
   type Participant,
   type PolicyChange,
   type RolloutRecord,
 } from '../model/rollout.ts';
-import { type Choice, canGo, chooseSteps, type Step } from './choose-steps.ts';
+import { type Choice, chooseSteps, lacksCanary, type Step } from './choose-steps.ts';
 import type { Undo } from './course.ts';
 import type { Health } from './health.ts';
 import { hasLostAllCanaries, Proofs, sizeOf, standingProofs } from './proof.ts';
@@ -120,26 +119,6 @@ function waitForWindow({ settings, now }: Situation): Next | undefined {
 
 const waitForPromotion: Next = { action: 'wait', for: 'promotion', reason: 'It waits for "trueup rollout promote".' };
 
-/** Whether the revision has proven nothing yet, and a change of its own could go to a canary if one were there. */
-function lacksCanary(left: Participant[], proofs: Proofs, situation: Situation): boolean {
-  const { rollout, participants, available, awaiting } = situation;
-  const { before } = rollout;
-  // What an earlier revision left unproven has been waiting for its hosts all along, and must not fail this one.
-  const isOwn = ({ policy }: PolicyChange): boolean =>
-    lastProven(before.unproven, policy, before.revision) === undefined;
-  const needsCanary = (change: PolicyChange): boolean =>
-    canGo(change, awaiting) && !proofs.isProven(change) && isOwn(change);
-  if (isLimited(rollout))
-    return rollout.step === 0 && left.some(({ inLimit, changes }) => inLimit && changes.some(needsCanary));
-  if (proofs.provenKeys.length > 0) return false;
-  const waiting = left.filter(({ changes }) => changes.some(needsCanary));
-  // With fewer connected hosts than `canary` asks for, those that are away finish the proof when they catch up.
-  const hasPassed = participants.some(
-    ({ status, changes }) => status !== 'failed' && changes.some(({ state }) => state === 'passed'),
-  );
-  return waiting.some(({ name }) => !hasPassed || available.has(name));
-}
-
 /** No host can take a step now. `left` are those with a change that has not gone. */
 function withoutStep(left: Participant[], proofs: Proofs, situation: Situation): Next | undefined {
   const { rollout, settings, available, isReconciling, now, watchingSince } = situation;
@@ -158,7 +137,7 @@ function withoutStep(left: Participant[], proofs: Proofs, situation: Situation):
       ? { action: 'wait', for: 'canary', reason: 'It waits for a host that can be a canary.' }
       : { action: 'wait', for: 'hosts', reason: 'It waits for hosts that are offline, paused or blocked.' };
   }
-  if (lacksCanary(left, proofs, situation)) {
+  if (lacksCanary({ ...situation, proofs }, rollout)) {
     const which = isLimited(rollout) ? 'host of the limit' : settings.canaryHosts ? 'host of canary_hosts' : 'host';
     const reason = `No affected ${which} is connected and enforcing, so none can be a canary.`;
     // A wait for a window, or an earlier canary's soak, is not time in which a canary was sought.
@@ -187,7 +166,7 @@ function betweenSteps(participants: Participant[], proofs: Proofs, situation: Si
   if (step && rollout.needsPromotion && !step.isCanary) return waitForPromotion;
   if (step) return waitForWindow(situation) ?? { action: 'step', ...step };
   const left = participants.filter(({ status, changes }) => status !== 'failed' && changes.some(isPending));
-  return withoutStep(left, proofs, situation) ?? { action: 'complete', hosts: namesOf(moved) };
+  return withoutStep(left, proofs, { ...situation, participants }) ?? { action: 'complete', hosts: namesOf(moved) };
 }
 
 export interface Advance {

@@ -110,9 +110,11 @@ export const catchUpCourse = (deps: RevisionDeps): Course => ({
   // No target moves, and so no plan is outdated: catching up must not hold up the next apply.
   move: admit,
 
-  async onProven(turn) {
+  async shareProofs(turn) {
     const namespace = await turn.tx.namespaces.get(turn.rollout.namespace);
-    await turn.tx.namespaces.save({ ...namespace, unproven: stillUnproven(turn, namespace.unproven) });
+    const unproven = stillUnproven(turn, namespace.unproven);
+    if (unproven?.policies.length !== namespace.unproven?.policies.length)
+      await turn.tx.namespaces.save({ ...namespace, unproven });
   },
 
   async complete({ tx, rollout, participants }) {

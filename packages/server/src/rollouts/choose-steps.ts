@@ -4,7 +4,14 @@
 
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import { groupBy } from '@trueup/shared/group-by';
-import { isLimited, type Participant, type PolicyChange, type RolloutRecord } from '../model/rollout.ts';
+import {
+  type Goal,
+  isLimited,
+  lastProven,
+  type Participant,
+  type PolicyChange,
+  type RolloutRecord,
+} from '../model/rollout.ts';
 import { activeKey, type Proofs, proofKey, sizeOf } from './proof.ts';
 
 /** What the fleet allows at this moment. */
@@ -101,6 +108,29 @@ export function chooseSteps(inputs: StepInputs): Step[] {
   const canaries = canariesAmong(ready, inputs);
   if (canaries.length > 0) return [{ hosts: canaries, isCanary: true }];
   return batchesAmong(ready, inputs).map((hosts) => ({ hosts, isCanary: false }));
+}
+
+/**
+ * With no step to take: whether the rollout has yet to try its revision anywhere, and could if the right host were there.
+ * It then waits for that host, and fails without it.
+ */
+export function lacksCanary(
+  { rollout, participants, proofs, available, awaiting }: StepInputs,
+  { before, step }: { before: Pick<Goal, 'revision' | 'unproven'>; step: number },
+): boolean {
+  const sound = participants.filter(({ status }) => status !== 'failed');
+  if (isLimited(rollout))
+    return step === 0 && sound.some(({ inLimit, changes }) => inLimit && changes.some((each) => canGo(each, awaiting)));
+  if (proofs.provenKeys.length > 0) return false;
+
+  // What an earlier revision left unproven has been waiting for its hosts all along, and must not fail this one.
+  const isOwn = ({ policy }: PolicyChange): boolean =>
+    lastProven(before.unproven, policy, before.revision) === undefined;
+  const needsCanary = (change: PolicyChange): boolean =>
+    canGo(change, awaiting) && !proofs.isProven(change) && isOwn(change);
+  // With fewer connected hosts than `canary` asks for, those that are away finish the proof when they catch up.
+  const hasPassed = sound.some(({ changes }) => changes.some(({ state }) => state === 'passed'));
+  return sound.some(({ name, changes }) => changes.some(needsCanary) && (!hasPassed || available.has(name)));
 }
 
 /** The host's changes once it has taken its step. */

@@ -35,8 +35,8 @@ export interface Course<Write = Tx<ChangeRepositories>> {
   untriedOn?(rollout: RolloutRecord, passing: Participant[]): Promise<Map<string, Missing[]>>;
   /** Gives these hosts their changes that are `taken`. */
   move(turn: Turn<Write>, moving: Participant[]): Promise<void>;
-  /** Some change has just been proven. */
-  onProven?(turn: Turn<Write>): Promise<void>;
+  /** Lets the whole namespace rely on what is proven so far. A canary that awaits its promotion doesn't count yet. */
+  shareProofs?(turn: Turn<Write>): Promise<void>;
   complete(turn: Turn<Write>): Promise<void>;
   /** Asked before `fail`, since it may compile, which a write must not wait for. */
   undoOf?(standing: Standing): Promise<Undo | undefined>;

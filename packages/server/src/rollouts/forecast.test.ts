@@ -4,7 +4,7 @@ import { forecast } from './forecast.ts';
 
 // A forecast plays `chooseSteps` to the end, so these tables cover the choice of steps too.
 
-const defaults = { canary: { count: 1 }, batch: { percent: 100 }, soakMs: 0, windows: [] };
+const defaults = { canary: { count: 1 }, batch: { percent: 100 }, soakMs: 0, stepTimeoutMs: 600_000, windows: [] };
 
 /** A change is a policy's name, with any of `:removal`, `:idle`, `:blocked`, `:proven` and `:installed` after it. */
 function changeOf(text) {
@@ -22,7 +22,8 @@ function plan(hosts, { offline = [], pool, zones, limit, waits = {}, ...settings
   return forecast({
     participants,
     settings: { ...defaults, spread: zones && 'zone', canaryHosts: pool && { label: 'staging' }, ...settings },
-    summary: { policies: Object.entries(waits).map(([name, policy]) => ({ name, waitsFor: [{ policy }] })) },
+    waits: Object.entries(waits).map(([policy, awaited]) => ({ policy, awaited, hosts: new Set(Object.keys(hosts)) })),
+    before: { revision: 1 },
     limit: limit?.join(),
     available: new Set(Object.keys(hosts).filter((name) => !offline.includes(name))),
     pool: pool && new Set(pool),

@@ -1,26 +1,37 @@
-import type { SiteSummary } from '@trueup/language/compile/compiler';
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { PlannedRollout } from '@trueup/shared/api/rollouts';
+import { formatDuration } from '@trueup/shared/duration';
 import { timestamp } from '../model/host-view.ts';
-import { isPending, type Participant, type RolloutRecord } from '../model/rollout.ts';
-import { type Choice, changesTaken, chooseSteps, type Step } from './choose-steps.ts';
+import { type Goal, isPending, type Participant, type RolloutRecord } from '../model/rollout.ts';
+import { type Choice, changesTaken, chooseSteps, lacksCanary, type Step } from './choose-steps.ts';
 import { Proofs } from './proof.ts';
 import { nextOpening } from './windows.ts';
+
+/** A `waits_for` of `policy`, with the hosts that its target matches. */
+export interface ForecastWait {
+  policy: string;
+  awaited: string;
+  hosts: Set<string>;
+}
 
 export interface ForecastInputs extends Omit<Choice, 'awaiting'> {
   participants: Participant[];
   settings: RolloutSettings;
-  summary: SiteSummary;
+  waits: ForecastWait[];
+  /** Where the namespace stands. */
+  before: Pick<Goal, 'revision' | 'unproven'>;
   limit: string | undefined;
   now: number;
 }
 
-/** How many hosts each policy has yet to reach. */
-function countPending(participants: Participant[]): Map<string, number> {
-  const counts = new Map<string, number>();
-  for (const { policy } of participants.flatMap(({ changes }) => changes.filter(isPending)))
-    counts.set(policy, (counts.get(policy) ?? 0) + 1);
-  return counts;
+/** For each `waits_for`, the hosts that have yet to take the policy that it awaits. */
+function outstanding({ participants, waits }: ForecastInputs): ForecastWait[] {
+  return waits.map(({ policy, awaited, hosts }) => {
+    const behind = participants.filter(
+      ({ name, changes }) => hosts.has(name) && changes.some((each) => each.policy === awaited && isPending(each)),
+    );
+    return { policy, awaited, hosts: new Set(behind.map(({ name }) => name)) };
+  });
 }
 
 function notesOn(
@@ -29,8 +40,9 @@ function notesOn(
 ): string[] {
   const notes: string[] = [];
   if (canaryHosts && pool?.size === 0) notes.push(`canary_hosts (${canaryHosts.label}) matches no host.`);
+  const limited = new Set(participants.flatMap(({ name, inLimit }) => (inLimit ? name : [])));
   for (const { host, policies } of steps.flatMap(({ canaries }) => canaries)) {
-    if (!pool || pool.has(host) || participants.find(({ name }) => name === host)?.inLimit) continue;
+    if (!pool || pool.has(host) || limited.has(host)) continue;
     notes.push(
       `${host} is not in canary_hosts, but is the canary for ${policies.join(', ')}: no host there can prove that.`,
     );
@@ -43,23 +55,24 @@ function notesOn(
 
 /** Plays the rollout through with the same choice of steps that will drive it, as if every host turned out healthy. */
 export function forecast(inputs: ForecastInputs): PlannedRollout {
-  const { settings, summary, limit, pool, spread, now } = inputs;
+  const { settings, before, limit, pool, spread, now } = inputs;
   const hosts = new Map(inputs.participants.map((each) => [each.name, each]));
-  const pending = countPending(inputs.participants);
-  const awaitingNow = (): string[] =>
-    summary.policies.flatMap(({ name, waitsFor }) => (waitsFor.some(({ policy }) => pending.get(policy)) ? name : []));
+  const waits = outstanding(inputs);
+  const awaitingNow = (): Set<string> => new Set(waits.flatMap((wait) => (wait.hosts.size > 0 ? wait.policy : [])));
   const rollout: Pick<RolloutRecord, 'limit' | 'spreadValue' | 'needsPromotion' | 'proven'> = {
     limit: limit === undefined ? undefined : { target: limit },
   };
   const steps: PlannedRollout['steps'] = [];
   let isLifted = false;
+  let wouldFail = false;
 
   function take({ hosts: names, isCanary }: Step, proofs: Proofs, awaiting: Set<string>): void {
     const canaries: PlannedRollout['steps'][number]['canaries'] = [];
     for (const participant of names.flatMap((name) => hosts.get(name) ?? [])) {
       const changes = changesTaken(participant, proofs, awaiting);
       const taken = changes.filter(({ state }) => state === 'taken');
-      for (const { policy } of taken) pending.set(policy, (pending.get(policy) ?? 1) - 1);
+      for (const wait of waits)
+        if (taken.some(({ policy }) => policy === wait.awaited)) wait.hosts.delete(participant.name);
       const policies = taken.filter(({ canary }) => canary).map(({ policy }) => policy);
       if (policies.length > 0) canaries.push({ host: participant.name, policies });
       const passed = changes.map((each) => (each.state === 'taken' ? { ...each, state: 'passed' as const } : each));
@@ -78,23 +91,28 @@ export function forecast(inputs: ForecastInputs): PlannedRollout {
     const participants = [...hosts.values()];
     const proofs = new Proofs(participants, settings, rollout.proven, pool);
     rollout.proven = proofs.provenKeys;
-    const awaiting = new Set(awaitingNow());
-    const next = chooseSteps({ ...inputs, rollout, participants, proofs, awaiting });
+    const awaiting = awaitingNow();
+    const choice = { ...inputs, rollout, participants, proofs, awaiting };
+    const next = chooseSteps(choice);
+    wouldFail ||= next.length === 0 && lacksCanary(choice, { before, step: steps.length });
     if (next.length === 0 && !rollout.limit) break;
     if (next.length === 0) [rollout.limit, isLifted] = [undefined, true];
     for (const step of next) {
       take(step, proofs, awaiting);
       // A policy that can go now gets its canary before the next batch.
-      if (awaitingNow().length < awaiting.size) break;
+      if (awaitingNow().size < awaiting.size) break;
     }
   }
 
+  const notes = notesOn(inputs, steps);
+  const timeout = formatDuration(settings.stepTimeoutMs);
+  if (wouldFail) notes.push(`No host can be a canary now. Unless one can within ${timeout}, the rollout fails.`);
   const opening = nextOpening(settings.windows, now);
   return {
     steps,
     late: [...hosts.values()].flatMap(({ name, changes }) => (changes.some(isPending) ? name : [])).sort(),
     soakSeconds: settings.soakMs / 1000,
     windowOpensAt: opening === undefined ? undefined : timestamp(opening),
-    notes: notesOn(inputs, steps),
+    notes,
   };
 }

@@ -99,9 +99,8 @@ async function stopJudging({ tx, rollout, participants }: Turn): Promise<void> {
 
 export async function takeTurn(course: Course, turn: Turn, next: Next, choice: Choice): Promise<void> {
   const { tx, rollout, proofs } = turn;
-  const isProvenAnew = proofs.provenKeys.some((key) => !rollout.proven?.includes(key));
   rollout.proven = proofs.provenKeys;
-  if (isProvenAnew) await course.onProven?.(turn);
+  if (!rollout.needsPromotion || next.action === 'complete') await course.shareProofs?.(turn);
   switch (next.action) {
     case 'wait':
       if (rollout.state === 'running' && rollout.passed && next.reason !== rollout.reason)
