@@ -37,14 +37,14 @@ test('a hold that is set on the host shows on the server, outlives the agent, an
 
   const misspelt = await host.command('pause', '--for', '1h', '--resource', 'file:/etc/mtod');
   expect([misspelt.code, misspelt.stderr]).toEqual([1, expect.stringContaining('has no resource "file:/etc/mtod"')]);
-  const paused = await host.command('pause', '--for', '1h', '--reason', 'incident \x1b[2J');
-  expect(paused.stdout).toMatch(/^The host is paused for .*: incident \\x1b\[2J\n$/);
+  const paused = await host.command('pause', '--for', '1h', '--reason', 'incident \x1b[2J\u202e');
+  expect(paused.stdout).toMatch(/^The host is paused for .*: incident \\x1b\[2J\\u202e\n$/);
   host.write('/etc/motd', 'by hand');
   await expect.poll(fleet.states).toEqual({ 'web-1': 'paused' });
   await expect.poll(status).toMatchObject({ connected: true, policies: [{ resources: [{ status: 'drifted' }] }] });
 
   expect((await host.stop())?.code).toBe(0);
-  expect(await status()).toMatchObject({ running: false, holds: [{ reason: 'incident \x1b[2J' }] });
+  expect(await status()).toMatchObject({ running: false, holds: [{ reason: 'incident \x1b[2J\u202e' }] });
   await host.command('resume');
   expect(host.read('/etc/motd')).toBe('by hand');
   expect((await host.command('check')).stdout).toContain('update file:/etc/motd: succeeded');

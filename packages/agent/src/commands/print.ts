@@ -1,6 +1,9 @@
 /** Text from a site, a command or a server can't drive the terminal. */
 export function forTerminal(text: string): string {
-  return text.replace(/[^\P{Cc}\n\t]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (control) => {
+    const hex = control.charCodeAt(0).toString(16);
+    return hex.length > 2 ? `\\u${hex.padStart(4, '0')}` : `\\x${hex.padStart(2, '0')}`;
+  });
 }
 
 export function print({ json }: { json?: boolean }, result: object, lines: string[]): void {

@@ -31,7 +31,7 @@ export interface CommandNote extends Named {
   invocation?: Invocation;
   /** A digest of its spec. A revert has none, since no revision declares it. */
   spec?: string;
-  /** For the notifications that it runs for. */
+  /** Tells the notifications that it runs for from later ones. */
   receipt?: number;
   isHandler?: boolean;
   stoppable?: boolean;
@@ -44,8 +44,9 @@ interface Run {
   /** In the clock's elapsed time. */
   startedAt: number;
   pid?: number;
-  /** Steps that were about to start the same command. */
+  /** Steps that were about to start the same command, and now wait for this run to end. */
   waiting: Set<Step>;
+  /** Frees the policy, the step and the intent that waited for it. */
   letGo(): void;
 }
 
@@ -174,7 +175,7 @@ export class Abandonment {
     }
   }
 
-  /** Whether the step has to wait for an abandoned command before it is even looked at. */
+  /** Whether the step must wait before it is even looked at: its abandoned run is being killed, or is the same command. */
   blocks(step: Step): boolean {
     if (!step.isCommand) return false;
     return this.#abandonedAs(step).some((run) => run.note.stoppable || (!step.revert && this.#awaits(step, run)));
@@ -230,6 +231,7 @@ export class Abandonment {
     return this.scheduler.plan.live.inNamespace(namespace, resource);
   }
 
+  /** Whether the command is owed another run after this one, which may have read the files of the abandoned revision. */
   #repeats(note: CommandNote): boolean {
     return note.receipt !== undefined && this.#stepsLike(note).some(({ once }) => !once);
   }
