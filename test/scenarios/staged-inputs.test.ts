@@ -3,41 +3,13 @@ import path from 'node:path';
 import { restore } from '@trueup/server/backup/restore';
 import { expect, test } from 'vitest';
 import { queryStore } from '../support/query-store.ts';
-import { joinScripted, reportOn } from '../support/scripted-agent.ts';
+import { reportOn } from '../support/scripted-agent.ts';
 import { joinReader } from '../support/scripted-reader.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, policy } from '../support/sites.ts';
+import { addresses, base, lb, stagedSite, startTier } from '../support/staged-tier.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { databaseOfTest } from '../support/with-postgres.ts';
-
-const base = '/namespaces/default';
-const addresses = "{{ fleet('web') | map(attribute='facts.ip') | join(' ') }}";
-const lb = policy([file('/list', addresses)], { target: 'lb-*' });
-
-const stagedSite = (policies: object = { lb }, rollout = {}) => ({
-  groups: { web: { labels: { role: 'web' } } },
-  rollout: { canary: 1, batch: 1, soak: '0s', inputs: 'staged', ...rollout },
-  policies,
-});
-
-async function startTier(site: object = stagedSite(), readers = ['lb-1', 'lb-2', 'lb-3']) {
-  const server = await startServerInProcess();
-  const joinWeb = (name: string, facts: object) => joinScripted(server, name, { labels: { role: 'web' }, facts });
-  const lbs = await Promise.all(readers.map((name) => joinReader(server, name)));
-  const web = await joinWeb('web-1', { ip: 'a' });
-  await server.apply(site);
-  const progress = () => server.api.call(`GET ${base}/progress`);
-  return {
-    ...{ server, lbs, web, joinWeb, progress },
-    lists: (path = '/list') => lbs.map((each) => each.has(path)),
-    seen: (path = '/list') => lbs.map((each) => each.seen[path]),
-    settled: () => expect.poll(async () => (await progress()).settled).toBe(true),
-    inputs: async () => (await server.api.call(`GET ${base}/rollout`)).inputs,
-    open: async () => (await server.api.call('GET /rollouts')).rollouts,
-    control: (action: string) => server.api.call(`POST ${base}/rollout/${action}`),
-    told: async (type: string) => (await server.events(`type=${type}`)).filter(({ message }) => /inputs/.test(message)),
-  };
-}
 
 test('a good change goes to a canary and then in batches, and the fleet has not settled until all have it', async () => {
   const { joinWeb, settled, lists, told, inputs, open } = await startTier();
@@ -288,7 +260,7 @@ test('a reader that was failing already is not the canary, and is not held again
 });
 
 test("inputs flow beside a rollout that waits, and their failure is not the revision's", async () => {
-  const { server, web, settled, lists, seen, open, control } = await startTier();
+  const { server, web, lbs, settled, lists, seen, open, control, whileAway } = await startTier();
   const next = { lb: policy([file('/list', addresses), file('/more', 'x')], { target: 'lb-*' }) };
   await server.apply(stagedSite(next, { promote: 'manual' }));
 
@@ -298,8 +270,11 @@ test("inputs flow beside a rollout that waits, and their failure is not the revi
     ['b', 'b', 'b'],
     ['x', undefined, undefined],
   ]);
-  await web.report({ facts: { ip: 'bad' } });
-  await settled();
+  // That leaves the revision's canary to be the canary for the inputs too.
+  await whileAway(lbs.slice(1), async () => {
+    await web.report({ facts: { ip: 'bad' } });
+    await settled();
+  });
   expect(await open()).toMatchObject([
     { kind: 'apply', state: 'running', failed: [] },
     { kind: 'inputs', failed: ['lb-1'] },

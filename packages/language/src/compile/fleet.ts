@@ -73,13 +73,19 @@ export interface Member extends InventoryHost {
   shown: JsonObject;
 }
 
+interface Answered {
+  /** Absent if it doesn't parse. */
+  target?: Target;
+  answer: ScopeAnswer;
+}
+
 interface Snapshot {
   /** That of the live hosts when it was made. */
   version: number;
   all: Member[];
   /** By host name and by group. */
   byTerm: Map<string, Member[]>;
-  answers: LRUCache<string, ScopeAnswer>;
+  answers: LRUCache<string, Answered>;
 }
 
 const byName = (a: Member, b: Member): number => compareText(a.name, b.name);
@@ -115,19 +121,34 @@ export class SiteFleet {
     return candidates.filter((member) => this.inventory.matches(target, member));
   }
 
-  /** One answer serves every host that asks, until the view changes. */
-  answer({ key, target, view: narrow }: Question & { kind: 'fleet' }, view = liveView): ScopeAnswer {
-    const { answers } = this.snapshotOf(view);
-    let answer = answers.get(key);
-    if (answer === undefined) {
+  /**
+   * One answer serves every host that asks, until the view changes. Only an `asker` that matches the target, but doesn't
+   * yet in the view, gets its own: templates count on finding their host, as a cluster's member does in its list of peers.
+   */
+  answer(
+    { key, target: text, view: narrow }: Question & { kind: 'fleet' },
+    view = liveView,
+    asker?: Member,
+  ): ScopeAnswer {
+    const { answers, byTerm } = this.snapshotOf(view);
+    const answerWith = (added: Member[]): Answered => {
       try {
-        answer = narrow(this.select(parseTarget(target), view).map(({ shown }) => shown));
+        const target = parseTarget(text);
+        const members = [...this.select(target, view), ...added].sort(byName);
+        return { target, answer: narrow(members.map(({ shown }) => shown)) };
       } catch (error) {
-        answer = { failure: { kind: 'error', message: 'fleet() needs a target.', detail: messageOf(error) } };
+        return { answer: { failure: { kind: 'error', message: 'fleet() needs a target.', detail: messageOf(error) } } };
       }
-      answers.set(key, answer);
+    };
+    let shared = answers.get(key);
+    if (shared === undefined) {
+      shared = answerWith([]);
+      answers.set(key, shared);
     }
-    return answer;
+    const { target, answer } = shared;
+    if (view === liveView || !asker || !target || !this.inventory.matches(target, asker)) return answer;
+    const viewed = byTerm.get(asker.name.toLowerCase())?.find(({ name }) => name === asker.name);
+    return viewed && this.inventory.matches(target, viewed) ? answer : answerWith([asker]).answer;
   }
 
   private resolved(host: ViewedHost): Member {
@@ -153,7 +174,7 @@ export class SiteFleet {
     if (known && (known.version === version || !view.includes(liveLayer))) return known;
     const all = [...this.fleet.hostsIn(view, this.namespace).values()].map((host) => this.resolved(host)).sort(byName);
     const byTerm = groupByEach(all, ({ name, groups }) => [name, ...groups].map((term) => term.toLowerCase()));
-    const snapshot = { version, all, byTerm, answers: new LRUCache<string, ScopeAnswer>({ max: limits.fleetViews }) };
+    const snapshot = { version, all, byTerm, answers: new LRUCache<string, Answered>({ max: limits.fleetViews }) };
     this.snapshots.set(key, snapshot);
     return snapshot;
   }

@@ -12,7 +12,7 @@ export function hostScope(member: Member, request: CompileRequest, fleet: SiteFl
   const names = { host: { name, labels, groups }, facts, data };
   return {
     ask(question: Question): TracedAnswer {
-      if (question.kind === 'fleet') return fleet.answer(question, view);
+      if (question.kind === 'fleet') return fleet.answer(question, view, member);
       if (question.kind === 'secret') return secretAnswer(request.secrets, question.name);
       if (question.name === 'store') return storeAnswer(request.store, question.path);
       return partOf({ value: names }, [question.name, ...question.path]);

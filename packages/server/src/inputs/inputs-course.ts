@@ -80,23 +80,25 @@ const healthInRound: Course['healthOf'] = (host, { namespace }, participant, enf
 };
 
 /** The hosts that have taken a step of a revision and are yet to show how that went. */
-async function movingToRevision({ rollouts }: Reads<'rollouts'>, namespace: string): Promise<Set<string>> {
-  const names = new Set<string>();
+async function movingToRevision({ rollouts }: Reads<'rollouts'>, namespace: string): Promise<string[]> {
+  const names: string[] = [];
   for (const rollout of [await rollouts.latest(namespace), await rollouts.beside(namespace, 'catch-up')]) {
     if (!rollout || !isOpen(rollout) || rollout.passed) continue;
     for (const { name } of await rollouts.firstWithStatus(rollout.id, 'moving', Number.MAX_SAFE_INTEGER))
-      names.add(name);
+      names.push(name);
   }
   return names;
 }
 
-export const inputsCourse = ({ store }: { store: Reads<'rollouts'> }): Course => ({
+export const inputsCourse = ({ store }: { store: Reads<'rollouts' | 'hosts'> }): Course => ({
   subject: () => 'A change of inputs',
   healthOf: healthInRound,
 
-  // If a host took both at once, nobody could tell which of the two had broken it.
+  // A host that is busy with another change, such as its first catalog, finishes that first. If it took both at once,
+  // nobody could tell which of the two had broken it.
   async refresh({ namespace }, stored) {
-    const busy = await movingToRevision(store, namespace);
+    const converging = await store.hosts.names({ states: ['converging'] });
+    const busy = new Set([...converging, ...(await movingToRevision(store, namespace))]);
     const participants = stored.map((participant) => {
       const state = busy.has(participant.name) ? 'blocked' : 'waiting';
       if (participant.changes.every((change) => !isPending(change) || change.state === state)) return participant;

@@ -133,9 +133,10 @@ function withoutStep(left: Participant[], proofs: Proofs, situation: Situation):
     const isReady = ({ name, changes }: Participant): boolean =>
       available.has(name) && changes.some(({ state }) => state === 'waiting');
     if (rollout.needsPromotion) return waitForPromotion;
+    const otherwise = rollout.beside.kind === 'inputs' ? 'busy with another change' : 'blocked';
     return left.some(isReady)
       ? { action: 'wait', for: 'canary', reason: 'It waits for a host that can be a canary.' }
-      : { action: 'wait', for: 'hosts', reason: 'It waits for hosts that are offline, paused or blocked.' };
+      : { action: 'wait', for: 'hosts', reason: `It waits for hosts that are offline, paused or ${otherwise}.` };
   }
   if (lacksCanary({ ...situation, proofs }, rollout)) {
     const which = isLimited(rollout) ? 'host of the limit' : settings.canaryHosts ? 'host of canary_hosts' : 'host';
