@@ -91,6 +91,8 @@ export const limits = {
   namedCauses: 5,
   /** Failures of one policy that are kept back and cured apart. The next one merges them. */
   inputFailures: 16,
+  /** Failures of a namespace that stay kept back from older revisions after a newer one has completed. The oldest go. */
+  supersededInputFailures: 16,
 
   // Protocol
 

@@ -5,7 +5,7 @@ import { codeOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { type Host, placementOf } from '../model/host.ts';
 import type { Participant } from '../model/rollout.ts';
-import { policiesTaken, viewOf } from '../model/staging.ts';
+import { policiesTaken, stagingAt, viewOf } from '../model/staging.ts';
 import type { CompilePass } from '../reconcile/compile-pass.ts';
 import { failingAmong } from './inputs-course.ts';
 import type { InputsDeps, Standing } from './standing.ts';
@@ -30,10 +30,8 @@ async function causesOn(
   const number = placement?.assignments.find((each) => each.policy === policy)?.revision ?? placement?.target;
   if (!number) return [];
   const revision = await pass.revision(name, number);
-  const [good, bad] = [
-    viewOf(name, staging, policy, { tries: () => false }),
-    viewOf(name, staging, policy, { tries: () => true }),
-  ];
+  const viewIf = (tries: boolean) => viewOf(name, stagingAt(staging, number), policy, { tries: () => tries });
+  const [good, bad] = [viewIf(false), viewIf(true)];
   try {
     return await sites.with(revision, async (site) => {
       const [request] = await pass.requests(revision, site, [{ host }]);

@@ -11,6 +11,7 @@ import { changesToBase } from '../reconcile/fleet-changes.ts';
 import { canTakeStep } from '../rollouts/health.ts';
 import { chunks } from '../store/chunks.ts';
 import { entryOf, type LayerRow } from '../store/layers.ts';
+import { markOtherRevisions } from './other-revisions.ts';
 import type { InputsDeps, Standing } from './standing.ts';
 import { type Reader, readersAmong } from './survey.ts';
 
@@ -82,7 +83,7 @@ export async function lookAtReaders(
   const ticket = await store.dirty.lastFleetTicket();
   const pass = await CompilePass.begin(deps);
   const changes: LayerRow[] = [];
-  const found: ReturnType<typeof participantFor>[] = [];
+  const readers: Reader[] = [];
   const retried: InputFailure[] = [];
   try {
     for await (const rows of changesToBase(store, namespace, staging.seen)) {
@@ -92,7 +93,6 @@ export async function lookAtReaders(
     for (const failure of staging.failures) {
       if (failure.retries || (await mayBeCured(deps, pass, name, failure))) retried.push(failure);
     }
-    const earlier = new Map(participants.map((each) => [each.name, each]));
     const survey = {
       namespace: name,
       proven: { tries: (policy: string) => finished.has(policy) },
@@ -106,14 +106,15 @@ export async function lookAtReaders(
     const differs = changes.length + retried.length > 0 || policiesBehind(staging).some((each) => !finished.has(each));
     for (const some of chunks(differs ? await store.dirty.possibleReaders() : [])) {
       const hosts = [...(await store.hosts.byName(some)).values()].filter((host) => reaches(namespace, host));
-      for (const reader of await readersAmong(pass, survey, hosts)) {
-        found.push(participantFor(reader, earlier.get(reader.host.name), finished));
-      }
+      readers.push(...(await readersAmong(pass, survey, hosts)));
     }
+    await markOtherRevisions(pass.assuming(name, survey.next), name, readers);
   } finally {
     const hosts = changes.map(({ host }) => host);
     if (hosts.length > 0) await sites.compiler.updateLayer(layerIn(name, candidateLayer), [], hosts);
   }
+  const earlier = new Map(participants.map((each) => [each.name, each]));
+  const found = readers.map((reader) => participantFor(reader, earlier.get(reader.host.name), finished));
   found.sort(
     (a, b) => Number(a.isFailing) - Number(b.isFailing) || compareText(a.participant.name, b.participant.name),
   );

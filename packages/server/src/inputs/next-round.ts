@@ -6,13 +6,17 @@ import { type Findings, lookAtReaders } from './findings.ts';
 import { giveInputs } from './inputs-course.ts';
 import { editViews, type InputsDeps, type InputsTx, newRecord, roundSettings, type Standing } from './standing.ts';
 
-/** The round's policies that are proven, or that every reader has taken. */
+/**
+ * The round's policies that are proven, or that every reader has taken. A proof at another revision (`idle`) is enough
+ * here: batches may have followed it, and their hosts must not go back to the old inputs.
+ */
 function finishedIn(round: RolloutRecord | undefined, participants: Participant[]): Set<string> {
   if (!round?.settings) return new Set();
   const proofs = new Proofs(participants, round.settings, round.proven);
   const policies = new Set(participants.flatMap(({ changes }) => changes.map(({ policy }) => policy)));
   for (const { changes } of participants) {
-    for (const change of changes) if (isPending(change) && !proofs.isProven(change)) policies.delete(change.policy);
+    for (const change of changes)
+      if (isPending(change) && !proofs.isProven({ ...change, idle: true })) policies.delete(change.policy);
   }
   return policies;
 }

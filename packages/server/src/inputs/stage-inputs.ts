@@ -44,6 +44,8 @@ async function followRevisions(deps: InputsDeps, standing: Standing): Promise<vo
         settings: roundSettings(revision.summary.rollout),
       });
     }
+    if (namespace.revision > staging.followed.revision) await views.supersede(namespace.revision - 1);
+    views.revive(namespace.revision);
     // The fault may have been the site's, in whichever policy.
     if (staging.followed.revision !== namespace.revision || staging.followed.lastRollback !== namespace.lastRollback) {
       for (const failure of staging.failures) failure.retries = true;

@@ -1,6 +1,6 @@
 // What a change of inputs would do to its readers. It is decided as the reconciler would, so a blocked or deferred policy
 // is judged by the earlier revision that the host really follows.
-import { chosen, type Slot } from '@trueup/language/settle/slots';
+import { chosen, type Rendering, type Slot } from '@trueup/language/settle/slots';
 import { type Host, isMember, placementOf } from '../model/host.ts';
 import type { PolicyChange } from '../model/rollout.ts';
 import type { Reading } from '../model/staging.ts';
@@ -12,6 +12,8 @@ export interface Reader {
   changes: PolicyChange[];
   /** The policies of which it has now what the new inputs would give it. */
   has: string[];
+  /** What the new inputs would give it of each policy that changes. */
+  bodies: Map<string, { revision: number; digest: string }>;
 }
 
 type Slots = Map<string, Slot>;
@@ -32,7 +34,8 @@ export async function slotsUnder(
   );
 }
 
-const indexIn = (slot: Slot | undefined) => slot && chosen(slot)?.index;
+const renderingIn = (slot: Slot | undefined): Rendering | undefined => slot && chosen(slot);
+const indexIn = (slot: Slot | undefined) => renderingIn(slot)?.index;
 
 function changeOf(policy: string, before: Slot | undefined, after: Slot | undefined): PolicyChange | [] {
   const [from, to] = [indexIn(before), indexIn(after)];
@@ -77,6 +80,11 @@ export async function readersAmong(
       const slot = to?.get(policy);
       return !slot || hasAlready(host, namespace, slot);
     });
-    return changes.length > 0 ? { host, changes, has } : [];
+    const bodies: Reader['bodies'] = new Map();
+    for (const { policy } of changes) {
+      const rendering = renderingIn(to?.get(policy));
+      if (rendering) bodies.set(policy, { revision: rendering.revision, digest: rendering.index.digest });
+    }
+    return changes.length > 0 ? { host, changes, has, bodies } : [];
   });
 }

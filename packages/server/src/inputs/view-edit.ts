@@ -37,6 +37,9 @@ export class ViewEdit {
         base,
         some.filter(({ digest }) => digest !== ''),
       );
+      // A host that has changed again may be mended, and a rollback must not bring its old entry back.
+      for (const each of this.staging.superseded ?? [])
+        await this.tx.layers.remove(this.#written(keptLayer(each)), hosts);
     }
   }
 
@@ -68,11 +71,7 @@ export class ViewEdit {
 
   /** What the failure kept back is merely unproven again. No host's view changes until its step. */
   async retry(failure: InputFailure): Promise<void> {
-    const { layers } = this.tx;
-    const kept = this.#ref(keptLayer(failure));
-    for (const some of chunks([...(await layers.digests(kept)).keys()])) {
-      await layers.put(this.#written(behindLayer(failure.policy)), await layers.rows(kept, some));
-    }
+    await this.#copy(keptLayer(failure), behindLayer(failure.policy));
     await this.#forget(failure);
   }
 
@@ -82,6 +81,36 @@ export class ViewEdit {
     const behind = behindLayer(failure.policy);
     if (Object.hasOwn(this.staging.layers, behind)) await this.tx.layers.remove(this.#written(behind), hosts);
     await this.#forget(failure);
+  }
+
+  /** Before a newer revision tries the failures again, they are copied for the revisions up to `upTo`. */
+  async supersede(upTo: number): Promise<void> {
+    const { layers, rollouts } = this.tx;
+    const superseded = this.staging.superseded ?? [];
+    for (const failure of this.staging.failures) {
+      const copy = { id: await rollouts.nextIdBeside(), policy: failure.policy, reader: failure.reader, upTo };
+      await this.#copy(keptLayer(failure), keptLayer(copy));
+      superseded.push(copy);
+    }
+    const needed = [];
+    for (const each of superseded) if ((await layers.digests(this.#ref(keptLayer(each)))).size > 0) needed.push(each);
+    this.staging.superseded = needed.slice(-limits.supersededInputFailures);
+    for (const each of superseded) if (!this.staging.superseded.includes(each)) await this.#drop(keptLayer(each));
+  }
+
+  /** After a rollback to `revision`, what is kept back from it counts as a failure again. */
+  revive(revision: number): void {
+    const { superseded = [], failures } = this.staging;
+    const revived = superseded.flatMap(({ upTo, ...failure }) => (revision <= upTo ? failure : []));
+    this.staging.failures = [...revived, ...failures];
+    this.staging.superseded = superseded.filter(({ upTo }) => revision > upTo);
+  }
+
+  async #copy(from: string, to: string): Promise<void> {
+    const { layers } = this.tx;
+    for (const some of chunks([...(await layers.digests(this.#ref(from))).keys()])) {
+      await layers.put(this.#written(to), await layers.rows(this.#ref(from), some));
+    }
   }
 
   async #forget(failure: InputFailure): Promise<void> {

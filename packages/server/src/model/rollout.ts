@@ -81,7 +81,10 @@ export interface PolicyChange {
    * `missed` proves nothing: a hold keeps it out, or it no longer applies to the host.
    */
   state: 'waiting' | 'blocked' | 'taken' | 'passed' | 'missed';
-  /** The plan found nothing to do for it, so it says nothing about hosts where there is. */
+  /**
+   * It says nothing about the hosts without this mark. The plan found nothing to do for it, or, in a round of inputs, the
+   * host has another revision of the policy than most.
+   */
   idle?: true;
   /** It gives what the policy's last proven revision gives, and so needs no canary. */
   proven?: true;

@@ -24,6 +24,12 @@ export interface InputFailure {
   retries?: true;
 }
 
+/** What was kept back from a policy when a newer revision completed. That one may cope with it, and the older ones don't. */
+export interface Superseded extends Pick<InputFailure, 'id' | 'policy' | 'reader'> {
+  /** It is still kept back from the revisions up to this one, as on late hosts and after a rollback. */
+  upTo: number;
+}
+
 export interface Staging {
   /** The revision that began it. */
   since: number;
@@ -48,6 +54,13 @@ export interface Staging {
   /** The id of the latest round, which may have ended. */
   latest?: number;
   failures: InputFailure[];
+  superseded?: Superseded[];
+}
+
+/** As it is for the policies of one revision. */
+export function stagingAt(staging: Staging, revision: number): Staging {
+  const superseded = staging.superseded?.filter(({ upTo }) => revision <= upTo) ?? [];
+  return { ...staging, failures: [...superseded, ...staging.failures] };
 }
 
 /** Whether a round has gone as far as it can with the hosts that are there. Then the next may take its place. */

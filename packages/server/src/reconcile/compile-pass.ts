@@ -6,7 +6,7 @@ import { anyResource } from '@trueup/shared/resources/built-in';
 import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
 import { type Host, placementOf } from '../model/host.ts';
-import { policiesTaken, type Reading, viewsOf } from '../model/staging.ts';
+import { policiesTaken, type Reading, stagingAt, viewsOf } from '../model/staging.ts';
 import { readsOnlyViews } from '../store/hosts/dirty.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';
@@ -153,7 +153,8 @@ export class CompilePass {
     { namespace, number, summary }: Revision,
     jobs: CompileJob[],
   ): Promise<(host: string) => Views | undefined> {
-    const staging = this.namespaces.find(({ name }) => name === namespace)?.staging;
+    const stored = this.namespaces.find(({ name }) => name === namespace)?.staging;
+    const staging = stored && stagingAt(stored, number);
     // A later revision that gives the setting up reads the live fleet, so its plan and its canaries meet what was kept back.
     if (!staging || (!summary.rollout?.inputs && number > staging.since)) return () => undefined;
     const assumed = this.assumed?.namespace === namespace ? this.assumed.reading : undefined;
