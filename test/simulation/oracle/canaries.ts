@@ -1,7 +1,7 @@
 import { isCanaryHost, type RolloutWish } from '../rollout-wish.ts';
 import { appliesTo, policyNames, type Version, versionsOf, type Wish } from '../sites.ts';
 import type { World } from '../world/world.ts';
-import type { Given, Move } from './moves.ts';
+import { canTakeStep, type Given, type Move } from './moves.ts';
 import { hostsIn, members, type Stored, type StoredHost } from './stored.ts';
 
 const hasFailed = (stored: Stored, { name }: StoredHost) =>
@@ -95,19 +95,46 @@ export class Canaries {
     return cause === 'revision' && !isProvenSince;
   }
 
-  /** Each apply may take canaries of its own. One that has failed is replaced, up to `max_failed` times. */
+  /** Whether the rollout of this wish had the host to choose from all along. */
+  #wasAtHand(stored: Stored, wish: Wish, host: StoredHost, policy: string): boolean {
+    const { moves, relabelled } = this.world.oracle;
+    const { name, labels } = host;
+    const wasThere = this.#fleetAtPlan.get(wish).some((each) => each.name === name) && !relabelled.has(name);
+    const isSound = !hasFailed(stored, host) && !moves.givenTo(host, policy)?.mayBeHeldOut;
+    return (
+      wasThere && isSound && (wish.limit?.includes(name) ?? true) && appliesTo(policy, { name, role: labels.role })
+    );
+  }
+
+  #passedOverCanaryHost(stored: Stored, wish: Wish, { host: name, policy, to }: Move): string | undefined {
+    const isChosen = (host: StoredHost) => isCanaryHost(wish.rollout, host);
+    if (!to || isChosen(stored.hosts.get(name)) || this.world.oracle.relabelled.has(name)) return undefined;
+    const chosen = members(stored).find((host) => isChosen(host) && this.#wasAtHand(stored, wish, host, policy));
+    return chosen && `${name} is a canary for ${policy}, though canary_hosts has ${chosen.name} for it.`;
+  }
+
+  /**
+   * A canary that has failed is replaced, up to `max_failed` times. One that an earlier apply left behind counts too,
+   * unless this rollout can't use it.
+   */
   #spreadUnproven(stored: Stored, move: Move): string | undefined {
     const { policy, revision, to } = move;
-    const rollout = stored.wishes.get(revision)?.rollout;
-    if (!rollout || !this.#needsCanary(stored, move)) return undefined;
+    const wish = stored.wishes.get(revision);
+    if (!wish?.rollout || !this.#needsCanary(stored, move)) return undefined;
+    const { canary, maxFailed } = wish.rollout;
     this.world.chance.count(to ? 'canary for a change' : 'canary for a removal');
     const holders = [...stored.hosts.values()].filter((host) => {
       const given = this.world.oracle.moves.givenTo(host, policy);
-      return given && given.version === to && given.newestRevision === stored.wishes.size && !given.mayBeHeldOut;
+      if (!given || given.version !== to || given.mayBeHeldOut) return false;
+      return (
+        given.newestRevision === stored.wishes.size ||
+        (to && canTakeStep(host) && this.#wasAtHand(stored, wish, host, policy))
+      );
     });
     const failed = holders.filter((host) => hasFailed(stored, host));
-    if (holders.length <= rollout.canary + Math.min(failed.length, rollout.maxFailed)) return undefined;
+    if (holders.length <= canary + Math.min(failed.length, maxFailed))
+      return this.#passedOverCanaryHost(stored, wish, move);
     const what = `${to ? 'change to' : 'removal of'} ${policy} in revision ${revision}`;
-    return `The ${what} is unproven, and is on ${holders.map(({ name }) => name).join(', ')} with "canary: ${rollout.canary}".`;
+    return `The ${what} is unproven, and is on ${holders.map(({ name }) => name).join(', ')} with "canary: ${canary}".`;
   }
 }
