@@ -370,3 +370,33 @@ test('a rollback takes an unproven change off its canary, though the revision th
   const digests = (name) => fleet.host(name).taken.flatMap(({ policies }) => policies.map(({ digest }) => digest));
   expect(digests('a').at(-1)).toBe(digests('a')[0]);
 });
+
+test('a catch-up that starts after a rollback still counts the hosts on which its policy is blocked', async () => {
+  const site = (motd, content, more) => ({ motd: policy('all', motd), ...app(content, more) });
+  const fleet = await atRevisionOne(notReady('a', 'b'), site('one', 'one'));
+  const onB = { ...allAtOnce, canary_hosts: 'b' };
+  await fleet.apply(site('one', 'two', needsReady), onB);
+  await fleet.apply(site('bad', 'two', needsReady), onB);
+
+  await makeReady(fleet, 'a');
+
+  await expect.poll(fleet.open).toMatchObject([{ kind: 'catch-up', waits: { for: 'canary' }, waiting: ['a', 'b'] }]);
+  expect(fleet.have('app')).toBe('one one');
+  await makeReady(fleet, 'b');
+  await expect.poll(() => fleet.have('app')).toBe('two two');
+});
+
+test('a host that never had a policy does not prove its removal', async () => {
+  const inWeb = app('one', { when: "host.labels.role == 'web'" });
+  const [web, spare] = [{ labels: { role: 'web' } }, { labels: { role: 'spare' } }];
+  const motd = (content) => ({ motd: policy('a', content) });
+  const fleet = await atRevisionOne({ a: spare, b: web, c: web }, { ...inWeb, ...motd('one') });
+  await fleet.apply(motd('two'), allAtOnce, 'limit=a&wait');
+  await fleet.label('a', { role: 'web' });
+  await fleet.steer('abort');
+
+  const plan = await fleet.plan(motd('three'), allAtOnce);
+
+  const canaries = plan.rollout.steps.flatMap((step) => step.canaries);
+  expect(canaries.filter(({ policies }) => policies.includes('app')).map(({ host }) => host)).toEqual(['b']);
+});

@@ -56,7 +56,7 @@ async function compare(deps: ProposalDeps, namespace: Namespace, batch: Proposed
 }
 
 /** `planned` is what the host said that it would do, if it was asked and answered. */
-function changeOf({ slot, proven }: Comparison, planned: Change[] | undefined): PolicyChange | undefined {
+function changeOf({ proposed, slot, proven }: Comparison, planned: Change[] | undefined): PolicyChange | undefined {
   const { policy, wanted, current, error, obstacle, written } = slot;
   // A policy that doesn't compile changes nothing, so its host can be no canary. It fails in its step, as any other would.
   if (error !== undefined)
@@ -68,6 +68,9 @@ function changeOf({ slot, proven }: Comparison, planned: Change[] | undefined): 
   if (isProven && (!moves || obstacle)) return undefined;
   const kind = wanted || written ? 'update' : 'removal';
   if (obstacle) return { policy, kind, state: 'blocked' };
+  // A host that never had the policy says nothing about losing it.
+  const before = placementOf(proposed.host, slot.namespace)?.previous?.revisions;
+  if (!moves && kind === 'removal' && !before?.some(([name]) => name === policy)) return undefined;
   if (!moves) return proven === null ? undefined : { policy, kind, state: 'waiting', installed: true };
   const idle = planned?.every((change) => change.policy !== policy) || undefined;
   return { policy, kind, state: 'waiting', idle, proven: isProven || undefined };

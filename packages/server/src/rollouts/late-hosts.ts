@@ -1,6 +1,7 @@
 // A rollout starts with the hosts that the apply found affected. The reconciler knows of the rest: it defers each change
 // that a host comes to in another way (reconcile/deferrals.ts). Between steps, the rollout takes those in.
 
+import type { Blocked } from '@trueup/shared/api/activity';
 import { groupBy } from '@trueup/shared/group-by';
 import {
   isPending,
@@ -45,26 +46,42 @@ function withDeferred(
     : participant;
 }
 
-/** In a catch-up every host has the revision as its target, so the store tells all that is still to go. */
-async function withoutOutdated(
-  store: LateStore,
-  rollout: OpenRecord,
-  participants: Participant[],
-  isCurrent: (host: string, policy: string) => boolean,
-): Promise<Participant[]> {
-  // Hosts on which an unproven policy is blocked stay listed, since the number of its canaries depends on them.
-  const blocked = new Map<string, string>();
+/** The entries of blocked work for the policies that have yet to be proven. */
+async function blockedUnproven(store: LateStore, rollout: OpenRecord, participants: Participant[]): Promise<Blocked[]> {
   const unproven = new Proofs(participants, rollout.settings, rollout.proven).unproven();
-  for (const policy of new Set(unproven.map((change) => change.policy))) {
-    const start = { namespace: '', policy: '', host: '' };
-    const entries = await store.blocked.list(
-      { namespace: rollout.namespace, policy },
-      undefined,
-      start,
-      Number.MAX_SAFE_INTEGER,
+  const start = { namespace: '', policy: '', host: '' };
+  const lists: Blocked[][] = [];
+  for (const policy of new Set(unproven.map((change) => change.policy)))
+    lists.push(
+      await store.blocked.list({ namespace: rollout.namespace, policy }, undefined, start, Number.MAX_SAFE_INTEGER),
     );
-    for (const { host, reason } of entries) blocked.set(`${host} ${policy}`, `${policy} is blocked. ${reason}`);
+  return lists.flat();
+}
+
+/** Hosts on which an unproven policy is blocked are listed too, since the number and choice of its canaries depend on them. */
+function withBlocked(participants: Participant[], entries: Blocked[]): Participant[] {
+  const byName = new Map(participants.map((each) => [each.name, each]));
+  let rank = participants.at(-1)?.rank ?? -1;
+  for (const { host, policy } of entries) {
+    const participant = byName.get(host) ?? newParticipant(host, ++rank, []);
+    if (participant.status === 'failed' || participant.changes.some((each) => each.policy === policy)) continue;
+    byName.set(host, {
+      ...participant,
+      changes: [...participant.changes, { policy, kind: 'update', state: 'blocked' }],
+    });
   }
+  return [...byName.values()];
+}
+
+/** In a catch-up every host has the revision as its target, so the store tells all that is still to go. */
+function withoutOutdated(
+  participants: Participant[],
+  entries: Blocked[],
+  isCurrent: (host: string, policy: string) => boolean,
+): Participant[] {
+  const blocked = new Map(
+    entries.map(({ host, policy, reason }) => [`${host} ${policy}`, `${policy} is blocked. ${reason}`]),
+  );
   return participants.flatMap((participant) => {
     const { name, step, status } = participant;
     const isOutdated = (change: PolicyChange): boolean => isPending(change) && !isCurrent(name, change.policy);
@@ -106,5 +123,6 @@ export async function withLateHosts(
   if (rollout.beside?.kind !== 'catch-up') return participants;
   const isCurrent = (host: string, policy: string): boolean =>
     dirty.has(host) || (deferred.get(host)?.some((each) => each.policy === policy) ?? false);
-  return withoutOutdated(store, rollout, participants, isCurrent);
+  const blocked = await blockedUnproven(store, rollout, participants);
+  return withoutOutdated(withBlocked(participants, blocked), blocked, isCurrent);
 }
