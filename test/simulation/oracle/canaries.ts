@@ -54,8 +54,8 @@ export class Canaries {
     const changing = members(stored).filter((host) => {
       const given = givenTo(host);
       const applies = appliesTo(policy, { name: host.name, role: host.labels.role });
-      const hasLostIt = given !== undefined && !given.version && stored.wishes.get(given.revision) === wish;
-      return version ? applies : hasLostIt || (applies && given?.version);
+      // A host that has lost the policy by this wish goes on proving that, whatever its labels become.
+      return version ? applies : given && (applies || (!given.version && stored.wishes.get(given.revision) === wish));
     });
     const counted = changing.filter(({ name, labels }) =>
       this.#fleetAtPlan.get(wish).some((then) => then.name === name && then.labels.role === labels.role),
