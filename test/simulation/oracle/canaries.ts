@@ -115,7 +115,7 @@ export class Canaries {
 
   /**
    * A canary that has failed is replaced, up to `max_failed` times. One that an earlier apply left behind counts too,
-   * unless this rollout can't use it.
+   * unless this rollout can't use it, or follows a rollback.
    */
   #spreadUnproven(stored: Stored, move: Move): string | undefined {
     const { policy, revision, to } = move;
@@ -126,9 +126,10 @@ export class Canaries {
     const holders = [...stored.hosts.values()].filter((host) => {
       const given = this.world.oracle.moves.givenTo(host, policy);
       if (!given || given.version !== to || given.mayBeHeldOut) return false;
+      const { id, kind } = stored.rollout;
       return (
-        given.newestRevision === stored.wishes.size ||
-        (to && canTakeStep(host) && this.#wasAtHand(stored, wish, host, policy))
+        given.entry === id ||
+        (kind === 'apply' && to && canTakeStep(host) && this.#wasAtHand(stored, wish, host, policy))
       );
     });
     const failed = holders.filter((host) => hasFailed(stored, host));

@@ -21,9 +21,9 @@ export interface Move {
 
 export interface Given {
   version: Version | undefined;
-  /** The revision that it came from, and the newest one that the store had then. */
   revision: number;
-  newestRevision: number;
+  /** The id of the latest apply or rollback then. Undefined if a rollback only gave it back. */
+  entry: number | undefined;
   /** The version of the catalog that brought it. */
   catalog: number;
   /** It came from a revision, and not from labels or a rollback. */
@@ -111,7 +111,7 @@ export class Moves {
         past.given.set(policy, {
           version: to,
           revision,
-          newestRevision,
+          entry: cause === 'rollback' && hadItBefore ? undefined : stored.rollout?.id,
           catalog: host.desired.version,
           byStep: cause === 'revision' && !was.ahead,
           mayBeHeldOut: holdsResource,
