@@ -122,6 +122,9 @@ describe('a command that left', () => {
     expect([host.runs().map(({ remember }) => remember), host.runsOf('new')]).toEqual([[undefined], 0]);
 
     await host.restart();
+    expect((await host.preview(revision)).changes).toContainEqual(
+      expect.objectContaining({ resource: 'exec:migrate', action: 'unknown' }),
+    );
     await host.apply(revision);
     const remembered = () => host.engine.unacknowledged(1000).flatMap(({ remember }) => remember ?? []);
     await expect.poll(remembered).toMatchObject([{ key: 'schema', value: 'two' }]);

@@ -179,7 +179,7 @@ export class Enforcement {
         hooks.onWatchesFound?.(step);
       },
     );
-    this.#previewer = new Previewer(machine, scheduler, notifications, once, this.#redaction);
+    this.#previewer = new Previewer(machine, scheduler, notifications, once, outputs, this.#redaction);
   }
 
   get plan(): Plan {

@@ -5,6 +5,7 @@ import type { Notifier, Plan } from '../plan/plan.ts';
 import type { Lane, Step, Trouble, Vertex } from '../plan/step.ts';
 import { type StepIndex, withAncestors } from '../plan/step-index.ts';
 import { batchesOf } from '../schedule/scheduler.ts';
+import type { AbandonedOutputs } from '../state/abandoned-outputs.ts';
 import { Notifications } from '../state/notifications.ts';
 import type { OnceMemory } from '../state/once-memory.ts';
 import { decide, type Situation } from './decide.ts';
@@ -61,6 +62,7 @@ export class Forecast {
     machine: Machine,
     notifications: Notifications,
     private readonly once: OnceMemory,
+    private readonly outputs: AbandonedOutputs,
     private readonly options: ForecastOptions,
   ) {
     this.#plan = move.plan;
@@ -147,6 +149,8 @@ export class Forecast {
   /** Why a step that has nothing to do now may have something by the time that its turn comes. */
   #doubt(step: Step): Finding {
     if (!step.enforce || step.revert?.record.onlyIfNotified === false) return undefined;
+    if (this.outputs.of(step))
+      return unknown(step, 'It ran to its end after a rollback. Its output is remembered now.');
     if (this.#perhapsNotified.owedTo(this.#plan, step) !== undefined) {
       return unknown(step, 'It runs if a resource that notifies it turns out to change.');
     }

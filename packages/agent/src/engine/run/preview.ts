@@ -5,6 +5,7 @@ import type { PlannedMove } from '../plan/departures.ts';
 import type { Lane, Step } from '../plan/step.ts';
 import type { StepIndex } from '../plan/step-index.ts';
 import { batchesOf, type Scheduler } from '../schedule/scheduler.ts';
+import type { AbandonedOutputs } from '../state/abandoned-outputs.ts';
 import type { Notifications } from '../state/notifications.ts';
 import type { OnceMemory } from '../state/once-memory.ts';
 import type { Redaction } from '../state/redaction.ts';
@@ -40,6 +41,7 @@ export class Previewer {
     private readonly scheduler: Pick<Scheduler, 'plan'>,
     private readonly notifications: Notifications,
     private readonly once: OnceMemory,
+    private readonly outputs: AbandonedOutputs,
     private readonly redaction: Redaction,
   ) {}
 
@@ -59,7 +61,12 @@ export class Previewer {
     const { gate, chars, signal } = options;
     const unchanged = new Set([...drift].flatMap(([step, finding]) => (finding ? [] : [step])));
     const current = (): StepIndex => this.scheduler.plan.live;
-    const forecast = new Forecast(move, machine, this.notifications, this.once, { signal, gate, current, unchanged });
+    const forecast = new Forecast(move, machine, this.notifications, this.once, this.outputs, {
+      signal,
+      gate,
+      current,
+      unchanged,
+    });
     await forecast.run();
     const unmanaged = await findUnmanaged(move, forecast.findings, machine.previewContext(move.after, signal));
 

@@ -24,11 +24,17 @@ export class AbandonedOutputs {
     for (const key of [...this.#outputs.rows.keys()].slice(0, -limits.abandonedOutputs)) this.#outputs.delete(key);
   }
 
-  /** Gives what was kept of this step's command, and forgets it. */
-  take(step: Step): Output | undefined {
+  /** What was kept of this step's command. */
+  of(step: Step): Output | undefined {
     const kept = this.#outputs.rows.size > 0 && step.isCommand ? this.#outputs.get(owedKey(step)) : undefined;
     if (!kept || step.revert || !step.enforce || !invokes(step, kept.invocation)) return undefined;
-    this.#outputs.delete(owedKey(step));
     return { ...kept.remember, sensitive: kept.remember.sensitive || step.resource.sensitive };
+  }
+
+  /** Gives that, and forgets it. */
+  take(step: Step): Output | undefined {
+    const output = this.of(step);
+    if (output) this.#outputs.delete(owedKey(step));
+    return output;
   }
 }
