@@ -105,6 +105,7 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
   const blames = await findBlame(deps, pass, standing);
   const policies = blames.map(({ policy }) => policy);
   const undoing = await findUndoing(deps, pass, standing, policies);
+  const readied = new Set(namespace.staging.readied);
 
   await editViews(deps, standing, async (tx, views) => {
     const reasons: string[] = [];
@@ -113,7 +114,8 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
       const { id, reason } = await recordFailure(tx, namespace, round, blame);
       const hosts = causes.map(({ host }) => host);
       const isNew = failed.length > 0 && !namespace.staging.retried?.includes(policy);
-      const unready = isNew ? await converging(tx, hosts.slice(0, limits.hostsPerBatch)) : [];
+      const untried = failed.length > 0 ? hosts.filter((host) => !readied.has(host)) : [];
+      const unready = await converging(tx, untried.slice(0, limits.hostsPerBatch));
       const failure = { id, policy, reader, after: isNew ? namespace.lastChange : undefined };
       await views.keepBack(
         unready.length > 0 ? { ...failure, unready } : failure,

@@ -84,10 +84,11 @@ export async function startNextRound(deps: InputsDeps, standing: Standing): Prom
     const retried = [
       ...found.retried.map(({ policy }) => policy),
       ...(staging.retried ?? []).filter((each) => !finished.has(each)),
-    ];
+    ].filter((policy) => unproven.has(policy));
     Object.assign(staging, {
       ...{ seen: found.ticket, isStale: undefined, round: round?.id, latest: round?.id ?? staging.latest },
-      retried: [...unproven].filter((policy) => retried.includes(policy)),
+      retried: [...new Set(retried)],
+      readied: retried.length > 0 ? staging.readied : undefined,
       moves: round && found.again.length === 0 ? (round.round ?? 0) : undefined,
     } satisfies Partial<Staging>);
   });

@@ -65,8 +65,10 @@ async function readyAgain({ store }: InputsDeps, { staging }: StagingNamespace):
 
 function retryLater(deps: InputsDeps, standing: Standing, ids: number[]): Promise<void> {
   return editViews(deps, standing, async (_tx, { staging }) => {
-    for (const each of staging.failures)
-      if (ids.includes(each.id)) Object.assign(each, { retries: true, unready: undefined });
+    for (const each of staging.failures.filter(({ id }) => ids.includes(id))) {
+      staging.readied = [...new Set([...(staging.readied ?? []), ...(each.unready ?? [])])];
+      Object.assign(each, { retries: true, unready: undefined });
+    }
     staging.isStale = true;
   });
 }

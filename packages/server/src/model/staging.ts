@@ -51,6 +51,8 @@ export interface Staging {
   moves?: number;
   /** The policies for which the round tries again what has failed before. */
   retried?: string[];
+  /** The `unready` hosts for whose sake it does. Each gets one such try, or rounds could follow each other for ever. */
+  readied?: string[];
   /** The id of the latest round, which may have ended. */
   latest?: number;
   failures: InputFailure[];
