@@ -33,13 +33,26 @@ describeOnBothDatabases('the store', () => {
 
   test("a rollout's hosts keep their stored form, and only a transaction can write them", async () => {
     const { store, db } = await openStore();
-    const host = { name: 'a', rank: 0, step: 1, status: 'moving', policies: ['web'], priorFailures: ['digest'] };
+    const changes = [{ policy: 'web', kind: 'update', state: 'taken' }];
+    const host = { name: 'a', rank: 0, step: 1, status: 'moving', changes, priorFailures: ['digest'] };
     await store.write((tx) => tx.rollouts.saveParticipants(7, [host]));
 
     const { detail } = await db.selectFrom('rollout_hosts').select('detail').executeTakeFirstOrThrow();
-    expect(JSON.parse(detail)).toEqual({ policies: ['web'], excused: ['digest'] });
+    expect(JSON.parse(detail)).toEqual({ changes, excused: ['digest'] });
     expect(await store.rollouts.participants(7)).toEqual([host]);
     expect(store.rollouts).not.toHaveProperty('saveParticipants');
+  });
+
+  test("a rollout's hosts are read as release 0.1.0 stored them", async () => {
+    const { store, db } = await openStore();
+    const detail = JSON.stringify({ policies: ['web'], excused: ['digest'] });
+    await db
+      .insertInto('rollout_hosts')
+      .values({ rollout: 7, host: 'a', rank: 0, step: 1, status: 'moving', detail })
+      .execute();
+
+    const changes = [{ policy: 'web', kind: 'update', state: 'taken', canary: true }];
+    expect(await store.rollouts.participants(7)).toMatchObject([{ changes, priorFailures: ['digest'] }]);
   });
 
   test('a write that fails leaves no row, no event and no hint', async () => {

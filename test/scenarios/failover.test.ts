@@ -85,7 +85,12 @@ describeWithPostgres('failover', (postgres) => {
     await expect.poll(second.rollout, patiently).toMatchObject({ state: 'completed', step });
     const stepOf = (name: string) => steps.get(name);
     expect((await second.rollout()).hosts).toEqual(
-      names.map((name) => ({ name, step: stepOf(name), status: 'healthy' })),
+      names.map((name) => ({
+        name,
+        step: stepOf(name),
+        status: 'healthy',
+        canaryFor: stepOf(name) === 1 ? ['app'] : undefined,
+      })),
     );
     expect((await second.events('type=rollout.step')).map(({ data }) => data.step)).toEqual([
       ...new Set(steps.values()),
