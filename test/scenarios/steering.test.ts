@@ -152,6 +152,18 @@ test('a late canary that waits for a promotion still does after another apply', 
   expect([fleet.have('app'), await fleet.open()]).toMatchObject(['two one', [{ waits: { for: 'promotion' } }]]);
 });
 
+test('a late canary that fails while it waits for a promotion is rolled back', async () => {
+  const fleet = await atRevisionOne({ a: { facts: { ready: false } }, b: { facts: { ready: false } } });
+  await fleet.apply({ app: policy('all', 'two', { requires: ['facts.ready'] }) }, { ...allAtOnce, promote: 'manual' });
+  await fleet.host('a').report({ facts: { ready: true } });
+  await expect.poll(fleet.open).toMatchObject([{ kind: 'catch-up', waits: { for: 'promotion' } }]);
+
+  fleet.host('a').statusOf = ({ revision }) => (revision === 2 ? 'failed' : 'converged');
+  await fleet.host('a').report();
+
+  await expect.poll(() => fleet.have('app')).toBe('one one');
+});
+
 test('a promotion ends the present soak, and no later one', async () => {
   const fleet = await atRevisionOne();
   await fleet.apply(app('two'), { canary: 1, batch: 1, soak: '1h', promote: 'manual' }, '');

@@ -180,8 +180,9 @@ export interface Advance {
 export function advance(situation: Situation): Advance {
   const { rollout, settings, pool } = situation;
   const participants = situation.participants.map((participant) => judged(participant, situation));
-  // What a catch-up proves is the namespace's at once, and new hosts may have taken it.
-  const proven = rollout.beside?.kind === 'catch-up' ? rollout.proven : standingProofs(participants, rollout.proven);
+  // What a catch-up proves is the namespace's at once, unless it awaits a promotion, and new hosts may have taken it.
+  const isShared = rollout.beside?.kind === 'catch-up' && !rollout.needsPromotion;
+  const proven = isShared ? rollout.proven : standingProofs(participants, rollout.proven);
   const proofs = new Proofs(participants, settings, proven, pool);
   const nextAction = (): Next => {
     if (rollout.state === 'paused') return { action: 'wait', for: 'resume' };

@@ -46,12 +46,15 @@ function withDeferred(
     : participant;
 }
 
-/** The entries of blocked work for the policies that have yet to be proven. */
+/** The entries of blocked work for the policies that have yet to be proven, or whose canaries await a promotion. */
 async function blockedUnproven(store: LateStore, rollout: OpenRecord, participants: Participant[]): Promise<Blocked[]> {
   const unproven = new Proofs(participants, rollout.settings, rollout.proven).unproven();
+  const tried = rollout.needsPromotion
+    ? participants.flatMap(({ changes }) => changes.filter(({ canary }) => canary))
+    : [];
   const start = { namespace: '', policy: '', host: '' };
   const lists: Blocked[][] = [];
-  for (const policy of new Set(unproven.map((change) => change.policy)))
+  for (const policy of new Set([...unproven, ...tried].map((change) => change.policy)))
     lists.push(
       await store.blocked.list({ namespace: rollout.namespace, policy }, undefined, start, Number.MAX_SAFE_INTEGER),
     );
