@@ -42,7 +42,7 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: 'rol
   'the test for a failed policy in a rollout': {
     invariant: 6,
     seeds: 'rollouts',
-    file: 'packages/server/src/rollouts/health.ts',
+    file: 'packages/server/src/rollouts/steps/health.ts',
     original: 'if (broken) return failed(troubleIn(broken));',
     replacement: '',
   },
@@ -73,7 +73,7 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: 'rol
   'a proof for each policy': {
     invariant: 10,
     seeds: 'rollouts',
-    file: 'packages/server/src/rollouts/proof.ts',
+    file: 'packages/server/src/rollouts/steps/proof.ts',
     original: 'this.#proven.has(activeKey(change))',
     replacement: 'this.#proven.size > 0',
   },
@@ -94,7 +94,7 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: 'rol
   'the window for late hosts': {
     invariant: 11,
     seeds: 'rollouts',
-    file: 'packages/server/src/rollouts/advance.ts',
+    file: 'packages/server/src/rollouts/steps/advance.ts',
     original: 'const until = nextOpening(settings.windows, now);',
     replacement: 'const until = arguments[0].rollout.beside ? undefined : nextOpening(settings.windows, now);',
   },

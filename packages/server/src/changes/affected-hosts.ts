@@ -11,7 +11,7 @@ import type { Change } from '@trueup/shared/protocol/report';
 import { manifestOf, placementOf } from '../model/host.ts';
 import { newParticipant, type Participant, type PolicyChange } from '../model/rollout.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
-import { inStepOrder } from '../rollouts/order.ts';
+import { inStepOrder } from '../rollouts/steps/order.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision } from '../store/revisions.ts';

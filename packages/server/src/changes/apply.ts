@@ -5,7 +5,6 @@ import { Refusal, type Requester } from '../common/refusal.ts';
 import type { Participant } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { OpenRecord } from '../rollouts/course.ts';
-import { Proofs } from '../rollouts/proof.ts';
 import {
   announce,
   beginChange,
@@ -17,6 +16,7 @@ import {
   saveGeneration,
 } from '../rollouts/record-change.ts';
 import { completeRevision } from '../rollouts/revision-course.ts';
+import { Proofs } from '../rollouts/steps/proof.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { StoreOf, Tx } from '../store/store.ts';

@@ -8,7 +8,7 @@ import { isPending, newParticipant, type Participant } from '../model/rollout.ts
 import { baseLayer, failedLayer, type InputFailure, layerIn, policiesBehind, policiesTaken } from '../model/staging.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
 import { changesToBase } from '../reconcile/fleet-changes.ts';
-import { canTakeStep } from '../rollouts/health.ts';
+import { canTakeStep } from '../rollouts/steps/health.ts';
 import { chunks } from '../store/chunks.ts';
 import { entryOf, type LayerRow } from '../store/layers.ts';
 import { markOtherRevisions } from './other-revisions.ts';

@@ -5,8 +5,8 @@ import { type Host, type Placement, placementOf, reportOn } from '../model/host.
 import { isOpen, isPending, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { policiesTaken } from '../model/staging.ts';
 import type { Course } from '../rollouts/course.ts';
-import { type Health, healthOf, type Missing } from '../rollouts/health.ts';
 import { endChange } from '../rollouts/record-change.ts';
+import { type Health, healthOf, type Missing } from '../rollouts/steps/health.ts';
 import type { Reads, Tx } from '../store/store.ts';
 
 export async function giveInputs(

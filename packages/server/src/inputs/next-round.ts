@@ -1,7 +1,7 @@
 import { isOpen, isPending, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { policiesBehind, type Staging } from '../model/staging.ts';
-import { Proofs } from '../rollouts/proof.ts';
 import { announce, endChange } from '../rollouts/record-change.ts';
+import { Proofs } from '../rollouts/steps/proof.ts';
 import { type Findings, lookAtReaders } from './findings.ts';
 import { giveInputs } from './inputs-course.ts';
 import { editViews, type InputsDeps, type InputsTx, newRecord, roundSettings, type Standing } from './standing.ts';

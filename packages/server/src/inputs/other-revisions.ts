@@ -2,7 +2,7 @@
 // blocked. One revision may cope with an input that breaks another, so the canary must have the one that most readers have.
 import { groupBy } from '@trueup/shared/group-by';
 import type { CompilePass } from '../reconcile/compile-pass.ts';
-import { canTakeStep } from '../rollouts/health.ts';
+import { canTakeStep } from '../rollouts/steps/health.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Reader } from './survey.ts';
 

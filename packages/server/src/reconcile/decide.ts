@@ -13,7 +13,7 @@ import { reaches } from '../model/reach.ts';
 import { lastProven } from '../model/rollout.ts';
 import type { Condition } from '../store/hosts/blocked.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
-import { deferChanges, type Staging } from './deferrals.ts';
+import { deferChanges, type StepRules } from './deferrals.ts';
 import { Waits } from './waits.ts';
 
 /** What one host should get, and what has to be stored with that. */
@@ -112,7 +112,7 @@ async function slotsOf(
 }
 
 /** Undefined for a candidate, which is shown as it will be once it is rolled out. */
-async function stagingOf(pass: CompilePass, host: Host, { namespace, target }: Move): Promise<Staging | undefined> {
+async function stepRulesOf(pass: CompilePass, host: Host, { namespace, target }: Move): Promise<StepRules | undefined> {
   if (target === 0 || pass.candidate?.revision.namespace === namespace) return undefined;
   const hasSteps = (await pass.revision(namespace, target)).summary.rollout !== undefined;
   const { unproven } = pass.namespaces.find(({ name }) => name === namespace) ?? {};
@@ -134,12 +134,12 @@ async function openPart(sources: Sources, job: PartJob): Promise<void> {
   const { host, part, withdrawn, compiled } = job;
   const { move } = part;
   const { from, target } = move;
-  const staging = await stagingOf(sources.pass, host, move);
+  const rules = await stepRulesOf(sources.pass, host, move);
   const admits = (policy: string): boolean =>
     from?.admission?.revision === target && !from.admission.except.includes(policy);
   const add = (slots: Slot[], towards: Move): void => {
     part.slots.push(...slots);
-    if (staging) part.lagging.push(...deferChanges(towards, slots, staging, admits));
+    if (rules) part.lagging.push(...deferChanges(towards, slots, rules, admits));
   };
 
   part.readsFleet = compiled.some(({ reads }) => reads.fleet);

@@ -6,7 +6,7 @@ import { type Deferral, earlierRevision, type Slot } from '@trueup/language/sett
 import type { Decided } from '../catalogs/issue.ts';
 import { lastProven, type Unproven } from '../model/rollout.ts';
 
-export interface Staging {
+export interface StepRules {
   /** The target revision has `rollout:`. */
   hasSteps: boolean;
   unproven: Unproven | undefined;
@@ -22,7 +22,7 @@ function wasLagging({ from, target, rollsBack }: Move, policy: string): boolean 
 }
 
 /** Whether the target would bring the host a revision of the policy that a rollout has yet to give it. */
-function lags(move: Move, policy: string, { hasSteps }: Staging): boolean {
+function lags(move: Move, policy: string, { hasSteps }: StepRules): boolean {
   const { from, target, rollsBack } = move;
   const earlier = earlierRevision(move, policy);
   if (!from || !hasSteps || earlier === target) return false;
@@ -31,13 +31,13 @@ function lags(move: Move, policy: string, { hasSteps }: Staging): boolean {
   return from.target !== target || earlier !== undefined || wasLagging(move, policy);
 }
 
-function deferralOf(move: Move, { policy, current, wanted }: Slot, staging: Staging): Deferral | undefined {
+function deferralOf(move: Move, { policy, current, wanted }: Slot, rules: StepRules): Deferral | undefined {
   const { from, target, rollsBack } = move;
   const earlier = earlierRevision(move, policy);
-  const proven = earlier === target ? undefined : lastProven(staging.unproven, policy, target);
+  const proven = earlier === target ? undefined : lastProven(rules.unproven, policy, target);
   // A host that is ahead may have the new revision already, and its resync must not take it back to an older one.
-  const mayHaveIt = staging.isAhead && !rollsBack && from?.target !== target;
-  if (proven === undefined && (mayHaveIt || !lags(move, policy, staging))) return undefined;
+  const mayHaveIt = rules.isAhead && !rollsBack && from?.target !== target;
+  if (proven === undefined && (mayHaveIt || !lags(move, policy, rules))) return undefined;
   const isUnproven = proven !== undefined;
   if (earlier !== undefined && earlier < target) return { revision: earlier, isUnproven };
   // A host that newly matches the policy takes what is proven at once, since it has nothing to lose. A rollback brings
@@ -50,12 +50,12 @@ function deferralOf(move: Move, { policy, current, wanted }: Slot, staging: Stag
 export function deferChanges(
   move: Move,
   slots: Slot[],
-  staging: Staging,
+  rules: StepRules,
   admits: (policy: string) => boolean,
 ): string[] {
-  if (!staging.hasSteps && !staging.unproven) return [];
+  if (!rules.hasSteps && !rules.unproven) return [];
   // A policy that isn't enforced changes no machine.
   const enforced = slots.filter(({ wanted, current }) => (wanted ?? current)?.index.policy.enforce !== false);
-  for (const slot of enforced) if (!admits(slot.policy)) slot.deferral = deferralOf(move, slot, staging);
-  return enforced.map(({ policy }) => policy).filter((policy) => lags(move, policy, staging));
+  for (const slot of enforced) if (!admits(slot.policy)) slot.deferral = deferralOf(move, slot, rules);
+  return enforced.map(({ policy }) => policy).filter((policy) => lags(move, policy, rules));
 }

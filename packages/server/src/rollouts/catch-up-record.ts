@@ -1,7 +1,7 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import { isPending, lastProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import type { Tx } from '../store/store.ts';
-import { Proofs } from './proof.ts';
+import { Proofs } from './steps/proof.ts';
 
 /**
  * Starts the catch-up of a completed change, with the hosts that it left and the canaries whose proof isn't whole.

@@ -7,12 +7,13 @@ import { hasGone, isOpen, lastProven, type RolloutRecord, withoutSteps } from '.
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import { openCatchUp } from './catch-up-record.ts';
-import type { Course, Standing, Turn, Undo } from './course.ts';
-import { healthOf } from './health.ts';
+import type { Course, Standing, Turn } from './course.ts';
 import { withLateHosts } from './late-hosts.ts';
 import { announce, type ChangeRepositories, endChange, saveGeneration } from './record-change.ts';
 import { admit, type RevisionDeps, stillUnproven } from './revision-course.ts';
 import { rollBackTo } from './rollback.ts';
+import type { Undo } from './steps/advance.ts';
+import { healthOf } from './steps/health.ts';
 import { isInUse, predecessorOf, untriedOn } from './what-changed.ts';
 
 /**

@@ -2,9 +2,10 @@ import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { Host } from '../model/host.ts';
 import type { Participant, RolloutRecord } from '../model/rollout.ts';
 import type { Tx } from '../store/store.ts';
-import type { Health, Missing } from './health.ts';
-import type { Proofs } from './proof.ts';
 import type { ChangeRepositories } from './record-change.ts';
+import type { Undo } from './steps/advance.ts';
+import type { Health, Missing } from './steps/health.ts';
+import type { Proofs } from './steps/proof.ts';
 
 export type OpenRecord = RolloutRecord & { settings: RolloutSettings };
 
@@ -19,9 +20,6 @@ export interface Standing {
 export interface Turn<Write = Tx<ChangeRepositories>> extends Standing {
   tx: Write;
 }
-
-/** What a late failure takes back. */
-export type Undo = { of: 'revision' } | { of: 'policies'; policies: string[] } | { of: 'nothing'; why: string };
 
 /** What differs between the kinds of rollout. The driver and `advance` do the rest, in the same way for all. */
 export interface Course<Write = Tx<ChangeRepositories>> {

@@ -1,11 +1,11 @@
-// A rollout gives a change to the affected hosts a step at a time: first canaries, until each changed policy is proven
-// (proof.ts), and then batches (choose-steps.ts). A step passes when its hosts have reported healthy (health.ts) through the
-// soak, and still answer a probe. What a step does to a host, and what completing and failing do, depends on the rollout's
-// course: that of a new revision (revision-course.ts), or of the hosts that were late for it (catch-up.ts).
+// A rollout gives a change to the affected hosts a step at a time: first canaries, until each changed policy is proven,
+// and then batches. A step passes when its hosts have reported healthy through the soak, and still answer a probe. The
+// pure rules for all that are in steps/. What a step does to a host, and what completing and failing do, depends on the
+// rollout's course: that of a new revision (revision-course.ts), or of the hosts that were late for it (catch-up.ts).
 //
-// This file does the I/O, as a background task. It reads a rollout and its hosts, asks the pure `advance` (advance.ts)
-// what comes next, and writes that in one transaction, unless the rollout has changed meanwhile. Operators pause, resume,
-// promote and abort in control-rollout.ts, roll back in rollback.ts, and watch in describe.ts and progress.ts.
+// This file does the I/O, as a background task. It reads a rollout and its hosts, asks `advance` (steps/advance.ts) what
+// comes next, and writes that in one transaction, unless the rollout has changed meanwhile. Operators pause, resume,
+// promote and abort in control-rollout.ts, roll back in rollback.ts, and watch in describe.ts.
 
 import { isDeepStrictEqual } from 'node:util';
 import type { Clock } from '@trueup/shared/clock';
@@ -15,12 +15,12 @@ import { limitedTo } from '../hosts/shared-host.ts';
 import { isInCurrentStep, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
-import { advance, isJudged, type Situation } from './advance.ts';
 import { tryingInputs } from './beside-inputs.ts';
 import type { Course, OpenRecord } from './course.ts';
-import type { Health } from './health.ts';
 import { type ChoiceDeps, readChoice } from './read-choice.ts';
 import type { ChangeRepositories } from './record-change.ts';
+import { advance, isJudged, type Situation } from './steps/advance.ts';
+import type { Health } from './steps/health.ts';
 import { takeTurn, whileWaiting } from './take-turn.ts';
 
 export type RolloutDeps = ChoiceDeps & {

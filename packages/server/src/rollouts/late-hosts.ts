@@ -15,7 +15,7 @@ import {
 import type { Deferred } from '../store/hosts/blocked.ts';
 import type { Reads } from '../store/store.ts';
 import type { OpenRecord } from './course.ts';
-import { Proofs } from './proof.ts';
+import { Proofs } from './steps/proof.ts';
 
 export type LateStore = Reads<'hosts' | 'blocked' | 'namespaces'>;
 

@@ -5,7 +5,7 @@ import { Waits } from '../reconcile/waits.ts';
 import { statesBut } from '../store/hosts/hosts.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
-import type { Choice } from './choose-steps.ts';
+import type { Choice } from './steps/choose-steps.ts';
 
 export type ChoiceDeps = CompileDeps & { store: Reads<'hosts'> };
 

@@ -5,11 +5,11 @@ import { hasGone, type Participant, type Unproven } from '../model/rollout.ts';
 import type { CompileDeps } from '../reconcile/compile-pass.ts';
 import { openCatchUp } from './catch-up-record.ts';
 import type { Course, Turn } from './course.ts';
-import { healthOf } from './health.ts';
 import { type LateStore, withLateHosts } from './late-hosts.ts';
 import { readAwaiting } from './read-choice.ts';
 import { announce, endChange, moveAll, saveGeneration } from './record-change.ts';
 import { rollBackTo } from './rollback.ts';
+import { healthOf } from './steps/health.ts';
 import { untriedOn } from './what-changed.ts';
 
 export type RevisionDeps = CompileDeps & { store: LateStore };

@@ -2,11 +2,11 @@
 
 import type { Host } from '../model/host.ts';
 import { isInCurrentStep, type Participant, type RolloutRecord } from '../model/rollout.ts';
-import { isJudged, type Next } from './advance.ts';
-import { type Choice, changesTaken, type Step } from './choose-steps.ts';
 import type { Course, Turn } from './course.ts';
-import { canTakeStep, labelsDigest, priorFailuresOf } from './health.ts';
 import { announce } from './record-change.ts';
+import { isJudged, type Next } from './steps/advance.ts';
+import { type Choice, changesTaken, type Step } from './steps/choose-steps.ts';
+import { canTakeStep, labelsDigest, priorFailuresOf } from './steps/health.ts';
 
 type Wait = Extract<Next, { action: 'wait' }>;
 

@@ -8,7 +8,7 @@ import { hasGone, lastProven, type Participant, type RolloutRecord } from '../mo
 import { type CompileDeps, type CompileJob, CompilePass } from '../reconcile/compile-pass.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Reads } from '../store/store.ts';
-import type { Missing } from './health.ts';
+import type { Missing } from './steps/health.ts';
 
 export type WhatChangedDeps = CompileDeps & { store: Reads<'hosts'> };
 

@@ -3,7 +3,7 @@
 
 import type { RolloutSettings, Share } from '@trueup/language/site/rollout-settings';
 import { append } from '@trueup/shared/group-by';
-import { hasGone, type Participant, type PolicyChange } from '../model/rollout.ts';
+import { hasGone, type Participant, type PolicyChange } from '../../model/rollout.ts';
 
 export function sizeOf(share: Share, total: number, round: (n: number) => number): number {
   return 'count' in share ? share.count : round((total * share.percent) / 100);

@@ -2,14 +2,14 @@ import type { Progress } from '@trueup/shared/api/changes';
 import type { HostStatus } from '@trueup/shared/api/hosts';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { historyEntryOf, type RolloutRecord } from '../model/rollout.ts';
+import { areInputsMoving } from '../rollouts/beside-inputs.ts';
+import { lacksCatchUp } from '../rollouts/catch-up.ts';
+import { countHosts, listOpenRollouts, waitOf } from '../rollouts/describe.ts';
+import { affectedBy, isLive, readKept, readUnconverged, sumOf } from '../rollouts/outcome.ts';
+import { reconnectGraceMs } from '../rollouts/steps/advance.ts';
 import { statesBut } from '../store/hosts/hosts.ts';
 import type { Reads } from '../store/store.ts';
-import { reconnectGraceMs } from './advance.ts';
-import { areInputsMoving } from './beside-inputs.ts';
-import { lacksCatchUp } from './catch-up.ts';
 import { commandsInProgress } from './commands-in-progress.ts';
-import { countHosts, listOpenRollouts, waitOf } from './describe.ts';
-import { affectedBy, isLive, readKept, readUnconverged, sumOf } from './outcome.ts';
 
 export interface ProgressDeps {
   store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations' | 'blocked' | 'settings'>;

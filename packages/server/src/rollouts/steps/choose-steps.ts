@@ -11,7 +11,7 @@ import {
   type Participant,
   type PolicyChange,
   type RolloutRecord,
-} from '../model/rollout.ts';
+} from '../../model/rollout.ts';
 import { activeKey, type Proofs, proofKey, sizeOf } from './proof.ts';
 
 /** What the fleet allows at this moment. */

@@ -3,10 +3,10 @@ import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
-import { allHolds, type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
-import { troubleIn } from '../model/host-state.ts';
-import { hasGone, type Participant, type PolicyChange } from '../model/rollout.ts';
-import { convergingMessage } from '../model/running-commands.ts';
+import { allHolds, type Host, type Placement, placementOf, reportOn } from '../../model/host.ts';
+import { troubleIn } from '../../model/host-state.ts';
+import { hasGone, type Participant, type PolicyChange } from '../../model/rollout.ts';
+import { convergingMessage } from '../../model/running-commands.ts';
 
 /** A change that a healthy host doesn't have, and so can't prove. */
 export interface Missing {

@@ -9,9 +9,8 @@ import {
   type Participant,
   type PolicyChange,
   type RolloutRecord,
-} from '../model/rollout.ts';
+} from '../../model/rollout.ts';
 import { type Choice, chooseSteps, lacksCanary, type Step } from './choose-steps.ts';
-import type { Undo } from './course.ts';
 import type { Health } from './health.ts';
 import { hasLostAllCanaries, Proofs, sizeOf, standingProofs } from './proof.ts';
 import { nextOpening } from './windows.ts';
@@ -35,6 +34,9 @@ export interface Situation extends Choice {
   /** Time that no server was watching doesn't count against a host. */
   watchingSince: number;
 }
+
+/** What a late failure takes back. */
+export type Undo = { of: 'revision' } | { of: 'policies'; policies: string[] } | { of: 'nothing'; why: string };
 
 export type Next =
   | { action: 'wait'; for: RolloutWait['for']; soakingSince?: number; reason?: string; until?: number }

@@ -1,6 +1,6 @@
 import type { SiteSummary } from '@trueup/language/compile/compiler';
 import { compareText } from '@trueup/shared/json';
-import type { Participant } from '../model/rollout.ts';
+import type { Participant } from '../../model/rollout.ts';
 
 /**
  * Ranks hosts by name, with three exceptions. A host that already has an unproven change goes first, so that no further

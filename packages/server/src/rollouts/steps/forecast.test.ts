@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { newParticipant } from '../model/rollout.ts';
+import { newParticipant } from '../../model/rollout.ts';
 import { forecast } from './forecast.ts';
 
 // A forecast plays `chooseSteps` to the end, so these tables cover the choice of steps too.
