@@ -27,6 +27,7 @@ export interface FleetRun {
   gateOfFew: Cost;
   gateOfHalf: Cost;
   shared: Change;
+  inSteps: Change;
   perHost: Change;
   restart: Cost;
   idle: Cost;
@@ -59,9 +60,10 @@ async function takeSteps(setting: Setting, { hosts, onStep }: RunOptions): Promi
     await growTo(hosts);
     return {
       ...{ gateOfFew, gateOfHalf, join: totalCost(joins) },
-      shared: await step('shared file', trial.change(false)),
+      shared: await step('shared file', trial.change()),
       sharedPeakMb: peakMb(),
-      perHost: await step('template', trial.change(true)),
+      inSteps: await step('rollout', trial.change({ inSteps: true })),
+      perHost: await step('template', trial.change({ perHost: true })),
       restart: await step('restart', trial.restart()),
       idle: await step('idle', trial.idle(idleMs)),
       fewBlocked: await step('few blocked', trial.factChange(fewHosts)),

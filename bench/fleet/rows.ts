@@ -56,6 +56,11 @@ export function rowsOf({ hosts, store, floor, run }: Measured): Row[] {
     memoryRow('peak server memory, whole run', run.peakMb, floor),
     within('apply, one shared file', run.shared.apply, 8, trip, floor.roundTrip),
     within('apply, a template per host', run.perHost.apply, 15, trip, floor.roundTrip),
+    {
+      name: 'rollout of one shared file, a canary and four batches',
+      figure: described(run.inSteps.apply),
+      beside: `at once: ${described(run.shared.apply)}`,
+    },
     within(`gate over ${thousands(hosts / 2)}`, run.gateOfHalf, 10, `${trip} of half`, floor.roundTripOfHalf),
     {
       name: `gate over ${fewHosts}`,
@@ -80,6 +85,7 @@ export function growthRows(small: Measured, large: Measured): Row[] {
     'peak server memory': (run) => run.peakMb,
     'apply, one shared file': (run) => run.shared.apply.ms,
     'apply, a template per host': (run) => run.perHost.apply.ms,
+    rollout: (run) => run.inSteps.apply.ms,
     'gate over half': (run) => run.gateOfHalf.ms,
     restart: (run) => run.restart.ms,
   };

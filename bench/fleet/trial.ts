@@ -15,6 +15,8 @@ export interface Change {
   apply: Cost;
 }
 
+type ChangeKind = Pick<SiteShape, 'perHost' | 'inSteps'>;
+
 export interface Setting {
   servers: [ServerProcess, ...ServerProcess[]];
   agents: Remote<Agents>;
@@ -67,10 +69,10 @@ export class Trial {
   }
 
   /** One file changes on every host. With `perHost`, a first change that isn't counted brings the template in. */
-  async change(perHost: boolean): Promise<Change> {
+  async change(kind: ChangeKind = {}): Promise<Change> {
     const changes: Change[] = [];
-    if (perHost) await this.#changeOnce(perHost);
-    while (changes.length < this.setting.repeats) changes.push(await this.#changeOnce(perHost));
+    if (kind.perHost) await this.#changeOnce(kind);
+    while (changes.length < this.setting.repeats) changes.push(await this.#changeOnce(kind));
     return { gate: medianCost(changes.map(({ gate }) => gate)), apply: medianCost(changes.map(({ apply }) => apply)) };
   }
 
@@ -128,9 +130,9 @@ export class Trial {
     return { plan, cost };
   }
 
-  async #changeOnce(perHost: boolean): Promise<Change> {
+  async #changeOnce(kind: ChangeKind): Promise<Change> {
     const { agents } = this.setting;
-    this.#site = { release: this.#site.release + 1, perHost };
+    this.#site = { release: this.#site.release + 1, ...kind };
     const { plan, cost: gate } = await this.#plan(this.#site, []);
     await agents.call('expectRelease', this.#site);
     let applying: Promise<Applied> | undefined;

@@ -21,9 +21,11 @@ export interface SiteShape {
   perHost?: boolean;
   /** One more policy, for the first so many hosts, which each is blocked from until one of its facts changes. */
   blocked?: number;
+  /** A change goes to a canary, and then to a quarter of the hosts at a time. */
+  inSteps?: boolean;
 }
 
-export function siteOf({ release, perHost, blocked }: SiteShape): object {
+export function siteOf({ release, perHost, blocked, inSteps }: SiteShape): object {
   const file = (name: string, content: string): object => ({ type: 'file', name, content, mode: '0644' });
   const steady = Array.from({ length: resourcesPerHost - 1 }, (_, index) =>
     file(`/etc/app/conf.d/${index}.conf`, `# Part ${index} of the app's settings.\nworkers = ${index}\nlog = info\n`),
@@ -32,6 +34,7 @@ export function siteOf({ release, perHost, blocked }: SiteShape): object {
     ? file(ownPath, `name = {{ host.name }}\nlisten = {{ facts.network.ipv4 }}\nrelease = ${release}\n`)
     : file(sharedPath, sharedContent(release));
   const app = { target: 'all', resources: [...steady, changing] };
+  if (inSteps) return { policies: { app }, rollout: { canary: 1, batch: '25%', soak: '0s' } };
   if (!blocked) return { policies: { app } };
   const target = `host-[000000:${hostName(blocked - 1).slice('host-'.length)}]`;
   const ready = { target, requires: 'facts.custom.ready', resources: [file(unblockedPath, 'ready\n')] };
