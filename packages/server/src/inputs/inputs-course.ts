@@ -56,7 +56,9 @@ const missed = (policies: string[], message: string): Missing[] =>
 
 const healthInRound: Course['healthOf'] = (host, { namespace }, participant, enforces): Health => {
   const placement = placementOf(host, namespace);
-  if (!placement || placement.takesInputs) return { health: 'moving', message: 'Its catalog is being compiled.' };
+  // Until a failed policy's inputs are out of its catalog, that failure would be held against the policies that go on.
+  if (!placement || placement.takesInputs || placement.undoesInputs)
+    return { health: 'moving', message: 'Its catalog is being compiled.' };
   const policies = policiesTaken(participant);
   // What a revision's rollout has admitted, deferred or failed to compile is no matter of the inputs.
   const errors = placement.errors.filter(({ policy }) => policies.includes(policy));

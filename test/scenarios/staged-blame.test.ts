@@ -1,0 +1,36 @@
+import { reconcileBatch } from '@trueup/server/reconcile/reconcile';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { file, policy } from '../support/sites.ts';
+import { addresses, lb, stagedSite, startTier } from '../support/staged-tier.ts';
+
+vi.mock('@trueup/server/reconcile/reconcile', { spy: true });
+
+/** The reconciler is busy from the first failure of inputs on, as under a large fleet. The result ends that. */
+async function delayGoingBack() {
+  const real = await vi.importActual('@trueup/server/reconcile/reconcile');
+  let goOn = () => {};
+  const free = new Promise<void>((resolve) => {
+    goOn = resolve;
+  });
+  onTestFinished(() => goOn());
+  vi.mocked(reconcileBatch).mockImplementation(async (deps) => {
+    if ((await deps.store.namespaces.get('default')).staging?.failures.length) await free;
+    return real.reconcileBatch(deps);
+  });
+  return goOn;
+}
+
+test("a policy that fails doesn't pass the blame to another that changed on the same reader", async () => {
+  const monitor = policy([file('/watched', addresses.replace(' }}', ' | upper }}'))], { target: 'lb-*' });
+  const { web, settled, lists, told, inputs } = await startTier(stagedSite({ lb, monitor }));
+  const goOn = await delayGoingBack();
+
+  await web.report({ facts: { ip: 'bad' } });
+  await expect.poll(() => told('rollout.failed')).toHaveLength(1);
+  await expect.poll(async () => (await inputs()).hosts[0].message).toBeDefined();
+  goOn();
+  await settled();
+
+  expect((await told('rollout.failed')).map(({ data }) => data.policy)).toEqual(['lb']);
+  expect([lists(), lists('/watched')]).toEqual([Array(3).fill('a'), Array(3).fill('BAD')]);
+});
