@@ -34,3 +34,22 @@ test("a policy that fails doesn't pass the blame to another that changed on the 
   expect((await told('rollout.failed')).map(({ data }) => data.policy)).toEqual(['lb']);
   expect([lists(), lists('/watched')]).toEqual([Array(3).fill('a'), Array(3).fill('BAD')]);
 });
+
+test.each([
+  ['is switched off there', { when: "facts.mode | default('on') == 'on'" }],
+  [
+    "doesn't compile there",
+    { resources: [file('/own', "{{ {'on': 'x'}[facts.mode | default('on')] }}"), ...lb.resources] },
+  ],
+])('a mended fact is taken up though the policy of the reader that failed %s', async (_, fields) => {
+  const { web, lbs, settled, lists, open } = await startTier(stagedSite({ lb: { ...lb, ...fields } }));
+  await web.report({ facts: { ip: 'bad' } });
+  await settled();
+  await lbs[0].setFacts({ mode: 'off' });
+  await settled();
+
+  await web.report({ facts: { ip: 'b' } });
+  await settled();
+
+  expect([lists().slice(1), await open()]).toEqual([['b', 'b'], []]);
+});

@@ -5,7 +5,15 @@ import { placementOf } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { isPending, newParticipant, type Participant } from '../model/rollout.ts';
-import { baseLayer, failedLayer, type InputFailure, layerIn, policiesBehind, policiesTaken } from '../model/staging.ts';
+import {
+  baseLayer,
+  failedLayer,
+  type InputFailure,
+  keptLayer,
+  layerIn,
+  policiesBehind,
+  policiesTaken,
+} from '../model/staging.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
 import { changesToBase } from '../reconcile/fleet-changes.ts';
 import { canTakeStep } from '../rollouts/steps/health.ts';
@@ -27,6 +35,7 @@ async function mayBeCured(
   pass: CompilePass,
   namespace: string,
   failure: InputFailure,
+  changes: LayerRow[],
 ): Promise<boolean> {
   const { policy, reader, id } = failure;
   const host = (await deps.store.hosts.byName([reader])).get(reader);
@@ -41,7 +50,12 @@ async function mayBeCured(
   };
   const [now, failed] = [await compileWith([]), await compileWith([layerIn(namespace, failedLayer(failure))])];
   // A host that the policy no longer targets can't tell.
-  return now === undefined || outcomeOf(now) !== outcomeOf(failed);
+  if (now === undefined || outcomeOf(now) !== outcomeOf(failed)) return true;
+
+  // Nor can one to which those hosts no longer matter, as when its `when` is false. Then any change of theirs counts.
+  const kept = await deps.store.layers.digests({ namespace, layer: keptLayer(failure) });
+  if (!changes.some((change) => kept.has(change.host))) return false;
+  return outcomeOf(await compileWith([layerIn(namespace, keptLayer(failure))])) === outcomeOf(failed);
 }
 
 export interface Findings {
@@ -91,7 +105,7 @@ export async function lookAtReaders(
       if (rows.length > 0) await sites.compiler.updateLayer(layerIn(name, candidateLayer), rows.map(entryOf), []);
     }
     for (const failure of staging.failures) {
-      if (failure.retries || (await mayBeCured(deps, pass, name, failure))) retried.push(failure);
+      if (failure.retries || (await mayBeCured(deps, pass, name, failure, changes))) retried.push(failure);
     }
     const survey = {
       namespace: name,
