@@ -53,3 +53,15 @@ test.each([
 
   expect([lists().slice(1), await open()]).toEqual([['b', 'b'], []]);
 });
+
+test('a round that failed no longer says that its change is kept back once the fact is as before', async () => {
+  const { web, settled, inputs, open } = await startTier();
+  await web.report({ facts: { ip: 'bad' } });
+  await settled();
+
+  await web.report({ facts: { ip: 'a' } });
+  await settled();
+
+  expect(await open()).toEqual([]);
+  expect(await inputs()).toMatchObject({ state: 'failed', reason: expect.stringContaining('was kept back from lb') });
+});

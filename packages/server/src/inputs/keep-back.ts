@@ -40,16 +40,22 @@ async function findUndoing(
   return undoing;
 }
 
+/** An ended round says `was`, since it is still shown when the change has been mended or let through. */
+function reasonFor(round: RolloutRecord, { policy, failed, causes }: Blame, verb: 'is' | 'was'): string {
+  const [first] = failed;
+  const others = failed.length > 1 ? ` (and ${failed.length - 1} more)` : '';
+  const what = first ? `${first.name} failed${others}: ${first.message}` : round.reason;
+  return `A change of inputs ${verb} kept back from ${policy}.${describeCauses(causes)} ${what}`;
+}
+
 async function recordFailure(
   tx: InputsTx,
   namespace: StagingNamespace,
   round: RolloutRecord,
-  { policy, failed, causes }: Blame,
-): Promise<{ id: number; reason: string }> {
-  const [first] = failed;
-  const others = failed.length > 1 ? ` (and ${failed.length - 1} more)` : '';
-  const what = first ? `${first.name} failed${others}: ${first.message}` : round.reason;
-  const reason = `A change of inputs is kept back from ${policy}.${describeCauses(causes)} ${what}`;
+  blame: Blame,
+): Promise<number> {
+  const { policy, failed, causes } = blame;
+  const reason = reasonFor(round, blame, 'is');
   const { step, startedAt } = round;
   const record = { ...(await newRecord(tx, namespace)), step, startedAt, reason };
   await tx.rollouts.save({ ...record, state: 'paused', hasFailed: true, stepStartedAt: tx.now });
@@ -57,14 +63,14 @@ async function recordFailure(
     record.id,
     failed.map((each) => ({ ...each, changes: each.changes.filter((change) => change.policy === policy) })),
   );
-  if (first) {
+  if (failed.length > 0) {
     const named = causes
       .slice(0, limits.namedCauses)
       .map((each) => ({ ...each, paths: each.paths.slice(0, limits.namedCauses) }));
     const data = { rollout: namespace.lastChange, revision: record.revision, step, policy, causes: named };
     tx.events.push({ type: 'rollout.failed', namespace: namespace.name, message: reason, data });
   }
-  return { id: record.id, reason };
+  return record.id;
 }
 
 /** False if the round has no other policies. A host that failed is judged anew on what it keeps of the round. */
@@ -108,10 +114,9 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
   const readied = new Set(namespace.staging.readied);
 
   await editViews(deps, standing, async (tx, views) => {
-    const reasons: string[] = [];
     for (const blame of blames) {
       const { policy, reader, failed, causes } = blame;
-      const { id, reason } = await recordFailure(tx, namespace, round, blame);
+      const id = await recordFailure(tx, namespace, round, blame);
       const hosts = causes.map(({ host }) => host);
       const isNew = failed.length > 0 && !namespace.staging.retried?.includes(policy);
       const untried = failed.length > 0 ? hosts.filter((host) => !readied.has(host)) : [];
@@ -121,7 +126,6 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
         unready.length > 0 ? { ...failure, unready } : failure,
         hosts.length > 0 ? hosts : undefined,
       );
-      reasons.push(reason);
     }
     await tx.hosts.editEach([...undoing.keys()], (host, hosts) => {
       const placement = placementOf(host, namespace.name);
@@ -133,7 +137,8 @@ export async function keepBack(deps: InputsDeps, standing: Standing, round: Roll
     });
     views.staging.isStale = true;
     if (await goOnWithout(tx, round, participants, policies)) return;
-    await tx.rollouts.save({ ...round, reason: reasons[0] ?? round.reason });
+    const [first] = blames;
+    await tx.rollouts.save({ ...round, reason: first ? reasonFor(round, first, 'was') : round.reason });
     views.staging.round = undefined;
   });
 }
