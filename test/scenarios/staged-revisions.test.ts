@@ -70,3 +70,19 @@ test('a rollback brings no old entry back for a host that was mended meanwhile',
 
   expect([seen()[0].slice(-2), await open()]).toEqual([['C', 'c'], []]);
 });
+
+test.each([
+  ['changes in another way', { ip: 'bad', uptime: 2 }, ['a']],
+  ['is mended', { ip: 'c' }, ['a', 'c']],
+])('readers that stay late never get a failed input when its host %s', async (_, facts, expected) => {
+  const { server, web, settled, seen, lists } = await startTier(stagedSite({ lb }, atOnce));
+  await web.report({ facts: { ip: 'bad' } });
+  await settled();
+  await server.apply(stagedSite({ lb: { ...coping, requires: "host.name == 'lb-1'" } }, atOnce));
+  expect(lists()).toEqual(['BAD', 'a', 'a']);
+
+  await web.report({ facts });
+  await settled();
+
+  expect(seen().slice(1)).toEqual([expected, expected]);
+});

@@ -1,7 +1,7 @@
 // What the next round would be: the fleet's changes, the failures that may be cured, and the readers that those change.
 import { type CompiledPolicy, outcomeOf } from '@trueup/language/compile/compiler';
 import { compareText } from '@trueup/shared/json';
-import { placementOf } from '../model/host.ts';
+import { type Host, placementOf } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
 import { isPending, newParticipant, type Participant } from '../model/rollout.ts';
@@ -13,6 +13,7 @@ import {
   layerIn,
   policiesBehind,
   policiesTaken,
+  type Superseded,
 } from '../model/staging.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
 import { changesToBase } from '../reconcile/fleet-changes.ts';
@@ -22,6 +23,7 @@ import { entryOf, type LayerRow } from '../store/layers.ts';
 import { markOtherRevisions } from './other-revisions.ts';
 import type { InputsDeps, Standing } from './standing.ts';
 import { type Reader, readersAmong } from './survey.ts';
+import type { StagingNamespace } from './view-edit.ts';
 
 /** The fleet's changes while they are looked at. Only the compiler has this layer. */
 const candidateLayer = 'candidate';
@@ -58,10 +60,40 @@ async function mayBeCured(
   return outcomeOf(await compileWith([layerIn(namespace, keptLayer(failure))])) === outcomeOf(failed);
 }
 
+/**
+ * For each failure that is kept back from older revisions, those of its hosts that may be mended. A reader that is
+ * still at such a revision tells, and `lateReaders` has one by the failure's id. Without one, any change counts.
+ */
+async function mendedAmong(
+  deps: InputsDeps,
+  pass: CompilePass,
+  { name, staging }: StagingNamespace,
+  changes: LayerRow[],
+  lateReaders: ReadonlyMap<number, string>,
+): Promise<Map<number, string[]>> {
+  const mended = new Map<number, string[]>();
+  for (const each of changes.length > 0 ? (staging.superseded ?? []) : []) {
+    const kept = await deps.store.layers.digests({ namespace: name, layer: keptLayer(each) });
+    const hosts = changes.flatMap(({ host }) => (kept.has(host) ? host : []));
+    const reader = lateReaders.get(each.id);
+    if (
+      hosts.length > 0 &&
+      (reader === undefined || (await mayBeCured(deps, pass, name, { ...each, reader }, changes)))
+    )
+      mended.set(each.id, hosts);
+  }
+  return mended;
+}
+
+const isLateFor = (host: Host, namespace: string, { policy, upTo }: Superseded): boolean =>
+  placementOf(host, namespace)?.assignments.some((each) => each.policy === policy && each.revision <= upTo) ?? false;
+
 export interface Findings {
   ticket: number;
   changes: LayerRow[];
   retried: InputFailure[];
+  /** For `ViewEdit.releaseMended`. */
+  mended: Map<number, string[]>;
   participants: Participant[];
   /** The canaries among them that get newer inputs for a policy that they are still proving. */
   again: Participant[];
@@ -99,6 +131,8 @@ export async function lookAtReaders(
   const changes: LayerRow[] = [];
   const readers: Reader[] = [];
   const retried: InputFailure[] = [];
+  const lateReaders = new Map<number, string>();
+  let mended: Findings['mended'];
   try {
     for await (const rows of changesToBase(store, namespace, staging.seen)) {
       changes.push(...rows);
@@ -121,7 +155,12 @@ export async function lookAtReaders(
     for (const some of chunks(differs ? await store.dirty.possibleReaders() : [])) {
       const hosts = [...(await store.hosts.byName(some)).values()].filter((host) => reaches(namespace, host));
       readers.push(...(await readersAmong(pass, survey, hosts)));
+      for (const each of staging.superseded ?? []) {
+        const late = hosts.find((host) => isLateFor(host, name, each));
+        if (late) lateReaders.set(each.id, late.name);
+      }
     }
+    mended = await mendedAmong(deps, pass, namespace, changes, lateReaders);
     await markOtherRevisions(pass.assuming(name, survey.next), name, readers);
   } finally {
     const hosts = changes.map(({ host }) => host);
@@ -134,5 +173,5 @@ export async function lookAtReaders(
   );
   for (const [rank, { participant }] of found.entries()) participant.rank = rank;
   const again = found.filter(({ isMovedAgain }) => isMovedAgain).map(({ participant }) => participant);
-  return { ticket, changes, retried, participants: found.map(({ participant }) => participant), again };
+  return { ticket, changes, retried, mended, participants: found.map(({ participant }) => participant), again };
 }

@@ -76,6 +76,7 @@ export async function startNextRound(deps: InputsDeps, standing: Standing): Prom
     for (const failure of found.retried) await views.retry(failure);
     for (const policy of policiesBehind(staging)) if (!unproven.has(policy)) await views.prove(policy);
     await views.advance(found.changes, [...unproven]);
+    await views.releaseMended(found.mended);
     // More than a body can depend on inputs, such as whether a `requires` is met.
     if (wasBehind || found.changes.length + found.retried.length > 0)
       await tx.dirty.markReadersIn(standing.namespace.name);

@@ -37,9 +37,25 @@ export class ViewEdit {
         base,
         some.filter(({ digest }) => digest !== ''),
       );
-      // A host that has changed again may be mended, and a rollback must not bring its old entry back.
-      for (const each of this.staging.superseded ?? [])
-        await this.tx.layers.remove(this.#written(keptLayer(each)), hosts);
+    }
+  }
+
+  /**
+   * Ends the keeping back of mended hosts from older revisions, so that a rollback brings no old entry back. `found` has
+   * more of them, by the id of what is superseded. They stay while the policy is behind or has a failure, since those
+   * layers may have the very entry that the older revisions can't cope with.
+   */
+  async releaseMended(found: ReadonlyMap<number, string[]>): Promise<void> {
+    const { superseded = [], failures, layers } = this.staging;
+    for (const each of superseded) {
+      const mended = [...new Set([...(each.mended ?? []), ...(found.get(each.id) ?? [])])];
+      if (mended.length === 0) continue;
+      const waits =
+        Object.hasOwn(layers, behindLayer(each.policy)) || failures.some(({ policy }) => policy === each.policy);
+      each.mended = waits ? mended : undefined;
+      if (waits) continue;
+      for (const layer of [keptLayer(each), failedLayer(each)])
+        await this.tx.layers.remove(this.#written(layer), mended);
     }
   }
 
@@ -89,19 +105,21 @@ export class ViewEdit {
     const superseded = this.staging.superseded ?? [];
     for (const failure of this.staging.failures) {
       const copy = { id: await rollouts.nextIdBeside(), policy: failure.policy, reader: failure.reader, upTo };
-      await this.#copy(keptLayer(failure), keptLayer(copy));
+      for (const layerOf of [keptLayer, failedLayer]) await this.#copy(layerOf(failure), layerOf(copy));
       superseded.push(copy);
     }
     const needed = [];
     for (const each of superseded) if ((await layers.digests(this.#ref(keptLayer(each)))).size > 0) needed.push(each);
     this.staging.superseded = needed.slice(-limits.supersededInputFailures);
-    for (const each of superseded) if (!this.staging.superseded.includes(each)) await this.#drop(keptLayer(each));
+    for (const each of superseded) if (!this.staging.superseded.includes(each)) await this.#dropLayersOf(each);
   }
 
   /** After a rollback to `revision`, what is kept back from it counts as a failure again. */
   revive(revision: number): void {
     const { superseded = [], failures } = this.staging;
-    const revived = superseded.flatMap(({ upTo, ...failure }) => (revision <= upTo ? failure : []));
+    const revived = superseded.flatMap(({ upTo, id, policy, reader }) =>
+      revision <= upTo ? { id, policy, reader } : [],
+    );
     this.staging.failures = [...revived, ...failures];
     this.staging.superseded = superseded.filter(({ upTo }) => revision > upTo);
   }
@@ -113,9 +131,13 @@ export class ViewEdit {
     }
   }
 
-  async #forget(failure: InputFailure): Promise<void> {
+  async #dropLayersOf(failure: InputFailure): Promise<void> {
     await this.#drop(keptLayer(failure));
     await this.#drop(failedLayer(failure));
+  }
+
+  async #forget(failure: InputFailure): Promise<void> {
+    await this.#dropLayersOf(failure);
     this.staging.failures = this.staging.failures.filter(({ id }) => id !== failure.id);
     await this.tx.rollouts.remove(failure.id);
   }

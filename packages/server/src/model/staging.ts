@@ -28,6 +28,8 @@ export interface InputFailure {
 export interface Superseded extends Pick<InputFailure, 'id' | 'policy' | 'reader'> {
   /** It is still kept back from the revisions up to this one, as on late hosts and after a rollback. */
   upTo: number;
+  /** Those of its hosts that may be mended. They leave it once the policy has proven what they are now. */
+  mended?: string[];
 }
 
 export interface Staging {
