@@ -30,6 +30,18 @@ async function start() {
   return fleet;
 }
 
+/** Two readers, with a policy for each of these facts of web-1. */
+async function startReaders(facts: string[], rollout = {}) {
+  const server = await startServer();
+  const readers = [await joinReader(server, 'lb-1'), await joinReader(server, 'lb-2')];
+  const web = await joinScripted(server, 'web-1', { facts: Object.fromEntries(facts.map((fact) => [fact, 'a'])) });
+  const reading = (fact) => file(`/${fact}`, `{{ fleet('web-*') | map(attribute='facts.${fact}') | join }}`);
+  const policies = Object.fromEntries(facts.map((fact) => [fact, { target: 'lb-*', resources: [reading(fact)] }]));
+  await server.apply({ rollout: { inputs: 'staged', soak: '0s' }, policies });
+  if (Object.keys(rollout).length > 0) await server.apply({ rollout: { inputs: 'staged', ...rollout }, policies });
+  return { server, readers, web, have: (fact) => () => readers.map((reader) => reader.has(`/${fact}`)) };
+}
+
 describeWith([chromiumProgram], 'rollouts in the dashboard', () => {
   const open = useBrowser();
 
@@ -104,23 +116,72 @@ describeWith([chromiumProgram], 'rollouts in the dashboard', () => {
   });
 
   test('inputs that are kept back lead from the fleet to their cause, and can be tried again', async () => {
-    const server = await startServer();
-    const readers = [await joinReader(server, 'lb-1'), await joinReader(server, 'lb-2')];
-    const web = await joinScripted(server, 'web-1', { facts: { ip: 'a' } });
-    const list = file('/list', "{{ fleet('web-*') | map(attribute='facts.ip') | join }}");
-    await server.apply({ rollout: { inputs: 'staged' }, policies: { lb: { target: 'lb-*', resources: [list] } } });
+    const { server, readers, web, have } = await startReaders(['ip']);
     const page = await open(server.config);
     await web.report({ facts: { ip: 'bad' } });
 
     await link(page, 'The change of inputs is kept back').click();
     const inputs = panel(page, 'The change of inputs');
     await shows(inputs, /inputs kept back .*web-1 changed \(facts.ip\).* Readers that failed failed lb-1/);
-    expect(await buttonsOf(inputs)()).toEqual(['Resume…']);
+    expect(await buttonsOf(inputs)()).toEqual(['Resume…', 'Promote without a canary…']);
     await inspect(page, 'inputs');
     for (const reader of readers) reader.rejects = () => false;
     await press(page, 'Resume');
     await shows(inputs, /^The change of inputs completed/);
-    expect(readers.map((reader) => reader.has('/list'))).toEqual(['bad', 'bad']);
+    expect(have('ip')()).toEqual(['bad', 'bad']);
+  });
+
+  test("a round's soak is ended, and what is kept back beside it is let through, each by its own button", async () => {
+    const { server, web, have } = await startReaders(['ip', 'port'], { soak: '1h' });
+    const page = await open(server.config, '/rollouts/2');
+    const [round, keptBack] = [panel(page, 'The change of inputs'), panel(page, 'Other inputs that are kept back')];
+    await web.report({ facts: { ip: 'bad', port: 'a' } });
+    await shows(round, 'kept back from ip');
+    await web.report({ facts: { ip: 'bad', port: 'b' } });
+
+    await expect.poll(buttonsOf(round)).toEqual(['Promote…', 'Pause…', 'Abort…']);
+    expect(await buttonsOf(keptBack)()).toEqual(['Resume…', 'Promote without a canary…']);
+    await inspect(page, 'inputs-beside-round');
+    await press(page, 'Promote');
+    await expect.poll(have('port')).toEqual(['b', 'b']);
+    expect(have('ip')()).toEqual(['a', 'a']);
+
+    // The API's resume would now mean the round.
+    await press(page, 'Pause');
+    await expect.poll(buttonsOf(keptBack)).toEqual(['Promote without a canary…']);
+    await button(page, 'Promote without a canary…').click();
+    await shows(page.getByRole('dialog'), /to all of their readers at once\?.*does not go back.*kept back from ip/);
+    await inspect(page, 'inputs-forced');
+    await button(page, 'Promote without a canary').click();
+    await expect.poll(have('ip')).toEqual(['bad', 'bad']);
+    await expect.poll(buttonsOf(page.locator('main'))).toEqual(['Roll back…', 'Resume…', 'Abort…']);
+  });
+
+  test('inputs with no canary can be let through, but not one that fails while the question is open', async () => {
+    const { server, readers, web, have } = await startReaders(['ip']);
+    const page = await open(server.config, '/rollouts/1');
+    const inputs = panel(page, 'The change of inputs');
+    const whileHeld = async (ip) => {
+      for (const { name } of readers) await server.api.call(`POST /hosts/${name}/pause`, { for: '1h' });
+      await web.report({ facts: { ip } });
+      await expect.poll(buttonsOf(inputs)).toEqual(['Pause…', 'Abort…', 'Promote without a canary…']);
+    };
+    const release = () => Promise.all(readers.map(({ name }) => server.api.call(`POST /hosts/${name}/resume`, {})));
+    await whileHeld('b');
+    await press(page, 'Promote without a canary');
+    await expect.poll(have('ip')).toEqual(['b', 'b']);
+    await shows(inputs, /^The change of inputs completed/);
+
+    await whileHeld('bad');
+    await button(page, 'Promote without a canary…').click();
+    await shows(page.getByRole('dialog'), /that have no canary .* They wait for 2 readers/);
+    // The view reads this first, so it stays as it is.
+    await page.route('**/revisions?*', () => {});
+    await release();
+    await expect.poll(() => server.events('type=rollout.failed')).toHaveLength(1);
+    await button(page, 'Promote without a canary').click();
+    await shows(page.getByRole('dialog'), 'The inputs that wait are no longer these.');
+    expect(readers.filter(({ seen }) => seen['/ip'].includes('bad'))).toHaveLength(1);
   });
 
   test('a confirmation for a rollout does not steer the catch-up that has followed it', async () => {

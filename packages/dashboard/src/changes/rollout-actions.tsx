@@ -34,12 +34,12 @@ export const isKeptBack = ({ beside, hasFailed }: Rollout): boolean => beside ==
 
 function effectOf(move: Move, rollout: Rollout): string {
   const { waits, beside, limitedTo } = rollout;
-  if (isKeptBack(rollout)) return 'All inputs that are kept back go to a canary again.';
   if (move === 'pause') return 'No further step starts. Hosts that have the change keep it.';
   if (move === 'resume') return 'The current step is judged anew, and the rollout goes on.';
   if (move === 'abort' && beside === 'inputs') return 'Its hosts go back, and the change is kept back.';
   if (move === 'abort' && beside) return 'The late hosts keep what they have, until the next apply.';
   if (move === 'abort') return 'The rollout ends for good. Each host keeps the revision that it has now.';
+  if (beside === 'inputs') return 'The soak of this step ends now. If its hosts are still healthy, the round goes on.';
   const effect =
     waits?.for === 'soak'
       ? 'The soak ends now, and so does any wait for a promotion that would follow it.'
@@ -48,11 +48,9 @@ function effectOf(move: Move, rollout: Rollout): string {
 }
 
 function movesFor(rollout: Rollout): Move[] {
-  if (!isOpen(rollout)) return [];
-  if (isKeptBack(rollout)) return ['resume'];
+  // What is kept back has buttons of its own, in inputs-actions.tsx.
+  if (!isOpen(rollout) || isKeptBack(rollout)) return [];
   if (rollout.state === 'paused') return ['resume', 'abort'];
-  // Promoting inputs lets them past every canary if their soak has just ended, so it is left to the command line.
-  if (rollout.beside === 'inputs') return ['pause', 'abort'];
   return rollout.waits?.for === 'promotion' || rollout.waits?.for === 'soak'
     ? ['promote', 'pause', 'abort']
     : ['pause', 'abort'];

@@ -1,6 +1,6 @@
 import { namedAs, rolloutName, rolloutTitle } from '@trueup/shared/api/rollout-wording';
 import type { OpenRollout, Rollout } from '@trueup/shared/api/rollouts';
-import type { VNode } from 'preact';
+import type { ComponentChildren, VNode } from 'preact';
 import { linkTo } from '../address.ts';
 import type { Client } from '../api/client.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
@@ -12,10 +12,11 @@ import { Notice } from '../components/notice.tsx';
 import { Properties } from '../components/panel.tsx';
 import { Status } from '../components/status.tsx';
 import { Message } from '../components/texts.tsx';
-import { ExactTime } from '../components/time.tsx';
+import { Ago, ExactTime } from '../components/time.tsx';
 import { withVisibleControls } from '../wording.ts';
 import { titleOf } from './history-view.tsx';
 import { HostMessages } from './host-messages.tsx';
+import { readOpenInputs, StuckInputsActions } from './inputs-actions.tsx';
 import { idleRefreshMs, lookOfOpen, OpenRolloutNotice, Wait } from './open-rollouts.tsx';
 import { PlanFindings } from './plan-view.tsx';
 import { SiteDifference } from './revision-view.tsx';
@@ -27,7 +28,7 @@ interface Shown {
   isLatest: boolean;
   /** Its catch-up, and the latest round of staged inputs. Only the latest change has them. */
   beside: Rollout[];
-  /** Staged inputs that are open, other than the round in `beside`. */
+  /** All staged inputs that are open. `beside` has one of them in full. */
   inputs: OpenRollout[];
 }
 
@@ -40,12 +41,10 @@ async function readRollout(client: Client, namespace: string, id: number): Promi
     latest.rollout?.id === id
       ? latest
       : await client.call('GET /namespaces/:namespace/rollout', { params, query: { id } });
-  const { rollouts } = isLatest ? await client.call('GET /rollouts') : { rollouts: [] };
-  const isOther = ({ waits }: OpenRollout): boolean => waits.message !== latest.inputs?.waits?.message;
   return {
     ...{ rollout, isLatest },
     beside: [latest.catchUp, latest.inputs].flatMap((each) => (each && (each.id === id || isOpen(each)) ? each : [])),
-    inputs: rollouts.filter((each) => each.namespace === namespace && each.kind === 'inputs' && isOther(each)),
+    inputs: isLatest ? await readOpenInputs(client, namespace) : [],
   };
 }
 
@@ -60,7 +59,14 @@ function Standing({ rollout }: { rollout: Rollout }): VNode | null {
   );
 }
 
-function Beside({ rollout, onDone }: { rollout: Rollout; onDone: () => void }): VNode {
+interface BesideProps {
+  rollout: Rollout;
+  onDone: () => void;
+  /** More buttons. */
+  children?: ComponentChildren;
+}
+
+function Beside({ rollout, onDone, children }: BesideProps): VNode {
   const title = rolloutTitle(namedAs(rollout));
   const isCatchUp = rollout.beside === 'catch-up';
   return (
@@ -68,8 +74,14 @@ function Beside({ rollout, onDone }: { rollout: Rollout; onDone: () => void }): 
       <div class="line">
         <h2>{title}</h2>
         <Status of={isKeptBack(rollout) ? 'kept-back' : rollout.state} />
+        {rollout.endedAt && (
+          <span class="muted">
+            <Ago at={rollout.endedAt} />
+          </span>
+        )}
         <div class="controls end">
           <SteeringActions rollout={rollout} onDone={onDone} />
+          {children}
         </div>
       </div>
       <Standing rollout={rollout} />
@@ -83,6 +95,21 @@ function Beside({ rollout, onDone }: { rollout: Rollout; onDone: () => void }): 
   );
 }
 
+function KeptBack({ of, children }: { of: OpenRollout[]; children: ComponentChildren }): VNode {
+  const title = 'Other inputs that are kept back';
+  return (
+    <section class="stack" aria-label={title}>
+      <div class="line">
+        <h2>{title}</h2>
+        <div class="controls end">{children}</div>
+      </div>
+      {of.map((each) => (
+        <OpenRolloutNotice rollout={each} />
+      ))}
+    </section>
+  );
+}
+
 interface DetailsProps extends Pick<Shown, 'beside' | 'inputs'> {
   rollout: Rollout;
   tab: string;
@@ -90,11 +117,25 @@ interface DetailsProps extends Pick<Shown, 'beside' | 'inputs'> {
 }
 
 function Details({ rollout, beside, inputs, tab, onDone }: DetailsProps): VNode {
-  const sections = (some: Rollout[]): VNode[] =>
-    some.map((each) => <Beside key={each.beside} rollout={each} onDone={onDone} />);
-  const open = [...sections(beside.filter(isOpen)), ...inputs.map((each) => <OpenRolloutNotice rollout={each} />)];
-  const ended = sections(beside.filter((each) => !isOpen(each)));
   const { id, namespace, revision, from, plan, limit, message, endedAt } = rollout;
+  const inFull = beside.find((each) => each.beside === 'inputs' && isOpen(each));
+  const keptBack = inputs.filter(({ hasFailed, waits }) => hasFailed && waits.message !== inFull?.waits?.message);
+  const actions = <StuckInputsActions namespace={namespace} open={inputs} onDone={onDone} />;
+  // Beside a round, these buttons are about what is kept back, and must not look like the round's.
+  const standsApart = keptBack.length > 0 && !(inFull && isKeptBack(inFull));
+  const sections = (some: Rollout[]): VNode[] =>
+    some.map((each) => (
+      <Beside key={each.beside} rollout={each} onDone={onDone}>
+        {each === inFull && !standsApart && actions}
+      </Beside>
+    ));
+  const open = (
+    <>
+      {sections(beside.filter(isOpen))}
+      {keptBack.length > 0 && <KeptBack of={keptBack}>{standsApart && actions}</KeptBack>}
+    </>
+  );
+  const ended = sections(beside.filter((each) => !isOpen(each)));
   const tabLink = (...name: string[]): string => linkTo(['rollouts', id, ...name], { namespace });
   return (
     <>
