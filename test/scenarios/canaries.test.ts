@@ -400,3 +400,16 @@ test('a host that never had a policy does not prove its removal', async () => {
   const canaries = plan.rollout.steps.flatMap((step) => step.canaries);
   expect(canaries.filter(({ policies }) => policies.includes('app')).map(({ host }) => host)).toEqual(['b']);
 });
+
+test('hosts that were to lose a policy, and are relabelled into its unproven update, get a canary for that', async () => {
+  const [spare, web] = [{ labels: { role: 'spare' } }, { labels: { role: 'web' } }];
+  const fleet = await atRevisionOne({ a: spare, b: spare, c: spare, d: web });
+  await fleet.takeOffline('d');
+  await fleet.apply(app('bad', { when: "host.labels.role == 'web'" }), { ...allAtOnce, promote: 'manual' });
+  for (const name of ['b', 'c']) await fleet.label(name, web.labels);
+
+  await fleet.steer('promote');
+
+  await expect.poll(fleet.rollout).toMatchObject({ state: 'rolled-back' });
+  expect(fleet.everHad('app', 'bad')).toEqual(['b']);
+});

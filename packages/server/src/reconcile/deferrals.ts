@@ -46,6 +46,11 @@ function deferralOf(move: Move, { policy, current, wanted }: Slot, rules: StepRu
   return { revision: hasWaited ? 0 : (proven ?? from?.target ?? 0), isUnproven };
 }
 
+/** A step can admit a policy's removal while it keeps that policy's new revision out. */
+function leavesInStep({ from, target }: Move, { policy, wanted, written }: Slot): boolean {
+  return !wanted && !written && from?.admission?.revision === target && from.admission.policies.includes(policy);
+}
+
 /** Marks the slots that have to wait for a step. It returns the policies that lag, whether or not this is their step. */
 export function deferChanges(
   move: Move,
@@ -56,6 +61,7 @@ export function deferChanges(
   if (!rules.hasSteps && !rules.unproven) return [];
   // A policy that isn't enforced changes no machine.
   const enforced = slots.filter(({ wanted, current }) => (wanted ?? current)?.index.policy.enforce !== false);
-  for (const slot of enforced) if (!admits(slot.policy)) slot.deferral = deferralOf(move, slot, rules);
+  for (const slot of enforced)
+    if (!admits(slot.policy) && !leavesInStep(move, slot)) slot.deferral = deferralOf(move, slot, rules);
   return enforced.map(({ policy }) => policy).filter((policy) => lags(move, policy, rules));
 }

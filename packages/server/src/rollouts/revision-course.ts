@@ -22,9 +22,10 @@ export async function admit({ tx, rollout, proofs }: Turn, moving: Participant[]
   await tx.hosts.editEach([...changesOf.keys()], (host, hosts) => {
     const gone = changesOf.get(host.name)?.filter((change) => hasGone(change) && change.kind !== 'cleanup') ?? [];
     const policies = gone.map(({ policy }) => policy);
+    // A host that is to lose a policy may have been relabelled into it since, and is no canary for its new revision.
+    const except = unproven.filter((each) => !gone.some(({ policy, kind }) => policy === each && kind === 'update'));
     const placement = placementOf(host, namespace);
-    if (placement)
-      placement.admission = { revision, policies, except: unproven.filter((each) => !policies.includes(each)) };
+    if (placement) placement.admission = { revision, policies, except };
     // A decision that is being made now doesn't know of the admission, and must not use it up.
     host.decisions++;
     hosts.markDirty(host);
