@@ -16,6 +16,11 @@ async function atRevisionOne(hosts, policies = app('one')) {
 const makeReady = (fleet, ...names) =>
   Promise.all(names.map((name) => fleet.host(name).report({ facts: { ready: true } })));
 
+async function reportAs(host, status: string) {
+  host.statusOf = () => status;
+  await host.report();
+}
+
 test('a revision that changes two tiers, badly for the second, reaches one host of it', async () => {
   const tiers = (app, db) => ({ app: policy('app-*', app), db: policy('db-*', db) });
   const fleet = await atRevisionOne(['app-1', 'app-2', 'db-1', 'db-2', 'db-3'], tiers('one', 'one'));
@@ -412,4 +417,30 @@ test('hosts that were to lose a policy, and are relabelled into its unproven upd
 
   await expect.poll(fleet.rollout).toMatchObject({ state: 'rolled-back' });
   expect(fleet.everHad('app', 'bad')).toEqual(['b']);
+});
+
+test('a canary that fails after its soak has to soak again when the rollout is resumed', async () => {
+  const fleet = await atRevisionOne(['a', 'b']);
+  await fleet.apply(app('two'), { soak: '2s', on_failure: 'pause' }, 'wait&limit=a');
+  await reportAs(fleet.host('a'), 'failed');
+  await expect.poll(fleet.rollout).toMatchObject({ state: 'paused' });
+  await reportAs(fleet.host('a'), 'converged');
+
+  await fleet.steer('resume');
+
+  await expect.poll(fleet.rollout).toMatchObject({ waits: { for: 'soak' } });
+});
+
+test('a promotion does not end the soak of a canary that fails afterwards', async () => {
+  const fleet = await atRevisionOne(['a', 'b']);
+  await fleet.apply(app('slow'), { soak: '1h', on_failure: 'pause' }, '');
+  await expect.poll(() => fleet.have('app')).toBe('slow one');
+  await fleet.steer('promote');
+  await reportAs(fleet.host('a'), 'failed');
+  await expect.poll(fleet.rollout).toMatchObject({ state: 'paused' });
+  await reportAs(fleet.host('a'), 'converged');
+
+  await fleet.steer('resume');
+
+  await expect.poll(fleet.rollout).toMatchObject({ step: 1, waits: { for: 'soak' } });
 });

@@ -34,7 +34,7 @@ const actions = {
     announce(tx, rollout, 'rollout.paused', `${author} paused ${nameOf(rollout)}.`);
   },
 
-  /** Hosts that failed are evaluated again, as part of the current step. */
+  /** Hosts that failed are evaluated again, as part of the current step. A soak from before the failure no longer counts. */
   async resume(tx: Tx<'rollouts' | 'settings'>, rollout: RolloutRecord, author: string): Promise<void> {
     if (rollout.state === 'running') return;
     if (await tx.settings.get('restored')) {
@@ -49,6 +49,7 @@ const actions = {
         status: 'moving',
         message: undefined,
         done: undefined,
+        changes: each.changes.map((change) => (change.state === 'passed' ? { ...change, state: 'taken' } : change)),
       }),
     );
     await tx.rollouts.saveParticipants(rollout.id, again);
@@ -58,6 +59,7 @@ const actions = {
       state: 'running',
       reason: undefined,
       hasFailed: undefined,
+      skipsSoak: again.length === 0 ? rollout.skipsSoak : undefined,
       passed,
       stepStartedAt: tx.now,
     });
