@@ -444,3 +444,14 @@ test('a promotion does not end the soak of a canary that fails afterwards', asyn
 
   await expect.poll(fleet.rollout).toMatchObject({ step: 1, waits: { for: 'soak' } });
 });
+
+test('a canary that is removed from the fleet before any batch is followed by another', async () => {
+  const fleet = await atRevisionOne(['a', 'b', 'c']);
+  await fleet.apply(app('two'), { ...allAtOnce, promote: 'manual' });
+
+  await fleet.server.api.call('DELETE /hosts/a');
+
+  await expect
+    .poll(fleet.rollout)
+    .toMatchObject({ waits: { for: 'promotion' }, hosts: [{ name: 'b', canaryFor: ['app'] }, { step: 0 }] });
+});

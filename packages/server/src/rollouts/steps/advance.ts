@@ -12,7 +12,7 @@ import {
 } from '../../model/rollout.ts';
 import { type Choice, chooseSteps, lacksCanary, type Step } from './choose-steps.ts';
 import type { Health } from './health.ts';
-import { hasLostAllCanaries, Proofs, sizeOf, standingProofs } from './proof.ts';
+import { hasLostAllCanaries, heldProofs, Proofs, sizeOf, standingProofs } from './proof.ts';
 import { nextOpening } from './windows.ts';
 
 /** How long a host may be away, as when the change restarts its agent, before that is a failure. */
@@ -184,7 +184,9 @@ export function advance(situation: Situation): Advance {
   const participants = situation.participants.map((participant) => judged(participant, situation));
   // What a catch-up proves is the namespace's at once, unless it awaits a promotion, and new hosts may have taken it.
   const isShared = rollout.beside?.kind === 'catch-up' && !rollout.needsPromotion;
-  const proven = isShared ? rollout.proven : standingProofs(participants, rollout.proven);
+  const standing = isShared ? (rollout.proven ?? []) : standingProofs(participants, rollout.proven);
+  // Only a revision's own rollout lists every host that has taken its changes.
+  const proven = rollout.beside ? standing : heldProofs(participants, standing);
   const proofs = new Proofs(participants, settings, proven, pool);
   const nextAction = (): Next => {
     if (rollout.state === 'paused') return { action: 'wait', for: 'resume' };

@@ -3,7 +3,7 @@
 
 import type { RolloutSettings, Share } from '@trueup/language/site/rollout-settings';
 import { append } from '@trueup/shared/group-by';
-import { hasGone, type Participant, type PolicyChange } from '../../model/rollout.ts';
+import { hasGone, isPending, type Participant, type PolicyChange } from '../../model/rollout.ts';
 
 export function sizeOf(share: Share, total: number, round: (n: number) => number): number {
   return 'count' in share ? share.count : round((total * share.percent) / 100);
@@ -100,6 +100,17 @@ export function standingProofs(participants: Participant[], proven: string[] = [
     }
   }
   return proven.filter((key) => spread.has(key) || !doubted.has(key));
+}
+
+/**
+ * Those of these proofs that some host still bears out, or that no host waits for. A host that is removed from the fleet
+ * leaves the participants, so nothing else shows that its proof has gone with it.
+ */
+export function heldProofs(participants: Participant[], proven: string[]): string[] {
+  const changes = participants.flatMap(({ changes }) => changes.filter((change) => !change.proven));
+  const held = new Set(changes.filter(hasGone).map(proofKey));
+  const awaited = new Set(changes.filter(isPending).map(proofKey));
+  return proven.filter((key) => held.has(key) || !awaited.has(key));
 }
 
 /** Whether some change has had canaries, and all of them have failed. No `max_failed` covers that. */
