@@ -455,3 +455,15 @@ test('a canary that is removed from the fleet before any batch is followed by an
     .poll(fleet.rollout)
     .toMatchObject({ waits: { for: 'promotion' }, hosts: [{ name: 'b', canaryFor: ['app'] }, { step: 0 }] });
 });
+
+test('a canary that has failed since the rollout completed does not help a late one to prove its policy', async () => {
+  const fleet = await atRevisionOne(['a', 'b', 'c']);
+  await fleet.takeOffline('b', 'c');
+  await fleet.apply(app('two'), { ...allAtOnce, canary: 2, on_failure: 'pause' });
+  await reportAs(fleet.host('a'), 'failed');
+
+  await fleet.bringBack('b', 'c');
+
+  await expect.poll(fleet.open).toMatchObject([{ kind: 'catch-up', state: 'paused', failed: ['a'] }]);
+  expect(fleet.everHad('app', 'two')).toHaveLength(2);
+});

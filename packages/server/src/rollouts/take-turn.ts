@@ -34,8 +34,28 @@ async function priorFailuresOn({ tx, rollout, participants }: Turn, hosts: Host[
   );
 }
 
+/**
+ * A catch-up stops judging its hosts while it waits for others. The canaries of a proof that isn't whole are judged again
+ * beside the next one, since they may have failed or lost the change meanwhile. One that is away has nothing new to tell.
+ */
+async function withEarlierCanaries(
+  { tx, rollout, participants, proofs }: Turn,
+  choice: Choice,
+): Promise<Participant[]> {
+  if (rollout.beside?.kind !== 'catch-up') return participants;
+  const isRecalled = ({ name, status, done, changes }: Participant): boolean =>
+    done === true &&
+    status !== 'failed' &&
+    choice.available.has(name) &&
+    changes.some((change) => change.state === 'passed' && !proofs.isProven(change));
+  const recalled = new Map(participants.filter(isRecalled).map((each) => [each.name, { ...each, done: undefined }]));
+  await tx.rollouts.saveParticipants(rollout.id, [...recalled.values()]);
+  return participants.map((each) => recalled.get(each.name) ?? each);
+}
+
 async function startStep(course: Course, turn: Turn, { hosts: names, isCanary }: Step, choice: Choice): Promise<void> {
-  const { tx, rollout, participants, proofs } = turn;
+  const { tx, rollout, proofs } = turn;
+  const participants = isCanary ? await withEarlierCanaries(turn, choice) : turn.participants;
   const hosts = await tx.hosts.byName(names);
   const failures = await priorFailuresOn(turn, [...hosts.values()].filter(canTakeStep));
   const step = isCanary && proofs.provenKeys.length === 0 ? Math.max(1, rollout.step) : rollout.step + 1;
