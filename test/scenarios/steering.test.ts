@@ -230,3 +230,27 @@ test('the rollout takes the steps that the plan showed, one zone at a time', asy
   const planned = plan.rollout.steps.flatMap(({ hosts }, index) => hosts.map((name) => `${index + 1} ${name}`));
   expect(stepsOf(await fleet.rollout())).toEqual(planned);
 });
+
+test.each([
+  ['an operator has paused', 'pause', 'Paused by admin.'],
+  ['an operator has aborted', 'abort', 'Aborted by admin.'],
+  ['a failure has stopped', undefined, 'b failed'],
+])('a catch-up that %s stays stopped when a later apply is rolled back', async (_how, action, reason) => {
+  const fleet = await atRevisionOne();
+  await fleet.takeOffline('b', 'c');
+  await fleet.apply(app('two'), { batch: 1 });
+  if (action) await fleet.steer(action);
+  else fleet.host('b').statusOf = ({ revision }) => (revision === 2 ? 'failed' : 'converged');
+  await fleet.bringBack('b');
+  await expect.poll(fleet.catchUp).toMatchObject({ reason: expect.stringContaining(reason) });
+  await fleet.bringBack('c');
+
+  await fleet.apply(app('bad'), { batch: 1 }, 'wait&limit=a');
+
+  await expect
+    .poll(fleet.open)
+    .toMatchObject([{ kind: 'catch-up', state: 'paused', waits: { message: expect.stringContaining(reason) } }]);
+  expect(fleet.everHad('app', 'two')).not.toContain('c');
+  await fleet.steer('resume');
+  await expect.poll(() => fleet.have('app')).toBe('two two two');
+});

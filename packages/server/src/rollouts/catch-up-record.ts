@@ -12,7 +12,7 @@ export async function openCatchUp(
   entry: RolloutRecord,
   settings: RolloutSettings,
   participants: Participant[],
-  { onlyIfNeeded = false } = {},
+  { onlyIfNeeded, pausedFor }: { onlyIfNeeded?: boolean; pausedFor?: string } = {},
 ): Promise<number> {
   const { id, namespace, kind, revision, before, author, message, step, round, proven } = entry;
   const proofs = new Proofs(participants, settings, proven);
@@ -32,7 +32,8 @@ export async function openCatchUp(
     ...{ namespace, kind, revision, author, message, settings, step, round },
     proven: proofs.provenKeys,
     before: { ...before, targets: [] },
-    state: 'running',
+    state: pausedFor === undefined ? 'running' : 'paused',
+    reason: pausedFor,
     startedAt: tx.now,
     passed: true,
     stepStartedAt: tx.now,

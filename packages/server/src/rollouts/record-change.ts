@@ -1,5 +1,5 @@
 import { TrueupError } from '@trueup/shared/errors';
-import { type Goal, isLimited, isOpen, type RolloutRecord } from '../model/rollout.ts';
+import { type Goal, isLimited, isOpen, isPending, type RolloutRecord } from '../model/rollout.ts';
 import { beginStaging, type StagingRepositories } from '../reconcile/fleet-changes.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Tx } from '../store/store.ts';
@@ -33,6 +33,23 @@ export async function refuseDuringRollout(
   );
 }
 
+/** A goal that a rollback returns to. `lateHostsStopped` says why its late hosts had stopped catching up, if they had. */
+export type WayBack = Goal & { lateHostsStopped?: string };
+
+async function whyLateHostsStopped({ rollouts }: Reads<'rollouts'>, namespace: Namespace): Promise<string | undefined> {
+  const catchUp = await rollouts.beside(namespace.name, 'catch-up');
+  if (!catchUp) {
+    // An apply that never completed has only taken the late hosts over.
+    const latest = await rollouts.latest(namespace.name);
+    const before: WayBack | undefined = latest?.kind === 'apply' ? latest.before : undefined;
+    return before?.revision === namespace.revision ? before.lateHostsStopped : undefined;
+  }
+  if (catchUp.state === 'running' || catchUp.state === 'completed') return undefined;
+  // One that a rollback has just opened has yet to find its hosts.
+  const hosts = await rollouts.participants(catchUp.id);
+  return hosts.length === 0 || hosts.some(({ changes }) => changes.some(isPending)) ? catchUp.reason : undefined;
+}
+
 /** Adds an entry to the namespace's history. The caller stores both. */
 export async function beginChange(
   tx: Tx<ChangeRepositories>,
@@ -40,6 +57,7 @@ export async function beginChange(
   change: Pick<RolloutRecord, 'kind' | 'revision' | 'author' | 'message' | 'plan' | 'settings' | 'limit'>,
 ): Promise<RolloutRecord> {
   await recordOutcomes(tx, namespace.name, change.kind);
+  const lateHostsStopped = await whyLateHostsStopped(tx, namespace);
   await tx.rollouts.removeBeside(namespace.name, 'catch-up');
   const goesBack = change.kind === 'rollback' && change.revision > 0;
   const settings = goesBack
@@ -47,12 +65,18 @@ export async function beginChange(
     : change.settings;
   if (settings?.inputs) await beginStaging(tx, namespace, change.revision);
   const { revision, unproven } = namespace;
+  const before: WayBack = {
+    revision,
+    targets: await tx.namespaces.targets(namespace.name),
+    unproven,
+    lateHostsStopped,
+  };
   namespace.lastChange = await tx.rollouts.nextId();
   return {
     ...change,
     id: namespace.lastChange,
     namespace: namespace.name,
-    before: { revision, targets: await tx.namespaces.targets(namespace.name), unproven },
+    before,
     state: 'running',
     startedAt: tx.now,
     step: 0,

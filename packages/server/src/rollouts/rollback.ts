@@ -2,11 +2,20 @@ import type { Applied } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Requester } from '../common/refusal.ts';
-import type { Goal, RolloutRecord } from '../model/rollout.ts';
+import { type RolloutRecord, withoutSteps } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
-import { announce, beginChange, type ChangeRepositories, endChange, moveAll, namespaceTag } from './record-change.ts';
+import { openCatchUp } from './catch-up-record.ts';
+import {
+  announce,
+  beginChange,
+  type ChangeRepositories,
+  endChange,
+  moveAll,
+  namespaceTag,
+  type WayBack,
+} from './record-change.ts';
 
 export type RollbackDeps = CatchUpDeps & { store: StoreOf<ChangeRepositories | 'revisions'> };
 
@@ -14,7 +23,7 @@ export type RollbackDeps = CatchUpDeps & { store: StoreOf<ChangeRepositories | '
 export async function rollBackTo(
   tx: Tx<ChangeRepositories>,
   name: string,
-  to: Goal,
+  to: WayBack,
   author: string,
   message: string,
 ): Promise<RolloutRecord> {
@@ -25,6 +34,11 @@ export async function rollBackTo(
   const enrolled = new Set(to.targets.length > 0 ? await tx.hosts.names() : []);
   await moveAll(tx, namespace, { ...to, targets: to.targets.filter(([host]) => enrolled.has(host)) });
   await endChange(tx, rollback, 'completed');
+  // Otherwise a catch-up would start by itself, and take the revision to the hosts that it was kept from.
+  if (to.lateHostsStopped !== undefined) {
+    const settings = (await tx.revisions.get(name, to.revision)).summary.rollout ?? withoutSteps;
+    await openCatchUp(tx, rollback, settings, [], { pausedFor: to.lateHostsStopped });
+  }
   announce(
     tx,
     rollback,
@@ -59,11 +73,11 @@ async function requireWayBack(
 }
 
 /** What was unproven of a revision when the namespace left it is unproven when it returns. */
-async function goalAt(store: Reads<'rollouts'>, namespace: Namespace, revision: number): Promise<Goal> {
+async function goalAt(store: Reads<'rollouts'>, namespace: Namespace, revision: number): Promise<WayBack> {
   const history = await store.rollouts.list(namespace.name, limits.pageItems);
-  const then =
-    namespace.revision === revision ? namespace : history.find(({ before }) => before.revision === revision)?.before;
-  return { revision, targets: [], unproven: then?.unproven };
+  const left: WayBack | undefined = history.find(({ before }) => before.revision === revision)?.before;
+  const { unproven } = namespace.revision === revision ? namespace : (left ?? {});
+  return { revision, targets: [], unproven, lateHostsStopped: left?.lateHostsStopped };
 }
 
 export async function rollBack(
