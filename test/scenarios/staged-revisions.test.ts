@@ -19,6 +19,21 @@ test('a reader that tries another revision of the policy proves no input for the
   expect(seen()).toEqual([['a', 'A'], ['a', 'bad', 'a'], ['a']]);
 });
 
+test("a reader that tries another revision doesn't stand in for those that are only busy", async () => {
+  const { server, web, lbs, settled, seen, inputs } = await startTier(stagedSite({ lb }, atOnce));
+  await server.apply(stagedSite({ lb: coping }, atOnce), 'wait&limit=lb-1');
+  for (const each of lbs.slice(1)) await each.report({ agent: { appliedVersion: 0, holds: [], problems: [] } });
+
+  await web.report({ facts: { ip: 'bad' } });
+  await expect.poll(inputs).toMatchObject({ waits: { for: 'hosts' } });
+  await lbs[1].report();
+  await expect.poll(() => seen()[1]).toContain('bad');
+  await lbs[2].report();
+  await settled();
+
+  expect(seen()).toEqual([['a', 'A'], ['a', 'bad', 'a'], ['a']]);
+});
+
 test('a host of canary_hosts stays the canary while it tries a change to another policy', async () => {
   const rollout = { ...atOnce, canary_hosts: 'lb-3' };
   const { server, web, settled, seen } = await startTier(stagedSite({ lb }, rollout));

@@ -2,11 +2,12 @@
 // gone: the reconciler then compiles that policy past the `behind` layer. How a round ends is only recorded here, and
 // stage-inputs.ts acts on it, since that takes the compiler.
 import { type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
-import { isOpen, isPending, type Participant, type RolloutRecord } from '../model/rollout.ts';
+import { isOpen, isPending, type Participant, type PolicyChange, type RolloutRecord } from '../model/rollout.ts';
 import { policiesTaken } from '../model/staging.ts';
 import type { Course } from '../rollouts/course.ts';
 import { endChange } from '../rollouts/record-change.ts';
 import { type Health, healthOf, type Missing } from '../rollouts/steps/health.ts';
+import { proofKey } from '../rollouts/steps/proof.ts';
 import type { Reads, Tx } from '../store/store.ts';
 
 export async function giveInputs(
@@ -98,16 +99,22 @@ export const inputsCourse = ({ store }: { store: Reads<'rollouts' | 'hosts'> }):
 
   // A host that is busy with another change, such as its first catalog, finishes that first. If it took both at once,
   // nobody could tell which of the two had broken it.
-  async refresh({ namespace }, stored) {
+  async refresh({ namespace, proven }, stored) {
     const converging = await store.hosts.names({ states: ['converging'] });
     const busy = new Set([...converging, ...(await movingToRevision(store, namespace))]);
+    // A reader at another revision must not stand in for the busy ones, since its proof would end the round for all.
+    const awaited = new Set(
+      stored
+        .flatMap(({ name, changes }) => (busy.has(name) ? changes : []))
+        .filter((change) => isPending(change) && !change.idle && !proven?.includes(proofKey(change)))
+        .map(({ policy }) => policy),
+    );
     const participants = stored.map((participant) => {
-      const state = busy.has(participant.name) ? 'blocked' : 'waiting';
-      if (participant.changes.every((change) => !isPending(change) || change.state === state)) return participant;
-      return {
-        ...participant,
-        changes: participant.changes.map((each) => (isPending(each) ? ({ ...each, state } as const) : each)),
-      };
+      const changes = participant.changes.map((change): PolicyChange => {
+        const state = busy.has(participant.name) || (change.idle && awaited.has(change.policy)) ? 'blocked' : 'waiting';
+        return isPending(change) && change.state !== state ? { ...change, state } : change;
+      });
+      return changes.every((each, at) => each === participant.changes[at]) ? participant : { ...participant, changes };
     });
     return { participants, awaiting: new Set() };
   },
