@@ -140,6 +140,18 @@ describeWith([chromiumProgram], 'the dashboard', () => {
     await expect.poll(async () => (await fleet.show('a')).holds).toMatchObject([{ reason: 'Meanwhile' }]);
   });
 
+  test("the fleet's view follows the holds of an offline host, whose state they leave as it is", async () => {
+    const fleet = await startFleet({ hosts: ['a'] });
+    await fleet.host('a').stop();
+    await expect.poll(fleet.states).toEqual({ a: 'converged offline' });
+    await fleet.api.call('POST /hosts/a/pause', { for: '1h' });
+    const page = await open(fleet.config);
+    await shows(panel(page, 'Needs attention'), 'A hold is not yet delivered');
+
+    await fleet.api.call('POST /hosts/a/resume', {});
+    await shows(panel(page, 'Needs attention'), 'has not reported on its latest catalog');
+  });
+
   test('a plan shows what it removes and gives up before its other changes', async () => {
     const fleet = await startFleet({ hosts: ['a'] });
     fleet.host('a').write('/conf.d/stray', '');

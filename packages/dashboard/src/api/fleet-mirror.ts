@@ -20,6 +20,11 @@ export interface MirroredHost extends HostStatus {
 
 const retryMs = 5000;
 const repairShownMs = 8000;
+const heldRefreshMs = 10_000;
+
+/** A hold that is set, ended or expires can change such a host's reason and leave its state, and then no event tells. */
+const changesSilently = ({ connected, state }: HostStatus): boolean =>
+  !connected && (state === 'pending' || state === 'paused');
 
 /**
  * Every host's status: read once, and then kept current by events. An event has a host's state but not the reason,
@@ -39,6 +44,7 @@ export class FleetMirror {
   /** Each host's last event of each kind since the running read began. The read may or may not reflect it. */
   #eventsDuringRead: Map<string, FleetEvent> | undefined;
   #watchers = 0;
+  #isRefreshDue = false;
 
   constructor(client: Pick<Client, 'list'>, clock: Clock, signal: AbortSignal) {
     this.#client = client;
@@ -97,6 +103,16 @@ export class FleetMirror {
     if (this.#stale && this.#watchers > 0) this.#request();
   }
 
+  #refreshLater(): void {
+    if (this.#isRefreshDue) return;
+    this.#isRefreshDue = true;
+    this.#clock.after(heldRefreshMs, () => {
+      this.#isRefreshDue = false;
+      this.#stale ??= 'problems';
+      this.#readIfStale();
+    });
+  }
+
   async #read(): Promise<void> {
     const stale = this.#stale;
     if (!stale) return;
@@ -113,6 +129,7 @@ export class FleetMirror {
       for (const host of items) this.#put(host);
       for (const event of eventsDuringRead.values()) this.#apply(event.host ?? '', event);
       this.#publish();
+      if (items.some(changesSilently)) this.#refreshLater();
     } catch (error) {
       this.#stale = stale === 'all' ? stale : (this.#stale ?? stale);
       this.hosts.set({ ...this.hosts.value, error: messageOf(error) });
