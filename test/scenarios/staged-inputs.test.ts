@@ -225,6 +225,7 @@ test('an operator can try a failed input again, or let it through', async () => 
   await settled();
   expect(seen()).toEqual([['a', 'bad', 'a', 'bad', 'a'], ['a'], ['a']]);
 
+  expect((await server.api.send(`POST ${base}/rollout/abort`)).body.detail).toContain('kept back already');
   expect((await server.api.send(`POST ${base}/rollout/promote?inputs`)).body.detail).toContain('--force');
   for (const each of lbs) each.rejects = () => false;
   await control('promote?force');

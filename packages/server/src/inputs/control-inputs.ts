@@ -82,6 +82,9 @@ async function controlInputs(
       'No canary has proven the inputs that wait. "trueup rollout promote --force" gives them to all readers at once.',
     );
   }
+  if (!round && failure) {
+    throw new TrueupError('no-rollout', `There is no round to ${action}: the change of inputs is kept back already.`);
+  }
   return round && actOn(tx, round, action, author);
 }
 
