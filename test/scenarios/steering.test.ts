@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
 import { closedWindow, policy, startRolloutFleet } from '../support/rollout-fleet.ts';
+import { startServerInProcess } from '../support/server-in-process.ts';
+import { createTeam } from '../support/teams.ts';
 
 const allAtOnce = { canary: 1, batch: '100%' };
 const app = (content) => ({ app: policy('all', content) });
@@ -100,6 +102,7 @@ test.each([
   ['a, z*', '"z*" matches no host'],
   ['', 'It is empty'],
   ['a:b', 'is not a name'],
+  ['all,!a', 'Name each host or group that you want, with commas'],
 ])('the limit "%s" is refused', async (limit, message) => {
   const fleet = await atRevisionOne(['a']);
 
@@ -253,4 +256,48 @@ test.each([
   expect(fleet.everHad('app', 'two')).not.toContain('c');
   await fleet.steer('resume');
   await expect.poll(() => fleet.have('app')).toBe('two two two');
+});
+
+test('with too few canaries, neither the plan nor the rollout says that there is none', async () => {
+  const fleet = await atRevisionOne();
+  await fleet.takeOffline('c');
+
+  const { plan, progress } = await fleet.apply(app('two'), { canary: 2, canary_hosts: ['b', 'c'], step_timeout: '1s' });
+
+  expect(plan.rollout.notes).toEqual([
+    'It needs another canary. Unless a host can be one within 1s, the rollout fails.',
+  ]);
+  expect(progress.rollout.reason).toBe(
+    'It needs another canary, and no further affected host of canary_hosts is connected and enforcing.',
+  );
+});
+
+test.each([
+  ['only late hosts follow its canary', ['b', 'c'], 'wait'],
+  ['its limit has all hosts', [], 'wait&limit=all'],
+])('the plan names the promotion after its last step when %s', async (_when, offline, query) => {
+  const fleet = await atRevisionOne();
+  await fleet.takeOffline(...offline);
+
+  const { plan } = await fleet.apply(app('two'), { ...allAtOnce, promote: 'manual' }, query);
+
+  expect(plan.rollout.notes).toEqual(['After its last step, it waits for a promotion before it completes.']);
+});
+
+test('an apply that is refused is told how the open rollout ends, in its own namespace', async () => {
+  const admin = await startServerInProcess();
+  const team = await createTeam(admin, 'shop');
+  const fleet = await startRolloutFleet({ a: { labels: { shop: 'yes' } }, b: { labels: { shop: 'yes' } } }, admin);
+  for (const name of ['a', 'b']) fleet.host(name).statusOf = () => 'converged';
+  const apply = async (rollout, query) => (await team.tryApply(await fleet.nextSite(app('one'), rollout), query)).body;
+  await apply(undefined, 'wait&limit=a');
+  expect((await apply(undefined, '')).detail).toContain('"trueup rollback --namespace shop"');
+  await team.rollback();
+
+  await apply({ promote: 'manual' }, 'wait');
+
+  expect((await apply(undefined, '')).detail).toBe(
+    'The rollout of revision 2 is running. It waits for "trueup rollout promote --namespace shop". ' +
+      'To end it, run "trueup rollout abort --namespace shop".',
+  );
 });

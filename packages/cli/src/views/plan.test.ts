@@ -55,7 +55,7 @@ test('thousands of steps are shortened, but never a canary or a wait for a promo
     '  Step 2999        1 host: h-2999  (rack=29)',
     '  It waits for "trueup rollout promote".',
     '  Step 3000        1 host: h-3000  (rack=29)',
-    '  Later, once they are online and not paused or blocked: away',
+    '  Later, once they and their canaries are online and not paused or blocked: away',
     '  Each step soaks for 1m, so it takes at least 2d2h.',
     '  Note: Mind this.',
   ]);

@@ -29,7 +29,7 @@ export function plannedRolloutLines(plan: Plan): Text[] {
     hasWork && windowOpensAt && yellow(`No maintenance window is open. The next opens at ${whenText(windowOpensAt)}.`),
     ...rows.flatMap((row) => rowLines(row, width)),
     endsWaiting(plan) && promotion,
-    late.length > 0 && `Later, once they are online and not paused or blocked: ${nameSome(late)}`,
+    late.length > 0 && `Later, once they and their canaries are online and not paused or blocked: ${nameSome(late)}`,
     soakNote(plan.rollout),
     ...notes.map((note) => [yellow('Note: '), note]),
   ];

@@ -50,7 +50,10 @@ function besideLines(rollout: Rollout | undefined): Text[] {
     endedAt ? ` at ${localTime(endedAt)}` : '',
     rollout.hosts.length > 0 ? `: ${countsOf(rollout)}` : '',
   ];
-  return section(rolloutTitle(namedAs(rollout)), paragraphs([summary], hostLines(rollout)));
+  // Its hosts are pending, and point here for what they wait for.
+  const isLeft = rollout.beside === 'catch-up' && state === 'aborted';
+  const advice = isLeft ? ['No step will come for the late hosts. Apply the site again for them.'] : [];
+  return section(rolloutTitle(namedAs(rollout)), paragraphs([summary, ...advice], hostLines(rollout)));
 }
 
 /** `open` are the namespace's open rollouts. Those that the reply doesn't show in full are added in brief. */

@@ -12,6 +12,11 @@ export function settingsOf({ summary }: Revision, limit: string | undefined): Ro
   return summary.rollout ?? (limit === undefined ? undefined : withoutSteps);
 }
 
+/** A site combines targets with lists and maps, which a command line can't take. */
+function faultIn(error: unknown): string {
+  return messageOf(error).replace(/To combine several.*/, 'Name each host or group that you want, with commas.');
+}
+
 /** The hosts of a `--limit`. Each of its parts must match some, since a slip in one would leave those hosts out unseen. */
 export async function hostsOfLimit(
   deps: Pick<CompileDeps, 'sites'>,
@@ -27,7 +32,7 @@ export async function hostsOfLimit(
   const hosts = new Set<string>();
   for (const term of terms) {
     const matched = await selectHosts(deps, revision, term).catch((error: unknown) =>
-      codeOf(error) === 'invalid-target' ? refuse(messageOf(error)) : Promise.reject(error),
+      codeOf(error) === 'invalid-target' ? refuse(faultIn(error)) : Promise.reject(error),
     );
     if (matched.length === 0) refuse(`${quote(term)} matches no host of the namespace ${quote(revision.namespace)}.`);
     for (const name of matched) hosts.add(name);

@@ -8,6 +8,7 @@ import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import { openCatchUp } from './catch-up-record.ts';
 import type { Course, Standing, Turn } from './course.ts';
+import { commandIn } from './describe.ts';
 import { withLateHosts } from './late-hosts.ts';
 import { announce, type ChangeRepositories, endChange, saveGeneration } from './record-change.ts';
 import { admit, type RevisionDeps, stillUnproven } from './revision-course.ts';
@@ -79,7 +80,7 @@ async function undoOf(deps: RevisionDeps, { rollout, participants, proofs }: Sta
   const predecessor = await predecessorOf(deps, rollout, policies);
   if (predecessor === undefined) return { of: 'policies', policies };
   const why = `${policies.join(', ')} can't go back alone, having taken over resources of ${predecessor}.`;
-  return { of: 'nothing', why: `${why} Apply a mended site, or run "trueup rollback".` };
+  return { of: 'nothing', why: `${why} Apply a mended site, or run ${commandIn(rollout.namespace, 'rollback')}.` };
 }
 
 async function carryOut(turn: Turn, undo: Undo, reason: string): Promise<void> {

@@ -15,11 +15,15 @@ function soakEnd({ soakingSince, settings }: RolloutRecord): string | undefined 
   return soakingSince === undefined ? undefined : timestamp(soakingSince + (settings?.soakMs ?? 0));
 }
 
-/** Without its namespace, the command would steer another team's rollout. */
+/** A command in quotes. Without its namespace, it would steer another team's rollout. */
+export function commandIn(namespace: string, words: string): string {
+  return `"trueup ${words}${namespace === 'default' ? '' : ` --namespace ${namespace}`}"`;
+}
+
 function waitsForCommand({ namespace, beside, hasFailed }: RolloutRecord, action: string): string {
   const isInputs = beside?.kind === 'inputs';
-  const flags = `${isInputs ? ' --inputs' : ''}${namespace === 'default' ? '' : ` --namespace ${namespace}`}`;
-  return `It waits for ${isInputs && hasFailed ? 'the cause to be mended, or for ' : ''}"trueup rollout ${action}${flags}".`;
+  const command = commandIn(namespace, `rollout ${action}${isInputs ? ' --inputs' : ''}`);
+  return `It waits for ${isInputs && hasFailed ? 'the cause to be mended, or for ' : ''}${command}.`;
 }
 
 /** Records of release 0.1.0 count no rounds, and always began with canaries. */

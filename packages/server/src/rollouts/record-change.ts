@@ -3,6 +3,7 @@ import { type Goal, isLimited, isOpen, isPending, type RolloutRecord } from '../
 import { beginStaging, type StagingRepositories } from '../reconcile/fleet-changes.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Tx } from '../store/store.ts';
+import { commandIn, waitOf } from './describe.ts';
 import { recordOutcomes } from './outcome.ts';
 
 // A change is an apply or a rollback, and is one entry in its namespace's history. These are the steps that they share.
@@ -20,16 +21,23 @@ export async function refuseDuringRollout(
   const latest = await store.rollouts.latest(namespace);
   if (!latest || !isOpen(latest)) return undefined;
   if (isLimited(latest) && hasLimit) return latest;
+  const command = (words: string): string => commandIn(namespace, words);
   if (isLimited(latest)) {
     throw new TrueupError(
       'rollout-in-progress',
       `The rollout of revision ${latest.revision} is limited to ${latest.limit?.target}. Apply with --limit again, ` +
-        'go on with "trueup rollout promote", or end it with "trueup rollback" or "trueup rollout abort".',
+        `go on with ${command('rollout promote')}, or end it with ${command('rollback')} or ${command('rollout abort')}.`,
     );
   }
+  // Waiting is no advice where the rollout itself waits for an operator.
+  const waits = await waitOf(store, latest);
+  const advice =
+    waits?.for === 'promotion' || waits?.for === 'resume'
+      ? `${waits.message} To end it, run`
+      : 'Wait for it, or end it with';
   throw new TrueupError(
     'rollout-in-progress',
-    `The rollout of revision ${latest.revision} is ${latest.state}. Wait for it, or end it with "trueup rollout abort".`,
+    `The rollout of revision ${latest.revision} is ${latest.state}. ${advice} ${command('rollout abort')}.`,
   );
 }
 

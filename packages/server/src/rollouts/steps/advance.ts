@@ -142,7 +142,10 @@ function withoutStep(left: Participant[], proofs: Proofs, situation: Situation):
   }
   if (lacksCanary({ ...situation, proofs }, rollout)) {
     const which = isLimited(rollout) ? 'host of the limit' : settings.canaryHosts ? 'host of canary_hosts' : 'host';
-    const reason = `No affected ${which} is connected and enforcing, so none can be a canary.`;
+    const hasOne = situation.participants.some(({ changes }) => changes.some(({ state }) => state === 'passed'));
+    const reason = hasOne
+      ? `It needs another canary, and no further affected ${which} is connected and enforcing.`
+      : `No affected ${which} is connected and enforcing, so none can be a canary.`;
     // A wait for a window, or an earlier canary's soak, is not time in which a canary was sought.
     const isOverdue = rollout.reason === reason && elapsed(situation) >= settings.stepTimeoutMs;
     return (

@@ -64,7 +64,8 @@ export function forecast(inputs: ForecastInputs): PlannedRollout {
   };
   const steps: PlannedRollout['steps'] = [];
   let isLifted = false;
-  let wouldFail = false;
+  /** How many steps it has taken when it first lacks a canary. */
+  let failsAfter: number | undefined;
 
   function take({ hosts: names, isCanary }: Step, proofs: Proofs, awaiting: Set<string>): void {
     const canaries: PlannedRollout['steps'][number]['canaries'] = [];
@@ -94,7 +95,7 @@ export function forecast(inputs: ForecastInputs): PlannedRollout {
     const awaiting = awaitingNow();
     const choice = { ...inputs, rollout, participants, proofs, awaiting };
     const next = chooseSteps(choice);
-    wouldFail ||= next.length === 0 && lacksCanary(choice, { before, step: steps.length });
+    if (next.length === 0 && lacksCanary(choice, { before, step: steps.length })) failsAfter ??= steps.length;
     if (next.length === 0 && !rollout.limit) break;
     if (next.length === 0) [rollout.limit, isLifted] = [undefined, true];
     for (const step of next) {
@@ -106,11 +107,17 @@ export function forecast(inputs: ForecastInputs): PlannedRollout {
 
   const notes = notesOn(inputs, steps);
   const timeout = formatDuration(settings.stepTimeoutMs);
-  if (wouldFail) notes.push(`No host can be a canary now. Unless one can within ${timeout}, the rollout fails.`);
+  const late = [...hosts.values()].flatMap(({ name, changes }) => (changes.some(isPending) ? name : [])).sort();
+  // With a limit and no promoted step, whoever shows the plan knows of the last wait already.
+  const endsWaiting = isLifted ? steps.some(({ promoted }) => promoted) : rollout.needsPromotion && late.length > 0;
+  if (failsAfter === 0) notes.push(`No host can be a canary now. Unless one can within ${timeout}, the rollout fails.`);
+  else if (failsAfter)
+    notes.push(`It needs another canary. Unless a host can be one within ${timeout}, the rollout fails.`);
+  else if (endsWaiting) notes.push('After its last step, it waits for a promotion before it completes.');
   const opening = nextOpening(settings.windows, now);
   return {
     steps,
-    late: [...hosts.values()].flatMap(({ name, changes }) => (changes.some(isPending) ? name : [])).sort(),
+    late,
     soakSeconds: settings.soakMs / 1000,
     windowOpensAt: opening === undefined ? undefined : timestamp(opening),
     notes,
