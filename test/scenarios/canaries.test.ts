@@ -467,3 +467,21 @@ test('a canary that has failed since the rollout completed does not help a late 
   await expect.poll(fleet.open).toMatchObject([{ kind: 'catch-up', state: 'paused', failed: ['a'] }]);
   expect(fleet.everHad('app', 'two')).toHaveLength(2);
 });
+
+test('hosts that had nothing to do, and are relabelled into the real change before their step, get a canary', async () => {
+  const [spare, web] = [{ labels: { role: 'spare' } }, { labels: { role: 'web' } }];
+  const fleet = await atRevisionOne({ a: spare, b: spare, c: spare, d: web });
+  for (const name of ['a', 'b', 'c']) fleet.host(name).changesOf = () => [];
+  await fleet.takeOffline('d');
+  const byRole = app("{{ 'bad' if host.labels.role == 'web' else 'same as one' }}");
+  await fleet.apply(byRole, { ...allAtOnce, promote: 'manual' });
+  for (const name of ['b', 'c']) {
+    await fleet.label(name, web.labels);
+    fleet.host(name).statusOf = ({ revision }) => (revision === 2 ? 'failed' : 'converged');
+  }
+
+  await fleet.steer('promote');
+
+  await expect.poll(fleet.rollout).toMatchObject({ state: 'rolled-back' });
+  expect(fleet.everHad('app', byRole.app.content)).toEqual(['a', 'b']);
+});

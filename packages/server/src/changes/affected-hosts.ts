@@ -11,6 +11,7 @@ import type { Change } from '@trueup/shared/protocol/report';
 import { manifestOf, placementOf } from '../model/host.ts';
 import { newParticipant, type Participant, type PolicyChange } from '../model/rollout.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
+import { labelsDigest } from '../rollouts/steps/health.ts';
 import { inStepOrder } from '../rollouts/steps/order.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Namespace } from '../store/namespaces.ts';
@@ -113,6 +114,7 @@ export async function affectedHosts(
       affected.push({
         ...newParticipant(host.name, 0, changes),
         message: stuck && `${stuck.policy} is blocked. ${stuck.obstacle?.reason}`,
+        labels: labelsDigest(host),
         inLimit: inLimit.has(host.name) || undefined,
         leftOver: !isAtRevision || changes.some(({ installed }) => installed) || undefined,
       });

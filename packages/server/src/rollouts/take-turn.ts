@@ -1,7 +1,13 @@
 // Writes what `advance` has decided.
 
 import type { Host } from '../model/host.ts';
-import { isInCurrentStep, type Participant, type RolloutRecord } from '../model/rollout.ts';
+import {
+  isInCurrentStep,
+  isPending,
+  type Participant,
+  type PolicyChange,
+  type RolloutRecord,
+} from '../model/rollout.ts';
 import type { Course, Turn } from './course.ts';
 import { announce } from './record-change.ts';
 import { isJudged, type Next } from './steps/advance.ts';
@@ -53,10 +59,33 @@ async function withEarlierCanaries(
   return participants.map((each) => recalled.get(each.name) ?? each);
 }
 
+/**
+ * The apply may have found that an unproven policy does nothing new on a host, which then needs no canary. That was under
+ * the labels that it had then. These are the step's hosts that have others now, with that finding taken back.
+ */
+function relabelledAmong({ rollout, participants, proofs }: Turn, hosts: Map<string, Host>): Participant[] {
+  if (rollout.beside?.kind === 'inputs') return [];
+  const unproven = proofs.unprovenAmong(rollout.toProve ?? []);
+  const isExcused = (change: PolicyChange): boolean =>
+    isPending(change) && (change.idle ?? change.proven ?? false) && unproven.includes(change.policy);
+  return participants.flatMap((participant): Participant | [] => {
+    const { name, labels, changes } = participant;
+    const host = hosts.get(name);
+    if (!host || !changes.some(isExcused) || labels === undefined || labels === labelsDigest(host)) return [];
+    return {
+      ...participant,
+      changes: changes.map((each) => (isExcused(each) ? { ...each, idle: undefined, proven: undefined } : each)),
+    };
+  });
+}
+
 async function startStep(course: Course, turn: Turn, { hosts: names, isCanary }: Step, choice: Choice): Promise<void> {
   const { tx, rollout, proofs } = turn;
-  const participants = isCanary ? await withEarlierCanaries(turn, choice) : turn.participants;
   const hosts = await tx.hosts.byName(names);
+  const relabelled = relabelledAmong(turn, hosts);
+  // The next turn chooses the step again.
+  if (relabelled.length > 0) return tx.rollouts.saveParticipants(rollout.id, relabelled);
+  const participants = isCanary ? await withEarlierCanaries(turn, choice) : turn.participants;
   const failures = await priorFailuresOn(turn, [...hosts.values()].filter(canTakeStep));
   const step = isCanary && proofs.provenKeys.length === 0 ? Math.max(1, rollout.step) : rollout.step + 1;
   const round = (rollout.round ?? rollout.step) + 1;
