@@ -233,6 +233,20 @@ test('an operator can try a failed input again, or let it through', async () => 
   expect([lbs.map((each) => each.has('/list')), await open()]).toEqual([['bad', 'bad', 'bad'], []]);
 });
 
+test('a failed input that is resumed during another round no longer says that it waits for that', async () => {
+  const { web, joinWeb, settled, open, control, server } = await startTier();
+  await web.report({ facts: { ip: 'bad' } });
+  await settled();
+  await server.tryApply(stagedSite({ lb }, { soak: '1h' }), '');
+  await expect.poll(open).toMatchObject([{ waits: { for: 'resume' } }]);
+  await joinWeb('web-2', { ip: 'b' });
+  await expect.poll(open).toMatchObject([{ waits: { for: 'resume' } }, { waits: { for: 'soak' } }]);
+
+  await control('resume');
+
+  expect((await open())[0].waits).toEqual({ for: 'step', message: expect.stringMatching(/next round tries it again/) });
+});
+
 test('an aborted round is kept back, and a new revision tries it again', async () => {
   const { server, web, settled, seen, inputs, control, open } = await startTier();
   await server.apply(stagedSite({ lb }, { soak: '1h' }));

@@ -35,7 +35,11 @@ async function retry(
   author: string,
 ): Promise<Rollout> {
   const views = await ViewEdit.open(tx, namespace);
-  for (const each of views.staging.failures) each.retries = true;
+  for (const each of views.staging.failures) {
+    each.retries = true;
+    const record = await tx.rollouts.find(namespace.name, each.id);
+    if (record) await tx.rollouts.save({ ...record, awaitsRetry: true });
+  }
   views.staging.isStale = true;
   await views.save();
   announce(tx, failure, 'rollout.resumed', `${author} asked to try the inputs that are kept back again.`);

@@ -41,7 +41,7 @@ export interface Admission {
   revision: number;
   /** The changes that the step is for. */
   policies: string[];
-  /** The unproven policies that the host is no canary for. All others may go. */
+  /** The unproven policies whose update the host is no canary for. One that is in `policies` too may still leave it. */
   except: string[];
 }
 

@@ -16,6 +16,8 @@ export interface Goal {
   revision: number;
   targets: [host: string, revision: number][];
   unproven?: Unproven;
+  /** Why its late hosts had stopped catching up, if they had. A rollback to it must not start them again. */
+  lateHostsStopped?: string;
 }
 
 /** An apply or a rollback. One without settings went out at once, and was completed when it was stored. */
@@ -34,6 +36,8 @@ export interface RolloutRecord {
   reason?: string;
   /** It is paused by a failure, and not by an operator. */
   hasFailed?: true;
+  /** For inputs that are kept back: an operator has asked for another try, which the next round makes. */
+  awaitsRetry?: true;
   startedAt: number;
   endedAt?: number;
   settings?: RolloutSettings;
@@ -105,7 +109,7 @@ export interface Participant extends Omit<RolloutHost, 'canaryFor'> {
   inLimit?: true;
   /** It has something of an earlier rollout that never completed, which may be the cause of its failures. */
   leftOver?: true;
-  /** A digest of its labels when it last moved. */
+  /** A digest of its labels when it last moved, or else when the apply compared what it has with the revision. */
   labels?: string;
   /** In a round of inputs: its target when it took its step. */
   target?: number;

@@ -40,6 +40,7 @@ function standingOf(rollout: RolloutRecord): Pick<Rollout, 'canaryStep' | 'hasFa
 export async function waitOf(store: RolloutStore, rollout: RolloutRecord): Promise<RolloutWait | undefined> {
   const { id, state, step, reason, waits, limit, hasFailed } = rollout;
   if (!isOpen(rollout)) return undefined;
+  if (rollout.awaitsRetry) return { for: 'step', message: `${reason} The next round tries it again.` };
   if (state === 'paused') {
     const [failed] = hasFailed ? [] : await store.rollouts.firstWithStatus(id, 'failed', 1);
     const since = failed ? ` ${failed.name} has failed: ${failed.message}` : '';

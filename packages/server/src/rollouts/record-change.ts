@@ -41,15 +41,12 @@ export async function refuseDuringRollout(
   );
 }
 
-/** A goal that a rollback returns to. `lateHostsStopped` says why its late hosts had stopped catching up, if they had. */
-export type WayBack = Goal & { lateHostsStopped?: string };
-
 async function whyLateHostsStopped({ rollouts }: Reads<'rollouts'>, namespace: Namespace): Promise<string | undefined> {
   const catchUp = await rollouts.beside(namespace.name, 'catch-up');
   if (!catchUp) {
     // An apply that never completed has only taken the late hosts over.
     const latest = await rollouts.latest(namespace.name);
-    const before: WayBack | undefined = latest?.kind === 'apply' ? latest.before : undefined;
+    const before = latest?.kind === 'apply' ? latest.before : undefined;
     return before?.revision === namespace.revision ? before.lateHostsStopped : undefined;
   }
   if (catchUp.state === 'running' || catchUp.state === 'completed') return undefined;
@@ -73,18 +70,12 @@ export async function beginChange(
     : change.settings;
   if (settings?.inputs) await beginStaging(tx, namespace, change.revision);
   const { revision, unproven } = namespace;
-  const before: WayBack = {
-    revision,
-    targets: await tx.namespaces.targets(namespace.name),
-    unproven,
-    lateHostsStopped,
-  };
   namespace.lastChange = await tx.rollouts.nextId();
   return {
     ...change,
     id: namespace.lastChange,
     namespace: namespace.name,
-    before,
+    before: { revision, targets: await tx.namespaces.targets(namespace.name), unproven, lateHostsStopped },
     state: 'running',
     startedAt: tx.now,
     step: 0,

@@ -2,20 +2,12 @@ import type { Applied } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Requester } from '../common/refusal.ts';
-import { type RolloutRecord, withoutSteps } from '../model/rollout.ts';
+import { type Goal, type RolloutRecord, withoutSteps } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import { openCatchUp } from './catch-up-record.ts';
-import {
-  announce,
-  beginChange,
-  type ChangeRepositories,
-  endChange,
-  moveAll,
-  namespaceTag,
-  type WayBack,
-} from './record-change.ts';
+import { announce, beginChange, type ChangeRepositories, endChange, moveAll, namespaceTag } from './record-change.ts';
 
 export type RollbackDeps = CatchUpDeps & { store: StoreOf<ChangeRepositories | 'revisions'> };
 
@@ -23,7 +15,7 @@ export type RollbackDeps = CatchUpDeps & { store: StoreOf<ChangeRepositories | '
 export async function rollBackTo(
   tx: Tx<ChangeRepositories>,
   name: string,
-  to: WayBack,
+  to: Goal,
   author: string,
   message: string,
 ): Promise<RolloutRecord> {
@@ -73,9 +65,9 @@ async function requireWayBack(
 }
 
 /** What was unproven of a revision when the namespace left it is unproven when it returns. */
-async function goalAt(store: Reads<'rollouts'>, namespace: Namespace, revision: number): Promise<WayBack> {
+async function goalAt(store: Reads<'rollouts'>, namespace: Namespace, revision: number): Promise<Goal> {
   const history = await store.rollouts.list(namespace.name, limits.pageItems);
-  const left: WayBack | undefined = history.find(({ before }) => before.revision === revision)?.before;
+  const left = history.find(({ before }) => before.revision === revision)?.before;
   const { unproven } = namespace.revision === revision ? namespace : (left ?? {});
   return { revision, targets: [], unproven, lateHostsStopped: left?.lateHostsStopped };
 }
