@@ -55,7 +55,7 @@ export function PlannedSteps({ plan }: { plan: Plan }): VNode | null {
         <div class="padded">
           {late.length > 0 && (
             <div class="line">
-              <span class="muted">Later, once they are online and not paused or blocked:</span>
+              <span class="muted">Later, once they and their canaries are online and not paused or blocked:</span>
               <HostLinks names={late} />
             </div>
           )}

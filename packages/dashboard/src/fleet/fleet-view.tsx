@@ -60,7 +60,7 @@ function NeedsAttention({ hosts }: { hosts: HostStatus[] }): VNode {
   const affected = problems.reduce((sum, group) => sum + group.hosts.length, 0);
   return (
     <Panel title="Needs attention" aside={affected > 0 && count(affected, 'host')}>
-      <Rows of={problems} first={7} keyOf={({ key }) => key} empty="Nothing is wrong.">
+      <Rows of={problems} first={7} keyOf={({ key }) => key} empty="No host needs attention.">
         {({ state, message = '', hosts: names }) => (
           <>
             <div class="line">
