@@ -6,7 +6,7 @@ import { makeFirstStore } from './world/first-store.ts';
 import { isAboutRollouts } from './world/world.ts';
 
 const usage =
-  'npm run simulate -- [--seeds N] [--from SEED] [--only rollouts|others] [--seed SEED]... [--trace] [--keep-going] [--json]';
+  'npm run simulate -- [--seeds N] [--from SEED] [--only rollouts|others] [--seed SEED]... [--trace] [--keep-going] [--until INVARIANT] [--json]';
 const tailLines = 60;
 const progressEvery = 250;
 
@@ -18,6 +18,7 @@ const { values } = parseArgs({
     seed: { type: 'string', multiple: true, default: [] },
     trace: { type: 'boolean' },
     'keep-going': { type: 'boolean' },
+    until: { type: 'string' },
     json: { type: 'boolean' },
   },
 });
@@ -44,12 +45,19 @@ function* chosenSeeds(): Generator<number> {
   }
 }
 
-function tell(seed: number, { violation, trace }: Outcome): void {
+function tell(seed: number, outcome: Outcome): void {
+  const { violation, trace } = outcome;
   if (values.trace) console.log(trace().join('\n'));
   if (!violation) return;
-  if (!values.trace && !values['keep-going']) console.log(trace().slice(-tailLines).join('\n'));
+  if (!values.trace && endsRun(outcome)) console.log(trace().slice(-tailLines).join('\n'));
   console.log(`Seed ${seed} breaks invariant ${violation.invariant} (${invariants[violation.invariant]}).`);
   console.log(`  ${violation.message}\n  Replay it with: npm run simulate -- --seed ${seed} --trace`);
+}
+
+/** With `--until`, it goes on past seeds that break another invariant. */
+function endsRun({ violation }: Outcome): boolean {
+  if (!violation || values['keep-going']) return false;
+  return values.until === undefined || violation.invariant === wholeNumber(values.until);
 }
 
 const first = await makeFirstStore();
@@ -68,7 +76,7 @@ for (const seed of chosenSeeds()) {
   for (const [what, count] of outcome.counts) total.counts[what] = (total.counts[what] ?? 0) + count;
   if (!values.json) tell(seed, outcome);
   if (outcome.violation) total.failures.push({ seed, ...outcome.violation });
-  if (outcome.violation && !values['keep-going']) break;
+  if (endsRun(outcome)) break;
   if (total.seeds % progressEvery === 0) console.error(summary());
 }
 if (values.json) console.log(JSON.stringify(total));
