@@ -160,14 +160,17 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
   });
 
   test("a release that can't reach the server is replaced by the old one", slowly, async () => {
-    const before = await guest.run(`readlink /usr/local/libexec/trueup-agent/current
-      mkdir ${timerSettings}
-      printf '[Timer]\\nOnActiveSec=\\nOnActiveSec=8\\n' >${timerSettings}/soon.conf; systemctl daemon-reload`);
+    const before = await guest.run('readlink /usr/local/libexec/trueup-agent/current');
     const broken = "process.argv.includes('--version') || process.exit(1)";
     await operator.apply(
       withPolicy([`{ type: file, name: /usr/lib/trueup-agent/trueup-agent.cjs, content: "${broken}" }`]),
       'host-timeout=10m',
     );
+
+    // The deadline is brought forward only once the trial has begun. On a slow guest it could otherwise pass before that.
+    await expect.poll(() => guest.run('ls /usr/local/libexec/trueup-agent'), slowly).toMatch(/previous|rejected/);
+    await guest.run(`mkdir ${timerSettings}
+      printf '[Timer]\\nOnActiveSec=\\nOnActiveSec=8\\n' >${timerSettings}/soon.conf; systemctl daemon-reload`);
 
     await expect
       .poll(async () => (await operator.show('web-1')).problems, slowly)
