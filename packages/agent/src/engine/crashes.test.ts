@@ -99,6 +99,24 @@ test('an interrupted change is reported, though a catalog replaces it while its 
   expect(host.operations()).toEqual(['value:conf catalog unknown', 'value:conf catalog succeeded']);
 });
 
+test("a revert's interrupted restart is reported, though a catalog brings its target back before the second try", async () => {
+  const host = await simulatedHost();
+  host.engine.offline();
+  await host.apply([]);
+  await host.apply(site('1'));
+  host.faults.applyMs = 1000;
+  await host.apply([], 'rollback');
+  await host.pass(1500);
+  await host.crashAndRestart({ asksFirst: true });
+
+  await host.apply(site('2'));
+  await host.pass(60_000);
+
+  expect(host.operations().filter((line) => line.startsWith('task:restart revert'))).toContain(
+    'task:restart revert unknown',
+  );
+});
+
 const migration = [policy('app', [task('migrate', { once: true }), value('next', {}, { after: ['task:migrate'] })])];
 
 test('an interrupted command holds up what follows until a retry, whatever the server still says', async () => {

@@ -41,6 +41,7 @@ export class Outcomes {
         this.converged(step);
         break;
       case 'done':
+        this.intents.foundDone(step);
         this.#rememberEarlierOutput(step);
         this.converged(step);
         break;
