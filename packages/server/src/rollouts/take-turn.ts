@@ -13,6 +13,7 @@ import { announce } from './record-change.ts';
 import { isJudged, type Next } from './steps/advance.ts';
 import { type Choice, changesTaken, type Step } from './steps/choose-steps.ts';
 import { canTakeStep, labelsDigest, priorFailuresOf } from './steps/health.ts';
+import { nextOpening } from './steps/windows.ts';
 
 type Wait = Extract<Next, { action: 'wait' }>;
 
@@ -161,7 +162,8 @@ export async function takeTurn(course: Course, turn: Turn, next: Next, choice: C
       await passStep(turn);
       break;
     case 'step':
-      await startStep(course, turn, next, choice);
+      // The window may have closed while this write waited for its turn.
+      if (nextOpening(rollout.settings.windows, tx.now) === undefined) await startStep(course, turn, next, choice);
       break;
     case 'fail':
       Object.assign(rollout, { soakingSince: undefined, waits: undefined });
