@@ -485,3 +485,13 @@ test('hosts that had nothing to do, and are relabelled into the real change befo
   await expect.poll(fleet.rollout).toMatchObject({ state: 'rolled-back' });
   expect(fleet.everHad('app', byRole.app.content)).toEqual(['a', 'b']);
 });
+
+test('a host of canary_hosts that has nothing to do only since it is behind is still the canary', async () => {
+  const fleet = await atRevisionOne(['a', 'b']);
+  await reportAs(fleet.host('b'), 'converging');
+  fleet.host('b').changesOf = () => [];
+
+  const plan = await fleet.plan(app('two'), { ...allAtOnce, canary_hosts: 'b' });
+
+  expect(plan.rollout.steps.map(({ hosts }) => hosts)).toEqual([['b'], ['a']]);
+});

@@ -53,7 +53,7 @@ async function adopt(
     markUnproven(record, await tx.rollouts.participants(id));
     await tx.namespaces.save(record);
   });
-  const affected = await affectedHosts(deps, await deps.store.revisions.get(namespace, number), plan, undefined);
+  const affected = await affectedHosts(deps, { revision: await deps.store.revisions.get(namespace, number), plan });
   await deps.store.write(async (tx) => {
     // An operator may have paused or ended it meanwhile.
     const rollout = await tx.rollouts.get(namespace, id);

@@ -15,7 +15,7 @@ import { labelsDigest } from '../rollouts/steps/health.ts';
 import { inStepOrder } from '../rollouts/steps/order.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Namespace } from '../store/namespaces.ts';
-import type { Revision } from '../store/revisions.ts';
+import type { StoredPlan } from '../store/plans.ts';
 import { type ProposalDeps, type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
 
 /** A policy on a host, with its last proven revision as that renders today. Null: that revision doesn't compile. */
@@ -87,13 +87,18 @@ function cleanupsOf({ host, manifest }: ProposedCatalog, namespace: string, plan
 /** The hosts on which the revision can change or break something, in the order of their steps. */
 export async function affectedHosts(
   deps: ProposalDeps,
-  revision: Revision,
-  plan: Pick<Plan, 'hosts'>,
-  limit: string[] | undefined,
+  {
+    revision,
+    plan,
+    limit,
+    converging,
+  }: Pick<StoredPlan, 'revision' | 'limit' | 'converging'> & { plan: Pick<Plan, 'hosts'> },
 ): Promise<Participant[]> {
   const namespace = await deps.store.namespaces.get(revision.namespace);
   const answers = new Map(plan.hosts.map(({ name, changes }) => [name, changes]));
   const inLimit = new Set(limit);
+  // A host with nothing to do may only be yet to lose what the revision brings back, as in the middle of a rollback.
+  const unreliable = new Set(converging);
   const affected: Participant[] = [];
   let allAreAhead = true;
   for (const names of chunks(await deps.store.hosts.namesConcerning(namespace.name))) {
@@ -103,7 +108,8 @@ export async function affectedHosts(
     for (const proposed of batch) {
       const { host, slots } = proposed;
       const planned = answers.get(host.name);
-      const changes = byHost.get(proposed)?.flatMap((each) => changeOf(each, planned) ?? []) ?? [];
+      const reliable = unreliable.has(host.name) ? undefined : planned;
+      const changes = byHost.get(proposed)?.flatMap((each) => changeOf(each, reliable) ?? []) ?? [];
       if (changes.every(({ state }) => state === 'blocked'))
         changes.push(...cleanupsOf(proposed, namespace.name, planned));
       if (changes.length === 0) continue;

@@ -78,7 +78,7 @@ export async function applyPlan(
   if (objection !== undefined) throw new Refusal('gate-refused', `${objection} Nothing was changed.`, { plan });
   const settings = settingsOf(revision, plan.limit);
   // The fleet may have moved since the plan.
-  const affected = settings && !plan.unchanged ? await affectedHosts(deps, revision, plan, stored.limit) : [];
+  const affected = settings && !plan.unchanged ? await affectedHosts(deps, stored) : [];
 
   const id = await deps.store.write(async (tx) => {
     const namespace = await tx.namespaces.get(revision.namespace);

@@ -11,6 +11,8 @@ import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
 import type { Metrics } from '../common/metrics.ts';
 import { placementOf } from '../model/host.ts';
+import { statusOf } from '../model/host-view.ts';
+import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
 import { type PreviewDeps, previewOn } from './previews.ts';
 import { type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
@@ -21,7 +23,8 @@ export type GateDeps = PreviewDeps & {
   gateWindow: number;
 };
 
-export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged' | 'limit' | 'rollout'>;
+export type Findings = Omit<Plan, 'id' | 'warnings' | 'unchanged' | 'limit' | 'rollout'> &
+  Required<Pick<StoredPlan, 'converging'>>;
 
 /** While hosts answer. `leaving` has the hosts by policy. */
 type Found = Omit<Findings, 'leaving'> & { leaving: Map<string, string[]> };
@@ -83,6 +86,7 @@ async function examine(
   if (host.ahead) found.ahead.push(name);
   else if (host.server === null) found.offline.push(name);
   else {
+    if (statusOf(host).state === 'converging') found.converging.push(name);
     const result = await previewOn(deps, revision, proposed, timeoutMs);
     if ('preview' in result) return notePreview(proposed, result.preview, found);
     found.failures.push({ host: name, reason: result.failure, message: result.message });
@@ -119,6 +123,7 @@ export async function runGate(
     offline: [],
     ahead: [],
     blocked: [],
+    converging: [],
   };
   let done = 0;
   const worker = async (): Promise<void> => {
@@ -143,5 +148,6 @@ export async function runGate(
     offline: found.offline.sort(),
     ahead: found.ahead.sort(),
     blocked: found.blocked.sort((a, b) => compareText(a.host, b.host)),
+    converging: found.converging.sort(),
   };
 }

@@ -65,13 +65,11 @@ export async function storeBlobs(store: StoreOf<'blobs'>, files: ReadonlyMap<str
   for await (const pieces of store.blobs.missing(files)) await store.write((tx) => tx.blobs.add(pieces));
 }
 
-async function plannedRollout(
-  deps: PlanDeps,
-  { plan, revision, limit }: StoredPlan,
-): Promise<PlannedRollout | undefined> {
+async function plannedRollout(deps: PlanDeps, stored: StoredPlan): Promise<PlannedRollout | undefined> {
+  const { plan, revision } = stored;
   const settings = settingsOf(revision, plan.limit);
   if (!settings || plan.unchanged) return undefined;
-  const participants = await affectedHosts(deps, revision, plan, limit);
+  const participants = await affectedHosts(deps, stored);
   const choice = await readChoice(deps, revision, settings);
   const waits: ForecastWait[] = [];
   for (const { name, waitsFor } of revision.summary.policies) {
@@ -119,9 +117,9 @@ export async function makePlan(
   if (namespace.staging) await viewsCaughtUp(deps, namespace.name);
   await caughtUp(deps);
   const limit = options.limit === undefined ? undefined : await hostsOfLimit(deps, revision, options.limit);
-  const findings = await runGate(deps, revision, options, limit);
+  const { converging, ...findings } = await runGate(deps, revision, options, limit);
   const plan: Plan = { id: deps.clock.id(), ...findings, warnings, unchanged, limit: options.limit };
-  const stored: StoredPlan = { plan, revision, generation: namespace.generation, limit };
+  const stored: StoredPlan = { plan, revision, generation: namespace.generation, limit, converging };
   plan.rollout = await plannedRollout(deps, stored);
 
   await store.write(async (tx) => {

@@ -14,6 +14,8 @@ export interface StoredPlan {
   generation: number;
   /** The hosts that its `--limit` matched. */
   limit?: string[];
+  /** The hosts that were still at work on an earlier change when they were asked. */
+  converging?: string[];
 }
 
 /** These lists of a plan are in the order of hosts' names. A host's row has its entries in them, and the header none. */
