@@ -60,9 +60,13 @@ export class Canaries {
     const counted = changing.filter(({ name, labels }) =>
       this.#fleetAtPlan.get(wish).some((then) => then.name === name && then.labels.role === labels.role),
     );
-    const sound = counted.filter((host) => !hasFailed(stored, host) && !givenTo(host)?.mayBeHeldOut);
-    const chosen = sound.filter((host) => isCanaryHost(rollout, host));
-    const possible = Math.max(1, (chosen.length > 0 ? chosen : sound).length);
+    const possibleAmong = (hosts: StoredHost[]) => {
+      const sound = hosts.filter((host) => !hasFailed(stored, host) && !givenTo(host)?.mayBeHeldOut);
+      const chosen = sound.filter((host) => isCanaryHost(rollout, host));
+      return Math.max(1, (chosen.length > 0 ? chosen : sound).length);
+    };
+    // A host that came while the apply was on its way may also have been in time, and be all of `canary_hosts`.
+    const possible = Math.min(possibleAmong(counted), possibleAmong(changing));
     const key = `${wish.serial} ${policy}`;
     // A change that touches no host needs no proof. One whose hosts have all left since still does. After lost history,
     // the newest site has to be applied before any host is resynced and can be a canary.
