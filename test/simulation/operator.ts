@@ -201,6 +201,7 @@ export class Operator {
       });
       const { plan, revision } = stored;
       this.world.trace.note('operator', () => `is shown ${JSON.stringify({ ...plan, warnings: undefined })}`);
+      if (to === namespace) this.world.oracle.canaries.shown(wish as Wish, plan);
       plans.planned(watch, { plan, revision: revision.number }, (host) =>
         [...filesOn(host).values()].flatMap(Object.keys),
       );

@@ -1,3 +1,4 @@
+import type { Plan } from '@trueup/shared/api/changes';
 import { isCanaryHost, type RolloutWish } from '../rollout-wish.ts';
 import { appliesTo, policyNames, type Version, versionsOf, type Wish } from '../sites.ts';
 import type { World } from '../world/world.ts';
@@ -21,6 +22,7 @@ export class Canaries {
   readonly #fewest = new Map<string, number>();
   /** A host that joins or is relabelled while an apply is on its way may be too late to be counted by it. */
   readonly #fleetAtPlan = new Map<Wish, StoredHost[]>();
+  readonly #plans = new Map<Wish, Plan>();
   /** When each host was first seen to have applied a catalog that takes a policy away. */
   readonly #lostAt = new Map<string, number>();
 
@@ -28,6 +30,10 @@ export class Canaries {
 
   planned(wish: Wish): void {
     this.#fleetAtPlan.set(wish, members(this.world.oracle.stored));
+  }
+
+  shown(wish: Wish, plan: Plan): void {
+    this.#plans.set(wish, plan);
   }
 
   committed(stored: Stored, moves: Move[]): string | undefined {
@@ -110,10 +116,19 @@ export class Canaries {
     );
   }
 
+  /** A host that was at rest, and found nothing to do for a policy, can't prove it for the others. */
+  #isIdle(wish: Wish, { name }: StoredHost, policy: string): boolean {
+    const wasAtRest = this.#fleetAtPlan.get(wish).some((each) => each.name === name && each.state !== 'converging');
+    const answer = this.#plans.get(wish)?.hosts.find((each) => each.name === name);
+    return wasAtRest && (answer?.changes.every((change) => change.policy !== policy) ?? false);
+  }
+
   #passedOverCanaryHost(stored: Stored, wish: Wish, { host: name, policy, to }: Move): string | undefined {
     const isChosen = (host: StoredHost) => isCanaryHost(wish.rollout, host);
     if (!to || isChosen(stored.hosts.get(name)) || this.world.oracle.relabelled.has(name)) return undefined;
-    const chosen = members(stored).find((host) => isChosen(host) && this.#wasAtHand(stored, wish, host, policy));
+    const chosen = members(stored).find(
+      (host) => isChosen(host) && this.#wasAtHand(stored, wish, host, policy) && !this.#isIdle(wish, host, policy),
+    );
     return chosen && `${name} is a canary for ${policy}, though canary_hosts has ${chosen.name} for it.`;
   }
 
