@@ -94,9 +94,9 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: 'rol
   'the window for late hosts': {
     invariant: 11,
     seeds: 'rollouts',
-    file: 'packages/server/src/rollouts/steps/advance.ts',
-    original: 'const until = nextOpening(settings.windows, now);',
-    replacement: 'const until = arguments[0].rollout.beside ? undefined : nextOpening(settings.windows, now);',
+    file: 'packages/server/src/rollouts/catch-up-record.ts',
+    original: 'message, settings, step',
+    replacement: 'message, settings: { ...settings, windows: [] }, step',
   },
   'the judging of a paused rollout': {
     invariant: 12,
