@@ -1,7 +1,15 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
-import { isPending, lastProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
-import type { Tx } from '../store/store.ts';
+import { isPending, lastProven, type Participant, type RolloutRecord, withoutSteps } from '../model/rollout.ts';
+import type { Reads, Tx } from '../store/store.ts';
 import { Proofs } from './steps/proof.ts';
+
+/** For a catch-up that no rollout hands its settings to. The record of a rollback has none. */
+export async function catchUpSettings(
+  store: Reads<'revisions'>,
+  { namespace, revision }: RolloutRecord,
+): Promise<RolloutSettings> {
+  return (await store.revisions.get(namespace, revision)).summary.rollout ?? withoutSteps;
+}
 
 /**
  * Starts the catch-up of a completed change, with the hosts that it left and the canaries whose proof isn't whole.

@@ -3,10 +3,10 @@
 // is unproven. It is a record of its own, so that the ended rollout stays as it was. The next apply or rollback discards
 // it, and finds its hosts again.
 
-import { hasGone, isOpen, lastProven, type RolloutRecord, withoutSteps } from '../model/rollout.ts';
+import { hasGone, isOpen, lastProven, type RolloutRecord } from '../model/rollout.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
-import { openCatchUp } from './catch-up-record.ts';
+import { catchUpSettings, openCatchUp } from './catch-up-record.ts';
 import type { Course, Standing, Turn } from './course.ts';
 import { commandIn } from './describe.ts';
 import { withLateHosts } from './late-hosts.ts';
@@ -42,7 +42,7 @@ export async function startCatchUps(
     await store.write(async (tx) => {
       const entry = await lacksCatchUp(tx, name);
       if (!entry) return;
-      const settings = (await tx.revisions.get(name, entry.revision)).summary.rollout ?? withoutSteps;
+      const settings = await catchUpSettings(tx, entry);
       const ended = await tx.rollouts.beside(name, 'catch-up');
       if (!ended) return void (await openCatchUp(tx, entry, settings, await tx.rollouts.participants(entry.id)));
       await tx.rollouts.save({ ...ended, state: 'running', endedAt: undefined, stepStartedAt: tx.now });

@@ -2,11 +2,11 @@ import type { Applied } from '@trueup/shared/api/changes';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Requester } from '../common/refusal.ts';
-import { type Goal, type RolloutRecord, withoutSteps } from '../model/rollout.ts';
+import type { Goal, RolloutRecord } from '../model/rollout.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
-import { openCatchUp } from './catch-up-record.ts';
+import { catchUpSettings, openCatchUp } from './catch-up-record.ts';
 import { announce, beginChange, type ChangeRepositories, endChange, moveAll, namespaceTag } from './record-change.ts';
 
 export type RollbackDeps = CatchUpDeps & { store: StoreOf<ChangeRepositories | 'revisions'> };
@@ -28,7 +28,7 @@ export async function rollBackTo(
   await endChange(tx, rollback, 'completed');
   // Otherwise a catch-up would start by itself, and take the revision to the hosts that it was kept from.
   if (to.lateHostsStopped !== undefined) {
-    const settings = (await tx.revisions.get(name, to.revision)).summary.rollout ?? withoutSteps;
+    const settings = await catchUpSettings(tx, rollback);
     await openCatchUp(tx, rollback, settings, [], { pausedFor: to.lateHostsStopped });
   }
   announce(
