@@ -1,11 +1,7 @@
-import { createCompiler } from '@trueup/language/compile/create-compiler';
-import { systemClock } from '@trueup/shared/clock';
-import { silentLog } from '@trueup/shared/log';
 import Sqlite from 'better-sqlite3';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { makePlan } from '../changes/plans.ts';
-import { Vault } from '../common/vault.ts';
-import { openControlPlane } from '../control-plane.ts';
+import { openIdlePlane } from '../control-plane.fixture.ts';
 import { newHost } from '../model/host.ts';
 import { sqliteBackend } from '../store/backends/sqlite.ts';
 import { hostTables } from '../store/hosts/host-edit.ts';
@@ -14,14 +10,11 @@ import { beginStaging } from './fleet-changes.ts';
 /** A server whose store can lose commits under it. */
 async function startServer() {
   const database = new Sqlite(':memory:');
-  const compiler = createCompiler({ saltKey: 'salt' });
   let lostConnections = 0;
-  const plane = await openControlPlane({
-    backend: { ...sqliteBackend(database), leads: () => false, lostConnections: () => lostConnections },
-    ...{ compiler, vault: new Vault(Buffer.alloc(32)), clock: systemClock, log: silentLog },
-    ...{ tuning: { heartbeatMs: 60_000, gateWindow: 4 }, url: () => 'https://localhost' },
+  const { plane, compiler } = await openIdlePlane({
+    ...sqliteBackend(database),
+    lostConnections: () => lostConnections,
   });
-  onTestFinished(plane.close);
   return {
     plane,
     compiler,

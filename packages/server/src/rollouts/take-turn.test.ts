@@ -1,10 +1,7 @@
-import { createCompiler } from '@trueup/language/compile/create-compiler';
 import { systemClock } from '@trueup/shared/clock';
-import { silentLog } from '@trueup/shared/log';
 import Sqlite from 'better-sqlite3';
-import { expect, onTestFinished, test } from 'vitest';
-import { Vault } from '../common/vault.ts';
-import { openControlPlane } from '../control-plane.ts';
+import { expect, test } from 'vitest';
+import { openIdlePlane } from '../control-plane.fixture.ts';
 import { newHost } from '../model/host.ts';
 import { newParticipant, withoutSteps } from '../model/rollout.ts';
 import { sqliteBackend } from '../store/backends/sqlite.ts';
@@ -20,12 +17,7 @@ test.each([
   ['17:00:00', []],
 ])('a step that was decided in the window starts only if it is written in it too: %s', async (time, targets) => {
   const clock = { ...systemClock, now: () => Date.parse(`2030-01-01T${time}Z`) };
-  const plane = await openControlPlane({
-    backend: { ...sqliteBackend(new Sqlite(':memory:')), leads: () => false },
-    ...{ compiler: createCompiler({ saltKey: 'salt' }), vault: new Vault(Buffer.alloc(32)), clock, log: silentLog },
-    ...{ tuning: { heartbeatMs: 60_000, gateWindow: 4 }, url: () => 'https://localhost' },
-  });
-  onTestFinished(plane.close);
+  const { plane } = await openIdlePlane(sqliteBackend(new Sqlite(':memory:')), clock);
   const settings = { ...withoutSteps, windows: [nineToFive] };
   const participants = [newParticipant('a', 0, [{ policy: 'app', kind: 'update', state: 'waiting' }])];
 
