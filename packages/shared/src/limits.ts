@@ -28,6 +28,15 @@ export const limits = {
   /** Hosts in an imported Ansible inventory. */
   importedHosts: 100_000,
 
+  // Runs and tasks
+
+  /** Characters that a run keeps of a host's standard output, and of its standard error: the head and the tail. */
+  runOutputChars: 64 * kB,
+  /** Steps in one task, with every `for_each` written out. */
+  taskSteps: 1000,
+  /** Runs that one host has taken, and whose results are not stored yet. Further ones wait. */
+  runsPerHost: 16,
+
   // Templates and compiling
 
   /** Bytes of a text file that travels inside its policy. Larger ones travel by digest. */

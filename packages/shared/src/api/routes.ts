@@ -10,12 +10,16 @@ import { hostRoutes } from './hosts.ts';
 import { namespaceRoutes } from './namespaces.ts';
 import { operatingRoutes } from './operating.ts';
 import { rotationRoutes } from './rotation.ts';
+import { runRoutes } from './runs.ts';
+import { taskRoutes } from './tasks.ts';
 import { tokenRoutes } from './tokens.ts';
 
 export const routes = {
   ...hostRoutes,
   ...activityRoutes,
   ...changeRoutes,
+  ...runRoutes,
+  ...taskRoutes,
   ...accessRoutes,
   ...tokenRoutes,
   ...namespaceRoutes,

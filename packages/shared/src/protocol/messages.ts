@@ -3,8 +3,10 @@
 // (catalog.ts), and reports in a `checkpoint` (report.ts), which the server answers with `ack`. Unknown fields are
 // allowed everywhere, so that either side can be newer. docs/protocol.md has the rules.
 import Type, { type Static } from 'typebox';
+import { limits } from '../limits.ts';
 import { Catalog, CatalogRef } from './catalog.ts';
 import { Checkpoint, Preview } from './report.ts';
+import { RunOrder, RunReport } from './runs.ts';
 import { Count, Digest, HostName, Id, Message, Name, Time } from './scalars.ts';
 
 const message = <Kind extends string, Properties extends Type.TProperties>(type: Kind, properties: Properties) =>
@@ -45,6 +47,8 @@ export const agentMessages = {
     /** Resource types and their versions. `custom` stands for the custom provider protocol. */
     types: Type.Record(Type.String(), Count, { maxProperties: 256 }),
     version: Type.String({ maxLength: 64 }),
+    /** What it can do that an agent of 0.1.0 can't: `runs`, `decommission`. A server asks nothing else of it. */
+    features: Type.Optional(Type.Array(Name, { maxItems: 64 })),
     /** The SHA-256 of the canonical JSON of the agent's stored `Trust`. */
     trustDigest: Digest,
     /** The fingerprints of the first authorities in that trust. */
@@ -54,6 +58,13 @@ export const agentMessages = {
   pull: message('pull', { held: Type.Optional(CatalogRef) }),
   fetch: message('fetch', { digests: Type.Array(Digest, { maxItems: 10_000 }) }),
   checkpoint: Checkpoint,
+  /**
+   * Answered with `runs`. `journal` is random, and lasts as long as the agent's memory of what it has run. `held` are
+   * the runs that it has taken, and whose results no server has acknowledged.
+   */
+  'pull-runs': message('pull-runs', { journal: Id, held: Type.Array(Id, { maxItems: limits.runsPerHost }) }),
+  /** A final one is answered with `run-ack`, and is repeated on each connection until then. */
+  'run-report': message('run-report', { report: RunReport }),
   heartbeat: message('heartbeat', {}),
   alive: message('alive', { request: Id }),
   previewed: message('previewed', { request: Id, preview: Preview }),
@@ -84,6 +95,8 @@ export const serverMessages = {
     trust: Type.Optional(Trust),
     /** Asks the agent to send `rekey`, because its key is old or a newer CA must sign it. */
     rekey: Type.Optional(Type.Boolean()),
+    /** A run has an order or a cancel for this host, or waits for its result. */
+    runs: Type.Optional(Type.Boolean()),
   }),
   /** A hint that a newer catalog exists. It may be lost, so heartbeats repeat the version. */
   changed: message('changed', { version: Count }),
@@ -103,7 +116,15 @@ export const serverMessages = {
     version: Count,
     trust: Type.Optional(Trust),
     rekey: Type.Optional(Type.Boolean()),
+    /** As in `welcome`. */
+    runs: Type.Optional(Type.Boolean()),
   }),
+  /** A hint to send `pull-runs`. It may be lost, so heartbeats repeat it. */
+  'runs-changed': message('runs-changed', {}),
+  /** The orders that the pull didn't name as `held`, and those of its `held` runs that are to stop. */
+  runs: message('runs', { orders: Type.Array(RunOrder), cancel: Type.Array(Id) }),
+  /** The result is durable, or no run wants it. */
+  'run-ack': message('run-ack', { run: Id }),
   probe: message('probe', { request: Id }),
   /** Asks what a candidate catalog for one namespace would change. It carries the bodies that the host's catalog lacks, but no blobs. */
   preview: message('preview', {

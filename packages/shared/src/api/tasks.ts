@@ -1,0 +1,41 @@
+import Type, { type Static } from 'typebox';
+import { Count } from '../protocol/scalars.ts';
+import { AnyJson, type Route, Timestamp } from './route.ts';
+
+export const TaskParam = Type.Object({
+  name: Type.String(),
+  /** Absent: any value. */
+  type: Type.Optional(Type.String()),
+  description: Type.Optional(Type.String()),
+  /** Absent: it is required. */
+  default: Type.Optional(AnyJson),
+  choices: Type.Optional(Type.Array(AnyJson)),
+  pattern: Type.Optional(Type.String()),
+});
+export type TaskParam = Static<typeof TaskParam>;
+
+export const TaskEntry = Type.Object({
+  name: Type.String(),
+  description: Type.Optional(Type.String()),
+  params: Type.Array(TaskParam),
+  /** Their ids, as they are written. */
+  steps: Type.Array(Type.String()),
+  drain: Type.Boolean(),
+  schedule: Type.Optional(
+    Type.Object({
+      target: Type.String(),
+      cron: Type.String(),
+      timezone: Type.String(),
+      next: Type.Optional(Timestamp),
+    }),
+  ),
+});
+export type TaskEntry = Static<typeof TaskEntry>;
+
+export const taskRoutes = {
+  'GET /namespaces/:namespace/tasks': {
+    summary: "List the tasks of the namespace's current revision.",
+    role: 'viewer',
+    reply: Type.Object({ revision: Count, tasks: Type.Array(TaskEntry) }),
+  },
+} satisfies Record<string, Route>;
