@@ -1,15 +1,12 @@
-import { readFile, stat } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { limits } from '@trueup/shared/limits';
+import type { PackageDatabase } from '../host/package-databases.ts';
 import type { RunCommand } from '../host/process/command.ts';
 import { describeFailure, succeeded } from '../host/process/command.ts';
 
 type Versions = Record<string, string>;
 
-const dpkgStatus = 'var/lib/dpkg/status';
-const rpmDatabases = ['var/lib/rpm', 'usr/lib/sysimage/rpm'].flatMap((folder) =>
-  ['rpmdb.sqlite', 'Packages', 'Packages.db'].map((file) => `${folder}/${file}`),
-);
 /** The states in which a package has files on the machine. A search must find one whose upgrade stopped half way. */
 const installedStates = /^\S+ \S+ (installed|unpacked|half-\w+|triggers-\w+)$/;
 const longestText = 128;
@@ -45,22 +42,6 @@ async function queryRpm(database: string, run: RunCommand): Promise<Versions> {
   return versionsOf(rows.map(([, , name = '', version = '']) => [name, version]));
 }
 
-/** The package databases that exist under the root, each with a stamp that changes when it does. */
-export async function packageDatabases(root: string): Promise<{ file: string; stamp: string }[]> {
-  const found = await Promise.all(
-    [dpkgStatus, ...rpmDatabases].map(async (name) => {
-      const file = path.join(root, name);
-      const stats = await stat(file).catch(() => undefined);
-      return stats?.size ? [{ file, stamp: `${stats.ino} ${stats.size} ${stats.mtimeMs}` }] : [];
-    }),
-  );
-  return found.flat();
-}
-
-export function packageFolders(root: string): string[] {
-  return [...new Set([dpkgStatus, ...rpmDatabases].map((file) => path.join(root, path.dirname(file))))];
-}
-
-export async function readPackages(database: string, run: RunCommand): Promise<Versions> {
-  return database.endsWith(dpkgStatus) ? parseDpkgStatus(await readFile(database, 'utf8')) : queryRpm(database, run);
+export async function readPackages({ format, file }: PackageDatabase, run: RunCommand): Promise<Versions> {
+  return format === 'dpkg' ? parseDpkgStatus(await readFile(file, 'utf8')) : queryRpm(file, run);
 }

@@ -8,13 +8,14 @@ import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import type { Log } from '@trueup/shared/log';
 import { WorkQueue } from '@trueup/shared/work-queue';
 import { watchFolder } from '../host/files/watch-folder.ts';
+import { findPackageDatabase, packageFolders } from '../host/package-databases.ts';
 import type { RunCommand } from '../host/process/command.ts';
 import type { Packages } from '../link/checkpoint-sender.ts';
 import type { FactSource } from '../link/link.ts';
 import type { Problems } from '../link/problems.ts';
 import { type CustomFacts, customFactsFolder, mergeCustomFacts, readCustomFacts } from './custom.ts';
 import { type FactKey, gatherFacts } from './gather-facts.ts';
-import { packageDatabases, packageFolders, readPackages } from './packages.ts';
+import { readPackages } from './packages.ts';
 
 export interface WatchedFactsOptions {
   root: string;
@@ -123,9 +124,9 @@ export class WatchedFacts implements FactSource {
 
   async #readPackages(): Promise<void> {
     const { root, run } = this.options;
-    const [database] = await packageDatabases(root);
+    const database = await findPackageDatabase(root);
     if (!database || database.stamp === this.#packages?.stamp) return;
-    const versions = await readPackages(database.file, run);
+    const versions = await readPackages(database, run);
     this.#packages = { versions, digest: sha256(canonicalJson(versions)), stamp: database.stamp };
     this.#notify();
   }
