@@ -133,3 +133,29 @@ test("a running command is reported with its start on the server's clock, and a 
   await host.pass(minute);
   expect(later).toEqual([]);
 });
+
+test('a step that is being observed when its hold ends still goes after what it depends on', async () => {
+  const host = await simulatedHost();
+  const app = [policy('app', [value('first'), value('second', {}, { after: ['value:first'] })])];
+  host.faults.observeMs = 1000;
+  await host.apply(app, { holds: [{ reason: 'By hand.', by: 'admin', until: host.clock.now() + 60 * minute }] });
+  await host.pass(1500);
+  await host.apply(app);
+  await host.pass(minute);
+  expect(host.done).toEqual(['first', 'second']);
+});
+
+test('a catalog that comes while a step is being observed does not free it from a failure', async () => {
+  const host = await simulatedHost();
+  const site = (is: string) => [
+    policy('app', [value('first', { is }), value('second', {}, { after: ['value:first'] })]),
+  ];
+  await host.apply(site('one'));
+  host.failing.add('first');
+  await host.apply(site('two'));
+  host.faults.observeMs = 100;
+  await host.tamper('second');
+  await host.apply([...site('two'), policy('other', [])]);
+  await host.pass(minute);
+  expect(host.troubles()).toEqual({ 'value:first': 'failed', 'value:second': 'skipped' });
+});

@@ -19,7 +19,7 @@ import { observe } from './provider-calls.ts';
 export class Runner {
   constructor(
     private readonly machine: Machine,
-    private readonly scheduler: Pick<Scheduler, 'plan' | 'obstacleOf'>,
+    private readonly scheduler: Pick<Scheduler, 'plan' | 'obstacleOf' | 'isWaiting' | 'mark'>,
     private readonly retries: Retries,
     private readonly holds: Holds,
     private readonly once: OnceMemory,
@@ -43,9 +43,10 @@ export class Runner {
 
   async #observeAndChange(batch: Batch): Promise<void> {
     const { scheduler, outcomes } = this;
+    const { plan } = scheduler;
     const { signal } = batch.abort;
     const open = batch.steps
-      .map((step) => ({ step, receipt: this.notifications.owedTo(scheduler.plan, step) }))
+      .map((step) => ({ step, receipt: this.notifications.owedTo(plan, step) }))
       .filter(({ step, receipt }) => {
         const decision = decide(step, this.#situationOf(step, receipt));
         outcomes.record(step, decision);
@@ -67,6 +68,11 @@ export class Runner {
       const observed = observations[at];
       if (step.findWatches(observed)) this.onWatchesFound(step);
       const decision = decide(step, this.#situationOf(step, receipt, { observed }));
+      // A new plan knows the step's obstacles only once what it depends on has been tried again.
+      if (decision.kind === 'change' && scheduler.plan !== plan && scheduler.isWaiting(step)) {
+        scheduler.mark(step, 'due');
+        continue;
+      }
       if (decision.kind === 'change' && step.isCommand && this.abandonment.postpones(step, receipt)) continue;
       outcomes.record(step, decision, receipt);
       if (decision.kind !== 'change') continue;

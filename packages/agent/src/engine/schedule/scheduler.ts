@@ -194,6 +194,11 @@ export class Scheduler {
     this.wake();
   }
 
+  /** Whether something that it depends on has work ahead. */
+  isWaiting(step: Step): boolean {
+    return this.#readiness.isWaiting(step);
+  }
+
   obstacleOf(step: Step): Obstacle | undefined {
     return this.#readiness.obstacleOf(step.vertex);
   }
@@ -285,7 +290,7 @@ export class Scheduler {
 
   #isReady(step: Step): boolean {
     for (const batch of this.#batches) if (locksOut(batch, step)) return false;
-    return !this.#readiness.isWaiting(step) && this.options.mayStart(step);
+    return !this.isWaiting(step) && this.options.mayStart(step);
   }
 
   async #run(batch: RunningBatch): Promise<void> {
