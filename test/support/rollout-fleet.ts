@@ -40,6 +40,7 @@ export async function startRolloutFleet(given: string[] | Record<string, object>
         .map(({ policy }) => ({ namespace, policy, resource: `file:/${policy}`, action: 'update', diff: '' }));
     hosts.set(name, host);
     await expect.poll(() => host.catalog).toBeDefined();
+    await host.reported;
     return host;
   }
   const entries = Array.isArray(given) ? given.map((name) => [name, {}]) : Object.entries(given);

@@ -150,6 +150,8 @@ export async function joinScripted(
     /** What it answers that a plan would change. */
     changesOf: (_question) => [],
     link: undefined,
+    /** Resolves when the server has its report on `catalog`. A host that is still converging is the first choice of canary. */
+    reported: undefined,
     revisions: () =>
       Object.fromEntries(
         host.catalog.policies.map(({ namespace, policy, revision }) => [`${namespace}/${policy}`, revision]),
@@ -176,7 +178,7 @@ export async function joinScripted(
         host.catalog = catalog;
         host.taken.push(catalog);
         // The test may end, or cut the connection, before the acknowledgement.
-        host.report().catch(() => {});
+        host.reported = host.report().catch(() => {});
       });
       await host.report({ facts });
       pull();
@@ -189,6 +191,7 @@ export async function joinScripted(
 export async function joinManyScripted(operator: Operator, names: string[], options = {}) {
   const hosts = await Promise.all(names.map((name) => joinScripted(operator, name, options)));
   await expect.poll(() => hosts.every(({ catalog }) => catalog)).toBe(true);
+  await Promise.all(hosts.map(({ reported }) => reported));
   return hosts;
 }
 
