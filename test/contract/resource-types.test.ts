@@ -23,12 +23,14 @@ describe('every built-in type', () => {
   });
 
   // Cases for the guest can't be loaded without one, so they are found in the source. A check has nothing to converge.
+  // A reboot is the engine's to make, and would end the suite, so it has its cases in engine/reboots.test.ts.
   test('has contract cases', () => {
     const suites = sourcesIn('test/contract', 'test/guest', 'packages/agent/src/providers').filter(
       ({ file, text }) => /^test\/|\.test\.ts$/.test(file) && /testContract\(|: ContractCase\b/.test(text),
     );
     const hasCases = (type: string) => suites.some(({ text }) => text.includes(`type: '${type}',`));
-    expect(types.filter(({ type, kind }) => kind !== 'check' && !hasCases(type)).map(({ type }) => type)).toEqual([]);
+    const converging = types.filter(({ type, kind }) => kind !== 'check' && type !== 'reboot');
+    expect(converging.map(({ type }) => type).filter((type) => !hasCases(type))).toEqual([]);
   });
 
   test.each(types)('names only fields that it has: $type', ({ fields, sourceField, tree, text, remembers }) => {

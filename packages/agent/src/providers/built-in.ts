@@ -3,6 +3,7 @@ import { userProvider } from './accounts/user.ts';
 import { archiveProvider } from './archive/archive.ts';
 import { checkProvider } from './commands/check.ts';
 import { execProvider } from './commands/exec.ts';
+import { rebootProvider } from './commands/reboot.ts';
 import { createDnsRecordProvider } from './dns/dns-record.ts';
 import { authorizedKeyProvider } from './edits/authorized-key.ts';
 import { blockProvider } from './edits/block.ts';
@@ -27,6 +28,7 @@ export const builtInProviders: Provider[] = [
   blockProvider,
   execProvider,
   checkProvider,
+  rebootProvider,
   authorizedKeyProvider,
   cronProvider,
   archiveProvider,

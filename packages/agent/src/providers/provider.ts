@@ -155,6 +155,17 @@ interface Guards<Spec> {
   invocation(resource: Resource<Spec>): { text: string; setting: string };
 }
 
+export interface RebootTerms {
+  timeoutMs: number;
+  onlyIfNotified: boolean;
+  onlyIfRequired: boolean;
+}
+
+interface Rebooting<Spec> {
+  /** For a command whose change is a reboot. The engine makes that change itself, and never calls `apply`. */
+  reboots(resource: Resource<Spec>): RebootTerms | undefined;
+}
+
 interface Describing<Spec> {
   /** What it would do, as far as that can be said without observing it. A plan shows this where it may not look. */
   describe(resource: Resource<Spec>): string;
@@ -178,6 +189,7 @@ interface CommandProvider<Spec, Observed>
   extends Converging<Spec, Observed>,
     Footprint<Spec>,
     Guards<Spec>,
+    Partial<Rebooting<Spec>>,
     Describing<Spec> {
   kind: 'command';
   type: string;
@@ -211,6 +223,7 @@ export interface Provider
     Footprint<JsonObject>,
     StateOptions<JsonObject, unknown>,
     Guards<JsonObject>,
+    Rebooting<JsonObject>,
     Describing<JsonObject> {
   type: string;
 }
@@ -238,6 +251,7 @@ const defaults: Omit<Provider, keyof Traits | keyof Converging<JsonObject, unkno
   runsSiteCode: () => false,
   isGuarded: () => false,
   once: () => undefined,
+  reboots: () => undefined,
   invocation: ({ name, spec }) => ({ text: name, setting: canonicalJson(spec) }),
   describe: () => '',
 };

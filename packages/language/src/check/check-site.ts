@@ -51,6 +51,27 @@ function checkHazards({ type, name, fields, place }: ResourceDeclaration, site: 
   }
 }
 
+/** The resources of the policies, and of the modules that they use. */
+function enforcedIn({ policies, modules }: Site): ResourceDeclaration[] {
+  const owners = new Set<Policy | Module>(policies.values());
+  for (const { resources } of owners) {
+    for (const module of resources.flatMap(({ use }) => modules.get(use ?? '') ?? [])) owners.add(module);
+  }
+  return [...owners].flatMap(({ resources }) => resources);
+}
+
+/** A field that holds a template gets the benefit of the doubt here, and is judged when a host is compiled. */
+function checkEnforceable(resource: ResourceDeclaration, site: Site, problems: ProblemList): void {
+  const { type, name, place, checked } = resource;
+  const policyProblems = site.types.get(type)?.policyProblems;
+  if (!policyProblems) return;
+  const { fields, deferred } = splitFields(resource.fields);
+  const spec = checked?.spec ?? { ...fields, ...Object.fromEntries(deferred.map((field) => [field, true])) };
+  for (const problem of policyProblems(spec)) {
+    problems.error(place, `${printable(`${type}:${name.kind === 'literal' ? name.value : '…'}`)} ${problem}`);
+  }
+}
+
 function checkInstance({ use, place, fields }: ResourceDeclaration, site: Site, problems: ProblemList): void {
   if (use === undefined) return;
   const module = site.modules.get(use);
@@ -86,6 +107,7 @@ export function checkSite(site: Site, targets: WrittenTarget[], problems: Proble
       checkHazards(resource, site, problems);
     }
   }
+  for (const resource of enforcedIn(site)) checkEnforceable(resource, site, problems);
   checkCycles(site, problems);
   checkEdges(site, problems);
   checkInventory(site, targets, problems);

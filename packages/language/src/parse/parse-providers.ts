@@ -75,7 +75,8 @@ export function parseProvider(
   { problems, files }: { problems: ProblemList; files: ReadonlyMap<string, SourceFile> },
 ): { provider: CustomProvider; type: ResourceType } {
   const section = new Section(entry, ProviderKeys, `The provider ${quote(name)}`, problems);
-  if (builtInTypes.has(name) || name === 'module') {
+  const builtIn = builtInTypes.get(name)?.yieldsToSite ? undefined : builtInTypes.get(name);
+  if (builtIn || name === 'module') {
     problems.error(entry.place, `${quote(name)} is a built-in resource type. Give the provider another name.`);
   }
   const path = section.value('program');
@@ -98,5 +99,5 @@ export function parseProvider(
     timeoutMs,
     ...(lockField === undefined ? {} : { lockField }),
   };
-  return { provider, type: builtInTypes.get(name) ?? typeOf(name, section) };
+  return { provider, type: builtIn ?? typeOf(name, section) };
 }

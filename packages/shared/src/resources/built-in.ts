@@ -14,6 +14,7 @@ import { group } from './group.ts';
 import { line } from './line.ts';
 import { mount } from './mount.ts';
 import { systemPackage } from './package.ts';
+import { reboot } from './reboot.ts';
 import type { ResourceType } from './resource-type.ts';
 import { service } from './service.ts';
 import { symlink } from './symlink.ts';
@@ -28,6 +29,7 @@ const definitions: ResourceType[] = [
   block,
   exec,
   check,
+  reboot,
   systemPackage,
   aptRepository,
   service,

@@ -36,10 +36,14 @@ interface Definition<Fields extends TObject> {
   summary: string;
   name: TString;
   fields: Fields;
+  /** It came after release 0.1.0, so a site may have a provider of this name already. That provider wins. */
+  yieldsToSite?: true;
   /** What follows `type:` in the id, where that is not the name. */
   identity?(name: string, spec: Static<Fields>): string;
   /** Faults that the schema can't express, each a sentence that goes after the resource's id. */
   problems?(name: string, spec: Static<Fields>): string[];
+  /** Further faults of a resource in a policy, which is kept true. A task's step happens once, and may have them. */
+  policyProblems?(spec: Static<Fields>): string[];
   /**
    * Values that the schema takes but that are most likely mistakes. It gets the fields that hold no template, as they
    * were written. Each sentence goes after the resource's id.

@@ -77,6 +77,7 @@ export const unusualTypes: ReadonlyMap<string, Traits> = new Map(
     line: { ...ordinary, nameIsLabel: true },
     exec: traitsOfKind.command,
     check: traitsOfKind.check,
+    reboot: traitsOfKind.command,
     package: { ...ordinary, replacesCode: true },
     service: { ...ordinary, notifiable: true },
     authorized_key: { ...ordinary, correctedAt: 2, nameIsLabel: true, fileField: 'user' },
