@@ -9,6 +9,7 @@ import { moveStore } from '@trueup/server/backup/move-store';
 import { restore } from '@trueup/server/backup/restore';
 import { expect, onTestFinished, test } from 'vitest';
 import { startAgentInProcess } from '../support/agent-in-process.ts';
+import { backUp, restoreInPlaceOf } from '../support/host-life.ts';
 import { queryStore } from '../support/query-store.ts';
 import { joinManyScripted, joinScripted } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
@@ -19,19 +20,6 @@ import { databaseOfTest, describeOnBothDatabases, describeWithPostgres } from '.
 
 const motd = (text: string) => siteOf(file('/etc/motd', text));
 const addressOf = (server) => new URL(server.config.url).host;
-
-async function backUp(server): Promise<string> {
-  const saved = path.join(temporaryFolder(), 'backup.gz');
-  writeFileSync(saved, (await server.api.send('POST /backups')).bytes);
-  return saved;
-}
-
-async function restoreInPlaceOf(server, saved: string) {
-  await server.stop();
-  const dataDir = temporaryFolder();
-  await restore({ file: saved, dataDir, database: await databaseOfTest(dataDir) });
-  return startServerInProcess({ dataDir, listen: addressOf(server) });
-}
 
 describeOnBothDatabases('a backup', () => {
   test('restores on a new machine, where the agent returns and keeps what it has until a resync', async () => {

@@ -1,6 +1,7 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
 import pLimit from 'p-limit';
 import { type AdoptDeps, adoptReleasedRollouts } from './changes/adopt-released.ts';
+import { type EphemeralDeps, removeExpiredHosts } from './hosts/ephemeral.ts';
 import { inputsCourse } from './inputs/inputs-course.ts';
 import { inputStager } from './inputs/stage-inputs.ts';
 import { FleetDebounce } from './reconcile/debounce.ts';
@@ -17,6 +18,7 @@ import type { Hints, StoreOf } from './store/store.ts';
 type BackgroundDeps = ReconcileDeps &
   RolloutDeps &
   AdoptDeps &
+  EphemeralDeps &
   RetentionDeps & {
     store: StoreOf<ChangeRepositories | 'blocked' | 'settings'> & Hints & { leads(): boolean };
   };
@@ -71,6 +73,7 @@ export function startBackground(deps: BackgroundDeps): () => Promise<void> {
       ),
     ],
     ['catch-ups', 250, () => startCatchUps(store).then(() => undefined)],
+    ['ephemeral-hosts', 500, () => removeExpiredHosts(deps)],
     ['retention', 1000, pruneNowAndThen(deps)],
   ];
   const stops = tasks.map(([name, restMs, task]) =>

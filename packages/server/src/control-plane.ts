@@ -14,6 +14,7 @@ import { Relay } from './cluster/relay.ts';
 import { Metrics } from './common/metrics.ts';
 import type { Vault } from './common/vault.ts';
 import { Gateway } from './gateway/gateway.ts';
+import { Uptime } from './hosts/uptime.ts';
 import { defaultNamespace } from './model/reach.ts';
 import { reportEvent } from './observability/logging.ts';
 import { Sites } from './reconcile/sites.ts';
@@ -93,6 +94,7 @@ export async function openControlPlane({
     heartbeatMs: tuning.heartbeatMs,
     gateWindow: tuning.gateWindow,
     retention: retentionOf(tuning.retention),
+    uptime: new Uptime({ store, clock, lease }),
     sites: new Sites(store, vault, compiler),
     trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
     updateTrust: trustKeeper.update,

@@ -172,6 +172,10 @@ export const limits = {
   failedLoginsPerMinute: 600,
   /** Hosts that one join token can enrol, unless it names its own number. */
   joinTokenUses: 50_000,
+  /** Hosts that one request can name for removal. */
+  removedHosts: 1000,
+  /** Periods between outages that the server remembers. A host's absence before the oldest of them doesn't count. */
+  uptimeSpans: 1000,
   /** Connections that have shown no credential. Past it, the address that has most loses its oldest. */
   unauthenticatedSockets: 25_000,
   /** Milliseconds for such a connection to finish its TLS handshake and send a whole request. */

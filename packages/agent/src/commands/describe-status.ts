@@ -1,4 +1,5 @@
 import { formatDuration } from '@trueup/shared/duration';
+import { isEndless } from '@trueup/shared/endless';
 import type { IdentifiedHold } from '@trueup/shared/protocol/holds';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Operation, PolicyReport, RunningCommand } from '@trueup/shared/protocol/report';
@@ -30,8 +31,8 @@ function describePolicy(report: PolicyReport, width: number): string[] {
 
 /** A running agent of 0.1.0 gives no id. */
 export function describeHold({ id, resource, until, by, reason }: IdentifiedHold, where: string, now: number): string {
-  const left = formatDuration(Math.ceil((until - now) / 1000) * 1000);
-  return `${resource ?? 'The host'} is paused for ${left}${id ? ` (hold ${id})` : ''} by ${by} ${where}${reason ? `: ${reason}` : '.'}`;
+  const left = isEndless(until) ? 'until resumed' : `for ${formatDuration(Math.ceil((until - now) / 1000) * 1000)}`;
+  return `${resource ?? 'The host'} is paused ${left}${id ? ` (hold ${id})` : ''} by ${by} ${where}${reason ? `: ${reason}` : '.'}`;
 }
 
 export function describeHolds({ holds, serverHolds }: HostStatus, now: number): string[] {

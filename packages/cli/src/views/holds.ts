@@ -1,4 +1,5 @@
 import type { HoldEntry, HostStatus } from '@trueup/shared/api/hosts';
+import { isEndless } from '@trueup/shared/endless';
 import { hanging, type Text, yellow } from '../terminal/text.ts';
 import { localTime, nameSome, shellWord } from '../terminal/wording.ts';
 
@@ -6,7 +7,7 @@ import { localTime, nameSome, shellWord } from '../terminal/wording.ts';
 export function describeHold({ id, resource, reason, until, by, setOn, delivered }: HoldEntry): string {
   const marks = [id && `hold ${id}`, setOn === 'host' && 'set on the host', delivered === false && 'not yet delivered'];
   const aside = marks.filter(Boolean).join(', ');
-  return `${resource ?? 'all'} held by ${by} until ${localTime(until)}${aside && ` (${aside})`}${reason ? `: ${reason}` : ''}`;
+  return `${resource ?? 'all'} held by ${by} until ${isEndless(until) ? 'resumed' : localTime(until)}${aside && ` (${aside})`}${reason ? `: ${reason}` : ''}`;
 }
 
 /** A line for each hold, and for each that the host has yet to let go of. */
@@ -15,7 +16,7 @@ export function holdLines({ holds, endedHolds = [] }: HostStatus): string[] {
     ...holds.map(describeHold),
     ...endedHolds.map(
       ({ id, resource, until }) =>
-        `${resource ?? 'all'} still held until the resume is delivered, or ${localTime(until)} (hold ${id})`,
+        `${resource ?? 'all'} still held until the resume is delivered${isEndless(until) ? '' : `, or ${localTime(until)}`} (hold ${id})`,
     ),
   ];
 }
@@ -24,7 +25,7 @@ const undelivered = ({ holds }: HostStatus): HoldEntry[] => holds.filter(({ deli
 
 /** The command that sets the same hold on the host itself. */
 function pauseOnHost({ resource, until }: HoldEntry): string {
-  const minutes = Math.max(1, Math.ceil((Date.parse(until) - Date.now()) / 60_000));
+  const minutes = isEndless(until) ? 24 * 60 : Math.max(1, Math.ceil((Date.parse(until) - Date.now()) / 60_000));
   const left = minutes > 120 ? `${Math.ceil(minutes / 60)}h` : `${minutes}m`;
   return `trueup-agent pause --for ${left}${resource === undefined ? '' : ` --resource ${shellWord(resource)}`}`;
 }

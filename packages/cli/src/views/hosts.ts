@@ -28,6 +28,7 @@ export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] 
     CATALOG: (host) => `${host.catalogVersion}`,
     APPLIED: (host) => `${host.appliedVersion}`,
     VERSION: (host) => host.packageVersion,
+    EPHEMERAL: (host) => host.ephemeral,
     LABELS: (host) => (labels ? labelList(host.labels) : ''),
     NOTE: note,
   });
@@ -61,6 +62,7 @@ function overview(host: HostDetail): Text[] {
     [dim('Host'), bold(host.name)],
     [dim('State'), [stateText(host.state), host.message ? `: ${firstLine(host.message)}` : '']],
     [dim('Connected'), [host.connected ? 'yes' : red('no'), since]],
+    ...(host.ephemeral ? [[dim('Ephemeral'), `removed once it has been away for ${host.ephemeral}`]] : []),
     [dim('Catalog'), `version ${host.catalogVersion}, applied ${host.appliedVersion}`],
     [dim('Resources'), describeCounts(tally(host.resources.map(({ status }) => status))) || 'none'],
     [dim('Labels'), labelList(host.labels) || 'none'],

@@ -11,7 +11,10 @@ import { throttled } from './throttled.ts';
 /** The states that come with a message. */
 export const problemStates: HostState[] = ['failed', 'drifted', 'blocked', 'ahead', 'paused', 'unknown', 'pending'];
 
-type StatusData = Pick<HostStatus, 'state' | 'connected' | 'catalogVersion' | 'appliedVersion' | 'labels'>;
+type StatusData = Pick<
+  HostStatus,
+  'state' | 'connected' | 'catalogVersion' | 'appliedVersion' | 'labels' | 'ephemeral'
+>;
 
 export interface MirroredHost extends HostStatus {
   /** The resource that was repaired a moment ago. A repair is too quick to show as a state. */

@@ -9,11 +9,13 @@ export interface CellHost {
   connected?: boolean;
   message?: string;
   labels?: Record<string, string>;
+  ephemeral?: string;
   /** The resource that was repaired a moment ago. */
   repaired?: string;
 }
 
-function Summary({ host: { name, state, connected, message, repaired, labels = {} } }: { host: CellHost }): VNode {
+function Summary({ host }: { host: CellHost }): VNode {
+  const { name, state, connected, message, repaired, ephemeral, labels = {} } = host;
   const pairs = Object.entries(labels).map((pair) => pair.join('='));
   return (
     <>
@@ -22,6 +24,7 @@ function Summary({ host: { name, state, connected, message, repaired, labels = {
         <Status of={state} />
         {connected === false && <Status of="offline" />}
         {repaired && <Status of="repaired" />}
+        {ephemeral && <span class="muted">ephemeral</span>}
       </span>
       <span class="clamped muted">{withVisibleControls(message ?? repaired ?? pairs.join(' '))}</span>
     </>

@@ -1,4 +1,5 @@
 import type { HoldEntry, HostDetail } from '@trueup/shared/api/hosts';
+import { isEndless } from '@trueup/shared/endless';
 import type { VNode } from 'preact';
 import { useSession } from '../api/session.ts';
 import { Action } from '../components/action.tsx';
@@ -16,7 +17,8 @@ function Hold({ hold: { id, resource, by, setOn, until, reason } }: { hold: Hold
     <>
       <strong>Hold on {resource ? <ResourceName id={resource} /> : 'the whole host'}</strong>{' '}
       <span class="muted">
-        set by {by} on the {setOn}, ends <Ago at={until} />, id <code>{id}</code>
+        set by {by} on the {setOn}, ends {isEndless(until) ? 'when it is resumed' : <Ago at={until} />}, id{' '}
+        <code>{id}</code>
       </span>
       <Message text={reason} />
     </>

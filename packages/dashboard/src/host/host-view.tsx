@@ -68,6 +68,7 @@ function Overview({ host }: { host: HostDetail }): VNode {
         Catalog: `${host.catalogVersion} desired, ${host.appliedVersion} applied`,
         Agent: host.agentVersion,
         Enrolled: <Ago at={host.enrolledAt} />,
+        Ephemeral: host.ephemeral && `removed once it has been away for ${host.ephemeral}`,
         Labels: labels.length > 0 ? <div class="names">{labels}</div> : 'none',
       }}
     />

@@ -11,6 +11,9 @@ import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey } from '@trueup/shared/protocol/host-key';
 import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply, EnrolRequest, Trust } from '@trueup/shared/protocol/messages';
+import { canariesAmong } from '../hosts/ephemeral.ts';
+import { byServer, type RemovalRepositories, removeHosts } from '../hosts/removal.ts';
+import { joiningHold } from '../model/holds.ts';
 import { type Host, newHost } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
 import { authorityId } from '../model/key-rotation.ts';
@@ -18,7 +21,7 @@ import { matchesHostPattern } from '../model/name-pattern.ts';
 import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import type { JoinToken } from '../store/tokens.ts';
-import type { Authority } from '../trust/authority.ts';
+import { type Authority, claimsOf } from '../trust/authority.ts';
 import type { OutsideTls } from '../trust/outside-tls.ts';
 
 export interface EnrolmentDeps {
@@ -29,19 +32,24 @@ export interface EnrolmentDeps {
   trust(): Trust;
 }
 
-type EnrolmentRepositories = 'joinTokens' | 'hosts' | 'settings';
+type EnrolmentRepositories = 'joinTokens' | 'settings' | RemovalRepositories;
 
 const entryOf = (token: JoinToken): JoinTokenEntry => ({ ...token, expiresAt: timestamp(token.expiresAt) });
 
 export async function createJoinToken(
   { store, clock, authority, outside, trust }: EnrolmentDeps,
-  { labels = {}, name, uses, ttl = '1h' }: JoinTokenRequest,
+  { labels = {}, name, uses, ttl = '1h', ephemeral, paused }: JoinTokenRequest,
 ): Promise<JoinTokenEntry & { token: string; warnings: string[] }> {
   // A pattern that can't be read should fail now, and not on the host.
   if (name !== undefined) matchesHostPattern(name, '');
+  if (ephemeral !== undefined && parseDuration(ephemeral) < 1000)
+    throw new TrueupError(
+      'invalid-request',
+      'ephemeral must be 1s or more, or its hosts would be removed as they join.',
+    );
   const secret = randomBytes(24).toString('base64url');
   const expiresAt = Math.round(clock.now() + parseDuration(ttl));
-  const stored: JoinToken = { id: clock.id().slice(0, 12), labels, name, uses, used: 0, expiresAt };
+  const stored: JoinToken = { id: clock.id().slice(0, 12), labels, name, uses, used: 0, ephemeral, paused, expiresAt };
   const entry = entryOf(stored);
   await store.write((tx) => tx.joinTokens.add(secret, stored));
   const token = encodeJoinToken({
@@ -70,11 +78,27 @@ export async function isLiveJoinToken(store: Reads<'joinTokens'>, secret: string
   return ((await store.joinTokens.find(secret))?.expiresAt ?? now) > now;
 }
 
+/** Why a new machine can't take this host's name, if it can't. */
+async function obstacleToReplacing(
+  tx: Tx<EnrolmentRepositories>,
+  host: Host,
+  token: JoinToken,
+): Promise<string | undefined> {
+  const { name } = host;
+  if (!token.ephemeral || !host.ephemeralMs) return `Pass another --name, or run "trueup hosts remove ${name}".`;
+  if (host.server !== null) return 'It is ephemeral, but its name is free only once it is offline.';
+  if ((await canariesAmong(tx, [name])).size > 0)
+    return 'It is a canary whose silence a rollout has yet to judge. Try again shortly.';
+  return undefined;
+}
+
+/** `admitted` has the hosts of this batch, which are not stored yet. */
 async function admit(
   { clock, authority }: EnrolmentDeps,
   tx: Tx<EnrolmentRepositories>,
   hosts: HostEdit,
   { secret, name, publicKey }: EnrolRequest,
+  admitted: Set<Host>,
 ): Promise<Host> {
   const refuse = (why: string): TrueupError =>
     new TrueupError('invalid-token', `${why} Make one with "trueup join-token create".`);
@@ -92,18 +116,21 @@ async function admit(
     );
   }
   if (enrolled) {
-    throw new TrueupError(
-      'name-taken',
-      `A host "${name}" is already enrolled. Pass another --name, or run "trueup hosts remove ${name}".`,
-    );
+    const obstacle = admitted.has(enrolled) ? 'Pass another --name.' : await obstacleToReplacing(tx, enrolled, token);
+    if (obstacle) throw new TrueupError('name-taken', `A host "${name}" is already enrolled. ${obstacle}`);
+    const message = 'Removed, since it is ephemeral and a new machine has taken its name.';
+    await removeHosts(tx, [enrolled], { message, data: { cause: 'replaced', joinToken: token.id }, by: byServer });
   }
   await tx.joinTokens.setUsed(token.id, token.used + 1);
   const host = newHost({ name, enrolment: clock.id(), keySerial: 1, publicKey, labels: token.labels }, tx.now);
+  if (token.ephemeral) host.ephemeralMs = parseDuration(token.ephemeral);
+  if (token.paused) host.desired.holds.push(joiningHold(`join token ${token.id}`));
   host.signer = authorityId(authority.newest.fingerprint);
   // The reply carries them, and the agent stores it whole or not at all.
   host.trusts = authority.all.map(({ fingerprint }) => authorityId(fingerprint));
   if (await tx.settings.get('restored')) host.ahead = { unknownHost: false, resync: false };
   tx.events.push({ type: 'host.enrolled', host: name, message: 'Enrolled.', data: { joinToken: token.id } });
+  admitted.add(host);
   return hosts.add(host);
 }
 
@@ -115,11 +142,12 @@ export async function enrolAll(deps: EnrolmentDeps, requests: EnrolRequest[]): P
       requests.map(({ name }) => name),
       async (hosts) => {
         const results: (Host | TrueupError)[] = [];
+        const added = new Set<Host>();
         for (const request of requests) {
           try {
             if (!isHostPublicKey(request.publicKey))
               throw new TrueupError('invalid-request', 'The public key is not an Ed25519 key.');
-            results.push(await admit(deps, tx, hosts, request));
+            results.push(await admit(deps, tx, hosts, request, added));
           } catch (error) {
             if (!(error instanceof TrueupError)) throw error;
             results.push(error);
@@ -130,6 +158,6 @@ export async function enrolAll(deps: EnrolmentDeps, requests: EnrolRequest[]): P
     ),
   );
   return admitted.map((host) =>
-    host instanceof TrueupError ? host : { credential: authority.issue(host), trust: trust() },
+    host instanceof TrueupError ? host : { credential: authority.issue(claimsOf(host)), trust: trust() },
   );
 }

@@ -32,6 +32,8 @@ export async function markRestored(
   tx: Tx<'hosts' | 'settings' | 'rollouts'>,
 ): Promise<{ hosts: number; pausedRollouts: string[] }> {
   await tx.settings.set('restored', true);
+  // A host that was away when the backup was made may have come back since.
+  await tx.settings.set('uptime', []);
   const names = await tx.hosts.names();
   await tx.hosts.editEach(names, (host) => {
     host.ahead = { unknownHost: false, ...host.ahead, resync: false };

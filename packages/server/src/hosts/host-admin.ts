@@ -13,9 +13,10 @@ import { reaches } from '../model/reach.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
 import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
+import { removeHosts } from './removal.ts';
 import { askAnother, requireWholeHost } from './shared-host.ts';
 
-type Repositories = 'hosts' | 'namespaces' | 'rollouts' | 'operations';
+type Repositories = 'hosts' | 'namespaces' | 'rollouts' | 'operations' | 'audit';
 
 export type HostAdminDeps = CatchUpDeps & { store: StoreOf<Repositories> };
 
@@ -90,9 +91,6 @@ export async function removeHost(deps: HostAdminDeps, { name, check }: HostReque
   await deps.store.write(async (tx) => {
     const host = await tx.hosts.get(name);
     check(host);
-    await tx.hosts.remove(host);
-    await tx.rollouts.leave(undefined, [name]);
-    tx.events.push({ type: 'host.removed', host: name, message: 'Removed.' });
-    tx.hint({ type: 'connections', hosts: [name] });
+    await removeHosts(tx, [host], { message: 'Removed.' });
   });
 }

@@ -1,6 +1,5 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
 import type { Clock } from '@trueup/shared/clock';
-import { listOperations } from '../activity/activity.ts';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Host } from '../model/host.ts';
 import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
@@ -27,6 +26,9 @@ export async function describeHost(
   const { placements } = host.desired;
   const facts = await store.inventory.facts([host.name]);
   const indexes = await sites.indexes(digestsOf(host.desired));
+  // Earlier machines of an ephemeral name have left their operations too.
+  const own = { host: host.name, since: host.ephemeralMs === undefined ? undefined : host.enrolledAt };
+  const operations = await store.operations.list(own, scope, Number.MAX_SAFE_INTEGER, latestOperations);
   const notices = host.notice && clock.now() - host.notice.at < noticeShownMs ? [host.notice] : [];
   return {
     ...statusOf(host),
@@ -44,6 +46,6 @@ export async function describeHost(
       }),
     ),
     blocked: blockedOf(host).map(({ token: _token, ...entry }) => entry),
-    operations: (await listOperations(store, { host: host.name, limit: latestOperations }, scope)).operations,
+    operations: operations.map(({ operation }) => operation),
   };
 }

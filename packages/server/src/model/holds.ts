@@ -1,4 +1,5 @@
 // A server's holds travel in the catalog. So the version of the catalog that a host reports tells which of them it has.
+import { endless } from '@trueup/shared/endless';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import type { Desired, EndedHold, HostSummary, ServerHold } from './host.ts';
 
@@ -6,6 +7,11 @@ import type { Desired, EndedHold, HostSummary, ServerHold } from './host.ts';
 function reportedVersion({ report, ahead, desired }: HostSummary): number {
   const version = report?.agent.catalog?.version ?? 0;
   return ahead?.catalog || version < (desired.resyncedAt ?? 0) ? 0 : version;
+}
+
+/** The hold of a host that joins paused. It is in the first catalog, so the host is never without it. */
+export function joiningHold(by: string): ServerHold {
+  return { reason: 'It joined paused, and changes nothing until "trueup hosts resume".', until: endless, by, since: 0 };
 }
 
 export function isDelivered(host: HostSummary, { since }: ServerHold): boolean {

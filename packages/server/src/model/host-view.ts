@@ -1,5 +1,6 @@
 import type { Blocked } from '@trueup/shared/api/activity';
 import type { HoldEntry, HostPolicy, HostResource, HostStatus } from '@trueup/shared/api/hosts';
+import { formatDuration } from '@trueup/shared/duration';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { holdId } from '@trueup/shared/protocol/holds';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
@@ -30,6 +31,7 @@ export function statusOf(host: HostSummary): HostStatus {
     ],
     endedHolds: lingering.length > 0 ? lingering.map((hold) => holdEntry(hold, 'server', true)) : undefined,
     since: host.since === undefined ? undefined : timestamp(host.since),
+    ephemeral: host.ephemeralMs === undefined ? undefined : formatDuration(host.ephemeralMs),
     running: commandsOf(host),
   };
 }

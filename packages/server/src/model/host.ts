@@ -93,6 +93,8 @@ export interface Identity {
   keySerial: number;
   publicKey: string;
   labels: Record<string, string>;
+  /** It is removed once it has been away this long. */
+  ephemeralMs?: number;
 }
 
 export interface HostHead extends Identity, Position {
@@ -113,6 +115,8 @@ export interface HostHead extends Identity, Position {
   since?: number;
   agentVersion: string;
   types: Record<string, number>;
+  /** As in its last hello. An agent of 0.1.0 names none. */
+  features?: string[];
   /** It gets no catalog. `catalog` is the one that it has. With `unknownHost`, the store never enrolled it. */
   ahead?: { catalog?: CatalogRef; unknownHost: boolean; resync: boolean };
   /** The last thing that one side refused of the other, or a clone. */

@@ -46,10 +46,10 @@ async function readHealth(
   course: Course,
   rollout: RolloutRecord,
   participants: Participant[],
-): Promise<Map<string, Health>> {
+): Promise<Pick<Situation, 'health' | 'ephemeral'>> {
   const moved = participants.filter(isJudged);
   const health = new Map<string, Health>();
-  if (moved.length === 0) return health;
+  if (moved.length === 0) return { health };
   // The batches of earlier steps matter again only if they fail or go silent, so only then are they read.
   const troubled = new Set([
     ...(await store.hosts.names({ states: ['failed'] })),
@@ -79,7 +79,8 @@ async function readHealth(
     for (const name of await tryingInputs(store, rollout.namespace, failing))
       health.set(name, { health: 'moving', message: 'It fails with inputs that are not proven.' });
   }
-  return health;
+  const ephemeral = [...hosts.values()].filter(({ ephemeralMs }) => ephemeralMs !== undefined);
+  return { health, ephemeral: new Set(ephemeral.map(({ name }) => name)) };
 }
 
 async function readSituation(
@@ -102,7 +103,7 @@ async function readSituation(
       : { available: new Set<string>() };
   return {
     ...{ rollout, settings, participants, awaiting, isReconciling, now, ...choice },
-    health: await readHealth(deps, course, rollout, participants),
+    ...(await readHealth(deps, course, rollout, participants)),
     watchingSince: await lease.watchingSince(),
   };
 }

@@ -16,11 +16,12 @@ import { type HostChannel, probeTimeoutMs } from '../common/host-channel.ts';
 import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
 import type { Vault } from '../common/vault.ts';
 import { markForeignAhead } from '../hosts/ahead.ts';
+import { joiningHold } from '../model/holds.ts';
 import { type HostHead, type HostSummary, type Identity, newHost } from '../model/host.ts';
 import { authorityId, type KeyPolicy, needsNewKey } from '../model/key-rotation.ts';
 import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
-import { type Authority, readCredential } from '../trust/authority.ts';
+import { type Authority, type Claims, claimsOf, readCredential } from '../trust/authority.ts';
 import { downloadToken } from './downloads.ts';
 
 type Repositories = 'hosts' | 'operations' | 'servers';
@@ -45,7 +46,7 @@ export type Greeted = { host: string; welcome: ServerMessages['welcome'] } | Ref
 
 interface Admission {
   hello: Hello;
-  identity: Identity;
+  identity: Claims;
   protocol: number;
   /** The authority that signed its credential, where the key is new to the store. */
   signer: string | undefined;
@@ -148,13 +149,13 @@ export class Connections {
 
   /** The new key takes over when it is first used, and until then the old one works. */
   async credentialFor(name: string, connection: string, publicKey: string): Promise<string | undefined> {
-    let identity: Identity | undefined;
+    let identity: Claims | undefined;
     await this.#edits.add({
       name,
       edit(host) {
         if (host.connection !== connection || !isHostPublicKey(publicKey) || publicKey === host.publicKey) return;
         host.nextKey = publicKey;
-        identity = { ...host, publicKey, keySerial: host.keySerial + 1 };
+        identity = { ...claimsOf(host), publicKey, keySerial: host.keySerial + 1 };
       },
     });
     return identity && this.deps.authority.issue(identity);
@@ -219,7 +220,9 @@ export class Connections {
       return refusal('busy', 'Another connection of this host was accepted just now.');
     }
     if (!host) {
-      host = hosts.add({ ...newHost(identity, tx.now), signer, ahead: { unknownHost: true, resync: false } });
+      const { paused, ...claimed } = identity;
+      host = hosts.add({ ...newHost(claimed, tx.now), signer, ahead: { unknownHost: true, resync: false } });
+      if (paused) host.desired.holds.push(joiningHold('its join token'));
       tx.events.push({
         type: 'host.ahead',
         host: host.name,
@@ -252,6 +255,7 @@ export class Connections {
       since: tx.now,
       agentVersion: hello.version,
       types: hello.types,
+      features: hello.features,
     } satisfies Partial<HostSummary>);
     return { host };
   }

@@ -2,7 +2,7 @@ import type { AuditEntry } from '@trueup/shared/api/audit';
 import type { Selectable } from 'kysely';
 import { withoutTokens } from '../common/without-tokens.ts';
 import type { Scope } from '../model/reach.ts';
-import { contains, matching, parseRecord, rowsIn } from './rows.ts';
+import { contains, insertNew, matching, parseRecord, rowsIn } from './rows.ts';
 import type { AuditRow, Database } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -67,6 +67,13 @@ export const auditWrites = ({ db, now }: Write) => ({
     const row = { ...rowOf(write), at: now };
     return (await db.insertInto('audit').values(row).returning('id').executeTakeFirstOrThrow()).id;
   },
+
+  addAll: (writes: AuditedWrite[]): Promise<void> =>
+    insertNew(
+      db,
+      'audit',
+      writes.map((write) => ({ ...rowOf(write), at: now })),
+    ),
 
   async complete(id: number, write: AuditedWrite): Promise<void> {
     await db.updateTable('audit').set(rowOf(write)).where('id', '=', id).execute();

@@ -1,3 +1,4 @@
+import type { Span } from '../model/absence.ts';
 import { findRow, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
@@ -16,6 +17,8 @@ export interface Settings {
   restored: boolean;
   /** The last time that a server started, ended, or got its store back. */
   watchingSince: number;
+  /** The times in which hosts could connect, oldest first. A restore empties it. */
+  uptime: Span[];
 }
 
 export const settingReads = (db: Database) => ({

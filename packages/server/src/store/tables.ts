@@ -32,8 +32,11 @@ export interface Tables {
   /** Hosts that should hold another revision than their namespace's last completed one. */
   targets: { namespace: string; host: string; revision: number };
   fleet_layers: { namespace: string; layer: string; host: string; digest: string; record: string };
-  host_identities: { host: string; record: string };
-  host_connections: { host: string; server: string | null; record: string };
+  host_identities: { host: string; enrolment: string; record: string };
+  host_connections: { host: string; server: string | null; ephemeral_ms: number | null; record: string };
+  /** Names that hosts had before a rename. To `fleet()`, such a host has left. */
+  former_names: { host: string; fleet_ticket: number };
+  decommissions: { enrolment: string; host: string; confirmed_at: number | null; record: string };
   host_catalogs: CatalogRow;
   host_states: { host: string; state: string; record: string };
   host_assignments: { host: string; namespace: string; record: string };

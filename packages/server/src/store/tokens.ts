@@ -43,7 +43,7 @@ export const apiTokenWrites = ({ db }: Write) => ({
 export type JoinToken = Omit<JoinTokenEntry, 'expiresAt'> & { expiresAt: number };
 
 function joinTokenOf(row: Tables['join_tokens']): JoinToken {
-  const terms = parseRecord<Pick<JoinToken, 'labels' | 'name' | 'uses'>>(row);
+  const terms = parseRecord<Pick<JoinToken, 'labels' | 'name' | 'uses' | 'ephemeral' | 'paused'>>(row);
   return { id: row.id, ...terms, used: row.used, expiresAt: row.expires_at };
 }
 

@@ -5,11 +5,12 @@
 
 import { createPrivateKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
 import { sha256 } from '@trueup/shared/digest';
+import { isEndless } from '@trueup/shared/endless';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import pLimit from 'p-limit';
 import type { Vault } from '../common/vault.ts';
-import type { Identity } from '../model/host.ts';
+import type { HostHead, Identity } from '../model/host.ts';
 import { authorityId } from '../model/key-rotation.ts';
 import type { StoredAuthority } from '../store/settings.ts';
 import type { StoreOf } from '../store/store.ts';
@@ -18,14 +19,25 @@ import { createAuthority, type KeyedCertificate } from './certificates.ts';
 // The prefix keeps a credential's signature from passing for a certificate's.
 const signedText = (payload: string): Buffer => Buffer.from(`trueup host credential\0${payload}`);
 
+/** All that is needed to take a host in again, should a restored store not know it. */
+export interface Claims extends Identity {
+  /** It joined paused, and had not been resumed when this was signed. */
+  paused?: true;
+}
+
+export function claimsOf({ name, enrolment, keySerial, publicKey, labels, ephemeralMs, desired }: HostHead): Claims {
+  const paused = desired.holds.some(({ resource, until }) => resource === undefined && isEndless(until)) || undefined;
+  return { name, enrolment, keySerial, publicKey, labels, ephemeralMs, paused };
+}
+
 /** What a credential says. It proves nothing until `Authority.signerOf` finds its signer. */
-export function readCredential(credential: string): Identity | undefined {
+export function readCredential(credential: string): Claims | undefined {
   try {
     const claimed: unknown = JSON.parse(Buffer.from(credential.split('.')[0] ?? '', 'base64url').toString());
     if (!isJsonObject(claimed) || typeof claimed.keySerial !== 'number') return undefined;
     const texts = [claimed.name, claimed.enrolment, claimed.publicKey];
     if (!texts.every((text) => typeof text === 'string' && /^[\w.-]{1,253}$/.test(text))) return undefined;
-    return claimed as unknown as Identity;
+    return claimed as unknown as Claims;
   } catch {
     return undefined;
   }
@@ -115,9 +127,9 @@ export class Authority {
     return this.current.isNext ? this.#signers.toReversed() : this.#signers;
   }
 
-  issue({ name, enrolment, keySerial, publicKey, labels }: Identity): string {
-    const identity: Identity = { name, enrolment, keySerial, publicKey, labels };
-    const payload = Buffer.from(JSON.stringify(identity)).toString('base64url');
+  issue({ name, enrolment, keySerial, publicKey, labels, ephemeralMs, paused }: Claims): string {
+    const claims: Claims = { name, enrolment, keySerial, publicKey, labels, ephemeralMs, paused };
+    const payload = Buffer.from(JSON.stringify(claims)).toString('base64url');
     return `${payload}.${sign('sha256', signedText(payload), this.newest.signingKey).toString('base64url')}`;
   }
 

@@ -13,6 +13,10 @@ export const JoinTokenEntry = Type.Object({
   /** Absent: as many as the server allows. */
   uses: Type.Optional(Count),
   used: Count,
+  /** Its hosts are removed once they have been away this long. */
+  ephemeral: Type.Optional(Type.String()),
+  /** Its hosts change nothing until they are resumed. */
+  paused: Type.Optional(Type.Boolean()),
   expiresAt: Timestamp,
 });
 export type JoinTokenEntry = Static<typeof JoinTokenEntry>;
@@ -24,6 +28,8 @@ export const JoinTokenRequest = input({
   ),
   uses: Type.Optional(Type.Integer({ minimum: 1, maximum: 1e9, description: `Default: ${limits.joinTokenUses}.` })),
   ttl: Type.Optional(duration('Default: 1h.')),
+  ephemeral: Type.Optional(duration('Remove each of its hosts once that has been away this long.')),
+  paused: Type.Optional(Type.Boolean({ description: 'Its hosts change nothing until they are resumed.' })),
 });
 export type JoinTokenRequest = Static<typeof JoinTokenRequest>;
 

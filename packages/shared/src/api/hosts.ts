@@ -61,6 +61,8 @@ export const HostStatus = Type.Object({
   message: Type.Optional(Type.String()),
   /** When it last connected or disconnected. */
   since: Type.Optional(Timestamp),
+  /** A duration. It is removed once it has been away that long. */
+  ephemeral: Type.Optional(Type.String()),
   /** The commands that it is running, oldest first. Absent when there are none, and while it is offline. */
   running: Type.Optional(Type.Array(CommandEntry)),
   /** With the `package` filter, the installed version. */

@@ -13,6 +13,8 @@ interface CreateFlags extends JsonFlag {
   name?: string;
   uses?: number;
   ttl?: string;
+  ephemeral?: string;
+  paused?: boolean;
   bootstrap?: boolean;
 }
 
@@ -25,9 +27,12 @@ export function define(command: Command): void {
     .option('--name <pattern>', 'The names that its hosts may take: a name, a glob or a range. Default: any.')
     .option('--uses <count>', 'How many hosts may join with it. Default: 50,000.', positiveNumber)
     .option('--ttl <duration>', 'How long it lasts. Default: 1h.', duration)
+    .option('--ephemeral <duration>', 'Remove each of its hosts once that has been away this long.', duration)
+    .option('--paused', 'Its hosts change nothing until "trueup hosts resume".')
     .option('--bootstrap', 'Print one shell line that installs the agent and joins, in place of the token.')
     .action(async (flags: CreateFlags) => {
-      const body = { labels: flags.label, name: flags.name, uses: flags.uses, ttl: flags.ttl };
+      const { label: labels, name, uses, ttl, ephemeral, paused } = flags;
+      const body = { labels, name, uses, ttl, ephemeral, paused };
       const created = await connect(command).call('POST /join-tokens', { body });
       created.warnings.forEach(warn);
       const bootstrap = flags.bootstrap ? bootstrapLine(created.token) : undefined;
@@ -62,6 +67,8 @@ function tokenLines(tokens: JoinTokenEntry[]): Text[] {
     NAMES: ({ name }) => name ?? 'any',
     USED: ({ used, uses }) => (uses === undefined ? `${used}` : `${used} of ${uses}`),
     EXPIRES: ({ expiresAt }) => relativeTime(expiresAt),
+    EPHEMERAL: ({ ephemeral }) => ephemeral,
+    PAUSED: ({ paused }) => (paused ? 'yes' : ''),
     LABELS: ({ labels }) => labelList(labels),
   });
 }

@@ -28,6 +28,8 @@ export interface Situation extends Choice {
   participants: Participant[];
   /** Of those that have moved. One that isn't listed keeps its status. */
   health: ReadonlyMap<string, Health>;
+  /** The ephemeral hosts among those. */
+  ephemeral?: ReadonlySet<string>;
   /** Some catalogs are still to be decided, so what is blocked may be about to change. */
   isReconciling: boolean;
   now: number;
@@ -86,6 +88,15 @@ function judged(participant: Participant, situation: Situation): Participant {
   const isExcused = rollout.state === 'paused' && participant.status === 'healthy';
   if (elapsed(situation) < allowed || isExcused) return { ...participant, message: seen.message };
   return failed(`It was not healthy within ${formatDuration(settings.stepTimeoutMs)}. ${seen.message}`);
+}
+
+/** Autoscaling takes hosts away at any time. Only of a canary is it worth assuming that the change did it. */
+function judgedOrGone(participant: Participant, situation: Situation): Participant | [] {
+  const { name, changes } = participant;
+  const now = judged(participant, situation);
+  const failsBySilence =
+    isJudged(participant) && now.status === 'failed' && situation.health.get(name)?.health === 'silent';
+  return failsBySilence && situation.ephemeral?.has(name) && !changes.some(({ canary }) => canary) ? [] : now;
 }
 
 function failureOf(participants: Participant[], { rollout, settings }: Situation): string | undefined {
@@ -184,7 +195,7 @@ export interface Advance {
 /** How an open rollout's hosts stand, and what it does next. A paused one is judged too, but does nothing. */
 export function advance(situation: Situation): Advance {
   const { rollout, settings, pool } = situation;
-  const participants = situation.participants.map((participant) => judged(participant, situation));
+  const participants = situation.participants.flatMap((participant) => judgedOrGone(participant, situation));
   // What a catch-up proves is the namespace's at once, unless it awaits a promotion, and new hosts may have taken it.
   const isShared = rollout.beside?.kind === 'catch-up' && !rollout.needsPromotion;
   const standing = isShared ? (rollout.proven ?? []) : standingProofs(participants, rollout.proven);

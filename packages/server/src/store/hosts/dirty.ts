@@ -76,9 +76,10 @@ export const dirtyReads = (db: Database) => {
       return rows.map(({ host }) => host);
     },
 
-    /** The hosts that were removed, or changed as `fleet()` sees them, after this ticket. */
+    /** The hosts that were removed, renamed, or changed as `fleet()` sees them, after this ticket. */
     async changedInFleet(since: number): Promise<string[]> {
       const { rows } = await sql<{ host: string }>`select host from revocations where fleet_ticket > ${since}
+        union all select host from former_names where fleet_ticket > ${since}
         union all select host from host_catalogs where fleet_ticket > ${since}`.execute(db);
       return rows.map(({ host }) => host);
     },

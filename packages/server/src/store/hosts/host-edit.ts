@@ -39,7 +39,6 @@ const primaryKeys = {
 } as const;
 
 type HostTable = keyof typeof primaryKeys;
-export const hostTables = Object.keys(primaryKeys) as HostTable[];
 
 /** Collects what changed in a batch of hosts, so that each table takes one statement and not one for each host. */
 class RowChanges {
@@ -93,17 +92,18 @@ function policiesOf({ desired }: Host): Before['policies'] {
 }
 
 function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: HostStatus, changes: RowChanges): void {
-  const { name, server, labels } = host;
+  const { name, enrolment, server, labels, ephemeralMs: ephemeral_ms = null } = host;
   const { row } = before;
   const { identity, connection, catalog, state } = encodeHost(host, status);
-  if (connection !== row?.connection) changes.write('host_connections', { host: name, server, record: connection });
+  if (connection !== row?.connection)
+    changes.write('host_connections', { host: name, server, ephemeral_ms, record: connection });
   if (state !== row?.state) changes.write('host_states', { host: name, state: status.state, record: state });
   if (catalog !== row?.catalog || Object.entries(tickets).some(([key, at]) => at !== row[key as keyof Tickets])) {
     const wake_at = nextExpiry(host);
     changes.write('host_catalogs', { host: name, ...tickets, wake_at, changed_in: host.changedIn, record: catalog });
   }
   if (identity === row?.identity) return;
-  changes.write('host_identities', { host: name, record: identity });
+  changes.write('host_identities', { host: name, enrolment, record: identity });
   const earlier = before.status?.labels ?? {};
   for (const [key, value] of Object.entries(labels)) {
     if (earlier[key] !== value) changes.write('host_labels', { host: name, key, value });
@@ -278,12 +278,12 @@ export class HostEdit<Shape extends HostSummary = Host> {
     await markConditionsStale(this.tx);
   }
 
-  #announce({ name, state, connected, catalogVersion, appliedVersion, labels }: HostStatus): void {
+  #announce({ name, state, connected, catalogVersion, appliedVersion, labels, ephemeral }: HostStatus): void {
     this.tx.events.push({
       type: 'host.status',
       host: name,
       message: `${state}${connected ? '' : ', offline'}`,
-      data: { state, connected, catalogVersion, appliedVersion, labels },
+      data: { state, connected, catalogVersion, appliedVersion, labels, ...(ephemeral && { ephemeral }) },
     });
   }
 }

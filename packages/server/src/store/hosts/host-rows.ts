@@ -94,13 +94,13 @@ export function decodeHost<Shape extends HostHead>(row: SelectedHost): { host: S
 
 export function encodeHost(host: HostSummary, status: HostStatus): HostRecords {
   const { desired, decisions, changedIn, report, seq, issuedAt, ...rest } = host as Host;
-  const { server, epoch, connection, process, since, agentVersion, types, ...identity } = rest;
+  const { server, epoch, connection, process, since, agentVersion, types, features, ...identity } = rest;
   const placements = desired.placements.map(
     ({ assignments: _assignments, previous: _previous, ...outline }) => outline,
   );
   return {
     identity: JSON.stringify(identity),
-    connection: JSON.stringify({ server, epoch, connection, process, since, agentVersion, types }),
+    connection: JSON.stringify({ server, epoch, connection, process, since, agentVersion, types, features }),
     catalog: JSON.stringify({ desired: { ...desired, placements }, decisions, changedIn }),
     state: JSON.stringify({ seq, issuedAt, agent: report?.agent, status } satisfies StateRecord),
   };

@@ -4,12 +4,13 @@ import type { Host, HostHead, HostSummary } from '../../model/host.ts';
 import { statusOf } from '../../model/host-view.ts';
 import { chunks, selectInChunks } from '../chunks.ts';
 import { drawFleetTicket } from '../counters.ts';
-import { contains, deleteRows, insertNew, oneOf, parseRecord } from '../rows.ts';
+import { contains, insertNew, oneOf, parseRecord, upsert } from '../rows.ts';
 import type { Database, Tables } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
-import { HostEdit, hostTables, noSuchHost } from './host-edit.ts';
+import { HostEdit, noSuchHost } from './host-edit.ts';
 import { type Depth, type Depths, decodeHost, type SelectedHost, type StateRecord, selectHosts } from './host-rows.ts';
+import { deleteStateOf, moveRowsOf } from './host-tables.ts';
 
 /** A host must fit all that is given. Each condition but `nameContains` and `runsCommandOf` has an index. */
 export interface HostQuery {
@@ -181,6 +182,31 @@ export const hostReads = (db: Database) => ({
     return new Set(rows.map(({ host, id }) => `${host}/${id}`));
   },
 
+  /** The present name of each enrolment's host. A credential may still have an earlier one. */
+  async namesOfEnrolments(enrolments: string[]): Promise<Map<string, string>> {
+    const rows = await selectInChunks(enrolments, (some) =>
+      db.selectFrom('host_identities').select(['enrolment', 'host']).where('enrolment', 'in', some).execute(),
+    );
+    return new Map(rows.map(({ enrolment, host }) => [enrolment, host]));
+  },
+
+  /** The ephemeral hosts that are not connected. `since` is absent for one that never was. */
+  async ephemeralOffline(): Promise<{ name: string; ephemeralMs: number; since?: number }[]> {
+    const offline = db.selectFrom('host_connections').selectAll().where('server', 'is', null);
+    const rows = await offline.where('ephemeral_ms', 'is not', null).execute();
+    return rows.map((row) => ({
+      name: row.host,
+      ephemeralMs: row.ephemeral_ms ?? 0,
+      since: parseRecord<Pick<HostHead, 'since'>>(row).since,
+    }));
+  },
+
+  /** Whether any host is offline, or is ephemeral. */
+  async hasAbsenceToCount(): Promise<boolean> {
+    const any = sql<SqlBool>`server is null or ephemeral_ms is not null`;
+    return (await db.selectFrom('host_connections').select('host').where(any).limit(1).execute()).length > 0;
+  },
+
   async revokedAmong(enrolments: string[]): Promise<Set<string>> {
     const rows = await selectInChunks(enrolments, (some) =>
       db.selectFrom('revocations').select('enrolment').where('enrolment', 'in', some).execute(),
@@ -238,14 +264,32 @@ export const hostWrites = (tx: Write) => {
     /** Makes catalogs that the store never issued count as its own. */
     acceptCatalogs: (catalogs: Tables['issued'][]): Promise<void> => insertNew(tx.db, 'issued', catalogs),
 
-    /** Its issued ids and its operations stay. Its revocation is never pruned. */
-    async remove({ name: host, enrolment }: HostHead): Promise<void> {
+    /** Their history stays (see host-tables.ts). Their revocations are never pruned. */
+    async remove(hosts: readonly HostHead[]): Promise<void> {
       const fleet_ticket = await drawFleetTicket(tx);
-      await insertNew(tx.db, 'revocations', [{ enrolment, host, fleet_ticket, revoked_at: tx.now }]);
-      const others = ['host_facts', 'host_packages', 'host_values', 'ran_once', 'blocked'] as const;
-      for (const table of [...hostTables, ...others]) await deleteRows(tx.db, table, [{ host }]);
+      const revoked = hosts.map(({ name: host, enrolment }) => ({ enrolment, host, fleet_ticket, revoked_at: tx.now }));
+      await insertNew(tx.db, 'revocations', revoked);
+      await deleteStateOf(
+        tx.db,
+        hosts.map(({ name }) => name),
+      );
+      // Issued ids serve a machine that enrols again with its journal. The next holder of an ephemeral name is another one.
+      for (const some of chunks(hosts.flatMap(({ name, ephemeralMs }) => (ephemeralMs ? name : []))))
+        await tx.db.deleteFrom('issued').where('host', 'in', some).execute();
       await dropUnusedConditions(tx);
       await markConditionsStale(tx);
+    },
+
+    /** No host may be called `to`. `edit` gets the host under its new name, and may change more of it. */
+    async rename(from: string, to: string, edit: (host: Host) => void): Promise<Host> {
+      await moveRowsOf(tx.db, from, to);
+      await upsert(tx.db, 'former_names', ['host'], [{ host: from, fleet_ticket: await drawFleetTicket(tx) }]);
+      return editAt('whole', [to], (hosts) => {
+        const host = Object.assign(hosts.get(to), { name: to });
+        hosts.markFleetChanged(host);
+        edit(host);
+        return host;
+      });
     },
   };
 };

@@ -36,7 +36,7 @@ function operationOf(row: Selectable<OperationRow>): OperationEntry {
 export const operationReads = (db: Database) => ({
   /** Newest first. `namespaces` limits them, where it is given. */
   async list(
-    { host, namespace, resource, cause, outcome }: OperationFilter,
+    { host, namespace, resource, cause, outcome, since = 0 }: OperationFilter & { since?: number },
     namespaces: string[] | undefined,
     before: number,
     limit: number,
@@ -47,6 +47,7 @@ export const operationReads = (db: Database) => ({
       .where(matching({ host, namespace, resource, cause, outcome }))
       .where(rowsIn(namespaces))
       .where('position', '<', before)
+      .$if(since > 0, (query) => query.where('stored_at', '>=', since))
       .orderBy('position', 'desc')
       .limit(limit)
       .execute();

@@ -25,8 +25,11 @@ interface HostInFormat1 extends Record<string, unknown> {
 }
 
 const tables = ({ key, clustered }: ColumnTypes): string => `
-  create table host_identities (host ${key} primary key, record text not null) ${clustered};
-  create table host_connections (host ${key} primary key, server text, record text not null) ${clustered};
+  create table host_identities (host ${key} primary key, enrolment ${key} not null, record text not null) ${clustered};
+  create table host_connections (
+    host ${key} primary key, server text, ephemeral_ms bigint, record text not null) ${clustered};
+  create table former_names (host ${key} primary key, fleet_ticket bigint not null);
+  create table decommissions (enrolment ${key} primary key, host ${key} not null, confirmed_at bigint, record text not null);
   create table host_catalogs (
     host ${key} primary key, dirty_since bigint not null, dirty_until bigint not null, fleet_ticket bigint not null,
     fleet_read bigint, wake_at bigint, changed_in bigint not null, record text not null) ${clustered};
@@ -50,7 +53,9 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
   create table plan_hosts (plan ${key} not null, host ${key} not null, record text not null, primary key (plan, host))`;
 
 const indexes = `
+  create index host_identities_by_enrolment on host_identities (enrolment);
   create index host_connections_by_server on host_connections (server);
+  create index host_connections_away on host_connections (host) where server is null and ephemeral_ms is not null;
   create index host_catalogs_dirty on host_catalogs (dirty_since) where dirty_since > 0;
   create index host_catalogs_by_fleet_ticket on host_catalogs (fleet_ticket);
   create index host_catalogs_reading_fleet on host_catalogs (fleet_read) where fleet_read is not null;
@@ -95,7 +100,7 @@ function rowsOfHost(
   for (const holding of holdings) unproven.count(holding);
   const json = JSON.stringify;
   return {
-    host_identities: [{ host, record: json({ ...identity, ahead }) }],
+    host_identities: [{ host, enrolment: String(identity.enrolment), record: json({ ...identity, ahead }) }],
     host_connections: [
       { host, server, record: json({ server, epoch, connection, process, since, agentVersion, types }) },
     ],
