@@ -34,6 +34,14 @@ export const limits = {
   runOutputChars: 64 * kB,
   /** Steps in one task, with every `for_each` written out. */
   taskSteps: 1000,
+  /** Characters of all the parameters of one run, as JSON. */
+  taskParamsChars: 64 * kB,
+  /** Levels of lists and maps in one parameter of a run. */
+  taskParamNesting: 16,
+  /** Instructions that a parameter's `pattern` compiles to. Matching takes at most this much work for each character. */
+  patternInstructions: 2000,
+  /** Milliseconds after its time at which a schedule still starts its run, as after an outage. Later, it is skipped. */
+  scheduleLateMs: 3_600_000,
   /** Runs that one host has taken, and whose results are not stored yet. Further ones wait. */
   runsPerHost: 16,
 

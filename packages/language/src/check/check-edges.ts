@@ -3,10 +3,11 @@ import { canonicalJson } from '@trueup/shared/json';
 import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { normaliseName } from '../schema/check-resource.ts';
 import { normaliseReference } from '../schema/references.ts';
-import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
+import { describeOrderCycle, describeStepOrder, findOrderCycle } from '../site/order-cycle.ts';
 import type { ProblemList } from '../site/problem-list.ts';
-import type { ResourceDeclaration, Site, Templated } from '../site/site.ts';
+import type { ResourceDeclaration, Site, Task, Templated } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
+import { withMembers } from '../site/with-members.ts';
 import { nearestName, printable, quote } from '../site/wording.ts';
 
 /** What is known of a resource's id, tags and edges before it is rendered. */
@@ -69,10 +70,11 @@ export function outlineOf(declaration: ResourceDeclaration, site: Site): Outline
 
 const hasNoEdges = ({ after, notify }: Outline): boolean => after.length + notify.length === 0;
 
-function checkReferences(outlines: Outline[], site: Site, problems: ProblemList): void {
+/** The references of `outlines` may reach any of `known`. */
+function checkReferences(outlines: Outline[], known: Outline[], site: Site, problems: ProblemList): void {
   if (outlines.every(hasNoEdges)) return;
-  const byName = groupByEach(outlines, ({ names }) => names);
-  const byPrefix = groupByEach(outlines, ({ prefixes }) => prefixes);
+  const byName = groupByEach(known, ({ names }) => names);
+  const byPrefix = groupByEach(known, ({ prefixes }) => prefixes);
   const lengths = [...new Set([...byPrefix.keys()].map(({ length }) => length))];
   const takesNotice = ({ declaration: { type } }: Outline): boolean =>
     type === 'module' || site.types.get(type)?.notifiable === true;
@@ -117,19 +119,39 @@ function checkOrder(outlines: Outline[], problems: ProblemList): void {
   if (cycle[0]) problems.error(cycle[0].declaration.place, describeOrderCycle(ids));
 }
 
+/** A step reaches only the steps of its own task, and those run in the order in which they are written. */
+export function checkStepEdges({ resources }: Task, site: Site, problems: ProblemList): void {
+  const steps = resources.map((step) => withMembers([step], site.modules).map((each) => outlineOf(each, site)));
+  const own = steps.flatMap((outlines) => outlines.slice(0, 1));
+  checkReferences(own, steps.flat(), site, problems);
+  const has = (among: Outline[][], name: string): boolean =>
+    among.flat().some(({ names, prefixes }) => names.includes(name) || prefixes.some((each) => name.startsWith(each)));
+  for (const [index, outline] of own.entries()) {
+    for (const key of ['after', 'notify'] as const) {
+      for (const { name, place } of outline[key]) {
+        const reachable = key === 'after' ? steps.slice(0, index) : steps.slice(index + 1);
+        if (!has(reachable, name) && has(steps, name)) problems.error(place, describeStepOrder(key, name));
+      }
+    }
+  }
+}
+
 /** Checks ids, `after` and `notify` as far as they hold on every host. The rest shows when a host is compiled. */
 export function checkEdges(site: Site, problems: ProblemList): void {
-  const all: Outline[][] = [];
+  const [inPolicies, inModules]: [Outline[][], Outline[][]] = [[], []];
   /** Lists of resources that always meet on a host. */
   const together = new Map<string, Outline[][]>();
   for (const owner of [...site.policies.values(), ...site.modules.values()]) {
     const outlines = owner.resources.map((declaration) => outlineOf(declaration, site));
     const certain = outlines.filter(({ declaration }) => declaration.when.length === 0 && !declaration.forEach);
     const hosts = 'target' in owner ? [owner.target, owner.when.map(({ source }) => source)] : owner.name;
-    all.push(outlines);
+    ('target' in owner ? inPolicies : inModules).push(outlines);
     append(together, canonicalJson(hosts), certain);
     checkDuplicates(certain, problems);
   }
-  checkReferences(all.flat(), site, problems);
+  const enforced = [...inPolicies, ...inModules].flat();
+  const steps = [...site.tasks.values()].flatMap(({ resources }) => resources.map((each) => outlineOf(each, site)));
+  checkReferences(inPolicies.flat(), enforced, site, problems);
+  checkReferences(inModules.flat(), [...enforced, ...steps], site, problems);
   for (const lists of together.values()) checkOrder(lists.flat(), problems);
 }

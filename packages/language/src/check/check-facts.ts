@@ -28,12 +28,12 @@ class FactChecker {
   ) {}
 
   check(unreached: string[]): void {
-    const { policies, modules, outputs } = this.site;
+    const { policies, modules, tasks, outputs } = this.site;
     for (const { vars, when, requires, resources } of policies.values()) {
       const scope = this.enter(onHosts, vars, [...when, ...requires]);
       for (const resource of resources) this.resource(resource, scope);
     }
-    for (const { vars, resources } of modules.values()) {
+    for (const { vars, resources } of [...modules.values(), ...tasks.values()]) {
       const scope = this.enter(onHosts, vars, []);
       for (const resource of resources) this.resource(resource, scope);
     }

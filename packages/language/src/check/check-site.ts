@@ -100,7 +100,7 @@ function checkCycles({ policies, modules }: Site, problems: ProblemList): void {
 /** The checks that need the whole site at once. */
 export function checkSite(site: Site, targets: WrittenTarget[], problems: ProblemList): void {
   const folders = foldersOf(site.files.keys());
-  for (const { resources } of [...site.policies.values(), ...site.modules.values()]) {
+  for (const { resources } of [...site.policies.values(), ...site.modules.values(), ...site.tasks.values()]) {
     for (const resource of resources) {
       checkContent(resource, site, folders, problems);
       checkInstance(resource, site, problems);

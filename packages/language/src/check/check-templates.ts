@@ -18,7 +18,8 @@ interface Scope {
   guarded: string[];
   /** Whether there may be hosts on which it is never rendered. */
   mayBeSkipped: boolean;
-  module?: Module;
+  /** The module or task whose `params` it sees. */
+  owner?: Pick<Module, 'params'>;
 }
 
 const everywhere = new Set(givenNames.filter((name) => name !== 'item' && name !== 'params'));
@@ -27,7 +28,7 @@ const hostKeys = ['name', 'labels', 'groups'];
 
 const advice = new Map([
   ['item', ' Only a resource with "for_each" has it.'],
-  ['params', ' Only a module has it.'],
+  ['params', ' Only a module or a task has it.'],
   ...['host', 'facts', 'store', 'secret'].map((name) => [name, ' An output sees only data and fleet().'] as const),
   ['inventory_hostname', ' Use host.name.'],
   ['group_names', ' Use host.groups.'],
@@ -55,13 +56,13 @@ class TemplateChecker {
   }
 
   check(): void {
-    const { policies, modules, outputs } = this.site;
+    const { policies, modules, tasks, outputs } = this.site;
     const base: Scope = { names: [everywhere], guarded: [], mayBeSkipped: false };
     for (const policy of policies.values()) this.policy(policy, base);
-    for (const module of modules.values()) {
-      const outer = { names: [everywhere, new Set(['params'])], guarded: [], mayBeSkipped: true, module };
-      const scope = this.enter(outer, module.vars, []);
-      for (const resource of module.resources) this.resource(resource, scope);
+    for (const owner of [...modules.values(), ...tasks.values()]) {
+      const outer = { names: [everywhere, new Set(['params'])], guarded: [], mayBeSkipped: !('pace' in owner), owner };
+      const scope = this.enter(outer, owner.vars, []);
+      for (const resource of owner.resources) this.resource(resource, scope);
     }
     for (const { value } of outputs.values()) this.value(value, { ...base, names: [inOutputs] });
     const unreached = [...this.site.templates.keys()].filter((name) => !this.inspector.reached.has(name));
@@ -119,8 +120,8 @@ class TemplateChecker {
       if (!scope.names.some((names) => names.has(read.name))) this.unknownName(read, scope);
       else if (read.name === 'data') this.dataPath(read, scope);
       else if (read.name === 'host') this.key(read, hostKeys);
-      else if (read.name === 'params' && !scope.module?.params.has(read.path[0] ?? '')) {
-        this.key(read, [...(scope.module?.params.keys() ?? [])]);
+      else if (read.name === 'params' && !scope.owner?.params.has(read.path[0] ?? '')) {
+        this.key(read, [...(scope.owner?.params.keys() ?? [])]);
       }
     }
   }
@@ -134,7 +135,7 @@ class TemplateChecker {
     if (!this.isNew(read, 'error')) return;
     const { name, place } = read;
     const visible = scope.names.flatMap((names) => [...names]);
-    const inParams = scope.module?.params.has(name) ? `params.${name}` : undefined;
+    const inParams = scope.owner?.params.has(name) ? `params.${name}` : undefined;
     const meant = inParams ?? (this.dataKeys.keys.has(name) ? `data.${name}` : nearestName(name, visible));
     const otherwise = name.startsWith('ansible_') ? ' Facts are under "facts".' : ' Add it to "vars", or use !raw.';
     const fix = advice.get(name) ?? (meant === undefined ? otherwise : ` Did you mean ${quote(meant)}?`);

@@ -7,6 +7,7 @@ import { ProblemList } from '../site/problem-list.ts';
 import type { Site } from '../site/site.ts';
 import type { SiteProblem, SourceFile } from '../site/site-files.ts';
 import { checkSite } from './check-site.ts';
+import { checkTasks } from './check-tasks.ts';
 import { checkTemplates } from './check-templates.ts';
 
 export type Validation = { warnings: SiteProblem[] } & ({ site: Site } | { errors: SiteProblem[] });
@@ -19,6 +20,7 @@ export function validateSite(files: readonly SourceFile[], level = currentLevel)
     if (!isWhole) return site;
     checkSite(site, targets, problems);
     checkTemplates(site, problems);
+    checkTasks(site, problems);
     return site;
   });
   return { warnings: problems.warnings, ...(site ? { site } : { errors: problems.errors }) };

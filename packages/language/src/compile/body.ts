@@ -5,8 +5,8 @@ import { firstLevel } from '@trueup/shared/level';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import { checkSize } from '../render/expansion.ts';
 import { type Piece, pieceOf } from '../render/piece.ts';
-import type { Site } from '../site/site.ts';
-import type { CompiledPolicy } from './compiler.ts';
+import type { Policy, Site } from '../site/site.ts';
+import type { CompiledPolicy, PolicyOutline, RenderedBody } from './compiler.ts';
 import type { RenderedDraft } from './draft.ts';
 import type { Links } from './linker.ts';
 
@@ -29,9 +29,11 @@ function linkedPieces(pieces: Piece[], links: Links): Piece[] {
 }
 
 /** Writes the `RenderedPolicy`, out of each resource's JSON, which hosts share. */
-export function finish({ site, namespace, saltKey }: BodyContext, draft: RenderedDraft, links: Links): CompiledPolicy {
-  const { policy, reads, unmet } = draft;
-  const pieces = linkedPieces(draft.pieces, links);
+export function writeBody(
+  { site, namespace, saltKey }: BodyContext,
+  policy: Pick<Policy, 'name' | 'place' | 'enforce' | 'confirmWithinMs'>,
+  pieces: Piece[],
+): { rendered: RenderedBody; types: PolicyOutline['types'] } {
   const [typeNames, blobsByDigest] = [new Set<string>(), new Map<string, BlobRef>()];
   for (const { type, blob, waiting } of pieces) {
     typeNames.add(type);
@@ -65,11 +67,13 @@ export function finish({ site, namespace, saltKey }: BodyContext, draft: Rendere
     site.providers.has(type) ? ['custom', 1] : [type, site.types.get(type)?.version],
   );
   return {
-    policy: name,
-    reads,
-    outcome: 'rendered',
     rendered: { digest: sha256(body), body, sensitive, blobs: blobs.map(({ digest }) => digest) },
-    outline: { types: Object.fromEntries(versions), linked: links.linked },
-    unmet,
+    types: Object.fromEntries(versions),
   };
+}
+
+export function finish(context: BodyContext, draft: RenderedDraft, links: Links): CompiledPolicy {
+  const { policy, reads, unmet } = draft;
+  const { rendered, types } = writeBody(context, policy, linkedPieces(draft.pieces, links));
+  return { policy: policy.name, reads, outcome: 'rendered', rendered, outline: { types, linked: links.linked }, unmet };
 }

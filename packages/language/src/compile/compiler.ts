@@ -5,6 +5,7 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { RolloutSettings } from '../site/rollout-settings.ts';
+import type { Parameter, TaskPace } from '../site/site.ts';
 import type { Place, SiteProblem, SourceFile } from '../site/site-files.ts';
 
 /** A host as templates and targets see it. */
@@ -42,8 +43,34 @@ export interface WaitsFor {
   label: string;
 }
 
+export interface ScheduleSummary {
+  /** The target, in a form for `select`, and as a person would say it. */
+  hosts: Json;
+  label: string;
+  cron: string;
+  timezone: string;
+  params: JsonObject;
+  waitOfflineMs?: number;
+}
+
+/** Revisions store it, so it is plain JSON. */
+export interface TaskSummary extends TaskPace {
+  name: string;
+  description?: string;
+  params: ({ name: string } & Omit<Parameter, 'place'>)[];
+  /** Their ids, as they are written. */
+  steps: string[];
+  schedule?: ScheduleSummary;
+  /** Equal for tasks that do the same, given the same hosts and secrets. It leaves out the schedule. */
+  digest: string;
+  /** The secrets that it reads, or `any` if a name is not written out. */
+  secrets: string[] | 'any';
+}
+
 export interface SiteSummary {
   policies: { name: string; waitsFor: WaitsFor[] }[];
+  /** Left out if there are none. */
+  tasks?: TaskSummary[];
   rollout?: RolloutSettings;
   resources: number;
 }
@@ -63,6 +90,15 @@ export interface CompileRequest {
   /** The host's own labels and facts are live in any case. */
   views?: Views;
 }
+
+export interface TaskRequest extends Omit<CompileRequest, 'only' | 'views'> {
+  task: string;
+  /** They are checked again, and never rendered. */
+  params: JsonObject;
+}
+
+/** The body's resources are the steps, in order. Each has an id of its own, and `notify` names only ids of later steps. */
+export type CompiledTask = { rendered: RenderedBody; types: PolicyOutline['types'] } | { error: string };
 
 export interface CausesRequest extends CompileRequest {
   policy: string;
@@ -152,6 +188,8 @@ export interface Compiler {
   updateLayer(layer: string, changed: LayerEntry[], unset: string[]): Promise<void>;
   /** One list per request, in policy name order. A failure is an `error` outcome and disturbs no other request. */
   compile(requests: CompileRequest[]): Promise<CompiledPolicy[][]>;
+  /** One result per request. A failure disturbs no other request. */
+  compileTask(requests: TaskRequest[]): Promise<CompiledTask[]>;
   /** The names that a `WaitsFor.hosts` matches, in order. */
   select(site: string, hosts: Json): Promise<string[]>;
   /** What a policy may declare on any host, with names and paths as they are written. For when it doesn't compile. */

@@ -64,6 +64,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
     updateFleet: async (changed, removed) => fleet.update(changed, removed),
     updateLayer: async (layer, changed, unset) => fleet.updateLayer(layer, changed, unset),
     compile: async (requests) => requests.map((request) => loaded(request.site).compile(request)),
+    compileTask: async (requests) => requests.map((request) => loaded(request.site).compileTask(request)),
     select: async (key, hosts) =>
       loaded(key)
         .fleet.select(parseTarget(hosts))

@@ -5,6 +5,7 @@ import { CompileError } from '../render/traced.ts';
 import { findCycle } from '../site/find-cycle.ts';
 import { describeOrderCycle, findOrderCycle } from '../site/order-cycle.ts';
 import type { Policy, ResourceDeclaration, Site } from '../site/site.ts';
+import { withMembers } from '../site/with-members.ts';
 import { nearestName, printable, quote } from '../site/wording.ts';
 import type { Draft, RenderedDraft } from './draft.ts';
 
@@ -27,20 +28,19 @@ export type DraftOf = (policy: Policy) => Draft | undefined;
 const isRendered = (draft: Draft | undefined): draft is RenderedDraft => draft !== undefined && 'pieces' in draft;
 
 /** The ids and tags that written resources could have on some host, with those of the modules that they use. */
-class PossibleNames {
+export class PossibleNames {
   private readonly names = new Set<string>();
   private readonly prefixes = new Set<string>();
   readonly remembers: boolean;
 
   constructor(declarations: Iterable<ResourceDeclaration>, site: Site) {
-    const all = new Set(declarations);
+    const all = withMembers(declarations, site.modules);
     for (const declaration of all) {
       const { names, prefixes } = outlineOf(declaration, site);
       for (const name of names) this.names.add(name);
       for (const prefix of prefixes) this.prefixes.add(prefix);
-      for (const member of site.modules.get(declaration.use ?? '')?.resources ?? []) all.add(member);
     }
-    this.remembers = [...all].some(({ type, fields }) => fieldIn(fields, site.types.get(type)?.remembers?.keyField));
+    this.remembers = all.some(({ type, fields }) => fieldIn(fields, site.types.get(type)?.remembers?.keyField));
   }
 
   has(name: string): boolean {

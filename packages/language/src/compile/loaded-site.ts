@@ -1,5 +1,6 @@
+import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
-import { isJsonObject } from '@trueup/shared/json';
+import { canonicalJson, isJsonObject } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { Inventory } from '../inventory/inventory.ts';
 import { describeTarget } from '../inventory/targets.ts';
@@ -9,14 +10,25 @@ import { withSortedKeys } from '../render/piece.ts';
 import { CompileError, errorFrom } from '../render/traced.ts';
 import type { Output, Policy, Site, Wait } from '../site/site.ts';
 import { formatSiteProblem } from '../site/site-files.ts';
+import { quote } from '../site/wording.ts';
 import { TemplateSet } from '../templates/template-set.ts';
 import { finish } from './body.ts';
-import type { CompiledOutput, CompiledPolicy, CompileRequest, SiteSummary, WaitsFor } from './compiler.ts';
+import type {
+  CompiledOutput,
+  CompiledPolicy,
+  CompiledTask,
+  CompileRequest,
+  SiteSummary,
+  TaskRequest,
+  WaitsFor,
+} from './compiler.ts';
 import { type Draft, draftPolicy, type RenderedDraft } from './draft.ts';
 import { type Fleet, type Member, SiteFleet } from './fleet.ts';
 import { hostScope, outputScope, readsOf } from './host-scope.ts';
 import { type DraftOf, Linker } from './linker.ts';
 import type { Runaways } from './runaways.ts';
+import { renderTask } from './task-body.ts';
+import { summariseTasks } from './task-summary.ts';
 
 /** What a compiler is busy with, so that the one to blame is known if it never comes back. */
 export type Work = Pick<CompileRequest, 'site' | 'host'> & { name: string };
@@ -40,9 +52,9 @@ function failed({ name }: Policy, message: string, reads = readsOf([])): Compile
 }
 
 /** Whatever else is thrown, as for a fact that nests deeper than the stack, must also fail only this policy. */
-function describeError(error: unknown, { place }: Policy): string {
+function describeError(error: unknown, { place }: Pick<Policy, 'place'>, noun = 'policy'): string {
   if (error instanceof CompileError) return error.message;
-  return formatSiteProblem({ ...place, message: `This policy could not be rendered: ${messageOf(error)}.` });
+  return formatSiteProblem({ ...place, message: `This ${noun} could not be rendered: ${messageOf(error)}.` });
 }
 
 /** One revision, ready to be compiled for any host. */
@@ -70,6 +82,7 @@ export class LoadedSite {
     const [policies, rollout] = [[...this.site.policies.values()], this.site.rollout];
     return {
       policies: policies.map(({ name, waitsFor }) => ({ name, waitsFor: waitsOf(waitsFor) })),
+      ...(this.site.tasks.size > 0 && { tasks: summariseTasks(this.site) }),
       ...(rollout ? { rollout } : {}),
       resources: policies.reduce((sum, { resources }) => sum + resources.length, 0),
     };
@@ -91,6 +104,31 @@ export class LoadedSite {
       const draft = draftOf(policy);
       return draft === undefined ? [] : 'result' in draft ? draft.result : this.finished(draft, draftOf);
     });
+  }
+
+  compileTask(request: TaskRequest): CompiledTask {
+    const { memo, runaways, saltKey, onWork } = this.state;
+    const [task, member] = [this.site.tasks.get(request.task), this.memberNamed(request.host)];
+    if (!task) return { error: `There is no task ${quote(request.task)}.` };
+    if (!member) return { error: `The facts of ${request.host} are not known.` };
+    // The parameters may be what runs away, and then other runs of the task must not be barred.
+    const name = `task ${task.name} (${sha256(canonicalJson(request.params)).slice(0, 8)})`;
+    const work = { site: this.key, name, host: member.name };
+    const [conflict] = member.conflicts;
+    const refusal = conflict ? formatSiteProblem(conflict) : runaways.verdict(work.site, work.name, work.host);
+    if (refusal !== undefined) return { error: refusal.slice(0, limits.messageChars) };
+    const { site, namespace, evaluator } = this;
+    onWork(work);
+    try {
+      const host = hostScope(member, request, this.fleet);
+      return renderTask({ site, namespace, saltKey, evaluator, memo }, task, request.params, host);
+    } catch (error) {
+      const message = describeError(error, task, 'task').slice(0, limits.messageChars);
+      if (error instanceof CompileError && error.runaway) runaways.add({ ...work, message });
+      return { error: message };
+    } finally {
+      onWork(undefined);
+    }
   }
 
   /** Drafts each policy for the request's host when it is first asked for. */

@@ -177,11 +177,15 @@ function parseResource(node: Node, { problems, types }: ResourceContext): Resour
   return declaration;
 }
 
-export function parseResources(node: Node | undefined, context: ResourceContext): ResourceDeclaration[] {
+export function parseResources(
+  node: Node | undefined,
+  context: ResourceContext,
+  key = 'resources',
+): ResourceDeclaration[] {
   if (node?.kind === 'list') return node.items.flatMap((item) => parseResource(item, context) ?? []);
   if (node && node.kind !== 'broken' && !isEmpty(node)) {
     const found = describeValue(jsonOf(node));
-    context.problems.error(node.place, `"resources" must be a list, not ${found}. Start each resource with "- ".`);
+    context.problems.error(node.place, `"${key}" must be a list, not ${found}. Start each resource with "- ".`);
   }
   return [];
 }

@@ -10,7 +10,7 @@ import { itemsOf, Section } from './section.ts';
 
 const week = ['sunday', 'monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday'];
 
-function shareOf(value: number | string): Share {
+export function shareOf(value: number | string): Share {
   return typeof value === 'number' ? { count: value } : { percent: Number.parseFloat(value) };
 }
 
@@ -27,7 +27,7 @@ function minutesOf(time = '0:00'): number {
   return (hours * 60 + minutes) % (24 * 60);
 }
 
-function isTimezone(timeZone: string): boolean {
+export function isTimezone(timeZone: string): boolean {
   try {
     new Intl.DateTimeFormat('en', { timeZone });
     return true;

@@ -18,6 +18,7 @@ import { parseModule } from './parse-modules.ts';
 import { parseOutput, parsePolicy, parsePolicyTarget } from './parse-policies.ts';
 import { parseProvider } from './parse-providers.ts';
 import { parseRollout } from './parse-rollout.ts';
+import { parseTask } from './parse-tasks.ts';
 import { entriesOf, isValidName, Section } from './section.ts';
 
 export interface ParsedSite {
@@ -35,6 +36,7 @@ const nouns = {
   hosts: 'host',
   policies: 'policy',
   modules: 'module',
+  tasks: 'task',
   outputs: 'output',
   providers: 'provider',
 } as const;
@@ -107,13 +109,15 @@ export function parseSite(sources: readonly SourceFile[], level: number, problem
   const [groupNames, policies] = [named('groups'), named('policies')];
   const targets = mapValues(policies, (_name, entry) => parsePolicyTarget(entry, patterns));
   const context = { problems, types, patterns, targets, groupNames };
+  const modules = mapValues(named('modules'), (name, entry) => parseModule(name, entry, context));
   const site: Site = {
     level,
     ...siteWideParts(documents, problems, patterns),
     groups: mapValues(groupNames, (name, entry) => parseGroup(name, entry, context)),
     hosts: mapValues(named('hosts'), (name, entry) => parseHost(name, entry, problems)),
     policies: mapValues(policies, (name, entry) => parsePolicy(name, entry, context)),
-    modules: mapValues(named('modules'), (name, entry) => parseModule(name, entry, context)),
+    modules,
+    tasks: mapValues(named('tasks'), (name, entry) => parseTask(name, entry, { ...context, modules })),
     outputs: mapValues(named('outputs'), (name, entry) => parseOutput(name, entry, context)),
     providers: mapValues(custom, (_name, { provider }) => provider),
     types,

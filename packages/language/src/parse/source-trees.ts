@@ -49,7 +49,10 @@ function useOf(owner: Node, source: Node | undefined): SourceUse[] {
 
 function usesIn(documents: Node[]): SourceUse[] {
   const owners = [...thingsOf(documents, 'policies'), ...thingsOf(documents, 'modules')];
-  const lists = owners.map((owner) => child(owner, 'resources'));
+  const lists = [
+    ...owners.map((owner) => child(owner, 'resources')),
+    ...thingsOf(documents, 'tasks').map((task) => child(task, 'steps')),
+  ];
   const resources = lists.flatMap((list) => (list?.kind === 'list' ? list.items : []));
   return [
     ...resources.flatMap((resource) => sourceFields.flatMap((field) => useOf(resource, child(resource, field)))),

@@ -36,7 +36,7 @@ const knownTrees = new WeakMap<Site, Trees>();
 function treesOf(site: Site): Trees {
   const known = knownTrees.get(site);
   if (known) return known;
-  const purged = [...site.policies.values(), ...site.modules.values()]
+  const purged = [...site.policies.values(), ...site.modules.values(), ...site.tasks.values()]
     .flatMap(({ resources }) => resources)
     .filter(({ type, fields, checked }) =>
       fieldIn<unknown>(checked?.spec ?? fields, site.types.get(type)?.tree?.purgeField),

@@ -90,6 +90,7 @@ export const ParameterKeys = fields({
   default: Optional(Type.Unknown({ description: 'Without one, the parameter must be given.' })),
   required: flag('With false and no default, it is null when left out.'),
   choices: Optional(Type.Array(Type.Unknown(), { minItems: 1, description: 'The only values that it takes.' })),
+  pattern: text('A regular expression that the whole text, or each item of a list, must match.'),
 });
 
 export const ModuleKeys = fields({
@@ -147,6 +148,28 @@ export const RolloutKeys = fields({
   windows: Optional(oneOrMore(WindowKeys, 'Steps start only inside one of these. Default: at any time.')),
 });
 
+export const ScheduleKeys = fields({
+  target: part('target', 'The hosts that it runs on.'),
+  cron: Type.String({ description: 'Five fields, such as `0 3 * * tue`, or a word such as `@daily`.' }),
+  timezone: text('A name such as Europe/Berlin. Default: UTC.'),
+  params: Optional(anyMap("Values for the task's parameters.")),
+  wait_offline: Optional(duration('How long to wait for offline hosts. Default: they are skipped.')),
+});
+
+export const TaskKeys = fields({
+  description: text('What it does, for whoever starts it.'),
+  params: Optional(part('parameters', 'Its parameters, each a type, a default, or a map with both.')),
+  vars,
+  steps: Type.Array(part('resource', 'A step.'), { description: 'Resources, each applied once, in this order.' }),
+  batch: share('Hosts at one time. Default: 1 if it drains or reboots, or else all.'),
+  max_failed: share('Hosts that may fail before no other begins. Default: 0 if it goes in batches, or else all.'),
+  spread: Optional(Type.Unsafe<string>({ ...thingName, description: 'A label. Hosts of one value run at a time.' })),
+  drain: flag('Drain each host before its steps, and undrain it once they have succeeded.'),
+  drain_timeout: Optional(duration('How long a drain may take before the host is skipped. Default: 10m.')),
+  timeout: Optional(duration('For all the steps on one host. Default: 1h.')),
+  schedule: Optional(Type.Unsafe({ ...ScheduleKeys, description: 'When it starts by itself.' })),
+});
+
 export const ProviderKeys = fields({
   description,
   program: Type.String({ description: "The provider's program, under files/." }),
@@ -167,6 +190,7 @@ export const SiteKeys = Type.Object(
     hosts: Optional(named(HostKeys, 'Data for single hosts.')),
     policies: Optional(named(PolicyKeys, 'Lists of resources, each for the hosts that its target matches.')),
     modules: Optional(named(ModuleKeys, 'Resources with parameters.')),
+    tasks: Optional(named(TaskKeys, 'Lists of steps, which run once when they are started.')),
     outputs: Optional(named(part('output', 'An output.'), 'Values worked out from the whole fleet.')),
     rollout: Optional(Type.Unsafe({ ...RolloutKeys, description: 'How a revision goes out. Default: all at once.' })),
     providers: Optional(named(ProviderKeys, 'Resource types that the site brings along.')),

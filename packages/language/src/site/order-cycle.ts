@@ -1,6 +1,6 @@
 import { groupByEach } from '@trueup/shared/group-by';
 import { findCycle } from './find-cycle.ts';
-import { printable } from './wording.ts';
+import { printable, quote } from './wording.ts';
 
 /** `names` are a resource's id and tags. */
 export interface Edges {
@@ -36,4 +36,10 @@ export function findOrderCycle<Item extends Edges>(items: readonly Item[]): Item
 export function describeOrderCycle(ids: string[]): string {
   const path = ids.map((id) => printable(id)).join(' -> ');
   return `A dependency cycle, each waiting for the next: ${path}. Remove one "after" or "notify".`;
+}
+
+/** For an edge of a task's step that points the wrong way. */
+export function describeStepOrder(key: 'after' | 'notify', name: string): string {
+  const [side, fix] = key === 'after' ? ['earlier', 'up'] : ['later', 'down'];
+  return `"${key}" names ${quote(name)}, which is no ${side} step. Steps run in their written order, so move that one ${fix}.`;
 }

@@ -4,7 +4,7 @@
 import type { Json, JsonObject } from '@trueup/shared/json';
 import type { CustomProvider } from '@trueup/shared/protocol/catalog';
 import type { ResourceType } from '@trueup/shared/resources/resource-type';
-import type { RolloutSettings } from './rollout-settings.ts';
+import type { RolloutSettings, Share } from './rollout-settings.ts';
 import type { Place, SourceFile } from './site-files.ts';
 
 /** A value that may hold templates. A part that holds none, or is `!raw`, is one `literal`. */
@@ -93,6 +93,9 @@ export interface Parameter {
   /** Without one, the parameter is required. It is a value, never a template. */
   default?: Json;
   choices?: Json[];
+  /** In RE2's syntax. The whole of a text must match it, and so must each item of a list. */
+  pattern?: string;
+  description?: string;
 }
 
 export interface Module {
@@ -101,6 +104,40 @@ export interface Module {
   params: ReadonlyMap<string, Parameter>;
   vars: Vars;
   resources: ResourceDeclaration[];
+}
+
+export interface Schedule {
+  place: Place;
+  target: Target;
+  cron: string;
+  timezone: string;
+  /** As they were written. They are values, never templates. */
+  params: JsonObject;
+  waitOfflineMs?: number;
+}
+
+/** How a task goes through its hosts, with its defaults filled in. */
+export interface TaskPace {
+  batch: Share;
+  maxFailed: Share;
+  /** The key of a label. */
+  spread?: string;
+  drain: boolean;
+  drainTimeoutMs: number;
+  /** For all the steps on one host. */
+  timeoutMs: number;
+}
+
+export interface Task {
+  name: string;
+  place: Place;
+  description?: string;
+  params: ReadonlyMap<string, Parameter>;
+  vars: Vars;
+  /** Its steps. */
+  resources: ResourceDeclaration[];
+  pace: TaskPace;
+  schedule?: Schedule;
 }
 
 export interface Output {
@@ -156,6 +193,7 @@ export interface Site {
   hosts: ReadonlyMap<string, HostEntry>;
   policies: ReadonlyMap<string, Policy>;
   modules: ReadonlyMap<string, Module>;
+  tasks: ReadonlyMap<string, Task>;
   outputs: ReadonlyMap<string, Output>;
   rollout?: RolloutSettings;
   providers: ReadonlyMap<string, CustomProvider>;

@@ -127,6 +127,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
       }),
     updateLayer: (...args) => supervisor.call('updateLayer', args, () => recordLayer(...args)),
     compile: (requests) => supervisor.call('compile', [requests]),
+    compileTask: (requests) => supervisor.call('compileTask', [requests]),
     select: (key, target) => supervisor.call('select', [key, target]),
     written: (key, policy) => supervisor.call('written', [key, policy]),
     outputs: (key) => supervisor.call('outputs', [key]),

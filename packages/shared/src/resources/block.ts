@@ -23,6 +23,7 @@ export const block = defineResourceType({
     'goes at the end. A missing or repeated marker is a failure. A revert puts back only this block.',
   name: label('A label of your choice. It appears in the markers.'),
   fields: blockFields,
+  freeText: { content: 'content' },
   problems: (_name, spec) => (spec.state !== 'absent' && spec.content === undefined ? ['needs "content".'] : []),
   claims: (name, { path, content, state = 'present' }) => [
     contentClaim(path, 'edited'),

@@ -32,6 +32,7 @@ export const check = defineResourceType({
     "A health check. It changes nothing, and fails the policy while it doesn't hold. It is tried again after each change in its policy, and every 10 seconds.",
   name: label(),
   fields: checkFields,
+  freeText: { name: 'label', command: 'command' },
   problems: (_name, spec) =>
     [spec.command, spec.http, spec.tcp].filter((way) => way !== undefined).length === 1
       ? []

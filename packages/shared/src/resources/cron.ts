@@ -46,7 +46,7 @@ function fitsColumn(item: string, { lowest, highest, words }: (typeof columns)[n
 }
 
 /** Cron passes over a file with a bad schedule, and tells only its own log. */
-function scheduleProblems(schedule: string): string[] {
+export function scheduleProblems(schedule: string): string[] {
   if (keywords.test(schedule.trim())) return [];
   const given = schedule.trim().split(/[ \t]+/);
   if (given.length !== columns.length) {
@@ -79,6 +79,7 @@ export const cron = defineResourceType({
     'that file unless the resource is sensitive. A revert puts back the earlier file, or removes it.',
   name: label(),
   fields: cronFields,
+  freeText: { command: 'command', env: 'environment' },
   problems(_name, { state, schedule, command, env = {} }) {
     if (state === 'absent') return [];
     if (schedule === undefined || command === undefined) return ['needs "schedule" and "command".'];

@@ -39,6 +39,7 @@ export const exec = defineResourceType({
     "environment: a standard PATH, the C.UTF-8 locale, HOME and USER. It can't be reverted.",
   name: label(),
   fields: execFields,
+  freeText: { name: 'label', command: 'command', unless: 'command', only_if: 'command', env: 'environment' },
   remembers: { keyField: 'remember', madeBy: 'command' },
   onlyWhenNotified: (spec) =>
     (spec.creates ?? spec.unless ?? spec.only_if) === undefined ? undefined : { ...spec, on_notify: true },

@@ -29,6 +29,7 @@ export const file = defineResourceType({
     'A revert puts back what was there, or removes the file, unless it was made empty and has gained content.',
   name: absolutePath('The path.'),
   fields: fileFields,
+  freeText: { content: 'content' },
   text: { field: 'content', templateField: 'template' },
   problems(name, spec) {
     const given = (['content', 'source', 'template', 'url'] as const).filter((field) => spec[field] !== undefined);

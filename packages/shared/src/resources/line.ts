@@ -30,6 +30,7 @@ export const line = defineResourceType({
     'one that stands elsewhere stays there. A revert puts back the lines that it replaced, and touches no others.',
   name: label(),
   fields: lineFields,
+  freeText: { name: 'label', line: 'content' },
   problems(_name, spec) {
     if (spec.insert_after !== undefined && spec.insert_before !== undefined) {
       return ['has both "insert_after" and "insert_before". Keep one.'];

@@ -31,6 +31,15 @@ export interface EmptyRisk {
   isPath?: boolean;
 }
 
+/**
+ * How a field takes text that whoever starts a task may choose freely.
+ * - `label`: it is only shown.
+ * - `content`: it is written to the resource's file.
+ * - `command`: as an argument, or through `quote`.
+ * - `environment`: as the value of a variable of the resource's commands.
+ */
+export type FreeTextUse = 'label' | 'content' | 'command' | 'environment';
+
 interface Definition<Fields extends TObject> {
   type: string;
   summary: string;
@@ -53,6 +62,8 @@ interface Definition<Fields extends TObject> {
   hazards?(spec: Static<Fields>): string[];
   /** The fields in which the compiler refuses an empty variable, given the rendered spec. */
   emptyRisks?(spec: Static<Fields>): EmptyRisk[];
+  /** By field, or `name`. Any other field takes a task's parameter only if that has `choices` or a `pattern`. */
+  freeText?: Record<string, FreeTextUse>;
   /** For a type that holds text: the field that a rendered template or a small source goes in, and the template's. */
   text?: { field: string; templateField: string };
   /** For a type that copies a folder: the resource for each entry, and the types that `after` and `notify` can name. */

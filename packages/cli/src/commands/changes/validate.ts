@@ -21,10 +21,20 @@ export function define(command: Command): void {
       problems.warn(result.warnings);
       const policies = result.site.policies.size;
       const resources = [...result.site.policies.values()].reduce((sum, policy) => sum + policy.resources.length, 0);
+      const tasks = result.site.tasks.size;
+      const parts = [count(policies, 'policy', 'policies'), count(resources, 'resource')];
+      if (tasks > 0) parts.push(count(tasks, 'task'));
       printResult(
         flags,
-        { valid: true, policies, resources, errors: [], warnings: problems.locate(result.warnings) },
-        () => [`${site} is valid: ${count(policies, 'policy', 'policies')}, ${count(resources, 'resource')}.`],
+        {
+          valid: true,
+          policies,
+          resources,
+          ...(tasks > 0 && { tasks }),
+          errors: [],
+          warnings: problems.locate(result.warnings),
+        },
+        () => [`${site} is valid: ${parts.join(', ')}.`],
       );
     });
 }
