@@ -24,7 +24,7 @@ const rules: Rules = {
     'packages/agent/src': order(`
       commands control installer facts link identity transport
       engine journal watchers providers host`),
-    'packages/agent/src/engine': order('run schedule state plan'),
+    'packages/agent/src/engine': order('tasks run schedule state plan'),
     'packages/language/src': order('settle compile render check free-text parse schema inventory templates yaml site'),
     'packages/cli/src': order('commands changes ansible sites views api command-line terminal'),
     'packages/dashboard/src': order('shell host fleet changes activity reference styles components api'),

@@ -50,6 +50,7 @@ function isAtRest(enforcer: Enforcer): boolean {
   const { appliedVersion, catalog, running } = enforcer.agentReport();
   // A restart would lose the outcome of an abandoned command.
   if (running?.some(({ abandoned }) => abandoned)) return false;
+  if (enforcer.runs?.held().length) return false;
   return appliedVersion >= (catalog?.version ?? 0) && enforcer.awaitingConfirmation() === undefined;
 }
 

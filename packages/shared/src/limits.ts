@@ -44,6 +44,10 @@ export const limits = {
   scheduleLateMs: 3_600_000,
   /** Runs that one host has taken, and whose results are not stored yet. Further ones wait. */
   runsPerHost: 16,
+  /** Characters that a run keeps of one host's steps' messages and diffs together. Later steps have only a status. */
+  runDetailChars: 256 * kB,
+  /** How long past a run's expiry a host remembers that it has run it, in case the servers' clocks differ. */
+  pastRunMarginMs: 3_600_000,
 
   // Templates and compiling
 

@@ -8,10 +8,10 @@
 // Imports point from `run` to `schedule` and `state`, and from those to `plan`. A new catalog is made durable (`take`),
 // `planner.ts` makes its plan, and the new steps are marked due. The scheduler hands them to the runner in batches. After
 // each batch, `updateProgress` journals how far the catalog is applied. `engine.ts` adds what an agent needs around
-// that: drift events, reports and the outbox. `local-run.ts` drives it once for `trueup local`.
+// that: drift events, reports, the outbox and runs (`tasks/`). `local-run.ts` drives it once for `trueup local`.
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
-import type { Catalog } from '@trueup/shared/protocol/catalog';
+import type { Catalog, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Operation, Preview } from '@trueup/shared/protocol/report';
 import pLimit from 'p-limit';
@@ -22,7 +22,7 @@ import type { Provider } from '../providers/provider.ts';
 import type { Plan } from './plan/plan.ts';
 import { type MakeCustomProvider, ProviderRegistry } from './plan/provider-registry.ts';
 import { type RolledBack, rolledBackBetween } from './plan/rollbacks.ts';
-import type { Lane, Step } from './plan/step.ts';
+import type { FindProvider, Lane, Step } from './plan/step.ts';
 import { type Candidate, type Cause, Planner } from './planner.ts';
 import { Abandonment } from './run/abandonment.ts';
 import { Changes } from './run/changes.ts';
@@ -45,6 +45,7 @@ import { Notifications, notifiersIn } from './state/notifications.ts';
 import { OnceMemory } from './state/once-memory.ts';
 import { ProgressLog } from './state/progress.ts';
 import { Redaction } from './state/redaction.ts';
+import { Reservation, type ReservingTask } from './state/reservation.ts';
 import { Reverts } from './state/reverts.ts';
 import { Trials } from './state/trials.ts';
 
@@ -70,6 +71,8 @@ export interface Hooks {
   onWatchesHidden?(): void;
   /** A report may have changed. */
   onChange?(): void;
+  /** The bodies of the host's runs, whose files must stay. */
+  runs?(): RenderedPolicy[];
 }
 
 /** Brings the machine to the catalog in the journal. It knows neither of servers nor of events. */
@@ -83,12 +86,13 @@ export class Enforcement {
   readonly once: OnceMemory;
   readonly trials: Trials;
   readonly commands: RunningCommands;
+  readonly redaction: Redaction;
+  readonly findProvider: FindProvider;
 
   readonly #abandonment: Abandonment;
   readonly #retries: Retries;
   readonly #intents: Intents;
   readonly #notifications: Notifications;
-  readonly #redaction: Redaction;
   readonly #reverts: Reverts;
   readonly #planner: Planner;
   readonly #previewer: Previewer;
@@ -107,6 +111,7 @@ export class Enforcement {
     const { root, blobs, pidFiles } = options.machine;
     const providers = new ProviderRegistry(options.providers, root, options.customProvider);
     this.types = providers.types;
+    this.findProvider = providers.find;
     this.machine = new Machine(options.machine, clock, log);
 
     this.catalogs = new Catalogs(journal, new PolicyBodies(options.disk));
@@ -114,13 +119,14 @@ export class Enforcement {
     this.holds = new Holds(journal, this.catalogs, clock, () => this.holdsChanged());
     this.once = new OnceMemory(journal, options.digestKey, () => clock.id());
     this.trials = new Trials(journal, this.catalogs.bodies, clock, (key) => this.#trialExpired(key));
-    this.#redaction = new Redaction(journal);
+    this.redaction = new Redaction(journal);
     this.#notifications = Notifications.in(journal);
-    this.#intents = new Intents(journal, clock, this.once, this.#redaction, hooks.onOperation);
+    this.#intents = new Intents(journal, clock, this.once, this.redaction, hooks.onOperation);
     this.#reverts = new Reverts(journal, clock, this.#intents, this.#notifications);
     this.#garbage = new GarbageCollector(journal, this.catalogs, blobs, log, {
       isIdle: () => this.scheduler.isIdle,
       whenIdle: (work) => this.scheduler.idle().then(() => this.#inTurn(work)),
+      runs: () => hooks.runs?.() ?? [],
     });
     this.#planner = new Planner(this.catalogs, this.progress, this.#reverts, this.trials, providers.find, this.machine);
 
@@ -137,8 +143,8 @@ export class Enforcement {
 
     const { machine, scheduler, holds, once, trials } = this;
     const [retries, intents, notifications] = [this.#retries, this.#intents, this.#notifications];
-    const inverses = new Inverses(journal.table('replaced'), blobs, this.#redaction);
-    this.commands = new RunningCommands(clock, this.#redaction, () => hooks.onChange?.());
+    const inverses = new Inverses(journal.table('replaced'), blobs, this.redaction);
+    this.commands = new RunningCommands(clock, this.redaction, () => hooks.onChange?.());
     const abandonment = new Abandonment(clock, scheduler, intents, notifications, this.commands, pidFiles);
     this.#abandonment = abandonment;
     const outputs = new AbandonedOutputs(journal);
@@ -149,7 +155,7 @@ export class Enforcement {
       notifications,
       this.#reverts,
       outputs,
-      this.#redaction,
+      this.redaction,
       log,
     );
     const changes = new Changes(
@@ -175,11 +181,11 @@ export class Enforcement {
       changes,
       outcomes,
       (step) => {
-        this.#redaction.mark(step);
+        this.redaction.mark(step);
         hooks.onWatchesFound?.(step);
       },
     );
-    this.#previewer = new Previewer(machine, scheduler, notifications, once, outputs, this.#redaction);
+    this.#previewer = new Previewer(machine, scheduler, notifications, once, outputs, this.redaction);
   }
 
   get plan(): Plan {
@@ -247,6 +253,22 @@ export class Enforcement {
     this.hooks.onChange?.();
   }
 
+  /** Keeps policies off what this task touches. What waited for the task before it is looked at now. */
+  reserve(task: ReservingTask | undefined): void {
+    const { holds, scheduler } = this;
+    const earlier = holds.reservation;
+    holds.reservation = task && new Reservation(task);
+    if (!earlier) return;
+    for (const step of this.plan.order) if (earlier.covers(step) || step.purges) scheduler.mark(step);
+    this.holdsChanged();
+    scheduler.wake();
+  }
+
+  collectGarbage(): void {
+    this.#garbage.moved();
+    if (this.#state === 'started' && !this.catalogs.incomplete) this.#garbage.planIfNeeded();
+  }
+
   /** These lanes may have finished some work. Starts what follows from that, and journals how far the catalog is applied. */
   updateProgress(lanes: Lane[]): void {
     const { plan } = this;
@@ -269,9 +291,11 @@ export class Enforcement {
     await this.#garbage.done;
   }
 
-  async stop(): Promise<void> {
+  /** The journal stays open until `others` have stopped too. */
+  async stop(others?: Promise<void>): Promise<void> {
     this.#state = 'stopped';
     await this.scheduler.stop();
+    await others;
     await this.#garbage.done;
     // A catalog may still be on its way to the disk.
     await this.#inTurn(() => {});
@@ -281,7 +305,18 @@ export class Enforcement {
 
   #mayStart(step: Step): boolean {
     if (this.#state !== 'started' || this.catalogs.incomplete || this.#abandonment.blocks(step)) return false;
+    if (this.#waitsForTask(step)) return false;
     return this.#mayRunOnce || !step.once || !step.enforce || this.once.outcomeOf(step) !== undefined;
+  }
+
+  /**
+   * A task's hold makes drift show as drift. But a new version must not count as tried, or a rollout would judge it. So
+   * that waits in its queue, and its policy is converging until the task has ended.
+   */
+  #waitsForTask(step: Step): boolean {
+    if (!this.holds.reservation || !step.enforce || !step.lane.due.has(step)) return false;
+    const isNews = !step.hasConverged || this.#notifications.owedTo(this.plan, step) !== undefined;
+    return isNews && this.holds.reservation.covers(step);
   }
 
   #adopt(catalog: Catalog): void {
@@ -323,7 +358,7 @@ export class Enforcement {
   /** Makes the scheduler work on the catalog that the journal has. */
   #replan(cause?: Cause): void {
     const { plan, added, hasMoved } = this.#planner.next(this.plan, cause);
-    this.#redaction.follow(plan.order);
+    this.redaction.follow(plan.order);
     this.once.prune([...plan.live.steps, ...plan.declared.dormant.steps]);
     const isUnprotected = this.holds.refresh();
     this.scheduler.load(plan);

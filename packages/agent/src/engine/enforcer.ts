@@ -2,6 +2,7 @@ import type { Catalog, Hold, RenderedPolicy } from '@trueup/shared/protocol/cata
 import type { IdentifiedHold } from '@trueup/shared/protocol/holds';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { AgentReport, Operation, PolicyReport, Preview, RunningCommand } from '@trueup/shared/protocol/report';
+import type { RunOrder, RunReport } from '@trueup/shared/protocol/runs';
 import type { FetchedPolicy } from '../journal/policy-bodies.ts';
 
 export type { FetchedPolicy };
@@ -14,10 +15,33 @@ export interface CandidateManifest {
 
 export type Welcome = Pick<ServerMessages['welcome'], 'epoch' | 'now' | 'ahead' | 'ranOnce'>;
 
+/** The host's runs, as the link sees them. `Enforcer.onChange` tells of new results. */
+export interface Runs {
+  /** Random. It changes when the host may have forgotten a run. */
+  journalId(): Promise<string>;
+  /** The runs that it has taken or is taking, and whose results no server has acknowledged. */
+  held(): string[];
+  /**
+   * Fetches the order's files, journals it, and runs it when its turn comes. It is `held` as soon as this is called,
+   * and no longer if this rejects. An order that the host has had before is never run again.
+   */
+  take(order: RunOrder, steps: RenderedPolicy, fetchBlobs: (cancelled: AbortSignal) => Promise<void>): Promise<void>;
+  /** Fails an order that can't be taken. */
+  refuse(order: RunOrder, message: string): void;
+  cancel(run: string): void;
+  /** Reports of unfinished runs, as far as they are durable. One that has not changed is the same object as before. */
+  progress(): RunReport[];
+  /** The final reports that are durable, and not acknowledged. */
+  results(): RunReport[];
+  acknowledge(run: string): void;
+}
+
 /** The engine, as the link and the local commands see it. */
 export interface Enforcer {
   /** Resource types and their versions, for `hello`. */
   readonly types: Record<string, number>;
+  /** Without it, the host doesn't offer to take runs. */
+  readonly runs?: Runs;
   /** The highest epoch that it has been told of. */
   epoch(): number;
   /** A server has accepted this agent. */

@@ -12,6 +12,7 @@ import type { CandidateManifest, Enforcer, FetchedPolicy, Welcome } from './enfo
 import type { Step } from './plan/step.ts';
 import { PolicyReports, problemsOf } from './reports.ts';
 import { DriftSignals } from './schedule/drift-signals.ts';
+import { Tasks } from './tasks/tasks.ts';
 
 export interface EngineOptions extends EnforcementOptions {
   watcher: Watcher;
@@ -33,6 +34,7 @@ const damageNoticeMs = 3_600_000;
 /** The engine of an agent: an `Enforcement` that also watches for drift, and keeps reports and operations for a server. */
 class Engine implements Enforcer {
   readonly types: Record<string, number>;
+  readonly runs: Tasks;
   readonly #outbox: Outbox;
   readonly #enforcement: Enforcement;
   readonly #signals: DriftSignals;
@@ -60,6 +62,7 @@ class Engine implements Enforcer {
       onWatchesFound: (step) => this.#signals.watchFound(step),
       onWatchesHidden: () => this.#signals.checkAll(),
       onChange: () => this.#changed(),
+      runs: () => this.runs.policies(),
     });
     const { machine, scheduler, types, progress, trials } = this.#enforcement;
     this.types = types;
@@ -73,6 +76,7 @@ class Engine implements Enforcer {
       suspect: (steps, reason) => this.#suspect(steps, reason),
       onCheck: () => this.#changed(),
     });
+    this.runs = this.#tasks();
     journal.onWrite = () => this.#journalWritten();
   }
 
@@ -87,13 +91,14 @@ class Engine implements Enforcer {
     for (const { code, message } of this.agentReport().problems) this.options.log.warn({ code }, message);
     const { passive, asksFirst, clock } = this.options;
     if (passive) return;
+    await this.runs.load();
     if (asksFirst) this.#wait = { cancel: clock.after(limits.firstPullMs, () => this.pulled()), checks: [] };
-    else this.#enforcement.start();
+    else this.#start();
   }
 
   pulled(): void {
     if (!this.#wait) return;
-    this.#enforcement.start();
+    this.#start();
     this.#endWait();
   }
 
@@ -118,6 +123,7 @@ class Engine implements Enforcer {
     this.#enforcement.once.learn(ranOnce);
     this.#enforcement.allowOnce();
     this.#enforcement.holdsChanged();
+    this.runs.welcomed();
     // A host whose disk is full must still connect, to say so.
     await this.journal.tryFlush();
   }
@@ -177,7 +183,8 @@ class Engine implements Enforcer {
   acknowledge(operations: string[]): void {
     const { dropped } = this.#outbox;
     this.#outbox.acknowledge(operations);
-    if (dropped !== this.#outbox.dropped) this.#changed();
+    // A run's result may have waited for one of them.
+    if (dropped !== this.#outbox.dropped || this.runs.results().length > 0) this.#changed();
   }
 
   onChange(listener: () => void): void {
@@ -225,6 +232,33 @@ class Engine implements Enforcer {
     return this.#stopping;
   }
 
+  #tasks(): Tasks {
+    const { clock, log, disk } = this.options;
+    const { machine, scheduler, holds, redaction, commands, catalogs, findProvider } = this.#enforcement;
+    return new Tasks({
+      ...{ clock, log, disk, machine, scheduler, holds, redaction, commands, catalogs, findProvider },
+      journal: this.journal,
+      pidFiles: this.options.machine.pidFiles,
+      serverNow: () => this.#serverNow(),
+      reserve: (task) => this.#enforcement.reserve(task),
+      onOperation: (operation) => this.#outbox.add(operation),
+      onWatchesHidden: () => this.#signals.checkAll(),
+      onBlobsFreed: () => this.#enforcement.collectGarbage(),
+    });
+  }
+
+  /** Until a server has told this process the time, it goes by the host's date and what the last one said. */
+  #serverNow(): number {
+    const { clock } = this.options;
+    if (this.#serverOffset !== undefined) return clock.elapsed() + this.#serverOffset;
+    return clock.now() + (this.journal.table('numbers').get('clockOffset') ?? 0);
+  }
+
+  #start(): void {
+    this.#enforcement.start();
+    this.runs.start();
+  }
+
   #endWait(): void {
     this.#wait?.cancel();
     for (const resume of this.#wait?.checks ?? []) resume();
@@ -236,7 +270,7 @@ class Engine implements Enforcer {
     this.#signals.stop();
     this.#cancelDamageNotice?.();
     this.#shutdown.abort();
-    await this.#enforcement.stop();
+    await this.#enforcement.stop(this.runs.stop());
     this.options.onStop?.();
   }
 

@@ -125,6 +125,11 @@ export class SelfUpgrade {
       this.#broken = { release, reason: describeFailure('The new release', result) };
       throw new Error(this.#broken.reason);
     }
+    // Copying takes a while, and a run or a catalog may have come meanwhile.
+    if (!this.options.isSettled()) {
+      this.#queue.addAfter('check', debounceMs);
+      return;
+    }
     log.info({ release, version: result.stdout.trim() }, 'Restarting into a new release.');
     // In this order, a crash at any point leaves either this release or a trial with a deadline.
     await systemctl(run, 'restart', fallbackTimer);

@@ -59,9 +59,11 @@ export class BlobStore implements ManagedBlobs {
   missing(refs: BlobRef[]): BlobRef[] {
     const distinct = new Map(refs.map((ref) => [ref.digest, ref]));
     this.#expected = new Set(distinct.keys());
-    return [...distinct.values()].filter(
-      ({ digest, size }) => statSync(this.pathOf(digest), { throwIfNoEntry: false })?.size !== size,
-    );
+    return [...distinct.values()].filter((ref) => !this.has(ref));
+  }
+
+  has({ digest, size }: BlobRef): boolean {
+    return statSync(this.pathOf(digest), { throwIfNoEntry: false })?.size === size;
   }
 
   /** Takes a finished download in. */

@@ -11,6 +11,8 @@ import type { Records } from './records.ts';
 
 const fileName = 'journal';
 export const damagedCopyName = 'journal.damaged';
+/** An empty file beside a journal that is a copy, and so lacks whatever happened after it was made. */
+export const copyMarkName = 'journal.copy';
 
 /** How long an entry that no one waits for may stay in memory, and how often a failing disk is tried again. */
 const lazyFlushMs = 1000;
@@ -94,6 +96,14 @@ export class Journal {
     // The copy is only evidence, so a full disk must not stop the recovery.
     if (journal.damaged) await disk.replace(damagedCopyName, bytes).catch(() => {});
     if (journal.#mustRewrite) journal.#note(undefined);
+    const isCopy = (await disk.read(copyMarkName)) !== undefined;
+    // It may lack a run that the host has begun. Under a new id, no server gives it that order again.
+    if (journal.damaged || isCopy) journal.table('keys').delete('journal');
+    if (isCopy)
+      await journal
+        .flush()
+        .then(() => disk.remove(copyMarkName))
+        .catch(() => {});
     return journal;
   }
 

@@ -1,6 +1,7 @@
 import type { JsonObject } from '@trueup/shared/json';
 import type { Catalog, CatalogEntry, CustomProvider, Hold, Resource } from '@trueup/shared/protocol/catalog';
 import type { Operation } from '@trueup/shared/protocol/report';
+import type { RunReport, StepReport } from '@trueup/shared/protocol/runs';
 
 /** A change that is about to be made. */
 export interface Intent {
@@ -93,13 +94,51 @@ export interface Progress {
   behind: Record<string, number>;
 }
 
+/** What a run's commands have printed to one stream. It has a `tail` once its middle is left out. */
+export interface KeptOutput {
+  head: string;
+  tail?: string;
+  /** All that was printed. */
+  bytes: number;
+}
+
+/** A run that the host has taken, and that has not ended. */
+export interface TakenRun {
+  task?: string;
+  digest: string;
+  /** Only that of a one-off command. A task's is the file `run-ID`. */
+  body?: string;
+  /** By the server's clock. */
+  startBy: number;
+  timeoutMs: number;
+  /** The journal's id when it was taken. */
+  journal: string;
+  /** Wall time. Present once it has begun. */
+  deadline?: number;
+  cancelled?: true;
+  exitCode?: number;
+  stdout?: KeptOutput;
+  stderr?: KeptOutput;
+  /** The last operation that takes a value of this run to the store. */
+  operation?: string;
+}
+
+/** A step's intent while it is `running`, and then its outcome. `work` is the id that its provider sees. */
+export type StepRecord = Omit<StepReport, 'resource'> & { work?: string };
+
+export interface RunResult extends Pick<TakenRun, 'startBy' | 'operation'> {
+  report: RunReport;
+}
+
+export type PastRun = Pick<TakenRun, 'startBy'> & Pick<RunReport, 'status'>;
+
 /** The journal's tables, and the value that each keeps under a key. */
 export interface Records {
   /** `held`: the current catalog. `incoming`: the next, from when a catalog is taken until the engine has moved to it. */
   catalogs: Catalog;
   /** `epoch`, `appliedVersion`, `clockOffset`, `droppedOperations`, and `unscoped` until an upgrade from format 1 is finished. */
   numbers: number;
-  /** `digest`: the key of keyed digests. */
+  /** `digest`: the key of keyed digests. `journal`: the id that servers know this journal's memory of runs by. */
   keys: string;
   /** `host`: those set on this host. */
   holds: Hold[];
@@ -133,6 +172,14 @@ export interface Records {
   levels: number;
   /** By a random key, in the order in which they are to be done. */
   reverts: Revert;
+  /** By id, oldest first. */
+  runs: TakenRun;
+  /** By the run's id and the step's place in it. */
+  runSteps: StepRecord;
+  /** By the run's id, until a server acknowledges it. */
+  runResults: RunResult;
+  /** By id, from then until no order for it can begin any more. */
+  pastRuns: PastRun;
   /** Paths and resource ids that have had a secret. */
   secretive: true;
   /** By store key. Only a run without a server keeps these. */

@@ -3,8 +3,10 @@
 //
 // `Redialler` decides when to dial, and which server. A `Connection` does the handshake and the heartbeats. Once the
 // server has sent `welcome`, a `Session` routes its messages: version hints and catalogs go to `CatalogPuller`, a plan's
-// requests to `Previews`, and acknowledgements to `CheckpointSender`. Any message may be lost, so every session starts
-// with a full checkpoint and a pull. Sockets and downloads are passed in (../transport), so the simulation runs all this.
+// requests to `Previews`, acknowledgements to `CheckpointSender`, and runs to `RunExchange`. Any message may be lost, so
+// every session starts with a full checkpoint and a pull.
+//
+// Sockets and downloads are passed in (../transport), so the simulation runs all this.
 import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
@@ -84,6 +86,7 @@ export class Link {
     this.#context = {
       enforcer,
       renewal,
+      download,
       clock,
       log,
       puller: new CatalogPuller({ enforcer, download, problems, clock, log }),
@@ -167,6 +170,7 @@ export class Link {
       catalog: enforcer.agentReport().catalog,
       types: enforcer.types,
       version: productVersion,
+      features: enforcer.runs ? ['runs'] : [],
       trustDigest: sha256(canonicalJson(trust)),
       authorities: fingerprintsIn(trust.ca).slice(0, limits.namedAuthorities),
     };

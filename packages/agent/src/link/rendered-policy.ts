@@ -14,14 +14,18 @@ export function malformed(message: string): TrueupError {
 }
 
 export function parsePolicy(body: string, name: PolicyName): RenderedPolicy {
+  return parseBody(body, `The policy ${policyKey(name)}`);
+}
+
+export function parseBody(body: string, subject: string): RenderedPolicy {
   let value: unknown;
   try {
     value = JSON.parse(body);
   } catch {
-    throw malformed(`The policy ${policyKey(name)} is not JSON.`);
+    throw malformed(`${subject} is not JSON.`);
   }
   if (validators.renderedPolicy(value)) return value as RenderedPolicy;
-  throw malformed(`The policy ${policyKey(name)} is malformed: ${firstSchemaError(validators.renderedPolicy)}.`);
+  throw malformed(`${subject} is malformed: ${firstSchemaError(validators.renderedPolicy)}.`);
 }
 
 export function checkPolicyName(policy: RenderedPolicy, name: PolicyName): void {

@@ -5,12 +5,14 @@ import type { Undecodable } from '@trueup/shared/protocol/decode';
 import { generateHostKey, type HostKey } from '@trueup/shared/protocol/host-key';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Enforcer } from '../engine/enforcer.ts';
+import type { Download } from '../transport/transport.ts';
 import type { CatalogPuller } from './catalog-puller.ts';
 import type { Snapshot } from './checkpoint-sender.ts';
 import { CheckpointSender } from './checkpoint-sender.ts';
 import type { Connection, SessionMessage } from './connection.ts';
 import type { IdentityRenewal } from './identity-renewal.ts';
 import type { Previews } from './previews.ts';
+import { RunExchange } from './run-exchange.ts';
 
 /** The link's long-lived objects, which all of its sessions share. */
 export interface SessionContext {
@@ -18,6 +20,7 @@ export interface SessionContext {
   puller: CatalogPuller;
   previews: Previews;
   renewal: IdentityRenewal;
+  download: Download;
   clock: Clock;
   log: Log;
   snapshot(): Snapshot;
@@ -28,6 +31,7 @@ export interface SessionContext {
 
 /** Routes the server's messages on a welcomed connection, and replaces the host's key when the server asks. */
 export class Session {
+  readonly #runs: RunExchange | undefined;
   #checkpoints: CheckpointSender | undefined;
   #helloKey: HostKey | undefined;
   #offeredKey: HostKey | undefined;
@@ -37,7 +41,11 @@ export class Session {
     readonly connection: Connection,
     readonly welcome: ServerMessages['welcome'],
     private readonly context: SessionContext,
-  ) {}
+  ) {
+    const { enforcer, download, clock } = context;
+    const { downloadToken } = welcome;
+    this.#runs = enforcer.runs && new RunExchange({ runs: enforcer.runs, connection, downloadToken, download, clock });
+  }
 
   /** `helloKey` is the one that signed this connection's hello. */
   async start(helloKey: HostKey | undefined): Promise<void> {
@@ -51,6 +59,7 @@ export class Session {
     this.#checkpoints = new CheckpointSender({ welcome, connection, enforcer, snapshot, clock, onStored });
     this.#checkpoints.flush();
     if (this.#stopped) return;
+    this.#runs?.start(welcome.runs === true);
     puller.attach({ connection, downloadToken: welcome.downloadToken });
     if (welcome.rekey) await this.#offerKey();
   }
@@ -64,6 +73,7 @@ export class Session {
       case 'heartbeat':
         if (message.trust) void renewal.adoptTrust(message.trust);
         if (message.rekey) void this.#offerKey();
+        if (message.runs) this.#runs?.reminded();
         puller.heartbeat(message.version);
         break;
       case 'catalog':
@@ -74,6 +84,15 @@ export class Session {
         break;
       case 'ack':
         this.#checkpoints?.ack(message);
+        break;
+      case 'runs-changed':
+        this.#runs?.hint();
+        break;
+      case 'runs':
+        this.#runs?.receive(message);
+        break;
+      case 'run-ack':
+        this.#runs?.acknowledged(message.run);
         break;
       case 'preview':
         void previews.answer(message, this.connection);
@@ -90,10 +109,12 @@ export class Session {
 
   changed(): void {
     this.#checkpoints?.changed();
+    this.#runs?.changed();
   }
 
   stop(): void {
     this.#stopped = true;
+    this.#runs?.stop();
     this.#checkpoints?.stop();
     this.#checkpoints = undefined;
     void this.context.puller.detach();

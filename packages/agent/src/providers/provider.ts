@@ -12,7 +12,7 @@ import type { Log } from '@trueup/shared/log';
 import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
 import type { Action } from '@trueup/shared/protocol/report';
 import { type Traits, traitsOf, traitsOfKind } from '@trueup/shared/resources/traits';
-import type { Command, RunCommand } from '../host/process/command.ts';
+import type { Command, CommandResult, RunCommand } from '../host/process/command.ts';
 
 /** Files that the agent keeps by digest: those of its catalog, and what resources replaced. */
 export interface Blobs {
@@ -20,6 +20,17 @@ export interface Blobs {
   pathOf(digest: string): string;
   /** Copies content in. It is durable by the time the intent that names it is. */
   keep(content: Uint8Array | { realPath: string }): Promise<BlobRef>;
+}
+
+/** The run that a resource is a step of. */
+export interface TaskContext {
+  run: string;
+  /** Aborts when the run is cancelled or passes its timeout. A change that is unsafe to cut short ignores it. */
+  halt: AbortSignal;
+  /** Until the run's timeout. */
+  leftMs(): number;
+  /** Gives the run the output and the exit code of the step's own command. */
+  commandEnded(result: CommandResult): void;
 }
 
 export interface ProviderContext {
@@ -39,6 +50,8 @@ export interface ProviderContext {
   announce?(origin: NonNullable<Command['origin']>): Cancel;
   /** For `apply`, just before a slow change takes effect. If true, a hold has come: leave the resource, and fail it. */
   yieldsToHold?(id: string): boolean;
+  /** Absent for a resource of a policy. */
+  task?: TaskContext;
   /** Aborts when the agent shuts down, and during `observe` when the resources leave the catalog. */
   signal: AbortSignal;
 }

@@ -11,6 +11,7 @@ import type { Download, DownloadSource } from './transport.ts';
 /** The part of the blob store that downloads go into. */
 export interface BlobDestination {
   missing(blobs: BlobRef[]): BlobRef[];
+  has(blob: BlobRef): boolean;
   partialPathOf(digest: string): string;
   /** Verifies the partial file and makes it durable, or deletes it and throws. */
   admit(blob: BlobRef): Promise<void>;
@@ -56,15 +57,25 @@ async function complete(file: string, blob: BlobRef, { source, agent, signal }: 
 }
 
 export function downloadInto(store: BlobDestination): Download {
-  return async (blobs, source, signal) => {
-    const waiting = [...new Map(store.missing(blobs).map((blob) => [blob.digest, blob])).values()];
+  const underWay = new Map<string, Promise<void>>();
+  /** A catalog and a run may want the same blob, and must not both write its partial file. */
+  async function fetchInTurn(blob: BlobRef, transfer: Transfer): Promise<void> {
+    while (underWay.has(blob.digest)) await underWay.get(blob.digest)?.catch(() => {});
+    if (store.has(blob)) return;
+    const done = complete(store.partialPathOf(blob.digest), blob, transfer)
+      .then(() => store.admit(blob))
+      .finally(() => underWay.delete(blob.digest));
+    underWay.set(blob.digest, done);
+    await done;
+  }
+
+  return async (blobs, source, signal, purpose = 'catalog') => {
+    const missing = purpose === 'catalog' ? store.missing(blobs) : blobs.filter((blob) => !store.has(blob));
+    const waiting = [...new Map(missing.map((blob) => [blob.digest, blob])).values()];
     if (waiting.length === 0) return;
     const agent = new (clientFor(source.url).Agent)({ keepAlive: true });
     const work = async (): Promise<void> => {
-      for (let blob = waiting.pop(); blob; blob = waiting.pop()) {
-        await complete(store.partialPathOf(blob.digest), blob, { source, agent, signal });
-        await store.admit(blob);
-      }
+      for (let blob = waiting.pop(); blob; blob = waiting.pop()) await fetchInTurn(blob, { source, agent, signal });
     };
     const results = await Promise.allSettled(Array.from({ length: downloadsAtOnce }, work));
     agent.destroy();

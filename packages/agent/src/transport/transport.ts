@@ -15,5 +15,10 @@ export interface DownloadSource extends Endpoint {
   token: string;
 }
 
-/** Resolves when all the blobs are on disk, verified and durable. */
-export type Download = (blobs: BlobRef[], source: DownloadSource, signal: AbortSignal) => Promise<void>;
+/** Resolves when all the blobs are on disk, verified and durable. A catalog's are safe from garbage collection until the next catalog's download. */
+export type Download = (
+  blobs: BlobRef[],
+  source: DownloadSource,
+  signal: AbortSignal,
+  purpose?: 'catalog' | 'run',
+) => Promise<void>;

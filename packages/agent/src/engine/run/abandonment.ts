@@ -29,6 +29,8 @@ import type { Named, RunningCommands } from './running-commands.ts';
 /** A command that has been started. A custom provider's call has only the names. */
 export interface CommandNote extends Named {
   invocation?: Invocation;
+  /** The run that it is a step of. */
+  run?: string;
   /** A digest of its spec. A revert has none, since no revision declares it. */
   spec?: string;
   /** Tells the notifications that it runs for from later ones. */

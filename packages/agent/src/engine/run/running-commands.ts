@@ -18,7 +18,7 @@ export interface Listing {
 
 /** What the engine knows of a batch's processes, and what it can do to them. */
 export interface Processes {
-  /** Aborting it stops those that are `stoppable`, and keeps further ones from starting. */
+  /** Aborting it stops those that are `stoppable`, and keeps further ones from starting. Its reason may say why. */
   stop: AbortSignal;
   isAbandoned(): boolean;
   /** Told of each process that has a pid file. */
@@ -30,7 +30,8 @@ function brief(text: string): string {
   return whole.length > limits.reportedCommandChars ? `${whole.slice(0, limits.reportedCommandChars - 1)}…` : whole;
 }
 
-const undone = (what: string): TrueupError => new TrueupError('undone', `${what}, because its change was undone.`);
+const undone = (what: string, { reason }: AbortSignal): TrueupError =>
+  new TrueupError('undone', `${what}, because ${typeof reason === 'string' ? reason : 'its change was undone'}.`);
 
 /** Lists what has been running for long enough to be worth a report. Most commands end sooner, and cost none. */
 export class RunningCommands {
@@ -81,7 +82,7 @@ export class RunningCommands {
       return this.add({ named, startedAt: this.clock.elapsed(), isAbandoned }, afterMs);
     };
     const run = async (command: Command): Promise<CommandResult> => {
-      if (stop.aborted && (command.stoppable || batch.steps[0]?.isCommand)) throw undone('It was not started');
+      if (stop.aborted && (command.stoppable || batch.steps[0]?.isCommand)) throw undone('It was not started', stop);
       const named = this.#name(batch, command.origin, command.argv[0]);
       const onStart = (pid: number): void => {
         command.onStart?.(pid);
@@ -92,7 +93,7 @@ export class RunningCommands {
         .run({ ...command, onStart, ...(command.stoppable && { signal }) })
         .finally(list(named));
       // One that was told to stop may exit with 0 and its work half done.
-      if (command.stoppable && stop.aborted) throw undone('It was stopped');
+      if (command.stoppable && stop.aborted) throw undone('It was stopped', stop);
       return result;
     };
     return { ...context, run, announce: (origin) => list(this.#name(batch, origin)) };

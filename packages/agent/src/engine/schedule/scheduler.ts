@@ -41,7 +41,7 @@ export interface SchedulerOptions {
   onBatchEnd(batch: Batch): void;
 }
 
-const stopGraceMs = 3000;
+export const stopGraceMs = 3000;
 const slowCheckMs = 1000;
 
 function mayJoin(batch: Step[], step: Step): boolean {
@@ -116,6 +116,8 @@ export class Scheduler {
   readonly #runningSteps = new Map<Step, boolean>();
   /** Steps to mark once their policy has nothing else to start, by policy key. */
   readonly #postponed = new Map<string, Set<Step>>();
+  /** Steps of runs that have their locks, or wait for them. Each is told when a batch ends. */
+  readonly #guests = new Map<Step, () => void>();
   #cancelWake: Cancel | undefined;
   #whenIdle: (() => void)[] = [];
   #stopped = false;
@@ -197,6 +199,28 @@ export class Scheduler {
   /** Whether something that it depends on has work ahead. */
   isWaiting(step: Step): boolean {
     return this.#readiness.isWaiting(step);
+  }
+
+  /**
+   * For a step of a run: no batch that needs its locks starts until the result is called. It resolves when those that
+   * have them now have ended, or the signal aborts.
+   */
+  lock(step: Step, signal: AbortSignal): Promise<Cancel> {
+    // The name of a command or a check is only a label.
+    if (step.lock === undefined && (step.isCommand || step.isCheck)) return Promise.resolve(() => {});
+    return new Promise((resolve) => {
+      const unlock = (): void => {
+        signal.removeEventListener('abort', look);
+        this.#guests.delete(step);
+        this.wake();
+      };
+      const look = (): void => {
+        if (signal.aborted || ![...this.#batches].some((batch) => locksOut(batch, step))) resolve(unlock);
+      };
+      signal.addEventListener('abort', look);
+      this.#guests.set(step, look);
+      look();
+    });
   }
 
   obstacleOf(step: Step): Obstacle | undefined {
@@ -290,6 +314,7 @@ export class Scheduler {
 
   #isReady(step: Step): boolean {
     for (const batch of this.#batches) if (locksOut(batch, step)) return false;
+    for (const { id, lock } of this.#guests.keys()) if (id === step.id || (lock && lock === step.lock)) return false;
     return !this.isWaiting(step) && this.options.mayStart(step);
   }
 
@@ -301,6 +326,7 @@ export class Scheduler {
     cancel?.();
     if (isAwaited(batch)) for (const step of batch.steps) this.#finish(step);
     this.#batches.delete(batch);
+    for (const look of this.#guests.values()) look();
     if (this.#queues.size + this.#postponed.size > 0) this.wake();
     if (!this.#stopped) this.options.onBatchEnd(batch);
     this.#tellIfIdle();

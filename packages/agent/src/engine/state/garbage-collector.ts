@@ -1,6 +1,7 @@
 import { messageOf } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import type { Log } from '@trueup/shared/log';
+import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { ManagedBlobs } from '../../journal/blob-store.ts';
 import type { Journal } from '../../journal/journal.ts';
 import type { Catalogs } from './catalogs.ts';
@@ -10,6 +11,8 @@ interface Activity {
   isIdle(): boolean;
   /** Runs `work` once no batch is running, and while no catalog is being taken. */
   whenIdle(work: () => Promise<void>): Promise<void>;
+  /** The bodies of the runs that the host has taken, or is taking. */
+  runs(): RenderedPolicy[];
 }
 
 function addBlobsIn(value: unknown, digests: Set<string>): void {
@@ -18,6 +21,13 @@ function addBlobsIn(value: unknown, digests: Set<string>): void {
     const isBlob = (key === 'blob' || key === 'program') && isJsonObject(inner);
     if (isBlob && typeof inner.digest === 'string') digests.add(inner.digest);
     else addBlobsIn(inner, digests);
+  }
+}
+
+function addBlobsOf(policies: RenderedPolicy[], digests: Set<string>): void {
+  for (const policy of policies) {
+    for (const { digest } of policy.blobs) digests.add(digest);
+    addBlobsIn(policy.providers, digests);
   }
 }
 
@@ -61,6 +71,8 @@ export class GarbageCollector {
     const blobs = this.#blobsInUse(policies);
     const wasIdle = this.activity.isIdle();
     await this.journal.flush();
+    // An order may have come meanwhile.
+    addBlobsOf(this.activity.runs(), blobs);
     // A batch may be keeping a blob that the journal doesn't name yet. Its end brings another try.
     if (wasIdle && this.activity.isIdle()) this.blobs.keepOnly(blobs);
     else this.#isWanted = true;
@@ -69,10 +81,8 @@ export class GarbageCollector {
 
   #blobsInUse(policies: Set<string>): Set<string> {
     const digests = new Set<string>();
-    for (const policy of [...policies].flatMap((digest) => this.catalogs.bodies.get(digest) ?? [])) {
-      for (const { digest } of policy.blobs) digests.add(digest);
-      addBlobsIn(policy.providers, digests);
-    }
+    const bodies = [...policies].flatMap((digest) => this.catalogs.bodies.get(digest) ?? []);
+    addBlobsOf([...bodies, ...this.activity.runs()], digests);
     for (const name of ['replaced', 'reverts'] as const)
       addBlobsIn([...this.journal.table(name).rows.values()], digests);
     return digests;

@@ -6,6 +6,7 @@ import type { Journal } from '../../journal/journal.ts';
 import type { Step } from '../plan/step.ts';
 import { withAncestors } from '../plan/step-index.ts';
 import type { Catalogs } from './catalogs.ts';
+import type { Reservation } from './reservation.ts';
 
 /** The holds of the catalog, which expire by the server's clock, and those of the host, which expire by its own. */
 export class Holds {
@@ -14,6 +15,8 @@ export class Holds {
   #paths = new Set<string>();
   /** A catalog whose files are still on their way. Its holds count already, beside those of the current one. */
   coming: Catalog | undefined;
+  /** A running task holds what it touches. */
+  reservation: Reservation | undefined;
   #cancelExpiry: Cancel | undefined;
 
   constructor(
@@ -23,8 +26,17 @@ export class Holds {
     private readonly onExpiry: () => void,
   ) {}
 
-  /** A hold on a command is for the namespaces that it was set for. A hold on a file is for all that share the file. */
+  /** What keeps a policy from changing the step. */
   on(step: Step): Hold | undefined {
+    return this.setFor(step) ?? (this.reservation?.covers(step) ? this.reservation.hold : undefined);
+  }
+
+  onWholeHost(): Hold | undefined {
+    return this.#byResource.get(undefined)?.find(({ until }) => until > this.clock.now());
+  }
+
+  /** A hold on a command is for the namespaces that it was set for. A hold on a file is for all that share the file. */
+  setFor(step: Step): Hold | undefined {
     if (this.#byResource.size === 0) return undefined;
     const now = this.clock.now();
     return [...(this.#byResource.get(step.id) ?? []), ...(this.#byResource.get(undefined) ?? [])].find(
@@ -34,7 +46,7 @@ export class Holds {
 
   /** Whether a resource on hold is at this path or below it. It may have left the catalog, and must not be purged. */
   protects(path: string): boolean {
-    return this.#paths.has(path);
+    return this.#paths.has(path) || this.reservation?.protects(path) === true;
   }
 
   setOnHost(): Hold[] {

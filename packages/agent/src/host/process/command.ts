@@ -42,6 +42,8 @@ export interface CommandResult {
   stderr: string;
   /** Some output was dropped. */
   truncated: boolean;
+  /** How much it printed in all, if some was dropped. */
+  printedBytes?: { stdout: number; stderr: number };
 }
 
 export type RunCommand = (command: Command) => Promise<CommandResult>;

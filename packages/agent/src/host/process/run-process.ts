@@ -22,6 +22,10 @@ class BoundedOutput {
     return this.#totalBytes > 2 * this.#half;
   }
 
+  get totalBytes(): number {
+    return this.#totalBytes;
+  }
+
   add(chunk: Buffer): void {
     this.#totalBytes += chunk.length;
     const forHead = Math.min(chunk.length, this.#half - this.#headBytes);
@@ -131,12 +135,14 @@ export async function runProcess(command: Command): Promise<CommandResult> {
 
   const { timedOut } = await supervise(child, child.pid, command);
   await finishReading(child, closed);
+  const truncated = stdout.truncated || stderr.truncated;
   return {
     status: child.exitCode,
     signal: child.signalCode,
     timedOut,
     stdout: stdout.text(),
     stderr: stderr.text(),
-    truncated: stdout.truncated || stderr.truncated,
+    truncated,
+    ...(truncated && { printedBytes: { stdout: stdout.totalBytes, stderr: stderr.totalBytes } }),
   };
 }

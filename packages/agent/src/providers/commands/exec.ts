@@ -7,14 +7,22 @@ import type { ExecSpec } from '@trueup/shared/resources/exec';
 import { lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { withPaths } from '../../host/files/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
-import type { Command } from '../../host/process/command.ts';
+import type { Command, CommandResult } from '../../host/process/command.ts';
 import { describeFailure, outputOf, succeeded } from '../../host/process/command.ts';
 import { awaitOrphans, runTracked } from '../../host/process/orphans.ts';
 import { argvOf, textOf } from '../../host/process/shell.ts';
 import { failureTo } from '../common/batch.ts';
 import { isExpected, needsOf } from '../common/edges.ts';
 import { missingAccount } from '../files/ownership.ts';
-import { type Applied, defineProvider, Failure, type ProviderContext, sideEffects, type Work } from '../provider.ts';
+import {
+  type Applied,
+  defineProvider,
+  Failure,
+  type ProviderContext,
+  sideEffects,
+  type TaskContext,
+  type Work,
+} from '../provider.ts';
 
 type Exec = Resource<ExecSpec>;
 
@@ -75,21 +83,42 @@ async function askGuards(exec: Exec, notified: boolean, context: ProviderContext
   return spec.unless !== undefined && (await guardSucceeds('unless', exec, context)) ? 'skip' : 'run';
 }
 
+/** The run's timeout is the command's too, so that it holds for a command that outlives the agent. */
+async function runAsStep(
+  name: string,
+  command: Command,
+  task: TaskContext,
+  context: ProviderContext,
+): Promise<CommandResult> {
+  task.halt.throwIfAborted();
+  const timeoutMs = Math.min(command.timeoutMs, task.leftMs());
+  const result = await runTracked(context, name, { ...command, timeoutMs, outlive: true, signal: task.halt });
+  task.commandEnded(result);
+  return result;
+}
+
 async function run(work: Work<ExecSpec, GuardResult>, context: ProviderContext): Promise<Applied | Failure> {
   const { id, spec } = work.resource;
-  const guards = (await awaitOrphans(context, id))
+  const { task } = context;
+  // Steps of two runs may have one id, and neither waits for the other.
+  const name = task ? `${task.run} ${id}` : id;
+  const guards = (await awaitOrphans(context, name))
     ? await askGuards(work.resource, Boolean(work.notified), context)
     : work.observed;
   if (guards === 'skip') return { message: 'It ran on while the agent restarted.' };
   if (guards === 'unasked' || !(await canStart(spec, context)))
     return new Failure(`The working folder ${spec.cwd} doesn't exist.`);
   const command = await commandFor(spec.command, work.resource, context);
-  const result = await runTracked(context, id, { ...command, outlive: true, stoppable: spec.idempotent });
-  if (!succeeded(result)) return new Failure(describeFailure('The command', result));
+  const result = await (task
+    ? runAsStep(name, command, task, context)
+    : runTracked(context, name, { ...command, outlive: true, stoppable: spec.idempotent }));
+  // A run keeps the output by itself.
+  const shown = task ? { ...result, stdout: '', stderr: '' } : result;
+  if (!succeeded(result)) return new Failure(describeFailure('The command', shown));
   if (spec.creates !== undefined && !spec.on_notify && !(await exists(spec.creates, context))) {
     return new Failure(`The command succeeded, but did not make ${spec.creates}, so it would run on every check.`);
   }
-  if (spec.remember === undefined) return { message: outputOf(result) || undefined };
+  if (spec.remember === undefined) return { message: outputOf(shown) || undefined };
   return { remember: { key: spec.remember, value: result.stdout.replace(/\r?\n$/, '') } };
 }
 
