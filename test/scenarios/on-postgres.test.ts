@@ -7,6 +7,7 @@ describeWithPostgres('on PostgreSQL', async () => {
   await import('./gate.test.ts');
   await import('./blocked.test.ts');
   await import('./staged-inputs.test.ts');
+  await import('./drains.test.ts');
   await import('./routes.test.ts');
   await import('./namespaces.test.ts');
 });

@@ -28,9 +28,11 @@ const outsideTheDocument = [
 /** Writes that name no namespace and yet take a limited token. Their handlers must mind its limit, and are tested for it. */
 const writesThatMindTheLimit = [
   'DELETE /tokens/{id}',
+  'POST /hosts/{host}/drain',
   'POST /hosts/{host}/pause',
   'POST /hosts/{host}/resume',
   'POST /hosts/{host}/retry',
+  'POST /hosts/{host}/undrain',
   'POST /tokens',
 ];
 

@@ -6,6 +6,7 @@ import { accessHandlers } from './admin/access-handlers.ts';
 import { activityHandlers } from './admin/activity-handlers.ts';
 import { addAdminRoutes } from './admin/admin-routes.ts';
 import { changeHandlers } from './admin/change-handlers.ts';
+import { drainHandlers } from './admin/drain-handlers.ts';
 import { hostHandlers } from './admin/host-handlers.ts';
 import { namespaceHandlers } from './admin/namespace-handlers.ts';
 import { operatingHandlers } from './admin/operating-handlers.ts';
@@ -68,6 +69,7 @@ export function buildApp(
   logRequests(app, log, metrics);
   addAdminRoutes(app, plane, {
     ...hostHandlers(plane),
+    ...drainHandlers(plane),
     ...activityHandlers(plane),
     ...changeHandlers(plane),
     ...accessHandlers(plane),

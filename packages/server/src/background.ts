@@ -1,6 +1,7 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
 import pLimit from 'p-limit';
 import { type AdoptDeps, adoptReleasedRollouts } from './changes/adopt-released.ts';
+import { type DrainJudgeDeps, drainJudge } from './drains/judge-drains.ts';
 import { type EphemeralDeps, removeExpiredHosts } from './hosts/ephemeral.ts';
 import { inputsCourse } from './inputs/inputs-course.ts';
 import { inputStager } from './inputs/stage-inputs.ts';
@@ -19,6 +20,7 @@ type BackgroundDeps = ReconcileDeps &
   RolloutDeps &
   AdoptDeps &
   EphemeralDeps &
+  DrainJudgeDeps &
   RetentionDeps & {
     store: StoreOf<ChangeRepositories | 'blocked' | 'settings'> & Hints & { leads(): boolean };
   };
@@ -62,6 +64,7 @@ export function startBackground(deps: BackgroundDeps): () => Promise<void> {
     ['reconcile', 0, async () => ((await inTurn(reconcileBatch, deps)) ? 0 : undefined)],
     ['inputs', 50, () => inTurn(stageInputs)],
     ['fleet-readers', 25, debouncedFleetReaders(store, clock)],
+    ['drains', 25, drainJudge(deps)],
     ['conditions', 50, () => wakeWaiting(deps).then(() => undefined)],
     ['holds', 250, () => wakeExpiredHolds(deps).then(() => undefined)],
     [

@@ -110,6 +110,14 @@ export const limits = {
   causeHostsRendered: 500_000,
   /** Hosts that are named as the cause of a failure, and labels and facts named for each. The rest are counted. */
   namedCauses: 5,
+  /** Operators and runs that keep one host draining. Past it, the oldest but one is forgotten. */
+  drainHolders: 20,
+  /** Readers that are named as what a drain waits for. */
+  namedDrainReaders: 10,
+  /** What is kept of why a drain waits for one reader. */
+  drainMessageChars: 300,
+  /** Revisions of one policy that are tried, to see whether a reader that is behind depends on a drain. */
+  drainReadRevisions: 4,
   /** Failures of one policy that are kept back and cured apart. The next one merges them. */
   inputFailures: 16,
   /** Failures of a namespace that stay kept back from older revisions after a newer one has completed. The oldest go. */

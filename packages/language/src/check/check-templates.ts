@@ -24,7 +24,7 @@ interface Scope {
 
 const everywhere = new Set(givenNames.filter((name) => name !== 'item' && name !== 'params'));
 const inOutputs = new Set(['data', 'fleet']);
-const hostKeys = ['name', 'labels', 'groups'];
+const hostKeys = ['name', 'labels', 'groups', 'draining'];
 
 const advice = new Map([
   ['item', ' Only a resource with "for_each" has it.'],

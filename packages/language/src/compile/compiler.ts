@@ -89,6 +89,8 @@ export interface CompileRequest {
   only?: string[];
   /** The host's own labels and facts are live in any case. */
   views?: Views;
+  /** The hosts that are draining. That is live in every view. The requests of one call should share one list. */
+  draining?: readonly string[];
 }
 
 export interface TaskRequest extends Omit<CompileRequest, 'only' | 'views'> {
@@ -134,6 +136,8 @@ export interface Reads {
   /** Paths into the host's facts. An empty path is all of them, as for a reader of `fleet()`. */
   facts: string[][];
   fleet: boolean;
+  /** Whose `draining` it may have read: only its own host's, or that of hosts in `fleet()`. */
+  draining?: 'own' | 'fleet';
   store: string[];
   secrets: string[];
 }
@@ -194,7 +198,7 @@ export interface Compiler {
   select(site: string, hosts: Json): Promise<string[]>;
   /** What a policy may declare on any host, with names and paths as they are written. For when it doesn't compile. */
   written(site: string, policy: string): Promise<Resource[]>;
-  outputs(site: string): Promise<CompiledOutput[]>;
+  outputs(site: string, draining?: readonly string[]): Promise<CompiledOutput[]>;
   explain(request: CompileRequest): Promise<Explanation>;
   /** Why the policy renders differently in the two views. */
   causes(request: CausesRequest): Promise<Cause[]>;

@@ -70,7 +70,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
         .fleet.select(parseTarget(hosts))
         .map(({ name }) => name),
     written: async (key, policy) => writtenResources(loaded(key).site, policy),
-    outputs: async (key) => loaded(key).outputs(),
+    outputs: async (key, draining) => loaded(key).outputs(draining),
     explain: async (request) => explain(loaded(request.site), request),
     causes: async (request) => findCauses(loaded(request.site), fleet, request),
     counts: async () => ({ ...counts }),

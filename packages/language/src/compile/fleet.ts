@@ -2,13 +2,16 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@trueup/shared/errors';
 import { groupByEach } from '@trueup/shared/group-by';
 import { compareText, type JsonObject } from '@trueup/shared/json';
+import { isAtLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import { LRUCache } from 'lru-cache';
 import type { Inventory, InventoryHost } from '../inventory/inventory.ts';
 import { parseTarget } from '../inventory/targets.ts';
-import type { Target } from '../site/site.ts';
-import type { Question, ScopeAnswer } from '../templates/scope.ts';
+import type { TracedAnswer } from '../render/traced.ts';
+import type { Site, Target } from '../site/site.ts';
+import type { Question } from '../templates/scope.ts';
 import { type FleetHost, type LayerEntry, liveLayer, type View, type ViewedHost } from './compiler.ts';
+import type { Draining } from './draining.ts';
 
 /** The hosts as they are now, and the layers from which other views of them are made. */
 export class Fleet {
@@ -69,14 +72,16 @@ export class Fleet {
 
 export interface Member extends InventoryHost {
   facts: JsonObject;
-  /** The host as `fleet()` gives it. */
+  /** The host as `fleet()` gives it, while it isn't draining. */
   shown: JsonObject;
 }
 
 interface Answered {
   /** Absent if it doesn't parse. */
   target?: Target;
-  answer: ScopeAnswer;
+  answer: TracedAnswer;
+  /** The key of the `Draining` that it holds for, unless it holds for any. */
+  draining?: string;
 }
 
 interface Snapshot {
@@ -97,13 +102,19 @@ export class SiteFleet {
   /** By view. */
   private readonly snapshots = new Map<string, Snapshot>();
   private layersVersion = 0;
+  private readonly groups: Site['groups'];
+  /** At the first level hosts have no `draining`, so a stored site that prints a whole host gives the same bytes. */
+  readonly showsDraining: boolean;
 
   constructor(
     private readonly fleet: Fleet,
     private readonly namespace: string,
     private readonly inventory: Inventory,
-    private readonly groups: ReadonlyMap<string, unknown>,
-  ) {}
+    site: Pick<Site, 'groups' | 'level'>,
+  ) {
+    this.groups = site.groups;
+    this.showsDraining = isAtLevel(site, 2);
+  }
 
   memberOf(host: FleetHost): Member | undefined {
     return host.namespaces.includes(this.namespace) ? this.resolved(host) : undefined;
@@ -126,22 +137,28 @@ export class SiteFleet {
    * yet in the view, gets its own: templates count on finding their host, as a cluster's member does in its list of peers.
    */
   answer(
-    { key, target: text, view: narrow }: Question & { kind: 'fleet' },
+    { key, target: text, view: narrow, mayShow }: Question & { kind: 'fleet' },
+    draining: Draining,
     view = liveView,
     asker?: Member,
-  ): ScopeAnswer {
+  ): TracedAnswer {
     const { answers, byTerm } = this.snapshotOf(view);
     const answerWith = (added: Member[]): Answered => {
       try {
         const target = parseTarget(text);
         const members = [...this.select(target, view), ...added].sort(byName);
-        return { target, answer: narrow(members.map(({ shown }) => shown)) };
+        if (!this.showsDraining || !mayShow('draining'))
+          return { target, answer: narrow(members.map(({ shown }) => shown)) };
+        const hosts = members.map(({ name, shown }) =>
+          draining.names.has(name) ? { ...shown, draining: true } : shown,
+        );
+        return { target, answer: { ...narrow(hosts), showsDraining: true }, draining: draining.key };
       } catch (error) {
         return { answer: { failure: { kind: 'error', message: 'fleet() needs a target.', detail: messageOf(error) } } };
       }
     };
     let shared = answers.get(key);
-    if (shared === undefined) {
+    if (shared === undefined || (shared.draining ?? draining.key) !== draining.key) {
       shared = answerWith([]);
       answers.set(key, shared);
     }
@@ -156,7 +173,14 @@ export class SiteFleet {
     if (member === undefined) {
       const resolved = this.inventory.resolve(host);
       const { name, labels, groups, data, conflicts } = resolved;
-      const shown = { name, labels, groups, facts: host.facts, ...(conflicts.length === 0 ? { data } : {}) };
+      const shown: JsonObject = {
+        name,
+        labels,
+        groups,
+        facts: host.facts,
+        ...(conflicts.length === 0 ? { data } : {}),
+      };
+      if (this.showsDraining) shown.draining = false;
       member = { facts: host.facts, shown, ...resolved };
       this.members.set(host, member);
     }

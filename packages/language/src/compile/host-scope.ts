@@ -4,27 +4,32 @@ import { partOf, type TracedAnswer, type TracedScope } from '../render/traced.ts
 import { quote } from '../site/wording.ts';
 import type { Question } from '../templates/scope.ts';
 import type { CompileRequest, Reads, View } from './compiler.ts';
+import { drainingAmong } from './draining.ts';
 import type { Member, SiteFleet } from './fleet.ts';
 
 /** What every template of one host sees. */
 export function hostScope(member: Member, request: CompileRequest, fleet: SiteFleet, view?: View): TracedScope {
   const { name, labels, groups, facts, data } = member;
-  const names = { host: { name, labels, groups }, facts, data };
+  const draining = drainingAmong(request.draining);
+  const host = { name, labels, groups, ...(fleet.showsDraining && { draining: draining.names.has(name) }) };
+  const names = { host, facts, data };
   return {
     ask(question: Question): TracedAnswer {
-      if (question.kind === 'fleet') return fleet.answer(question, view, member);
+      if (question.kind === 'fleet') return fleet.answer(question, draining, view, member);
       if (question.kind === 'secret') return secretAnswer(request.secrets, question.name);
       if (question.name === 'store') return storeAnswer(request.store, question.path);
-      return partOf({ value: names }, [question.name, ...question.path]);
+      const answer = partOf({ value: names }, [question.name, ...question.path]);
+      const showsDraining = question.name === 'host' && (question.path[0] ?? 'draining') === 'draining';
+      return showsDraining && fleet.showsDraining ? { ...answer, showsDraining } : answer;
     },
   };
 }
 
 /** An output belongs to no host, and anyone may read it. */
-export function outputScope(data: JsonObject, fleet: SiteFleet): TracedScope {
+export function outputScope(data: JsonObject, fleet: SiteFleet, draining?: readonly string[]): TracedScope {
   return {
     ask(question: Question): TracedAnswer {
-      if (question.kind === 'fleet') return fleet.answer(question);
+      if (question.kind === 'fleet') return fleet.answer(question, drainingAmong(draining));
       if (question.kind === 'secret') return { failure: { kind: 'error', message: "An output can't read a secret." } };
       return partOf({ value: { data } }, [question.name, ...question.path]);
     },
@@ -58,12 +63,15 @@ function storeAnswer(store: CompileRequest['store'], [key, ...path]: readonly st
 export function readsOf(trace: Read[]): Reads {
   const [facts, store, secrets] = [[] as string[][], new Set<string>(), new Set<string>()];
   let fleet = false;
+  let draining: Reads['draining'];
   for (const { question, answer } of trace) {
+    if (answer.showsDraining) draining = question.kind === 'fleet' ? 'fleet' : (draining ?? 'own');
     if (question.kind === 'fleet') fleet = true;
     // A name that is no secret's is listed too, so that setting it is seen to matter.
     else if (question.kind === 'secret') secrets.add(question.name);
     else if (question.name === 'facts') facts.push([...question.path]);
     for (const key of answer.storeKeys ?? []) store.add(key);
   }
-  return { facts: fleet ? [[]] : facts, fleet, store: [...store].sort(), secrets: [...secrets].sort() };
+  const reads = { facts: fleet ? [[]] : facts, fleet, store: [...store].sort(), secrets: [...secrets].sort() };
+  return draining ? { ...reads, draining } : reads;
 }

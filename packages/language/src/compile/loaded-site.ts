@@ -72,7 +72,7 @@ export class LoadedSite {
     private readonly state: CompilerState,
   ) {
     this.inventory = new Inventory(site);
-    this.fleet = new SiteFleet(state.fleet, namespace, this.inventory, site.groups);
+    this.fleet = new SiteFleet(state.fleet, namespace, this.inventory, site);
     this.templates = new TemplateSet(site.templates, site.level);
     this.evaluator = new Evaluator(this.templates, state.memo);
     this.linker = new Linker(site);
@@ -143,11 +143,11 @@ export class LoadedSite {
     };
   }
 
-  outputs(): CompiledOutput[] {
+  outputs(draining?: readonly string[]): CompiledOutput[] {
     return [...this.site.outputs.values()].map((output) => ({
       name: output.name,
       waitsFor: waitsOf(output.waitsFor),
-      ...this.valueOf(output),
+      ...this.valueOf(output, draining),
     }));
   }
 
@@ -190,7 +190,10 @@ export class LoadedSite {
     }
   }
 
-  private valueOf({ name, value: templated, place }: Output): Pick<CompiledOutput, 'value' | 'error'> {
+  private valueOf(
+    { name, value: templated, place }: Output,
+    draining?: readonly string[],
+  ): Pick<CompiledOutput, 'value' | 'error'> {
     const work = { site: this.key, name: `output ${name}`, host: '' };
     const refusal = this.state.runaways.verdict(work.site, work.name, work.host);
     if (refusal !== undefined) return { error: refusal };
@@ -199,7 +202,7 @@ export class LoadedSite {
     try {
       const { value = null, failure } = this.evaluator.value(
         templated,
-        outputScope(isJsonObject(data) ? data : {}, this.fleet),
+        outputScope(isJsonObject(data) ? data : {}, this.fleet, draining),
       );
       return failure ? { error: errorFrom(failure, place).message } : { value: withSortedKeys(value) };
     } catch (error) {

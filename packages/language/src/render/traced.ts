@@ -8,6 +8,8 @@ import { descend, entriesOf } from '../templates/values/data.ts';
 /** An answer that knows which store keys it was made from. */
 export interface TracedAnswer extends ScopeAnswer {
   storeKeys?: string[];
+  /** It may be another when a host's `draining` changes. */
+  showsDraining?: boolean;
 }
 
 export interface TracedScope {

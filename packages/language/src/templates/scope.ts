@@ -24,8 +24,11 @@ export interface ScopeAnswer {
 export type Question = { key: string } & (
   | { kind: 'name'; name: string; path: readonly string[] }
   | { kind: 'secret'; name: string }
-  /** `view` is a pure function that keeps the part of the hosts that the template goes on to use. */
-  | { kind: 'fleet'; target: Json; view: (hosts: Json[]) => ScopeAnswer }
+  /**
+   * `view` is a pure function that keeps the part of the hosts that the template goes on to use. `mayShow` is false of a
+   * host's key that can't make a difference to that.
+   */
+  | { kind: 'fleet'; target: Json; view: (hosts: Json[]) => ScopeAnswer; mayShow: (key: string) => boolean }
 );
 
 export interface Scope {

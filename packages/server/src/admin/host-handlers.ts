@@ -31,7 +31,7 @@ type HostDeps = HostAdminDeps &
 
 type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'precondition' | 'tag'>;
 
-function requestOf({ params, caller, precondition }: HostCall): HostRequest {
+export function requestOf({ params, caller, precondition }: HostCall): HostRequest {
   return {
     name: params.host,
     scope: caller.namespaces,

@@ -37,6 +37,8 @@ export async function markRestored(
   const names = await tx.hosts.names();
   await tx.hosts.editEach(names, (host) => {
     host.ahead = { unknownHost: false, ...host.ahead, resync: false };
+    // Its readers may have been told otherwise since.
+    if (host.drain) host.drain.isComplete = false;
   });
   const running = await tx.rollouts.inState('running');
   for (const rollout of running) await pauseAfterRestore(tx, rollout);

@@ -130,7 +130,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
     compileTask: (requests) => supervisor.call('compileTask', [requests]),
     select: (key, target) => supervisor.call('select', [key, target]),
     written: (key, policy) => supervisor.call('written', [key, policy]),
-    outputs: (key) => supervisor.call('outputs', [key]),
+    outputs: (...args) => supervisor.call('outputs', args),
     explain: (request) => supervisor.call('explain', [request]),
     causes: (request) => supervisor.call('causes', [request]),
     counts: () => supervisor.call('counts', []),

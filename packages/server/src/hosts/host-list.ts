@@ -70,9 +70,9 @@ function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
 
 /** The hosts after the cursor that fit all but the filters on facts and packages, in batches. */
 async function* batchesOf(store: ListedStore, filter: HostFilter, scope: Scope): AsyncGenerator<HostStatus[]> {
-  const { label: labels, policy, search: nameContains, connected, cursor: after } = filter;
+  const { label: labels, policy, search: nameContains, connected, draining, cursor: after } = filter;
   const states = scope ? undefined : filter.state;
-  const query = { namespaces: scope, labels, policy, nameContains, connected, states, after };
+  const query = { namespaces: scope, labels, policy, nameContains, connected, draining, states, after };
   if (!scope && !filter.fact && filter.package === undefined) {
     return yield store.hosts.statuses(query, pageSize(filter) + 1);
   }

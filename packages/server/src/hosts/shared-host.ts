@@ -41,7 +41,7 @@ function withoutDetails<Trouble extends { code: string; message: string }>(troub
 /** The host without what belongs to other namespaces. */
 export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
   if (!namespaces) return host;
-  const { desired, report, notice } = host;
+  const { desired, report, notice, drain } = host;
   const visible = ({ namespace }: { namespace: string }): boolean => namespaces.includes(namespace);
   const shared = isShared(host, namespaces);
   const policies = report?.policies.filter(visible) ?? [];
@@ -53,6 +53,11 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
   };
   return {
     ...host,
+    drain: drain && {
+      ...drain,
+      waitingFor: drain.waitingFor.filter(visible),
+      waitsForOthers: drain.waitsForOthers || !drain.waitingFor.every(visible) || undefined,
+    },
     notice: notice && shared ? withoutDetails(notice) : notice,
     desired: {
       ...desired,

@@ -4,6 +4,7 @@ import { formatDuration } from '@trueup/shared/duration';
 import type { Hold } from '@trueup/shared/protocol/catalog';
 import { holdId } from '@trueup/shared/protocol/holds';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
+import { drainOf, isDraining } from './drain.ts';
 import { isDelivered, lingeringHolds } from './holds.ts';
 import { type Assignment, type Host, type HostHead, type HostSummary, type Placement, reportOn } from './host.ts';
 import { stateOf, troubleIn } from './host-state.ts';
@@ -33,6 +34,7 @@ export function statusOf(host: HostSummary): HostStatus {
     since: host.since === undefined ? undefined : timestamp(host.since),
     ephemeral: host.ephemeralMs === undefined ? undefined : formatDuration(host.ephemeralMs),
     running: commandsOf(host),
+    ...(host.drain && { [isDraining(host.drain) ? 'draining' : 'undraining']: drainOf(host.name, host.drain) }),
   };
 }
 

@@ -5,6 +5,7 @@
 import type { Obstacle } from '@trueup/language/settle/slots';
 import type { Catalog, CatalogEntry, CatalogRef, Hold, ManifestRef } from '@trueup/shared/protocol/catalog';
 import type { AgentReport, PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
+import type { DrainRead, DrainRecord } from './drain.ts';
 
 export interface Assignment extends Omit<CatalogEntry, 'namespace'> {
   /** The secrets that it read. */
@@ -71,6 +72,7 @@ export interface Desired<Part = Placement> extends CatalogRef {
   retried?: string[];
   rollbacks: Catalog['rollbacks'];
   undoneInputs?: Catalog['undoneInputs'];
+  drainReads?: DrainRead[];
 }
 
 /** Where a host's checkpoints stand. */
@@ -121,6 +123,7 @@ export interface HostHead extends Identity, Position {
   ahead?: { catalog?: CatalogRef; unknownHost: boolean; resync: boolean };
   /** The last thing that one side refused of the other, or a clone. */
   notice?: { code: string; message: string; at: number };
+  drain?: DrainRecord;
   factsDigest?: string;
   packagesDigest?: string;
   desired: Desired<Omit<Placement, 'assignments' | 'previous'>>;

@@ -14,7 +14,7 @@ import type { Reads } from '../store/store.ts';
 import type { Sites } from './sites.ts';
 
 export interface CompileDeps {
-  store: Reads<'namespaces' | 'revisions' | 'rollouts' | 'secrets' | 'values' | 'dirty'>;
+  store: Reads<'namespaces' | 'revisions' | 'rollouts' | 'secrets' | 'values' | 'dirty' | 'drains'>;
   sites: Sites;
   vault: Vault;
   metrics: Pick<Metrics, 'compileSeconds'>;
@@ -44,6 +44,7 @@ export class CompilePass {
     readonly namespaces: Namespace[],
     /** The ticket of the newest change that `fleet()` sees. */
     readonly fleetTicket: number,
+    readonly draining: readonly string[],
     readonly candidate: Candidate | undefined,
     private readonly assumed?: { namespace: string; reading: Reading },
   ) {}
@@ -53,12 +54,18 @@ export class CompilePass {
     const namespaces = await deps.store.namespaces.list();
     const fleetTicket = await deps.sites.fleet.sync();
     await deps.sites.layers.sync(namespaces);
-    return new CompilePass(deps, namespaces, fleetTicket, candidate);
+    return new CompilePass(deps, namespaces, fleetTicket, await deps.store.drains.draining(), candidate);
   }
 
   /** A pass in which all hosts read these of a namespace's staged inputs, whichever step they have taken. */
   assuming(namespace: string, reading: Reading): CompilePass {
-    return new CompilePass(this.deps, this.namespaces, this.fleetTicket, this.candidate, { namespace, reading });
+    const { deps, namespaces, fleetTicket, draining, candidate } = this;
+    return new CompilePass(deps, namespaces, fleetTicket, draining, candidate, { namespace, reading });
+  }
+
+  /** A pass in which exactly these hosts are draining. */
+  withDraining(draining: readonly string[]): CompilePass {
+    return new CompilePass(this.deps, this.namespaces, this.fleetTicket, draining, this.candidate, this.assumed);
   }
 
   /** What a host whose catalog read `fleet()` in this pass has seen of the live fleet. */
@@ -104,6 +111,7 @@ export class CompilePass {
         host: host.name,
         only,
         views: viewsFor(host.name),
+        draining: this.draining,
         secrets: given,
         store: Object.fromEntries(
           values.get(host.name)?.map(({ key, value, sensitive }) => [key, { value, sensitive }]) ?? [],

@@ -14,6 +14,7 @@ import { lastProven } from '../model/rollout.ts';
 import type { Condition } from '../store/hosts/blocked.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
 import { deferChanges, type StepRules } from './deferrals.ts';
+import type { Compilation } from './drain-reads.ts';
 import { Waits } from './waits.ts';
 
 /** What one host should get, and what has to be stored with that. */
@@ -22,6 +23,7 @@ export interface Decision {
   decided: Decided[];
   bodies: RenderedBody[];
   conditions: Condition[];
+  compilations: Compilation[];
   readsFleet: boolean;
   /** The store keys that its policies read, each after its namespace and a slash. */
   storeKeys: string[];
@@ -65,7 +67,7 @@ async function startDecisions(pass: CompilePass, hosts: Host[]): Promise<Decisio
       const move = { namespace: name, from, manifest: manifestOf(host, name), target, rollsBack };
       return [{ move, slots: [], lagging: [], readsFleet: false, reaches: reached, lastChange, lastRollback }];
     });
-    return { host, decided, bodies: [], conditions: [], readsFleet: false, storeKeys: [] };
+    return { host, decided, bodies: [], conditions: [], compilations: [], readsFleet: false, storeKeys: [] };
   });
 }
 
@@ -80,6 +82,7 @@ async function compileJobs(pass: CompilePass, jobs: Job[], indexes: Map<string, 
       if (!compiled) throw new Error(`The compiler gave no answer for ${job.host.name}.`);
       job.compiled = compiled;
       for (const policy of compiled) {
+        job.decision.compilations.push({ namespace, revision, compiled: policy });
         job.decision.readsFleet ||= policy.reads.fleet;
         for (const key of policy.reads.store) job.decision.storeKeys.push(`${namespace}/${key}`);
         if (policy.outcome !== 'rendered') continue;

@@ -11,7 +11,7 @@ export async function listOutputs(deps: CompileDeps, namespace: string): Promise
   const waits = new Waits(pass);
   const outputs: Output[] = [];
   for (const { name, waitsFor, value, error } of await deps.sites.with(revision, (site) =>
-    deps.sites.compiler.outputs(site),
+    deps.sites.compiler.outputs(site, pass.draining),
   )) {
     const unmet = (await Promise.all(waitsFor.map((each) => waits.unmet(revision, each)))).find((each) => each);
     if (unmet) outputs.push({ name, status: 'waiting', message: unmet.reason });

@@ -4,6 +4,7 @@
 // changed meanwhile. A host whose decision is dropped stays dirty, and comes again. wake.ts marks the hosts that wait
 // for something which no write of their own announces.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { RenderedBody } from '@trueup/language/compile/compiler';
 import { isDeferred } from '@trueup/language/settle/slots';
 import { type Clock, sleep } from '@trueup/shared/clock';
@@ -15,8 +16,9 @@ import type { Reads, Store, StoreOf, Tx } from '../store/store.ts';
 import type { NewEvent } from '../store/write.ts';
 import { type CompileDeps, CompilePass } from './compile-pass.ts';
 import { type Decision, decide } from './decide.ts';
+import { drainReadsAfter, readsDraining } from './drain-reads.ts';
 
-type Written = 'hosts' | 'namespaces' | 'rendered' | 'blocked';
+type Written = 'hosts' | 'namespaces' | 'rendered' | 'blocked' | 'dirty' | 'drains';
 
 export type ReconcileDeps = CompileDeps & { store: StoreOf<Written> & Pick<Store, 'lostConnections'>; clock: Clock };
 
@@ -70,9 +72,16 @@ async function adoptAll(
   const bodies = new Map<string, RenderedBody>();
   const conditions = new Map<string, Condition>();
   const reblocked: Host[] = [];
+  let ticket: number | undefined;
   for (const { host, decision } of adoptions) {
     const before = host.desired;
     adopt(host, decision.decided, tx.now, () => deps.clock.id());
+    const { compilations } = decision;
+    if (before.drainReads || compilations.some(readsDraining)) {
+      ticket ??= await tx.dirty.lastTicket();
+      const slots = decision.decided.flatMap((part) => part.slots);
+      host.desired.drainReads = drainReadsAfter(host, { slots, compilations }, ticket);
+    }
     const [had, has] = [digestsOf(before), digestsOf(host.desired)];
     for (const body of decision.bodies) {
       if (has.includes(body.digest) && !had.includes(body.digest)) bodies.set(body.digest, body);
@@ -91,6 +100,12 @@ async function adoptAll(
 const generations = (namespaces: Namespace[]): string =>
   namespaces.map((each) => `${each.name}/${each.generation}/${each.staging?.version}`).join();
 
+/** A drain marks only the readers that it knows of, so one that came during the pass has not marked this host. */
+function beginsToReadDraining({ host, compilations }: Decision): boolean {
+  const wasMarked = host.desired.drainReads?.some(({ of }) => of === 'fleet');
+  return !wasMarked && compilations.some(({ compiled }) => compiled.reads.draining === 'fleet');
+}
+
 /** Brings one batch of dirty hosts' catalogs up to date. False if there were none. */
 export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
   const { lostConnections } = deps.store;
@@ -104,6 +119,8 @@ export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
     // Compiling took time. A rollback or a failover meanwhile must not be followed by what it abandoned.
     if (deps.store.lostConnections !== lostConnections) return;
     if (generations(await tx.namespaces.list()) !== generations(pass.namespaces)) return;
+    const hasMissedDrain =
+      decided.some(beginsToReadDraining) && !isDeepStrictEqual(await tx.drains.draining(), pass.draining);
     await tx.hosts.edit(
       dirty.map(({ host }) => host.name),
       (hosts) => {
@@ -111,6 +128,7 @@ export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
           const host = hosts.find(seen.name);
           if (host?.enrolment !== seen.enrolment || host.decisions !== seen.decisions) return [];
           const decision = decisions.get(host.name);
+          if (hasMissedDrain && decision && beginsToReadDraining(decision)) return [];
           hosts.markClean(host, ticket, decision?.readsFleet ? pass.fleetRead(host.name) : null);
           if (!decision) endExpiredHolds(host, tx.now, () => deps.clock.id());
           return decision ? [{ host, decision }] : [];

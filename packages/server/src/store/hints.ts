@@ -10,6 +10,8 @@ export type Hint =
   | { type: 'connections'; hosts: string[] }
   /** There is something to reconcile, or a rollout to judge. */
   | { type: 'work' }
+  /** A drain or an undrain is complete, or waits for other readers than before. */
+  | { type: 'drains' }
   /** Another server has left questions or answers for this one. */
   | { type: 'inbox'; recipient: string }
   | { type: 'events' };

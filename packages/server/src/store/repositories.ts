@@ -3,6 +3,7 @@ import { blobReads, blobWrites } from './blobs.ts';
 import { eventReads } from './events.ts';
 import { blockedReads, blockedWrites } from './hosts/blocked.ts';
 import { dirtyReads, dirtyWrites } from './hosts/dirty.ts';
+import { drainReads } from './hosts/drains.ts';
 import { valueReads, valueWrites } from './hosts/host-values.ts';
 import { hostReads, hostWrites } from './hosts/hosts.ts';
 import { inventoryReads, inventoryWrites } from './hosts/inventory.ts';
@@ -27,6 +28,7 @@ const repositories = {
   // Hosts, what they are assigned and what they report.
   hosts: [hostReads, hostWrites],
   dirty: [dirtyReads, dirtyWrites],
+  drains: [drainReads, () => ({})],
   inventory: [inventoryReads, inventoryWrites],
   values: [valueReads, valueWrites],
   layers: [layerReads, layerWrites],

@@ -44,6 +44,9 @@ export interface Tables {
   /** These two exist to be filtered on. They repeat what `host_identities` and `host_assignments` say. */
   host_labels: { host: string; key: string; value: string };
   host_policies: { host: string; namespace: string; policy: string };
+  /** These two repeat what `host_identities` and `host_catalogs` say of draining. */
+  drains: { host: string; draining: number; complete: number; ticket: number };
+  drain_readers: { host: string; namespace: string; of_fleet: number; settled: number; ticket: number };
   host_facts: { host: string; facts: string };
   host_packages: { host: string; packages: string };
   host_values: { host: string; namespace: string; key: string; value: string; sealed: number; updated_at: number };

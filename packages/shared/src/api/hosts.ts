@@ -2,6 +2,7 @@ import Type, { type Static } from 'typebox';
 import { AnyObject, Count, Labels, Name, ResourceId } from '../protocol/scalars.ts';
 import { duration } from '../resources/fields.ts';
 import { Blocked, OperationEntry } from './activity.ts';
+import { Drain } from './drains.ts';
 import { OpenRollout, RolloutHost } from './rollouts.ts';
 import { AnyJson, Done, flag, input, nextCursor, optionalText, paging, type Route, Timestamp } from './route.ts';
 
@@ -65,6 +66,10 @@ export const HostStatus = Type.Object({
   ephemeral: Type.Optional(Type.String()),
   /** The commands that it is running, oldest first. Absent when there are none, and while it is offline. */
   running: Type.Optional(Type.Array(CommandEntry)),
+  /** Present while it is draining. */
+  draining: Type.Optional(Drain),
+  /** Present from an undrain until that is complete. */
+  undraining: Type.Optional(Drain),
   /** With the `package` filter, the installed version. */
   packageVersion: Type.Optional(Type.String()),
 });
@@ -150,6 +155,7 @@ export const HostFilter = input({
   policy: optionalText('Hosts that have this policy: NAME or NAMESPACE/NAME.'),
   namespace: optionalText('Hosts of this namespace, each in the state that it has there.'),
   search: optionalText('Part of a name.'),
+  draining: flag('Only hosts that are draining or whose undrain is not complete, or only the others.'),
   connected: flag('Only connected hosts, or only the others.'),
   fact: Type.Optional(Type.Array(Type.String(), { description: 'PATH=VALUE, or PATH for hosts that have it.' })),
   package: optionalText('Hosts that have this package installed.'),

@@ -6,6 +6,7 @@ import { accessRoutes } from './access.ts';
 import { activityRoutes } from './activity.ts';
 import { auditRoutes } from './audit.ts';
 import { changeRoutes } from './changes.ts';
+import { drainRoutes } from './drains.ts';
 import { hostRoutes } from './hosts.ts';
 import { namespaceRoutes } from './namespaces.ts';
 import { operatingRoutes } from './operating.ts';
@@ -16,6 +17,7 @@ import { tokenRoutes } from './tokens.ts';
 
 export const routes = {
   ...hostRoutes,
+  ...drainRoutes,
   ...activityRoutes,
   ...changeRoutes,
   ...runRoutes,

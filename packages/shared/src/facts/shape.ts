@@ -25,6 +25,7 @@ const hostKeys = {
   name: text,
   labels: { type: 'object', patternProperties: { '': text } },
   groups: { type: 'array', items: text },
+  draining: { type: 'boolean' },
 };
 
 export const factsShape: Shape = { name: 'facts', schema: Facts as ShapeSchema };

@@ -33,6 +33,7 @@ import { metered, sizeOf, slotBytes, withinValueLimits } from '../values/size.ts
 import { Budget } from './budget.ts';
 import { Frame } from './frame.ts';
 import { documentedFunctions } from './functions.ts';
+import { mayShow } from './may-show.ts';
 import { failureOf, keyOf, type ReadyStep, runSteps, undefinedName } from './steps.ts';
 
 export interface Template extends ParsedTemplate {
@@ -275,7 +276,7 @@ export abstract class Evaluator {
     const argument = start as Json;
     if (base.callee === 'fleet') {
       const key = `fleet(${JSON.stringify([argument, steps])})`;
-      return this.ask({ kind: 'fleet', key, target: argument, view: viewOf(steps) }, 'fleet()', false);
+      return this.ask({ kind: 'fleet', key, target: argument, ...viewOf(steps) }, 'fleet()', false);
     }
     const name = toText(argument);
     const secret = this.ask(
@@ -364,8 +365,8 @@ function namedKeys(steps: Step[]): string[] {
 }
 
 /** One view serves many renders, so it has a budget of its own. */
-function viewOf(steps: ReadyStep[]): (hosts: Json[]) => ScopeAnswer {
-  return (hosts) => {
+function viewOf(steps: ReadyStep[]): Pick<Question & { kind: 'fleet' }, 'view' | 'mayShow'> {
+  const view = (hosts: Json[]): ScopeAnswer => {
     try {
       const value = metered(new Budget(), () => runSteps(hosts, steps));
       return value instanceof Undefined ? { failure: value.failure } : { value };
@@ -373,4 +374,5 @@ function viewOf(steps: ReadyStep[]): (hosts: Json[]) => ScopeAnswer {
       return { failure: { ...failureOf(error), kind: 'error' } };
     }
   };
+  return { view, mayShow: (key) => mayShow(key, steps) };
 }

@@ -50,6 +50,17 @@ export const dirtyReads = (db: Database) => {
       return anyHost(db, sql`${isDirty} and dirty_since <= ${ticket} and ${named}`);
     },
 
+    /** That of the oldest change that has yet to reach a catalog. */
+    async oldestTicket(): Promise<number | undefined> {
+      const oldest = db
+        .selectFrom('host_catalogs')
+        .select('dirty_since')
+        .where(isDirty)
+        .orderBy('dirty_since')
+        .limit(1);
+      return (await oldest.executeTakeFirst())?.dirty_since;
+    },
+
     /** Whether the reconciler has anything left to do. */
     async hasWork(): Promise<boolean> {
       const queued = sql`select 1 from host_catalogs where ${isDirty} union all select 1 from conditions where stale > 0 limit 1`;
@@ -103,6 +114,12 @@ export const dirtyWrites = (tx: Write) => {
     markNamespace: (namespace: string) => markWhere(hostsFitting({ namespaces: [namespace] })),
     /** The hosts that are blocked on this condition. */
     markWaiting: (token: string) => markWhere(sql`host in (select host from blocked where token = ${token})`),
+    /** These hosts, and those that may read their `draining`. It gives the ticket of the change. */
+    async markDrainReaders(names: readonly string[]): Promise<number> {
+      for (const some of chunks(names)) await markWhere(oneOf('host', some));
+      await markWhere(sql`host in (select host from drain_readers where of_fleet = 1)`);
+      return ticketOf(tx);
+    },
     markExpiredHolds: (now: number) => markWhere(hasExpiredHold(now)),
     markReadersIn: (namespace: string) =>
       markWhere(sql`${readsFleet} and ${hostsFitting({ namespaces: [namespace] })}`),

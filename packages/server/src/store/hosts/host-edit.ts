@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { HostStatus } from '@trueup/shared/api/hosts';
 import { TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
@@ -14,6 +15,7 @@ import type { ReportRow, Tables, Tickets } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { markConditionsStale } from './blocked.ts';
 import { commandEvents } from './command-events.ts';
+import { drainRowOf, readerRowsOf } from './drains.ts';
 import {
   decodeHost,
   encodeAssignments,
@@ -36,6 +38,8 @@ const primaryKeys = {
   host_reports: ['host', 'namespace', 'policy'],
   host_labels: ['host', 'key'],
   host_policies: ['host', 'namespace', 'policy'],
+  drains: ['host'],
+  drain_readers: ['host', 'namespace'],
 } as const;
 
 type HostTable = keyof typeof primaryKeys;
@@ -72,6 +76,8 @@ interface Before {
   status?: HostStatus;
   /** By namespace. */
   policies: Map<string, string[]>;
+  drain?: Tables['drains'];
+  readers?: Tables['drain_readers'][];
 }
 
 interface Entry<Shape> {
@@ -110,6 +116,20 @@ function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: Host
   }
   for (const key of Object.keys(earlier)) {
     if (!Object.hasOwn(labels, key)) changes.delete('host_labels', { host: name, key });
+  }
+}
+
+function diffDrains({ host, before }: Entry<HostSummary>, status: HostStatus, changes: RowChanges): void {
+  const drain = drainRowOf(host);
+  if (drain && !isDeepStrictEqual(drain, before.drain)) changes.write('drains', drain);
+  if (!drain && before.drain) changes.delete('drains', { host: host.name });
+  const readers = readerRowsOf(host, status);
+  for (const row of readers) {
+    if (!before.readers?.some((earlier) => isDeepStrictEqual(earlier, row))) changes.write('drain_readers', row);
+  }
+  for (const { namespace } of before.readers ?? []) {
+    if (!readers.some((row) => row.namespace === namespace))
+      changes.delete('drain_readers', { host: host.name, namespace });
   }
 }
 
@@ -163,11 +183,14 @@ export class HostEdit<Shape extends HostSummary = Host> {
     for (const row of rows) {
       const { host, status } = decodeHost<Shape>(row);
       const { dirty_since, dirty_until, fleet_ticket, fleet_read } = row;
+      const loaded = status ?? structuredClone(statusOf(host));
       const before = {
         row,
         catalog: host.desired.id,
         offered: offeredVersion(host),
-        status: status ?? structuredClone(statusOf(host)),
+        status: loaded,
+        drain: drainRowOf(host),
+        readers: readerRowsOf(host, loaded),
         policies: row.assignments ? policiesOf(host as HostSummary as Host) : new Map(),
       };
       this.#entries.set(row.host, { host, tickets: { dirty_since, dirty_until, fleet_ticket, fleet_read }, before });
@@ -247,6 +270,9 @@ export class HostEdit<Shape extends HostSummary = Host> {
       }
       const status = statusOf(host);
       diffRecords(entry, status, changes);
+      diffDrains(entry, status, changes);
+      // A drain may wait for this host.
+      if (before.readers?.some(({ settled }) => !settled)) this.tx.hint({ type: 'work' });
       const isWhole = !before.row || before.row.assignments !== undefined;
       if (isWhole) diffAssignments(host as HostSummary as Host, before, changes);
       if (reports) diffReports(host.name, reports.stored, reports.next, changes);

@@ -37,6 +37,8 @@ export const hostTables: Record<TableOfHosts, Rule> = {
   ran_once: state,
   blocked: state,
   targets: state,
+  drains: state,
+  drain_readers: state,
 
   issued: { is: 'history', key: ['id'] },
   operations: { is: 'history', key: ['id'] },

@@ -26,6 +26,8 @@ export interface HostQuery {
   connected?: boolean;
   /** It is connected to one of them. */
   servers?: readonly string[];
+  /** It is draining, or its undrain is not complete. */
+  draining?: boolean;
   /** It reports drift that is not repaired. */
   drifted?: true;
   /** It last reported a running command of this namespace. */
@@ -70,6 +72,8 @@ export function hostsFitting(query: HostQuery, table: keyof Tables = 'host_catal
   if (states) has('host_states', oneOf('state', states));
   if (connected !== undefined) has('host_connections', connected ? sql`server is not null` : sql`server is null`);
   if (servers) has('host_connections', oneOf('server', servers));
+  if (query.draining !== undefined)
+    all.push(sql`host ${query.draining ? sql`in` : sql`not in`} (select host from drains)`);
   if (query.drifted) has('host_reports', sql`drifted = 1`);
   if (query.runsCommandOf) {
     // In a state's record, only a running command has these two keys side by side.

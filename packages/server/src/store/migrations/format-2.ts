@@ -45,6 +45,11 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
   create table host_policies (
     host ${key} not null, namespace ${key} not null, policy ${key} not null,
     primary key (host, namespace, policy)) ${clustered};
+  create table drains (
+    host ${key} primary key, draining bigint not null, complete bigint not null, ticket bigint not null) ${clustered};
+  create table drain_readers (
+    host ${key} not null, namespace ${key} not null, of_fleet bigint not null, settled bigint not null,
+    ticket bigint not null, primary key (host, namespace)) ${clustered};
   create table fleet_layers (
     namespace ${key} not null, layer ${key} not null, host ${key} not null, digest text not null, record text not null,
     primary key (namespace, layer, host));
@@ -60,6 +65,8 @@ const indexes = `
   create index host_catalogs_by_fleet_ticket on host_catalogs (fleet_ticket);
   create index host_catalogs_reading_fleet on host_catalogs (fleet_read) where fleet_read is not null;
   create index host_catalogs_to_wake on host_catalogs (wake_at) where wake_at is not null;
+  create index drains_open on drains (ticket) where complete = 0;
+  create index drain_readers_unsettled on drain_readers (host) where settled = 0;
   create index host_states_by_state on host_states (state);
   create index host_assignments_by_namespace on host_assignments (namespace, host);
   create index host_reports_unclean on host_reports (host) where clean = 0;

@@ -1,0 +1,57 @@
+// Two indexes for draining. They repeat what the hosts' records say, and `HostEdit` keeps them in step.
+import type { HostStatus } from '@trueup/shared/api/hosts';
+import { groupBy } from '@trueup/shared/group-by';
+import { sql } from 'kysely';
+import { isDraining } from '../../model/drain.ts';
+import type { HostHead } from '../../model/host.ts';
+import type { Database, Tables } from '../tables.ts';
+
+export function drainRowOf({ name, drain }: HostHead): Tables['drains'] | undefined {
+  if (!drain) return undefined;
+  return { host: name, draining: Number(isDraining(drain)), complete: Number(drain.isComplete), ticket: drain.ticket };
+}
+
+export function readerRowsOf({ name, desired }: HostHead, { state, holds }: HostStatus): Tables['drain_readers'][] {
+  if (!desired.drainReads) return [];
+  return [...groupBy(desired.drainReads, ({ namespace }) => namespace)].map(([namespace, reads]) => ({
+    host: name,
+    namespace,
+    of_fleet: Number(reads.some(({ of }) => of === 'fleet')),
+    settled: Number(state === 'converged' && holds.length === 0),
+    ticket: Math.max(...reads.map(({ ticket }) => ticket)),
+  }));
+}
+
+export const drainReads = (db: Database) => {
+  const readersOf = (host: string) =>
+    db.selectFrom('drain_readers').where((eb) => eb.or([eb('of_fleet', '=', 1), eb('host', '=', host)]));
+
+  return {
+    /** The hosts that are draining, in name order. */
+    async draining(): Promise<string[]> {
+      const rows = await db.selectFrom('drains').select('host').where('draining', '=', 1).orderBy('host').execute();
+      return rows.map(({ host }) => host);
+    },
+
+    /** The changes that are not complete, oldest first. */
+    open: (): Promise<{ host: string; ticket: number }[]> =>
+      db.selectFrom('drains').select(['host', 'ticket']).where('complete', '=', 0).orderBy('ticket').execute(),
+
+    /** The possible readers of an open change that may not have converged, in name order. */
+    async unsettledReaders(): Promise<string[]> {
+      const { rows } = await sql<{ host: string }>`select distinct host from drain_readers where settled = 0
+        and (of_fleet = 1 or host in (select host from drains where complete = 0)) order by host`.execute(db);
+      return rows.map(({ host }) => host);
+    },
+
+    /** Whether a policy that may read this host's `draining` has changed on any host, from this ticket on. */
+    async hasChangedReader(host: string, ticket: number): Promise<boolean> {
+      return (await readersOf(host).select('host').where('ticket', '>=', ticket).limit(1).execute()).length > 0;
+    },
+
+    /** The namespaces with a policy that may read this host's `draining`, if they reach the host. */
+    async readingNamespaces(host: string): Promise<string[]> {
+      return (await readersOf(host).select('namespace').distinct().execute()).map(({ namespace }) => namespace);
+    },
+  };
+};
