@@ -28,6 +28,7 @@ import { IdentityRenewal } from './identity-renewal.ts';
 import { Previews } from './previews.ts';
 import { Problems } from './problems.ts';
 import { permanentRefusals, Redialler } from './redialler.ts';
+import { RunFiles } from './run-files.ts';
 import { Session, type SessionContext } from './session.ts';
 
 /** Each method returns the same object until its value changes, so callers compare by identity. */
@@ -86,10 +87,10 @@ export class Link {
     this.#context = {
       enforcer,
       renewal,
-      download,
       clock,
       log,
       puller: new CatalogPuller({ enforcer, download, problems, clock, log }),
+      runFiles: new RunFiles(download, clock),
       previews: new Previews(enforcer),
       snapshot: () => ({
         agent: problems.addedTo(enforcer.agentReport()),
@@ -118,6 +119,7 @@ export class Link {
   async stop(): Promise<void> {
     this.#state = 'stopped';
     this.#redialler.cancel();
+    this.#context.runFiles.stop();
     const reason = { code: 'stopped', message: 'The agent is stopping.' };
     this.#attempt?.end(reason);
     this.#session?.connection.end(reason);

@@ -83,7 +83,7 @@ test.each([
   expect([host.batches, peer.invalid]).toEqual([[], []]);
 });
 
-test('a download is tried again, is left to the next connection, and fails the run in the end', async () => {
+test('a download is tried again, also on the next connection, and fails the run in the end', async () => {
   let failures = 1;
   const download = async () => void (failures-- > 0 && (await Promise.reject(new Error('The line broke.'))));
   const { connect, order, pass } = await startAgent({ download });
@@ -96,9 +96,15 @@ test('a download is tried again, is left to the next connection, and fails the r
   failures = 99;
   await order(first, [withFile('r2')]);
   first.hangUp();
-  const second = await connect({ runs: true });
-  expect(second.got('pull-runs')).toMatchObject([{ held: [] }]);
-  await order(second, [withFile('r2')]);
+  const second = await connect();
+  expect(second.got('pull-runs')).toMatchObject([{ held: ['r2'] }]);
+  failures = 0;
+  await pass(2000);
+  await pass(0);
+  expect(reportsOf(second).at(-1)).toBe('r2 succeeded: changed');
+
+  failures = 99;
+  await order(second, [withFile('r3')]);
   await pass(30_000);
   expect(second.got('run-report').at(-1)?.report).toMatchObject({
     status: 'failed',

@@ -1,4 +1,4 @@
-import { backoff, type Cancel, type Clock, sleep } from '@trueup/shared/clock';
+import type { Cancel, Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
@@ -6,15 +6,15 @@ import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { RunOrder, RunReport } from '@trueup/shared/protocol/runs';
 import type { Runs } from '../engine/enforcer.ts';
-import type { Download } from '../transport/transport.ts';
 import type { Connection } from './connection.ts';
 import { malformed, parseBody } from './rendered-policy.ts';
+import type { RunFiles } from './run-files.ts';
 
 export interface RunExchangeOptions {
   runs: Runs;
   connection: Connection;
   downloadToken: string;
-  download: Download;
+  files: RunFiles;
   clock: Clock;
 }
 
@@ -24,7 +24,6 @@ const progressMs = 1000;
 const progressCharsPerMs = 16;
 /** A pull or a result that has had no answer for this long is sent again, when a heartbeat asks for it. */
 const answerMs = 10_000;
-const downloadTries = 5;
 
 function stepsIn({ body, digest }: RunOrder): RenderedPolicy {
   if (sha256(body) !== digest) throw malformed("The order's body doesn't have its digest.");
@@ -52,8 +51,10 @@ export class RunExchange {
   constructor(private readonly options: RunExchangeOptions) {}
 
   start(isHinted: boolean): void {
+    const { runs, files, connection, downloadToken: token } = this.options;
     this.#isStarted = true;
-    if (isHinted || this.#isWanted || this.options.runs.held().length > 0) this.hint();
+    files.attach({ ...connection.endpoint, token }, this.#ended.signal);
+    if (isHinted || this.#isWanted || runs.held().length > 0) this.hint();
     this.changed();
   }
 
@@ -112,29 +113,13 @@ export class RunExchange {
     connection.send({ type: 'pull-runs', journal, held: runs.held().slice(0, limits.runsPerHost) });
   }
 
-  /** An order that the end of the connection cuts short is not held, so the next pull brings it again. */
   async #take(order: RunOrder): Promise<void> {
-    const { runs } = this.options;
+    const { runs, files } = this.options;
     try {
       const policy = stepsIn(order);
-      await runs.take(order, policy, (cancelled) => this.#fetchBlobs(policy, cancelled));
+      await runs.take(order, policy, (cancelled) => files.fetch(policy, cancelled));
     } catch (error) {
-      if (!this.#ended.signal.aborted) runs.refuse(order, `The host could not take the run. ${messageOf(error)}`);
-    }
-  }
-
-  async #fetchBlobs({ blobs, providers = [] }: RenderedPolicy, cancelled: AbortSignal): Promise<void> {
-    const { download, connection, downloadToken: token, clock } = this.options;
-    const wanted = [...blobs, ...providers.map(({ program }) => program)];
-    if (wanted.length === 0) return;
-    const signal = AbortSignal.any([cancelled, this.#ended.signal]);
-    for (let tries = 1; ; tries++) {
-      try {
-        return await download(wanted, { ...connection.endpoint, token }, signal, 'run');
-      } catch (error) {
-        if (tries < downloadTries) await sleep(clock, backoff(clock, tries, 500, 10_000), signal);
-        if (tries === downloadTries || signal.aborted) throw error;
-      }
+      if (!files.isStopped) runs.refuse(order, `The host could not take the run. ${messageOf(error)}`);
     }
   }
 

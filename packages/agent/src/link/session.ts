@@ -5,7 +5,6 @@ import type { Undecodable } from '@trueup/shared/protocol/decode';
 import { generateHostKey, type HostKey } from '@trueup/shared/protocol/host-key';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { Enforcer } from '../engine/enforcer.ts';
-import type { Download } from '../transport/transport.ts';
 import type { CatalogPuller } from './catalog-puller.ts';
 import type { Snapshot } from './checkpoint-sender.ts';
 import { CheckpointSender } from './checkpoint-sender.ts';
@@ -13,6 +12,7 @@ import type { Connection, SessionMessage } from './connection.ts';
 import type { IdentityRenewal } from './identity-renewal.ts';
 import type { Previews } from './previews.ts';
 import { RunExchange } from './run-exchange.ts';
+import type { RunFiles } from './run-files.ts';
 
 /** The link's long-lived objects, which all of its sessions share. */
 export interface SessionContext {
@@ -20,7 +20,7 @@ export interface SessionContext {
   puller: CatalogPuller;
   previews: Previews;
   renewal: IdentityRenewal;
-  download: Download;
+  runFiles: RunFiles;
   clock: Clock;
   log: Log;
   snapshot(): Snapshot;
@@ -42,9 +42,9 @@ export class Session {
     readonly welcome: ServerMessages['welcome'],
     private readonly context: SessionContext,
   ) {
-    const { enforcer, download, clock } = context;
+    const { enforcer, runFiles: files, clock } = context;
     const { downloadToken } = welcome;
-    this.#runs = enforcer.runs && new RunExchange({ runs: enforcer.runs, connection, downloadToken, download, clock });
+    this.#runs = enforcer.runs && new RunExchange({ runs: enforcer.runs, connection, downloadToken, files, clock });
   }
 
   /** `helloKey` is the one that signed this connection's hello. */
