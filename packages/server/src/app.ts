@@ -11,6 +11,7 @@ import { hostHandlers } from './admin/host-handlers.ts';
 import { namespaceHandlers } from './admin/namespace-handlers.ts';
 import { operatingHandlers } from './admin/operating-handlers.ts';
 import { rotationHandlers } from './admin/rotation-handlers.ts';
+import { runHandlers } from './admin/run-handlers.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { addAgentRoutes } from './gateway/agent-routes.ts';
 import { acceptWebSockets } from './gateway/websocket.ts';
@@ -72,6 +73,7 @@ export function buildApp(
     ...drainHandlers(plane),
     ...activityHandlers(plane),
     ...changeHandlers(plane),
+    ...runHandlers(plane),
     ...accessHandlers(plane),
     ...namespaceHandlers(plane),
     ...rotationHandlers(plane),

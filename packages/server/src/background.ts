@@ -13,6 +13,8 @@ import { catchUpCourse, startCatchUps } from './rollouts/catch-up.ts';
 import { type RolloutDeps, rolloutDriver } from './rollouts/drive-rollouts.ts';
 import type { ChangeRepositories } from './rollouts/record-change.ts';
 import { revisionCourse } from './rollouts/revision-course.ts';
+import { type DriveDeps, driveRuns } from './runs/drive.ts';
+import { type PrepareDeps, prepareOrders } from './runs/orders.ts';
 import { keepRunning } from './store/keep-running.ts';
 import type { Hints, StoreOf } from './store/store.ts';
 
@@ -21,6 +23,8 @@ type BackgroundDeps = ReconcileDeps &
   AdoptDeps &
   EphemeralDeps &
   DrainJudgeDeps &
+  DriveDeps &
+  PrepareDeps &
   RetentionDeps & {
     store: StoreOf<ChangeRepositories | 'blocked' | 'settings'> & Hints & { leads(): boolean };
   };
@@ -77,6 +81,8 @@ export function startBackground(deps: BackgroundDeps): () => Promise<void> {
     ],
     ['catch-ups', 250, () => startCatchUps(store).then(() => undefined)],
     ['ephemeral-hosts', 500, () => removeExpiredHosts(deps)],
+    ['runs', 50, () => driveRuns(deps)],
+    ['orders', 25, () => prepareOrders(deps)],
     ['retention', 1000, pruneNowAndThen(deps)],
   ];
   const stops = tasks.map(([name, restMs, task]) =>

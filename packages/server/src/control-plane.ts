@@ -19,6 +19,7 @@ import { defaultNamespace } from './model/reach.ts';
 import { reportEvent } from './observability/logging.ts';
 import { Sites } from './reconcile/sites.ts';
 import { type Retention, retentionOf } from './retention/retention.ts';
+import { noTasks } from './runs/task-source.ts';
 import type { Backend } from './store/backends/backend.ts';
 import { quietOutages } from './store/backends/quiet-outages.ts';
 import { newNamespace } from './store/namespaces.ts';
@@ -96,6 +97,7 @@ export async function openControlPlane({
     retention: retentionOf(tuning.retention),
     uptime: new Uptime({ store, clock, lease }),
     sites: new Sites(store, vault, compiler),
+    tasks: noTasks,
     trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
     updateTrust: trustKeeper.update,
     keyPolicy: () => keyPolicyOf(authority, outside(), clock.now(), tuning.keyAgeMs),

@@ -29,3 +29,14 @@ export function formatDuration(ms: number): string {
   }
   return text;
 }
+
+/** Rounds nothing, so `parseDuration` gives the same number back: 1h30m5s. */
+export function exactDuration(ms: number): string {
+  let rest = ms;
+  let text = '';
+  for (const [unit, size] of Object.entries(unitMs)) {
+    if (rest >= size) text += `${Math.floor(rest / size)}${unit}`;
+    rest %= size;
+  }
+  return text || '0s';
+}

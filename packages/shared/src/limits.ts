@@ -48,6 +48,24 @@ export const limits = {
   runDetailChars: 256 * kB,
   /** How long past a run's expiry a host remembers that it has run it, in case the servers' clocks differ. */
   pastRunMarginMs: 3_600_000,
+  /** Runs that are open at one time. */
+  openRuns: 1000,
+  /** Characters of a run's target with its command or parameters. */
+  runRequestChars: 64 * kB,
+  /** Milliseconds after which any run expires. It is also the longest timeout, and the longest wait for offline hosts. */
+  runMs: 30 * 24 * 3_600_000,
+  /** Milliseconds that a run stays open beyond what its waits and timeouts add up to. */
+  runSlackMs: 3_600_000,
+  /** Milliseconds that a host has to begin, once it has been given its order. */
+  runStartMs: 600_000,
+  /** Milliseconds past its timeout that a run waits for a host's result, before that host is `unknown`. */
+  runResultGraceMs: 60_000,
+  /** Milliseconds that a run gives hosts to connect again, after a restart or an outage of a server or the store. */
+  runReconnectMs: 60_000,
+  /** Milliseconds that a run waits for a host that went offline after the run had started. */
+  runLapseMs: 15_000,
+  /** Characters of output in one page of a run's hosts. */
+  runPageChars: 4 * MB,
 
   // Templates and compiling
 
@@ -398,6 +416,12 @@ export const limits = {
   storedEvents: 2_000_000,
   /** Operations that are kept, however young they are. */
   storedOperations: 10_000_000,
+  /** Runs that have ended, and are kept however young they are. */
+  storedRuns: 10_000,
+  /** Hosts' results in those runs. The newest run is kept whole. */
+  storedRunResults: 5_000_000,
+  /** Characters of output in those runs. */
+  storedRunChars: 2048 * MB,
   /** Rows that retention deletes in one write. */
   prunedPerWrite: 1000,
   /** The same for revisions, rendered policies, secret versions and pieces of files. */

@@ -66,6 +66,11 @@ export class AuditTrail {
     this.#id = await this.#deps.store.write((tx) => tx.audit.add(this.#write));
   }
 
+  /** For a route whose path names no namespace. The namespace's own tokens can then read the entry. */
+  concerns(namespace: string): void {
+    this.#write.namespace = namespace;
+  }
+
   /** Says what the write has made. A problem after this is no refusal. */
   made(what: JsonObject): void {
     this.#write.details.made = what;

@@ -8,6 +8,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../common/data-folder.ts';
 import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
+import { endRunsAfterRestore } from '../runs/stop.ts';
 import { openBackend } from '../store/backends/open-backend.ts';
 import { loadStore } from '../store/load-store.ts';
 import { refuseNewerFormat } from '../store/migrations/migrations.ts';
@@ -29,7 +30,7 @@ export interface Restored {
 
 /** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
 export async function markRestored(
-  tx: Tx<'hosts' | 'settings' | 'rollouts'>,
+  tx: Tx<'hosts' | 'settings' | 'rollouts' | 'runs' | 'namespaces'>,
 ): Promise<{ hosts: number; pausedRollouts: string[] }> {
   await tx.settings.set('restored', true);
   // A host that was away when the backup was made may have come back since.
@@ -42,6 +43,7 @@ export async function markRestored(
   });
   const running = await tx.rollouts.inState('running');
   for (const rollout of running) await pauseAfterRestore(tx, rollout);
+  await endRunsAfterRestore(tx);
   tx.events.push({ type: 'store.restored', message: 'The store was restored from a backup.' });
   return { hosts: names.length, pausedRollouts: [...new Set(running.map(({ namespace }) => namespace))] };
 }

@@ -7,6 +7,7 @@ export const eventTypes: Record<WebhookTopic, string[]> = {
     ...['host.clone', 'host.ahead', 'host.refusal'],
   ],
   drift: ['drift.found', 'drift.repaired'],
+  run: ['run.started', 'run.ended'],
   rollout: [
     ...['revision.applied', 'rollout.step', 'rollout.paused', 'rollout.resumed', 'rollout.promoted'],
     ...['rollout.completed', 'rollout.aborted', 'rollout.failed', 'rollout.rolled-back'],

@@ -16,6 +16,7 @@ export class Metrics {
   readonly catalogsSent = this.#counter('catalogs_sent', 'Catalogs sent to hosts.');
   readonly events = this.#counter('events', 'Events stored, by type.', 'type');
   readonly operations = this.#counter('operations', 'Operations stored, by outcome.', 'outcome');
+  readonly runResults = this.#counter('run_results', "Hosts' results of runs that were stored, by status.", 'status');
   readonly requests = this.#counter('http_requests', 'Requests answered, by status.', 'status');
   readonly webhookDeliveries = this.#counter('webhook_deliveries', 'Tries to send an event, by outcome.', 'outcome');
 
@@ -31,6 +32,7 @@ export class Metrics {
     for (const type of Object.values(eventTypes).flat()) this.events.inc({ type }, 0);
     for (const outcome of ['succeeded', 'failed', 'unknown', 'kept']) this.operations.inc({ outcome }, 0);
     for (const outcome of ['delivered', 'failed', 'dropped']) this.webhookDeliveries.inc({ outcome }, 0);
+    for (const status of ['succeeded', 'failed', 'timed-out', 'unknown']) this.runResults.inc({ status }, 0);
     for (const verdict of ['accept', 'stale', 'duplicate', 'gap']) this.checkpoints.inc({ verdict }, 0);
   }
 

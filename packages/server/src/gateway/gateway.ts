@@ -12,6 +12,7 @@ import { Batcher } from '../common/batcher.ts';
 import type { HostQuestion, HostReply } from '../common/host-channel.ts';
 import { type HostHead, offeredVersion } from '../model/host.ts';
 import { isBehind, needsNewKey } from '../model/key-rotation.ts';
+import { type ExchangeDeps, exchangeRuns, type RunMessage, weighRunMessage } from '../runs/exchange.ts';
 import { type ConnectionDeps, Connections, refusal, revoked } from '../sessions/connections.ts';
 import { answerFetches, answerPulls, type Fetch, type Pull, type PullDeps } from '../sessions/pulls.ts';
 import type { Hint } from '../store/hints.ts';
@@ -27,6 +28,7 @@ export type GatewayDeps = SessionDeps &
   ConnectionDeps &
   PullDeps &
   CheckpointDeps &
+  ExchangeDeps &
   EnrolmentDeps & {
     store: Pick<Store, 'onHint' | 'rendered' | 'blobs'>;
     /** Aborts when the server shuts down. */
@@ -40,6 +42,7 @@ export class Gateway implements SessionOwner {
   readonly pulls;
   readonly fetches;
   readonly checkpoints;
+  readonly runs;
   readonly enrolments;
   /** Every session, and the tick at which it gets its heartbeat. */
   readonly #sessions = new Map<Session, number>();
@@ -63,6 +66,7 @@ export class Gateway implements SessionOwner {
       (incoming: Incoming[]) => recordCheckpoints(deps, incoming),
       ({ checkpoint }) => 1 + checkpoint.operations.length / 10,
     );
+    this.runs = new Batcher(clock, (messages: RunMessage[]) => exchangeRuns(deps, messages), weighRunMessage);
     this.enrolments = new Batcher(clock, (requests: EnrolRequest[]) => enrolAll(deps, requests));
     this.#unsubscribe = deps.store.onHint((hint) => this.#onHint(hint));
     this.#cancelTick = this.#scheduleTick();
@@ -124,6 +128,7 @@ export class Gateway implements SessionOwner {
     this.#unsubscribe();
     this.hangUpAll();
     await this.checkpoints.drained();
+    await this.runs.drained();
     await this.connections.drained();
   }
 
@@ -140,6 +145,11 @@ export class Gateway implements SessionOwner {
   #onHint(hint: Hint): void {
     if (hint.type === 'catalogs') {
       for (const [host, version] of hint.versions) this.#byHost.get(host)?.session.send({ type: 'changed', version });
+    } else if (hint.type === 'orders') {
+      for (const host of hint.hosts) {
+        const session = this.#byHost.get(host)?.session;
+        if (session?.takesRuns) session.send({ type: 'runs-changed' });
+      }
     } else if (hint.type === 'connections') {
       void this.#verify(
         hint.hosts.flatMap((host) => this.#byHost.get(host)?.session ?? []),
@@ -168,6 +178,7 @@ export class Gateway implements SessionOwner {
     const storedSeqs = new Map(sessions.map((session) => [session, session.storedSeq]));
     try {
       const hosts = await this.deps.store.hosts.heads(sessions.flatMap(({ peer }) => peer?.host ?? []));
+      const wanted = await this.deps.store.runs.wantedAmong(heartbeat ? [...hosts.keys()] : []);
       const trustVersion = this.#trustVersion();
       for (const session of sessions) {
         const host = hosts.get(session.peer?.host ?? '');
@@ -176,7 +187,7 @@ export class Gateway implements SessionOwner {
         else if (host.server !== this.deps.id) session.hangUp();
         // A failover has lost checkpoints. An agent sends its whole report again only on a new connection.
         else if (host.seq < (storedSeqs.get(session) ?? 0)) session.hangUp();
-        else if (heartbeat) this.#sendHeartbeat(session, host, trustVersion);
+        else if (heartbeat) this.#sendHeartbeat(session, host, trustVersion, wanted.has(host.name));
       }
     } catch (err) {
       this.#logStoreError(err);
@@ -190,12 +201,13 @@ export class Gateway implements SessionOwner {
   }
 
   /** An agent must hear of a new server before it loses this one. */
-  #sendHeartbeat(session: Session, host: HostHead, trustVersion: number): void {
+  #sendHeartbeat(session: Session, host: HostHead, trustVersion: number, isWanted: boolean): void {
     const trust = this.#trustSent.get(session) === trustVersion ? undefined : this.deps.trust();
     this.#trustSent.set(session, trustVersion);
     const policy = this.deps.keyPolicy();
     const rekey = needsNewKey(host, policy) || isBehind(host, policy) || undefined;
-    session.send({ type: 'heartbeat', version: offeredVersion(host), trust, rekey });
+    const runs = (isWanted && session.takesRuns) || undefined;
+    session.send({ type: 'heartbeat', version: offeredVersion(host), trust, rekey, runs });
   }
 
   #logStoreError(err: unknown): void {

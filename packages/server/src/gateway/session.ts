@@ -9,6 +9,7 @@ import type { Incoming, Recorded } from '../checkpoints/checkpoints.ts';
 import type { Batcher } from '../common/batcher.ts';
 import type { HostQuestion, HostReply } from '../common/host-channel.ts';
 import type { Metrics } from '../common/metrics.ts';
+import type { RunMessage } from '../runs/exchange.ts';
 import { type Connections, type Refused, refusal } from '../sessions/connections.ts';
 import type { Fetch, Fetched, Pull, Pulled } from '../sessions/pulls.ts';
 import type { HostRates } from './host-rates.ts';
@@ -16,6 +17,7 @@ import { readMessage } from './read-message.ts';
 
 /** An agent that keeps sending what the server can't use is hung up on. */
 const refusalsBeforeClose = 10;
+const storedMessages = new Set(['checkpoint', 'refusal', 'run-report']);
 
 export const oversizedHello = refusal('oversized', `A hello can have ${limits.helloBytes} bytes at most.`);
 
@@ -33,6 +35,7 @@ export interface SessionOwner {
   pulls: Batcher<Pull, Pulled>;
   fetches: Batcher<Fetch, Fetched>;
   checkpoints: Batcher<Incoming, Recorded>;
+  runs: Batcher<RunMessage, ServerMessage[]>;
   register(session: Session, host: string, epoch: number): void;
   forget(session: Session): void;
   notice(host: string, code: string, message: string): void;
@@ -41,7 +44,9 @@ export interface SessionOwner {
 /** One agent's connection: it checks each message, passes it to a workflow, and sends the answer. */
 export class Session implements SocketListener {
   /** Set once the host has proved who it is. */
-  peer: { host: string; connection: string } | undefined;
+  peer: { host: string; enrolment: string; connection: string } | undefined;
+  /** An agent of 0.1.0 refuses every message about runs. */
+  takesRuns = false;
   /** Counted in the gateway's own ticks, so that time in which the server was stalled doesn't count against it. */
   silentTicks = 0;
   /** The newest checkpoint of this connection that the store has accepted. */
@@ -153,7 +158,7 @@ export class Session implements SocketListener {
     if (host === undefined) return readMessage(text);
     const tooFast = rates.received(host, bytes);
     const read = tooFast ? { refused: tooFast } : readMessage(text);
-    const isStored = 'message' in read && (read.message.type === 'checkpoint' || read.message.type === 'refusal');
+    const isStored = 'message' in read && storedMessages.has(read.message.type);
     const tooMuch = isStored && rates.toBeStored(host, text.length);
     return tooMuch ? { refused: tooMuch } : read;
   }
@@ -175,6 +180,10 @@ export class Session implements SocketListener {
         return this.#sendPolicies(peer.host, await gateway.fetches.add({ digests: message.digests, ...peer }));
       case 'checkpoint':
         return this.#record(peer.host, message);
+      case 'pull-runs':
+      case 'run-report':
+        for (const answer of await gateway.runs.add({ message, ...peer })) this.send(answer);
+        return;
       case 'alive':
       case 'previewed':
         return this.#questions?.get(message.request)?.({ answer: message });
@@ -192,7 +201,8 @@ export class Session implements SocketListener {
     this.#greeting = true;
     const greeted = await this.#gateway.connections.greet(hello, this.#nonce);
     if ('type' in greeted) return this.hangUp(greeted);
-    this.peer = { host: greeted.host, connection: greeted.welcome.connection };
+    this.peer = { host: greeted.host, enrolment: greeted.enrolment, connection: greeted.welcome.connection };
+    this.takesRuns = hello.features?.includes('runs') ?? false;
     this.silentTicks = 0;
     if (this.#closed) return this.#gateway.forget(this);
     this.#gateway.register(this, greeted.host, greeted.welcome.epoch);

@@ -11,7 +11,7 @@ import { summarise } from '../hosts/host-list.ts';
 import type { Reads } from '../store/store.ts';
 
 export type GaugeStore = Parameters<typeof summarise>[0] &
-  Reads<'hosts' | 'blocked' | 'rollouts' | 'servers' | 'settings' | 'webhooks'> & { leads(): boolean };
+  Reads<'hosts' | 'blocked' | 'rollouts' | 'runs' | 'servers' | 'settings' | 'webhooks'> & { leads(): boolean };
 
 /** A gauge's help, and its value, or its values by one label. */
 type Reading = [help: string, value: number] | [help: string, values: Record<string, number>, label: string];
@@ -40,6 +40,7 @@ async function readFleet(store: GaugeStore, server: string): Promise<Record<stri
       { running: await rollouts('running'), paused: await rollouts('paused') },
       'state',
     ],
+    runs_open: ['Runs that have not ended.', await store.runs.countOpen()],
     servers: ['Servers that hold a lease.', (await store.servers.leases()).length],
     restored: ['1 from a restore until "hosts resync --all".', Number((await store.settings.get('restored')) ?? false)],
     webhooks_failing: ['Webhooks whose last try failed.', failing.length],

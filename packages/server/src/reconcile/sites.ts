@@ -3,6 +3,7 @@ import { BodyReader } from '@trueup/language/settle/body-reader';
 import { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { needsBytes } from '@trueup/language/site/revision-files';
 import { formatSiteProblem, type SourceFile } from '@trueup/language/site/site-files';
+import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { firstLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
@@ -18,7 +19,15 @@ interface Loaded {
   users: number;
 }
 
-type SiteSource = Pick<Snapshot, 'namespace' | 'digest' | 'files' | 'level'>;
+export type SiteSource = Pick<Snapshot, 'namespace' | 'digest' | 'files' | 'level'>;
+
+const noPolicies = Buffer.from('policies: {}');
+const emptyFiles: SourceFile[] = [
+  { path: 'site.yaml', bytes: noPolicies, size: noPolicies.length, digest: sha256(noPolicies), executable: false },
+];
+
+/** For a namespace that has had no apply. It has no groups, so a target can match only names. */
+export const emptySite = (namespace: string): SiteSource => ({ namespace, digest: 'empty', files: emptyFiles });
 
 /** What the server keeps in memory in order to compile. All of it can be rebuilt from the store. */
 export class Sites {
@@ -108,7 +117,7 @@ export class Sites {
 
   async #load(key: string, source: SiteSource, given?: SourceFile[]): Promise<LoadResult> {
     const { namespace, level = firstLevel } = source;
-    if (given) return this.compiler.load(key, namespace, given, level);
+    if (given || source.files === emptyFiles) return this.compiler.load(key, namespace, given ?? emptyFiles, level);
     const needed = source.files.filter(({ path, size }) => needsBytes(path, size));
     const blobs = await this.store.blobs.get(needed.map(({ digest }) => digest));
     const files = source.files.map((file) =>

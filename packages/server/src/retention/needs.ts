@@ -2,6 +2,7 @@ import { limits } from '@trueup/shared/limits';
 import { digestsOf } from '../catalogs/issue.ts';
 import type { Host, Placement } from '../model/host.ts';
 import type { Goal, RolloutRecord } from '../model/rollout.ts';
+import { isTask } from '../model/run.ts';
 import { secretKey } from '../store/claims.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Revision, Snapshot } from '../store/revisions.ts';
@@ -20,7 +21,7 @@ function revisionsAssigned({ target, assignments, previous }: Placement): number
   return [target, ...assignments.map(({ revision }) => revision), ...before];
 }
 
-/** What each host is assigned, and what it last reported on. */
+/** What each host is assigned, what it last reported on, and what an open run has for it. */
 export async function readHostNeeds(sweep: Sweep): Promise<HostNeeds> {
   const needs: HostNeeds = { revisions: new Set(), policies: new Set() };
   const read = (last?: Host) => sweep.store.hosts.list({ after: last?.name }, limits.hostsPerBatch);
@@ -32,6 +33,12 @@ export async function readHostNeeds(sweep: Sweep): Promise<HostNeeds> {
         for (const revision of revisionsAssigned(placement)) needs.revisions.add(`${placement.namespace}/${revision}`);
       }
     }
+  }
+  for (const { id, namespace, work } of await sweep.store.runs.open()) {
+    if (!isTask(work)) continue;
+    needs.revisions.add(`${namespace}/${work.revision}`);
+    for (const { digest } of await sweep.store.runs.inPhases(id, ['draining', 'offered', 'handed']))
+      if (digest) needs.policies.add(digest);
   }
   return needs;
 }

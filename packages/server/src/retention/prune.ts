@@ -11,6 +11,7 @@ import { secretKey } from '../store/claims.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { DatedTable, Expiry, Key } from '../store/retention.ts';
 import { type HostNeeds, readHistoryNeeds, readHostNeeds, readSiteNeeds } from './needs.ts';
+import { pruneRuns } from './prune-runs.ts';
 import type { Retention } from './retention.ts';
 import { Sweep } from './sweep.ts';
 
@@ -66,6 +67,7 @@ export async function prune({ store, clock, log, signal, retention: keep }: Rete
     // No number of new entries may push an old one out.
     audit: await pruneLog(sweep, 'audit', keep.auditMs, Number.MAX_SAFE_INTEGER),
     plans: await pruneOlder(sweep, 'plan_headers', keep.plansMs),
+    runs: await pruneRuns(sweep, keep.runsMs),
     joinTokens: await pruneOlder(sweep, 'join_tokens', limits.expiredJoinTokenMs),
   };
 

@@ -6,6 +6,8 @@ export interface Retention {
   operationsMs: number;
   auditMs: number;
   plansMs: number;
+  /** From a run's end. */
+  runsMs: number;
   /** Applies and rollbacks in each namespace. */
   history: number;
 }
@@ -15,7 +17,8 @@ export function retentionOf({
   operationsMs = 90 * dayMs,
   auditMs = 400 * dayMs,
   plansMs = 7 * dayMs,
+  runsMs = 30 * dayMs,
   history = 100,
 }: Partial<Retention> = {}): Retention {
-  return { eventsMs, operationsMs, auditMs, plansMs, history };
+  return { eventsMs, operationsMs, auditMs, plansMs, runsMs, history };
 }

@@ -1,7 +1,7 @@
 import { type Clock, sleep } from '@trueup/shared/clock';
 import type { StoreOf, Tx } from '../store/store.ts';
 
-type RetentionRepositories = 'retention' | 'namespaces' | 'rollouts' | 'hosts';
+type RetentionRepositories = 'retention' | 'namespaces' | 'rollouts' | 'hosts' | 'runs';
 
 /** One pass of retention. It reads and deletes a page at a time, and lets other work run in between. */
 export class Sweep {
@@ -19,10 +19,14 @@ export class Sweep {
   async *pages<Item>(read: (last: Item | undefined) => Promise<Item[]>): AsyncGenerator<Item[]> {
     for (let items = await read(undefined); items.length > 0; items = await read(items.at(-1))) {
       yield items;
-      await sleep(this.clock, 0);
-      // Ending quietly would pass off part of what is needed as all of it.
-      this.signal.throwIfAborted();
+      await this.rest();
     }
+  }
+
+  async rest(): Promise<void> {
+    await sleep(this.clock, 0);
+    // Ending quietly would pass off part of what is needed as all of it.
+    this.signal.throwIfAborted();
   }
 
   /** Gives `remove` the items of each page that are not needed, in one write, and adds up what it says it removed. */

@@ -1,6 +1,7 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { Participant } from '../model/rollout.ts';
 import { type CompileDeps, CompilePass } from '../reconcile/compile-pass.ts';
+import type { SiteSource } from '../reconcile/sites.ts';
 import { Waits } from '../reconcile/waits.ts';
 import { statesBut } from '../store/hosts/hosts.ts';
 import type { Revision } from '../store/revisions.ts';
@@ -12,7 +13,7 @@ export type ChoiceDeps = CompileDeps & { store: Reads<'hosts'> };
 /** The members of the fleet that a target matches, with the groups of this revision. */
 export async function selectHosts(
   { sites }: Pick<CompileDeps, 'sites'>,
-  revision: Revision,
+  revision: SiteSource,
   target: NonNullable<RolloutSettings['canaryHosts']>['hosts'],
 ): Promise<string[]> {
   await sites.fleet.sync();

@@ -24,7 +24,7 @@ import type { StoreOf, Tx } from '../store/store.ts';
 import { type Authority, type Claims, claimsOf, readCredential } from '../trust/authority.ts';
 import { downloadToken } from './downloads.ts';
 
-type Repositories = 'hosts' | 'operations' | 'servers';
+type Repositories = 'hosts' | 'operations' | 'runs' | 'servers';
 
 export interface ConnectionDeps {
   /** This server's. */
@@ -42,7 +42,7 @@ export interface ConnectionDeps {
 
 type Hello = AgentMessages['hello'];
 export type Refused = ServerMessages['refusal'];
-export type Greeted = { host: string; welcome: ServerMessages['welcome'] } | Refused;
+export type Greeted = { host: string; enrolment: string; welcome: ServerMessages['welcome'] } | Refused;
 
 interface Admission {
   hello: Hello;
@@ -192,6 +192,7 @@ export class Connections {
     const names = admissions.map(({ identity }) => identity.name);
     const removed = await tx.hosts.revokedAmong(admissions.map(({ identity }) => identity.enrolment));
     const ranOnce = await tx.operations.ranOnce(names);
+    const wanted = await tx.runs.wantedAmong(names);
     tx.hint({ type: 'connections', hosts: names });
     return tx.hosts.editSummaries(names, async (hosts) => {
       const outcomes = admissions.map((admission) => ({
@@ -205,7 +206,9 @@ export class Connections {
       return outcomes.map(({ admission, outcome }) => {
         if ('type' in outcome) return outcome;
         const commands = (ranOnce.get(outcome.host.name) ?? []).map(({ once, outcome }) => ({ once, outcome }));
-        return { host: outcome.host.name, welcome: this.#welcome(outcome.host, admission, commands, tx.now) };
+        const { name: host, enrolment } = outcome.host;
+        const welcome = this.#welcome(outcome.host, admission, commands, tx.now);
+        return { host, enrolment, welcome: { ...welcome, runs: wanted.has(host) || undefined } };
       });
     });
   }

@@ -11,9 +11,9 @@ export function downloadToken(vault: Vault, { name, connection }: HostHead): str
   return `${name}~${vault.sign(`download ${name} ${connection}`)}`;
 }
 
-/** A host may have only the files that its catalog names. */
+/** A host may have only the files that its catalog names, or an order that it has been given and has not finished. */
 export async function blobFor(
-  { store, vault }: { store: Reads<'hosts' | 'rendered'>; vault: Vault },
+  { store, vault }: { store: Reads<'hosts' | 'rendered' | 'runs'>; vault: Vault },
   token: string,
   digest: string,
 ): Promise<BlobRef & { host: string }> {
@@ -23,7 +23,10 @@ export async function blobFor(
   if (!host?.server || sha256(downloadToken(vault, host)) !== sha256(token)) {
     throw new TrueupError('unauthenticated', 'The download token is not that of a current connection.');
   }
-  const named = host.ahead ? [] : await store.rendered.blobs(digestsOf(host.desired));
+  const orders = (await store.runs.openRowsOf([name])).flatMap((row) =>
+    row.phase === 'handed' && row.enrolment === host.enrolment ? (row.digest ?? []) : [],
+  );
+  const named = host.ahead ? [] : await store.rendered.blobs([...digestsOf(host.desired), ...orders]);
   const blob = named.find((each) => each.digest === digest);
   if (!blob) throw new TrueupError('not-found', "This host's catalog names no such file.");
   return { ...blob, host: name };

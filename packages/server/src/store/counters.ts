@@ -3,7 +3,7 @@ import type { Database } from './tables.ts';
 import type { Write } from './write.ts';
 
 /** `fleet` is the ticket of the newest change that `fleet()` can see. */
-type Counter = 'ticket' | 'fleet' | 'rollout' | 'beside-history';
+type Counter = 'ticket' | 'fleet' | 'rollout' | 'run' | 'beside-history';
 
 export async function readCounter(db: Database, name: Counter): Promise<number> {
   const row = await db.selectFrom('counters').select('value').where('name', '=', name).executeTakeFirst();

@@ -8,6 +8,10 @@ export type Hint =
   | { type: 'catalogs'; versions: [host: string, version: number][] }
   /** These hosts' stored connection changed, so any other that they have is over. */
   | { type: 'connections'; hosts: string[] }
+  /** These hosts have an order or a cancel to pull. */
+  | { type: 'orders'; hosts: string[] }
+  /** This run has changed. */
+  | { type: 'run'; id: string }
   /** There is something to reconcile, or a rollout to judge. */
   | { type: 'work' }
   /** A drain or an undrain is complete, or waits for other readers than before. */

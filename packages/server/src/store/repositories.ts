@@ -15,6 +15,7 @@ import { planReads, planWrites } from './plans.ts';
 import { retentionReads, retentionWrites } from './retention.ts';
 import { revisionReads, revisionWrites } from './revisions.ts';
 import { rolloutReads, rolloutWrites } from './rollouts.ts';
+import { runReads, runWrites } from './runs.ts';
 import { secretReads, secretWrites } from './secrets.ts';
 import { serverReads, serverWrites } from './servers.ts';
 import { settingReads, settingWrites } from './settings.ts';
@@ -47,6 +48,7 @@ const repositories = {
   retention: [retentionReads, retentionWrites],
   revisions: [revisionReads, revisionWrites],
   rollouts: [rolloutReads, rolloutWrites],
+  runs: [runReads, runWrites],
   secrets: [secretReads, secretWrites],
   servers: [serverReads, serverWrites],
   settings: [settingReads, settingWrites],

@@ -29,6 +29,8 @@ export interface Tables {
   rendered: { digest: string; body: string; sealed: number; blobs: string };
   rollouts: { id: number; namespace: string; state: string; record: string };
   rollout_hosts: { rollout: number; host: string; rank: number; step: number; status: string; detail: string };
+  runs: RunRow;
+  run_hosts: RunHostColumns;
   /** Hosts that should hold another revision than their namespace's last completed one. */
   targets: { namespace: string; host: string; revision: number };
   fleet_layers: { namespace: string; layer: string; host: string; digest: string; record: string };
@@ -91,6 +93,31 @@ export interface ReportRow {
   clean: number;
   drifted: number;
   record: string;
+}
+
+export interface RunRow {
+  id: string;
+  number: number;
+  namespace: string;
+  task: string | null;
+  client_key: string | null;
+  /** When it expires, unless it has stopped. */
+  due_at: number | null;
+  ended_at: number | null;
+  record: string;
+}
+
+export interface RunHostColumns {
+  run: string;
+  enrolment: string;
+  host: string;
+  tier: number;
+  phase: string;
+  status: string;
+  due_at: number | null;
+  position: number | null;
+  record: string;
+  output: string | null;
 }
 
 export interface OperationRow {

@@ -2,7 +2,7 @@ import Type, { type Static } from 'typebox';
 import { Count, Name } from '../protocol/scalars.ts';
 import { Done, input, type Route, Timestamp } from './route.ts';
 
-export const WebhookTopic = Type.Enum(['failure', 'drift', 'rollout']);
+export const WebhookTopic = Type.Enum(['failure', 'drift', 'rollout', 'run']);
 export type WebhookTopic = Static<typeof WebhookTopic>;
 
 export const WebhookRequest = input({

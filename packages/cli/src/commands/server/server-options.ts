@@ -39,6 +39,7 @@ export interface RetentionFlags {
   keepOperations?: string;
   keepAudit?: string;
   keepPlans?: string;
+  keepRuns?: string;
   keepHistory?: number;
 }
 
@@ -48,6 +49,7 @@ export function addRetentionOptions(command: Command): void {
     .option('--keep-operations <duration>', 'How long operations are kept. Default: 90d.', duration)
     .option('--keep-audit <duration>', 'How long audit entries are kept. Default: 400d.', duration)
     .option('--keep-plans <duration>', 'How long plans are kept. Default: 7d.', duration)
+    .option('--keep-runs <duration>', 'How long runs and their output are kept. Default: 30d.', duration)
     .option('--keep-history <count>', 'Applies and rollbacks kept in each namespace. Default: 100.', positiveNumber);
 }
 
@@ -58,6 +60,7 @@ export function retentionIn(flags: RetentionFlags): Partial<Retention> {
     operationsMs: ms(flags.keepOperations),
     auditMs: ms(flags.keepAudit),
     plansMs: ms(flags.keepPlans),
+    runsMs: ms(flags.keepRuns),
     history: flags.keepHistory,
   };
 }

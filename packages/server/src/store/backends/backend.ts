@@ -34,5 +34,6 @@ export interface TableRows {
 const tablesOfLargeRows = new Set(['blob_chunks', 'rendered', 'plans', 'plan_headers', 'revisions', 'parcels']);
 
 export function rowsPerRead(table: string): number {
+  if (table === 'runs' || table === 'run_hosts') return 16;
   return tablesOfLargeRows.has(table) ? 4 : 200;
 }

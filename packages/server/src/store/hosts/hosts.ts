@@ -5,6 +5,7 @@ import { statusOf } from '../../model/host-view.ts';
 import { chunks, selectInChunks } from '../chunks.ts';
 import { drawFleetTicket } from '../counters.ts';
 import { contains, insertNew, oneOf, parseRecord, upsert } from '../rows.ts';
+import { noteRemovalInRuns, renameInRuns } from '../runs.ts';
 import type { Database, Tables } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
@@ -280,12 +281,14 @@ export const hostWrites = (tx: Write) => {
       // Issued ids serve a machine that enrols again with its journal. The next holder of an ephemeral name is another one.
       for (const some of chunks(hosts.flatMap(({ name, ephemeralMs }) => (ephemeralMs ? name : []))))
         await tx.db.deleteFrom('issued').where('host', 'in', some).execute();
+      await noteRemovalInRuns(tx, hosts);
       await dropUnusedConditions(tx);
       await markConditionsStale(tx);
     },
 
     /** No host may be called `to`. `edit` gets the host under its new name, and may change more of it. */
     async rename(from: string, to: string, edit: (host: Host) => void): Promise<Host> {
+      await renameInRuns(tx, from, to);
       await moveRowsOf(tx.db, from, to);
       await upsert(tx.db, 'former_names', ['host'], [{ host: from, fleet_ticket: await drawFleetTicket(tx) }]);
       return editAt('whole', [to], (hosts) => {

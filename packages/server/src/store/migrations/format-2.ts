@@ -5,6 +5,7 @@ import { type Kysely, sql } from 'kysely';
 import { runScript } from '../rows.ts';
 import type { ColumnTypes, Database } from '../tables.ts';
 import { type HoldingInFormat1, laggingIn, UnprovenPolicies } from './format-2-rollouts.ts';
+import { runTables } from './format-2-runs.ts';
 
 type Row = Record<string, string | number | null>;
 type AnyDatabase = Kysely<Record<string, Row>>;
@@ -191,4 +192,5 @@ export async function toFormat2(db: Database, types: ColumnTypes): Promise<void>
   await unproven.save(db);
   await splitRows(db as unknown as AnyDatabase, { table: 'plans', key: 'id', rowsPerRead: 1 }, rowsOfPlan);
   await runScript(db, indexes);
+  await runScript(db, runTables(types));
 }
