@@ -107,7 +107,11 @@ export class Execution {
 
   #haltFor(status: keyof typeof halts): void {
     this.#halt.abort(halts[status]);
-    for (const orphan of this.#orphans) if (orphan.poll() === 'running') orphan.signal('SIGKILL');
+    for (const orphan of this.#orphans) {
+      if (orphan.poll() !== 'running') continue;
+      this.tools.pidFiles?.release(orphan.pid);
+      orphan.signal('SIGKILL');
+    }
   }
 
   async #runSteps(leftMs: () => number): Promise<Ending | undefined> {

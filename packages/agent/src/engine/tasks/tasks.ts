@@ -25,7 +25,7 @@ export interface TasksOptions extends ExecutionTools {
   serverNow(): number;
   /** Keeps policies off what a task touches or, without one, lets them go on. */
   reserve(task: ReservingTask | undefined): void;
-  /** A run that had files has ended. */
+  /** A run that had files has ended, or could not be taken. */
   onBlobsFreed(): void;
 }
 
@@ -122,6 +122,9 @@ export class Tasks implements Runs {
       if (this.#state === 'stopped') return;
       await this.#log.add(order, policy);
       this.#executions.set(run, new Execution(run, policy, this.#log, this.options));
+    } catch (error) {
+      this.options.onBlobsFreed();
+      throw error;
     } finally {
       this.#arriving.delete(run);
     }

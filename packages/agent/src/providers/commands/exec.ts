@@ -26,6 +26,9 @@ import {
 
 type Exec = Resource<ExecSpec>;
 
+/** A run's own timeout comes first by this much, so that every host gives the same reason. */
+const afterHaltMs = 100;
+
 /** What its guards say. They are `unasked` where its folder or user is yet to be made. */
 type GuardResult = 'run' | 'skip' | 'unasked';
 
@@ -91,7 +94,7 @@ async function runAsStep(
   context: ProviderContext,
 ): Promise<CommandResult> {
   task.halt.throwIfAborted();
-  const timeoutMs = Math.min(command.timeoutMs, task.leftMs());
+  const timeoutMs = Math.min(command.timeoutMs, task.leftMs() + afterHaltMs);
   const result = await runTracked(context, name, { ...command, timeoutMs, outlive: true, signal: task.halt });
   task.commandEnded(result);
   return result;
