@@ -22,6 +22,7 @@ const outsideTheDocument = [
   'GET /healthz',
   'GET /metrics',
   'GET /readyz',
+  'POST /agent/v1/decommissioned',
   'POST /agent/v1/enrol',
 ];
 

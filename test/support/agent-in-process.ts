@@ -12,6 +12,6 @@ export async function startAgentInProcess(folder: string, name: string, token: s
   for (const made of [root, stateDir]) mkdirSync(made, { recursive: true, mode: 0o700 });
   const store = identityFile(stateDir);
   const identity = await enrolOnce({ token, name, store, clock, signal: new AbortController().signal });
-  const { stop } = await startAgent({ root, stateDir, identity, store, clock, log: silentLog });
-  return { name, stop, pathOf: (file: string) => path.join(root, file) };
+  const { stop, decommissioned } = await startAgent({ root, stateDir, identity, store, clock, log: silentLog });
+  return { name, stop, decommissioned, stateDir, pathOf: (file: string) => path.join(root, file) };
 }

@@ -9,7 +9,9 @@ import type { Enforcer } from './engine/enforcer.ts';
 import { openMachineEngine } from './engine/real-machine.ts';
 import { WatchedFacts } from './facts/watched-facts.ts';
 import { createRunCommand } from './host/run-command.ts';
-import type { Identity, IdentityStore } from './identity/identity.ts';
+import { type DecommissionNote, writeNote } from './identity/decommission-note.ts';
+import { type Identity, type IdentityStore, serverUrls } from './identity/identity.ts';
+import { finishDecommission } from './installer/decommission.ts';
 import { restoreJournal } from './installer/journal-copy.ts';
 import { Releases, releasesHome } from './installer/releases.ts';
 import { SelfUpgrade } from './installer/self-upgrade.ts';
@@ -31,6 +33,8 @@ export interface AgentOptions {
 }
 
 export interface Agent {
+  /** Settles only if the host is decommissioned, once the agent has stopped by itself and wiped its state. */
+  decommissioned: Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -69,6 +73,13 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const isSettled = (): boolean => link.status().connected && isAtRest(enforcer);
   const releases = new Releases(releasesHome);
   const upgrade = release ? new SelfUpgrade({ releases, own: release, stateDir, isSettled, ...common }) : undefined;
+  const ending = new AbortController();
+  let stopped: Promise<void> | undefined;
+  let leaving: Promise<void> | undefined;
+  let onDecommission: (finished: Promise<void>) => void;
+  const decommissioned = new Promise<void>((resolve) => {
+    onDecommission = resolve;
+  });
   const link: Link = new Link({
     identity,
     store,
@@ -77,9 +88,12 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     dial: dialWebSocket,
     download: downloadInto(blobs),
     onStored: () => upgrade?.reachedServer(),
+    onDecommissioned: (receipt, current) => {
+      leaving ??= decommission(receipt, current);
+    },
     ...common,
   });
-  const running = { linkStatus: () => link.status(), problems };
+  const running = { name: () => link.name, linkStatus: () => link.status(), problems };
   const control = new HostControl({ name: identity.name, enforcer, clock, running });
   // A disk that is too full for the socket must not keep the agent from saying so.
   const stopListening = await listenForCommands(stateDir, (request) => control.answer(request)).catch((error) => {
@@ -92,15 +106,41 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   void facts.start().then(() => link.start());
   const cancelEarlyStart = enforcer.agentReport().catalog && clock.after(factsWaitMs, () => link.start());
 
+  async function stopParts(): Promise<void> {
+    stopping.abort();
+    cancelEarlyStart?.();
+    facts.stop();
+    await link.stop();
+    await stopListening?.();
+    await enforcer.stop();
+    await upgrade?.stop();
+  }
+
+  async function decommission(receipt: string, current: Identity): Promise<void> {
+    const owed = { receipt, urls: serverUrls(current), ca: current.trust.ca };
+    const note: DecommissionNote = { name: current.name, at: new Date(clock.now()).toISOString(), owed };
+    try {
+      await writeNote(stateDir, note);
+    } catch (error) {
+      log.error({}, `The order to decommission this host could not be stored: ${messageOf(error)}`);
+      leaving = undefined;
+      return;
+    }
+    stopped ??= stopParts();
+    const finished = stopped.then(() =>
+      finishDecommission(note, { stateDir, release, clock, log, signal: ending.signal }),
+    );
+    onDecommission(finished);
+    // Whoever awaits `decommissioned` hears of a failure.
+    await finished.catch(() => {});
+  }
+
   return {
+    decommissioned,
     async stop() {
-      stopping.abort();
-      cancelEarlyStart?.();
-      facts.stop();
-      await link.stop();
-      await stopListening?.();
-      await enforcer.stop();
-      await upgrade?.stop();
+      ending.abort();
+      stopped ??= stopParts();
+      await Promise.all([stopped, leaving]);
     },
   };
 }

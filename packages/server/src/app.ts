@@ -8,6 +8,7 @@ import { addAdminRoutes } from './admin/admin-routes.ts';
 import { changeHandlers } from './admin/change-handlers.ts';
 import { drainHandlers } from './admin/drain-handlers.ts';
 import { hostHandlers } from './admin/host-handlers.ts';
+import { hostLifecycleHandlers } from './admin/host-lifecycle-handlers.ts';
 import { namespaceHandlers } from './admin/namespace-handlers.ts';
 import { operatingHandlers } from './admin/operating-handlers.ts';
 import { rotationHandlers } from './admin/rotation-handlers.ts';
@@ -71,6 +72,7 @@ export function buildApp(
   addAdminRoutes(app, plane, {
     ...hostHandlers(plane),
     ...drainHandlers(plane),
+    ...hostLifecycleHandlers(plane),
     ...activityHandlers(plane),
     ...changeHandlers(plane),
     ...runHandlers(plane),

@@ -264,6 +264,8 @@ export const limits = {
 
   // Agent
 
+  /** Milliseconds for which a decommissioned agent tries to tell a server so, each time that it is started. */
+  decommissionConfirmMs: 10 * 60_000,
   /** Resources that one call of a provider gets. */
   resourcesPerBatch: 1000,
   /** The same for files, links and DNS records, where a batch's flushes or zone transfers cost more than its size. */

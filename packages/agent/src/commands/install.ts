@@ -4,6 +4,7 @@ import { systemClock as clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { askRunningAgent } from '../control/control-socket.ts';
 import { createRunCommand } from '../host/run-command.ts';
+import { notePath } from '../identity/decommission-note.ts';
 import { enrolOnce } from '../identity/enrol.ts';
 import { identityFile, identityPath } from '../identity/identity-file.ts';
 import { dropJournalCopy } from '../installer/journal-copy.ts';
@@ -50,10 +51,10 @@ export async function install(options: Options & { join?: string; name: string }
 
 /** --state-dir may name a folder that holds other things too, so only what the agent keeps is deleted. */
 async function purge(stateDir: string): Promise<boolean> {
-  if (!existsSync(identityPath(stateDir))) return false;
+  if (![identityPath(stateDir), notePath(stateDir)].some(existsSync)) return false;
   const release = claimStateFolder(stateDir);
   await dropJournalCopy(stateDir);
-  for (const kept of [journalFolder(stateDir), blobFolder(stateDir), identityPath(stateDir)]) {
+  for (const kept of [journalFolder(stateDir), blobFolder(stateDir), identityPath(stateDir), notePath(stateDir)]) {
     await rm(kept, { recursive: true, force: true });
   }
   if (stateDir === defaultStateDir) await rm(stateDir, { recursive: true });

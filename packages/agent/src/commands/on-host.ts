@@ -7,6 +7,7 @@ import { limits } from '@trueup/shared/limits';
 import { silentLog } from '@trueup/shared/log';
 import { askRunningAgent } from '../control/control-socket.ts';
 import { type ControlRequest, HostControl, type HostStatus } from '../control/host-control.ts';
+import { describeNote, readNote } from '../identity/decommission-note.ts';
 import { type Identity, isEnrolled } from '../identity/identity.ts';
 import { identityFile } from '../identity/identity-file.ts';
 
@@ -59,7 +60,14 @@ async function askAgent(place: Place, request: ControlRequest): Promise<HostStat
 }
 
 export async function status(options: Options): Promise<void> {
-  const found = await askAgent(placeOf(options), { command: 'status' });
+  const place = placeOf(options);
+  const note = await readNote(place.stateDir);
+  if (note) {
+    const decommissioned = { at: note.at, wiped: note.isWiped ?? false, confirmed: !note.owed };
+    const stopped = { name: note.name, running: false, connected: false, decommissioned };
+    return print(options, stopped, describeNote(place.stateDir, note));
+  }
+  const found = await askAgent(place, { command: 'status' });
   print(options, found, describeStatus(found, Date.now()));
 }
 

@@ -2,11 +2,14 @@ import { once } from 'node:events';
 import { systemClock as clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
+import type { Log } from '@trueup/shared/log';
 import { productVersion } from '@trueup/shared/version';
 import { destination, pino, stdTimeFunctions } from 'pino';
 import { startAgent } from '../agent.ts';
+import { type DecommissionNote, readNote } from '../identity/decommission-note.ts';
 import { enrolOnce } from '../identity/enrol.ts';
 import { identityFile } from '../identity/identity-file.ts';
+import { finishDecommission } from '../installer/decommission.ts';
 import { notifySystemd } from '../installer/notify-systemd.ts';
 import { ownRelease } from '../installer/releases.ts';
 import { keepHeapSmall } from '../small-heap.ts';
@@ -32,33 +35,46 @@ function fullCheckMsOf(text: string | undefined): number | undefined {
   return ms;
 }
 
+function openLog(level: string, host: string | undefined): Log {
+  return pino(
+    {
+      level,
+      base: { host },
+      timestamp: stdTimeFunctions.isoTime,
+      formatters: { level: (label) => ({ level: label }) },
+    },
+    // A log that can't be written must not stop the agent.
+    destination({ sync: true }).on('error', () => {}),
+  );
+}
+
+/** It ends with success, so that no service manager starts it again, and it never uses a join token that was kept. */
+async function stayStopped(note: DecommissionNote, stateDir: string, log: Log, signal: AbortSignal): Promise<void> {
+  const stopNotifying = notifySystemd(clock, log);
+  await finishDecommission(note, { stateDir, release: ownRelease(), clock, log, signal });
+  await stopNotifying();
+}
+
 export async function run(options: RunOptions): Promise<void> {
   const signal = untilSignalled();
   const fullCheckMs = fullCheckMsOf(options.fullCheck);
   const place = placeOf(options, { makeRoot: true });
+  const note = await readNote(place.stateDir);
+  if (note) return stayStopped(note, place.stateDir, openLog(options.logLevel, note.name), signal);
   const store = identityFile(place.stateDir);
   const identity = await enrolOnce({ token: options.join, name: options.name, store, clock, signal }).catch((error) => {
     if (!signal.aborted) throw error;
   });
   if (!identity) return;
 
-  const log = pino(
-    {
-      level: options.logLevel,
-      base: { host: identity.name },
-      timestamp: stdTimeFunctions.isoTime,
-      formatters: { level: (level) => ({ level }) },
-    },
-    // A log that can't be written must not stop the agent.
-    destination({ sync: true }).on('error', () => {}),
-  );
+  const log = openLog(options.logLevel, identity.name);
   const stopCollecting = keepHeapSmall(clock);
   const agent = await startAgent({ ...place, identity, store, fullCheckMs, release: ownRelease(), clock, log });
   const stopNotifying = notifySystemd(clock, log);
   log.info({ ...place, version: productVersion }, 'The agent has started.');
-  if (!signal.aborted) await once(signal, 'abort');
+  if (!signal.aborted) await Promise.race([once(signal, 'abort'), agent.decommissioned]);
   await agent.stop();
-  stopNotifying();
+  await stopNotifying();
   stopCollecting();
   log.info({}, 'The agent has stopped.');
   // A tool that gathers facts may hang, and nothing is lost with it.

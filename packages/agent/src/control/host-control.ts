@@ -38,7 +38,7 @@ export interface HostControlOptions {
   enforcer: Enforcer;
   clock: Clock;
   /** Absent when a command has opened the journal by itself. */
-  running?: { linkStatus(): LinkStatus; problems: Problems };
+  running?: { name(): string; linkStatus(): LinkStatus; problems: Problems };
 }
 
 /** What the commands on a host can ask of its agent. Each is answered with the status that follows it. */
@@ -80,7 +80,7 @@ export class HostControl {
     const { name, enforcer, running } = this.options;
     const report = running?.problems.addedTo(enforcer.agentReport()) ?? enforcer.agentReport();
     return {
-      name,
+      name: running?.name() ?? name,
       version: productVersion,
       running: running !== undefined,
       ...(running?.linkStatus() ?? { connected: false }),

@@ -3,6 +3,7 @@ import path from 'node:path';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import { writeOwnFile } from '../journal/disk.ts';
+import { describeNote, readNote } from './decommission-note.ts';
 import type { Identity, IdentityStore, PendingIdentity } from './identity.ts';
 
 function isValid(value: unknown): value is PendingIdentity | Identity {
@@ -36,7 +37,11 @@ export const identityPath = (stateDir: string): string => path.join(stateDir, 'i
 export function identityFile(stateDir: string): IdentityStore {
   const file = identityPath(stateDir);
   return {
-    load: () => load(file),
+    async load() {
+      const note = await readNote(stateDir);
+      if (note) throw new TrueupError('decommissioned', describeNote(stateDir, note).join(' '));
+      return load(file);
+    },
     save: (identity) =>
       writeOwnFile(file, `${JSON.stringify(identity, null, 2)}\n`, 0o600).catch((error: unknown) => {
         throw new TrueupError(

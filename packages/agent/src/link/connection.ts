@@ -14,6 +14,8 @@ export interface CloseReason {
   code: string;
   message: string;
   retryAfterMs?: number | undefined;
+  /** The server has decommissioned this host. */
+  receipt?: string | undefined;
 }
 
 /** The messages that a connection passes on. It handles the handshake, probes and refusals itself. */
@@ -136,11 +138,14 @@ export class Connection {
     }
   }
 
-  #refused({ code, message, retryAfterMs }: ServerMessages['refusal']): void {
+  #refused({ code, message, retryAfterMs, receipt }: ServerMessages['refusal']): void {
     const sentence = `The server refused this host: ${printable(message)}`;
+    // The order can't be taken back, so it counts only as the answer to a hello, from a server that TLS has vouched for.
+    const isOrder =
+      code === 'decommissioned' && this.#phase === 'greeted' && new URL(this.endpoint.url).protocol === 'https:';
     // An older server skips a message type that it doesn't know. After any other refusal, only reconnecting is safe.
     if (code === 'unknown-message' && this.#phase === 'welcomed') this.options.log.warn({ code }, sentence);
-    else this.end({ code, message: sentence, retryAfterMs });
+    else this.end({ code, message: sentence, retryAfterMs, receipt: isOrder ? receipt : undefined });
   }
 
   #welcomed(welcome: ServerMessages['welcome']): void {

@@ -15,7 +15,7 @@ export interface IdentityRenewalOptions {
 }
 
 /**
- * Saves a new key or new trust into the host's identity. A change is used only once it is on disk, and the server
+ * Saves a new key, name or trust into the host's identity. A change is used only once it is on disk, and the server
  * accepts the old key until the new one is used, so a crash at any point leaves a key that works.
  */
 export class IdentityRenewal {
@@ -34,6 +34,10 @@ export class IdentityRenewal {
 
   adoptTrust(trust: Trust): Promise<boolean> {
     return this.#store('trust', { trust }, () => checkTrust(trust));
+  }
+
+  adoptName(name: string): Promise<boolean> {
+    return this.#store('name', { name });
   }
 
   adoptKey(key: HostKey, credential: string): Promise<boolean> {

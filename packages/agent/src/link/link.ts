@@ -52,6 +52,8 @@ export interface LinkOptions {
   problems?: Problems;
   /** Called whenever a server has stored a checkpoint, which proves that this agent works from end to end. */
   onStored?(): void;
+  /** Called each time that a server answers a hello with the order to decommission. */
+  onDecommissioned?(receipt: string, identity: Identity): void;
 }
 
 export type LinkStatus =
@@ -108,6 +110,11 @@ export class Link {
     if (this.#state !== 'new') return;
     this.#state = 'running';
     this.#redialler.now();
+  }
+
+  /** The host's name, which a server can change. */
+  get name(): string {
+    return this.#context.renewal.identity.name;
   }
 
   status(): LinkStatus {
@@ -172,7 +179,7 @@ export class Link {
       catalog: enforcer.agentReport().catalog,
       types: enforcer.types,
       version: productVersion,
-      features: enforcer.runs ? ['runs'] : [],
+      features: [...(enforcer.runs ? ['runs'] : []), ...(this.#options.onDecommissioned ? ['decommission'] : [])],
       trustDigest: sha256(canonicalJson(trust)),
       authorities: fingerprintsIn(trust.ca).slice(0, limits.namedAuthorities),
     };
@@ -204,6 +211,14 @@ export class Link {
       this.#session = undefined;
     }
     if (this.#state !== 'running' || this.#attempt) return;
+    if (reason.receipt) {
+      // The engine is told nothing, so an agent that has just started never begins to enforce. If the order can't be
+      // stored, the link isn't stopped, and the next hello brings the order again.
+      this.#failure = reason;
+      this.#redialler.later(reason);
+      this.#options.onDecommissioned?.(reason.receipt, this.#context.renewal.identity);
+      return;
+    }
     this.#report(reason);
     if (wasAttempt) {
       this.#redialler.nextAddress(reason);

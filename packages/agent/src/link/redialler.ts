@@ -18,7 +18,13 @@ const longestWindowMs = 60_000;
 const longestRetryAfterMs = 10 * 60_000;
 
 /** These refusals last until an operator acts, so the agent retries them only at the longest interval. */
-export const permanentRefusals = new Set(['revoked', 'clone', 'unauthenticated', 'unsupported-protocol']);
+export const permanentRefusals = new Set([
+  'revoked',
+  'decommissioned',
+  'clone',
+  'unauthenticated',
+  'unsupported-protocol',
+]);
 
 /**
  * The delay is drawn from a whole window, so that a fleet spreads out. The window stays at a few seconds through

@@ -53,6 +53,7 @@ export class Session {
     const { enforcer, puller, renewal, clock, log, snapshot, onStored } = this.context;
     this.#helloKey = helloKey;
     if (welcome.trust) void renewal.adoptTrust(welcome.trust);
+    if (welcome.name && welcome.name !== renewal.identity.name) void renewal.adoptName(welcome.name);
     // This fails when the disk is full. The session must go on, so that the problem is reported.
     await enforcer.welcomed(welcome).catch((error: unknown) => log.error({}, messageOf(error)));
     if (this.#stopped) return;

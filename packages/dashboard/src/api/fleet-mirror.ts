@@ -67,6 +67,7 @@ export class FleetMirror {
     let changed = false;
     for (const event of events) {
       if (event.host === undefined) continue;
+      if (event.type === 'host.renamed') this.#stale = 'all';
       if (event.type === 'host.status' || event.type === 'host.removed' || event.type === 'host.commands') {
         this.#eventsDuringRead?.set(
           event.type === 'host.commands' ? `${event.host} ${event.namespace}` : event.host,

@@ -87,6 +87,8 @@ export interface CompileRequest {
   secrets: Record<string, string | null>;
   /** Compile only these policies. */
   only?: string[];
+  /** Compile as if the host had this name, and belonged to the site's namespace. */
+  renamedTo?: string;
   /** The host's own labels and facts are live in any case. */
   views?: Views;
   /** The hosts that are draining. That is live in every view. The requests of one call should share one list. */

@@ -88,8 +88,9 @@ export class LoadedSite {
     };
   }
 
-  memberNamed(name: string): Member | undefined {
+  memberNamed(name: string, renamedTo?: string): Member | undefined {
     const host = this.state.fleet.hosts.get(name);
+    if (host && renamedTo) return this.fleet.memberOf({ ...host, name: renamedTo, namespaces: [this.namespace] });
     return host && this.fleet.memberOf(host);
   }
 
@@ -133,7 +134,7 @@ export class LoadedSite {
 
   /** Drafts each policy for the request's host when it is first asked for. */
   drafter(request: CompileRequest): DraftOf {
-    const member = this.memberNamed(request.host);
+    const member = this.memberNamed(request.host, request.renamedTo);
     const drafts = new Map<Policy, Draft>();
     return (policy) => {
       if (!member || !this.inventory.matches(policy.target, member)) return undefined;

@@ -91,6 +91,7 @@ export function settleCatalog<Part extends CatalogPart>(
       earlier,
       rollsBackTo: rollsBack && target < (from?.target ?? 0) ? target : withdrawsTo,
       undo: from?.undo,
+      renamed: from?.renamed,
       forgetsReverts: earlier !== undefined && forgetsReverts(slots),
     });
     return { part, slots, manifest };

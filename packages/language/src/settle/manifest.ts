@@ -21,6 +21,8 @@ export interface ManifestInputs {
   rollsBackTo?: number;
   /** Keys to revert, whatever `on_remove` says, unless they are still wanted. */
   undo?: string[];
+  /** The host has a new name. That is no wish to undo what only the old one had. */
+  renamed?: true;
   /** The host has carried out the reverts that `earlier` lists. */
   forgetsReverts?: boolean;
 }
@@ -35,7 +37,7 @@ function wishOf(enforced: Declarations, { waiting, dropped }: Manifest): Declara
   return wish;
 }
 
-function manifestAfter({ slots, earlier, rollsBackTo, undo, forgetsReverts }: ManifestInputs): Manifest {
+function manifestAfter({ slots, earlier, rollsBackTo, undo, renamed, forgetsReverts }: ManifestInputs): Manifest {
   const last = earlier?.policy.manifest ?? empty;
   const before = wishOf(declarationsIn(slots.map(({ current }) => current)), last);
   const enforced = declarationsIn(slots.map(chosen));
@@ -56,7 +58,7 @@ function manifestAfter({ slots, earlier, rollsBackTo, undo, forgetsReverts }: Ma
     waiting: [...wish].flatMap(([key, it]) => (enforced.has(key) && enforced.get(key)?.revert === it.revert ? [] : it)),
     unrendered,
     dropped: [...enforced.keys()].filter((key) => !wish.has(key)),
-    ...revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo, undo }),
+    ...revertsAfter(owed, { slots, before, wish, unrendered, rollsBackTo, undo, renamed }),
   };
 }
 

@@ -17,6 +17,7 @@ export interface WishChange {
   unrendered: Resource[];
   rollsBackTo?: number;
   undo?: string[];
+  renamed?: true;
 }
 
 const declares = (rendering: Rendering | undefined, key: string): boolean =>
@@ -74,7 +75,7 @@ function abandonedKeys({ slots, before }: WishChange, target: number): string[] 
 
 export function revertsAfter(earlier: Reverts, change: WishChange): Reverts {
   const { slots, wish, unrendered, rollsBackTo, undo = [] } = change;
-  const reverts = new Set([...earlier.reverts, ...revertingKeys(change), ...undo]);
+  const reverts = new Set([...earlier.reverts, ...(change.renamed ? [] : revertingKeys(change)), ...undo]);
   const abandoned = new Map(earlier.abandoned?.map(({ key, revision }) => [key, revision]));
   if (rollsBackTo !== undefined) for (const key of abandonedKeys(change, rollsBackTo)) abandoned.set(key, rollsBackTo);
 

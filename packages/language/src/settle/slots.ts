@@ -74,6 +74,8 @@ export interface Assigned {
   previous?: { target: number; revisions: [policy: string, revision: number][] };
   /** What only a failed change of inputs brought, as keys for the manifest's `reverts`. One decision uses it up. */
   undo?: string[];
+  /** The host has just been renamed, so what leaves it now is not to be reverted. One decision uses it up. */
+  renamed?: true;
 }
 
 /** Where one host is going in one namespace. */

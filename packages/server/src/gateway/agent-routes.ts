@@ -1,11 +1,13 @@
 import { Readable } from 'node:stream';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { EnrolRequest } from '@trueup/shared/protocol/messages';
+import { DecommissionReceipt, EnrolRequest } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import type { FastifyInstance } from 'fastify';
 import { isLiveJoinToken } from '../access/enrolment.ts';
+import { Batcher } from '../common/batcher.ts';
 import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
+import { confirmDecommissions, enrolmentIn } from '../hosts/decommission.ts';
 import { bearerToken, networkOf } from '../http/peer.ts';
 import { sendTooMany } from '../http/problems.ts';
 import { blobFor } from '../sessions/downloads.ts';
@@ -28,6 +30,17 @@ function addEnrolment(app: FastifyInstance, { deps, enrolments }: Gateway): void
   });
 }
 
+function addConfirmation(app: FastifyInstance, { deps }: Gateway): void {
+  const confirmations = new Batcher(deps.clock, (enrolments: string[]) => confirmDecommissions(deps.store, enrolments));
+  const options = { schema: { body: DecommissionReceipt }, bodyLimit: 4096 };
+  app.post<{ Body: DecommissionReceipt }>(agentPaths.decommissioned, options, async ({ body }) => {
+    const order = await deps.store.decommissions.find(enrolmentIn(deps.vault, body.receipt));
+    // A receipt stays valid, so repeating it must not cost a write.
+    if (order && order.confirmedAt === undefined) await confirmations.add(order.enrolment);
+    return {};
+  });
+}
+
 export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
   const { deps } = gateway;
   const downloads = new Map<string, number>();
@@ -37,6 +50,7 @@ export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
 
   app.get(agentPaths.trust, async () => deps.trust());
   addEnrolment(app, gateway);
+  addConfirmation(app, gateway);
 
   app.get<{ Params: { digest: string } }>(`${agentPaths.blobs}/:digest`, async (request, reply) => {
     const { host, digest, size } = await blobFor(deps, bearerToken(request) ?? '', request.params.digest);

@@ -13,7 +13,7 @@ import type { HostQuestion, HostReply } from '../common/host-channel.ts';
 import { type HostHead, offeredVersion } from '../model/host.ts';
 import { isBehind, needsNewKey } from '../model/key-rotation.ts';
 import { type ExchangeDeps, exchangeRuns, type RunMessage, weighRunMessage } from '../runs/exchange.ts';
-import { type ConnectionDeps, Connections, refusal, revoked } from '../sessions/connections.ts';
+import { type ConnectionDeps, Connections, refusal, revoked, wasRenamed } from '../sessions/connections.ts';
 import { answerFetches, answerPulls, type Fetch, type Pull, type PullDeps } from '../sessions/pulls.ts';
 import type { Hint } from '../store/hints.ts';
 import type { Store } from '../store/store.ts';
@@ -179,10 +179,12 @@ export class Gateway implements SessionOwner {
     try {
       const hosts = await this.deps.store.hosts.heads(sessions.flatMap(({ peer }) => peer?.host ?? []));
       const wanted = await this.deps.store.runs.wantedAmong(heartbeat ? [...hosts.keys()] : []);
+      const missing = sessions.flatMap(({ peer }) => (peer && !hosts.has(peer.host) ? peer.enrolment : []));
+      const renamed = await this.deps.store.hosts.namesOfEnrolments(missing);
       const trustVersion = this.#trustVersion();
       for (const session of sessions) {
         const host = hosts.get(session.peer?.host ?? '');
-        if (!host) session.hangUp(revoked);
+        if (!host) session.hangUp(renamed.has(session.peer?.enrolment ?? '') ? wasRenamed : revoked);
         else if (host.connection !== session.peer?.connection) session.hangUp(replaced);
         else if (host.server !== this.deps.id) session.hangUp();
         // A failover has lost checkpoints. An agent sends its whole report again only on a new connection.

@@ -35,6 +35,8 @@ export interface Placement {
   undoesInputs?: string[];
   /** It has just taken its step in a round of staged inputs. The next decision uses this up. */
   takesInputs?: true;
+  /** The host has just been renamed, so what leaves it now is not reverted. The next decision uses this up. */
+  renamed?: true;
 }
 
 /** A step's permission to take a revision. The next decision uses it up, so what is blocked then needs another step. */
@@ -103,6 +105,8 @@ export interface HostHead extends Identity, Position {
   enrolledAt: number;
   /** When its key was first used, if it isn't the one that it enrolled with. */
   keyedAt?: number;
+  /** When it was last renamed. */
+  renamedAt?: number;
   /** An operator has asked for a new key. */
   rekey?: true;
   /** A key that was signed for it, and that it has not used yet. */

@@ -61,6 +61,8 @@ async function pruneRevisions(sweep: Sweep, namespace: Namespace, hosts: HostNee
 export async function prune({ store, clock, log, signal, retention: keep }: RetentionDeps): Promise<Pruned> {
   const sweep = new Sweep(store, clock, signal);
   await pruneOlder(sweep, 'claims', limits.claimMs);
+  // An order that no agent has confirmed has no time yet, and stays.
+  await pruneOlder(sweep, 'decommissions', keep.auditMs);
   const byAge = {
     events: await pruneLog(sweep, 'events', keep.eventsMs, limits.storedEvents),
     operations: await pruneLog(sweep, 'operations', keep.operationsMs, limits.storedOperations),

@@ -16,15 +16,16 @@ import { type HostChannel, probeTimeoutMs } from '../common/host-channel.ts';
 import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
 import type { Vault } from '../common/vault.ts';
 import { markForeignAhead } from '../hosts/ahead.ts';
+import { receiptFor, takesDecommission } from '../hosts/decommission.ts';
 import { joiningHold } from '../model/holds.ts';
 import { type HostHead, type HostSummary, type Identity, newHost } from '../model/host.ts';
 import { authorityId, type KeyPolicy, needsNewKey } from '../model/key-rotation.ts';
 import type { HostEdit } from '../store/hosts/host-edit.ts';
-import type { StoreOf, Tx } from '../store/store.ts';
+import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import { type Authority, type Claims, claimsOf, readCredential } from '../trust/authority.ts';
 import { downloadToken } from './downloads.ts';
 
-type Repositories = 'hosts' | 'operations' | 'runs' | 'servers';
+type Repositories = 'decommissions' | 'hosts' | 'operations' | 'runs' | 'servers';
 
 export interface ConnectionDeps {
   /** This server's. */
@@ -65,6 +66,8 @@ export const revoked = refusal(
   'revoked',
   'This host was removed from the fleet. Enrol it again with an empty state folder.',
 );
+const decommissioned = refusal('decommissioned', 'An operator has decommissioned this host.');
+export const wasRenamed = refusal('renamed', 'This host has been renamed, and must connect again.');
 const replacedKey = refusal(
   'unauthenticated',
   'This key has been replaced by a newer one. If the host came back from a snapshot, remove it and enrol it again.',
@@ -78,20 +81,26 @@ function mayActAs(stored: HostHead, claimed: Identity): boolean {
   return stored.publicKey === claimed.publicKey || claimed.keySerial > stored.keySerial;
 }
 
+/** The host of each credential's enrolment, whatever it is called by now, or else the one that has its name. */
+async function hostsClaimed(store: Reads<'hosts'>, claims: Identity[]): Promise<(HostHead | undefined)[]> {
+  const byName = await store.hosts.heads(claims.map(({ name }) => name));
+  const unmatched = claims.filter(({ name, enrolment }) => byName.get(name)?.enrolment !== enrolment);
+  const names = await store.hosts.namesOfEnrolments(unmatched.map(({ enrolment }) => enrolment));
+  const renamed = await store.hosts.heads([...names.values()]);
+  return claims.map(({ name, enrolment }) => renamed.get(names.get(enrolment) ?? '') ?? byName.get(name));
+}
+
 /** Who is connected, under which epoch. */
 export class Connections {
   readonly #hellos: RateLimiter;
-  readonly #reads: Batcher<string, HostHead | undefined>;
+  readonly #reads: Batcher<Identity, HostHead | undefined>;
   readonly #admissions: Batcher<Admission, Greeted>;
   readonly #edits: Batcher<{ name: string; edit(host: HostSummary, tx: Tx<Repositories>): void }, void>;
 
   constructor(private readonly deps: ConnectionDeps) {
     const { store, clock } = deps;
     this.#hellos = new RateLimiter(clock, perMinute(limits.hostConnectionsPerMinute));
-    this.#reads = new Batcher(clock, async (names) => {
-      const hosts = await store.hosts.heads(names);
-      return names.map((name) => hosts.get(name));
-    });
+    this.#reads = new Batcher(clock, (claims) => hostsClaimed(store, claims));
     this.#admissions = new Batcher(clock, (admissions) => store.write((tx) => this.#admitAll(tx, admissions)));
     this.#edits = new Batcher(clock, (edits) =>
       store.write((tx) =>
@@ -114,11 +123,17 @@ export class Connections {
       "This server does not accept the host's key. Was it enrolled with another server?",
     );
     if (!identity || !verifyChallenge(identity.publicKey, nonce, hello.signature)) return unauthenticated;
-    const stored = await this.#reads.add(identity.name);
+    const stored = await this.#reads.add(identity);
+    if (stored?.enrolment === identity.enrolment) identity.name = stored.name;
     const known = stored?.enrolment === identity.enrolment && stored.publicKey === identity.publicKey;
     const signer = known ? undefined : this.deps.authority.signerOf(hello.credential);
     // The authority that signed it may have been withdrawn since, and the host no longer has its old key.
     const awaited = stored?.nextKey === identity.publicKey && identity.keySerial === stored.keySerial + 1;
+    const order = known ? undefined : await this.deps.store.decommissions.find(identity.enrolment);
+    if (order && (signer || order.keys.includes(identity.publicKey))) {
+      if (!takesDecommission(hello.features)) return revoked;
+      return { ...decommissioned, receipt: receiptFor(this.deps.vault, order.enrolment) };
+    }
     if (!known && !signer && !awaited) return unauthenticated;
     if (!known && (await this.deps.store.hosts.revokedAmong([identity.enrolment])).size > 0) return revoked;
     if (stored && !mayActAs(stored, identity))
@@ -195,10 +210,14 @@ export class Connections {
     const wanted = await tx.runs.wantedAmong(names);
     tx.hint({ type: 'connections', hosts: names });
     return tx.hosts.editSummaries(names, async (hosts) => {
-      const outcomes = admissions.map((admission) => ({
-        admission,
-        outcome: removed.has(admission.identity.enrolment) ? revoked : this.#admit(tx, hosts, admission),
-      }));
+      // A host that was renamed since its hello was read must not be taken for one that the store doesn't know.
+      const unfound = admissions.flatMap(({ identity }) => (hosts.find(identity.name) ? [] : identity.enrolment));
+      const renamed = await tx.hosts.namesOfEnrolments(unfound);
+      const outcomes = admissions.map((admission) => {
+        const { enrolment } = admission.identity;
+        const refused = removed.has(enrolment) ? revoked : renamed.has(enrolment) ? wasRenamed : undefined;
+        return { admission, outcome: refused ?? this.#admit(tx, hosts, admission) };
+      });
       const catalogs = outcomes.flatMap(({ admission, outcome }) =>
         'type' in outcome ? [] : [{ host: outcome.host, catalog: admission.hello.catalog }],
       );
@@ -277,6 +296,7 @@ export class Connections {
       connection: host.connection,
       heartbeatMs: this.deps.heartbeatMs,
       now,
+      name: host.name,
       downloadToken: downloadToken(this.deps.vault, host),
       ahead: host.ahead !== undefined,
       ranOnce,

@@ -2,6 +2,7 @@ import { auditReads, auditWrites } from './audit.ts';
 import { blobReads, blobWrites } from './blobs.ts';
 import { eventReads } from './events.ts';
 import { blockedReads, blockedWrites } from './hosts/blocked.ts';
+import { decommissionReads, decommissionWrites } from './hosts/decommissions.ts';
 import { dirtyReads, dirtyWrites } from './hosts/dirty.ts';
 import { drainReads } from './hosts/drains.ts';
 import { valueReads, valueWrites } from './hosts/host-values.ts';
@@ -35,6 +36,7 @@ const repositories = {
   layers: [layerReads, layerWrites],
   operations: [operationReads, operationWrites],
   blocked: [blockedReads, blockedWrites],
+  decommissions: [decommissionReads, decommissionWrites],
   rendered: [renderedReads, renderedWrites],
 
   // What operators declare, and the servers' own records.

@@ -17,6 +17,7 @@ const dated = {
   audit: { key: 'id', time: 'at' },
   plan_headers: { key: 'id', time: 'created_at' },
   join_tokens: { key: 'id', time: 'expires_at' },
+  decommissions: { key: 'enrolment', time: 'confirmed_at' },
   claims: { key: 'key', time: 'claimed_at' },
 };
 export type DatedTable = keyof typeof dated;

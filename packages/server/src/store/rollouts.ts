@@ -3,10 +3,11 @@
 
 import type { RolloutHost, RolloutState } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
+import { type SqlBool, sql } from 'kysely';
 import type { Participant, RolloutRecord } from '../model/rollout.ts';
 import { chunks, selectInChunks } from './chunks.ts';
 import { advanceCounter } from './counters.ts';
-import { findRow, parseRecord, upsert } from './rows.ts';
+import { contains, findRow, parseRecord, upsert } from './rows.ts';
 import type { Database, Tables } from './tables.ts';
 import type { Write } from './write.ts';
 
@@ -156,6 +157,17 @@ export const rolloutWrites = (tx: Write) => ({
   async remove(id: number): Promise<void> {
     await tx.db.deleteFrom('rollout_hosts').where('rollout', '=', id).execute();
     await tx.db.deleteFrom('rollouts').where('id', '=', id).execute();
+  },
+
+  /** For a host whose rows have moved to a new name. It stays in the state that a rollback would return to. */
+  async followRename(from: string, to: string): Promise<void> {
+    const named = sql<SqlBool>`state in ('running', 'paused') or ${contains('record', `[${JSON.stringify(from)},`)}`;
+    for (const row of await tx.db.selectFrom('rollouts').select('record').where(named).execute()) {
+      const rollout = parseRecord<RolloutRecord>(row);
+      const targets = rollout.before.targets.filter(([host]) => host !== to);
+      rollout.before.targets = targets.map(([host, revision]) => [host === from ? to : host, revision]);
+      await this.save(rollout);
+    }
   },
 
   /**

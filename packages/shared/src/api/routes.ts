@@ -7,6 +7,7 @@ import { activityRoutes } from './activity.ts';
 import { auditRoutes } from './audit.ts';
 import { changeRoutes } from './changes.ts';
 import { drainRoutes } from './drains.ts';
+import { hostLifecycleRoutes } from './host-lifecycle.ts';
 import { hostRoutes } from './hosts.ts';
 import { namespaceRoutes } from './namespaces.ts';
 import { operatingRoutes } from './operating.ts';
@@ -18,6 +19,7 @@ import { tokenRoutes } from './tokens.ts';
 export const routes = {
   ...hostRoutes,
   ...drainRoutes,
+  ...hostLifecycleRoutes,
   ...activityRoutes,
   ...changeRoutes,
   ...runRoutes,

@@ -23,13 +23,16 @@ export type Trust = Static<typeof Trust>;
 const Refusal = message('refusal', {
   /**
    * From the server: malformed, oversized, unknown-message, unexpected, unsupported-protocol, unauthenticated,
-   * revoked, clone, replaced, rate-limited, busy. From the agent: malformed, unknown-message, unexpected, preview-failed.
+   * revoked, clone, replaced, rate-limited, busy, renamed, decommissioned.
+   * From the agent: malformed, unknown-message, unexpected, preview-failed.
    */
   code: Name,
   message: Message,
   /** The id of the preview that is refused. */
   request: Type.Optional(Id),
   retryAfterMs: Type.Optional(Count),
+  /** With `decommissioned`: what the agent sends to confirm, once it has no key left to prove itself with. */
+  receipt: Type.Optional(Type.String({ maxLength: 256 })),
 });
 
 export const agentMessages = {
@@ -83,6 +86,8 @@ export const serverMessages = {
     heartbeatMs: Count,
     /** The server's time, by which the catalog's holds expire. */
     now: Time,
+    /** The host's present name. After a rename or a restore, its credential may have another. */
+    name: Type.Optional(HostName),
     /** The bearer token for this connection's downloads. */
     downloadToken: Type.String(),
     /** The host has a catalog that the store never issued. It gets no other until an operator resyncs it. */
@@ -154,6 +159,9 @@ export const EnrolRequest = Type.Object({
   publicKey: Type.String({ maxLength: 256 }),
 });
 export type EnrolRequest = Static<typeof EnrolRequest>;
+
+export const DecommissionReceipt = Type.Object({ receipt: Type.String({ maxLength: 256 }) });
+export type DecommissionReceipt = Static<typeof DecommissionReceipt>;
 
 export const EnrolReply = Type.Object({ credential: Type.String(), trust: Trust });
 export type EnrolReply = Static<typeof EnrolReply>;

@@ -6,6 +6,8 @@ export const agentPaths = {
   trust: '/agent/v1/trust',
   /** POST an `EnrolRequest`. Repeating it with the same key is safe. */
   enrol: '/agent/v1/enrol',
+  /** POST a `DecommissionReceipt`. Repeating it is safe. */
+  decommissioned: '/agent/v1/decommissioned',
   connect: '/agent/v1/connect',
   /** GET `/DIGEST` with the download token. It honours `Range`. */
   blobs: '/agent/v1/blobs',

@@ -3,6 +3,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { limits } from '@trueup/shared/limits';
 import type { Catalog } from '@trueup/shared/protocol/catalog';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
+import { onceKeys } from '@trueup/shared/protocol/once';
 import type { Journal, Table } from '../../journal/journal.ts';
 import type { OnceState } from '../../journal/records.ts';
 import type { Step } from '../plan/step.ts';
@@ -89,7 +90,7 @@ export class OnceMemory {
   /** The last two have no namespace. Older agents remembered commands so, and those must not run again. */
   #names({ id, once, lane }: Step): string[] {
     if (!once) return [];
-    return [`${lane.namespace} ${id}\0${once.text}`, `${id}\0${once.text}`].flatMap((text) => [
+    return onceKeys(lane.namespace, id, once.text).flatMap((text) => [
       sha256(text),
       createHmac('sha256', this.#digestKey).update(text).digest('hex'),
     ]);

@@ -1,16 +1,10 @@
-export function quoteForShell(text: string): string {
-  return `'${text.replaceAll("'", `'\\''`)}'`;
-}
+import { quoteForShell } from '@trueup/shared/command-text';
+
+export { quoteForShell, textOf } from '@trueup/shared/command-text';
 
 /** A site's command, which is text for /bin/sh or a list of arguments. */
 export function argvOf(command: string | readonly string[]): readonly string[] {
   return typeof command === 'string' ? ['/bin/sh', '-c', '--', command] : command;
-}
-
-/** A site's command as one text, which a shell would split into the same arguments. */
-export function textOf(command: string | readonly string[]): string {
-  if (typeof command === 'string') return command;
-  return command.map((word) => (/^[\w@%+:,./-]+$/.test(word) ? word : quoteForShell(word))).join(' ');
 }
 
 /** Puts the path where the script has `%s`, as one word, whether `%s` stands bare or inside quotes. */

@@ -3,6 +3,7 @@ import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
+import { onceTextOf } from '@trueup/shared/protocol/once';
 import type { ExecSpec } from '@trueup/shared/resources/exec';
 import { lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { withPaths } from '../../host/files/managed-paths.ts';
@@ -149,8 +150,8 @@ export const execProvider = defineProvider<ExecSpec, GuardResult>({
     ),
   runsSiteCode: ({ spec }) => hasGuardCommand(spec),
   once({ spec }: Exec) {
-    if (spec.on_notify || spec.creates !== undefined || hasGuardCommand(spec)) return undefined;
-    return { text: textOf(spec.command), idempotent: spec.idempotent ?? false };
+    const text = onceTextOf(spec);
+    return text === undefined ? undefined : { text, idempotent: spec.idempotent ?? false };
   },
   invocation: ({ spec: { command, cwd = '/', user = '', env = {} } }) => ({
     text: textOf(command),

@@ -7,10 +7,24 @@ import { count, labelList, nameSome } from '../../terminal/wording.ts';
 import { hostDetailLines } from '../../views/hosts.ts';
 import { addPause, addResume } from './holds.ts';
 import { addList } from './list-hosts.ts';
+import { addDecommissions, addRemove } from './remove-hosts.ts';
+import { addRename } from './rename-host.ts';
 
 export function define(command: Command): void {
   command.addHelpText('after', examples('trueup hosts list --state failed', 'trueup hosts show web-01'));
-  for (const add of [addList, addShow, addLabel, addPause, addResume, addRetry, addResync, addRekey, addRemove])
+  for (const add of [
+    addList,
+    addShow,
+    addLabel,
+    addPause,
+    addResume,
+    addRetry,
+    addResync,
+    addRekey,
+    addRename,
+    addRemove,
+    addDecommissions,
+  ])
     add(command);
 }
 
@@ -94,14 +108,4 @@ function addRekey(parent: Command): void {
         host !== undefined ? client.call('POST /hosts/:host/rekey', { params: { host } }) : client.call('POST /rekey');
       printResult(flags, await done, ({ message }) => [message]);
     });
-}
-
-function addRemove(parent: Command): void {
-  const description = 'Remove a host from the fleet and revoke its key. Nothing on the machine is undone.';
-  subcommand(parent, 'remove <host>', description, 'trueup hosts remove web-01').action(
-    async (host: string, flags: JsonFlag) => {
-      const done = await connect(parent).call('DELETE /hosts/:host', { params: { host } });
-      printResult(flags, done, ({ message }) => [message]);
-    },
-  );
 }

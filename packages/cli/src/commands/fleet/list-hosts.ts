@@ -27,7 +27,7 @@ function stateList(text: string, earlier: string[] = []): string[] {
   throw new InvalidArgumentError(`A state is one of ${states.join(', ')}.`);
 }
 
-function labelFilter(text: string, earlier?: string[]): string[] {
+export function labelFilter(text: string, earlier?: string[]): string[] {
   pairs(text);
   return repeated(text, earlier);
 }

@@ -65,7 +65,9 @@ function driftsOnlyWhereHeld(host: Host, { resources }: PolicyReport): boolean {
   return drifted.length > 0 && drifted.every(({ id }) => held.has(id));
 }
 
-export const labelsDigest = ({ labels }: Host): string => sha256(canonicalJson(labels)).slice(0, 12);
+/** A rename counts as a change of labels: it too is an operator's act that can change what applies to the host. */
+export const labelsDigest = ({ labels, renamedAt }: Host): string =>
+  sha256(`${canonicalJson(labels)}${renamedAt ?? ''}`).slice(0, 12);
 
 function missingOf(host: Host, placement: Placement, { policy, kind }: PolicyChange): Missing | undefined {
   if (kind === 'cleanup') return undefined;
