@@ -61,7 +61,7 @@ export const limits = {
   /** Milliseconds past its timeout that a run waits for a host's result, before that host is `unknown`. */
   runResultGraceMs: 60_000,
   /** Milliseconds that a run gives hosts to connect again, after a restart or an outage of a server or the store. */
-  runReconnectMs: 60_000,
+  runReconnectMs: 90_000,
   /** Milliseconds that a run waits for a host that went offline after the run had started. */
   runLapseMs: 15_000,
   /** Characters of output in one page of a run's hosts. */

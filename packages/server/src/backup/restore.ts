@@ -8,6 +8,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../common/data-folder.ts';
 import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
+import type { RunRepositories } from '../runs/run-edit.ts';
 import { endRunsAfterRestore } from '../runs/stop.ts';
 import { openBackend } from '../store/backends/open-backend.ts';
 import { loadStore } from '../store/load-store.ts';
@@ -30,7 +31,7 @@ export interface Restored {
 
 /** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
 export async function markRestored(
-  tx: Tx<'hosts' | 'settings' | 'rollouts' | 'runs' | 'namespaces'>,
+  tx: Tx<'hosts' | 'settings' | 'rollouts' | RunRepositories>,
 ): Promise<{ hosts: number; pausedRollouts: string[] }> {
   await tx.settings.set('restored', true);
   // A host that was away when the backup was made may have come back since.

@@ -40,6 +40,9 @@ export interface DrainRead {
 
 export const isDraining = (drain: DrainRecord | undefined): boolean => (drain?.holders.length ?? 0) > 0;
 
+export const isHeldByRun = (drain: DrainRecord | undefined, id: string): boolean =>
+  drain?.holders.some(({ run }) => run === id) ?? false;
+
 export function drainOf(host: string, drain: DrainRecord | undefined): Drain {
   if (!drain) return { host, draining: false, holders: [], complete: true, waitingFor: [] };
   const { holders, changedAt, isComplete, waitingFor, waitsForOthers, unread } = drain;

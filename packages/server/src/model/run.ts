@@ -95,7 +95,7 @@ export interface RunHostRow {
   /** A name can change, and can be used again, so this is what makes it the same host. */
   enrolment: string;
   host: string;
-  /** With `spread`, hosts share a tier if they had the same value of the label when the run started. */
+  /** One tier is finished before the next begins. See `tiersOf`. */
   tier: number;
   phase: Phase;
   status: RunStatus;
@@ -116,6 +116,10 @@ export interface RunHostRow {
   drained?: true;
   /** When the run last drained or undrained it. */
   drainChangedAt?: number;
+  /** The readers that did not take it back in time. */
+  lateReaders?: string;
+  /** Earlier runs of the task, which failed on it and left it drained. Its success ends their drains too. */
+  leftBy?: string[];
   /** Characters of its output. */
   chars: number;
 }
@@ -125,7 +129,9 @@ export type RunOutput = Pick<RunReport, 'message' | 'stdout' | 'stderr' | 'steps
 
 /** What decides whether a host can take an order now. */
 export type Standing = Identity &
-  Pick<HostHead, 'server' | 'connection' | 'epoch' | 'since' | 'agentVersion' | 'features'> & { state: string };
+  Pick<HostHead, 'server' | 'connection' | 'epoch' | 'since' | 'agentVersion' | 'features' | 'drain'> & {
+    state: string;
+  };
 
 export function isTask(work: RunTerms['work']): work is TaskWork {
   return 'task' in work;

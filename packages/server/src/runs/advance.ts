@@ -61,7 +61,13 @@ async function fillBatch(edit: RunEdit, at: Situation): Promise<void> {
   }
 }
 
-export function endRun({ tx, run }: RunEdit): void {
+export async function endRun(edit: RunEdit): Promise<void> {
+  const { tx, run } = edit;
+  if (run.phases.stranded) {
+    await edit.flush();
+    for (const row of await tx.runs.inPhases(run.id, ['stranded']))
+      edit.put(row, { ...row, phase: 'done', dueAt: undefined });
+  }
   run.endedAt = tx.now;
   const counts = Object.entries(run.counts).map(([status, count]) => `${count} ${status}`);
   tx.events.push(eventOf(run, 'run.ended', `ended: ${counts.sort().join(', ')}.`));
@@ -77,7 +83,7 @@ export async function advance(edit: RunEdit, at: Situation): Promise<void> {
       await edit.flush();
       for (const row of await tx.runs.inPhases(run.id, unbegun)) edit.put(row, withdraw(row, run.stop, at.now));
     }
-    if (isOver(run)) endRun(edit);
+    if (isOver(run)) await endRun(edit);
   }
   await edit.save();
 }

@@ -7,6 +7,7 @@ import { exactDuration, parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { pageSize, pageStart, readPage } from '../common/page.ts';
+import { isHeldByRun } from '../model/drain.ts';
 import type { Scope } from '../model/reach.ts';
 import { isTask, type RunHostRow, type RunRecord, type RunTerms, stateOfRun } from '../model/run.ts';
 import type { Hints, Reads } from '../store/store.ts';
@@ -90,20 +91,23 @@ async function describeHosts(
     run.id,
     printing.map(({ enrolment }) => enrolment),
   );
+  const standings = await store.runs.standings(rows.flatMap(({ host, drained }) => (drained ? host : [])));
   return rows.map((row) => {
+    const late = row.lateReaders && `It was undrained, and had not been taken back in time by ${row.lateReaders}.`;
+    const hasBegun = row.status !== 'skipped' && row.status !== 'expired';
     const output = outputs.get(row.enrolment);
     const shown = showsOutput ? output : undefined;
     const steps = shown?.steps ?? output?.steps.map(({ resource, status }) => ({ resource, status })) ?? [];
     return {
       name: row.host,
       status: row.status,
-      message: row.message ?? shown?.message,
+      message: [row.message ?? shown?.message, late].filter(Boolean).join(' ') || undefined,
       exitCode: row.exitCode ?? null,
       stdout: shown?.stdout ?? '',
       stderr: shown?.stderr ?? '',
       steps: isTask(run.work) ? steps : undefined,
-      drained: row.drained,
-      startedAt: timestampOf(row.handover?.at),
+      drained: isHeldByRun(standings.get(row.host)?.drain, run.id) || undefined,
+      startedAt: timestampOf(hasBegun ? row.handover?.at : undefined),
       endedAt: timestampOf(row.endedAt),
     };
   });

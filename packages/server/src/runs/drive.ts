@@ -4,6 +4,7 @@
 import type { Clock } from '@trueup/shared/clock';
 import type { StoreOf } from '../store/store.ts';
 import { advance, situationOf, type Watch } from './advance.ts';
+import { followsDrain, reviewDrain } from './draining.ts';
 import { review } from './pace.ts';
 import { RunEdit, type RunRepositories } from './run-edit.ts';
 
@@ -24,7 +25,7 @@ async function drive({ store, lease, signal }: DriveDeps, id: string): Promise<v
     const at = await situationOf(tx, run, { now: tx.now, watchingSince });
     const rows = await tx.runs.dueHosts(id, tx.now);
     const standings = await tx.runs.standings(rows.map(({ host }) => host));
-    for (const row of rows) edit.put(row, review(row, standings.get(row.host), at));
+    for (const row of rows) edit.put(row, (followsDrain(row) ? reviewDrain : review)(row, standings.get(row.host), at));
     await advance(edit, at);
   });
 }

@@ -91,7 +91,8 @@ class Exchange {
     const handed = [];
     for (const { row, edit, at } of entries.sort((a, b) => a.at.run.number - b.at.run.number)) {
       const hasRoom: boolean = held.length + handed.length < limits.runsPerHost;
-      const verdict = judgePull(row, standing, { journal, holds: held.includes(row.run), hasRoom }, at);
+      const hasTask = this.#rowsOf(enrolment).some(({ phase, digest }) => phase === 'handed' && digest !== undefined);
+      const verdict = judgePull(row, standing, { journal, holds: held.includes(row.run), hasRoom, hasTask }, at);
       this.#keep(edit.put(row, verdict.row));
       if (verdict.send) handed.push({ run: edit.run, row: verdict.row });
     }
@@ -112,8 +113,7 @@ class Exchange {
     const { message, stdout, stderr, steps } = report;
     // A command's one step says nothing that the rest of its report doesn't.
     this.#keep(edit.put(row, next, { message, stdout, stderr, steps: isTask(edit.run.work) ? steps : [] }));
-    const rows = this.#rowsOf(enrolment);
-    const more = rows.length > limits.runsPerHost && rows.some(({ phase }) => phase === 'offered');
+    const more = this.#rowsOf(enrolment).some(({ phase }) => phase === 'offered');
     return next.reported ? { stored: next.status, more } : {};
   }
 

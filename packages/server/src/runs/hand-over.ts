@@ -3,7 +3,7 @@
 
 import { limits } from '@trueup/shared/limits';
 import type { RunReport } from '@trueup/shared/protocol/runs';
-import type { Handover, RunHostRow, RunRecord, Standing } from '../model/run.ts';
+import { type Handover, isTask, type RunHostRow, type RunRecord, type Standing } from '../model/run.ts';
 import { deadlineOf, finish, hindered, requeue, type Situation, stopOf, withdraw } from './pace.ts';
 
 /** What a host's `pull-runs` says about one run. */
@@ -13,6 +13,8 @@ export interface Puller {
   holds: boolean;
   /** It may take one more order. */
   hasRoom: boolean;
+  /** It has the order of some task. An agent does one task at a time, so the next would only run out of time to begin. */
+  hasTask: boolean;
 }
 
 export interface PullVerdict {
@@ -20,6 +22,8 @@ export interface PullVerdict {
   /** The order goes out, once `row` is durable. */
   send?: true;
 }
+
+const busy = 'It waits for another task on this host to end.';
 
 function handed(row: RunHostRow, handover: Handover, run: RunRecord): RunHostRow {
   return { ...row, handover, phase: 'handed', status: 'running', message: undefined, dueAt: deadlineOf(handover, run) };
@@ -32,6 +36,7 @@ function judgeOffer(row: RunHostRow, standing: Standing, puller: Puller, at: Sit
   // A failover has lost the record that it was sent.
   if (puller.holds) return { row: handed(row, { ...handover, confirmed: true }, run) };
   if (stopOf(run, now) || !puller.hasRoom) return { row };
+  if (puller.hasTask && isTask(run.work)) return { row: row.message === busy ? row : { ...row, message: busy } };
   const next = hindered(row, standing, at);
   return next ? { row: next } : { row: handed(row, handover, run), send: true };
 }
@@ -71,7 +76,13 @@ export function judgePull(row: RunHostRow, standing: Standing, puller: Puller, a
 export function judgeReport(row: RunHostRow, report: RunReport, run: RunRecord, now: number): RunHostRow | undefined {
   if (row.reported) return undefined;
   const { status, exitCode } = report;
-  if (status !== 'running') return { ...finish(row, status, undefined, now), exitCode, reported: true };
+  if (status !== 'running') {
+    const ended: RunHostRow = { ...finish(row, status, undefined, now), exitCode, reported: true };
+    // A run that has ended has no batch to keep a place in.
+    return run.endedAt === undefined ? ended : { ...ended, phase: 'done', dueAt: undefined };
+  }
   if (row.phase !== 'handed' || !row.handover) return undefined;
-  return handed(row, { begunAt: now, ...row.handover, confirmed: true }, run);
+  // It lists no step while it waits to begin.
+  const begunAt = row.handover.begunAt ?? (report.steps.length > 0 ? now : undefined);
+  return handed(row, { ...row.handover, begunAt, confirmed: true }, run);
 }

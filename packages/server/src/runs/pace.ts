@@ -5,6 +5,7 @@ import { quote } from '@trueup/language/site/wording';
 import type { RunStatus } from '@trueup/shared/api/runs';
 import { formatDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
+import { isHeldByRun } from '../model/drain.ts';
 import { type Grant, reaches } from '../model/reach.ts';
 import {
   countOf,
@@ -62,7 +63,7 @@ export function stopOf(run: RunRecord, now: number): Stop | undefined {
 }
 
 /** Takes a host out of the batch. One that the run has drained keeps its place until its readers have it back. */
-function release(row: RunHostRow, now: number, after: Pick<RunHostRow, 'phase' | 'dueAt'>): RunHostRow {
+export function release(row: RunHostRow, now: number, after: Pick<RunHostRow, 'phase' | 'dueAt'>): RunHostRow {
   if (!row.drained) return { ...row, ...after };
   return { ...row, phase: 'undraining', drained: undefined, drainChangedAt: now, dueAt: now };
 }
@@ -106,6 +107,25 @@ function patienceWith(
   return Math.max(back, waitOfflineMs > 0 ? startedAt + waitOfflineMs : 0);
 }
 
+/**
+ * The tier of each host. With `spread`, hosts share one if they have the same value of that label. Those that an earlier run
+ * of the task left drained go before all others: they are out of service already, and no more may join them.
+ */
+export function tiersOf(
+  hosts: Pick<Standing, 'name' | 'labels'>[],
+  spread: string | undefined,
+  left: ReadonlyMap<string, unknown>,
+): number[] {
+  const tiers = new Map<string | undefined, number>();
+  const first = left.size > 0 ? 1 : 0;
+  return hosts.map(({ name, labels }) => {
+    if (left.has(name)) return 0;
+    const value = spread !== undefined && Object.hasOwn(labels, spread) ? labels[spread] : undefined;
+    if (!tiers.has(value)) tiers.set(value, first + tiers.size);
+    return tiers.get(value) ?? first;
+  });
+}
+
 export type Outlook = { skipped: string } | { waits: string; until: number } | undefined;
 
 const waitsOffline = 'It is offline, and runs it if it comes back in time.';
@@ -125,6 +145,8 @@ export function hindered(row: RunHostRow, standing: Standing | undefined, at: Si
   if (standing?.enrolment !== row.enrolment) return finish(row, 'skipped', 'It was removed from the fleet.', now);
   const obstacle = obstacleOf(standing, { name: run.namespace, grants: at.grants });
   if (obstacle) return finish(row, 'skipped', obstacle, now);
+  if (row.drained && !isHeldByRun(standing.drain, run.id))
+    return finish(row, 'skipped', 'An operator undrained it before it had begun.', now);
   if (standing.server !== null) return undefined;
   const until = patienceWith(standing, run, at);
   if (until > now) {
@@ -142,7 +164,7 @@ export function requeue(row: RunHostRow): RunHostRow {
   return { ...row, phase: 'queued', dueAt: undefined, message: undefined };
 }
 
-function offer(row: RunHostRow, now: number): RunHostRow {
+export function offer(row: RunHostRow, now: number): RunHostRow {
   return { ...row, phase: 'offered', dueAt: now + offerCheckMs, message: undefined };
 }
 
@@ -174,11 +196,11 @@ function reviewHanded(row: RunHostRow, standing: Standing | undefined, at: Situa
   return finish(row, 'unknown', 'It was given the order, and sent no result in time.', now);
 }
 
-/** Looks at a host whose `dueAt` has come. */
+/** Looks at a host whose `dueAt` has come, unless it follows a drain (draining.ts). */
 export function review(row: RunHostRow, standing: Standing | undefined, at: Situation): RunHostRow {
   if (row.phase === 'handed') return reviewHanded(row, standing, at);
   const next = hindered(row, standing, at);
   if (next) return next;
-  if (row.phase === 'offered') return offer(row, at.now);
+  if (row.phase === 'offered') return { ...row, dueAt: at.now + offerCheckMs };
   return row.phase === 'away' ? requeue(row) : { ...row, dueAt: undefined };
 }

@@ -1,7 +1,8 @@
+import { type DrainRepositories, drainHosts, undrainHosts } from '../drains/set-draining.ts';
 import { isFinal, type RunHostRow, type RunOutput, type RunRecord } from '../model/run.ts';
 import type { Tx } from '../store/store.ts';
 
-export type RunRepositories = 'runs' | 'namespaces';
+export type RunRepositories = 'runs' | 'namespaces' | DrainRepositories;
 
 function add<Key extends string>(counts: Partial<Record<Key, number>>, key: Key, amount: number): void {
   const count = (counts[key] ?? 0) + amount;
@@ -9,11 +10,14 @@ function add<Key extends string>(counts: Partial<Record<Key, number>>, key: Key,
   else counts[key] = count;
 }
 
-/** Changes to one run within one write. It keeps the run's counts true, and sends the hints that the changes call for. */
+/** Changes to one run within one write. It keeps the run's counts true, and makes the drains and hints that its rows call for. */
 export class RunEdit {
   readonly #unsaved = new Map<string, { row: RunHostRow; output?: string }>();
   /** The hosts that have a new order. */
   readonly #toTell: string[] = [];
+  readonly #toDrain: string[] = [];
+  /** By the run that holds the drain. */
+  readonly #toUndrain = new Map<string, string[]>();
   #stored: string;
 
   /** `isNew`: the store doesn't have the run yet. */
@@ -40,6 +44,7 @@ export class RunEdit {
     this.#count(row, 1);
     this.#unsaved.set(row.enrolment, { row, output: output ?? this.#unsaved.get(row.enrolment)?.output });
     if (row.phase !== before?.phase) this.#noteNewPhase(row);
+    this.#noteDrains(before, row);
     return row;
   }
 
@@ -52,6 +57,9 @@ export class RunEdit {
   async save(): Promise<void> {
     const { tx, run } = this;
     await this.flush();
+    if (this.#toDrain.length > 0) await drainHosts(tx, this.#toDrain.splice(0), { by: run.by, run: run.id });
+    for (const [id, names] of this.#toUndrain) await undrainHosts(tx, names, { by: run.by, run: id });
+    this.#toUndrain.clear();
     const hosts = this.#toTell.splice(0);
     if (hosts.length > 0) tx.hint({ type: 'orders', hosts });
     const text = JSON.stringify(run);
@@ -64,6 +72,16 @@ export class RunEdit {
   #noteNewPhase({ phase, host }: RunHostRow): void {
     if (phase === 'offered') this.#toTell.push(host);
     else if (phase === 'preparing' || phase === 'draining' || phase === 'undraining') this.tx.hint({ type: 'work' });
+  }
+
+  #noteDrains(before: RunHostRow | undefined, { host, drained, status, leftBy = [] }: RunHostRow): void {
+    if (drained && !before?.drained) this.#toDrain.push(host);
+    if (drained || !before?.drained) return;
+    for (const id of [this.run.id, ...(status === 'succeeded' ? leftBy : [])]) {
+      const names = this.#toUndrain.get(id) ?? [];
+      this.#toUndrain.set(id, names);
+      names.push(host);
+    }
   }
 
   #count({ status, phase, chars }: RunHostRow, sign: number): void {

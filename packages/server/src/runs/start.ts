@@ -4,10 +4,10 @@ import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import type { RunHostRow, RunRecord, RunTerms } from '../model/run.ts';
+import { isTask, type RunHostRow, type RunRecord, type RunTerms, type Standing } from '../model/run.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import { advance, eventOf } from './advance.ts';
-import { admit, finish, outlookOf, roomIn } from './pace.ts';
+import { admit, finish, outlookOf, roomIn, tiersOf } from './pace.ts';
 import { type Proposal, type ProposalDeps, proposeRun } from './propose.ts';
 import { RunEdit, type RunRepositories } from './run-edit.ts';
 
@@ -24,6 +24,24 @@ function lifetimeOf(
   return Math.min(limits.runMs, waitOfflineMs + turnsMs + limits.runSlackMs);
 }
 
+/** For each host that ended runs of the same task have left drained, those runs. */
+async function leftDrained(
+  store: Reads<'runs'>,
+  { namespace, work, drainTimeoutMs }: RunTerms,
+  hosts: Standing[],
+): Promise<Map<string, string[]>> {
+  const left = new Map<string, string[]>();
+  if (drainTimeoutMs === undefined || !isTask(work)) return left;
+  for (const { name, drain } of hosts) {
+    for (const { run: id } of drain?.holders ?? []) {
+      const run = id === undefined ? undefined : await store.runs.find(id);
+      if (run?.endedAt !== undefined && run.namespace === namespace && isTask(run.work) && run.work.task === work.task)
+        left.set(name, [...(left.get(name) ?? []), run.id]);
+    }
+  }
+  return left;
+}
+
 /** Starts a run as part of a write. Its hosts are those of the proposal from now on, whoever joins or leaves. */
 export async function startRun(
   tx: Tx<RunRepositories>,
@@ -34,10 +52,8 @@ export async function startRun(
   const { now } = tx;
   if ((await tx.runs.countOpen()) >= limits.openRuns)
     throw new TrueupError('too-many', `${limits.openRuns} runs are open already. Wait for some, or cancel them.`);
-  const values = hosts.map(({ labels }) =>
-    terms.spread !== undefined && Object.hasOwn(labels, terms.spread) ? labels[terms.spread] : undefined,
-  );
-  const tiers = new Map([...new Set(values)].map((value, tier) => [value, tier]));
+  const left = await leftDrained(tx, terms, hosts);
+  const tiers = tiersOf(hosts, terms.spread, left);
   const run: RunRecord = {
     // People type it, so it is short. Agents remember it, so it must not come up again after a restore.
     id: sha256(clock.id()).slice(0, 12),
@@ -45,15 +61,16 @@ export async function startRun(
     ...terms,
     ...origin,
     startedAt: now,
-    expiresAt: now + lifetimeOf(terms, hosts.length, tiers.size),
+    expiresAt: now + lifetimeOf(terms, hosts.length, new Set(tiers).size),
     ...{ tier: 0, counts: {}, phases: {}, position: 0, chars: 0 },
   };
   const edit = new RunEdit(tx, run, true);
   const moment = { now, watchingSince };
   for (const [index, standing] of hosts.entries()) {
     const { name: host, enrolment } = standing;
-    const tier = tiers.get(values[index]) ?? 0;
+    const tier = tiers[index] ?? 0;
     const row: RunHostRow = { run: run.id, enrolment, host, tier, phase: 'queued', status: 'waiting', chars: 0 };
+    row.leftBy = left.get(host);
     const outlook = outlookOf(standing, terms, grants, moment);
     if (!outlook) edit.put(undefined, tier === 0 && roomIn(run) > 0 ? admit(row, run, now) : row);
     else if ('skipped' in outlook) edit.put(undefined, finish(row, 'skipped', outlook.skipped, now));

@@ -35,7 +35,7 @@ export async function endRunsAfterRestore(tx: Tx<RunRepositories>): Promise<void
   for (const run of await tx.runs.open()) {
     const edit = new RunEdit(tx, run);
     run.stop = { cause: 'restore', message };
-    for (const row of await tx.runs.inPhases(run.id, [...unbegun, 'handed', 'undraining', 'stranded'])) {
+    for (const row of await tx.runs.inPhases(run.id, [...unbegun, 'handed', 'undraining'])) {
       const lost = row.endedAt === undefined && {
         status: 'unknown' as const,
         message: `${message} It may have run since, and will not begin now.`,
@@ -43,7 +43,7 @@ export async function endRunsAfterRestore(tx: Tx<RunRepositories>): Promise<void
       };
       edit.put(row, { ...row, ...lost, phase: 'done', dueAt: undefined });
     }
-    endRun(edit);
+    await endRun(edit);
     await edit.save();
   }
 }

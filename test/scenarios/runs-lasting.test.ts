@@ -1,0 +1,168 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { restore } from '@trueup/server/backup/restore';
+import { systemClock } from '@trueup/shared/clock';
+import { limits } from '@trueup/shared/limits';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { startAgentInProcess } from '../support/agent-in-process.ts';
+import { queryStore } from '../support/query-store.ts';
+import { joinRunners, runsOf } from '../support/scripted-runs.ts';
+import { folderWithKeyOf } from '../support/second-server.ts';
+import { startServerInProcess } from '../support/server-in-process.ts';
+import { temporaryFolder } from '../support/temporary-folder.ts';
+import { databaseOfTest, describeOnBothDatabases, describeWithPostgres } from '../support/with-postgres.ts';
+
+/** Sets the servers' wall clock forward. */
+function skipAhead(ms: number) {
+  const now = vi.spyOn(systemClock, 'now').mockImplementation(() => Date.now() + ms);
+  onTestFinished(() => now.mockRestore());
+}
+
+const untilHeld = (runner, id: string) => expect.poll(() => runner.held.has(id)).toBe(true);
+
+describeOnBothDatabases('a run under way', () => {
+  test('goes on after a restart, which makes no host look offline or silent', async () => {
+    const server = await startServerInProcess();
+    const [runs, [a, b]] = [runsOf(server), await joinRunners(server, ['a', 'b'])];
+    const id = await runs.start({ batch: 1, timeout: '1s' });
+    await untilHeld(a, id);
+    await server.stop();
+    skipAhead(limits.runStartMs + 2 * limits.runResultGraceMs);
+    await server.start();
+
+    const deadline = async () => (await queryStore(server, `select due_at from run_hosts where host = 'a'`))[0].due_at;
+    await expect.poll(async () => Number(await deadline())).toBeGreaterThan(systemClock.now());
+    expect(await runs.statuses(id)).toEqual({ a: 'running', b: 'waiting' });
+    await a.connect();
+    await a.finish(id);
+    expect(await runs.statuses(id)).toEqual({ a: 'succeeded', b: 'waiting' });
+    await b.connect();
+    await untilHeld(b, id);
+    await b.finish(id);
+    expect((await runs.ended(id)).state).toBe('succeeded');
+    expect([a.orders.length, b.orders.length]).toEqual([1, 1]);
+  });
+
+  test('gives up on a silent host at its deadline, and on the rest when it expires', async () => {
+    const server = await startServerInProcess();
+    const [runs, [a]] = [runsOf(server), await joinRunners(server, ['a'])];
+    const [b] = await joinRunners(server, ['b'], { pulls: false });
+    const id = await runs.start({ batch: 1, timeout: '1s' });
+    await untilHeld(a, id);
+
+    skipAhead(limits.runStartMs + 2 * limits.runResultGraceMs);
+    await b.host.link.next('runs-changed');
+    expect(await runs.statuses(id)).toEqual({ a: 'unknown', b: 'waiting' });
+    skipAhead(2 * limits.runSlackMs);
+    expect((await b.pull()).orders).toEqual([]);
+    expect(await runs.ended(id)).toMatchObject({ message: 'The run expired.', counts: { unknown: 1, expired: 1 } });
+  });
+
+  test('is in a backup, and goes no further after a restore', async () => {
+    const lost = await startServerInProcess();
+    const [a, b, c] = await joinRunners(lost, ['a', 'b', 'c']);
+    const runs = runsOf(lost);
+    const id = await runs.start({ batch: 1 });
+    await untilHeld(a, id);
+    await a.finish(id, { stdout: 'kept' });
+    await untilHeld(b, id);
+    const file = path.join(temporaryFolder(), 'backup.gz');
+    writeFileSync(file, (await lost.api.send('POST /backups')).bytes);
+    await lost.stop();
+
+    const dataDir = temporaryFolder();
+    await restore({ file, dataDir, database: await databaseOfTest(dataDir) });
+    const server = await startServerInProcess({ dataDir, listen: new URL(lost.config.url).host });
+    expect(await runs.show(id)).toMatchObject({
+      state: 'failed',
+      hosts: [{ status: 'succeeded', stdout: 'kept' }, { status: 'unknown' }, { status: 'unknown' }],
+    });
+    c.pulls = false;
+    await Promise.all([b.connect(), c.connect()]);
+    await server.api.call('POST /resync', {});
+    await b.finish(id);
+    expect((await c.pull()).orders).toEqual([]);
+    expect(await runs.statuses(id)).toEqual({ a: 'succeeded', b: 'succeeded', c: 'unknown' });
+  });
+
+  test('outlives retention, which removes those that have ended', async () => {
+    const server = await startServerInProcess({ retention: { runsMs: 3_600_000 } });
+    const [runs, [a]] = [runsOf(server), await joinRunners(server, ['a'])];
+    const prune = async () => (await server.api.call('POST /prune')).pruned.runs;
+    const finished = async () => {
+      const id = await runs.start();
+      await untilHeld(a, id);
+      await a.finish(id);
+      return id;
+    };
+    await finished();
+    const open = await runs.start({ timeout: '1d' });
+    await untilHeld(a, open);
+    expect(await prune()).toBe(0);
+    skipAhead(2 * 3_600_000);
+    expect(await prune()).toBe(1);
+
+    // Past the limit on output, the oldest go however young they are.
+    const [, newest] = [await finished(), await finished()];
+    await queryStore(
+      server,
+      `update runs set record = replace(record, '"chars":', '"chars":${limits.storedRunChars}')`,
+    );
+    expect(await prune()).toBe(1);
+    expect((await server.api.call('GET /runs')).runs.map(({ id }) => id)).toEqual([newest, open]);
+    expect(await queryStore(server, 'select run from run_hosts')).toHaveLength(2);
+  });
+});
+
+describeWithPostgres('a run on several servers', () => {
+  test('reaches the hosts of each, and outlives the server that started it', async () => {
+    // No heartbeat comes in time, so only hints can have crossed.
+    const options = { heartbeatMs: 3_600_000 };
+    const first = await startServerInProcess(options);
+    const second = await startServerInProcess({
+      ...options,
+      dataDir: folderWithKeyOf(first),
+      database: first.database,
+    });
+    const [[a], [b, c]] = [await joinRunners(first, ['a']), await joinRunners(second, ['b', 'c'])];
+    const id = await runsOf(first).start({ batch: 1 });
+    await untilHeld(a, id);
+    await a.finish(id);
+    await untilHeld(b, id);
+    await first.stop();
+
+    await b.finish(id);
+    await untilHeld(c, id);
+    await c.finish(id);
+    expect((await runsOf(second).ended(id)).counts).toEqual({ succeeded: 3 });
+  });
+});
+
+test('a heartbeat tells a host of an order whose hint it has missed', async () => {
+  const server = await startServerInProcess({ heartbeatMs: 2000 });
+  const [{ host }] = await joinRunners(server, ['a'], { pulls: false });
+  const flags = [];
+  host.link.on('heartbeat', ({ runs }) => {
+    flags.push(runs);
+    host.link.send({ type: 'heartbeat' });
+  });
+  await runsOf(server).start();
+  await expect.poll(() => flags.at(-1)).toBe(true);
+});
+
+test('a real agent runs a command once, and stops one that is cancelled', async () => {
+  const server = await startServerInProcess();
+  const agent = await startAgentInProcess(temporaryFolder(), 'web', await server.joinToken());
+  onTestFinished(agent.stop);
+  await expect.poll(server.states).toEqual({ web: 'converged' });
+  const [runs, log] = [runsOf(server), agent.pathOf('log')];
+
+  const failing = await runs.start({ command: `echo once >> ${log}; echo out; echo err >&2; exit 3` });
+  expect((await runs.ended(failing)).hosts).toMatchObject([
+    { status: 'failed', exitCode: 3, stdout: 'out\n', stderr: 'err\n' },
+  ]);
+  const slow = await runs.start({ command: `echo slow >> ${log}; sleep 600` });
+  await expect.poll(() => readFileSync(log, 'utf8')).toBe('once\nslow\n');
+  await runs.cancel(slow);
+  expect(await runs.ended(slow)).toMatchObject({ state: 'cancelled', counts: { cancelled: 1 } });
+});
