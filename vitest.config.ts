@@ -18,6 +18,8 @@ export default defineConfig({
     expect: { poll: { timeout: 60_000, interval: 50 } },
     // Three of them mostly wait for their guests.
     maxWorkers: 5,
+    // Each test file has a process of its own, and these libraries are hundreds of small modules. Bundled, they load faster.
+    deps: { optimizer: { ssr: { enabled: true, include: ['typebox', 'kysely', 'yaml'] } } },
     sequence: { sequencer: GuestFirst },
   },
 });
