@@ -35,8 +35,6 @@ export class GuestMachine implements ContractMachine {
     const bundle = await build({ entryPoints, bundle: true, platform: 'node', format: 'cjs', write: false });
     this.guest = await startGuest();
     await this.guest.write('/opt/test/driver.cjs', bundle.outputFiles[0].contents);
-    // Each daemon-reload runs every generator, which takes seconds here.
-    await this.shell('cd /lib/systemd/system-generators; rm $(ls | grep -v -e fstab -e sysv)');
   }
 
   async stop(): Promise<void> {
