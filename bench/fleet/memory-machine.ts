@@ -82,6 +82,8 @@ export class MemoryMachine implements Enforcer {
     return this.#agent;
   }
 
+  rebootAnswered(): void {}
+
   runningCommands(): never[] {
     return [];
   }

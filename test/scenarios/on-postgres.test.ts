@@ -6,6 +6,7 @@ describeWithPostgres('on PostgreSQL', async () => {
   await import('./admin-api.test.ts');
   await import('./gate.test.ts');
   await import('./blocked.test.ts');
+  await import('./reboots.test.ts');
   await import('./staged-inputs.test.ts');
   await import('./drains.test.ts');
   await import('./routes.test.ts');

@@ -30,6 +30,7 @@ const outsideTheDocument = [
 const writesThatMindTheLimit = [
   'DELETE /tokens/{id}',
   'POST /hosts/{host}/drain',
+  'POST /hosts/{host}/end-turn',
   'POST /hosts/{host}/pause',
   'POST /hosts/{host}/resume',
   'POST /hosts/{host}/retry',

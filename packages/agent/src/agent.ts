@@ -40,7 +40,15 @@ export interface Agent {
 
 async function openEngine(options: AgentOptions): ReturnType<typeof openMachineEngine> {
   const { root, stateDir, identity, fullCheckMs, log } = options;
-  const settings = { root, stateDir, digestKey: identity.digestKey, fullCheckMs, log, asksFirst: true };
+  const settings = {
+    root,
+    stateDir,
+    digestKey: identity.digestKey,
+    fullCheckMs,
+    log,
+    asksFirst: true,
+    mayReboot: true,
+  };
   try {
     return await openMachineEngine(settings);
   } catch (error) {
@@ -51,7 +59,8 @@ async function openEngine(options: AgentOptions): ReturnType<typeof openMachineE
 }
 
 function isAtRest(enforcer: Enforcer): boolean {
-  const { appliedVersion, catalog, running } = enforcer.agentReport();
+  const { appliedVersion, catalog, running, reboot } = enforcer.agentReport();
+  if (reboot?.deadline !== undefined) return false;
   // A restart would lose the outcome of an abandoned command.
   if (running?.some(({ abandoned }) => abandoned)) return false;
   if (enforcer.runs?.held().length) return false;

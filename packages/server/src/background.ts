@@ -5,6 +5,7 @@ import { type DrainJudgeDeps, drainJudge } from './drains/judge-drains.ts';
 import { type EphemeralDeps, removeExpiredHosts } from './hosts/ephemeral.ts';
 import { inputsCourse } from './inputs/inputs-course.ts';
 import { inputStager } from './inputs/stage-inputs.ts';
+import { passTurns, type TurnDeps } from './reboots/turns.ts';
 import { FleetDebounce } from './reconcile/debounce.ts';
 import { type ReconcileDeps, reconcileBatch } from './reconcile/reconcile.ts';
 import { wakeExpiredHolds, wakeWaiting } from './reconcile/wake.ts';
@@ -21,6 +22,7 @@ import type { Hints, StoreOf } from './store/store.ts';
 type BackgroundDeps = ReconcileDeps &
   RolloutDeps &
   AdoptDeps &
+  TurnDeps &
   EphemeralDeps &
   DrainJudgeDeps &
   DriveDeps &
@@ -83,6 +85,7 @@ export function startBackground(deps: BackgroundDeps): () => Promise<void> {
     ['ephemeral-hosts', 500, () => removeExpiredHosts(deps)],
     ['runs', 50, () => driveRuns(deps)],
     ['orders', 25, () => prepareOrders(deps)],
+    ['reboots', 100, () => passTurns(deps).then(() => undefined)],
     ['retention', 1000, pruneNowAndThen(deps)],
   ];
   const stops = tasks.map(([name, restMs, task]) =>

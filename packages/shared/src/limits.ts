@@ -305,6 +305,23 @@ export const limits = {
   /** Repairs of one resource within a minute. Past it, the resource is flapping. */
   repairsPerMinute: 30,
 
+  // Reboots
+
+  /** Reboots in a row for one resource while its policies stay the same. Past it, the resource fails. */
+  rebootsInARow: 3,
+  /** Milliseconds from one reboot to the next, within which they count as in a row. */
+  rebootRowMs: 3_600_000,
+  /** Milliseconds that an agent waits for a server to agree to a reboot, before it goes back to work and asks again. */
+  rebootAnswerMs: 30_000,
+  /** Policies whose turns one reboot takes. */
+  policiesPerReboot: 100,
+  /** Turns to reboot that one policy gives in one write. The rest follow in the next. */
+  turnsAtOnce: 500,
+  /** Hosts that are passed over in a policy's queue because they also wait for another policy's turn. */
+  rebootQueueSearch: 100,
+  /** Hosts that a waiting host's status names as having the turn. */
+  namedTurns: 5,
+
   // Providers
 
   /** Bytes kept of each output stream of a command. Past it, the head and the tail are kept. */

@@ -29,8 +29,10 @@ import { Changes } from './run/changes.ts';
 import { Machine, type MachineOptions } from './run/machine.ts';
 import { Outcomes } from './run/outcomes.ts';
 import { Previewer, type PreviewOptions } from './run/preview.ts';
+import { Reboots } from './run/reboots.ts';
 import { Runner } from './run/runner.ts';
 import { RunningCommands } from './run/running-commands.ts';
+import { Shutdown } from './run/shutdown.ts';
 import { markChecksDue, markPurges } from './schedule/rechecks.ts';
 import { Retries } from './schedule/retries.ts';
 import { Scheduler } from './schedule/scheduler.ts';
@@ -44,6 +46,7 @@ import { Inverses } from './state/inverses.ts';
 import { Notifications, notifiersIn } from './state/notifications.ts';
 import { OnceMemory } from './state/once-memory.ts';
 import { ProgressLog } from './state/progress.ts';
+import { RebootCauses } from './state/reboot-causes.ts';
 import { Redaction } from './state/redaction.ts';
 import { Reservation, type ReservingTask } from './state/reservation.ts';
 import { Reverts } from './state/reverts.ts';
@@ -63,12 +66,18 @@ export interface EnforcementOptions {
 export interface Hooks {
   /** Whether failures are tried again. */
   retries: boolean;
+  /** Whether there is a server to announce reboots to. */
+  announces: boolean;
   onOperation(operation: Operation): void;
   /** The steps have changed. */
   onPlan?(): void;
   onWatchesFound?(step: Step): void;
   /** A change, such as a mount, has hidden watched folders without any event. */
   onWatchesHidden?(): void;
+  /** A policy's reboot waits for every run. */
+  isRunUnderWay?(): boolean;
+  /** A reboot that kept all work from starting no longer does. */
+  onRebootOff?(): void;
   /** A report may have changed. */
   onChange?(): void;
   /** The bodies of the host's runs, whose files must stay. */
@@ -88,11 +97,14 @@ export class Enforcement {
   readonly commands: RunningCommands;
   readonly redaction: Redaction;
   readonly findProvider: FindProvider;
+  readonly shutdown: Shutdown;
+  readonly reboots: Reboots;
 
   readonly #abandonment: Abandonment;
   readonly #retries: Retries;
   readonly #intents: Intents;
   readonly #notifications: Notifications;
+  readonly #rebootCauses: RebootCauses;
   readonly #reverts: Reverts;
   readonly #planner: Planner;
   readonly #previewer: Previewer;
@@ -108,7 +120,7 @@ export class Enforcement {
     private readonly hooks: Hooks,
   ) {
     const { clock, log } = options;
-    const { root, blobs, pidFiles } = options.machine;
+    const { root, blobs, pidFiles, boot, power } = options.machine;
     const providers = new ProviderRegistry(options.providers, root, options.customProvider);
     this.types = providers.types;
     this.findProvider = providers.find;
@@ -120,7 +132,7 @@ export class Enforcement {
     this.once = new OnceMemory(journal, options.digestKey, () => clock.id());
     this.trials = new Trials(journal, this.catalogs.bodies, clock, (key) => this.#trialExpired(key));
     this.redaction = new Redaction(journal);
-    this.#notifications = Notifications.in(journal);
+    this.#notifications = Notifications.in(journal, boot);
     this.#intents = new Intents(journal, clock, this.once, this.redaction, hooks.onOperation);
     this.#reverts = new Reverts(journal, clock, this.#intents, this.#notifications);
     this.#garbage = new GarbageCollector(journal, this.catalogs, blobs, log, {
@@ -147,6 +159,21 @@ export class Enforcement {
     this.commands = new RunningCommands(clock, this.redaction, () => hooks.onChange?.());
     const abandonment = new Abandonment(clock, scheduler, intents, notifications, this.commands, pidFiles);
     this.#abandonment = abandonment;
+    const onChange = (): void => {
+      scheduler.wake();
+      if (!this.shutdown.current) hooks.onRebootOff?.();
+      hooks.onChange?.();
+    };
+    this.shutdown = new Shutdown({
+      ...{ journal, clock, boot, power, onChange, announces: hooks.announces },
+      onEnd: (reboot, failure) => this.reboots.ended(reboot, failure),
+    });
+    this.#rebootCauses = new RebootCauses(journal.table('rebootCauses'), () => clock.now());
+    this.reboots = new Reboots({
+      ...{ clock, scheduler, holds, intents, notifications, onChange },
+      ...{ catalogs: this.catalogs, causes: this.#rebootCauses, shutdown: this.shutdown },
+      isQuiet: () => this.isQuiet() && !hooks.isRunUnderWay?.(),
+    });
     const outputs = new AbandonedOutputs(journal);
     const outcomes = new Outcomes(
       scheduler,
@@ -178,6 +205,7 @@ export class Enforcement {
       once,
       notifications,
       abandonment,
+      this.reboots,
       changes,
       outcomes,
       (step) => {
@@ -203,6 +231,7 @@ export class Enforcement {
     if (incoming) this.once.follow(this.catalogs.current, incoming);
     // The targets need no marking, since every step is due after a start.
     this.#notifications.raise(this.plan, notifiersIn(this.#intents.recover()));
+    this.shutdown.load();
     if (incoming) this.#adopt(incoming);
     else this.catalogs.dropIncoming();
   }
@@ -281,8 +310,15 @@ export class Enforcement {
       const lane = plan.lanes.find((each) => each.key === key);
       return !lane || (lane.due.size + lane.troubled.size === 0 && !this.#notifications.isAnyDue(plan, lane.namespace));
     });
+    this.reboots.review();
     this.#garbage.planIfNeeded();
     this.hooks.onChange?.();
+  }
+
+  /** Whether a reboot would cut nothing short but checks. A trial would run out while the host is down. */
+  isQuiet(): boolean {
+    const isChanging = this.scheduler.batches.some(({ steps }) => !steps[0]?.isCheck);
+    return !isChanging && !this.#abandonment.hasRuns && this.trials.awaitingConfirmation() === undefined;
   }
 
   /** Resolves when nothing more can be done for now. */
@@ -294,6 +330,7 @@ export class Enforcement {
   /** The journal stays open until `others` have stopped too. */
   async stop(others?: Promise<void>): Promise<void> {
     this.#state = 'stopped';
+    this.shutdown.stop();
     await this.scheduler.stop();
     await others;
     await this.#garbage.done;
@@ -304,6 +341,7 @@ export class Enforcement {
   }
 
   #mayStart(step: Step): boolean {
+    if (this.shutdown.current) return false;
     if (this.#state !== 'started' || this.catalogs.incomplete || this.#abandonment.blocks(step)) return false;
     if (this.#waitsForTask(step)) return false;
     return this.#mayRunOnce || !step.once || !step.enforce || this.once.outcomeOf(step) !== undefined;
@@ -325,6 +363,7 @@ export class Enforcement {
     const rolledBack = rolledBackBetween(withDormant, catalog);
     this.trials.follow(current, catalog, rolledBack.restored);
     this.catalogs.adopt(catalog);
+    if (isRetried(current, catalog) && !this.shutdown.current) this.#rebootCauses.forgetAll();
     if (isRetried(current, catalog)) this.retryTroubled('due');
     else this.#recheckTroubled();
     this.#move({ abandoned: rolledBack.abandoned, from: current?.version ?? 0 }, rolledBack);

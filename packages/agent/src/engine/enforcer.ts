@@ -62,6 +62,8 @@ export interface Enforcer {
   take(catalog: Catalog, fetched: FetchedPolicy[]): Promise<boolean>;
 
   agentReport(): AgentReport;
+  /** A server has stored a report that announces this reboot. It goes ahead only if the server has agreed. */
+  rebootAnswered(id: string, agreed: boolean): void;
   /** As in that report, but with `since` on this host's clock. */
   runningCommands(): RunningCommand[];
   /** A report that has not changed is the same object as before. */

@@ -57,12 +57,15 @@ class Engine implements Enforcer {
     this.#outbox = new Outbox(journal);
     this.#enforcement = new Enforcement(journal, options, {
       retries: true,
+      announces: true,
       onOperation: (operation) => this.#outbox.add(operation),
       onPlan: () => this.#signals.follow(this.#enforcement.plan.live.steps),
       onWatchesFound: (step) => this.#signals.watchFound(step),
       onWatchesHidden: () => this.#signals.checkAll(),
       onChange: () => this.#changed(),
       runs: () => this.runs.policies(),
+      isRunUnderWay: () => this.runs.isRunningBut(),
+      onRebootOff: () => this.runs.resume(),
     });
     const { machine, scheduler, types, progress, trials } = this.#enforcement;
     this.types = types;
@@ -147,7 +150,7 @@ class Engine implements Enforcer {
   }
 
   agentReport(): AgentReport {
-    const { plan, catalogs, progress, holds, once, commands } = this.#enforcement;
+    const { plan, catalogs, progress, holds, once, commands, reboots } = this.#enforcement;
     const running = this.#serverOffset === undefined ? [] : commands.list(this.#serverOffset);
     const { current, incomplete } = catalogs;
     return {
@@ -163,7 +166,13 @@ class Engine implements Enforcer {
       }),
       interrupted: once.interruptions(),
       running: running.length > 0 ? running : undefined,
+      boot: this.options.machine.boot,
+      reboot: reboots.report(),
     };
+  }
+
+  rebootAnswered(id: string, agreed: boolean): void {
+    this.#enforcement.shutdown.answered(id, agreed);
   }
 
   runningCommands(): RunningCommand[] {
@@ -238,6 +247,8 @@ class Engine implements Enforcer {
     return new Tasks({
       ...{ clock, log, disk, machine, scheduler, holds, redaction, commands, catalogs, findProvider },
       journal: this.journal,
+      shutdown: this.#enforcement.shutdown,
+      isQuietBut: (run) => this.#enforcement.isQuiet() && !this.runs.isRunningBut(run),
       pidFiles: this.options.machine.pidFiles,
       serverNow: () => this.#serverNow(),
       reserve: (task) => this.#enforcement.reserve(task),

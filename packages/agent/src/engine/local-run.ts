@@ -37,6 +37,8 @@ export interface LocalRunOptions {
   check: boolean;
   /** Run the run-once commands again that were interrupted. */
   retry?: boolean;
+  /** Reboot the machine at the end of the run, if a resource calls for that. */
+  mayReboot?: boolean;
   log?: Log;
   /** Ends the run early. What was under way is taken up by the next run. */
   signal?: AbortSignal;
@@ -55,6 +57,8 @@ export interface RunResult {
   drift: Change[];
   /** Of a check: what would stay on the machine, and no longer be enforced. */
   unmanaged?: ResourceRef[];
+  /** The machine is going down. The next run takes up what is left. */
+  rebooting?: true;
 }
 
 const rememberedIn = (journal: Journal): Remembered[] =>
@@ -148,10 +152,12 @@ function collect(result: RunResult, journal: Journal, operation: Operation): voi
   if (remember) journal.table('remembered').set(remember.key, { value: remember.value, sensitive: remember.sensitive });
 }
 
-function addTroubles(result: RunResult, { lanes }: Plan): void {
+function addTroubles(result: RunResult, { lanes, order }: Plan): void {
+  const reboots = new Set(result.rebooting && order.flatMap(({ id, reboot }) => (reboot ? id : [])));
   for (const { namespace, policy, troubled } of lanes) {
     for (const { id: resource, trouble } of [...troubled].sort((a, b) => a.rank - b.rank)) {
       const { status, obstacle, action = 'unknown', diff = '', message = 'It failed.' } = trouble ?? {};
+      if (obstacle?.status === 'pending' && reboots.has(obstacle.id)) continue;
       if (status === 'drifted') result.drift.push({ namespace, policy, resource, action, diff });
       else result[obstacle?.status === 'pending' ? 'pending' : 'failures'].push({ policy, resource, message });
     }
@@ -167,11 +173,17 @@ async function apply(enforcement: Enforcement, fetched: FetchedPolicy[], options
   );
   const wanted = catalog ?? (incomplete ? current : undefined);
   if (wanted) await enforcement.take(wanted, fetched);
-  const interrupt = (): void => void enforcement.scheduler.stop();
+  const interrupt = (): void => {
+    enforcement.shutdown.stop();
+    void enforcement.scheduler.stop();
+  };
   options.signal?.throwIfAborted();
   options.signal?.addEventListener('abort', interrupt);
   enforcement.allowOnce();
   enforcement.start();
+  await enforcement.settled();
+  if (!options.signal?.aborted) await enforcement.reboots.reboot();
+  // A reboot that the system refused leaves its step to be looked at again.
   await enforcement.settled();
   options.signal?.removeEventListener('abort', interrupt);
   options.signal?.throwIfAborted();
@@ -211,7 +223,8 @@ async function run(options: LocalRunOptions): Promise<RunResult> {
     const provider = real.customProvider(definition, namespace);
     return options.check ? runningUninstalled(provider, { definition, namespace }, options.blob) : provider;
   };
-  const enforcement = new Enforcement(journal, { ...real, disk, customProvider }, { retries: false, onOperation });
+  const hooks = { retries: false, announces: false, onOperation };
+  const enforcement = new Enforcement(journal, { ...real, disk, customProvider }, hooks);
   try {
     if (journal.table('numbers').get('epoch')) {
       const message = `${options.stateDir} is the state folder of an agent. Choose another with --state-dir.`;
@@ -224,6 +237,7 @@ async function run(options: LocalRunOptions): Promise<RunResult> {
     else {
       await importBlobs(real.machine.blobs, options);
       await apply(enforcement, fetched, options);
+      if (enforcement.shutdown.current) result.rebooting = true;
       addTroubles(result, enforcement.plan);
     }
   } finally {

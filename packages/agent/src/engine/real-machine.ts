@@ -6,6 +6,7 @@ import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import { makeFolders } from '@trueup/shared/make-folders';
 import { childPath, type Host, ManagedPaths } from '../host/files/managed-paths.ts';
+import { powerOf, readBootId } from '../host/power.ts';
 import { pidFilesIn } from '../host/process/orphans.ts';
 import { createRunCommand } from '../host/run-command.ts';
 import { BlobStore } from '../journal/blob-store.ts';
@@ -26,6 +27,8 @@ interface RealMachine {
   log: Log;
   /** Default: a random one, which the journal keeps. */
   digestKey?: string;
+  /** Without it, and under --root, nothing can reboot the machine. */
+  mayReboot?: boolean;
 }
 
 const realFolderOf = (folder: string): string => (existsSync(folder) ? realpathSync(folder) : path.resolve(folder));
@@ -77,6 +80,8 @@ export function onRealMachine(
       run,
       blobs: new BlobStore(blobFolder(stateDir), createRunCommand({ root: '/' })),
       pidFiles: pidFilesIn(stateDir),
+      boot: root === '/' ? readBootId() : undefined,
+      power: machine.mayReboot ? powerOf({ root, run }) : undefined,
       withoutLinks: (names) => withoutLinks({ root, run }, names),
     },
     digestKey: machine.digestKey ?? randomId() + randomId(),

@@ -3,7 +3,9 @@ import { type Clock, sleep } from '@trueup/shared/clock';
 import type { JsonObject } from '@trueup/shared/json';
 import { silentLog } from '@trueup/shared/log';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
+import type { RebootRequired } from '../host/reboot-required.ts';
 import { memoryDisk } from '../journal/memory-disk.fixture.ts';
+import { createRebootProvider } from '../providers/commands/reboot.ts';
 import { defineProvider, Failure, type Provider } from '../providers/provider.ts';
 import type { PathWatch, WatchListener } from '../watchers/watcher.ts';
 import { catalogSource, operationsOf, resource, statusesOf, troublesOf } from './engine.fixture.ts';
@@ -57,6 +59,14 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
   const files = new Map<string, Buffer>();
   const issue = catalogSource();
   const faults = { crashIn: Number.POSITIVE_INFINITY, tornShare: 0, diskFull: false, applyMs: 0, observeMs: 0 };
+  /** `asked` counts the requests to reboot. The machine goes down only when a test says so. */
+  const system = {
+    boots: 1,
+    asked: 0,
+    isBusy: false,
+    refusal: undefined as string | undefined,
+    required: { status: 'no' } as RebootRequired,
+  };
 
   async function boot(start: number, asksFirst = false) {
     const { clock, pass } = virtualClock(start);
@@ -107,6 +117,7 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
         apply,
         once: ({ name, spec }) => (spec.once ? { text: name, idempotent: spec.idempotent === true } : undefined),
       }),
+      { ...createRebootProvider(async () => system.required), needsRealMachine: false },
       ...extraProviders,
     ];
     const watcher = {
@@ -116,7 +127,15 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
     };
     const absent = () => Promise.reject(new Error('This machine has no programs and no blobs.'));
     const blobs = { pathOf: String, keep: absent, flush: async () => {}, keepOnly() {} };
-    const machine = { root: '/root', stateDir: '/state', run: absent, blobs };
+    const power = {
+      isBusy: async () => system.isBusy,
+      async reboot() {
+        if (dies()) return new Promise<undefined>(() => {});
+        system.asked++;
+        return system.refusal;
+      },
+    };
+    const machine = { root: '/root', stateDir: '/state', run: absent, blobs, boot: `boot${system.boots}`, power };
     const engine = await openEngine({
       disk,
       clock,
@@ -139,6 +158,7 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
     observed,
     files,
     faults,
+    system,
     issue,
     async apply(policies: RenderedPolicy[], event?: Parameters<typeof issue>[1]) {
       await host.engine.take(...issue(policies, event));

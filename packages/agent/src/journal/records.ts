@@ -1,6 +1,6 @@
 import type { JsonObject } from '@trueup/shared/json';
 import type { Catalog, CatalogEntry, CustomProvider, Hold, Resource } from '@trueup/shared/protocol/catalog';
-import type { Operation } from '@trueup/shared/protocol/report';
+import type { Operation, ResourceRef } from '@trueup/shared/protocol/report';
 import type { RunReport, StepReport } from '@trueup/shared/protocol/runs';
 
 /** A change that is about to be made. */
@@ -123,14 +123,49 @@ export interface TakenRun {
   operation?: string;
 }
 
-/** A step's intent while it is `running`, and then its outcome. `work` is the id that its provider sees. */
-export type StepRecord = Omit<StepReport, 'resource'> & { work?: string };
+/** A step's intent while it is `running`, and then its outcome. */
+export interface StepRecord extends Omit<StepReport, 'resource'> {
+  /** The id that its provider sees. */
+  work?: string;
+  /** For a reboot: the boot id under which it was asked for. */
+  boot?: string;
+}
 
 export interface RunResult extends Pick<TakenRun, 'startBy' | 'operation'> {
   report: RunReport;
 }
 
 export type PastRun = Pick<TakenRun, 'startBy'> & Pick<RunReport, 'status'>;
+
+/** A reboot that the system has been asked for, or is about to be. */
+export interface Reboot {
+  id: string;
+  /** The boot id under which it began. */
+  boot: string;
+  timeoutMs: number;
+  /** Wall time. */
+  deadline: number;
+  resources: ResourceRef[];
+  /** A task's reboot has this, and none of what follows. */
+  run?: string;
+  operation?: Intent['operation'];
+  notifiers?: { id: string; isRevert: boolean; notifies: [namespace: string, reference: string][] }[];
+  /** Its keys in `rebootCauses`. */
+  causes?: string[];
+}
+
+/** What a resource last rebooted the host for. */
+export interface RebootCause {
+  /** A digest of the cause, until the resource is seen to call for no reboot. */
+  uncured?: string;
+  /** Why that reboot didn't happen. */
+  failure?: string;
+  /** Wall time. */
+  at: number;
+  /** How many reboots have followed each other closely, while the digest of the `policies` stayed the same. */
+  inARow: number;
+  policies: string;
+}
 
 /** The journal's tables, and the value that each keeps under a key. */
 export interface Records {
@@ -158,6 +193,12 @@ export interface Records {
   owed: number;
   /** By the same: one of its notifiers replaced code, so a reload won't do. */
   restarts: true;
+  /** By the same, for a reboot: the boot id under which it was notified. */
+  owedUnder: string;
+  /** `current`: the one that is under way. */
+  reboots: Reboot;
+  /** By policy key and resource id. */
+  rebootCauses: RebootCause;
   /** By resource id: what a journal of format 1 owed, until the engine has told whose it is. */
   unscopedOwed: { restarts: boolean };
   /** By the digest of a command's namespace, id and text. */

@@ -115,13 +115,13 @@ export class CheckpointSender {
     connection.sendText(text);
   }
 
-  ack({ epoch, connection, seq, verdict }: ServerMessages['ack']): void {
+  ack({ epoch, connection, seq, verdict, reboot }: ServerMessages['ack']): void {
     const { welcome } = this.options;
     if (epoch !== welcome.epoch || connection !== welcome.connection || seq !== this.#seq || !this.#inFlight) return;
     switch (verdict) {
       case 'accept':
       case 'duplicate':
-        this.#stored(this.#inFlight);
+        this.#stored(this.#inFlight, reboot);
         break;
       case 'gap':
         this.#startOver();
@@ -137,12 +137,14 @@ export class CheckpointSender {
     this.#inFlight?.cancelTimeout();
   }
 
-  #stored({ snapshot, operations, complete, cancelTimeout }: InFlight): void {
+  #stored({ snapshot, operations, complete, cancelTimeout }: InFlight, agreedReboot: string | undefined): void {
     cancelTimeout();
     this.#inFlight = undefined;
     this.#acknowledged = snapshot;
     this.#packagesDigest = snapshot.packages?.digest ?? this.#packagesDigest;
     if (operations.length > 0) this.options.enforcer.acknowledge(operations);
+    const { reboot } = snapshot.agent;
+    if (reboot?.deadline !== undefined) this.options.enforcer.rebootAnswered(reboot.id, reboot.id === agreedReboot);
     this.options.onStored();
     if (!complete) this.flush();
     else if (this.#changedAt !== undefined) this.#wakeIn(debounceMs);

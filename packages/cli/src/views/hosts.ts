@@ -1,4 +1,5 @@
 import type { HostDetail, HostResource, HostStatus } from '@trueup/shared/api/hosts';
+import { rebootNote, shownState } from '@trueup/shared/api/reboot-wording';
 import { isExplainedByHolds } from '@trueup/shared/api/wording';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { align, table } from '../terminal/table.ts';
@@ -14,7 +15,7 @@ import { describeCounts, stateText, tally } from './states.ts';
 const holdsInNote = 3;
 
 function note(host: HostStatus): string {
-  const cause = isExplainedByHolds(host) ? '' : firstLine(host.message);
+  const cause = [isExplainedByHolds(host) ? '' : firstLine(host.message), rebootNote(host)].filter(Boolean).join(' ');
   const holds = holdLines(host);
   const more = holds.length > holdsInNote ? `and ${count(holds.length - holdsInNote, 'more hold')}` : '';
   return [cause, ...holds.slice(0, holdsInNote), more].filter((part) => part !== '').join('; ');
@@ -23,7 +24,7 @@ function note(host: HostStatus): string {
 export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] {
   const rows = table(hosts, {
     HOST: (host) => host.name,
-    STATE: (host) => stateText(host.state),
+    STATE: (host) => stateText(shownState(host)),
     CONNECTED: (host) => (host.connected ? 'yes' : red('no')),
     CATALOG: (host) => `${host.catalogVersion}`,
     APPLIED: (host) => `${host.appliedVersion}`,
@@ -37,7 +38,7 @@ export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] 
 
 export function fleetSummary(hosts: HostStatus[]): string {
   const offline = hosts.filter(({ connected }) => !connected).length;
-  const states = describeCounts(tally(hosts.map(({ state }) => state)));
+  const states = describeCounts(tally(hosts.map(shownState)));
   return `${count(hosts.length, 'host')}: ${states}${offline > 0 ? `; ${offline} offline` : ''}.`;
 }
 
@@ -58,9 +59,11 @@ function factRows(value: Json, path: string): Text[][] {
 
 function overview(host: HostDetail): Text[] {
   const since = host.since ? `, since ${localTime(host.since)} (${relativeTime(host.since)})` : '';
+  const reboot = rebootNote(host);
   return align([
     [dim('Host'), bold(host.name)],
-    [dim('State'), [stateText(host.state), host.message ? `: ${firstLine(host.message)}` : '']],
+    [dim('State'), [stateText(shownState(host)), host.message ? `: ${firstLine(host.message)}` : '']],
+    ...(reboot ? [[dim('Reboot'), reboot]] : []),
     [dim('Connected'), [host.connected ? 'yes' : red('no'), since]],
     ...(host.ephemeral ? [[dim('Ephemeral'), `removed once it has been away for ${host.ephemeral}`]] : []),
     [dim('Catalog'), `version ${host.catalogVersion}, applied ${host.appliedVersion}`],

@@ -2,7 +2,7 @@ import type { Style, Text } from '../terminal/text.ts';
 
 const styles: [Style, string[]][] = [
   ['green', ['converged', 'completed', 'healthy', 'succeeded', 'ready']],
-  ['cyan', ['converging', 'running', 'moving']],
+  ['cyan', ['converging', 'running', 'moving', 'rebooting']],
   [
     'yellow',
     ['pending', 'drifted', 'flapping', 'blocked', 'paused', 'skipped', 'aborted', 'interrupted', 'kept', 'kept back'],

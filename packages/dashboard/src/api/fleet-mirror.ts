@@ -1,5 +1,6 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import type { CommandEntry, HostState, HostStatus } from '@trueup/shared/api/hosts';
+import type { RebootStatus } from '@trueup/shared/api/reboots';
 import type { Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
 import { Observable } from '../observable.ts';
@@ -14,7 +15,7 @@ export const problemStates: HostState[] = ['failed', 'drifted', 'blocked', 'ahea
 type StatusData = Pick<
   HostStatus,
   'state' | 'connected' | 'catalogVersion' | 'appliedVersion' | 'labels' | 'ephemeral'
->;
+> & { reboot?: RebootStatus };
 
 export interface MirroredHost extends HostStatus {
   /** The resource that was repaired a moment ago. A repair is too quick to show as a state. */
@@ -154,9 +155,10 @@ export class FleetMirror {
       return;
     }
     const status = data as StatusData;
-    const message = known?.state === status.state ? known.message : undefined;
+    const message =
+      known?.state === status.state && known.reboot?.phase === status.reboot?.phase ? known.message : undefined;
     const since = known?.connected === status.connected ? known.since : at;
-    this.#put({ name, holds: [], ...known, ...status, message, since });
+    this.#put({ name, holds: [], ...known, ...status, reboot: status.reboot, message, since });
   }
 
   #put(host: HostStatus): void {

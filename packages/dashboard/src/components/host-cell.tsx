@@ -1,3 +1,4 @@
+import { shownState } from '@trueup/shared/api/reboot-wording';
 import { Component, type VNode } from 'preact';
 import { linkTo } from '../address.ts';
 import { withVisibleControls } from '../wording.ts';
@@ -10,18 +11,19 @@ export interface CellHost {
   message?: string;
   labels?: Record<string, string>;
   ephemeral?: string;
+  reboot?: { phase: string };
   /** The resource that was repaired a moment ago. */
   repaired?: string;
 }
 
 function Summary({ host }: { host: CellHost }): VNode {
-  const { name, state, connected, message, repaired, ephemeral, labels = {} } = host;
+  const { name, connected, message, repaired, ephemeral, labels = {} } = host;
   const pairs = Object.entries(labels).map((pair) => pair.join('='));
   return (
     <>
       <strong>{name}</strong>
       <span class="line">
-        <Status of={state} />
+        <Status of={shownState(host)} />
         {connected === false && <Status of="offline" />}
         {repaired && <Status of="repaired" />}
         {ephemeral && <span class="muted">ephemeral</span>}
@@ -54,7 +56,7 @@ export class Cell extends Component<CellProps> {
     return (
       <a
         href={linkTo(['hosts', name])}
-        aria-label={`${name}: ${state}${connected === false ? ', offline' : ''}${repaired ? ', just repaired' : ''}`}
+        aria-label={`${name}: ${shownState(host)}${connected === false ? ', offline' : ''}${repaired ? ', just repaired' : ''}`}
         data-index={index}
         data-look={lookOf(repaired && state === 'converged' ? 'repaired' : state)}
         class={`${card ? 'card' : 'tile'}${connected === false ? ' offline' : ''}`}

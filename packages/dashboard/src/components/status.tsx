@@ -10,7 +10,7 @@ const statusesByState: Record<HostState, string[]> = {
   paused: [],
   unknown: [],
   pending: ['waiting', 'skipped'],
-  converging: ['moving', 'running'],
+  converging: ['moving', 'running', 'rebooting'],
   converged: ['healthy', 'completed', 'succeeded', 'ready'],
 };
 

@@ -1,4 +1,5 @@
 import type { HostStatus } from '@trueup/shared/api/hosts';
+import { shownState } from '@trueup/shared/api/reboot-wording';
 import { groupBy } from '@trueup/shared/group-by';
 import { problemStates } from '../api/fleet-mirror.ts';
 import { severityRank } from '../components/status.tsx';
@@ -48,7 +49,7 @@ export function inStates(hosts: HostStatus[], states: string[]): HostStatus[] {
 export function problemGroupsOf(hosts: HostStatus[]): ProblemGroup[] {
   const hasProblem = ({ state }: HostStatus): boolean => problemStates.includes(state);
   const groups = groupBy(
-    hosts.filter((host) => hasProblem(host) || !host.connected),
+    hosts.filter((host) => hasProblem(host) || (!host.connected && shownState(host) !== 'rebooting')),
     (host) => (hasProblem(host) ? `${host.state} ${host.message?.replaceAll(host.name, '')}` : 'offline'),
   );
   return [...groups]

@@ -17,6 +17,16 @@ export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => 
           <p>Failed and flapping resources are tried again now. A command that a crash interrupted runs again.</p>
         </Action>
       )}
+      {host.reboot?.hasTurn && (
+        <Action
+          label="End turn"
+          question={`End the turn of ${host.name}?`}
+          run={(client) => client.call('POST /hosts/:host/end-turn', { params })}
+          onDone={onDone}
+        >
+          <p>The next host is then rebooted, though this one has not shown that it works after its reboot.</p>
+        </Action>
+      )}
       <ResumeAction host={host} onDone={onDone} />
       <Action
         label="Pause"

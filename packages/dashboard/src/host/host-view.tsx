@@ -1,4 +1,5 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
+import { rebootNote, shownState } from '@trueup/shared/api/reboot-wording';
 import { isExplainedByHolds, policyName } from '@trueup/shared/api/wording';
 import type { VNode } from 'preact';
 import { linkTo } from '../address.ts';
@@ -27,11 +28,17 @@ const refreshMs = 10_000;
 function Notices({ host, onDone }: { host: HostDetail; onDone: () => void }): VNode {
   const isProblem = host.problems.some(({ message }) => message === host.message);
   const isSaidBelow = host.state === 'blocked' || isProblem || isExplainedByHolds(host);
+  const reboot = rebootNote(host);
   return (
     <>
       {host.message && !isSaidBelow && (
         <Notice status={host.state}>
           <Message text={host.message} />
+        </Notice>
+      )}
+      {reboot && (
+        <Notice status={host.state}>
+          <Message text={reboot} />
         </Notice>
       )}
       {host.problems.map(({ message }) => (
@@ -83,7 +90,7 @@ export function HostView({ name, tab }: { name: string; tab: string }): VNode {
   const { data } = answer;
   const standing = data && (
     <>
-      <Status of={data.state} />
+      <Status of={shownState(data)} />
       {!data.connected && <Status of="offline" />}
     </>
   );

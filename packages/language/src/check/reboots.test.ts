@@ -22,6 +22,11 @@ test('a module may have a reboot with no condition only while no policy uses it'
   expect(errorsOf(withResources('{ type: module, name: b, use: outer }') + modules)).toEqual(forTasks);
 });
 
+test('a condition that renders to false is an error on that host', async () => {
+  const site = withResources('{ type: reboot, name: now, on_notify: "{{ host.name == 1 }}" }');
+  expect((await compileHost(await loaded(site)))[0].message).toContain('for tasks only');
+});
+
 test('a reboot needs some time', () => {
   const errors = errorsOf(withResources('{ type: reboot, name: now, on_notify: true, timeout: 0s }'));
   expect(errors).toEqual([expect.stringContaining('has no time to come back')]);

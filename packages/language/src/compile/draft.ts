@@ -88,6 +88,7 @@ export function draftPolicy(context: RenderContext, memo: Memo, policy: Policy, 
     const revert = policy.onRemove === 'revert';
     const options = { after: [], notify: [], tags: [], sensitive: false, revert, waiting: when.failure };
     const { pieces, omitted, bytes } = expandAll(context, memo, policy, scope, options);
+    refuseUnenforceable(context, pieces);
     const draft = { policy, reads: readsOf(host.trace), unmet, omitted, ...assembled(pieces), finished: new Map() };
     return { result: draft, weight: bytes + pieces.length * pieceBytes };
   } catch (error) {
@@ -98,6 +99,14 @@ export function draftPolicy(context: RenderContext, memo: Memo, policy: Policy, 
       result: { result: { policy: policy.name, reads: readsOf(host.trace), ...failed }, runaway },
       weight: message.length,
     };
+  }
+}
+
+/** Validation has judged what is written out. This is for what templates come to. */
+function refuseUnenforceable({ site }: RenderContext, pieces: Piece[]): void {
+  for (const { id, type, spec, place, waiting } of pieces) {
+    const problem = waiting ? undefined : site.types.get(type)?.policyProblems?.(spec)[0];
+    if (problem !== undefined) throw new CompileError(place, `${printable(id)} ${problem}`);
   }
 }
 

@@ -60,9 +60,7 @@ function paceOf(
   { problems, modules, types }: TaskContext,
 ): TaskPace {
   const [drain, spread] = [section.value('drain') ?? false, section.value('spread')];
-  const reboots = withMembers(steps, modules).some(
-    ({ type }) => type === 'reboot' && types.get(type)?.kind !== 'custom',
-  );
+  const reboots = withMembers(steps, modules).some(({ type }) => types.get(type)?.takesHostDown);
   const batch = section.value('batch') ?? (drain || reboots ? 1 : undefined);
   const pace = {
     batch: shareOf(batch ?? '100%'),

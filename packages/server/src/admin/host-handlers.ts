@@ -18,6 +18,8 @@ import { listPolicies } from '../hosts/policies.ts';
 import { limitedTo } from '../hosts/shared-host.ts';
 import type { Host } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
+import { withTurnHolders } from '../reboots/turn-holders.ts';
+import { endTurn } from '../reboots/turns.ts';
 import type { CompileDeps } from '../reconcile/compile-pass.ts';
 import { rolloutsOfHost } from '../rollouts/describe.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
@@ -26,7 +28,7 @@ import type { Call, Handlers } from './call.ts';
 type HostDeps = HostAdminDeps &
   CompileDeps & {
     store: StoreOf<'hosts' | 'dirty' | 'values' | 'namespaces' | 'settings'> &
-      Reads<'inventory' | 'operations' | 'eventLog'>;
+      Reads<'inventory' | 'operations' | 'eventLog' | 'reboots'>;
   };
 
 type HostCall = Pick<Call<'GET /hosts/:host'>, 'params' | 'caller' | 'precondition' | 'tag'>;
@@ -48,7 +50,10 @@ function present({ caller, tag }: HostCall, host: Host): HostStatus {
 }
 
 export const hostHandlers = (deps: HostDeps): Handlers<keyof typeof hostRoutes> => ({
-  'GET /hosts': ({ caller, query }) => listHosts(deps.store, query, caller.namespaces),
+  'GET /hosts': async ({ caller, query }) => {
+    const page = await listHosts(deps.store, query, caller.namespaces);
+    return { ...page, hosts: await withTurnHolders(deps.store, page.hosts) };
+  },
 
   'GET /summary': ({ caller }) => summarise(deps.store, caller.namespaces),
 
@@ -56,7 +61,8 @@ export const hostHandlers = (deps: HostDeps): Handlers<keyof typeof hostRoutes> 
 
   'GET /hosts/:host': async ({ caller, params, tag }) => {
     const host = await deps.store.hosts.get(params.host);
-    const detail = await describeHost(deps, host, caller.namespaces);
+    const described = await describeHost(deps, host, caller.namespaces);
+    const [detail = described] = await withTurnHolders(deps.store, [described]);
     tag(hostTag(limitedTo(host, caller.namespaces)));
     return { ...detail, rollouts: await rolloutsOfHost(deps.store, host.name, caller.namespaces) };
   },
@@ -82,6 +88,8 @@ export const hostHandlers = (deps: HostDeps): Handlers<keyof typeof hostRoutes> 
   },
 
   'POST /hosts/:host/retry': async (call) => present(call, await retryHost(deps, requestOf(call))),
+
+  'POST /hosts/:host/end-turn': async (call) => present(call, await endTurn(deps, requestOf(call))),
 
   'POST /hosts/:host/resync': (call) => resyncHost(deps, call.params.host, requestOf(call).check),
 

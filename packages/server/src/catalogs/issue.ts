@@ -207,7 +207,7 @@ export function catalogOf(desired: Desired): Catalog {
       changed,
     })),
   );
-  const { undoneInputs } = desired;
+  const { undoneInputs, rebootTurn } = desired;
   return {
     version,
     id,
@@ -218,6 +218,7 @@ export function catalogOf(desired: Desired): Catalog {
     holds,
     retryAt,
     retried,
+    rebootTurn,
     rollbacks,
     undoneInputs,
   };

@@ -12,7 +12,7 @@ import type { Reads } from '../store/store.ts';
 import { commandsInProgress } from './commands-in-progress.ts';
 
 export interface ProgressDeps {
-  store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations' | 'blocked' | 'settings'>;
+  store: Reads<'namespaces' | 'rollouts' | 'hosts' | 'dirty' | 'operations' | 'blocked' | 'settings' | 'reboots'>;
   clock: Clock;
   lease: { watchingSince(): Promise<number> };
 }
@@ -87,9 +87,10 @@ export async function progressOf(
     (rollout?.state === 'running' && !awaitsPromotion) ||
     (later.length === 0 &&
       ((await isCatchingUp(store, namespace, catchUp)) || (await areInputsMoving(store, namespace))));
+  const isRebooting = await store.reboots.isMoving(namespace);
   const states = await hosts.countByState(affectedBy(namespace, id));
   // One change can cause the next, so an unchanged ticket shows that none slipped between the queries above.
-  const quiet = !queued && !isStepping && !states.converging && (await dirty.lastTicket()) === ticket;
+  const quiet = !queued && !isStepping && !isRebooting && !states.converging && (await dirty.lastTicket()) === ticket;
 
   const unconverged = quiet || listEarly ? await readUnconverged(store, namespace, id) : [];
   const watchingSince = await lease.watchingSince();

@@ -13,6 +13,7 @@ import type { Vault } from '../common/vault.ts';
 import { markForeignAhead } from '../hosts/ahead.ts';
 import { type HostSummary, placementOf } from '../model/host.ts';
 import { stateOf } from '../model/host-state.ts';
+import { followReboot } from '../model/reboots.ts';
 import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { HostOperation, RanOnce } from '../store/hosts/operations.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
@@ -46,6 +47,8 @@ export interface Cost {
 export interface Recorded {
   verdict: Verdict;
   cost?: Cost;
+  /** The id of the reboot that it announced, if that may go ahead. */
+  reboot?: string;
 }
 
 /** Setting a store value takes queries of its own, where other operations share one. */
@@ -145,7 +148,9 @@ async function recordAll(
     const events = reportEvents(host.name, host.report, checkpoint.policies);
     for (const event of events) tx.events.push(event);
     const { agent, policies, chars } = nextReport(reports.of(host.name), checkpoint);
+    const before = host.report?.agent;
     reports.set(host.name, agent, policies);
+    recorded.reboot = followReboot(host, before, tx.now);
     const rows = checkpoint.operations.reduce(
       (sum, { remember }) => sum + (remember ? rowsPerValue : 1),
       events.length + checkpoint.policies.length,

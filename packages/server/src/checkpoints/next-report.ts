@@ -15,7 +15,8 @@ function briefPolicy(report: PolicyReport): PolicyReport {
   };
 }
 
-function briefAgent({ catalog, appliedVersion, holds, problems, interrupted, running }: AgentReport): AgentReport {
+function briefAgent(agent: AgentReport): AgentReport {
+  const { catalog, appliedVersion, holds, problems, interrupted, running, boot, reboot } = agent;
   return {
     catalog: catalog && { version: catalog.version, id: catalog.id },
     appliedVersion,
@@ -24,6 +25,11 @@ function briefAgent({ catalog, appliedVersion, holds, problems, interrupted, run
       .map(({ resource, reason, until, by }) => ({ resource, reason: reason.slice(0, briefChars), until, by })),
     problems: problems.map(({ code, message, fatal }) => ({ code, message: message.slice(0, briefChars), fatal })),
     interrupted,
+    boot,
+    reboot: reboot && {
+      ...{ id: reboot.id, run: reboot.run, deadline: reboot.deadline },
+      resources: reboot.resources.map(({ namespace, policy, resource }) => ({ namespace, policy, resource })),
+    },
     running: running?.map(({ namespace, policy, resource, command, since, abandoned }) => ({
       namespace,
       policy,

@@ -4,7 +4,7 @@ import type { WebhookTopic } from '@trueup/shared/api/operating';
 export const eventTypes: Record<WebhookTopic, string[]> = {
   failure: [
     ...['operation.failed', 'compile.failed', 'policy.reverted', 'rollout.failed'],
-    ...['host.clone', 'host.ahead', 'host.refusal'],
+    ...['host.clone', 'host.ahead', 'host.refusal', 'host.reboot-overdue'],
   ],
   drift: ['drift.found', 'drift.repaired'],
   run: ['run.started', 'run.ended'],

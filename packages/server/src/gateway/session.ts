@@ -218,11 +218,15 @@ export class Session implements SocketListener {
   }
 
   async #record(host: string, checkpoint: AgentMessages['checkpoint']): Promise<void> {
-    const { verdict, cost } = await this.#gateway.checkpoints.add({ host, checkpoint, storedSeq: this.storedSeq });
+    const { verdict, cost, reboot } = await this.#gateway.checkpoints.add({
+      host,
+      checkpoint,
+      storedSeq: this.storedSeq,
+    });
     if (cost) this.#gateway.rates.stored(host, cost);
     const { epoch, connection, seq } = checkpoint;
     if (verdict === 'accept' || verdict === 'duplicate') this.storedSeq = Math.max(this.storedSeq, seq);
-    this.send({ type: 'ack', epoch, connection, seq, verdict });
+    this.send({ type: 'ack', epoch, connection, seq, verdict, reboot });
   }
 
   #sendPolicies(host: string, { bodies, missing }: Fetched): void {

@@ -13,8 +13,12 @@ export interface EphemeralDeps {
   uptime: Pick<Uptime, 'spans' | 'record'>;
 }
 
+/** A reboot is no absence. And were a host that its reboot broke removed, its turn would pass to the next one. */
+const isDownForReboot = ({ rebooting, rebootTurn }: HostHead): boolean =>
+  rebooting !== undefined && (!rebooting.isOverdue || rebootTurn !== undefined);
+
 const hasExpired = (host: HostHead, uptime: Span[]): boolean =>
-  host.ephemeralMs !== undefined && absenceOf(host, uptime) >= host.ephemeralMs;
+  host.ephemeralMs !== undefined && !isDownForReboot(host) && absenceOf(host, uptime) >= host.ephemeralMs;
 
 /** A canary's silence may be the change's doing. Were it removed before that is judged, the rollout would try the next one. */
 export async function canariesAmong(store: Reads<'rollouts'>, names: string[]): Promise<Set<string>> {

@@ -51,6 +51,8 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
     // A hold that was set on the host names no namespace.
     return !shared || policies.some(({ resources }) => resources.some(({ id }) => id === resource));
   };
+  const turns = host.rebootTurn?.policies.filter(visible) ?? [];
+  const reboot = report?.agent.reboot;
   return {
     ...host,
     drain: drain && {
@@ -58,6 +60,9 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
       waitingFor: drain.waitingFor.filter(visible),
       waitsForOthers: drain.waitsForOthers || !drain.waitingFor.every(visible) || undefined,
     },
+    rebootTurn: turns.length > 0 ? { ...host.rebootTurn, policies: turns } : undefined,
+    // A run may be another namespace's.
+    rebooting: host.rebooting && shared ? { ...host.rebooting, run: undefined } : host.rebooting,
     notice: notice && shared ? withoutDetails(notice) : notice,
     desired: {
       ...desired,
@@ -72,6 +77,7 @@ export function limitedTo(host: Host, namespaces: string[] | undefined): Host {
         holds: report.agent.holds.filter(shows),
         problems: shared ? report.agent.problems.map(withoutDetails) : report.agent.problems,
         running: report.agent.running?.filter(visible),
+        reboot: reboot && { ...reboot, resources: reboot.resources.filter(visible) },
       },
     },
   };

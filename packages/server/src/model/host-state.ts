@@ -3,6 +3,7 @@ import type { HostState } from '@trueup/shared/api/hosts';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { isDelivered } from './holds.ts';
 import type { HostSummary } from './host.ts';
+import { rebootMessages, rebootStatusOf } from './reboots.ts';
 
 export interface StateWithReason {
   state: HostState;
@@ -55,6 +56,9 @@ export function stateOf(host: HostSummary): StateWithReason {
   const { report, desired } = host;
   if (host.ahead) return { state: 'ahead', message: aheadMessage(host) };
   if (!report) return { state: 'unknown', message: host.notice?.message ?? 'It has not reported yet.' };
+  const phase = rebootStatusOf(host)?.phase;
+  if (phase === 'rebooting') return { state: 'converging', message: rebootMessages.rebooting };
+  if (phase === 'overdue') return { state: 'failed', message: rebootMessages.overdue };
   const delivered = desired.holds.filter((hold) => isDelivered(host, hold));
   const hold = [...delivered, ...report.agent.holds].find(({ resource }) => resource === undefined);
   if (hold) return { state: 'paused', message: hold.reason };
@@ -68,6 +72,7 @@ export function stateOf(host: HostSummary): StateWithReason {
   if (undelivered.length > 0) {
     return { state: host.server === null ? 'pending' : 'converging', message: undeliveredMessage };
   }
+  if (phase === 'preparing' && host.server !== null) return { state: 'converging', message: rebootMessages.preparing };
   const behind = desired.version === 0 || report.agent.appliedVersion < desired.version;
   if (behind || report.policies.some(({ status }) => status === 'converging')) {
     return host.server === null

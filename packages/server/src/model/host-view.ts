@@ -8,6 +8,7 @@ import { drainOf, isDraining } from './drain.ts';
 import { isDelivered, lingeringHolds } from './holds.ts';
 import { type Assignment, type Host, type HostHead, type HostSummary, type Placement, reportOn } from './host.ts';
 import { stateOf, troubleIn } from './host-state.ts';
+import { rebootStatusOf } from './reboots.ts';
 import { commandsOf } from './running-commands.ts';
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
@@ -35,6 +36,7 @@ export function statusOf(host: HostSummary): HostStatus {
     ephemeral: host.ephemeralMs === undefined ? undefined : formatDuration(host.ephemeralMs),
     running: commandsOf(host),
     ...(host.drain && { [isDraining(host.drain) ? 'draining' : 'undraining']: drainOf(host.name, host.drain) }),
+    reboot: rebootStatusOf(host),
   };
 }
 

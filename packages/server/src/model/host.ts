@@ -72,6 +72,7 @@ export interface Desired<Part = Placement> extends CatalogRef {
   endedHolds?: EndedHold[];
   retryAt: number;
   retried?: string[];
+  rebootTurn?: string;
   rollbacks: Catalog['rollbacks'];
   undoneInputs?: Catalog['undoneInputs'];
   drainReads?: DrainRead[];
@@ -101,6 +102,20 @@ export interface Identity {
   ephemeralMs?: number;
 }
 
+export interface PolicyRef {
+  namespace: string;
+  policy: string;
+}
+
+/** A host's place among those that may be down for the reboots of these policies. */
+export interface RebootTurn {
+  policies: PolicyRef[];
+  /** The id of the request that may use it. Using it takes this away. */
+  request?: string;
+  /** The boot id under which it was last used. */
+  usedUnder?: string;
+}
+
 export interface HostHead extends Identity, Position {
   enrolledAt: number;
   /** When its key was first used, if it isn't the one that it enrolled with. */
@@ -128,6 +143,13 @@ export interface HostHead extends Identity, Position {
   /** The last thing that one side refused of the other, or a clone. */
   notice?: { code: string; message: string; at: number };
   drain?: DrainRecord;
+  rebootTurn?: RebootTurn;
+  /** The reboot that it has announced and was let go down for, until it reports something else. */
+  rebooting?: { id: string; deadline: number; run?: string; isOverdue?: true };
+  /** Since when it has been asking for a turn, which gives its place in the queue. */
+  rebootAskedAt?: number;
+  /** When it last stopped waiting for a reboot, or came back from one. */
+  rebootEndedAt?: number;
   factsDigest?: string;
   packagesDigest?: string;
   desired: Desired<Omit<Placement, 'assignments' | 'previous'>>;

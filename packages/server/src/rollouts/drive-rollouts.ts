@@ -134,8 +134,9 @@ async function drive(deps: RolloutDeps, course: Course, rollout: OpenRecord, sto
       if (known?.health === 'healthy') health.set(name, { ...known, missing: [...(known.missing ?? []), ...missing] });
     }
     for (const name of unanswered) {
-      const known = health.get(name)?.health;
-      if (known !== 'failed' && known !== 'silent')
+      const known = health.get(name);
+      if (known?.health === 'moving' && known.isAway) continue;
+      if (known?.health !== 'failed' && known?.health !== 'silent')
         health.set(name, { health: 'silent', message: 'It went silent.', since: situation.now });
     }
     result = advance({ ...situation, health });

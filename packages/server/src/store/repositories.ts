@@ -9,6 +9,7 @@ import { valueReads, valueWrites } from './hosts/host-values.ts';
 import { hostReads, hostWrites } from './hosts/hosts.ts';
 import { inventoryReads, inventoryWrites } from './hosts/inventory.ts';
 import { operationReads, operationWrites } from './hosts/operations.ts';
+import { rebootReads } from './hosts/reboots.ts';
 import { renderedReads, renderedWrites } from './hosts/rendered.ts';
 import { layerReads, layerWrites } from './layers.ts';
 import { namespaceReads, namespaceWrites } from './namespaces.ts';
@@ -37,6 +38,7 @@ const repositories = {
   operations: [operationReads, operationWrites],
   blocked: [blockedReads, blockedWrites],
   decommissions: [decommissionReads, decommissionWrites],
+  reboots: [rebootReads, () => ({})],
   rendered: [renderedReads, renderedWrites],
 
   // What operators declare, and the servers' own records.

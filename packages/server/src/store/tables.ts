@@ -49,6 +49,7 @@ export interface Tables {
   /** These two repeat what `host_identities` and `host_catalogs` say of draining. */
   drains: { host: string; draining: number; complete: number; ticket: number };
   drain_readers: { host: string; namespace: string; of_fleet: number; settled: number; ticket: number };
+  host_reboots: RebootRow;
   host_facts: { host: string; facts: string };
   host_packages: { host: string; packages: string };
   host_values: { host: string; namespace: string; key: string; value: string; sealed: number; updated_at: number };
@@ -118,6 +119,18 @@ export interface RunHostColumns {
   position: number | null;
   record: string;
   output: string | null;
+}
+
+export interface RebootRow {
+  host: string;
+  namespace: string;
+  policy: string;
+  /** Whether the host has the policy's turn, and whether it could use one now. Both hold if it needs its turn again. */
+  holds: number;
+  wants: number;
+  asked_at: number;
+  /** When its turn is to be ended, or its deadline passes. */
+  due_at: number | null;
 }
 
 export interface OperationRow {

@@ -36,7 +36,7 @@ export const FleetEvent = Type.Object({
   /**
    * host.enrolled, host.rekeyed, host.status, host.commands, host.removed, host.clone, host.refusal, host.ahead,
    * host.draining, host.drained, host.undraining, host.undrained, resources.changed, drift.found, drift.repaired,
-   * host.renamed, host.decommissioned,
+   * host.renamed, host.decommissioned, host.reboot-overdue,
    * operation.failed, operation.kept, policy.blocked, policy.unblocked, policy.reverted,
    * compile.failed, revision.applied, rollout.step, rollout.paused, rollout.resumed, rollout.completed,
    * rollout.aborted, rollout.failed, rollout.rolled-back, store.restored.

@@ -3,6 +3,7 @@ import { AnyObject, Count, Labels, Name, ResourceId } from '../protocol/scalars.
 import { duration } from '../resources/fields.ts';
 import { Blocked, OperationEntry } from './activity.ts';
 import { Drain } from './drains.ts';
+import { RebootStatus } from './reboots.ts';
 import { OpenRollout, RolloutHost } from './rollouts.ts';
 import { AnyJson, Done, flag, input, nextCursor, optionalText, paging, type Route, Timestamp } from './route.ts';
 
@@ -70,6 +71,8 @@ export const HostStatus = Type.Object({
   draining: Type.Optional(Drain),
   /** Present from an undrain until that is complete. */
   undraining: Type.Optional(Drain),
+  /** Present from when it asks for a turn to reboot until that turn ends, and while a task reboots it. */
+  reboot: Type.Optional(RebootStatus),
   /** With the `package` filter, the installed version. */
   packageVersion: Type.Optional(Type.String()),
 });
@@ -236,6 +239,11 @@ export const hostRoutes = {
   },
   'POST /hosts/:host/retry': {
     summary: 'Try failed, flapping and interrupted resources again now.',
+    role: 'operator',
+    reply: HostStatus,
+  },
+  'POST /hosts/:host/end-turn': {
+    summary: "End a host's turn to reboot, though it has not come back or converged, so that the next host may reboot.",
     role: 'operator',
     reply: HostStatus,
   },

@@ -130,6 +130,8 @@ export const Catalog = Type.Object({
   retryAt: Count,
   /** The `interrupted` that the host had reported when that retry was given. Only those commands may run again. */
   retried: Type.Optional(Type.Array(Id)),
+  /** The id of the reported `reboot` that was last given a turn. */
+  rebootTurn: Type.Optional(Id),
   /**
    * An agent that moves up to or past `version` reverts the resources that leave its catalog, of those policies of the
    * namespace that it had at a revision above `revision`. Without a `revision`, of all of them.

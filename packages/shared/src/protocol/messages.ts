@@ -115,6 +115,8 @@ export const serverMessages = {
     connection: Id,
     seq: Count,
     verdict: Type.Enum(['accept', 'stale', 'duplicate', 'gap']),
+    /** The id of the reboot that the checkpoint announced, if it may go ahead. */
+    reboot: Type.Optional(Id),
   }),
   /** The newest version that this host may have; 0 if none. `trust` is present when it has changed. */
   heartbeat: message('heartbeat', {

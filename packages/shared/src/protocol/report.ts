@@ -95,6 +95,19 @@ export const RunningCommand = Type.Object({
 });
 export type RunningCommand = Static<typeof RunningCommand>;
 
+/** A reboot that waits for its turn or, with a `deadline`, one that is announced. */
+export const RebootReport = Type.Object({
+  /** Random, and good for one attempt. A catalog's `rebootTurn` and an `ack` name it. */
+  id: Id,
+  /** A resource of each policy that calls for it. */
+  resources: Type.Array(ResourceRef, { maxItems: limits.policiesPerReboot }),
+  /** For a task's reboot, which has no resources and needs no turn. */
+  run: Type.Optional(Id),
+  /** When the host must be back, by the server's clock. */
+  deadline: Type.Optional(Time),
+});
+export type RebootReport = Static<typeof RebootReport>;
+
 /** What an agent knows about itself, apart from its policies. */
 export const AgentReport = Type.Object({
   /** The catalog that is installed. */
@@ -109,6 +122,9 @@ export const AgentReport = Type.Object({
   interrupted: Type.Optional(Type.Array(Id, { maxItems: limits.reportedInterruptions })),
   /** Commands that have been running for a while, oldest first. Left out when there are none. */
   running: Type.Optional(Type.Array(RunningCommand, { maxItems: limits.reportedCommands })),
+  /** It changes when the machine boots. An agent under --root has none. */
+  boot: Type.Optional(Id),
+  reboot: Type.Optional(RebootReport),
 });
 export type AgentReport = Static<typeof AgentReport>;
 

@@ -47,6 +47,8 @@ interface Definition<Fields extends TObject> {
   fields: Fields;
   /** It came after release 0.1.0, so a site may have a provider of this name already. That provider wins. */
   yieldsToSite?: true;
+  /** The host is away for a while, so a task with such a step goes one host at a time unless it has a `batch`. */
+  takesHostDown?: true;
   /** What follows `type:` in the id, where that is not the name. */
   identity?(name: string, spec: Static<Fields>): string;
   /** Faults that the schema can't express, each a sentence that goes after the resource's id. */

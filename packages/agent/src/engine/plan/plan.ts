@@ -22,6 +22,8 @@ export class Plan {
   readonly departedTargets: StepIndex;
   readonly graph: Graph;
   readonly order: Step[];
+  /** The reboots that wait for nothing but the system's word. */
+  readonly requirableReboots: Step[];
   #awaitingReverts: Set<Step> | undefined;
 
   constructor(
@@ -34,6 +36,7 @@ export class Plan {
     const steps = lanes.flatMap((lane) => lane.reverts.concat(lane.steps));
     this.graph = new Graph(steps, this.live, this.departedTargets);
     this.order = rankSteps(this.graph, steps);
+    this.requirableReboots = this.live.steps.filter(({ reboot }) => reboot?.onlyIfRequired && !reboot.onlyIfNotified);
   }
 
   troubled(): Step[] {

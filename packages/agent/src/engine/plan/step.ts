@@ -4,7 +4,7 @@ import type { CatalogEntry, CustomProvider, RenderedPolicy, Resource } from '@tr
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { ResourceReport } from '@trueup/shared/protocol/report';
 import type { Revert } from '../../journal/records.ts';
-import { Failure, type Provider, type Watch } from '../../providers/provider.ts';
+import { Failure, type Provider, type RebootTerms, type Watch } from '../../providers/provider.ts';
 
 /** Why a step is not converged. */
 export interface Trouble extends Pick<ResourceReport, 'status' | 'message' | 'action' | 'diff'> {
@@ -109,6 +109,7 @@ export class Step {
   readonly lock: string | undefined;
   readonly provides: readonly string[] = none;
   readonly once: { text: string; idempotent: boolean } | undefined;
+  readonly reboot: RebootTerms | undefined;
   /** Why it can't be worked on at all. */
   defect: string | undefined;
   /** The dependency cycle that it is part of. */
@@ -145,6 +146,7 @@ export class Step {
       this.lock = this.provider.lock(this.resource);
       this.provides = this.provider.provides(this.resource);
       this.once = this.provider.once(this.resource);
+      this.reboot = this.provider.reboots(this.resource);
     } catch (error) {
       this.#unreadable(error);
     }

@@ -80,6 +80,11 @@ export class Abandonment {
     private readonly pidFiles: PidFiles<CommandNote> | undefined,
   ) {}
 
+  /** Whether any command is running, be it abandoned or left by an earlier agent. */
+  get hasRuns(): boolean {
+    return this.#runs.size > 0;
+  }
+
   /** Finds what an earlier agent left running. Nothing is done to it before `start`. */
   load(): void {
     for (const orphan of this.pidFiles?.orphans() ?? []) {

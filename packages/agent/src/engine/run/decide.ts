@@ -21,6 +21,8 @@ export interface Situation {
   hold?: Hold;
   /** Something that it depends on, and that failed or waits. */
   obstacle?: Obstacle;
+  /** For a check: a reboot that has to come first. */
+  awaitedReboot?: Obstacle;
   backoff?: Pick<Backoff, 'wait' | 'lastFailure' | 'isFlapping'>;
   /** What the provider saw, once the step has been observed. */
   look?: { observed: unknown };
@@ -72,13 +74,16 @@ function blocking(step: Step, status: Trouble['status'], message: string): Troub
   return { status, message: fit(message), obstacle: { id: step.id, status } };
 }
 
-/** A hold that keeps a new version out stops what depends on it. A hold that only protects a hand edit doesn't. */
+/** A hold that keeps out a new version or a reboot stops what depends on it. A hold that only protects a hand edit doesn't. */
 function onHold(step: Step, hold: Hold): Trouble {
   const message = `On hold by ${hold.by}: ${hold.reason}`;
-  return step.hasConverged ? { status: 'drifted', message: fit(message) } : blocking(step, 'drifted', message);
+  return step.hasConverged && !step.reboot
+    ? { status: 'drifted', message: fit(message) }
+    : blocking(step, 'drifted', message);
 }
 
-function beforeLook(step: Step, { notified, ran, deferred, awaitsRevert, hold, obstacle }: Situation): Decision {
+function beforeLook(step: Step, situation: Situation): Decision {
+  const { notified, ran, deferred, awaitsRevert, hold, obstacle, awaitedReboot } = situation;
   const { revert } = step;
   const defect = step.defect ?? (step.cycle && `It is part of a dependency cycle: ${step.cycle}.`);
   if (revert?.done) return { kind: 'ignore' };
@@ -86,6 +91,7 @@ function beforeLook(step: Step, { notified, ran, deferred, awaitsRevert, hold, o
   if (deferred) return wait({ status: 'pending', message: deferredRevert });
   if (defect) return { kind: 'invalid', message: fit(defect) };
   if (!step.rendered) return wait(blocking(step, 'pending', step.resource.pending ?? 'It is withheld.'));
+  if (awaitedReboot) return wait(skipped(awaitedReboot));
   if (ran && !notified && !revert) {
     return ran === 'succeeded' ? { kind: 'done' } : wait(blocking(step, 'unknown', interrupted));
   }

@@ -4,6 +4,7 @@ import type { PlannedMove } from '../plan/departures.ts';
 import type { Notifier, Plan } from '../plan/plan.ts';
 import type { Lane, Step, Trouble, Vertex } from '../plan/step.ts';
 import { type StepIndex, withAncestors } from '../plan/step-index.ts';
+import { mayRequireReboot } from '../schedule/rechecks.ts';
 import { batchesOf } from '../schedule/scheduler.ts';
 import type { AbandonedOutputs } from '../state/abandoned-outputs.ts';
 import { Notifications } from '../state/notifications.ts';
@@ -81,10 +82,22 @@ export class Forecast {
       for (const [step, finding] of found) if (finding !== 'observe') this.#note(step, finding);
       this.#notify(batch);
     }
+    this.#doubtReboots();
     // A step that came before a changed link or mount finds other files afterwards, and repairs them.
     if (this.#redirected.size === 0) return;
     for (const step of this.#plan.order)
       if (!this.findings.has(step) && this.#redirectionOf(step)) this.#note(step, undefined);
+  }
+
+  /** The system is asked again after any package or command, whichever policy has it and wherever it comes in the order. */
+  #doubtReboots(): void {
+    if (![...this.findings.keys()].some(mayRequireReboot)) return;
+    for (const step of this.#plan.order) {
+      const isAsked = step.reboot?.onlyIfRequired && (!step.reboot.onlyIfNotified || this.#isNotified(step));
+      if (!isAsked || !step.enforce || this.findings.has(step)) continue;
+      this.#note(step, unknown(step, 'It happens if the system requires it after the other changes.'));
+      this.#notify([step]);
+    }
   }
 
   #isNotified(step: Step): Notified {

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import type { Clock } from '@trueup/shared/clock';
 import type { Log } from '@trueup/shared/log';
+import type { Power } from '../../host/power.ts';
 import type { RunCommand } from '../../host/process/command.ts';
 import type { PidFiles } from '../../host/process/orphans.ts';
 import type { ManagedBlobs } from '../../journal/blob-store.ts';
@@ -18,6 +19,10 @@ export interface MachineOptions {
   blobs: ManagedBlobs;
   /** Absent where no process outlives the agent. */
   pidFiles?: PidFiles<CommandNote>;
+  /** The id of the machine's present boot. */
+  boot?: string;
+  /** Without it, every reboot is refused. */
+  power?: Power;
   /** Spells managed paths without the symbolic links on the way to them. */
   withoutLinks?(paths: string[]): string[];
 }

@@ -24,7 +24,7 @@ export interface PreviewOptions {
 }
 
 const canDrift = (step: Step): boolean =>
-  step.hasConverged && step.rendered && !step.defect && !step.once && !step.isCheck;
+  step.hasConverged && step.rendered && !step.defect && !step.once && !step.isCheck && !step.reboot;
 
 const placeOf = ({ lane: { namespace, policy }, id }: Step): ResourceRef => ({ namespace, policy, resource: id });
 

@@ -15,6 +15,7 @@ import { decide, type Situation } from './decide.ts';
 import type { Machine } from './machine.ts';
 import type { Outcomes } from './outcomes.ts';
 import { observe } from './provider-calls.ts';
+import type { Reboots } from './reboots.ts';
 
 export class Runner {
   constructor(
@@ -25,6 +26,7 @@ export class Runner {
     private readonly once: OnceMemory,
     private readonly notifications: Notifications,
     private readonly abandonment: Abandonment,
+    private readonly reboots: Reboots,
     private readonly changes: Changes,
     private readonly outcomes: Outcomes,
     private readonly onWatchesFound: (step: Step) => void,
@@ -48,7 +50,7 @@ export class Runner {
     const open = batch.steps
       .map((step) => ({ step, receipt: this.notifications.owedTo(plan, step) }))
       .filter(({ step, receipt }) => {
-        const decision = decide(step, this.#situationOf(step, receipt));
+        const decision = this.reboots.follow(step, decide(step, this.#situationOf(step, receipt)));
         outcomes.record(step, decision);
         return decision.kind === 'observe';
       });
@@ -67,7 +69,7 @@ export class Runner {
       if (step.retired) continue;
       const observed = observations[at];
       if (step.findWatches(observed)) this.onWatchesFound(step);
-      const decision = decide(step, this.#situationOf(step, receipt, { observed }));
+      const decision = this.reboots.follow(step, decide(step, this.#situationOf(step, receipt, { observed })));
       // A new plan knows the step's obstacles only once what it depends on has been tried again.
       if (decision.kind === 'change' && scheduler.plan !== plan && scheduler.isWaiting(step)) {
         scheduler.mark(step, 'due');
@@ -85,13 +87,15 @@ export class Runner {
 
   #situationOf(step: Step, receipt: number | undefined, look?: Situation['look']): Situation {
     const { plan } = this.scheduler;
+    const obstacle = this.scheduler.obstacleOf(step);
     return {
       notified: this.notifications.kindOf(step, receipt),
       ran: this.once.outcomeOf(step),
       deferred: plan.declared.defers(step),
       awaitsRevert: plan.awaitsRevert(step),
       hold: this.holds.on(step),
-      obstacle: this.scheduler.obstacleOf(step),
+      obstacle,
+      awaitedReboot: this.reboots.awaitedBy(step, obstacle),
       backoff: this.retries.find(step),
       look,
     };

@@ -16,6 +16,7 @@ export function markAffected(scheduler: Scheduler, changed: Step[], onlyDrift: b
   if (!changed[0]) return;
   const { lane, revert } = changed[0];
   for (const check of lane.checks) lane.staleChecks.add(check);
+  if (mayRequireReboot(changed[0])) markRebootsDue(scheduler);
   const locks = new Set(revert ? changed.map(({ lock }) => lock) : []);
   const affected = [
     ...changed.flatMap((step) => live.twinsOf(step)).filter((twin) => revert || twin.trouble),
@@ -26,6 +27,15 @@ export function markAffected(scheduler: Scheduler, changed: Step[], onlyDrift: b
   for (const other of onlyDrift ? [] : lanes) {
     other.checksOutdated ||= other !== lane && other.namespace === lane.namespace && other.checks.length > 0;
   }
+}
+
+/** Whether a change of this step may make the system require a reboot. */
+export const mayRequireReboot = (step: Step): boolean =>
+  step.provider?.replacesCode === true || (step.isCommand && !step.reboot) || step.custom !== undefined;
+
+/** Not every system leaves a file when it requires a reboot, and a rollout must not pass a host that has yet to ask. */
+function markRebootsDue(scheduler: Scheduler): void {
+  for (const step of scheduler.plan.requirableReboots) scheduler.mark(step, 'due');
 }
 
 export function markPurges(scheduler: Scheduler): void {

@@ -54,6 +54,11 @@ export class Intents {
     return { intent, earlier, hidden: this.redaction.hides(step) };
   }
 
+  /** For a change that is journalled elsewhere, and so has no intent. */
+  operationOf(step: Step, { action, diff }: Difference, cause: Operation['cause']): Intent['operation'] {
+    return this.#describe(step, { action, cause, diff: this.redaction.diff(step, diff) || undefined });
+  }
+
   /** Ends the step's intent, and leaves `rest` in its place. */
   end(step: Step, rest?: Intent): void {
     this.#underWay.delete(step.key);

@@ -28,10 +28,16 @@ export class Notifications {
   constructor(
     private readonly owed: Table<number> = scratchTable(),
     private readonly restarts: Table<true> = scratchTable(),
+    private readonly owedUnder: Table<string> = scratchTable(),
+    private readonly boot?: string,
   ) {}
 
-  static in(journal: Journal): Notifications {
-    return new Notifications(journal.table('owed'), journal.table('restarts'));
+  /** Any boot delivers what was owed to reboots, whoever caused it. So several notified reboots become one. */
+  static in(journal: Journal, boot?: string): Notifications {
+    const owedUnder = journal.table('owedUnder');
+    const notifications = new Notifications(journal.table('owed'), journal.table('restarts'), owedUnder, boot);
+    for (const [key, under] of owedUnder.rows) if (boot !== undefined && under !== boot) notifications.#forget(key);
+    return notifications;
   }
 
   /** For a preview: the same notifications, with whatever is raised later kept out of the journal. */
@@ -67,6 +73,7 @@ export class Notifications {
       const key = owedKey(target);
       this.owed.set(key, (this.owed.get(key) ?? 0) + 1);
       if (restarting.has(target)) this.restarts.set(key, true);
+      if (target.reboot) this.owedUnder.set(key, this.boot);
     }
     return targets;
   }
@@ -86,5 +93,6 @@ export class Notifications {
   #forget(key: string): void {
     this.owed.delete(key);
     this.restarts.delete(key);
+    this.owedUnder.delete(key);
   }
 }

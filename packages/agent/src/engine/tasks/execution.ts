@@ -145,7 +145,8 @@ export class Execution {
       notified: this.#notificationOf(step),
       task: { run: this.id, halt, leftMs },
       journal: (intent) => {
-        this.log.setStep(this.id, at, intent && { ...fitStep(intent, this.#detailChars), work: intent.work });
+        const { work, boot } = intent ?? {};
+        this.log.setStep(this.id, at, intent && { ...fitStep(intent, this.#detailChars), work, boot });
         return this.tools.journal.flush();
       },
     });

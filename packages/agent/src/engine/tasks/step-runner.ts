@@ -1,6 +1,5 @@
 // One try at one step of a run. It goes the way of a policy's step (`../run/runner.ts`): observe, decide, journal the
 // intent, apply, and observe again. But it keeps no inverse and has no retries, and its outcome is a value.
-import type { Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
 import type { CommandResult } from '../../host/process/command.ts';
 import type { PidFiles } from '../../host/process/orphans.ts';
@@ -11,22 +10,23 @@ import {
   Failure,
   type Notified,
   type ProviderContext,
+  type RebootTerms,
   type TaskContext,
 } from '../../providers/provider.ts';
 import type { Step } from '../plan/step.ts';
 import type { CommandNote } from '../run/abandonment.ts';
 import { type Decision, decide } from '../run/decide.ts';
 import type { Machine } from '../run/machine.ts';
-import { callProvider, compare, observe } from '../run/provider-calls.ts';
+import { callProvider, compare, differenceOf, observe } from '../run/provider-calls.ts';
 import type { RunningCommands } from '../run/running-commands.ts';
 import type { Batch, Scheduler } from '../schedule/scheduler.ts';
 import type { Holds } from '../state/holds.ts';
 import type { Redaction } from '../state/redaction.ts';
 import { afterInterruption } from './interruption.ts';
+import { awaitReboot, failedBy, type RebootTools, rebootFor } from './reboot-step.ts';
 
 /** What runs share with policies. */
-export interface StepTools {
-  clock: Clock;
+export interface StepTools extends RebootTools {
   machine: Machine;
   scheduler: Pick<Scheduler, 'plan' | 'lock'>;
   holds: Pick<Holds, 'setFor' | 'protects' | 'onWholeHost'>;
@@ -73,6 +73,7 @@ export class StepRunner {
   /** Undefined if a shutdown cut it short. */
   async run(): Promise<StepOutcome | undefined> {
     const { step, notified, interrupted, task } = this.attempt;
+    if (interrupted && step.reboot) return this.#afterReboot(interrupted, step.reboot);
     if (interrupted && afterInterruption(step, notified) === 'unknown') return { status: 'unknown', message: unknown };
     if (task.halt.aborted) return this.#cutShort();
     const decision = this.#decide();
@@ -122,7 +123,41 @@ export class StepRunner {
     step.findWatches(observed);
     const decision = this.#decide({ observed });
     if (decision.kind !== 'change') return this.#withoutChange(decision);
+    if (step.reboot) return this.#reboot(observed, decision.difference, step.reboot);
     return this.#change(observed, decision.difference, context);
+  }
+
+  async #reboot(observed: unknown, { diff }: Difference, terms: RebootTerms): Promise<StepOutcome | undefined> {
+    const { step, task, journal } = this.attempt;
+    const { signal } = this.#batch.abort;
+    const failure = await rebootFor(this.tools, {
+      ...{ run: task.run, terms, signal },
+      isHeld: () => this.tools.holds.setFor(step) !== undefined,
+      // The reboot's own flush follows, and fails it if the disk does.
+      intend: (boot) => void journal(boot ? { status: 'running', diff, boot } : undefined).catch(() => {}),
+    });
+    if (failure) return { ...failedBy(failure), diff };
+    return signal.aborted ? undefined : this.#withoutChange(this.#decide({ observed }));
+  }
+
+  /** The step goes on only under a new boot id, and fails if the system still requires what it was rebooted for. */
+  async #afterReboot({ boot, diff }: StepRecord, terms: RebootTerms): Promise<StepOutcome | undefined> {
+    const { shutdown } = this.tools;
+    const { step, notified, task } = this.attempt;
+    const { signal } = this.#batch.abort;
+    if (boot === shutdown.boot || shutdown.boot === undefined) {
+      if (task.halt.aborted) return this.#cutShort();
+      task.halt.addEventListener('abort', () => this.abort(), { signal });
+      const failure = await awaitReboot(shutdown, { run: task.run, terms, signal });
+      return failure ? { ...failedBy(failure), diff } : this.#cutShort();
+    }
+    if (!terms.onlyIfRequired) return { status: 'changed', diff };
+    const [observed] = await observe([step], this.#context(), [Boolean(notified)]);
+    if (signal.aborted) return undefined;
+    const now = differenceOf(step, observed, notified);
+    if (!now) return { status: 'changed', diff };
+    if (now instanceof Failure) return { ...this.#failed(now), diff };
+    return { status: 'failed', message: 'The system still requires a reboot after one.', diff: now.diff };
   }
 
   async #change(observed: unknown, difference: Difference, context: ProviderContext): Promise<StepOutcome | undefined> {

@@ -91,6 +91,16 @@ export class Tasks implements Runs {
     this.#advance();
   }
 
+  /** Whether any run is under way, apart from this one. */
+  isRunningBut(run?: string): boolean {
+    return [...this.#executions.values()].some(({ id, hasBegun }) => hasBegun && id !== run);
+  }
+
+  /** A reboot has been withdrawn or has failed, so runs may begin again. */
+  resume(): void {
+    this.#advance();
+  }
+
   /** The bodies whose files must stay. */
   policies(): RenderedPolicy[] {
     return [...this.#arriving.values(), ...this.#executions.values()].map(({ policy }) => policy);
@@ -189,7 +199,7 @@ export class Tasks implements Runs {
   /** Begins every run that may, and ends those that never will. */
   #advance(): void {
     if (this.#state !== 'started') return;
-    const { clock, holds, serverNow } = this.options;
+    const { clock, holds, shutdown, serverNow } = this.options;
     const waits: number[] = [];
     for (const execution of [...this.#executions.values()]) {
       if (this.#running.has(execution)) continue;
@@ -197,7 +207,7 @@ export class Tasks implements Runs {
       const hold = holds.onWholeHost();
       if (execution.hasBegun) this.#begin(execution);
       else if (leftMs < 0) void this.#finish(execution, expired);
-      else if (execution.task && this.#current) waits.push(leftMs);
+      else if ((execution.task && this.#current) || shutdown.current) waits.push(leftMs);
       else if (!hold) this.#begin(execution);
       else
         void this.#finish(execution, {

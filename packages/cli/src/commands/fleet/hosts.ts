@@ -19,6 +19,7 @@ export function define(command: Command): void {
     addPause,
     addResume,
     addRetry,
+    addEndTurn,
     addResync,
     addRekey,
     addRename,
@@ -65,6 +66,17 @@ function addRetry(parent: Command): void {
     async (host: string, flags: JsonFlag) => {
       const status = await connect(parent).call('POST /hosts/:host/retry', { params: { host } });
       printResult(flags, status, ({ connected }) => [`${host} tries again ${connected ? 'now' : 'when it is back'}.`]);
+    },
+  );
+}
+
+function addEndTurn(parent: Command): void {
+  const description =
+    "End a host's turn to reboot, though it has not come back or converged. The next host may then go.";
+  subcommand(parent, 'end-turn <host>', description, 'trueup hosts end-turn web-01').action(
+    async (host: string, flags: JsonFlag) => {
+      const status = await connect(parent).call('POST /hosts/:host/end-turn', { params: { host } });
+      printResult(flags, status, () => [`The turn of ${host} has ended, so the next host may reboot.`]);
     },
   );
 }

@@ -24,12 +24,14 @@ export interface Outcome {
   drift: Change[];
   /** Of a check: what would stay on the machine, and no longer be enforced. */
   unmanaged: ResourceRef[];
+  /** The machine is going down, and what follows the reboot is left to the next run. */
+  rebooting?: true;
   /** The one that was run last. */
   site: CompiledSite;
 }
 
 type Store = Inputs['store'];
-type Settings = Folders & { check: boolean; retry: boolean };
+type Settings = Folders & { check: boolean; retry: boolean; mayReboot: boolean };
 
 function storeOf(remembered: { key: string; value: string; sensitive?: boolean }[]): Store {
   return Object.fromEntries(remembered.map(({ key, value, sensitive }) => [key, { value, sensitive }]));
@@ -92,12 +94,19 @@ export async function converge(cache: SiteCache, sources: SourceFile[], settings
     const failures = [
       ...refused,
       ...[...run.failures, ...run.pending].filter(({ policy }) => !waits.has(policy)),
-      ...[...waits].map(([policy, other]) =>
+      ...[...(run.rebooting ? [] : waits)].map(([policy, other]) =>
         policyFailure(policy, `It waits for "${other}", which has not converged.`),
       ),
     ];
-    const outcome = { changes, failures, drift: run.drift, unmanaged: run.unmanaged ?? [], site };
-    if (settings.check) return outcome;
+    const outcome = {
+      changes,
+      failures,
+      drift: run.drift,
+      unmanaged: run.unmanaged ?? [],
+      site,
+      rebooting: run.rebooting,
+    };
+    if (settings.check || run.rebooting) return outcome;
 
     const failing = new Set([...failures, ...run.drift].map(({ policy }) => policy));
     for (const { name } of policies) if (!failing.has(name)) converged.add(name);

@@ -28,6 +28,7 @@ interface Flags extends JsonFlag {
   stateDir?: string;
   check?: boolean;
   retry?: boolean;
+  allowReboot?: boolean;
   detailedExitcode?: boolean;
 }
 
@@ -47,13 +48,14 @@ export function define(command: Command): void {
         'for an ordinary user with no --root, ~/.local/state/trueup.',
     )
     .option('--retry', 'Run a command again that a crash interrupted.')
+    .option('--allow-reboot', 'Reboot this machine at the end, if the site calls for that. Run it again afterwards.')
     .addOption(jsonOption())
     .addHelpText('after', examples('trueup local site --check', 'trueup local site --root /tmp/try --label role=web'))
     .action(applySite);
 }
 
 async function applySite(site: string, flags: Flags): Promise<void> {
-  const { check = false, retry = false } = flags;
+  const { check = false, retry = false, allowReboot: mayReboot = false } = flags;
   const files = await readSite(site);
   const problems = new SiteProblems(site, files);
   const sources = sourceFiles(files);
@@ -63,11 +65,11 @@ async function applySite(site: string, flags: Flags): Promise<void> {
   const cache = new SiteCache({ sources, host, secrets, folders, problems });
 
   const outcome = await withRoot(folders.root, check, (root) =>
-    converge(cache, sources, { ...folders, root, check, retry }),
+    converge(cache, sources, { ...folders, root, check, retry, mayReboot }),
   );
   if (!check) cache.save();
   problems.warn(outcome.site.warnings);
-  const { changes, drift, unmanaged } = outcome;
+  const { changes, drift, unmanaged, rebooting } = outcome;
   const failures = outcome.failures.map((failure) => ({
     ...failure,
     message: problems
@@ -75,10 +77,10 @@ async function applySite(site: string, flags: Flags): Promise<void> {
       .replace('"trueup hosts retry"', '--retry')
       .replace('"trueup secret set"', '--secret NAME=FILE'),
   }));
-  const result = { changes, failures, drift, ...(unmanaged.length > 0 && { unmanaged }) };
+  const result = { changes, failures, drift, ...(unmanaged.length > 0 && { unmanaged }), rebooting };
   printResult(flags, result, () => outcomeLines({ ...outcome, failures }, host.name, check));
   if (failures.length > 0) process.exitCode = 1;
-  else if (flags.detailedExitcode && changes.length + unmanaged.length > 0) process.exitCode = 2;
+  else if (flags.detailedExitcode && (rebooting || changes.length + unmanaged.length > 0)) process.exitCode = 2;
 }
 
 function readSecrets(files: Record<string, string>): Record<string, string> {
@@ -120,5 +122,6 @@ function outcomeLines(outcome: Outcome, host: string, check: boolean): Text[] {
       ),
     ),
     [bold(`${totals.filter(Boolean).join(', ')}.`)],
+    outcome.rebooting ? ['The machine is rebooting. Run this again when it is back, for what follows the reboot.'] : [],
   );
 }

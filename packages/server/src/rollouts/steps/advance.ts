@@ -86,7 +86,8 @@ function judged(participant: Participant, situation: Situation): Participant {
   const allowed = settings.stepTimeoutMs + (participant.status === 'healthy' ? settings.soakMs : 0);
   // A step can't pass while the rollout is paused, so it can't run out of time for a host that was healthy.
   const isExcused = rollout.state === 'paused' && participant.status === 'healthy';
-  if (elapsed(situation) < allowed || isExcused) return { ...participant, message: seen.message };
+  const spent = Math.min(elapsed(situation), now - ((seen.health === 'moving' && seen.timedFrom) || 0));
+  if (spent < allowed || isExcused) return { ...participant, message: seen.message };
   return failed(`It was not healthy within ${formatDuration(settings.stepTimeoutMs)}. ${seen.message}`);
 }
 

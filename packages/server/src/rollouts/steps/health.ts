@@ -5,6 +5,7 @@ import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
 import { allHolds, type Host, type Placement, placementOf, reportOn } from '../../model/host.ts';
 import { troubleIn } from '../../model/host-state.ts';
+import { rebootMessages, requestOf } from '../../model/reboots.ts';
 import { hasGone, type Participant, type PolicyChange } from '../../model/rollout.ts';
 import { convergingMessage } from '../../model/running-commands.ts';
 
@@ -17,10 +18,11 @@ export interface Missing {
 
 export type Health =
   | { health: 'healthy'; missing?: Missing[] }
-  | { health: 'moving' | 'failed'; message: string }
+  | { health: 'failed'; message: string }
+  /** The step's timeout counts from `timedFrom`, if that is after the step's start. `isAway`: it can answer no probe. */
+  | { health: 'moving'; message: string; timedFrom?: number; isAway?: true }
   | { health: 'silent'; message: string; since: number };
 
-const moving = (message: string): Health => ({ health: 'moving', message });
 const failed = (message: string): Health => ({ health: 'failed', message });
 
 /** Only a connected host that changes what it is told to can show whether a revision works. */
@@ -106,6 +108,23 @@ function switchedOff(
   return gone && labels === labelsDigest(host) ? gone.policy : undefined;
 }
 
+/** A host that has announced its reboot is not silent until the deadline, and what fails as it shuts down doesn't count. */
+function whileRebooting({ rebooting, server }: Host): Health | undefined {
+  if (!rebooting) return undefined;
+  const { isOverdue, deadline } = rebooting;
+  if (!isOverdue) return { health: 'moving', message: rebootMessages.rebooting, timedFrom: deadline, isAway: true };
+  return server === null
+    ? { health: 'silent', message: rebootMessages.overdue, since: deadline }
+    : { health: 'moving', message: rebootMessages.overdue, timedFrom: deadline };
+}
+
+/** A policy that waited for its reboot before the rollout came, and that the rollout leaves as it is, doesn't count. */
+function awaitsReboot(host: Host, { namespace, assignments }: Placement, priorFailures: string[]): boolean {
+  const isExcused = (policy: string): boolean =>
+    assignments.some((each) => each.policy === policy && priorFailures.includes(each.digest));
+  return requestOf(host)?.resources.some((each) => each.namespace === namespace && !isExcused(each.policy)) ?? false;
+}
+
 type Judged = Pick<Participant, 'priorFailures' | 'changes' | 'labels'>;
 
 /** `enforces` says whether a digest's policy changes the machine. Drift under one that doesn't is no fault. */
@@ -115,12 +134,16 @@ export function healthOf(
   participant: Judged,
   enforces: (digest: string) => boolean,
 ): Health {
+  const moving = (message: string): Health => ({ health: 'moving', message, timedFrom: host.rebootEndedAt });
   const placement = placementOf(host, rollout.namespace);
   if (placement?.target !== rollout.revision || placement.admission) return moving('Its catalog is being compiled.');
   const [error] = placement.errors;
   if (error) return failed(`${error.policy} does not compile: ${error.message}`);
   const gone = switchedOff(host, placement, participant);
   if (gone) return failed(`Its facts changed after it took ${gone}, and now keep that policy from applying to it.`);
+
+  const rebooting = whileRebooting(host);
+  if (rebooting) return rebooting;
 
   const reports = reportsThatCount(host, placement, new Set(participant.priorFailures));
   const broken = reports.find((report) => report?.status === 'failed' || report?.status === 'reverted');
@@ -130,6 +153,10 @@ export function healthOf(
   if (fatal) return failed(fatal.message);
   if (!canTakeStep(host)) return moving(host.ahead ? 'It is ahead of the store.' : 'It is paused.');
 
+  if (awaitsReboot(host, placement, participant.priorFailures)) {
+    const message = host.rebootTurn?.request ? rebootMessages.preparing : rebootMessages.waiting;
+    return { health: 'moving', message, timedFrom: Number.POSITIVE_INFINITY };
+  }
   const applied = (host.report?.agent.appliedVersion ?? 0) >= host.desired.version;
   for (const report of reports) {
     if (!report || report.status === 'converging') return moving(convergingMessage(host, rollout.namespace));

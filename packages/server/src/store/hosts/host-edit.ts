@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HostStatus } from '@trueup/shared/api/hosts';
+import { shownState } from '@trueup/shared/api/reboot-wording';
 import { TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import { policyKey } from '@trueup/shared/protocol/keys';
@@ -11,7 +12,7 @@ import { statusOf } from '../../model/host-view.ts';
 import { selectInChunks } from '../chunks.ts';
 import { drawFleetTicket, ticketOf } from '../counters.ts';
 import { deleteRows, insertNew, parseRecord, upsert } from '../rows.ts';
-import type { ReportRow, Tables, Tickets } from '../tables.ts';
+import type { RebootRow, ReportRow, Tables, Tickets } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { markConditionsStale } from './blocked.ts';
 import { commandEvents } from './command-events.ts';
@@ -24,6 +25,7 @@ import {
   type SelectedHost,
   type StoredReport,
 } from './host-rows.ts';
+import { rebootRowsOf } from './reboots.ts';
 
 export function noSuchHost(name: string): TrueupError {
   return new TrueupError('not-found', `There is no host "${name}". See "trueup hosts list".`);
@@ -40,6 +42,7 @@ const primaryKeys = {
   host_policies: ['host', 'namespace', 'policy'],
   drains: ['host'],
   drain_readers: ['host', 'namespace'],
+  host_reboots: ['host', 'namespace', 'policy'],
 } as const;
 
 type HostTable = keyof typeof primaryKeys;
@@ -78,6 +81,7 @@ interface Before {
   policies: Map<string, string[]>;
   drain?: Tables['drains'];
   readers?: Tables['drain_readers'][];
+  reboots: RebootRow[];
 }
 
 interface Entry<Shape> {
@@ -90,7 +94,8 @@ interface Entry<Shape> {
 /** What `host.status` events tell. A new catalog alone is no event: it shows as a change of state. */
 function needsEvent(before: HostStatus | undefined, now: HostStatus): boolean {
   const differs = (['state', 'connected', 'appliedVersion'] as const).some((key) => before?.[key] !== now[key]);
-  return differs || JSON.stringify(before?.labels) !== JSON.stringify(now.labels);
+  const isInOtherPhase = before?.reboot?.phase !== now.reboot?.phase;
+  return differs || isInOtherPhase || JSON.stringify(before?.labels) !== JSON.stringify(now.labels);
 }
 
 function policiesOf({ desired }: Host): Before['policies'] {
@@ -152,6 +157,15 @@ function diffAssignments(host: Host, before: Before, changes: RowChanges): void 
   }
 }
 
+/** Says whether any row has changed. */
+function diffReboots(host: HostSummary, before: RebootRow[], changes: RowChanges): boolean {
+  const rows = rebootRowsOf(host);
+  if (rows.length + before.length === 0 || JSON.stringify(rows) === JSON.stringify(before)) return false;
+  for (const { namespace, policy } of before) changes.delete('host_reboots', { host: host.name, namespace, policy });
+  for (const row of rows) changes.write('host_reboots', row);
+  return true;
+}
+
 /** A report keeps its position unless it has moved ahead of another, so removing one rewrites none of the rest. */
 function diffReports(host: string, stored: ReportRow[], next: readonly StoredReport[], changes: RowChanges): void {
   const left = new Map(stored.map((row) => [policyKey(row), row]));
@@ -192,6 +206,7 @@ export class HostEdit<Shape extends HostSummary = Host> {
         drain: drainRowOf(host),
         readers: readerRowsOf(host, loaded),
         policies: row.assignments ? policiesOf(host as HostSummary as Host) : new Map(),
+        reboots: rebootRowsOf(host),
       };
       this.#entries.set(row.host, { host, tickets: { dirty_since, dirty_until, fleet_ticket, fleet_read }, before });
     }
@@ -207,7 +222,7 @@ export class HostEdit<Shape extends HostSummary = Host> {
 
   add(host: Host & Shape): Shape {
     const tickets = { dirty_since: 0, dirty_until: 0, fleet_ticket: 0, fleet_read: null };
-    const before = { catalog: '', offered: 0, policies: new Map() };
+    const before = { catalog: '', offered: 0, policies: new Map(), reboots: [] };
     this.#entries.set(host.name, { host, tickets, before });
     return host;
   }
@@ -276,6 +291,7 @@ export class HostEdit<Shape extends HostSummary = Host> {
       const isWhole = !before.row || before.row.assignments !== undefined;
       if (isWhole) diffAssignments(host as HostSummary as Host, before, changes);
       if (reports) diffReports(host.name, reports.stored, reports.next, changes);
+      if (diffReboots(host, before.reboots, changes)) this.tx.hint({ type: 'work' });
       if (offeredVersion(host) > before.offered) versions.push([host.name, version]);
       if (needsEvent(before.status, status)) this.#announce(status);
       this.tx.events.push(...commandEvents(before.status, status));
@@ -304,12 +320,23 @@ export class HostEdit<Shape extends HostSummary = Host> {
     await markConditionsStale(this.tx);
   }
 
-  #announce({ name, state, connected, catalogVersion, appliedVersion, labels, ephemeral }: HostStatus): void {
+  #announce(status: HostStatus): void {
+    const { name, state, connected, catalogVersion, appliedVersion, labels, ephemeral } = status;
+    // Its policies and its run may be those of a namespace that a reader of the event doesn't reach.
+    const reboot = status.reboot && { phase: status.reboot.phase, hasTurn: status.reboot.hasTurn, policies: [] };
     this.tx.events.push({
       type: 'host.status',
       host: name,
-      message: `${state}${connected ? '' : ', offline'}`,
-      data: { state, connected, catalogVersion, appliedVersion, labels, ...(ephemeral && { ephemeral }) },
+      message: `${shownState(status)}${connected ? '' : ', offline'}`,
+      data: {
+        state,
+        connected,
+        catalogVersion,
+        appliedVersion,
+        labels,
+        ...(ephemeral && { ephemeral }),
+        ...(reboot && { reboot }),
+      },
     });
   }
 }

@@ -31,6 +31,7 @@ export const hostTables: Record<TableOfHosts, Rule> = {
   host_reports: state,
   host_labels: state,
   host_policies: state,
+  host_reboots: state,
   host_facts: state,
   host_packages: state,
   host_values: state,

@@ -51,6 +51,9 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
   create table drain_readers (
     host ${key} not null, namespace ${key} not null, of_fleet bigint not null, settled bigint not null,
     ticket bigint not null, primary key (host, namespace)) ${clustered};
+  create table host_reboots (
+    host ${key} not null, namespace ${key} not null, policy ${key} not null, holds bigint not null, wants bigint not null,
+    asked_at bigint not null, due_at bigint, primary key (host, namespace, policy)) ${clustered};
   create table fleet_layers (
     namespace ${key} not null, layer ${key} not null, host ${key} not null, digest text not null, record text not null,
     primary key (namespace, layer, host));
@@ -72,6 +75,9 @@ const indexes = `
   create index host_assignments_by_namespace on host_assignments (namespace, host);
   create index host_reports_unclean on host_reports (host) where clean = 0;
   create index host_reports_drifted on host_reports (host) where drifted = 1;
+  create index host_reboots_held on host_reboots (host) where holds = 1;
+  create index host_reboots_queue on host_reboots (namespace, policy, holds desc, asked_at, host) where wants = 1;
+  create index host_reboots_due on host_reboots (due_at) where due_at is not null;
   create index host_labels_by_value on host_labels (key, value, host);
   create index host_policies_by_policy on host_policies (policy, namespace, host)`;
 
