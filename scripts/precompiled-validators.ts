@@ -10,10 +10,12 @@ export const precompiledValidators: Plugin = {
   setup(build) {
     build.onLoad({ filter: /shared\/src\/protocol\/validators\.ts$/ }, ({ path: file }) => {
       const ajv = new Ajv({ strict: false, schemas, code: { source: true, esm: true } });
-      const names = Object.keys(schemas);
-      const code = standaloneCode(ajv, Object.fromEntries(names.map((name) => [name, name])));
+      // A message's name may have a hyphen, which an export's may not.
+      const exported = Object.keys(schemas).map((name) => [name.replaceAll('-', '_'), name]);
+      const code = standaloneCode(ajv, Object.fromEntries(exported));
+      const entries = exported.map(([identifier, name]) => `'${name}': ${identifier}`);
       return {
-        contents: `${code}\nexport const validators = { ${names.join(', ')} };`,
+        contents: `${code}\nexport const validators = { ${entries.join(', ')} };`,
         resolveDir: path.dirname(file),
       };
     });
