@@ -14,7 +14,7 @@ function originOf(url: string): string {
 export async function createWebhook(
   store: StoreOf<'webhooks' | 'namespaces' | 'eventLog'>,
   vault: Vault,
-  { name, url, topics = ['failure', 'drift', 'rollout'], namespace }: WebhookRequest,
+  { name, url, topics = ['failure', 'drift', 'rollout', 'run'], namespace }: WebhookRequest,
 ): Promise<WebhookEntry & { secret: string }> {
   const entry: WebhookEntry = { name, origin: originOf(url), topics, namespace, failures: 0, dropped: 0 };
   const secret = `${secretPrefix}${randomBytes(32).toString('base64')}`;

@@ -7,7 +7,7 @@ import { table } from '../../terminal/table.ts';
 import type { Text } from '../../terminal/text.ts';
 import { relativeTime } from '../../terminal/wording.ts';
 
-const topics: WebhookTopic[] = ['failure', 'drift', 'rollout'];
+const topics: WebhookTopic[] = ['failure', 'drift', 'rollout', 'run'];
 
 export function define(command: Command): void {
   const example = 'trueup webhook create pager https://pager.example/hook --topic failure';
@@ -19,7 +19,7 @@ export function define(command: Command): void {
     'Send events to an address; with --namespace, only those of one. Only the signing secret goes to stdout, once.',
     example,
   )
-    .addOption(new Option('--topic <topic...>', 'What to send. Default: all three.').choices(topics))
+    .addOption(new Option('--topic <topic...>', 'What to send. Default: all.').choices(topics))
     .action(async (name: string, url: string, flags: JsonFlag & { topic?: WebhookTopic[] }) => {
       const { namespace } = command.optsWithGlobals<{ namespace?: string }>();
       const body = { name, url, topics: flags.topic && [...new Set(flags.topic)], namespace };
