@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 
-export const repositoryTools = ['dpkg-deb', 'dpkg-scanpackages', 'gpg', 'rpmbuild', 'createrepo_c'];
+export const repositoryTools = ['dpkg-deb', 'dpkg-scanpackages', 'gpg', 'rpmbuild', 'createrepo_c', 'modifyrepo_c'];
 
 export interface TestDeb {
   name: string;
@@ -21,8 +21,8 @@ function write(file: string, text: string): void {
   writeFileSync(file, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
 }
 
-/** Makes `folder` a flat, signed apt repository, and returns the armoured key. `scratch` is for the work. */
-export function buildDebRepository(folder: string, scratch: string, packages: TestDeb[]): string {
+/** Makes `folder` a flat apt repository with no signature, for a source that is trusted. `scratch` is for the work. */
+export function buildDebSuite(folder: string, scratch: string, packages: TestDeb[], suite = 'test'): void {
   mkdirSync(folder, { recursive: true });
   for (const { name, version = '1.0', control = '', files = {} } of packages) {
     const fields = `Package: ${name}\nVersion: ${version}\nArchitecture: all\nMaintainer: Trueup\nDescription: A test\n`;
@@ -30,11 +30,20 @@ export function buildDebRepository(folder: string, scratch: string, packages: Te
       write(path.join(scratch, `${name}_${version}`, file), text);
     }
   }
-  return shell(
+  shell(
     `for tree in '${scratch}'/*_*; do dpkg-deb -Znone --root-owner-group --build "$tree" . >&2; done
     dpkg-scanpackages --multiversion . >Packages
-    printf 'Date: %s\\nSHA256:\\n %s %s Packages\\n' "$(date -Ru -d yesterday)" \\
-      "$(sha256sum <Packages | cut -c 1-64)" "$(stat -c %s Packages)" >'${scratch}/Release'
+    printf 'Suite: ${suite}\\nDate: %s\\nSHA256:\\n %s %s Packages\\n' "$(date -Ru -d yesterday)" \\
+      "$(sha256sum <Packages | cut -c 1-64)" "$(stat -c %s Packages)" >Release`,
+    folder,
+  );
+}
+
+/** The same with a signature. It returns the armoured key. */
+export function buildDebRepository(folder: string, scratch: string, packages: TestDeb[]): string {
+  buildDebSuite(folder, scratch, packages);
+  return shell(
+    `mv Release '${scratch}'
     export GNUPGHOME='${scratch}/keys'; mkdir -m 700 "$GNUPGHOME"
     trap 'gpgconf --kill gpg-agent' EXIT
     gpg="gpg --batch --faked-system-time $(date +%s -d yesterday)!"
@@ -61,4 +70,12 @@ export function buildRpmRepository(
     `rpmbuild -bb ${macros.map((each) => `--define '${each}'`).join(' ')} '${scratch}'/*.spec; createrepo_c .`,
     folder,
   );
+}
+
+/** Gives an rpm repository an advisory that marks this version as a security update. */
+export function addSecurityAdvisory(folder: string, scratch: string, name: string, version: string): void {
+  const rpm = `<package name="${name}" version="${version}" release="1" epoch="0" arch="noarch"><filename/></package>`;
+  const advisory = `<update type="security"><id>TEST-1</id><pkglist><collection>${rpm}</collection></pkglist></update>`;
+  write(path.join(scratch, 'updateinfo.xml'), `<?xml version="1.0"?><updates>${advisory}</updates>`);
+  shell(`modifyrepo_c '${scratch}/updateinfo.xml' repodata`, folder);
 }

@@ -19,6 +19,7 @@ import { packageProvider } from './packages/package.ts';
 import type { Provider } from './provider.ts';
 import { serviceProvider } from './services/service.ts';
 import { sysctlProvider } from './sysctl.ts';
+import { packageUpgradeProvider } from './upgrades/package-upgrade.ts';
 
 export const builtInProviders: Provider[] = [
   fileProvider,
@@ -35,6 +36,7 @@ export const builtInProviders: Provider[] = [
   createGitProvider(),
   createDnsRecordProvider(),
   packageProvider,
+  packageUpgradeProvider,
   aptRepositoryProvider,
   serviceProvider,
   userProvider,

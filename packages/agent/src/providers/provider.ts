@@ -44,6 +44,8 @@ export interface ProviderContext {
   log: Log;
   /** Whether a resource of the catalog manages this path or something below it. */
   manages(path: string): boolean;
+  /** The resources of this type that the host's policies have. One that is `pending` has no usable spec. */
+  declared(type: string): Resource[];
   /** Whether an earlier step of a preview would have made this, named as in `provides`. False outside a preview. */
   planned(thing: string): boolean;
   /** Shows in the host's status that this resource is at work, until the result is called. `run` does so by itself. */
@@ -179,6 +181,11 @@ interface Rebooting<Spec> {
   reboots(resource: Resource<Spec>): RebootTerms | undefined;
 }
 
+interface Remarking<Observed> {
+  /** What a run says of a step that had nothing to do. */
+  remark(observed: Observed): string | undefined;
+}
+
 interface Describing<Spec> {
   /** What it would do, as far as that can be said without observing it. A plan shows this where it may not look. */
   describe(resource: Resource<Spec>): string;
@@ -203,6 +210,7 @@ interface CommandProvider<Spec, Observed>
     Footprint<Spec>,
     Guards<Spec>,
     Partial<Rebooting<Spec>>,
+    Partial<Remarking<Observed>>,
     Describing<Spec> {
   kind: 'command';
   type: string;
@@ -237,6 +245,7 @@ export interface Provider
     StateOptions<JsonObject, unknown>,
     Guards<JsonObject>,
     Rebooting<JsonObject>,
+    Remarking<unknown>,
     Describing<JsonObject> {
   type: string;
 }
@@ -265,6 +274,7 @@ const defaults: Omit<Provider, keyof Traits | keyof Converging<JsonObject, unkno
   isGuarded: () => false,
   once: () => undefined,
   reboots: () => undefined,
+  remark: () => undefined,
   invocation: ({ name, spec }) => ({ text: name, setting: canonicalJson(spec) }),
   describe: () => '',
 };

@@ -14,6 +14,7 @@ import { group } from './group.ts';
 import { line } from './line.ts';
 import { mount } from './mount.ts';
 import { systemPackage } from './package.ts';
+import { packageUpgrade } from './package-upgrade.ts';
 import { reboot } from './reboot.ts';
 import type { ResourceType } from './resource-type.ts';
 import { service } from './service.ts';
@@ -31,6 +32,7 @@ const definitions: ResourceType[] = [
   check,
   reboot,
   systemPackage,
+  packageUpgrade,
   aptRepository,
   service,
   user,

@@ -79,6 +79,7 @@ export const unusualTypes: ReadonlyMap<string, Traits> = new Map(
     check: traitsOfKind.check,
     reboot: traitsOfKind.command,
     package: { ...ordinary, replacesCode: true },
+    package_upgrade: { ...traitsOfKind.command, notifiable: false, replacesCode: true },
     service: { ...ordinary, notifiable: true },
     authorized_key: { ...ordinary, correctedAt: 2, nameIsLabel: true, fileField: 'user' },
     archive: { ...ordinary, correctedAt: 2, sourceField: 'source' },

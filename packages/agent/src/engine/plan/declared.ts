@@ -149,6 +149,12 @@ export class Declared {
     return (this.#waitingSteps().at(path) ?? this.#unconfirmedSteps().at(path)) !== undefined;
   }
 
+  /** Dormant ones count, because a policy that waits has not given up what it wanted before. */
+  ofType(type: string): Resource[] {
+    const steps = [...this.live.steps, ...this.dormant.steps];
+    return steps.filter(({ resource, revert }) => resource.type === type && !revert).map(({ resource }) => resource);
+  }
+
   /** A waiting resource whose path isn't known well enough to tell whether it lies in this folder. */
   undecidedIn(folder: string): Step | undefined {
     return this.#waitingSteps().openAt(folder);

@@ -75,6 +75,7 @@ export class Machine {
       log: this.log,
       run: (command) => (command.outlive ? untilAborted(run(command), signal) : run({ signal, ...command })),
       manages,
+      declared: (type) => declared().ofType(type),
       planned: () => false,
     };
   }

@@ -122,7 +122,7 @@ export class StepRunner {
     if (context.signal.aborted) return undefined;
     step.findWatches(observed);
     const decision = this.#decide({ observed });
-    if (decision.kind !== 'change') return this.#withoutChange(decision);
+    if (decision.kind !== 'change') return this.#withoutChange(decision, observed);
     if (step.reboot) return this.#reboot(observed, decision.difference, step.reboot);
     return this.#change(observed, decision.difference, context);
   }
@@ -206,12 +206,13 @@ export class StepRunner {
     return now instanceof Failure ? now : new Failure(`It still differs after the change:\n${now.diff}`);
   }
 
-  #withoutChange(decision: Decision): StepOutcome {
-    const { interrupted } = this.attempt;
+  #withoutChange(decision: Decision, observed?: unknown): StepOutcome {
+    const { step, interrupted } = this.attempt;
     switch (decision.kind) {
       case 'unchanged':
         // If an interrupted change is no longer needed, it was made.
-        return interrupted ? { status: 'changed', diff: interrupted.diff } : { status: 'unchanged' };
+        if (interrupted) return { status: 'changed', diff: interrupted.diff };
+        return { status: 'unchanged', message: this.#isHidden() ? undefined : step.provider?.remark(observed) };
       case 'fail':
         return this.#failed(decision.failure);
       case 'invalid':
@@ -250,9 +251,10 @@ export class StepRunner {
         // A command's provider knows best which of its programs a halt may kill.
         stop: step.isCommand ? new AbortController().signal : task.halt,
         isAbandoned: () => false,
-        onTracked(pid, named) {
+        onTracked(pid, named, { origin }) {
           // The next agent lists a process that has a note, and kills it at its timeout. It waits only for one to repeat.
-          pidFiles?.annotate(pid, { ...named, run: step.isCommand ? task.run : undefined });
+          // A halt kills those that name their run. A system tool, such as a package manager, must come to its end.
+          pidFiles?.annotate(pid, { ...named, run: step.isCommand && origin ? task.run : undefined });
           if (step.isCommand && afterInterruption(step, notified) === 'unknown') pidFiles?.release(pid);
         },
       },

@@ -29,6 +29,7 @@ export function standaloneContext({ root, stateDir }: { root: string; stateDir: 
     clock: systemClock,
     log: silentLog,
     manages: () => false,
+    declared: () => [],
     planned: () => false,
     signal: new AbortController().signal,
   };

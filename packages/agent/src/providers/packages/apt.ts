@@ -70,7 +70,7 @@ const transaction: ToolOptions = { ...unattended, outlive: true };
 const keepConfiguration = ['--force-confdef', '--force-confold'];
 // Without it, apt reads an unknown name with a "." or a "+" as a regular expression.
 const plainNames = ['-o', 'APT::Cmd::Pattern-Only=true'];
-const aptGet = [
+export const aptGet = [
   ...['apt-get', '--quiet', '--yes', '--allow-downgrades', ...plainNames],
   // The machine's own settings must not make a transaction take away more than was asked for.
   ...['-o', 'APT::Get::AutomaticRemove=false', '-o', 'APT::Get::Purge=false'],
@@ -83,14 +83,24 @@ function isDpkgBusy(): boolean {
   return lock !== undefined && readFileSync('/proc/locks', 'utf8').includes(`:${lock.ino} `);
 }
 
+/** Waits for another program's transaction. False if there is none, or the time to wait is over. */
+export async function awaitDpkg(
+  { clock, signal }: ProviderContext,
+  deadline = clock.elapsed() + limits.systemLockMs,
+): Promise<boolean> {
+  const mayWait = (): boolean => isDpkgBusy() && !signal.aborted && clock.elapsed() < deadline;
+  if (!mayWait()) return false;
+  while (mayWait()) await sleep(clock, 1000, signal);
+  return true;
+}
+
 /** In the middle of someone else's upgrade, a healthy package looks broken. */
 async function settledListing(names: string[], context: ProviderContext): Promise<DpkgListing> {
   const deadline = context.clock.elapsed() + limits.systemLockMs;
-  const mayWait = (): boolean => isDpkgBusy() && !context.signal.aborted && context.clock.elapsed() < deadline;
   for (;;) {
     const listing = parseDpkgListing(await toolOutput(context, ['dpkg-query', '--show', `--showformat=${dpkgFormat}`]));
-    if (!names.some((name) => listing.packages.get(name)?.status === 'broken') || !mayWait()) return listing;
-    while (mayWait()) await sleep(context.clock, 1000, context.signal);
+    const hasBroken = names.some((name) => listing.packages.get(name)?.status === 'broken');
+    if (!hasBroken || !(await awaitDpkg(context, deadline))) return listing;
   }
 }
 

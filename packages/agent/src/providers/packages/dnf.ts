@@ -10,7 +10,7 @@ import type { Effects, PackageManager, PackageRequest, PackageState } from './pa
 const lockList = '/etc/dnf/plugins/versionlock.list';
 const rpmFormat = '%{NAME}\\t%{ARCH}\\t%{EPOCHNUM}\\t%{VERSION}\\t%{RELEASE}\\n';
 
-const unattended: ToolOptions = {
+export const unattended: ToolOptions = {
   // dnf waits for its own locks, unless it is set to `exit_on_lock`. It never waits for rpm's.
   locked: /already locked by|can't create transaction lock|Could not run transaction[\s\S]*lock/,
   timeoutMs: limits.packageTransactionMs,
@@ -19,12 +19,17 @@ const dnfCommand = ['dnf', '--setopt=strict=1', '--setopt=clean_requirements_on_
 
 const bareName = (name: string): string => name.replace(/:.*/, '');
 
+/** The ways to write a version, the fullest first. */
+export function rpmVersionForms(epoch: string, version: string, release: string): string[] {
+  return [`${epoch}:${version}-${release}`, `${epoch}:${version}`, `${version}-${release}`, version];
+}
+
 export function parseRpmListing(listing: string, locks: string, names: string[]): Map<string, PackageState> {
   const versions = new Map<string, string[][]>();
   for (const line of listing.split('\n')) {
-    const [name = '', architecture, epoch, version = '', release] = line.split('\t');
+    const [name = '', architecture, epoch = '', version = '', release] = line.split('\t');
     if (release === undefined) continue;
-    const forms = [`${epoch}:${version}-${release}`, `${epoch}:${version}`, `${version}-${release}`, version];
+    const forms = rpmVersionForms(epoch, version, release);
     for (const key of [name, `${name}:${architecture}`]) append(versions, key, forms);
   }
   // A lock is `NAME-EPOCH:VERSION-RELEASE.*`, or `EPOCH:NAME-VERSION-RELEASE.*` from older plugins.

@@ -5,11 +5,11 @@ import { type Difference, Failure } from '../provider.ts';
 import type { PackageState, Verb } from './package-manager.ts';
 import type { SideEffects } from './side-effects.ts';
 
-function hasVersion({ versions }: PackageState, wanted: string): boolean {
-  const fits = (form: string): boolean =>
-    wanted.endsWith('*') ? form.startsWith(wanted.slice(0, -1)) : form === wanted;
-  return versions.flat().some(fits);
+export function fitsVersion(forms: string[], wanted: string): boolean {
+  return forms.some((form) => (wanted.endsWith('*') ? form.startsWith(wanted.slice(0, -1)) : form === wanted));
 }
+
+const hasVersion = ({ versions }: PackageState, wanted: string): boolean => fitsVersion(versions.flat(), wanted);
 
 /** `only_upgrade` neither brings a package nor takes it back to an earlier version. */
 function isLeftAlone({ only_upgrade, version = '' }: PackageSpec, found: PackageState): boolean {

@@ -29,7 +29,7 @@ const managers = { apt, dnf };
 const managerNames = ['apt', 'dnf'] as const;
 
 /** Each family packages the other's tools, so having a tool says little. */
-function machineManager(): keyof typeof managers | undefined {
+export function machineManager(): keyof typeof managers | undefined {
   if (statSync(dpkgStatusFile, { throwIfNoEntry: false })?.size) return 'apt';
   return findProgram('dnf') ? 'dnf' : undefined;
 }

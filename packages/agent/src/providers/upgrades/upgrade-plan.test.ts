@@ -1,0 +1,115 @@
+import { describe, expect, test } from 'vitest';
+import { parseCheckUpdate } from '../../host/updates/dnf-updates.ts';
+import { dnfUpgrader, parseDnfTable } from './dnf-upgrader.ts';
+import { changeLines, changesBetween, faultsIn, objectionsOf } from './upgrade-plan.ts';
+
+const installed = new Map([
+  ['kernel', ['5.1-1', '5.2-1', '5.3-1']],
+  ['openssl', ['1:3.0.7-1']],
+  ['python3.11', ['3.11.1-1']],
+]);
+
+const dnf4 = `Dependencies resolved.
+================================================================================
+ Package          Arch       Version          Repository                   Size
+================================================================================
+Installing:
+ kernel           x86_64     5.4-1            baseos                      1.2 M
+Upgrading:
+ openssl          i686       1:3.0.8-1        baseos                      1.2 M
+ openssl          x86_64     1:3.0.8-1        baseos                      1.2 M
+ python3.11
+                  x86_64     3.11.2-1         appstream                    26 k
+     replacing  python3.9.x86_64 3.9.1-1
+Removing:
+ kernel           x86_64     5.1-1            @baseos                       0
+Skipping packages with conflicts:
+(add '--best --allowerasing' to command line to force their upgrade):
+ vim              x86_64     9.1-1            appstream                   1.8 M
+
+Transaction Summary
+================================================================================
+Install  1 Package
+`;
+
+const dnf5 = `Package                 Arch   Version       Repository      Size
+Removing:
+ kernel                 x86_64 0:5.1-1       updates      0.0   B
+Upgrading:
+ openssl                x86_64 1:3.0.8-1     updates      1.7 MiB
+   replacing openssl    x86_64 1:3.0.7-1     fedora       1.7 MiB
+ python3.11             x86_64 0:3.11.2-1    updates     31.0 KiB
+   replacing python3.11 x86_64 0:3.11.1-1    fedora      31.0 KiB
+   replacing python3.9  x86_64 0:3.9.1-1     fedora      31.0 KiB
+Installing:
+ kernel                 x86_64 0:5.4-1       updates      0.0   B
+
+Transaction Summary:
+ Installing:         1 package
+ Upgrading:          2 packages
+`;
+
+describe.each(Object.entries({ dnf4, dnf5 }))('the table of %s', (_name, table) => {
+  const changes = parseDnfTable(table, installed);
+
+  test('gives each version', () => {
+    expect(changeLines(changes)).toEqual([
+      'kernel: 5.1-1 -> removed',
+      'kernel: 5.3-1 -> 5.4-1',
+      'openssl: 1:3.0.7-1 -> 1:3.0.8-1',
+      'python3.11: 3.11.1-1 -> 3.11.2-1',
+      'python3.9: 3.9.1-1 -> removed',
+    ]);
+  });
+
+  test('may drop the oldest kernel, but no package', () => {
+    expect([...faultsIn(changes, () => undefined)]).toEqual([['python3.11', 'it would remove python3.9']]);
+  });
+});
+
+test("dnf's list of updates has neither replacements nor a package twice", () => {
+  const text = `
+openssl.i686        1:3.0.8-1    baseos
+openssl.x86_64      1:3.0.8-1    baseos
+python3.11.x86_64
+                    3.11.2-1     appstream
+Obsoleting Packages
+kernel.x86_64       5.3-1        baseos
+    old.x86_64      1-1          @System
+`;
+  expect(parseCheckUpdate(text, installed, false).map(({ name, candidate }) => `${name} ${candidate}`)).toEqual([
+    'openssl 1:3.0.8-1',
+    'python3.11 3.11.2-1',
+  ]);
+});
+
+test('a downgrade is a fault', () => {
+  expect(faultsIn([{ name: 'app', from: '1.10', to: '1.9' }], () => undefined).get('app')).toBe(
+    'it would go back to 1.9',
+  );
+});
+
+test('exclusions and pins hold for every architecture, and for each way to write a version', () => {
+  const declared = [
+    { id: 'a', type: 'package', name: 'openssl:i686', spec: { version: '3.0.8' } },
+    { id: 'b', type: 'package', name: 'waiting', spec: {}, pending: 'It waits for a store key.' },
+  ];
+  const objection = objectionsOf(['lib?[0-9]', 'c++'], declared, dnfUpgrader.formsOf);
+  const kept = (version: string) =>
+    ['libc6:i386', 'libc6-dev', 'c++', 'cc', 'openssl', 'waiting'].filter((name) => objection(name, version));
+
+  expect(kept('1:3.0.8-2')).toEqual(['libc6:i386', 'c++', 'waiting']);
+  expect(kept('1:3.0.9-1')).toContain('openssl');
+});
+
+test('what was really done comes from the versions before and after', () => {
+  const after = new Map([...installed, ['kernel', ['5.2-1', '5.3-1', '5.4-1']], ['new', ['1-1']]]);
+  after.delete('openssl');
+
+  expect(changeLines(changesBetween(installed, after))).toEqual([
+    'kernel: 5.1-1 -> removed',
+    'kernel: 5.3-1 -> 5.4-1',
+    'new: absent -> 1-1',
+    'openssl: 1:3.0.7-1 -> removed',
+  ]);
+});
