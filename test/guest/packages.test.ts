@@ -11,6 +11,7 @@ import { repositoryTools } from './package-repositories.ts';
 import { aptTests, offerDebs } from './providers/apt.ts';
 import { dnfTests, offerRpms } from './providers/dnf.ts';
 import { driftTests } from './providers/drift.ts';
+import { upgradeTests } from './providers/upgrades.ts';
 
 // Emulation on a busy machine is slow.
 vi.setConfig({ testTimeout: 600_000, hookTimeout: 600_000 });
@@ -32,4 +33,5 @@ describeWith([...guestNeeds, ...repositoryTools], 'packages in the guest', () =>
   aptTests(machine);
   dnfTests(machine);
   driftTests(machine);
+  upgradeTests(machine);
 });

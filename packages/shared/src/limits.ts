@@ -175,6 +175,12 @@ export const limits = {
   customFactMs: 20_000,
   /** Installed packages that a host reports. */
   reportedPackages: 20_000,
+  /** Pending updates that a host lists. It counts them all. */
+  reportedUpdates: 100,
+  /** Characters of the name or a version of a pending update. */
+  updateWordChars: 128,
+  /** Characters of the reason why a host needs a reboot, or doesn't know its updates. */
+  updateReasonChars: 1000,
   /** Holds on one resource, or on the whole host. Those of the server and those of the host count apart. */
   holdsOnOneThing: 50,
   /** Holds on resources that can be set on a host itself. */

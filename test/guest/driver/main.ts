@@ -3,6 +3,7 @@
 import { createInterface } from 'node:readline';
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
 import { openMachineEngine } from '@trueup/agent/engine/real-machine';
+import { readPendingUpdates } from '@trueup/agent/facts/updates';
 import { builtInProviders } from '@trueup/agent/providers/built-in';
 import { machineWith } from '@trueup/agent/providers/contract/contract';
 import type { DriveRequest } from '@trueup/agent/providers/contract/drive';
@@ -28,6 +29,8 @@ const methods = {
   async report() {
     return { policies: engine?.policyReports(), operations: engine?.unacknowledged(1000) };
   },
+
+  pendingUpdates: (database: Parameters<typeof readPendingUpdates>[1]) => readPendingUpdates(base, database),
 
   async stopEngine() {
     await engine?.stop();

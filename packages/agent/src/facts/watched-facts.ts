@@ -6,6 +6,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { messageOf } from '@trueup/shared/errors';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import type { Log } from '@trueup/shared/log';
+import type { UpdatesReport } from '@trueup/shared/protocol/updates';
 import { WorkQueue } from '@trueup/shared/work-queue';
 import { watchFolder } from '../host/files/watch-folder.ts';
 import { findPackageDatabase, packageFolders } from '../host/package-databases.ts';
@@ -16,6 +17,7 @@ import type { Problems } from '../link/problems.ts';
 import { type CustomFacts, customFactsFolder, mergeCustomFacts, readCustomFacts } from './custom.ts';
 import { type FactKey, gatherFacts } from './gather-facts.ts';
 import { readPackages } from './packages.ts';
+import { WatchedUpdates } from './watched-updates.ts';
 
 export interface WatchedFactsOptions {
   root: string;
@@ -37,6 +39,7 @@ const readTimeoutMs = 45_000;
 
 export class WatchedFacts implements FactSource {
   readonly #queue: WorkQueue<Topic>;
+  readonly #updates: WatchedUpdates;
   readonly #listeners: (() => void)[] = [];
   readonly #cancels = new Set<Cancel>();
   #facts: JsonObject = { custom: {} };
@@ -46,6 +49,7 @@ export class WatchedFacts implements FactSource {
 
   constructor(private readonly options: WatchedFactsOptions) {
     const { clock, log } = options;
+    this.#updates = new WatchedUpdates({ ...options, onChange: () => this.#notify() });
     this.#queue = new WorkQueue({
       clock,
       work: (dirty) => this.#refresh(dirty),
@@ -56,6 +60,7 @@ export class WatchedFacts implements FactSource {
   /** Resolves when everything has been read once. */
   async start(): Promise<void> {
     const { root } = this.options;
+    this.#updates.start();
     const missed = new Set<Topic>();
     let hint = (topic: Topic): unknown => missed.add(topic);
     this.#cancels.add(watchFolder(customFactsFolder(root), () => hint('custom')));
@@ -75,12 +80,17 @@ export class WatchedFacts implements FactSource {
     return this.#packages;
   }
 
+  updates(): UpdatesReport | undefined {
+    return this.#updates.report();
+  }
+
   onChange(listener: () => void): void {
     this.#listeners.push(listener);
   }
 
   stop(): void {
     for (const cancel of this.#cancels) cancel();
+    this.#updates.stop();
     void this.#queue.stop();
   }
 

@@ -25,6 +25,8 @@ export interface Boot {
 
 /** Debian and Ubuntu use the first, and SUSE the second. */
 const flagFiles = ['/run/reboot-required', '/run/reboot-needed'];
+/** While these and the package database stay as they are, so does the answer. */
+export const rebootSigns = [...flagFiles, ...flagFiles.map((file) => `${file}.pkgs`), '/boot'];
 const containerMarks = ['/run/systemd/container', '/run/.containerenv', '/.dockerenv'];
 /** Those of dnf's needs-restarting plugin, to which files in `coreListFolder` add. */
 const corePackages = [

@@ -4,6 +4,7 @@ import { limits } from '@trueup/shared/limits';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { ServerMessages } from '@trueup/shared/protocol/messages';
 import type { AgentReport, Checkpoint, Operation, PolicyReport } from '@trueup/shared/protocol/report';
+import type { UpdatesReport } from '@trueup/shared/protocol/updates';
 import type { Enforcer } from '../engine/enforcer.ts';
 import type { Connection } from './connection.ts';
 import { fitCheckpoint } from './fit-message.ts';
@@ -20,6 +21,7 @@ export interface Snapshot {
   policies: PolicyReport[];
   facts: JsonObject | undefined;
   packages: Packages | undefined;
+  updates: UpdatesReport | undefined;
 }
 
 type CheckpointContent = Omit<Checkpoint, 'type' | 'epoch' | 'connection' | 'seq'>;
@@ -31,9 +33,10 @@ function checkpointContent(
   operations: Operation[],
   storedPackagesDigest: string | undefined,
 ): CheckpointContent | undefined {
-  const { agent, facts } = now;
+  const { agent, facts, updates } = now;
   const packages = now.packages?.digest === storedPackagesDigest ? undefined : now.packages?.versions;
-  if (!acknowledged) return { full: true, agent, policies: now.policies, removed: [], operations, facts, packages };
+  if (!acknowledged)
+    return { full: true, agent, policies: now.policies, removed: [], operations, facts, packages, updates };
 
   const known = new Set(acknowledged.policies);
   const kept = new Set(now.policies.map(policyKey));
@@ -47,8 +50,10 @@ function checkpointContent(
     operations,
     facts: facts === acknowledged.facts ? undefined : facts,
     packages,
+    updates: updates === acknowledged.updates ? undefined : updates,
   };
-  const hasChanges = delta.policies.length + delta.removed.length + operations.length > 0 || delta.facts || packages;
+  const hasChanges =
+    delta.policies.length + delta.removed.length + operations.length > 0 || delta.facts || packages || delta.updates;
   return hasChanges || JSON.stringify(agent) !== JSON.stringify(acknowledged.agent) ? delta : undefined;
 }
 

@@ -17,6 +17,7 @@ import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import { type HostKey, signChallenge } from '@trueup/shared/protocol/host-key';
 import type { AgentMessages, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions } from '@trueup/shared/protocol/transport';
+import type { UpdatesReport } from '@trueup/shared/protocol/updates';
 import { productVersion } from '@trueup/shared/version';
 import type { Enforcer } from '../engine/enforcer.ts';
 import { type Identity, type IdentityStore, serverUrls } from '../identity/identity.ts';
@@ -36,6 +37,7 @@ export interface FactSource {
   /** Undefined until all have been read once. A catalog that was compiled from some of them could be wrong. */
   facts(): JsonObject | undefined;
   packages(): Packages | undefined;
+  updates?(): UpdatesReport | undefined;
   onChange(listener: () => void): void;
 }
 
@@ -99,6 +101,7 @@ export class Link {
         policies: enforcer.policyReports(),
         facts: facts.facts(),
         packages: facts.packages(),
+        updates: facts.updates?.(),
       }),
       onStored: () => options.onStored?.(),
       onRekeyed: () => this.#state === 'running' && this.#redialler.later({ code: 'rekeyed' }),

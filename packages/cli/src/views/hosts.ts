@@ -11,6 +11,7 @@ import { deliveryAdvice, holdLines } from './holds.ts';
 import { hostRolloutSection } from './open-rollouts.ts';
 import { runningSection } from './running-commands.ts';
 import { describeCounts, stateText, tally } from './states.ts';
+import { updateColumns, updatesSection } from './updates.ts';
 
 const holdsInNote = 3;
 
@@ -21,7 +22,7 @@ function note(host: HostStatus): string {
   return [cause, ...holds.slice(0, holdsInNote), more].filter((part) => part !== '').join('; ');
 }
 
-export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] {
+export function hostTable(hosts: HostStatus[], { labels = false, updates = false } = {}): Text[] {
   const rows = table(hosts, {
     HOST: (host) => host.name,
     STATE: (host) => stateText(shownState(host)),
@@ -30,6 +31,7 @@ export function hostTable(hosts: HostStatus[], { labels = false } = {}): Text[] 
     APPLIED: (host) => `${host.appliedVersion}`,
     VERSION: (host) => host.packageVersion,
     EPHEMERAL: (host) => host.ephemeral,
+    ...(updates && updateColumns),
     LABELS: (host) => (labels ? labelList(host.labels) : ''),
     NOTE: note,
   });
@@ -73,7 +75,10 @@ function overview(host: HostDetail): Text[] {
   ]);
 }
 
-export function hostDetailLines(host: HostDetail, show: { facts?: boolean; resources?: boolean }): Text[] {
+export function hostDetailLines(
+  host: HostDetail,
+  show: { facts?: boolean; resources?: boolean; updates?: boolean },
+): Text[] {
   const resources = host.resources.filter(({ status }) => show.resources || status !== 'converged');
   const policies = table(host.policies, {
     POLICY: policyName,
@@ -90,6 +95,7 @@ export function hostDetailLines(host: HostDetail, show: { facts?: boolean; resou
     section('Holds', [...holdLines(host), ...deliveryAdvice([host])]),
     runningSection(host.running),
     hostRolloutSection(host.rollouts),
+    updatesSection(host.updates, show.updates),
     section('Policies', policies),
     section(
       'Blocked',

@@ -8,6 +8,7 @@ import { ofType, useQuery } from '../api/use-query.ts';
 import { Choice, Search } from '../components/filters.tsx';
 import { hostStates, Mark } from '../components/status.tsx';
 import { naturalOrder, number } from '../wording.ts';
+import { UpdateChoice } from './update-filter.tsx';
 
 /** A label with more values than this, such as a serial number, is not offered as a filter. The search still finds it. */
 const valuesOffered = 200;
@@ -64,7 +65,7 @@ export function FleetFilters({ hosts, onEnter }: { hosts: HostStatus[]; onEnter:
     `${each.namespace}/${each.policy}`,
     policyName(each),
   ]);
-  const filters = ['search', 'label', 'policy', 'state'];
+  const filters = ['search', 'label', 'policy', 'updates', 'state'];
   return (
     <div class="filters">
       <Search label="Search names, labels and reasons" onEnter={onEnter} />
@@ -83,6 +84,7 @@ export function FleetFilters({ hosts, onEnter }: { hosts: HostStatus[]; onEnter:
         ))}
       </select>
       <Choice label="Policy" param="policy" options={[['', 'Any policy'], ...policies]} />
+      <UpdateChoice />
       <Choice
         label="Grouping"
         param="group"

@@ -21,6 +21,7 @@ import { FirstHost } from './first-host.tsx';
 import { FleetFilters, StateCounts } from './fleet-filters.tsx';
 import { groupedByLabel, inStates, problemGroupsOf, select } from './host-selection.ts';
 import { LatestChanges } from './latest-changes.tsx';
+import { UpdatesPanel, useUpdateMatches } from './update-filter.tsx';
 
 const assignedRefreshMs = 15_000;
 
@@ -80,10 +81,16 @@ function Fleet({ hosts }: { hosts: HostStatus[] }): VNode {
   const { searchParams } = useAddress();
   const policy = useParam('policy');
   const assigned = useAssignedHosts(policy);
-  const selected = useMemo(() => {
+  const updates = useParam('updates');
+  const matches = useUpdateMatches(updates);
+  const candidates = useMemo(() => {
     const selection = { search: searchParams.get('search') ?? '', labels: searchParams.getAll('label') };
     return select(hosts, { ...selection, assigned: policy ? (assigned.data ?? new Set()) : undefined });
   }, [hosts, searchParams, assigned.data]);
+  const selected = useMemo(
+    () => (updates ? candidates.filter(({ name }) => matches.data?.hosts.has(name)) : candidates),
+    [candidates, updates, matches.data],
+  );
   const shown = useMemo(() => inStates(selected, searchParams.getAll('state')), [selected, searchParams]);
   const openFirst = (): void => {
     const first = shown.find(({ name }) => name === searchParams.get('search')) ?? shown[0];
@@ -93,6 +100,11 @@ function Fleet({ hosts }: { hosts: HostStatus[] }): VNode {
     <>
       <StateCounts hosts={selected} />
       <FleetFilters hosts={hosts} onEnter={openFirst} />
+      {updates && (
+        <Loaded answer={matches}>
+          {(found) => <UpdatesPanel matches={found} among={inStates(candidates, searchParams.getAll('state'))} />}
+        </Loaded>
+      )}
       <div class="fleet">
         <NeedsAttention hosts={shown} />
         <Panel

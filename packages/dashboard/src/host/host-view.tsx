@@ -1,6 +1,6 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
 import { rebootNote, shownState } from '@trueup/shared/api/reboot-wording';
-import { isExplainedByHolds, policyName } from '@trueup/shared/api/wording';
+import { isExplainedByHolds, pendingInWords, policyName, rebootInWords } from '@trueup/shared/api/wording';
 import type { VNode } from 'preact';
 import { linkTo } from '../address.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
@@ -20,6 +20,7 @@ import { HoldNotices } from './holds.tsx';
 import { HostActions } from './host-actions.tsx';
 import { OperationsTab } from './operations-tab.tsx';
 import { ResourcesTab } from './resources-tab.tsx';
+import { UpdatesTab } from './updates-tab.tsx';
 import { ValuesTab } from './values-tab.tsx';
 
 /** The view polls, because no event tells of new facts or of a hold on one resource. */
@@ -73,6 +74,8 @@ function Overview({ host }: { host: HostDetail }): VNode {
       of={{
         [host.connected ? 'Connected' : 'Went offline']: host.since && <Ago at={host.since} />,
         Catalog: `${host.catalogVersion} desired, ${host.appliedVersion} applied`,
+        Updates: host.updates && pendingInWords(host.updates),
+        Reboot: host.updates && rebootInWords(host.updates),
         Agent: host.agentVersion,
         Enrolled: <Ago at={host.enrolledAt} />,
         Ephemeral: host.ephemeral && `removed once it has been away for ${host.ephemeral}`,
@@ -112,12 +115,14 @@ export function HostView({ name, tab }: { name: string; tab: string }): VNode {
                 Operations: linkTo(['hosts', name, 'operations']),
                 Values: linkTo(['hosts', name, 'values']),
                 Facts: linkTo(['hosts', name, 'facts']),
+                Updates: linkTo(['hosts', name, 'updates']),
               }}
             />
             {tab === '' && <ResourcesTab host={host} />}
             {tab === 'operations' && <OperationsTab host={name} />}
             {tab === 'values' && <ValuesTab host={host} />}
             {tab === 'facts' && <FactsTab facts={host.facts} />}
+            {tab === 'updates' && <UpdatesTab updates={host.updates} />}
           </>
         )}
       </Loaded>

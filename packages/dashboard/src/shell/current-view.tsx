@@ -20,7 +20,7 @@ import { ReferenceView } from '../reference/reference-view.tsx';
 /** The first group of a pattern is the view's subject, and the second its tab. */
 const views: [RegExp, (subject: string, tab: string) => VNode][] = [
   [/^$/, () => <FleetView />],
-  [/^\/hosts\/([^/]+)(?:\/(operations|values|facts))?$/, (name, tab) => <HostView name={name} tab={tab} />],
+  [/^\/hosts\/([^/]+)(?:\/(operations|values|facts|updates))?$/, (name, tab) => <HostView name={name} tab={tab} />],
   [/^\/drift$/, () => <DriftView />],
   [/^\/blocked$/, () => <BlockedView />],
   [/^\/revisions$/, () => <HistoryView />],

@@ -14,6 +14,7 @@ import { markForeignAhead } from '../hosts/ahead.ts';
 import { type HostSummary, placementOf } from '../model/host.ts';
 import { stateOf } from '../model/host-state.ts';
 import { followReboot } from '../model/reboots.ts';
+import { summaryOf } from '../model/updates.ts';
 import type { HostEdit } from '../store/hosts/host-edit.ts';
 import type { HostOperation, RanOnce } from '../store/hosts/operations.ts';
 import type { StoreOf, Tx } from '../store/store.ts';
@@ -77,6 +78,23 @@ async function storeInventory(tx: Tx<Repositories>, hosts: HostEdit<HostSummary>
   }
   await tx.inventory.setFacts([...facts.values()]);
   await tx.inventory.setPackages([...packages.values()]);
+}
+
+/** No catalog depends on these, so no host is marked. */
+async function storeUpdates(tx: Tx<Repositories>, accepted: Accepted[]): Promise<void> {
+  const rows = new Map<string, Tables['host_updates']>();
+  for (const { host, checkpoint } of accepted) {
+    const { updates, full } = checkpoint;
+    if (!updates) {
+      if (full) host.updates = undefined;
+      continue;
+    }
+    const record = JSON.stringify(updates);
+    if (sha256(record) === host.updates?.digest) continue;
+    host.updates = { summary: summaryOf(updates), digest: sha256(record) };
+    rows.set(host.name, { host: host.name, record });
+  }
+  await tx.inventory.setUpdates([...rows.values()]);
 }
 
 /** Stores the run-once memory, store values and events of operations. Only new ones get here, so each acts once. */
@@ -159,6 +177,7 @@ async function recordAll(
     timeConvergence(deps, host, tx.now);
   }
   await storeInventory(tx, hosts, accepted);
+  await storeUpdates(tx, accepted);
   const operations = accepted.flatMap(({ host, checkpoint }) =>
     checkpoint.operations.map((operation) => ({ host: host.name, operation })),
   );

@@ -19,6 +19,7 @@ function excessIn(message: AgentMessage): string | undefined {
   }
   if (exceeds(message.packages, limits.packagesBytes))
     return `Packages can have ${limits.packagesBytes} bytes at most.`;
+  if (exceeds(message.updates, limits.factsBytes)) return `Updates can have ${limits.factsBytes} bytes at most.`;
   return undefined;
 }
 

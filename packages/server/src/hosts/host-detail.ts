@@ -4,6 +4,7 @@ import { digestsOf } from '../catalogs/issue.ts';
 import type { Host } from '../model/host.ts';
 import { blockedOf, policiesOf, resourcesOf, statusOf, timestamp } from '../model/host-view.ts';
 import type { Scope } from '../model/reach.ts';
+import { detailOf } from '../model/updates.ts';
 import type { Sites } from '../reconcile/sites.ts';
 import { noSuchHost } from '../store/hosts/host-edit.ts';
 import type { Reads } from '../store/store.ts';
@@ -25,6 +26,7 @@ export async function describeHost(
   const host = limitedTo(stored, scope);
   const { placements } = host.desired;
   const facts = await store.inventory.facts([host.name]);
+  const updates = host.updates && (await store.inventory.updates(host.name));
   const indexes = await sites.indexes(digestsOf(host.desired));
   // Earlier machines of an ephemeral name have left their operations too.
   const own = { host: host.name, since: host.ephemeralMs === undefined ? undefined : host.enrolledAt };
@@ -37,6 +39,7 @@ export async function describeHost(
     epoch: host.epoch,
     seq: host.seq,
     facts: facts.get(host.name) ?? {},
+    updates: updates && detailOf(updates),
     problems: [...(host.report?.agent.problems ?? []), ...notices].map(({ code, message }) => ({ code, message })),
     policies: placements.flatMap((placement) => policiesOf(host, placement)),
     resources: placements.flatMap(({ namespace, assignments }) =>

@@ -8,6 +8,7 @@ import type { Host, Placement } from '../model/host.ts';
 import { stateOf } from '../model/host-state.ts';
 import { statusOf } from '../model/host-view.ts';
 import type { Scope } from '../model/reach.ts';
+import { asksOfUpdates, fitsUpdates } from '../model/updates.ts';
 import { chunks } from '../store/chunks.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
@@ -68,12 +69,12 @@ function fitsAsSeen(host: Host, { state, policy }: HostFilter): boolean {
   return !policy || host.desired.placements.some(isAssigned);
 }
 
-/** The hosts after the cursor that fit all but the filters on facts and packages, in batches. */
+/** The hosts after the cursor that fit all but the filters on facts, packages and updates, in batches. */
 async function* batchesOf(store: ListedStore, filter: HostFilter, scope: Scope): AsyncGenerator<HostStatus[]> {
   const { label: labels, policy, search: nameContains, connected, draining, cursor: after } = filter;
   const states = scope ? undefined : filter.state;
   const query = { namespaces: scope, labels, policy, nameContains, connected, draining, states, after };
-  if (!scope && !filter.fact && filter.package === undefined) {
+  if (!scope && !filter.fact && filter.package === undefined && !asksOfUpdates(filter)) {
     return yield store.hosts.statuses(query, pageSize(filter) + 1);
   }
   for (const names of chunks(await store.hosts.names(query))) {
@@ -126,13 +127,15 @@ export async function listHosts(
   const found: HostStatus[] = [];
   const unreported: string[] = [];
   for await (const batch of batchesOf(store, filter, scope)) {
-    const batchFound = await filterByPackage(store, await filterByFacts(store, batch, filter), filter);
-    found.push(...batchFound.hosts);
-    unreported.push(...batchFound.unreported);
+    const possible = batch.filter(({ updates }) => fitsUpdates(updates, filter) !== false);
+    const batchFound = await filterByPackage(store, await filterByFacts(store, possible, filter), filter);
+    const isSure = ({ updates }: HostStatus): boolean => fitsUpdates(updates, filter) === true;
+    found.push(...batchFound.hosts.filter(isSure));
+    unreported.push(...[...batchFound.unreported, ...namesOf(batchFound.hosts.filter((host) => !isSure(host)))].sort());
     if (found.length > pageSize(filter)) break;
   }
   const { rows, nextCursor } = pageOf(found, filter, ({ name }) => name);
-  if (filter.package === undefined) return { hosts: rows, nextCursor };
+  if (filter.package === undefined && !asksOfUpdates(filter)) return { hosts: rows, nextCursor };
   // Those past the page's last host come with the next page.
   const last = nextCursor === undefined ? undefined : rows.at(-1)?.name;
   return { hosts: rows, unreported: unreported.filter((name) => last === undefined || name < last), nextCursor };

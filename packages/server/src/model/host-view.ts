@@ -35,6 +35,7 @@ export function statusOf(host: HostSummary): HostStatus {
     since: host.since === undefined ? undefined : timestamp(host.since),
     ephemeral: host.ephemeralMs === undefined ? undefined : formatDuration(host.ephemeralMs),
     running: commandsOf(host),
+    updates: host.updates?.summary,
     ...(host.drain && { [isDraining(host.drain) ? 'draining' : 'undraining']: drainOf(host.name, host.drain) }),
     reboot: rebootStatusOf(host),
   };

@@ -3,6 +3,7 @@
 // heartbeat, `HostSummary` for the host's state, and `Host` has every assignment and every report.
 
 import type { Obstacle } from '@trueup/language/settle/slots';
+import type { UpdateSummary } from '@trueup/shared/api/updates';
 import type { Catalog, CatalogEntry, CatalogRef, Hold, ManifestRef } from '@trueup/shared/protocol/catalog';
 import type { AgentReport, PolicyReport, ResourceReport } from '@trueup/shared/protocol/report';
 import type { DrainRead, DrainRecord } from './drain.ts';
@@ -152,6 +153,8 @@ export interface HostHead extends Identity, Position {
   rebootEndedAt?: number;
   factsDigest?: string;
   packagesDigest?: string;
+  /** The counts of its report on updates, and the digest of the whole. */
+  updates?: { summary: UpdateSummary; digest: string };
   desired: Desired<Omit<Placement, 'assignments' | 'previous'>>;
   /** When its catalog was issued, until it has first converged on it. */
   issuedAt?: number;

@@ -52,6 +52,7 @@ export interface Tables {
   host_reboots: RebootRow;
   host_facts: { host: string; facts: string };
   host_packages: { host: string; packages: string };
+  host_updates: { host: string; record: string };
   host_values: { host: string; namespace: string; key: string; value: string; sealed: number; updated_at: number };
   issued: { host: string; id: string; version: number };
   revocations: { enrolment: string; host: string; fleet_ticket: number; revoked_at: number };

@@ -6,6 +6,7 @@ import { Drain } from './drains.ts';
 import { RebootStatus } from './reboots.ts';
 import { OpenRollout, RolloutHost } from './rollouts.ts';
 import { AnyJson, Done, flag, input, nextCursor, optionalText, paging, type Route, Timestamp } from './route.ts';
+import { UpdateDetail, UpdateSummary, updateFilters } from './updates.ts';
 
 export const HostState = Type.Enum([
   'converged',
@@ -75,6 +76,8 @@ export const HostStatus = Type.Object({
   reboot: Type.Optional(RebootStatus),
   /** With the `package` filter, the installed version. */
   packageVersion: Type.Optional(Type.String()),
+  /** Absent until the host has reported its pending updates. */
+  updates: Type.Optional(UpdateSummary),
 });
 export type HostStatus = Static<typeof HostStatus>;
 
@@ -109,6 +112,7 @@ export const HostDetail = Type.Object({
   epoch: Count,
   seq: Count,
   facts: AnyObject,
+  updates: Type.Optional(UpdateDetail),
   problems: Type.Array(Type.Object({ code: Type.String(), message: Type.String() })),
   policies: Type.Array(HostPolicy),
   resources: Type.Array(HostResource),
@@ -165,6 +169,7 @@ export const HostFilter = input({
   below: optionalText(
     'With `package`: only where its version is below this one. Without an epoch, epochs are ignored.',
   ),
+  ...updateFilters,
   ...paging,
 });
 export type HostFilter = Static<typeof HostFilter>;
@@ -178,7 +183,7 @@ export const hostRoutes = {
     query: HostFilter,
     reply: Type.Object({
       hosts: Type.Array(HostStatus),
-      /** With `package`: hosts that fit the other filters, but have reported no packages yet. */
+      /** With a filter on packages or updates: hosts that fit the others, but have not reported what it asks about. */
       unreported: Type.Optional(Type.Array(Type.String())),
       nextCursor,
     }),

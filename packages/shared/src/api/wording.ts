@@ -1,4 +1,5 @@
 // How the command line and the dashboard both write what the API gives them.
+import type { UpdateSummary } from './updates.ts';
 
 /** `2026-03-01 14:05:09`, in the user's time zone. */
 export function localTime(timestamp: string): string {
@@ -22,4 +23,14 @@ export function diffWithoutHeader(subject: string, diff: string): string {
   return diff.replace(/^--- .*\n\+\+\+ (.*)\n(?=@@)/m, (header, file) =>
     file === '/dev/null' || subject.endsWith(file) ? '' : header,
   );
+}
+
+export function pendingInWords({ count, security }: UpdateSummary = {}): string {
+  if (count === undefined) return 'unknown';
+  return count === 0 ? 'none' : `${count} (${security ?? 'unknown how many'} for security)`;
+}
+
+export function rebootInWords({ rebootRequired }: UpdateSummary = {}): string {
+  if (rebootRequired === undefined) return 'unknown';
+  return rebootRequired ? 'required' : 'not required';
 }

@@ -3,6 +3,7 @@ import Type, { type Static } from 'typebox';
 import { limits } from '../limits.ts';
 import { CatalogRef, Hold } from './catalog.ts';
 import { AnyObject, Count, Diff, Digest, Id, Message, Name, ResourceId, Time } from './scalars.ts';
+import { UpdatesReport } from './updates.ts';
 
 export const Action = Type.Enum(['create', 'update', 'delete', 'run', 'unknown']);
 export type Action = Static<typeof Action>;
@@ -143,6 +144,8 @@ export const Checkpoint = Type.Object({
   facts: Type.Optional(AnyObject),
   /** Installed packages and their versions, when their digest differs from the one in `welcome`. */
   packages: Type.Optional(Type.Record(Type.String(), Type.String({ maxLength: 256 }), { maxProperties: 50_000 })),
+  /** In a delta when it changed. A full checkpoint without it says that the host doesn't know, as just after a reboot. */
+  updates: Type.Optional(UpdatesReport),
 });
 export type Checkpoint = Static<typeof Checkpoint>;
 

@@ -38,7 +38,8 @@ function addShow(parent: Command): void {
   )
     .option('--resources', 'List every resource, not only those that have not converged.')
     .option('--facts', 'List its facts.')
-    .action(async (host: string, flags: JsonFlag & { resources?: boolean; facts?: boolean }) => {
+    .option('--updates', 'List its pending updates.')
+    .action(async (host: string, flags: JsonFlag & { resources?: boolean; facts?: boolean; updates?: boolean }) => {
       const detail = await connect(parent).call('GET /hosts/:host', { params: { host } });
       printResult(flags, detail, () => hostDetailLines(detail, flags));
     });

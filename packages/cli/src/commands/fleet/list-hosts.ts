@@ -32,6 +32,7 @@ export function labelFilter(text: string, earlier?: string[]): string[] {
   return repeated(text, earlier);
 }
 
+type Flags = JsonFlag & HostFilter & { offline?: boolean; securityUpdates?: boolean; rebootRequired?: boolean };
 type Found = ReplyOf<'GET /hosts'>;
 
 async function findHosts(client: Client, query: HostFilter): Promise<Found> {
@@ -43,15 +44,19 @@ async function findHosts(client: Client, query: HostFilter): Promise<Found> {
   return { hosts, unreported };
 }
 
+const asksOfUpdates = (query: HostFilter): boolean =>
+  Boolean(query.updates || query['security-updates'] || query['reboot-required']);
+
 function listLines(hosts: HostStatus[], query: HostFilter): Text[] {
   if (hosts.length === 0) return [Object.keys(query).length > 0 ? 'No host matches.' : noHostsYet];
-  return [...hostTable(hosts, { labels: true }), '', fleetSummary(hosts)];
+  return [...hostTable(hosts, { labels: true, updates: asksOfUpdates(query) }), '', fleetSummary(hosts)];
 }
 
 /** An empty list reads as "all are patched", so say when it may mean something else. */
 async function warnOfGaps(client: Client, query: HostFilter, { hosts, unreported = [] }: Found): Promise<void> {
   if (unreported.length > 0) {
-    warn(`Not searched, having reported no packages: ${count(unreported.length, 'host')} (${nameSome(unreported)}).`);
+    const cause = asksOfUpdates(query) ? 'not reported this' : 'reported no packages';
+    warn(`Not searched, having ${cause}: ${count(unreported.length, 'host')} (${nameSome(unreported)}).`);
   }
   if (hosts.length > 0 || query.below === undefined) return;
   const anyVersion = await client.call('GET /hosts', { query: { ...query, below: undefined, limit: 1 } });
@@ -66,6 +71,7 @@ export function addList(parent: Command): void {
     'trueup hosts list --label role=web --state failed,drifted',
     'trueup hosts list --fact os.family=debian',
     'trueup hosts list --package openssl --below 3.0.14',
+    'trueup hosts list --security-updates',
   )
     .addOption(new Option('--state <state>', 'In one of these states.').choices(states).argParser(stateList))
     .option('--label <key=value>', 'With this label. May be repeated.', labelFilter)
@@ -73,18 +79,27 @@ export function addList(parent: Command): void {
     .option('--fact <path[=value]>', 'With this fact, or this value of it. May be repeated.', repeated)
     .option('--package <name>', 'With this package installed.')
     .option('--below <version>', 'With --package: in a version below this one. Epochs count if it has one.')
+    .option('--updates', 'With pending updates.')
+    .option('--security-updates', 'With pending security updates.')
+    .option('--reboot-required', 'In need of a reboot, as its system says.')
     .option('--search <text>', 'With this in their name.')
     .addOption(new Option('--connected', 'Connected now.').conflicts('offline'))
     .option('--offline', 'Not connected now.')
-    .action(async ({ json, offline, ...filter }: JsonFlag & HostFilter & { offline?: boolean }) => {
+    .action(async ({ json, offline, securityUpdates, rebootRequired, ...filter }: Flags) => {
       if (filter.below !== undefined && filter.package === undefined) {
         throw new TrueupError('usage', '--below needs --package, to say whose version is meant.');
       }
       const client = connect(parent);
       const { namespace } = client;
-      const query = { ...filter, ...(offline && { connected: false }), ...(namespace && { namespace }) };
+      const query = {
+        ...filter,
+        ...(offline && { connected: false }),
+        ...(securityUpdates && { 'security-updates': true }),
+        ...(rebootRequired && { 'reboot-required': true }),
+        ...(namespace && { namespace }),
+      };
       const found = await findHosts(client, query);
       printResult({ json }, found, ({ hosts }) => listLines(hosts, query));
-      if (query.package !== undefined) await warnOfGaps(client, query, found);
+      await warnOfGaps(client, query, found);
     });
 }

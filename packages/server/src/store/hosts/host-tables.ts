@@ -34,6 +34,7 @@ export const hostTables: Record<TableOfHosts, Rule> = {
   host_reboots: state,
   host_facts: state,
   host_packages: state,
+  host_updates: state,
   host_values: state,
   ran_once: state,
   blocked: state,

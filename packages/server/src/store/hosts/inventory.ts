@@ -1,4 +1,5 @@
 import type { JsonObject } from '@trueup/shared/json';
+import type { UpdatesReport } from '@trueup/shared/protocol/updates';
 import type { HostHead } from '../../model/host.ts';
 import { selectInChunks } from '../chunks.ts';
 import { oneOf, upsert } from '../rows.ts';
@@ -29,9 +30,15 @@ export const inventoryReads = (db: Database) => ({
     );
     return new Map(rows.map(({ host, packages }) => [host, JSON.parse(packages) as Record<string, string>]));
   },
+
+  async updates(host: string): Promise<UpdatesReport | undefined> {
+    const row = await db.selectFrom('host_updates').select('record').where('host', '=', host).executeTakeFirst();
+    return row && (JSON.parse(row.record) as UpdatesReport);
+  },
 });
 
 export const inventoryWrites = ({ db }: Write) => ({
   setFacts: (rows: Tables['host_facts'][]): Promise<void> => upsert(db, 'host_facts', ['host'], rows),
   setPackages: (rows: Tables['host_packages'][]): Promise<void> => upsert(db, 'host_packages', ['host'], rows),
+  setUpdates: (rows: Tables['host_updates'][]): Promise<void> => upsert(db, 'host_updates', ['host'], rows),
 });

@@ -46,6 +46,7 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
   create table host_policies (
     host ${key} not null, namespace ${key} not null, policy ${key} not null,
     primary key (host, namespace, policy)) ${clustered};
+  create table host_updates (host ${key} primary key, record text not null);
   create table drains (
     host ${key} primary key, draining bigint not null, complete bigint not null, ticket bigint not null) ${clustered};
   create table drain_readers (
