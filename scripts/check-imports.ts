@@ -18,7 +18,7 @@ const rules: Rules = {
     'packages/server/src': order(`
       admin gateway http
       backup retention observability webhooks
-      sessions checkpoints runs changes renames namespaces access inputs reboots rollouts drains hosts reconcile
+      sessions checkpoints tasks runs changes renames namespaces access inputs reboots rollouts drains hosts reconcile
       activity catalogs cluster compiler trust
       store model common`),
     'packages/agent/src': order(`

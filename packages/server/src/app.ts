@@ -13,6 +13,7 @@ import { namespaceHandlers } from './admin/namespace-handlers.ts';
 import { operatingHandlers } from './admin/operating-handlers.ts';
 import { rotationHandlers } from './admin/rotation-handlers.ts';
 import { runHandlers } from './admin/run-handlers.ts';
+import { taskHandlers } from './admin/task-handlers.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { addAgentRoutes } from './gateway/agent-routes.ts';
 import { acceptWebSockets } from './gateway/websocket.ts';
@@ -77,6 +78,7 @@ export function buildApp(
     ...changeHandlers(plane),
     ...runHandlers(plane),
     ...accessHandlers(plane),
+    ...taskHandlers(plane),
     ...namespaceHandlers(plane),
     ...rotationHandlers(plane),
     ...operatingHandlers(plane),

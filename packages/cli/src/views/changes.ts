@@ -4,7 +4,7 @@ import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import { bold, cyan, dim, green, indent, linesOf, red, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome, policyName } from '../terminal/wording.ts';
 
-const marks: Record<string, Text> = {
+export const marks: Record<string, Text> = {
   create: green('+ create'),
   update: yellow('~ update'),
   delete: red('- delete'),

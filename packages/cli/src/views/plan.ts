@@ -1,9 +1,10 @@
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan, contentsOf, hostsIn, type PlanContents, waitingIn } from '@trueup/shared/api/plan-contents';
+import { plannedTaskLines } from '@trueup/shared/api/task-wording';
 import { appendOnce } from '@trueup/shared/group-by';
-import { bold, dim, hanging, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
+import { bold, dim, hanging, indent, paragraphs, red, section, type Text, yellow } from '../terminal/text.ts';
 import { count, nameSome } from '../terminal/wording.ts';
-import { groupedChangeLines, groupedLines, headings, unmanagedLine } from './changes.ts';
+import { groupedChangeLines, groupedLines, headings, marks, unmanagedLine } from './changes.ts';
 import { plannedRolloutLines } from './planned-rollout.ts';
 
 function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanContents): string {
@@ -16,6 +17,9 @@ function summary(plan: Plan, { removals, unmanaged, changes, drift }: PlanConten
   };
   const notes = Object.entries(others).flatMap(([what, hosts]) => (hosts > 0 ? `${count(hosts, 'host')} ${what}` : []));
   const within = plan.limit === undefined ? '' : ' of the limit';
+  const tasks = plan.tasks && `${count(plan.tasks.length, 'task')} ${plan.tasks.length === 1 ? 'changes' : 'change'}`;
+  if (tasks) notes.unshift(tasks);
+  if (tasks && plan.hosts.length === 0 && notes.length === 1) return `${tasks}; no host${within} is affected.`;
   if (plan.hosts.length === 0 && notes.length === 0) return `No changes: no host${within} is affected.`;
   const total = removals.length + changes.length;
   const all = count(new Set([...plan.hosts, ...plan.unanswered].map(({ name }) => name)).size, 'host');
@@ -43,6 +47,13 @@ function blockedLines({ blocked }: Plan): Text[] {
   return [...hostsByReason].flatMap(([line, hosts]) => hanging([bold(nameSome(hosts)), '  '], line));
 }
 
+function taskLines({ tasks = [] }: Plan): Text[] {
+  return tasks.flatMap((change) => [
+    [marks[change.action] ?? change.action, ' ', bold(change.name)],
+    ...indent(plannedTaskLines(change), 4),
+  ]);
+}
+
 /** `relocate` rewrites the places that a message names. */
 export function planLines(given: Plan, relocate: (message: string) => string = (message) => message): Text[] {
   const plan = completePlan(given);
@@ -67,6 +78,7 @@ export function planLines(given: Plan, relocate: (message: string) => string = (
   return paragraphs(
     first,
     first.length > 0 ? section(bold('Other changes'), changes) : changes,
+    section(bold('Tasks (they run only when started, or at their times)'), taskLines(plan)),
     section(yellow('Drifted (what a repair would do)'), groupedChangeLines(contents.drift)),
     section(yellow('Blocked'), blockedLines(plan)),
     section(yellow('Offline (they catch up when they are back)'), names(plan.offline)),

@@ -1,4 +1,5 @@
 import type { HistoryEntry } from '@trueup/shared/api/rollouts';
+import { describeTaskChanges } from '@trueup/shared/api/task-wording';
 import type { VNode } from 'preact';
 import { linkTo, useParam } from '../address.ts';
 import { ofType, useQuery } from '../api/use-query.ts';
@@ -35,10 +36,11 @@ function Entries({ history, current }: { history: HistoryEntry[]; current: numbe
           </>
         ),
         State: ({ state }) => <Status of={state} />,
-        Message: ({ message, reason }) => (
+        Message: ({ message, reason, tasks }) => (
           <>
             <Message text={message} />
             <div class="clamped muted">{reason}</div>
+            {tasks && <div class="clamped muted">{describeTaskChanges(tasks)}</div>}
           </>
         ),
         By: ({ author }) => author,

@@ -1,5 +1,6 @@
 import type { Plan } from '@trueup/shared/api/changes';
 import { type ByHost, contentsOf, groupChanges, hostsIn, type PlanContents } from '@trueup/shared/api/plan-contents';
+import { plannedTaskLines } from '@trueup/shared/api/task-wording';
 import { policyName } from '@trueup/shared/api/wording';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import type { VNode } from 'preact';
@@ -91,6 +92,25 @@ function Removals({ plan, contents: { removals, unmanaged } }: { plan: Plan; con
   );
 }
 
+function Tasks({ plan: { tasks } }: { plan: Plan }): VNode | null {
+  if (!tasks) return null;
+  return (
+    <Panel title="Tasks" aside="They run only when started, or at their times.">
+      <Rows of={tasks} first={20} keyOf={({ name }) => name}>
+        {(change) => (
+          <>
+            <div class="line">
+              <span class="chip">{change.action}</span>
+              <code>{change.name}</code>
+            </div>
+            <Message text={plannedTaskLines(change).join('\n')} />
+          </>
+        )}
+      </Rows>
+    </Panel>
+  );
+}
+
 function Findings({ plan }: { plan: Plan }): VNode {
   const contents = useMemo(() => contentsOf(plan), [plan]);
   const note = `, of ${number(plan.hosts.length)} that answered`;
@@ -125,6 +145,7 @@ function Findings({ plan }: { plan: Plan }): VNode {
         note={note}
         empty={contents.removals.length === 0 ? 'No host had anything to change.' : undefined}
       />
+      <Tasks plan={plan} />
       <Grouped title="Drift that the gate found" items={contents.drift} note={note} />
       <HostMessages title="Left out" of={leftOut} />
       <PlannedSteps plan={plan} />

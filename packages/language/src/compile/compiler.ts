@@ -61,7 +61,7 @@ export interface TaskSummary extends TaskPace {
   /** Their ids, as they are written. */
   steps: string[];
   schedule?: ScheduleSummary;
-  /** Equal for tasks that do the same, given the same hosts and secrets. It leaves out the schedule. */
+  /** Equal for tasks whose steps do the same, given the same parameters, hosts and secrets. */
   digest: string;
   /** The secrets that it reads, or `any` if a name is not written out. */
   secrets: string[] | 'any';

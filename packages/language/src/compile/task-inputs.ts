@@ -52,7 +52,7 @@ export class TaskInputs {
     this.inspector = new TemplateInspector(site);
   }
 
-  of({ schedule: _schedule, ...task }: Task): Pick<TaskSummary, 'digest' | 'secrets'> {
+  of(task: Task): Pick<TaskSummary, 'digest' | 'secrets'> {
     const steps = withMembers(task.resources, this.site.modules);
     const modules = [...new Set(steps.flatMap(({ use }) => this.site.modules.get(use ?? '') ?? []))];
     const sources = this.sourcesOf(
@@ -60,7 +60,7 @@ export class TaskInputs {
       [task, ...modules, ...steps].flatMap(({ vars }) => vars.map(([, value]) => value)),
     );
     const inputs = [
-      withoutPlaces([task, modules]),
+      withoutPlaces([task.vars, task.resources, modules]),
       sources.map(({ text }) => text),
       steps.map((step) => [this.filesOf(step), this.site.providers.get(step.type)]),
       this.dataOf(sources),

@@ -3,7 +3,7 @@
 // make, list and revoke only tokens that reach no further than it does.
 
 import { randomBytes } from 'node:crypto';
-import type { Role, Route } from '@trueup/shared/api/route';
+import type { Route } from '@trueup/shared/api/route';
 import type { TokenEntry, TokenRequest } from '@trueup/shared/api/tokens';
 import type { Clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
@@ -40,10 +40,17 @@ export async function createApiToken(store: StoreOf<'apiTokens'>, clock: Clock, 
   return (await store.write((tx) => insertToken(tx, clock, terms))).token;
 }
 
-function termsFrom(maker: Caller, { name, role, namespaces, ttl }: TokenRequest, now: number): Terms {
+function termsFrom(maker: Caller, { name, role, tasks, namespaces, ttl }: TokenRequest, now: number): Terms {
+  if (role === 'runner' && !tasks) {
+    throw new TrueupError('invalid-request', 'A runner needs the tasks that it may start. Name each with --task.');
+  }
+  if (role !== 'runner' && tasks) {
+    throw new TrueupError('invalid-request', 'Only a runner is limited to tasks. Add --role runner.');
+  }
   const terms: Terms = {
     name,
     role,
+    tasks: tasks && [...new Set(tasks)].sort(),
     namespaces: namespaces ? [...new Set(namespaces)].sort() : maker.namespaces,
     createdBy: maker.name,
     expiresAt: ttl === undefined ? maker.expiresAt : now + parseDuration(ttl),
@@ -128,11 +135,11 @@ export async function authenticate(
   return caller;
 }
 
-const rank: Record<Role, number> = { viewer: 0, operator: 1, admin: 2 };
+const rank: Record<Route['role'], number> = { viewer: 0, operator: 1, admin: 2 };
 
 /** `namespace` is the one that the request's path or query names. */
 export function authorise(caller: Caller, route: Route, namespace: string | undefined): void {
-  if (rank[caller.role] < rank[route.role]) {
+  if (caller.role === 'runner' ? !route.forRunners : rank[caller.role] < rank[route.role]) {
     throw new TrueupError('forbidden', `This needs the ${route.role} role, and the token has the ${caller.role} role.`);
   }
   if (!caller.namespaces) return;

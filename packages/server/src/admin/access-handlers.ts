@@ -12,9 +12,10 @@ type AccessDeps = EnrolmentDeps & { store: StoreOf<'apiTokens' | 'joinTokens' | 
 type AccessRoute = keyof (typeof accessRoutes & typeof tokenRoutes & typeof auditRoutes);
 
 export const accessHandlers = (deps: AccessDeps): Handlers<AccessRoute> => ({
-  'GET /whoami': async ({ caller: { name, role, namespaces } }) => ({
+  'GET /whoami': async ({ caller: { name, role, tasks, namespaces } }) => ({
     name,
     role,
+    tasks,
     namespaces: namespaces ?? (await deps.store.namespaces.list()).map((namespace) => namespace.name),
     limited: namespaces !== undefined,
     serverVersion: productVersion,

@@ -28,6 +28,7 @@ function operationOf(method: string, path: string, route: Route): object {
     operationId: `${method.toLowerCase()}${path.replace(/\W+(\w)/g, (_all, first: string) => first.toUpperCase())}`,
     summary: route.summary,
     'x-role': route.role,
+    'x-for-runners': route.forRunners ?? false,
     'x-fleet-wide': route.fleetWide ?? false,
     parameters: [...inPath, ...inQuery, ...ifMatch],
     requestBody: content && { content },

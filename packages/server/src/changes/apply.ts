@@ -1,5 +1,6 @@
 import type { Applied, ApplyOptions } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/plan-contents';
+import { describeTaskChanges } from '@trueup/shared/api/task-wording';
 import { TrueupError } from '@trueup/shared/errors';
 import { Refusal, type Requester } from '../common/refusal.ts';
 import type { Participant } from '../model/rollout.ts';
@@ -107,7 +108,13 @@ export async function applyPlan(
     });
     // A rollback then undoes all the tries, and not only the last.
     if (replaced) rollout.before = replaced.before;
-    announce(tx, rollout, 'revision.applied', `${author} applied revision ${number}${message ? `: ${message}` : '.'}`);
+    const applied = `${author} applied revision ${number}${message ? `: ${message}` : '.'}`;
+    announce(
+      tx,
+      rollout,
+      'revision.applied',
+      rollout.tasks ? `${applied} (${describeTaskChanges(rollout.tasks)})` : applied,
+    );
     if (settings && (affected.length > 0 || rollout.limit)) {
       await startRollout(tx, namespace, { ...rollout, settings }, affected, stored.limit);
     } else {

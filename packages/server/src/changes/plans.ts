@@ -25,6 +25,7 @@ import type { Reads, StoreOf } from '../store/store.ts';
 import { affectedHosts } from './affected-hosts.ts';
 import { type GateDeps, type GateOptions, runGate } from './gate.ts';
 import { hostsOfLimit, settingsOf } from './limit.ts';
+import { plannedTasks } from './planned-tasks.ts';
 
 export type PlanDeps = GateDeps &
   CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets' | 'settings' | 'blocked'> };
@@ -120,6 +121,7 @@ export async function makePlan(
   const { converging, ...findings } = await runGate(deps, revision, options, limit);
   const plan: Plan = { id: deps.clock.id(), ...findings, warnings, unchanged, limit: options.limit };
   const stored: StoredPlan = { plan, revision, generation: namespace.generation, limit, converging };
+  plan.tasks = await plannedTasks(store, namespace, revision, Math.round(deps.clock.now()));
   plan.rollout = await plannedRollout(deps, stored);
 
   await store.write(async (tx) => {

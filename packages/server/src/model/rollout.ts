@@ -1,6 +1,7 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { Progress } from '@trueup/shared/api/changes';
 import type { HistoryEntry, RolloutHost, RolloutState, RolloutWait } from '@trueup/shared/api/rollouts';
+import type { TaskChange } from '@trueup/shared/api/tasks';
 import { timestamp } from './host-view.ts';
 
 /** What of a namespace's revisions no canary has proven. */
@@ -32,6 +33,8 @@ export interface RolloutRecord {
   author: string;
   message: string;
   plan?: string;
+  /** Absent if it changes no task. */
+  tasks?: TaskChange[];
   state: RolloutState;
   reason?: string;
   /** It is paused by a failure, and not by an operator. */
@@ -160,6 +163,7 @@ export function historyEntryOf(rollout: RolloutRecord): HistoryEntry {
   return {
     id: rollout.beside?.of ?? rollout.id,
     ...{ namespace, kind, revision, from: before.revision, author, message, state, reason, plan },
+    tasks: rollout.tasks,
     startedAt: timestamp(startedAt),
     endedAt: endedAt === undefined ? undefined : timestamp(endedAt),
   };

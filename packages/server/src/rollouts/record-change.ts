@@ -1,5 +1,7 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { type Goal, isLimited, isOpen, isPending, type RolloutRecord } from '../model/rollout.ts';
+import { taskChanges } from '../model/task-changes.ts';
+import { timetableFor } from '../model/timetable.ts';
 import { beginStaging, type StagingRepositories } from '../reconcile/fleet-changes.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { Reads, Tx } from '../store/store.ts';
@@ -64,15 +66,15 @@ export async function beginChange(
   await recordOutcomes(tx, namespace.name, change.kind);
   const lateHostsStopped = await whyLateHostsStopped(tx, namespace);
   await tx.rollouts.removeBeside(namespace.name, 'catch-up');
-  const goesBack = change.kind === 'rollback' && change.revision > 0;
-  const settings = goesBack
-    ? (await tx.revisions.get(namespace.name, change.revision)).summary.rollout
-    : change.settings;
+  const to = await tx.revisions.orEmpty(namespace.name, change.revision);
+  const settings = change.kind === 'rollback' && to ? to.summary.rollout : change.settings;
   if (settings?.inputs) await beginStaging(tx, namespace, change.revision);
   const { revision, unproven } = namespace;
+  const tasks = taskChanges(await tx.revisions.orEmpty(namespace.name, revision), to);
   namespace.lastChange = await tx.rollouts.nextId();
   return {
     ...change,
+    ...(tasks.length > 0 && { tasks }),
     id: namespace.lastChange,
     namespace: namespace.name,
     before: { revision, targets: await tx.namespaces.targets(namespace.name), unproven, lateHostsStopped },
@@ -113,7 +115,14 @@ export async function saveGeneration(tx: Tx<'namespaces'>, namespace: Namespace)
 }
 
 /** Says what every host of the namespace should have. */
-export async function moveAll(tx: Tx<'namespaces' | 'dirty'>, namespace: Namespace, to: Goal): Promise<void> {
+export async function moveAll(
+  tx: Tx<'namespaces' | 'revisions' | 'dirty'>,
+  namespace: Namespace,
+  to: Goal,
+): Promise<void> {
+  const { tasks = [] } = (await tx.revisions.orEmpty(namespace.name, to.revision))?.summary ?? {};
+  const timetable = timetableFor(tasks, namespace.timetable ?? [], tx.now);
+  namespace.timetable = timetable.length > 0 ? timetable : undefined;
   namespace.revision = to.revision;
   namespace.unproven = to.unproven;
   await saveGeneration(tx, namespace);

@@ -2,6 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import type { Grant } from '../model/reach.ts';
 import type { Unproven } from '../model/rollout.ts';
 import type { Staging } from '../model/staging.ts';
+import type { TimetableEntry } from '../model/timetable.ts';
 import { selectInChunks } from './chunks.ts';
 import { findRow, parseRecord, upsert } from './rows.ts';
 import type { Database } from './tables.ts';
@@ -21,6 +22,8 @@ export interface Namespace {
   unproven?: Unproven;
   /** While a revision that its hosts should have has `inputs: staged`. */
   staging?: Staging;
+  /** While its revision has schedules. */
+  timetable?: TimetableEntry[];
 }
 
 /** A host that should have another revision than its namespace's last completed one. */

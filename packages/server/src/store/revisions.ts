@@ -21,11 +21,18 @@ export interface Revision extends Snapshot {
   number: number;
 }
 
+async function getRevision(db: Database, namespace: string, number: number): Promise<Revision> {
+  const row = await findRow(db, 'revisions', { namespace, number });
+  if (!row) throw new TrueupError('not-found', `There is no revision ${number}. See "trueup history".`);
+  return parseRecord(row);
+}
+
 export const revisionReads = (db: Database) => ({
-  async get(namespace: string, number: number): Promise<Revision> {
-    const row = await findRow(db, 'revisions', { namespace, number });
-    if (!row) throw new TrueupError('not-found', `There is no revision ${number}. See "trueup history".`);
-    return parseRecord(row);
+  get: (namespace: string, number: number): Promise<Revision> => getRevision(db, namespace, number),
+
+  /** Undefined for revision 0, the empty site. */
+  async orEmpty(namespace: string, number: number): Promise<Revision | undefined> {
+    return number === 0 ? undefined : getRevision(db, namespace, number);
   },
 });
 

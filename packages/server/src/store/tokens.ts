@@ -12,6 +12,8 @@ export interface Caller {
   id: string;
   name: string;
   role: Role;
+  /** Set for a runner, and for no other role. */
+  tasks?: string[];
   /** Absent: all of them. */
   namespaces?: string[];
   createdAt: number;
@@ -19,20 +21,37 @@ export interface Caller {
   expiresAt?: number;
 }
 
+/**
+ * Release 0.1.0 lets a role that it doesn't know do everything. So a runner is stored under a hash that the release never
+ * looks for, and with the least role that it knows.
+ */
+const runnerHash = (token: string): string => `runner:${sha256(token)}`;
+
+function callerOf(row: { record: string }): Caller {
+  const caller = parseRecord<Caller>(row);
+  return caller.tasks ? { ...caller, role: 'runner' } : caller;
+}
+
 export const apiTokenReads = (db: Database) => ({
   async list(): Promise<Caller[]> {
-    return (await db.selectFrom('api_tokens').select('record').execute()).map(parseRecord<Caller>);
+    return (await db.selectFrom('api_tokens').select('record').execute()).map(callerOf);
   },
 
   async find(token: string): Promise<Caller | undefined> {
-    const row = await findRow(db, 'api_tokens', { hash: sha256(token) });
-    return row && parseRecord<Caller>(row);
+    const row = await db
+      .selectFrom('api_tokens')
+      .select('record')
+      .where('hash', 'in', [sha256(token), runnerHash(token)])
+      .executeTakeFirst();
+    return row && callerOf(row);
   },
 });
 
 export const apiTokenWrites = ({ db }: Write) => ({
   async add(token: string, caller: Caller): Promise<void> {
-    await insertNew(db, 'api_tokens', [{ id: caller.id, hash: sha256(token), record: JSON.stringify(caller) }]);
+    const isRunner = caller.role === 'runner';
+    const record = JSON.stringify(isRunner ? { ...caller, role: 'viewer', tasks: caller.tasks ?? [] } : caller);
+    await insertNew(db, 'api_tokens', [{ id: caller.id, hash: isRunner ? runnerHash(token) : sha256(token), record }]);
   },
 
   async remove(ids: string[]): Promise<void> {

@@ -37,9 +37,12 @@ export const accessRoutes = {
   'GET /whoami': {
     summary: 'Say what this token may do.',
     role: 'viewer',
+    forRunners: true,
     reply: Type.Object({
       name: Type.String(),
       role: Role,
+      /** The tasks that a runner may start. */
+      tasks: Type.Optional(Type.Array(Type.String())),
       /** The namespaces that it reaches. */
       namespaces: Type.Array(Type.String()),
       /** Whether it is limited to them. */

@@ -84,9 +84,9 @@ export function contentsOf(plan: Plan): PlanContents {
 
 /** Whether applying it changes, removes or stops managing anything. */
 export function hasChanges(plan: Plan): boolean {
-  const { hosts, leaving, unanswered } = plan;
+  const { hosts, leaving, unanswered, tasks = [] } = plan;
   return (
-    leaving.length + unanswered.length + waitingIn(plan).length > 0 ||
+    tasks.length + leaving.length + unanswered.length + waitingIn(plan).length > 0 ||
     hosts.some((host) => host.changes.length + host.unmanaged.length > 0)
   );
 }

@@ -1,6 +1,7 @@
 import Type, { type Static } from 'typebox';
 import { Count } from '../protocol/scalars.ts';
 import { Timestamp } from './route.ts';
+import { TaskChange } from './tasks.ts';
 
 const Names = Type.Array(Type.String());
 
@@ -22,6 +23,8 @@ export const HistoryEntry = Type.Object({
   reason: Type.Optional(Type.String()),
   /** The id of the plan that was applied. */
   plan: Type.Optional(Type.String()),
+  /** Absent if it changes no task. */
+  tasks: Type.Optional(Type.Array(TaskChange)),
   startedAt: Timestamp,
   endedAt: Type.Optional(Timestamp),
 });

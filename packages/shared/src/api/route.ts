@@ -2,13 +2,16 @@ import Type, { type TObject, type TProperties, type TSchema } from 'typebox';
 import type { Json } from '../json.ts';
 import { limits } from '../limits.ts';
 
-export const Role = Type.Enum(['viewer', 'operator', 'admin']);
+/** Each of the first three may do all that those before it may. A `runner` may call only the routes that are `forRunners`. */
+export const Role = Type.Enum(['viewer', 'operator', 'admin', 'runner']);
 export type Role = Type.Static<typeof Role>;
 
 export interface Route {
   summary: string;
   /** The least role that may call it. */
-  role: Role;
+  role: Exclude<Role, 'runner'>;
+  /** A runner may call it too. Its handler must keep that token to its own tasks. */
+  forRunners?: true;
   /** It concerns the whole fleet, so a token that is limited to namespaces may not call it. */
   fleetWide?: boolean;
   query?: TObject;

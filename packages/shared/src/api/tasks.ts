@@ -32,10 +32,20 @@ export const TaskEntry = Type.Object({
 });
 export type TaskEntry = Static<typeof TaskEntry>;
 
+/** What an apply or a rollback does to one task. */
+export const TaskChange = Type.Object({
+  name: Type.String(),
+  action: Type.Enum(['create', 'update', 'delete']),
+  /** Of an update. `steps` includes the modules, templates, files and data that they use. */
+  parts: Type.Optional(Type.Array(Type.Enum(['steps', 'params', 'pace', 'schedule', 'secrets', 'description']))),
+});
+export type TaskChange = Static<typeof TaskChange>;
+
 export const taskRoutes = {
   'GET /namespaces/:namespace/tasks': {
     summary: "List the tasks of the namespace's current revision.",
     role: 'viewer',
+    forRunners: true,
     reply: Type.Object({ revision: Count, tasks: Type.Array(TaskEntry) }),
   },
 } satisfies Record<string, Route>;

@@ -7,6 +7,8 @@ export const TokenEntry = Type.Object({
   id: Type.String(),
   name: Type.String(),
   role: Role,
+  /** The tasks that a runner may start. */
+  tasks: Type.Optional(Type.Array(Type.String())),
   /** Absent: all of them. */
   namespaces: Type.Optional(Type.Array(Type.String())),
   createdAt: Timestamp,
@@ -26,6 +28,9 @@ export const TokenRequest = input({
     }),
   ),
   role: Role,
+  tasks: Type.Optional(
+    Type.Array(Name, { minItems: 1, maxItems: 100, description: 'For the runner role: the tasks that it may start.' }),
+  ),
   namespaces: Type.Optional(
     Type.Array(Name, { minItems: 1, maxItems: 100, description: 'Default: those of the token that asks.' }),
   ),

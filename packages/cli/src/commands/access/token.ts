@@ -8,11 +8,11 @@ import { table } from '../../terminal/table.ts';
 import { dim, type Text } from '../../terminal/text.ts';
 import { relativeTime } from '../../terminal/wording.ts';
 
-const roles: Role[] = ['viewer', 'operator', 'admin'];
+const roles: Role[] = ['viewer', 'operator', 'admin', 'runner'];
 const example = 'trueup token create web-ci --role operator --namespace web --ttl 90d';
 
 export function define(command: Command): void {
-  command.addHelpText('after', examples(example));
+  command.addHelpText('after', examples(example, 'trueup token create deploy-ci --role runner --task deploy'));
   addCreate(command);
 
   subcommand(command, 'list', 'List the API tokens that have not expired.', 'trueup token list').action(
@@ -42,21 +42,30 @@ function addCreate(parent: Command): void {
     example,
   )
     .addOption(new Option('--role <role>', 'What it may do.').choices(roles).default('viewer'))
+    .option(
+      '--task <name>',
+      'With --role runner: a task that it may start. May be repeated.',
+      (names: string, earlier: string[] = []) => [...earlier, ...names.split(',')],
+    )
     .option('--ttl <duration>', 'How long it lasts. Default: as long as your own.', duration)
-    .action(async (name: string | undefined, flags: JsonFlag & { role: Role; ttl?: string }) => {
+    .action(async (name: string | undefined, flags: JsonFlag & { role: Role; task?: string[]; ttl?: string }) => {
       const body = {
         name,
         role: flags.role,
+        tasks: flags.task,
         ttl: flags.ttl,
         namespaces: namespaces.length > 0 ? namespaces : undefined,
       };
       const created = await connect(parent).call('POST /tokens', { body });
       printResult(flags, created, ({ token }) => [token]);
       if (flags.json || !process.stdout.isTTY) return;
-      stderr.print([dim(`"${created.name}" is ${created.role} in ${reachOf(created)}. It expires ${endOf(created)}.`)]);
+      stderr.print([
+        dim(`"${created.name}" is ${roleOf(created)} in ${reachOf(created)}. It expires ${endOf(created)}.`),
+      ]);
     });
 }
 
+const roleOf = ({ role, tasks }: TokenEntry): string => (tasks ? `${role} of ${tasks.join(',')}` : role);
 const reachOf = ({ namespaces }: TokenEntry): string => namespaces?.join(',') ?? 'all namespaces';
 const endOf = ({ expiresAt }: TokenEntry): string => (expiresAt ? relativeTime(expiresAt) : 'never');
 
@@ -64,7 +73,7 @@ function tokenTable(tokens: TokenEntry[]): Text[] {
   return table(tokens, {
     ID: ({ id }) => id,
     NAME: ({ name }) => name,
-    ROLE: ({ role }) => role,
+    ROLE: roleOf,
     REACHES: reachOf,
     EXPIRES: endOf,
     MADE: ({ createdAt }) => relativeTime(createdAt),

@@ -1,5 +1,6 @@
 import type { HistoryEntry, OpenRollout } from '@trueup/shared/api/rollouts';
 import type { ReplyOf } from '@trueup/shared/api/routes';
+import { describeTaskChanges } from '@trueup/shared/api/task-wording';
 import type { Command } from 'commander';
 import { connect } from '../../api/client.ts';
 import { readOpenRollouts } from '../../api/open-rollouts.ts';
@@ -45,7 +46,8 @@ function historyLines(history: HistoryEntry[], current: number, open: OpenRollou
     CHANGE: ({ kind, revision }) => `${kind === 'rollback' ? 'rollback to' : 'apply'} revision ${revision}`,
     BY: ({ author }) => author,
     RESULT: ({ state }) => stateText(state),
-    NOTE: ({ message, reason }) => [firstLine(message), message && reason ? ' — ' : '', firstLine(reason)],
+    NOTE: ({ message, reason, tasks }) =>
+      [firstLine(message), firstLine(reason), describeTaskChanges(tasks)].filter(Boolean).join(' — '),
   });
   return paragraphs(entries, openSection(open), [bold(`The current revision is ${current}.`)]);
 }
