@@ -18,6 +18,7 @@ import { type DriveDeps, driveRuns } from './runs/drive.ts';
 import { type PrepareDeps, prepareOrders } from './runs/orders.ts';
 import { keepRunning } from './store/keep-running.ts';
 import type { Hints, StoreOf } from './store/store.ts';
+import { fireSchedules, type ScheduleDeps } from './tasks/schedules.ts';
 
 type BackgroundDeps = ReconcileDeps &
   RolloutDeps &
@@ -27,6 +28,7 @@ type BackgroundDeps = ReconcileDeps &
   DrainJudgeDeps &
   DriveDeps &
   PrepareDeps &
+  ScheduleDeps &
   RetentionDeps & {
     store: StoreOf<ChangeRepositories | 'blocked' | 'settings'> & Hints & { leads(): boolean };
   };
@@ -86,6 +88,7 @@ export function startBackground(deps: BackgroundDeps): () => Promise<void> {
     ['runs', 50, () => driveRuns(deps)],
     ['orders', 25, () => prepareOrders(deps)],
     ['reboots', 100, () => passTurns(deps).then(() => undefined)],
+    ['schedules', 500, () => fireSchedules(deps)],
     ['retention', 1000, pruneNowAndThen(deps)],
   ];
   const stops = tasks.map(([name, restMs, task]) =>

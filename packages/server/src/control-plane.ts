@@ -19,11 +19,11 @@ import { defaultNamespace } from './model/reach.ts';
 import { reportEvent } from './observability/logging.ts';
 import { Sites } from './reconcile/sites.ts';
 import { type Retention, retentionOf } from './retention/retention.ts';
-import { noTasks } from './runs/task-source.ts';
 import type { Backend } from './store/backends/backend.ts';
 import { quietOutages } from './store/backends/quiet-outages.ts';
 import { newNamespace } from './store/namespaces.ts';
 import { Store } from './store/store.ts';
+import { siteTasks } from './tasks/site-tasks.ts';
 import { Authority } from './trust/authority.ts';
 import { keepTrust, keyPolicyOf, trustedAuthorities } from './trust/keep-trust.ts';
 import type { OutsideTls } from './trust/outside-tls.ts';
@@ -90,14 +90,15 @@ export async function openControlPlane({
   store.onEvent((event) => reportEvent(log, metrics, event));
   const channel = new Relay({ id, store, clock, log, vault, signal }, (...asked) => gateway.ask(...asked));
   const trustKeeper = keepTrust({ authority, store, clock, log, signal, follow: followTrust });
+  const sites = new Sites(store, vault, compiler);
   const services = {
     ...{ id, store, clock, log, metrics, signal, lease, channel, vault, authority, outside },
     heartbeatMs: tuning.heartbeatMs,
     gateWindow: tuning.gateWindow,
     retention: retentionOf(tuning.retention),
     uptime: new Uptime({ store, clock, lease }),
-    sites: new Sites(store, vault, compiler),
-    tasks: noTasks,
+    sites,
+    tasks: siteTasks({ store, sites, vault, metrics }),
     trust: () => ({ urls: lease.urls(), ca: trustedAuthorities(authority, outside()) }),
     updateTrust: trustKeeper.update,
     keyPolicy: () => keyPolicyOf(authority, outside(), clock.now(), tuning.keyAgeMs),

@@ -1,4 +1,4 @@
-import { parseDuration } from '@trueup/shared/duration';
+import { formatDuration, parseDuration } from '@trueup/shared/duration';
 import { messageOf } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
@@ -54,6 +54,14 @@ function stepsOf(section: TaskSection, context: TaskContext): ResourceDeclaratio
   return steps;
 }
 
+/** No run lasts longer than the limit, so neither can any part of one. */
+function durationAt(section: Pick<TaskSection, 'placeOf' | 'problems'>, key: string, written: string): number {
+  const ms = parseDuration(written);
+  if (ms > limits.runMs)
+    section.problems.error(section.placeOf(key), `${quote(key)} can be ${formatDuration(limits.runMs)} at most.`);
+  return ms;
+}
+
 function paceOf(
   section: TaskSection,
   steps: ResourceDeclaration[],
@@ -68,8 +76,8 @@ function paceOf(
     maxFailed: shareOf(section.value('max_failed') ?? (batch === undefined && spread === undefined ? '100%' : 0)),
     ...(spread !== undefined && { spread }),
     drain,
-    drainTimeoutMs: parseDuration(section.value('drain_timeout') ?? '10m'),
-    timeoutMs: parseDuration(section.value('timeout') ?? '1h'),
+    drainTimeoutMs: durationAt(section, 'drain_timeout', section.value('drain_timeout') ?? '10m'),
+    timeoutMs: durationAt(section, 'timeout', section.value('timeout') ?? '1h'),
   };
   const refuse = (key: string, message: string): undefined => problems.error(section.placeOf(key), message);
   if (Object.values(pace.batch)[0] === 0) refuse('batch', 'A batch of no hosts would never finish. Write at least 1.');
@@ -113,7 +121,7 @@ function parseSchedule(entry: Entry, task: Pick<Task, 'name' | 'params'>, contex
   }
   const waitOffline = section.value('wait_offline');
   if (!target || cron === undefined) return undefined;
-  const waits = waitOffline !== undefined && { waitOfflineMs: parseDuration(waitOffline) };
+  const waits = waitOffline !== undefined && { waitOfflineMs: durationAt(section, 'wait_offline', waitOffline) };
   return { place: entry.place, target, cron, timezone, params, ...waits };
 }
 

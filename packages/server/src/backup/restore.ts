@@ -14,6 +14,7 @@ import { openBackend } from '../store/backends/open-backend.ts';
 import { loadStore } from '../store/load-store.ts';
 import { refuseNewerFormat } from '../store/migrations/migrations.ts';
 import type { Tx } from '../store/store.ts';
+import { skipPastTimes } from '../tasks/schedules.ts';
 import { readBackup } from './backup-file.ts';
 
 export interface RestoreOptions {
@@ -31,7 +32,7 @@ export interface Restored {
 
 /** Whatever happened after the backup is lost, so nothing goes to any host until an operator says so. */
 export async function markRestored(
-  tx: Tx<'hosts' | 'settings' | 'rollouts' | RunRepositories>,
+  tx: Tx<'hosts' | 'settings' | 'rollouts' | 'audit' | RunRepositories>,
 ): Promise<{ hosts: number; pausedRollouts: string[] }> {
   await tx.settings.set('restored', true);
   // A host that was away when the backup was made may have come back since.
@@ -45,6 +46,7 @@ export async function markRestored(
   const running = await tx.rollouts.inState('running');
   for (const rollout of running) await pauseAfterRestore(tx, rollout);
   await endRunsAfterRestore(tx);
+  await skipPastTimes(tx);
   tx.events.push({ type: 'store.restored', message: 'The store was restored from a backup.' });
   return { hosts: names.length, pausedRollouts: [...new Set(running.map(({ namespace }) => namespace))] };
 }

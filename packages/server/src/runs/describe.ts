@@ -51,20 +51,28 @@ export function summaryOf(run: RunRecord): RunSummary {
   };
 }
 
-/** To a token that doesn't reach its namespace, a run doesn't exist. */
-export async function findRun(store: Reads<'runs'>, id: string, scope: Scope): Promise<RunRecord> {
+/** The runs that a token can see. One that is limited to tasks sees only runs of those. */
+export interface RunScope {
+  namespaces?: Scope;
+  tasks?: string[];
+}
+
+/** To a token that can't see it, a run doesn't exist. */
+export async function findRun(store: Reads<'runs'>, id: string, { namespaces, tasks }: RunScope): Promise<RunRecord> {
   const run = await store.runs.find(id);
-  if (run && (!scope || scope.includes(run.namespace))) return run;
+  const isOwnTask = !tasks || (run && isTask(run.work) && tasks.includes(run.work.task));
+  if (run && isOwnTask && (!namespaces || namespaces.includes(run.namespace))) return run;
   throw new TrueupError('not-found', 'There is no such run. See "trueup runs list".');
 }
 
 export async function listRuns(
   store: Reads<'runs'>,
   query: QueryOf<'GET /runs'>,
-  scope: Scope,
+  { namespaces, tasks }: RunScope,
 ): Promise<ReplyOf<'GET /runs'>> {
   const { namespace, task, host } = query;
-  const read = (limit: number) => store.runs.list({ namespace, task, host }, scope, pageStart(query), limit);
+  const read = (limit: number) =>
+    store.runs.list({ namespace, task, host, tasks }, namespaces, pageStart(query), limit);
   const { rows, nextCursor } = await readPage(query, read, ({ number }) => number);
   return { runs: rows.map(summaryOf), nextCursor };
 }
@@ -144,7 +152,7 @@ async function untilNews(
   try {
     for (;;) {
       news = new AbortController();
-      const run = await findRun(store, id, undefined);
+      const run = await findRun(store, id, {});
       const leftMs = deadline - clock.elapsed();
       if (run.position > after || run.endedAt !== undefined || leftMs <= 0 || signal.aborted) return run;
       await sleep(clock, Math.min(leftMs, pollMs), news.signal);

@@ -59,13 +59,14 @@ function durationOf(name: string, given: string | undefined): number | undefined
 
 async function workOf(
   tasks: TaskSource,
+  namespace: string,
   revision: Revision | undefined,
   { command, user, task, params }: RunRequest,
 ): Promise<{ work: RunTerms['work']; given?: TaskTerms }> {
   if (task !== undefined) {
     if (command !== undefined) refuse('A run has either a command or a task, and this has both.');
     if (user !== undefined) refuse("A user goes only with a command. A task's steps name their own.");
-    const given = await tasks.terms(revision, task, (params ?? {}) as JsonObject);
+    const given = await tasks.terms(namespace, revision, task, (params ?? {}) as JsonObject);
     return { work: { task, params: given.params, revision: revision?.number ?? 0 }, given };
   }
   if (command === undefined) refuse('A run needs a command or a task.');
@@ -74,7 +75,13 @@ async function workOf(
   return { work: { command, user, level: currentLevel } };
 }
 
-export async function proposeRun(deps: ProposalDeps, namespace: string, request: RunRequest): Promise<Proposal> {
+/** With `selected`, those are the hosts, and the request's target only describes them. */
+export async function proposeRun(
+  deps: ProposalDeps,
+  namespace: string,
+  request: RunRequest,
+  selected?: string[],
+): Promise<Proposal> {
   const { store } = deps;
   const { target } = request;
   if (JSON.stringify([target, request.command, request.params]).length > limits.runRequestChars)
@@ -85,10 +92,10 @@ export async function proposeRun(deps: ProposalDeps, namespace: string, request:
   if (request.batch === 0 || request.batch === '0%') refuse('A batch must have at least one host.');
 
   const { revision: number, grants } = await store.namespaces.get(namespace);
-  const revision = number === 0 ? undefined : await store.revisions.get(namespace, number);
-  const { work, given } = await workOf(deps.tasks, revision, request);
+  const revision = await store.revisions.orEmpty(namespace, number);
+  const { work, given } = await workOf(deps.tasks, namespace, revision, request);
   const site = revision ?? emptySite(namespace);
-  const names = await hostsOfTarget(deps, site, target, (fault) => refuse(`The target: ${fault}`));
+  const names = selected ?? (await hostsOfTarget(deps, site, target, (fault) => refuse(`The target: ${fault}`)));
   const standings = await store.runs.standings(names);
   const hosts = names.flatMap((name) => standings.get(name) ?? []);
   if (hosts.length === 0) refuse('The hosts that the target matched have just left the fleet.');

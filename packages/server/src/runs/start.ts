@@ -11,7 +11,7 @@ import { admit, finish, outlookOf, roomIn, tiersOf } from './pace.ts';
 import { type Proposal, type ProposalDeps, proposeRun } from './propose.ts';
 import { RunEdit, type RunRepositories } from './run-edit.ts';
 
-export type StartDeps = ProposalDeps & { store: StoreOf<RunRepositories>; clock: Clock };
+export type StartDeps = ProposalDeps & { store: StoreOf<RunRepositories | 'revisions'>; clock: Clock };
 
 /** Long enough for every batch to take all the time that it may. */
 function lifetimeOf(
@@ -47,7 +47,7 @@ export async function startRun(
   tx: Tx<RunRepositories>,
   clock: Clock,
   { terms, hosts, grants, watchingSince }: Proposal,
-  origin: Pick<RunRecord, 'by' | 'key'>,
+  origin: Pick<RunRecord, 'by' | 'key'> & { id?: string },
 ): Promise<RunRecord> {
   const { now } = tx;
   if ((await tx.runs.countOpen()) >= limits.openRuns)
@@ -89,11 +89,13 @@ async function startedWith(store: Reads<'runs'>, namespace: string, key: RunReco
   throw new TrueupError('key-in-use', 'Another request has started a run with that key. Nothing was started.');
 }
 
+/** `allow` may refuse the run, in the write that would start it. */
 export async function requestRun(
   deps: StartDeps,
   namespace: string,
   request: RunRequest,
   by: string,
+  allow?: (store: Reads<'runs' | 'revisions'>, terms: RunTerms) => Promise<void>,
 ): Promise<RunRecord> {
   const { key: name, previewed, ...asked } = request;
   const key = name === undefined ? undefined : { name, request: sha256(canonicalJson([by, asked as Json])) };
@@ -105,7 +107,10 @@ export async function requestRun(
     const message = 'The hosts or the task have changed since the preview. Preview it again. Nothing was started.';
     throw new TrueupError('preview-outdated', message);
   }
-  return deps.store.write(
-    async (tx) => (await startedWith(tx, namespace, key)) ?? startRun(tx, deps.clock, proposal, { by, key }),
-  );
+  return deps.store.write(async (tx) => {
+    const repeated = await startedWith(tx, namespace, key);
+    if (repeated) return repeated;
+    await allow?.(tx, proposal.terms);
+    return startRun(tx, deps.clock, proposal, { by, key });
+  });
 }

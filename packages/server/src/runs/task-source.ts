@@ -1,6 +1,5 @@
 import type { RenderedBody } from '@trueup/language/compile/compiler';
 import type { Share } from '@trueup/language/site/rollout-settings';
-import { TrueupError } from '@trueup/shared/errors';
 import type { JsonObject } from '@trueup/shared/json';
 import type { TaskWork } from '../model/run.ts';
 import type { Revision } from '../store/revisions.ts';
@@ -26,13 +25,7 @@ export type TaskBody = RenderedBody | { status: 'failed' | 'skipped'; message: s
 /** All that runs need to know of tasks. Neither method is called inside a write. */
 export interface TaskSource {
   /** It throws if there is no such task, or the parameters don't fit. `revision` is undefined before the first apply. */
-  terms(revision: Revision | undefined, task: string, params: JsonObject): Promise<TaskTerms>;
+  terms(namespace: string, revision: Revision | undefined, task: string, params: JsonObject): Promise<TaskTerms>;
   /** By name, for hosts whose turn has come. A host that is left out has been removed or renamed. */
   render(namespace: string, work: TaskWork, hosts: string[]): Promise<Map<string, TaskBody>>;
 }
-
-/** For sites that declare no task. */
-export const noTasks: TaskSource = {
-  terms: () => Promise.reject(new TrueupError('not-found', 'The site has no such task.')),
-  render: async () => new Map(),
-};

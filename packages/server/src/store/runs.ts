@@ -39,6 +39,8 @@ export interface RunFilter {
   namespace?: string;
   task?: string;
   host?: string;
+  /** It is a run of one of these. */
+  tasks?: string[];
 }
 
 export const runReads = (db: Database) => ({
@@ -53,8 +55,9 @@ export const runReads = (db: Database) => ({
   },
 
   /** Newest first. */
-  async list({ host, ...filter }: RunFilter, scope: Scope, before: number, limit: number): Promise<RunRecord[]> {
+  async list({ host, tasks, ...filter }: RunFilter, scope: Scope, before: number, limit: number): Promise<RunRecord[]> {
     let query = db.selectFrom('runs').select('record').where(matching(filter)).where(rowsIn(scope));
+    if (tasks) query = query.where(oneOf('task', tasks));
     if (host !== undefined)
       query = query.where(sql<SqlBool>`exists (select 1 from run_hosts where run = runs.id and host = ${host})`);
     const rows = await query.where('number', '<', before).orderBy('number', 'desc').limit(limit).execute();
@@ -62,7 +65,7 @@ export const runReads = (db: Database) => ({
   },
 
   /** Those that have not ended, oldest first. */
-  async open(filter: Omit<RunFilter, 'host'> = {}): Promise<RunRecord[]> {
+  async open(filter: Pick<RunFilter, 'namespace' | 'task'> = {}): Promise<RunRecord[]> {
     const open = db
       .selectFrom('runs')
       .select('record')

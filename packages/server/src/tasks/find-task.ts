@@ -10,7 +10,7 @@ import { taskEntryOf } from '../model/task-view.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
 
-const taskIn = (revision: Revision | undefined, name: string): TaskSummary | undefined =>
+export const taskIn = (revision: Revision | undefined, name: string): TaskSummary | undefined =>
   revision?.summary.tasks?.find((task) => task.name === name);
 
 /** `only` limits the list to those names. */

@@ -125,18 +125,21 @@ export const runRoutes = {
   'POST /namespaces/:namespace/run-previews': {
     summary: 'Say where a run would happen, and on what terms. Nothing starts.',
     role: 'operator',
+    forRunners: true,
     body: RunRequest,
     reply: RunPreview,
   },
   'POST /namespaces/:namespace/runs': {
     summary: 'Run a command or a task once, on the hosts that the target matches now.',
     role: 'operator',
+    forRunners: true,
     body: RunRequest,
     reply: RunSummary,
   },
   'GET /runs': {
     summary: 'List runs, newest first.',
     role: 'viewer',
+    forRunners: true,
     query: input({
       namespace: optionalText('Only runs of this namespace.'),
       task: optionalText('Only runs of this task.'),
@@ -148,12 +151,14 @@ export const runRoutes = {
   'GET /runs/:id': {
     summary: 'Show a run and its hosts.',
     role: 'viewer',
+    forRunners: true,
     query: input({ status: Type.Optional(Type.Array(RunStatus)), ...paging }),
     reply: Run,
   },
   'GET /runs/:id/results': {
     summary: 'Follow a run: the results after a position, in the order in which they were stored.',
     role: 'viewer',
+    forRunners: true,
     query: input({
       after: Type.Optional({ ...Count, description: 'The `position` of the reply before. Default: 0.' }),
       wait: Type.Optional(duration('How long to wait for a result, or for the run to end. Default: 0s.')),
@@ -170,6 +175,7 @@ export const runRoutes = {
   'POST /runs/:id/cancel': {
     summary: 'Let no other host begin, and stop the commands that are running.',
     role: 'operator',
+    forRunners: true,
     reply: RunSummary,
   },
 } satisfies Record<string, Route>;
