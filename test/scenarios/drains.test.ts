@@ -1,11 +1,16 @@
-import { expect, test } from 'vitest';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { startAgentInProcess } from '../support/agent-in-process.ts';
+import { backUp, restoreInPlaceOf } from '../support/host-life.ts';
 import type { Operator } from '../support/operator.ts';
+import { queryStore } from '../support/query-store.ts';
 import { joinScripted } from '../support/scripted-agent.ts';
 import { joinReader } from '../support/scripted-reader.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, policy } from '../support/sites.ts';
 import { stagedSite, startTier } from '../support/staged-tier.ts';
 import { createTeam } from '../support/teams.ts';
+import { temporaryFolder } from '../support/temporary-folder.ts';
 
 const serving = (target = 'web') =>
   `[{{ fleet('${target}') | rejectattr('draining') | map(attribute='name') | join(' ') }}]`;
@@ -247,4 +252,64 @@ test('it waits for the readers of every namespace, and a limited token may drain
   expect(await drainsOf(blue).standing()).toMatchObject({ complete: false, waitingFor: [], waitsForOthers: true });
   expect(JSON.stringify([await blue.status(), await blue.show('web-1'), await blue.events()])).not.toContain('lb-red');
   expect((await blue.api.send('POST /hosts/web-1/undrain')).status).toBe(403);
+});
+
+test('with staged inputs, a draining host that is removed is not put back while its removal waits for a round', async () => {
+  const names = "{{ fleet('web') | map(attribute='name') | join(' ') }}";
+  const both = policy([file('/list', serving()), file('/names', names)], { target: 'lb-*' });
+  const { server, lists, seen, drain, completed, settled } = await start(stagedSite({ both }));
+  await drain();
+  await completed();
+  const earlier = seen().map(({ length }) => length);
+
+  await server.api.call('DELETE /hosts/web-1');
+  await expect.poll(() => lists('/names')).toEqual(['web-2', 'web-2']);
+  await settled();
+  expect(seen().map(({ length }) => length)).toEqual(earlier);
+  await expect.poll(() => queryStore(server, 'select host from departed_drains')).toEqual([]);
+});
+
+test('a drain waits for the command that its file notifies in another policy, also while that is held', async () => {
+  const reload = { type: 'exec', name: 'reload', command: 'test ! -e broken && cp list loaded', on_notify: true };
+  const site = siteWith({
+    config: policy([file('/list', serving(), { notify: 'exec:reload' })], { target: 'lb-1' }),
+    daemon: policy([reload], { target: 'lb-1' }),
+  });
+  const { server, drain, undrain, waitsFor, completed } = await start(site, []);
+  const lb = await startAgentInProcess(temporaryFolder(), 'lb-1', await server.joinToken());
+  onTestFinished(lb.stop);
+  const loaded = () => readFileSync(lb.pathOf('loaded'), 'utf8');
+  await expect.poll(loaded).toBe('[web-1 web-2]');
+
+  await server.api.call('POST /hosts/lb-1/pause', { for: '1h', resource: 'exec:reload' });
+  await drain();
+  await expect.poll(() => readFileSync(lb.pathOf('list'), 'utf8')).toBe('[web-2]');
+  await waitsFor(['lb-1 paused']);
+  await server.api.call('POST /hosts/lb-1/resume', {});
+  await completed();
+  expect(loaded()).toBe('[web-2]');
+
+  writeFileSync(lb.pathOf('broken'), '');
+  await undrain();
+  await waitsFor(['lb-1 failed']);
+  rmSync(lb.pathOf('broken'));
+  await server.api.call('POST /hosts/lb-1/retry');
+  await completed();
+  expect(loaded()).toBe('[web-1 web-2]');
+});
+
+test('after a restore, a drain that was complete waits until its readers are resynced', async () => {
+  const { server: lost, lbs, lists, drain, undrain, completed } = await start(undefined, ['lb-1']);
+  await drain();
+  await completed();
+  const backup = await backUp(lost);
+  await undrain();
+  await completed();
+
+  const server = await restoreInPlaceOf(lost, backup);
+  await lbs[0].connect();
+  await drainsOf(server).waitsFor(['lb-1 ahead']);
+  await server.api.call('POST /resync');
+  await drainsOf(server).completed();
+  expect(lists()).toEqual(['[web-2]']);
 });

@@ -32,6 +32,20 @@ describeWithPostgres('several servers', (postgres) => {
     }
   });
 
+  test('a drain is made and awaited on one server, while its reader is connected to the other', async () => {
+    const { first, second } = await startPair();
+    const [reader] = await joinManyScripted(first, ['lb', 'web']);
+    await first.apply(siteOf(file('/list', "{{ fleet('web')[0].draining }}.", { when: "host.name == 'lb'" })));
+    await reader.disconnect();
+    const drain = (wait: string) => second.api.call(`GET /hosts/web/drain?wait=${wait}`);
+
+    await second.api.call('POST /hosts/web/drain');
+    await expect.poll(() => drain('0s')).toMatchObject({ waitingFor: [{ host: 'lb', reason: 'offline' }] });
+    const completing = drain('1m');
+    await reader.connect();
+    expect(await completing).toMatchObject({ draining: true, complete: true });
+  });
+
   test('a candidate on its way to another server is sealed, and a silent host there times out', async () => {
     const { first, second, query } = await startPair();
     const host = await joinScripted(second, 'far');

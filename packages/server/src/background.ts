@@ -30,7 +30,7 @@ type BackgroundDeps = ReconcileDeps &
   PrepareDeps &
   ScheduleDeps &
   RetentionDeps & {
-    store: StoreOf<ChangeRepositories | 'blocked' | 'settings'> & Hints & { leads(): boolean };
+    store: StoreOf<ChangeRepositories | 'blocked' | 'settings' | 'drains'> & Hints & { leads(): boolean };
   };
 
 /** Hints can be lost, so every task also looks at the store this often. */

@@ -7,6 +7,7 @@ import { bold, dim, hanging, indent, linesOf, paragraphs, red, section, type Tex
 import { count, firstLine, labelList, localTime, policyName, relativeTime } from '../terminal/wording.ts';
 import { operationTable } from './activity.ts';
 import { diffLines } from './changes.ts';
+import { drainNote, drainSection } from './drains.ts';
 import { deliveryAdvice, holdLines } from './holds.ts';
 import { hostRolloutSection } from './open-rollouts.ts';
 import { runningSection } from './running-commands.ts';
@@ -19,7 +20,7 @@ function note(host: HostStatus): string {
   const cause = [isExplainedByHolds(host) ? '' : firstLine(host.message), rebootNote(host)].filter(Boolean).join(' ');
   const holds = holdLines(host);
   const more = holds.length > holdsInNote ? `and ${count(holds.length - holdsInNote, 'more hold')}` : '';
-  return [cause, ...holds.slice(0, holdsInNote), more].filter((part) => part !== '').join('; ');
+  return [cause, drainNote(host), ...holds.slice(0, holdsInNote), more].filter((part) => part !== '').join('; ');
 }
 
 export function hostTable(hosts: HostStatus[], { labels = false, updates = false } = {}): Text[] {
@@ -40,8 +41,9 @@ export function hostTable(hosts: HostStatus[], { labels = false, updates = false
 
 export function fleetSummary(hosts: HostStatus[]): string {
   const offline = hosts.filter(({ connected }) => !connected).length;
+  const draining = hosts.filter((host) => host.draining).length;
   const states = describeCounts(tally(hosts.map(shownState)));
-  return `${count(hosts.length, 'host')}: ${states}${offline > 0 ? `; ${offline} offline` : ''}.`;
+  return `${count(hosts.length, 'host')}: ${states}${offline > 0 ? `; ${offline} offline` : ''}${draining > 0 ? `; ${draining} draining` : ''}.`;
 }
 
 export const noHostsYet = 'No hosts yet. "trueup join-token create" makes a token with which one can join.';
@@ -93,6 +95,7 @@ export function hostDetailLines(
       host.problems.flatMap(({ message }) => hanging('', message)),
     ),
     section('Holds', [...holdLines(host), ...deliveryAdvice([host])]),
+    drainSection(host),
     runningSection(host.running),
     hostRolloutSection(host.rollouts),
     updatesSection(host.updates, show.updates),

@@ -1,4 +1,5 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
+import type { Drain } from '@trueup/shared/api/drains';
 import type { CommandEntry, HostState, HostStatus } from '@trueup/shared/api/hosts';
 import type { RebootStatus } from '@trueup/shared/api/reboots';
 import type { Clock } from '@trueup/shared/clock';
@@ -21,6 +22,8 @@ export interface MirroredHost extends HostStatus {
   /** The resource that was repaired a moment ago. A repair is too quick to show as a state. */
   repaired?: string;
 }
+
+const drainEvents = ['host.draining', 'host.drained', 'host.undraining', 'host.undrained'];
 
 const retryMs = 5000;
 const repairShownMs = 8000;
@@ -74,6 +77,11 @@ export class FleetMirror {
           event.type === 'host.commands' ? `${event.host} ${event.namespace}` : event.host,
           event,
         );
+        this.#apply(event.host, event);
+        changed = true;
+      }
+      if (drainEvents.includes(event.type)) {
+        this.#eventsDuringRead?.set(`${event.host} drain`, event);
         this.#apply(event.host, event);
         changed = true;
       }
@@ -149,6 +157,13 @@ export class FleetMirror {
       return;
     }
     const known = this.#byName.get(name);
+    if (drainEvents.includes(type)) {
+      // The grid shows only whether a host drains. Its own page reads by whom, and whom it waits for.
+      const complete = type === 'host.drained';
+      const drain: Drain = { host: name, draining: true, holders: [], complete, waitingFor: [] };
+      if (known) this.#put({ ...known, draining: type.startsWith('host.drain') ? drain : undefined });
+      return;
+    }
     if (type === 'host.commands') {
       const others = known?.running?.filter((each) => each.namespace !== namespace) ?? [];
       if (known) this.#put({ ...known, running: [...others, ...(data.running as CommandEntry[])] });

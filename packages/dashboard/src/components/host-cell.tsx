@@ -12,6 +12,7 @@ export interface CellHost {
   labels?: Record<string, string>;
   ephemeral?: string;
   reboot?: { phase: string };
+  draining?: { complete: boolean };
   /** The resource that was repaired a moment ago. */
   repaired?: string;
 }
@@ -25,6 +26,7 @@ function Summary({ host }: { host: CellHost }): VNode {
       <span class="line">
         <Status of={shownState(host)} />
         {connected === false && <Status of="offline" />}
+        {host.draining && <Status of={host.draining.complete ? 'drained' : 'draining'} />}
         {repaired && <Status of="repaired" />}
         {ephemeral && <span class="muted">ephemeral</span>}
       </span>
@@ -56,7 +58,7 @@ export class Cell extends Component<CellProps> {
     return (
       <a
         href={linkTo(['hosts', name])}
-        aria-label={`${name}: ${shownState(host)}${connected === false ? ', offline' : ''}${repaired ? ', just repaired' : ''}`}
+        aria-label={`${name}: ${shownState(host)}${connected === false ? ', offline' : ''}${host.draining ? ', draining' : ''}${repaired ? ', just repaired' : ''}`}
         data-index={index}
         data-look={lookOf(repaired && state === 'converged' ? 'repaired' : state)}
         class={`${card ? 'card' : 'tile'}${connected === false ? ' offline' : ''}`}

@@ -7,10 +7,10 @@ const statusesByState: Record<HostState, string[]> = {
   drifted: ['flapping', 'kept', 'kept-back', 'repaired'],
   blocked: ['aborted', 'interrupted'],
   ahead: [],
-  paused: [],
+  paused: ['drained'],
   unknown: [],
   pending: ['waiting', 'skipped'],
-  converging: ['moving', 'running', 'rebooting'],
+  converging: ['moving', 'running', 'rebooting', 'draining'],
   converged: ['healthy', 'completed', 'succeeded', 'ready'],
 };
 

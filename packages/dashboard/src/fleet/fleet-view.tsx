@@ -11,6 +11,7 @@ import { Heading } from '../components/heading.tsx';
 import { cellSizeFor, HostCells } from '../components/host-cells.tsx';
 import { HostLinks } from '../components/links.tsx';
 import { Loaded } from '../components/loaded.tsx';
+import { Notice } from '../components/notice.tsx';
 import { Empty, Panel } from '../components/panel.tsx';
 import { FleetCommands } from '../components/running-commands.tsx';
 import { Rows } from '../components/show-more.tsx';
@@ -119,6 +120,16 @@ function Fleet({ hosts }: { hosts: HostStatus[] }): VNode {
   );
 }
 
+function DrainingHosts({ hosts }: { hosts: HostStatus[] }): VNode | null {
+  const names = hosts.filter(({ draining }) => draining).map(({ name }) => name);
+  if (names.length === 0) return null;
+  return (
+    <Notice status="drained">
+      <strong>{count(names.length, 'host')} draining</strong> <HostLinks names={names} first={10} />
+    </Notice>
+  );
+}
+
 export function FleetView(): VNode {
   const { fleet } = useSession();
   const answer = useObserved(fleet.hosts);
@@ -130,6 +141,7 @@ export function FleetView(): VNode {
       <Heading title="Fleet" note={all.length > 0 && `${count(all.length, 'host')}, ${number(connected)} connected`} />
       <OpenRollouts />
       <LatestChanges />
+      <DrainingHosts hosts={all} />
       <FleetCommands hosts={all} />
       <Loaded answer={answer}>{(hosts) => (hosts.length === 0 ? <FirstHost /> : <Fleet hosts={hosts} />)}</Loaded>
     </>

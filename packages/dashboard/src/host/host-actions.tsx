@@ -1,6 +1,7 @@
 import type { HostDetail } from '@trueup/shared/api/hosts';
 import type { VNode } from 'preact';
 import { Action } from '../components/action.tsx';
+import { DrainAction } from './drain.tsx';
 import { ResumeAction } from './holds.tsx';
 
 export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => void }): VNode {
@@ -27,6 +28,7 @@ export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => 
           <p>The next host is then rebooted, though this one has not shown that it works after its reboot.</p>
         </Action>
       )}
+      <DrainAction host={host} onDone={onDone} />
       <ResumeAction host={host} onDone={onDone} />
       <Action
         label="Pause"

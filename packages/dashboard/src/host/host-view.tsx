@@ -15,6 +15,7 @@ import { Status } from '../components/status.tsx';
 import { Message } from '../components/texts.tsx';
 import { Ago } from '../components/time.tsx';
 import { pairsOf } from '../fleet/host-selection.ts';
+import { DrainNotice } from './drain.tsx';
 import { FactsTab } from './facts-tab.tsx';
 import { HoldNotices } from './holds.tsx';
 import { HostActions } from './host-actions.tsx';
@@ -47,6 +48,7 @@ function Notices({ host, onDone }: { host: HostDetail; onDone: () => void }): VN
           <Message text={message} />
         </Notice>
       ))}
+      <DrainNotice host={host} />
       <HoldNotices host={host} onDone={onDone} />
       {host.blocked.map((entry) => (
         <Notice status="blocked">
@@ -88,7 +90,8 @@ function Overview({ host }: { host: HostDetail }): VNode {
 export function HostView({ name, tab }: { name: string; tab: string }): VNode {
   const answer = useQuery([name], (client) => client.call('GET /hosts/:host', { params: { host: name } }), {
     on: (event) => event.host === name || ofType('revision', 'rollout')(event),
-    everyMs: ({ rollouts = [] }) => (rollouts.length > 0 ? openRefreshMs : refreshMs),
+    everyMs: ({ rollouts = [], draining, undraining }) =>
+      rollouts.length > 0 || (draining ?? undraining)?.complete === false ? openRefreshMs : refreshMs,
   });
   const { data } = answer;
   const standing = data && (

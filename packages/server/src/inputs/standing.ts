@@ -8,7 +8,7 @@ import { isStaging, type StagingNamespace, ViewEdit } from './view-edit.ts';
 export type InputsTx = Tx<ChangeRepositories | 'settings'>;
 
 export type InputsDeps = CompileDeps & {
-  store: StoreOf<ChangeRepositories | 'settings'> & Pick<Store, 'lostConnections'>;
+  store: StoreOf<ChangeRepositories | 'settings' | 'drains'> & Pick<Store, 'lostConnections'>;
 };
 
 /** A namespace's staged inputs, as they were read at one moment. */
@@ -34,6 +34,7 @@ export function editViews(
     const views = await ViewEdit.open(tx, namespace);
     await edit(tx, views);
     await views.save();
+    await tx.drains.forgetDeparted();
   });
 }
 

@@ -52,9 +52,12 @@ export class CompilePass {
   /** Read the hosts first: then the compiler's fleet is at least as new as they are. */
   static async begin(deps: CompileDeps, candidate?: Candidate): Promise<CompilePass> {
     const namespaces = await deps.store.namespaces.list();
+    // A draining host may be removed or renamed meanwhile, and the copy of the fleet may have it as before or as after.
+    const drainingBefore = await deps.store.drains.draining();
     const fleetTicket = await deps.sites.fleet.sync();
     await deps.sites.layers.sync(namespaces);
-    return new CompilePass(deps, namespaces, fleetTicket, await deps.store.drains.draining(), candidate);
+    const draining = [...new Set([...(await deps.store.drains.draining()), ...drainingBefore])];
+    return new CompilePass(deps, namespaces, fleetTicket, draining, candidate);
   }
 
   /** A pass in which all hosts read these of a namespace's staged inputs, whichever step they have taken. */

@@ -4,7 +4,7 @@ import { eventReads } from './events.ts';
 import { blockedReads, blockedWrites } from './hosts/blocked.ts';
 import { decommissionReads, decommissionWrites } from './hosts/decommissions.ts';
 import { dirtyReads, dirtyWrites } from './hosts/dirty.ts';
-import { drainReads } from './hosts/drains.ts';
+import { drainReads, drainWrites } from './hosts/drains.ts';
 import { valueReads, valueWrites } from './hosts/host-values.ts';
 import { hostReads, hostWrites } from './hosts/hosts.ts';
 import { inventoryReads, inventoryWrites } from './hosts/inventory.ts';
@@ -31,7 +31,7 @@ const repositories = {
   // Hosts, what they are assigned and what they report.
   hosts: [hostReads, hostWrites],
   dirty: [dirtyReads, dirtyWrites],
-  drains: [drainReads, () => ({})],
+  drains: [drainReads, drainWrites],
   inventory: [inventoryReads, inventoryWrites],
   values: [valueReads, valueWrites],
   layers: [layerReads, layerWrites],

@@ -50,6 +50,8 @@ export interface Tables {
   drains: { host: string; draining: number; complete: number; ticket: number };
   drain_readers: { host: string; namespace: string; of_fleet: number; settled: number; ticket: number };
   host_reboots: RebootRow;
+  /** The names of draining hosts that were removed or renamed, while a stored view of the fleet still has them. */
+  departed_drains: { host: string };
   host_facts: { host: string; facts: string };
   host_packages: { host: string; packages: string };
   host_updates: { host: string; record: string };

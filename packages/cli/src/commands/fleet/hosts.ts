@@ -5,6 +5,7 @@ import { examples, type JsonFlag, pairs, subcommand } from '../../command-line/o
 import { printResult, warn } from '../../terminal/output.ts';
 import { count, labelList, nameSome } from '../../terminal/wording.ts';
 import { hostDetailLines } from '../../views/hosts.ts';
+import { addDrain } from './drain.ts';
 import { addPause, addResume } from './holds.ts';
 import { addList } from './list-hosts.ts';
 import { addDecommissions, addRemove } from './remove-hosts.ts';
@@ -18,6 +19,7 @@ export function define(command: Command): void {
     addLabel,
     addPause,
     addResume,
+    addDrain,
     addRetry,
     addEndTurn,
     addResync,

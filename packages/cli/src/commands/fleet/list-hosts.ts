@@ -82,6 +82,7 @@ export function addList(parent: Command): void {
     .option('--updates', 'With pending updates.')
     .option('--security-updates', 'With pending security updates.')
     .option('--reboot-required', 'In need of a reboot, as its system says.')
+    .option('--draining', 'Draining, or with an undrain that is not complete.')
     .option('--search <text>', 'With this in their name.')
     .addOption(new Option('--connected', 'Connected now.').conflicts('offline'))
     .option('--offline', 'Not connected now.')

@@ -1,10 +1,13 @@
-// Two indexes for draining. They repeat what the hosts' records say, and `HostEdit` keeps them in step.
+// The tables `drains` and `drain_readers` are indexes. They repeat what the hosts' records say, and `HostEdit` keeps them in step.
 import type { HostStatus } from '@trueup/shared/api/hosts';
 import { groupBy } from '@trueup/shared/group-by';
 import { sql } from 'kysely';
 import { isDraining } from '../../model/drain.ts';
 import type { HostHead } from '../../model/host.ts';
+import { selectInChunks } from '../chunks.ts';
+import { insertNew } from '../rows.ts';
 import type { Database, Tables } from '../tables.ts';
+import type { Write } from '../write.ts';
 
 export function drainRowOf({ name, drain }: HostHead): Tables['drains'] | undefined {
   if (!drain) return undefined;
@@ -22,14 +25,44 @@ export function readerRowsOf({ name, desired }: HostHead, { state, holds }: Host
   }));
 }
 
+const hasRowIn = (table: keyof Tables) =>
+  sql`exists (select 1 from ${sql.id(table)} as other where other.host = departed_drains.host)`;
+
+/**
+ * Call it before these hosts are removed or renamed. A view of staged inputs has a name until a round takes it out. If the
+ * name stopped draining at once, the balancers would meanwhile send traffic to a machine that is gone.
+ */
+export async function keepDrainsInViews(db: Database, hosts: readonly string[]): Promise<void> {
+  const rows = await selectInChunks(hosts, (some) =>
+    db
+      .selectFrom('drains')
+      .select('host')
+      .where('draining', '=', 1)
+      .where('host', 'in', some)
+      .where('host', 'in', db.selectFrom('fleet_layers').select('host'))
+      .execute(),
+  );
+  await insertNew(db, 'departed_drains', rows);
+}
+
+export const drainWrites = ({ db }: Write) => ({
+  /** Of the names that no view has any more, or that a new host has taken. */
+  async forgetDeparted(): Promise<void> {
+    await sql`delete from departed_drains where ${hasRowIn('host_catalogs')} or not ${hasRowIn('fleet_layers')}`.execute(
+      db,
+    );
+  },
+});
+
 export const drainReads = (db: Database) => {
   const readersOf = (host: string) =>
     db.selectFrom('drain_readers').where((eb) => eb.or([eb('of_fleet', '=', 1), eb('host', '=', host)]));
 
   return {
-    /** The hosts that are draining, in name order. */
+    /** The hosts that are draining, in name order, and those that were when they left. */
     async draining(): Promise<string[]> {
-      const rows = await db.selectFrom('drains').select('host').where('draining', '=', 1).orderBy('host').execute();
+      const { rows } = await sql<{ host: string }>`select host from drains where draining = 1
+        union select host from departed_drains where not ${hasRowIn('host_catalogs')} order by host`.execute(db);
       return rows.map(({ host }) => host);
     },
 

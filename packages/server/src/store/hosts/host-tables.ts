@@ -54,6 +54,7 @@ export const hostTables: Record<TableOfHosts, Rule> = {
   decommissions: record,
   // A stored view of the fleet learns of a removal or a rename in a round of inputs, like of any other change.
   fleet_layers: record,
+  departed_drains: record,
   // These belong to an enrolment and not to a name, so store/runs.ts sees to them.
   run_hosts: record,
 };

@@ -9,6 +9,7 @@ import { noteRemovalInRuns, renameInRuns } from '../runs.ts';
 import type { Database, Tables } from '../tables.ts';
 import type { Write } from '../write.ts';
 import { dropUnusedConditions, markConditionsStale } from './blocked.ts';
+import { keepDrainsInViews } from './drains.ts';
 import { HostEdit, noSuchHost } from './host-edit.ts';
 import { type Depth, type Depths, decodeHost, type SelectedHost, type StateRecord, selectHosts } from './host-rows.ts';
 import { deleteStateOf, moveRowsOf } from './host-tables.ts';
@@ -274,10 +275,9 @@ export const hostWrites = (tx: Write) => {
       const fleet_ticket = await drawFleetTicket(tx);
       const revoked = hosts.map(({ name: host, enrolment }) => ({ enrolment, host, fleet_ticket, revoked_at: tx.now }));
       await insertNew(tx.db, 'revocations', revoked);
-      await deleteStateOf(
-        tx.db,
-        hosts.map(({ name }) => name),
-      );
+      const names = hosts.map(({ name }) => name);
+      await keepDrainsInViews(tx.db, names);
+      await deleteStateOf(tx.db, names);
       // Issued ids serve a machine that enrols again with its journal. The next holder of an ephemeral name is another one.
       for (const some of chunks(hosts.flatMap(({ name, ephemeralMs }) => (ephemeralMs ? name : []))))
         await tx.db.deleteFrom('issued').where('host', 'in', some).execute();
@@ -289,6 +289,7 @@ export const hostWrites = (tx: Write) => {
     /** No host may be called `to`. `edit` gets the host under its new name, and may change more of it. */
     async rename(from: string, to: string, edit: (host: Host) => void): Promise<Host> {
       await renameInRuns(tx, from, to);
+      await keepDrainsInViews(tx.db, [from]);
       await moveRowsOf(tx.db, from, to);
       await upsert(tx.db, 'former_names', ['host'], [{ host: from, fleet_ticket: await drawFleetTicket(tx) }]);
       return editAt('whole', [to], (hosts) => {

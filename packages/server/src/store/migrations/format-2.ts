@@ -49,6 +49,7 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
   create table host_updates (host ${key} primary key, record text not null);
   create table drains (
     host ${key} primary key, draining bigint not null, complete bigint not null, ticket bigint not null) ${clustered};
+  create table departed_drains (host ${key} primary key) ${clustered};
   create table drain_readers (
     host ${key} not null, namespace ${key} not null, of_fleet bigint not null, settled bigint not null,
     ticket bigint not null, primary key (host, namespace)) ${clustered};
