@@ -14,7 +14,7 @@ const siteWith = (content: string, rollout?) => ({ policies: { os: policyOf(cont
 
 /** A scripted host that speaks of reboots as an agent does. With `rebootsOnChange`, each new body of a policy calls for one. */
 async function joinRebooting(server: Operator, name: string) {
-  const link = await joinScripted(server, name);
+  const link = await joinScripted(server, name, { hello: { features: ['runs'] } });
   await expect.poll(() => link.catalog).toBeDefined();
   await link.reported;
   const plain = link.report;
@@ -191,6 +191,26 @@ test("a task's reboot needs no turn, and has a deadline", async () => {
   await b.link.disconnect();
   await b.comeBack();
   await reaches('rebooting -');
+});
+
+test("a host that does not come back from a task's reboot times out, and keeps its place in the batch", async () => {
+  const tasks = { restart: { max_failed: 1, steps: [{ type: 'reboot', name: 'now' }] } };
+  const { server, hosts } = await fleetOf(['a', 'b'], { ...siteWith('one'), tasks });
+  const [a] = hosts;
+  const { id } = await server.api.call('POST /namespaces/default/runs', { target: 'all', task: 'restart' });
+  await a.link.link.next('runs-changed');
+  a.link.link.send({ type: 'pull-runs', journal: 'j', held: [] });
+  expect((await a.link.link.next('runs')).orders).toMatchObject([{ run: id }]);
+  a.reboot = { id: randomId(), resources: [], run: id };
+  await a.announce(200);
+  await a.link.disconnect();
+
+  await expect
+    .poll(async () => (await server.api.call(`GET /runs/${id}`)).hosts)
+    .toMatchObject([
+      { status: 'timed-out', message: expect.stringContaining('did not come back') },
+      { status: 'skipped', message: expect.stringContaining('out of service') },
+    ]);
 });
 
 test("another team on the host neither sees a policy's turn nor ends it", async () => {

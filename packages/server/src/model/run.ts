@@ -8,7 +8,7 @@
 //   offered     its order waits for the agent to pull it                              |  These have a place
 //   handed      a journal has its order                                               |  in the batch.
 //   undraining  its readers have yet to take it back                                  |
-//   stranded    it stays drained, or its readers did not take it back in time         /
+//   stranded    it stays drained or down, or its readers did not take it back in time /
 //   done
 
 import type { RunStatus, RunSummary } from '@trueup/shared/api/runs';
@@ -130,6 +130,7 @@ export type RunOutput = Pick<RunReport, 'message' | 'stdout' | 'stderr' | 'steps
 /** What decides whether a host can take an order now. */
 export type Standing = Identity &
   Pick<HostHead, 'server' | 'connection' | 'epoch' | 'since' | 'agentVersion' | 'features' | 'drain'> & {
+    rebooting?: HostHead['rebooting'];
     state: string;
   };
 

@@ -15,7 +15,7 @@ import { isOpen } from '../model/rollout.ts';
 import { sizeOf } from '../rollouts/steps/proof.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 
-type Repositories = 'reboots' | 'hosts' | 'namespaces' | 'rollouts' | 'revisions';
+type Repositories = 'reboots' | 'hosts' | 'namespaces' | 'rollouts' | 'revisions' | 'runs';
 
 export interface TurnDeps {
   store: StoreOf<Repositories>;
@@ -64,14 +64,17 @@ async function nextInTurn(store: Reads<Repositories>): Promise<string[]> {
   return [...chosen];
 }
 
-function endWhatIsDue(tx: Tx<Repositories>, names: string[]): Promise<void> {
-  return tx.hosts.editEach(names, (host) => {
+async function endWhatIsDue(tx: Tx<Repositories>, names: string[]): Promise<void> {
+  const inRuns: string[] = [];
+  await tx.hosts.editEach(names, (host) => {
     const { name, rebooting } = host;
     if (isTurnOver(host)) host.rebootTurn = undefined;
     if (!rebooting || rebooting.isOverdue || rebooting.deadline > tx.now) return;
     host.rebooting = { ...rebooting, isOverdue: true };
     tx.events.push({ type: 'host.reboot-overdue', host: name, message: rebootMessages.overdue });
+    if (rebooting.run !== undefined) inRuns.push(name);
   });
+  await tx.runs.makeDue(inRuns);
 }
 
 function giveTurn(host: Host, catalogId: string): void {

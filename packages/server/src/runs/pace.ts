@@ -7,6 +7,7 @@ import { formatDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
 import { isHeldByRun } from '../model/drain.ts';
 import { type Grant, reaches } from '../model/reach.ts';
+import { rebootMessages } from '../model/reboots.ts';
 import {
   countOf,
   isTask,
@@ -187,12 +188,26 @@ export function deadlineOf(
   return Math.min(startBy, begunAt) + run.timeoutMs + limits.runResultGraceMs;
 }
 
+/** It went down for a reboot of this run, and has missed its deadline. */
+export function isLostInReboot({ run, enrolment }: RunHostRow, standing: Standing | undefined): boolean {
+  const { server, rebooting } = standing ?? {};
+  return standing?.enrolment === enrolment && server === null && rebooting?.run === run && rebooting.isOverdue === true;
+}
+
 function reviewHanded(row: RunHostRow, standing: Standing | undefined, at: Situation): RunHostRow {
   const { run, now, watchingSince } = at;
   if (standing?.enrolment !== row.enrolment)
     return finish({ ...row, drained: undefined }, 'unknown', 'It was removed before it sent a result.', now);
+  if (isLostInReboot(row, standing)) {
+    const until = (standing.since ?? 0) <= watchingSince ? watchingSince + limits.runReconnectMs : 0;
+    if (until > now) return { ...row, dueAt: until };
+    // It is out of service, drained or not, and so keeps its place in the batch.
+    return { ...finish(row, 'timed-out', rebootMessages.overdue, now), phase: 'stranded', dueAt: now };
+  }
   const deadline = Math.max(row.handover ? deadlineOf(row.handover, run) : 0, watchingSince + limits.runReconnectMs);
-  if (deadline > now) return { ...row, dueAt: deadline };
+  // A host that is still connected when its reboot is overdue may be slow to go down.
+  const isLate = standing.rebooting?.isOverdue === true;
+  if (deadline > now) return { ...row, dueAt: isLate ? Math.min(deadline, now + offerCheckMs) : deadline };
   return finish(row, 'unknown', 'It was given the order, and sent no result in time.', now);
 }
 

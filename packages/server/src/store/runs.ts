@@ -173,6 +173,12 @@ export const runReads = (db: Database) => ({
 });
 
 export const runWrites = (tx: Write) => ({
+  /** Has the driver look at these hosts' open rows now. */
+  async makeDue(hosts: string[]): Promise<void> {
+    for (const some of chunks(hosts))
+      await sql`update run_hosts set due_at = 0 where ${isOpenFor(some)}`.execute(tx.db);
+  },
+
   nextNumber: (): Promise<number> => advanceCounter(tx, 'run'),
 
   async save(run: RunRecord): Promise<void> {
@@ -206,9 +212,8 @@ export const runWrites = (tx: Write) => ({
 });
 
 /** Has the driver look at removed hosts' open rows, which it then ends. */
-export async function noteRemovalInRuns(tx: Write, hosts: readonly { name: string }[]): Promise<void> {
-  for (const some of chunks(hosts.map(({ name }) => name)))
-    await sql`update run_hosts set due_at = 0 where ${isOpenFor(some)}`.execute(tx.db);
+export function noteRemovalInRuns(tx: Write, hosts: readonly { name: string }[]): Promise<void> {
+  return runWrites(tx).makeDue(hosts.map(({ name }) => name));
 }
 
 /** Call it while the host still has its old name. The rows of an earlier holder of that name stay as they are. */
