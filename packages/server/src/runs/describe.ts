@@ -70,9 +70,9 @@ export async function listRuns(
   query: QueryOf<'GET /runs'>,
   { namespaces, tasks }: RunScope,
 ): Promise<ReplyOf<'GET /runs'>> {
-  const { namespace, task, host } = query;
+  const { namespace, task, host, state } = query;
   const read = (limit: number) =>
-    store.runs.list({ namespace, task, host, tasks }, namespaces, pageStart(query), limit);
+    store.runs.list({ namespace, task, host, state, tasks }, namespaces, pageStart(query), limit);
   const { rows, nextCursor } = await readPage(query, read, ({ number }) => number);
   return { runs: rows.map(summaryOf), nextCursor };
 }
@@ -127,7 +127,7 @@ export async function showRun(
   query: QueryOf<'GET /runs/:id'>,
   showsOutput: boolean,
 ): Promise<Run> {
-  const read = await store.runs.hosts(run.id, query.status, query.cursor?.split('/') ?? [], pageSize(query) + 1);
+  const read = await store.runs.hosts(run.id, query, query.cursor?.split('/') ?? [], pageSize(query) + 1);
   const rows = fitting(read.slice(0, pageSize(query)));
   const last = rows.length < read.length ? rows.at(-1) : undefined;
   return {

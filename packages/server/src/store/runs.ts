@@ -1,8 +1,16 @@
-import type { RunStatus } from '@trueup/shared/api/runs';
+import type { RunStatus, RunSummary } from '@trueup/shared/api/runs';
 import { limits } from '@trueup/shared/limits';
 import { type Expression, type SqlBool, sql } from 'kysely';
 import type { Scope } from '../model/reach.ts';
-import { isTask, type Phase, type RunHostRow, type RunOutput, type RunRecord, type Standing } from '../model/run.ts';
+import {
+  isTask,
+  type Phase,
+  type RunHostRow,
+  type RunOutput,
+  type RunRecord,
+  type Standing,
+  stateOfRun,
+} from '../model/run.ts';
 import { chunks, selectInChunks } from './chunks.ts';
 import { advanceCounter } from './counters.ts';
 import { findRow, matching, oneOf, parseRecord, rowsIn, upsert } from './rows.ts';
@@ -41,6 +49,7 @@ export interface RunFilter {
   host?: string;
   /** It is a run of one of these. */
   tasks?: string[];
+  state?: RunSummary['state'];
 }
 
 export const runReads = (db: Database) => ({
@@ -58,6 +67,8 @@ export const runReads = (db: Database) => ({
   async list({ host, tasks, ...filter }: RunFilter, scope: Scope, before: number, limit: number): Promise<RunRecord[]> {
     let query = db.selectFrom('runs').select('record').where(matching(filter)).where(rowsIn(scope));
     if (tasks) query = query.where(oneOf('task', tasks));
+    // The open ones have an index.
+    if (filter.state === 'running') query = query.where('ended_at', 'is', null);
     if (host !== undefined)
       query = query.where(sql<SqlBool>`exists (select 1 from run_hosts where run = runs.id and host = ${host})`);
     const rows = await query.where('number', '<', before).orderBy('number', 'desc').limit(limit).execute();
@@ -132,10 +143,16 @@ export const runReads = (db: Database) => ({
   },
 
   /** In name order. A removed host and a renamed one can share a name, so the cursor has the enrolment too. */
-  hosts(run: string, statuses: RunStatus[] | undefined, after: string[], limit: number): Promise<RunHostRow[]> {
+  hosts(
+    run: string,
+    only: { status?: RunStatus[]; host?: string },
+    after: string[],
+    limit: number,
+  ): Promise<RunHostRow[]> {
     const [host = '', enrolment = ''] = after;
     const where = sql`run = ${run} and host >= ${host} and (host > ${host} or enrolment > ${enrolment})
-      and ${statuses ? oneOf('status', statuses) : sql`1 = 1`}`;
+      and ${only.status ? oneOf('status', only.status) : sql`1 = 1`}
+      and ${only.host === undefined ? sql`1 = 1` : sql`host = ${only.host}`}`;
     return selectRows(db, where, sql`order by host, enrolment limit ${limit}`);
   },
 
@@ -187,6 +204,7 @@ export const runWrites = (tx: Write) => ({
       ...{ id, number, namespace },
       task: isTask(work) ? work.task : null,
       client_key: run.key?.name ?? null,
+      state: stateOfRun(run),
       due_at: run.stop ? null : run.expiresAt,
       ended_at: run.endedAt ?? null,
       record: JSON.stringify(run),

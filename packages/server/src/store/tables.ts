@@ -105,6 +105,7 @@ export interface RunRow {
   namespace: string;
   task: string | null;
   client_key: string | null;
+  state: string;
   /** When it expires, unless it has stopped. */
   due_at: number | null;
   ended_at: number | null;

@@ -144,6 +144,7 @@ export const runRoutes = {
       namespace: optionalText('Only runs of this namespace.'),
       task: optionalText('Only runs of this task.'),
       host: optionalText('Only runs that include this host.'),
+      state: Type.Optional(RunSummary.properties.state),
       ...paging,
     }),
     reply: Type.Object({ runs: Type.Array(RunSummary), nextCursor }),
@@ -152,7 +153,7 @@ export const runRoutes = {
     summary: 'Show a run and its hosts.',
     role: 'viewer',
     forRunners: true,
-    query: input({ status: Type.Optional(Type.Array(RunStatus)), ...paging }),
+    query: input({ status: Type.Optional(Type.Array(RunStatus)), host: optionalText('Only this host.'), ...paging }),
     reply: Run,
   },
   'GET /runs/:id/results': {

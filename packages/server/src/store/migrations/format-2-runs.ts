@@ -4,7 +4,7 @@ import type { ColumnTypes } from '../tables.ts';
 export const runTables = ({ key }: ColumnTypes): string => `
   create table runs (
     id ${key} primary key, number bigint not null unique, namespace ${key} not null, task ${key}, client_key ${key},
-    due_at bigint, ended_at bigint, record text not null);
+    state text not null, due_at bigint, ended_at bigint, record text not null);
   create index runs_open on runs (due_at) where ended_at is null;
   create index runs_by_client_key on runs (client_key) where client_key is not null;
   create table run_hosts (
