@@ -26,8 +26,8 @@ const rules: Rules = {
       engine journal watchers providers host`),
     'packages/agent/src/engine': order('tasks run schedule state plan'),
     'packages/language/src': order('settle compile render check free-text parse schema inventory templates yaml site'),
-    'packages/cli/src': order('commands changes ansible sites views api command-line terminal'),
-    'packages/dashboard/src': order('shell host fleet changes activity reference styles components api'),
+    'packages/cli/src': order('commands changes runs ansible sites views api command-line terminal'),
+    'packages/dashboard/src': order('shell host fleet changes runs activity reference styles components api'),
     'packages/shared/src': order('api protocol resources facts'),
   },
   bans: [

@@ -265,6 +265,8 @@ export const limits = {
   cliConnectMs: 10_000,
   /** Milliseconds that the server may stay silent on a read. A write waits as long as it takes. */
   cliAnswerMs: 120_000,
+  /** Milliseconds for which `trueup run` repeats a start that got no answer. */
+  cliStartRunMs: 60_000,
   /** Times that one store value may change in one `trueup local`, before that counts as a loop. */
   localStoreChanges: 3,
 
@@ -470,6 +472,8 @@ export const limits = {
 
   /** Items of one list that the dashboard loads. Past it, the view says that there are more. */
   dashboardListItems: 100_000,
+  /** Characters of a run's outputs that the dashboard loads. Past it, it loads failures, and the hosts that are asked for. */
+  dashboardRunChars: 50 * MB,
   /** Milliseconds of silence on the event stream, three of its keep-alives, after which the server counts as lost. */
   dashboardSilenceMs: 15_000,
   /** Milliseconds that the dashboard waits for an answer. */

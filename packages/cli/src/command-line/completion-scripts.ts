@@ -24,11 +24,12 @@ function nodesOf(command: Command, path: string): Node[] {
 
 const quote = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
-/** Shell code that sets `$at` to the command that `earlierWords` name. */
+/** Shell code that sets `$at` to the command that `earlierWords` name. What follows `--` belongs to none of ours. */
 function findCommand(nodes: Node[], earlierWords: string): string {
   return `  local at=trueup word
   for word in ${earlierWords}; do
     case "$at $word" in
+      *' --') at= ;;
       ${nodes.map(({ path }) => quote(path)).join('|')}) at="$at $word" ;;
     esac
   done`;

@@ -27,6 +27,11 @@ const commandGroups: Record<string, Entry[]> = {
     ['rollback', 'Undo the latest apply, or go back to a revision.', () => import('./changes/rollback.ts')],
     ['local', 'Apply a site to this machine, once, with no server.', () => import('./local/local.ts')],
   ],
+  'Running things once': [
+    ['run', 'Run a command or a task on chosen hosts.', () => import('./runs/run.ts')],
+    ['runs', 'List, show, watch and cancel runs.', () => import('./runs/runs.ts')],
+    ['tasks', "List the site's tasks.", () => import('./runs/tasks.ts')],
+  ],
   'Watching the fleet': [
     ['status', 'Show the state of every host.', () => import('./fleet/status.ts')],
     ['dashboard', 'Print a link that opens the dashboard signed in.', () => import('./fleet/dashboard.ts')],

@@ -1,6 +1,7 @@
 // All that the CLI prints goes through this file. A command builds `Text`, which keeps styles apart from strings, so that
 // nothing from a host or a site can drive the terminal. The views/ folder makes such text from the API's replies.
 import { codeOf } from '@trueup/shared/errors';
+import { fold } from './fold.ts';
 import { hanging, red, render, renderJson, type Text, yellow } from './text.ts';
 import { systemReason } from './wording.ts';
 
@@ -40,6 +41,11 @@ class Channel {
 
   print(lines: Text[]): void {
     if (lines.length > 0) this.write(`${lines.map((line) => render(line, this.colour)).join('\n')}\n`);
+  }
+
+  /** For lines in which hosts can write what they like, at any length. */
+  printFolded(lines: Text[]): void {
+    this.print(fold(lines, this.isTerminal ? this.#stream.columns : undefined));
   }
 }
 

@@ -1,8 +1,9 @@
+import { shellWord } from '@trueup/shared/api/wording';
 import { formatDuration } from '@trueup/shared/duration';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { linesOf } from './text.ts';
 
-export { localTime, policyName } from '@trueup/shared/api/wording';
+export { localTime, policyName, shellWord } from '@trueup/shared/api/wording';
 
 export function count(amount: number, one: string, many = `${one}s`): string {
   return `${amount} ${amount === 1 ? one : many}`;
@@ -41,11 +42,6 @@ export function labelList(labels: Record<string, string>): string {
 /** `no such file or directory`, without the code, the call and the path that Node puts around it. */
 export function systemReason(error: unknown): string {
   return new RegExp(`^${codeOf(error)}: ([^,]+)`).exec(messageOf(error))?.[1] ?? messageOf(error);
-}
-
-/** Quotes a word so that a command can be pasted into a shell. */
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
 /** A command to paste, which acts in the namespace that the user chose. */

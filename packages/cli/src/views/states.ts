@@ -2,18 +2,19 @@ import type { Style, Text } from '../terminal/text.ts';
 
 const styles: [Style, string[]][] = [
   ['green', ['converged', 'completed', 'healthy', 'succeeded', 'ready']],
-  ['cyan', ['converging', 'running', 'moving', 'rebooting']],
+  ['cyan', ['converging', 'running', 'moving', 'rebooting', 'changed']],
   [
     'yellow',
     ['pending', 'drifted', 'flapping', 'blocked', 'paused', 'skipped', 'aborted', 'interrupted', 'kept', 'kept back'],
   ],
-  ['red', ['failed', 'reverted', 'rolled-back']],
+  ['yellow', ['expired', 'cancelled']],
+  ['red', ['failed', 'reverted', 'rolled-back', 'timed-out']],
   ['magenta', ['ahead']],
 ];
 
-/** The state of a host, a resource, an operation or a rollout, in its colour. */
-export function stateText(state: string): Text {
-  return { style: styles.find(([, states]) => states.includes(state))?.[0] ?? 'dim', text: state };
+/** The state of a host, a resource, an operation, a rollout or a run, in its colour. */
+export function stateText(state: string, text = state): Text {
+  return { style: styles.find(([, states]) => states.includes(state))?.[0] ?? 'dim', text };
 }
 
 /** `3 converged, 1 failed`, the commonest first. */

@@ -34,3 +34,8 @@ export function rebootInWords({ rebootRequired }: UpdateSummary = {}): string {
   if (rebootRequired === undefined) return 'unknown';
   return rebootRequired ? 'required' : 'not required';
 }
+
+/** Quotes a word so that a command can be pasted into a shell. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
