@@ -1,4 +1,5 @@
-// SIGKILLs of agents and the server at random moments during applies. KILLS sets how many: `npm run chaos` does 1,000.
+// SIGKILLs of agents and the server at random moments during applies and runs.
+// KILLS sets how many: `npm run chaos` does 1,000.
 import { readdirSync, watch } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
@@ -8,6 +9,7 @@ import { file } from '../support/sites.ts';
 
 const wanted = Number(process.env.KILLS ?? 14);
 const names = numbered('file', 12);
+const steps = numbered('step', 3);
 const contentOf = (round: number) => `round ${round}\n`.repeat(1000);
 
 const siteFor = (round: number) => ({
@@ -20,6 +22,12 @@ const siteFor = (round: number) => ({
       ],
     },
     once: { target: 'all', resources: [{ type: 'exec', name: 'migrate', command: `echo ${round} >> migrations` }] },
+  },
+  tasks: {
+    count: {
+      params: { round: { type: 'integer' } },
+      steps: steps.map((name) => ({ type: 'exec', name, command: `echo {{ params.round }} | tee -a ${name}` })),
+    },
   },
 });
 
@@ -34,6 +42,8 @@ async function duringItsWork(host, applied: Promise<unknown>) {
     [host.pathOf('/etc/app'), oneOf(names)],
     [host.root, 'restarts'],
     [host.root, 'migrations'],
+    [host.root, steps[0]],
+    [host.root, oneOf(steps)],
   ]);
   const watcher = watch(folder);
   const sign = new Promise((resolve) =>
@@ -44,18 +54,36 @@ async function duringItsWork(host, applied: Promise<unknown>) {
   if (Math.random() < 0.5) await delay(Math.random() ** 3 * 100);
 }
 
+/** No step has started twice, and the stored result says what the host did. Only a step's own crash leaves a doubt. */
+function expectTrueResult(host, round: number, result) {
+  const starts = steps.map((name) => host.linesOf(name).filter((line) => line === String(round)).length);
+  expect(Math.max(...starts)).toBeLessThanOrEqual(1);
+  expect(['succeeded', 'unknown']).toContain(result.status);
+  // A kill can come between naming an order as held and journalling it. The server then doesn't send it again.
+  const statuses = result.steps?.length ? result.steps.map(({ status }) => status) : steps.map(() => 'skipped');
+  for (const [at, status] of statuses.entries()) {
+    if (status !== 'unknown') expect([status, starts[at]]).toEqual(starts[at] ? ['changed', 1] : ['skipped', 0]);
+  }
+  expect(result.stdout).toBe(`${round}\n`.repeat(statuses.filter((status) => status === 'changed').length));
+  expect(result.status === 'succeeded').toBe(statuses.every((status) => status === 'changed'));
+}
+
 test(
   `after each of ${wanted} SIGKILLs, files are whole, the restart happens, and nothing runs or is stored twice`,
   async () => {
     const fleet = await startFleet({ hosts: numbered('web', 4) });
     await fleet.apply(siteFor(0));
-    const kills = { agent: 0, server: 0, beforeAnyFile: 0, beforeTheRestart: 0, later: 0 };
+    const kills = { agent: 0, server: 0, beforeAnyFile: 0, beforeTheRestart: 0, later: 0, inAStep: 0 };
     const acknowledged = new Map<number, number>();
     let stored = await fleet.operations();
 
     for (let round = 1; kills.agent + kills.server < wanted; round++) {
       const apply = async () => acknowledged.set(round, (await fleet.apply(siteFor(round), 'allow-failures')).revision);
       const applied = apply().catch(() => {});
+      const request = { target: 'all', task: 'count', params: { round }, waitOffline: '1h', key: `round-${round}` };
+      const startRun = () => fleet.api.call('POST /namespaces/default/runs', request);
+      // The order and the catalog reach the hosts at about the same time.
+      const started = applied.then(startRun).catch(() => {});
       const agentsKilled = fleet.hosts().map(async (host) => {
         await duringItsWork(host, applied);
         await host.kill();
@@ -73,7 +101,7 @@ test(
         kills.server++;
         await fleet.server.start();
       }
-      await Promise.all([applied, ...agentsKilled]);
+      await Promise.all([applied, started, ...agentsKilled]);
       if (!acknowledged.has(round)) await apply();
       expect((await fleet.history())[0].revision).toBe(acknowledged.get(round));
       for (const host of fleet.hosts()) host.start();
@@ -90,6 +118,14 @@ test(
         expect(readdirSync(host.pathOf('/etc/app'))).toEqual(names);
       }
       await fleet.untilConnected();
+      // The key makes this the same run, unless the server was killed before it had stored it.
+      const { id } = await startRun();
+      const run = () => fleet.api.call(`GET /runs/${id}`);
+      await expect.poll(async () => (await run()).state, { interval: 200 }).not.toBe('running');
+      const results = (await run()).hosts;
+      expect(results).toHaveLength(fleet.hosts().length);
+      for (const result of results) expectTrueResult(fleet.host(result.name), round, result);
+      kills.inAStep += results.filter(({ status }) => status === 'unknown').length;
       const newest = (await fleet.api.call('GET /operations?limit=500')).operations.reverse();
       expect(newest).toEqual(expect.arrayContaining(stored.slice(-50)));
       const created = newest.filter(({ resource, outcome }) => resource.startsWith('file:') && outcome === 'succeeded');

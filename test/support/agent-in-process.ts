@@ -12,6 +12,17 @@ export async function startAgentInProcess(folder: string, name: string, token: s
   for (const made of [root, stateDir]) mkdirSync(made, { recursive: true, mode: 0o700 });
   const store = identityFile(stateDir);
   const identity = await enrolOnce({ token, name, store, clock, signal: new AbortController().signal });
-  const { stop, decommissioned } = await startAgent({ root, stateDir, identity, store, clock, log: silentLog });
-  return { name, stop, decommissioned, stateDir, pathOf: (file: string) => path.join(root, file) };
+  const start = () => startAgent({ root, stateDir, identity, store, clock, log: silentLog });
+  let agent = await start();
+  return {
+    name,
+    stateDir,
+    decommissioned: agent.decommissioned,
+    stop: () => agent.stop(),
+    async restart() {
+      await agent.stop();
+      agent = await start();
+    },
+    pathOf: (file: string) => path.join(root, file),
+  };
 }
