@@ -225,6 +225,25 @@ describeOnBothDatabases('a run', () => {
     expect(newcomers.flatMap(({ orders }) => orders)).toEqual([]);
   });
 
+  test('follows a host that is renamed while it runs', async () => {
+    const { server, runs, hosts } = await fleetOf(['a', 'b']);
+    const id = await runs.start({ batch: 1 });
+    await expect.poll(() => hosts[0].held.has(id)).toBe(true);
+    for (const [from, name] of Object.entries({ a: 'x', b: 'a' })) {
+      const { digest } = await server.api.call(`POST /hosts/${from}/rename`, { name, preview: true });
+      await server.api.call(`POST /hosts/${from}/rename`, { name, confirm: digest });
+    }
+    for (const host of hosts) await host.connect();
+
+    await hosts[0].finish(id, { stdout: 'first' });
+    await expect.poll(() => hosts[1].held.has(id)).toBe(true);
+    await hosts[1].finish(id, { stdout: 'second' });
+    expect((await runs.ended(id)).hosts).toMatchObject([
+      { name: 'a', stdout: 'second' },
+      { name: 'x', stdout: 'first' },
+    ]);
+  });
+
   test('shows its output to operators and not to viewers, and nothing to another namespace', async () => {
     const secret = { stdout: 'hunter2', stderr: 'hunter2', message: 'It said hunter2.', status: 'failed', exitCode: 1 };
     const { server, runs } = await fleetOf(['a'], { answer: () => secret });

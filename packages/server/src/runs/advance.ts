@@ -14,6 +14,7 @@ import {
   isOver,
   type Moment,
   movingHosts,
+  reconnectingUntil,
   roomIn,
   type Situation,
   stopOf,
@@ -41,12 +42,16 @@ export function eventOf(run: RunRecord, type: string, message: string): NewEvent
 }
 
 /** With `spread`, one tier is finished before the next begins. */
-async function nextInQueue({ tx, run }: RunEdit) {
+async function nextInQueue({ tx, run }: RunEdit, at: Situation) {
   const limit = roomIn(run);
   const ofTier = await tx.runs.queue(run.id, run.tier, limit);
   if (ofTier.length > 0 || movingHosts(run) > 0) return ofTier;
   const rows = await tx.runs.queue(run.id, undefined, limit);
-  run.tier = rows[0]?.tier ?? run.tier;
+  const next = rows[0]?.tier ?? run.tier;
+  // A restart of the server must not let a later tier overtake the hosts that have yet to connect again.
+  const until = reconnectingUntil(at);
+  if (until !== undefined && (await tx.runs.hasAway(run.id, [run.tier, next], until))) return [];
+  run.tier = next;
   return rows.filter(({ tier }) => tier === run.tier);
 }
 
@@ -54,7 +59,7 @@ async function fillBatch(edit: RunEdit, at: Situation): Promise<void> {
   const { tx, run } = edit;
   while (run.phases.queued && roomIn(run) > 0) {
     await edit.flush();
-    const rows = await nextInQueue(edit);
+    const rows = await nextInQueue(edit, at);
     if (rows.length === 0) return;
     const standings = await tx.runs.standings(rows.map(({ host }) => host));
     for (const row of rows) edit.put(row, hindered(row, standings.get(row.host), at) ?? admit(row, run, at.now));

@@ -37,7 +37,7 @@ export const unbegun: Phase[] = ['away', 'queued', 'preparing', 'draining', 'off
 const failures: RunStatus[] = ['failed', 'timed-out', 'unknown'];
 
 /** How soon a host that has not pulled its order is looked at again, in case it has gone offline. */
-const offerCheckMs = 5000;
+const offerCheckMs = 10_000;
 
 export const movingHosts = ({ phases }: RunRecord): number => countOf(phases, moving);
 
@@ -140,6 +140,12 @@ export function outlookOf(standing: Standing, terms: RunTerms, grants: Grant[], 
   return until > moment.now ? { waits: waitsOffline, until } : { skipped: 'It is offline.' };
 }
 
+/** If a server's restart or outage has interrupted the run: until when its hosts may still be on their way back. */
+export function reconnectingUntil({ run, now, watchingSince }: Situation): number | undefined {
+  const until = watchingSince + limits.runReconnectMs;
+  return watchingSince > run.startedAt && now < until ? until : undefined;
+}
+
 /** What keeps a host that has not begun from going on. Undefined if nothing does. */
 export function hindered(row: RunHostRow, standing: Standing | undefined, at: Situation): RunHostRow | undefined {
   const { run, now } = at;
@@ -154,7 +160,8 @@ export function hindered(row: RunHostRow, standing: Standing | undefined, at: Si
     // To undrain it for a restart of the server would only make its readers change twice more.
     const isBrief = row.drained && until - now <= limits.runReconnectMs;
     if (isBrief) return { ...row, dueAt: Math.min(until, now + offerCheckMs) };
-    return release({ ...row, message: waitsOffline }, now, { phase: 'away', dueAt: until });
+    const dueAt = Math.min(until, reconnectingUntil(at) ?? until);
+    return release({ ...row, message: waitsOffline }, now, { phase: 'away', dueAt });
   }
   return run.waitOfflineMs
     ? finish(row, 'expired', `It was offline, and did not come back within ${formatDuration(run.waitOfflineMs)}.`, now)

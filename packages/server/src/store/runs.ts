@@ -114,6 +114,12 @@ export const runReads = (db: Database) => ({
     return selectRows(db, sql`run = ${run} and phase = 'queued' ${ofTier}`, sql`order by tier, host limit ${limit}`);
   },
 
+  /** Whether a host of the `current` tier, or of one before `next`, is away and due by then. */
+  async hasAway(run: string, [current, next]: [number, number], dueBy: number): Promise<boolean> {
+    const where = sql`run = ${run} and due_at <= ${dueBy} and phase = 'away' and (tier = ${current} or tier < ${next})`;
+    return (await selectRows(db, where, sql`limit 1`)).length > 0;
+  },
+
   async runsPreparing(): Promise<string[]> {
     const query = sql<{ run: string }>`select distinct run from run_hosts where phase = 'preparing' order by run`;
     return (await query.execute(db)).rows.map(({ run }) => run);
