@@ -28,7 +28,7 @@ async function startTier(task = {}) {
       expect(lb.has('/list')).not.toContain(host.name);
       await host.finish(id, result);
     },
-    draining: async () => (await server.api.call('GET /hosts?draining=true')).hosts.map(({ name }) => name),
+    draining: async () => (await server.status()).flatMap(({ name, draining }) => (draining ? name : [])),
     async lbAway() {
       await lb.disconnect();
       await expect.poll(async () => (await server.show('lb')).connected).toBe(false);

@@ -1,14 +1,19 @@
+import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { restore } from '@trueup/server/backup/restore';
 import { systemClock } from '@trueup/shared/clock';
+import { sha256 } from '@trueup/shared/digest';
 import { limits } from '@trueup/shared/limits';
+import { agentPaths } from '@trueup/shared/protocol/transport';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { exchange } from '../support/admin-api.ts';
 import { startAgentInProcess } from '../support/agent-in-process.ts';
 import { queryStore } from '../support/query-store.ts';
 import { joinRunners, runsOf } from '../support/scripted-runs.ts';
 import { folderWithKeyOf } from '../support/second-server.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
+import { file, folder, siteOf } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { databaseOfTest, describeOnBothDatabases, describeWithPostgres } from '../support/with-postgres.ts';
 
@@ -66,12 +71,12 @@ describeOnBothDatabases('a run under way', () => {
     await untilHeld(a, id);
     await a.finish(id, { stdout: 'kept' });
     await untilHeld(b, id);
-    const file = path.join(temporaryFolder(), 'backup.gz');
-    writeFileSync(file, (await lost.api.send('POST /backups')).bytes);
+    const saved = path.join(temporaryFolder(), 'backup.gz');
+    writeFileSync(saved, (await lost.api.send('POST /backups')).bytes);
     await lost.stop();
 
     const dataDir = temporaryFolder();
-    await restore({ file, dataDir, database: await databaseOfTest(dataDir) });
+    await restore({ file: saved, dataDir, database: await databaseOfTest(dataDir) });
     const server = await startServerInProcess({ dataDir, listen: new URL(lost.config.url).host });
     expect(await runs.show(id)).toMatchObject({
       state: 'failed',
@@ -136,6 +141,33 @@ describeWithPostgres('a run on several servers', () => {
     await c.finish(id);
     expect((await runsOf(second).ended(id)).counts).toEqual({ succeeded: 3 });
   });
+});
+
+test("a task's file goes only to a host that has its order, and retention keeps it meanwhile", async () => {
+  const server = await startServerInProcess({ retention: { history: 1, plansMs: 1 } });
+  const [runs, [a, b]] = [runsOf(server), await joinRunners(server, ['a', 'b'])];
+  const tool = randomBytes(100_000);
+  const site = {
+    tasks: { ship: { batch: 1, timeout: '10d', steps: [{ type: 'file', name: '/tool', source: 'tool' }] } },
+  };
+  await server.apply(folder({ 'site.json': JSON.stringify(site), 'files/tool': tool }));
+  const id = await runs.start({ task: 'ship' });
+  await untilHeld(a, id);
+  const download = async ({ host }) => {
+    const headers = { authorization: `Bearer ${host.link.greeting.downloadToken}` };
+    return (await exchange(server.config, `${agentPaths.blobs}/${sha256(tool)}`, { headers })).status;
+  };
+  const prune = async () => (await server.api.call('POST /prune')).pruned.files;
+
+  for (const text of ['one', 'two', 'three']) await server.apply(siteOf(file('/etc/motd', text)));
+  skipAhead(2 * limits.claimMs);
+  expect(await prune()).toBe(0);
+  expect([await download(a), await download(b)]).toEqual([200, 404]);
+  await a.finish(id);
+  await untilHeld(b, id);
+  expect([await download(a), await download(b)]).toEqual([404, 200]);
+  await b.finish(id);
+  expect(await prune()).toBe(2);
 });
 
 test('a heartbeat tells a host of an order whose hint it has missed', async () => {

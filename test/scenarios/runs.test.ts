@@ -263,8 +263,9 @@ describeOnBothDatabases('a run', () => {
   });
 
   test('has shorter pages where the output is large, and they leave no host out', async () => {
-    const text = 'x'.repeat(limits.runOutputChars);
-    const names = numbered('h', 35);
+    // As JSON, each of these takes six characters.
+    const text = '\x01'.repeat(limits.runOutputChars);
+    const names = numbered('h', 7);
     const { server, runs } = await fleetOf(names, { answer: () => ({ stdout: text, stderr: text }) });
     const id = await runs.start();
     const first = await runs.ended(id);
