@@ -25,6 +25,7 @@ test('an admin makes a namespace, a token and a secret, takes them away, and exp
     'default',
   );
   expect(await server.api.as(token.trim()).call('GET /whoami')).toMatchObject({ namespaces: ['default', 'web'] });
+  await trueup.text('token', 'create', 'deployer', '--role', 'runner', '--task', 'deploy', '--task', 'check');
   const set = (input: string) => runProgram([trueupPath, 'secret', 'set', 'key', '--namespace', 'web'], { env, input });
   expect((await set('\n')).stderr).toContain('The value is empty.');
   await set('a\nb\n');
@@ -34,7 +35,7 @@ test('an admin makes a namespace, a token and a secret, takes them away, and exp
   );
   expect(await Promise.all(lists)).toEqual([
     expect.stringMatching(/^web +none +1 +\w{8}: web-\*$/m),
-    expect.stringMatching(/ci +operator +default,web +never/),
+    expect.stringMatching(/ci +operator +default,web +never.*\n.*deployer +runner of check,deploy /),
     expect.stringMatching(/^key +1 .* not yet$/m),
   ]);
   await Promise.all([

@@ -85,7 +85,7 @@ test('a bad request starts nothing, and one host that is unable or fails to rend
 });
 
 test('a run keeps its revision and its secrets, and a revision that is still on trial starts none', async () => {
-  const server = await startServerInProcess();
+  const server = await startServerInProcess({ retention: { history: 1 } });
   const runs = runsOf(server);
   const hosts = await joinRunners(server, ['a', 'b']);
   const setSecret = (value: string) => server.api.call('PUT /namespaces/default/secrets/key', { value });
@@ -96,14 +96,18 @@ test('a run keeps its revision and its secrets, and a revision that is still on 
   await expect.poll(() => hosts[0].orders).toHaveLength(1);
 
   await setSecret('new');
-  await server.apply(siteAt(2));
+  for (const version of [2, 3, 4]) await server.apply(siteAt(version));
+  await queryStore(server, 'delete from claims');
+  await queryStore(server, 'update plan_headers set created_at = 0');
+  await server.api.call('POST /prune');
+  expect(await queryStore(server, 'select number from revisions where number < 3')).toEqual([{ number: 1 }]);
   await hosts[0].finish(id);
   await expect.poll(() => hosts[1].orders.map(contentOf)).toEqual(['1 old']);
 
-  const trial = { policies: { app: policy([file('/a', '')]) }, tasks: { ...siteAt(3).tasks, later: writing('') } };
+  const trial = { policies: { app: policy([file('/a', '')]) }, tasks: { ...siteAt(5).tasks, later: writing('') } };
   await server.apply(trial, 'limit=a');
-  expect((await runs.tryStart({ task: 'later' })).body.detail).toMatch(/Revision 3 adds.*Runs use revision 2/);
-  expect(await runs.preview({ task: 'note' })).toMatchObject({ revision: 2, batch: 1, maxFailed: 0, timeout: '1h' });
+  expect((await runs.tryStart({ task: 'later' })).body.detail).toMatch(/Revision 5 adds.*Runs use revision 4/);
+  expect(await runs.preview({ task: 'note' })).toMatchObject({ revision: 4, batch: 1, maxFailed: 0, timeout: '1h' });
   expect((await tasksOf(server)).map(({ name }) => name)).toEqual(['note']);
 });
 

@@ -60,3 +60,24 @@ test('thousands of steps are shortened, but never a canary or a wait for a promo
     '  Note: Mind this.',
   ]);
 });
+
+test('a plan that touches only tasks says so', () => {
+  const schedule = { target: 'web', cron: '0 3 * * tue', timezone: 'UTC', next: '2030-01-01T03:00:00.000Z' };
+  const task = { params: [], steps: ['exec:a', 'reboot:b'], drain: false };
+  const tasks = [
+    { name: 'deploy', action: 'update', parts: ['schedule'], task },
+    { name: 'old', action: 'delete' },
+    { name: 'patch', action: 'create', task: { ...task, schedule } },
+  ];
+  expect(shown({ tasks }).slice(1)).toEqual([
+    '  ~ update deploy',
+    '      changed: schedule',
+    '      no longer runs by itself',
+    '  - delete old',
+    '  + create patch',
+    '      steps: exec:a, reboot:b',
+    expect.stringMatching(/^ {6}runs on web at "0 3 \* \* tue" in UTC, next at 20\d\d-/),
+    '',
+    '3 tasks change; no host is affected.',
+  ]);
+});

@@ -1,5 +1,6 @@
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import { systemClock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Client } from './client.ts';
@@ -29,6 +30,12 @@ function followWhileVisible(live: LiveEvents, signal: AbortSignal): void {
 /** Reads who is signed in, and follows the server's events until the signal aborts. */
 export async function openSession(client: Client, signal: AbortSignal): Promise<Session> {
   const caller = await client.call('GET /whoami');
+  if (caller.role === 'runner') {
+    throw new TrueupError(
+      'forbidden',
+      'A runner can only start tasks, with "trueup run" or the API. Use another token here.',
+    );
+  }
   const live = new LiveEvents(client, systemClock, (await client.call('GET /summary')).lastEvent);
   const fleet = new FleetMirror(client, systemClock, signal);
   live.batches.subscribe((batch) => fleet.applyEvents(batch));

@@ -1,5 +1,5 @@
 import { sleep, systemClock } from '@trueup/shared/clock';
-import { messageOf } from '@trueup/shared/errors';
+import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { QueryResult } from '../api/client.ts';
@@ -18,11 +18,13 @@ async function openWithRetries(
   client: Client,
   signal: AbortSignal,
   show: (answer: QueryResult<Session>) => void,
+  refuse: (reason: string) => void,
 ): Promise<void> {
   while (!signal.aborted) {
     try {
       return show({ data: await openSession(client, signal) });
     } catch (error) {
+      if (codeOf(error) === 'forbidden') return refuse(messageOf(error));
       show({ error: `${messageOf(error)} Trying again.` });
       await sleep(systemClock, retryMs, signal);
     }
@@ -34,8 +36,8 @@ function SignedIn({ token, tokens }: { token: string; tokens: TokenStore }): VNo
   useEffect(() => {
     const stop = new AbortController();
     // A late refusal of an earlier token must not drop the one that replaced it.
-    const client = new Client(token, (reason) => stop.signal.aborted || tokens.drop(reason));
-    void openWithRetries(client, stop.signal, setAnswer);
+    const refuse = (reason: string): unknown => stop.signal.aborted || tokens.drop(reason);
+    void openWithRetries(new Client(token, refuse), stop.signal, setAnswer, refuse);
     return () => stop.abort();
   }, [token]);
 

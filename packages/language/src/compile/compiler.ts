@@ -47,6 +47,8 @@ export interface ScheduleSummary {
   /** The target, in a form for `select`, and as a person would say it. */
   hosts: Json;
   label: string;
+  /** A digest of the groups that decide which hosts those are. */
+  groups: string;
   cron: string;
   timezone: string;
   params: JsonObject;

@@ -49,7 +49,7 @@ function linkedSteps(pieces: Piece[], omitted: PossibleNames): Piece[] {
     };
     for (const name of piece.after) reached('after', name);
     const notified = new Set(piece.notify.flatMap((name) => reached('notify', name)));
-    const notify = ids.filter((_id, other) => notified.has(other));
+    const notify = [...notified].sort((a, b) => a - b).flatMap((other) => ids[other] ?? []);
     return pieceOf({ ...piece, id: ids[index] ?? piece.id, after: [], notify, tags: [], revert: false });
   });
 }

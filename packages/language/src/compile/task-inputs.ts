@@ -6,7 +6,7 @@ import { isJsonObject } from '@trueup/shared/json';
 import { fieldIn } from '@trueup/shared/resources/resource-type';
 import { type Findings, type Source, TemplateInspector } from '../check/template-findings.ts';
 import { contentPath } from '../schema/references.ts';
-import type { DataNode, ResourceDeclaration, Site, Task, Templated } from '../site/site.ts';
+import type { DataNode, ResourceDeclaration, Site, Target, Task, Templated } from '../site/site.ts';
 import { withMembers } from '../site/with-members.ts';
 import { type Expression, walk } from '../templates/syntax/expression.ts';
 import type { TaskSummary } from './compiler.ts';
@@ -67,6 +67,18 @@ export class TaskInputs {
       this.site.level,
     ];
     return { digest: sha256(JSON.stringify(inputs)), secrets: secretsIn(sources) };
+  }
+
+  /** A digest of who belongs to the groups that a target names. */
+  groupsOf({ any, all, except }: Target): string {
+    const names = new Set([...any, ...all, ...except]);
+    const members = [];
+    for (const name of names) {
+      const { labels, hosts, groups = [] } = this.site.groups.get(name) ?? {};
+      members.push([labels, hosts, groups]);
+      for (const inner of groups) names.add(inner);
+    }
+    return sha256(JSON.stringify(members));
   }
 
   private sourcesOf(steps: ResourceDeclaration[], vars: Templated[]): Source[] {

@@ -8,8 +8,8 @@ function writtenId({ type, name, checked }: ResourceDeclaration): string {
   return checked?.id ?? `${type}:${name.kind === 'literal' ? name.value : writtenName({ name })}`;
 }
 
-function summariseSchedule({ target, place: _place, ...rest }: Schedule): ScheduleSummary {
-  return { hosts: { ...target }, label: describeTarget(target), ...rest };
+function summariseSchedule({ target, place: _place, ...rest }: Schedule, inputs: TaskInputs): ScheduleSummary {
+  return { hosts: { ...target }, label: describeTarget(target), groups: inputs.groupsOf(target), ...rest };
 }
 
 export function summariseTasks(site: Site): TaskSummary[] {
@@ -22,7 +22,7 @@ export function summariseTasks(site: Site): TaskSummary[] {
       params: [...params].map(([key, { place: _place, ...rest }]) => ({ name: key, ...rest })),
       steps: resources.map(writtenId),
       ...pace,
-      ...(schedule && { schedule: summariseSchedule(schedule) }),
+      ...(schedule && { schedule: summariseSchedule(schedule, inputs) }),
       ...inputs.of(task),
     };
   });

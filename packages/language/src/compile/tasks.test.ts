@@ -33,7 +33,15 @@ describe('reading a task', () => {
     expect(await summaryOf(taskWith('batch: 10%'))).toMatchObject({ batch: { percent: 10 }, maxFailed: { count: 0 } });
   });
 
+  test('a task that reboots, also in a module, goes to one host at a time', async () => {
+    const modules = 'modules: { m: { resources: [{ type: reboot, name: now }] } }';
+    const site = taskWith('', '{ type: module, name: m, use: m }') + modules;
+    expect(await summaryOf(site)).toMatchObject({ batch: { count: 1 }, maxFailed: { count: 0 } });
+    expect(await compiled(site)).toMatchObject({ types: { reboot: 1 } });
+  });
+
   test.each([
+    ['timeout: 999d', 'at most'],
     ['batch: 0', 'A batch of no hosts'],
     ['timeout: 0s', 'time out at once'],
     ['drain_timeout: 1m', 'needs "drain: true"'],
@@ -230,4 +238,13 @@ test("a task's digest changes with what it uses, and with nothing else", async (
     { 'files/c': 'c', 'templates/c.j2': 'c' },
   ])
     expect(await changes(edit), JSON.stringify(edit)).toBe(false);
+});
+
+test("a schedule's summary changes with the members of the groups that it targets", async () => {
+  const scheduleWith = async (inner: string, other: string) => {
+    const groups = `groups: { web: { groups: [inner] }, inner: { hosts: ${inner} }, other: { hosts: ${other} } }`;
+    return (await summaryOf(taskWith('schedule: { target: web, cron: "@daily" }') + groups)).schedule;
+  };
+  expect(await scheduleWith('a1', 'b2')).toEqual(await scheduleWith('a1', 'b1'));
+  expect(await scheduleWith('a2', 'b1')).not.toEqual(await scheduleWith('a1', 'b1'));
 });

@@ -74,6 +74,11 @@ describe('free text in a command', () => {
       'echo {{ "a" | int(params.x) }}',
       'echo {{ data.bin | default(params.x) }}',
       'echo {{ data.bin or params.x }}',
+      'echo {{ data.bin | default(boolean=true, default_value=params.x) }}',
+      'echo {{ params.x | quote }} `true` | sh',
+      'echo {{ params.x | quote }} > /tmp/a; sh /tmp/a',
+      'echo {{ params.x | quote }} | cat >> /etc/cron.d/a',
+      [['python3', '-c{{ data.bin }}/', '{{ params.x }}']],
       'echo {{ dict(a=params.x).a }}',
       'echo {{ params.x | quote | trim("\'") }}',
       'echo {{ (params.x | quote)[1:] }}',
@@ -171,6 +176,10 @@ test.each(
     exec('true', { env: { PATH: '{{ params.x }}' } }),
     exec('true', { env: { LD_PRELOAD: '{{ params.x }}' } }),
     exec('$A', { env: { A: '{{ params.x }}' } }),
+    exec('echo "$($A)"', { env: { A: '{{ params.x }}' } }),
+    exec('sh <<EOF\n$A\nEOF', { env: { A: '{{ params.x }}' } }),
+    exec(['timeout', '5', 'sh', '-c', '$A'], { env: { A: '{{ params.x }}' } }),
+    exec(['bash', '-o', 'pipefail', '-c', '$A'], { env: { A: '{{ params.x }}' } }),
     exec('sh -c "echo ${A}"', { env: { A: '{{ params.x }}' } }),
     exec(['echo', '{{ params.x }}'], { remember: 'key' }),
     exec(['echo', '{{ secret(params.x) }}']),
@@ -192,6 +201,8 @@ test.each(
 
 test.each(
   [
+    exec('cat <<EOF\nfixed\nEOF', { env: { A: '{{ params.x }}' } }),
+    exec('echo "$(basename $A)" >> /var/log/a 2>&1', { env: { A: '{{ params.x }}' } }),
     exec('echo "$A" | cat', { env: { A: '{{ params.x }}', PATH: '/bin' } }),
     exec('true', { name: 'for {{ params.x }}', when: 'params.x != "a"' }),
     exec(['echo', '{{ secret(params.chosen) }}']),

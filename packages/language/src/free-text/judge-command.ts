@@ -2,8 +2,8 @@
 // doesn't run its arguments.
 import { posix } from 'node:path';
 import { quote } from '../site/wording.ts';
-import { isInterpreter, isLauncher, isShell, launchesInput, steersPrograms } from './programs.ts';
-import { hasFreeText, splitScript } from './shell-words.ts';
+import { isExecutedPlace, isInterpreter, isLauncher, isShell, launchesInput, steersPrograms } from './programs.ts';
+import { hasFreeText, readsAny, splitScript } from './shell-words.ts';
 import { marks, spellingsOf, type Traced } from './traced-text.ts';
 
 /** Where free text is, besides in the command itself. */
@@ -18,7 +18,7 @@ const isUnknown = (word: string): boolean => word.includes(marks.trusted) || has
 
 /** Whether an interpreter's first argument is surely the name of a script, and not an option. */
 function isScriptName(word = ''): boolean {
-  return /^[\w./]|\uE000\//.test(word) && !hasFreeText(word) && !/^\/(dev|proc)\//.test(word);
+  return /^([\w./]|\uE000+\/)/.test(word) && !hasFreeText(word) && !/^\/(dev|proc)\//.test(word);
 }
 
 function argumentsFault(given: string[], around: Surroundings): string | undefined {
@@ -31,31 +31,42 @@ function argumentsFault(given: string[], around: Surroundings): string | undefin
     if (isFree && /^([-+]|\uE000)/.test(second)) return `The script of ${quote(program)} is not written out.`;
     return scriptFault(second, { ...around, variables: new Set([...around.variables, ...(isFree ? ['@'] : [])]) });
   }
-  if (!isFree) return undefined;
-  if (isUnknown(posix.basename(program))) return 'The name of the program is not written out, so it may be a shell.';
-  const runsIt = isLauncher(program) || (isInterpreter(program) && !isScriptName(first));
+  if (isFree && isUnknown(posix.basename(program))) {
+    return 'The name of the program is not written out, so it may be a shell.';
+  }
+  const runsArguments = isLauncher(program) || (isInterpreter(program) && !isScriptName(first));
+  // A variable that this shell left alone may be expanded by the next. `$1` is then that one's own.
+  const named = new Set([...around.variables].filter((name) => name !== '@' || program === 'eval'));
+  const runsIt = runsArguments && (isFree || words.some((word) => readsAny(word, named)));
   return runsIt ? `It is an argument of ${quote(posix.basename(program))}, which can run its arguments.` : undefined;
 }
 
-function scriptFault(script: string, around: Surroundings): string | undefined {
-  const { commands, fault } = splitScript(script, around.variables);
+function scriptFault(script: string, outside: Surroundings): string | undefined {
+  const { commands, substitutions, fault } = splitScript(script, outside.variables);
   if (fault !== undefined) return fault;
-  // Groups and subshells pass on the output of several commands, so any earlier one counts.
+  const around = { ...outside, files: new Set(outside.files) };
+  // Groups and subshells pass on the output of several commands, so any earlier one counts for a pipe.
   let mayBePrinted = false;
-  for (const { words: all, isPiped } of commands) {
+  for (const { words: all, outputs, isPiped } of commands) {
     const start = all.findIndex((word) => !reservedWords.has(word) && !/^\w+=/.test(word));
     const [before, words] = start < 0 ? [all, []] : [all.slice(0, start), all.slice(start)];
-    if (before.some(hasFreeText))
+    if (before.some(hasFreeText)) {
       return 'It is assigned to a variable of the shell, where it can\'t be followed. Use "env".';
+    }
     const [program = '', first] = words;
     const runsInput = launchesInput(program) || (isInterpreter(program) && !isScriptName(first));
-    if (isPiped && mayBePrinted && runsInput)
-      return `It is piped to ${quote(posix.basename(program))}, which can run its input.`;
-    mayBePrinted ||= words.some((word) => hasFreeText(word) || around.files.has(word));
+    const readsIt = isPiped && mayBePrinted;
+    if (readsIt && runsInput) return `It is piped to ${quote(posix.basename(program))}, which can run its input.`;
+    if (readsIt || words.some((word) => hasFreeText(word) || around.files.has(word))) {
+      mayBePrinted = true;
+      const files = outputs.filter((path) => !/^\/dev\/(null|stdout|stderr)$/.test(path));
+      if (files.some(isExecutedPlace)) return 'It may be written to a path that commands are usually taken from.';
+      for (const path of files) around.files.add(path);
+    }
     const found = argumentsFault(words, around);
     if (found !== undefined) return found;
   }
-  return undefined;
+  return substitutions.map((inner) => scriptFault(inner, around)).find((found) => found !== undefined);
 }
 
 /** Every list of words that the items may come to. */

@@ -5,12 +5,16 @@ import { marks } from './traced-text.ts';
 export interface ShellCommand {
   /** Without their quotes. A variable has become a mark. */
   words: string[];
+  /** The files that it is redirected to. */
+  outputs: string[];
   /** It reads the output of the command before it. */
   isPiped: boolean;
 }
 
 export interface ShellScript {
   commands: ShellCommand[];
+  /** The scripts inside its `$(…)`. */
+  substitutions: string[];
   /** Why quoted text is not safe where it stands. */
   fault?: string;
 }
@@ -21,9 +25,9 @@ const tokens = new RegExp(
     String.raw`(?<redirect>\d*(?:>>|>\||[<>]&|<>|<(?![<(])|>(?!\()))`,
     String.raw`(?<separator>&&|\|\||[;&|\n)]|\((?!\())`,
     "(?<single>'[^']*')",
-    String.raw`(?<double>"(?:\\[^]|\$\([^()'"\x60\\#<]*\)|\$\{[\w@*#:+=?%/.-]*\}|\$(?![({[])|[^"\\$\x60])*")`,
+    String.raw`(?<double>"(?:\\[^]|\$\([^()'"\x60\\#<]*\)|\$\{[\w@*#:+?%/.-]*\}|\$(?![({[])|[^"\\$\x60])*")`,
     String.raw`(?<escape>\\[^])`,
-    String.raw`(?<expansion>\$(?:\w+|[@*#?$!-]|\{[\w@*#:+=?%/.-]*\}|\([^()'"\x60\\#<]*\)))`,
+    String.raw`(?<expansion>\$(?:\w+|[@*#?$!-]|\{[\w@*#:+?%/.-]*\}|\([^()'"\x60\\#<]*\)))`,
     String.raw`(?<plain>[^'"\\$\x60<>(])`,
   ].join('|'),
   'y',
@@ -32,20 +36,25 @@ const expansions = /\$(?:\w+|[@*]|\{[^}]*\}|\([^)]*\))/g;
 
 export const hasFreeText = (text: string): boolean => text.includes(marks.free) || text.includes(marks.quoted);
 
-/** `variables` hold free text. Among them, `@` stands for the script's own arguments. */
-function expanded(text: string, variables: ReadonlySet<string>): string {
-  return text.replace(expansions, (expansion) => {
-    const read = [...expansion.matchAll(/\$\{?(\w+|[@*])/g)].map(([, name = '']) => name.replace(/^(\d.*|\*)$/, '@'));
-    return read.some((name) => variables.has(name)) ? marks.free : marks.trusted;
-  });
+/** Whether the text expands one of the variables. Among them, `@` stands for a script's own arguments. */
+export function readsAny(text: string, variables: ReadonlySet<string>): boolean {
+  const names = [...text.matchAll(/\$\{?[!#]?(\w+|[@*])/g)].map(([, name = '']) => name.replace(/^(\d.*|\*)$/, '@'));
+  return names.some((name) => variables.has(name));
 }
 
+/** `variables` are those that hold free text. */
 export function splitScript(script: string, variables: ReadonlySet<string>): ShellScript {
-  let command: ShellCommand = { words: [], isPiped: false };
-  const commands = [command];
-  const fault = (sentence: string): ShellScript => ({ commands, fault: sentence });
+  let command: ShellCommand = { words: [], outputs: [], isPiped: false };
+  const found: ShellScript = { commands: [command], substitutions: [] };
+  const fault = (sentence: string): ShellScript => ({ ...found, fault: sentence });
+  const expanded = (part: string): string =>
+    part.replace(expansions, (expansion) => {
+      if (expansion.startsWith('$(')) found.substitutions.push(expansion.slice(2, -1));
+      return readsAny(expansion, variables) ? marks.free : marks.trusted;
+    });
   let word: string | undefined;
-  let isTarget = false;
+  /** The redirection whose file the next word names. */
+  let redirection: string | undefined;
   // The final newline ends the last word.
   const text = `${script}\n`;
   for (let at = 0; at < text.length; ) {
@@ -57,9 +66,10 @@ export function splitScript(script: string, variables: ReadonlySet<string>): She
     tokens.lastIndex = at;
     const { 0: token = '', groups } = tokens.exec(text) ?? {};
     if (!groups) {
-      command.words.push(`${word ?? ''}${marks.trusted}`);
-      const lost = 'It comes after a here-document or a nested substitution, where "quote" may not hold.';
-      return hasFreeText(text.slice(at)) ? fault(lost) : { commands };
+      if (!hasFreeText(text) && !readsAny(text, variables)) return found;
+      return fault(
+        "The script has a here-document or a nested substitution, so it can't be followed. Move that to a file.",
+      );
     }
     at += token.length;
     if (groups.plain === undefined && hasFreeText(token)) {
@@ -67,20 +77,22 @@ export function splitScript(script: string, variables: ReadonlySet<string>): She
     }
     if (groups.plain !== undefined) word = (word ?? '') + token;
     else if (groups.single) word = (word ?? '') + token.slice(1, -1);
-    else if (groups.double) word = (word ?? '') + expanded(token.slice(1, -1), variables);
-    else if (groups.expansion) word = (word ?? '') + expanded(token, variables);
+    else if (groups.double) word = (word ?? '') + expanded(token.slice(1, -1));
+    else if (groups.expansion) word = (word ?? '') + expanded(token);
     else if (groups.escape) word = token === '\\\n' ? word : (word ?? '') + token.slice(1);
     else {
-      if (word !== undefined && isTarget && hasFreeText(word))
-        return fault('It would choose the file of a redirection.');
-      if (word !== undefined && !isTarget) command.words.push(word);
-      isTarget = groups.redirect !== undefined || (isTarget && word === undefined);
-      word = undefined;
+      if (word !== undefined) {
+        if (redirection && hasFreeText(word)) return fault('It would choose the file of a redirection.');
+        if (!redirection) command.words.push(word);
+        else if (/>\|?$/.test(redirection)) command.outputs.push(word);
+        [word, redirection] = [undefined, undefined];
+      }
+      redirection = groups.redirect ?? redirection;
       if (groups.separator && (command.words.length > 0 || token === '|')) {
-        command = { words: [], isPiped: token === '|' };
-        commands.push(command);
+        command = { words: [], outputs: [], isPiped: token === '|' };
+        found.commands.push(command);
       }
     }
   }
-  return { commands };
+  return found;
 }

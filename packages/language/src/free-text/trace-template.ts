@@ -53,7 +53,8 @@ function afterStep(value: Traced, { kind, name, args }: Step, given: Traced[]): 
   if (kind === 'operator' && name === '~') return joined([value, ...given]);
   if (kind === 'filter' && name === 'quote' && given.length === 0) return quoted(value);
   if (kind === 'filter' && numeric.includes(name)) return madeFrom(...given);
-  if (kind === 'filter' && (name === 'default' || name === 'd')) return either(value, given[0] ?? nothing);
+  if (kind === 'filter' && (name === 'default' || name === 'd'))
+    return either(value, ...(given.length > 0 ? given : [nothing]));
   return madeFrom(value, ...given);
 }
 

@@ -9,6 +9,7 @@ afterEach(() => compiler.close());
 const siteWith = (content: string) => `policies:
   guilty: { target: all, resources: [{ type: file, name: /guilty, content: ${JSON.stringify(content)} }] }
   innocent: { target: all, resources: [{ type: file, name: /innocent, content: plain }] }
+tasks: { t: { params: [text], steps: [{ type: file, name: /a, content: "{{ params.text }}" }] } }
 `;
 
 test('gives what the local compiler gives, and hosts with equal inputs share one object', async () => {
@@ -18,6 +19,8 @@ test('gives what the local compiler gives, and hosts with equal inputs share one
   expect(a).toEqual(await compileHost(await loaded(site, hosts)));
   expect(a?.[0]).toBe(b?.[0]);
   expect(await compiler.counts()).toEqual({ rendered: 2, reused: 2 });
+  const [task] = await compiler.compileTask([{ ...requestFor('a'), task: 't', params: { text: 'given' } }]);
+  expect(task).toMatchObject({ types: { file: 1 }, rendered: { body: expect.stringContaining('"content":"given"') } });
   expect(await compiler.load('t', 'default', filesOf('policis: {}'))).toHaveProperty('errors');
   await expect(compiler.outputs('t')).rejects.toMatchObject({ code: 'site-not-loaded' });
   await compiler.close();
