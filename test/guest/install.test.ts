@@ -22,6 +22,7 @@ import { trueupIn, trueupPath } from '../support/trueup-command.ts';
 const project = path.resolve(import.meta.dirname, '../..');
 const bundle = `${project}/dist/trueup-agent.cjs`;
 const slowly = { timeout: 600_000, interval: 1000 };
+const twiceAsSlowly = { timeout: 2 * slowly.timeout };
 const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g deploy';
 const timerSettings = '/run/systemd/system/trueup-agent-fallback.timer.d';
 const keysFile = '/home/deploy/.ssh/authorized_keys';
@@ -44,6 +45,19 @@ const web = `policies:
 
 const withPolicy = (resources: string[]) =>
   `${web}  more:\n    target: all\n    resources:\n${resources.map((one) => `      - ${one}\n`).join('')}`;
+
+const pool = "{% for each in fleet('all') %}{{ each.name }} {{ 'out' if each.draining else 'in' }}{% endfor %}";
+const patching = `${withPolicy([`{ type: file, name: /etc/pool, content: "${pool}" }`])}
+tasks:
+  patch:
+    drain: true
+    steps:
+      - { type: exec, name: drained, command: cat /etc/pool }
+      - { type: package_upgrade, name: all }
+      - { type: reboot, name: if-needed, only_if_required: true, timeout: 20m }
+      - { type: check, name: serves, http: "http://127.0.0.1/index.html", retries: 600 }
+      - { type: exec, name: booted, command: cat /proc/sys/kernel/random/boot_id }
+`;
 
 describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
   let folder: string;
@@ -68,6 +82,20 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
   function smallNode() {
     writeFileSync(`${folder}/node`, `#!/bin/sh\nexec ${guestNode} "$@"\n`);
     return `${folder}/node`;
+  }
+
+  /** A folder with two versions of a package, and an index of the second. That one requires a reboot, as a kernel does. */
+  function buildUpdate() {
+    const fields =
+      'Package: kernel-like\\nVersion: %s\\nArchitecture: all\\nMaintainer: Trueup\\nDescription: A test\\n';
+    const script = `mkdir -p -m 755 update tree tree/DEBIAN
+      build() { printf '${fields}' $1 >tree/DEBIAN/control; dpkg-deb -Znone --root-owner-group --build tree update; }
+      build 1
+      printf '#!/bin/sh\\ntouch /run/reboot-required\\n' >tree/DEBIAN/postinst; chmod 755 tree/DEBIAN/postinst
+      build 2
+      cd update; dpkg-scanpackages . >Packages`;
+    execFileSync('sh', ['-ec', script], { cwd: folder, stdio: 'pipe' });
+    return `${folder}/update`;
   }
 
   const page = async () => (await fetch(`http://127.0.0.1:${guest.portFor(80)}/`)).text();
@@ -205,21 +233,58 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
       .toMatch(/^current\nrelease-\w+\nsource$/);
   });
 
-  test('after a reboot with the server down, the agent enforces its catalog, and reports later', slowly, async () => {
-    server.kill();
-    await once(server, 'exit');
-    await guest.run(`systemctl stop trueup-agent; rm /var/www/html/index.html ${keysFile}`);
-    await guest.reboot();
+  test(
+    'a task drains, upgrades, reboots, checks and undrains, with the server down meanwhile',
+    twiceAsSlowly,
+    async () => {
+      await guest.copyIn(buildUpdate(), '/srv');
+      // At the next boot, systemd deletes two managed files before the agent starts.
+      await guest.run(`cd /srv/update; dpkg -i kernel-like_1_all.deb; cp kernel-like_2_all.deb /srv/debian
+      cat Packages >>/srv/debian/Packages
+      printf 'r! /var/www/html/index.html\\nr! ${keysFile}\\n' >/etc/tmpfiles.d/lose.conf`);
+      await apply(patching);
+      const bootId = () => guest.run('cat /proc/sys/kernel/random/boot_id');
+      const before = await bootId();
 
-    await expect.poll(page, slowly).toBe('Hello from web-1');
-    await expect.poll(() => guest.run(`cat ${keysFile}; sysctl -n vm.swappiness`), slowly).toBe(`${key}\n7`);
-    expect(await guest.run('nft list ruleset')).toContain('dport');
+      const { id } = await guest.goesDownAfter(() =>
+        operator.api.call('POST /namespaces/default/runs', { target: 'web-1', task: 'patch' }),
+      );
+      expect(await operator.show('web-1')).toMatchObject({ draining: {}, reboot: { phase: 'rebooting', run: id } });
+      server.kill('SIGKILL');
+      await once(server, 'exit');
+      await guest.connect();
 
-    await startServer();
-    await expect
-      .poll(() => operator.operations(), slowly)
-      .toContainEqual(expect.objectContaining({ resource: 'file:/var/www/html/index.html', cause: 'drift' }));
-  });
+      // With no server, the agent enforces its catalog, and the task's check waits for that.
+      await expect.poll(page, slowly).toBe('Hello from web-1');
+      await expect.poll(() => guest.run(`cat ${keysFile}; sysctl -n vm.swappiness`), slowly).toBe(`${key}\n7`);
+      expect(await guest.run('nft list ruleset')).toContain('dport');
+      expect(await guest.run('cat /etc/pool')).toBe('web-1 out');
+
+      await startServer();
+      const run = () => operator.api.call(`GET /runs/${id}`);
+      await expect.poll(async () => (await run()).state, slowly).not.toBe('running');
+      const after = await bootId();
+      expect(after).not.toBe(before);
+      expect((await run()).hosts).toMatchObject([
+        {
+          status: 'succeeded',
+          stdout: `web-1 out${after}\n`,
+          steps: [
+            { resource: 'exec:drained', status: 'changed' },
+            { status: 'changed', diff: expect.stringMatching(/kernel-like.*1.*2/) },
+            { resource: 'reboot:if-needed', status: 'changed' },
+            { resource: 'check:serves', status: 'unchanged' },
+            { resource: 'exec:booted', status: 'changed' },
+          ],
+        },
+      ]);
+      expect(await guest.run('cat /etc/pool')).toBe('web-1 in');
+      expect(await operator.show('web-1')).not.toHaveProperty('draining');
+      await expect
+        .poll(() => operator.operations(), slowly)
+        .toContainEqual(expect.objectContaining({ resource: 'file:/var/www/html/index.html', cause: 'drift' }));
+    },
+  );
 
   test('purging the package removes the service and its state, and leaves the machine as it is', slowly, async () => {
     await guest.run('dpkg --purge trueup-agent');

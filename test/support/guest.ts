@@ -88,12 +88,18 @@ export class Guest {
 
   /** Shuts the guest down cleanly, and boots it again with the same disk. */
   async reboot(): Promise<void> {
+    await this.goesDownAfter(() => this.attempt('systemctl reboot'));
+    await this.connect();
+  }
+
+  /** Resolves when the guest has shut down for a reboot. `connect` then waits for it to be back. */
+  async goesDownAfter<Result>(cause: () => Promise<Result>): Promise<Result> {
     const boots = () => this.console().split('Restarting system').length;
     const before = boots();
-    await this.attempt('systemctl reboot');
+    const result = await cause();
     await this.waitUntil('shut down', async () => boots() > before);
     await this.disconnect();
-    await this.connect();
+    return result;
   }
 
   /** What the kernel and systemd printed. */
