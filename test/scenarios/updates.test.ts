@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { joinManyScripted, joinScripted } from '../support/scripted-agent.ts';
+import { joinManyScripted, joinScripted, reportUpdates } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 
@@ -10,20 +10,13 @@ const reports = {
   unsure: { count: 2, updatesReason: 'No package source marks its security updates.', rebootRequired: false },
 };
 
-/** A scripted host's reports are full ones, so each must repeat its updates. */
-async function reportFromNowOn(host, updates?: object) {
-  host.plainReport ??= host.report;
-  host.report = (fields) => host.plainReport({ updates, ...fields });
-  await host.report();
-}
-
 test('hosts are found by their updates, and those that could not say are named', async () => {
   const server = await startServerInProcess();
   await joinManyScripted(server, ['silent']);
   const hosts = {};
   for (const [name, updates] of Object.entries(reports)) {
     hosts[name] = await joinScripted(server, name);
-    await reportFromNowOn(hosts[name], updates);
+    await reportUpdates(hosts[name], updates);
   }
   async function find(query: string) {
     const { hosts: found, unreported } = await server.api.call(`GET /hosts?${query}`);
@@ -44,7 +37,7 @@ test('hosts are found by their updates, and those that could not say are named',
   // What it said before a reboot no longer holds.
   await hosts.patched.disconnect();
   expect(await find('reboot-required=true')).toEqual(['patched', 'silent']);
-  hosts.patched.report = hosts.patched.plainReport;
+  hosts.patched.updates = undefined;
   await hosts.patched.connect();
   expect(await find('reboot-required=true')).toEqual(['', 'patched,silent']);
   expect((await server.show('patched')).updates).toBeUndefined();
@@ -56,7 +49,7 @@ test('no template sees updates, so new ones give a reader of the fleet no new ca
   await server.apply(siteOf(file('/fleet', "{{ fleet('*') | tojson }}")));
   const [before] = await server.status();
 
-  await reportFromNowOn(host, reports.exposed);
+  await reportUpdates(host, reports.exposed);
   await server.apply(siteOf(file('/fleet', "{{ fleet('*') | tojson }}")));
 
   expect(await server.status()).toMatchObject([{ catalogVersion: before.catalogVersion, updates: { count: 7 } }]);

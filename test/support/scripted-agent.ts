@@ -156,8 +156,13 @@ export async function joinScripted(
       Object.fromEntries(
         host.catalog.policies.map(({ namespace, policy, revision }) => [`${namespace}/${policy}`, revision]),
       ),
+    updates: undefined as object | undefined,
     report: (fields = {}) =>
-      host.link.checkpoint({ ...(host.catalog && reportOn(host.catalog, host.statusOf)), ...fields }),
+      host.link.checkpoint({
+        ...(host.catalog && reportOn(host.catalog, host.statusOf)),
+        updates: host.updates,
+        ...fields,
+      }),
     async disconnect() {
       host.link.socket.terminate();
       await host.link.closed;
@@ -197,3 +202,9 @@ export async function joinManyScripted(operator: Operator, names: string[], opti
 
 export const numbered = (prefix: string, count: number) =>
   Array.from({ length: count }, (_, index) => `${prefix}-${String(index + 1).padStart(String(count).length, '0')}`);
+
+/** The host repeats them in each report from now on. */
+export async function reportUpdates(host: Awaited<ReturnType<typeof joinScripted>>, updates: object): Promise<void> {
+  host.updates = updates;
+  await host.report();
+}

@@ -7,6 +7,7 @@ import type { QueryResult } from '../api/client.ts';
 import { useQuery } from '../api/use-query.ts';
 import { Choice } from '../components/filters.tsx';
 import { HostLinks } from '../components/links.tsx';
+import { Notice } from '../components/notice.tsx';
 import { Panel } from '../components/panel.tsx';
 import { Table } from '../components/table.tsx';
 import { Ago } from '../components/time.tsx';
@@ -55,26 +56,28 @@ const amount = (known: number | undefined): string => (known === undefined ? 'un
 export function UpdatesPanel({ matches, among }: { matches: UpdateMatches; among: HostStatus[] }): VNode {
   const unreported = among.map(({ name }) => name).filter((name) => matches.unreported.has(name));
   return (
-    <Panel title="Updates">
-      <Table
-        rows={among.flatMap(({ name }) => matches.hosts.get(name) ?? [])}
-        first={20}
-        wide={['Host']}
-        empty="No host that has reported matches."
-        columns={{
-          Host: ({ name }) => <a href={linkTo(['hosts', name, 'updates'])}>{name}</a>,
-          Updates: ({ updates }) => amount(updates?.count),
-          Security: ({ updates }) => amount(updates?.security),
-          'Lists dated': ({ updates }) => updates?.listsDate && <Ago at={updates.listsDate} />,
-          Reboot: ({ updates }) => rebootInWords(updates),
-        }}
-      />
+    <>
       {unreported.length > 0 && (
-        <div class="empty">
+        <Notice status="unknown">
           Not searched, having not reported this: {count(unreported.length, 'host')}
           <HostLinks names={unreported} first={10} />
-        </div>
+        </Notice>
       )}
-    </Panel>
+      <Panel title="Updates">
+        <Table
+          rows={among.flatMap(({ name }) => matches.hosts.get(name) ?? [])}
+          first={20}
+          wide={['Host']}
+          empty="No host that has reported matches."
+          columns={{
+            Host: ({ name }) => <a href={linkTo(['hosts', name, 'updates'])}>{name}</a>,
+            Updates: ({ updates }) => amount(updates?.count),
+            Security: ({ updates }) => amount(updates?.security),
+            'Lists dated': ({ updates }) => updates?.listsDate && <Ago at={updates.listsDate} />,
+            Reboot: ({ updates }) => rebootInWords(updates),
+          }}
+        />
+      </Panel>
+    </>
   );
 }

@@ -25,6 +25,7 @@ import {
   faultsIn,
   type KeptBack,
   keptBackLines,
+  madeLines,
   type Objection,
   objectionsOf,
 } from './upgrade-plan.ts';
@@ -166,13 +167,14 @@ async function apply(planned: Plan, context: ProviderContext): Promise<Applied |
 
   const made = changesBetween(request.installed, after);
   const missed = changes.filter(({ name, to }) => to !== undefined && !after.get(name)?.includes(to));
-  const report = [...changeLines(made), ...listLine('finished installing', unfinished), ...rest];
+  const report = [...madeLines(made, changes), ...listLine('finished installing', unfinished), ...rest];
   if (succeeded(result) && missed.length === 0) return { message: report.join('\n') };
   const { tool } = upgrader.manager;
   const cause = succeeded(result)
     ? [`${tool} succeeded, but did not make these changes:`, ...changeLines(missed)]
     : [describeFailure(tool, result)];
-  const done = made.length === 0 ? ['No package has another version.'] : ['It got this far:', ...changeLines(made)];
+  const done =
+    made.length === 0 ? ['No package has another version.'] : ['It got this far:', ...madeLines(made, changes)];
   return new Failure([...cause, ...done].join('\n'));
 }
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { parseCheckUpdate } from '../../host/updates/dnf-updates.ts';
 import { dnfUpgrader, parseDnfTable } from './dnf-upgrader.ts';
-import { changeLines, changesBetween, faultsIn, objectionsOf } from './upgrade-plan.ts';
+import { changeLines, changesBetween, faultsIn, madeLines, objectionsOf } from './upgrade-plan.ts';
 
 const installed = new Map([
   ['kernel', ['5.1-1', '5.2-1', '5.3-1']],
@@ -111,5 +111,14 @@ test('what was really done comes from the versions before and after', () => {
     'kernel: 5.3-1 -> 5.4-1',
     'new: absent -> 1-1',
     'openssl: 1:3.0.7-1 -> removed',
+  ]);
+});
+
+test('a long upgrade is summed up, with what its diff did not foresee', () => {
+  const planned = Array.from({ length: 500 }, (_, at) => ({ name: `package-${at}`, from: '1', to: '2' }));
+
+  expect(madeLines([...planned, { name: 'extra', to: '1' }], planned)).toEqual([
+    'Made 500 of the 500 changes in the diff.',
+    'extra: absent -> 1',
   ]);
 });

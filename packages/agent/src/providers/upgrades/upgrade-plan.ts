@@ -1,6 +1,7 @@
 // Which packages an upgrade must leave alone, and how its changes are worded. Nothing here touches the machine.
 import { matchesGlob } from '@trueup/shared/glob';
 import { groupBy } from '@trueup/shared/group-by';
+import { limits } from '@trueup/shared/limits';
 import { comparePackageVersions } from '@trueup/shared/package-versions';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
@@ -73,6 +74,15 @@ export function changesBetween(before: InstalledVersions, after: InstalledVersio
 /** Lines such as `openssl: 3.0.14-1 -> 3.0.15-1`, in the order of the names. */
 export function changeLines(changes: VersionChange[]): string[] {
   return changes.map(({ name, from = 'absent', to = 'removed' }) => `${name}: ${from} -> ${to}`).sort();
+}
+
+/** A long list would be cut from a message. The diff has more room, so then only what it didn't foresee is repeated. */
+export function madeLines(made: VersionChange[], planned: VersionChange[]): string[] {
+  const lines = changeLines(made);
+  if (lines.join('\n').length <= limits.messageChars / 2) return lines;
+  const foreseen = new Set(changeLines(planned));
+  const others = lines.filter((line) => !foreseen.has(line));
+  return [`Made ${lines.length - others.length} of the ${foreseen.size} changes in the diff.`, ...others];
 }
 
 export interface KeptBack {
