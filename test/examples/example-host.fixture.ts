@@ -84,6 +84,8 @@ export async function joinHost(operator: Operator, name: string, machine: Machin
     ...{ name, root, firewall },
     /** What was done to its services, such as `restart nginx`. */
     jobs,
+    /** `whileDown` runs between the stop and the start of a `systemctl restart`. */
+    hooks: services.hooks,
     read: (file: string) => readFileSync(path.join(root, file), 'utf8'),
     async start() {
       stopAgent = await startAgentOn(root, stateDir, identity, standIns, address);

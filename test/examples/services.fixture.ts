@@ -1,6 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import path from 'node:path';
 import { Failure } from '@trueup/agent/providers/provider';
 import { serviceProvider } from '@trueup/agent/providers/services/service';
@@ -49,7 +50,32 @@ export function serviceStandIn(root: string, running: string[], onJob: (job: str
     await vi.waitUntil(isUp, { timeout: 60_000 });
   }
 
+  const hooks = { whileDown: async () => {} };
+
+  /** It stops gracefully, as Debian's unit of nginx does. */
+  async function restart(name: string) {
+    onJob(`restart ${name}`);
+    const master = masters.get(name);
+    master.kill('SIGQUIT');
+    await once(master, 'exit');
+    await hooks.whileDown();
+    masters.delete(name);
+    await startOrReload(name);
+  }
+
+  // The host's `systemctl restart NAME` asks this socket.
+  const socket = path.join(root, 'run/services.sock');
+  const manager = createServer(({ url }, reply) => {
+    restart(path.basename(url)).then(
+      () => reply.end(),
+      () => reply.writeHead(500).end(),
+    );
+  }).listen(socket);
+  const systemctl = `#!/bin/sh\ntest "$1" = restart && exec curl -fsS --noproxy '*' --unix-socket ${socket} "http://localhost/$2"\n`;
+  writeFileSync(path.join(root, 'bin/systemctl'), systemctl, { mode: 0o755 });
+
   return {
+    hooks,
     provider: standIn(serviceProvider, {
       observe({ name }) {
         const ActiveState = running.includes(name) || masters.has(name) ? 'active' : 'inactive';
@@ -62,6 +88,7 @@ export function serviceStandIn(root: string, running: string[], onJob: (job: str
       },
     }),
     async stopAll() {
+      manager.close();
       for (const master of masters.values()) master.kill('SIGTERM');
       await Promise.all(endings);
     },

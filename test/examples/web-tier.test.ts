@@ -6,7 +6,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { get } from 'node:https';
 import { setTimeout as delay } from 'node:timers/promises';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { describeWith } from '../support/requirements.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
@@ -67,6 +67,10 @@ function startVisitor(host: string, ca: string) {
       seen = [];
       return answers;
     },
+    async untilAnswered(times: number) {
+      const from = seen.length;
+      await vi.waitUntil(() => seen.length >= from + times, { timeout: 60_000 });
+    },
   };
 }
 
@@ -75,6 +79,13 @@ async function startStranger(host: string) {
   const server = createServer((_request, reply) => reply.setHeader('x-served-by', 'a stranger').end());
   await once(server.listen(ports.back_end, host), 'listening');
   onTestFinished(() => void server.close().closeAllConnections());
+}
+
+/** A server that listens before it is ready, as most applications do. haproxy's retries hide only a refused connection. */
+async function whileStarting(host: string, work: () => Promise<unknown>) {
+  const server = createServer((_request, reply) => reply.writeHead(503, { 'x-served-by': 'a starting host' }).end());
+  await once(server.listen(ports.back_end, host), 'listening');
+  await work().finally(() => server.close().closeAllConnections());
 }
 
 /** The different answers that were no page from a web host. */
@@ -155,5 +166,52 @@ describeWith(['nginx', 'haproxy', 'openssl', 'curl'], 'examples/web-tier', () =>
     await server.api.call('PATCH /hosts/web-3/labels', { address: null });
     await expect.poll(() => server.api.call('GET /rollouts')).toEqual({ rollouts: [] });
     expect(new Set(Object.values(await server.states()))).toEqual(new Set(['converged']));
+  });
+
+  test('restarts every web host in turn while requests flow, and none fails unless the drain is left out', async () => {
+    const server = await startServerInProcess();
+    const { certificate, key } = makeCertificate();
+    await setSecrets(server, { 'tls-certificate': certificate, 'tls-key': key });
+    const names = ['web-1', 'web-2', 'web-3'];
+    const [fronts, backs] = [
+      [11, 12],
+      [1, 2, 3],
+    ].map((numbers) => numbers.map((number) => `${subnet}.${number}`));
+    const [, webs] = await Promise.all([
+      Promise.all(fronts.map((address, index) => joinHost(server, `lb-${index + 1}`, { role: 'balancer', address }))),
+      Promise.all(backs.map((address, index) => joinHost(server, names[index], { role: 'web', address }))),
+    ]);
+    const files = await site();
+    const careless = files.get('tasks.yaml').toString().replace('restart:', 'careless:').replace('drain: true', '');
+    await server.apply(files.set('careless.yaml', careless));
+    const visitors = fronts.map((address) => startVisitor(address, certificate));
+    const failures = () =>
+      Promise.all(visitors.map(async (visitor) => failuresIn(await visitor.untilServedBy(...names))));
+    await failures();
+
+    // Each restart lasts until both balancers have gone round their hosts three times.
+    const log: string[] = [];
+    for (const [index, { name, hooks }] of webs.entries()) {
+      hooks.whileDown = async () => {
+        log.push(`${name} is down`);
+        await whileStarting(backs[index], () => Promise.all(visitors.map((visitor) => visitor.untilAnswered(9))));
+        log.push(`${name} starts`);
+      };
+    }
+    async function run(task: string, target: string) {
+      const { id } = await server.api.call('POST /namespaces/default/runs', { target, task });
+      await expect.poll(async () => (await server.api.call(`GET /runs/${id}`)).state).not.toBe('running');
+      const { hosts } = await server.api.call(`GET /runs/${id}`);
+      return hosts.map(({ status, message }) => (status === 'succeeded' ? status : `${status}: ${message}`));
+    }
+
+    expect(await run('restart', 'web')).toEqual(names.map(() => 'succeeded'));
+    expect(await failures()).toEqual([[], []]);
+    const order = log.filter((line) => line.endsWith('down')).map((line) => line.split(' ')[0]);
+    expect([order.toSorted(), log]).toEqual([names, order.flatMap((name) => [`${name} is down`, `${name} starts`])]);
+    expect((await server.api.call('GET /hosts?draining=true')).hosts).toEqual([]);
+
+    expect(await run('careless', 'web')).toEqual(names.map(() => 'succeeded'));
+    expect((await failures()).flat()).toContain('503 a starting host');
   });
 });
