@@ -132,6 +132,9 @@ const methods = {
     return performance.now() - started;
   },
 
+  /** The different numbers of commands that the machines have run. */
+  commandsRun: (): number[] => [...new Set(agents.map(({ machine }) => machine.runs.started))],
+
   takeReceived(): typeof received {
     const counted = received;
     received = { welcomes: 0, catalogs: 0 };

@@ -29,6 +29,7 @@ export interface FleetRun {
   shared: Change;
   inSteps: Change;
   perHost: Change;
+  command: Cost;
   restart: Cost;
   idle: Cost;
   fewBlocked: Cost;
@@ -64,6 +65,7 @@ async function takeSteps(setting: Setting, { hosts, onStep }: RunOptions): Promi
       sharedPeakMb: peakMb(),
       inSteps: await step('rollout', trial.change({ inSteps: true })),
       perHost: await step('template', trial.change({ perHost: true })),
+      command: await step('run', trial.run()),
       restart: await step('restart', trial.restart()),
       idle: await step('idle', trial.idle(idleMs)),
       fewBlocked: await step('few blocked', trial.factChange(fewHosts)),

@@ -9,6 +9,7 @@ import { inTemporaryFolder } from '../programs.ts';
 import type { Row } from '../row.ts';
 import { fewHosts, runFleet, type StoreKind } from './fleet-run.ts';
 import { type Floor, measureFloor } from './floor.ts';
+import { runOnOneHost } from './one-host.ts';
 import { growthRows, type Measured, rowsOf } from './rows.ts';
 import { loopbackPorts, openFileLimit } from './usage.ts';
 
@@ -63,11 +64,12 @@ export async function benchmarkFleet(options: FleetBenchmarkOptions = {}): Promi
       }
     }
   });
-  return stores.flatMap((store) => {
+  const rows = stores.flatMap((store) => {
     const runs = measured.filter((each) => each.store === store);
     const [smallest, ...larger] = runs;
     return [...runs.flatMap(rowsOf), ...(smallest ? larger.flatMap((each) => growthRows(smallest, each)) : [])];
   });
+  return [...rows, await runOnOneHost()];
 }
 
 if (process.argv[1] === import.meta.filename) {

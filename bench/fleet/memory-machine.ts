@@ -3,6 +3,7 @@ import type { Enforcer, FetchedPolicy } from '@trueup/agent/engine/enforcer';
 import type { Catalog, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import type { IdentifiedHold } from '@trueup/shared/protocol/holds';
 import type { AgentReport, Change, Operation, PolicyReport, Preview } from '@trueup/shared/protocol/report';
+import { MemoryRuns } from './memory-runs.ts';
 
 interface HeldFile {
   content: unknown;
@@ -25,6 +26,7 @@ function common(resource: Resource): Resource {
 /** A machine whose files are entries of a map. It knows one resource type, and needs no journal. */
 export class MemoryMachine implements Enforcer {
   readonly files = new Map<string, Partial<HeldFile>>();
+  readonly runs = new MemoryRuns(() => this.#changed());
   #epoch = 0;
   #policies = new Map<string, RenderedPolicy>();
   #agent: AgentReport = { appliedVersion: 0, holds: [], problems: [] };

@@ -61,6 +61,7 @@ export function rowsOf({ hosts, store, floor, run }: Measured): Row[] {
       figure: described(run.inSteps.apply),
       beside: `at once: ${described(run.shared.apply)}`,
     },
+    within('a run on all, to the last stored result', run.command, 10, trip, floor.roundTrip),
     within(`gate over ${thousands(hosts / 2)}`, run.gateOfHalf, 10, `${trip} of half`, floor.roundTripOfHalf),
     {
       name: `gate over ${fewHosts}`,
@@ -87,6 +88,7 @@ export function growthRows(small: Measured, large: Measured): Row[] {
     'apply, a template per host': (run) => run.perHost.apply.ms,
     rollout: (run) => run.inSteps.apply.ms,
     'gate over half': (run) => run.gateOfHalf.ms,
+    'a run on all': (run) => run.command.ms,
     restart: (run) => run.restart.ms,
   };
   const floorGrowth = large.floor.roundTrip.ms / small.floor.roundTrip.ms;

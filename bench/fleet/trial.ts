@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import { setTimeout } from 'node:timers/promises';
 import type { Applied, Plan } from '@trueup/shared/api/changes';
+import type { RunHost } from '@trueup/shared/api/runs';
 import { type Operator, operatorOf } from '../../test/support/operator.ts';
+import { runOnAll } from '../follow-run.ts';
 import { median } from '../row.ts';
 import type { Agents } from './agents.ts';
 import { PageReader } from './page-reader.ts';
@@ -74,6 +76,25 @@ export class Trial {
     if (kind.perHost) await this.#changeOnce(kind);
     while (changes.length < this.setting.repeats) changes.push(await this.#changeOnce(kind));
     return { gate: medianCost(changes.map(({ gate }) => gate)), apply: medianCost(changes.map(({ apply }) => apply)) };
+  }
+
+  /** One command on every host, from the request until the client has read the last stored result. */
+  async run(): Promise<Cost> {
+    const { agents, repeats } = this.setting;
+    const costs: Cost[] = [];
+    for (const round of range(repeats)) {
+      let results: RunHost[] = [];
+      const cost = await this.#measure('run', async () => {
+        results = await runOnAll(this.#operator.api, ['echo', `round ${round}`]);
+      });
+      costs.push(cost);
+      assert.deepEqual(
+        results.map(({ name, status, stdout }) => `${name} ${status} ${stdout}`).sort(),
+        range(this.#hosts).map((index) => `${hostName(index)} succeeded round ${round}\n`),
+      );
+      assert.deepEqual(await agents.call('commandsRun'), [round + 1]);
+    }
+    return medianCost(costs);
   }
 
   /** From the start of the new processes until every agent has a checkpoint acknowledged again. */
