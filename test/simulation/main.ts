@@ -3,10 +3,10 @@ import { parseArgs } from 'node:util';
 import { invariants } from './oracle/oracle.ts';
 import { type Outcome, simulate } from './simulate.ts';
 import { makeFirstStore } from './world/first-store.ts';
-import { isAboutRollouts } from './world/world.ts';
+import { kindOf, seedKinds } from './world/world.ts';
 
 const usage =
-  'npm run simulate -- [--seeds N] [--from SEED] [--only rollouts|others] [--seed SEED]... [--trace] [--keep-going] [--until INVARIANT] [--json]';
+  'npm run simulate -- [--seeds N] [--from SEED] [--only rollouts|runs|others] [--seed SEED]... [--trace] [--keep-going] [--until INVARIANT] [--json]';
 const tailLines = 60;
 const progressEvery = 250;
 
@@ -37,9 +37,9 @@ function* chosenSeeds(): Generator<number> {
   const count = wholeNumber(values.seeds ?? (values.seed.length > 0 ? '0' : '100'));
   yield* values.seed.map(wholeNumber);
   const { only } = values;
-  if (only !== undefined && only !== 'rollouts' && only !== 'others') refuse(`"${only}" is no kind of seed.`);
+  if (only !== undefined && !seedKinds.some((kind) => kind === only)) refuse(`"${only}" is no kind of seed.`);
   for (let seed = from, left = count; left > 0; seed++) {
-    if (only !== undefined && isAboutRollouts(seed) !== (only === 'rollouts')) continue;
+    if (only !== undefined && kindOf(seed) !== only) continue;
     left--;
     yield seed;
   }

@@ -2,6 +2,7 @@ import { enrolAll } from '@trueup/server/access/enrolment';
 import { applyPlan } from '@trueup/server/changes/apply';
 import { makePlan } from '@trueup/server/changes/plans';
 import type { ControlPlane } from '@trueup/server/control-plane';
+import { setDraining } from '@trueup/server/drains/drain-admin';
 import { resyncAll, resyncHost } from '@trueup/server/hosts/ahead';
 import { pauseHost, resumeHost } from '@trueup/server/hosts/holds';
 import { labelHost, removeHost, retryHost } from '@trueup/server/hosts/host-admin';
@@ -10,6 +11,9 @@ import { steer } from '@trueup/server/inputs/control-inputs';
 import { setSecret } from '@trueup/server/namespaces/secret-admin';
 import { describeRollout } from '@trueup/server/rollouts/describe';
 import { rollBack } from '@trueup/server/rollouts/rollback';
+import { requestRun } from '@trueup/server/runs/start';
+import { cancelRun } from '@trueup/server/runs/stop';
+import type { RunRequest } from '@trueup/shared/api/runs';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { isTeamBroken } from './oracle/convergence.ts';
@@ -65,6 +69,7 @@ export class Operator {
         files: new Map(byHand.map((path) => [path, 'by hand'])),
         journal: new Map(),
         running: undefined,
+        ran: new Map(),
       };
       const host = new Host(world, name, identity, machine, new Witness(world.oracle, name));
       world.hosts.push(host);
@@ -171,6 +176,21 @@ export class Operator {
   resync(name?: string): Promise<void> {
     return this.#command(`hosts resync ${name ?? '--all'}`, (plane) =>
       name === undefined ? resyncAll(plane) : resyncHost(plane, name, anyHost),
+    );
+  }
+
+  run(request: RunRequest): Promise<void> {
+    return this.#command(`run ${JSON.stringify(request)}`, (plane) => requestRun(plane, namespace, request, by.author));
+  }
+
+  cancelRun(id: string): Promise<void> {
+    return this.#command(`runs cancel ${id}`, (plane) => cancelRun(plane, id, by.author));
+  }
+
+  setDraining(name: string, draining: boolean): Promise<void> {
+    if (!draining) this.world.oracle.runs.undrained.add(name);
+    return this.#command(`hosts ${draining ? 'drain' : 'undrain'} ${name}`, (plane) =>
+      setDraining(plane, about(name), { draining, by: by.author }),
     );
   }
 

@@ -65,6 +65,15 @@ async function steerInputs({ oracle, chance }: World, operator: Operator): Promi
   else if (isStuck) await operator.steerInputs('promote');
 }
 
+/** A host on which a task has failed stays drained, until an operator has looked at it. */
+async function attendToRuns({ oracle, chance }: World, operator: Operator): Promise<void> {
+  const open = [...oracle.stored.runs.values()].filter(({ endedAt }) => endedAt === undefined);
+  const mayBeStuck = chance.counts.has('clock jump on a server');
+  for (const { id, cancelledBy } of open) if (mayBeStuck && !cancelledBy) await operator.cancelRun(id);
+  if (open.some(({ drainTimeoutMs }) => drainTimeoutMs) && !mayBeStuck) return;
+  for (const { host, draining } of oracle.stored.drained) if (draining) await operator.setDraining(host, false);
+}
+
 /** With staged inputs, a bad address must leave its canary again with no help from an operator. */
 async function tryBadAddress(world: World, operator: Operator): Promise<void> {
   const { timeline, oracle, hosts, chance } = world;
@@ -90,6 +99,7 @@ async function comeToRest(world: World, operator: Operator): Promise<void> {
     const hidden = hiddenFailure(world);
     if (!hidden) await steer(world, operator);
     await steerInputs(world, operator);
+    await attendToRuns(world, operator);
     const found = hidden ? { invariant: 12 as const, message: hidden } : unrest(world);
     if (!found) return;
     if (timeline.now - since > patienceMs) return oracle.broken(found.invariant, found.message);

@@ -1,7 +1,8 @@
 import type { Patch } from './bundle.ts';
+import type { SeedKind } from './world/world.ts';
 
 /** Safeguards to take out of the product, one at a time, each with the invariant that must then break. */
-export const sabotages: Record<string, Patch & { invariant: number; seeds?: 'rollouts' }> = {
+export const sabotages: Record<string, Patch & { invariant: number; seeds?: SeedKind }> = {
   'the epoch test': {
     invariant: 1,
     file: 'packages/server/src/checkpoints/judge.ts',

@@ -21,7 +21,8 @@ async function play(world: World, { joinSecrets }: FirstStore): Promise<void> {
   for (const server of world.servers) await server.start();
   await operator.enrol('web');
   await operator.enrol('db');
-  if (world.isAboutRollouts) for (const role of ['db', 'web'] as const) await operator.enrol(role);
+  if (world.isAboutRollouts || world.isAboutRuns)
+    for (const role of [world.isAboutRuns ? 'web' : 'db', 'web'] as const) await operator.enrol(role);
   else if (world.chance.odds(0.35)) await operator.enrol(world.chance.pick(['db', 'web']));
   await world.timeline.wait(world.chance.spread(10, 300));
   await new Storm(world, operator).rage();

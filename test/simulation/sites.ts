@@ -1,4 +1,5 @@
 import { nextRolloutWish, type RolloutWish, rolloutKeysOf } from './rollout-wish.ts';
+import { nextTasksWish, type TasksWish, tasksOf } from './tasks.ts';
 import type { Chance } from './world/chance.ts';
 import type { World } from './world/world.ts';
 
@@ -19,6 +20,8 @@ export interface Wish {
   loose?: { policy: 'app' | 'db' | 'web'; reverts: boolean };
   purges: boolean;
   rollout?: RolloutWish;
+  /** With them, the balancers leave out hosts that are draining. */
+  tasks?: TasksWish;
   /** The hosts of the apply's `--limit`. */
   limit?: string[];
 }
@@ -57,7 +60,7 @@ export const notified: Record<string, { policy: string; name: string; command: s
 export const memoryToUnblock = (serial: number) => 16 + serial;
 
 export function nextWish(world: World, serial: number, last: Wish | undefined): Wish {
-  const { chance, isAboutRollouts, stagesInputs } = world;
+  const { chance, isAboutRollouts, isAboutRuns, stagesInputs } = world;
   const keeps = () => last !== undefined && chance.odds(0.5);
   const contentFor = (what: string, badOdds: number) => `${chance.odds(badOdds) ? 'bad' : 'good'} ${what} ${serial}`;
   const tierIsBad = isAboutRollouts && last ? 0.3 : 0.05;
@@ -83,11 +86,12 @@ export function nextWish(world: World, serial: number, last: Wish | undefined): 
   if (last && isAboutRollouts && chance.odds(0.4)) return { ...last, ...tiers, serial, rollout };
   return {
     ...{ ...tiers, serial, rollout },
-    app: last && chance.odds(0.15) ? last.app : contentFor('app', isAboutRollouts ? 0.1 : 0.25),
+    app: last && chance.odds(0.15) ? last.app : contentFor('app', isAboutRollouts || isAboutRuns ? 0.1 : 0.25),
     extra: chance.odds(0.5) ? { reverts: chance.odds(0.7) } : undefined,
     migration: keeps() ? (last?.migration ?? 0) : serial,
     hasRival: chance.odds(0.2),
-    hasBalancer: chance.odds(stagesInputs ? 0.95 : 0.35),
+    hasBalancer: chance.odds(stagesInputs || isAboutRuns ? 0.95 : 0.35),
+    tasks: isAboutRuns ? nextTasksWish(chance) : undefined,
     loose: chance.odds(0.7) ? loose : undefined,
     purges: keeps() ? (last?.purges ?? false) : chance.odds(0.4),
   };
@@ -128,7 +132,8 @@ const restart = (what: string) => ({
 
 const checkOf = (path: string) => ({ type: 'check', name: `reads ${path}`, command: path, after: `file:${path}` });
 
-function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loose, purges }: Wish) {
+function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loose, purges, tasks }: Wish) {
+  const backEnds = `fleet('web')${tasks ? ' if not each.draining' : ''}`;
   const looseIn = (policy: string) => (loose?.policy === policy ? [file(loosePath, 'loose', onRemove(loose))] : []);
   return {
     app: {
@@ -165,7 +170,7 @@ function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loo
       ? {
           target: balancerHosts,
           resources: [
-            file('/backends', "to{% for each in fleet('web') %} {{ each.name }}={{ each.facts.address }}{% endfor %}"),
+            file('/backends', `to{% for each in ${backEnds} %} {{ each.name }}={{ each.facts.address }}{% endfor %}`),
             checkOf('/backends'),
             restart('balancer'),
           ],
@@ -177,7 +182,8 @@ function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loo
 export function siteOf(wish: Wish): string {
   const groups = { db: { labels: { role: 'db' } }, web: { labels: { role: 'web' } } };
   const rollout = wish.rollout && rolloutKeysOf(wish.rollout);
-  return JSON.stringify({ data: { serial: wish.serial }, groups, policies: policiesOf(wish), rollout });
+  const tasks = wish.tasks && tasksOf(wish.tasks);
+  return JSON.stringify({ data: { serial: wish.serial }, groups, policies: policiesOf(wish), rollout, tasks });
 }
 
 export function teamSiteOf({ content, key }: TeamWish): string {

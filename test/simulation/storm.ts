@@ -1,6 +1,7 @@
 import type { Operator } from './operator.ts';
 import { hiddenFailure } from './oracle/status.ts';
 import { type Memory, Witness } from './oracle/witness.ts';
+import { nextRunRequest } from './tasks.ts';
 import type { Fault } from './world/chance.ts';
 import { restored } from './world/first-store.ts';
 import { Host } from './world/host.ts';
@@ -13,10 +14,11 @@ const mostHosts = 5;
 const storeFaults = ['restored backup', 'old copy of the store', 'failover'] as const;
 type StoreFault = (typeof storeFaults)[number];
 
-const copyOf = ({ files, journal, running }: Machine): Machine => ({
+const copyOf = ({ files, journal, ran, ...rest }: Machine): Machine => ({
+  ...rest,
   files: new Map(files),
   journal: new Map(journal),
-  running,
+  ran: new Map(ran),
 });
 
 /** The faults that come by themselves, and the commands that operators give meanwhile. */
@@ -32,24 +34,26 @@ export class Storm {
     private readonly world: World,
     private readonly operator: Operator,
   ) {
-    this.#hasTeam = world.chance.odds(world.isAboutRollouts ? 0.1 : 0.45);
+    this.#hasTeam = world.chance.odds(world.isAboutRollouts || world.isAboutRuns ? 0.1 : 0.45);
   }
 
   async rage(): Promise<void> {
-    const { chance, timeline, isAboutRollouts } = this.world;
+    const { chance, timeline, isAboutRollouts, isAboutRuns } = this.world;
+    const isLong = isAboutRollouts || isAboutRuns;
     chance.stormy = true;
     const faults = Object.entries(this.#faults()).filter(([fault]) => chance.allows(fault as Fault));
     const first = this.operator.apply();
-    if (isAboutRollouts) await first;
+    if (isLong) await first;
     if (this.#hasTeam) void this.operator.applyForTeam();
-    for (let left = chance.spread(isAboutRollouts ? 6 : 3, 20); left > 0; left--) {
-      await timeline.wait(chance.spread(isAboutRollouts ? 200 : 10, 5000));
+    for (let left = chance.spread(isLong ? 6 : 3, 20); left > 0; left--) {
+      await timeline.wait(chance.spread(isLong ? 200 : 10, 5000));
       const host = chance.pick(this.world.hosts);
       this.#takeCopies(host);
-      if (faults.length > 0 && chance.odds(isAboutRollouts ? 0.25 : 0.5)) {
+      if (faults.length > 0 && chance.odds(isAboutRollouts ? 0.25 : isAboutRuns ? 0.4 : 0.5)) {
         const [fault, inject] = chance.pick(faults);
         if (inject(host) !== false) chance.count(fault);
       } else if (isAboutRollouts && chance.odds(0.7)) void this.#workOnRollout(host);
+      else if (isAboutRuns && chance.odds(0.7)) void this.#workOnRuns(host);
       else void this.#command(host);
     }
     await timeline.wait(chance.spread(10, 3000));
@@ -123,6 +127,21 @@ export class Storm {
       return [...atAnyTime, ...(open ? atAnyTime : []), apply, apply, apply, applyAndPause, tryOut];
     };
     return chance.pick(choices())();
+  }
+
+  #workOnRuns({ name }: Host): Promise<void> | void {
+    const { operator } = this;
+    const { chance, oracle, hosts } = this.world;
+    const open = [...oracle.stored.runs.values()].filter(({ endedAt }) => endedAt === undefined);
+    const start = () => operator.run(nextRunRequest(chance, name));
+    if (open.length === 0) return start();
+    const wait = () => {};
+    return chance.pick([
+      ...[start, start, wait, wait, wait, wait],
+      () => operator.cancelRun(chance.pick(open).id),
+      () => operator.setDraining(name, chance.odds(0.6)),
+      () => (hosts.length < mostHosts ? operator.enrol('web') : undefined),
+    ])();
   }
 
   #changeFacts(name: string): void {

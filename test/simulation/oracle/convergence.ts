@@ -138,12 +138,17 @@ function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | 
 }
 
 /** What keeps the fleet from being at rest as it should be. It is a violation only if it lasts. */
-export function unrest({ oracle, hosts, servers }: World): Violation | undefined {
+export function unrest({ oracle, hosts, servers, chance }: World): Violation | undefined {
   const { stored } = oracle;
   // The store still shows hosts as connected to a server that has crashed.
   if (!servers.some(({ plane }) => plane)) return { invariant: 7, message: 'No server is running.' };
   if (hasWorkQueued(stored)) return { invariant: 7, message: 'The server still has work queued.' };
   if (stored.inputs.length > 0) return { invariant: 7, message: 'A change of inputs is still on its way.' };
+  // A run's deadlines follow the servers' wall clocks, so after a jump they may be a day away.
+  const run = [...stored.runs.values()].find(({ endedAt }) => endedAt === undefined);
+  if (run && !chance.counts.has('clock jump on a server'))
+    return { invariant: 7, message: `Run ${run.id} does not end.` };
+  if (stored.drained.some(({ draining }) => draining)) return { invariant: 7, message: 'A host is still draining.' };
   const { open } = stored;
   const onlyWaitsForBlocked = open?.beside && (open.waits?.for === 'hosts' || open.waits?.for === 'canary');
   if (open && !onlyWaitsForBlocked) return { invariant: 7, message: 'The rollout does not end.' };

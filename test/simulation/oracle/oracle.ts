@@ -12,6 +12,7 @@ import { narrate } from './narrate.ts';
 import { Plans } from './plans.ts';
 import { checkpointKey, wentBack } from './positions.ts';
 import { movedBeforeItsStep, wentOnWrongly } from './rollouts.ts';
+import { Runs } from './runs.ts';
 import { rewroteHistory, untrueHold } from './status.ts';
 import { readStored, type Stored } from './stored.ts';
 import { movedOutsideWindow } from './windows.ts';
@@ -32,6 +33,9 @@ export const invariants = {
   10: 'An unproven change is on no more hosts than its canaries',
   11: 'No rollout moves a host outside a window',
   12: 'The status is true',
+  13: "A run's steps start at most once, in order, and only on its hosts",
+  14: "A run's result is true, and durable once it is acknowledged",
+  15: 'A run never has more hosts down or drained than its batch',
 };
 
 export interface Violation {
@@ -51,6 +55,7 @@ export class Oracle {
   readonly evidence: Evidence;
   readonly canaries: Canaries;
   readonly inputs: StagedInputs;
+  readonly runs: Runs;
   /** Those that a restore has taken away included. */
   readonly everStored = new Set<string>();
   hasBeenRestored = false;
@@ -76,6 +81,7 @@ export class Oracle {
     this.evidence = new Evidence(world.timeline);
     this.canaries = new Canaries(world);
     this.inputs = new StagedInputs(world);
+    this.runs = new Runs(world);
     this.stored = readStored(world.database, this.wishes);
   }
 
@@ -108,6 +114,7 @@ export class Oracle {
     for (const move of moves) this.broken(6, movedBeforeItsStep(this, move));
     if (after.hosts !== before.hosts) this.broken(12, untrueHold(before, this.world, wallTime));
     this.broken(12, rewroteHistory(before, after));
+    this.runs.committed(before, after);
     for (const [name, { connection, desired }] of after.hosts) {
       if (desired.retryAt > (before.hosts.get(name)?.desired.retryAt ?? 0)) this.#noteRetry(name);
       if (connection !== before.hosts.get(name)?.connection) this.#commandsAtWelcome.set(connection, this.#ranOn(name));
@@ -121,11 +128,13 @@ export class Oracle {
     this.plans.disturb();
   }
 
-  serverReceived(message: Message): void {
+  serverReceived(host: string, message: Message): void {
+    this.runs.serverReceived(host, message);
     if (message.type === 'checkpoint') this.#arrived.set(checkpointKey(message), message);
   }
 
   serverSent(host: string, message: Message): void {
+    this.runs.serverSent(host, message);
     if (message.type === 'catalog') {
       const { id, retryAt, resyncedAt = 0, holds } = message.catalog;
       this.sent.set(id, {

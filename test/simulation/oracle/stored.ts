@@ -1,5 +1,6 @@
 import type { Host } from '@trueup/server/model/host';
 import type { PolicyChange, RolloutRecord, Unproven } from '@trueup/server/model/rollout';
+import type { RunHostRow, RunRecord } from '@trueup/server/model/run';
 import type { TeamWish, Wish } from '../sites.ts';
 import type { Database } from '../world/database.ts';
 
@@ -26,6 +27,8 @@ export interface StoredParticipant {
   status: string;
   changes: PolicyChange[];
 }
+
+export type StoredRunHost = RunHostRow & { stdout: string };
 
 export const hasEnded = ({ state }: { state: string }) => state !== 'running' && state !== 'paused';
 
@@ -60,6 +63,10 @@ export interface Stored {
   /** The latest apply or rollback of either. */
   latest: RolloutRecord | undefined;
   participants: StoredParticipant[];
+  runs: Map<string, RunRecord>;
+  runHosts: StoredRunHost[];
+  /** The hosts that are draining, or that their readers have yet to take back. */
+  drained: { host: string; draining: number }[];
 }
 
 type Row = Record<string, never>;
@@ -171,6 +178,19 @@ export function readStored(
     'select rollout, host, step, status, detail from rollout_hosts order by rollout, host',
     (rows) => rows.map(({ detail, ...row }) => ({ ...row, ...JSON.parse(detail) })),
   );
+  read(
+    'runs',
+    'runs',
+    'select id, record from runs order by number',
+    mapOf((row) => [row.id, JSON.parse(row.record)]),
+  );
+  read(
+    'runHosts',
+    'run_hosts',
+    `select run, host, phase, status, record, coalesce(output ->> '$.stdout', '') as stdout from run_hosts order by run, host`,
+    (rows) => rows.map(({ record, ...row }) => ({ ...JSON.parse(record), ...row })),
+  );
+  read('drained', 'drains', 'select host, draining from drains order by host', asIs);
   return stored;
 }
 

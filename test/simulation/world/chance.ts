@@ -33,6 +33,7 @@ export const faults = [
   'failing change',
   'failing check',
   'drift',
+  'hanging command',
 ] as const;
 
 export type Fault = (typeof faults)[number];

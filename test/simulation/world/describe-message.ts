@@ -35,6 +35,14 @@ export function describeMessage(message: Message): string {
       return `changed to ${message.version}`;
     case 'pull':
       return `pull, holds ${catalogName(message.held)}`;
+    case 'pull-runs':
+      return `pull-runs, journal ${message.journal} holds ${message.held}`;
+    case 'runs':
+      return `runs ${message.orders.map(({ run }) => run)}, cancel ${message.cancel}`;
+    case 'run-report':
+      return `run-report ${message.report.run} ${message.report.status}: ${message.report.steps.map(({ status }) => status)}`;
+    case 'run-ack':
+      return `run-ack ${message.run}`;
     case 'refusal':
       return `refusal ${message.code}: ${message.message}`;
     default:

@@ -145,7 +145,7 @@ export class Host {
         name: server.name,
         life: server.life,
         onSent: (message) => oracle.serverSent(this.name, message),
-        onReceived: (message) => oracle.serverReceived(message),
+        onReceived: (message) => oracle.serverReceived(this.name, message),
       };
       const wire = new Wire(this.world, ours, theirs);
       theirs.life.after(0, () => {

@@ -1,8 +1,15 @@
+import { once } from 'node:events';
 import type { Disk } from '@trueup/agent/journal/disk';
 import { memoryDisk } from '@trueup/agent/journal/memory-disk.fixture';
 import { checkProvider } from '@trueup/agent/providers/commands/check';
 import { execProvider } from '@trueup/agent/providers/commands/exec';
-import { defineProvider, Failure, type Provider, type ProviderContext } from '@trueup/agent/providers/provider';
+import {
+  defineProvider,
+  Failure,
+  type Provider,
+  type ProviderContext,
+  type TaskContext,
+} from '@trueup/agent/providers/provider';
 import { isBad, namespaceOf } from '../sites.ts';
 import type { Host } from './host.ts';
 import { type Life, never } from './timeline.ts';
@@ -14,6 +21,10 @@ export interface Machine {
   journal: Map<string, Buffer>;
   /** The configuration that the application read at its last restart. */
   running: string | undefined;
+  /** The back ends that the balancer read at its last restart. */
+  balancing?: string;
+  /** How far each command of a run has got, by the run's id and the command. */
+  ran: Map<string, 'started' | 'succeeded'>;
 }
 
 /** A write takes time. A crash meanwhile, or a full disk, leaves any part of it. */
@@ -136,12 +147,34 @@ export function providersOf(host: Host, life: Life): Provider[] {
     watches: ({ name }) => [{ path: name, depth: 'tree' }],
   });
 
+  /** It prints its host and its run. One that hangs ends with the run's cancel or timeout. */
+  async function runCommand(command: string, task: TaskContext) {
+    await moment(5, 0.03);
+    trace.note(host.label, `runs ${command} for run ${task.run}`);
+    const ended = oracle.runs.commandStarts(host, task.run, command);
+    if (chance.strikes('hanging command', 0.08) && !task.halt.aborted) await once(task.halt, 'abort');
+    await moment(1500, 0.06);
+    const succeeded = !task.halt.aborted && !fails(command);
+    ended(succeeded);
+    const stdout = `${command} on ${host.label}\n`;
+    task.commandEnded({
+      status: succeeded ? 0 : 1,
+      signal: null,
+      stdout,
+      stderr: '',
+      timedOut: false,
+      truncated: false,
+    });
+    return succeeded ? {} : new Failure('The command exited with status 1.');
+  }
+
   const exec: Provider = {
     ...execProvider,
     observe: async (resources, _context, notified) =>
       resources.map(({ spec }, at) => (spec.on_notify && !notified?.[at] ? 'skip' : 'run')),
-    async apply([work]) {
+    async apply([work], { task }) {
       const { resource, operation } = work;
+      if (task) return [await runCommand(resource.spec.command, task)];
       const namespace = resource.spec.env?.FOR ?? 'default';
       const command = `${resource.spec.command}${namespace === 'team' ? ' for team' : ''}`;
       oracle.plans.acts(host, { namespace, resource: resource.id });
@@ -149,9 +182,10 @@ export function providersOf(host: Host, life: Life): Provider[] {
       if (fails(command)) return [new Failure('The command exited with status 1.')];
       trace.note(host.label, `runs ${command}`);
       const finish = witness.started(command, !resource.spec.on_notify, operation);
-      const read = machine.files.get('/app.conf');
+      const [read, backEnds] = ['/app.conf', '/backends'].map((path) => machine.files.get(path));
       await moment(1500, 0.06);
       if (command === 'restart app') machine.running = read;
+      if (command === 'restart balancer') machine.balancing = backEnds;
       finish();
       const key = resource.spec.remember;
       return [{ remember: key === undefined ? undefined : { key, value: `made by ${command}` } }];

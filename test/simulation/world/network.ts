@@ -139,11 +139,11 @@ export class Wire {
     if (!chance.stormy) return '';
     const odds = [
       ['delayed message', 0.03],
-      ['lost message', type === 'changed' ? 0.2 : 0.01],
+      ['lost message', type === 'changed' || type === 'runs-changed' ? 0.2 : 0.01],
       ['duplicated message', handshake.has(type) ? 0 : 0.05],
       ['connection reset', 0.02],
       ['half-open socket', 0.01],
-      ['message overtaken by a new connection', type === 'checkpoint' ? 0.15 : 0],
+      ['message overtaken by a new connection', type === 'checkpoint' || type === 'pull-runs' ? 0.15 : 0],
     ] as const;
     return odds.find(([fault, probability]) => chance.strikes(fault, probability))?.[0] ?? '';
   }

@@ -7,8 +7,11 @@ import { Server } from './server.ts';
 import { firstWallTime, Timeline } from './timeline.ts';
 import { Trace } from './trace.ts';
 
-/** Such a seed has more hosts and fewer faults, and its operator does more of what rollouts have to cope with. */
-export const isAboutRollouts = (seed: number) => seed % 3 === 0;
+export const seedKinds = ['rollouts', 'runs', 'others'] as const;
+export type SeedKind = (typeof seedKinds)[number];
+
+/** A seed about rollouts or runs has more hosts and fewer faults, and its operator does more of what those have to cope with. */
+export const kindOf = (seed: number): SeedKind => (seed % 3 === 0 ? 'rollouts' : seed % 6 === 1 ? 'runs' : 'others');
 
 /** Everything that one seed runs. */
 export class World {
@@ -21,6 +24,7 @@ export class World {
   /** Leading only saves work, so two leaders must be harmless. */
   readonly bothLead: boolean;
   readonly isAboutRollouts: boolean;
+  readonly isAboutRuns: boolean;
   /** Its sites mostly have `inputs: staged`. */
   readonly stagesInputs: boolean;
   readonly servers: Server[];
@@ -35,7 +39,8 @@ export class World {
     // Windows open and close on the minute, so one should end while the storm lasts.
     this.timeline = new Timeline(firstWallTime + 60_000 - this.chance.between(2000, 20_000));
     this.trace = new Trace(this.timeline);
-    this.isAboutRollouts = isAboutRollouts(seed);
+    this.isAboutRollouts = kindOf(seed) === 'rollouts';
+    this.isAboutRuns = kindOf(seed) === 'runs';
     this.stagesInputs = this.isAboutRollouts && this.chance.odds(0.3);
     this.isCluster = this.chance.odds(0.35);
     this.bothLead = this.chance.odds(0.4);
