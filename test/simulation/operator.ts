@@ -69,6 +69,7 @@ export class Operator {
         files: new Map(byHand.map((path) => [path, 'by hand'])),
         journal: new Map(),
         running: undefined,
+        boots: 0,
         ran: new Map(),
       };
       const host = new Host(world, name, identity, machine, new Witness(world.oracle, name));

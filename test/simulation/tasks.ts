@@ -2,10 +2,11 @@ import type { RunRequest } from '@trueup/shared/api/runs';
 import type { Chance } from './world/chance.ts';
 
 const step = (name: string, more = {}) => ({ type: 'exec', name, command: name, ...more });
+const reboot = { type: 'reboot', name: 'reboot', timeout: '30s' };
 
 /** A host is out of service from the start of `stop` to the end of `start`. Only `tidy` may be repeated. */
 const steps = {
-  restart: [step('stop'), step('tidy', { idempotent: true }), step('start')],
+  restart: [step('stop'), step('tidy', { idempotent: true }), reboot, step('start')],
   rotate: [step('tidy', { idempotent: true }), step('rotate')],
 };
 
@@ -14,7 +15,7 @@ export const isRepeatable = (command: string) => command === 'tidy';
 
 /** The commands of a run, in their order. */
 export const commandsOf = (task: string | undefined): string[] =>
-  task === undefined ? [oneOffCommand] : steps[task].map(({ command }) => command);
+  task === undefined ? [oneOffCommand] : steps[task].map(({ name }) => name);
 
 export interface TasksWish {
   batch: number;
@@ -30,7 +31,7 @@ export const nextTasksWish = (chance: Chance): TasksWish => ({
 export function tasksOf({ batch, isScheduled }: TasksWish) {
   const schedule = isScheduled ? { target: 'all', cron: '* * * * *' } : undefined;
   return {
-    restart: { steps: steps.restart, batch, max_failed: 3, timeout: '40s', drain: true, drain_timeout: '30s' },
+    restart: { steps: steps.restart, batch, max_failed: 3, timeout: '60s', drain: true, drain_timeout: '30s' },
     rotate: { steps: steps.rotate, batch, max_failed: 1, timeout: '40s', schedule },
   };
 }

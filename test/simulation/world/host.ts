@@ -7,7 +7,7 @@ import type { PathWatch, WatchListener } from '@trueup/agent/watchers/watcher';
 import { type Log, silentLog } from '@trueup/shared/log';
 import { generateHostKey, type HostKey } from '@trueup/shared/protocol/host-key';
 import type { Witness } from '../oracle/witness.ts';
-import { diskOf, type Machine, providersOf } from './machine.ts';
+import { diskOf, type Machine, powerOf, providersOf } from './machine.ts';
 import { type End, Wire } from './network.ts';
 import { Life } from './timeline.ts';
 import type { World } from './world.ts';
@@ -70,7 +70,14 @@ export class Host {
       disk: diskOf(this, life),
       providers: providersOf(this, life),
       watcher: { watch, add() {}, close() {} },
-      machine: { root: '/', stateDir: '/state', run: absent, blobs },
+      machine: {
+        root: '/',
+        stateDir: '/state',
+        run: absent,
+        blobs,
+        boot: `${this.machine.boots}`,
+        power: powerOf(this, life),
+      },
       digestKey: this.identity.digestKey,
       asksFirst: true,
     });

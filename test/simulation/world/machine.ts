@@ -1,8 +1,10 @@
 import { once } from 'node:events';
+import type { Power } from '@trueup/agent/host/power';
 import type { Disk } from '@trueup/agent/journal/disk';
 import { memoryDisk } from '@trueup/agent/journal/memory-disk.fixture';
 import { checkProvider } from '@trueup/agent/providers/commands/check';
 import { execProvider } from '@trueup/agent/providers/commands/exec';
+import { rebootProvider } from '@trueup/agent/providers/commands/reboot';
 import {
   defineProvider,
   Failure,
@@ -23,6 +25,8 @@ export interface Machine {
   running: string | undefined;
   /** The back ends that the balancer read at its last restart. */
   balancing?: string;
+  /** Counts its reboots. */
+  boots: number;
   /** How far each command of a run has got, by the run's id and the command. */
   ran: Map<string, 'started' | 'succeeded'>;
 }
@@ -55,7 +59,25 @@ export function diskOf(host: Host, life: Life): Disk {
   };
 }
 
-/** The real types `file`, `directory`, `exec` and `check`, on a machine in memory. */
+/** Only a run's step asks for a reboot. The machine takes a while to go down, and its agent may start again meanwhile. */
+export function powerOf(host: Host, life: Life): Power {
+  const { machine, world } = host;
+  return {
+    isBusy: async () => false,
+    async reboot() {
+      if (life.dead) return never();
+      const ended = world.oracle.runs.commandStarts(host, host.engine?.agentReport().reboot?.run, 'reboot');
+      world.timeline.after(world.chance.spread(20, 3000), () => {
+        world.chance.count('reboot');
+        machine.boots++;
+        ended(true);
+        if (host.machine === machine) host.crash('reboots');
+      });
+    },
+  };
+}
+
+/** The real types `file`, `directory`, `exec`, `check` and `reboot`, on a machine in memory. */
 export function providersOf(host: Host, life: Life): Provider[] {
   const { machine, witness } = host;
   const { chance, trace, oracle } = host.world;
@@ -206,5 +228,5 @@ export function providersOf(host: Host, life: Life): Provider[] {
       return results;
     },
   });
-  return [file, directory, exec, check];
+  return [file, directory, exec, check, rebootProvider];
 }
