@@ -235,6 +235,15 @@ async function revertsPutBackOriginals({ fleet }: ReleasedFleet, release: Releas
   }
 }
 
+async function releasedAgentsAreUnableToRun({ fleet }: ReleasedFleet): Promise<void> {
+  await fleet.untilConnected();
+  const { code, stdout } = await fleet.trueupOf(thisBuild).run('run', 'all', '--yes', '--', 'echo ran >> logs/once');
+
+  expect(code).toBe(1);
+  expect(stdout).toMatch(/Will be skipped\n {2}2 hosts: db-2, web-2 .*unable.*Did not run\n {2}2 hosts: db-2, web-2 /s);
+  for (const host of fleet.hosts()) expect(runs(host, 'once'), host.name).toBe(upgraded.includes(host.name) ? 1 : 0);
+}
+
 /** These agents took revisions of the higher level while they knew nothing of levels. */
 async function lastAgentsUpgradeWithNoChange({ fleet }: ReleasedFleet): Promise<void> {
   const unchanged = await changesTo(fleet);
@@ -278,6 +287,7 @@ describeWithEachRelease('a fleet with unfinished work', (release) => {
       await heldWorkIsDoneOnResume(released);
       await waitingWorkIsDoneWhenItCan(released);
       await revertsPutBackOriginals(released, release);
+      await releasedAgentsAreUnableToRun(released);
       await lastAgentsUpgradeWithNoChange(released);
       for (const host of released.fleet.hosts()) {
         expect(

@@ -30,6 +30,10 @@ describeWithEachRelease('two builds in one fleet', (release) => {
     await trueup.text('rollback', '--yes', '--wait');
     expect(host.read('motd')).toBe('one');
     expect(await trueup.text('status')).toContain('1 converged');
+    if (server !== release) return;
+    for (const words of [['run', 'all', '--yes', '--', 'true'], ['runs', 'list'], ['runs', 'show', 'a'], ['tasks']]) {
+      expect(await trueup.run(...words)).toMatchObject({ code: 1, stderr: expect.stringContaining('too old') });
+    }
   });
 
   test("the released agent keeps the longer of two holds, and today's server knows when it has them", async () => {

@@ -19,8 +19,9 @@ export function statusOfEvent({ type, data }: FleetEvent): string {
   return statuses.find(([pattern]) => pattern.test(type))?.[1] ?? 'unknown';
 }
 
-/** A link to the host or the rollout that an event is about. */
+/** A link to the run, the host or the rollout that an event is about. */
 export function EventSubject({ event: { host, namespace, data } }: { event: FleetEvent }): VNode | null {
+  if (typeof data.run === 'string') return <a href={linkTo(['runs', data.run], { host })}>{host ?? 'Run'}</a>;
   if (host !== undefined) return <HostLink name={host} />;
   if (typeof data.rollout !== 'number') return null;
   return <a href={linkTo(['rollouts', data.rollout], { namespace })}>Rollout</a>;

@@ -21,6 +21,7 @@ const types: [string, string][] = [
   ['compile', 'Compile errors'],
   ['revision', 'Revisions'],
   ['rollout', 'Rollouts'],
+  ['run', 'Runs'],
 ];
 
 export function EventsView(): VNode {

@@ -1,6 +1,5 @@
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import { systemClock } from '@trueup/shared/clock';
-import { TrueupError } from '@trueup/shared/errors';
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Client } from './client.ts';
@@ -27,19 +26,21 @@ function followWhileVisible(live: LiveEvents, signal: AbortSignal): void {
   adjust();
 }
 
+/** A runner may not read events, so its views only poll. They skip that in a hidden tab, and catch up when it is shown. */
+function refreshWhenShown(live: LiveEvents, signal: AbortSignal): void {
+  const refresh = (): void => live.batches.set({ events: [], missed: !document.hidden });
+  document.addEventListener('visibilitychange', refresh, { signal });
+}
+
 /** Reads who is signed in, and follows the server's events until the signal aborts. */
 export async function openSession(client: Client, signal: AbortSignal): Promise<Session> {
   const caller = await client.call('GET /whoami');
-  if (caller.role === 'runner') {
-    throw new TrueupError(
-      'forbidden',
-      'A runner can only start tasks, with "trueup run" or the API. Use another token here.',
-    );
-  }
-  const live = new LiveEvents(client, systemClock, (await client.call('GET /summary')).lastEvent);
+  const isRunner = caller.role === 'runner';
+  const live = new LiveEvents(client, systemClock, isRunner ? 0 : (await client.call('GET /summary')).lastEvent);
   const fleet = new FleetMirror(client, systemClock, signal);
   live.batches.subscribe((batch) => fleet.applyEvents(batch));
-  followWhileVisible(live, signal);
+  if (isRunner) refreshWhenShown(live, signal);
+  else followWhileVisible(live, signal);
   return { client, caller, live, fleet };
 }
 

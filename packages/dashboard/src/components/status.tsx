@@ -3,15 +3,15 @@ import type { VNode } from 'preact';
 
 /** Each host state has a colour and a shape of its own, most severe first. The statuses listed with it look the same. */
 const statusesByState: Record<HostState, string[]> = {
-  failed: ['reverted', 'rolled-back', 'refused'],
+  failed: ['reverted', 'rolled-back', 'refused', 'timed-out'],
   drifted: ['flapping', 'kept', 'kept-back', 'repaired'],
-  blocked: ['aborted', 'interrupted'],
+  blocked: ['aborted', 'interrupted', 'cancelled'],
   ahead: [],
   paused: ['drained'],
   unknown: [],
-  pending: ['waiting', 'skipped'],
+  pending: ['waiting', 'skipped', 'expired', 'unchanged'],
   converging: ['moving', 'running', 'rebooting', 'draining'],
-  converged: ['healthy', 'completed', 'succeeded', 'ready'],
+  converged: ['healthy', 'completed', 'succeeded', 'ready', 'changed'],
 };
 
 export const hostStates = Object.keys(statusesByState) as HostState[];

@@ -17,6 +17,7 @@ import { FleetCommands } from '../components/running-commands.tsx';
 import { Rows } from '../components/show-more.tsx';
 import { Status } from '../components/status.tsx';
 import { useObserved } from '../observable.ts';
+import { OpenRuns } from '../runs/open-runs.tsx';
 import { count, number, withVisibleControls } from '../wording.ts';
 import { FirstHost } from './first-host.tsx';
 import { FleetFilters, StateCounts } from './fleet-filters.tsx';
@@ -140,6 +141,7 @@ export function FleetView(): VNode {
     <>
       <Heading title="Fleet" note={all.length > 0 && `${count(all.length, 'host')}, ${number(connected)} connected`} />
       <OpenRollouts />
+      <OpenRuns />
       <LatestChanges />
       <DrainingHosts hosts={all} />
       <FleetCommands hosts={all} />

@@ -15,12 +15,14 @@ import { Status } from '../components/status.tsx';
 import { Message } from '../components/texts.tsx';
 import { Ago } from '../components/time.tsx';
 import { pairsOf } from '../fleet/host-selection.ts';
+import { OpenRuns } from '../runs/open-runs.tsx';
 import { DrainNotice } from './drain.tsx';
 import { FactsTab } from './facts-tab.tsx';
 import { HoldNotices } from './holds.tsx';
 import { HostActions } from './host-actions.tsx';
 import { OperationsTab } from './operations-tab.tsx';
 import { ResourcesTab } from './resources-tab.tsx';
+import { RunsTab } from './runs-tab.tsx';
 import { UpdatesTab } from './updates-tab.tsx';
 import { ValuesTab } from './values-tab.tsx';
 
@@ -112,10 +114,12 @@ export function HostView({ name, tab }: { name: string; tab: string }): VNode {
             <Notices host={host} onDone={answer.refresh} />
             <HostRollouts host={host} />
             <HostCommands host={host} />
+            <OpenRuns host={name} />
             <Tabs
               of={{
                 Resources: linkTo(['hosts', name]),
                 Operations: linkTo(['hosts', name, 'operations']),
+                Runs: linkTo(['hosts', name, 'runs']),
                 Values: linkTo(['hosts', name, 'values']),
                 Facts: linkTo(['hosts', name, 'facts']),
                 Updates: linkTo(['hosts', name, 'updates']),
@@ -123,6 +127,7 @@ export function HostView({ name, tab }: { name: string; tab: string }): VNode {
             />
             {tab === '' && <ResourcesTab host={host} />}
             {tab === 'operations' && <OperationsTab host={name} />}
+            {tab === 'runs' && <RunsTab host={name} />}
             {tab === 'values' && <ValuesTab host={host} />}
             {tab === 'facts' && <FactsTab facts={host.facts} />}
             {tab === 'updates' && <UpdatesTab updates={host.updates} />}

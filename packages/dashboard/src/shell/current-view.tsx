@@ -6,6 +6,7 @@ import { BlockedView } from '../activity/blocked-view.tsx';
 import { DriftView } from '../activity/drift-view.tsx';
 import { EventsView } from '../activity/events-view.tsx';
 import { useAddress } from '../address.ts';
+import { useSession } from '../api/session.ts';
 import { HistoryView } from '../changes/history-view.tsx';
 import { OutputsView } from '../changes/outputs-view.tsx';
 import { PlanView } from '../changes/plan-view.tsx';
@@ -16,17 +17,32 @@ import { Notice } from '../components/notice.tsx';
 import { FleetView } from '../fleet/fleet-view.tsx';
 import { HostView } from '../host/host-view.tsx';
 import { ReferenceView } from '../reference/reference-view.tsx';
+import { RunView } from '../runs/run-view.tsx';
+import { RunsView } from '../runs/runs-view.tsx';
+import { TasksView } from '../runs/tasks-view.tsx';
 
 /** The first group of a pattern is the view's subject, and the second its tab. */
-const views: [RegExp, (subject: string, tab: string) => VNode][] = [
+type Views = [RegExp, (subject: string, tab: string) => VNode][];
+
+const runViews: Views = [
+  [/^\/runs$/, () => <RunsView />],
+  [/^\/runs\/([\w-]+)$/, (id) => <RunView id={id} />],
+  [/^\/tasks$/, () => <TasksView />],
+];
+
+const views: Views = [
   [/^$/, () => <FleetView />],
-  [/^\/hosts\/([^/]+)(?:\/(operations|values|facts|updates))?$/, (name, tab) => <HostView name={name} tab={tab} />],
+  [
+    /^\/hosts\/([^/]+)(?:\/(operations|runs|values|facts|updates))?$/,
+    (name, tab) => <HostView name={name} tab={tab} />,
+  ],
   [/^\/drift$/, () => <DriftView />],
   [/^\/blocked$/, () => <BlockedView />],
   [/^\/revisions$/, () => <HistoryView />],
   [/^\/revisions\/(\d+)$/, (revision) => <RevisionView revision={Number(revision)} />],
   [/^\/rollouts\/(\d+)(?:\/(plan|site))?$/, (id, tab) => <RolloutView id={Number(id)} tab={tab} />],
   [/^\/plans\/([^/]+)$/, (id) => <PlanView id={id} />],
+  ...runViews,
   [/^\/outputs$/, () => <OutputsView />],
   [/^\/events$/, () => <EventsView />],
   [/^\/audit$/, () => <AuditView />],
@@ -34,10 +50,12 @@ const views: [RegExp, (subject: string, tab: string) => VNode][] = [
 ];
 
 function View({ path }: { path: string }): VNode {
-  for (const [pattern, draw] of views) {
+  const isRunner = useSession().caller.role === 'runner';
+  for (const [pattern, draw] of isRunner ? runViews : views) {
     const match = pattern.exec(path.replace(/\/$/, ''));
     if (match) return draw(decodeURIComponent(match[1] ?? ''), match[2] ?? '');
   }
+  if (isRunner) return <TasksView />;
   return (
     <>
       <Heading title="No such view" />

@@ -14,6 +14,7 @@ const sections: [name: string, ...roots: [string, ...string[]]][] = [
   ['Drift', 'drift'],
   ['Blocked', 'blocked'],
   ['Revisions', 'revisions', 'rollouts', 'plans'],
+  ['Runs', 'runs', 'tasks'],
   ['Outputs', 'outputs'],
   ['Events', 'events'],
   ['Audit', 'audit'],
@@ -31,9 +32,11 @@ function focusSearch(event: KeyboardEvent): void {
 function Sections(): VNode {
   const current = useAddress().pathname.split('/')[1] ?? '';
   const namespace = useParam('namespace');
+  const isRunner = useSession().caller.role === 'runner';
+  const offered = sections.filter(([name]) => !isRunner || name === 'Runs');
   return (
     <nav aria-label="Sections">
-      {sections.map(([name, ...roots]) => (
+      {offered.map(([name, ...roots]) => (
         <a
           href={linkTo([roots[0]], ['revisions', 'outputs'].includes(roots[0]) ? { namespace } : {})}
           aria-current={roots.includes(current) ? 'page' : undefined}
@@ -63,10 +66,12 @@ export function TopBar({ onSignOut }: { onSignOut: () => void }): VNode {
         </a>
         <Sections />
         <div class="account">
-          <span class="status" role="status">
-            <Mark of={lostSince === undefined ? 'converged' : 'failed'} />
-            {lostSince === undefined ? 'Live' : 'Not live'}
-          </span>
+          {caller.role !== 'runner' && (
+            <span class="status" role="status">
+              <Mark of={lostSince === undefined ? 'converged' : 'failed'} />
+              {lostSince === undefined ? 'Live' : 'Not live'}
+            </span>
+          )}
           <span class="caller muted">
             {caller.name === caller.role ? caller.name : `${caller.name} · ${caller.role}`}
           </span>
