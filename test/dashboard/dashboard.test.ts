@@ -2,6 +2,8 @@ import { expect, test, vi } from 'vitest';
 import { exchange } from '../support/admin-api.ts';
 import { startFleet } from '../support/fleet.ts';
 import { describeWith } from '../support/requirements.ts';
+import { joinManyScripted } from '../support/scripted-agent.ts';
+import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 import { createTeam, withToken } from '../support/teams.ts';
 import {
@@ -51,6 +53,35 @@ describeWith([chromiumProgram], 'the dashboard', () => {
   // A browser is many processes, and suffers most on a loaded machine.
   vi.setConfig({ testTimeout: 600_000 });
   const open = useBrowser();
+
+  test('an admin renames a host after a preview, and decommissions the hosts of a label', async () => {
+    const server = await startServerInProcess();
+    const token = await server.joinToken({ ephemeral: '1h', labels: { rack: '7' } });
+    await joinManyScripted(server, ['web-1', 'web-2'], { token });
+    await server.apply({ policies: { shop: { target: 'shop-*', resources: [file('/shop', '')] } } });
+    const page = await open(server.config, '/hosts/web-1');
+    await shows(page.locator('.properties'), 'removed once it has been away for 1h');
+    await button(page, 'Rename…').click();
+    await page.getByLabel('New name').fill('shop-1');
+    await page.keyboard.press('Enter');
+    await shows(panel(page, 'What changes'), 'Gains shop file:/shop is added');
+    await inspect(page, 'rename');
+    await button(page, 'Rename…').click();
+    await button(page, 'Rename').click();
+    await shows(page.locator('h1'), /^shop-1$/);
+
+    await page.goto('/');
+    await link(page, 'Remove hosts').click();
+    await page.getByLabel('Labels, as KEY=VALUE').fill('rack=7');
+    await page.keyboard.press('Enter');
+    await shows(panel(page, 'Hosts to remove'), /shop-1 .*unable to decommission.* web-2/);
+    await inspect(page, 'removal');
+    await button(page, 'Decommission…').click();
+    await button(page, 'Decommission').click();
+    await shows(panel(page, 'Decommissioned'), /shop-1 unable.* web-2 unable/);
+    await shows(page.locator('main'), 'Removed 2 hosts.');
+    expect(await server.status()).toEqual([]);
+  });
 
   test('a link signs in and leaves no token behind, and an empty fleet shows the way to its first host', async () => {
     const fleet = await startFleet();

@@ -1,5 +1,6 @@
+import path from 'node:path';
 import { expect, test } from 'vitest';
-import { startFleet } from '../support/fleet.ts';
+import { agentProcess, startFleet } from '../support/fleet.ts';
 import { describeWithEachRelease } from '../support/releases.ts';
 import { file, siteOf } from '../support/sites.ts';
 import { runProgram, thisBuild, writeFiles } from '../support/trueup-command.ts';
@@ -34,6 +35,29 @@ describeWithEachRelease('two builds in one fleet', (release) => {
     for (const words of [['run', 'all', '--yes', '--', 'true'], ['runs', 'list'], ['runs', 'show', 'a'], ['tasks']]) {
       expect(await trueup.run(...words)).toMatchObject({ code: 1, stderr: expect.stringContaining('too old') });
     }
+  });
+
+  test('the released agent joins paused, goes on under a new name, and is named as unable to decommission', async () => {
+    const fleet = await startFleet({});
+    await fleet.apply(
+      siteOf(file('/name', '{{ host.name }}'), { type: 'exec', name: 'once', command: 'echo {{ host.name }} >> ran' }),
+    );
+    const token = await fleet.joinToken({ paused: true });
+    const host = agentProcess(path.join(fleet.folder, 'machine'), 'web-1', token, [], release);
+    host.start();
+    await expect.poll(async () => (await fleet.api.call('GET /drift')).drift).toHaveLength(2);
+    expect([host.read('/name'), host.read('/ran')]).toEqual([undefined, undefined]);
+    await fleet.api.call('POST /hosts/web-1/resume');
+    await expect.poll(fleet.states).toEqual({ 'web-1': 'converged' });
+
+    await host.stop();
+    await fleet.api.call('POST /hosts/web-1/rename', { name: 'db-1' });
+    host.start();
+    await expect.poll(fleet.states).toEqual({ 'db-1': 'converged' });
+    expect([host.read('/name'), host.read('/ran')]).toEqual(['db-1', 'web-1\n']);
+
+    const removal = await fleet.trueup.run('hosts', 'remove', 'db-1', '--decommission', '--yes');
+    expect(removal).toMatchObject({ code: 1, stderr: expect.stringContaining('Unable to decommission db-1') });
   });
 
   test("the released agent keeps the longer of two holds, and today's server knows when it has them", async () => {

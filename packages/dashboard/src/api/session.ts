@@ -51,3 +51,9 @@ export function useSession(): Session {
   if (!session) throw new Error('A view was drawn before signing in.');
   return session;
 }
+
+/** Whether the token may rename and remove hosts, which belong to the whole fleet. */
+export function useIsFleetAdmin(): boolean {
+  const { role, limited } = useSession().caller;
+  return role === 'admin' && !limited;
+}

@@ -132,14 +132,18 @@ function DrainingHosts({ hosts }: { hosts: HostStatus[] }): VNode | null {
 }
 
 export function FleetView(): VNode {
-  const { fleet } = useSession();
+  const { fleet, caller } = useSession();
   const answer = useObserved(fleet.hosts);
   useEffect(() => fleet.watch(), [fleet]);
   const all = answer.data ?? [];
   const connected = all.filter((host) => host.connected).length;
   return (
     <>
-      <Heading title="Fleet" note={all.length > 0 && `${count(all.length, 'host')}, ${number(connected)} connected`} />
+      <Heading title="Fleet" note={all.length > 0 && `${count(all.length, 'host')}, ${number(connected)} connected`}>
+        {!caller.limited && (
+          <a href={linkTo(['removal'])}>{caller.role === 'admin' ? 'Remove hosts' : 'Decommissioned hosts'}</a>
+        )}
+      </Heading>
       <OpenRollouts />
       <OpenRuns />
       <LatestChanges />

@@ -30,7 +30,7 @@ export function select(hosts: HostStatus[], { search, labels, assigned }: Select
   if (words.length === 0 && labels.length === 0 && !assigned) return hosts;
   return hosts.filter((host) => {
     const pairs = pairsOf(host);
-    const text = [host.name, ...pairs, host.message].join(' ').toLowerCase();
+    const text = [host.name, ...pairs, host.message, host.ephemeral && 'ephemeral'].join(' ').toLowerCase();
     return (
       (assigned?.has(host.name) ?? true) &&
       labels.every((label) => pairs.includes(label)) &&

@@ -3,6 +3,7 @@ import type { VNode } from 'preact';
 import { Action } from '../components/action.tsx';
 import { DrainAction } from './drain.tsx';
 import { ResumeAction } from './holds.tsx';
+import { LifecycleActions } from './rename.tsx';
 
 export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => void }): VNode {
   const params = { host: host.name };
@@ -48,6 +49,7 @@ export function HostActions({ host, onDone }: { host: HostDetail; onDone: () => 
           <input name="for" defaultValue="1h" autocomplete="off" required />
         </label>
       </Action>
+      <LifecycleActions host={host.name} />
     </>
   );
 }

@@ -15,7 +15,9 @@ import { RolloutView } from '../changes/rollout-view.tsx';
 import { Heading } from '../components/heading.tsx';
 import { Notice } from '../components/notice.tsx';
 import { FleetView } from '../fleet/fleet-view.tsx';
+import { RemovalView } from '../fleet/removal-view.tsx';
 import { HostView } from '../host/host-view.tsx';
+import { RenameView } from '../host/rename.tsx';
 import { ReferenceView } from '../reference/reference-view.tsx';
 import { RunView } from '../runs/run-view.tsx';
 import { RunsView } from '../runs/runs-view.tsx';
@@ -36,6 +38,8 @@ const views: Views = [
     /^\/hosts\/([^/]+)(?:\/(operations|runs|values|facts|updates))?$/,
     (name, tab) => <HostView name={name} tab={tab} />,
   ],
+  [/^\/hosts\/([^/]+)\/rename$/, (name) => <RenameView host={name} />],
+  [/^\/removal$/, () => <RemovalView />],
   [/^\/drift$/, () => <DriftView />],
   [/^\/blocked$/, () => <BlockedView />],
   [/^\/revisions$/, () => <HistoryView />],

@@ -1,6 +1,6 @@
 import type { Decommission, RemovableHost, Removal, RemovalChoice } from '@trueup/shared/api/host-lifecycle';
+import { removeInParts } from '@trueup/shared/api/remove-in-parts';
 import { TrueupError } from '@trueup/shared/errors';
-import { limits } from '@trueup/shared/limits';
 import type { Command } from 'commander';
 import { type Client, connect } from '../../api/client.ts';
 import { duration, type JsonFlag, subcommand } from '../../command-line/options.ts';
@@ -26,20 +26,19 @@ function candidateTable(hosts: RemovableHost[], { decommission }: RemoveFlags): 
   });
 }
 
-async function removeShown(client: Client, shown: RemovableHost[], flags: RemoveFlags): Promise<Removal> {
-  const all: Removal = { removed: [], skipped: [], unable: [] };
-  for (let start = 0; start < shown.length; start += limits.removedHosts) {
-    const hosts = shown.slice(start, start + limits.removedHosts).map(({ name, enrolment }) => ({ name, enrolment }));
-    const body = { hosts, decommission: flags.decommission, onlyOffline: flags.offlineFor !== undefined };
-    const { removed, skipped, unable } = await client.call('POST /removals', { body }).catch((error: unknown) => {
-      if (all.removed.length > 0) warn(`${count(all.removed.length, 'host')} had been removed before this error.`);
+function removeShown(
+  client: Client,
+  shown: RemovableHost[],
+  { decommission, offlineFor }: RemoveFlags,
+): Promise<Removal> {
+  const done: Removal = { removed: [], skipped: [], unable: [] };
+  const terms = { decommission, onlyOffline: offlineFor !== undefined };
+  return removeInParts(shown, (hosts) => client.call('POST /removals', { body: { hosts, ...terms } }), done).catch(
+    (error: unknown) => {
+      if (done.removed.length > 0) warn(`${count(done.removed.length, 'host')} had been removed before this error.`);
       throw error;
-    });
-    all.removed.push(...removed);
-    all.skipped.push(...skipped);
-    all.unable.push(...unable);
-  }
-  return all;
+    },
+  );
 }
 
 function removalLines({ removed, skipped, unable }: Removal, { decommission }: RemoveFlags): Text[] {
