@@ -3,7 +3,6 @@ import { exchange } from '../support/admin-api.ts';
 import { startFleet } from '../support/fleet.ts';
 import { describeWith } from '../support/requirements.ts';
 import { joinManyScripted } from '../support/scripted-agent.ts';
-import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 import { createTeam, withToken } from '../support/teams.ts';
 import {
@@ -55,7 +54,7 @@ describeWith([chromiumProgram], 'the dashboard', () => {
   const open = useBrowser();
 
   test('an admin renames a host after a preview, and decommissions the hosts of a label', async () => {
-    const server = await startServerInProcess();
+    const server = await startFleet();
     const token = await server.joinToken({ ephemeral: '1h', labels: { rack: '7' } });
     await joinManyScripted(server, ['web-1', 'web-2'], { token });
     await server.apply({ policies: { shop: { target: 'shop-*', resources: [file('/shop', '')] } } });

@@ -294,7 +294,7 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
     expect([await unit('LoadState'), await page()]).toEqual(['not-found', 'Hello from web-1']);
   });
 
-  test("the server's one line installs the agent on a bare machine", slowly, async () => {
+  test("the server's one line installs the agent, and a decommission stops it for good", slowly, async () => {
     await operator.apply('policies: {}', '');
     const trueup = trueupIn({ env: { TRUEUP_CONFIG: `${folder}/admin.json` } });
     const line = (await trueup.text('join-token', 'create', '--bootstrap')).trim();
@@ -303,6 +303,17 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
     mkdirSync(`${folder}/data/releases`);
     await buildTarball({ bundle, node: smallNode(), version: '0.1.0', outDir: `${folder}/data/releases`, level: 1 });
     expect(await guest.run(`${line} --name web-2`)).toMatch(/^web-2 has joined/);
+
+    await trueup.text('hosts', 'remove', 'web-2', '--decommission', '--yes');
+    const standing = () => guest.run('systemctl show -p ActiveState -p Result -p NRestarts trueup-agent | sort');
+    const stopped = 'ActiveState=inactive\nNRestarts=0\nResult=success';
+    await expect.poll(standing, slowly).toBe(stopped);
+    expect(await trueup.text('hosts', 'decommissions')).toMatch(/web-2 +confirmed/);
+    // Every boot starts it again.
+    await guest.run('systemctl start trueup-agent');
+    await expect.poll(standing, slowly).toBe(stopped);
+    expect(await guest.run('ls /var/lib/trueup')).toBe('decommissioned.json\nlock');
+
     expect(JSON.parse(await guest.run('trueup-agent uninstall --purge --json'))).toEqual({
       removed: true,
       purged: true,

@@ -11,7 +11,7 @@ import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey } from '@trueup/shared/protocol/host-key';
 import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply, EnrolRequest, Trust } from '@trueup/shared/protocol/messages';
-import { canariesAmong } from '../hosts/ephemeral.ts';
+import { canariesAmong, isDownForReboot } from '../hosts/ephemeral.ts';
 import { byServer, type RemovalRepositories, removeHosts } from '../hosts/removal.ts';
 import { joiningHold } from '../model/holds.ts';
 import { type Host, newHost } from '../model/host.ts';
@@ -87,6 +87,7 @@ async function obstacleToReplacing(
   const { name } = host;
   if (!token.ephemeral || !host.ephemeralMs) return `Pass another --name, or run "trueup hosts remove ${name}".`;
   if (host.server !== null) return 'It is ephemeral, but its name is free only once it is offline.';
+  if (isDownForReboot(host)) return 'It is ephemeral, but is down for a reboot that it announced.';
   if ((await canariesAmong(tx, [name])).size > 0)
     return 'It is a canary whose silence a rollout has yet to judge. Try again shortly.';
   return undefined;

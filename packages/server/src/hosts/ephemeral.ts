@@ -14,7 +14,7 @@ export interface EphemeralDeps {
 }
 
 /** A reboot is no absence. And were a host that its reboot broke removed, its turn would pass to the next one. */
-const isDownForReboot = ({ rebooting, rebootTurn }: HostHead): boolean =>
+export const isDownForReboot = ({ rebooting, rebootTurn }: HostHead): boolean =>
   rebooting !== undefined && (!rebooting.isOverdue || rebootTurn !== undefined);
 
 const hasExpired = (host: HostHead, uptime: Span[]): boolean =>

@@ -16,6 +16,11 @@ test('an outage adds nothing, and neither does the time that agents need to retu
   expect(absenceOf(away(10), spans([0, 30], [1000, 1012]))).toBe(30 * minute);
 });
 
+test('an announced reboot counts only from its deadline', () => {
+  const rebooting = { id: 'r', deadline: 25 * minute };
+  expect(absenceOf({ ...away(10), rebooting }, spans([0, 30]))).toBe(5 * minute);
+});
+
 test('a restart takes nothing from the absence before it', () => {
   expect(absenceOf(away(10), spans([0, 30], [30, 40]))).toBe(30 * minute - 8000);
 });

@@ -18,9 +18,13 @@ export function withSpan(uptime: Span[], [from, until]: Span): Span[] {
   return [...earlier, [from, until] satisfies Span].slice(-limits.uptimeSpans);
 }
 
-export function absenceOf(host: Pick<HostHead, 'server' | 'since' | 'enrolledAt'>, uptime: Span[]): number {
+export function absenceOf(
+  host: Pick<HostHead, 'server' | 'since' | 'enrolledAt' | 'rebooting'>,
+  uptime: Span[],
+): number {
   if (host.server !== null) return 0;
-  const left = host.since ?? host.enrolledAt;
+  // A reboot that it announced is no absence until its deadline.
+  const left = Math.max(host.since ?? host.enrolledAt, host.rebooting?.deadline ?? 0);
   let total = 0;
   let lastUp = Number.NEGATIVE_INFINITY;
   for (const [from, until] of uptime) {

@@ -77,9 +77,13 @@ async function renderNamespace(pass: CompilePass, host: Host, to: string, namesp
   return { before, after };
 }
 
-/** Whether the host has said that it has yet to run the command, or that the command failed. */
-function hasNotRun({ report }: Host, namespace: string, { policy, resource }: RewordedCommand['before']): boolean {
-  const reported = report?.policies.find((each) => each.namespace === namespace && each.policy === policy);
+const isAssigned = (host: Host, namespace: string, policy: string): boolean =>
+  placementOf(host, namespace)?.assignments.some((each) => each.policy === policy) ?? false;
+
+/** Whether the command has yet to reach the host, or the host has said that it waits or has failed. */
+function hasNotRun(host: Host, namespace: string, { policy, resource }: RewordedCommand['before']): boolean {
+  if (!isAssigned(host, namespace, policy)) return true;
+  const reported = host.report?.policies.find((each) => each.namespace === namespace && each.policy === policy);
   const status = reported?.resources.find(({ id }) => id === resource.id)?.status;
   return status === 'failed' || status === 'skipped' || status === 'drifted';
 }
@@ -107,18 +111,19 @@ export async function planRename(deps: PlanRenameDeps, host: Host, to: string): 
 
     const commands = new Map<string, 'remembered' | 'held'>();
     for (const { before: was, after: now } of rewordedCommands(before, after, from, to)) {
-      const outcome = onceKeys(namespace, was.resource.id, was.text)
-        .map((key) => ran.get(sha256(key)))
-        .find(Boolean);
+      const outcomes = onceKeys(namespace, was.resource.id, was.text).map((key) => ran.get(sha256(key)));
+      const outcome = outcomes.find(Boolean);
       // The plain digest of a sensitive command would let whoever reads the store guess at its secret.
       if (outcome && !now.resource.sensitive) {
-        const once = sha256(onceKeys(namespace, now.resource.id, now.text)[0]);
+        // An agent of 0.1.0 looks only under the kind of key that it wrote.
+        const once = sha256(onceKeys(namespace, now.resource.id, now.text)[outcomes.indexOf(outcome)] ?? '');
         remembered.set(once, { host: to, once, outcome });
         commands.set(now.resource.id, 'remembered');
       } else if (outcome || !hasNotRun(host, namespace, was)) commands.set(now.resource.id, 'held');
     }
     for (const { policy, resource, change } of resourceChanges(before, after)) {
-      if (change === 'unmanaged' && resource.revert && resource.type !== 'exec' && !goesByManifests(host)) {
+      const mayRevert = change === 'unmanaged' && resource.revert && resource.type !== 'exec';
+      if (mayRevert && isAssigned(host, namespace, policy) && !goesByManifests(host)) {
         const message = `As ${to}, the host would lose ${resource.id}, and its agent (${host.agentVersion}) would revert that. Upgrade the agent first, or let the site give it to ${to} too. Nothing was changed.`;
         throw new TrueupError('agent-too-old', message);
       }
