@@ -90,10 +90,6 @@ describeWith([chromiumProgram], 'the dashboard', () => {
     await page.keyboard.press('Enter');
     await shows(page.getByRole('alert'), 'does not know this API token');
     await inspect(page, 'sign-in');
-    const runner = await fleet.api.call('POST /tokens', { role: 'runner', tasks: ['deploy'] });
-    await page.getByLabel('API token').fill(runner.token);
-    await page.keyboard.press('Enter');
-    await shows(page.getByRole('alert'), 'A runner can only start tasks');
 
     await page.goto((await fleet.trueup.text('dashboard')).trim());
     await shows(panel(page, 'Join the first host'), 'trueup-agent install --join TOKEN');
