@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { describeWith } from '../../../test/support/requirements.ts';
-import { comparePackageVersions, isVersionBelow } from './package-versions.ts';
+import { comparePackageVersions, compareRpmVersions, isVersionBelow } from './package-versions.ts';
 
 test.each([
   ['1:3.0.7-27.el9', '3.0.14', true],
@@ -30,5 +30,21 @@ describeWith(['dpkg'], 'package versions', () => {
     );
 
     expect(disputed.toString()).toBe('');
+  });
+});
+
+describeWith(['rpm'], 'rpm versions', () => {
+  test('are ordered as rpm orders them', () => {
+    const made = fc.sample(fc.stringMatching(/^([01]:)?[019][01aB._~^]{0,5}-[1a][1a._~]{0,3}$/), {
+      seed: 1,
+      numRuns: 150,
+    });
+    const versions = [...made, '5.14.0-427.el9', '5.14.0-427.13.1.el9_4', '1.01-1', '1_1-1'].sort(compareRpmVersions);
+    const pairs = versions.slice(1).map((later, index) => [versions[index], later]);
+    const questions = pairs.flatMap(([a, b]) => ['--eval', `%{lua:print(rpm.vercmp('${a}', '${b}'))}`]);
+
+    const answers = execFileSync('rpm', questions).toString().trim().split('\n').map(Number);
+
+    expect(answers).toEqual(pairs.map(([a, b]) => Math.sign(compareRpmVersions(a, b))));
   });
 });

@@ -27,10 +27,32 @@ function partsOf(version: string): string[] {
   return [epoch, upstream, revision];
 }
 
-/** Orders `[epoch:]version[-revision]` as dpkg does. rpm agrees, but for separators and letters against digits. */
+/** Orders `[epoch:]version[-revision]` as dpkg does. */
 export function comparePackageVersions(a: string, b: string): number {
   const theirs = partsOf(b);
   return partsOf(a).reduce((order, part, index) => order || comparePart(part, theirs[index] ?? ''), 0);
+}
+
+/** From the oldest: a tilde, the end of the text, a caret, letters, a number. */
+function rpmRank(run = ''): number {
+  return [/^~/, /^$/, /^\^/, /^[A-Za-z]/, /^\d/].findIndex((kind) => kind.test(run));
+}
+
+function compareRpmPart(a: string, b: string): number {
+  const [ours = [], theirs = []] = [a, b].map((text): string[] => text.match(/\d+|[A-Za-z]+|[~^]/g) ?? []);
+  for (let at = 0; at < Math.max(ours.length, theirs.length); at++) {
+    const difference = rpmRank(ours[at]) - rpmRank(theirs[at]);
+    if (difference !== 0) return difference;
+    const [our = '', their = ''] = [ours[at], theirs[at]].map((run = '') => (/^\d/.test(run) ? BigInt(run) : run));
+    if (our !== their) return our < their ? -1 : 1;
+  }
+  return 0;
+}
+
+/** Orders `[epoch:]version-release` as rpm does. Unlike dpkg, it takes `427.13.1.el9_4` to be newer than `427.el9`. */
+export function compareRpmVersions(a: string, b: string): number {
+  const theirs = partsOf(b);
+  return partsOf(a).reduce((order, part, index) => order || compareRpmPart(part || '0', theirs[index] || '0'), 0);
 }
 
 /** Advisories leave epochs out, so a bound without one ignores the installed epoch: 1:3.0.7 is below 3.0.14. */

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { append } from '@trueup/shared/group-by';
-import { comparePackageVersions } from '@trueup/shared/package-versions';
+import { compareRpmVersions } from '@trueup/shared/package-versions';
 import type { Host } from '../files/managed-paths.ts';
 import type { RunCommand } from '../process/command.ts';
 import { type AvailableUpdates, type InstalledVersions, query, type Update } from './available-updates.ts';
@@ -17,7 +17,7 @@ export async function installedRpms(run: RunCommand, database?: string): Promise
   for (const [name = '', version] of [...lines].map((line) => line.split(' '))) {
     if (version !== undefined && name !== 'gpg-pubkey') append(installed, name, withoutZeroEpoch(version));
   }
-  for (const versions of installed.values()) versions.sort(comparePackageVersions);
+  for (const versions of installed.values()) versions.sort(compareRpmVersions);
   return installed;
 }
 

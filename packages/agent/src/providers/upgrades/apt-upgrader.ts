@@ -3,6 +3,7 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
+import { comparePackageVersions } from '@trueup/shared/package-versions';
 import { describeFailure, succeeded } from '../../host/process/command.ts';
 import { installedDebs, readAptUpdates } from '../../host/updates/apt-updates.ts';
 import { runTool, toolOutput } from '../common/run-tool.ts';
@@ -89,4 +90,5 @@ export const aptUpgrader: Upgrader = {
     return { ...unattended, argv };
   },
   formsOf: (version) => [version],
+  compare: comparePackageVersions,
 };

@@ -1,5 +1,6 @@
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { compareRpmVersions } from '@trueup/shared/package-versions';
 import { describeFailure, succeeded } from '../../host/process/command.ts';
 import type { InstalledVersions } from '../../host/updates/available-updates.ts';
 import {
@@ -77,4 +78,5 @@ export const dnfUpgrader: Upgrader = {
     const [, epoch = '0', version = '', release = ''] = /^(?:(\d+):)?(.*)-(.*)$/.exec(written) ?? [];
     return rpmVersionForms(epoch, version, release);
   },
+  compare: compareRpmVersions,
 };

@@ -60,10 +60,11 @@ async function simulateAllowed(
   simulate: (keep: string[]) => Promise<Simulation>,
   kept: Map<string, string>,
   objection: Objection,
+  { compare }: Upgrader,
 ): Promise<Simulation> {
   for (;;) {
     const simulation = await simulate([...kept.keys()]);
-    const faults = [...faultsIn(simulation.changes, objection)];
+    const faults = [...faultsIn(simulation.changes, objection, compare)];
     const [fault] = faults;
     if (!fault) return simulation;
     if (faults.every(([name]) => kept.has(name))) {
@@ -119,7 +120,9 @@ async function plan({ spec }: Upgrade, context: ProviderContext): Promise<Plan |
   const simulate = (keep: string[]): Promise<Simulation> => upgrader.simulate({ installed, keep, security }, context);
   // apt is quick, and may have half-installed packages to finish.
   const isIdle = manager === 'dnf' && wanted.every(({ name }) => kept.has(name));
-  const simulation = isIdle ? { changes: [], unfinished: [] } : await simulateAllowed(simulate, kept, objection);
+  const simulation = isIdle
+    ? { changes: [], unfinished: [] }
+    : await simulateAllowed(simulate, kept, objection, upgrader);
   const changing = new Set(simulation.changes.map(({ name }) => name));
   const left = wanted.filter(({ name }) => !changing.has(name));
   return {

@@ -63,7 +63,9 @@ describe.each(Object.entries({ dnf4, dnf5 }))('the table of %s', (_name, table) 
   });
 
   test('may drop the oldest kernel, but no package', () => {
-    expect([...faultsIn(changes, () => undefined)]).toEqual([['python3.11', 'it would remove python3.9']]);
+    expect([...faultsIn(changes, () => undefined, dnfUpgrader.compare)]).toEqual([
+      ['python3.11', 'it would remove python3.9'],
+    ]);
   });
 });
 
@@ -83,10 +85,13 @@ kernel.x86_64       5.3-1        baseos
   ]);
 });
 
-test('a downgrade is a fault', () => {
-  expect(faultsIn([{ name: 'app', from: '1.10', to: '1.9' }], () => undefined).get('app')).toBe(
-    'it would go back to 1.9',
-  );
+test("a downgrade is a fault, by the package manager's own order", () => {
+  const changes = [
+    { name: 'app', from: '1.10-1', to: '1.9-1' },
+    { name: 'kernel', from: '5.14.0-427.el9', to: '5.14.0-427.13.1.el9_4' },
+  ];
+
+  expect([...faultsIn(changes, () => undefined, dnfUpgrader.compare)]).toEqual([['app', 'it would go back to 1.9-1']]);
 });
 
 test('exclusions and pins hold for every architecture, and for each way to write a version', () => {

@@ -2,12 +2,11 @@
 import { matchesGlob } from '@trueup/shared/glob';
 import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
-import { comparePackageVersions } from '@trueup/shared/package-versions';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import type { InstalledVersions } from '../../host/updates/available-updates.ts';
 import { fitsVersion } from '../packages/package-plan.ts';
-import type { VersionChange } from './upgrader.ts';
+import type { Upgrader, VersionChange } from './upgrader.ts';
 
 /** Why a package must not get this version, if it must not. With no version: why it may have to stay as it is. */
 export type Objection = (name: string, version: string | undefined) => string | undefined;
@@ -45,7 +44,11 @@ export function objectionsOf(
  * The packages to keep as they are, each with the reason, so that a simulation loses the changes that nobody asked for.
  * dnf keeps only a few kernels. That the oldest goes when a new one comes is part of upgrading it, and no removal.
  */
-export function faultsIn(changes: VersionChange[], objection: Objection): Map<string, string> {
+export function faultsIn(
+  changes: VersionChange[],
+  objection: Objection,
+  compare: Upgrader['compare'],
+): Map<string, string> {
   const coming = new Set(changes.filter(({ to }) => to !== undefined).map(({ name }) => name));
   const faults = new Map<string, string>();
   for (const { name, from, to, replacedBy } of changes) {
@@ -53,7 +56,7 @@ export function faultsIn(changes: VersionChange[], objection: Objection): Map<st
       if (!coming.has(name)) faults.set(replacedBy ?? name, `it would remove ${name}`);
       continue;
     }
-    const isDowngrade = from !== undefined && comparePackageVersions(to, from) < 0;
+    const isDowngrade = from !== undefined && compare(to, from) < 0;
     const reason = objection(name, to) ?? (isDowngrade ? `it would go back to ${to}` : undefined);
     if (reason !== undefined) faults.set(name, reason);
   }

@@ -45,4 +45,6 @@ export interface Upgrader {
   ): Promise<Omit<Command, 'timeoutMs'> & { locked?: RegExp }>;
   /** The ways in which a `package` resource may write this version. */
   formsOf(version: string): string[];
+  /** Negative if `a` is the older version. */
+  compare(a: string, b: string): number;
 }
