@@ -29,6 +29,8 @@ export interface TaskContext {
   halt: AbortSignal;
   /** Until the run's timeout. */
   leftMs(): number;
+  /** The names of the resources of this type that an operator has put on hold. */
+  onHold(type: string): string[];
   /** Gives the run the output and the exit code of the step's own command. */
   commandEnded(result: CommandResult): void;
 }
@@ -44,7 +46,10 @@ export interface ProviderContext {
   log: Log;
   /** Whether a resource of the catalog manages this path or something below it. */
   manages(path: string): boolean;
-  /** The resources of this type that the host's policies have. One that is `pending` has no usable spec. */
+  /**
+   * The resources of this type that the host's policies have. One that is `pending` has no usable spec. In a run, it
+   * throws while a policy can't be read.
+   */
   declared(type: string): Resource[];
   /** Whether an earlier step of a preview would have made this, named as in `provides`. False outside a preview. */
   planned(thing: string): boolean;

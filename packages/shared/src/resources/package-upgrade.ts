@@ -13,7 +13,8 @@ const packageUpgradeFields = fields({
         maxLength: 256,
         'x-expected': 'a package name, or a glob such as linux-image-*',
       }),
-      'Packages that are neither upgraded nor installed: names, or globs with `*`, `?` and `[…]`.',
+      'Packages that are neither upgraded nor installed: names, or globs with `*`, `?` and `[…]`. ' +
+        'An architecture may follow, as in `libc6:i386`.',
     ),
   ),
   manager: Type.Optional(

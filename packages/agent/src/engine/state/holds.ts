@@ -44,6 +44,12 @@ export class Holds {
     );
   }
 
+  /** The names of the resources of this type that are on hold. They may have left the catalog. */
+  namesOf(type: string): string[] {
+    const ids = [...this.#byResource.keys()];
+    return ids.flatMap((id) => (id?.startsWith(`${type}:`) ? id.slice(type.length + 1) : []));
+  }
+
   /** Whether a resource on hold is at this path or below it. It may have left the catalog, and must not be purged. */
   protects(path: string): boolean {
     return this.#paths.has(path) || this.reservation?.protects(path) === true;

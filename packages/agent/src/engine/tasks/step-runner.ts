@@ -29,7 +29,7 @@ import { awaitReboot, failedBy, type RebootTools, rebootFor } from './reboot-ste
 export interface StepTools extends RebootTools {
   machine: Machine;
   scheduler: Pick<Scheduler, 'plan' | 'lock'>;
-  holds: Pick<Holds, 'setFor' | 'protects' | 'onWholeHost'>;
+  holds: Pick<Holds, 'setFor' | 'namesOf' | 'protects' | 'onWholeHost'>;
   redaction: Redaction;
   commands: RunningCommands;
   pidFiles: PidFiles<CommandNote> | undefined;
@@ -43,7 +43,7 @@ export interface StepTry {
   notified: Notified;
   /** The intent of a try that a crash interrupted. */
   interrupted: StepRecord | undefined;
-  task: Omit<TaskContext, 'commandEnded'>;
+  task: Omit<TaskContext, 'commandEnded' | 'onHold'>;
   /** Journals the step's intent, or takes it back. Resolves when that is durable. */
   journal(intent: StepRecord | undefined): Promise<void>;
 }
@@ -262,7 +262,11 @@ export class StepRunner {
     const commandEnded = (result: CommandResult): void => {
       this.#command = result;
     };
-    return { ...context, task: { ...task, commandEnded } };
+    const declared: ProviderContext['declared'] = (type) => {
+      if (catalogs.incomplete) throw new Error("A policy of this host can't be read, so what it wants is not known.");
+      return context.declared(type);
+    };
+    return { ...context, declared, task: { ...task, commandEnded, onHold: (type) => holds.namesOf(type) } };
   }
 }
 

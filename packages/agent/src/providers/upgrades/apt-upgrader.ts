@@ -35,10 +35,11 @@ async function aptGetWith(pins: Pins, context: ProviderContext): Promise<string[
   return [...aptGet, '--no-remove', '-o', 'APT::Ignore-Hold=false', '-o', `Dir::Etc::Preferences=${file}`];
 }
 
-/** Its lines are `Inst NAME [OLD] (NEW …)` and `Conf NAME (…)`. With `--no-remove` there are no others. */
+/** Its lines are `Inst NAME [OLD] (NEW … [ARCHITECTURE])` and `Conf NAME (…)`. With `--no-remove` there are no others. */
 export function parseAptSimulation(text: string): Simulation {
-  const lines = [...text.matchAll(/^Inst (\S+) (?:\[(\S+)\] )?\((\S+) /gm)];
-  const changes = new Map(lines.map(([, name = '', from, to]): [string, VersionChange] => [name, { name, from, to }]));
+  const lines = [...text.matchAll(/^Inst (\S+) (?:\[(\S+)\] )?\((\S+) (?:.*?\[([\w-]+)\]\))?/gm)];
+  const changes = new Map<string, VersionChange>();
+  for (const [, name = '', from, to, architecture] of lines) changes.set(name, { name, from, to, architecture });
   const configured = new Set(text.match(/(?<=^Conf )\S+/gm));
   return { changes: [...changes.values()], unfinished: [...configured].filter((name) => !changes.has(name)) };
 }

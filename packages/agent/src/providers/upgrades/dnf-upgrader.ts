@@ -35,24 +35,23 @@ const removing = /^Removing( dependent packages| unused dependencies)?:$/;
  * Below it, dnf 4 writes `replacing NAME.ARCHITECTURE VERSION`, and dnf 5 `replacing NAME ARCHITECTURE VERSION …`.
  */
 export function parseDnfTable(table: string, installed: InstalledVersions): VersionChange[] {
-  const changes = new Map<string, VersionChange>();
-  const note = (change: VersionChange): unknown => changes.set(`${change.name} ${change.from} ${change.to}`, change);
+  const changes: VersionChange[] = [];
   let heading = '';
   for (const row of table.split(/\n(?! {2})/)) {
     if (/^\S/.test(row)) heading = row.trim();
     const [own = '', ...replacements] = row.split(/\n +replacing +/);
-    const [, name = '', written] = /^ (\S+)\s+\S+\s+(\S+)/.exec(own) ?? [];
+    const [, name = '', architecture, written] = /^ (\S+)\s+(\S+)\s+(\S+)/.exec(own) ?? [];
     if (written === undefined) continue;
     const version = withoutZeroEpoch(written);
-    if (removing.test(heading)) note({ name, from: version });
+    if (removing.test(heading)) changes.push({ name, from: version });
     if (!bringing.test(heading)) continue;
-    note({ name, from: installed.get(name)?.at(-1), to: version });
+    changes.push({ name, from: installed.get(name)?.at(-1), to: version, architecture });
     for (const [first = '', second = '', third] of replacements.map((each) => each.trim().split(/\s+/))) {
       const [old, from] = third === undefined ? [first.replace(/\.\w+$/, ''), second] : [first, third];
-      if (old !== name) note({ name: old, from: withoutZeroEpoch(from), replacedBy: name });
+      if (old !== name) changes.push({ name: old, from: withoutZeroEpoch(from), replacedBy: name });
     }
   }
-  return [...changes.values()];
+  return changes;
 }
 
 export const dnfUpgrader: Upgrader = {

@@ -13,7 +13,11 @@ const depending = (name: string, on: string): TestDeb => ({ name, version: '2.0'
 function machineWith(installed: TestDeb[], suites: Record<string, TestDeb[]>, policy: Record<string, JsonObject> = {}) {
   const { root, run, shell } = aptRoot(installed, suites);
   const declared = () => Object.entries(policy).map(([name, spec]) => ({ id: name, type: 'package', name, spec }));
-  const context = { ...standaloneContext({ root, stateDir: `${root}/state` }), run, declared };
+  const task = {
+    ...{ run: 'r1', halt: new AbortController().signal, leftMs: () => 0, commandEnded() {} },
+    onHold: () => ['paused'],
+  };
+  const context = { ...standaloneContext({ root, stateDir: `${root}/state` }), run, declared, task };
   const resourcesOf = (spec: JsonObject) => [
     { id: 'all', type: 'package_upgrade', name: 'all', spec: { manager: 'apt', ...spec } },
   ];
@@ -44,7 +48,7 @@ describeWith(aptRootNeeds, 'an upgrade with apt', () => {
       echo 'APT::Get::AutomaticRemove "true"; APT::Ignore-Hold "true";' >etc/apt/apt.conf.d/careless
       printf 'Package: pinned-by-admin\\nPin: version 1.0\\nPin-Priority: 900\\n' >etc/apt/preferences`);
 
-    const outcome = await machine.upgrade({ exclude: ['db-*'] });
+    const outcome = await machine.upgrade({ exclude: ['db-*:all', 'kernel:i386'] });
 
     const keptBack = [
       'kept back db-server at 1.0, not 2.0: excluded',
@@ -63,11 +67,11 @@ describeWith(aptRootNeeds, 'an upgrade with apt', () => {
       'c++=2.0 db-server=1.0 held=1.0 kernel=2.0 kernel-2=2.0 on-db=1.0 pinned-by-admin=1.0 rival=1.0 victim=1.0',
     );
     expect(machine.shell('apt-mark showhold; apt-mark showauto')).toBe('held\nkernel-2\nvictim');
-    expect((await machine.remark({ exclude: ['db-*'] })).split('\n')).toEqual(keptBack);
+    expect((await machine.remark({ exclude: ['db-*:all', 'kernel:i386'] })).split('\n')).toEqual(keptBack);
   });
 
-  test("doesn't fight a policy, also through a dependency", async () => {
-    const names = ['exact', 'range', 'beyond', 'minimum', 'holding'];
+  test("doesn't fight a policy or a hold, also through a dependency", async () => {
+    const names = ['exact', 'range', 'beyond', 'minimum', 'holding', 'paused'];
     const updates = [...at('1.1', ...names, 'unwanted'), depending('app', 'unwanted')];
     const machine = machineWith(
       at('1.0', ...names, 'app'),
@@ -83,7 +87,7 @@ describeWith(aptRootNeeds, 'an upgrade with apt', () => {
     );
 
     expect((await machine.upgrade()).message).toContain('kept back exact at 1.0, not 1.1: a policy pins it to 1.0');
-    expect(machine.versions()).toBe('app=1.0 beyond=1.0 exact=1.0 holding=1.0 minimum=1.1 range=1.1');
+    expect(machine.versions()).toBe('app=1.0 beyond=1.0 exact=1.0 holding=1.0 minimum=1.1 paused=1.0 range=1.1');
   });
 
   test('for security takes a fix that a later update contains, and the updates that a fix needs', async () => {

@@ -109,7 +109,8 @@ async function plan({ spec }: Upgrade, context: ProviderContext): Promise<Plan |
   const declared = (context.declared('package') as Resource<PackageSpec>[]).filter(
     (each) => (each.spec.manager ?? machineManager()) === manager,
   );
-  const objection = objectionsOf(exclude, declared, upgrader.formsOf);
+  const onHold = context.task?.onHold('package') ?? [];
+  const objection = objectionsOf({ exclude, declared, onHold }, upgrader.formsOf);
   const candidates = new Map(updates.map(({ name, candidate }) => [name, candidate]));
   const kept = new Map<string, string>();
   for (const name of installed.keys()) {

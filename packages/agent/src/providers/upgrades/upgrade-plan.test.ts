@@ -62,6 +62,20 @@ describe.each(Object.entries({ dnf4, dnf5 }))('the table of %s', (_name, table) 
     ]);
   });
 
+  test.each([
+    ['openssl.x86_64', ['openssl']],
+    ['*:x86_*', ['kernel', 'openssl', 'python3.11']],
+    ['python3.11.x86_64', ['python3.11']],
+    ['openssl:aarch64', []],
+    ['openssl.*', []],
+    ['*64', []],
+  ])('has the architectures by which %s excludes %j', (exclusion, names) => {
+    const objection = objectionsOf({ exclude: [exclusion], declared: [], onHold: [] }, dnfUpgrader.formsOf);
+    const faults = [...faultsIn(changes, objection, dnfUpgrader.compare)];
+
+    expect(faults.flatMap(([name, reason]) => (reason === 'excluded' ? name : [])).sort()).toEqual(names);
+  });
+
   test('may drop the oldest kernel, but no package', () => {
     expect([...faultsIn(changes, () => undefined, dnfUpgrader.compare)]).toEqual([
       ['python3.11', 'it would remove python3.9'],
@@ -99,7 +113,7 @@ test('exclusions and pins hold for every architecture, and for each way to write
     { id: 'a', type: 'package', name: 'openssl:i686', spec: { version: '3.0.8' } },
     { id: 'b', type: 'package', name: 'waiting', spec: {}, pending: 'It waits for a store key.' },
   ];
-  const objection = objectionsOf(['lib?[0-9]', 'c++'], declared, dnfUpgrader.formsOf);
+  const objection = objectionsOf({ exclude: ['lib?[0-9]', 'c++'], declared, onHold: [] }, dnfUpgrader.formsOf);
   const kept = (version: string) =>
     ['libc6:i386', 'libc6-dev', 'c++', 'cc', 'openssl', 'waiting'].filter((name) => objection(name, version));
 

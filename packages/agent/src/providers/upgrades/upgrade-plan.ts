@@ -9,7 +9,7 @@ import { fitsVersion } from '../packages/package-plan.ts';
 import type { Upgrader, VersionChange } from './upgrader.ts';
 
 /** Why a package must not get this version, if it must not. With no version: why it may have to stay as it is. */
-export type Objection = (name: string, version: string | undefined) => string | undefined;
+export type Objection = (name: string, version: string | undefined, architecture?: string) => string | undefined;
 
 const bareName = (name: string): string => name.replace(/:.*/, '');
 
@@ -22,16 +22,33 @@ function policyObjection({ spec, pending }: Resource<PackageSpec>, forms: string
   return `a policy pins it to ${spec.version}`;
 }
 
-/** `declared` are the `package` resources of the host's policies. What one says holds for every architecture. */
-export function objectionsOf(
-  exclude: string[],
-  declared: Resource<PackageSpec>[],
-  formsOf: (version: string) => string[],
-): Objection {
-  const globs = exclude.map((glob) => glob.match(/\[.+?\]|./g) ?? []);
+const fitsGlob = (glob: string, text: string): boolean => matchesGlob(glob.match(/\[.+?\]|./g) ?? [], text);
+
+/** An exclusion is `NAME`, `NAME:ARCHITECTURE` or, as dnf writes it, `NAME.ARCHITECTURE`. */
+function excludes(exclusion: string, name: string, architecture: string | undefined): boolean {
+  const [glob = '', wanted] = exclusion.split(':');
+  if (wanted === undefined && fitsGlob(glob, name)) return true;
+  if (architecture === undefined) return false;
+  if (wanted !== undefined) return fitsGlob(glob, name) && fitsGlob(wanted, architecture);
+  // A name may have dots too, so this form takes no glob for the architecture: `python3.*` must not match python3.
+  return glob.endsWith(`.${architecture}`) && fitsGlob(glob.slice(0, -architecture.length - 1), name);
+}
+
+export interface Restrictions {
+  exclude: string[];
+  /** The `package` resources of the host's policies. */
+  declared: Resource<PackageSpec>[];
+  /** The names of the `package` resources that an operator has put on hold. */
+  onHold: string[];
+}
+
+/** What a policy or a hold says of a package goes for every architecture of it. */
+export function objectionsOf({ exclude, declared, onHold }: Restrictions, formsOf: Upgrader['formsOf']): Objection {
+  const held = new Set(onHold.map(bareName));
   const byName = groupBy(declared, ({ name }) => bareName(name));
-  return (name, version) => {
-    if (globs.some((glob) => matchesGlob(glob, name) || matchesGlob(glob, bareName(name)))) return 'excluded';
+  return (name, version, architecture) => {
+    if (exclude.some((exclusion) => excludes(exclusion, bareName(name), architecture))) return 'excluded';
+    if (held.has(bareName(name))) return 'its resource is on hold';
     const forms = version === undefined ? [] : formsOf(version);
     return byName
       .get(bareName(name))
@@ -51,13 +68,14 @@ export function faultsIn(
 ): Map<string, string> {
   const coming = new Set(changes.filter(({ to }) => to !== undefined).map(({ name }) => name));
   const faults = new Map<string, string>();
-  for (const { name, from, to, replacedBy } of changes) {
+  for (const { name, from, to, architecture, replacedBy } of changes) {
     if (to === undefined) {
-      if (!coming.has(name)) faults.set(replacedBy ?? name, `it would remove ${name}`);
+      const cause = replacedBy ?? name;
+      if (!coming.has(name) && !faults.has(cause)) faults.set(cause, `it would remove ${name}`);
       continue;
     }
     const isDowngrade = from !== undefined && compare(to, from) < 0;
-    const reason = objection(name, to) ?? (isDowngrade ? `it would go back to ${to}` : undefined);
+    const reason = objection(name, to, architecture) ?? (isDowngrade ? `it would go back to ${to}` : undefined);
     if (reason !== undefined) faults.set(name, reason);
   }
   return faults;
@@ -74,9 +92,10 @@ export function changesBetween(before: InstalledVersions, after: InstalledVersio
   });
 }
 
-/** Lines such as `openssl: 3.0.14-1 -> 3.0.15-1`, in the order of the names. */
+/** Lines such as `openssl: 3.0.14-1 -> 3.0.15-1`, in the order of the names. Architectures share a line. */
 export function changeLines(changes: VersionChange[]): string[] {
-  return changes.map(({ name, from = 'absent', to = 'removed' }) => `${name}: ${from} -> ${to}`).sort();
+  const lines = changes.map(({ name, from = 'absent', to = 'removed' }) => `${name}: ${from} -> ${to}`);
+  return [...new Set(lines)].sort();
 }
 
 /** A long list would be cut from a message. The diff has more room, so then only what it didn't foresee is repeated. */

@@ -8,6 +8,8 @@ export interface VersionChange {
   name: string;
   from?: string;
   to?: string;
+  /** Of `to`, in a simulation. */
+  architecture?: string;
   /** For a removal: the package that takes its place. */
   replacedBy?: string;
 }
