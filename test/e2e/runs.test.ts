@@ -9,7 +9,9 @@ const idIn = (text: string) => /Started run (\w+)/.exec(text)?.[1];
 const statusesOf = ({ hosts }) => hosts.map(({ status }) => status);
 
 test.each([
-  [['web', 'uptime'], 'Put "--" before the command: trueup run web -- uptime'],
+  [['web', '--batch', '1', 'echo', 'a b'], `Put "--" before the command: trueup run web --batch 1 -- echo 'a b'`],
+  [['web', 'uptime', '--batch', '1'], 'the flags of "trueup run" before that'],
+  [['show', '5f1c09ab77d2'], 'Did you mean "trueup runs show"?'],
   [['web', 'ls', '-l'], 'go after "--"'],
   [['--', 'uptime'], 'Name the hosts before "--"'],
   [['web-1', 'web-2', '--', 'uptime'], 'Join several with commas'],

@@ -1,8 +1,9 @@
 import type { RunResults } from '@trueup/shared/api/run-results';
 import type { Run, RunSummary } from '@trueup/shared/api/runs';
+import type { Client } from '../api/client.ts';
 import { stdout } from '../terminal/output.ts';
 import { renderJson } from '../terminal/text.ts';
-import { groupLines, type Naming } from '../views/run-results.ts';
+import { everyName, groupLines } from '../views/run-results.ts';
 import { summaryLines } from '../views/runs.ts';
 
 /** A host at a time, because the outputs of a large fleet together can be longer than a string may be. */
@@ -14,9 +15,16 @@ export function printRunJson({ hosts, ...run }: Run): void {
   stdout.write('\n  ]\n}\n');
 }
 
-export function printOutcome(run: RunSummary, results: RunResults, naming?: Naming): void {
+export async function printOutcome(
+  client: Client,
+  run: RunSummary,
+  results: RunResults,
+  wantsNames = false,
+): Promise<void> {
   for (const group of results.groups()) {
-    if (group.outcome.began) stdout.printFolded(['', ...groupLines(group, naming)]);
+    if (group.outcome.began) stdout.printFolded(['', ...groupLines(group, wantsNames ? everyName : undefined)]);
   }
-  stdout.print(['', ...summaryLines(run, results, naming)]);
+  const isTaskToRepeat = run.task !== undefined && (run.state === 'failed' || run.state === 'cancelled');
+  const isRunner = isTaskToRepeat && (await client.call('GET /whoami')).role === 'runner';
+  stdout.print(['', ...summaryLines(run, results, { namespace: client.namespace, isRunner, wantsNames })]);
 }

@@ -91,6 +91,6 @@ export async function watchRun(client: Client, run: RunSummary, flags: JsonFlag,
   else {
     // Someone may have undrained a host since its result came.
     if (results.drained().length > 0) results.add((await readRun(client, run.id, { status: leftDrained })).hosts);
-    printOutcome(ended, results);
+    await printOutcome(client, ended, results);
   }
 }

@@ -19,7 +19,7 @@ export const cyan = styled('cyan');
 const colours = picocolors.createColors(true);
 
 /** Control characters but the tab, and those that break a line or reorder the text around them. */
-const unsafe = /[^\P{Cc}\t]|[\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+const unsafe = /[^\P{Cc}\t]|[\u2028\u2029\p{Bidi_Control}]/gu;
 
 const unicodeEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 

@@ -1,7 +1,7 @@
 import { shellWord } from '@trueup/shared/api/wording';
 import { formatDuration } from '@trueup/shared/duration';
 import { codeOf, messageOf } from '@trueup/shared/errors';
-import { linesOf } from './text.ts';
+import { linesOf, neutralise } from './text.ts';
 
 export { localTime, policyName, shellWord } from '@trueup/shared/api/wording';
 
@@ -43,6 +43,9 @@ export function labelList(labels: Record<string, string>): string {
 export function systemReason(error: unknown): string {
   return new RegExp(`^${codeOf(error)}: ([^,]+)`).exec(messageOf(error))?.[1] ?? messageOf(error);
 }
+
+/** A control character is shown as an escape, and a tab is copied as spaces. Pasted, such a word would be another. */
+export const canBePasted = (word: string): boolean => neutralise(word) === word && !word.includes('\t');
 
 /** A command to paste, which acts in the namespace that the user chose. */
 export function commandIn(namespace: string | undefined, words: string): string {

@@ -12,6 +12,8 @@ import { stateText } from './states.ts';
 
 export type Naming = (hosts: string[]) => string;
 
+export const everyName: Naming = (hosts) => hosts.join(', ');
+
 /** `web-1`, or `212 hosts: web-001, web-002 and 210 more`. */
 export function hostsText(hosts: string[], naming: Naming = nameSome): Text {
   return hosts.length === 1 ? bold(hosts.join()) : [bold(`${count(hosts.length, 'host')}: `), naming(hosts)];

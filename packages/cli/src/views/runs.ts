@@ -5,7 +5,6 @@ import {
   finishedOf,
   hostsOf,
   paceOf,
-  paramText,
   type Reason,
   sortOut,
   statusWords,
@@ -14,10 +13,11 @@ import {
   unknownAdvice,
 } from '@trueup/shared/api/run-wording';
 import type { RunPreview, RunSummary } from '@trueup/shared/api/runs';
-import { align, table } from '../terminal/table.ts';
+import { table } from '../terminal/table.ts';
 import { bold, cyan, dim, hanging, indent, paragraphs, section, type Text, yellow } from '../terminal/text.ts';
-import { count, firstLine, localTime, nameSome, relativeTime, shellWord } from '../terminal/wording.ts';
-import { hostsText, type Naming } from './run-results.ts';
+import { count, firstLine, localTime, nameSome, relativeTime } from '../terminal/wording.ts';
+import { nextSteps, openAdvice, type Reader } from './run-advice.ts';
+import { everyName, hostsText, type Naming } from './run-results.ts';
 import { stateText } from './states.ts';
 
 /** Whoever is asked should see the hosts. Past this many, a count says more than the names. */
@@ -56,7 +56,7 @@ export function previewLines(preview: RunPreview): Text[] {
 }
 
 /** It holds no token, so it can go into a log or a chat. */
-export const runLink = (url: string, { id }: RunSummary): string => `${url.replace(/\/+$/, '')}/runs/${id}`;
+const runLink = (url: string, { id }: RunSummary): string => `${url.replace(/\/+$/, '')}/runs/${id}`;
 
 export const startedLine = (run: RunSummary, url: string): Text => [`Started run ${run.id}: `, cyan(runLink(url, run))];
 
@@ -68,15 +68,7 @@ export function runHeadLines(run: RunSummary, url: string): Text[] {
   ];
 }
 
-const advice = (rows: [words: string, why: string][]): Text[] =>
-  align(rows.map(([words, why]) => [`trueup ${words}`, dim(`# ${why}`)]));
-
-const openAdvice = ({ id }: RunSummary): [string, string][] => [
-  [`runs watch ${id}`, 'watch it'],
-  [`runs cancel ${id}`, 'stop it'],
-];
-
-export const goesOnLines = (run: RunSummary): Text[] => ['The run goes on.', ...indent(advice(openAdvice(run)))];
+export const goesOnLines = (run: RunSummary): Text[] => ['The run goes on.', ...indent(openAdvice(run))];
 
 export function progressLine(run: RunSummary): string {
   return `${finishedOf(run)} of ${count(hostsOf(run), 'host')} done: ${countsText(run)}. ${firstLine(run.message)}`;
@@ -91,62 +83,7 @@ function notRunLines(groups: ResultGroup[], naming?: Naming): Text[] {
   return reasonLines(reasons, naming);
 }
 
-const hostsInCommand = 10;
-
-/** The same run again, on other hosts. */
-function againWords(run: RunSummary, hosts: string[]): string {
-  const { namespace, command, task, params = {}, user, timeout, batch, maxFailed } = run;
-  const inTurns = task === undefined && batch < hosts.length;
-  const words = [
-    ['run', hosts.join()],
-    namespace === 'default' ? [] : ['--namespace', namespace],
-    user === undefined ? [] : ['--user', user],
-    task !== undefined || timeout === '10m' ? [] : ['--timeout', timeout],
-    inTurns ? ['--batch', `${batch}`, '--max-failed', `${maxFailed}`] : [],
-    command === undefined ? ['--task', `${task}`] : ['--', command].flat(),
-    Object.entries(params).flatMap(([name, value]) =>
-      value === null ? [] : ['--param', `${name}=${paramText(value)}`],
-    ),
-  ];
-  return words.flat().map(shellWord).join(' ');
-}
-
-function nextSteps(run: RunSummary, groups: ResultGroup[], drained: string[]): Text[] {
-  if (run.state === 'running') return section('Next', advice(openAdvice(run)));
-  const hostsWhere = (fits: (group: ResultGroup) => boolean): string[] =>
-    groups
-      .filter(fits)
-      .flatMap(({ hosts }) => hosts)
-      .sort();
-  const rows: [string, string][] = [];
-  const offer = (hosts: string[], statuses: string[], why: string): void => {
-    if (hosts.length === 0) return;
-    const filter = statuses.filter((status) => run.counts[status]).map((status) => `--status ${status}`);
-    if (hosts.length <= hostsInCommand) rows.push([againWords(run, hosts), why]);
-    else rows.push([`runs show ${run.id} ${filter.join(' ')}`, `name all ${hosts.length}`]);
-  };
-  const failing = ['failed', 'timed-out'];
-  offer(
-    hostsWhere(({ outcome }) => failing.includes(outcome.status)),
-    failing,
-    'try again where it failed',
-  );
-  offer(
-    hostsWhere(({ outcome }) => !outcome.began),
-    ['skipped', 'expired', 'cancelled'],
-    'run it where it did not run',
-  );
-  for (const host of drained.slice(0, hostsInCommand)) rows.push([`hosts undrain ${host}`, 'once it can serve again']);
-  const isAnyOffline = groups.some(
-    ({ outcome }) => outcome.status === 'skipped' && /offline/.test(outcome.message ?? ''),
-  );
-  return section('Next', [
-    ...advice(rows),
-    ...(isAnyOffline ? [dim('With --wait-offline 1h, a run waits for hosts that are offline.')] : []),
-  ]);
-}
-
-export function verdictLines(run: RunSummary): Text[] {
+function verdictLines(run: RunSummary): Text[] {
   const taken = timeTaken(run);
   const standing = { running: 'is running', succeeded: 'succeeded', failed: 'failed', cancelled: 'was cancelled' }[
     run.state
@@ -158,12 +95,12 @@ export function verdictLines(run: RunSummary): Text[] {
 }
 
 /** What is left to do, and the verdict, which comes last so that it stays on the screen. */
-export function summaryLines(run: RunSummary, results: RunResults, naming?: Naming): Text[] {
+export function summaryLines(run: RunSummary, results: RunResults, reader: Reader): Text[] {
+  const naming = reader.wantsNames ? everyName : undefined;
   const groups = results.groups();
   const notBegun = groups.filter(({ outcome }) => !outcome.began);
   const unknown = groups.filter(({ outcome }) => outcome.status === 'unknown').flatMap(({ hosts }) => hosts);
   const drained = results.drained();
-  const everyName: Naming = (hosts) => hosts.join(', ');
   return paragraphs(
     section(yellow(run.state === 'running' ? 'Not begun' : 'Did not run'), notRunLines(notBegun, naming)),
     section(yellow('Unknown'), unknown.length > 0 ? [hostsText(unknown, naming), unknownAdvice] : []),
@@ -171,7 +108,7 @@ export function summaryLines(run: RunSummary, results: RunResults, naming?: Nami
       yellow(run.state === 'running' ? 'Drained' : 'Still drained'),
       drained.length > 0 ? [hostsText(drained, everyName)] : [],
     ),
-    nextSteps(run, groups, drained),
+    section('Next', nextSteps(run, groups, drained, reader)),
     verdictLines(run),
   );
 }

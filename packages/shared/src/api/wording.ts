@@ -1,4 +1,5 @@
 // How the command line and the dashboard both write what the API gives them.
+import { quoteForShell } from '../command-text.ts';
 import type { UpdateSummary } from './updates.ts';
 
 /** `2026-03-01 14:05:09`, in the user's time zone. */
@@ -35,7 +36,7 @@ export function rebootInWords({ rebootRequired }: UpdateSummary = {}): string {
   return rebootRequired ? 'required' : 'not required';
 }
 
-/** Quotes a word so that a command can be pasted into a shell. */
+/** Quotes a word so that a command can be pasted into a shell. In zsh, `=ls` stands for the path of `ls`. */
 export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+  return /^(?!=)[\w@%+=:,./-]+$/.test(word) ? word : quoteForShell(word);
 }

@@ -13,7 +13,7 @@ import { watchRun } from '../../runs/watch.ts';
 import { stderr, stdout } from '../../terminal/output.ts';
 import { confirm } from '../../terminal/question.ts';
 import { reportError } from '../../terminal/report-error.ts';
-import { shellWord } from '../../terminal/wording.ts';
+import { canBePasted, shellWord } from '../../terminal/wording.ts';
 import { goesOnLines, previewLines, startedLine } from '../../views/runs.ts';
 
 interface Flags
@@ -62,9 +62,18 @@ export function define(command: Command): void {
       ),
     )
     .action(async (target: string, words: string[], flags: Flags) => {
-      const line = commandLine(target, words, flags, process.argv);
+      const line = commandLine(target, words, flags, process.argv.slice(2));
       await requiringRuns(run(connect(command), { target, command: line }, flags));
     });
+}
+
+/** It keeps every flag, since a command without its --batch would go to all hosts at once. */
+function dashesAdvice(words: string[], typed: string[]): string {
+  const at = typed.length - words.length;
+  const endsWithCommand = words.every((word, index) => word === typed[at + index]);
+  if (!endsWithCommand || !typed.every(canBePasted))
+    return 'Put "--" before the command, and the flags of "trueup run" before that.';
+  return `Put "--" before the command: trueup ${typed.toSpliced(at, 0, '--').map(shellWord).join(' ')}`;
 }
 
 /** Commander drops the `--`. Without one, a flag that was meant for the command would be taken for one of ours. */
@@ -76,11 +85,13 @@ function commandLine(target: string, words: string[], { task, param }: Flags, ty
   const afterDashes = typed.includes('--') ? typed.length - typed.indexOf('--') - 1 : 0;
   if (target.trim() === '' || afterDashes > words.length)
     refuse('Name the hosts before "--": trueup run web -- uptime');
-  if (task !== undefined) return words.length > 0 ? refuse('Give either a command or --task, not both.') : undefined;
-  if (afterDashes === 0 && words.length > 0) {
-    refuse(`Put "--" before the command: ${start} -- ${words.map(shellWord).join(' ')}`);
+  if (task !== undefined && afterDashes > 0) refuse('Give either a command or --task, not both.');
+  if (task === undefined && afterDashes === 0 && ['list', 'show', 'watch', 'cancel'].includes(target)) {
+    refuse(`Did you mean "trueup runs ${target}"? For hosts of that name, put "--" before the command.`);
   }
-  if (afterDashes < words.length) refuse('Only the target goes before "--". Join several with commas: web-1,web-2');
+  if (task === undefined && afterDashes === 0 && words.length > 0) refuse(dashesAdvice(words, typed));
+  if (afterDashes < words.length) refuse('Name one target. Join several with commas: web-1,web-2');
+  if (task !== undefined) return undefined;
   if (param) refuse('--param goes with --task.');
   const [first = ''] = words;
   if (first.trim() === '') refuse(`Say what to run: "${start} -- COMMAND", or "${start} --task NAME".`);

@@ -42,7 +42,7 @@ async function show(client: Client, id: string, { host, status, json }: JsonFlag
       indent([dim(`${only.name} began at ${localTime(only.startedAt)}${taken ? `, and took ${taken}` : ''}.`)]),
     );
   }
-  printOutcome(run, new RunResults(run.hosts), status && ((hosts) => hosts.join(', ')));
+  await printOutcome(client, run, new RunResults(run.hosts), status !== undefined);
 }
 
 async function watch(client: Client, id: string, flags: JsonFlag): Promise<void> {
