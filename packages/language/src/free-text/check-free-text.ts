@@ -10,7 +10,7 @@ import type { ProblemList } from '../site/problem-list.ts';
 import type { Parameter, ResourceDeclaration, Site, Task, Vars } from '../site/site.ts';
 import type { Place } from '../site/site-files.ts';
 import { printable, quote } from '../site/wording.ts';
-import { commandFault, environmentFault } from './judge-command.ts';
+import { commandFault, environmentFault, freeVariablesOf } from './judge-command.ts';
 import { isExecutedPlace } from './programs.ts';
 import { type Names, TemplateTracer } from './trace-template.ts';
 import { either, freeText, madeFrom, mapOf, marks, spellingsOf, type Traced, trusted, written } from './traced-text.ts';
@@ -28,8 +28,9 @@ function itemsOf(all: Traced): Traced[] {
 
 class FreeTextChecker {
   private readonly tracer: TemplateTracer;
-  /** The paths that steps have written free text to, each with its parameter. */
+  /** The paths that steps write free text to, each with its parameter. */
   private readonly files = new Map<string, string>();
+  private readonly refusals: [Place, string][] = [];
   private visits = 0;
 
   constructor(
@@ -37,8 +38,8 @@ class FreeTextChecker {
     private readonly site: Site,
     private readonly problems: ProblemList,
   ) {
-    this.tracer = new TemplateTracer(site.templates, (place, from) =>
-      this.refuse(place, from, 'secret()', 'It could read any secret.'),
+    this.tracer = new TemplateTracer(site.templates, (place, from, of) =>
+      this.refuse(place, from, `the name of a ${of}`, `It could read any ${of}.`),
     );
   }
 
@@ -46,8 +47,14 @@ class FreeTextChecker {
     const { params, vars, resources, place, name } = this.task;
     const given = mapOf([...params].map(([key, each]) => [key, isLimited(each) ? trusted : freeText(key)]));
     if (given.from === undefined) return;
-    const names = this.withVars(new Map([['params', given]]), vars);
-    for (const step of resources) this.declaration(step, names, 0);
+    // A file is still there in the next run, so the steps before the one that writes it are judged with it too.
+    for (let known = -1; known < this.files.size; ) {
+      known = this.files.size;
+      this.refusals.length = 0;
+      const names = this.withVars(new Map([['params', given]]), vars);
+      for (const step of resources) this.declaration(step, names, 0);
+    }
+    for (const refusal of this.refusals) this.problems.error(...refusal);
     if (this.visits <= limits.policyResources) return;
     const fix = 'Give each "choices" or a "pattern".';
     this.problems.error(place, `The task ${quote(name)} has too many steps to follow its parameters through. ${fix}`);
@@ -57,7 +64,7 @@ class FreeTextChecker {
     const { type } = this.task.params.get(from) ?? {};
     const limit = type === 'map' ? 'Split it into parameters with' : 'Give it';
     const subject = `The parameter ${quote(from)} of the task ${quote(this.task.name)} takes any text, and reaches ${where}.`;
-    this.problems.error(place, `${subject} ${why} ${limit} "choices" or a "pattern" to allow this.`);
+    this.refusals.push([place, `${subject} ${why} ${limit} "choices" or a "pattern" to allow this.`]);
   }
 
   private withVars(outer: Names, vars: Vars): Names {
@@ -87,8 +94,10 @@ class FreeTextChecker {
     const params = [...module.params].map(([key, parameter]): [string, Traced] => {
       const field = Object.hasOwn(fields, key) ? fields[key] : undefined;
       const value = field ? this.tracer.value(field, outer) : written(parameter.default ?? null);
-      // The module checks its own parameters, with their rendered values.
-      return [key, value.from !== undefined && isLimited(parameter) ? trusted : value];
+      // The module checks its own parameters when they are rendered. But a list or a map with a part that waits for the
+      // store isn't checked, and only a `pattern` then keeps its other parts back.
+      const isChecked = value.kind === 'text' ? isLimited(parameter) : parameter.pattern !== undefined;
+      return [key, value.from !== undefined && isChecked ? trusted : value];
     });
     const names = this.withVars(new Map([['params', mapOf(params)]]), module.vars);
     for (const member of module.resources) this.declaration(member, names, depth + 1);
@@ -137,14 +146,15 @@ class FreeTextChecker {
     if (use === 'environment') why = environmentFault(value);
     if (use === 'content') why = this.contentFault(from, values);
     if (use === 'command') {
-      const entries = environment.kind === 'map' ? [...environment.entries] : [];
-      const variables = new Set(entries.filter(([, each]) => each.from !== undefined).map(([name]) => name));
-      why = commandFault(value, { variables, files: new Set(this.files.keys()) });
+      const files = new Set(this.files.keys());
+      why = commandFault(value, { variables: new Set(freeVariablesOf(environment)), files });
+      for (const path of files) if (!this.files.has(path)) this.files.set(path, from);
       if (type.remembers && values.has(type.remembers.keyField)) {
         why ??= "The command's output goes to the store, which policies trust.";
       }
     }
-    return why === undefined ? undefined : { from, why };
+    if (why === undefined) return undefined;
+    return { from, why: fromFile === undefined ? why : `The task writes it to a file that is named there. ${why}` };
   }
 
   private contentFault(from: string, values: Map<string, Traced>): string | undefined {

@@ -41,6 +41,13 @@ const safeScripts = [
   'sh -c \'echo "$1"\' name {{ params.x | quote }}',
   'echo {{ params.x | length }} {{ params.x | int }} {{ "yes" if params.x == "a" else "no" }}',
   'echo {{ params.count }} {{ params.chosen }} {{ params.fitted }}',
+  '{{ "echo " + params.x | quote }}',
+  'A={{ params.x | quote }}; B="$A"; echo "$B"',
+  'export C={{ params.x | quote }}; D={{ params.x | quote }} printenv C D',
+  'for each in {{ params.list | map("quote") | join(" ") }}; do echo "$each"; done',
+  'say() { echo "$1"; }; say {{ params.x | quote }}',
+  'echo {{ params.x | quote }} | while read -r line; do echo "$line"; done',
+  'echo "$(date "+%F")" $(date \'+%H %M\') {{ params.x | quote }}',
 ];
 
 describe('free text in a command', () => {
@@ -123,6 +130,23 @@ describe('free text in a command', () => {
       [['env', '{{ params.x }}']],
       [['python3', '-c', '{{ params.x }}']],
       '{{ params.list + ["a"] }}',
+      'A={{ params.x | quote }}; B=$A; eval "$B"',
+      'while true; do $B; B=$A; A={{ params.x | quote }}; done',
+      "A={{ params.x | quote }} sh -c '$A'",
+      'PATH={{ params.x | quote }} ls',
+      'export LD_PRELOAD={{ params.x | quote }}',
+      'export {{ params.x | quote }}',
+      'for each in {{ params.x | quote }}; do $each; done',
+      'run() { "$@"; }; run {{ params.x | quote }}',
+      'echo {{ params.x | quote }} | while read line; do $line; done',
+      'cd {{ params.x | quote }} && ./install',
+      '[[ {{ params.x | quote }} -gt 3 ]]',
+      'echo {{ params.x | quote }} | {{ data.tool }}',
+      'echo {{ params.x | quote }} | tee -a /etc/crontab',
+      'echo a | tee {{ params.x | quote }}',
+      '{ echo {{ params.x | quote }}; } > /etc/cron.d/a',
+      'echo {{ params.x | quote }} > /tmp/a; sh < /tmp/a',
+      'echo {{ params.x | quote }} > /tmp/a; eval "$(cat /tmp/a)"',
     ].map((each) => [each].flat()),
   )('may not be %j', (command) => expect(faults(exec(command))).toMatch(refusal));
 
@@ -166,6 +190,27 @@ test('free text is followed through vars, for_each and modules', () => {
   expect(faults(instance('strict', { arg: '{{ params.x }}' }))).toBe('');
 });
 
+test("a module's limits hold for a list of which one item is not known yet", async () => {
+  const siteFor = (arg) => ({
+    'site.yaml': JSON.stringify({
+      modules: { first: { params: { arg }, resources: [exec('echo {{ params.arg[0] }}')] } },
+      tasks: {
+        t: {
+          params: ['x'],
+          steps: [
+            { type: 'module', name: 'i', use: 'first', params: { arg: ['{{ params.x }}', '{{ store.unset }}'] } },
+          ],
+        },
+      },
+    }),
+  });
+  expect(errorsOf(siteFor({ choices: [['a', 'b']] })).join()).toMatch(refusal);
+  const compiler = await loaded(siteFor({ type: 'list', pattern: '[a-z]+' }));
+  expect(await compiler.compileTask([{ ...requestFor('a'), task: 't', params: { x: '; id' } }])).toEqual([
+    { error: expect.stringContaining('unset') },
+  ]);
+});
+
 test.each(
   [
     exec('true', { unless: 'test {{ params.x }}' }),
@@ -196,6 +241,12 @@ test.each(
     { type: 'file', name: '/etc/cron.d/a', template: 'uses.j2' },
     { type: 'line', name: 'l', path: '/root/.ssh/authorized_keys', line: '{{ params.x }}' },
     [[{ type: 'file', name: '/srv/a', content: '{{ params.x }}' }, exec('sh /srv/a')]],
+    [[exec('sh /srv/a'), { type: 'file', name: '/srv/a', content: '{{ params.x }}' }]],
+    [[exec('echo {{ params.x | quote }} > /srv/a'), exec('sh /srv/a')]],
+    [[exec('echo {{ params.x | quote }} > /srv/a'), exec('awk -f /srv/a')]],
+    exec('echo $((A + 1))', { env: { A: '{{ params.x }}' } }),
+    exec('echo "$(eval "$A")"', { env: { A: '{{ params.x }}' } }),
+    { type: 'file', name: '/srv/a', content: '{% include params.x %}' },
   ].map((each) => [each].flat()),
 )('free text is refused in %j', (steps) => expect(faults(steps)).toMatch(refusal));
 
@@ -210,6 +261,10 @@ test.each(
     { type: 'file', name: '/etc/motd', template: 'uses.j2' },
     { type: 'file', name: '/etc/cron.d/a', template: 'fixed.j2' },
     [[{ type: 'file', name: '/srv/a', content: '{{ params.x }}' }, exec('cat /srv/a')]],
+    [[exec('echo {{ params.x | quote }} >> /var/log/a'), exec('sed -n 1p /var/log/a')]],
+    [[exec('echo {{ params.x | quote }} >> {{ data.bin }}'), exec('{{ data.tool }} a')]],
+    exec('echo "$(basename "$A")"', { env: { A: '{{ params.x }}' } }),
+    { type: 'file', name: '/srv/a', content: '{% include params.chosen %}{{ params.x }}' },
   ].map((each) => [each].flat()),
 )('free text is allowed in %j', (steps) => expect(faults(steps)).toBe(''));
 

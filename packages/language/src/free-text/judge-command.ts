@@ -2,18 +2,21 @@
 // doesn't run its arguments.
 import { posix } from 'node:path';
 import { quote } from '../site/wording.ts';
-import { isExecutedPlace, isInterpreter, isLauncher, isShell, launchesInput, steersPrograms } from './programs.ts';
-import { hasFreeText, readsAny, splitScript } from './shell-words.ts';
+import {
+  isExecutedPlace,
+  isInterpreter,
+  isLauncher,
+  isShell,
+  isTextFilter,
+  launchesInput,
+  steersPrograms,
+} from './programs.ts';
+import { hasFreeText, readsAny, type ShellCommand, type Surroundings, splitScript } from './shell-words.ts';
 import { marks, spellingsOf, type Traced } from './traced-text.ts';
 
-/** Where free text is, besides in the command itself. */
-export interface Surroundings {
-  variables: ReadonlySet<string>;
-  /** Paths that earlier steps have written it to. */
-  files: ReadonlySet<string>;
-}
-
 const reservedWords = new Set(['if', 'then', 'elif', 'else', 'while', 'until', 'do', '!', '{']);
+/** The ends of groups and loops, whose redirections are for every command inside. A subshell's end has no word. */
+const closingWords = new Set(['', '}', 'done', 'fi', 'esac']);
 const isUnknown = (word: string): boolean => word.includes(marks.trusted) || hasFreeText(word);
 
 /** Whether an interpreter's first argument is surely the name of a script, and not an option. */
@@ -22,7 +25,9 @@ function isScriptName(word = ''): boolean {
 }
 
 function argumentsFault(given: string[], around: Surroundings): string | undefined {
-  const words = given.map((word) => (around.files.has(word) ? word + marks.free : word));
+  // `sed` and `awk` take commands only from the file after `-f`.
+  const mayBeRun = (index: number): boolean => !isTextFilter(given[0] ?? '') || given[index - 1] === '-f';
+  const words = given.map((word, index) => (around.files.has(word) && mayBeRun(index) ? word + marks.free : word));
   const [program = '', first, second] = words;
   const isFree = words.some(hasFreeText);
   if (hasFreeText(program)) return 'It would choose the program.';
@@ -34,6 +39,10 @@ function argumentsFault(given: string[], around: Surroundings): string | undefin
   if (isFree && isUnknown(posix.basename(program))) {
     return 'The name of the program is not written out, so it may be a shell.';
   }
+  if (isFree && /^(cd|pushd)$/.test(program)) return 'It would choose the working folder, and so what is run from it.';
+  if (isFree && words.includes(']]') && words.some((word) => /^-(eq|ne|lt|le|gt|ge|v)$/.test(word))) {
+    return 'Bash runs the substitutions in text that "[[" takes as a number. Use "[".';
+  }
   const runsArguments = isLauncher(program) || (isInterpreter(program) && !isScriptName(first));
   // A variable that this shell left alone may be expanded by the next. `$1` is then that one's own.
   const named = new Set([...around.variables].filter((name) => name !== '@' || program === 'eval'));
@@ -41,32 +50,82 @@ function argumentsFault(given: string[], around: Surroundings): string | undefin
   return runsIt ? `It is an argument of ${quote(posix.basename(program))}, which can run its arguments.` : undefined;
 }
 
-function scriptFault(script: string, outside: Surroundings): string | undefined {
-  const { commands, substitutions, fault } = splitScript(script, outside.variables);
+/** Parts a command into its program with the arguments, and the variables that it sets. */
+function partsOf({ words: all }: ShellCommand): { words: string[]; assigned: [name: string, value: string][] } {
+  const start = all.findIndex((word) => !reservedWords.has(word) && !/^\w+=/.test(word));
+  const [before, words] = start < 0 ? [all, []] : [all.slice(0, start), all.slice(start)];
+  const [program, ...rest] = words;
+  if (program === 'for' && /^\w+$/.test(rest[0] ?? '') && rest[1] === 'in') {
+    return { words: [], assigned: [[rest[0] ?? '', rest.join(' ')]] };
+  }
+  // Older shells split a variable's value after `export`, so only what went through `quote` is safe there.
+  const exports = program === 'export' && rest.every((word) => /^\w+=[^\uE002]*$/.test(word));
+  const assignments = [...before, ...(exports ? rest : [])].filter((word) => word.includes('='));
+  return { words: exports ? [] : words, assigned: assignments.map((word) => [word.split('=', 1).join(), word]) };
+}
+
+/** The variables that a script's commands may put free text in. Loops and functions make their order uncertain. */
+function variablesSetBy(script: string, commands: ShellCommand[], { files }: Surroundings): string[] {
+  const hasAny = commands.some(({ words, inputs }) =>
+    [...words, ...inputs].some((word) => hasFreeText(word) || files.has(word)),
+  );
+  if (!hasAny) return [];
+  const names = commands
+    .map(partsOf)
+    .flatMap(({ words: [program, ...rest], assigned }) => [
+      ...assigned.flatMap(([name, value]) => (hasFreeText(value) ? name : [])),
+      ...(program === 'read' ? ['REPLY', ...rest] : []),
+    ]);
+  const definesFunction = /\([ \t]*\)|\bfunction\s/.test(script);
+  return definesFunction ? [...names, '@'] : names;
+}
+
+/** Notes the files that free text is written to. */
+function writingFault(paths: string[], { files }: Surroundings): string | undefined {
+  if (paths.some(isExecutedPlace)) return 'It may be written to a path that commands are usually taken from.';
+  // A path of which nothing is written out would match every other such word.
+  for (const path of paths) if (path !== marks.trusted) files.add(path);
+  return undefined;
+}
+
+function scriptFault(script: string, around: Surroundings): string | undefined {
+  const { commands, substitutions, fault } = splitScript(script, around);
   if (fault !== undefined) return fault;
-  const around = { ...outside, files: new Set(outside.files) };
+  const added = variablesSetBy(script, commands, around).filter((name) => !around.variables.has(name));
+  if (added.length > 0) {
+    return (
+      steeringFault(added) ?? scriptFault(script, { ...around, variables: new Set([...around.variables, ...added]) })
+    );
+  }
   // Groups and subshells pass on the output of several commands, so any earlier one counts for a pipe.
   let mayBePrinted = false;
-  for (const { words: all, outputs, isPiped } of commands) {
-    const start = all.findIndex((word) => !reservedWords.has(word) && !/^\w+=/.test(word));
-    const [before, words] = start < 0 ? [all, []] : [all.slice(0, start), all.slice(start)];
-    if (before.some(hasFreeText)) {
-      return 'It is assigned to a variable of the shell, where it can\'t be followed. Use "env".';
-    }
+  for (const command of commands) {
+    const { words, assigned } = partsOf(command);
     const [program = '', first] = words;
-    const runsInput = launchesInput(program) || (isInterpreter(program) && !isScriptName(first));
-    const readsIt = isPiped && mayBePrinted;
-    if (readsIt && runsInput) return `It is piped to ${quote(posix.basename(program))}, which can run its input.`;
-    if (readsIt || words.some((word) => hasFreeText(word) || around.files.has(word))) {
-      mayBePrinted = true;
-      const files = outputs.filter((path) => !/^\/dev\/(null|stdout|stderr)$/.test(path));
-      if (files.some(isExecutedPlace)) return 'It may be written to a path that commands are usually taken from.';
-      for (const path of files) around.files.add(path);
+    const name = posix.basename(program);
+    const readsIt: boolean = (command.isPiped && mayBePrinted) || command.inputs.some((path) => around.files.has(path));
+    if (readsIt && isUnknown(name)) return 'It is the input of a program whose name is not written out.';
+    if (readsIt && (launchesInput(program) || (isInterpreter(program) && !isScriptName(first)))) {
+      return `It is the input of ${quote(name)}, which can run its input.`;
     }
-    const found = argumentsFault(words, around);
+    const teed = name === 'tee' ? words.slice(1).filter((word) => !/^-[\w-]+$/.test(word)) : [];
+    if (teed.some(hasFreeText)) return 'It would choose the file that "tee" writes.';
+    const given = [...words, ...assigned.map(([, value]) => value)];
+    const printsIt: boolean =
+      readsIt ||
+      given.some((word) => hasFreeText(word) || around.files.has(word)) ||
+      (mayBePrinted && closingWords.has(program));
+    mayBePrinted ||= printsIt;
+    const paths = [...command.outputs, ...teed].filter((path) => !/^\/dev\/(null|stdout|stderr)$/.test(path));
+    const found = writingFault(printsIt ? paths : [], around) ?? argumentsFault(words, around);
     if (found !== undefined) return found;
   }
   return substitutions.map((inner) => scriptFault(inner, around)).find((found) => found !== undefined);
+}
+
+function steeringFault(variables: string[]): string | undefined {
+  const name = variables.find(steersPrograms);
+  return name === undefined ? undefined : `The variable ${quote(name)} decides what programs run.`;
 }
 
 /** Every list of words that the items may come to. */
@@ -104,6 +163,10 @@ export function commandFault(command: Traced, around: Surroundings): string | un
 export function environmentFault(environment: Traced): string | undefined {
   if (environment.from === undefined) return undefined;
   if (environment.kind !== 'map') return 'It could choose the names of the variables. Write each name out.';
-  const [name] = [...environment.entries].find(([key, { from }]) => from !== undefined && steersPrograms(key)) ?? [];
-  return name === undefined ? undefined : `The variable ${quote(name)} decides what programs run.`;
+  return steeringFault(freeVariablesOf(environment));
+}
+
+export function freeVariablesOf(environment: Traced): string[] {
+  const entries = environment.kind === 'map' ? [...environment.entries] : [];
+  return entries.flatMap(([name, { from }]) => (from === undefined ? [] : name));
 }

@@ -1,5 +1,6 @@
 // Which programs, variables and files turn text into commands. No such list can be whole: these catch the usual ways,
-// and docs/tasks.md says that the rest is the reviewer's to judge.
+// and docs/tasks.md says that the rest is the reviewer's to judge. A stored revision is validated again whenever it is
+// loaded, so once a list is released, what is added to it must apply only to sites of a later level.
 import { posix } from 'node:path';
 
 const words = (text: string): RegExp => new RegExp(`^(${text.trim().split(/\s+/).join('|')})$`);
@@ -23,7 +24,8 @@ export const isLauncher = (program: string): boolean => launchers.test(nameOf(pr
 /** Launchers that take their input as data. */
 const textFilters = words('awk gawk mawk sed find read');
 
-export const launchesInput = (program: string): boolean => isLauncher(program) && !textFilters.test(nameOf(program));
+export const isTextFilter = (program: string): boolean => textFilters.test(nameOf(program));
+export const launchesInput = (program: string): boolean => isLauncher(program) && !isTextFilter(program);
 
 const steeringVariables = words(`
   \\w*PATH LD_\\w* BASH\\w* ENV IFS PS[0-4] SHELL\\w* HOME ZDOTDIR TMPDIR XDG_\\w* GLIBC_\\w* PYTHON\\w* PERL\\w* RUBY\\w*

@@ -5,10 +5,19 @@ import { marks } from './traced-text.ts';
 export interface ShellCommand {
   /** Without their quotes. A variable has become a mark. */
   words: string[];
-  /** The files that it is redirected to. */
+  /** The files that it is redirected from, and to. */
+  inputs: string[];
   outputs: string[];
   /** It reads the output of the command before it. */
   isPiped: boolean;
+}
+
+/** Where free text is, besides in the command itself. */
+export interface Surroundings {
+  /** Among them, `@` stands for a script's own arguments. */
+  variables: ReadonlySet<string>;
+  /** The paths that the task writes it to. Judging a script adds those that it finds. */
+  files: Set<string>;
 }
 
 export interface ShellScript {
@@ -19,15 +28,17 @@ export interface ShellScript {
   fault?: string;
 }
 
+/** A `$(…)` with no brackets inside, so that its end is certain. */
+const substitution = String.raw`\$\((?:[^()'"\x60\\#<]|'[^'()]*'|"[^"()\x60\\]*")*\)`;
 const tokens = new RegExp(
   [
     String.raw`(?<blank>[ \t]+)`,
     String.raw`(?<redirect>\d*(?:>>|>\||[<>]&|<>|<(?![<(])|>(?!\()))`,
     String.raw`(?<separator>&&|\|\||[;&|\n)]|\((?!\())`,
     "(?<single>'[^']*')",
-    String.raw`(?<double>"(?:\\[^]|\$\([^()'"\x60\\#<]*\)|\$\{[\w@*#:+?%/.-]*\}|\$(?![({[])|[^"\\$\x60])*")`,
+    String.raw`(?<double>"(?:\\[^]|${substitution}|\$\{[\w@*#:+?%/.-]*\}|\$(?![({[])|[^"\\$\x60])*")`,
     String.raw`(?<escape>\\[^])`,
-    String.raw`(?<expansion>\$(?:\w+|[@*#?$!-]|\{[\w@*#:+?%/.-]*\}|\([^()'"\x60\\#<]*\)))`,
+    String.raw`(?<expansion>\$(?:\w+|[@*#?$!-]|\{[\w@*#:+?%/.-]*\})|${substitution})`,
     String.raw`(?<plain>[^'"\\$\x60<>(])`,
   ].join('|'),
   'y',
@@ -36,21 +47,29 @@ const expansions = /\$(?:\w+|[@*]|\{[^}]*\}|\([^)]*\))/g;
 
 export const hasFreeText = (text: string): boolean => text.includes(marks.free) || text.includes(marks.quoted);
 
-/** Whether the text expands one of the variables. Among them, `@` stands for a script's own arguments. */
+/** Whether the text expands one of the variables. */
 export function readsAny(text: string, variables: ReadonlySet<string>): boolean {
   const names = [...text.matchAll(/\$\{?[!#]?(\w+|[@*])/g)].map(([, name = '']) => name.replace(/^(\d.*|\*)$/, '@'));
   return names.some((name) => variables.has(name));
 }
 
-/** `variables` are those that hold free text. */
-export function splitScript(script: string, variables: ReadonlySet<string>): ShellScript {
-  let command: ShellCommand = { words: [], outputs: [], isPiped: false };
+function mayReadFreeText(text: string, { variables, files }: Surroundings): boolean {
+  // Arithmetic reads a variable without a `$`, and bash runs the substitutions in its value.
+  const computed = text.includes('((') ? (text.match(/[a-z_]\w*/gi) ?? []) : [];
+  const paths = text.split(/[\s'"\x60;&|()<>]+/);
+  return (
+    readsAny(text, variables) || computed.some((name) => variables.has(name)) || paths.some((path) => files.has(path))
+  );
+}
+
+export function splitScript(script: string, around: Surroundings): ShellScript {
+  let command: ShellCommand = { words: [], inputs: [], outputs: [], isPiped: false };
   const found: ShellScript = { commands: [command], substitutions: [] };
   const fault = (sentence: string): ShellScript => ({ ...found, fault: sentence });
   const expanded = (part: string): string =>
     part.replace(expansions, (expansion) => {
       if (expansion.startsWith('$(')) found.substitutions.push(expansion.slice(2, -1));
-      return readsAny(expansion, variables) ? marks.free : marks.trusted;
+      return mayReadFreeText(expansion, around) ? marks.free : marks.trusted;
     });
   let word: string | undefined;
   /** The redirection whose file the next word names. */
@@ -66,9 +85,9 @@ export function splitScript(script: string, variables: ReadonlySet<string>): She
     tokens.lastIndex = at;
     const { 0: token = '', groups } = tokens.exec(text) ?? {};
     if (!groups) {
-      if (!hasFreeText(text) && !readsAny(text, variables)) return found;
+      if (!hasFreeText(text) && !mayReadFreeText(text, around)) return found;
       return fault(
-        "The script has a here-document or a nested substitution, so it can't be followed. Move that to a file.",
+        "The script has a here-document, backticks, arithmetic or a nested substitution, so it can't be followed. Move that to a file.",
       );
     }
     at += token.length;
@@ -85,11 +104,12 @@ export function splitScript(script: string, variables: ReadonlySet<string>): She
         if (redirection && hasFreeText(word)) return fault('It would choose the file of a redirection.');
         if (!redirection) command.words.push(word);
         else if (/>\|?$/.test(redirection)) command.outputs.push(word);
+        else command.inputs.push(word);
         [word, redirection] = [undefined, undefined];
       }
       redirection = groups.redirect ?? redirection;
       if (groups.separator && (command.words.length > 0 || token === '|')) {
-        command = { words: [], outputs: [], isPiped: token === '|' };
+        command = { words: [], inputs: [], outputs: [], isPiped: token === '|' };
         found.commands.push(command);
       }
     }

@@ -15,6 +15,7 @@ import {
   mapOf,
   marks,
   partAt,
+  sourceOf,
   type Traced,
   trusted,
   written,
@@ -73,7 +74,8 @@ function traceChain({ base, steps }: Chain, names: Names): Traced {
 function traceOperator(name: string, args: Traced[]): Traced {
   if (['==', '!=', 'not'].includes(name)) return trusted;
   if (name === 'and' || name === 'or') return either(...args);
-  if (name !== '+' || !args.some(({ kind }) => kind === 'list')) return madeFrom(...args);
+  if (name !== '+') return madeFrom(...args);
+  if (!args.some(({ kind }) => kind === 'list')) return sourceOf(args) === undefined ? trusted : joined(args);
   const items = args.flatMap((arg) => (arg.kind === 'list' ? arg.items : [madeFrom(arg)]));
   return listOf(items, true);
 }
@@ -151,10 +153,10 @@ function readBy(templates: ParsedTemplate[], names: Names): Traced {
 export class TemplateTracer {
   private readonly parsed = new Map<string, ParsedTemplate>();
 
-  /** `onSecret` hears of each template in which free text may choose the secret that is read. */
+  /** `onChoice` hears of each template in which free text may choose the secret or the template that is read. */
   constructor(
     private readonly files: Site['templates'],
-    private readonly onSecret: (place: Templated['place'], from: string) => void,
+    private readonly onChoice: (place: Templated['place'], from: string, of: 'secret' | 'template') => void,
   ) {}
 
   value(templated: Templated, names: Names): Traced {
@@ -163,14 +165,15 @@ export class TemplateTracer {
     if (templated.kind === 'map') return mapOf(templated.entries.map(([key, each]) => [key, this.value(each, names)]));
     const template = this.parse(templated.source);
     const all = this.withIncludes(template, undefined);
-    this.checkSecrets(all, names, templated.place);
+    this.checkChoices(all, names, templated.place);
     if (!isFollowed(template)) return readBy(all, names);
     return template.single ? traceExpression(template.single, names) : traceBody(template.body, names);
   }
 
   /** A condition gives no text, but it can still tell of a secret. */
   condition(source: string, names: Names, place: Templated['place']): void {
-    this.checkSecrets([this.parse(`{{ ${source} }}`)], names, place);
+    const parsed = parse('expression', source);
+    if (!(parsed instanceof TemplateSyntaxError)) this.checkChoices([parsed], names, place);
   }
 
   /** What one of these files under templates/ gives. */
@@ -179,7 +182,7 @@ export class TemplateTracer {
       const found = this.files.get(path);
       return found ? this.withIncludes(this.parse(found.source), found.file) : [];
     });
-    this.checkSecrets(all, names, place);
+    this.checkChoices(all, names, place);
     return readBy(all, names);
   }
 
@@ -205,15 +208,21 @@ export class TemplateTracer {
     return [...reached.values()];
   }
 
-  private checkSecrets(templates: ParsedTemplate[], names: Names, place: Templated['place']): void {
-    const args = expressionsOf(templates).flatMap((each) =>
-      each.kind === 'call' && each.callee === 'secret' ? each.args : [],
-    );
+  private checkChoices(templates: ParsedTemplate[], names: Names, place: Templated['place']): void {
+    const chosen = {
+      secret: expressionsOf(templates).flatMap((each) =>
+        each.kind === 'call' && each.callee === 'secret' ? each.args : [],
+      ),
+      template: templates.flatMap(({ tags }) => tags).flatMap((tag) => ('template' in tag ? tag.template : [])),
+    };
+    if (chosen.secret.length + chosen.template.length === 0) return;
     // A name that a template defines may hold anything that it reads.
     const bound = templates.flatMap(({ binds }) => [...binds, 'loop']);
-    const anything = args.length > 0 ? readBy(templates, names) : trusted;
+    const anything = readBy(templates, names);
     const inner = new Map([...names, ...bound.map((name) => [name, anything] as const)]);
-    const { from } = madeFrom(...args.map((arg) => traceExpression(arg, inner)));
-    if (from !== undefined) this.onSecret(place, from);
+    for (const of of ['secret', 'template'] as const) {
+      const from = sourceOf(chosen[of].map((name) => traceExpression(name, inner)));
+      if (from !== undefined) this.onChoice(place, from, of);
+    }
   }
 }

@@ -160,6 +160,9 @@ export class Expansion {
     }
     const params = [...module.params.keys()].map((key): [string, Binding] => {
       const { binding, answer = {} } = given.find((each) => each.key === key) ?? {};
+      // A list with an item that waits has not been matched yet, so none of its items may be read.
+      if (answer.failure && module.params.get(key)?.pattern !== undefined)
+        return [key, () => ({ ...answer, value: undefined })];
       // Checking converts only scalars. A list or map stays lazy, so a secret in it marks only what reads that part.
       const isContainer = typeof answer.value === 'object' && answer.value !== null;
       if (binding && (answer.failure || (isContainer && !isUniform(answer)))) return [key, binding];
