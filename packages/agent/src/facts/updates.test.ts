@@ -7,7 +7,7 @@ import type { RunCommand } from '../host/process/command.ts';
 import { createRunCommand } from '../host/run-command.ts';
 import { parseAptLists, parseAptPolicy } from '../host/updates/apt-updates.ts';
 import { aptRoot, aptRootNeeds } from '../providers/upgrades/apt-root.fixture.ts';
-import { reportOn } from './updates.ts';
+import { readPendingUpdates, reportOn } from './updates.ts';
 import { WatchedUpdates } from './watched-updates.ts';
 
 test("apt's tables tell security updates from others, and from versions that are out of reach", () => {
@@ -78,5 +78,17 @@ describeWith(aptRootNeeds, 'a root with apt', () => {
 
     shell('apt-get --yes upgrade');
     await report().toMatchObject({ count: 0, security: 0, packages: [] });
+  });
+
+  test('whose security list is stale or missing does not pass for patched', async () => {
+    const host = aptRoot([{ name: 'app' }], { 'test-security': [{ name: 'app' }], vendor: [{ name: 'other' }] });
+    const read = () => readPendingUpdates(host, { format: 'dpkg', file: '', stamp: '' });
+
+    host.shell('apt-get update; touch -d @1000 var/lib/apt/lists/*security*');
+    expect(await read()).toMatchObject({ security: 0, listsDate: 1_000_000 });
+
+    host.shell('rm var/lib/apt/lists/*security*');
+    expect(await read()).toEqual(expect.objectContaining({ count: 0, updatesReason: expect.any(String) }));
+    expect(await read()).not.toHaveProperty('security');
   });
 });

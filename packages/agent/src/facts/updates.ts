@@ -20,12 +20,11 @@ export function reportOn({ updates, knowsSecurity }: AvailableUpdates): UpdatesR
     ...{ name: cutWord(name), installed: cutWord(installed), candidate: cutWord(candidate) },
     security,
   }));
-  const known = knowsSecurity || updates.length === 0;
   return {
     count: updates.length,
-    ...(known
+    ...(knowsSecurity
       ? { security: updates.filter(({ security }) => security).length }
-      : { updatesReason: 'No package source marks its security updates.' }),
+      : { updatesReason: 'No package list that the host has fetched marks security updates.' }),
     // Copies, because slices would keep the tool's whole output in memory.
     packages: structuredClone(packages),
   };

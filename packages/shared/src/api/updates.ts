@@ -7,7 +7,7 @@ import { flag, optionalText, Timestamp } from './route.ts';
 export const UpdateSummary = Type.Object({
   count: Type.Optional(Count),
   security: Type.Optional(Count),
-  /** The date of the host's newest package list. Updates that came out later are not counted. */
+  /** The date of the host's newest security list, or else of any package list. Later updates are not counted. */
   listsDate: Type.Optional(Timestamp),
   rebootRequired: Type.Optional(Type.Boolean()),
 });

@@ -14,7 +14,7 @@ export const UpdatesReport = Type.Object({
   count: Type.Optional(Count),
   security: Type.Optional(Count),
   updatesReason: Type.Optional(Reason),
-  /** The date of the newest of its package lists. */
+  /** The date of its newest security list, or else of its newest package list. */
   listsDate: Type.Optional(Time),
   /** The first ones, with security updates ahead. */
   packages: Type.Optional(Type.Array(PendingUpdate, { maxItems: limits.reportedUpdates })),

@@ -39,7 +39,12 @@ export async function listsStamp(root: string, { format, stamp }: PackageDatabas
   return `${stamp}\n${await stampOf([...(await listFiles(root, format)), ...places, ...inFolders])}`;
 }
 
-/** apt gives a list the date that it has on the server, so this can be earlier than the last refresh. */
+/**
+ * The date of the newest list. apt's security lists go first, so that a vendor's fresh list can't hide that they are
+ * stale. apt gives a list the date that it has on the server, so this can be earlier than the last refresh.
+ */
 export async function listsDate(root: string, { format }: PackageDatabase): Promise<number | undefined> {
-  return Math.max(0, ...(await Promise.all((await listFiles(root, format)).map(modifiedAt)))) || undefined;
+  const all = await listFiles(root, format);
+  const security = all.filter((file) => path.basename(file).includes('-security_'));
+  return Math.max(0, ...(await Promise.all((security.length > 0 ? security : all).map(modifiedAt)))) || undefined;
 }
