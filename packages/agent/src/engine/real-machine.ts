@@ -80,7 +80,7 @@ export function onRealMachine(
       run,
       blobs: new BlobStore(blobFolder(stateDir), createRunCommand({ root: '/' })),
       pidFiles: pidFilesIn(stateDir),
-      boot: root === '/' ? readBootId() : undefined,
+      boot: readBootId(root),
       power: machine.mayReboot ? powerOf({ root, run }) : undefined,
       withoutLinks: (names) => withoutLinks({ root, run }, names),
     },

@@ -13,8 +13,8 @@ test('nothing can reboot the machine from under --root', () => {
 });
 
 test('the boot id fits the protocol, and stays the same', () => {
-  expect(readBootId()).toMatch(/^[0-9a-f-]{36}-\d{1,20}$/);
-  expect(readBootId()).toBe(readBootId());
+  expect(readBootId('/')).toMatch(/^[0-9a-f-]{36}-\d{1,20}$/);
+  expect(readBootId('/')).toBe(readBootId('/'));
 });
 
 describeWith(['flock'], 'a lock', () => {

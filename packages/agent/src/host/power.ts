@@ -25,8 +25,9 @@ function textOf(file: string): string | undefined {
   }
 }
 
-/** A container shares the kernel's boot id with its host, so the start of process 1 is a part of it. */
-export function readBootId(): string | undefined {
+/** A container shares the kernel's boot id with its host, so the start of process 1 is a part of it. --root has none. */
+export function readBootId(root: string): string | undefined {
+  if (root !== '/') return undefined;
   const kernel = textOf('/proc/sys/kernel/random/boot_id')?.trim();
   const init = textOf('/proc/1/stat') ?? '';
   // The start is the 22nd field. The second is a name, which may hold spaces.
