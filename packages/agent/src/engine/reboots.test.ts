@@ -267,6 +267,24 @@ describe('there is no loop', () => {
     }
     expect([host.system.asked, host.message()]).toEqual([limits.rebootsInARow, expect.stringContaining('in a row')]);
   });
+
+  test('if each boot changes a fact that the notifier is rendered from, until a new revision comes', async () => {
+    const host = await hostWith(value('other'));
+    async function give(fact: string, revision: number, rebootTurn?: string) {
+      const [catalog, bodies] = host.issue([policy('os', [setting(fact), notified()])], { rebootTurn });
+      await host.engine.take({ ...catalog, policies: catalog.policies.map((each) => ({ ...each, revision })) }, bodies);
+      await host.pass(300);
+    }
+    for (let round = 0; round < 6; round++) {
+      await give(`address ${round}`, 2);
+      await give(`address ${round}`, 2, host.request()?.id);
+      await host.answer();
+      if (host.request()?.deadline) await host.boot();
+    }
+    expect([host.system.asked, host.message()]).toEqual([limits.rebootsInARow, expect.stringContaining('in a row')]);
+    await give('mended', 3);
+    expect(host.request()).toBeDefined();
+  });
 });
 
 test('the system is asked again after a command of any policy, and a plan says so', async () => {

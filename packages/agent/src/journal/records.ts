@@ -162,9 +162,9 @@ export interface RebootCause {
   failure?: string;
   /** Wall time. */
   at: number;
-  /** How many reboots have followed each other closely, while the digest of the `policies` stayed the same. */
+  /** How many reboots have followed each other closely, while the digest of its policies' `revisions` stayed the same. */
   inARow: number;
-  policies: string;
+  revisions: string;
 }
 
 /** The journal's tables, and the value that each keeps under a key. */

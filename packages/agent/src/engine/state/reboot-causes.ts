@@ -8,22 +8,22 @@ import type { Lane, Step, Vertex } from '../plan/step.ts';
 const advice = 'To reboot it again, use "trueup hosts retry".';
 const stillRequired = 'The system still requires a reboot after one, so the host is not rebooted again for that.';
 const notifiedAgain = 'The reboot undid a change, whose repair asks for another. The host is not rebooted for that.';
-const tooOften = `The host was rebooted ${limits.rebootsInARow} times in a row with no change to its policies.`;
+const tooOften = `The host was rebooted ${limits.rebootsInARow} times in a row with no new revision of its policies.`;
 
 /** Unlike the step's own key, it is the same once the resource has left and stays only for the notifications of reverts. */
 export const keyOf = ({ lane, id }: Step): string => `${lane.key} ${id}`;
 
 const lanesBefore = ({ before }: Vertex): Lane[] => before.flatMap(({ from }) => from.step?.lane ?? lanesBefore(from));
 
-/** The step's own policy and those of its notifiers, as they are now. */
-function policiesOf(step: Step): string {
-  const digests = [step.lane, ...lanesBefore(step.vertex)].map(({ enforced }) => enforced?.digest);
-  return sha256([...new Set(digests)].sort().join());
+/** Stands for the digests, or the revisions, of the step's own policy and those of its notifiers. */
+function policiesOf(step: Step, part: 'digest' | 'revision'): string {
+  const lanes = [step.lane, ...lanesBefore(step.vertex)];
+  return sha256([...new Set(lanes.map(({ key, enforced }) => `${key} ${enforced?.[part]}`))].sort().join());
 }
 
 /** A system gives its own reason. A notification gives none, so the policies that it may come from stand for one. */
 const causeOf = (step: Step, { diff }: Difference): string =>
-  sha256(step.reboot?.onlyIfNotified ? diff + policiesOf(step) : diff);
+  sha256(step.reboot?.onlyIfNotified ? diff + policiesOf(step, 'digest') : diff);
 
 /** Remembers what each resource last rebooted the host for, so that a cause which no reboot cures makes no loop. */
 export class RebootCauses {
@@ -50,7 +50,7 @@ export class RebootCauses {
       keyOf(step),
       {
         uncured: causeOf(step, difference),
-        policies: policiesOf(step),
+        revisions: policiesOf(step, 'revision'),
         at: this.now(),
         inARow: this.#inARow(step) + 1,
       },
@@ -79,8 +79,11 @@ export class RebootCauses {
     for (const key of this.causes.rows.keys()) this.causes.delete(key);
   }
 
+  /** Only a new revision starts the count again. A new digest may come from a fact that each boot changes. */
   #inARow(step: Step): number {
     const last = this.causes.get(keyOf(step));
-    return last?.policies === policiesOf(step) && this.now() - last.at < limits.rebootRowMs ? last.inARow : 0;
+    return last?.revisions === policiesOf(step, 'revision') && this.now() - last.at < limits.rebootRowMs
+      ? last.inARow
+      : 0;
   }
 }
