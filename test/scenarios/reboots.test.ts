@@ -1,5 +1,7 @@
+import { systemClock } from '@trueup/shared/clock';
 import { randomId } from '@trueup/shared/digest';
-import { describe, expect, test } from 'vitest';
+import { limits } from '@trueup/shared/limits';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { Operator } from '../support/operator.ts';
 import { joinScripted, reportOn } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
@@ -24,6 +26,8 @@ async function joinRebooting(server: Operator, name: string) {
     boot: 1,
     reboot: undefined,
     status: 'converged',
+    /** The statuses of single policies, by name. */
+    statuses: {},
     rebootsOnChange: false,
     hasTurn: () => host.reboot !== undefined && link.catalog.rebootTurn === host.reboot.id,
     async ask(...policies: string[]) {
@@ -61,7 +65,10 @@ async function joinRebooting(server: Operator, name: string) {
     const now = link.catalog.policies.map(({ digest }) => digest).join();
     if (host.rebootsOnChange && now !== digests) want([]);
     digests = now;
-    const report = reportOn(link.catalog, () => (host.reboot ? 'pending' : host.status));
+    const report = reportOn(
+      link.catalog,
+      ({ policy }) => host.statuses[policy] ?? (host.reboot ? 'pending' : host.status),
+    );
     return plain({ ...report, agent: { ...report.agent, boot: `boot${host.boot}`, reboot: host.reboot }, ...fields });
   };
   return host;
@@ -122,6 +129,57 @@ describe("a policy's reboots", () => {
 
     await server.api.call('POST /hosts/a/end-turn');
     await reaches('overdue preparing');
+  });
+
+  test('stop at a host on which the reboot broke another policy, but not for what failed before', async () => {
+    const app = (path: string) => ({ target: 'all', resources: [file(path, '')] });
+    const site = { policies: { os: policyOf('one'), app: app('/app'), old: app('/old') }, rollout: undefined };
+    const { server, hosts, reaches } = await fleetOf(['a', 'b', 'c'], site);
+    const [a, b, c] = hosts;
+    a.statuses = { old: 'failed' };
+    await askInOrder([a, b]);
+    await a.goDown();
+    a.statuses.app = 'converging';
+    await a.comeBack();
+    for (const app of ['converging', 'failed']) {
+      a.statuses.app = app;
+      await a.link.report();
+      // Once a later turn of another policy has been given, this one would have been too.
+      await c.ask('old');
+      await expect.poll(c.hasTurn).toBe(true);
+      await reaches('recovering waiting preparing');
+    }
+    expect((await server.show('a')).state).toBe('failed');
+    a.statuses.app = 'converged';
+    await a.link.report();
+    await reaches('- preparing preparing');
+  });
+
+  test('pass a host that never gets ready, when an operator ends its turn', async () => {
+    const { server, hosts, reaches } = await fleetOf(['a', 'b']);
+    await askInOrder(hosts);
+    await reaches('preparing waiting');
+    await server.api.call('POST /hosts/a/end-turn');
+    await reaches('waiting preparing');
+  });
+
+  test("don't call a host overdue while it may only be waiting for the server to be back", async () => {
+    const { server, hosts } = await fleetOf(['a', 'b']);
+    const [a, b] = hosts;
+    await a.ask();
+    await a.goDown();
+    await server.stop();
+    const now = vi.spyOn(systemClock, 'now').mockImplementation(() => Date.now() + 3_600_000);
+    onTestFinished(() => now.mockRestore());
+    await server.start();
+    await b.link.connect();
+    b.reboot = { id: randomId(), resources: [], run: 'r1' };
+    await b.announce(0);
+    const overdue = async () => (await server.events('type=host.reboot-overdue')).map(({ host }) => host);
+    await expect.poll(overdue).toContain('b');
+    expect(await overdue()).toEqual(['b']);
+    now.mockImplementation(() => Date.now() + 3_600_000 + limits.runReconnectMs);
+    await expect.poll(overdue).toContain('a');
   });
 
   test('go on when the host that has the turn is removed', async () => {

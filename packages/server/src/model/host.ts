@@ -115,6 +115,8 @@ export interface RebootTurn {
   request?: string;
   /** The boot id under which it was last used. */
   usedUnder?: string;
+  /** The keys of the host's policies that were failing when it was first used. */
+  failedBefore?: string[];
 }
 
 export interface HostHead extends Identity, Position {

@@ -2,6 +2,7 @@
 // announces the reboot, and goes down only if the acknowledgement agrees. So the turn is checked and used up in the very
 // commit that stores the announcement. `reboots/turns.ts` gives and ends the turns.
 import type { RebootStatus } from '@trueup/shared/api/reboots';
+import { limits } from '@trueup/shared/limits';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { AgentReport, RebootReport } from '@trueup/shared/protocol/report';
 import { allHolds, type HostSummary, type PolicyRef } from './host.ts';
@@ -41,8 +42,8 @@ export function wantedTurns(host: HostSummary): PolicyRef[] {
 }
 
 /**
- * A turn that was never used ends as soon as it can't be. A used one lasts until the host is back and its policies have
- * converged, so a reboot that breaks a host breaks no more than a batch.
+ * A turn that was never used ends as soon as it can't be. A used one lasts until the host is back, the turn's policies
+ * have converged, and no other has begun to fail. So a reboot that breaks a host breaks no more than a batch.
  */
 export function isTurnOver(host: HostSummary): boolean {
   const { rebootTurn: turn, report, desired } = host;
@@ -53,8 +54,19 @@ export function isTurnOver(host: HostSummary): boolean {
   const { appliedVersion, boot, problems } = report.agent;
   if (appliedVersion < desired.version || problems.some(({ fatal }) => fatal)) return false;
   // Under the same boot id the reboot has either failed, or was called off at the last moment by a hold.
-  const sound = boot === turn.usedUnder ? ['converged', 'drifted'] : ['converged'];
-  return report.policies.every((each) => sound.includes(each.status) || !overlap([each], turn.policies));
+  const hasRebooted = boot !== turn.usedUnder;
+  return report.policies.every((each) => {
+    const { status } = each;
+    if (overlap([each], turn.policies)) return status === 'converged' || (status === 'drifted' && !hasRebooted);
+    const isInDoubt = status === 'converging' || status === 'failed';
+    return !hasRebooted || !isInDoubt || turn.failedBefore?.includes(policyKey(each));
+  });
+}
+
+/** A host that was away while no server watched may have been back in time, so it gets the time to connect again. */
+export function isOverdue({ rebooting, server, since = 0 }: HostSummary, now: number, watchingSince: number): boolean {
+  const mayBeBack = server === null && since <= watchingSince && now < watchingSince + limits.runReconnectMs;
+  return rebooting !== undefined && rebooting.deadline <= now && !mayBeBack;
 }
 
 /** Takes in the host's new report. Gives the id of the reboot that it announces, if that may go ahead. */
@@ -70,7 +82,8 @@ export function followReboot(host: HostSummary, before: AgentReport | undefined,
     const turn = host.rebootTurn;
     const isCovered = policiesIn(reboot).every((each) => overlap([each], turn?.policies ?? []));
     if (turn?.request !== id || !isCovered || !isFreeFor(host, reboot)) return undefined;
-    host.rebootTurn = { ...turn, request: undefined, usedUnder: boot };
+    const failing = host.report?.policies.filter(({ status }) => status === 'failed').map(policyKey);
+    host.rebootTurn = { ...turn, request: undefined, usedUnder: boot, failedBefore: turn.failedBefore ?? failing };
   }
   host.rebooting = { id, run, deadline };
   host.rebootAskedAt = undefined;

@@ -10,7 +10,7 @@ import { reissue } from '../catalogs/issue.ts';
 import { editHost, type HostAdminDeps, type HostRequest } from '../hosts/host-admin.ts';
 import { askAnother, sharedHostRefusal } from '../hosts/shared-host.ts';
 import type { Host, PolicyRef } from '../model/host.ts';
-import { distinctPolicies, isTurnOver, rebootMessages, requestOf, wantedTurns } from '../model/reboots.ts';
+import { distinctPolicies, isOverdue, isTurnOver, rebootMessages, requestOf, wantedTurns } from '../model/reboots.ts';
 import { isOpen } from '../model/rollout.ts';
 import { sizeOf } from '../rollouts/steps/proof.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
@@ -20,6 +20,7 @@ type Repositories = 'reboots' | 'hosts' | 'namespaces' | 'rollouts' | 'revisions
 export interface TurnDeps {
   store: StoreOf<Repositories>;
   clock: Clock;
+  lease: { watchingSince(): Promise<number> };
 }
 
 /** By the `batch` of the revision that is going out or, if none is, of the current one. */
@@ -64,12 +65,12 @@ async function nextInTurn(store: Reads<Repositories>): Promise<string[]> {
   return [...chosen];
 }
 
-async function endWhatIsDue(tx: Tx<Repositories>, names: string[]): Promise<void> {
+async function endWhatIsDue(tx: Tx<Repositories>, watchingSince: number): Promise<void> {
   const inRuns: string[] = [];
-  await tx.hosts.editEach(names, (host) => {
+  await tx.hosts.editEach(await tx.reboots.due(tx.now), (host) => {
     const { name, rebooting } = host;
     if (isTurnOver(host)) host.rebootTurn = undefined;
-    if (!rebooting || rebooting.isOverdue || rebooting.deadline > tx.now) return;
+    if (!rebooting || rebooting.isOverdue || !isOverdue(host, tx.now, watchingSince)) return;
     host.rebooting = { ...rebooting, isOverdue: true };
     tx.events.push({ type: 'host.reboot-overdue', host: name, message: rebootMessages.overdue });
     if (rebooting.run !== undefined) inRuns.push(name);
@@ -85,11 +86,12 @@ function giveTurn(host: Host, catalogId: string): void {
   host.desired.rebootTurn = request;
 }
 
-export async function passTurns({ store, clock }: TurnDeps): Promise<void> {
+export async function passTurns({ store, clock, lease }: TurnDeps): Promise<void> {
   const isDue = (await store.reboots.due(Math.round(clock.now()))).length > 0;
   if (!isDue && (await nextInTurn(store)).length === 0) return;
+  const watchingSince = await lease.watchingSince();
   await store.write(async (tx) => {
-    await endWhatIsDue(tx, await tx.reboots.due(tx.now));
+    await endWhatIsDue(tx, watchingSince);
     const names = await nextInTurn(tx);
     await tx.hosts.edit(names, (hosts) => {
       for (const name of names) giveTurn(hosts.get(name), clock.id());
@@ -97,14 +99,16 @@ export async function passTurns({ store, clock }: TurnDeps): Promise<void> {
   });
 }
 
-/** For a host that has not come back, or has not converged since. */
+/** For a host that never gets ready, has not come back, or has not converged since. */
 export function endTurn(deps: HostAdminDeps, request: HostRequest): Promise<Host> {
-  return editHost(deps, request, (host) => {
+  return editHost(deps, request, (host, _hosts, tx) => {
     const { name, rebootTurn } = host;
     const { scope } = request;
     const own = rebootTurn?.policies.filter(({ namespace }) => scope?.includes(namespace) ?? true) ?? [];
     if (own.length === 0) throw new TrueupError('no-turn', `${name} has no turn to reboot. Nothing was changed.`);
     if (own.length !== rebootTurn?.policies.length) throw sharedHostRefusal(host, askAnother);
     host.rebootTurn = undefined;
+    // If it still asks, it goes to the back of the queue. At the front it would get the turn again at once.
+    if (host.rebootAskedAt !== undefined) host.rebootAskedAt = tx.now;
   });
 }
