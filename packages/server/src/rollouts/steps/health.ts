@@ -89,6 +89,13 @@ function missingOf(host: Host, placement: Placement, { policy, kind }: PolicyCha
   return behind && missed(`A hold keeps the change to ${behind.id} out.`);
 }
 
+/** A change shows whether it works only after the reboot that it calls for, which may be in any of the policies. */
+function heldReboot(reports: (PolicyReport | undefined)[], { policy, kind }: PolicyChange): Missing | undefined {
+  const resources = kind === 'cleanup' ? [] : reports.flatMap((report) => report?.resources ?? []);
+  const held = resources.find(({ id, status }) => id.startsWith('reboot:') && status === 'drifted');
+  return held && { policy, state: 'missed', message: `A hold keeps ${held.id} from rebooting it.` };
+}
+
 /** No report says which reverts a hold has put off, so any hold makes a removal's proof doubtful. */
 function heldOut(host: Host, policy: string): Missing | undefined {
   const [hold] = allHolds(host);
@@ -164,8 +171,11 @@ export function healthOf(
     if (differs || report.status === 'pending') return moving(troubleIn(report));
   }
   if (!applied) return moving(convergingMessage(host, rollout.namespace));
+  const enforcing = reports.filter((report) => report && enforces(report.digest));
   return {
     health: 'healthy',
-    missing: participant.changes.flatMap((change) => missingOf(host, placement, change) ?? []),
+    missing: participant.changes.flatMap(
+      (change) => missingOf(host, placement, change) ?? heldReboot(enforcing, change) ?? [],
+    ),
   };
 }

@@ -49,3 +49,23 @@ test("the wait for a turn isn't timed, and the step's timeout starts again after
 test("a reboot that an unchanged policy was waiting for already doesn't hold the rollout up", () => {
   expect(judge(1, {}, { reboot: request, priorFailures: ['d'] })).toBe('pass');
 });
+
+test('a host on which a hold keeps the reboot from happening proves nothing, unless it did so before', () => {
+  const policy = { policy: 'os', digest: 'd', since: 1, changed: {} };
+  const placements = [{ namespace: 'default', target: 2, assignments: [policy], blocked: [], errors: [] }];
+  const resources = [{ id: 'reboot:now', status: 'drifted', appliedVersion: 1 }];
+  const host = {
+    ...{ server: 's', desired: { version: 2, placements, holds: [{ resource: 'reboot:now' }] } },
+    report: {
+      agent: { appliedVersion: 2, holds: [], problems: [] },
+      policies: [{ namespace: 'default', ...policy, status: 'drifted', resources }],
+    },
+  };
+  const changes = [{ policy: 'os', kind: 'update', state: 'taken', canary: true }];
+  const missingWith = (priorFailures: string[]) =>
+    healthOf(host, { namespace: 'default', revision: 2 }, { changes, priorFailures }, () => true).missing;
+  expect(missingWith([])).toMatchObject([
+    { policy: 'os', state: 'missed', message: expect.stringContaining('reboot:now') },
+  ]);
+  expect(missingWith(['d'])).toEqual([]);
+});
