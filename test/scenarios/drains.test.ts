@@ -149,6 +149,30 @@ test('a reader that the drain keeps from compiling keeps its catalog, and is wai
   await completed();
 });
 
+test.each([
+  ['before', `{{ store.token }}${serving()}`],
+  ['after', `${serving()}{{ store.token }}`],
+])(
+  'a reader keeps its old list while that waits for a store key, read %s the hosts, and is waited for',
+  async (_, content) => {
+    const { server, drain, standing, completed } = await start(undefined, []);
+    const lb = await startAgentInProcess(temporaryFolder(), 'lb-1', await server.joinToken());
+    onTestFinished(lb.stop);
+    const list = () => readFileSync(lb.pathOf('list'), 'utf8');
+    await expect.poll(list).toBe('[web-1 web-2]');
+    await server.tryApply(siteWith({ lb: balancer(content) }));
+
+    await drain();
+    await expect.poll(standing).toSatisfy(({ complete, waitingFor }) => complete || waitingFor.length > 0);
+    expect((await standing()).waitingFor).toMatchObject([
+      { host: 'lb-1', reason: 'blocked', message: expect.stringContaining('store key') },
+    ]);
+    await server.api.call('PUT /namespaces/default/hosts/lb-1/store/token', { value: '' });
+    await completed();
+    expect(list()).toBe('[web-2]');
+  },
+);
+
 test('a blocked reader counts as converged only if the revision that it stays at reads draining too', async () => {
   const blind = balancer("{{ fleet('web') | map(attribute='name') | join }}");
   const { server, lists, drain, undrain, waitsFor, completed } = await start(siteWith({ lb: blind }), ['lb-1']);

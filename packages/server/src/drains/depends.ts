@@ -6,6 +6,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import type { DrainRead } from '../model/drain.ts';
 import type { Host } from '../model/host.ts';
 import type { CompilePass } from '../reconcile/compile-pass.ts';
+import { hasPending } from '../reconcile/drain-reads.ts';
 
 export interface Reader {
   host: Host;
@@ -21,10 +22,10 @@ function trials(draining: readonly string[], name: string): [string[], string[]]
   return (others.length > 0 ? [others, []] : [[]]).map((rest): [string[], string[]] => [rest, [...rest, name]]);
 }
 
-/** What doesn't compile can't show that it is independent. */
-function differ(off: CompiledPolicy | undefined, on: CompiledPolicy | undefined, { state }: DrainRead): boolean {
-  if (off?.outcome !== 'error') return outcomeOf(off) !== outcomeOf(on);
-  return state === 'stuck' || outcomeOf(off) !== outcomeOf(on);
+/** What doesn't compile, or waits for a store key, can't show that it is independent. */
+function isInconclusive({ deps }: CompilePass, compiled: CompiledPolicy | undefined, { state }: DrainRead): boolean {
+  if (compiled?.outcome === 'error') return state === 'stuck';
+  return compiled?.outcome === 'rendered' && hasPending(deps.sites.indexOf(compiled.rendered));
 }
 
 /** Those of the readers whose policy depends on this host's `draining`, at any of the revisions that they may have. */
@@ -48,8 +49,10 @@ export async function dependingOn<Each extends Reader>(
       const off = revision && (await pass.withDraining(without).compile(revision, open));
       const on = revision && (await pass.withDraining(including).compile(revision, open));
       for (const [index, { reader }] of open.entries()) {
+        const [serving, drained] = [off?.[index]?.[0], on?.[index]?.[0]];
         // A revision that retention has removed can't be asked.
-        if (!off || !on || differ(off[index]?.[0], on[index]?.[0], reader.read)) depending.add(reader);
+        if (!revision || outcomeOf(serving) !== outcomeOf(drained) || isInconclusive(pass, serving, reader.read))
+          depending.add(reader);
       }
     }
   }

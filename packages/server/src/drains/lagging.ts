@@ -14,7 +14,8 @@ function whyStuck(host: Host, { namespace, policy }: DrainRead): Lag {
   const placement = placementOf(host, namespace);
   const error = placement?.errors.find((each) => each.policy === policy);
   if (error) return { reason: 'failed', message: `${policy} does not compile: ${error.message}` };
-  return { reason: 'blocked', message: placement?.blocked.find((each) => each.policy === policy)?.reason };
+  const message = placement?.blocked.find((each) => each.policy === policy)?.reason;
+  return { reason: 'blocked', message: message ?? `A resource of ${policy} waits for a store key.` };
 }
 
 /** A held service is not reloaded, though the file that notifies it has converged. */

@@ -1,6 +1,7 @@
 // With each decision, the reconciler notes which of the host's policies read `draining`. A drain then marks only those
 // hosts dirty, and knows from which catalog on each of them has its change (see drains/set-draining.ts).
 import type { CompiledPolicy } from '@trueup/language/compile/compiler';
+import type { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { chosen, differs, isStuck, type Slot } from '@trueup/language/settle/slots';
 import { limits } from '@trueup/shared/limits';
 import type { DrainRead } from '../model/drain.ts';
@@ -23,6 +24,10 @@ type Named = Pick<DrainRead, 'namespace' | 'policy'>;
 const sameAs = (a: Named) => (b: Named) => a.namespace === b.namespace && a.policy === b.policy;
 
 export const readsDraining = ({ compiled }: Compilation): boolean => compiled.reads.draining !== undefined;
+
+/** A resource that waits for a store key isn't rendered, and the machine keeps whatever an earlier rendering gave it. */
+export const hasPending = ({ policy }: PolicyIndex): boolean =>
+  policy.resources.some(({ pending }) => pending !== undefined);
 
 function isWhatHostGets({ compiled }: Compilation, slot: Slot | undefined): boolean {
   const digest = slot && chosen(slot)?.index.digest;
@@ -59,24 +64,27 @@ function nextRead(host: Host, named: Named, { slots, compilations }: Decided, ti
   const lacksEarlier = earlier !== undefined && (host.report?.agent.appliedVersion ?? 0) < earlier.version;
 
   const enforces = (slot && (chosen(slot) ?? slot.current ?? slot.wanted))?.index.policy.enforce !== false;
+  const gets = slot && chosen(slot);
+  const hadRead = earlier !== undefined && (earlier.state !== 'former' || lacksEarlier);
   const follows = given.some(readsDraining);
+  // A template stops at a store key that is unset, and that may be before it comes to `draining`.
+  const isCutShort = !follows && hadRead && gets !== undefined && hasPending(gets.index);
   // Either it is kept from a rendering that reads `draining`, or it keeps an old one that did.
   const isKept = slot !== undefined && isStuck(slot) && (reading.length > 0 || (!!earlier && given.length === 0));
-  const state = enforces && follows ? undefined : enforces && isKept ? 'stuck' : 'former';
+  const state = enforces && follows ? undefined : enforces && (isKept || isCutShort) ? 'stuck' : 'former';
   if (state === 'former' && !(earlier && (changes || lacksEarlier))) return [];
 
   const inherited = state || lacksEarlier || changes ? earlier : undefined;
   const readsFleet = inherited?.of === 'fleet' || reading.some(({ compiled }) => compiled.reads.draining === 'fleet');
   const hadEarlier = state || lacksEarlier ? (earlier?.revisions ?? []) : [];
   const replaced = changes && earlier && slot.current ? [slot.current.revision] : [];
-  const isThere = slot !== undefined && chosen(slot) !== undefined;
   return {
     namespace,
     policy,
     of: readsFleet ? 'fleet' : 'own',
     revisions: firstAndLatest([...hadEarlier, ...replaced, ...reading.map(({ revision }) => revision)]),
     linked: [...new Set([...(inherited?.linked ?? []), ...linkedFrom(named, compilations)])],
-    version: changes || (!earlier && isThere) ? host.desired.version : (earlier?.version ?? 0),
+    version: changes || (!earlier && gets) ? host.desired.version : (earlier?.version ?? 0),
     ticket: changes ? ticket : (earlier?.ticket ?? 0),
     state,
   };
