@@ -10,8 +10,8 @@ const steps = [{ type: 'exec', name: 'restart', command: 'true' }];
 const failed = { status: 'failed', exitCode: 1 };
 
 /** Three web hosts behind a balancer, and a task that drains them. */
-async function startTier(task = {}) {
-  const server = await startServerInProcess();
+async function startTier(task = {}, serverOptions = {}) {
+  const server = await startServerInProcess(serverOptions);
   const lb = await joinReader(server, 'lb');
   const web = await joinRunners(server, ['web-1', 'web-2', 'web-3']);
   await server.apply({
@@ -74,6 +74,39 @@ describeOnBothDatabases('a task that drains', () => {
     expect((await runs.show(first)).hosts[1].drained).toBeUndefined();
     expect(lb.seen['/list'].filter((list) => list.split(' ').length < 2)).toEqual([]);
   });
+});
+
+test('a host that was left drained counts against later runs, also when it is offline and its run is pruned', async () => {
+  const { server, web, runs, start, turn, draining } = await startTier({}, { retention: { runsMs: 1 } });
+  const first = await start({ target: 'web-2' });
+  await turn(web[1], first, failed);
+  await expect.poll(async () => (await server.api.call('POST /prune')).pruned.runs).toBe(1);
+  await web[1].disconnect();
+  await expect.poll(async () => (await server.show('web-2')).connected).toBe(false);
+
+  const second = await start();
+  await expect.poll(async () => web[0].held.has(second) || (await runs.show(second)).state !== 'running').toBe(true);
+  expect(await runs.show(second)).toMatchObject({
+    message: expect.stringContaining('fill its batch'),
+    counts: { skipped: 3 },
+  });
+
+  const third = await start({ waitOffline: '1h' });
+  expect((await runs.show(third)).message).toContain('to come online');
+  await web[1].connect();
+  for (const host of [web[1], web[0], web[2]]) await turn(host, third);
+  expect([(await runs.ended(third)).state, await draining()]).toEqual(['succeeded', []]);
+});
+
+test('a run says so when a drain changed no catalog', async () => {
+  const { server, runs, start } = await startTier();
+  const [db] = await joinRunners(server, ['db']);
+  const id = await start({ target: 'db' });
+  await expect.poll(() => db.held.has(id)).toBe(true);
+  await db.finish(id);
+  expect((await runs.ended(id)).hosts).toMatchObject([
+    { status: 'succeeded', message: expect.stringContaining("changed no host's catalog") },
+  ]);
 });
 
 test('a drain that times out skips its host, names the reader and is undone', async () => {

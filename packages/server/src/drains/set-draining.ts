@@ -22,7 +22,7 @@ function withHolder(holders: Holders, holder: DrainHolder, since: number): Holde
   if (holders.some(isSame)) return holders;
   // Runs that fail leave their drains, so the list could grow for ever. The first holder says since when it drains.
   const others = holders.length < limits.drainHolders ? holders : holders.toSpliced(1, 1);
-  return [...others, { by: holder.by, run: holder.run, since }];
+  return [...others, { ...holder, since }];
 }
 
 async function changeHolders(

@@ -6,6 +6,8 @@ export interface DrainHolder {
   /** The token's name. For a run, who started it. */
   by: string;
   run?: string;
+  /** The run's task, as `NAMESPACE/TASK`. A drain may outlast the record of its run. */
+  task?: string;
 }
 
 /** The latest change of a host's `draining`. An undrain's record is dropped once it is complete. */
@@ -49,7 +51,7 @@ export function drainOf(host: string, drain: DrainRecord | undefined): Drain {
   return {
     host,
     draining: isDraining(drain),
-    holders: holders.map((holder) => ({ ...holder, since: new Date(holder.since).toISOString() })),
+    holders: holders.map(({ by, run, since }) => ({ by, run, since: new Date(since).toISOString() })),
     since: new Date(changedAt).toISOString(),
     complete: isComplete,
     waitingFor,

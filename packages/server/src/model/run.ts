@@ -68,6 +68,8 @@ export interface RunRecord extends RunTerms {
   cancelledBy?: string;
   /** The tier whose hosts were last given a place. */
   tier: number;
+  /** Tier 0 is of the hosts that earlier runs of its task left drained. */
+  beginsWithLeft?: true;
   /** These repeat what its hosts' rows say, so that no decision has to read them all. */
   counts: Partial<Record<RunStatus, number>>;
   phases: Partial<Record<Phase, number>>;
@@ -116,9 +118,11 @@ export interface RunHostRow {
   drained?: true;
   /** When the run last drained or undrained it. */
   drainChangedAt?: number;
+  /** Its drain changed no catalog. */
+  unread?: true;
   /** The readers that did not take it back in time. */
   lateReaders?: string;
-  /** Earlier runs of the task, which failed on it and left it drained. Its success ends their drains too. */
+  /** Earlier runs of the task, which failed on it and left it drained. Only its success ends their drains. */
   leftBy?: string[];
   /** Characters of its output. */
   chars: number;
@@ -133,6 +137,10 @@ export type Standing = Identity &
     rebooting?: HostHead['rebooting'];
     state: string;
   };
+
+/** How a drain names the task that holds it. */
+export const taskKeyOf = ({ namespace, work }: RunTerms): string | undefined =>
+  isTask(work) ? `${namespace}/${work.task}` : undefined;
 
 export function isTask(work: RunTerms['work']): work is TaskWork {
   return 'task' in work;

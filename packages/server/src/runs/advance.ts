@@ -51,6 +51,9 @@ async function nextInQueue({ tx, run }: RunEdit, at: Situation) {
   // A restart of the server must not let a later tier overtake the hosts that have yet to connect again.
   const until = reconnectingUntil(at);
   if (until !== undefined && (await tx.runs.hasAway(run.id, [run.tier, next], until))) return [];
+  // Nor may any host overtake one that is out of service already, however long that is waited for.
+  const isFirstOver = run.beginsWithLeft && run.tier === 0 && next > 0;
+  if (isFirstOver && (await tx.runs.hasAway(run.id, [0, 0], Number.MAX_SAFE_INTEGER))) return [];
   run.tier = next;
   return rows.filter(({ tier }) => tier === run.tier);
 }

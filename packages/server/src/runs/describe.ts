@@ -102,6 +102,7 @@ async function describeHosts(
   const standings = await store.runs.standings(rows.flatMap(({ host, drained }) => (drained ? host : [])));
   return rows.map((row) => {
     const late = row.lateReaders && `It was undrained, and had not been taken back in time by ${row.lateReaders}.`;
+    const unread = row.unread && "Its drain changed no host's catalog, so it may have got traffic meanwhile.";
     const hasBegun = row.status !== 'skipped' && row.status !== 'expired';
     const output = outputs.get(row.enrolment);
     const shown = showsOutput ? output : undefined;
@@ -109,7 +110,7 @@ async function describeHosts(
     return {
       name: row.host,
       status: row.status,
-      message: [row.message ?? shown?.message, late].filter(Boolean).join(' ') || undefined,
+      message: [row.message ?? shown?.message, unread, late].filter(Boolean).join(' ') || undefined,
       exitCode: row.exitCode ?? null,
       stdout: shown?.stdout ?? '',
       stderr: shown?.stderr ?? '',

@@ -22,7 +22,7 @@ function isOverdue({ drainChangedAt = 0 }: RunHostRow, { run, now, watchingSince
 
 function reviewDraining(row: RunHostRow, drain: DrainRecord, at: Situation): RunHostRow {
   const { run, now } = at;
-  if (drain.isComplete) return offer(row, now);
+  if (drain.isComplete) return offer({ ...row, unread: drain.unread || undefined }, now);
   const readers = readersIn(drain, run.namespace);
   if (isOverdue(row, at)) {
     const within = formatDuration(run.drainTimeoutMs ?? 0);
@@ -38,6 +38,9 @@ function leave(row: RunHostRow): RunHostRow {
 }
 
 function reviewUndraining(row: RunHostRow, drain: DrainRecord | undefined, at: Situation): RunHostRow {
+  // An earlier run of the task left it drained, and this one has not mended it. Otherwise each run could lose another batch.
+  if (isFinal(row.status) && row.leftBy?.some((id) => isHeldByRun(drain, id)))
+    return row.phase === 'stranded' ? row : { ...row, phase: 'stranded' };
   // If someone else keeps it drained, it is no longer the run that keeps it out.
   if (!drain || isDraining(drain)) return leave(row);
   if (!row.handover) {

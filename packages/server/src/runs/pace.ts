@@ -75,6 +75,8 @@ export function finish(row: RunHostRow, status: RunStatus, message: string | und
   const mayBeBroken = failures.includes(status) || status === 'cancelled';
   if (row.drained && row.handover && mayBeBroken) return { ...ended, phase: 'stranded', dueAt: now };
   if (row.phase === 'undraining' || (row.phase === 'stranded' && !row.drained)) return ended;
+  // An earlier run may still keep it out of service. draining.ts looks at that before it gives up its place.
+  if (row.leftBy && !row.drained) return { ...ended, phase: 'undraining', drainChangedAt: now, dueAt: now };
   return release(ended, now, { phase: 'done', dueAt: undefined });
 }
 

@@ -1,5 +1,5 @@
 import { type DrainRepositories, drainHosts, undrainHosts } from '../drains/set-draining.ts';
-import { isFinal, type RunHostRow, type RunOutput, type RunRecord } from '../model/run.ts';
+import { isFinal, type RunHostRow, type RunOutput, type RunRecord, taskKeyOf } from '../model/run.ts';
 import type { Tx } from '../store/store.ts';
 
 export type RunRepositories = 'runs' | 'namespaces' | DrainRepositories;
@@ -57,7 +57,8 @@ export class RunEdit {
   async save(): Promise<void> {
     const { tx, run } = this;
     await this.flush();
-    if (this.#toDrain.length > 0) await drainHosts(tx, this.#toDrain.splice(0), { by: run.by, run: run.id });
+    if (this.#toDrain.length > 0)
+      await drainHosts(tx, this.#toDrain.splice(0), { by: run.by, run: run.id, task: taskKeyOf(run) });
     for (const [id, names] of this.#toUndrain) await undrainHosts(tx, names, { by: run.by, run: id });
     this.#toUndrain.clear();
     const hosts = this.#toTell.splice(0);

@@ -4,7 +4,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { isTask, type RunHostRow, type RunRecord, type RunTerms, type Standing } from '../model/run.ts';
+import { type RunHostRow, type RunRecord, type RunTerms, type Standing, taskKeyOf } from '../model/run.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import { advance, eventOf } from './advance.ts';
 import { admit, finish, outlookOf, roomIn, tiersOf } from './pace.ts';
@@ -25,18 +25,15 @@ function lifetimeOf(
 }
 
 /** For each host that ended runs of the same task have left drained, those runs. */
-async function leftDrained(
-  store: Reads<'runs'>,
-  { namespace, work, drainTimeoutMs }: RunTerms,
-  hosts: Standing[],
-): Promise<Map<string, string[]>> {
+async function leftDrained(store: Reads<'runs'>, terms: RunTerms, hosts: Standing[]): Promise<Map<string, string[]>> {
   const left = new Map<string, string[]>();
-  if (drainTimeoutMs === undefined || !isTask(work)) return left;
+  if (terms.drainTimeoutMs === undefined) return left;
   for (const { name, drain } of hosts) {
-    for (const { run: id } of drain?.holders ?? []) {
-      const run = id === undefined ? undefined : await store.runs.find(id);
-      if (run?.endedAt !== undefined && run.namespace === namespace && isTask(run.work) && run.work.task === work.task)
-        left.set(name, [...(left.get(name) ?? []), run.id]);
+    for (const { run: id, task } of drain?.holders ?? []) {
+      if (id === undefined || task !== taskKeyOf(terms)) continue;
+      // Retention removes only runs that have ended.
+      const run = await store.runs.find(id);
+      if (!run || run.endedAt !== undefined) left.set(name, [...(left.get(name) ?? []), id]);
     }
   }
   return left;
@@ -61,6 +58,7 @@ export async function startRun(
     ...terms,
     ...origin,
     startedAt: now,
+    beginsWithLeft: left.size > 0 || undefined,
     expiresAt: now + lifetimeOf(terms, hosts.length, new Set(tiers).size),
     ...{ tier: 0, counts: {}, phases: {}, position: 0, chars: 0 },
   };
