@@ -1,3 +1,4 @@
+import { sleep } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { Operation } from '@trueup/shared/protocol/report';
@@ -21,6 +22,8 @@ export interface ExecutionTools extends StepTools {
 
 /** The longest `Name` of the protocol. */
 const nameChars = 128;
+const orphanPollMs = 100;
+const orphanTimedOut = 'It ran on while the agent restarted, and was killed at its timeout.';
 
 /** Takes one run through its steps. All that it needs to go on after a restart is in the `RunLog`. */
 export class Execution {
@@ -29,11 +32,12 @@ export class Execution {
   readonly #halt = new AbortController();
   /** By id or tag: what the steps that have changed so far notify. */
   readonly #notified = new Map<string, Notified>();
-  /** The commands of this run that an earlier agent left running. */
+  /** The processes of this run that an earlier agent left running. */
   readonly #orphans: Orphan<CommandNote>[];
   #detailChars = 0;
   #runner: StepRunner | undefined;
   #isStopping = false;
+  #hasKilledOrphan = false;
 
   constructor(
     readonly id: string,
@@ -47,8 +51,10 @@ export class Execution {
     this.steps = stepsOf(lane, { ...policy, enforce: true }, tools.findProvider);
     for (const step of this.steps) lane.due.add(step);
     tools.machine.protectState(this.steps);
-    const orphans = this.hasBegun && this.steps.some(({ isCommand }) => isCommand) ? tools.pidFiles?.orphans() : [];
-    this.#orphans = orphans?.filter(({ note }) => note.run === id) ?? [];
+    // A system tool's note names no run, since no halt may kill it.
+    const isOwn = ({ run, namespace, policy }: CommandNote): boolean =>
+      run === undefined ? namespace === lane.namespace && policy === lane.policy : run === id;
+    this.#orphans = (this.hasBegun && tools.pidFiles?.orphans().filter(({ note }) => isOwn(note))) || [];
   }
 
   /** Undefined once it has ended. */
@@ -108,7 +114,8 @@ export class Execution {
   #haltFor(status: keyof typeof halts): void {
     this.#halt.abort(halts[status]);
     for (const orphan of this.#orphans) {
-      if (orphan.poll() !== 'running') continue;
+      if (orphan.note.run === undefined || orphan.poll() !== 'running') continue;
+      this.#hasKilledOrphan = true;
       this.tools.pidFiles?.release(orphan.pid);
       orphan.signal('SIGKILL');
     }
@@ -150,8 +157,9 @@ export class Execution {
         return this.tools.journal.flush();
       },
     });
-    const outcome = await this.#runner.run();
+    let outcome = await this.#runner.run();
     this.#runner = undefined;
+    if (outcome && interrupted && !isDone(outcome)) outcome = await this.#afterOrphans(outcome);
     if (!outcome) return undefined;
     this.#keepOutput(outcome);
     const record = fitStep(
@@ -160,6 +168,22 @@ export class Execution {
     );
     this.log.setStep(this.id, at, record);
     return record;
+  }
+
+  /**
+   * A run doesn't end while a process that an earlier agent started for it still runs. Its result would give the host's
+   * place in the batch to the next host, and no cancel could reach the process.
+   */
+  async #afterOrphans(outcome: StepOutcome): Promise<StepOutcome | undefined> {
+    const running = this.#orphans.filter((orphan) => orphan.poll() === 'running');
+    while (running.some((orphan) => orphan.poll() === 'running')) {
+      if (this.#isStopping) return undefined;
+      await sleep(this.tools.clock, orphanPollMs);
+    }
+    if (outcome.status !== 'unknown') return outcome;
+    if (this.#hasKilledOrphan) return haltedBy(this.#halt.signal);
+    const isOverdue = running.some((orphan) => orphan.poll() === 'timed-out');
+    return isOverdue ? { status: 'timed-out', message: orphanTimedOut } : outcome;
   }
 
   #endedBy(step: Step, { status, message = '' }: StepRecord): Ending {

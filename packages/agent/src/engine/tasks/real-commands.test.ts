@@ -84,6 +84,15 @@ test.each([
   expect(summaryOf(report)).toBe('timed-out: timed-out skipped');
 });
 
+test('a cancel does not undo the success of a command whose child keeps its output open', async () => {
+  const host = await startHost();
+  await give(host, orderOf('r1', [exec('sleep 3 & echo started; echo $$ > leader')], oneOff));
+  await expect.poll(() => host.read('/leader'), { interval: 5 }).toMatch(/\n/);
+  await expect.poll(() => existsSync(`/proc/${Number(host.read('/leader'))}`), { interval: 5 }).toBe(false);
+  runsOf(host).cancel('r1');
+  expect(await resultIn(host, 'r1')).toMatchObject({ status: 'succeeded', exitCode: 0, stdout: 'started\n' });
+});
+
 test('a sensitive step shows nothing, and its value reaches the store before the result is reported', async () => {
   const host = await startHost();
   const sensitive = { sensitive: true };
@@ -102,22 +111,24 @@ test('a sensitive step shows nothing, and its value reaches the store before the
   expect(JSON.stringify([report, host.logged])).not.toContain('hunter2');
 });
 
-test('a command that outlives its agent is unknown, or is waited for and repeated if it is idempotent', async () => {
+test('a command that outlives its agent is waited for and can be cancelled. Then it is unknown, or is repeated', async () => {
   const host = await startHost();
   const waits = (name: string) => `mkdir -p runs; echo >> runs/${name}; until [ -e go ]; do sleep 0.05; done`;
   const limit = { timeout: '2m' };
   await give(host, orderOf('r1', [exec(waits('once'), limit)], oneOff));
   await give(host, orderOf('r2', [exec(waits('again'), { ...limit, idempotent: true })]));
-  await give(host, orderOf('r3', [exec(stubborn, { ...limit, idempotent: true })], oneOff));
+  await give(host, orderOf('r3', [exec(stubborn, limit)], oneOff));
   const isAlive = await childOf(host);
   await expect.poll(() => host.runsOf('once') + host.runsOf('again')).toBe(2);
   await host.restart();
-  expect(summaryOf(await resultIn(host, 'r1'))).toBe('unknown: unknown');
   runsOf(host).cancel('r3');
   expect(summaryOf(await resultIn(host, 'r3'))).toBe('cancelled: cancelled');
   await expect.poll(isAlive).toBe(false);
+  // Its result would give its place in the batch to the next host.
+  expect(resultOf(host, 'r1')).toBeUndefined();
   expect(host.runsOf('again')).toBe(1);
   host.write('/go', '');
+  expect(summaryOf(await resultIn(host, 'r1'))).toBe('unknown: unknown');
   expect(summaryOf(await resultIn(host, 'r2'))).toBe('succeeded: changed');
   expect([host.runsOf('once'), host.runsOf('again')]).toEqual([1, 2]);
 });

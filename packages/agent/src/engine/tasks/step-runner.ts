@@ -185,7 +185,7 @@ export class StepRunner {
     const fault = result instanceof Failure ? result : await this.#lookAgain(context);
     const command = this.#command && (isHidden ? { ...this.#command, stdout: '', stderr: '' } : this.#command);
     // A command that was told to stop may exit with 0 and its work half done.
-    if (command && task.halt.aborted) return { ...this.#halted(), diff, command };
+    if (command?.stopped) return { ...this.#halted(), diff, command };
     if (fault) return { ...this.#failed(fault, isHidden), diff, command };
     const { message, remember } = result as Applied;
     const hasPrinted = Boolean(this.#command?.stdout || this.#command?.stderr);
@@ -252,7 +252,7 @@ export class StepRunner {
         stop: step.isCommand ? new AbortController().signal : task.halt,
         isAbandoned: () => false,
         onTracked(pid, named, { origin }) {
-          // The next agent lists a process that has a note, and kills it at its timeout. It waits only for one to repeat.
+          // The next agent lists a process that has a note, and kills it at its timeout. Its provider waits only for one to repeat.
           // A halt kills those that name their run. A system tool, such as a package manager, must come to its end.
           pidFiles?.annotate(pid, { ...named, run: step.isCommand && origin ? task.run : undefined });
           if (step.isCommand && afterInterruption(step, notified) === 'unknown') pidFiles?.release(pid);

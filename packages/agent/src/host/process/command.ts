@@ -38,6 +38,8 @@ export interface CommandResult {
   status: number | null;
   signal: string | null;
   timedOut: boolean;
+  /** Its `signal` aborted before it had ended. */
+  stopped?: true;
   stdout: string;
   stderr: string;
   /** Some output was dropped. */

@@ -134,12 +134,14 @@ export async function runProcess(command: Command): Promise<CommandResult> {
   const closed = new Promise((resolve) => child.once('close', resolve));
 
   const { timedOut } = await supervise(child, child.pid, command);
+  const stopped = command.signal?.aborted;
   await finishReading(child, closed);
   const truncated = stdout.truncated || stderr.truncated;
   return {
     status: child.exitCode,
     signal: child.signalCode,
     timedOut,
+    ...(stopped && { stopped }),
     stdout: stdout.text(),
     stderr: stderr.text(),
     truncated,
