@@ -8,7 +8,7 @@
 //   offered     its order waits for the agent to pull it                              |  These have a place
 //   handed      a journal has its order                                               |  in the batch.
 //   undraining  its readers have yet to take it back                                  |
-//   stranded    it stays drained or down, or its readers did not take it back in time /
+//   stranded    it stays drained, down or silent, or was not taken back in time       /
 //   done
 
 import type { RunStatus, RunSummary } from '@trueup/shared/api/runs';

@@ -6,10 +6,11 @@ import { type Clock, sleep } from '@trueup/shared/clock';
 import { exactDuration, parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { StepReport } from '@trueup/shared/protocol/runs';
 import { pageSize, pageStart, readPage } from '../common/page.ts';
 import { isHeldByRun } from '../model/drain.ts';
 import type { Scope } from '../model/reach.ts';
-import { isTask, type RunHostRow, type RunRecord, type RunTerms, stateOfRun } from '../model/run.ts';
+import { isFinal, isTask, type RunHostRow, type RunRecord, type RunTerms, stateOfRun } from '../model/run.ts';
 import type { Hints, Reads } from '../store/store.ts';
 
 /** How late a result can be whose hint was lost. */
@@ -87,6 +88,11 @@ function fitting(rows: RunHostRow[]): RunHostRow[] {
   return over < 0 ? rows : rows.slice(0, Math.max(1, over));
 }
 
+/** Of a host that sent no result, the store has only its last progress. */
+function asOf({ status }: RunHostRow, step: StepReport): StepReport {
+  return step.status === 'running' && isFinal(status) ? { ...step, status: 'unknown' } : step;
+}
+
 /** An agent's messages and diffs can quote what a command printed, so they are hidden with it. */
 async function describeHosts(
   store: Reads<'runs'>,
@@ -114,7 +120,7 @@ async function describeHosts(
       exitCode: row.exitCode ?? null,
       stdout: shown?.stdout ?? '',
       stderr: shown?.stderr ?? '',
-      steps: isTask(run.work) ? steps : undefined,
+      steps: isTask(run.work) ? steps.map((step) => asOf(row, step)) : undefined,
       drained: isHeldByRun(standings.get(row.host)?.drain, run.id) || undefined,
       startedAt: timestampOf(hasBegun ? row.handover?.at : undefined),
       endedAt: timestampOf(row.endedAt),

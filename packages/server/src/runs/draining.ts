@@ -5,7 +5,7 @@ import { formatDuration } from '@trueup/shared/duration';
 import { type DrainRecord, isDraining, isHeldByRun } from '../model/drain.ts';
 import { defaultNamespace } from '../model/reach.ts';
 import { isFinal, type RunHostRow, type Standing } from '../model/run.ts';
-import { finish, hindered, isLostInReboot, offer, release, requeue, type Situation } from './pace.ts';
+import { finish, hindered, isUnaccountedFor, offer, release, requeue, type Situation } from './pace.ts';
 
 /** Only `default` reaches every host, so a run of another namespace names only the readers of its own policies. */
 function readersIn({ waitingFor, waitsForOthers }: DrainRecord, namespace: string): string {
@@ -60,7 +60,7 @@ export const followsDrain = ({ phase }: RunHostRow): boolean =>
 export function reviewDrain(row: RunHostRow, standing: Standing | undefined, at: Situation): RunHostRow {
   const drain = standing?.enrolment === row.enrolment ? standing.drain : undefined;
   if (row.phase === 'draining') return hindered(row, standing, at) ?? (drain ? reviewDraining(row, drain, at) : row);
-  if (row.phase === 'stranded' && !row.drained && isLostInReboot(row, standing)) return row;
+  if (row.phase === 'stranded' && !row.drained && isUnaccountedFor(row, standing)) return row;
   if (!row.drained) return reviewUndraining(row, drain, at);
   // It failed, and stays drained until an operator undrains it.
   return isHeldByRun(drain, row.run) ? row : release(row, at.now, { phase: 'done' });

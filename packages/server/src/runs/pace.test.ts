@@ -98,8 +98,19 @@ describe('a host that has an order', () => {
 
   test('is unknown at its deadline, but not for an outage of the server', () => {
     expect(review(handedRow(), standingOf(), at(deadline - 1)).phase).toBe('handed');
-    expect(review(handedRow(), standingOf(), at(deadline))).toMatchObject({ status: 'unknown', phase: 'done' });
+    expect(review(handedRow(), standingOf(), at(deadline))).toMatchObject({ status: 'unknown' });
     expect(review(handedRow(), standingOf(), at(deadline, {}, startedAt + deadline)).phase).toBe('handed');
+  });
+
+  test('keeps its place past its deadline, until it sends a result or is removed', () => {
+    const silent = review(handedRow(), standingOf(), at(deadline));
+    const late = judgeReport(silent, { status: 'timed-out' }, runOf(), startedAt + deadline);
+    const phaseOf = (row, standing) => reviewDrain(row, standing, at(deadline)).phase;
+    expect([phaseOf(silent, standingOf()), phaseOf(late, standingOf()), phaseOf(silent, undefined)]).toEqual([
+      'stranded',
+      'done',
+      'done',
+    ]);
   });
 
   test('has an earlier deadline once it has begun, and not while it waits to', () => {

@@ -59,7 +59,10 @@ export function stopOf(run: RunRecord, now: number): Stop | undefined {
     return { cause: 'failures', message: `The run stopped after ${hosts} had failed. It allows ${run.maxFailed}.` };
   }
   if ((run.phases.stranded ?? 0) >= run.batch)
-    return { cause: 'stranded', message: 'The run stopped, since hosts that are out of service fill its batch.' };
+    return {
+      cause: 'stranded',
+      message: 'The run stopped, since hosts that are silent or out of service fill its batch.',
+    };
   return now >= run.expiresAt ? { cause: 'expiry', message: 'The run expired.' } : undefined;
 }
 
@@ -198,10 +201,18 @@ export function deadlineOf(
 }
 
 /** It went down for a reboot of this run, and has missed its deadline. */
-export function isLostInReboot({ run, enrolment }: RunHostRow, standing: Standing | undefined): boolean {
+function isLostInReboot({ run, enrolment }: RunHostRow, standing: Standing | undefined): boolean {
   const { server, rebooting } = standing ?? {};
   return standing?.enrolment === enrolment && server === null && rebooting?.run === run && rebooting.isOverdue === true;
 }
+
+/** It may be down, or still at a step that can't be stopped. Either way, no other host may take its place. */
+export function isUnaccountedFor(row: RunHostRow, standing: Standing | undefined): boolean {
+  const isSilent = row.status === 'unknown' && !row.reported && standing?.enrolment === row.enrolment;
+  return isSilent || isLostInReboot(row, standing);
+}
+
+const strand = (row: RunHostRow, now: number): RunHostRow => ({ ...row, phase: 'stranded', dueAt: now });
 
 function reviewHanded(row: RunHostRow, standing: Standing | undefined, at: Situation): RunHostRow {
   const { run, now, watchingSince } = at;
@@ -210,14 +221,13 @@ function reviewHanded(row: RunHostRow, standing: Standing | undefined, at: Situa
   if (isLostInReboot(row, standing)) {
     const until = (standing.since ?? 0) <= watchingSince ? watchingSince + limits.runReconnectMs : 0;
     if (until > now) return { ...row, dueAt: until };
-    // It is out of service, drained or not, and so keeps its place in the batch.
-    return { ...finish(row, 'timed-out', rebootMessages.overdue, now), phase: 'stranded', dueAt: now };
+    return strand(finish(row, 'timed-out', rebootMessages.overdue, now), now);
   }
   const deadline = Math.max(row.handover ? deadlineOf(row.handover, run) : 0, watchingSince + limits.runReconnectMs);
   // A host that is still connected when its reboot is overdue may be slow to go down.
   const isLate = standing.rebooting?.isOverdue === true;
   if (deadline > now) return { ...row, dueAt: isLate ? Math.min(deadline, now + offerCheckMs) : deadline };
-  return finish(row, 'unknown', 'It was given the order, and sent no result in time.', now);
+  return strand(finish(row, 'unknown', 'It was given the order, and sent no result in time.', now), now);
 }
 
 /** Looks at a host whose `dueAt` has come, unless it follows a drain (draining.ts). */
