@@ -48,19 +48,26 @@ describeOnBothDatabases('a run under way', () => {
     expect([a.orders.length, b.orders.length]).toEqual([1, 1]);
   });
 
-  test('gives up on a silent host at its deadline, and on the rest when it expires', async () => {
+  test("keeps a silent host's place until its result comes, and gives up on the rest when it expires", async () => {
     const server = await startServerInProcess();
     const [runs, [a]] = [runsOf(server), await joinRunners(server, ['a'])];
-    const [b] = await joinRunners(server, ['b'], { pulls: false });
-    const id = await runs.start({ batch: 1, timeout: '1s' });
+    const [, c] = await joinRunners(server, ['b', 'c'], { pulls: false });
+    await server.apply({ tasks: { job: { steps: [file('/a', 'a')] } } });
+    const id = await runs.start({ task: 'job', batch: 2, maxFailed: 3, timeout: '1s' });
     await untilHeld(a, id);
+    a.report(id, { status: 'running', steps: [{ resource: 'file:/a', status: 'running' }] });
+    await expect.poll(async () => (await runs.show(id)).hosts[0].steps).toHaveLength(1);
+    expect(a.orders[0].expiresAt).toBe(Date.parse((await runs.show(id)).expiresAt));
 
     skipAhead(limits.runStartMs + 2 * limits.runResultGraceMs);
-    await b.host.link.next('runs-changed');
-    expect(await runs.statuses(id)).toEqual({ a: 'unknown', b: 'waiting' });
+    await expect.poll(() => runs.statuses(id)).toEqual({ a: 'unknown', b: 'waiting', c: 'waiting' });
+    expect((await runs.show(id)).hosts[0].steps).toMatchObject([{ status: 'unknown' }]);
+    expect((await c.pull()).orders).toEqual([]);
+    await a.finish(id, { status: 'timed-out' });
+    await c.host.link.next('runs-changed');
     skipAhead(2 * limits.runSlackMs);
-    expect((await b.pull()).orders).toEqual([]);
-    expect(await runs.ended(id)).toMatchObject({ message: 'The run expired.', counts: { unknown: 1, expired: 1 } });
+    expect((await c.pull()).orders).toEqual([]);
+    expect(await runs.ended(id)).toMatchObject({ message: 'The run expired.', counts: { 'timed-out': 1, expired: 2 } });
   });
 
   test('is in a backup, and goes no further after a restore', async () => {
@@ -161,7 +168,8 @@ test("a task's file goes only to a host that has its order, and retention keeps 
 
   for (const text of ['one', 'two', 'three']) await server.apply(siteOf(file('/etc/motd', text)));
   skipAhead(2 * limits.claimMs);
-  expect(await prune()).toBe(0);
+  // The site with "one" goes. The history needs the next two, and only the run needs the first.
+  expect(await prune()).toBe(1);
   expect([await download(a), await download(b)]).toEqual([200, 404]);
   await a.finish(id);
   await untilHeld(b, id);

@@ -29,9 +29,11 @@ export interface Runs {
   /** Fails an order that can't be taken. */
   refuse(order: RunOrder, message: string): void;
   cancel(run: string): void;
+  /** A server has answered a pull, and all its cancels have been passed on. */
+  pulled?(): void;
   /** Reports of unfinished runs, as far as they are durable. One that has not changed is the same object as before. */
   progress(): RunReport[];
-  /** The final reports that are durable, and not acknowledged. */
+  /** The final reports that no crash can make untrue, and that are not acknowledged. */
   results(): RunReport[];
   acknowledge(run: string): void;
 }

@@ -64,6 +64,8 @@ export class Journal {
   /** Entries set so far, and how many of them are durable. */
   position = 0;
   durablePosition = 0;
+  /** How many have been given to the disk. Those of a write that failed may have reached it all the same. */
+  triedPosition = 0;
   /** Called after every write, whatever its outcome. */
   onWrite: () => void = () => {};
 
@@ -162,6 +164,7 @@ export class Journal {
   async #write(): Promise<void> {
     const position = this.position;
     if (position === this.durablePosition) return;
+    this.triedPosition = position;
     try {
       await (this.#mustRewrite || this.#isBloated() ? this.#rewrite() : this.#append());
       this.durablePosition = position;

@@ -108,8 +108,9 @@ export interface TakenRun {
   digest: string;
   /** Only that of a one-off command. A task's is the file `run-ID`. */
   body?: string;
-  /** By the server's clock. */
+  /** Both by the server's clock. */
   startBy: number;
+  expiresAt: number;
   timeoutMs: number;
   /** The journal's id when it was taken. */
   journal: string;
@@ -131,11 +132,11 @@ export interface StepRecord extends Omit<StepReport, 'resource'> {
   boot?: string;
 }
 
-export interface RunResult extends Pick<TakenRun, 'startBy' | 'operation'> {
+export interface RunResult extends Pick<TakenRun, 'expiresAt' | 'operation'> {
   report: RunReport;
 }
 
-export type PastRun = Pick<TakenRun, 'startBy'> & Pick<RunReport, 'status'>;
+export type PastRun = Pick<TakenRun, 'expiresAt'> & Pick<RunReport, 'status'>;
 
 /** A reboot that the system has been asked for, or is about to be. */
 export interface Reboot {

@@ -1,8 +1,8 @@
 import { sha256 } from '@trueup/shared/digest';
 import { limits } from '@trueup/shared/limits';
 import { expect, test } from 'vitest';
-import { simulatedHost, task } from '../engine/simulated.fixture.ts';
-import { orderOf, summaryOf } from '../engine/tasks/tasks.fixture.ts';
+import { simulatedHost, task, value } from '../engine/simulated.fixture.ts';
+import { give, orderOf, resultOf, summaryOf } from '../engine/tasks/tasks.fixture.ts';
 import { type Peer, startLink } from './link.fixture.ts';
 import type { LinkOptions } from './link.ts';
 
@@ -11,8 +11,8 @@ const withFile = (run: string) => command(run, { policy: { blobs: [{ digest: sha
 const reportsOf = (peer: Peer) => peer.got('run-report').map(({ report }) => `${report.run} ${summaryOf(report)}`);
 
 /** A link with a real engine. */
-async function startAgent(options: Partial<LinkOptions> = {}) {
-  const host = await simulatedHost();
+async function startAgent(options: Partial<LinkOptions> = {}, given?: Awaited<ReturnType<typeof simulatedHost>>) {
+  const host = given ?? (await simulatedHost());
   const link = startLink({ enforcer: host.engine, ...options });
   async function pass(ms: number) {
     await host.pass(ms);
@@ -83,6 +83,17 @@ test.each([
   expect([host.batches, peer.invalid]).toEqual([[], []]);
 });
 
+test('a host whose disk is full says so at once, for a command and for a task', async () => {
+  const { connect, order, host } = await startAgent();
+  const peer = await connect({ runs: true });
+  host.faults.diskFull = true;
+  await order(peer, [command('r1')]);
+  await order(peer, [command('r2'), command('r3', { task: 'job' })]);
+  const failure = { report: { status: 'failed', message: expect.stringContaining('no space left') } };
+  expect(peer.got('run-report')).toMatchObject([failure, failure, failure]);
+  expect(host.batches).toEqual([]);
+});
+
 test('a download is tried again, also on the next connection, and fails the run in the end', async () => {
   let failures = 1;
   const download = async () => void (failures-- > 0 && (await Promise.reject(new Error('The line broke.'))));
@@ -110,6 +121,26 @@ test('a download is tried again, also on the next connection, and fails the run 
     status: 'failed',
     message: 'The host could not take the run. The line broke.',
   });
+});
+
+test.each([
+  ['cancelled', ['r1'], 'cancelled: cancelled skipped'],
+  ['not cancelled', [], 'succeeded: changed changed'],
+  ['never answered for', undefined, 'succeeded: changed changed'],
+])('a starting agent asks before it goes on with a run, which was %s meanwhile', async (_how, cancel, summary) => {
+  const host = await simulatedHost();
+  host.faults.applyMs = 1000;
+  await give(host, orderOf('r1', [value('a'), task('migrate', { once: true })]));
+  await host.pass(0);
+  host.faults.applyMs = 0;
+  await host.crashAndRestart({ asksFirst: true });
+  const { connect, order, pass } = await startAgent({}, host);
+  const peer = await connect();
+  await peer.say({ type: 'heartbeat', version: 0 });
+  await pass(0);
+  expect(host.done).toEqual([]);
+  await (cancel ? order(peer, [], cancel) : pass(limits.firstPullMs));
+  expect(summaryOf(resultOf(host, 'r1'))).toBe(summary);
 });
 
 test('orders past the limit are left until a result is stored', async () => {

@@ -80,6 +80,7 @@ export class RunExchange {
       else this.#isFull = true;
     }
     for (const run of cancel) runs.cancel(run);
+    runs.pulled?.();
     this.#pulledAt = undefined;
     if (this.#isWanted) this.hint();
     this.changed();

@@ -42,12 +42,12 @@ export async function readOrders(
   const commands = new Map<RunRecord, ReturnType<typeof commandBody>>();
   const orders = new Map<RunHostRow, RunOrder>();
   for (const { run, row } of handed) {
-    const { id, work, timeoutMs } = run;
+    const { id, work, timeoutMs, expiresAt } = run;
     if (!isTask(work) && !commands.has(run)) commands.set(run, commandBody(run, work));
     const { body = bodies.get(row.digest ?? ''), digest = row.digest } = commands.get(run) ?? {};
     if (body === undefined || digest === undefined || !row.handover) continue;
     const task = isTask(work) ? work.task : undefined;
-    orders.set(row, { run: id, task, body, digest, startBy: row.handover.startBy, timeoutMs });
+    orders.set(row, { run: id, task, body, digest, startBy: row.handover.startBy, expiresAt, timeoutMs });
   }
   return orders;
 }

@@ -11,8 +11,10 @@ export const RunOrder = Type.Object({
   /** A `RenderedPolicy` as JSON text, whose resources are the steps in their written order. */
   body: Type.String(),
   digest: Digest,
-  /** By the server's clock. A host that has not begun by then never does, and remembers the run's id until then. */
+  /** By the server's clock. A host that has not begun by then never does. */
   startBy: Time,
+  /** No order of this run can begin after this, so the host remembers the run's id until then. */
+  expiresAt: Time,
   /** How long all the steps may take together. */
   timeoutMs: Count,
 });

@@ -19,6 +19,10 @@ export class RunLog {
   readonly #past: Table<PastRun>;
   /** Where in the journal this process last wrote about each run. */
   readonly #positions = new Map<string, number>();
+  /** Where it wrote each one-off command that has no intent yet. */
+  readonly #addedAt = new Map<string, number>();
+  /** The runs that no later agent can find in a state from which it would start a step. */
+  readonly #neverResumed = new Set<string>();
 
   constructor(
     private readonly journal: Journal,
@@ -57,6 +61,15 @@ export class RunLog {
     return position <= this.journal.durablePosition ? position : undefined;
   }
 
+  /**
+   * A result waits until it is durable, or after a crash the run could go on though a server has its end. But a full disk
+   * is when an operator most wants an answer. So a failure doesn't wait for such a disk if the run can't go on anyway.
+   */
+  mayReport({ run, status }: RunReport): boolean {
+    if (this.durableVersion(run) !== undefined) return true;
+    return status === 'failed' && this.journal.failure !== undefined && this.#neverResumed.has(run);
+  }
+
   /** After a start: removes what a crash or a lost line has left behind. */
   async tidy(): Promise<void> {
     for (const run of this.#runs.rows.keys()) if (this.#results.get(run) || this.past(run)) this.#runs.delete(run);
@@ -71,11 +84,14 @@ export class RunLog {
    * A task's body may hold secrets, so it gets a file of its own, which goes when the run ends. That of a one-off
    * command lies in its row, and so becomes durable with its intent, at no further cost.
    */
-  async add({ run, task, body, digest, startBy, timeoutMs }: RunOrder, { resources }: RenderedPolicy): Promise<void> {
+  async add(order: RunOrder, { resources }: RenderedPolicy): Promise<void> {
+    const { run, task, body, digest, startBy, expiresAt, timeoutMs } = order;
+    if (this.journal.failure) throw this.journal.failure;
     const isInline = task === undefined && !resources.some(({ sensitive }) => sensitive);
     if (!isInline) await this.disk.replace(bodyPrefix + run, body).catch((error) => Promise.reject(unwritable(error)));
     const journal = this.journalId();
-    this.#runs.set(run, { task, digest, body: isInline ? body : undefined, startBy, timeoutMs, journal });
+    this.#runs.set(run, { task, digest, body: isInline ? body : undefined, startBy, expiresAt, timeoutMs, journal });
+    if (task === undefined) this.#addedAt.set(run, this.journal.position);
     this.#wrote(run);
   }
 
@@ -97,17 +113,23 @@ export class RunLog {
   }
 
   setStep(run: string, at: number, record: StepRecord | undefined): void {
+    // If the disk never saw the command without its intent, a crash leaves it `unknown`, or leaves nothing.
+    if ((this.#addedAt.get(run) ?? 0) > this.journal.triedPosition) this.#neverResumed.add(run);
+    if (!record) this.#neverResumed.delete(run);
+    this.#addedAt.delete(run);
     this.#steps.set(`${run} ${at}`, record);
     this.#wrote(run);
   }
 
   /** Journals the result at once, and resolves when it is durable or the disk has failed. */
-  async finish(report: RunReport, startBy: number): Promise<void> {
+  async finish(report: RunReport, expiresAt: number): Promise<void> {
     const { run } = report;
     const record = this.#runs.get(run);
     for (const key of this.#steps.rows.keys()) if (key.startsWith(`${run} `)) this.#steps.delete(key);
     this.#runs.delete(run);
-    this.#results.set(run, { report, startBy, operation: record?.operation });
+    this.#results.set(run, { report, expiresAt, operation: record?.operation });
+    this.#addedAt.delete(run);
+    if (!record) this.#neverResumed.add(run);
     this.#wrote(run);
     await this.journal.tryFlush();
     // Should a crash bring the run back without its body, it ends as `unknown`.
@@ -118,14 +140,18 @@ export class RunLog {
     const result = this.#results.get(run);
     if (!result) return;
     this.#results.delete(run);
-    this.#past.set(run, { startBy: result.startBy, status: result.report.status });
+    this.#past.set(run, { expiresAt: result.expiresAt, status: result.report.status });
     this.#positions.delete(run);
+    this.#neverResumed.delete(run);
   }
 
-  /** An order can't begin after its `startBy`, so its id is needed no longer. The margin is for servers' clocks. */
+  /**
+   * The order's `startBy` would be too soon: a store that has lost its history may give a new order for the same run,
+   * for as long as the run lasts. The margin is for servers' clocks.
+   */
   forgetPast(serverNow: number): void {
-    for (const [run, { startBy }] of this.#past.rows) {
-      if (startBy + limits.pastRunMarginMs < serverNow) this.#past.delete(run);
+    for (const [run, { expiresAt }] of this.#past.rows) {
+      if (expiresAt + limits.pastRunMarginMs < serverNow) this.#past.delete(run);
     }
   }
 

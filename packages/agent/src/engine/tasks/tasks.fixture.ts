@@ -11,7 +11,7 @@ export type OrderFields = Partial<RunOrder> & { policy?: Partial<RenderedPolicy>
 /** The order of a task. With `task: undefined` it is that of a one-off command. */
 export function orderOf(run: string, steps: Resource[], { policy: rest, ...fields }: OrderFields = {}): RunOrder {
   const body = JSON.stringify(policy('job', steps, rest));
-  return { run, task: 'job', body, digest: sha256(body), startBy: 8e15, timeoutMs: hour, ...fields };
+  return { run, task: 'job', body, digest: sha256(body), startBy: 8e15, expiresAt: 8e15, timeoutMs: hour, ...fields };
 }
 
 export const runsOf = ({ engine }: { engine: Enforcer }) => engine.runs as Runs;

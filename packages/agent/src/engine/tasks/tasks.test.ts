@@ -94,7 +94,7 @@ describe('steps', () => {
 describe('an order', () => {
   test('is never run twice, and its id is forgotten only after it has expired', async () => {
     const host = await startHost();
-    const fields = { startBy: host.clock.now() + minute };
+    const fields = { startBy: host.clock.now() + minute, expiresAt: host.clock.now() + 5 * hour };
     await Promise.all([give(host, orderOf('r1', [command('go')], fields)), host.start('r1', [command('go')], fields)]);
     await host.start('r1', [command('go')], fields);
     runsOf(host).acknowledge('r1');
@@ -105,7 +105,14 @@ describe('an order', () => {
     expect(resultOf(host, 'r1')).toMatchObject({ status: 'succeeded', message: expect.stringContaining('before') });
     runsOf(host).acknowledge('r1');
 
-    await host.pass(2 * hour);
+    // A store that has gone back to before the host's turn gives the order anew, with a later time to begin by.
+    await host.pass(4 * hour);
+    await host.welcome();
+    await host.start('r1', [command('go')], { ...fields, startBy: host.clock.now() + minute });
+    expect(host.runsOf('go')).toBe(1);
+    runsOf(host).acknowledge('r1');
+
+    await host.pass(3 * hour);
     await host.welcome();
     await host.start('r1', [command('go')], fields);
     expect(host.summary('r1')).toBe('expired:');
@@ -285,15 +292,21 @@ describe('crashes', () => {
     ]);
   });
 
-  test('nothing starts, and nothing is reported, while the journal cannot be written', async () => {
+  test('while the journal cannot be written, a new run fails at once, and one that it has is not reported', async () => {
     const host = await startHost();
+    await host.start('r1', [pause(minute), command('never')]);
+    await host.pass(1000);
     host.faults.diskFull = true;
-    await host.start('r1', [command('go')], oneOff);
+    await host.start('r2', [command('never')], oneOff);
+    await expect(host.start('r3', [command('never')], oneOff)).rejects.toThrow("The journal can't be written");
     await host.pass(minute);
-    expect([runsOf(host).results(), runsOf(host).progress(), host.batches]).toEqual([[], [], []]);
+    const failure = { status: 'failed', message: expect.stringContaining('journal') };
+    // After a crash the first would go on, though its server had been told that it had failed.
+    expect(runsOf(host).results()).toMatchObject([{ run: 'r2', ...failure }]);
     host.faults.diskFull = false;
     await host.pass(1000);
-    expect(resultOf(host, 'r1')).toMatchObject({ status: 'failed', message: expect.stringContaining('journal') });
+    expect(resultOf(host, 'r1')).toMatchObject(failure);
+    expect(host.batches).toEqual([]);
   });
 
   test('a cancel and a timeout outlive a restart', async () => {

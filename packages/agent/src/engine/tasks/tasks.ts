@@ -6,6 +6,7 @@
 // command starts at once, whatever else runs: it is how an operator looks at a host whose task hangs.
 import type { Cancel } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { RunOrder, RunReport } from '@trueup/shared/protocol/runs';
@@ -45,6 +46,8 @@ export class Tasks implements Runs {
   /** The task whose turn it is. */
   #current: Execution | undefined;
   #cancelExpiry: Cancel | undefined;
+  /** Set while a starting agent waits to hear which of its runs have been cancelled. */
+  #cancelFirstPull: Cancel | undefined;
   #state: 'waiting' | 'started' | 'stopped' = 'waiting';
 
   constructor(private readonly options: TasksOptions) {
@@ -59,7 +62,7 @@ export class Tasks implements Runs {
       const execution = policy && new Execution(run, policy, this.#log, this.options);
       if (!execution || record.journal !== this.#log.journalId()) {
         const ending: Ending = { status: 'unknown', message: forgotten };
-        await this.#log.finish(reportOf(run, ending, record), record.startBy);
+        await this.#log.finish(reportOf(run, ending, record), record.expiresAt);
         continue;
       }
       this.#executions.set(run, execution);
@@ -76,6 +79,7 @@ export class Tasks implements Runs {
   async stop(): Promise<void> {
     this.#state = 'stopped';
     this.#cancelExpiry?.();
+    this.#cancelFirstPull?.();
     if (this.#running.size === 0) return;
     for (const execution of this.#running.keys()) execution.stop();
     const cancel = this.options.clock.after(stopGraceMs, () => {
@@ -85,9 +89,19 @@ export class Tasks implements Runs {
     cancel();
   }
 
-  /** A server has told the time. */
+  /** A server has told the time. A run may have been cancelled while the host rebooted, so no step starts until it has said. */
   welcomed(): void {
-    this.#log.forgetPast(this.options.serverNow());
+    const { clock, serverNow } = this.options;
+    if (this.#state === 'waiting' && this.#executions.size > 0)
+      this.#cancelFirstPull ??= clock.after(limits.firstPullMs, () => this.pulled());
+    this.#log.forgetPast(serverNow());
+    this.#advance();
+  }
+
+  pulled(): void {
+    if (!this.#cancelFirstPull) return;
+    this.#cancelFirstPull();
+    this.#cancelFirstPull = undefined;
     this.#advance();
   }
 
@@ -122,9 +136,9 @@ export class Tasks implements Runs {
     policy: RenderedPolicy,
     fetchBlobs: (signal: AbortSignal) => Promise<void>,
   ): Promise<void> {
-    const { run, startBy } = order;
+    const { run, startBy, expiresAt } = order;
     if (!this.#admits(order)) return;
-    if (this.options.serverNow() > startBy) return this.#log.finish(reportOf(run, expired), startBy);
+    if (this.options.serverNow() > startBy) return this.#log.finish(reportOf(run, expired), expiresAt);
     const cancel = new AbortController();
     this.#arriving.set(run, { policy, cancel });
     try {
@@ -143,7 +157,7 @@ export class Tasks implements Runs {
   }
 
   refuse(order: RunOrder, message: string): void {
-    if (this.#admits(order)) void this.#log.finish(reportOf(order.run, { status: 'failed', message }), order.startBy);
+    if (this.#admits(order)) void this.#log.finish(reportOf(order.run, { status: 'failed', message }), order.expiresAt);
   }
 
   cancel(run: string): void {
@@ -176,9 +190,9 @@ export class Tasks implements Runs {
 
   results(): RunReport[] {
     const outbox = this.options.journal.table('operations');
-    return [...this.#log.results].flatMap(([run, { report, operation }]) => {
+    return [...this.#log.results.values()].flatMap(({ report, operation }) => {
       // Whoever sees the run end may read the store next, so what it remembered goes first.
-      const isReady = this.#log.durableVersion(run) !== undefined && !(operation && outbox.get(operation));
+      const isReady = this.#log.mayReport(report) && !(operation && outbox.get(operation));
       return isReady ? report : [];
     });
   }
@@ -189,16 +203,16 @@ export class Tasks implements Runs {
   }
 
   /** False for an order that this host has had before. A server that has lost the result is told what is left of it. */
-  #admits({ run, startBy }: RunOrder): boolean {
+  #admits({ run, expiresAt }: RunOrder): boolean {
     if (this.#state === 'stopped' || this.held().includes(run)) return false;
     const past = this.#log.past(run);
-    if (past) void this.#log.finish(reportOf(run, { status: past.status, message: repeated }), startBy);
+    if (past) void this.#log.finish(reportOf(run, { status: past.status, message: repeated }), expiresAt);
     return !past;
   }
 
   /** Begins every run that may, and ends those that never will. */
   #advance(): void {
-    if (this.#state !== 'started') return;
+    if (this.#state !== 'started' || this.#cancelFirstPull) return;
     const { clock, holds, shutdown, serverNow } = this.options;
     const waits: number[] = [];
     for (const execution of [...this.#executions.values()]) {
@@ -240,7 +254,7 @@ export class Tasks implements Runs {
     const { id: run, task, policy, record } = execution;
     this.#executions.delete(run);
     this.options.log.info({ run, task, status: ending.status }, 'A run has ended.');
-    await this.#log.finish(execution.report(ending), record?.startBy ?? 0);
+    await this.#log.finish(execution.report(ending), record?.expiresAt ?? 0);
     if (this.#state === 'stopped') return;
     if (policy.blobs.length > 0 || policy.providers?.length) this.options.onBlobsFreed();
     if (this.#current !== execution) return;
