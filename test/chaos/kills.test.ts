@@ -1,6 +1,6 @@
 // SIGKILLs of agents and the server at random moments during applies and runs.
 // KILLS sets how many: `npm run chaos` does 1,000.
-import { readdirSync, watch } from 'node:fs';
+import { readdirSync, readFileSync, watch } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { startFleet } from '../support/fleet.ts';
@@ -11,6 +11,17 @@ const wanted = Number(process.env.KILLS ?? 14);
 const names = numbered('file', 12);
 const steps = numbered('step', 3);
 const contentOf = (round: number) => `round ${round}\n`.repeat(1000);
+
+/** Each step writes to a file of its own on its host, and to one that the hosts share, which shows who was at work when. */
+const taskOf = (drain: boolean) => ({
+  drain,
+  params: { round: { type: 'integer' } },
+  steps: steps.map((name) => ({
+    type: 'exec',
+    name,
+    command: `echo {{ params.round }} | tee -a ${name}; sleep 0.05; pwd >> ../../turns-{{ params.round }}`,
+  })),
+});
 
 const siteFor = (round: number) => ({
   policies: {
@@ -23,12 +34,7 @@ const siteFor = (round: number) => ({
     },
     once: { target: 'all', resources: [{ type: 'exec', name: 'migrate', command: `echo ${round} >> migrations` }] },
   },
-  tasks: {
-    count: {
-      params: { round: { type: 'integer' } },
-      steps: steps.map((name) => ({ type: 'exec', name, command: `echo {{ params.round }} | tee -a ${name}` })),
-    },
-  },
+  tasks: { count: taskOf(false), 'count-drained': taskOf(true) },
 });
 
 const oneOf = <Item>(items: Item[]) => items[Math.floor(Math.random() * items.length)];
@@ -54,11 +60,25 @@ async function duringItsWork(host, applied: Promise<unknown>) {
   if (Math.random() < 0.5) await delay(Math.random() ** 3 * 100);
 }
 
-/** No step has started twice, and the stored result says what the host did. Only a step's own crash leaves a doubt. */
+const startsOn = (host, round: number) =>
+  steps.map((name) => host.linesOf(name).filter((line) => line === String(round)).length);
+
+/** The most hosts that were between their first step and their last at one moment. */
+function mostAtOnce(folder: string, round: number) {
+  const turns = readFileSync(`${folder}/turns-${round}`, { encoding: 'utf8', flag: 'a+' }).split('\n').filter(Boolean);
+  const busyAt = (at: number) => new Set(turns.slice(0, at + 1).filter((host) => turns.includes(host, at))).size;
+  return Math.max(0, ...turns.map((_, at) => busyAt(at)));
+}
+
+/**
+ * No step has started twice, and the stored result says what the host did. Only a step's own crash leaves a doubt.
+ * A result that was acknowledged and then lost would leave its host `unknown`, with none of the steps that it has run.
+ */
 function expectTrueResult(host, round: number, result) {
-  const starts = steps.map((name) => host.linesOf(name).filter((line) => line === String(round)).length);
+  const starts = startsOn(host, round);
   expect(Math.max(...starts)).toBeLessThanOrEqual(1);
-  expect(['succeeded', 'unknown']).toContain(result.status);
+  expect(['succeeded', 'unknown', 'skipped']).toContain(result.status);
+  if (result.status === 'skipped') expect(result.message).toContain('fill its batch');
   // A kill can come between naming an order as held and journalling it. The server then doesn't send it again.
   const statuses = result.steps?.length ? result.steps.map(({ status }) => status) : steps.map(() => 'skipped');
   for (const [at, status] of statuses.entries()) {
@@ -76,11 +96,16 @@ test(
     const kills = { agent: 0, server: 0, beforeAnyFile: 0, beforeTheRestart: 0, later: 0, inAStep: 0 };
     const acknowledged = new Map<number, number>();
     let stored = await fleet.operations();
+    let lastRun: { id: string; hosts: object[] } | undefined;
 
     for (let round = 1; kills.agent + kills.server < wanted; round++) {
       const apply = async () => acknowledged.set(round, (await fleet.apply(siteFor(round), 'allow-failures')).revision);
       const applied = apply().catch(() => {});
-      const request = { target: 'all', task: 'count', params: { round }, waitOffline: '1h', key: `round-${round}` };
+      const outsider = oneOf(fleet.hosts());
+      const members = fleet.hosts().flatMap(({ name }) => (name === outsider.name ? [] : name));
+      const [task, batch] = [round % 3 === 0 ? 'count-drained' : 'count', round % 2 === 0 ? 2 : 1];
+      const terms = { target: members.join(), task, batch, maxFailed: '100%', waitOffline: '1h' };
+      const request = { ...terms, params: { round }, key: `round-${round}` };
       const startRun = () => fleet.api.call('POST /namespaces/default/runs', request);
       // The order and the catalog reach the hosts at about the same time.
       const started = applied.then(startRun).catch(() => {});
@@ -121,10 +146,21 @@ test(
       // The key makes this the same run, unless the server was killed before it had stored it.
       const { id } = await startRun();
       const run = () => fleet.api.call(`GET /runs/${id}`);
-      await expect.poll(async () => (await run()).state, { interval: 200 }).not.toBe('running');
+      let mostDrained = 0;
+      const look = async () => {
+        const { state, hosts } = await run();
+        mostDrained = Math.max(mostDrained, hosts.filter(({ drained }) => drained).length);
+        return state;
+      };
+      await expect.poll(look, { interval: 100 }).not.toBe('running');
       const results = (await run()).hosts;
-      expect(results).toHaveLength(fleet.hosts().length);
+      expect(results.map(({ name }) => name)).toEqual(members);
       for (const result of results) expectTrueResult(fleet.host(result.name), round, result);
+      expect(startsOn(outsider, round)).toEqual(steps.map(() => 0));
+      expect(Math.max(mostAtOnce(fleet.folder, round), mostDrained)).toBeLessThanOrEqual(batch);
+      // Only a drain that was left may have ended since.
+      if (lastRun) expect(await fleet.api.call(`GET /runs/${lastRun.id}`)).toMatchObject(lastRun);
+      lastRun = { id, hosts: results.map(({ drained: _, ...result }) => result) };
       kills.inAStep += results.filter(({ status }) => status === 'unknown').length;
       const newest = (await fleet.api.call('GET /operations?limit=500')).operations.reverse();
       expect(newest).toEqual(expect.arrayContaining(stored.slice(-50)));
