@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { startFleet } from '../support/fleet.ts';
 import { describeWith } from '../support/requirements.ts';
-import { button, chromiumProgram, link, panel, shows, useBrowser } from './browser.fixture.ts';
+import { button, chromiumProgram, link, panel, shows, textOf, useBrowser } from './browser.fixture.ts';
 import { inspect, tour } from './tour.fixture.ts';
 
 const scale = {
@@ -23,9 +23,7 @@ describeWith([chromiumProgram], 'runs in the dashboard', () => {
 
     await button(page, 'Run a command…').click();
     await dialog.getByLabel('Hosts', { exact: true }).fill('web-*');
-    await dialog
-      .getByLabel('Command')
-      .fill(String.raw`printf '<b>text</b>\033[2J\n'; while [ -e hang ]; do sleep 0.05; done`);
+    await dialog.getByLabel('Command').fill("printf '<b>text</b>\\033[2J\\n'\nwhile [ -e hang ]; do sleep 0.05; done");
     await inspect(page, 'runs-form');
     await button(dialog, 'Show the hosts').click();
     await shows(dialog, /Run this on 3 hosts\?.*web-1 web-2 web-3/);
@@ -43,9 +41,11 @@ describeWith([chromiumProgram], 'runs in the dashboard', () => {
 
     const openAs = async (terms: object, path: string) =>
       open({ ...fleet.config, token: (await fleet.api.call('POST /tokens', terms)).token }, path);
-    const runner = await openAs({ role: 'runner', tasks: ['scale'] }, '/tasks');
+    const runner = await openAs({ role: 'runner', tasks: ['scale'] }, '/');
+    await runner.waitForURL('/tasks');
     await button(runner, 'Run…').click();
     await runner.getByLabel(/^workers/).fill('3');
+    expect(await textOf(runner.getByRole('dialog'))()).not.toMatch(/Batches|Timeout/);
     await inspect(runner, 'runs-task-form');
     await button(runner, 'Show the hosts').click();
     await button(runner, 'Run on 3 hosts').click();
@@ -59,7 +59,7 @@ describeWith([chromiumProgram], 'runs in the dashboard', () => {
     await shows(viewer.locator('main'), /may not read what the hosts printed.*Status succeeded/);
 
     await tour(page, 'runs', {
-      list: ['/runs', /task scale .*3 succeeded.*printf .*2 succeeded 1 cancelled/],
+      list: ['/runs', /task scale .*3 succeeded.*printf .* ↵ while .*2 succeeded 1 cancelled/],
       tasks: ['/tasks', /workers integer, required/],
       host: ['/hosts/web-3/runs', /task scale .*printf/],
       events: ['/events?type=run', /run\.ended.*run\.started/],

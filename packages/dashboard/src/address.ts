@@ -34,11 +34,14 @@ export function go(link: string): void {
   address.set(new URL(location.href));
 }
 
-/** Changes parameters without a new entry in the browser's history, which a filter would add for every keystroke. */
-export function changeQuery(changes: Query): void {
-  history.replaceState(null, '', linkWith(changes));
+/** Takes the place of the current entry in the browser's history. */
+export function redirect(link: string): void {
+  history.replaceState(null, '', link);
   address.set(new URL(location.href));
 }
+
+/** Changes parameters without a new entry in the browser's history, which a filter would add for every keystroke. */
+export const changeQuery = (changes: Query): void => redirect(linkWith(changes));
 
 /** Makes plain links change the view without loading the page again. */
 export function followLinks(): void {

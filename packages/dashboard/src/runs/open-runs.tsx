@@ -22,7 +22,7 @@ export function OpenRuns({ host }: { host?: string }): VNode {
     <>
       {shown.map((run) => (
         <Notice key={run.id} status="running">
-          <RunLink run={run} host={host} /> is running on {withVisibleControls(run.target)}{' '}
+          <RunLink run={run} host={host} /> is running on <code>{withVisibleControls(run.target)}</code>,{' '}
           <span class="muted">
             started <Ago at={run.startedAt} /> by {run.by}
           </span>

@@ -4,6 +4,7 @@ import type { RunRequest } from '@trueup/shared/api/runs';
 import type { TaskEntry, TaskParam } from '@trueup/shared/api/tasks';
 import type { VNode } from 'preact';
 import { useId } from 'preact/hooks';
+import { useSession } from '../api/session.ts';
 import { withVisibleControls } from '../wording.ts';
 
 const plainText = { autocomplete: 'off', autocapitalize: 'off', spellcheck: false } as const;
@@ -42,6 +43,9 @@ const shortField = (label: string, name: string, placeholder: string): VNode => 
 
 export function RunFields({ task, target }: { task?: TaskEntry; target?: string }): VNode {
   const or = (fallback: string): string => (task ? "the task's" : fallback);
+  // A runner starts a task at the task's own pace.
+  const isRunner = useSession().caller.role === 'runner';
+  const waitField = shortField('Wait for offline hosts, such as 1h', 'waitOffline', 'skip them');
   return (
     <>
       <label class="field">
@@ -63,16 +67,20 @@ export function RunFields({ task, target }: { task?: TaskEntry; target?: string 
           <textarea name="command" class="code" rows={3} required {...plainText} />
         </label>
       )}
-      <details>
-        <summary>Batches, timeout and offline hosts</summary>
-        <div class="field-grid">
-          {shortField('At one time, N or N%', 'batch', or('all'))}
-          {shortField('May fail, N or N%', 'maxFailed', or('all'))}
-          {shortField('Timeout on a host', 'timeout', or('10m'))}
-          {shortField('Wait for offline hosts', 'waitOffline', 'skip them')}
-          {!task && shortField('User', 'user', 'root')}
-        </div>
-      </details>
+      {isRunner ? (
+        waitField
+      ) : (
+        <details>
+          <summary>Batches, timeout and offline hosts</summary>
+          <div class="field-grid">
+            {shortField('At one time, N or N%', 'batch', or('all'))}
+            {shortField('May fail, N or N%', 'maxFailed', or('all'))}
+            {shortField('Timeout on a host', 'timeout', or('10m'))}
+            {waitField}
+            {!task && shortField('User', 'user', 'root')}
+          </div>
+        </details>
+      )}
     </>
   );
 }
@@ -89,11 +97,9 @@ export function requestFrom(form: FormData, task?: TaskEntry): RunRequest {
   return {
     target: exact('target').trim(),
     ...(task ? { task: task.name, params } : { command: exact('command'), user: text('user') }),
-    ...{
-      batch: share('batch'),
-      maxFailed: share('maxFailed'),
-      timeout: text('timeout'),
-      waitOffline: text('waitOffline'),
-    },
+    batch: share('batch'),
+    maxFailed: share('maxFailed'),
+    timeout: text('timeout'),
+    waitOffline: text('waitOffline'),
   };
 }

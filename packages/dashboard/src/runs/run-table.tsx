@@ -20,7 +20,8 @@ const subjectChars = 200;
 
 /** With `host`, it leads to that host's result. */
 export function RunLink({ run, host }: { run: RunSummary; host?: string }): VNode {
-  const subject = subjectOf(run);
+  // In one line, a script's commands would read as one command with more arguments.
+  const subject = subjectOf(run).trim().replaceAll('\n', ' ↵ ');
   const brief = withVisibleControls(subject.length > subjectChars ? `${subject.slice(0, subjectChars)}…` : subject);
   return <a href={linkTo(['runs', run.id], { host })}>{run.task === undefined ? <code>{brief}</code> : brief}</a>;
 }

@@ -26,7 +26,7 @@ import { Mark, Status } from '../components/status.tsx';
 import { Message } from '../components/texts.tsx';
 import { ExactTime } from '../components/time.tsx';
 import { count, number, withVisibleControls } from '../wording.ts';
-import { OutcomeDetails, ResultGroups } from './result-groups.tsx';
+import { OutcomeDetails, ResultGroups, RunHostLinks } from './result-groups.tsx';
 import { RunBar, statusesIn } from './run-counts.tsx';
 import { RunReader, type RunSnapshot } from './run-reader.ts';
 import { refreshMsOf } from './run-table.tsx';
@@ -67,6 +67,7 @@ function Terms({ run }: { run: RunSummary }): VNode {
 
 function Notices({ snapshot: { run, drained, outputHidden, isFull } }: { snapshot: RunSnapshot }): VNode {
   const { state, message, counts } = run;
+  const isRunner = useSession().caller.role === 'runner';
   return (
     <>
       {message && (
@@ -86,7 +87,7 @@ function Notices({ snapshot: { run, drained, outputHidden, isFull } }: { snapsho
         <Notice status={state === 'running' ? 'paused' : 'kept'}>
           <strong>{state === 'running' ? 'Drained now.' : 'Still drained.'}</strong>{' '}
           {state !== 'running' && 'Undrain each host once it can serve again.'}
-          <HostLinks names={drained} />
+          {isRunner ? <RunHostLinks names={drained} /> : <HostLinks names={drained} />}
         </Notice>
       )}
       {outputHidden && <Notice status="unknown">{hiddenOutputNote}</Notice>}

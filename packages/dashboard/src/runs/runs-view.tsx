@@ -15,7 +15,7 @@ export function RunTabs(): VNode {
 }
 
 export function RunsView(): VNode {
-  const { namespaces } = useSession().caller;
+  const { namespaces, role } = useSession().caller;
   const state = useParam('state');
   const filter = {
     ...{ namespace: useParam('in'), task: useParam('task'), host: useParam('host') },
@@ -48,7 +48,13 @@ export function RunsView(): VNode {
               'No run matches.'
             ) : (
               <>
-                Nothing has been run yet. Try <code>trueup run all -- uptime</code>.
+                Nothing has been run yet.
+                {(role === 'admin' || role === 'operator') && (
+                  <>
+                    {' '}
+                    Try <code>trueup run all -- uptime</code>.
+                  </>
+                )}
               </>
             )
           }

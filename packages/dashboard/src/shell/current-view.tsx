@@ -1,11 +1,11 @@
 import { messageOf } from '@trueup/shared/errors';
 import type { ComponentChildren, VNode } from 'preact';
-import { useErrorBoundary, useLayoutEffect, useRef } from 'preact/hooks';
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef } from 'preact/hooks';
 import { AuditView } from '../activity/audit-view.tsx';
 import { BlockedView } from '../activity/blocked-view.tsx';
 import { DriftView } from '../activity/drift-view.tsx';
 import { EventsView } from '../activity/events-view.tsx';
-import { useAddress } from '../address.ts';
+import { redirect, useAddress } from '../address.ts';
 import { useSession } from '../api/session.ts';
 import { HistoryView } from '../changes/history-view.tsx';
 import { OutputsView } from '../changes/outputs-view.tsx';
@@ -53,13 +53,19 @@ const views: Views = [
   [/^\/reference$/, () => <ReferenceView />],
 ];
 
+/** A runner's first page, since it may not see the fleet. */
+function ToTasks(): null {
+  useEffect(() => redirect('/tasks'), []);
+  return null;
+}
+
 function View({ path }: { path: string }): VNode {
   const isRunner = useSession().caller.role === 'runner';
   for (const [pattern, draw] of isRunner ? runViews : views) {
     const match = pattern.exec(path.replace(/\/$/, ''));
     if (match) return draw(decodeURIComponent(match[1] ?? ''), match[2] ?? '');
   }
-  if (isRunner) return <TasksView />;
+  if (isRunner) return <ToTasks />;
   return (
     <>
       <Heading title="No such view" />
