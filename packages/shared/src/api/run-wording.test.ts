@@ -30,6 +30,8 @@ test('the pace names only what makes a difference', () => {
   expect(paceOf({ ...terms, user: 'www' }, 9)).toBe(
     'As www, 3 hosts at a time, for up to 10m each. The first failure stops it.',
   );
+  expect(paceOf({ ...terms, maxFailed: 9 }, 9)).toMatch(/each\. Failures don't stop it\.$/);
+  expect(paceOf({ ...terms, spread: 'zone' }, 3)).toMatch(/^As root, one zone at a time, for /);
 });
 
 test('a carriage return is dropped only at the end of a line', () => {

@@ -57,17 +57,19 @@ export function subjectOf({ command, task, params = {} }: Terms): string {
 export function paceOf(terms: Terms, hosts: number): string {
   const { command, user = 'root', batch, maxFailed, spread, drain, timeout, waitOffline } = terms;
   const inTurns = batch < hosts;
+  const isSpread = hosts > 1 && spread !== undefined;
   const manner = [
     command === undefined ? `From revision ${terms.revision}` : `As ${user}`,
-    hosts > 1 && (inTurns ? `${hostCount(batch)} at a time` : 'all at once'),
-    hosts > 1 && spread !== undefined && `one ${spread} at a time`,
+    inTurns && `${hostCount(batch)} at a time`,
+    isSpread && `one ${spread} at a time`,
+    hosts > 1 && !inTurns && !isSpread && 'all at once',
     drain && 'drained first',
     `for up to ${timeout}${hosts > 1 ? ' each' : ''}`,
   ];
   const threshold = maxFailed === 0 ? 'The first failure stops it.' : `It stops if more than ${maxFailed} fail.`;
   return [
     `${manner.filter(Boolean).join(', ')}.`,
-    (inTurns || spread !== undefined) && maxFailed < hosts - 1 && threshold,
+    (inTurns || isSpread) && (maxFailed < hosts - 1 ? threshold : "Failures don't stop it."),
     waitOffline !== undefined && `It waits ${waitOffline} for offline hosts.`,
   ]
     .filter(Boolean)
