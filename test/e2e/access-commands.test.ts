@@ -25,7 +25,7 @@ test('an admin makes a namespace, a token and a secret, takes them away, and exp
     'default',
   );
   expect(await server.api.as(token.trim()).call('GET /whoami')).toMatchObject({ namespaces: ['default', 'web'] });
-  await trueup.text('token', 'create', 'deployer', '--role', 'runner', '--task', 'deploy', '--task', 'check');
+  await trueup.text('token', 'create', 'deployer', '--role', 'runner', '--task', 'deploy', 'check');
   const set = (input: string) => runProgram([trueupPath, 'secret', 'set', 'key', '--namespace', 'web'], { env, input });
   expect((await set('\n')).stderr).toContain('The value is empty.');
   await set('a\nb\n');

@@ -43,8 +43,8 @@ function addCreate(parent: Command): void {
   )
     .addOption(new Option('--role <role>', 'What it may do.').choices(roles).default('viewer'))
     .option(
-      '--task <name>',
-      'With --role runner: a task that it may start. May be repeated.',
+      '--task <names...>',
+      'With --role runner: the tasks that it may start.',
       (names: string, earlier: string[] = []) => [...earlier, ...names.split(',')],
     )
     .option('--ttl <duration>', 'How long it lasts. Default: as long as your own.', duration)
