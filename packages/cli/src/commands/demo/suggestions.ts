@@ -21,6 +21,7 @@ export function suggestionLines(workingFolder: string): Text[] {
       `sed -i 's/workers: 8/workers: many/' .demo/site/inventory.yaml`,
       '.demo/trueup apply .demo/site --wait --yes',
     ],
+    ['Run a command on every host.', '.demo/trueup run all --yes -- uptime'],
     ['Look around.', '.demo/trueup status', '.demo/trueup history', '.demo/trueup explain web-2 shop.port'],
   ];
   return paragraphs(
