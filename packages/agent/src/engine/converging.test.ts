@@ -2,8 +2,10 @@ import { rmSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { silentLog } from '@trueup/shared/log';
 import { expect, test } from 'vitest';
+import { defineProvider } from '../providers/provider.ts';
 import { counted, file, handler, policy, resource, startHost } from './engine.fixture.ts';
 import { openMachineEngine } from './real-machine.ts';
+import { simulatedHost } from './simulated.fixture.ts';
 
 const reload = { notify: ['exec:reload'] };
 
@@ -36,6 +38,33 @@ test('three files notify one command, which runs once, after them', async () => 
   await host.apply([policy('app', [command, ...['a', 'b', 'c'].map((name) => file(`/${name}`, name, reload))])]);
   expect(host.read('/seen')).toBe('abc');
   expect(host.operations().at(-1)).toBe('exec:reload notification succeeded');
+});
+
+test.each([
+  ['command', 'restart'],
+  ['custom', true],
+] as const)('a %s provider named package_upgrade notifies with %j', async (kind, expected) => {
+  const seen: unknown[] = [];
+  const common = { observe: async (all) => all.map(() => seen.length), inverse: async () => ({}) };
+  const host = await simulatedHost([
+    defineProvider({
+      ...common,
+      kind,
+      type: 'package_upgrade',
+      diff: (_resource, count) => (count === 0 ? { action: 'update', diff: '' } : undefined),
+      apply: async () => [seen.push('upgraded')].map(() => ({})),
+    }),
+    defineProvider({
+      ...common,
+      kind: 'command',
+      type: 'listener',
+      diff: (_resource, _count, notified) => (notified ? { action: 'run', diff: '' } : undefined),
+      apply: async (work) => work.map(({ notified }) => seen.push(notified) && {}),
+    }),
+  ]);
+  const upgrade = resource('package_upgrade', 'all', {}, { notify: ['listener:a'] });
+  await host.apply([policy('app', [upgrade, resource('listener', 'a', {})])]);
+  expect(seen).toEqual(['upgraded', expected]);
 });
 
 test('a rejected candidate notifies nothing, and holds back the other notifications until it is mended', async () => {

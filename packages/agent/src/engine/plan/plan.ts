@@ -25,6 +25,7 @@ export class Plan {
   /** The reboots that wait for nothing but the system's word. */
   readonly requirableReboots: Step[];
   #awaitingReverts: Set<Step> | undefined;
+  #custom: Set<string> | undefined;
 
   constructor(
     readonly lanes: Lane[] = [],
@@ -72,6 +73,14 @@ export class Plan {
 
   notifierOf(step: Step): Notifier {
     return { id: step.id, isRevert: step.revert !== undefined, notifies: this.notifiedBy(step) };
+  }
+
+  /** Whether a site's own provider made the change. It may have the name of a built-in type, without its traits. */
+  isCustom({ id, notifies }: Notifier): boolean {
+    this.#custom ??= new Set(
+      this.order.flatMap((step) => (step.provider?.kind === 'custom' ? `${step.lane.namespace} ${step.id}` : [])),
+    );
+    return notifies.some(([namespace]) => this.#custom?.has(`${namespace} ${id}`));
   }
 
   /** The steps that these changes notify. Each reference is resolved once, however many changes name it. */

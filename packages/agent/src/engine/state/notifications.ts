@@ -67,7 +67,9 @@ export class Notifications {
 
   /** These changes were made, or may have been. Gives the steps that are now owed a run. */
   raise(plan: Plan, changes: Notifier[]): Step[] {
-    const restarting = plan.targetsOf(changes.filter(({ id }) => traitsOfId(id).replacesCode));
+    const restarting = plan.targetsOf(
+      changes.filter((change) => traitsOfId(change.id).replacesCode && !plan.isCustom(change)),
+    );
     const targets = [...plan.targetsOf(changes)].filter(({ revert }) => !revert?.done);
     for (const target of targets) {
       const key = owedKey(target);
