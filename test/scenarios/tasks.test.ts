@@ -277,6 +277,16 @@ describe('a schedule', () => {
     ]);
   });
 
+  test('goes on after a clock that was far ahead is put right', async () => {
+    const { moveTo, at } = movableDate();
+    const server = await startServerInProcess();
+    await server.apply(scheduled('*/20 * * * *'));
+    moveTo(6001);
+    await expect.poll(() => nextOf(server)).toBe(at(6020));
+    moveTo(2);
+    await expect.poll(() => nextOf(server)).toBe(at(20));
+  });
+
   test('makes up for an outage with one run at most, and for none that is long overdue or from before a restore', async () => {
     const { moveTo, at } = movableDate();
     const server = await startServerInProcess();

@@ -19,6 +19,6 @@ test('an apply keeps a time that has just come, unless it changes the times', ()
   const after = (cron: string) =>
     timetableFor([{ name: 't', schedule: { cron, timezone: 'UTC' } }], before, at('03:01'));
   expect(after('0 3 * * *')).toEqual(before);
-  expect(after('0 3,5 * * *')).toEqual([entry('0 3,5 * * *', '05:00')]);
+  expect(after('0 3,5 * * *')).toMatchObject([entry('0 3,5 * * *', '05:00')]);
   expect(timetableFor([{ name: 't' }], before, at('03:01'))).toEqual([]);
 });

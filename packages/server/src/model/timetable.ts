@@ -10,6 +10,8 @@ export interface TimetableEntry {
   cron: string;
   timezone: string;
   next: number;
+  /** When `next` was worked out. */
+  since: number;
 }
 
 /** A schedule whose times are the same as before keeps its next one, also if that has just come. Any other starts from now. */
@@ -24,9 +26,9 @@ export function timetableFor(tasks: TaskSummary[], before: TimetableEntry[], now
 }
 
 /** The entry with its first time after `now`, if it has one. */
-export function movedPast(entry: Omit<TimetableEntry, 'next'>, now: number): TimetableEntry[] {
+export function movedPast(entry: Omit<TimetableEntry, 'next' | 'since'>, now: number): TimetableEntry[] {
   const next = nextFiring(entry, now);
-  return next === undefined ? [] : [{ ...entry, next }];
+  return next === undefined ? [] : [{ ...entry, next, since: now }];
 }
 
 /** Of the times that have come, the one to start a run for: the latest, unless even that is long overdue. */
@@ -37,3 +39,6 @@ export function timeToRun(entry: TimetableEntry, now: number): number | undefine
   for (; time !== undefined && time <= now; time = nextFiring(entry, time)) latest = time;
   return latest;
 }
+
+/** A clock that ran far ahead has moved the entry past times that are still to come. */
+export const isFromTheFuture = ({ since }: TimetableEntry, now: number): boolean => since > now + limits.scheduleLateMs;

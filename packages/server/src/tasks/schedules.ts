@@ -8,7 +8,7 @@ import { exactDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { timestamp } from '../model/host-view.ts';
-import { movedPast, type TimetableEntry, timeToRun } from '../model/timetable.ts';
+import { isFromTheFuture, movedPast, type TimetableEntry, timeToRun } from '../model/timetable.ts';
 import { selectHosts } from '../rollouts/read-choice.ts';
 import { type Proposal, proposeRun } from '../runs/propose.ts';
 import type { RunRepositories } from '../runs/run-edit.ts';
@@ -126,10 +126,22 @@ async function fire(deps: ScheduleDeps, seen: Namespace, entry: TimetableEntry):
   });
 }
 
+function correctTimetable({ store }: ScheduleDeps, name: string): Promise<void> {
+  return store.write(async (tx) => {
+    const namespace = await tx.namespaces.get(name);
+    namespace.timetable = namespace.timetable?.flatMap((each) =>
+      isFromTheFuture(each, tx.now) ? movedPast(each, tx.now) : each,
+    );
+    await tx.namespaces.save(namespace);
+  });
+}
+
 /** A background task. One schedule's error doesn't keep the others from their turn. */
 export async function fireSchedules(deps: ScheduleDeps): Promise<undefined> {
   const errors: unknown[] = [];
   for (const namespace of await deps.store.namespaces.list()) {
+    if (namespace.timetable?.some((entry) => isFromTheFuture(entry, deps.clock.now())))
+      await correctTimetable(deps, namespace.name);
     for (const entry of namespace.timetable ?? []) {
       if (entry.next <= deps.clock.now())
         await fire(deps, namespace, entry).catch((error: unknown) => errors.push(error));
