@@ -3,6 +3,7 @@ import { joinReader } from '../support/scripted-reader.ts';
 import { joinRunners, runsOf } from '../support/scripted-runs.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, policy } from '../support/sites.ts';
+import { withToken } from '../support/teams.ts';
 import { describeOnBothDatabases } from '../support/with-postgres.ts';
 
 const serving = "{{ fleet('web-*') | rejectattr('draining') | map(attribute='name') | join(' ') }}";
@@ -107,6 +108,18 @@ test('a run says so when a drain changed no catalog', async () => {
   expect((await runs.ended(id)).hosts).toMatchObject([
     { status: 'succeeded', message: expect.stringContaining("changed no host's catalog") },
   ]);
+});
+
+test("a runner can't drain a tier by failing on one host after another", async () => {
+  const { server, web, runs, turn } = await startTier();
+  const runner = runsOf(await withToken(server, { role: 'runner', tasks: ['restart'] }));
+  const first = await runner.start({ target: 'web-1', task: 'restart' });
+  await turn(web[0], first, failed);
+  await runs.ended(first);
+
+  const { body } = await runner.tryStart({ target: 'web-2', task: 'restart' });
+  expect(body).toMatchObject({ code: 'left-drained', detail: expect.stringContaining('web-1') });
+  await turn(web[0], await runner.start({ target: 'web-*', task: 'restart' }));
 });
 
 test('a drain that times out skips its host, names the reader and is undone', async () => {

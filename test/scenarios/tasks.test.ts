@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { sha256 } from '@trueup/shared/digest';
+import { limits } from '@trueup/shared/limits';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { exchange } from '../support/admin-api.ts';
 import { startAgentInProcess } from '../support/agent-in-process.ts';
@@ -210,6 +211,20 @@ describe('a runner', () => {
     await host.finish(id, { stdout: 'done' });
     expect(await runs.ended(id)).toMatchObject({ by: 'ci', state: 'succeeded', hosts: [{ stdout: 'done' }] });
     expect(await allRuns(ci)).toHaveLength(3);
+  });
+
+  test("can't use up the keys or the open runs of others", async () => {
+    const server = await startServerInProcess();
+    await joinRunners(server, ['a']);
+    await server.apply(site);
+    const [own, others] = [runsOf(await withToken(server, { role: 'runner', tasks: ['ping'] })), runsOf(server)];
+    const first = await own.start({ task: 'ping', key: 'job-1' });
+    expect(await others.start({ key: 'job-1' })).not.toBe(first);
+    expect(await own.start({ task: 'ping', key: 'job-1' })).toBe(first);
+
+    await Promise.all(Array.from({ length: limits.openRunsForRunners - 1 }, () => own.start({ task: 'ping' })));
+    expect(await own.tryStart({ task: 'ping' })).toMatchObject({ status: 409, body: { code: 'too-many' } });
+    await others.start({ task: 'ping' });
   });
 
   test('needs its tasks, and is stored so that release 0.1.0 would not let it in', async () => {

@@ -50,6 +50,8 @@ export const limits = {
   pastRunMarginMs: 3_600_000,
   /** Runs that are open at one time. */
   openRuns: 1000,
+  /** Open runs of one task, at which a runner can start no other. So it can't use up those of everyone else. */
+  openRunsForRunners: 50,
   /** Characters of a run's target with its command or parameters. */
   runRequestChars: 64 * kB,
   /** Milliseconds after which any run expires. It is also the longest timeout, and the longest wait for offline hosts. */

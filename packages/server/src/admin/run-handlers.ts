@@ -6,7 +6,7 @@ import { requestRun, type StartDeps } from '../runs/start.ts';
 import { cancelRun } from '../runs/stop.ts';
 import type { Hints } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
-import { authoriseRun, refuseSecondBatch } from '../tasks/runner-access.ts';
+import { authoriseRun, refusePastPace, withOwnKey } from '../tasks/runner-access.ts';
 import type { Handlers } from './call.ts';
 import { throwIfRevoked } from './request-signal.ts';
 
@@ -21,7 +21,8 @@ export const runHandlers = (deps: StartDeps & { store: Hints }): Handlers<keyof 
 
   'POST /namespaces/:namespace/runs': async ({ params, body, caller, author, trail }) => {
     authoriseRun(caller, body);
-    const run = await requestRun(deps, params.namespace, body, author, caller.tasks && refuseSecondBatch);
+    const request = withOwnKey(caller, body);
+    const run = await requestRun(deps, params.namespace, request, author, caller.tasks && refusePastPace);
     const { id, target, work } = run;
     // The audit leaves a long body out, and must have the command all the same.
     trail.made({ run: id, target, ...(isTask(work) ? work : { command: work.command }) });

@@ -11,7 +11,7 @@ import { admit, finish, outlookOf, roomIn, tiersOf } from './pace.ts';
 import { type Proposal, type ProposalDeps, proposeRun } from './propose.ts';
 import { RunEdit, type RunRepositories } from './run-edit.ts';
 
-export type StartDeps = ProposalDeps & { store: StoreOf<RunRepositories | 'revisions'>; clock: Clock };
+export type StartDeps = ProposalDeps & { store: StoreOf<RunRepositories | 'revisions' | 'drains'>; clock: Clock };
 
 /** Long enough for every batch to take all the time that it may. */
 function lifetimeOf(
@@ -25,7 +25,11 @@ function lifetimeOf(
 }
 
 /** For each host that ended runs of the same task have left drained, those runs. */
-async function leftDrained(store: Reads<'runs'>, terms: RunTerms, hosts: Standing[]): Promise<Map<string, string[]>> {
+export async function leftDrained(
+  store: Reads<'runs'>,
+  terms: RunTerms,
+  hosts: Standing[],
+): Promise<Map<string, string[]>> {
   const left = new Map<string, string[]>();
   if (terms.drainTimeoutMs === undefined) return left;
   for (const { name, drain } of hosts) {
@@ -93,7 +97,7 @@ export async function requestRun(
   namespace: string,
   request: RunRequest,
   by: string,
-  allow?: (store: Reads<'runs' | 'revisions'>, terms: RunTerms) => Promise<void>,
+  allow?: (store: Reads<RunRepositories | 'revisions' | 'drains'>, proposal: Proposal) => Promise<void>,
 ): Promise<RunRecord> {
   const { key: name, previewed, ...asked } = request;
   const key = name === undefined ? undefined : { name, request: sha256(canonicalJson([by, asked as Json])) };
@@ -108,7 +112,7 @@ export async function requestRun(
   return deps.store.write(async (tx) => {
     const repeated = await startedWith(tx, namespace, key);
     if (repeated) return repeated;
-    await allow?.(tx, proposal.terms);
+    await allow?.(tx, proposal);
     return startRun(tx, deps.clock, proposal, { by, key });
   });
 }
