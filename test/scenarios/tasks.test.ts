@@ -121,7 +121,9 @@ test('a plan shows a change that touches only tasks, and the history keeps it', 
   await server.apply({ tasks });
   await server.api.call('PUT /namespaces/default/secrets/key', { value: '2' });
   const { gone: _gone, ...kept } = tasks;
-  const next = { tasks: { ...kept, edited: writing('2', { drain: true }), nightly: writing('', { schedule }) } };
+  const next = {
+    tasks: { ...kept, edited: writing('2', { drain: true }), nightly: writing('{{ secret("kye") }}', { schedule }) },
+  };
 
   const { plan } = await server.apply(next);
 
@@ -133,6 +135,7 @@ test('a plan shows a change that touches only tasks, and the history keeps it', 
   ];
   expect(plan.tasks).toMatchObject(changes);
   expect(plan.tasks[3].task.schedule).toEqual({ ...schedule, next: expect.stringMatching(/-12-31T18:00:00/) });
+  expect(plan.tasks.map(({ missingSecrets }) => missingSecrets)).toEqual([undefined, undefined, undefined, ['kye']]);
   expect(await tasksOf(server)).toContainEqual(plan.tasks[3].task);
   expect((await server.history())[0].tasks).toEqual(changes);
   expect((await server.events('type=revision.applied')).at(-1).message).toContain('It removes the task gone.');

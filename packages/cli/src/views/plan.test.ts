@@ -67,7 +67,7 @@ test('a plan that touches only tasks says so', () => {
   const tasks = [
     { name: 'deploy', action: 'update', parts: ['schedule'], task },
     { name: 'old', action: 'delete' },
-    { name: 'patch', action: 'create', task: { ...task, schedule } },
+    { name: 'patch', action: 'create', task: { ...task, schedule }, missingSecrets: ['key'] },
   ];
   expect(shown({ tasks }).slice(1)).toEqual([
     '  ~ update deploy',
@@ -77,6 +77,7 @@ test('a plan that touches only tasks says so', () => {
     '  + create patch',
     '      steps: exec:a, reboot:b',
     expect.stringMatching(/^ {6}runs on web at "0 3 \* \* tue" in UTC, next at 20\d\d-/),
+    expect.stringContaining('a secret that is not set: key.'),
     '',
     '3 tasks change; no host is affected.',
   ]);

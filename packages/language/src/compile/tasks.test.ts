@@ -215,6 +215,14 @@ test.each([
   expect(times).toEqual(expected);
 });
 
+test('a template among the values of a schedule gets a warning, and choices for the items of a list get their cure', () => {
+  const scheduled = 'params: [v]\n    schedule: { target: all, cron: "@daily", params: { v: "{{ data.v }}" } }';
+  expect(warningsOf(taskWith(scheduled))).toEqual([expect.stringContaining('stays text')]);
+  expect(errorsOf(taskWith('params: { v: { type: list, choices: [a, b] } }'))).toEqual([
+    expect.stringContaining('To limit each item, use a "pattern"'),
+  ]);
+});
+
 test("a task's digest changes with what it uses, and with nothing else", async () => {
   const site = {
     'site.yaml': taskWith('', '{ type: module, name: m, use: m }', '{ type: file, name: /b, source: b }'),

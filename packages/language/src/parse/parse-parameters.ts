@@ -45,6 +45,11 @@ function parseLongForm(name: string, entry: Entry, problems: ProblemList): Param
   const [pattern, description] = [patternOf(section, type), section.node('description')];
   const item = schemaOfParameter({ type });
   const listed = section.value('choices') && section.node('choices');
+  if (type === 'list' && listed?.kind === 'list' && listed.items.every(({ kind }) => kind === 'scalar')) {
+    const fix = 'To limit each item, use a "pattern" such as "a|b".';
+    problems.error(listed.place, `${subject} is a list, so each of its "choices" must be a whole list. ${fix}`);
+    return { type, place: entry.place };
+  }
   const choices =
     listed && conformNode({ node: listed, key: 'choices', subject }, { type: 'array', items: item }, problems);
   const parameter: Parameter = {

@@ -9,7 +9,8 @@ import { nextFiring } from '../site/next-firing.ts';
 import type { Parameter, ResourceDeclaration, Schedule, Site, Task, TaskPace } from '../site/site.ts';
 import { withMembers } from '../site/with-members.ts';
 import { escaped, printable, quote } from '../site/wording.ts';
-import { type Entry, jsonOf } from '../yaml/yaml-tree.ts';
+import type { Entry } from '../yaml/yaml-tree.ts';
+import { dataNodeOf } from './parse-data.ts';
 import type { PatternReader } from './parse-inventory.ts';
 import { parseParameters } from './parse-parameters.ts';
 import { parseResources, type ResourceContext } from './parse-resources.ts';
@@ -114,7 +115,9 @@ function parseSchedule(entry: Entry, task: Pick<Task, 'name' | 'params'>, contex
     problems.error(section.placeOf('timezone'), `${quote(timezone)} is not a time zone. Write one as Europe/Berlin.`);
   }
   const given = section.map('params');
-  const params = Object.fromEntries([...given].map(([key, { node }]) => [key, jsonOf(node)]));
+  const params = Object.fromEntries(
+    [...given].map(([key, { node, place }]) => [key, dataNodeOf(node, place, problems).value]),
+  );
   const checked = checkTaskParams(task, params, () => 'Add it under the schedule\'s "params".');
   for (const { field = '', message } of 'problems' in checked ? checked.problems : []) {
     problems.error(given.get(field)?.place ?? entry.place, message);

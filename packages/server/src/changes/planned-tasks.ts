@@ -17,6 +17,12 @@ export async function plannedTasks(
   if (changes.length === 0) return undefined;
   const { tasks = [] } = candidate.summary;
   const timetable = timetableFor(tasks, namespace.timetable ?? [], now);
-  const entries = new Map(tasks.map((task) => [task.name, taskEntryOf(task, timetable)]));
-  return changes.map((change) => ({ ...change, task: entries.get(change.name) }));
+  const byName = new Map(tasks.map((task) => [task.name, task]));
+  return changes.map((change) => {
+    const task = byName.get(change.name);
+    if (!task) return change;
+    const missing =
+      task.secrets === 'any' ? [] : task.secrets.filter((name) => !Object.hasOwn(candidate.secrets, name));
+    return { ...change, task: taskEntryOf(task, timetable), missingSecrets: missing[0] ? missing : undefined };
+  });
 }

@@ -5,7 +5,7 @@ import { duration } from '../resources/fields.ts';
 import { CommandEntry, HostStatus } from './hosts.ts';
 import { HistoryEntry, OpenRollout, PlannedRollout, Rollout, RolloutWait } from './rollouts.ts';
 import { AnyJson, flag, input, nextCursor, optionalText, paging, type Route } from './route.ts';
-import { TaskChange, TaskEntry } from './tasks.ts';
+import { PlannedTask } from './tasks.ts';
 
 const SiteProblem = Type.Object({ file: Type.String(), line: Count, column: Count, message: Type.String() });
 
@@ -50,8 +50,8 @@ export const Plan = Type.Object({
       unmanaged: Type.Array(ResourceRef),
     }),
   ),
-  /** Absent if no task changes. `task` is what it will be. */
-  tasks: Type.Optional(Type.Array(Type.Object({ ...TaskChange.properties, task: Type.Optional(TaskEntry) }))),
+  /** Absent if no task changes. */
+  tasks: Type.Optional(Type.Array(PlannedTask)),
   warnings: Type.Array(SiteProblem),
   /** The site and the secrets are those that the fleet already has, so applying it makes no revision. */
   unchanged: Type.Boolean(),

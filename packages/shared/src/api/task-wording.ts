@@ -1,5 +1,5 @@
 // How the server, the command line and the dashboard write what an apply does to tasks.
-import type { TaskChange, TaskEntry } from './tasks.ts';
+import type { PlannedTask, TaskChange } from './tasks.ts';
 import { localTime } from './wording.ts';
 
 const verbs = { create: 'adds', update: 'changes', delete: 'removes' } as const;
@@ -17,12 +17,14 @@ export function describeTaskChanges(changes: TaskChange[] = []): string {
 }
 
 /** What a plan says under a task's name. */
-export function plannedTaskLines({ parts, task }: TaskChange & { task?: TaskEntry }): string[] {
+export function plannedTaskLines({ parts, task, missingSecrets }: PlannedTask): string[] {
   const { target, cron, timezone, next } = task?.schedule ?? {};
   return [
     parts && `changed: ${parts.join(', ')}`,
     task && (parts?.includes('steps') ?? true) && `steps: ${task.steps.join(', ')}`,
     cron && `runs on ${target} at "${cron}" in ${timezone}${next ? `, next at ${localTime(next)} your time` : ''}`,
     task && !cron && parts?.includes('schedule') && 'no longer runs by itself',
+    missingSecrets &&
+      `fails where it reads a secret that is not set: ${missingSecrets.join(', ')}. Set it, and apply again.`,
   ].flatMap((line) => line || []);
 }

@@ -41,6 +41,15 @@ export const TaskChange = Type.Object({
 });
 export type TaskChange = Static<typeof TaskChange>;
 
+export const PlannedTask = Type.Object({
+  ...TaskChange.properties,
+  /** What it will be. */
+  task: Type.Optional(TaskEntry),
+  /** The secrets that it names, and that are not set. */
+  missingSecrets: Type.Optional(Type.Array(Type.String())),
+});
+export type PlannedTask = Static<typeof PlannedTask>;
+
 export const taskRoutes = {
   'GET /namespaces/:namespace/tasks': {
     summary: "List the tasks of the namespace's current revision.",
