@@ -71,6 +71,7 @@ test('a bad request starts nothing, and one host that is unable or fails to rend
   for (const [params, detail] of [
     [{}, '--param size=VALUE'],
     [{ size: 'xxl' }, '"s" or "l"'],
+    [{ size: JSON.parse(`${'['.repeat(3000)}${']'.repeat(3000)}`) }, 'The request nests more than'],
   ]) {
     const { status, body } = await runs.tryStart({ task: 'note', params });
     expect([status, body.detail]).toEqual([400, expect.stringContaining(detail)]);
@@ -202,15 +203,18 @@ describe('a runner', () => {
     for (const id of [await runsOf(server).start(), await runsOf(server).start({ task: 'wipe' })]) {
       for (const line of [`GET /runs/${id}`, `GET /runs/${id}/results`, `POST /runs/${id}/cancel`])
         expect((await ci.api.send(line)).status, line).toBe(404);
+      // A host does one task at a time.
+      await expect.poll(() => host.held.has(id)).toBe(true);
+      await host.finish(id);
     }
     expect(await allRuns(ci)).toEqual([]);
     expect((await ci.api.call('GET /runs?task=wipe')).runs).toEqual([]);
 
     const id = await runs.start({ task: 'deploy' });
     expect((await runs.tryStart({ task: 'deploy' })).body.code).toBe('run-in-progress');
+    await expect.poll(() => host.held.has(id)).toBe(true);
     await runs.start({ task: 'ping' });
     await runs.cancel(await runs.start({ task: 'ping' }));
-    await expect.poll(() => host.held.has(id)).toBe(true);
     await host.finish(id, { stdout: 'done' });
     expect(await runs.ended(id)).toMatchObject({ by: 'ci', state: 'succeeded', hosts: [{ stdout: 'done' }] });
     expect(await allRuns(ci)).toHaveLength(3);

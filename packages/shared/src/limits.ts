@@ -246,7 +246,7 @@ export const limits = {
   hostDownloads: 16,
   /** Milliseconds that a host may leave a download unread. */
   unreadDownloadMs: 60_000,
-  /** Lists and maps inside each other in a message from an agent. */
+  /** Lists and maps inside each other in a message from an agent, or in a request to the API. */
   messageNesting: 100,
   /** Bytes of one host's list of packages. */
   packagesBytes: 4 * MB,

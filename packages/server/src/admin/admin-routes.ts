@@ -8,6 +8,7 @@ import type { Route } from '@trueup/shared/api/route';
 import { type RouteName, routes } from '@trueup/shared/api/routes';
 import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
+import { type Json, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
@@ -122,7 +123,10 @@ function addRoute(
       state.signal = requestSignal(deps, state.caller, token, reply);
     },
     async preValidation(request) {
-      if (route.body) request.body ??= {};
+      if (!route.body) return;
+      request.body ??= {};
+      if (nestsBeyond(request.body as Json, limits.messageNesting))
+        throw new TrueupError('invalid-request', `The request nests more than ${limits.messageNesting} deep.`);
     },
     async handler(request, reply) {
       const call = callOf(stateOf(request), request, reply);
