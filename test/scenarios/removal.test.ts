@@ -52,7 +52,9 @@ describeOnBothDatabases('removing many hosts', () => {
     const shown = await preview(server, { offlineFor: '50ms' });
     await back.connect();
 
-    const removal = await remove(server, shown, { onlyOffline: true });
+    // The absence is counted again, since a host may have come back after the preview and left once more.
+    expect(await remove(server, shown, { offlineFor: '1h' })).toMatchObject({ removed: [] });
+    const removal = await remove(server, shown, { offlineFor: '50ms' });
     expect(removal).toMatchObject({ removed: ['gone'], skipped: [{ name: 'back', reason: 'It has come back.' }] });
   });
 });

@@ -73,7 +73,7 @@ function Candidates({ choice, onRemoved }: { choice: RemovalChoice; onRemoved(re
   const action = (shown: RemovableHost[], decommission: boolean) => ({
     dangerous: true,
     async run(client: Client) {
-      const terms = { decommission, onlyOffline: choice.offlineFor !== undefined };
+      const terms = { decommission, offlineFor: choice.offlineFor };
       onRemoved(await removeInParts(shown, (hosts) => client.call('POST /removals', { body: { hosts, ...terms } })));
     },
     onDone: () => go(linkTo(['removal'])),

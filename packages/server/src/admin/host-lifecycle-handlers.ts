@@ -21,7 +21,7 @@ export const hostLifecycleHandlers = (deps: LifecycleDeps): Handlers<keyof typeo
 
   'POST /removals': ({ body, caller, request, precondition }) => {
     precondition(undefined);
-    return removeMany(deps.store, body, { actor: caller.name, tokenId: caller.id, address: plainAddress(request.ip) });
+    return removeMany(deps, body, { actor: caller.name, tokenId: caller.id, address: plainAddress(request.ip) });
   },
 
   'GET /decommissions': ({ query }) => listDecommissions(deps.store, query),

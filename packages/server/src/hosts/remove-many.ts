@@ -4,7 +4,7 @@
 import type { RemovableHost, Removal, RemovalChoice, RemovalRequest } from '@trueup/shared/api/host-lifecycle';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
-import { absenceOf } from '../model/absence.ts';
+import { absenceOf, type Span } from '../model/absence.ts';
 import type { HostHead } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
 import { chunks } from '../store/chunks.ts';
@@ -19,6 +19,9 @@ function entryOf(host: HostHead): RemovableHost {
   const connection = { connected: server !== null, since: since === undefined ? undefined : timestamp(since) };
   return { name, enrolment, ...connection, labels, agentVersion, canDecommission: canDecommission(host) };
 }
+
+const fitsAbsence = (host: HostHead, offlineFor: string | undefined, uptime: Span[]): boolean =>
+  offlineFor === undefined || (host.server === null && absenceOf(host, uptime) >= parseDuration(offlineFor));
 
 export async function previewRemoval(
   { store, uptime }: { store: Reads<'hosts'>; uptime: Pick<Uptime, 'spans'> },
@@ -37,17 +40,18 @@ export async function previewRemoval(
       const host = hosts.get(name);
       if (!host && named) throw noSuchHost(name);
       if (!host || fitting?.has(name) === false) continue;
-      if (offlineFor === undefined || absenceOf(host, spans) >= parseDuration(offlineFor)) found.push(entryOf(host));
+      if (fitsAbsence(host, offlineFor, spans)) found.push(entryOf(host));
     }
   }
   return found;
 }
 
-export function removeMany(
-  store: StoreOf<RemovalRepositories | 'decommissions'>,
-  { hosts: shown, onlyOffline, decommission }: RemovalRequest,
+export async function removeMany(
+  { store, uptime }: { store: StoreOf<RemovalRepositories | 'decommissions'>; uptime: Pick<Uptime, 'spans'> },
+  { hosts: shown, offlineFor, decommission }: RemovalRequest,
   by: { actor: string; tokenId: string; address: string },
 ): Promise<Removal> {
+  const spans = await uptime.spans();
   return store.write(async (tx) => {
     const stored = await tx.hosts.heads(shown.map(({ name }) => name));
     const leaving = new Map<string, HostHead>();
@@ -56,7 +60,7 @@ export function removeMany(
       const host = stored.get(name);
       if (!host) skipped.push({ name, reason: 'It has been removed or renamed.' });
       else if (host.enrolment !== enrolment) skipped.push({ name, reason: 'Another machine has its name now.' });
-      else if (onlyOffline && host.server !== null) skipped.push({ name, reason: 'It has come back.' });
+      else if (!fitsAbsence(host, offlineFor, spans)) skipped.push({ name, reason: 'It has come back.' });
       else leaving.set(name, host);
     }
     const hosts = [...leaving.values()];

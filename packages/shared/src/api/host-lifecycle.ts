@@ -30,7 +30,7 @@ export type RemovableHost = Static<typeof RemovableHost>;
 
 export const RemovalRequest = input({
   hosts: Type.Array(input({ name: HostName, enrolment: Id }), { minItems: 1, maxItems: limits.removedHosts }),
-  onlyOffline: flag('Leave a host that is connected by now.'),
+  offlineFor: Type.Optional(duration('Leave a host that has not been away this long, as when it has come back since.')),
   decommission: flag('Also have each agent stop, and wipe its key, journal and secrets.'),
 });
 export type RemovalRequest = Static<typeof RemovalRequest>;

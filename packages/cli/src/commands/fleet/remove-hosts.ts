@@ -32,7 +32,7 @@ function removeShown(
   { decommission, offlineFor }: RemoveFlags,
 ): Promise<Removal> {
   const done: Removal = { removed: [], skipped: [], unable: [] };
-  const terms = { decommission, onlyOffline: offlineFor !== undefined };
+  const terms = { decommission, offlineFor };
   return removeInParts(shown, (hosts) => client.call('POST /removals', { body: { hosts, ...terms } }), done).catch(
     (error: unknown) => {
       if (done.removed.length > 0) warn(`${count(done.removed.length, 'host')} had been removed before this error.`);
