@@ -293,6 +293,23 @@ test('with staged inputs, a draining host that is removed is not put back while 
   await expect.poll(() => queryStore(server, 'select host from departed_drains')).toEqual([]);
 });
 
+test('with staged inputs, a renamed host drains and undrains under the name that a view still has', async () => {
+  const { server, lbs, lists, drain, undrain, waitsFor, completed, told } = await start(stagedSite({ lb: balancer() }));
+  await server.api.call('POST /hosts/web-1/rename', { name: 'bad-1' });
+  await expect.poll(async () => (await told('rollout.failed')).length).toBe(1);
+  await expect.poll(lists).toEqual(['[web-1 web-2]', '[web-1 web-2]']);
+
+  await lbs[1].disconnect();
+  await drain('bad-1');
+  await expect.poll(lists).toEqual(['[web-2]', '[web-1 web-2]']);
+  await waitsFor(['lb-2 offline'], 'bad-1');
+  await lbs[1].connect();
+  await completed('bad-1');
+  await undrain('bad-1');
+  await completed('bad-1');
+  await expect.poll(lists).toEqual(['[web-1 web-2]', '[web-1 web-2]']);
+});
+
 test('a drain waits for the command that its file notifies in another policy, also while that is held', async () => {
   const reload = { type: 'exec', name: 'reload', command: 'test ! -e broken && cp list loaded', on_notify: true };
   const site = siteWith({

@@ -17,9 +17,9 @@ export interface Reader {
  * Pairs of lists of draining hosts. The second pair is for a template that acts on whether any host drains, or all do:
  * beside the others that drain, this host may change nothing, though the reader has yet to learn of any of them.
  */
-function trials(draining: readonly string[], name: string): [string[], string[]][] {
-  const others = draining.filter((each) => each !== name);
-  return (others.length > 0 ? [others, []] : [[]]).map((rest): [string[], string[]] => [rest, [...rest, name]]);
+function trials(draining: readonly string[], names: string[]): [string[], string[]][] {
+  const others = draining.filter((each) => !names.includes(each));
+  return (others.length > 0 ? [others, []] : [[]]).map((rest): [string[], string[]] => [rest, [...rest, ...names]]);
 }
 
 /** What doesn't compile, or waits for a store key, can't show that it is independent. */
@@ -35,6 +35,7 @@ export async function dependingOn<Each extends Reader>(
   readers: Each[],
 ): Promise<Set<Each>> {
   const depending = new Set<Each>();
+  const names = await pass.deps.store.drains.namesOf(name);
   const jobs = readers.flatMap((reader) =>
     reader.read.revisions.map((number) => ({ reader, number, host: reader.host, only: [reader.read.policy] })),
   );
@@ -43,7 +44,7 @@ export async function dependingOn<Each extends Reader>(
     const revision = await pass
       .revision(first.read.namespace, number)
       .catch((error) => (codeOf(error) === 'not-found' ? undefined : Promise.reject(error)));
-    for (const [without, including] of trials(pass.draining, name)) {
+    for (const [without, including] of trials(pass.draining, names)) {
       const open = group.filter(({ reader }) => !depending.has(reader));
       if (open.length === 0) break;
       const off = revision && (await pass.withDraining(without).compile(revision, open));

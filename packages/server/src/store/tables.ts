@@ -37,7 +37,7 @@ export interface Tables {
   host_identities: { host: string; enrolment: string; record: string };
   host_connections: { host: string; server: string | null; ephemeral_ms: number | null; record: string };
   /** Names that hosts had before a rename. To `fleet()`, such a host has left. */
-  former_names: { host: string; fleet_ticket: number };
+  former_names: { host: string; enrolment: string; fleet_ticket: number };
   decommissions: { enrolment: string; host: string; confirmed_at: number | null; record: string };
   host_catalogs: CatalogRow;
   host_states: { host: string; state: string; record: string };
@@ -50,7 +50,7 @@ export interface Tables {
   drains: { host: string; draining: number; complete: number; ticket: number };
   drain_readers: { host: string; namespace: string; of_fleet: number; settled: number; ticket: number };
   host_reboots: RebootRow;
-  /** The names of draining hosts that were removed or renamed, while a stored view of the fleet still has them. */
+  /** The names of draining hosts that were removed, while a stored view of the fleet still has them. */
   departed_drains: { host: string };
   host_facts: { host: string; facts: string };
   host_packages: { host: string; packages: string };

@@ -1,11 +1,11 @@
 // The tables `drains` and `drain_readers` are indexes. They repeat what the hosts' records say, and `HostEdit` keeps them in step.
 import type { HostStatus } from '@trueup/shared/api/hosts';
 import { groupBy } from '@trueup/shared/group-by';
-import { sql } from 'kysely';
+import { type Expression, sql } from 'kysely';
 import { isDraining } from '../../model/drain.ts';
 import type { HostHead } from '../../model/host.ts';
 import { selectInChunks } from '../chunks.ts';
-import { insertNew } from '../rows.ts';
+import { insertNew, oneOf } from '../rows.ts';
 import type { Database, Tables } from '../tables.ts';
 import type { Write } from '../write.ts';
 
@@ -29,19 +29,27 @@ const hasRowIn = (table: keyof Tables) =>
   sql`exists (select 1 from ${sql.id(table)} as other where other.host = departed_drains.host)`;
 
 /**
- * Call it before these hosts are removed or renamed. A view of staged inputs has a name until a round takes it out. If the
- * name stopped draining at once, the balancers would meanwhile send traffic to a machine that is gone.
+ * These hosts' names, with those that they had before a rename and that no other host has taken. A view of staged inputs has
+ * a name until a round takes it out, so a drain must go by all of them. `hosts` is a query with the column `host`.
+ */
+const withFormerNames = (hosts: Expression<unknown>) => sql<{ host: string }>`select host from (${hosts}) as present
+  union select host from former_names where enrolment in (select enrolment from host_identities where host in (${hosts}))
+    and not exists (select 1 from host_catalogs where host_catalogs.host = former_names.host)`;
+
+const drainingHosts = sql`select host from drains where draining = 1`;
+
+/**
+ * Call it before these hosts are removed. If a name that a view still has stopped draining at once, the balancers would
+ * send traffic to a machine that is gone.
  */
 export async function keepDrainsInViews(db: Database, hosts: readonly string[]): Promise<void> {
-  const rows = await selectInChunks(hosts, (some) =>
-    db
-      .selectFrom('drains')
-      .select('host')
-      .where('draining', '=', 1)
-      .where('host', 'in', some)
-      .where('host', 'in', db.selectFrom('fleet_layers').select('host'))
-      .execute(),
-  );
+  const rows = await selectInChunks(hosts, async (some) => {
+    const names = withFormerNames(sql`${drainingHosts} and ${oneOf('host', some)}`);
+    const inViews = sql<{
+      host: string;
+    }>`select host from (${names}) as names where host in (select host from fleet_layers)`;
+    return (await inViews.execute(db)).rows;
+  });
   await insertNew(db, 'departed_drains', rows);
 }
 
@@ -59,11 +67,17 @@ export const drainReads = (db: Database) => {
     db.selectFrom('drain_readers').where((eb) => eb.or([eb('of_fleet', '=', 1), eb('host', '=', host)]));
 
   return {
-    /** The hosts that are draining, in name order, and those that were when they left. */
+    /** In order: every name of the hosts that are draining, and of those that were when they left. */
     async draining(): Promise<string[]> {
-      const { rows } = await sql<{ host: string }>`select host from drains where draining = 1
+      const { rows } = await sql<{ host: string }>`${withFormerNames(drainingHosts)}
         union select host from departed_drains where not ${hasRowIn('host_catalogs')} order by host`.execute(db);
       return rows.map(({ host }) => host);
+    },
+
+    /** Every name under which a reader may have this host. */
+    async namesOf(host: string): Promise<string[]> {
+      const { rows } = await withFormerNames(sql`select host from host_identities where host = ${host}`).execute(db);
+      return rows.map((row) => row.host);
     },
 
     /** The changes that are not complete, oldest first. */

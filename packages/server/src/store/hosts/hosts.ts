@@ -289,10 +289,9 @@ export const hostWrites = (tx: Write) => {
     /** No host may be called `to`. `edit` gets the host under its new name, and may change more of it. */
     async rename(from: string, to: string, edit: (host: Host) => void): Promise<Host> {
       await renameInRuns(tx, from, to);
-      await keepDrainsInViews(tx.db, [from]);
       await moveRowsOf(tx.db, from, to);
-      await upsert(tx.db, 'former_names', ['host'], [{ host: from, fleet_ticket: await drawFleetTicket(tx) }]);
-      return editAt('whole', [to], (hosts) => {
+      const fleet_ticket = await drawFleetTicket(tx);
+      return editAt('whole', [to], async (hosts) => {
         const host = Object.assign(hosts.get(to), { name: to });
         hosts.markFleetChanged(host);
         edit(host);
@@ -300,4 +299,5 @@ export const hostWrites = (tx: Write) => {
       });
     },
   };
+        await upsert(tx.db, 'former_names', ['host'], [{ host: from, enrolment: host.enrolment, fleet_ticket }]);
 };

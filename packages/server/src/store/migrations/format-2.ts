@@ -29,7 +29,7 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
   create table host_identities (host ${key} primary key, enrolment ${key} not null, record text not null) ${clustered};
   create table host_connections (
     host ${key} primary key, server text, ephemeral_ms bigint, record text not null) ${clustered};
-  create table former_names (host ${key} primary key, fleet_ticket bigint not null);
+  create table former_names (host ${key} primary key, enrolment ${key} not null, fleet_ticket bigint not null);
   create table decommissions (enrolment ${key} primary key, host ${key} not null, confirmed_at bigint, record text not null);
   create table host_catalogs (
     host ${key} primary key, dirty_since bigint not null, dirty_until bigint not null, fleet_ticket bigint not null,
@@ -65,6 +65,7 @@ const tables = ({ key, clustered }: ColumnTypes): string => `
 
 const indexes = `
   create index host_identities_by_enrolment on host_identities (enrolment);
+  create index former_names_by_enrolment on former_names (enrolment);
   create index host_connections_by_server on host_connections (server);
   create index host_connections_away on host_connections (host) where server is null and ephemeral_ms is not null;
   create index host_catalogs_dirty on host_catalogs (dirty_since) where dirty_since > 0;
