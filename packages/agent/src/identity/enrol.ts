@@ -103,9 +103,17 @@ export async function enrolOnce(enrolment: Enrolment): Promise<Identity> {
   checkHostName(name);
   const pending = { key: generateHostKey(), digestKey: randomBytes(32).toString('hex'), ...stored, name };
   await store.save(pending);
-  const { credential, trust } = await requestCredential(token, pending, enrolment).catch((error: unknown) => {
+  const { credential, trust, paused } = await requestCredential(token, pending, enrolment).catch((error: unknown) => {
     throw unreachable(token.url, error, clock.now());
   });
+  // A hold comes only with the first new catalog, and until then the agent would enforce the one in the journal.
+  const journal = paused && (await store.journal?.());
+  if (journal) {
+    throw new TrueupError(
+      'journal-in-use',
+      `This host is to join paused, but ${journal} has an earlier catalog, which the agent would enforce. Move that folder away, and join again with the same token.`,
+    );
+  }
   const identity = { ...pending, credential, trust, joinedAt: token.url };
   await store.save(identity);
   return identity;

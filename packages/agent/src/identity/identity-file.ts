@@ -1,8 +1,9 @@
-import { readFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import { writeOwnFile } from '../journal/disk.ts';
+import { journalFolder } from '../journal/state-folder.ts';
 import { describeNote, readNote } from './decommission-note.ts';
 import type { Identity, IdentityStore, PendingIdentity } from './identity.ts';
 
@@ -41,6 +42,10 @@ export function identityFile(stateDir: string): IdentityStore {
       const note = await readNote(stateDir);
       if (note) throw new TrueupError('decommissioned', describeNote(stateDir, note).join(' '));
       return load(file);
+    },
+    async journal() {
+      const folder = journalFolder(stateDir);
+      return (await readdir(folder).catch(() => [])).length > 0 ? folder : undefined;
     },
     save: (identity) =>
       writeOwnFile(file, `${JSON.stringify(identity, null, 2)}\n`, 0o600).catch((error: unknown) => {

@@ -22,6 +22,8 @@ export interface IdentityStore {
   load(): Promise<PendingIdentity | Identity | undefined>;
   /** Atomic, and durable when it resolves. */
   save(identity: PendingIdentity | Identity): Promise<void>;
+  /** The folder of the journal beside the identity, if there is one. */
+  journal?(): Promise<string | undefined>;
 }
 
 export function isEnrolled(stored: PendingIdentity | Identity | undefined): stored is Identity {

@@ -11,8 +11,10 @@ import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey } from '@trueup/shared/protocol/host-key';
 import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply, EnrolRequest, Trust } from '@trueup/shared/protocol/messages';
-import { canariesAmong, isDownForReboot } from '../hosts/ephemeral.ts';
+import { canariesAmong, isInReboot } from '../hosts/ephemeral.ts';
 import { byServer, type RemovalRepositories, removeHosts } from '../hosts/removal.ts';
+import type { Uptime } from '../hosts/uptime.ts';
+import { mayBeReturning, type Span } from '../model/absence.ts';
 import { joiningHold } from '../model/holds.ts';
 import { type Host, newHost } from '../model/host.ts';
 import { timestamp } from '../model/host-view.ts';
@@ -28,6 +30,7 @@ export interface EnrolmentDeps {
   store: StoreOf<EnrolmentRepositories>;
   clock: Clock;
   authority: Authority;
+  uptime: Pick<Uptime, 'spans'>;
   outside(): OutsideTls;
   trust(): Trust;
 }
@@ -78,19 +81,25 @@ export async function isLiveJoinToken(store: Reads<'joinTokens'>, secret: string
   return ((await store.joinTokens.find(secret))?.expiresAt ?? now) > now;
 }
 
-/** Why a new machine can't take this host's name, if it can't. */
-async function obstacleToReplacing(
+const nameTaken = (name: string, why: string, code = 'name-taken'): TrueupError =>
+  new TrueupError(code, `A host "${name}" is already enrolled. ${why}`);
+
+/** Throws unless a new machine may take this host's name. An agent asks again after `unavailable`. */
+async function requireReplaceable(
   tx: Tx<EnrolmentRepositories>,
   host: Host,
   token: JoinToken,
-): Promise<string | undefined> {
+  uptime: Span[],
+): Promise<void> {
   const { name } = host;
-  if (!token.ephemeral || !host.ephemeralMs) return `Pass another --name, or run "trueup hosts remove ${name}".`;
-  if (host.server !== null) return 'It is ephemeral, but its name is free only once it is offline.';
-  if (isDownForReboot(host)) return 'It is ephemeral, but is down for a reboot that it announced.';
+  if (!token.ephemeral || !host.ephemeralMs)
+    throw nameTaken(name, `Pass another --name, or run "trueup hosts remove ${name}".`);
+  if (host.server !== null) throw nameTaken(name, 'It is ephemeral, but its name is free only once it is offline.');
+  if (isInReboot(host)) throw nameTaken(name, 'It is ephemeral, but has yet to recover from a reboot.');
+  if (mayBeReturning(host, uptime))
+    throw nameTaken(name, 'It may be on its way back from an outage of the server. Try again shortly.', 'unavailable');
   if ((await canariesAmong(tx, [name])).size > 0)
-    return 'It is a canary whose silence a rollout has yet to judge. Try again shortly.';
-  return undefined;
+    throw nameTaken(name, 'It is a canary whose silence a rollout has yet to judge. Try again shortly.', 'unavailable');
 }
 
 /** `admitted` has the hosts of this batch, which are not stored yet. */
@@ -100,6 +109,7 @@ async function admit(
   hosts: HostEdit,
   { secret, name, publicKey }: EnrolRequest,
   admitted: Set<Host>,
+  uptime: Span[],
 ): Promise<Host> {
   const refuse = (why: string): TrueupError =>
     new TrueupError('invalid-token', `${why} Make one with "trueup join-token create".`);
@@ -117,8 +127,8 @@ async function admit(
     );
   }
   if (enrolled) {
-    const obstacle = admitted.has(enrolled) ? 'Pass another --name.' : await obstacleToReplacing(tx, enrolled, token);
-    if (obstacle) throw new TrueupError('name-taken', `A host "${name}" is already enrolled. ${obstacle}`);
+    if (admitted.has(enrolled)) throw nameTaken(name, 'Pass another --name.');
+    await requireReplaceable(tx, enrolled, token, uptime);
     const message = 'Removed, since it is ephemeral and a new machine has taken its name.';
     await removeHosts(tx, [enrolled], { message, data: { cause: 'replaced', joinToken: token.id }, by: byServer });
   }
@@ -138,6 +148,7 @@ async function admit(
 /** Enrols many hosts in one commit. A request that is refused has its error in its place. */
 export async function enrolAll(deps: EnrolmentDeps, requests: EnrolRequest[]): Promise<(EnrolReply | TrueupError)[]> {
   const { store, authority, trust } = deps;
+  const uptime = await deps.uptime.spans();
   const admitted = await store.write((tx) =>
     tx.hosts.edit(
       requests.map(({ name }) => name),
@@ -148,17 +159,21 @@ export async function enrolAll(deps: EnrolmentDeps, requests: EnrolRequest[]): P
           try {
             if (!isHostPublicKey(request.publicKey))
               throw new TrueupError('invalid-request', 'The public key is not an Ed25519 key.');
-            results.push(await admit(deps, tx, hosts, request, added));
+            results.push(await admit(deps, tx, hosts, request, added, uptime));
           } catch (error) {
             if (!(error instanceof TrueupError)) throw error;
             results.push(error);
           }
         }
+        // Versions begin again, so a machine that brings an earlier journal would ignore its new catalogs. It must be ahead.
+        await tx.hosts.forgetIssued([...added].map(({ name }) => name));
         return results;
       },
     ),
   );
-  return admitted.map((host) =>
-    host instanceof TrueupError ? host : { credential: authority.issue(claimsOf(host)), trust: trust() },
-  );
+  return admitted.map((host) => {
+    if (host instanceof TrueupError) return host;
+    const claims = claimsOf(host);
+    return { credential: authority.issue(claims), trust: trust(), paused: claims.paused };
+  });
 }

@@ -13,6 +13,9 @@ import { sendTooMany } from '../http/problems.ts';
 import { blobFor } from '../sessions/downloads.ts';
 import type { Gateway } from './gateway.ts';
 
+/** An agent tries eight times, so this outlasts the two minutes for which an outage can keep a name taken. */
+const enrolAgainSeconds = 20;
+
 function addEnrolment(app: FastifyInstance, { deps, enrolments }: Gateway): void {
   const failures = new RateLimiter(deps.clock, perMinute(limits.refusalsPerMinute));
   const options = { schema: { body: EnrolRequest }, bodyLimit: 4096 };
@@ -26,6 +29,7 @@ function addEnrolment(app: FastifyInstance, { deps, enrolments }: Gateway): void
     const result = await enrolments.add(body);
     if (!(result instanceof TrueupError)) return result;
     failures.spend(network);
+    if (result.code === 'unavailable') reply.header('retry-after', enrolAgainSeconds);
     throw result;
   });
 }

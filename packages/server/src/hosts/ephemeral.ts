@@ -13,12 +13,15 @@ export interface EphemeralDeps {
   uptime: Pick<Uptime, 'spans' | 'record'>;
 }
 
-/** A reboot is no absence. And were a host that its reboot broke removed, its turn would pass to the next one. */
-export const isDownForReboot = ({ rebooting, rebootTurn }: HostHead): boolean =>
-  rebooting !== undefined && (!rebooting.isOverdue || rebootTurn !== undefined);
+/**
+ * A reboot is no absence until its deadline. A host also stays for as long as it has a turn that it has used. The reboot may
+ * have broken it, and removing it would let the next host reboot.
+ */
+export const isInReboot = ({ rebooting, rebootTurn }: HostHead): boolean =>
+  (rebooting !== undefined && !rebooting.isOverdue) || rebootTurn?.usedUnder !== undefined;
 
 const hasExpired = (host: HostHead, uptime: Span[]): boolean =>
-  host.ephemeralMs !== undefined && !isDownForReboot(host) && absenceOf(host, uptime) >= host.ephemeralMs;
+  host.ephemeralMs !== undefined && !isInReboot(host) && absenceOf(host, uptime) >= host.ephemeralMs;
 
 /** A canary's silence may be the change's doing. Were it removed before that is judged, the rollout would try the next one. */
 export async function canariesAmong(store: Reads<'rollouts'>, names: string[]): Promise<Set<string>> {

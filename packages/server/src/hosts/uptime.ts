@@ -48,7 +48,11 @@ export class Uptime {
     // The time is read first, so that a stall of the store after it can't end up inside the span.
     const now = Math.round(clock.now());
     const offset = now - clock.elapsed();
-    if (Math.abs(offset - this.#clockOffset) > clockToleranceMs) this.#clockSetAt = now;
+    if (Math.abs(offset - this.#clockOffset) > clockToleranceMs) {
+      this.#clockSetAt = now;
+      // Stored at once. A host that leaves while the date is set back would otherwise seem to have left that much earlier.
+      this.#nextLook = Number.NEGATIVE_INFINITY;
+    }
     this.#clockOffset = offset;
     return [Math.min(now, Math.max(await lease.watchingSince(), this.#clockSetAt)), now];
   }

@@ -34,3 +34,10 @@ export function absenceOf(
   }
   return total;
 }
+
+/** Whether the host has been offline since the latest outage, and agents are still finding their way back from it. */
+export function mayBeReturning({ since, enrolledAt }: Pick<HostHead, 'since' | 'enrolledAt'>, uptime: Span[]): boolean {
+  const [from, until] = uptime.at(-1) ?? [0, 0];
+  const lastUp = uptime.at(-2)?.[1] ?? Number.NEGATIVE_INFINITY;
+  return (since ?? enrolledAt) <= from && until < from + returnMs(from - lastUp);
+}

@@ -165,5 +165,10 @@ export type EnrolRequest = Static<typeof EnrolRequest>;
 export const DecommissionReceipt = Type.Object({ receipt: Type.String({ maxLength: 256 }) });
 export type DecommissionReceipt = Static<typeof DecommissionReceipt>;
 
-export const EnrolReply = Type.Object({ credential: Type.String(), trust: Trust });
+export const EnrolReply = Type.Object({
+  credential: Type.String(),
+  trust: Trust,
+  /** The host is to change nothing until it is resumed. */
+  paused: Type.Optional(Type.Boolean()),
+});
 export type EnrolReply = Static<typeof EnrolReply>;

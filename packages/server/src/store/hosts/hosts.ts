@@ -249,6 +249,10 @@ export const hostWrites = (tx: Write) => {
     }
   }
 
+  async function forgetIssued(names: readonly string[]): Promise<void> {
+    for (const some of chunks(names)) await tx.db.deleteFrom('issued').where('host', 'in', some).execute();
+  }
+
   return {
     /** Loads a batch of hosts, lets `edit` change them, and saves what changed. */
     edit: <Result>(names: readonly string[], edit: Editor<Host, Result>) => editAt('whole', names, edit),
@@ -270,6 +274,9 @@ export const hostWrites = (tx: Write) => {
     /** Makes catalogs that the store never issued count as its own. */
     acceptCatalogs: (catalogs: Tables['issued'][]): Promise<void> => insertNew(tx.db, 'issued', catalogs),
 
+    /** Makes the catalogs that were issued under these names count as foreign. */
+    forgetIssued,
+
     /** Their history stays (see host-tables.ts). Their revocations are never pruned. */
     async remove(hosts: readonly HostHead[]): Promise<void> {
       const fleet_ticket = await drawFleetTicket(tx);
@@ -278,9 +285,8 @@ export const hostWrites = (tx: Write) => {
       const names = hosts.map(({ name }) => name);
       await keepDrainsInViews(tx.db, names);
       await deleteStateOf(tx.db, names);
-      // Issued ids serve a machine that enrols again with its journal. The next holder of an ephemeral name is another one.
-      for (const some of chunks(hosts.flatMap(({ name, ephemeralMs }) => (ephemeralMs ? name : []))))
-        await tx.db.deleteFrom('issued').where('host', 'in', some).execute();
+      // Autoscaling may never use a name again, and would fill the table.
+      await forgetIssued(hosts.flatMap(({ name, ephemeralMs }) => (ephemeralMs ? name : [])));
       await noteRemovalInRuns(tx, hosts);
       await dropUnusedConditions(tx);
       await markConditionsStale(tx);
@@ -293,11 +299,11 @@ export const hostWrites = (tx: Write) => {
       const fleet_ticket = await drawFleetTicket(tx);
       return editAt('whole', [to], async (hosts) => {
         const host = Object.assign(hosts.get(to), { name: to });
+        await upsert(tx.db, 'former_names', ['host'], [{ host: from, enrolment: host.enrolment, fleet_ticket }]);
         hosts.markFleetChanged(host);
         edit(host);
         return host;
       });
     },
   };
-        await upsert(tx.db, 'former_names', ['host'], [{ host: from, enrolment: host.enrolment, fleet_ticket }]);
 };
