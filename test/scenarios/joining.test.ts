@@ -1,4 +1,5 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
 import { hostTables } from '@trueup/server/store/hosts/host-tables';
 import { expect, onTestFinished, test } from 'vitest';
 import { startAgentInProcess } from '../support/agent-in-process.ts';
@@ -108,16 +109,68 @@ describeOnBothDatabases('an ephemeral host', () => {
     expect((await first.connect()).greeting.code).toBe('revoked');
     expect(await server.events('type=host.removed')).toMatchObject([{ host: 'auto', data: { cause: 'replaced' } }]);
   });
+
+  test('keeps its name while it may be on its way back from an outage of the server', async () => {
+    const server = await startServerInProcess();
+    const token = await server.joinToken({ ephemeral: '1h' });
+    const host = await joinScripted(server, 'auto', { token });
+    await server.stop();
+    await server.start();
+    // An agent asks again after a 503.
+    expect(await tryEnrol(server, token, 'auto')).toMatchObject({ status: 503, headers: { 'retry-after': '20' } });
+    await host.connect();
+    await goOffline(server, host);
+    expect((await tryEnrol(server, token, 'auto')).status).toBe(200);
+  });
+});
+
+async function startEphemeralFleet(...names: string[]) {
+  const server = await startServerInProcess();
+  const options = { token: await server.joinToken({ ephemeral: '1h' }) };
+  const fleet = await startRolloutFleet(Object.fromEntries(names.map((name) => [name, options])), server);
+  await fleet.apply({ app: policy('all', 'one') });
+  const replace = async (name: string) => {
+    await fleet.takeOffline(name);
+    await fleet.join(name, options);
+  };
+  return { ...fleet, replace };
+}
+
+test('a rollback gives a new machine nothing of the aborted rollout that its name had', async () => {
+  const fleet = await startEphemeralFleet('a', 'b');
+  await fleet.apply({ app: policy('all', 'two') }, { canary: 1, canary_hosts: 'a', soak: '0s', promote: 'manual' }, '');
+  await expect.poll(async () => (await fleet.rollout()).reason).toContain('promote');
+  await fleet.steer('abort');
+  await fleet.apply({ app: policy('all', 'three') });
+  await fleet.replace('a');
+
+  await fleet.server.api.call('POST /namespaces/default/rollback', {});
+  await expect.poll(() => fleet.have('app')).toBe('one one');
+  await expect.poll(fleet.server.states).toEqual({ a: 'converged', b: 'converged' });
+});
+
+test('an ephemeral host that failed in a rollout still counts when it has been replaced', async () => {
+  const fleet = await startEphemeralFleet('a', 'b', 'c');
+  const [b, c] = [fleet.host('b'), fleet.host('c')];
+  for (const host of [b, c]) host.statusOf = ({ revision }) => (revision === 1 ? 'converged' : 'converging');
+  const rollout = { canary: 1, canary_hosts: 'a', batch: 2, soak: '0s', max_failed: 1, on_failure: 'pause' };
+  await fleet.apply({ app: policy('all', 'two') }, rollout, '');
+  await expect.poll(() => fleet.have('app')).toBe('two two two');
+  const fail = (host) => Object.assign(host, { statusOf: () => 'failed' }).report();
+  await fail(b);
+  await expect.poll(async () => (await fleet.server.show('b')).rollouts[0].host.status).toBe('failed');
+  await fleet.replace('b');
+
+  await fail(c);
+  await expect.poll(async () => (await fleet.rollout()).state).not.toBe('running');
+  expect((await fleet.rollout()).reason).toContain('c failed');
 });
 
 test.each([
   ['c', 'completed'],
   ['a', 'failed'],
 ])('when ephemeral host %s goes silent, a rollout whose canary is a has %s', async (silent, state) => {
-  const server = await startServerInProcess();
-  const options = { token: await server.joinToken({ ephemeral: '1h' }) };
-  const fleet = await startRolloutFleet({ a: options, b: options, c: options }, server);
-  await fleet.apply({ app: policy('all', 'one') });
+  const fleet = await startEphemeralFleet('a', 'b', 'c');
   const host = fleet.host(silent);
   host.link.on('catalog', () => host.link.socket.terminate());
   const rollout = { canary: 1, canary_hosts: 'a', batch: 2, soak: '0s', step_timeout: '5s', on_failure: 'pause' };
@@ -155,4 +208,34 @@ describeOnBothDatabases('a host that joins paused', () => {
     await expect.poll(server.states).toEqual({ old: 'converged' });
     expect([readFileSync(agent.pathOf('motd'), 'utf8'), existsSync(agent.pathOf('ran'))]).toEqual(['managed', true]);
   });
+});
+
+test('a machine with the journal of an earlier enrolment is not let in paused, and is otherwise ahead', async () => {
+  const [server, folder] = [await startServerInProcess(), temporaryFolder()];
+  const join = async (token: string) => {
+    const agent = await startAgentInProcess(folder, 'old', token);
+    onTestFinished(agent.stop);
+    return agent;
+  };
+  const leave = async (agent) => {
+    await agent.stop();
+    await server.api.call('DELETE /hosts/old');
+    rmSync(path.join(agent.stateDir, 'identity.json'));
+  };
+  await server.apply(siteOf(file('/motd', 'managed')));
+  const first = await join(await server.joinToken());
+  await expect.poll(server.states).toEqual({ old: 'converged' });
+  await leave(first);
+  // Its catalog's version is as high as the new one's, so it would ignore that and seem converged.
+  const second = await join(await server.joinToken());
+  await expect.poll(server.states).toEqual({ old: 'ahead' });
+  await leave(second);
+
+  writeFileSync(first.pathOf('motd'), 'by hand');
+  const token = await server.joinToken({ paused: true, uses: 1 });
+  await expect(join(token)).rejects.toThrow('Move that folder away');
+  rmSync(path.join(first.stateDir, 'journal'), { recursive: true });
+  await join(token);
+  await expect.poll(async () => (await server.api.call('GET /drift')).drift).toHaveLength(1);
+  expect(readFileSync(first.pathOf('motd'), 'utf8')).toBe('by hand');
 });

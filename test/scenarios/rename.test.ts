@@ -7,7 +7,7 @@ import { startAgentInProcess } from '../support/agent-in-process.ts';
 import { backUp, goOffline, hostNames, restoreInPlaceOf } from '../support/host-life.ts';
 import { queryStore } from '../support/query-store.ts';
 import { policy as rolled, startRolloutFleet } from '../support/rollout-fleet.ts';
-import { enrolScripted, joinScripted } from '../support/scripted-agent.ts';
+import { enrolScripted, joinScripted, reportOn } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, policy, reverting } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
@@ -144,6 +144,7 @@ describeOnBothDatabases('a rename', () => {
     await old.connect();
     expect([old.link.greeting.name, (await other.connect({ credential }, key)).greeting.name]).toEqual(['a', 'other']);
     expect(await hostNames(earlier)).toEqual(['a', 'other']);
+    expect((await tryRename(earlier, 'a', 'd')).body.code).toBe('host-ahead');
   });
 
   test("keeps the host's place in a rollout", async () => {
@@ -179,4 +180,17 @@ test('a rename is refused where an agent that knows no manifests would revert so
   await goOffline(server, host);
   expect((await tryRename(server, 'web-1', 'db-1')).body).toMatchObject({ code: 'agent-too-old' });
   expect((await rename(server, 'web-1', 'web-2')).policies).toEqual([]);
+});
+
+test('a failed command is held by a rename only if its host is offline, and so may have run it since', async () => {
+  const server = await startServerInProcess();
+  const host = await joinScripted(server, 'web-1');
+  await expect.poll(() => host.catalog).toBeDefined();
+  await server.apply({ policies: { base: policy([exec('register', 'register {{ host.name }}')]) } });
+  const resources = [{ id: 'exec:register', appliedVersion: 0, status: 'failed' }];
+  await host.report({ policies: [{ ...reportOn(host.catalog).policies[0], status: 'failed', resources }] });
+  const change = async () => (await rename(server, 'web-1', 'db-1', { preview: true })).resources[0].change;
+  expect(await change()).toBe('changed');
+  await goOffline(server, host);
+  expect(await change()).toBe('held');
 });

@@ -26,7 +26,11 @@ export async function removeHosts(
   if (hosts.length === 0) return;
   const names = hosts.map(({ name }) => name);
   await tx.hosts.remove(hosts);
+  // Autoscaling replaces the hosts that a change breaks, and that must not let the change go on to all the others.
+  await tx.rollouts.keepFailuresOf(hosts.flatMap(({ name, ephemeralMs }) => (ephemeralMs ? name : [])));
   await tx.rollouts.leave(undefined, names);
+  const removed = new Set(names);
+  await tx.rollouts.followHosts((name) => (removed.has(name) ? undefined : name));
   for (const host of names) tx.events.push({ type: 'host.removed', host, message, data });
   if (by) {
     await tx.audit.addAll(

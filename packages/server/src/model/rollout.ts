@@ -68,7 +68,10 @@ export interface RolloutRecord {
   skipsSoak?: true;
   /** With `spread`: the label's value in the latest step. */
   spreadValue?: string;
-  /** For a catch-up: the hosts of its rollout that it doesn't list, and how many of them failed. */
+  /**
+   * Hosts that count though it doesn't list them, and how many of those failed: ephemeral ones that failed and were
+   * removed and, for a catch-up, those that its rollout was done with.
+   */
   earlier?: { hosts: number; failed: number };
   /** How far the fleet had got with it when a later change began. */
   outcome?: Pick<Progress, 'succeeded' | 'hosts' | 'states' | 'unconverged' | 'kept'>;

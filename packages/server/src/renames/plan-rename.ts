@@ -80,9 +80,11 @@ async function renderNamespace(pass: CompilePass, host: Host, to: string, namesp
 const isAssigned = (host: Host, namespace: string, policy: string): boolean =>
   placementOf(host, namespace)?.assignments.some((each) => each.policy === policy) ?? false;
 
-/** Whether the command has yet to reach the host, or the host has said that it waits or has failed. */
+/** Whether the command has yet to reach the host, or the host says that it waits or has failed. */
 function hasNotRun(host: Host, namespace: string, { policy, resource }: RewordedCommand['before']): boolean {
   if (!isAssigned(host, namespace, policy)) return true;
+  // An offline host goes on trying, so it may have run the command since its last report.
+  if (host.server === null) return false;
   const reported = host.report?.policies.find((each) => each.namespace === namespace && each.policy === policy);
   const status = reported?.resources.find(({ id }) => id === resource.id)?.status;
   return status === 'failed' || status === 'skipped' || status === 'drifted';
@@ -114,7 +116,7 @@ export async function planRename(deps: PlanRenameDeps, host: Host, to: string): 
       const outcomes = onceKeys(namespace, was.resource.id, was.text).map((key) => ran.get(sha256(key)));
       const outcome = outcomes.find(Boolean);
       // The plain digest of a sensitive command would let whoever reads the store guess at its secret.
-      if (outcome && !now.resource.sensitive) {
+      if (outcome && !now.resource.sensitive && ran.size < limits.storedCommands) {
         // An agent of 0.1.0 looks only under the kind of key that it wrote.
         const once = sha256(onceKeys(namespace, now.resource.id, now.text)[outcomes.indexOf(outcome)] ?? '');
         remembered.set(once, { host: to, once, outcome });

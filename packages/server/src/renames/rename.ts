@@ -9,7 +9,7 @@ import { endless } from '@trueup/shared/endless';
 import { TrueupError } from '@trueup/shared/errors';
 import { distinctFrom } from '@trueup/shared/protocol/holds';
 import { reissue } from '../catalogs/issue.ts';
-import type { HostRequest } from '../hosts/host-admin.ts';
+import { type HostRequest, requireCatalogs } from '../hosts/host-admin.ts';
 import { allHolds, type Host } from '../model/host.ts';
 import type { Staging } from '../model/staging.ts';
 import { type CatchUpDeps, caughtUp } from '../reconcile/reconcile.ts';
@@ -90,7 +90,8 @@ async function carryOut(
   });
   await tx.operations.addRanOnce(plan.remembered);
   await tx.blocked.replace([renamed], []);
-  await tx.rollouts.followRename(from, to);
+  // Release 0.1.0 kept the entries of removed hosts, and one of them may have had the new name.
+  await tx.rollouts.followHosts((name) => (name === from ? to : name === to ? undefined : name));
   tx.hint({ type: 'connections', hosts: [from] });
 }
 
@@ -104,6 +105,8 @@ export async function renameHost(deps: RenameDeps, { name, check }: HostRequest,
     await caughtUp(deps, name);
     const seen = await store.hosts.get(name);
     check(seen);
+    // The store doesn't know what a host that is ahead has, so it can't tell what a rename would run again.
+    requireCatalogs(seen);
     await requireFree(store, wish.name);
     const plan = await planRename(deps, seen, wish.name);
     if (wish.confirm !== undefined && wish.confirm !== plan.renaming.digest) {

@@ -49,8 +49,8 @@ export async function openCatchUp(
       lastProven(unproven, policy, revision) === undefined ? [] : policy,
     ),
     earlier: {
-      hosts: participants.length - carried.length,
-      failed: participants.filter(({ status }) => status === 'failed').length,
+      hosts: (entry.earlier?.hosts ?? 0) + participants.length - carried.length,
+      failed: (entry.earlier?.failed ?? 0) + participants.filter(({ status }) => status === 'failed').length,
     },
     turn: 0,
   };

@@ -22,7 +22,7 @@ export async function rollBackTo(
   const namespace = await tx.namespaces.get(name);
   const rollback = await beginChange(tx, namespace, { kind: 'rollback', revision: to.revision, author, message });
   namespace.lastRollback = rollback.id;
-  // A host that is removed meanwhile must not leave its revision to the next one of its name.
+  // A host that release 0.1.0 removed is still listed, and must not leave its revision to the next one of its name.
   const enrolled = new Set(to.targets.length > 0 ? await tx.hosts.names() : []);
   await moveAll(tx, namespace, { ...to, targets: to.targets.filter(([host]) => enrolled.has(host)) });
   await endChange(tx, rollback, 'completed');

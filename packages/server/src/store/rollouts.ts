@@ -4,7 +4,7 @@
 import type { RolloutHost, RolloutState } from '@trueup/shared/api/rollouts';
 import { TrueupError } from '@trueup/shared/errors';
 import { type SqlBool, sql } from 'kysely';
-import type { Participant, RolloutRecord } from '../model/rollout.ts';
+import { type Goal, isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { chunks, selectInChunks } from './chunks.ts';
 import { advanceCounter } from './counters.ts';
 import { contains, findRow, parseRecord, upsert } from './rows.ts';
@@ -159,14 +159,34 @@ export const rolloutWrites = (tx: Write) => ({
     await tx.db.deleteFrom('rollouts').where('id', '=', id).execute();
   },
 
-  /** For a host whose rows have moved to a new name. It stays in the state that a rollback would return to. */
-  async followRename(from: string, to: string): Promise<void> {
-    const named = sql<SqlBool>`state in ('running', 'paused') or ${contains('record', `[${JSON.stringify(from)},`)}`;
-    for (const row of await tx.db.selectFrom('rollouts').select('record').where(named).execute()) {
+  /**
+   * A record's `before.targets` has the revisions that a rollback would give back to single hosts. This makes them follow
+   * a rename, or a removal, for which `nameNow` gives nothing. It also makes the driver drop what it has decided meanwhile.
+   */
+  async followHosts(nameNow: (name: string) => string | undefined): Promise<void> {
+    const concerned = sql<SqlBool>`state in ('running', 'paused') or ${contains('record', '"targets":[[')}`;
+    for (const row of await tx.db.selectFrom('rollouts').select('record').where(concerned).execute()) {
       const rollout = parseRecord<RolloutRecord>(row);
-      const targets = rollout.before.targets.filter(([host]) => host !== to);
-      rollout.before.targets = targets.map(([host, revision]) => [host === from ? to : host, revision]);
+      const { targets } = rollout.before;
+      if (!isOpen(rollout) && targets.every(([host]) => nameNow(host) === host)) continue;
+      rollout.before.targets = targets.flatMap(([host, revision]): Goal['targets'] => {
+        const name = nameNow(host);
+        return name === undefined ? [] : [[name, revision]];
+      });
       await this.save(rollout);
+    }
+  },
+
+  /** Call it before these hosts leave. Those that have failed go on counting against `max_failed`. */
+  async keepFailuresOf(hosts: string[]): Promise<void> {
+    const reads = rolloutReads(tx.db);
+    for (const rollout of hosts.length > 0 ? await reads.inState('running', 'paused') : []) {
+      // It has stopped for its failures already, and a resume forgives them.
+      if (rollout.hasFailed) continue;
+      const leaving = await reads.participantsAmong(rollout.id, hosts);
+      const count = leaving.filter(({ status, failedEarlier }) => status === 'failed' || failedEarlier).length;
+      const { hosts: unlisted = 0, failed = 0 } = rollout.earlier ?? {};
+      if (count > 0) await this.save({ ...rollout, earlier: { hosts: unlisted + count, failed: failed + count } });
     }
   },
 
