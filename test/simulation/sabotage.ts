@@ -112,4 +112,33 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: Seed
     original: 'reportedVersion(host) >= since',
     replacement: 'host.server !== null',
   },
+  'the memory of an interrupted step': {
+    invariant: 13,
+    seeds: 'runs',
+    file: 'packages/agent/src/engine/tasks/interruption.ts',
+    original: "? 'repeat' : 'unknown'",
+    replacement: "? 'repeat' : 'repeat'",
+  },
+  "the flush before a result's acknowledgement": {
+    invariant: 14,
+    seeds: 'runs',
+    file: 'packages/server/src/runs/exchange.ts',
+    original: 'const outcomes = await store.write(',
+    replacement: `const outcomes = await ((work) => new Promise((resolve, reject) =>
+      store.write(async (tx) => resolve(await work(tx))).catch(reject)))(`,
+  },
+  "a run's batch": {
+    invariant: 15,
+    seeds: 'runs',
+    file: 'packages/server/src/runs/pace.ts',
+    original: 'run.batch - movingHosts(run)',
+    replacement: 'run.batch + 1 - movingHosts(run)',
+  },
+  "the wait for a drain's readers": {
+    invariant: 15,
+    seeds: 'runs',
+    file: 'packages/server/src/runs/draining.ts',
+    original: 'if (drain.isComplete)',
+    replacement: 'if (drain)',
+  },
 };
