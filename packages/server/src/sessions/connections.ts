@@ -81,6 +81,12 @@ function mayActAs(stored: HostHead, claimed: Identity): boolean {
   return stored.publicKey === claimed.publicKey || claimed.keySerial > stored.keySerial;
 }
 
+/** Only its signature tells a credential with a former name from an edited one, unless its authority has been withdrawn. */
+function isFromBeforeRename(authority: Authority, { signer }: HostHead, credential: string): boolean {
+  const isWithdrawn = !authority.all.some(({ fingerprint }) => authorityId(fingerprint) === signer);
+  return isWithdrawn || authority.signerOf(credential) !== undefined;
+}
+
 /** The host of each credential's enrolment, whatever it is called by now, or else the one that has its name. */
 async function hostsClaimed(store: Reads<'hosts'>, claims: Identity[]): Promise<(HostHead | undefined)[]> {
   const byName = await store.hosts.heads(claims.map(({ name }) => name));
@@ -124,7 +130,10 @@ export class Connections {
     );
     if (!identity || !verifyChallenge(identity.publicKey, nonce, hello.signature)) return unauthenticated;
     const stored = await this.#reads.add(identity);
-    if (stored?.enrolment === identity.enrolment) identity.name = stored.name;
+    if (stored?.enrolment === identity.enrolment && stored.name !== identity.name) {
+      if (!isFromBeforeRename(this.deps.authority, stored, hello.credential)) return unauthenticated;
+      identity.name = stored.name;
+    }
     const known = stored?.enrolment === identity.enrolment && stored.publicKey === identity.publicKey;
     const signer = known ? undefined : this.deps.authority.signerOf(hello.credential);
     // The authority that signed it may have been withdrawn since, and the host no longer has its old key.
