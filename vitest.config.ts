@@ -20,6 +20,8 @@ export default defineConfig({
     maxWorkers: 5,
     // Each test file has a process of its own, and these libraries are hundreds of small modules. Bundled, they load faster.
     deps: { optimizer: { ssr: { enabled: true, include: ['typebox', 'kysely', 'yaml'] } } },
+    // A second run transforms only the files that have changed.
+    experimental: { fsModuleCache: true },
     sequence: { sequencer: GuestFirst },
   },
 });
