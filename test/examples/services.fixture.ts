@@ -2,6 +2,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { constants } from 'node:os';
 import path from 'node:path';
 import { Failure } from '@trueup/agent/providers/provider';
 import { serviceProvider } from '@trueup/agent/providers/services/service';
@@ -25,6 +26,14 @@ const daemons = {
 
 const workersOf = ({ pid }) => readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
 
+/** haproxy's master starts itself anew after it has forked its workers, and loses a signal that comes meanwhile. */
+function awaitsSignal({ pid }, signal: string) {
+  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const isIn = (mask: string) =>
+    (BigInt(`0x${status.match(`${mask}:\\s*(\\w+)`)[1]}`) >> BigInt(constants.signals[signal] - 1)) % 2n === 1n;
+  return /^State:\s*S/m.test(status) && isIn('SigCgt') && !isIn('SigBlk');
+}
+
 /** In place of systemd. It really starts and reloads nginx and haproxy. Those in `running` are up, with no process. */
 export function serviceStandIn(root: string, running: string[], onJob: (job: string) => void) {
   const masters = new Map<string, ReturnType<typeof spawn>>();
@@ -45,7 +54,7 @@ export function serviceStandIn(root: string, running: string[], onJob: (job: str
       const master = masters.get(name);
       if (readFileSync(`/proc/${master.pid}/cmdline`, 'utf8').startsWith('/bin/sh')) return false;
       const workers = workersOf(master);
-      return workers.length > 0 && workers.every((pid) => !old.includes(pid));
+      return workers.length > 0 && workers.every((pid) => !old.includes(pid)) && awaitsSignal(master, reload);
     };
     await vi.waitUntil(isUp, { timeout: 60_000 });
   }
