@@ -317,7 +317,7 @@ export const limits = {
 
   // Reboots
 
-  /** Reboots in a row for one resource while its policies stay the same. Past it, the resource fails. */
+  /** Reboots in a row for one resource, with no new revision of its policies. Past it, the resource fails. */
   rebootsInARow: 3,
   /** Milliseconds from one reboot to the next, within which they count as in a row. */
   rebootRowMs: 3_600_000,
