@@ -46,7 +46,11 @@ export async function joinRunner(
   function listen() {
     if (!runner.pulls) return;
     const { link } = host;
-    const pull = () => link.send({ type: 'pull-runs', journal: runner.journal, held: [...runner.held] });
+    const pull = () => {
+      // A hint can come in one packet with an acknowledgement, before `finish` has seen that.
+      for (const { type, run } of link.inbox) if (type === 'run-ack') runner.held.delete(run);
+      link.send({ type: 'pull-runs', journal: runner.journal, held: [...runner.held] });
+    };
     let [isPulling, isStale] = [false, false];
     const pullOnce = () => {
       if (!isPulling) pull();
