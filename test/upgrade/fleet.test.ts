@@ -57,6 +57,17 @@ function dropMisdirected(stored: Map<string, unknown>): void {
   }
 }
 
+/** Makes the stored fields say that the upgraded hosts have one more catalog. */
+function raiseCatalogVersions(stored: Map<string, unknown>): void {
+  for (const [name, value] of stored) {
+    const [, entry] =
+      /^(GET (?:\/hosts\S* (?:hosts\.\d+\.)?|\S+\/progress unconverged\.\d+\.))(?:catalog|applied)Version$/.exec(
+        name,
+      ) ?? [];
+    if (upgraded.includes(stored.get(`${entry}name`))) stored.set(name, value + 1);
+  }
+}
+
 async function upgradeChangesNothing({ fleet, plan }: ReleasedFleet): Promise<void> {
   // The rollout keeps web-2 in a command, and a check would wait for that.
   const idle = fleet.hosts().filter(({ name }) => name !== 'web-2');
@@ -66,6 +77,7 @@ async function upgradeChangesNothing({ fleet, plan }: ReleasedFleet): Promise<vo
   const stored = await storedFields(fleet, reads);
   const unchanged = { ...(await changesTo(fleet)), catalogs: await catalogVersions(fleet) };
   const expectNoChange = async (after: string) => {
+    await expect.poll(() => catalogVersions(fleet), { message: after }).toEqual(unchanged.catalogs);
     await checkEverything(fleet, idle);
     expect({ ...(await changesTo(fleet)), catalogs: await catalogVersions(fleet) }, after).toEqual(unchanged);
   };
@@ -92,6 +104,10 @@ async function upgradeChangesNothing({ fleet, plan }: ReleasedFleet): Promise<vo
     }));
   const drift = (await drifted()).filter(({ host, namespace, resource }) => !isMisdirected(host, namespace, resource));
   dropMisdirected(stored);
+  // An agent with new resource types is compiled for again. Every host has a blocked policy, so its first compile gives
+  // it one more catalog, with the manifest that tells of that.
+  for (const name of upgraded) unchanged.catalogs[name]++;
+  raiseCatalogVersions(stored);
   // The second start reads the journal as the first has rewritten it.
   for (const after of ["after the agents' upgrade", 'after their next start']) {
     await upgradeAgents(fleet, upgraded);
@@ -107,8 +123,7 @@ async function upgradeChangesNothing({ fleet, plan }: ReleasedFleet): Promise<vo
     );
   const versions = await resourceVersions();
   for (const name of everyone) await fleet.api.call(`PATCH /hosts/${name}/labels`, { unread: 'by any policy' });
-  // Every host has a blocked policy, so it gets one more catalog, with the manifest that tells of that.
-  for (const name of everyone) unchanged.catalogs[name]++;
+  for (const name of everyone) if (!upgraded.includes(name)) unchanged.catalogs[name]++;
   await expectNoChange('after every host was compiled again');
   expect(await resourceVersions()).toEqual(versions);
 }
