@@ -6,7 +6,7 @@ import { makeFirstStore } from './world/first-store.ts';
 import { kindOf, seedKinds } from './world/world.ts';
 
 const usage =
-  'npm run simulate -- [--seeds N] [--from SEED] [--only rollouts|runs|others] [--seed SEED]... [--trace] [--keep-going] [--until INVARIANT] [--json]';
+  'npm run simulate -- [--seeds N] [--from SEED] [--only rollouts|runs|reboots|others] [--seed SEED]... [--trace] [--keep-going] [--until INVARIANT] [--json]';
 const tailLines = 60;
 const progressEvery = 250;
 

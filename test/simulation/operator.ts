@@ -9,6 +9,7 @@ import { labelHost, removeHost, retryHost } from '@trueup/server/hosts/host-admi
 import { setValue } from '@trueup/server/hosts/host-store';
 import { steer } from '@trueup/server/inputs/control-inputs';
 import { setSecret } from '@trueup/server/namespaces/secret-admin';
+import { endTurn } from '@trueup/server/reboots/turns';
 import { describeRollout } from '@trueup/server/rollouts/describe';
 import { rollBack } from '@trueup/server/rollouts/rollback';
 import { requestRun } from '@trueup/server/runs/start';
@@ -172,6 +173,11 @@ export class Operator {
 
   retry(name: string): Promise<void> {
     return this.#command(`hosts retry ${name}`, (plane) => retryHost(plane, about(name)));
+  }
+
+  endTurn(name: string): Promise<void> {
+    this.world.oracle.reboots.ended(name);
+    return this.#command(`hosts end-turn ${name}`, (plane) => endTurn(plane, about(name)));
   }
 
   resync(name?: string): Promise<void> {

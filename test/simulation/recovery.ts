@@ -21,6 +21,10 @@ function needsRetry({ report, desired }: StoredHost): boolean {
   return stuck === true && report?.agent.appliedVersion === desired.version;
 }
 
+/** A host that fails after its reboot keeps its turn, so that no other follows it. */
+const keepsTurn = ({ rebootTurn, rebooting, state }: StoredHost): boolean =>
+  rebootTurn?.usedUnder !== undefined && !rebooting && state === 'failed';
+
 /** The remembered value was only in a store that is gone, and in a journal that is gone too. */
 function hasLostToken({ oracle, hosts }: World, { name, state }: StoredHost): boolean {
   const wasElsewhere = hosts.some((host) => host.name === name && host.witness.hasLostHistory);
@@ -43,6 +47,7 @@ async function attendTo(world: World, operator: Operator, host: Host): Promise<v
   else if (view?.ahead) await operator.resync(view.ahead.unknownHost ? host.name : undefined);
   else if (view?.desired.holds.length) await operator.resume(host.name);
   else if (view && needsRetry(view)) await operator.retry(host.name);
+  else if (view && keepsTurn(view)) await operator.endTurn(host.name);
   else if (view && hasLostToken(world, view)) await operator.setToken(host.name);
   else if (host.witness.takeDropped('restart app')) restartByHand(world, host);
 }

@@ -141,4 +141,11 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: Seed
     original: 'if (drain.isComplete)',
     replacement: 'if (drain)',
   },
+  'the turns to reboot': {
+    invariant: 16,
+    seeds: 'reboots',
+    file: 'packages/server/src/reboots/turns.ts',
+    original: 'turn.holders.size < turn.batch',
+    replacement: 'true',
+  },
 };

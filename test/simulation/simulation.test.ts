@@ -40,7 +40,7 @@ test('the fixed seeds meet every fault, and break no invariant', { timeout: slow
     ...['wait for window', 'wait for promotion', 'wait for hosts'],
     ...['revert', 'purge', 'operation held against its plan'],
     ...['succeeded', 'failed', 'timed-out', 'unknown', 'skipped', 'cancelled'].map((status) => `run: ${status}`),
-    ...['reboot', 'stop of a drained host', 'scheduled run'],
+    ...['reboot', 'reboot by a policy', 'stop of a drained host', 'scheduled run'],
   ];
   expect(wanted.filter((what) => !counts[what])).toEqual([]);
 });

@@ -16,6 +16,8 @@ export interface Wish {
   /** It wants the web policy's file too. */
   hasRival: boolean;
   hasBalancer: boolean;
+  /** A change of it reboots every host. Its check sees the one that the machine booted. */
+  kernel?: string;
   /** A file in the purged folder, which moves from policy to policy. */
   loose?: { policy: 'app' | 'db' | 'web'; reverts: boolean };
   purges: boolean;
@@ -38,9 +40,9 @@ export const purgedFolder = '/conf.d';
 export const loosePath = '/conf.d/loose';
 export const keyPath = '/conf.d/key';
 export const webPolicies = ['web', 'site', 'rival'];
-export const policyNames = ['app', 'db', 'balancer', ...webPolicies];
+export const policyNames = ['app', 'db', 'balancer', 'kernel', ...webPolicies];
 /** The files that a check looks at. */
-export const checkedPaths = ['/app.conf', '/db.conf', '/web.conf', '/backends'];
+export const checkedPaths = ['/app.conf', '/db.conf', '/web.conf', '/backends', '/kernel'];
 export const isBad = (content: string | undefined) => content?.includes('bad') === true;
 /** The same id and text as the first namespace's first migration. */
 export const teamMigration = 'migrate 1';
@@ -60,7 +62,7 @@ export const notified: Record<string, { policy: string; name: string; command: s
 export const memoryToUnblock = (serial: number) => 16 + serial;
 
 export function nextWish(world: World, serial: number, last: Wish | undefined): Wish {
-  const { chance, isAboutRollouts, isAboutRuns, stagesInputs } = world;
+  const { chance, isAboutRollouts, isAboutRuns, isAboutReboots, stagesInputs } = world;
   const keeps = () => last !== undefined && chance.odds(0.5);
   const contentFor = (what: string, badOdds: number) => `${chance.odds(badOdds) ? 'bad' : 'good'} ${what} ${serial}`;
   const tierIsBad = isAboutRollouts && last ? 0.3 : 0.05;
@@ -91,6 +93,7 @@ export function nextWish(world: World, serial: number, last: Wish | undefined): 
     migration: keeps() ? (last?.migration ?? 0) : serial,
     hasRival: chance.odds(0.2),
     hasBalancer: chance.odds(stagesInputs || isAboutRuns ? 0.95 : 0.35),
+    kernel: isAboutReboots ? (keeps() ? last?.kernel : contentFor('kernel', last ? 0.25 : 0)) : undefined,
     tasks: isAboutRuns ? nextTasksWish(chance) : undefined,
     loose: chance.odds(0.7) ? loose : undefined,
     purges: keeps() ? (last?.purges ?? false) : chance.odds(0.4),
@@ -108,6 +111,7 @@ export function finalWish(last: Wish, serial: number): Wish {
     ...last,
     serial,
     app: 'good final',
+    kernel: last.kernel && 'good final',
     db,
     web: undefined,
     hasRival: false,
@@ -132,7 +136,7 @@ const restart = (what: string) => ({
 
 const checkOf = (path: string) => ({ type: 'check', name: `reads ${path}`, command: path, after: `file:${path}` });
 
-function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loose, purges, tasks }: Wish) {
+function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, kernel, loose, purges, tasks }: Wish) {
   const backEnds = `fleet('web')${tasks ? ' if not each.draining' : ''}`;
   const looseIn = (policy: string) => (loose?.policy === policy ? [file(loosePath, 'loose', onRemove(loose))] : []);
   return {
@@ -163,6 +167,14 @@ function policiesOf({ app, extra, migration, db, web, hasRival, hasBalancer, loo
         file('/web.conf', web.isBroken ? '{{ host.labels.missing }}' : web.content),
         ...looseIn('web'),
         checkOf('/web.conf'),
+      ],
+    },
+    kernel: kernel && {
+      target: 'all',
+      resources: [
+        file('/kernel', kernel, { notify: 'reboot:kernel' }),
+        { type: 'reboot', name: 'kernel', on_notify: true, timeout: '30s' },
+        checkOf('/kernel'),
       ],
     },
     rival: hasRival ? { target: 'web', resources: [file('/web.conf', 'rival')] } : undefined,
@@ -221,6 +233,7 @@ export function filesOf(wish: Wish, { token, webHosts = [] }: Partial<Surroundin
   });
   if (db) policies.set('db', { '/db.conf': db, ...looseIn('db') });
   if (web) policies.set(web.name, { '/web.conf': web, ...looseIn('web') });
+  if (wish.kernel) policies.set('kernel', { '/kernel': { content: wish.kernel } });
   if (wish.hasRival) policies.set('rival', { '/web.conf': { content: 'rival' } });
   if (wish.hasBalancer) policies.set('balancer', { '/backends': { content: ['to', ...webHosts].join(' ') } });
   return policies;
@@ -250,7 +263,7 @@ export function versionsOf(wish: Wish): Map<string, Version> {
 
 export function appliesTo(policy: string, host: Pick<Surroundings, 'name' | 'role'>): boolean {
   if (policy === 'balancer') return balancerHosts.includes(host.name);
-  return policy === 'app' || host.role === (webPolicies.includes(policy) ? 'web' : policy);
+  return policy === 'app' || policy === 'kernel' || host.role === (webPolicies.includes(policy) ? 'web' : policy);
 }
 
 /** The policies that apply to a host, with the files that each must leave there. */

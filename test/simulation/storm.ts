@@ -268,7 +268,8 @@ export class Storm {
   #loseJournal(host: Host): void {
     host.crash('is switched off');
     this.world.trace.note(host.label, '!! loses its journal');
-    host.machine = { ...host.machine, journal: new Map(), running: host.machine.files.get('/app.conf') };
+    const [running, booted] = ['/app.conf', '/kernel'].map((path) => host.machine.files.get(path));
+    host.machine = { ...host.machine, journal: new Map(), running, booted };
     host.witness.rewind();
   }
 

@@ -11,6 +11,7 @@ import { Moves } from './moves.ts';
 import { narrate } from './narrate.ts';
 import { Plans } from './plans.ts';
 import { checkpointKey, wentBack } from './positions.ts';
+import { Reboots } from './reboots.ts';
 import { movedBeforeItsStep, wentOnWrongly } from './rollouts.ts';
 import { Runs } from './runs.ts';
 import { rewroteHistory, untrueHold } from './status.ts';
@@ -36,6 +37,7 @@ export const invariants = {
   13: "A run's steps start at most once, in order, and only on its hosts",
   14: "A run's result is true, and durable once it is acknowledged",
   15: 'A run never has more hosts down or drained than its batch',
+  16: "A policy's reboots take turns, and each has a cause",
 };
 
 export interface Violation {
@@ -56,6 +58,7 @@ export class Oracle {
   readonly canaries: Canaries;
   readonly inputs: StagedInputs;
   readonly runs: Runs;
+  readonly reboots: Reboots;
   /** Those that a restore has taken away included. */
   readonly everStored = new Set<string>();
   hasBeenRestored = false;
@@ -82,6 +85,7 @@ export class Oracle {
     this.canaries = new Canaries(world);
     this.inputs = new StagedInputs(world);
     this.runs = new Runs(world);
+    this.reboots = new Reboots(world);
     this.stored = readStored(world.database, this.wishes);
   }
 

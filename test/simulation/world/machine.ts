@@ -27,6 +27,9 @@ export interface Machine {
   balancing?: string;
   /** Counts its reboots. */
   boots: number;
+  /** The kernel that it booted, and whether the agent has begun to change the kernel's file since. */
+  booted?: string;
+  owesReboot?: boolean;
   /** How far each command of a run has got, by the run's id and the command. */
   ran: Map<string, 'started' | 'succeeded'>;
 }
@@ -59,18 +62,20 @@ export function diskOf(host: Host, life: Life): Disk {
   };
 }
 
-/** Only a run's step asks for a reboot. The machine takes a while to go down, and its agent may start again meanwhile. */
+/** The machine takes a while to go down, and its agent may start again meanwhile. */
 export function powerOf(host: Host, life: Life): Power {
   const { machine, world } = host;
   return {
     isBusy: async () => false,
     async reboot() {
       if (life.dead) return never();
-      const ended = world.oracle.runs.commandStarts(host, host.engine?.agentReport().reboot?.run, 'reboot');
+      const { run } = host.engine.agentReport().reboot;
+      world.trace.note(host.label, `goes down for ${run ?? 'its kernel'}`);
+      const ended = run ? world.oracle.runs.commandStarts(host, run, 'reboot') : void world.oracle.reboots.begins(host);
       world.timeline.after(world.chance.spread(20, 3000), () => {
         world.chance.count('reboot');
-        machine.boots++;
-        ended(true);
+        Object.assign(machine, { boots: machine.boots + 1, booted: machine.files.get('/kernel'), owesReboot: false });
+        ended?.(true);
         if (host.machine === machine) host.crash('reboots');
       });
     },
@@ -105,6 +110,9 @@ export function providersOf(host: Host, life: Life): Provider[] {
     type: 'file',
     async observe(resources) {
       const seen = resources.map(({ name }) => machine.files.get(name));
+      // The notification is journalled with the intent, so after a crash it is owed even if nothing was written.
+      if (resources.some(({ name, spec }, at) => name === '/kernel' && spec.content !== seen[at]))
+        machine.owesReboot = true;
       if (chance.odds(0.3)) await moment(20);
       return seen;
     },
@@ -214,14 +222,15 @@ export function providersOf(host: Host, life: Life): Provider[] {
     },
   };
 
-  /** A check's command is the path of a configuration. The application has the one of its last restart. */
+  /** A check's command is the path of a configuration. The application has the one of its last restart, and the machine the kernel of its boot. */
   const check = defineProvider({
     ...checkProvider,
     async probe(resources) {
       const results = resources.map(({ spec: { command: path } }) => {
         const isApp = path === '/app.conf';
-        const content = isApp ? machine.running : machine.files.get(path);
+        const content = isApp ? machine.running : path === '/kernel' ? machine.booted : machine.files.get(path);
         if (content === undefined || isBad(content) || (isApp && host.isSick)) return 'It does not answer.';
+        if (path === '/kernel') oracle.reboots.ended(host.name);
         return void oracle.evidence.checkHeld(host.name, path, content);
       });
       await moment(50);
