@@ -22,6 +22,8 @@ const questions = [
   '/namespaces/default/revisions/2/diff',
   '/namespaces/default/rollout',
   '/event-log?type=rollout',
+  '/runs',
+  '/namespaces/default/tasks',
 ];
 
 function site(motd: string) {
@@ -32,7 +34,8 @@ function site(motd: string) {
     { type: 'exec', name: 'once', command: 'echo made', remember: 'made' },
   ];
   const held = { target: 'all', waits_for: { policy: 'app', hosts: 'db-*' }, resources: [file('/etc/held', '')] };
-  const text = JSON.stringify({ policies: { app: { target: 'all', resources }, ...(motd === 'two' && { held }) } });
+  const policies = { app: { target: 'all', resources }, ...(motd === 'two' && { held }) };
+  const text = JSON.stringify({ policies, tasks: { mark: { drain: true, steps: [file('/etc/mark', motd)] } } });
   return folder({ 'site.json': text, 'files/tool': new Uint8Array([0, 255, 1]) });
 }
 
@@ -63,6 +66,11 @@ await until('converged');
 await operator.api.call('PUT /namespaces/default/secrets/key', { value: 'of-the-fixture' });
 await operator.apply(site('one'));
 await operator.apply(site('two'));
+for (const work of [{ command: 'echo once' }, { task: 'mark' }]) {
+  const { id } = await operator.api.call('POST /namespaces/default/runs', { target: 'all', ...work });
+  while ((await operator.api.call(`GET /runs/${id}`)).state === 'running') await setTimeout(50);
+  questions.push(`/runs/${id}`);
+}
 await agent.stop();
 await until('blocked offline');
 await operator.api.call('POST /webhooks', { name: 'drift', url: 'http://127.0.0.1:9/', topics: ['drift'] });
