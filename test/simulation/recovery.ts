@@ -14,9 +14,13 @@ const roundMs = 8000;
 
 const finalApplyOdds = 1 / 3;
 
+/** An agent that crashes between journalling a reboot and asking for it doesn't try again by itself. */
 function needsRetry({ report, desired }: StoredHost): boolean {
   const stuck = report?.policies.some(
-    ({ status, resources }) => status === 'reverted' || resources.some((resource) => resource.status === 'unknown'),
+    ({ status, message, resources }) =>
+      status === 'reverted' ||
+      message?.includes('The host did not reboot') ||
+      resources.some((resource) => resource.status === 'unknown'),
   );
   return stuck === true && report?.agent.appliedVersion === desired.version;
 }

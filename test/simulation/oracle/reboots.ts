@@ -20,7 +20,7 @@ export class Reboots {
     if (out.length > batch) oracle.broken(16, `Reboots have ${out} out of service at once. The batch is ${batch}.`);
   }
 
-  /** Its check holds, or an operator has chosen to go on without it. */
+  /** Its check holds, it has no kernel left to check, or an operator has chosen to go on without it. */
   ended(name: string): void {
     this.#outOfService.delete(name);
   }

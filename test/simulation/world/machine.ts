@@ -76,6 +76,7 @@ export function powerOf(host: Host, life: Life): Power {
         world.chance.count('reboot');
         Object.assign(machine, { boots: machine.boots + 1, booted: machine.files.get('/kernel'), owesReboot: false });
         ended?.(true);
+        if (!machine.booted) world.oracle.reboots.ended(host.name);
         if (host.machine === machine) host.crash('reboots');
       });
     },
@@ -138,6 +139,7 @@ export function providersOf(host: Host, life: Life): Provider[] {
         if (!machine.files.has(name)) witness.made(name, enforced.get(name));
         oracle.evidence.wrote(host.name, name, spec.content);
         host.setFile(name, spec.content);
+        if (name === '/kernel' && spec.content === undefined) oracle.reboots.ended(host.name);
       }
       await moment(5, 0.06);
       return results;

@@ -257,6 +257,16 @@ describe('there is no loop', () => {
     expect([host.message(), host.request()]).toEqual([expect.stringContaining('undid a change'), undefined]);
   });
 
+  test('but a rollback to what the last reboot was for is no loop', async () => {
+    const host = await hostWith(setting('one'), notified());
+    await host.letGo();
+    await host.give([setting('two'), notified()]);
+    await host.boot();
+    await host.give([setting('one'), notified()]);
+    await host.letGo();
+    expect(host.system.asked).toBe(2);
+  });
+
   test('if that change is undone a while after each boot', async () => {
     const host = await hostWith(setting(), notified());
     for (let round = 0; round < 6; round++) {

@@ -38,7 +38,12 @@ export class RebootCauses {
     if (last?.uncured === cause) {
       return `${last.failure ?? (step.reboot?.onlyIfRequired ? stillRequired : notifiedAgain)} ${advice}`;
     }
-    if (!last || this.#inARow(step) < limits.rebootsInARow) return undefined;
+    if (!last) return undefined;
+    if (this.#inARow(step) < limits.rebootsInARow) {
+      // Its cause has changed since. If the earlier one returns, as by a rollback, the last reboot is not to blame.
+      if (last.uncured) this.causes.set(keyOf(step), { ...last, uncured: undefined, failure: undefined });
+      return undefined;
+    }
     this.causes.set(keyOf(step), { ...last, uncured: cause, failure: tooOften });
     return `${tooOften} ${advice}`;
   }
