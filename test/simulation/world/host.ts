@@ -45,7 +45,7 @@ export class Host {
     readonly world: World,
     /** Its name in the trace, which a clone does not share. */
     readonly label: string,
-    readonly identity: Identity,
+    public identity: Identity,
     public machine: Machine,
     readonly witness: Witness,
   ) {
@@ -90,7 +90,7 @@ export class Host {
     this.#link = new Link({
       ...common,
       identity: this.identity,
-      store: { load: async () => this.identity, save: async () => {} },
+      store: { load: async () => this.identity, save: async (identity) => void Object.assign(this, { identity }) },
       enforcer: engine,
       facts: { facts: () => this.facts, packages: () => undefined, onChange },
       dial: this.#dialFrom(life),
