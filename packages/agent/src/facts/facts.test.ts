@@ -16,7 +16,7 @@ import { factKeys, gatherFacts } from './gather-facts.ts';
 import { networkFacts } from './network.ts';
 import { osFacts } from './os.ts';
 import { parseDpkgStatus } from './packages.ts';
-import { WatchedFacts } from './watched-facts.ts';
+import { WatchedFacts, type WatchedFactsOptions } from './watched-facts.ts';
 
 function write(root: string, file: string, content: string, mode = 0o644) {
   const target = path.resolve(root, file);
@@ -28,7 +28,7 @@ function write(root: string, file: string, content: string, mode = 0o644) {
 const writeFact = (root: string, name: string, content: string, mode?: number) =>
   write(root, path.join(customFactsFolder(root), name), content, mode);
 
-async function watch(root: string) {
+async function watch(root: string, options: Partial<WatchedFactsOptions> = {}) {
   const problems = new Problems();
   const facts = new WatchedFacts({
     root,
@@ -36,6 +36,7 @@ async function watch(root: string) {
     problems,
     clock: systemClock,
     log: silentLog,
+    ...options,
   });
   onTestFinished(() => facts.stop());
   await facts.start();
@@ -49,6 +50,19 @@ test("this machine's facts are the same each time", async () => {
   expect(facts).toMatchObject({ hostname: hostname(), memory: { total: totalmem() }, custom: {} });
   expect(await gatherFacts(root)).toEqual(facts);
   expect(await gatherFacts(root, ['os'])).toEqual({ os: facts.os });
+});
+
+test('facts that took too long are a problem only until they come', async () => {
+  const root = temporaryFolder();
+  writeFact(root, 'slow', `#!/bin/sh\nuntil [ -e ${root}/go ]; do sleep 0.1; done; echo rack=b2`, 0o755);
+  const impatient = { ...systemClock, after: (ms, callback) => systemClock.after(ms === 45_000 ? 0 : ms, callback) };
+
+  const { facts, problems } = await watch(root, { clock: impatient });
+  expect(problems()).toContainEqual(expect.objectContaining({ code: 'custom-facts' }));
+
+  write(root, 'go', '');
+  await expect.poll(problems).toEqual([]);
+  expect(facts.facts().custom).toEqual({ rack: 'b2' });
 });
 
 test.each([

@@ -106,8 +106,8 @@ export class WatchedFacts implements FactSource {
     });
     this.#cancels.add(cancel);
     try {
-      await Promise.race([this.#read(topic), late]);
-      problems.set(topic, undefined);
+      // A read that ends late still counts, and ends the problem.
+      await Promise.race([this.#read(topic).then(() => problems.set(topic, undefined)), late]);
     } catch (error) {
       const message = `Some ${topic} facts could not be read. ${messageOf(error)}`;
       problems.set(topic, { code: `${topic}-facts`, message, fatal: false });
