@@ -4,7 +4,7 @@ import { setTimeout } from 'node:timers/promises';
 import { adminApi } from '../../test/support/admin-api.ts';
 import { runOnAll } from '../follow-run.ts';
 import { withRunningHost } from '../host/running-host.ts';
-import { timed } from '../programs.ts';
+import { timed, trueup } from '../programs.ts';
 import { median, ms, type Row } from '../row.ts';
 
 const rounds = 21;
@@ -13,9 +13,9 @@ const goalMs = 100;
 const pauseMs = 200;
 
 export function runOnOneHost(): Promise<Row> {
-  return withRunningHost(1, async ({ server }) => {
+  return withRunningHost(1, async ({ server, configFile }) => {
     const api = adminApi(server);
-    const [runs, commands]: [number[], number[]] = [[], []];
+    const [runs, commands, fromShell]: [number[], number[], number[]] = [[], [], []];
     for (let round = 0; round < rounds; round++) {
       const command = ['echo', `round ${round}`];
       const alone = await timed(command);
@@ -28,12 +28,16 @@ export function runOnOneHost(): Promise<Row> {
         results.map(({ status, stdout }) => [status, stdout]),
         [['succeeded', alone.stdout]],
       );
+      await setTimeout(pauseMs);
+      fromShell.push(
+        (await timed(['env', `TRUEUP_CONFIG=${configFile}`, trueup, 'run', 'all', '--yes', '--', ...command])).ms,
+      );
     }
     const more = median(runs) - median(commands);
     return {
       name: 'one real agent, SQLite: a run, from the request to its result',
       figure: `${ms(median(runs))} (worst of ${rounds}: ${ms(Math.max(...runs))})`,
-      beside: `the command itself: ${ms(median(commands))}`,
+      beside: `the command itself: ${ms(median(commands))}; a whole "trueup run", with Node's start: ${ms(median(fromShell))}`,
       goal: `under ${goalMs} ms more (${ms(more)})`,
       met: more < goalMs,
     };

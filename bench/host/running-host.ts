@@ -9,6 +9,8 @@ import { checkFiles, type ManagedFile, siteFor, workloadUnder } from './workload
 
 export interface RunningHost {
   server: AdminConfig;
+  /** The same, as `TRUEUP_CONFIG` names it. */
+  configFile: string;
   agentPid: number;
   stateDir: string;
   /** By their real paths. */
@@ -46,7 +48,8 @@ export function withRunningHost<Result>(count: number, work: (host: RunningHost)
     const children: ChildProcess[] = [];
     try {
       await start(children, [trueup, 'server', '--data-dir', `${folder}/data`, '--listen', '127.0.0.1:0'], '"url"');
-      const server: AdminConfig = JSON.parse(readFileSync(`${folder}/data/admin.json`, 'utf8'));
+      const configFile = `${folder}/data/admin.json`;
+      const server: AdminConfig = JSON.parse(readFileSync(configFile, 'utf8'));
       const { call } = adminApi(server);
       const { token } = await call('POST /join-tokens', {});
       const [root, stateDir] = [`${folder}/root`, `${folder}/state`];
@@ -57,7 +60,14 @@ export function withRunningHost<Result>(count: number, work: (host: RunningHost)
       await call('POST /namespaces/default/revisions?wait', site, { 'content-type': 'application/yaml' });
       const { files } = workloadUnder(`${root}/managed`, count);
       checkFiles(files, 'The agent');
-      return await work({ server, agentPid, stateDir, files, start: (argv, ready) => start(children, argv, ready) });
+      return await work({
+        server,
+        configFile,
+        agentPid,
+        stateDir,
+        files,
+        start: (argv, ready) => start(children, argv, ready),
+      });
     } finally {
       for (const child of children.reverse()) await kill(child);
     }
