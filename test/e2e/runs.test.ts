@@ -86,6 +86,7 @@ test('a run outlives Ctrl-C and a restart of the server, and can be cancelled', 
   expect(interrupted.child.signalCode).toBe('SIGINT');
   expect(stderr).toMatch(new RegExp(`The run goes on.*trueup runs watch ${id}.*trueup runs cancel ${id}`, 's'));
   expect(await trueup.text('status')).toMatch(new RegExp(`Open runs\\n {2}${id} .*\\n.*1 succeeded`));
+  expect(await trueup.text('hosts', 'show', 'web-2')).toContain(`Open runs\n  ${id} `);
 
   const watching = trueup.start('runs', 'watch', id);
   await watching.shows('succeeded  web-1');

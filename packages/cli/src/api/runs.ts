@@ -22,8 +22,8 @@ export async function requiringRuns<Result>(work: Promise<Result>): Promise<Resu
 }
 
 /** In one namespace, or in all that the token reaches. A server of release 0.1.0 has none. */
-export async function readOpenRuns(client: Client): Promise<RunSummary[]> {
-  const query = { namespace: client.namespace, state: 'running' } as const;
+export async function readOpenRuns(client: Client, host?: string): Promise<RunSummary[]> {
+  const query = { namespace: client.namespace, host, state: 'running' } as const;
   return client
     .list('GET /runs', { query }, (page) => page.runs)
     .catch((error: unknown) => {

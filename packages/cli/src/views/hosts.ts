@@ -1,5 +1,6 @@
 import type { HostDetail, HostResource, HostStatus } from '@trueup/shared/api/hosts';
 import { rebootNote, shownState } from '@trueup/shared/api/reboot-wording';
+import type { RunSummary } from '@trueup/shared/api/runs';
 import { isExplainedByHolds } from '@trueup/shared/api/wording';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { align, table } from '../terminal/table.ts';
@@ -11,6 +12,7 @@ import { drainNote, drainSection } from './drains.ts';
 import { deliveryAdvice, holdLines } from './holds.ts';
 import { hostRolloutSection } from './open-rollouts.ts';
 import { runningSection } from './running-commands.ts';
+import { openRunsSection } from './runs.ts';
 import { describeCounts, stateText, tally } from './states.ts';
 import { updateColumns, updatesSection } from './updates.ts';
 
@@ -79,6 +81,7 @@ function overview(host: HostDetail): Text[] {
 
 export function hostDetailLines(
   host: HostDetail,
+  runs: RunSummary[],
   show: { facts?: boolean; resources?: boolean; updates?: boolean },
 ): Text[] {
   const resources = host.resources.filter(({ status }) => show.resources || status !== 'converged');
@@ -98,6 +101,7 @@ export function hostDetailLines(
     drainSection(host),
     runningSection(host.running),
     hostRolloutSection(host.rollouts),
+    openRunsSection(runs),
     updatesSection(host.updates, show.updates),
     section('Policies', policies),
     section(

@@ -1,6 +1,7 @@
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { type Client, connect } from '../../api/client.ts';
+import { readOpenRuns } from '../../api/runs.ts';
 import { examples, type JsonFlag, pairs, subcommand } from '../../command-line/options.ts';
 import { printResult, warn } from '../../terminal/output.ts';
 import { count, labelList, nameSome } from '../../terminal/wording.ts';
@@ -35,15 +36,17 @@ function addShow(parent: Command): void {
   subcommand(
     parent,
     'show <host>',
-    "Show a host's policies, troubles and latest operations.",
+    "Show a host's policies, troubles, open runs and latest operations.",
     'trueup hosts show web-01',
   )
     .option('--resources', 'List every resource, not only those that have not converged.')
     .option('--facts', 'List its facts.')
     .option('--updates', 'List its pending updates.')
     .action(async (host: string, flags: JsonFlag & { resources?: boolean; facts?: boolean; updates?: boolean }) => {
-      const detail = await connect(parent).call('GET /hosts/:host', { params: { host } });
-      printResult(flags, detail, () => hostDetailLines(detail, flags));
+      const client = connect(parent);
+      const detail = await client.call('GET /hosts/:host', { params: { host } });
+      const runs = await readOpenRuns(client, host);
+      printResult(flags, { ...detail, runs }, () => hostDetailLines(detail, runs, flags));
     });
 }
 
