@@ -4,7 +4,7 @@ import { Metrics } from '@trueup/server/common/metrics';
 import { newHost } from '@trueup/server/model/host';
 import { openBackend } from '@trueup/server/store/backends/open-backend';
 import { chunks } from '@trueup/server/store/chunks';
-import { hostTables } from '@trueup/server/store/hosts/host-edit';
+import { editedTables } from '@trueup/server/store/hosts/host-edit';
 import { encodeReport } from '@trueup/server/store/hosts/host-rows';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
@@ -48,7 +48,7 @@ async function openStore() {
     async writesOf(work: () => Promise<unknown>) {
       const writes = (await statementsOf(work)).flatMap(({ sql }) => {
         const [, verb, table] = /^(insert|update|delete)(?: into| from)? "(\w+)"/.exec(sql) ?? [];
-        if (!hostTables.includes(table)) return [];
+        if (!editedTables.includes(table)) return [];
         return verb === 'insert' ? `${table} ${sql.match(/\((\?|\$\d+),/g).length}` : `${table} ${verb}`;
       });
       return writes.sort();

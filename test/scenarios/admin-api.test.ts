@@ -185,7 +185,8 @@ test('the OpenAPI document has every route, and replies fit its schemas', async 
   const { paths } = (await exchange(server.config, '/api/v1/openapi.json')).body;
   expect(Object.values(paths).flatMap(Object.keys)).toHaveLength(Object.keys(routes).length);
 
-  const values = { namespace: 'default', host: 'web-1', key: 'key', revision: '2', plan: plan.id };
+  const { id } = await server.api.call('POST /namespaces/default/runs', { target: 'all', command: 'true' });
+  const values = { namespace: 'default', host: 'web-1', key: 'key', revision: '2', plan: plan.id, id };
   const ajv = new Ajv({ strict: false });
   for (const [template, { get }] of Object.entries(paths)) {
     const schema = get?.responses[200].content['application/json']?.schema;

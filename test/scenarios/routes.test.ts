@@ -35,6 +35,7 @@ const writesThatMindTheLimit = [
   'POST /hosts/{host}/resume',
   'POST /hosts/{host}/retry',
   'POST /hosts/{host}/undrain',
+  'POST /runs/{id}/cancel',
   'POST /tokens',
 ];
 
@@ -113,6 +114,7 @@ test('no read shows a limited token anything of another namespace, even on a hos
         'private-policy': { target: 'all', resources: [file('/private-file', '')] },
         'private-wait': waiting,
       },
+      tasks: { 'private-task': { steps: [file('/private-step', '')] } },
     },
     'wait&message=private-message',
   );
@@ -155,7 +157,10 @@ test('no read shows a limited token anything of another namespace, even on a hos
   });
   await expect.poll(async () => JSON.stringify(await server.show('shared'))).toContain('private-refusal');
 
-  const values = { namespace: 'blue', host: 'shared', key: 'key', plan: plan.id };
+  await red.api.call('POST /namespaces/red/runs', { target: 'all', command: 'private-command' });
+  const run = await blue.api.call('POST /namespaces/blue/runs', { target: 'all', command: 'true' });
+
+  const values = { namespace: 'blue', host: 'shared', key: 'key', plan: plan.id, id: run.id };
   for (const { name, isWrite, fleetWide, query } of await operationsOf(server)) {
     if (isWrite || fleetWide) continue;
     const reply = await blue.api.call(

@@ -4,7 +4,7 @@ import { makePlan } from '../changes/plans.ts';
 import { openIdlePlane } from '../control-plane.fixture.ts';
 import { newHost } from '../model/host.ts';
 import { sqliteBackend } from '../store/backends/sqlite.ts';
-import { hostTables } from '../store/hosts/host-edit.ts';
+import { editedTables } from '../store/hosts/host-edit.ts';
 import { beginStaging } from './fleet-changes.ts';
 
 /** A server whose store can lose commits under it. */
@@ -35,7 +35,7 @@ test("the compiler's fleet follows a failover, though the same tickets are drawn
   const { plane, compiler, join, lose } = await startServer();
   await join('lost');
   const ticket = await plane.sites.fleet.sync();
-  lose(...hostTables, 'counters');
+  lose(...editedTables, 'counters');
   await join('new');
   const updateFleet = vi.spyOn(compiler, 'updateFleet');
 
@@ -56,7 +56,7 @@ test("the compiler's views follow a failover, though the same versions are drawn
   };
   const before = await stage('lost');
   await plane.sites.layers.sync([before]);
-  lose(...hostTables, 'counters', 'fleet_layers');
+  lose(...editedTables, 'counters', 'fleet_layers');
   const after = await stage('new');
   const updateLayer = vi.spyOn(compiler, 'updateLayer');
 

@@ -24,6 +24,7 @@ test.each([
   await plane.store.write(async (tx) => {
     const host = newHost({ name: 'a', labels: {}, enrolment: 'a', keySerial: 1, publicKey: '' }, 0);
     await tx.hosts.edit([], (hosts) => hosts.add({ ...host, server: 'this' }));
+    await tx.revisions.add({ namespace: 'default', number: 1, summary: {} });
     const change = { kind: 'apply', revision: 1, author: 'ann', message: '', settings };
     const rollout = await beginChange(tx, await tx.namespaces.get('default'), change);
     await tx.rollouts.save(rollout);

@@ -47,6 +47,9 @@ const primaryKeys = {
 
 type HostTable = keyof typeof primaryKeys;
 
+/** The tables that an edit of hosts writes. */
+export const editedTables = Object.keys(primaryKeys) as HostTable[];
+
 /** Collects what changed in a batch of hosts, so that each table takes one statement and not one for each host. */
 class RowChanges {
   readonly #deleted: [HostTable, object][] = [];
