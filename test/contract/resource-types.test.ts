@@ -46,8 +46,8 @@ describe('every built-in type', () => {
 describe('no type is known', () => {
   const anyOf = (words: string[]) => `(?:${[...new Set(words)].join('|')})`;
   const names = [...builtInTypes.keys()];
-  /** These are also words for other things, such as a group of hosts. They count only on a line that speaks of a type. */
-  const everyday = ['file', 'directory', 'symlink', 'line', 'block', 'check', 'user', 'group', 'package'];
+  /** These are also words for other things, such as a group of hosts or a schedule's key. They count only on a line that speaks of a type. */
+  const everyday = ['file', 'directory', 'symlink', 'line', 'block', 'check', 'user', 'group', 'package', 'cron'];
   /** Any type that has one of these means the same by it. */
   const commonFields = ['state', 'path'];
   const field = anyOf(

@@ -116,6 +116,7 @@ export async function simulatedHost(extraProviders: Provider[] = []) {
         diff: ({ spec }, _observed, notified) => (spec.once || notified ? { action: 'run', diff: '' } : undefined),
         apply,
         once: ({ name, spec }) => (spec.once ? { text: name, idempotent: spec.idempotent === true } : undefined),
+        isIdempotent: ({ spec }) => spec.idempotent === true,
       }),
       { ...createRebootProvider(async () => system.required), needsRealMachine: false },
       ...extraProviders,

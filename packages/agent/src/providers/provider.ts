@@ -171,6 +171,8 @@ interface Guards<Spec> {
   isGuarded(resource: Resource<Spec>, notified: boolean): boolean;
   /** For a command that runs once: the text that it is remembered by. The engine keeps that memory. */
   once(resource: Resource<Spec>): { text: string; idempotent: boolean } | undefined;
+  /** Whether a task may start it again after a crash. */
+  isIdempotent(resource: Resource<Spec>): boolean;
   /** What is run, and with which folder, user and environment. Two that agree in both are not run side by side. */
   invocation(resource: Resource<Spec>): { text: string; setting: string };
 }
@@ -278,6 +280,7 @@ const defaults: Omit<Provider, keyof Traits | keyof Converging<JsonObject, unkno
   runsSiteCode: () => false,
   isGuarded: () => false,
   once: () => undefined,
+  isIdempotent: () => false,
   reboots: () => undefined,
   remark: () => undefined,
   invocation: ({ name, spec }) => ({ text: name, setting: canonicalJson(spec) }),

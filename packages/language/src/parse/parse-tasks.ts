@@ -1,8 +1,8 @@
+import { scheduleProblems } from '@trueup/shared/cron-schedule';
 import { formatDuration, parseDuration } from '@trueup/shared/duration';
 import { messageOf } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { scheduleProblems } from '@trueup/shared/resources/cron';
 import { ScheduleKeys, TaskKeys } from '../schema/site-schema.ts';
 import { checkTaskParams } from '../schema/task-params.ts';
 import { nextFiring } from '../site/next-firing.ts';

@@ -4,8 +4,7 @@ import type { Renaming } from '@trueup/shared/api/host-lifecycle';
 import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import { declarationKey } from '@trueup/shared/protocol/keys';
-import { onceTextOf } from '@trueup/shared/protocol/once';
-import type { ExecSpec } from '@trueup/shared/resources/exec';
+import { builtInTypes } from '@trueup/shared/resources/built-in';
 import { traitsOf } from '@trueup/shared/resources/traits';
 
 /** By policy: its resources, or why it doesn't compile. */
@@ -64,7 +63,7 @@ function commandsIn(rendered: Rendered): Map<string, Placed & { text: string }> 
   return new Map(
     resourcesIn(rendered).flatMap((each) => {
       const { id, type, spec, pending } = each.resource;
-      const text = type === 'exec' && !pending ? onceTextOf(spec as ExecSpec) : undefined;
+      const text = pending ? undefined : builtInTypes.get(type)?.onceText?.(spec);
       return text === undefined ? [] : [[id, { ...each, text }] as const];
     }),
   );
@@ -74,7 +73,7 @@ function commandsIn(rendered: Rendered): Map<string, Placed & { text: string }> 
 export function rewordedCommands(before: Rendered, after: Rendered, from: string, to: string): RewordedCommand[] {
   const [was, now] = [commandsIn(before), commandsIn(after)];
   return [...was].flatMap(([id, earlier]) => {
-    const renamedId = `exec:${earlier.resource.name.replaceAll(from, to)}`;
+    const renamedId = `${earlier.resource.type}:${earlier.resource.name.replaceAll(from, to)}`;
     const later = now.get(id) ?? (was.has(renamedId) ? undefined : now.get(renamedId));
     return later && (later.resource.id !== id || later.text !== earlier.text) ? { before: earlier, after: later } : [];
   });

@@ -7,6 +7,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import { onceKeys } from '@trueup/shared/protocol/once';
+import { traitsOf } from '@trueup/shared/resources/traits';
 import { type Host, isMember, placementOf } from '../model/host.ts';
 import { type Grant, reaches } from '../model/reach.ts';
 import { type CompileDeps, CompilePass } from '../reconcile/compile-pass.ts';
@@ -124,7 +125,7 @@ export async function planRename(deps: PlanRenameDeps, host: Host, to: string): 
       } else if (outcome || !hasNotRun(host, namespace, was)) commands.set(now.resource.id, 'held');
     }
     for (const { policy, resource, change } of resourceChanges(before, after)) {
-      const mayRevert = change === 'unmanaged' && resource.revert && resource.type !== 'exec';
+      const mayRevert = change === 'unmanaged' && resource.revert && traitsOf(resource.type).kind !== 'command';
       if (mayRevert && isAssigned(host, namespace, policy) && !goesByManifests(host)) {
         const message = `As ${to}, the host would lose ${resource.id}, and its agent (${host.agentVersion}) would revert that. Upgrade the agent first, or let the site give it to ${to} too. Nothing was changed.`;
         throw new TrueupError('agent-too-old', message);

@@ -6,6 +6,7 @@ import { exactDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { RunOrder } from '@trueup/shared/protocol/runs';
+import { oneOffCommand } from '@trueup/shared/resources/built-in';
 import type { Vault } from '../common/vault.ts';
 import { type CommandWork, isTask, type RunHostRow, type RunRecord } from '../model/run.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
@@ -22,8 +23,7 @@ export interface PrepareDeps {
 }
 
 function commandBody({ namespace, timeoutMs }: RunRecord, { command, user, level }: CommandWork) {
-  const spec = { command, ...(user !== undefined && { user }), timeout: exactDuration(timeoutMs) };
-  const resources = [{ id: 'exec:command', type: 'exec', name: 'command', spec }];
+  const resources = [oneOffCommand(command, exactDuration(timeoutMs), user)];
   const policy: RenderedPolicy = { namespace, name: 'command', enforce: true, level, blobs: [], resources };
   const body = JSON.stringify(policy);
   return { body, digest: sha256(body) };

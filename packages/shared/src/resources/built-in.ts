@@ -52,3 +52,9 @@ export const builtInTypes: ReadonlyMap<string, ResourceType> = new Map(definitio
 
 /** Stands in a manifest for whatever a site declares that can't even be read. To an agent, `…` is any text. */
 export const anyResource = { id: '…', type: file.type, name: '…', spec: {} };
+
+/** The one step of a run that is a command, and no task. */
+export function oneOffCommand(command: string | string[], timeout: string, user?: string) {
+  const spec = { command, ...(user !== undefined && { user }), timeout };
+  return { id: `${exec.type}:command`, type: exec.type, name: 'command', spec };
+}

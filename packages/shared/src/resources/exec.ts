@@ -1,5 +1,6 @@
 import Type, { type Static } from 'typebox';
 import { absolutePath, account, command, duration, fields, label, storeKeyPattern } from './fields.ts';
+import { onceTextOf } from './once-text.ts';
 import { defineResourceType } from './resource-type.ts';
 
 const execFields = fields({
@@ -41,6 +42,7 @@ export const exec = defineResourceType({
   fields: execFields,
   freeText: { name: 'label', command: 'command', unless: 'command', only_if: 'command', env: 'environment' },
   remembers: { keyField: 'remember', madeBy: 'command' },
+  onceText: onceTextOf,
   onlyWhenNotified: (spec) =>
     (spec.creates ?? spec.unless ?? spec.only_if) === undefined ? undefined : { ...spec, on_notify: true },
 });

@@ -21,7 +21,6 @@ export const reboot = defineResourceType({
   name: label(),
   fields: rebootFields,
   yieldsToSite: true,
-  takesHostDown: true,
   problems: (_name, { timeout }) =>
     timeout !== undefined && parseDuration(timeout) === 0 ? ['has no time to come back. Give "timeout" more.'] : [],
   policyProblems: ({ on_notify, only_if_required }) =>

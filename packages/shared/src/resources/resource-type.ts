@@ -47,8 +47,6 @@ interface Definition<Fields extends TObject> {
   fields: Fields;
   /** It came after release 0.1.0, so a site may have a provider of this name already. That provider wins. */
   yieldsToSite?: true;
-  /** The host is away for a while, so a task with such a step goes one host at a time unless it has a `batch`. */
-  takesHostDown?: true;
   /** What follows `type:` in the id, where that is not the name. */
   identity?(name: string, spec: Static<Fields>): string;
   /** Faults that the schema can't express, each a sentence that goes after the resource's id. */
@@ -75,6 +73,8 @@ interface Definition<Fields extends TObject> {
   };
   /** For a type whose output goes to the host's store: the field with the key, and the one that makes the value. */
   remembers?: { keyField: string; madeBy: string };
+  /** For a command that runs once: the text that it is remembered by. */
+  onceText?(spec: Static<Fields>): string | undefined;
   /** For a command that its guards may let run again and again: its spec, changed to run only when notified. */
   onlyWhenNotified?(spec: Static<Fields>): JsonObject | undefined;
   /** Called with the rendered spec. Without it, the resource claims its id with its whole spec. */

@@ -31,6 +31,8 @@ export interface Traits {
   sourceField?: string;
   /** Set if the source is a folder. These are the fields that ask for its hidden entries, and for a purge. */
   tree?: { exactField: string; purgeField: string };
+  /** The host is away for a while, so a task with such a step goes one host at a time unless it has a `batch`. */
+  takesHostDown?: true;
   /** Its changes replace programs, so a service that it notifies restarts even if it could reload. */
   replacesCode: boolean;
   /** Whether it removes everything below its path that no resource manages. */
@@ -77,7 +79,7 @@ export const unusualTypes: ReadonlyMap<string, Traits> = new Map(
     line: { ...ordinary, nameIsLabel: true },
     exec: traitsOfKind.command,
     check: traitsOfKind.check,
-    reboot: traitsOfKind.command,
+    reboot: { ...traitsOfKind.command, takesHostDown: true },
     package: { ...ordinary, replacesCode: true },
     package_upgrade: { ...traitsOfKind.command, notifiable: false, replacesCode: true },
     service: { ...ordinary, notifiable: true },

@@ -7,8 +7,8 @@ import type { Step } from '../plan/step.ts';
  * - `repeat`: it is looked at again, and changed if it still differs.
  * - `unknown`: nobody can tell what it did, so it is not started again, and the run ends.
  */
-export function afterInterruption({ isCommand, resource, once }: Step, notified: Notified): 'repeat' | 'unknown' {
-  if (isCommand) return resource.spec.idempotent === true || once?.idempotent ? 'repeat' : 'unknown';
+export function afterInterruption({ isCommand, provider, resource }: Step, notified: Notified): 'repeat' | 'unknown' {
+  if (isCommand) return provider?.isIdempotent(resource) ? 'repeat' : 'unknown';
   // A look shows whether a file was written, but not whether a service was restarted.
   return notified ? 'unknown' : 'repeat';
 }

@@ -21,6 +21,7 @@ async function startWith(work: { left: number }) {
       return [{}];
     },
     once: () => ({ text: 'tool', idempotent: true }),
+    isIdempotent: () => true,
   });
   const host = await simulatedHost([tool]);
   await host.welcome();

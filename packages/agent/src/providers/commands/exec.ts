@@ -3,8 +3,8 @@ import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
-import { onceTextOf } from '@trueup/shared/protocol/once';
 import type { ExecSpec } from '@trueup/shared/resources/exec';
+import { onceTextOf } from '@trueup/shared/resources/once-text';
 import { lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { withPaths } from '../../host/files/managed-paths.ts';
 import { mapPaced } from '../../host/paced.ts';
@@ -153,6 +153,7 @@ export const execProvider = defineProvider<ExecSpec, GuardResult>({
     const text = onceTextOf(spec);
     return text === undefined ? undefined : { text, idempotent: spec.idempotent ?? false };
   },
+  isIdempotent: ({ spec }) => spec.idempotent === true,
   invocation: ({ spec: { command, cwd = '/', user = '', env = {} } }) => ({
     text: textOf(command),
     setting: canonicalJson([cwd, user, env]),

@@ -36,6 +36,7 @@ export function createRebootProvider(ask: (context: ProviderContext) => Promise<
     isGuarded: ({ spec }, notified) => spec.only_if_required === true && (notified || !spec.on_notify),
     runsSiteCode: () => false,
     once: () => undefined,
+    isIdempotent: () => false,
     invocation: () => ({ text: described, setting: '' }),
     needs: nothing,
     provides: nothing,

@@ -202,6 +202,7 @@ export const packageUpgradeProvider = defineProvider<PackageUpgradeSpec, Plan>({
   isGuarded: () => true,
   // After a restart of the agent it waits for its transaction, and does what is left.
   once: ({ name }) => ({ text: name, idempotent: true }),
+  isIdempotent: () => true,
   invocation: () => ({ text: transactionName, setting: '' }),
   lock: () => 'packages',
   needs: nothing,

@@ -3,6 +3,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
 import { resourceVersion } from '@trueup/shared/protocol/keys';
 import type { PolicyReport } from '@trueup/shared/protocol/report';
+import { traitsOfId } from '@trueup/shared/resources/traits';
 import { allHolds, type Host, type Placement, placementOf, reportOn } from '../../model/host.ts';
 import { troubleIn } from '../../model/host-state.ts';
 import { rebootMessages, requestOf } from '../../model/reboots.ts';
@@ -92,7 +93,7 @@ function missingOf(host: Host, placement: Placement, { policy, kind }: PolicyCha
 /** A change shows whether it works only after the reboot that it calls for, which may be in any of the policies. */
 function heldReboot(reports: (PolicyReport | undefined)[], { policy, kind }: PolicyChange): Missing | undefined {
   const resources = kind === 'cleanup' ? [] : reports.flatMap((report) => report?.resources ?? []);
-  const held = resources.find(({ id, status }) => id.startsWith('reboot:') && status === 'drifted');
+  const held = resources.find(({ id, status }) => traitsOfId(id).takesHostDown && status === 'drifted');
   return held && { policy, state: 'missed', message: `A hold keeps ${held.id} from rebooting it.` };
 }
 
