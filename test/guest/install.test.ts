@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { buildDeb, buildTarball } from '../../packaging/agent-packages.ts';
 import {
   freePort,
@@ -18,6 +18,7 @@ import {
 import { type Operator, operatorOf } from '../support/operator.ts';
 import { describeWith } from '../support/requirements.ts';
 import { trueupIn, trueupPath } from '../support/trueup-command.ts';
+import { offerUpgrade, upgradeTools } from './upgradable-package.ts';
 
 const project = path.resolve(import.meta.dirname, '../..');
 const bundle = `${project}/dist/trueup-agent.cjs`;
@@ -57,9 +58,10 @@ tasks:
       - { type: reboot, name: if-needed, only_if_required: true, timeout: 20m }
       - { type: check, name: serves, http: "http://127.0.0.1/index.html", retries: 600 }
       - { type: exec, name: booted, command: cat /proc/sys/kernel/random/boot_id }
+      - { type: check, name: ready, http: "http://127.0.0.1/ready", retries: 600 }
 `;
 
-describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
+describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
   let folder: string;
   let port: number;
   let guest: Guest;
@@ -82,20 +84,6 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
   function smallNode() {
     writeFileSync(`${folder}/node`, `#!/bin/sh\nexec ${guestNode} "$@"\n`);
     return `${folder}/node`;
-  }
-
-  /** A folder with two versions of a package, and an index of the second. That one requires a reboot, as a kernel does. */
-  function buildUpdate() {
-    const fields =
-      'Package: kernel-like\\nVersion: %s\\nArchitecture: all\\nMaintainer: Trueup\\nDescription: A test\\n';
-    const script = `mkdir -p -m 755 update tree tree/DEBIAN
-      build() { printf '${fields}' $1 >tree/DEBIAN/control; dpkg-deb -Znone --root-owner-group --build tree update; }
-      build 1
-      printf '#!/bin/sh\\ntouch /run/reboot-required\\n' >tree/DEBIAN/postinst; chmod 755 tree/DEBIAN/postinst
-      build 2
-      cd update; dpkg-scanpackages . >Packages`;
-    execFileSync('sh', ['-ec', script], { cwd: folder, stdio: 'pipe' });
-    return `${folder}/update`;
   }
 
   const page = async () => (await fetch(`http://127.0.0.1:${guest.portFor(80)}/`)).text();
@@ -197,6 +185,7 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
 
     // The deadline is brought forward only once the trial has begun. On a slow guest it could otherwise pass before that.
     await expect.poll(() => guest.run('ls /usr/local/libexec/trueup-agent'), slowly).toMatch(/previous|rejected/);
+    onTestFinished(async () => void (await guest.run(`rm -r ${timerSettings}; systemctl daemon-reload`)));
     await guest.run(`mkdir ${timerSettings}
       printf '[Timer]\\nOnActiveSec=\\nOnActiveSec=8\\n' >${timerSettings}/soon.conf; systemctl daemon-reload`);
 
@@ -205,7 +194,6 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
       .toMatchObject([{ code: 'upgrade-failed' }]);
     expect(await operator.states()).toEqual({ 'web-1': 'failed' });
     expect(await guest.run('readlink /usr/local/libexec/trueup-agent/current')).toBe(before);
-    await guest.run(`rm -r ${timerSettings}; systemctl daemon-reload`);
   });
 
   test('a site upgrades the package, and the new release stays', slowly, async () => {
@@ -237,11 +225,9 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
     'a task drains, upgrades, reboots, checks and undrains, with the server down meanwhile',
     twiceAsSlowly,
     async () => {
-      await guest.copyIn(buildUpdate(), '/srv');
+      await offerUpgrade(guest);
       // At the next boot, systemd deletes two managed files before the agent starts.
-      await guest.run(`cd /srv/update; dpkg -i kernel-like_1_all.deb; cp kernel-like_2_all.deb /srv/debian
-      cat Packages >>/srv/debian/Packages
-      printf 'r! /var/www/html/index.html\\nr! ${keysFile}\\n' >/etc/tmpfiles.d/lose.conf`);
+      await guest.run(`printf 'r! /var/www/html/index.html\\nr! ${keysFile}\\n' >/etc/tmpfiles.d/lose.conf`);
       await apply(patching);
       const bootId = () => guest.run('cat /proc/sys/kernel/random/boot_id');
       const before = await bootId();
@@ -262,6 +248,16 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
 
       await startServer();
       const run = () => operator.api.call(`GET /runs/${id}`);
+
+      // The host stays drained until its last check passes.
+      await expect
+        .poll(async () => (await run()).hosts[0].steps?.at(-1), slowly)
+        .toMatchObject({ resource: 'check:ready', status: 'running' });
+      await expect
+        .poll(() => operator.show('web-1'), slowly)
+        .toMatchObject({ draining: {}, updates: { count: 0, security: 0, rebootRequired: false } });
+      expect(await guest.run('cat /etc/pool; touch /var/www/html/ready')).toBe('web-1 out');
+
       await expect.poll(async () => (await run()).state, slowly).not.toBe('running');
       const after = await bootId();
       expect(after).not.toBe(before);
@@ -271,14 +267,16 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
           stdout: `web-1 out${after}\n`,
           steps: [
             { resource: 'exec:drained', status: 'changed' },
-            { status: 'changed', diff: expect.stringMatching(/kernel-like.*1.*2/) },
+            { resource: 'package_upgrade:all', status: 'changed', message: 'patched: 1.0 -> 2.0' },
             { resource: 'reboot:if-needed', status: 'changed' },
             { resource: 'check:serves', status: 'unchanged' },
             { resource: 'exec:booted', status: 'changed' },
+            { resource: 'check:ready', status: 'unchanged' },
           ],
         },
       ]);
       expect(await guest.run('cat /etc/pool')).toBe('web-1 in');
+      expect(await guest.run('cat /etc/patched.conf')).toBe('shipped with 2.0');
       expect(await operator.show('web-1')).not.toHaveProperty('draining');
       await expect
         .poll(() => operator.operations(), slowly)
@@ -312,7 +310,7 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'the agent as a service', () => {
     // Every boot starts it again.
     await guest.run('systemctl start trueup-agent');
     await expect.poll(standing, slowly).toBe(stopped);
-    expect(await guest.run('ls /var/lib/trueup')).toBe('decommissioned.json\nlock');
+    expect(await guest.run('ls -A /var/lib/trueup')).toBe('decommissioned.json\nlock');
 
     expect(JSON.parse(await guest.run('trueup-agent uninstall --purge --json'))).toEqual({
       removed: true,
