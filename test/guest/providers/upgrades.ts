@@ -55,6 +55,7 @@ export function upgradeTests(machine: GuestMachine): void {
       await machine.shell(`
         printf '[upgrades]\\nname=upgrades\\nbaseurl=file:///srv/upgrades\\ngpgcheck=0\\n' >/etc/yum.repos.d/test.repo
         echo 'up-locked-0:1.0-1.*' >>/etc/dnf/plugins/versionlock.list
+        printf '[main]\\ncolor=always\\ndebuglevel=1\\n' >/etc/dnf/dnf.conf
         cd /srv/upgrades/noarch; rpm -i $(ls *-1.0-1.* | grep -v needed)`);
       const upgrade = async (spec: object) =>
         (await machine.enforce('package_upgrade', { all: { manager: 'dnf', ...spec } }))[0];
@@ -69,7 +70,7 @@ export function upgradeTests(machine: GuestMachine): void {
         'kept back up-locked at 1.0-1, not 2.0-1: held',
         'kept back up-rival at 1.0-1, not 2.0-1: it would remove up-victim',
       ].join('\n');
-      expect(await upgrade({ exclude: ['*-ex*'] })).toEqual({ action: 'run', diff: lines, message: lines });
+      expect(await upgrade({ exclude: ['*-ex*.noarch'] })).toEqual({ action: 'run', diff: lines, message: lines });
 
       const pending = await machine.call('pendingUpdates', { format: 'rpm', file: '/var/lib/rpm/rpmdb.sqlite' });
       expect(pending).toMatchObject({ count: 3, security: 0, listsDate: expect.any(Number) });

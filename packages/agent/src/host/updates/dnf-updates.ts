@@ -32,11 +32,11 @@ export function parseCheckUpdate(text: string, installed: InstalledVersions, sec
   return [...updates.values()];
 }
 
-/** Locked packages are listed too. A repository that can't be read is an error, where dnf may be set to pass over it. */
-export const dnfQuery = [
-  ...['dnf', '--quiet', '--assumeno', '--disableplugin=versionlock'],
-  '--setopt=*.skip_if_unavailable=0',
-];
+/** Whatever dnf.conf says, output has no colours, and a repository that can't be read is an error. */
+export const dnfSettings = ['--setopt=color=never', '--setopt=*.skip_if_unavailable=0'];
+
+/** Locked packages are listed too. */
+export const dnfQuery = ['dnf', '--quiet', '--assumeno', '--disableplugin=versionlock', ...dnfSettings];
 
 /** `dnf` is the start of the command line, which says where the lists come from. */
 export async function checkUpdate(

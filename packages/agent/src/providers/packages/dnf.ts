@@ -12,7 +12,7 @@ const rpmFormat = '%{NAME}\\t%{ARCH}\\t%{EPOCHNUM}\\t%{VERSION}\\t%{RELEASE}\\n'
 
 export const unattended: ToolOptions = {
   // dnf waits for its own locks, unless it is set to `exit_on_lock`. It never waits for rpm's.
-  locked: /already locked by|can't create transaction lock|Could not run transaction[\s\S]*lock/,
+  locked: /already locked by|(can't create|Failed to obtain rpm) transaction lock|Could not run transaction[\s\S]*lock/,
   timeoutMs: limits.packageTransactionMs,
 };
 const dnfCommand = ['dnf', '--setopt=strict=1', '--setopt=clean_requirements_on_remove=0'];

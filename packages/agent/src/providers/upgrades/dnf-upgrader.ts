@@ -6,6 +6,7 @@ import type { InstalledVersions } from '../../host/updates/available-updates.ts'
 import {
   checkUpdate,
   dnfQuery,
+  dnfSettings,
   hasAdvisories,
   installedRpms,
   withoutZeroEpoch,
@@ -19,9 +20,11 @@ const sameLists = '--setopt=*.metadata_expire=-1';
 
 function upgradeCommand(answer: '--assumeyes' | '--assumeno', { keep, security }: UpgradeRequest): string[] {
   // With `best`, one update that can't be installed would fail them all. With `obsoletes`, dnf looks for packages to replace.
-  const settings = ['best=0', 'obsoletes=0', 'clean_requirements_on_remove=0', '*.skip_if_unavailable=0'];
+  const solving = ['best=0', 'obsoletes=0', 'clean_requirements_on_remove=0'];
+  // A lower level hides the table. `runTool` does the waiting for a lock, since a cancel can end its wait and not dnf's.
+  const settings = [...solving, 'debuglevel=2', 'exit_on_lock=1'];
   return [
-    ...['dnf', answer, sameLists, ...settings.map((each) => `--setopt=${each}`)],
+    ...['dnf', answer, sameLists, ...dnfSettings, ...settings.map((each) => `--setopt=${each}`)],
     ...keep.map((name) => `--exclude=${name}`),
     ...['upgrade', ...(security ? ['--security'] : [])],
   ];
