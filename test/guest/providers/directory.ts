@@ -92,7 +92,7 @@ export function directoryTests(machine: GuestMachine): void {
 
     test('once LDAP answers, its user joins a local group, and a new name is made locally', async () => {
       await startSlapd();
-      await machine.shell('until getent passwd kim; do sleep 0.5; done');
+      await machine.shell('systemctl start nslcd; until getent passwd kim; do sleep 0.5; done');
 
       expect(await machine.enforce('user', { kim: { groups: ['adm'] } })).toEqual([
         { action: 'update', diff: 'groups: +adm' },
