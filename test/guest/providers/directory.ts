@@ -40,6 +40,10 @@ ldap_id_use_start_tls = false
 case_sensitive = false
 `;
 
+// Debian starts it with an init script, and the guest has no generator for those.
+const nslcdUnit =
+  '[Service]\nType=forking\nRuntimeDirectory=nslcd\nExecStartPre=chown nslcd /run/nslcd\nExecStart=nslcd\n';
+
 const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f';
 
 export function directoryTests(machine: GuestMachine): void {
@@ -59,6 +63,7 @@ export function directoryTests(machine: GuestMachine): void {
 
   describe('directories', () => {
     beforeAll(async () => {
+      await machine.guest.write('/run/systemd/system/nslcd.service', nslcdUnit);
       await machine.guest.write('/srv/ldap/slapd.conf', slapdConfiguration);
       await machine.guest.run('mkdir /srv/ldap/data; slapadd -f /srv/ldap/slapd.conf', entries);
     });
