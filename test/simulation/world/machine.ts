@@ -97,8 +97,8 @@ export function providersOf(host: Host, life: Life): Provider[] {
     witness.calls--;
   }
 
-  function fails(what: string) {
-    if (!chance.strikes('failing change', 0.08)) return false;
+  function fails(what: string, odds = 0.08) {
+    if (!chance.strikes('failing change', odds)) return false;
     trace.note(host.label, `!! ${what} fails`);
     return true;
   }
@@ -184,9 +184,9 @@ export function providersOf(host: Host, life: Life): Provider[] {
     await moment(5, 0.03);
     trace.note(host.label, `runs ${command} for run ${task.run}`);
     const ended = oracle.runs.commandStarts(host, task.run, command);
-    if (chance.strikes('hanging command', 0.08) && !task.halt.aborted) await once(task.halt, 'abort');
+    if (chance.strikes('hanging command', 0.2) && !task.halt.aborted) await once(task.halt, 'abort');
     await moment(1500, 0.06);
-    const succeeded = !task.halt.aborted && !fails(command);
+    const succeeded = !task.halt.aborted && !fails(command, 0.25);
     ended(succeeded);
     const stdout = `${command} on ${host.label}\n`;
     task.commandEnded({
