@@ -40,6 +40,8 @@ export type RolloutDeps = ChoiceDeps & {
 const restMs = 500;
 const restPerHostMs = 0.5;
 const stepPollMs = 100;
+/** In a step, looks without a pause would take the processor from the very hosts that they wait for. */
+const stepRestPerHostMs = 0.1;
 
 async function readHealth(
   { store, sites }: RolloutDeps,
@@ -175,7 +177,7 @@ export function rolloutDriver(
   deps: RolloutDeps,
   courseOf: (rollout: RolloutRecord) => Course,
 ): () => Promise<number | undefined> {
-  let seen = new Map<number, { turn: number; dueAt: number }>();
+  let seen = new Map<number, { turn: number; dueAt: number; stepDueAt: number }>();
   return async () => {
     const open = await deps.store.rollouts.inState('running', 'paused');
     // After a restore no host is in touch with the store, and that must not be held against any.
@@ -188,11 +190,15 @@ export function rolloutDriver(
       const rests = state === 'paused' || (waits !== undefined && waits.for !== 'step');
       isBusy ||= !rests;
       const last = earlier.get(id);
-      if (rests && last?.turn === turn && deps.clock.elapsed() < last.dueAt) seen.set(id, last);
+      const now = deps.clock.elapsed();
+      const isEarly =
+        last && (rests ? last.turn === turn && now < last.dueAt : !rollout.passed && now < last.stepDueAt);
+      if (isEarly) seen.set(id, last);
       else if (settings) {
         const stored = await deps.store.rollouts.participants(id);
-        seen.set(id, { turn, dueAt: deps.clock.elapsed() + restMs + Math.floor(stored.length * restPerHostMs) });
+        const dueAt = deps.clock.elapsed() + restMs + Math.floor(stored.length * restPerHostMs);
         await drive(deps, courseOf(rollout), { ...rollout, settings }, stored);
+        seen.set(id, { turn, dueAt, stepDueAt: deps.clock.elapsed() + Math.floor(stored.length * stepRestPerHostMs) });
       }
     }
     return isBusy ? stepPollMs : restMs;
