@@ -5,6 +5,8 @@ import { sabotages } from './sabotage.ts';
 import { faults } from './world/chance.ts';
 
 const fixedSeeds = 120;
+/** A seed has only a few runs, so it takes more of their kind to meet every status. */
+const furtherRunSeeds = Array.from({ length: 20 }, (_, index) => fixedSeeds + 1 + 6 * index);
 const slowMs = 900_000;
 
 /** Gives what it printed. A broken invariant is a result, and anything else that goes wrong is an error. */
@@ -22,10 +24,12 @@ beforeAll(async () => {
 });
 
 test('the fixed seeds meet every fault, and break no invariant', { timeout: slowMs }, async () => {
-  const { seeds, failures, counts } = JSON.parse(await run(bundle, `--seeds ${fixedSeeds} --keep-going --json`));
+  const further = furtherRunSeeds.map((seed) => `--seed ${seed}`).join(' ');
+  const output = await run(bundle, `--seeds ${fixedSeeds} ${further} --keep-going --json`);
+  const { seeds, failures, counts } = JSON.parse(output);
 
   expect(failures).toEqual([]);
-  expect(seeds).toBe(fixedSeeds);
+  expect(seeds).toBe(fixedSeeds + furtherRunSeeds.length);
   const wanted = [
     ...faults,
     ...['checkpoint: duplicate', 'refusal: clone', 'refusal: revoked'],

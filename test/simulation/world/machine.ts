@@ -185,7 +185,7 @@ export function providersOf(host: Host, life: Life): Provider[] {
     trace.note(host.label, `runs ${command} for run ${task.run}`);
     const ended = oracle.runs.commandStarts(host, task.run, command);
     if (chance.strikes('hanging command', 0.2) && !task.halt.aborted) await once(task.halt, 'abort');
-    await moment(1500, 0.06);
+    await moment(1500, 0.15);
     const succeeded = !task.halt.aborted && !fails(command, 0.25);
     ended(succeeded);
     const stdout = `${command} on ${host.label}\n`;
