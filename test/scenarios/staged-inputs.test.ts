@@ -234,10 +234,12 @@ test('an operator can try a failed input again, or let it through', async () => 
 });
 
 test('a failed input that is resumed during another round no longer says that it waits for that', async () => {
-  const { web, joinWeb, settled, open, control, server } = await startTier();
+  const { web, joinWeb, settled, open, control, server, told } = await startTier();
   await web.report({ facts: { ip: 'bad' } });
   await settled();
   await server.tryApply(stagedSite({ lb }, { soak: '1h' }), '');
+  // A new revision tries the input again. A host that joined before that would be kept back with it.
+  await expect.poll(() => told('rollout.failed')).toHaveLength(2);
   await expect.poll(open).toMatchObject([{ waits: { for: 'resume' } }]);
   await joinWeb('web-2', { ip: 'b' });
   await expect.poll(open).toMatchObject([{ waits: { for: 'resume' } }, { waits: { for: 'soak' } }]);
