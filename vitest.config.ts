@@ -1,11 +1,14 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
-/** The guest's suites take longest, so they start first and run beside the rest. */
-class GuestFirst extends BaseSequencer {
+/** Vitest starts large files first. These are small and take longest, the guest's most of all. */
+const slowest = ['/test/guest/', '/test/simulation/', '/on-postgres.test.ts', '/installed.test.ts'];
+
+class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const inGuest = (file: TestSpecification): number => Number(file.moduleId.includes('/test/guest/'));
-    return (await super.sort(files)).toSorted((a, b) => inGuest(b) - inGuest(a));
+    const rank = ({ moduleId }: TestSpecification): number =>
+      [...slowest, ''].findIndex((part) => moduleId.includes(part));
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b));
   }
 }
 
@@ -22,6 +25,6 @@ export default defineConfig({
     deps: { optimizer: { ssr: { enabled: true, include: ['typebox', 'kysely', 'yaml'] } } },
     // A second run transforms only the files that have changed.
     experimental: { fsModuleCache: true },
-    sequence: { sequencer: GuestFirst },
+    sequence: { sequencer: SlowestFirst },
   },
 });

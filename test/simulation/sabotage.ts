@@ -1,8 +1,11 @@
 import type { Patch } from './bundle.ts';
 import type { SeedKind } from './world/world.ts';
 
-/** Safeguards to take out of the product, one at a time, each with the invariant that must then break. */
-export const sabotages: Record<string, Patch & { invariant: number; seeds?: SeedKind }> = {
+/**
+ * Safeguards to take out of the product, one at a time, each with the invariant that must then break. Where few seeds
+ * show that, the search starts `from` one that is known to, and goes on if a change has altered that seed's course.
+ */
+export const sabotages: Record<string, Patch & { invariant: number; seeds?: SeedKind; from?: number }> = {
   'the epoch test': {
     invariant: 1,
     file: 'packages/server/src/checkpoints/judge.ts',
@@ -81,6 +84,7 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: Seed
   'the memory of what a completed rollout left unproven': {
     invariant: 10,
     seeds: 'rollouts',
+    from: 357,
     file: 'packages/server/src/rollouts/revision-course.ts',
     original: 'const unproven = stillUnproven(turn, namespace.unproven);',
     replacement: 'const unproven = undefined;',
@@ -95,6 +99,7 @@ export const sabotages: Record<string, Patch & { invariant: number; seeds?: Seed
   'the window for late hosts': {
     invariant: 11,
     seeds: 'rollouts',
+    from: 153,
     file: 'packages/server/src/rollouts/catch-up-record.ts',
     original: 'message, settings, step',
     replacement: 'message, settings: { ...settings, windows: [] }, step',

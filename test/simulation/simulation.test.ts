@@ -60,7 +60,7 @@ test('a seed gives the same trace in another process, and after other seeds', as
 test.for(Object.entries(sabotages))('without %s, its invariant breaks', { timeout: slowMs }, async ([, sabotage]) => {
   const output = await run(
     await bundleSimulation('sabotaged', sabotage),
-    `--seeds 500 --only ${sabotage.seeds ?? 'others'} --until ${sabotage.invariant}`,
+    `--from ${sabotage.from ?? 1} --seeds 500 --only ${sabotage.seeds ?? 'others'} --until ${sabotage.invariant}`,
   );
 
   expect(output).toMatch(new RegExp(`^Seed \\d+ breaks invariant ${sabotage.invariant} `, 'm'));
