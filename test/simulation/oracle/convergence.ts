@@ -128,7 +128,9 @@ function machineDiffers(stored: Stored, view: StoredHost, host: Host): string | 
   const app = stored.wishes.get(assignments.find(({ policy }) => policy === 'app')?.revision)?.app;
   if (app && host.machine.running !== app) return `runs "${host.machine.running}", and not "${app}"`;
   const { booted, files } = host.machine;
-  if (booted !== files.get('/kernel')) return `has booted "${booted}", and not "${files.get('/kernel')}"`;
+  // A resync to a store that lacks the policy leaves its file, and drops the reboot that was owed.
+  const isDropped = view.desired.resyncedAt !== undefined && !assignments.some(({ policy }) => policy === 'kernel');
+  if (booted !== files.get('/kernel') && !isDropped) return `has booted "${booted}", and not "${files.get('/kernel')}"`;
   const isBroken = (policy: string) => {
     const { web } = stored.wishes.get(wantedRevision(stored, target, policy)) ?? {};
     return web?.name === policy && web.isBroken && view.labels.role === 'web';
