@@ -11,7 +11,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
 import type { Precondition } from '../common/refusal.ts';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from '../model/timestamp.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
 

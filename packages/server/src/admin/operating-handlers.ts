@@ -3,7 +3,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { writeBackup } from '../backup/backup-file.ts';
 import type { Vault } from '../common/vault.ts';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from '../model/timestamp.ts';
 import { prune, type RetentionDeps } from '../retention/prune.ts';
 import { storeFormat } from '../store/migrations/migrations.ts';
 import type { Store, StoreOf } from '../store/store.ts';

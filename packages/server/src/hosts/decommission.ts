@@ -9,7 +9,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { readPage } from '../common/page.ts';
 import type { Vault } from '../common/vault.ts';
 import type { HostHead } from '../model/host.ts';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from '../model/timestamp.ts';
 import type { DecommissionOrder } from '../store/hosts/decommissions.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 

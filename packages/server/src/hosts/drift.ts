@@ -3,8 +3,8 @@ import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
 import { listOperations } from '../activity/activity.ts';
 import { readPage } from '../common/page.ts';
 import type { Host } from '../model/host.ts';
-import { timestamp } from '../model/host-view.ts';
 import type { Scope } from '../model/reach.ts';
+import { timestamp } from '../model/timestamp.ts';
 import type { Reads } from '../store/store.ts';
 import { limitedTo } from './shared-host.ts';
 

@@ -6,7 +6,7 @@ import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { absenceOf, type Span } from '../model/absence.ts';
 import type { HostHead } from '../model/host.ts';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from '../model/timestamp.ts';
 import { chunks } from '../store/chunks.ts';
 import { noSuchHost } from '../store/hosts/host-edit.ts';
 import type { Reads, StoreOf } from '../store/store.ts';

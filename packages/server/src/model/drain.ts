@@ -1,5 +1,6 @@
 // What is stored of draining. drains/set-draining.ts explains how the parts work together.
 import type { AwaitedReader, Drain } from '@trueup/shared/api/drains';
+import { timestamp } from './timestamp.ts';
 
 /** An operator, or a run. */
 export interface DrainHolder {
@@ -51,8 +52,8 @@ export function drainOf(host: string, drain: DrainRecord | undefined): Drain {
   return {
     host,
     draining: isDraining(drain),
-    holders: holders.map(({ by, run, since }) => ({ by, run, since: new Date(since).toISOString() })),
-    since: new Date(changedAt).toISOString(),
+    holders: holders.map(({ by, run, since }) => ({ by, run, since: timestamp(since) })),
+    since: timestamp(changedAt),
     complete: isComplete,
     waitingFor,
     waitsForOthers,

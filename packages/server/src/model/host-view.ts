@@ -10,8 +10,7 @@ import { type Assignment, type Host, type HostHead, type HostSummary, type Place
 import { stateOf, troubleIn } from './host-state.ts';
 import { rebootStatusOf } from './reboots.ts';
 import { commandsOf } from './running-commands.ts';
-
-export const timestamp = (ms: number): string => new Date(ms).toISOString();
+import { timestamp } from './timestamp.ts';
 
 function holdEntry(hold: Hold, setOn: HoldEntry['setOn'], delivered: boolean): HoldEntry {
   const { resource, reason, by, until } = hold;

@@ -6,6 +6,7 @@ import { limits } from '@trueup/shared/limits';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { AgentReport, RebootReport } from '@trueup/shared/protocol/report';
 import { allHolds, type HostSummary, type PolicyRef } from './host.ts';
+import { timestamp } from './timestamp.ts';
 
 const policiesIn = ({ resources }: RebootReport): PolicyRef[] =>
   resources.map(({ namespace, policy }) => ({ namespace, policy }));
@@ -96,7 +97,7 @@ export function rebootStatusOf(host: HostSummary): RebootStatus | undefined {
   const hasTurn = turn !== undefined;
   if (rebooting) {
     const phase = rebooting.isOverdue ? 'overdue' : 'rebooting';
-    const deadline = new Date(rebooting.deadline).toISOString();
+    const deadline = timestamp(rebooting.deadline);
     return { phase, hasTurn, policies: turn?.policies ?? [], deadline, run: rebooting.run };
   }
   if (request) {

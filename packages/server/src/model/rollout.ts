@@ -2,7 +2,7 @@ import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { Progress } from '@trueup/shared/api/changes';
 import type { HistoryEntry, RolloutHost, RolloutState, RolloutWait } from '@trueup/shared/api/rollouts';
 import type { TaskChange } from '@trueup/shared/api/tasks';
-import { timestamp } from './host-view.ts';
+import { timestamp } from './timestamp.ts';
 
 /** What of a namespace's revisions no canary has proven. */
 export interface Unproven {

@@ -163,3 +163,5 @@ export function stateOfRun(run: RunRecord): RunSummary['state'] {
   if (run.counts.succeeded === hostCount(run)) return 'succeeded';
   return run.cancelledBy === undefined ? 'failed' : 'cancelled';
 }
+
+export const hostsInWords = (count: number): string => (count === 1 ? '1 host' : `${count} hosts`);

@@ -1,5 +1,6 @@
 import type { CommandEntry } from '@trueup/shared/api/hosts';
 import type { HostSummary } from './host.ts';
+import { timestamp } from './timestamp.ts';
 
 /**
  * The commands that the host is running now. What it reported on an earlier connection may have ended long ago, so
@@ -13,7 +14,7 @@ export function commandsOf({ server, seq, report }: HostSummary): CommandEntry[]
     policy,
     resource,
     command,
-    since: new Date(since).toISOString(),
+    since: timestamp(since),
     abandoned,
   }));
 }

@@ -1,6 +1,6 @@
 import type { TaskSummary } from '@trueup/language/compile/compiler';
 import type { TaskEntry } from '@trueup/shared/api/tasks';
-import { timestamp } from './host-view.ts';
+import { timestamp } from './timestamp.ts';
 import type { TimetableEntry } from './timetable.ts';
 
 export function taskEntryOf(task: TaskSummary, timetable: TimetableEntry[] = []): TaskEntry {

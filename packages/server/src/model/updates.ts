@@ -1,8 +1,9 @@
 import type { UpdateDetail, UpdateFilter, UpdateSummary } from '@trueup/shared/api/updates';
 import type { UpdatesReport } from '@trueup/shared/protocol/updates';
+import { timestamp } from './timestamp.ts';
 
 export function summaryOf({ count, security, listsDate, rebootRequired }: UpdatesReport): UpdateSummary {
-  const date = listsDate === undefined ? undefined : new Date(listsDate).toISOString();
+  const date = listsDate === undefined ? undefined : timestamp(listsDate);
   return { count, security, listsDate: date, rebootRequired };
 }
 

@@ -3,7 +3,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Precondition } from '../common/refusal.ts';
 import type { Vault } from '../common/vault.ts';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from '../model/timestamp.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 
 type SecretRepositories = 'secrets' | 'namespaces' | 'revisions';

@@ -4,9 +4,9 @@ import type { HostDetail } from '@trueup/shared/api/hosts';
 import type { OpenRollout, Rollout, RolloutHost, RolloutWait } from '@trueup/shared/api/rollouts';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { timestamp } from '../model/host-view.ts';
 import type { Scope } from '../model/reach.ts';
 import { historyEntryOf, isLimited, isOpen, type Participant, type RolloutRecord } from '../model/rollout.ts';
+import { timestamp } from '../model/timestamp.ts';
 import type { Reads } from '../store/store.ts';
 
 type RolloutStore = Reads<'rollouts'>;

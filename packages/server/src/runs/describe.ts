@@ -10,13 +10,21 @@ import type { StepReport } from '@trueup/shared/protocol/runs';
 import { pageSize, pageStart, readPage } from '../common/page.ts';
 import { isHeldByRun } from '../model/drain.ts';
 import type { Scope } from '../model/reach.ts';
-import { isFinal, isTask, type RunHostRow, type RunRecord, type RunTerms, stateOfRun } from '../model/run.ts';
+import {
+  hostsInWords,
+  isFinal,
+  isTask,
+  type RunHostRow,
+  type RunRecord,
+  type RunTerms,
+  stateOfRun,
+} from '../model/run.ts';
+import { timestamp } from '../model/timestamp.ts';
 import type { Hints, Reads } from '../store/store.ts';
 
 /** How late a result can be whose hint was lost. */
 const pollMs = 1000;
 
-const timestamp = (time: number): string => new Date(time).toISOString();
 const timestampOf = (time: number | undefined): string | undefined => (time === undefined ? time : timestamp(time));
 
 export function describeTerms({ namespace, target, work, batch, maxFailed, spread, ...times }: RunTerms) {
@@ -31,10 +39,9 @@ export function describeTerms({ namespace, target, work, batch, maxFailed, sprea
 }
 
 function waitOf({ phases }: RunRecord): string | undefined {
-  const hosts = (count: number): string => (count === 1 ? '1 host' : `${count} hosts`);
-  if (phases.draining) return `It waits for the readers of ${hosts(phases.draining)} to take the drain.`;
-  if (phases.undraining) return `It waits for readers to take ${hosts(phases.undraining)} back.`;
-  return phases.away ? `It waits for ${hosts(phases.away)} to come online.` : undefined;
+  if (phases.draining) return `It waits for the readers of ${hostsInWords(phases.draining)} to take the drain.`;
+  if (phases.undraining) return `It waits for readers to take ${hostsInWords(phases.undraining)} back.`;
+  return phases.away ? `It waits for ${hostsInWords(phases.away)} to come online.` : undefined;
 }
 
 export function summaryOf(run: RunRecord): RunSummary {

@@ -10,6 +10,7 @@ import { type Grant, reaches } from '../model/reach.ts';
 import { rebootMessages } from '../model/reboots.ts';
 import {
   countOf,
+  hostsInWords,
   isTask,
   type Phase,
   type RunHostRow,
@@ -55,7 +56,7 @@ export function stopOf(run: RunRecord, now: number): Stop | undefined {
   if (run.stop || !run.counts.waiting) return run.stop;
   const failed = countOf(run.counts, failures);
   if (failed > run.maxFailed) {
-    const hosts = failed === 1 ? '1 host' : `${failed} hosts`;
+    const hosts = hostsInWords(failed);
     return { cause: 'failures', message: `The run stopped after ${hosts} had failed. It allows ${run.maxFailed}.` };
   }
   if ((run.phases.stranded ?? 0) >= run.batch)

@@ -4,7 +4,14 @@ import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { canonicalJson, type Json } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import { type RunHostRow, type RunRecord, type RunTerms, type Standing, taskKeyOf } from '../model/run.ts';
+import {
+  hostsInWords,
+  type RunHostRow,
+  type RunRecord,
+  type RunTerms,
+  type Standing,
+  taskKeyOf,
+} from '../model/run.ts';
 import type { Reads, StoreOf, Tx } from '../store/store.ts';
 import { advance, eventOf } from './advance.ts';
 import { admit, finish, outlookOf, roomIn, tiersOf } from './pace.ts';
@@ -78,7 +85,7 @@ export async function startRun(
     else if ('skipped' in outlook) edit.put(undefined, finish(row, 'skipped', outlook.skipped, now));
     else edit.put(undefined, { ...row, phase: 'away', message: outlook.waits, dueAt: outlook.until });
   }
-  const where = hosts.length === 1 ? '1 host' : `${hosts.length} hosts`;
+  const where = hostsInWords(hosts.length);
   tx.events.push(eventOf(run, 'run.started', `was started on ${where} by ${run.by}.`));
   await advance(edit, { ...moment, run, grants });
   return run;

@@ -7,7 +7,7 @@ import { sha256 } from '@trueup/shared/digest';
 import { exactDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from '../model/timestamp.ts';
 import { isFromTheFuture, movedPast, type TimetableEntry, timeToRun } from '../model/timetable.ts';
 import { selectHosts } from '../rollouts/read-choice.ts';
 import { type Proposal, proposeRun } from '../runs/propose.ts';

@@ -6,7 +6,7 @@ import type { Log } from '@trueup/shared/log';
 import { eventTypes } from '../common/event-topics.ts';
 import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
-import { timestamp } from '../model/host-view.ts';
+import { timestamp } from '../model/timestamp.ts';
 import type { StoreOf } from '../store/store.ts';
 import type { Webhook } from '../store/webhooks.ts';
 import { type Message, signedMessage, type Target } from './message.ts';

@@ -1,8 +1,8 @@
 import type { RolloutSettings } from '@trueup/language/site/rollout-settings';
 import type { PlannedRollout } from '@trueup/shared/api/rollouts';
 import { formatDuration } from '@trueup/shared/duration';
-import { timestamp } from '../../model/host-view.ts';
 import { type Goal, isPending, type Participant, type RolloutRecord } from '../../model/rollout.ts';
+import { timestamp } from '../../model/timestamp.ts';
 import { type Choice, changesTaken, chooseSteps, lacksCanary, type Step } from './choose-steps.ts';
 import { Proofs } from './proof.ts';
 import { nextOpening } from './windows.ts';

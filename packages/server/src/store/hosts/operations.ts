@@ -3,7 +3,7 @@ import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import type { Operation } from '@trueup/shared/protocol/report';
 import { type Selectable, sql } from 'kysely';
-import { timestamp } from '../../model/host-view.ts';
+import { timestamp } from '../../model/timestamp.ts';
 import { selectInChunks, statementChunks } from '../chunks.ts';
 import { deleteRows, matching, parseRecord, rowsIn, upsert } from '../rows.ts';
 import type { Database, OperationRow, Tables } from '../tables.ts';
