@@ -1,4 +1,4 @@
-import { defineConfig } from 'vitest/config';
+import { configDefaults, defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** Vitest starts large files first. These are small and take longest, the guest's most of all. */
@@ -12,19 +12,23 @@ class SlowestFirst extends BaseSequencer {
   }
 }
 
+/** The suites that don't fit into CI's time. `--mode long` runs them, and no others. */
+const longSuites = 'test/**/*.long.test.ts';
+
 // Tests wait for conditions. The timeouts only end a test that hangs, so they are generous.
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ['packages/*/src/**/*.test.ts', 'test/**/*.test.ts'],
+    include: mode === 'long' ? [longSuites] : ['packages/*/src/**/*.test.ts', 'test/**/*.test.ts'],
+    exclude: [...configDefaults.exclude, ...(mode === 'long' ? [] : [longSuites])],
     testTimeout: 180_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 60_000, interval: 50 } },
-    // Three of them mostly wait for their guests.
-    maxWorkers: 5,
+    // In the short suites, three of them mostly wait for their guests. Each of the long ones keeps a core busy.
+    maxWorkers: mode === 'long' ? 3 : 5,
     // Each test file has a process of its own, and these libraries are hundreds of small modules. Bundled, they load faster.
     deps: { optimizer: { ssr: { enabled: true, include: ['typebox', 'kysely', 'yaml'] } } },
     // A second run transforms only the files that have changed.
     experimental: { fsModuleCache: true },
     sequence: { sequencer: SlowestFirst },
   },
-});
+}));
