@@ -6,7 +6,7 @@ import { createAuthority, createServerCertificate } from '@trueup/server/trust/c
 import { sha256 } from '@trueup/shared/digest';
 import { bootstrapLine } from '@trueup/shared/protocol/bootstrap-line';
 import { certificatesIn } from '@trueup/shared/protocol/fingerprint';
-import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
+import { encodeJoinToken, newSecret } from '@trueup/shared/protocol/join-token';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
@@ -21,9 +21,10 @@ const derOf = ({ certificate }: { certificate: string }) => certificatesIn(certi
 describeWith(['curl'], 'the bootstrap line', () => {
   test.each([
     ['runs the script of the server that made the token', real, real, true],
+    ['goes on to another server of the token, if that one is away', real, real, true, 'https://[::1]:1'],
     ['stops at another authority', other, other, false],
     ["stops at a server that only shows the token's authority", other, real, false],
-  ])('%s', async (_name, signer, shown, runs) => {
+  ])('%s', async (_name, signer, shown, runs, away?: string) => {
     const { certificate, privateKey } = await createServerCertificate(signer, ['127.0.0.1'], Date.now());
     const server = createServer({ cert: certificate, key: privateKey }, ({ url }, response) =>
       response.end(url?.endsWith('install.sh') ? 'echo "ran with $2 $3"' : derOf(shown)),
@@ -31,7 +32,11 @@ describeWith(['curl'], 'the bootstrap line', () => {
     await once(server.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => void server.close());
     const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
-    const token = encodeJoinToken({ url, fingerprint: sha256(derOf(real)), secret: 'secret' });
+    const token = encodeJoinToken({
+      url: away ?? url,
+      fingerprint: sha256(derOf(real)),
+      secret: newSecret(away ? [url] : []),
+    });
     const [line] = parse(`runcmd:\n  - ${bootstrapLine(token)} --json\n`).runcmd;
 
     const { code, stdout } = await runProgram(['sh', '-c', line]);

@@ -2,6 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { type Clock, systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
+import { alternativesTo } from '@trueup/shared/protocol/server-addresses';
 import { authenticate, createApiToken } from './access/api-tokens.ts';
 import { buildApp } from './app.ts';
 import { DataFolder } from './common/data-folder.ts';
@@ -103,7 +104,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       url = defaultUrl({ ...listen, port: (app.server.address() as AddressInfo).port }, plainHttp);
     await plane.lease.announce();
     const token = await adminToken(plane.store, plane.clock, folder);
-    tls.publishTo((ca) => folder.writeAdminConfig({ url, token, ca }));
+    tls.publishTo((ca) => {
+      const others = alternativesTo(url, plane.trust().urls);
+      folder.writeAdminConfig({ url, otherUrls: others.length > 0 ? others : undefined, token, ca });
+    });
     if (url.startsWith('http:'))
       log.warn({}, 'Agents and operators are sent to a plain HTTP address. Nothing is encrypted.');
   } catch (error) {

@@ -6,8 +6,9 @@ import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
 import { certificateWithFingerprint } from '@trueup/shared/protocol/fingerprint';
 import { generateHostKey } from '@trueup/shared/protocol/host-key';
-import { decodeJoinToken, type JoinToken } from '@trueup/shared/protocol/join-token';
+import { decodeJoinToken, type JoinToken, serversOf } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply } from '@trueup/shared/protocol/messages';
+import { allFailed } from '@trueup/shared/protocol/server-addresses';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { validators } from '@trueup/shared/protocol/validators';
 import {
@@ -40,22 +41,17 @@ export interface Enrolment {
 const busyStatuses = new Set([429, 502, 503, 504]);
 const triesWhileBusy = 8;
 
-/** A whole fleet may join at once, so a server that says it is busy is asked again. */
-async function ask(endpoint: Endpoint, path: string, options: RequestOptions, clock: Clock): Promise<unknown> {
-  for (let attempt = 1; ; attempt++) {
-    const response = await request(endpoint, path, options);
-    const body = await readJson(response);
-    if (response.statusCode === 200 || response.statusCode === 201) return body;
-    const refusal = new HttpRefusal(endpoint.url, response, body);
-    if (!busyStatuses.has(refusal.status) || attempt === triesWhileBusy) throw refusal;
-    const waitMs = Math.min(refusal.retryAfterMs ?? 0, 60_000) + backoff(clock, attempt, 250, 10_000);
-    await sleep(clock, waitMs, options.signal);
-  }
+async function ask(endpoint: Endpoint, path: string, options: RequestOptions): Promise<unknown> {
+  const response = await request(endpoint, path, options);
+  const body = await readJson(response);
+  if (response.statusCode === 200 || response.statusCode === 201) return body;
+  throw new HttpRefusal(endpoint.url, response, body);
 }
 
-async function authorityOf({ url, fingerprint }: JoinToken, { clock, signal, agent }: Enrolment): Promise<string> {
+/** The authority with the token's fingerprint, from the token's server. Empty if the system's vouch for that. */
+export async function authorityOf({ url, fingerprint }: JoinToken, options: RequestOptions = {}): Promise<string> {
   if (fingerprint === '') return '';
-  const trust = await ask({ url, ca: '' }, agentPaths.trust, { unverified: true, signal, agent }, clock);
+  const trust = await ask({ url, ca: '' }, agentPaths.trust, { ...options, unverified: true });
   const offered = isJsonObject(trust) && typeof trust.ca === 'string' ? trust.ca : '';
   // The reply is unverified, so only the certificate with the fingerprint is kept, and it is encoded again.
   const ca = certificateWithFingerprint(offered, fingerprint)?.toString();
@@ -66,17 +62,53 @@ async function authorityOf({ url, fingerprint }: JoinToken, { clock, signal, age
 async function requestCredential(
   token: JoinToken,
   { name, key }: PendingIdentity,
-  enrolment: Enrolment,
+  { signal, agent }: Enrolment,
 ): Promise<EnrolReply> {
-  const { clock, signal, agent } = enrolment;
-  const endpoint = { url: token.url, ca: await authorityOf(token, enrolment) };
+  const endpoint = { url: token.url, ca: await authorityOf(token, { signal, agent }) };
   const body = { secret: token.secret, name, publicKey: key.publicKey };
-  const reply = await ask(endpoint, agentPaths.enrol, { body, signal, agent }, clock);
+  const reply = await ask(endpoint, agentPaths.enrol, { body, signal, agent });
   if (!validators.enrolReply(reply)) {
     throw new TrueupError('malformed', `The server at ${token.url} gave an answer that is not an enrolment.`);
   }
   checkTrust((reply as EnrolReply).trust);
   return reply as EnrolReply;
+}
+
+const isBusy = (error: TrueupError): error is HttpRefusal =>
+  error instanceof HttpRefusal && busyStatuses.has(error.status);
+
+/** All servers share a store, so another would give the same answer. A bare status comes from something in between. */
+const isFinal = (error: TrueupError): boolean =>
+  error instanceof HttpRefusal && error.code !== 'http-status' && error.status < 500 && !isBusy(error);
+
+/**
+ * Asks each of the token's servers in turn, which is safe because the key stays the same. A whole fleet may join at once,
+ * so those that say they are busy are asked again.
+ */
+async function enrolAnywhere(
+  token: JoinToken,
+  pending: PendingIdentity,
+  enrolment: Enrolment,
+): Promise<EnrolReply & { joinedAt: string }> {
+  const { clock, signal } = enrolment;
+  const failures = new Map<string, TrueupError>();
+  let urls = serversOf(token);
+  for (let attempt = 1; ; attempt++) {
+    for (const url of urls) {
+      try {
+        return { ...(await requestCredential({ ...token, url }, pending, enrolment)), joinedAt: url };
+      } catch (error) {
+        const failure = unreachable(url, error, clock.now());
+        if (isFinal(failure) || signal?.aborted) throw failure;
+        failures.set(url, failure);
+      }
+    }
+    const busy = [...failures].flatMap(([url, error]) => (isBusy(error) ? { url, ms: error.retryAfterMs ?? 0 } : []));
+    if (busy.length === 0 || attempt === triesWhileBusy) throw allFailed([...failures.values()]);
+    urls = busy.map(({ url }) => url);
+    const askedMs = Math.min(...busy.map(({ ms }) => ms), 60_000);
+    await sleep(clock, askedMs + backoff(clock, attempt, 250, 10_000), signal);
+  }
 }
 
 function checkHostName(name: string): void {
@@ -89,7 +121,7 @@ function checkHostName(name: string): void {
 
 /** The stored identity, or a new one from the join token. */
 export async function enrolOnce(enrolment: Enrolment): Promise<Identity> {
-  const { store, name, clock } = enrolment;
+  const { store, name } = enrolment;
   const stored = await store.load();
   if (isEnrolled(stored)) return stored;
   if (enrolment.token === undefined) {
@@ -99,13 +131,11 @@ export async function enrolOnce(enrolment: Enrolment): Promise<Identity> {
     );
   }
   const token = decodeJoinToken(enrolment.token);
-  checkServerUrl(token.url);
+  serversOf(token).forEach(checkServerUrl);
   checkHostName(name);
   const pending = { key: generateHostKey(), digestKey: randomBytes(32).toString('hex'), ...stored, name };
   await store.save(pending);
-  const { credential, trust, paused } = await requestCredential(token, pending, enrolment).catch((error: unknown) => {
-    throw unreachable(token.url, error, clock.now());
-  });
+  const { credential, trust, paused, joinedAt } = await enrolAnywhere(token, pending, enrolment);
   // A hold comes only with the first new catalog, and until then the agent would enforce the one in the journal.
   const journal = paused && (await store.journal?.());
   if (journal) {
@@ -114,7 +144,7 @@ export async function enrolOnce(enrolment: Enrolment): Promise<Identity> {
       `This host is to join paused, but ${journal} has an earlier catalog, which the agent would enforce. Move that folder away, and join again with the same token.`,
     );
   }
-  const identity = { ...pending, credential, trust, joinedAt: token.url };
+  const identity = { ...pending, credential, trust, joinedAt };
   await store.save(identity);
   return identity;
 }

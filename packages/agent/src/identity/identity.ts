@@ -14,7 +14,7 @@ export interface PendingIdentity {
 export interface Identity extends PendingIdentity {
   credential: string;
   trust: Trust;
-  /** The join token's address, which is known to have worked from this host. */
+  /** The address at which the host joined, which is known to have worked from here. */
   joinedAt: string;
 }
 

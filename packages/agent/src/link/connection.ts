@@ -23,6 +23,8 @@ export type SessionMessage = Exclude<ServerMessage, { type: 'challenge' | 'welco
 
 export interface ConnectionOptions {
   endpoint: Endpoint;
+  /** Another server may answer, so this one gets less time to do so. */
+  hasAlternative: boolean;
   dial: Dial;
   clock: Clock;
   log: Log;
@@ -39,6 +41,7 @@ const validatorOf = new Map(Object.entries(messageValidators));
 
 /** Long, because a server is slow while a whole fleet reconnects, and starting over would only add to its load. */
 const handshakeMs = 60_000;
+const firstTryMs = 15_000;
 const shortestHeartbeatMs = 20;
 /** The highest epoch that the schema of `hello` allows. */
 const highestEpoch = 2 ** 48;
@@ -53,7 +56,8 @@ export class Connection {
 
   constructor(private readonly options: ConnectionOptions) {
     this.endpoint = options.endpoint;
-    this.#cancelDeadline = options.clock.after(handshakeMs, () => this.#lost(timedOut()));
+    const patienceMs = options.hasAlternative ? firstTryMs : handshakeMs;
+    this.#cancelDeadline = options.clock.after(patienceMs, () => this.#lost(timedOut()));
   }
 
   open(): void {

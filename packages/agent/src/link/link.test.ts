@@ -116,6 +116,21 @@ describe('reconnecting', () => {
     expect((await nextDial(1000)).url).not.toBe(first.url);
   });
 
+  test('it leaves a server that has gone silent, and gives the last one that is left a long wait', async () => {
+    const { connect, nextDial, clock } = startLink({ urls: ['https://one.test', 'https://two.test'] });
+    const frozen = await connect();
+    expect((await nextDial(62_000)).url).not.toBe(frozen.url);
+    const dialledAt = clock.elapsed();
+    await nextDial(65_000);
+    expect(clock.elapsed() - dialledAt).toBeGreaterThan(55_000);
+  });
+
+  test('a starting agent waits only briefly for a frozen server, if there is another', async () => {
+    const { nextDial } = startLink({ urls: ['https://one.test', 'https://two.test'] });
+    const frozen = await nextDial();
+    expect((await nextDial(17_000)).url).not.toBe(frozen.url);
+  });
+
   test.each(['revoked', 'clone'])('being refused as %s is logged once, and retried slowly', async (code) => {
     const { nextDial, errors, clock } = startLink();
     for (let tries = 0; tries < 20; tries++) await (await nextDial()).say({ type: 'refusal', code, message: 'No.' });

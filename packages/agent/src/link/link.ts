@@ -86,7 +86,7 @@ export class Link {
     this.#redialler = new Redialler({
       clock,
       urls: () => serverUrls(renewal.identity),
-      dial: (url) => this.#dial(url),
+      dial: (url, hasAlternative) => this.#dial(url, hasAlternative),
     });
     this.#context = {
       enforcer,
@@ -146,7 +146,7 @@ export class Link {
     if (mark !== undefined || !this.#session) this.#redialler.now();
   }
 
-  #dial(url: string): void {
+  #dial(url: string, hasAlternative: boolean): void {
     if (this.#attempt) return;
     const { dial, clock, log, enforcer } = this.#options;
     const mark = enforcer.awaitingConfirmation();
@@ -154,6 +154,7 @@ export class Link {
       this.#session?.connection === connection ? this.#session : undefined;
     const connection: Connection = new Connection({
       endpoint: { url, ca: this.#context.renewal.identity.trust.ca },
+      hasAlternative,
       dial,
       clock,
       log,
@@ -223,10 +224,10 @@ export class Link {
       return;
     }
     this.#report(reason);
-    if (wasAttempt) {
-      this.#redialler.nextAddress(reason);
-      if (!this.#session) this.#options.enforcer.offline();
-    } else this.#redialler.later(reason);
+    // The kernel of a frozen server still accepts connections, so dialling it again would wait out a whole handshake.
+    if (wasAttempt || reason.code === 'silent') this.#redialler.nextAddress(reason);
+    else this.#redialler.later(reason);
+    if (wasAttempt && !this.#session) this.#options.enforcer.offline();
     // A starting agent tries each server once, before it does without the catalog.
     if (++this.#losses >= serverUrls(this.#context.renewal.identity).length) this.#options.enforcer.pulled();
   }

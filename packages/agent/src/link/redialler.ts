@@ -41,7 +41,8 @@ export interface RediallerOptions {
   clock: Clock;
   /** Never empty. */
   urls(): string[];
-  dial(url: string): void;
+  /** `hasAlternative`: another address has not failed in this outage, so this one is not worth a long wait. */
+  dial(url: string, hasAlternative: boolean): void;
 }
 
 /** Only a connection that lasts this long resets the backoff. A server that welcomes and hangs up still gets one. */
@@ -54,6 +55,7 @@ export class Redialler {
   #url: string | undefined;
   #outage: { since: number; failures: number } | undefined;
   #connectedAt: number | undefined;
+  readonly #failedUrls = new Set<string | undefined>();
   #notBefore = 0;
   #cancel: Cancel | undefined;
 
@@ -81,12 +83,14 @@ export class Redialler {
   /** Dials the next address, with backoff. */
   nextAddress(reason: CloseReason): void {
     const urls = this.options.urls();
+    this.#failedUrls.add(this.#url);
     this.#url = urls[(urls.indexOf(this.#url ?? '') + 1) % urls.length];
     this.later(reason);
   }
 
   connected(): void {
     this.cancel();
+    this.#failedUrls.clear();
     this.#connectedAt = this.options.clock.elapsed();
   }
 
@@ -103,7 +107,8 @@ export class Redialler {
       const url = urls.find((one) => one === this.#url) ?? urls[Math.floor(clock.random() * urls.length)];
       this.#url = url;
       this.#notBefore = clock.elapsed() + spacingMs;
-      if (url !== undefined) dial(url);
+      const hasAlternative = urls.some((other) => other !== url && !this.#failedUrls.has(other));
+      if (url !== undefined) dial(url, hasAlternative);
     });
   }
 }

@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
 import { Client } from './client.ts';
 import { followEvents } from './follow-events.ts';
+import { followed } from './follow-servers.ts';
 
 // What a real server does is tested end to end. These are answers that it gives only at scale, or through a proxy.
 async function clientOf(answer) {
@@ -44,4 +45,42 @@ test('a stream that breaks in the middle of an event resumes after the last whol
   const stop = new AbortController();
   for await (const { id } of followEvents(client, { after: 7 }, stop.signal)) if (seen.push(id) === 2) stop.abort();
   expect({ seen, asked }).toEqual({ seen: [8, 9], asked: ['7', '8', '8'] });
+});
+
+test('a write whose answer is lost is not sent to another server', async () => {
+  const seen = [];
+  const serverOf = (name) =>
+    clientOf((_query, response) => {
+      seen.push(`${response.req.method} ${name}`);
+      if (name === 'away') response.writeHead(503).end();
+      else if (response.req.method === 'GET') response.end('{}');
+      else response.destroy();
+    });
+  const [url, ...otherUrls] = (await Promise.all(['away', 'next', 'last'].map(serverOf))).map(
+    ({ config }) => config.url,
+  );
+  const client = new Client({ url, otherUrls, token: 'token' });
+  await expect(client.call('DELETE /hosts/:host', { params: { host: 'web' } })).rejects.toThrow("Can't reach");
+  expect(seen).toEqual(['GET away', 'GET next', 'DELETE next']);
+});
+
+test('a refusal is not taken to another server, and when none answers each is named', async () => {
+  const refusing = await clientOf((_query, response) => response.writeHead(403).end('{"detail":"No."}'));
+  const otherUrls = ['http://127.0.0.1:1'];
+  await expect(new Client({ ...refusing.config, otherUrls }).call('GET /hosts')).rejects.toThrow(/^No\.$/);
+  await expect(new Client({ url: 'http://127.0.0.1:2', otherUrls, token: 'token' }).call('GET /hosts')).rejects.toThrow(
+    /127\.0\.0\.1:2: .*\n.*127\.0\.0\.1:1: /,
+  );
+});
+
+const [a, b, c] = ['https://a.test', 'https://b.test', 'https://c.test'];
+test.each([
+  ['learns of a new server', { url: `${a}/` }, [b, a], { url: `${a}/`, otherUrls: [b] }],
+  ['drops one that is gone', { url: a, otherUrls: [b] }, [a], { url: a }],
+  ['moves on when its own is gone', { url: a, otherUrls: [b] }, [c, b], { url: b, otherUrls: [c] }],
+  ['stays as it is when only the order differs', { url: a, otherUrls: [c, b] }, [b, a, c], undefined],
+  ['is not led around its tunnel', { url: 'https://localhost:9000' }, [a, b], undefined],
+  ['is not led to plain HTTP', { url: a }, [a, 'http://b.test', 'nonsense'], undefined],
+])('a login %s', (_name, login, offered, expected) => {
+  expect(followed(login, offered)).toEqual(expected);
 });

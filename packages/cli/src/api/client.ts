@@ -1,5 +1,5 @@
-// Commands reach a server only through a `Client`. It finds the address and the token in `config.ts`, sends each request with
-// `exchange.ts`, and turns every failure into an error that says what to do (`api-errors.ts`).
+// Commands reach a server only through a `Client`. It finds the addresses and the token in `config.ts`, sends each request to a
+// server that answers (`failover.ts`), and turns every failure into an error that says what to do (`api-errors.ts`).
 import { requestLine } from '@trueup/shared/api/http';
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
@@ -7,8 +7,10 @@ import { limits } from '@trueup/shared/limits';
 import type { Command } from 'commander';
 import { connectionError } from './api-errors.ts';
 import { type Config, findConfig } from './config.ts';
-import { exchange, parseAnswer, type Request, readLines, readText } from './exchange.ts';
+import { parseAnswer, type Request, readLines, readText } from './exchange.ts';
+import { exchangeWithAny } from './failover.ts';
 import { followAuthorities } from './follow-authorities.ts';
+import { followServers } from './follow-servers.ts';
 
 export interface Call<Name extends RouteName> extends Pick<Request, 'headers' | 'signal'> {
   /** `namespace` is filled in. */
@@ -36,20 +38,21 @@ export class Client {
     call: Call<Name>,
   ): Promise<{ reply: ReplyOf<Name>; tag?: string }> {
     const patienceMs = name.startsWith('GET') ? limits.cliAnswerMs : 0;
-    const response = await exchange(this.config, this.#request(name, call, patienceMs));
+    const response = await exchangeWithAny(this.config, this.#request(name, call, patienceMs));
     const text = await readText(this.config, response);
     await followAuthorities(this.config, response);
+    followServers(this.config, response);
     return { reply: parseAnswer(this.config, text), tag: response.headers.etag };
   }
 
   /** For a route that streams its answer. */
   async *lines<Name extends RouteName>(name: Name, call: Call<Name>): AsyncGenerator<string> {
-    yield* readLines(this.config, await exchange(this.config, this.#request(name, call, 0)));
+    yield* readLines(this.config, await exchangeWithAny(this.config, this.#request(name, call, 0)));
   }
 
   /** For a route that answers with a file. */
   async *download<Name extends RouteName>(name: Name, call: Call<Name>): AsyncGenerator<Uint8Array> {
-    const response = await exchange(this.config, this.#request(name, call, limits.cliAnswerMs));
+    const response = await exchangeWithAny(this.config, this.#request(name, call, limits.cliAnswerMs));
     try {
       yield* response;
     } catch (error) {

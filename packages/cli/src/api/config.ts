@@ -10,6 +10,8 @@ import { systemReason } from '../terminal/wording.ts';
 /** The shape of a server's admin.json. */
 export interface Config {
   url: string;
+  /** The other servers of the same store, for when that one is away. */
+  otherUrls?: string[];
   token: string;
   /** PEM text. With it, no other authority is trusted. Without it, the system's are. */
   ca?: string;
@@ -21,13 +23,14 @@ export interface Config {
 
 const inConfigFolder = (name: string): string => path.join(homedir(), '.config', 'trueup', name);
 
+const isAddress = (url: unknown): boolean => typeof url === 'string' && /^https?:\/\//.test(url) && URL.canParse(url);
+
 /** Says what is wrong with a config, if anything. */
 export function faultOf(config: unknown): string | undefined {
   if (!isJsonObject(config)) return 'it is not a JSON object';
-  const { url, token, ca, namespace } = config;
-  if (typeof url !== 'string' || !/^https?:\/\//.test(url) || !URL.canParse(url)) {
-    return 'the url must be an address like https://trueup.example:8443';
-  }
+  const { url, otherUrls = [], token, ca, namespace } = config;
+  if (!isAddress(url)) return 'the url must be an address like https://trueup.example:8443';
+  if (!Array.isArray(otherUrls) || !otherUrls.every(isAddress)) return 'otherUrls must be a list of addresses';
   if (typeof token !== 'string' || !/^[!-~]+$/.test(token)) return 'the token is missing, or is not one word';
   if (ca && !(typeof ca === 'string' && ca.includes('-----BEGIN CERTIFICATE-----'))) {
     return 'the ca must be a certificate as PEM text';
@@ -66,10 +69,11 @@ function writeConfig(file: string, config: Config, mode: number): void {
 }
 
 /** The file keeps its owner, its mode and the links to it. */
-export function replaceStoredCa(file: string, ca: string): void {
+export function updateStoredConfig(file: string, change: (stored: Config) => Partial<Config>): void {
   const real = realpathSync(file);
   const { mode, uid, gid } = statSync(real);
-  writeConfig(real, { ...readConfig(real), ca }, mode & 0o777);
+  const stored = readConfig(real);
+  writeConfig(real, { ...stored, ...change(stored) }, mode & 0o777);
   if (process.getuid?.() === 0) chownSync(real, uid, gid);
 }
 

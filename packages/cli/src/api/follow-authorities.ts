@@ -6,7 +6,7 @@ import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import type { Trust } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { warn } from '../terminal/output.ts';
-import { type Config, replaceStoredCa } from './config.ts';
+import { type Config, updateStoredConfig } from './config.ts';
 import { exchange, parseAnswer, readText } from './exchange.ts';
 
 async function get(config: Config, path: string): Promise<string> {
@@ -30,7 +30,7 @@ export async function followAuthorities(config: Config, { headers }: IncomingMes
     const { ca } = parseAnswer<Trust>(config, await get(config, agentPaths.trust));
     await get({ ...config, ca }, `${apiPrefix}/whoami`);
     config.ca = ca;
-    replaceStoredCa(file, ca);
+    updateStoredConfig(file, () => ({ ca }));
   } catch (error) {
     warn(`The server's authorities have changed, and ${file} could not follow: ${messageOf(error)}`);
   }

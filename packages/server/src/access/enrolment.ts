@@ -1,16 +1,16 @@
-// A host enrols once. An admin makes a join token, which names the server and its CA, and may limit the host's name and
+// A host enrols once. An admin makes a join token, which names the servers and their CA, and may limit the host's name and
 // set its labels. The agent sends the token's secret with its own public key, and gets back a credential that the CA
 // signed. From then on the host proves itself with its key alone.
 
-import { randomBytes } from 'node:crypto';
 import type { JoinTokenEntry, JoinTokenRequest } from '@trueup/shared/api/access';
 import type { Clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { isHostPublicKey } from '@trueup/shared/protocol/host-key';
-import { encodeJoinToken } from '@trueup/shared/protocol/join-token';
+import { encodeJoinToken, newSecret, serversOf } from '@trueup/shared/protocol/join-token';
 import type { EnrolReply, EnrolRequest, Trust } from '@trueup/shared/protocol/messages';
+import { alternativesTo } from '@trueup/shared/protocol/server-addresses';
 import { canariesAmong, isInReboot } from '../hosts/ephemeral.ts';
 import { byServer, type RemovalRepositories, removeHosts } from '../hosts/removal.ts';
 import type { Uptime } from '../hosts/uptime.ts';
@@ -50,21 +50,24 @@ export async function createJoinToken(
       'invalid-request',
       'ephemeral must be 1s or more, or its hosts would be removed as they join.',
     );
-  const secret = randomBytes(24).toString('base64url');
+  const [url = '', ...peers] = trust().urls;
+  const otherUrls = alternativesTo(url, peers);
+  const secret = newSecret(otherUrls);
   const expiresAt = Math.round(clock.now() + parseDuration(ttl));
   const stored: JoinToken = { id: clock.id().slice(0, 12), labels, name, uses, used: 0, ephemeral, paused, expiresAt };
   const entry = entryOf(stored);
   await store.write((tx) => tx.joinTokens.add(secret, stored));
-  const token = encodeJoinToken({
-    url: trust().urls[0] ?? '',
-    fingerprint: outside().anchor ?? authority.current.fingerprint,
-    secret,
-  });
+  const token = { url, fingerprint: outside().anchor ?? authority.current.fingerprint, secret };
   const warnings =
     name === undefined
       ? ['This token allows any host name, and so whatever a site grants by name. Limit it with --name PATTERN.']
       : [];
-  return { ...entry, token, warnings };
+  const leftOut = otherUrls.slice(serversOf(token).length - 1);
+  if (leftOut.length > 0)
+    warnings.push(
+      `The token has no room for ${leftOut.join(', ')}. Hosts learn of those servers once they have joined.`,
+    );
+  return { ...entry, token: encodeJoinToken(token), warnings };
 }
 
 export async function listJoinTokens(store: Reads<'joinTokens'>, now: number): Promise<JoinTokenEntry[]> {

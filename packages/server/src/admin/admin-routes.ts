@@ -3,7 +3,7 @@
 // check the request, opens the entry in the audit, and then runs the route's handler. The handlers (*-handlers.ts) only
 // translate between HTTP and the features, and each group gets just the features that it calls.
 
-import { apiPrefix, authoritiesHeader } from '@trueup/shared/api/http';
+import { apiPrefix, authoritiesHeader, serversHeader } from '@trueup/shared/api/http';
 import type { Route } from '@trueup/shared/api/route';
 import { type RouteName, routes } from '@trueup/shared/api/routes';
 import type { Clock } from '@trueup/shared/clock';
@@ -30,7 +30,7 @@ interface AdminDeps {
   clock: Clock;
   log: Log;
   signal: AbortSignal;
-  trust(): { ca: string };
+  trust(): { ca: string; urls: string[] };
 }
 
 const pathValues = { type: 'object', additionalProperties: { type: 'string', pattern: '^[^\\0]+$' } };
@@ -138,7 +138,9 @@ function addRoute(
       });
       const result = await (handler as (call: Call<RouteName>) => Promise<unknown>)(call);
       await call.trail.end();
-      reply.header(authoritiesHeader, fingerprintsIn(deps.trust().ca).slice(0, limits.namedAuthorities).join());
+      const { ca, urls } = deps.trust();
+      reply.header(authoritiesHeader, fingerprintsIn(ca).slice(0, limits.namedAuthorities).join());
+      reply.header(serversHeader, urls.join(' '));
       return result;
     },
     async errorHandler(error, request, reply) {

@@ -59,6 +59,7 @@ async function configFrom(server: string, flags: Flags): Promise<Config> {
   const given: Partial<Config> = server.includes('://') ? { url: server } : readConfig(server);
   const config = {
     url: given.url,
+    otherUrls: given.otherUrls,
     ca: flags.ca === undefined ? given.ca : readAuthority(flags.ca),
     token: flags.token ?? given.token ?? (await readHidden('Token: ')).trim(),
     namespace: flags.namespace ?? given.namespace,
