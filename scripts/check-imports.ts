@@ -28,7 +28,7 @@ const rules: Rules = {
     'packages/language/src': order('settle compile render check free-text parse schema inventory templates yaml site'),
     'packages/cli/src': order('commands changes runs ansible sites views api command-line terminal'),
     'packages/dashboard/src': order('shell host fleet changes runs activity reference styles components api'),
-    'packages/shared/src': order('api protocol resources facts'),
+    'packages/shared/src': order('outbound api protocol resources facts'),
   },
   bans: [
     {
@@ -40,6 +40,11 @@ const rules: Rules = {
       library: /^node:(fs|child_process|worker_threads|net|https?|os|timers)(\/|$)/,
       files: /^packages\/language\//,
       reason: 'the language is pure',
+    },
+    {
+      library: /^@trueup\/shared\/outbound\//,
+      files: /^packages\/(language|dashboard)\//,
+      reason: 'it opens sockets',
     },
   ],
 };

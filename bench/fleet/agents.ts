@@ -1,6 +1,5 @@
 // The load generator: a process full of agents, each with the real link, its own identity and its own TLS socket.
 import assert from 'node:assert/strict';
-import { Agent as ConnectionPool } from 'node:https';
 import { enrolOnce } from '@trueup/agent/identity/enrol';
 import type { IdentityStore } from '@trueup/agent/identity/identity';
 import { Link } from '@trueup/agent/link/link';
@@ -10,6 +9,7 @@ import { systemClock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson, type JsonObject } from '@trueup/shared/json';
 import { silentLog } from '@trueup/shared/log';
+import { ConnectionPool } from '@trueup/shared/outbound/route';
 import { builtInTypes } from '@trueup/shared/resources/built-in';
 import pLimit from 'p-limit';
 import { MemoryMachine } from './memory-machine.ts';
@@ -87,9 +87,9 @@ const methods = {
   async growTo(count: number, token: string): Promise<void> {
     const indexes = Array.from({ length: count - agents.length }, (_, offset) => agents.length + offset);
     // Enrolment is only the set-up, and two more handshakes for each host would be most of the run.
-    const pool = new ConnectionPool({ keepAlive: true });
+    const pool = new ConnectionPool();
     await pLimit(joiningAtOnce).map(indexes, (index) => join(index, token, pool));
-    pool.destroy();
+    pool.close();
   },
 
   /** `awaited` then waits until every machine has the right content, and its checkpoint is acknowledged. */

@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
+import { allowSlowConnects } from '@trueup/shared/outbound/slow-connects';
 import { productVersion } from '@trueup/shared/version';
 import { Command, Option } from 'commander';
 import { defaultStateDir } from './commands/place.ts';
@@ -109,6 +110,7 @@ program
   .action(async (path, options) => (await import('./commands/provider-test.ts')).providerTest(path, options));
 
 process.stdout.on('error', () => {});
+allowSlowConnects();
 
 program.parseAsync().catch((error: unknown) => {
   // A failure of the system has a code and says enough. Anything else is a bug, and its stack helps.

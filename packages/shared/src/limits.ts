@@ -261,6 +261,17 @@ export const limits = {
   /** Addresses, tokens or hosts for which one rate is kept. Past it, the longest idle are forgotten. */
   rateLimitedPeers: 100_000,
 
+  // Outgoing connections
+
+  /** Milliseconds to connect, with a proxy's answer and TLS, where no other limit is named. */
+  connectMs: 30_000,
+  /** Milliseconds for one of a name's addresses to answer, before the next is tried. The last has the rest of the time. */
+  addressAttemptMs: 2000,
+  /** Milliseconds of silence after which TCP asks whether the other end of a request is still there. */
+  keepAliveMs: 10_000,
+  /** Milliseconds that an unused connection is kept for the next request. */
+  idleConnectionMs: 5000,
+
   // Command line
 
   /** Milliseconds for `trueup` to connect to its server. */

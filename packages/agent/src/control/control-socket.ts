@@ -6,7 +6,7 @@ import { createConnection, createServer, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { timedOut } from '../transport/http-request.ts';
+import { timedOut } from '@trueup/shared/outbound/failures';
 import type { ControlRequest, HostStatus } from './host-control.ts';
 
 type Reply = { status: HostStatus } | { code: string; message: string };

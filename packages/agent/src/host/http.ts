@@ -2,53 +2,27 @@ import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { displayUrl } from '@trueup/shared/outbound/login';
 import { productVersion } from '@trueup/shared/version';
 import { reasonOf } from './system-error.ts';
 
-/** Without credentials and query, which may be secret. */
-export function displayUrl(url: string | URL): string {
-  return String(url)
-    .replace(/^(\w+:\/\/)[^/]*@/, '$1')
-    .replace(/[?#].*/s, '');
+const headers = { 'user-agent': `trueup-agent/${productVersion}`, accept: '*/*' };
+
+// The outbound layer is loaded at the first request, because most runs of `trueup local` make none.
+
+/** A health check is about what this host itself can reach, and a proxy would answer in the service's place. */
+export async function getDirectly(url: URL, signal: AbortSignal, addressAttemptMs: number): Promise<IncomingMessage> {
+  const { send } = await import('@trueup/shared/outbound/send');
+  return send(url, { headers, signal, addressAttemptMs, direct: true, connectMs: 0, silenceMs: 0 });
 }
 
-interface GetOptions {
-  signal: AbortSignal;
-  /** How long the server may be silent, before or during the answer. */
-  silenceMs: number;
-}
-
-/** One request on a connection of its own. Node's `fetch` would cost memory, unpack bodies and refuse some ports. */
-export async function httpGet(url: URL, { signal, silenceMs }: GetOptions): Promise<IncomingMessage> {
-  const { get } = await (url.protocol === 'http:' ? import('node:http') : import('node:https'));
-  return new Promise((resolve, reject) => {
-    let response: IncomingMessage | undefined;
-    const headers = { 'user-agent': `trueup-agent/${productVersion}`, accept: '*/*' };
-    const request = get(url, { agent: false, headers, signal, timeout: silenceMs }, (answer) => {
-      response = answer;
-      resolve(answer);
-    });
-    request.on('error', reject);
-    request.on('timeout', () => (response ?? request).destroy(new TrueupError('timeout', 'the server went silent')));
-  });
-}
-
-const redirects = new Set([301, 302, 303, 307, 308]);
-
-async function openDownload(first: string, options: GetOptions): Promise<IncomingMessage> {
-  let url = new URL(first);
-  for (let hops = 0; hops <= limits.downloadRedirects; hops++) {
-    const response = await httpGet(url, options);
-    const { statusCode = 0, statusMessage, headers } = response;
-    if (statusCode === 200) return response;
-    response.destroy();
-    if (!redirects.has(statusCode) || !headers.location) {
-      throw new Error(`the server answered ${statusCode} ${statusMessage}`);
-    }
-    url = new URL(headers.location, url);
-    if (!/^https?:$/.test(url.protocol)) throw new Error(`it redirects to a ${url.protocol} address`);
-  }
-  throw new Error(`it redirects more than ${limits.downloadRedirects} times`);
+async function openDownload(first: string, signal: AbortSignal, silenceMs: number): Promise<IncomingMessage> {
+  const { getFollowing } = await import('@trueup/shared/outbound/redirects');
+  const { describeAnswerer } = await import('@trueup/shared/outbound/proxy-failures');
+  const { url, response } = await getFollowing(new URL(first), { headers, signal, silenceMs, connectMs: silenceMs });
+  if (response.statusCode === 200) return response;
+  response.destroy();
+  throw new Error(`${describeAnswerer(url)} answered ${response.statusCode} ${response.statusMessage}`);
 }
 
 /** The body, as it arrives. It throws at the end if the digest is wrong, so use nothing of it before then. */
@@ -61,7 +35,7 @@ export async function* download(
   const hash = createHash('sha256');
   let size = 0;
   try {
-    for await (const chunk of await openDownload(url, { signal: AbortSignal.any([stop, deadline]), silenceMs })) {
+    for await (const chunk of await openDownload(url, AbortSignal.any([stop, deadline]), silenceMs)) {
       size += chunk.length;
       if (size > limits.downloadBytes) throw new Error(`it has more than ${limits.downloadBytes} bytes`);
       hash.update(chunk);

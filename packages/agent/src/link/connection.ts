@@ -2,11 +2,12 @@ import type { Cancel, Clock } from '@trueup/shared/clock';
 import { messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
+import { timedOut } from '@trueup/shared/outbound/failures';
 import { decodeMessage, type Undecodable } from '@trueup/shared/protocol/decode';
 import type { AgentMessage, AgentMessages, ServerMessage, ServerMessages } from '@trueup/shared/protocol/messages';
 import { protocolVersions, type Socket } from '@trueup/shared/protocol/transport';
 import { validators } from '@trueup/shared/protocol/validators';
-import { type Endpoint, HttpRefusal, printable, timedOut, unreachable } from '../transport/http-request.ts';
+import { type Endpoint, HttpRefusal, printable, unreachable } from '../transport/http-request.ts';
 import type { Dial } from '../transport/transport.ts';
 import { Heartbeat } from './heartbeat.ts';
 

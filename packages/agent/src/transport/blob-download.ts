@@ -1,11 +1,11 @@
 import { createWriteStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import type { Agent } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { TrueupError } from '@trueup/shared/errors';
+import { ConnectionPool } from '@trueup/shared/outbound/route';
 import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import { agentPaths } from '@trueup/shared/protocol/transport';
-import { clientFor, HttpRefusal, readJson, request } from './http-request.ts';
+import { HttpRefusal, readJson, request } from './http-request.ts';
 import type { Download, DownloadSource } from './transport.ts';
 
 /** The part of the blob store that downloads go into. */
@@ -19,7 +19,7 @@ export interface BlobDestination {
 
 interface Transfer {
   source: DownloadSource;
-  agent: Agent;
+  agent: ConnectionPool;
   signal: AbortSignal;
 }
 
@@ -73,12 +73,12 @@ export function downloadInto(store: BlobDestination): Download {
     const missing = purpose === 'catalog' ? store.missing(blobs) : blobs.filter((blob) => !store.has(blob));
     const waiting = [...new Map(missing.map((blob) => [blob.digest, blob])).values()];
     if (waiting.length === 0) return;
-    const agent = new (clientFor(source.url).Agent)({ keepAlive: true });
+    const agent = new ConnectionPool();
     const work = async (): Promise<void> => {
       for (let blob = waiting.pop(); blob; blob = waiting.pop()) await fetchInTurn(blob, { source, agent, signal });
     };
     const results = await Promise.allSettled(Array.from({ length: downloadsAtOnce }, work));
-    agent.destroy();
+    agent.close();
     for (const result of results) if (result.status === 'rejected') throw result.reason;
   };
 }

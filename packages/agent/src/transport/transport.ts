@@ -3,7 +3,16 @@ import type { BlobRef } from '@trueup/shared/protocol/catalog';
 import type { Socket, SocketListener } from '@trueup/shared/protocol/transport';
 import type { Endpoint } from './http-request.ts';
 
+/** How a connection came about. With neither field, it is direct and was meant to be. */
+export interface LinkRoute {
+  /** The address of the proxy that carries it. */
+  proxy?: string | undefined;
+  /** It is direct because the proxy failed so. */
+  bypassed?: Error;
+}
+
 export interface DialListener extends SocketListener {
+  onRoute?(route: LinkRoute): void;
   /** Called when any bytes arrive, so that a large message on a slow line doesn't count as silence. */
   onActivity(): void;
 }

@@ -1,5 +1,7 @@
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type JsonObject } from '@trueup/shared/json';
+import { ProxyError } from '@trueup/shared/outbound/failures';
+import { displayUrl } from '@trueup/shared/outbound/login';
 import { DetailedError } from '../terminal/report-error.ts';
 
 /** The server's refusal. `details` holds what its problem document adds, such as `errors` or `plan`. */
@@ -26,6 +28,11 @@ export function problemError(url: string, httpStatus: number, problem: unknown):
   return new ApiError(Number(status ?? httpStatus), String(code), message, details);
 }
 
+export function redirectError(url: string, httpStatus: number, target: URL): ApiError {
+  const message = `${url} redirects to ${displayUrl(target)}. The token is not sent there: if that is the server, log in with its address.`;
+  return new ApiError(httpStatus, 'bad-answer', message);
+}
+
 const networkCauses: Record<string, string> = {
   ECONNREFUSED: 'nothing listens there. Is "trueup server" running?',
   ECONNRESET: 'the connection broke before the answer was complete.',
@@ -50,6 +57,9 @@ function certificateCause(code: string): string | undefined {
 }
 
 export function connectionError(url: string, error: unknown): TrueupError {
+  if (error instanceof ProxyError) {
+    return new TrueupError('unreachable', `Can't reach the server at ${url}: ${error.reason}.`, { cause: error });
+  }
   if (error instanceof TrueupError) return error;
   const code = codeOf(error) ?? '';
   const untrusted = certificateCause(code);

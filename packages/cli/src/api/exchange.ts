@@ -1,8 +1,12 @@
-import http, { type IncomingMessage } from 'node:http';
-import https from 'node:https';
+import type { IncomingMessage } from 'node:http';
 import { splitLines } from '@trueup/shared/api/http';
 import { limits } from '@trueup/shared/limits';
-import { connectionError, problemError } from './api-errors.ts';
+import type { ProxyError } from '@trueup/shared/outbound/failures';
+import { redirectOf } from '@trueup/shared/outbound/redirects';
+import { ConnectionPool } from '@trueup/shared/outbound/route';
+import { send } from '@trueup/shared/outbound/send';
+import { warn } from '../terminal/output.ts';
+import { connectionError, problemError, redirectError } from './api-errors.ts';
 import type { Config } from './config.ts';
 
 export interface Request {
@@ -17,35 +21,47 @@ export interface Request {
 
 /** Sends one request, and resolves with a successful answer whose body is still to be read. */
 export async function exchange(config: Config, request: Request): Promise<IncomingMessage> {
-  const response = await send(config, request).catch((error) => {
+  const response = await sendTo(config, request).catch((error) => {
     throw connectionError(config.url, error);
   });
   const status = response.statusCode ?? 0;
   if (status < 300) return response;
+  const target = redirectOf(config.url, response);
+  if (target) {
+    response.destroy();
+    throw redirectError(config.url, status, target);
+  }
   throw problemError(config.url, status, parseOrNothing(await readText(config, response)));
 }
 
-function send(config: Config, { method, path, headers, body, patienceMs, signal }: Request): Promise<IncomingMessage> {
-  const url = new URL(config.url.replace(/\/+$/, '') + path);
-  return new Promise((resolve, reject) => {
-    const outgoing = (url.protocol === 'https:' ? https : http).request(url, {
-      method,
-      signal,
-      ca: config.ca || undefined,
-      // Only a read shares a connection: a write can't be repeated if the server had just closed it.
-      agent: method === 'GET' ? undefined : false,
-      timeout: limits.cliConnectMs,
-      // With `close`, a server that refuses an upload early would cut it off before its answer is read.
-      headers: { authorization: `Bearer ${config.token}`, connection: 'keep-alive', ...headers },
-    });
-    outgoing.on('socket', (socket) => {
-      const connected = (): void => void socket.setKeepAlive(true, limits.cliConnectMs).setTimeout(patienceMs);
-      if (outgoing.reusedSocket) connected();
-      else socket.once(url.protocol === 'https:' ? 'secureConnect' : 'connect', connected);
-    });
-    outgoing.on('timeout', () => outgoing.destroy(Object.assign(new Error('timed out'), { code: 'ETIMEDOUT' })));
-    outgoing.on('error', reject).on('response', resolve).end(body);
+const pool = new ConnectionPool();
+/** The servers that were reached directly after their proxy had failed. The proxy is not waited for again. */
+const bypassed = new Set<string>();
+
+async function sendTo(
+  { url, ca, token }: Config,
+  { path, headers, patienceMs, ...request }: Request,
+): Promise<IncomingMessage> {
+  let failure: ProxyError | undefined;
+  const response = await send(new URL(url.replace(/\/+$/, '') + path), {
+    ...request,
+    ca,
+    // With `close`, a server that refuses an upload early would cut it off before its answer is read.
+    headers: { authorization: `Bearer ${token}`, connection: 'keep-alive', ...headers },
+    // Only a read shares a connection: a write can't be repeated if the server had just closed it.
+    pool: request.method === 'GET' ? pool : undefined,
+    connectMs: limits.cliConnectMs,
+    silenceMs: patienceMs,
+    direct: bypassed.has(url),
+    onBypass: (error) => {
+      failure = error;
+    },
   });
+  if (failure && !bypassed.has(url)) {
+    bypassed.add(url);
+    warn(`${url} was reached without the proxy. ${failure.message}`);
+  }
+  return response;
 }
 
 function parseOrNothing(text: string): unknown {

@@ -1,4 +1,5 @@
 // What every command shares: the global options, the parsers of flags, and how an error or a signal ends the process.
+import { allowSlowConnects } from '@trueup/shared/outbound/slow-connects';
 import { productVersion } from '@trueup/shared/version';
 import { Command, CommanderError } from 'commander';
 import { stderr, stdout } from '../terminal/output.ts';
@@ -25,6 +26,7 @@ export function bareProgram(): Command {
 export async function runProgram(build: (words: string[]) => Command | Promise<Command>): Promise<void> {
   const words = process.argv.slice(2);
   let json = false;
+  allowSlowConnects();
   try {
     const program = await build(words);
     program.hook('preAction', (_program, command) => {

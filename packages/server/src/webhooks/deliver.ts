@@ -1,8 +1,8 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
 import type { Clock } from '@trueup/shared/clock';
-import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
+import { networkCause } from '@trueup/shared/outbound/failures';
 import { eventTypes } from '../common/event-topics.ts';
 import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
@@ -44,7 +44,7 @@ async function send(
     if (status >= 200 && status < 300) return undefined;
     return { error: `It answered ${status}.`, isRefusal: [400, 413, 422].includes(status) };
   } catch (error) {
-    return { error: `It could not be reached (${codeOf(error) ?? messageOf(error)}).`, isRefusal: false };
+    return { error: `It could not be reached: ${networkCause(error)}.`, isRefusal: false };
   }
 }
 

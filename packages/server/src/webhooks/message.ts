@@ -1,9 +1,8 @@
 import { createHmac } from 'node:crypto';
-import http from 'node:http';
-import https from 'node:https';
 import type { FleetEvent } from '@trueup/shared/api/activity';
-import { formatDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
+import { ConnectionPool } from '@trueup/shared/outbound/route';
+import { send } from '@trueup/shared/outbound/send';
 import { productVersion } from '@trueup/shared/version';
 
 export const secretPrefix = 'whsec_';
@@ -36,22 +35,17 @@ export function signedMessage({ url, secret }: Target, event: FleetEvent, now: n
   return { url, headers, body };
 }
 
+const pool = new ConnectionPool();
+
 /** Resolves with the status. It follows no redirect, and keeps nothing of the answer. */
-export function postMessage({ url, headers, body }: Message, signal: AbortSignal): Promise<number> {
-  return new Promise((resolve, reject) => {
-    const address = new URL(url);
-    const request = (address.protocol === 'https:' ? https : http).request(address, {
-      method: 'POST',
-      headers,
-      signal,
-    });
-    const late = (): void => void request.destroy(new Error(`no answer within ${formatDuration(limits.webhookMs)}`));
-    const timer = setTimeout(late, limits.webhookMs);
-    request.on('response', (response) => {
-      response.on('error', () => {}).on('close', () => resolve(response.statusCode ?? 0));
-      response.resume();
-    });
-    request.on('error', reject).on('close', () => clearTimeout(timer));
-    request.end(body);
-  });
+export async function postMessage({ url, headers, body }: Message, signal: AbortSignal): Promise<number> {
+  const options = { method: 'POST', headers, body, signal, pool, silenceMs: 0, deadlineMs: limits.webhookMs };
+  const response = await send(new URL(url), options);
+  await new Promise((resolve) =>
+    response
+      .on('error', () => {})
+      .on('close', resolve)
+      .resume(),
+  );
+  return response.statusCode ?? 0;
 }

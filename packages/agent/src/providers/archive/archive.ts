@@ -5,6 +5,7 @@
 import { existsSync } from 'node:fs';
 import { posix } from 'node:path';
 import { isAtLevel } from '@trueup/shared/level';
+import { displayUrl } from '@trueup/shared/outbound/login';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ArchiveSpec } from '@trueup/shared/resources/archive';
 import { lookUpAccounts } from '../../host/accounts/accounts.ts';
@@ -12,7 +13,6 @@ import { setAttributesAt } from '../../host/files/attributes.ts';
 import { flush } from '../../host/files/flush.ts';
 import { type Place, withPaths } from '../../host/files/managed-paths.ts';
 import { removeIfEmpty } from '../../host/files/remove-tree.ts';
-import { displayUrl } from '../../host/http.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { cannot } from '../../host/system-error.ts';
 import { failureTo } from '../common/batch.ts';

@@ -2,27 +2,33 @@ import { connect } from 'node:net';
 import { sleep } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { limits } from '@trueup/shared/limits';
+import { displayUrl } from '@trueup/shared/outbound/login';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CheckSpec } from '@trueup/shared/resources/check';
 import pLimit from 'p-limit';
-import { displayUrl, httpGet } from '../../host/http.ts';
+import { getDirectly } from '../../host/http.ts';
 import { describeFailure, succeeded } from '../../host/process/command.ts';
 import { argvOf, textOf } from '../../host/process/shell.ts';
 import { reasonOf } from '../../host/system-error.ts';
 import { defineProvider, type ProviderContext } from '../provider.ts';
 
-async function tryHttp(url: string, signal: AbortSignal): Promise<string | undefined> {
-  const response = await httpGet(new URL(url), { signal, silenceMs: 0 });
+/** A short timeout must leave time for a name's second address, if its first is dead. */
+const attemptMsFor = (timeoutMs: number): number =>
+  Math.max(250, Math.min(limits.addressAttemptMs, Math.floor(timeoutMs / 4)));
+
+async function tryHttp(url: string, signal: AbortSignal, attemptMs: number): Promise<string | undefined> {
+  const response = await getDirectly(new URL(url), signal, attemptMs);
   response.destroy();
   const { statusCode = 0, statusMessage } = response;
   return statusCode < 400 ? undefined : `${displayUrl(url)} answered ${statusCode} ${statusMessage}.`;
 }
 
-function tryTcp(address: string, signal: AbortSignal): Promise<undefined> {
+function tryTcp(address: string, signal: AbortSignal, attemptMs: number): Promise<undefined> {
   const cut = address.lastIndexOf(':');
   const host = cut < 0 ? '127.0.0.1' : address.slice(0, cut).replace(/^\[(.*)\]$/, '$1');
   return new Promise((resolve, reject) => {
-    const socket = connect({ host, port: Number(address.slice(cut + 1)), signal }).on('error', reject);
+    const port = Number(address.slice(cut + 1));
+    const socket = connect({ host, port, signal, autoSelectFamilyAttemptTimeout: attemptMs }).on('error', reject);
     socket.on('connect', () => {
       socket.destroy();
       resolve(undefined);
@@ -47,7 +53,7 @@ async function tryOnce(check: Resource<CheckSpec>, context: ProviderContext): Pr
   const cancel = context.clock.after(timeoutMs, abort);
   context.signal.addEventListener('abort', abort);
   try {
-    return await (http === undefined ? tryTcp(tcp, attempt.signal) : tryHttp(http, attempt.signal));
+    return await (http === undefined ? tryTcp : tryHttp)(http ?? tcp, attempt.signal, attemptMsFor(timeoutMs));
   } catch (error) {
     const reason = attempt.signal.aborted ? `no answer within ${timeout}` : reasonOf(error);
     return `Can't reach ${http === undefined ? tcp : displayUrl(http)}: ${reason}.`;

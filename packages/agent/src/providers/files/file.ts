@@ -1,10 +1,10 @@
 import { closeSync } from 'node:fs';
 import { limits } from '@trueup/shared/limits';
+import { displayUrl } from '@trueup/shared/outbound/login';
 import type { BlobRef, Resource } from '@trueup/shared/protocol/catalog';
 import { pathForChild } from '../../host/files/flush.ts';
 import { withPaths } from '../../host/files/managed-paths.ts';
 import { kindOf, openFile } from '../../host/files/read-file.ts';
-import { displayUrl } from '../../host/http.ts';
 import { changeLine, pathDifference, realPathLine } from '../common/diff-lines.ts';
 import { pathFootprint } from '../common/edges.ts';
 import { textDiff } from '../common/text-diff.ts';

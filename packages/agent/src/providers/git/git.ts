@@ -1,4 +1,5 @@
 import { TrueupError } from '@trueup/shared/errors';
+import { displayUrl } from '@trueup/shared/outbound/login';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { GitSpec } from '@trueup/shared/resources/git';
 import { lookUpAccounts, type User } from '../../host/accounts/accounts.ts';
@@ -6,7 +7,6 @@ import { setAttributesAt } from '../../host/files/attributes.ts';
 import { flush, flushFileSystems } from '../../host/files/flush.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/files/managed-paths.ts';
 import { entriesOf, entryAt, removeIfEmpty, removeInSteps } from '../../host/files/remove-tree.ts';
-import { displayUrl } from '../../host/http.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
 import { failureTo } from '../common/batch.ts';
 import { changeLine, pathDifference, realPathLine } from '../common/diff-lines.ts';
