@@ -1,4 +1,4 @@
-// A Debian 12 machine with systemd as PID 1, in QEMU under software emulation. Whatever touches units, accounts,
+// A Debian machine with systemd as PID 1, in QEMU under software emulation. Whatever touches units, accounts,
 // mounts, sysctls or the firewall is tested in it. It is slow: boot one per suite, and start few processes in it.
 import { type ChildProcess, type ChildProcessWithoutNullStreams, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -22,7 +22,14 @@ export const guestNode = '/opt/test/node';
 
 const bootMs = 600_000;
 
+/** Each has a file in guest/systems. Only long suites may use Debian 13, whose image CI doesn't build. */
+export type GuestSystem = 'debian-12' | 'debian-13';
+
 export interface GuestOptions {
+  /** Default: Debian 12. */
+  system?: GuestSystem;
+  /** Boots with SELinux in enforcing mode, which only Debian 13's image is labelled for. */
+  selinux?: boolean;
   /** Ports on this machine's 127.0.0.1, which the guest reaches at `hostAddress`. Nothing need listen yet. */
   forward?: number[];
   /** Ports of the guest, which this machine reaches at 127.0.0.1 and `guest.portFor(port)`. */
@@ -167,7 +174,8 @@ export async function freePort(): Promise<number> {
   return port;
 }
 
-function qemuArguments(image: string, folder: string, ports: Map<number, number>, forward: number[]): string[] {
+function qemuArguments(image: string, folder: string, ports: Map<number, number>, options: GuestOptions): string[] {
+  const { forward = [], selinux = false } = options;
   const network = [
     'user,model=virtio-net-pci,restrict=on',
     ...[...ports].map(([inside, outside]) => `hostfwd=tcp:127.0.0.1:${outside}-:${inside}`),
@@ -176,8 +184,10 @@ function qemuArguments(image: string, folder: string, ports: Map<number, number>
   const kernelOptions = [
     'root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0',
     // Each of these saves time under emulation, or keeps a starved machine from looking hung.
-    'mitigations=off nokaslr norandmaps no_timer_check nosoftlockup cryptomgr.notests init_on_alloc=0 audit=0',
+    'mitigations=off nokaslr norandmaps no_timer_check nosoftlockup cryptomgr.notests init_on_alloc=0',
     'nvme_core.io_timeout=600 systemd.default_timeout_start_sec=300',
+    // Denials go to the kernel's log, which must drop none of them.
+    selinux ? 'security=selinux enforcing=1 audit=1 sysctl.kernel.printk_ratelimit=0 log_buf_len=4M' : 'audit=0',
   ];
   return [
     ...['-accel', 'tcg', '-cpu', 'qemu64', '-m', '1536', '-nodefaults', '-display', 'none'],
@@ -188,15 +198,16 @@ function qemuArguments(image: string, folder: string, ports: Map<number, number>
 }
 
 /** Boots a throw-away copy of the image. The caller stops it. */
-export async function startGuest({ forward = [], expose = [] }: GuestOptions = {}): Promise<Guest> {
+export async function startGuest(options: GuestOptions = {}): Promise<Guest> {
+  const { system = 'debian-12', expose = [] } = options;
   const builder = fileURLToPath(new URL('./guest/build-image', import.meta.url));
-  const image = (await promisify(execFile)(builder)).stdout.trim();
+  const image = (await promisify(execFile)(builder, [system])).stdout.trim();
   const folder = mkdtempSync(path.join(tmpdir(), 'trueup-guest-'));
   const ports = new Map<number, number>();
   for (const port of [22, ...expose]) ports.set(port, await freePort());
 
   // The parent-death signal ends QEMU also when the test process is killed.
-  const command = ['--pdeathsig', 'KILL', 'qemu-system-x86_64', ...qemuArguments(image, folder, ports, forward)];
+  const command = ['--pdeathsig', 'KILL', 'qemu-system-x86_64', ...qemuArguments(image, folder, ports, options)];
   const guest = new Guest(image, folder, ports, spawn('setpriv', command, { stdio: ['ignore', 'ignore', 'inherit'] }));
   try {
     await guest.connect();

@@ -5,7 +5,7 @@ import type { ContractMachine } from '@trueup/agent/providers/contract/contract'
 import type { Outcome } from '@trueup/agent/providers/contract/drive';
 import type { JsonObject } from '@trueup/shared/json';
 import { build } from 'esbuild';
-import { type Guest, guestNode, quote, startGuest } from '../../support/guest.ts';
+import { type Guest, type GuestOptions, guestNode, quote, startGuest } from '../../support/guest.ts';
 import type { DriverRequest } from './main.ts';
 
 const driverCommand = `${guestNode} /opt/test/driver.cjs`;
@@ -30,10 +30,10 @@ export class GuestMachine implements ContractMachine {
   #lastId = 0;
   readonly #waiting = new Map<number, (reply: { result?: unknown; error?: string }) => void>();
 
-  async start(): Promise<void> {
+  async start(options?: GuestOptions): Promise<void> {
     const entryPoints = [fileURLToPath(new URL('./main.ts', import.meta.url))];
     const bundle = await build({ entryPoints, bundle: true, platform: 'node', format: 'cjs', write: false });
-    this.guest = await startGuest();
+    this.guest = await startGuest(options);
     await this.guest.write('/opt/test/driver.cjs', bundle.outputFiles[0].contents);
   }
 

@@ -1,0 +1,5 @@
+import { guestNeeds } from '../support/guest.ts';
+import { describeWith } from '../support/requirements.ts';
+import { providerSuite } from './suites.ts';
+
+describeWith(guestNeeds, 'providers on Debian 13', () => providerSuite({ system: 'debian-13' }));
