@@ -3,6 +3,7 @@
 import type { Clock } from '@trueup/shared/clock';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
+import type { LogFault, LogOutput } from '@trueup/shared/log-output';
 import { listenForCommands } from './control/control-socket.ts';
 import { HostControl } from './control/host-control.ts';
 import type { Enforcer } from './engine/enforcer.ts';
@@ -30,6 +31,7 @@ export interface AgentOptions {
   release?: string | undefined;
   clock: Clock;
   log: Log;
+  logOutput?: LogOutput;
 }
 
 export interface Agent {
@@ -67,6 +69,13 @@ function isAtRest(enforcer: Enforcer): boolean {
   return appliedVersion >= (catalog?.version ?? 0) && enforcer.awaitingConfirmation() === undefined;
 }
 
+/** The log can't tell of its own fault, so the host's status does. */
+function reportLogFaults(output: LogOutput, problems: Problems): void {
+  output.onFault = (fault: LogFault | undefined) =>
+    problems.set('log', fault && { code: 'log-unwritable', message: `${fault.cause} ${fault.advice}`, fatal: false });
+  output.onFault(output.fault);
+}
+
 /** How long slow facts may keep a starting agent from asking for its catalog. */
 const factsWaitMs = 1000;
 
@@ -77,6 +86,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const stopping = new AbortController();
   const run = createRunCommand({ root, signal: stopping.signal });
   const problems = new Problems();
+  if (options.logOutput) reportLogFaults(options.logOutput, problems);
   const common = { run, problems, clock, log };
   const facts = new WatchedFacts({ root, ...common });
   const isSettled = (): boolean => link.status().connected && isAtRest(enforcer);

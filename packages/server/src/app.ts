@@ -21,6 +21,7 @@ import { addDashboardRoutes } from './http/dashboard-routes.ts';
 import { problemOf, sendProblem } from './http/problems.ts';
 import { UnauthenticatedSockets } from './http/unauthenticated-sockets.ts';
 import { validatorFor } from './http/validation.ts';
+import { readHealth } from './observability/health.ts';
 import { logRequests } from './observability/logging.ts';
 import { addProbeRoutes } from './observability/probe-routes.ts';
 
@@ -57,14 +58,14 @@ export function buildApp(
     forceCloseConnections: true,
     requestTimeout: limits.uploadMs,
     routerOptions: { maxParamLength: 512 },
-    frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemOf(error, log)),
+    frameworkErrors: (error, _request, reply) => void sendProblem(reply, problemOf(error, plane)),
   });
   const unauthenticated = new UnauthenticatedSockets(app.server, clock);
   app.decorate('unauthenticated', unauthenticated).addHook('preClose', async () => unauthenticated.dropIdle());
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, parseBody);
   app.setValidatorCompiler(validatorFor);
-  app.setErrorHandler((error, _request, reply) => sendProblem(reply, problemOf(error, log)));
+  app.setErrorHandler((error, _request, reply) => sendProblem(reply, problemOf(error, plane)));
   app.setNotFoundHandler(({ method, url }) => {
     throw new TrueupError('not-found', `There is no ${method} ${url.split('?')[0]}. See /api/v1/openapi.json.`);
   });
@@ -82,6 +83,7 @@ export function buildApp(
     ...namespaceHandlers(plane),
     ...rotationHandlers(plane),
     ...operatingHandlers(plane),
+    'GET /health': () => readHealth(plane),
   });
   addAgentRoutes(app, gateway);
   addDashboardRoutes(app);

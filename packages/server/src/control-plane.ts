@@ -16,6 +16,7 @@ import type { Vault } from './common/vault.ts';
 import { Gateway } from './gateway/gateway.ts';
 import { Uptime } from './hosts/uptime.ts';
 import { defaultNamespace } from './model/reach.ts';
+import { logStoreFaults, type Machine } from './observability/health.ts';
 import { reportEvent } from './observability/logging.ts';
 import { Sites } from './reconcile/sites.ts';
 import { type Retention, retentionOf } from './retention/retention.ts';
@@ -44,6 +45,7 @@ interface ControlPlaneOptions {
   clock: Clock;
   log: Log;
   tuning: Tuning;
+  machine?: Machine;
   /** Where agents reach this server. */
   url(): string;
   outside?(): OutsideTls;
@@ -61,6 +63,7 @@ export async function openControlPlane({
   clock,
   log: fullLog,
   tuning,
+  machine = {},
   url,
   outside = () => ({ ca: '' }),
   followTrust = async () => {},
@@ -88,11 +91,12 @@ export async function openControlPlane({
   setMaxListeners(0, signal);
   const metrics = new Metrics();
   store.onEvent((event) => reportEvent(log, metrics, event));
+  logStoreFaults(store, log);
   const channel = new Relay({ id, store, clock, log, vault, signal }, (...asked) => gateway.ask(...asked));
   const trustKeeper = keepTrust({ authority, store, clock, log, signal, follow: followTrust });
   const sites = new Sites(store, vault, compiler);
   const services = {
-    ...{ id, store, clock, log, metrics, signal, lease, channel, vault, authority, outside },
+    ...{ id, store, clock, log, metrics, signal, lease, channel, vault, authority, outside, machine },
     heartbeatMs: tuning.heartbeatMs,
     gateWindow: tuning.gateWindow,
     retention: retentionOf(tuning.retention),

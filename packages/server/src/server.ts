@@ -2,10 +2,12 @@ import type { AddressInfo } from 'node:net';
 import { type Clock, systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
+import type { LogState } from '@trueup/shared/log-output';
 import { alternativesTo } from '@trueup/shared/protocol/server-addresses';
 import { authenticate, createApiToken } from './access/api-tokens.ts';
 import { buildApp } from './app.ts';
 import { DataFolder } from './common/data-folder.ts';
+import { freeBytesAt } from './common/system-limits.ts';
 import { startWorkerCompiler } from './compiler/worker-compiler.ts';
 import { openControlPlane } from './control-plane.ts';
 import { addBootstrapRoutes } from './gateway/bootstrap-routes.ts';
@@ -40,6 +42,7 @@ export interface ServerOptions extends TlsFlags {
   heartbeatMs?: number;
   retention?: Partial<Retention>;
   log: Log;
+  logState?: LogState;
   /** Default: in a worker, where no template can stall the server. */
   startCompiler?: typeof startWorkerCompiler;
 }
@@ -83,6 +86,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       log,
       clock: systemClock,
       tuning: { heartbeatMs, gateWindow, keyAgeMs, retention: options.retention },
+      machine: { logState: options.logState, freeBytes: () => freeBytesAt(options.dataDir) },
       url: () => url,
       outside: () => tls.outside,
       followTrust: () => tls.update(),

@@ -444,6 +444,29 @@ export const limits = {
   /** Milliseconds that the leading server may be silent, before PostgreSQL lets another lead. */
   frozenLeaderMs: 15_000,
 
+  // Faults
+
+  /** Milliseconds between the writes that test the store, however often `/readyz` is asked. */
+  storeProbeEveryMs: 10_000,
+  /** Bytes that such a test writes. */
+  storeProbeBytes: 8192,
+  /** Bytes that the store must take before a fault counts as over. */
+  storeRecoveryBytes: 262_144,
+  /** Bytes that must be free on the disk of a SQLite store. With fewer, it counts as full. */
+  storeFreeBytes: 1_048_576,
+  /** Milliseconds that `/readyz` and `/api/v1/health` wait for one answer of the store. */
+  healthAnswerMs: 2000,
+  /** Milliseconds that `/metrics` waits for the fleet's gauges. */
+  gaugesAnswerMs: 5000,
+  /** Entries of the audit that wait for the store. Past that, requests that would add one are refused. */
+  lateAuditEntries: 1000,
+  /** Bytes of log lines that wait while the log can't be written. Further lines are dropped. */
+  logBacklogBytes: 4_194_304,
+  /** Milliseconds that the log's reader may take nothing, before that is a fault. */
+  logUnreadMs: 5000,
+  /** Milliseconds that a program which is ending waits for the log's reader. */
+  logDrainMs: 1000,
+
   // Backups, retention and webhooks
 
   /** Milliseconds that the receiver of a backup may leave it unread. */

@@ -3,8 +3,9 @@ import { systemClock as clock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
+import { LogOutput } from '@trueup/shared/log-output';
 import { productVersion } from '@trueup/shared/version';
-import { destination, pino, stdTimeFunctions } from 'pino';
+import { pino, stdTimeFunctions } from 'pino';
 import { startAgent } from '../agent.ts';
 import { type DecommissionNote, readNote } from '../identity/decommission-note.ts';
 import { enrolOnce } from '../identity/enrol.ts';
@@ -35,17 +36,18 @@ function fullCheckMsOf(text: string | undefined): number | undefined {
   return ms;
 }
 
-function openLog(level: string, host: string | undefined): Log {
-  return pino(
+function openLog(level: string, host: string | undefined, output: LogOutput): Log {
+  const log = pino(
     {
       level,
       base: { host },
       timestamp: stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
     },
-    // A log that can't be written must not stop the agent.
-    destination({ sync: true }).on('error', () => {}),
+    output,
   );
+  output.reportGapsTo(log);
+  return log;
 }
 
 /** It ends with success, so that no service manager starts it again, and it never uses a join token that was kept. */
@@ -59,17 +61,27 @@ export async function run(options: RunOptions): Promise<void> {
   const signal = untilSignalled();
   const fullCheckMs = fullCheckMsOf(options.fullCheck);
   const place = placeOf(options, { makeRoot: true });
+  const logOutput = new LogOutput();
   const note = await readNote(place.stateDir);
-  if (note) return stayStopped(note, place.stateDir, openLog(options.logLevel, note.name), signal);
+  if (note) return stayStopped(note, place.stateDir, openLog(options.logLevel, note.name, logOutput), signal);
   const store = identityFile(place.stateDir);
   const identity = await enrolOnce({ token: options.join, name: options.name, store, clock, signal }).catch((error) => {
     if (!signal.aborted) throw error;
   });
   if (!identity) return;
 
-  const log = openLog(options.logLevel, identity.name);
+  const log = openLog(options.logLevel, identity.name, logOutput);
   const stopCollecting = keepHeapSmall(clock);
-  const agent = await startAgent({ ...place, identity, store, fullCheckMs, release: ownRelease(), clock, log });
+  const agent = await startAgent({
+    ...place,
+    identity,
+    store,
+    fullCheckMs,
+    release: ownRelease(),
+    clock,
+    log,
+    logOutput,
+  });
   const stopNotifying = notifySystemd(clock, log);
   log.info({ ...place, version: productVersion }, 'The agent has started.');
   if (!signal.aborted) await Promise.race([once(signal, 'abort'), agent.decommissioned]);
@@ -77,6 +89,7 @@ export async function run(options: RunOptions): Promise<void> {
   await stopNotifying();
   stopCollecting();
   log.info({}, 'The agent has stopped.');
+  await logOutput.drain();
   // A tool that gathers facts may hang, and nothing is lost with it.
   process.exit(0);
 }

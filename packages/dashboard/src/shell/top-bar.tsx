@@ -3,6 +3,7 @@ import type { VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
 import { linkTo, useAddress, useParam } from '../address.ts';
 import { useSession } from '../api/session.ts';
+import { useQuery } from '../api/use-query.ts';
 import { Notice } from '../components/notice.tsx';
 import { Mark } from '../components/status.tsx';
 import { useObserved } from '../observable.ts';
@@ -20,6 +21,8 @@ const sections: [name: string, ...roots: [string, ...string[]]][] = [
   ['Audit', 'audit'],
   ['API', 'reference'],
 ];
+
+const faultsEveryMs = 30_000;
 
 function focusSearch(event: KeyboardEvent): void {
   const typing = event.target instanceof Element && event.target.matches('input, select, dialog *');
@@ -45,6 +48,22 @@ function Sections(): VNode {
         </a>
       ))}
     </nav>
+  );
+}
+
+/** A server that can't write its store can't store an event about that, so it is asked. */
+function ServerFaults(): VNode {
+  const { data } = useQuery([], (client) => client.call('GET /health'), { everyMs: () => faultsEveryMs });
+  return (
+    <>
+      {data?.faults.map(({ cause, advice }) => (
+        <div class="lost">
+          <Notice status="failed">
+            <strong>The server has a fault.</strong> {cause} {advice}
+          </Notice>
+        </div>
+      ))}
+    </>
   );
 }
 
@@ -81,6 +100,7 @@ export function TopBar({ onSignOut }: { onSignOut: () => void }): VNode {
           </button>
         </div>
       </header>
+      <ServerFaults />
       {lostSince !== undefined && (
         <div class="lost">
           <Notice status="failed">

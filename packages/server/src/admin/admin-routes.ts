@@ -10,25 +10,25 @@ import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { type Json, nestsBeyond } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
-import type { Log } from '@trueup/shared/log';
 import { fingerprintsIn } from '@trueup/shared/protocol/fingerprint';
 import type { FastifyInstance, FastifyReply, FastifyRequest, HTTPMethods } from 'fastify';
-import { authenticate, authorise } from '../access/api-tokens.ts';
+import { authorise } from '../access/api-tokens.ts';
 import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
 import { bearerToken, networkOf } from '../http/peer.ts';
-import { problemOf, sendProblem, sendTooMany } from '../http/problems.ts';
-import type { Hints, StoreOf } from '../store/store.ts';
+import { type ProblemDeps, problemOf, sendProblem, sendTooMany } from '../http/problems.ts';
+import type { Hints, Store, StoreOf } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
 import { AuditTrail } from './audit-trail.ts';
 import { type Call, type Handlers, preconditionOf } from './call.ts';
+import { KnownCallers } from './known-callers.ts';
+import { LateAudit } from './late-audit.ts';
 import { openApiDocument } from './openapi.ts';
 import { requestSignal, throwIfRevoked } from './request-signal.ts';
 import { uploadBytes } from './site-upload.ts';
 
-interface AdminDeps {
-  store: StoreOf<'apiTokens' | 'audit'> & Hints;
+interface AdminDeps extends ProblemDeps {
+  store: StoreOf<'apiTokens' | 'audit'> & Hints & Pick<Store, 'health'>;
   clock: Clock;
-  log: Log;
   signal: AbortSignal;
   trust(): { ca: string; urls: string[] };
 }
@@ -85,10 +85,17 @@ function refusalLimiter(clock: Clock): RefusalLimiter {
   };
 }
 
+/** What all routes share. */
+interface Shared {
+  waitAfter: RefusalLimiter;
+  callers: KnownCallers;
+  lateAudit: LateAudit;
+}
+
 function addRoute(
   app: FastifyInstance,
   deps: AdminDeps,
-  waitAfter: RefusalLimiter,
+  { waitAfter, callers, lateAudit }: Shared,
   name: RouteName,
   handler: Handlers<RouteName>[RouteName],
 ): void {
@@ -96,7 +103,7 @@ function addRoute(
   const [method, path] = name.split(' ');
   const states = new WeakMap<FastifyRequest, RequestState>();
   const stateOf = (request: FastifyRequest): RequestState => {
-    const state = states.get(request) ?? { trail: new AuditTrail(deps, name, route, request) };
+    const state = states.get(request) ?? { trail: new AuditTrail(deps, lateAudit, name, route, request) };
     states.set(request, state);
     return state;
   };
@@ -114,7 +121,9 @@ function addRoute(
     async onRequest(request, reply) {
       const state = stateOf(request);
       const token = bearerToken(request);
-      state.caller = await authenticate(deps.store, deps.clock, token);
+      state.caller = await (route.duringFaults === 'without-store'
+        ? callers.authenticateOrRecall(token)
+        : callers.authenticate(token));
       state.trail.by(state.caller);
       app.unauthenticated.markAuthenticated(request.socket);
       request.query = spellAsFlags(request.query, route);
@@ -145,7 +154,7 @@ function addRoute(
     },
     async errorHandler(error, request, reply) {
       const state = stateOf(request);
-      const problem = problemOf(error, deps.log);
+      const problem = problemOf(error, deps);
       const waitMs = waitAfter(state, problem.status, request);
       if (waitMs > 0) return sendTooMany(reply, `${problem.detail} Too many requests were refused.`, waitMs);
       await state.trail.end(problem);
@@ -156,7 +165,12 @@ function addRoute(
 
 /** Every route comes from the one table, so none can be without its role, its schemas or its entry in the document. */
 export function addAdminRoutes(app: FastifyInstance, deps: AdminDeps, handlers: Handlers<RouteName>): void {
-  const waitAfter = refusalLimiter(deps.clock);
-  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, deps, waitAfter, name, handlers[name]);
+  const { store, clock, log } = deps;
+  const shared = {
+    waitAfter: refusalLimiter(clock),
+    callers: new KnownCallers(store, clock),
+    lateAudit: new LateAudit(store, log),
+  };
+  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, deps, shared, name, handlers[name]);
   app.get(`${apiPrefix}/openapi.json`, async () => openApiDocument());
 }

@@ -2,7 +2,6 @@ import { PassThrough } from 'node:stream';
 import type { Applied, changeRoutes } from '@trueup/shared/api/changes';
 import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
-import type { Log } from '@trueup/shared/log';
 import type { FastifyReply } from 'fastify';
 import { type ApplyDeps, applyPlan } from '../changes/apply.ts';
 import type { GateOptions } from '../changes/gate.ts';
@@ -11,7 +10,7 @@ import { makePlan, type PlanDeps, requirePlannedSite } from '../changes/plans.ts
 import { type ProgressDeps, progressOf, waitUntilSettled } from '../changes/progress.ts';
 import { numberIn } from '../common/page.ts';
 import { Refusal } from '../common/refusal.ts';
-import { problemOf } from '../http/problems.ts';
+import { type ProblemDeps, problemOf } from '../http/problems.ts';
 import { steer } from '../inputs/control-inputs.ts';
 import { listOutputs } from '../reconcile/outputs.ts';
 import { listOpenRollouts } from '../rollouts/describe.ts';
@@ -26,7 +25,8 @@ import { siteIn } from './site-upload.ts';
 type ChangeDeps = PlanDeps &
   ApplyDeps &
   RollbackDeps &
-  ProgressDeps & { store: StoreOf<ChangeRepositories | 'settings'>; log: Log };
+  ProgressDeps &
+  ProblemDeps & { store: StoreOf<ChangeRepositories | 'settings'> };
 
 type PlanCall = Call<'POST /namespaces/:namespace/plans'>;
 type InNamespace = Pick<PlanCall, 'params' | 'signal' | 'tag' | 'trail'>;
@@ -52,7 +52,7 @@ async function plan(deps: PlanDeps, call: PlanCall, onProgress?: GateOptions['on
 }
 
 function streamPlan(deps: ChangeDeps, call: PlanCall): FastifyReply {
-  const { clock, log } = deps;
+  const { clock } = deps;
   const lines = new PassThrough();
   const write = (line: object): void => void lines.write(`${JSON.stringify(line)}\n`);
   let toldAt = Number.NEGATIVE_INFINITY;
@@ -65,7 +65,7 @@ function streamPlan(deps: ChangeDeps, call: PlanCall): FastifyReply {
     .then(
       (stored) => write({ plan: stored.plan }),
       (error: unknown) => {
-        const problem = problemOf(error, log);
+        const problem = problemOf(error, deps);
         write({ problem });
         return call.trail.end(problem);
       },

@@ -13,7 +13,7 @@ type LeaseRepositories = 'servers' | 'settings' | 'hosts';
 
 interface LeaseDeps {
   id: string;
-  store: StoreOf<LeaseRepositories> & { isShared: boolean; failedWrites: number };
+  store: StoreOf<LeaseRepositories> & { isShared: boolean; failedWrites: number; health: { fault: unknown } };
   clock: Clock;
   log: Log;
   heartbeatMs: number;
@@ -120,6 +120,7 @@ export class Lease {
 
   #wasInterrupted(): boolean {
     const { store, clock } = this.#deps;
+    if (store.health.fault) return true;
     return store.failedWrites !== this.#failedWrites || clock.elapsed() - this.#renewedAt > this.#leaseMs;
   }
 

@@ -72,6 +72,10 @@ export class Gateway implements SessionOwner {
     this.#cancelTick = this.#scheduleTick();
   }
 
+  get connectedHosts(): number {
+    return this.#byHost.size;
+  }
+
   accept(socket: Socket): Session {
     const session = new Session(this, socket);
     this.#sessions.set(session, this.#accepted++ % ticksPerHeartbeat);

@@ -2,6 +2,7 @@ import { STATUS_CODES } from 'node:http';
 import type { Problem } from '@trueup/shared/api/route';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
+import type { LogState } from '@trueup/shared/log-output';
 import type { FastifyReply } from 'fastify';
 import type { Static } from 'typebox';
 import { Refusal } from '../common/refusal.ts';
@@ -24,7 +25,12 @@ function document(status: number, code: string, detail: string): Static<typeof P
   return { type: `urn:trueup:problem:${code}`, title: STATUS_CODES[status] ?? 'Error', status, code, detail };
 }
 
-export function problemOf(error: unknown, log: Log): Static<typeof Problem> {
+export interface ProblemDeps {
+  log: Log;
+  machine: { logState?: LogState | undefined };
+}
+
+export function problemOf(error: unknown, { log, machine }: ProblemDeps): Static<typeof Problem> {
   if (error instanceof TrueupError) {
     const status = statuses[error.code] ?? (error.code.startsWith('invalid-') ? 400 : 409);
     return { ...document(status, error.code, error.message), ...(error instanceof Refusal && error.members) };
@@ -34,7 +40,11 @@ export function problemOf(error: unknown, log: Log): Static<typeof Problem> {
     return document(status, status === 413 ? 'too-large' : 'invalid-request', messageOf(error));
   // A caller that hung up is no fault of the server's.
   if (!(error instanceof Error && error.name === 'AbortError')) log.error({ err: error }, 'A request failed.');
-  return document(500, 'internal', "The request failed. The server's log has the cause.");
+  const fault = machine.logState?.fault;
+  const where = fault
+    ? `The cause goes to the server's log. ${fault.cause} ${fault.advice}`
+    : "The server's log has the cause.";
+  return document(500, 'internal', `The request failed. ${where}`);
 }
 
 export function sendProblem(reply: FastifyReply, problem: Static<typeof Problem>): FastifyReply {

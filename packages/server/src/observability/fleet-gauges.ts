@@ -2,16 +2,22 @@
 // this server alone. The gauges here are read from the store at each scrape, and cover the whole fleet. Node's own come
 // from probe-routes.ts. logging.ts writes the log's line for each request and each event.
 
+import { type Fault, FaultCode } from '@trueup/shared/api/health';
 import { HostState } from '@trueup/shared/api/hosts';
 import type { RolloutState } from '@trueup/shared/api/rollouts';
 import type { Clock } from '@trueup/shared/clock';
+import { limits } from '@trueup/shared/limits';
 import { productVersion } from '@trueup/shared/version';
-import { Gauge, Registry } from 'prom-client';
+import { Counter, Gauge, Registry } from 'prom-client';
+import { within } from '../common/within.ts';
 import { summarise } from '../hosts/host-list.ts';
 import type { Reads } from '../store/store.ts';
+import { currentFaults, type HealthDeps, stopsWork } from './health.ts';
 
-export type GaugeStore = Parameters<typeof summarise>[0] &
+type GaugeStore = Parameters<typeof summarise>[0] &
   Reads<'hosts' | 'blocked' | 'rollouts' | 'runs' | 'servers' | 'settings' | 'webhooks'> & { leads(): boolean };
+
+export type GaugeDeps = Pick<HealthDeps, 'store' | 'machine'> & { id: string; store: GaugeStore; clock: Clock };
 
 /** A gauge's help, and its value, or its values by one label. */
 type Reading = [help: string, value: number] | [help: string, values: Record<string, number>, label: string];
@@ -47,35 +53,63 @@ async function readFleet(store: GaugeStore, server: string): Promise<Record<stri
   };
 }
 
-/** Without the store, the fleet's gauges are left out. Stale numbers would pass for health. */
-async function renderGauges(store: GaugeStore, server: string): Promise<string> {
-  const fleet = await readFleet(store, server).catch(() => undefined);
-  const readings: Record<string, Reading> = {
-    build_info: ['Always 1.', { [productVersion]: 1 }, 'version'],
-    store_up: ['1 while the store answers.', Number(fleet !== undefined)],
-    leader: ['1 on the server that does the background work.', Number(store.leads())],
-    ...fleet,
-  };
+function render(readings: Record<string, Reading>): Promise<string> {
   const registry = new Registry();
   for (const [name, [help, values, label]] of Object.entries(readings)) {
-    const gauge = new Gauge({ name: `trueup_${name}`, help, labelNames: label ? [label] : [], registers: [registry] });
-    if (typeof values === 'number') gauge.set(values);
-    else for (const [key, value] of Object.entries(values)) gauge.labels(key).set(value);
+    const Metric = name.endsWith('_total') ? Counter : Gauge;
+    const metric = new Metric({
+      name: `trueup_${name}`,
+      help,
+      labelNames: label ? [label] : [],
+      registers: [registry],
+    });
+    if (typeof values === 'number') metric.inc(values);
+    else for (const [key, value] of Object.entries(values)) metric.labels(key).inc(value);
   }
   return registry.metrics();
 }
 
+function serverReadings({ store, machine }: GaugeDeps, faults: Fault[]): Record<string, Reading> {
+  const freeBytes = machine.freeBytes?.();
+  const byCode = FaultCode.enum.map((code) => [code, Number(faults.some((fault) => fault.code === code))]);
+  return {
+    build_info: ['Always 1.', { [productVersion]: 1 }, 'version'],
+    store_up: ['1 while the store can be read and written.', Number(!faults.some(stopsWork))],
+    fault: ['1 while this server has the fault.', Object.fromEntries(byCode), 'code'],
+    leader: ['1 on the server that does the background work.', Number(store.leads())],
+    log_lines_dropped_total: ['Lines that the log could not take.', machine.logState?.droppedLines ?? 0],
+    ...(freeBytes !== undefined && { data_folder_free_bytes: ["Free space on the data folder's disk.", freeBytes] }),
+  };
+}
+
 /** Anyone may ask for metrics, so an answer is used again for as long as keeps their cost to a tenth of the time. */
-export function fleetGauges(store: GaugeStore, clock: Clock, server: string): () => Promise<string> {
-  let text = Promise.resolve('');
+function sharedReading({ store, clock, id }: GaugeDeps): () => Promise<Record<string, Reading>> {
+  let reading = Promise.resolve({});
   let freshUntil = Number.NEGATIVE_INFINITY;
   return () => {
     const start = clock.elapsed();
-    if (start < freshUntil) return text;
+    if (start < freshUntil) return reading;
     freshUntil = Number.POSITIVE_INFINITY;
-    text = renderGauges(store, server).finally(() => {
-      freshUntil = start + Math.min(10 * (clock.elapsed() - start), longestReuseMs);
-    });
-    return text;
+    reading = readFleet(store, id).then(
+      (fleet) => {
+        freshUntil = start + Math.min(10 * (clock.elapsed() - start), longestReuseMs);
+        return fleet;
+      },
+      () => {
+        freshUntil = start;
+        return {};
+      },
+    );
+    return reading;
+  };
+}
+
+/** If the store doesn't answer in time, the fleet's gauges are left out. Stale numbers would pass for health. */
+export function gauges(deps: GaugeDeps): () => Promise<string> {
+  const read = sharedReading(deps);
+  return async () => {
+    const fleet = within(deps.clock, limits.gaugesAnswerMs, read());
+    const [readings] = await Promise.all([fleet, deps.store.health.check()]);
+    return render({ ...serverReadings(deps, currentFaults(deps)), ...readings });
   };
 }

@@ -1,18 +1,11 @@
-import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import type { Metrics } from '../common/metrics.ts';
-import type { Reads } from '../store/store.ts';
-import { fleetGauges, type GaugeStore } from './fleet-gauges.ts';
+import { type GaugeDeps, gauges } from './fleet-gauges.ts';
+import { currentFaults, stopsWork } from './health.ts';
 
-interface ProbeDeps {
-  id: string;
-  store: GaugeStore & Reads<'dirty'>;
-  clock: Clock;
-  metrics: Metrics;
-  signal: AbortSignal;
-}
+type ProbeDeps = GaugeDeps & { metrics: Metrics; signal: AbortSignal };
 
 let registry: Registry | undefined;
 
@@ -28,22 +21,24 @@ function processMetrics(): Promise<string> {
 }
 
 /** For load balancers and Prometheus. They need no token, and name no host. */
-export function addProbeRoutes(app: FastifyInstance, { id, store, clock, metrics, signal }: ProbeDeps): void {
-  const gauges = fleetGauges(store, clock, id);
+export function addProbeRoutes(app: FastifyInstance, deps: ProbeDeps): void {
+  const { store, metrics, signal } = deps;
+  const readGauges = gauges(deps);
 
   app.get('/healthz', async () => 'ok\n');
 
   app.get('/readyz', async () => {
     if (signal.aborted) throw new TrueupError('unavailable', 'The server is shutting down.');
-    await store.dirty.lastTicket().catch(() => {
-      throw new TrueupError('unavailable', 'The store does not answer.');
-    });
-    return 'ok\n';
+    await store.health.check();
+    const faults = currentFaults(deps);
+    const lines = faults.map(({ cause, advice }) => `${cause} ${advice}`);
+    if (faults.some(stopsWork)) throw new TrueupError('unavailable', lines.join(' '));
+    return ['ok', ...lines, ''].join('\n');
   });
 
   app.get('/metrics', async (_request, reply) =>
     reply
       .type(metrics.registry.contentType)
-      .send(`${await gauges()}\n${await metrics.registry.metrics()}${await processMetrics()}`),
+      .send(`${await readGauges()}\n${await metrics.registry.metrics()}${await processMetrics()}`),
   );
 }

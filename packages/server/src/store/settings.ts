@@ -19,6 +19,8 @@ export interface Settings {
   watchingSince: number;
   /** The times in which hosts could connect, oldest first. A restore empties it. */
   uptime: Span[];
+  /** Filler, for a moment, that tests whether the store can be written. */
+  probe: string;
 }
 
 export const settingReads = (db: Database) => ({
@@ -31,5 +33,9 @@ export const settingReads = (db: Database) => ({
 export const settingWrites = ({ db }: Write) => ({
   async set<Name extends keyof Settings>(name: Name, value: Settings[Name]): Promise<void> {
     await upsert(db, 'settings', ['name'], [{ name, value: JSON.stringify(value) }]);
+  },
+
+  async remove(name: keyof Settings): Promise<void> {
+    await db.deleteFrom('settings').where('name', '=', name).execute();
   },
 });

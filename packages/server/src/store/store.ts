@@ -3,6 +3,7 @@
 // `store.write((tx) => tx.settings.set(…))`. Inside a transaction, read through `tx` too: on SQLite, a read through
 // the store would wait for the transaction to end. Events are stored with the commit, and hints are sent after it.
 
+import { randomBytes } from 'node:crypto';
 import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Backend, TableRows } from './backends/backend.ts';
@@ -11,6 +12,7 @@ import type { Hint } from './hints.ts';
 import { formatOf, migrate, storeFormat } from './migrations/migrations.ts';
 import { AllReads, type Reads, type RepositoryName, Transaction, type Tx } from './repositories.ts';
 import { settingReads } from './settings.ts';
+import { StoreHealth } from './store-health.ts';
 import type { NewEvent } from './write.ts';
 
 export type { Reads, Tx };
@@ -30,6 +32,7 @@ export type Hints = Pick<Store, 'onHint'>;
 export class Store extends AllReads {
   /** Whether other servers may be using it too. */
   readonly isShared: boolean;
+  readonly health: StoreHealth;
   #failedWrites = 0;
   readonly #backend: Backend;
   readonly #clock: Clock;
@@ -41,6 +44,10 @@ export class Store extends AllReads {
     this.isShared = backend.peers !== undefined;
     this.#backend = backend;
     this.#clock = clock;
+    this.health = new StoreHealth(clock, (bytes) => this.#probe(bytes));
+    // Reads may have failed too, up to the moment at which the fault ended.
+    this.health.onChange(() => this.#failedWrites++);
+    backend.onFault?.((fault) => this.health.report(fault));
     backend.peers?.listen((hint) => this.#deliver(hint));
   }
 
@@ -106,8 +113,16 @@ export class Store extends AllReads {
     return this.#backend.leads?.() ?? true;
   }
 
-  close(): Promise<void> {
-    return this.#backend.close();
+  async close(): Promise<void> {
+    await this.health.stop();
+    await this.#backend.close();
+  }
+
+  /** The filler is random, since PostgreSQL would compress any other. */
+  async #probe(bytes: number): Promise<void> {
+    this.#backend.inspect?.();
+    await this.write((tx) => tx.settings.set('probe', randomBytes(bytes * 0.75).toString('base64')));
+    await this.write((tx) => tx.settings.remove('probe'));
   }
 
   #deliver(hint: Hint): void {

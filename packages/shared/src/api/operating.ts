@@ -38,10 +38,16 @@ export const operatingRoutes = {
   'POST /backups': {
     summary: 'Download a backup: the store as of one moment, the CA and the master key.',
     ...forAdmins,
+    duringFaults: 'audit-later',
     reply: Type.String({ contentMediaType: 'application/gzip' }),
     streams: 'application/gzip',
   },
-  'POST /prune': { summary: 'Run a pass of retention now.', ...forAdmins, reply: Type.Object({ pruned: Pruned }) },
+  'POST /prune': {
+    summary: 'Run a pass of retention now.',
+    ...forAdmins,
+    duringFaults: 'audit-later',
+    reply: Type.Object({ pruned: Pruned }),
+  },
   'POST /webhooks': {
     summary: 'Send events to an address from now on. The secret that signs them is shown only once.',
     ...forAdmins,

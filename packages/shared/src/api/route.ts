@@ -22,6 +22,11 @@ export interface Route {
   secret?: boolean;
   /** Every write is recorded in the audit. This marks a read that is sensitive enough to be recorded too. */
   audited?: true;
+  /**
+   * How it is served while the store has a fault. `audit-later`: its entry in the audit waits until the store can be
+   * written. `without-store`: a token that the server has seen before needs no store.
+   */
+  duringFaults?: 'audit-later' | 'without-store';
   reply: TSchema;
   /** The reply's media type, where it isn't JSON. */
   streams?: string;

@@ -7,6 +7,7 @@ import { activityRoutes } from './activity.ts';
 import { auditRoutes } from './audit.ts';
 import { changeRoutes } from './changes.ts';
 import { drainRoutes } from './drains.ts';
+import { healthRoutes } from './health.ts';
 import { hostLifecycleRoutes } from './host-lifecycle.ts';
 import { hostRoutes } from './hosts.ts';
 import { namespaceRoutes } from './namespaces.ts';
@@ -30,6 +31,7 @@ export const routes = {
   ...auditRoutes,
   ...rotationRoutes,
   ...operatingRoutes,
+  ...healthRoutes,
 };
 
 type Routes = typeof routes;

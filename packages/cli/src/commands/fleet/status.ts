@@ -2,8 +2,9 @@ import type { Command } from 'commander';
 import { connect } from '../../api/client.ts';
 import { readOpenRollouts } from '../../api/open-rollouts.ts';
 import { readOpenRuns } from '../../api/runs.ts';
+import { readServerFaults } from '../../api/server-faults.ts';
 import { examples, type JsonFlag, jsonOption } from '../../command-line/options.ts';
-import { printResult } from '../../terminal/output.ts';
+import { printResult, warn } from '../../terminal/output.ts';
 import { bold, paragraphs } from '../../terminal/text.ts';
 import { fleetSummary, hostTable, noHostsYet } from '../../views/hosts.ts';
 import { openSection, stillOpen } from '../../views/open-rollouts.ts';
@@ -22,6 +23,8 @@ export function define(command: Command): void {
       const hosts = await client.list('GET /hosts', { query: { namespace: client.namespace } }, (page) => page.hosts);
       const rollouts = await readOpenRollouts(client, client.namespace);
       const runs = await readOpenRuns(client);
+      for (const { cause, advice } of await readServerFaults(client))
+        warn(`The server has a fault. ${cause} ${advice}`);
       printResult(flags, { hosts, rollouts, runs }, () =>
         hosts.length === 0
           ? paragraphs([noHostsYet], openSection(rollouts))

@@ -1,6 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { parseDuration } from '@trueup/shared/duration';
 import { messageOf } from '@trueup/shared/errors';
+import { LogOutput } from '@trueup/shared/log-output';
 import { type Command, Option } from 'commander';
 import { pino, stdTimeFunctions } from 'pino';
 import { duration, examples, positiveNumber } from '../../command-line/options.ts';
@@ -55,17 +56,23 @@ async function serve({ heartbeat, keyAge, logLevel, ...settings }: Flags): Promi
   // On a machine with much memory, V8 lets a heap grow to four times what is alive before it collects.
   setFlagsFromString('--heap-growing-percent=50');
   const { startServer } = await import('@trueup/server/server');
-  const log = pino({
-    level: logLevel,
-    timestamp: stdTimeFunctions.isoTime,
-    formatters: { level: (level) => ({ level }) },
-  });
+  const output = new LogOutput();
+  const log = pino(
+    {
+      level: logLevel,
+      timestamp: stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    output,
+  );
+  output.reportGapsTo(log);
   const server = await startServer({
     ...settings,
     retention: retentionIn(settings),
     keyAgeMs: keyAge ? parseDuration(keyAge) : undefined,
     heartbeatMs: heartbeat ? parseDuration(heartbeat) : undefined,
     log,
+    logState: output,
   });
   // On a terminal and with no files to read, SIGHUP still means that the terminal has gone.
   if (settings.tlsCert || settings.tlsCa || !process.stdin.isTTY) {
@@ -83,4 +90,5 @@ async function serve({ heartbeat, keyAge, logLevel, ...settings }: Flags): Promi
   await untilAborted(stop);
   log.info({ signal: stop.reason }, 'The server is stopping.');
   await server.close();
+  await output.drain();
 }

@@ -1,4 +1,5 @@
 import type { Hint } from '../hints.ts';
+import type { StoreFault } from '../store-fault.ts';
 import type { ColumnTypes, Database } from '../tables.ts';
 
 /** What differs between databases. */
@@ -7,6 +8,10 @@ export interface Backend {
   columnTypes: ColumnTypes;
   /** Runs `work` as the only writer on any server, and resolves when the commit is durable. */
   write<Result>(work: (db: Database) => Promise<Result>): Promise<Result>;
+  /** Tells of each fault that a query meets, or that the backend finds by itself. */
+  onFault?(listener: (fault: StoreFault) => void): void;
+  /** Throws a fault that shows without a write. */
+  inspect?(): void;
   /** Passes hints to the other servers, and theirs to this one. */
   peers?: { send(hint: Hint): void; listen(receive: (hint: Hint) => void): void };
   /** Whether this server should do the background work. Two doing it at once waste time, and no more. */

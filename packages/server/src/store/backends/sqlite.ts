@@ -1,14 +1,45 @@
 import { closeSync, openSync } from 'node:fs';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import Sqlite from 'better-sqlite3';
-import { CompiledQuery, type DatabaseConnection, Kysely, SqliteDialect, SqliteDriver } from 'kysely';
+import {
+  CompiledQuery,
+  type DatabaseConnection,
+  Kysely,
+  SqliteDialect,
+  type SqliteDialectConfig,
+  SqliteDriver,
+} from 'kysely';
 import { LRUCache } from 'lru-cache';
 import { refuseNewerFormat } from '../migrations/migrations.ts';
+import type { StoreFault } from '../store-fault.ts';
 import type { Database, Tables } from '../tables.ts';
 import { type Backend, type DumpedRow, rowsPerRead, type TableRows } from './backend.ts';
+import { diskFault, sqliteFault } from './sqlite-faults.ts';
 
-/** A deferred transaction can fail when it first writes. An immediate one waits for the lock instead. */
-class ImmediateDriver extends SqliteDriver {
+/** SQLite waits for another program's lock without letting the server do anything else, so it waits long only once. */
+const lockWaitMs = { first: 5000, again: 10 };
+
+class StoreDriver extends SqliteDriver {
+  constructor(
+    private readonly config: SqliteDialectConfig & { database: { inTransaction: boolean } },
+    private readonly explain: (error: unknown) => unknown,
+  ) {
+    super(config);
+  }
+
+  /** An error in a transaction is explained after it, since Kysely tells by the error whether SQLite has rolled back. */
+  override async acquireConnection(): Promise<DatabaseConnection> {
+    const connection = await super.acquireConnection();
+    return {
+      streamQuery: (query, size) => connection.streamQuery(query, size),
+      executeQuery: (query) =>
+        this.config.database.inTransaction
+          ? connection.executeQuery(query)
+          : connection.executeQuery<never>(query).catch((error: unknown) => Promise.reject(this.explain(error))),
+    };
+  }
+
+  /** A deferred transaction can fail when it first writes. An immediate one waits for the lock instead. */
   override async beginTransaction(connection: DatabaseConnection): Promise<void> {
     await connection.executeQuery(CompiledQuery.raw('begin immediate'));
   }
@@ -70,6 +101,15 @@ function checkFormat(file: string): void {
   }
 }
 
+/** Once the write-ahead log is copied back, writes start again at its beginning. That can be room enough to prune. */
+function reuseLog(database: Sqlite.Database): void {
+  try {
+    database.pragma('wal_checkpoint(passive)');
+  } catch {
+    // The copy needs room too.
+  }
+}
+
 /** Wraps an open database. `onClose` runs after it has closed. */
 export function sqliteBackend(database: Sqlite.Database, onClose?: () => void): Backend {
   const statements = new LRUCache<string, Sqlite.Statement>({ max: 300, memoMethod: (text) => database.prepare(text) });
@@ -82,7 +122,20 @@ export function sqliteBackend(database: Sqlite.Database, onClose?: () => void): 
       },
     },
   };
-  const dialect = Object.assign(new SqliteDialect(config), { createDriver: () => new ImmediateDriver(config) });
+  let report = (_fault: StoreFault): void => {};
+  let wasLocked = false;
+  const explain = (error: unknown): unknown => {
+    const fault = sqliteFault(error, database.name);
+    if (!fault) return error;
+    if (fault.diagnosis.kind === 'store-full') reuseLog(database);
+    if (fault.diagnosis.kind === 'store-stalled') {
+      wasLocked = true;
+      database.pragma(`busy_timeout = ${lockWaitMs.again}`);
+    }
+    report(fault);
+    return fault;
+  };
+  const dialect = Object.assign(new SqliteDialect(config), { createDriver: () => new StoreDriver(config, explain) });
   const db = new Kysely<Tables>({ dialect });
   return {
     db,
@@ -92,7 +145,25 @@ export function sqliteBackend(database: Sqlite.Database, onClose?: () => void): 
       key: 'text',
       clustered: 'without rowid',
     },
-    write: (work) => db.transaction().execute(work),
+    async write(work) {
+      try {
+        const result = await db.transaction().execute(work);
+        if (wasLocked) database.pragma(`busy_timeout = ${lockWaitMs.first}`);
+        wasLocked = false;
+        return result;
+      } catch (error) {
+        throw explain(error);
+      }
+    },
+    onFault(listener) {
+      report = listener;
+    },
+    inspect() {
+      const fault = database.memory ? undefined : diskFault(database.name);
+      if (!fault) return;
+      report(fault);
+      throw fault;
+    },
     dump: () => dump(db, database),
     async close() {
       // Taking the only connection waits for whatever is under way.
@@ -102,12 +173,12 @@ export function sqliteBackend(database: Sqlite.Database, onClose?: () => void): 
   };
 }
 
-export function openSqlite(file: string): Backend {
+function open(file: string): Backend {
   const lock = lockAgainstOtherServers(file);
   try {
     closeSync(openSync(file, 'a', 0o600));
     checkFormat(file);
-    const database = new Sqlite(file);
+    const database = new Sqlite(file, { timeout: lockWaitMs.first });
     database.pragma('journal_mode = wal');
     // In WAL mode, only `full` flushes at each commit. An acknowledgement rests on that.
     database.pragma('synchronous = full');
@@ -120,5 +191,13 @@ export function openSqlite(file: string): Backend {
   } catch (error) {
     lock.close();
     throw error;
+  }
+}
+
+export function openSqlite(file: string): Backend {
+  try {
+    return open(file);
+  } catch (error) {
+    throw error instanceof TrueupError ? error : (sqliteFault(error, file) ?? diskFault(file) ?? error);
   }
 }
