@@ -22,13 +22,13 @@ const rules: Rules = {
       activity catalogs cluster compiler trust
       store model common`),
     'packages/agent/src': order(`
-      commands control installer facts link identity transport
+      commands doctor control installer facts link identity transport
       engine journal watchers providers host`),
     'packages/agent/src/engine': order('tasks run schedule state plan'),
     'packages/language/src': order('settle compile render check free-text parse schema inventory templates yaml site'),
     'packages/cli/src': order('commands changes runs ansible sites views api command-line terminal'),
     'packages/dashboard/src': order('shell host fleet changes runs activity reference styles components api'),
-    'packages/shared/src': order('outbound api protocol resources facts'),
+    'packages/shared/src': order('doctor outbound api protocol resources facts'),
   },
   bans: [
     {

@@ -69,6 +69,16 @@ onHost('status', "show this host's connection, catalog, holds and failures", ['s
 
 onHost('check', 'check every resource now, and repair what has drifted', ['check']);
 
+joining(
+  command('doctor', 'check this machine and the way to its servers, and say what to do; it changes nothing', [
+    'doctor',
+    'doctor --join TOKEN',
+  ]),
+)
+  .addOption(rootOption())
+  .addOption(jsonOption())
+  .action(async (options) => (await import('./commands/doctor.ts')).doctor(options));
+
 onHost('pause', 'report drift and change nothing, for a while', [
   'pause --for 1h --reason "debugging the outage"',
   'pause --for 30m --resource file:/etc/nginx/nginx.conf',

@@ -40,7 +40,7 @@ async function answerAlone(place: Place, { name, digestKey }: Identity, request:
 }
 
 /** Asks the running agent, or opens the journal itself when none runs. */
-async function askAgent(place: Place, request: ControlRequest): Promise<HostStatus> {
+export async function askAgent(place: Place, request: ControlRequest): Promise<HostStatus> {
   const identity = await identityFile(place.stateDir).load();
   if (!isEnrolled(identity)) {
     throw new TrueupError(

@@ -2,7 +2,7 @@ import type { Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { type HoldChoice, isChosen } from '@trueup/shared/hold-choice';
 import { limits } from '@trueup/shared/limits';
-import type { Hold } from '@trueup/shared/protocol/catalog';
+import type { Hold, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { displacedBy, distinctFrom, type IdentifiedHold, withId } from '@trueup/shared/protocol/holds';
 import type { AgentReport, Operation, PolicyReport, RunningCommand } from '@trueup/shared/protocol/report';
 import { productVersion } from '@trueup/shared/version';
@@ -29,6 +29,10 @@ export type HostStatus = LinkStatus & {
   problems: AgentReport['problems'];
   /** `since` is on this host's clock. An older agent leaves it out. */
   commands?: RunningCommand[];
+  /** The running agent's process. An older agent leaves it out, and `types` too. */
+  pid?: number | undefined;
+  /** The resource types that the catalog uses. */
+  types?: string[];
   /** What a `check` did. */
   operations?: Operation[];
 };
@@ -91,7 +95,14 @@ export class HostControl {
       serverHolds: enforcer.serverHolds(),
       problems: report.problems,
       commands: enforcer.runningCommands(),
+      pid: running && process.pid,
+      types: [...new Set(this.#resources().map(({ type }) => type))].sort(),
     };
+  }
+
+  #resources(): RenderedPolicy['resources'] {
+    const { enforcer } = this.options;
+    return enforcer.policyReports().flatMap(({ digest }) => enforcer.policy(digest)?.resources ?? []);
   }
 
   /** Operations are collected as they finish, because an acknowledged one leaves the journal. */
@@ -112,9 +123,7 @@ export class HostControl {
 
   /** A misspelt id would pause nothing, and the operator would find that out too late. */
   #checkManaged(resource: string): void {
-    const { enforcer } = this.options;
-    const policies = enforcer.policyReports().map(({ digest }) => enforcer.policy(digest));
-    if (policies.some((policy) => policy?.resources.some(({ id }) => id === resource))) return;
+    if (this.#resources().some(({ id }) => id === resource)) return;
     throw new TrueupError(
       'unknown-resource',
       `This host's catalog has no resource ${JSON.stringify(resource)}. An id looks like file:/etc/motd.`,

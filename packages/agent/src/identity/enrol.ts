@@ -111,7 +111,7 @@ async function enrolAnywhere(
   }
 }
 
-function checkHostName(name: string): void {
+export function checkHostName(name: string): void {
   if (/^[A-Za-z0-9][\w.-]{0,252}$/.test(name)) return;
   throw new TrueupError(
     'invalid-name',

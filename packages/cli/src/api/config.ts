@@ -23,7 +23,8 @@ export interface Config {
 
 const inConfigFolder = (name: string): string => path.join(homedir(), '.config', 'trueup', name);
 
-const isAddress = (url: unknown): boolean => typeof url === 'string' && /^https?:\/\//.test(url) && URL.canParse(url);
+export const isAddress = (url: unknown): boolean =>
+  typeof url === 'string' && /^https?:\/\//.test(url) && URL.canParse(url);
 
 /** Says what is wrong with a config, if anything. */
 export function faultOf(config: unknown): string | undefined {
@@ -51,6 +52,14 @@ export function readConfig(file: string): Config {
   const fault = faultOf(config);
   if (fault) throw new TrueupError('config-invalid', `${file} is not a config like a server's admin.json: ${fault}.`);
   return config as Config;
+}
+
+export function readAuthority(file: string): string {
+  try {
+    return readFileSync(file, 'utf8');
+  } catch (error) {
+    throw new TrueupError('ca-unreadable', `Can't read ${file}: ${systemReason(error)}.`);
+  }
 }
 
 export function findConfig(): Config {

@@ -27,6 +27,6 @@ export function followServers(config: Config, { headers }: IncomingMessage): voi
   try {
     if (config.file) updateStoredConfig(config.file, (stored) => followed(stored, offered) ?? {});
   } catch {
-    // A login that can't be written, as in CI, is no fault of the command. `trueup doctor` says what it lacks.
+    // A login that can't be written, as in CI, is no fault of the command.
   }
 }

@@ -17,6 +17,7 @@ const commandGroups: Record<string, Entry[]> = {
     ['init', 'Write a small working site.', () => import('./changes/init.ts')],
     ['import', 'Turn an Ansible inventory into a site.', () => import('./changes/import.ts')],
     ['login', "Store a server's address and token.", () => import('./access/login.ts')],
+    ['doctor', 'Check the login and the servers, and say what to do.', () => import('./access/doctor.ts')],
     ['completion', 'Print the completion script for a shell.', () => import('./completion.ts')],
   ],
   'Making changes': [

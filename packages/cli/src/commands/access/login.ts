@@ -1,12 +1,10 @@
-import { readFileSync } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { Client } from '../../api/client.ts';
-import { type Config, faultOf, readConfig, saveConfig } from '../../api/config.ts';
+import { type Config, faultOf, readAuthority, readConfig, saveConfig } from '../../api/config.ts';
 import { examples, type JsonFlag, jsonOption } from '../../command-line/options.ts';
 import { printResult, warn } from '../../terminal/output.ts';
 import { readHidden } from '../../terminal/question.ts';
-import { systemReason } from '../../terminal/wording.ts';
 
 interface Flags extends JsonFlag {
   token?: string;
@@ -45,14 +43,6 @@ export function define(command: Command): void {
       ]);
       if (process.env.TRUEUP_CONFIG) warn('TRUEUP_CONFIG is set, and goes before this login until you unset it.');
     });
-}
-
-function readAuthority(file: string): string {
-  try {
-    return readFileSync(file, 'utf8');
-  } catch (error) {
-    throw new TrueupError('ca-unreadable', `Can't read ${file}: ${systemReason(error)}.`);
-  }
 }
 
 async function configFrom(server: string, flags: Flags): Promise<Config> {

@@ -1,0 +1,44 @@
+import { watch } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { expect, onTestFinished, test } from 'vitest';
+import { builtInProviders } from '../providers/built-in.ts';
+import { examineDisks } from './disks.ts';
+import { examineInotify } from './kernel-limits.ts';
+import { judgeTools, neededFor } from './tools.ts';
+
+const without =
+  (...missing) =>
+  (program) =>
+    !missing.includes(program);
+
+test('a tool is missed only if the agent or its catalog needs it', () => {
+  expect(judgeTools(['file', 'firewall'], without('git', 'cron', 'crond', 'nft'))).toMatchObject([{ status: 'ok' }]);
+  expect(judgeTools(['cron', 'archive'], without('flock', 'cron', 'crond', 'zstd'))).toMatchObject([
+    { status: 'failed', message: 'There is no flock, which is needed for the agent.' },
+    {
+      status: 'failed',
+      message: expect.stringContaining('cron resources'),
+      advice: 'Install the package cron or cronie.',
+    },
+    { status: 'warning', message: expect.stringContaining('zstd') },
+  ]);
+});
+
+test('the tools are listed for types that exist', () => {
+  expect(builtInProviders.map(({ type }) => type)).toEqual(expect.arrayContaining(neededFor));
+});
+
+test('a watch that is open is counted', () => {
+  const watcher = watch(tmpdir());
+  onTestFinished(() => watcher.close());
+  expect(examineInotify().map(({ message }) => message)).toEqual([
+    expect.stringMatching(/^[1-9]\d* of \d+ watches/),
+    expect.stringMatching(/^[1-9]\d* of \d+ instances/),
+  ]);
+});
+
+test('two folders on one disk give one finding, also if one is still to be made', () => {
+  expect(examineDisks([`${tmpdir()}/not/made/yet`, tmpdir()])).toMatchObject([
+    { message: expect.stringMatching(`^The disk of ${tmpdir()} has \\d+ .B free`) },
+  ]);
+});
