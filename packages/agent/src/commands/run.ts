@@ -4,6 +4,7 @@ import { parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Log } from '@trueup/shared/log';
 import { LogOutput } from '@trueup/shared/log-output';
+import { systemdNotifier } from '@trueup/shared/systemd-notifier';
 import { productVersion } from '@trueup/shared/version';
 import { pino, stdTimeFunctions } from 'pino';
 import { startAgent } from '../agent.ts';
@@ -11,7 +12,6 @@ import { type DecommissionNote, readNote } from '../identity/decommission-note.t
 import { enrolOnce } from '../identity/enrol.ts';
 import { identityFile } from '../identity/identity-file.ts';
 import { finishDecommission } from '../installer/decommission.ts';
-import { notifySystemd } from '../installer/notify-systemd.ts';
 import { ownRelease } from '../installer/releases.ts';
 import { keepHeapSmall } from '../small-heap.ts';
 import { type PlaceOptions, placeOf } from './place.ts';
@@ -52,9 +52,10 @@ function openLog(level: string, host: string | undefined, output: LogOutput): Lo
 
 /** It ends with success, so that no service manager starts it again, and it never uses a join token that was kept. */
 async function stayStopped(note: DecommissionNote, stateDir: string, log: Log, signal: AbortSignal): Promise<void> {
-  const stopNotifying = notifySystemd(clock, log);
+  const systemd = systemdNotifier(clock, log);
+  systemd.ready();
   await finishDecommission(note, { stateDir, release: ownRelease(), clock, log, signal });
-  await stopNotifying();
+  await systemd.close();
 }
 
 export async function run(options: RunOptions): Promise<void> {
@@ -71,6 +72,7 @@ export async function run(options: RunOptions): Promise<void> {
   if (!identity) return;
 
   const log = openLog(options.logLevel, identity.name, logOutput);
+  const systemd = systemdNotifier(clock, log);
   const stopCollecting = keepHeapSmall(clock);
   const agent = await startAgent({
     ...place,
@@ -82,11 +84,11 @@ export async function run(options: RunOptions): Promise<void> {
     log,
     logOutput,
   });
-  const stopNotifying = notifySystemd(clock, log);
+  systemd.ready();
   log.info({ ...place, version: productVersion }, 'The agent has started.');
   if (!signal.aborted) await Promise.race([once(signal, 'abort'), agent.decommissioned]);
   await agent.stop();
-  await stopNotifying();
+  await systemd.close();
   stopCollecting();
   log.info({}, 'The agent has stopped.');
   await logOutput.drain();

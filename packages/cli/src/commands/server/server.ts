@@ -1,7 +1,9 @@
 import { setFlagsFromString } from 'node:v8';
+import { systemClock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { messageOf } from '@trueup/shared/errors';
 import { LogOutput } from '@trueup/shared/log-output';
+import { systemdNotifier } from '@trueup/shared/systemd-notifier';
 import { type Command, Option } from 'commander';
 import { pino, stdTimeFunctions } from 'pino';
 import { duration, examples, positiveNumber } from '../../command-line/options.ts';
@@ -66,6 +68,7 @@ async function serve({ heartbeat, keyAge, logLevel, ...settings }: Flags): Promi
     output,
   );
   output.reportGapsTo(log);
+  const systemd = systemdNotifier(systemClock, log);
   const server = await startServer({
     ...settings,
     retention: retentionIn(settings),
@@ -87,8 +90,9 @@ async function serve({ heartbeat, keyAge, logLevel, ...settings }: Flags): Promi
   if (stderr.isTerminal) {
     stderr.print([`Serving at ${server.url}. In another terminal: trueup login ${shellWord(server.adminFile)}`]);
   }
+  systemd.ready();
   await untilAborted(stop);
   log.info({ signal: stop.reason }, 'The server is stopping.');
-  await server.close();
+  await Promise.all([systemd.stopping(), server.close()]);
   await output.drain();
 }
