@@ -2,6 +2,8 @@ import { existsSync, realpathSync } from 'node:fs';
 import * as fs from 'node:fs/promises';
 import path from 'node:path';
 import { sha256 } from '@trueup/shared/digest';
+import { TrueupError } from '@trueup/shared/errors';
+import { describeFailure, findProgram, type RunCommand, succeeded } from '../host/process/command.ts';
 import { flushPath } from '../journal/disk.ts';
 
 export const bundleFile = 'trueup-agent.cjs';
@@ -55,7 +57,7 @@ export class Releases {
   }
 
   /** Copies the files in, atomically and durably, and returns the release's name. */
-  async stage(source: ReleaseFiles): Promise<string> {
+  async stage(source: ReleaseFiles, run: RunCommand): Promise<string> {
     const known = await releaseOf(source);
     if (existsSync(path.join(this.home, known))) return known;
     await fs.mkdir(this.home, { recursive: true, mode: 0o755 });
@@ -63,9 +65,10 @@ export class Releases {
     try {
       const staged = filesIn(staging);
       await fs.copyFile(source.bundle, staged.bundle);
-      await linkOrCopy(await fs.realpath(source.node), staged.node);
+      await copyNode(source.node, staging);
       await fs.chmod(staged.bundle, 0o644);
-      for (const file of [staged.bundle, staged.node, staging]) await flushPath(file);
+      await relabel(staging, run);
+      for (const file of [staged.bundle, staged.node, path.join(staging, 'bin'), staging]) await flushPath(file);
       const release = await releaseOf(staged);
       await fs.rename(staging, path.join(this.home, release));
       await flushPath(this.home);
@@ -86,14 +89,25 @@ export class Releases {
   }
 }
 
-/** Linux forbids writing to a running program, so a hard link is as safe as a copy, unless another user can change it. */
-async function linkOrCopy(program: string, destination: string): Promise<void> {
-  const copy = async (): Promise<void> => {
-    await fs.copyFile(program, destination);
-    await fs.chmod(destination, 0o755);
-  };
-  const { uid, mode } = await fs.stat(program);
-  await (uid === process.geteuid?.() && (mode & 0o022) === 0 ? fs.link(program, destination).catch(copy) : copy());
+/**
+ * Under SELinux, a program's label decides whether systemd starts it as an ordinary service, or keeps it in init_t
+ * where it can do nothing. Red Hat's policy and Debian's both give the right label to what lies in a folder called bin.
+ * A hard link would keep the label of the place that it came from, such as /usr/lib or /tmp.
+ */
+async function copyNode(program: string, folder: string): Promise<void> {
+  const copy = path.join('bin', nodeFile);
+  await fs.mkdir(path.join(folder, 'bin'));
+  await fs.copyFile(program, path.join(folder, copy), fs.constants.COPYFILE_FICLONE);
+  await fs.chmod(path.join(folder, copy), 0o755);
+  await fs.symlink(copy, filesIn(folder).node);
+}
+
+/** A new file has the label of its folder, until restorecon gives it that of its path. It comes with SELinux. */
+async function relabel(folder: string, run: RunCommand): Promise<void> {
+  const restorecon = findProgram('restorecon');
+  if (!restorecon) return;
+  const result = await run({ argv: [restorecon, '-R', folder], timeoutMs: 120_000 });
+  if (!succeeded(result)) throw new TrueupError('relabel-failed', describeFailure('restorecon', result));
 }
 
 /** The file that this agent was loaded from. Only the bundle, which is CommonJS, has one. */

@@ -1,5 +1,14 @@
 // What systemd does with the units is tested in the guest. Here, the test stands in for it.
-import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { type Clock, systemClock } from '@trueup/shared/clock';
 import { silentLog } from '@trueup/shared/log';
 import { expect, onTestFinished, test } from 'vitest';
@@ -27,7 +36,7 @@ async function installed() {
   writeFileSync(`${journalFolder(stateDir)}/journal`, 'old format');
   writeFileSync(filesIn(source).node, '#!/bin/sh\nexec /bin/sh "$@"', { mode: 0o755 });
   deliver('echo 1');
-  const first = await releases.stage(filesIn(source));
+  const first = await releases.stage(filesIn(source), createRunCommand({ root: '/' }));
   await releases.point('current', first);
   await releases.point('source', source);
 
@@ -106,4 +115,20 @@ test.each([
   const agent = await start();
   await expect.poll(() => agent.problems()[0]?.message).toMatch(message);
   expect([agent.restarts, await releases.target('current')]).toEqual([[], first]);
+});
+
+test('a release that lacks libatomic says what to install, and is switched to once that is there', async () => {
+  const { source, deliver, start } = await installed();
+  const loader = 'node: error while loading shared libraries: libatomic.so.1: cannot open shared object file';
+  deliver(`test -e ${source}/libatomic || { echo '${loader}' >&2; exit 127; }`);
+  const agent = await start();
+  await expect.poll(() => agent.problems()[0]?.message).toMatch(/Install the package libatomic1 or libatomic\.$/);
+  writeFileSync(`${source}/libatomic`, '');
+  await expect.poll(() => agent.restarts).toHaveLength(2);
+});
+
+test("a release's Node is a file of its own in a folder called bin, which gives it its SELinux label", async () => {
+  const { releases, first } = await installed();
+  const { node } = releases.files(first);
+  expect([realpathSync(node), statSync(node).nlink]).toEqual([`${releases.home}/${first}/bin/node`, 1]);
 });

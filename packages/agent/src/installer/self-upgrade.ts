@@ -97,7 +97,7 @@ export class SelfUpgrade {
   }
 
   async #upgradeIfOffered(): Promise<void> {
-    const { releases, own, isSettled } = this.options;
+    const { releases, own, isSettled, run } = this.options;
     const source = await releases.target('source');
     if (source === undefined) return;
     const offered = await releaseOf(filesIn(source)).catch((error: unknown) => {
@@ -114,7 +114,7 @@ export class SelfUpgrade {
       return;
     }
     for (const file of Object.values(filesIn(source))) await checkOnlyRootCanChange(file);
-    await this.#restartInto(await releases.stage(filesIn(source)));
+    await this.#restartInto(await releases.stage(filesIn(source), run));
   }
 
   async #restartInto(release: string): Promise<void> {
@@ -122,8 +122,11 @@ export class SelfUpgrade {
     const { node, bundle } = releases.files(release);
     const result = await run({ argv: [node, bundle, '--version'], timeoutMs: 120_000 });
     if (!succeeded(result)) {
-      this.#broken = { release, reason: describeFailure('The new release', result) };
-      throw new Error(this.#broken.reason);
+      const reason = describeFailure('The new release', result);
+      // Node 25 and later need this library. The release is tried again, since it works as soon as that is there.
+      if (reason.includes('libatomic.so.1')) throw new Error(`${reason}\nInstall the package libatomic1 or libatomic.`);
+      this.#broken = { release, reason };
+      throw new Error(reason);
     }
     // Copying takes a while, and a run or a catalog may have come meanwhile.
     if (!this.options.isSettled()) {

@@ -38,7 +38,7 @@ export async function installService(bundle: string, stateDir: string, run: RunC
   const releases = new Releases(releasesHome);
   const folder = path.dirname(bundle);
   const isPackaged = existsSync(filesIn(folder).node);
-  const release = await releases.stage(isPackaged ? filesIn(folder) : { bundle, node: process.execPath });
+  const release = await releases.stage(isPackaged ? filesIn(folder) : { bundle, node: process.execPath }, run);
   const isNewRelease = (await releases.target('current')) !== release;
   await releases.point('previous', undefined);
   await releases.point('rejected', undefined);
