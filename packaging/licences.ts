@@ -9,6 +9,10 @@ function licenceIn(folder: string): string | undefined {
   return name ? readFileSync(path.join(folder, name), 'utf8') : undefined;
 }
 
+export function ownLicence(): string {
+  return section('Trueup', readFileSync(path.resolve(import.meta.dirname, '../LICENSE'), 'utf8'));
+}
+
 export function nodeLicence(): string {
   const prefix = path.resolve(realpathSync(process.execPath), '../..');
   const text = licenceIn(`${prefix}/share/doc/nodejs`) ?? licenceIn(`${prefix}/share/doc/node`) ?? licenceIn(prefix);

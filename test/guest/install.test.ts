@@ -1,28 +1,15 @@
 // One machine's life, from the package to its removal. Each test starts from where the one before it ended.
-import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import path from 'node:path';
+// agent-packages.long.test.ts has the other formats, the bootstrap and a full disk.
+import { execFileSync } from 'node:child_process';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { buildDeb, buildTarball } from '../../packaging/agent-packages.ts';
-import {
-  freePort,
-  type Guest,
-  guestNeeds,
-  guestNode,
-  guestStartMs,
-  hostAddress,
-  startGuest,
-} from '../support/guest.ts';
-import { type Operator, operatorOf } from '../support/operator.ts';
+import { buildDeb } from '../../packaging/agent-packages.ts';
+import { type Guest, guestNeeds, guestStartMs } from '../support/guest.ts';
+import type { Operator } from '../support/operator.ts';
 import { describeWith } from '../support/requirements.ts';
-import { trueupIn, trueupPath } from '../support/trueup-command.ts';
+import { agentRelease, bundle } from './offer-packages.ts';
+import { ServedGuest, slowly } from './served-guest.ts';
 import { offerUpgrade, upgradeTools } from './upgradable-package.ts';
 
-const project = path.resolve(import.meta.dirname, '../..');
-const bundle = `${project}/dist/trueup-agent.cjs`;
-const slowly = { timeout: 600_000, interval: 1000 };
 const twiceAsSlowly = { timeout: 2 * slowly.timeout };
 const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g deploy';
 const timerSettings = '/run/systemd/system/trueup-agent-fallback.timer.d';
@@ -61,30 +48,10 @@ tasks:
       - { type: check, name: ready, http: "http://127.0.0.1/ready", retries: 600 }
 `;
 
-describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
-  let folder: string;
-  let port: number;
+describeWith([...guestNeeds, ...upgradeTools, 'readelf'], 'the agent as a service', () => {
+  const served = new ServedGuest();
   let guest: Guest;
-  let server: ChildProcess;
   let operator: Operator;
-
-  async function startServer() {
-    const where = ['--listen', `127.0.0.1:${port}`, '--url', `https://${hostAddress}:${port}`];
-    server = spawn(trueupPath, ['server', '--data-dir', `${folder}/data`, ...where], { stdio: ['ignore', 'pipe', 2] });
-    await once(server.stdout?.resume() ?? server, 'data');
-    const config = {
-      ...JSON.parse(readFileSync(`${folder}/data/admin.json`, 'utf8')),
-      url: `https://127.0.0.1:${port}`,
-    };
-    writeFileSync(`${folder}/admin.json`, JSON.stringify(config));
-    operator = operatorOf(config);
-  }
-
-  /** Moving 100 MB is slow under emulation, so only the first package carries a real Node. */
-  function smallNode() {
-    writeFileSync(`${folder}/node`, `#!/bin/sh\nexec ${guestNode} "$@"\n`);
-    return `${folder}/node`;
-  }
 
   const page = async () => (await fetch(`http://127.0.0.1:${guest.portFor(80)}/`)).text();
   const unit = (property: string) => guest.run(`systemctl show --value -p ${property} trueup-agent`);
@@ -94,20 +61,12 @@ describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
   };
 
   beforeAll(async () => {
-    folder = mkdtempSync(path.join(tmpdir(), 'trueup-'));
-    port = await freePort();
-    guest = await startGuest({ forward: [port], expose: [80] });
-    await startServer();
+    ({ guest, operator } = await served.start({ expose: [80] }));
   }, guestStartMs);
-
-  afterAll(async () => {
-    server?.kill('SIGKILL');
-    await guest?.stop();
-    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
-  });
+  afterAll(() => served.stop());
 
   test('it installs from the .deb and joins, and installing again changes nothing', slowly, async () => {
-    await guest.copyIn(await buildDeb({ bundle, version: '0.1.0', outDir: folder, level: 0 }), '/tmp');
+    await guest.copyIn(await buildDeb({ bundle, version: '0.1.0', outDir: served.folder, level: 0 }), '/tmp');
     const install = `trueup-agent install --name web-1 --join ${await operator.joinToken()}`;
     expect(await guest.run(`dpkg -i /tmp/trueup-agent_*.deb >/dev/null; ${install}`)).toMatch(/^web-1 has joined/);
 
@@ -151,30 +110,6 @@ describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
     await expect.poll(() => unit('ActiveState'), slowly).toBe('active');
   });
 
-  test('on a full disk it says so, changes nothing, and recovers by itself', slowly, async () => {
-    await guest.run(`systemctl stop trueup-agent; cd /var/lib/trueup; cp -a journal /tmp/journal
-      mount -t tmpfs -o size=1m,mode=0700 small journal; cp -a /tmp/journal/. journal; systemctl start trueup-agent`);
-    await expect.poll(operator.states, slowly).toEqual({ 'web-1': 'converged' });
-
-    // The journal's last page may have room left, which is less than an entry about this many folders needs.
-    await guest.run('cat /dev/zero >/var/lib/trueup/journal/filler || true');
-    const folders = '{ type: directory, name: "/srv/new/{{ item }}", for_each: "{{ range(100) | list }}" }';
-    await operator.apply(withPolicy([folders]), 'host-timeout=10m');
-    await expect
-      .poll(() => operator.show('web-1'), slowly)
-      .toMatchObject({
-        state: 'failed',
-        problems: expect.arrayContaining([expect.objectContaining({ code: 'journal-unwritable' })]),
-      });
-    expect((await guest.attempt('ls /srv/new')).stdout).toBe('');
-
-    await guest.run('rm /var/lib/trueup/journal/filler');
-    await expect.poll(() => operator.show('web-1'), slowly).toMatchObject({ state: 'converged', problems: [] });
-    await guest.run(`test -d /srv/new/99; systemctl stop trueup-agent; cd /var/lib/trueup; cp -a journal /tmp/after
-      umount journal; rm -r journal; mv /tmp/after journal; systemctl start trueup-agent`);
-    await expect.poll(operator.states, slowly).toEqual({ 'web-1': 'converged' });
-  });
-
   test("a release that can't reach the server is replaced by the old one", slowly, async () => {
     const before = await guest.run('readlink /usr/local/libexec/trueup-agent/current');
     const broken = "process.argv.includes('--version') || process.exit(1)";
@@ -197,19 +132,10 @@ describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
   });
 
   test('a site upgrades the package, and the new release stays', slowly, async () => {
-    const next = readFileSync(bundle, 'utf8').replace(/(productVersion = )"[^"]*"/, '$1"9.0.0"');
-    writeFileSync(`${folder}/next.cjs`, next);
-    const deb = await buildDeb({
-      bundle: `${folder}/next.cjs`,
-      node: smallNode(),
-      version: '9.0.0',
-      outDir: folder,
-      level: 0,
-    });
-    await guest.copyIn(deb, '/srv/debian');
+    await guest.copyIn(await buildDeb(agentRelease(served.folder, '9.0.0')), '/srv/debian');
     await guest.run(
       'cat >>/srv/debian/Packages',
-      execFileSync('dpkg-scanpackages', ['.'], { cwd: folder, stdio: 'pipe' }),
+      execFileSync('dpkg-scanpackages', ['.'], { cwd: served.folder, stdio: 'pipe' }),
     );
     await operator.apply(withPolicy(['{ type: package, name: trueup-agent, version: 9.0.0 }']), 'host-timeout=10m');
 
@@ -236,8 +162,7 @@ describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
         operator.api.call('POST /namespaces/default/runs', { target: 'web-1', task: 'patch' }),
       );
       expect(await operator.show('web-1')).toMatchObject({ draining: {}, reboot: { phase: 'rebooting', run: id } });
-      server.kill('SIGKILL');
-      await once(server, 'exit');
+      await served.killServer();
       await guest.connect();
 
       // With no server, the agent enforces its catalog, and the task's check waits for that.
@@ -246,7 +171,7 @@ describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
       expect(await guest.run('nft list ruleset')).toContain('dport');
       expect(await guest.run('cat /etc/pool')).toBe('web-1 out');
 
-      await startServer();
+      await served.startServer();
       const run = () => operator.api.call(`GET /runs/${id}`);
 
       // The host stays drained until its last check passes.
@@ -290,56 +215,5 @@ describeWith([...guestNeeds, ...upgradeTools], 'the agent as a service', () => {
       'ls -d /etc/systemd/system/trueup-agent* /etc/systemd/system/*/trueup-agent* /usr/local/libexec/trueup-agent /var/lib/trueup';
     expect((await guest.attempt(left)).stdout).toBe('');
     expect([await unit('LoadState'), await page()]).toEqual(['not-found', 'Hello from web-1']);
-  });
-
-  test("the server's one line installs the agent, and a decommission stops it for good", slowly, async () => {
-    await operator.apply('policies: {}', '');
-    const trueup = trueupIn({ env: { TRUEUP_CONFIG: `${folder}/admin.json` } });
-    const line = (await trueup.text('join-token', 'create', '--bootstrap')).trim();
-    expect((await guest.attempt(line)).stderr).toContain('The server has no agent for x64');
-
-    mkdirSync(`${folder}/data/releases`);
-    await buildTarball({ bundle, node: smallNode(), version: '0.1.0', outDir: `${folder}/data/releases`, level: 1 });
-    expect(await guest.run(`${line} --name web-2`)).toMatch(/^web-2 has joined/);
-
-    await trueup.text('hosts', 'remove', 'web-2', '--decommission', '--yes');
-    const standing = () => guest.run('systemctl show -p ActiveState -p Result -p NRestarts trueup-agent | sort');
-    const stopped = 'ActiveState=inactive\nNRestarts=0\nResult=success';
-    await expect.poll(standing, slowly).toBe(stopped);
-    expect(await trueup.text('hosts', 'decommissions')).toMatch(/web-2 +confirmed/);
-    // Every boot starts it again.
-    await guest.run('systemctl start trueup-agent');
-    await expect.poll(standing, slowly).toBe(stopped);
-    expect(await guest.run('ls -A /var/lib/trueup')).toBe('decommissioned.json\nlock');
-
-    expect(JSON.parse(await guest.run('trueup-agent uninstall --purge --json'))).toEqual({
-      removed: true,
-      purged: true,
-    });
-  });
-
-  test("the server's own unit runs it with no privileges", slowly, async () => {
-    const modules = ['better-sqlite3/{package.json,lib,build/Release/*.node}', 'bindings', 'file-uri-to-path'];
-    const files = `package.json bin dist packaging ${modules.map((one) => `node_modules/${one}`).join(' ')}`;
-    await guest.run(
-      `mkdir /opt/trueup; tar -xC /opt/trueup; ln -s /opt/trueup/bin/trueup ${guestNode} /usr/local/bin/
-      cp /opt/trueup/packaging/trueup-server.service /etc/systemd/system/
-      echo 'TRUEUP_SERVER_OPTIONS=--listen 127.0.0.1:9443' >/etc/default/trueup-server
-      systemctl start trueup-server`,
-      execFileSync('bash', ['-c', `tar -c ${files}`], { cwd: project, maxBuffer: 2 ** 30 }),
-    );
-    await expect.poll(() => guest.run('ls /var/lib/trueup-server/'), slowly).toContain('admin.json');
-
-    await guest.write('/tmp/site.yaml', web);
-    const { url, token, ca } = JSON.parse(await guest.run('cat /var/lib/trueup-server/admin.json'));
-    const headers = `-H 'authorization: Bearer ${token}' -H 'content-type: application/yaml'`;
-    const revisions = `${url}/api/v1/namespaces/default/revisions`;
-    await guest.run(
-      `cat >/tmp/ca; curl -fsS --cacert /tmp/ca ${headers} --data-binary @/tmp/site.yaml ${revisions}`,
-      ca,
-    );
-    const status = await guest.run('cat /proc/$(systemctl show --value -p MainPID trueup-server)/status');
-    expect(status).toMatch(/^Uid:\s+[1-9].*^CapBnd:\s+0+$.*^NoNewPrivs:\s+1$/ms);
-    expect(await guest.run('systemd-analyze verify --man=no trueup-server.service 2>&1')).toBe('');
   });
 });

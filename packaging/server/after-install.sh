@@ -1,0 +1,15 @@
+# The package doesn't own the settings, so dpkg never asks about a file that was there before. They may hold a password.
+[ -e /etc/default/trueup-server ] || install -D -m 600 /usr/lib/trueup-server/default-settings /etc/default/trueup-server
+
+if grep -qs '^ExecStart=trueup ' /etc/systemd/system/trueup-server.service; then
+  echo '/etc/systemd/system/trueup-server.service was copied there, and hides the unit of this package. To replace it:' >&2
+  echo '  rm /etc/systemd/system/trueup-server.service && systemctl reenable trueup-server' >&2
+fi
+if [ -e /usr/local/bin/trueup ]; then
+  echo '/usr/local/bin/trueup hides the one of this package. If npm put it there: npm uninstall --global trueup' >&2
+fi
+
+if [ -d /run/systemd/system ]; then
+  systemctl daemon-reload
+  systemctl try-restart trueup-server.service || echo 'The server did not start. See "journalctl -u trueup-server".' >&2
+fi

@@ -1,0 +1,4 @@
+if [ -d /run/systemd/system ]; then
+  systemctl stop trueup-server.service
+fi
+rm -f /etc/systemd/system/multi-user.target.wants/trueup-server.service
