@@ -94,7 +94,7 @@ export async function openControlPlane({
   logStoreFaults(store, log);
   const channel = new Relay({ id, store, clock, log, vault, signal }, (...asked) => gateway.ask(...asked));
   const trustKeeper = keepTrust({ authority, store, clock, log, signal, follow: followTrust });
-  const sites = new Sites(store, vault, compiler);
+  const sites = new Sites(store, vault, compiler, clock);
   const services = {
     ...{ id, store, clock, log, metrics, signal, lease, channel, vault, authority, outside, machine },
     heartbeatMs: tuning.heartbeatMs,

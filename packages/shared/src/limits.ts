@@ -230,6 +230,26 @@ export const limits = {
   unauthenticatedRequests: 8,
   /** Milliseconds for a request with a valid token to arrive whole. */
   uploadMs: 30 * 60_000,
+  /** Milliseconds that a client may be silent in the middle of its request, or leave a reply or a download unread. */
+  stalledClientMs: 60_000,
+  /** Sites that one server receives at a time. */
+  uploads: 32,
+  /** Sites that one server receives at a time with one token. */
+  tokenUploads: 16,
+  /** Bytes of one file that an upload keeps in memory. A larger one waits on disk. */
+  uploadedFileMemoryBytes: MB,
+  /** Bytes of such files that one upload keeps in memory while it arrives. The rest wait on disk too. */
+  uploadMemoryBytes: 8 * MB,
+  /** Bytes that an upload leaves free on the disk of the data folder. */
+  uploadReserveBytes: 16 * MB,
+  /** Event streams that one server has open. */
+  eventStreams: 1000,
+  /** Event streams that one server has open for one token. */
+  tokenEventStreams: 250,
+  /** Bytes of events after which a page of a stream ends. At most two pages wait for a client. */
+  eventPageBytes: 64 * kB,
+  /** Milliseconds that a client may leave its event stream unread. */
+  unreadEventsMs: 15_000,
   /** Authorities whose fingerprints a hello or a reply names. The fleet's own come first. */
   namedAuthorities: 8,
   /** Connections that one host may make. */
@@ -244,8 +264,8 @@ export const limits = {
   hostStoredBytesPerDay: 2048 * MB,
   /** Files that one host may download at a time. */
   hostDownloads: 16,
-  /** Milliseconds that a host may leave a download unread. */
-  unreadDownloadMs: 60_000,
+  /** Pieces of files, of 1 MB each, that a server has in memory for all downloads. Past it, they take turns. */
+  downloadPieces: 512,
   /** Lists and maps inside each other in a message from an agent, or in a request to the API. */
   messageNesting: 100,
   /** Bytes of one host's list of packages. */
@@ -280,6 +300,8 @@ export const limits = {
   cliAnswerMs: 120_000,
   /** Milliseconds for which `trueup run` repeats a start that got no answer. */
   cliStartRunMs: 60_000,
+  /** Milliseconds for which `trueup` repeats an upload that the server refused because it has too many. */
+  cliBusyMs: 120_000,
   /** Times that one store value may change in one `trueup local`, before that counts as a loop. */
   localStoreChanges: 3,
 
@@ -543,8 +565,12 @@ export const limits = {
   labels: 64,
   /** Bytes of a site's file whose difference between two revisions is shown line by line. */
   comparedFileBytes: 2 * MB,
-  /** Parsed sites that a server keeps in memory, besides those in use. */
+  /** Parsed sites of one namespace that a server keeps in memory, besides those in use. */
   loadedSites: 8,
+  /** Bytes of parsed sites in all, as estimated from their files. Eight sites stay, however large they are. */
+  loadedSiteBytes: 512 * MB,
+  /** Milliseconds at most until a stored site that has failed to load again and again is tried once more. */
+  siteRetryMs: 600_000,
   /** Characters of rendered policies that a server keeps in memory. */
   cachedPolicyChars: 16 * MB,
   /** Characters of single resources that a server keeps parsed, for the policies that share them. */

@@ -127,12 +127,17 @@ export class CompilePass {
   async compile(revision: Revision, jobs: CompileJob[]): Promise<CompiledPolicy[][]> {
     const { sites, metrics } = this.deps;
     const endTimer = metrics.compileSeconds.startTimer();
-    try {
-      return await sites.with(revision, async (site) => {
+    const compile = (): Promise<CompiledPolicy[][]> =>
+      sites.with(revision, async (site) => {
         const requests = await this.requests(revision, site, jobs);
         for (const { host, views } of requests) if (!views) this.#readLiveFleet.add(host);
         return sites.compiler.compile(requests);
       });
+    try {
+      // The hosts would keep the error until their next change, and it may have been no more than a timeout.
+      return await compile().catch((error) =>
+        codeOf(error) === 'unreadable-revision' ? compile() : Promise.reject(error),
+      );
     } catch (error) {
       if (codeOf(error) !== 'unreadable-revision') throw error;
       // A stored site that this release refuses must not empty a catalog.

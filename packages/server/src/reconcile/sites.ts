@@ -3,6 +3,7 @@ import { BodyReader } from '@trueup/language/settle/body-reader';
 import { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { needsBytes } from '@trueup/language/site/revision-files';
 import { formatSiteProblem, type SourceFile } from '@trueup/language/site/site-files';
+import type { Clock } from '@trueup/shared/clock';
 import { sha256 } from '@trueup/shared/digest';
 import { TrueupError } from '@trueup/shared/errors';
 import { firstLevel } from '@trueup/shared/level';
@@ -13,11 +14,7 @@ import type { Snapshot } from '../store/revisions.ts';
 import type { Reads } from '../store/store.ts';
 import { FleetMirror, type FleetSource } from './fleet-mirror.ts';
 import { LayerMirror, type LayerSource } from './layer-mirror.ts';
-
-interface Loaded {
-  result: Promise<LoadResult>;
-  users: number;
-}
+import { SiteCache } from './site-cache.ts';
 
 export type SiteSource = Pick<Snapshot, 'namespace' | 'digest' | 'files' | 'level'>;
 
@@ -33,8 +30,7 @@ export const emptySite = (namespace: string): SiteSource => ({ namespace, digest
 export class Sites {
   readonly fleet: FleetMirror;
   readonly layers: LayerMirror;
-  /** In order of last use. */
-  readonly #loaded = new Map<string, Loaded>();
+  readonly #loaded: SiteCache;
   readonly #reader = new BodyReader();
   readonly #indexes = new LRUCache<string, PolicyIndex>({
     maxSize: limits.cachedPolicyChars,
@@ -45,7 +41,9 @@ export class Sites {
     private readonly store: Reads<'blobs' | 'rendered'> & FleetSource & LayerSource,
     private readonly vault: Vault,
     readonly compiler: Compiler,
+    clock: Clock,
   ) {
+    this.#loaded = new SiteCache(compiler, clock);
     this.fleet = new FleetMirror(store, compiler);
     this.layers = new LayerMirror(store, compiler);
   }
@@ -93,26 +91,14 @@ export class Sites {
     return found;
   }
 
-  async #using<Result>(
+  #using<Result>(
     source: SiteSource,
     work: (key: string, result: LoadResult) => Promise<Result>,
     files?: SourceFile[],
   ): Promise<Result> {
     const key = `${source.namespace}/${source.digest}/${source.level ?? firstLevel}`;
-    const loaded = this.#loaded.get(key) ?? { result: this.#load(key, source, files), users: 0 };
-    this.#loaded.delete(key);
-    this.#loaded.set(key, loaded);
-    loaded.users++;
-    try {
-      const result = await loaded.result.catch((error: unknown) => {
-        if (this.#loaded.get(key) === loaded) this.#loaded.delete(key);
-        throw error;
-      });
-      return await work(key, result);
-    } finally {
-      loaded.users--;
-      await this.#unloadOldest();
-    }
+    const site = { key, namespace: source.namespace, files: source.files, isUpload: files !== undefined };
+    return this.#loaded.using({ ...site, load: () => this.#load(key, source, files) }, (result) => work(key, result));
   }
 
   async #load(key: string, source: SiteSource, given?: SourceFile[]): Promise<LoadResult> {
@@ -124,13 +110,5 @@ export class Sites {
       needsBytes(file.path, file.size) ? { ...file, bytes: blobs.get(file.digest) } : file,
     );
     return this.compiler.load(key, namespace, files, level);
-  }
-
-  async #unloadOldest(): Promise<void> {
-    if (this.#loaded.size <= limits.loadedSites) return;
-    const [key] = [...this.#loaded].find(([, { users }]) => users === 0) ?? [];
-    if (key === undefined) return;
-    this.#loaded.delete(key);
-    await this.compiler.unload(key);
   }
 }
