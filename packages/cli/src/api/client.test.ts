@@ -33,6 +33,21 @@ test.each([200, 302, 502])('a web page with status %i is one sentence', async (s
   await expect(client.call('GET /hosts')).rejects.toThrow(`did not answer like a Trueup server (HTTP ${status}).`);
 });
 
+test('a stream that is refused is asked for again, and its follower hears why, and of events that are gone', async () => {
+  let asked = 0;
+  const refusal = JSON.stringify({ status: 429, code: 'rate-limited', detail: 'Too many.' });
+  const client = await clientOf((_query, response) => {
+    if (++asked <= 2) response.writeHead(429).end(refusal);
+    else response.write(': missed\n\ndata: {"id":9}\n\n');
+  });
+  const heard = [];
+  const stop = new AbortController();
+  const listener = { onLost: ({ message }) => heard.push(message), onMissed: () => heard.push('missed') };
+  for await (const { id } of followEvents(client, { after: 7 }, stop.signal, listener))
+    if (heard.push(id)) stop.abort();
+  expect(heard).toEqual(['Too many.', 'missed', 9]);
+});
+
 test('a stream that breaks in the middle of an event resumes after the last whole one', async () => {
   const asked = [];
   const client = await clientOf((query, response) => {

@@ -1,22 +1,15 @@
 // The store keeps three logs. Events say what happened in the fleet, and are stored in the same commit as their cause.
 // Operations are the changes that agents made or tried. The audit has the requests that operators sent. Each is read a
-// page at a time, newest first, and only as far as the caller's namespaces reach. Events can also be followed.
+// page at a time, newest first, and only as far as the caller's namespaces reach. event-feed.ts follows events.
 // The list of blocked work is paged and limited in the same way.
 
 import { quote } from '@trueup/language/site/wording';
-import type { FleetEvent } from '@trueup/shared/api/activity';
 import type { QueryOf, ReplyOf } from '@trueup/shared/api/routes';
-import { type Clock, sleep } from '@trueup/shared/clock';
 import { durationPattern, parseDuration } from '@trueup/shared/duration';
 import { TrueupError } from '@trueup/shared/errors';
 import { pageStart, readPage } from '../common/page.ts';
 import type { Scope } from '../model/reach.ts';
-import type { EventFilter } from '../store/events.ts';
-import type { Hints, Reads } from '../store/store.ts';
-
-const eventsPerRead = 1000;
-/** Also how late an event can be whose hint was lost. */
-const keepAliveMs = 5000;
+import type { Reads } from '../store/store.ts';
 
 export async function listEvents(
   store: Reads<'eventLog'>,
@@ -26,36 +19,6 @@ export async function listEvents(
   const read = (limit: number) => store.eventLog.before(query, scope, pageStart(query), limit);
   const { rows, nextCursor } = await readPage(query, read, ({ id }) => id);
   return { events: rows, nextCursor };
-}
-
-/** Yields events in batches, and an empty batch after a quiet while. It reads only as fast as it is read. */
-export async function* followEvents(
-  store: Reads<'eventLog'> & Hints,
-  clock: Clock,
-  query: EventFilter & { after: number; follow?: boolean },
-  scope: Scope,
-  signal: AbortSignal,
-): AsyncGenerator<FleetEvent[]> {
-  let news = new AbortController();
-  const wake = (): void => news.abort();
-  const unsubscribe = store.onHint(({ type }) => type === 'events' && wake());
-  signal.addEventListener('abort', wake);
-  try {
-    // After a restore, a client can come back with an id that the store has not reached.
-    let after = Math.min(query.after, await store.eventLog.lastId());
-    while (!signal.aborted) {
-      news = new AbortController();
-      const { events, newest } = await store.eventLog.after(query, scope, after, eventsPerRead);
-      after = events[eventsPerRead - 1]?.id ?? newest;
-      if (events.length > 0) yield events;
-      if (after < newest) continue;
-      if (query.follow === false) return;
-      await sleep(clock, keepAliveMs, news.signal);
-      if (!news.signal.aborted) yield [];
-    }
-  } finally {
-    unsubscribe();
-  }
 }
 
 export async function listOperations(

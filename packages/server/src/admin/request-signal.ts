@@ -2,6 +2,7 @@ import type { Cancel, Clock } from '@trueup/shared/clock';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { FastifyReply } from 'fastify';
 import { authenticate } from '../access/api-tokens.ts';
+import { whenClosed } from '../http/deadlines.ts';
 import type { Hints, Reads } from '../store/store.ts';
 import type { Caller } from '../store/tokens.ts';
 
@@ -48,8 +49,8 @@ export function requestSignal(
 
   const abort = (): void => controller.abort();
   shutdown.addEventListener('abort', abort, { signal });
-  reply.raw.once('close', abort);
-  if (shutdown.aborted || reply.raw.destroyed) abort();
+  whenClosed(reply, abort);
+  if (shutdown.aborted) abort();
   return signal;
 }
 

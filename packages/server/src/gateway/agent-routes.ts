@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { DecommissionReceipt, EnrolRequest } from '@trueup/shared/protocol/messages';
@@ -8,10 +7,12 @@ import { isLiveJoinToken } from '../access/enrolment.ts';
 import { Batcher } from '../common/batcher.ts';
 import { perMinute, RateLimiter } from '../common/rate-limiter.ts';
 import { confirmDecommissions, enrolmentIn } from '../hosts/decommission.ts';
+import { whenClosed } from '../http/deadlines.ts';
 import { bearerToken, networkOf } from '../http/peer.ts';
 import { sendTooMany } from '../http/problems.ts';
 import { blobFor } from '../sessions/downloads.ts';
 import type { Gateway } from './gateway.ts';
+import { pieceSender } from './send-pieces.ts';
 
 /** An agent tries eight times, so this outlasts the two minutes for which an outage can keep a name taken. */
 const enrolAgainSeconds = 20;
@@ -48,6 +49,7 @@ function addConfirmation(app: FastifyInstance, { deps }: Gateway): void {
 export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
   const { deps } = gateway;
   const downloads = new Map<string, number>();
+  const sendPieces = pieceSender(deps.log);
   const count = (host: string, change: number): void => {
     if (downloads.set(host, (downloads.get(host) ?? 0) + change).get(host) === 0) downloads.delete(host);
   };
@@ -62,13 +64,16 @@ export function addAgentRoutes(app: FastifyInstance, gateway: Gateway): void {
       return sendTooMany(reply, `A host may download ${limits.hostDownloads} files at a time.`, 1000);
     }
     count(host, 1);
-    reply.raw.once('close', () => count(host, -1)).setTimeout(limits.unreadDownloadMs, () => reply.raw.destroy());
+    whenClosed(reply, () => count(host, -1));
     // Agents only ever ask for the rest of a file. Any other range may be ignored.
     const from = Number(/^bytes=(\d{1,15})-$/.exec(request.headers.range ?? '')?.[1] ?? 0);
     if (from > 0 && from >= size) return reply.code(416).header('content-range', `bytes */${size}`).send();
-    if (from > 0) reply.code(206).header('content-range', `bytes ${from}-${size - 1}/${size}`);
-    return reply
-      .headers({ 'content-type': 'application/octet-stream', 'content-length': size - from, 'accept-ranges': 'bytes' })
-      .send(Readable.from(deps.store.blobs.stream(digest, from), { objectMode: false }));
+    reply.hijack().raw.writeHead(from > 0 ? 206 : 200, {
+      'content-type': 'application/octet-stream',
+      'content-length': size - from,
+      'accept-ranges': 'bytes',
+      ...(from > 0 && { 'content-range': `bytes ${from}-${size - 1}/${size}` }),
+    });
+    return sendPieces(reply, deps.store.blobs.stream(digest, from), size - from);
   });
 }

@@ -8,11 +8,10 @@ import { certificateWithFingerprint } from '@trueup/shared/protocol/fingerprint'
 import type { Trust } from '@trueup/shared/protocol/messages';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import type { FastifyInstance } from 'fastify';
+import { whenClosed } from '../http/deadlines.ts';
 import { bootstrapScript } from './bootstrap-script.ts';
 
 const tarballName = /^trueup-agent-linux-([a-z0-9]+)\.tar\.gz$/;
-/** A client that stops reading gives its place up. */
-const stalledMs = 60_000;
 
 async function digestOf(file: string): Promise<string> {
   const hash = createHash('sha256');
@@ -34,6 +33,8 @@ function tarballDigests(folder: string): () => Promise<Map<string, string>> {
       const earlier = known.get(name);
       const entry = earlier?.stamp === stamp ? earlier : { stamp, digest: digestOf(file) };
       known.set(name, entry);
+      // A read that failed is tried again by the next request.
+      entry.digest.catch(() => known.delete(name));
       digests.set(architecture, await entry.digest);
     }
     return digests;
@@ -62,7 +63,7 @@ export function addBootstrapRoutes(app: FastifyInstance, trust: () => Trust, fol
       throw new TrueupError('not-found', 'The server has no such tarball.');
     if (downloads >= limits.bootstrapDownloads) throw new TrueupError('unavailable', 'Too many downloads. Try again.');
     downloads++;
-    reply.raw.once('close', () => downloads--).setTimeout(stalledMs, () => reply.raw.destroy());
+    whenClosed(reply, () => downloads--);
     // The file may be growing, as while it is being copied in.
     const content = createReadStream(file, { end: stats.size - 1 });
     return reply.type('application/gzip').header('content-length', stats.size).send(content);

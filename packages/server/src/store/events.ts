@@ -48,11 +48,18 @@ function select(db: Database, { host, namespace, type, types }: EventFilter, sco
   return query.where(sql<SqlBool>`(${rowsIn(scope)} or ${ofHosts})`);
 }
 
+/** About what an event's other columns add to it, as JSON. */
+const bytesAroundRecord = 128;
+
 /** Events are written by pushing them to `tx.events`. */
 export const eventReads = (db: Database) => ({
   async lastId(): Promise<number> {
     const row = await db.selectFrom('events').select('id').orderBy('id', 'desc').limit(1).executeTakeFirst();
     return row?.id ?? 0;
+  },
+
+  async firstId(): Promise<number> {
+    return (await db.selectFrom('events').select('id').orderBy('id').limit(1).executeTakeFirst())?.id ?? 0;
   },
 
   /** Newest first. */
@@ -66,5 +73,26 @@ export const eventReads = (db: Database) => ({
     const newest = await this.lastId();
     const query = select(db, filter, scope).where((eb) => eb.between('id', id + 1, newest));
     return { events: (await query.orderBy('id').limit(limit).execute()).map(eventOf), newest };
+  },
+
+  /** Like `after`, but it also ends with the event that passes `most.bytes`. It reads no content beyond that. */
+  async page(filter: EventFilter, scope: Scope, id: number, most: { events: number; bytes: number }) {
+    const newest = await this.lastId();
+    const upTo = (last: number) =>
+      select(db, filter, scope)
+        .where((eb) => eb.between('id', id + 1, last))
+        .orderBy('id');
+    const sizes = upTo(newest)
+      .clearSelect()
+      .select(['id', sql<number>`octet_length(record)`.as('bytes')]);
+    const rows = newest > id ? await sizes.limit(most.events).execute() : [];
+    let bytes = 0;
+    const full = rows.find((row, index) => {
+      bytes += row.bytes + bytesAroundRecord;
+      return bytes >= most.bytes || index + 1 === most.events;
+    });
+    const after = full?.id ?? newest;
+    const events = rows.length > 0 ? (await upTo(after).execute()).map(eventOf) : [];
+    return { events, after, isLast: after === newest };
   },
 });

@@ -36,6 +36,9 @@ export async function* splitLines(chunks: AsyncIterable<string>): AsyncGenerator
   }
 }
 
+/** A comment in the event stream: some of the events that the client asked for are no longer stored. */
+export const missedEventsLine = ': missed';
+
 /** The data of each server-sent event. An event counts only once its closing blank line has come. */
 export async function* eventData(lines: AsyncIterable<string>): AsyncGenerator<string> {
   let data: string[] = [];

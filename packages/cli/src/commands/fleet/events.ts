@@ -1,7 +1,8 @@
 import type { FleetEvent } from '@trueup/shared/api/activity';
+import { codeOf, messageOf } from '@trueup/shared/errors';
 import type { Command } from 'commander';
 import { connect } from '../../api/client.ts';
-import { followEvents } from '../../api/follow-events.ts';
+import { type FollowListener, followEvents } from '../../api/follow-events.ts';
 import { examples, type JsonFlag, jsonOption, positiveNumber } from '../../command-line/options.ts';
 import { printResult, stdout, warn } from '../../terminal/output.ts';
 import { renderJson } from '../../terminal/text.ts';
@@ -13,6 +14,14 @@ interface Flags extends JsonFlag {
   type?: string;
   limit: number;
 }
+
+const warnings: FollowListener = {
+  onLost(cause) {
+    const what = codeOf(cause) === 'rate-limited' ? messageOf(cause).replace(/ Try again.*/, '') : 'Lost the server.';
+    warn(`${what} Trying again; no event will be missed.`);
+  },
+  onMissed: () => warn('Some events are missing here: the server has pruned them, or was restored from a backup.'),
+};
 
 export function define(command: Command): void {
   command
@@ -37,7 +46,6 @@ export function define(command: Command): void {
         flags.json ? stdout.write(`${renderJson(event)}\n`) : stdout.print(eventLines(event));
       events.forEach(print);
       const after = Math.max(newest, events.at(-1)?.id ?? 0);
-      const onLost = (): void => warn('Lost the server. Trying again; no event will be missed.');
-      for await (const event of followEvents(client, { ...query, after }, stdout.closed, onLost)) print(event);
+      for await (const event of followEvents(client, { ...query, after }, stdout.closed, warnings)) print(event);
     });
 }
