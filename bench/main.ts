@@ -8,8 +8,10 @@ import { benchmarkFastPaths } from './fast-paths.ts';
 import { benchmarkFleet } from './fleet/main.ts';
 import { benchmarkAgent } from './host/agent.ts';
 import { benchmarkLocal, type LocalSettings } from './host/local.ts';
+import { benchmarkNamespaces } from './namespaces.ts';
 import type { Row } from './row.ts';
 import { benchmarkSite } from './site.ts';
+import { benchmarkStreams } from './streams.ts';
 
 type Flags = LocalSettings & { json: boolean };
 
@@ -20,6 +22,8 @@ const suites: Record<string, (flags: Flags) => Promise<Row[]>> = {
   site: benchmarkSite,
   compile: benchmarkCompile,
   'fast-paths': benchmarkFastPaths,
+  streams: benchmarkStreams,
+  namespaces: benchmarkNamespaces,
   fleet: ({ runs, quick }) => benchmarkFleet({ repeats: runs, ...(quick && { sizes: [200] }) }),
 };
 

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { storeBlobs } from '@trueup/server/changes/plans';
+import { blobInMemory, storeBlobs } from '@trueup/server/changes/site-blobs';
 import { openBackend } from '@trueup/server/store/backends/open-backend';
 import { advanceCounter, readCounter, setCounter } from '@trueup/server/store/counters';
 import { insertNew, upsert } from '@trueup/server/store/rows';
@@ -89,13 +89,7 @@ describeOnBothDatabases('the store', () => {
         { name: '🙂', record: 'a\0b' },
       ]);
     });
-    await storeBlobs(
-      store,
-      new Map([
-        ['full', bytes],
-        ['empty', Buffer.alloc(0)],
-      ]),
-    );
+    await storeBlobs(store, [blobInMemory('full', bytes), blobInMemory('empty', Buffer.alloc(0))]);
 
     const rows = await db.selectFrom('namespaces').selectAll().orderBy('name').execute();
     expect(rows.map(({ name }) => name)).toEqual([...names, '🙂']);

@@ -22,5 +22,7 @@ export function copyOfExample(name: string, settings: Record<string, unknown>) {
 
 /** As the operator's `apply` takes it. */
 export async function contentsOf(folder: string) {
-  return new Map([...(await readSite(folder))].map(([name, { bytes }]) => [name, bytes]));
+  return new Map(
+    [...(await readSite(folder))].map(([name, file]) => [name, file.bytes ?? readFileSync(file.realPath)]),
+  );
 }

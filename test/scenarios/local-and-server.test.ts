@@ -3,7 +3,7 @@ import { folderDisk } from '@trueup/agent/journal/disk';
 import { Journal } from '@trueup/agent/journal/journal';
 import { PolicyBodies } from '@trueup/agent/journal/policy-bodies';
 import { journalFolder } from '@trueup/agent/journal/state-folder';
-import { converge } from '@trueup/cli/commands/local/converge';
+import { blobsOf, converge } from '@trueup/cli/commands/local/converge';
 import { SiteCache } from '@trueup/cli/commands/local/site-cache';
 import { filesOf } from '@trueup/language/check/site.fixture';
 import { systemClock } from '@trueup/shared/clock';
@@ -86,7 +86,7 @@ function startLocal() {
   return async (site: object) => {
     const sources = filesOf(JSON.stringify(site));
     const cache = new SiteCache({ sources, host, secrets: {}, folders, problems });
-    const { failures } = await converge(cache, sources, { ...folders, check: false, retry: false });
+    const { failures } = await converge(cache, blobsOf(new Map(), sources), { ...folders, check: false, retry: false });
     const disk = folderDisk(journalFolder(folders.stateDir));
     const catalog = (await Journal.open(disk, systemClock)).table('catalogs').get('held');
     const stored = new PolicyBodies(disk);

@@ -18,6 +18,7 @@ import type { ControlPlane } from './control-plane.ts';
 import { addAgentRoutes } from './gateway/agent-routes.ts';
 import { acceptWebSockets } from './gateway/websocket.ts';
 import { addDashboardRoutes } from './http/dashboard-routes.ts';
+import { closeStalledClients } from './http/deadlines.ts';
 import { problemOf, sendProblem } from './http/problems.ts';
 import { UnauthenticatedSockets } from './http/unauthenticated-sockets.ts';
 import { validatorFor } from './http/validation.ts';
@@ -30,14 +31,13 @@ declare module 'fastify' {
     unauthenticated: UnauthenticatedSockets;
   }
   interface FastifyContextConfig {
-    /** The handler gets the body's bytes. */
-    rawBody?: boolean;
+    /** The handler reads the body itself. */
+    streamsBody?: boolean;
   }
 }
 
 /** Any other body is JSON, whatever it claims to be: `curl -d` calls it a form. */
-async function parseBody(request: FastifyRequest, body: Buffer): Promise<unknown> {
-  if (request.routeOptions.config.rawBody) return body;
+async function parseBody(_request: FastifyRequest, body: Buffer): Promise<unknown> {
   try {
     return body.length === 0 ? undefined : JSON.parse(body.toString());
   } catch {
@@ -49,6 +49,7 @@ async function parseBody(request: FastifyRequest, body: Buffer): Promise<unknown
 export function buildApp(
   plane: ControlPlane,
   tls: ServerOptions | null,
+  spoolFolder: string,
   proxies: string[] = [],
 ): FastifyInstance<Server> {
   const { clock, log, metrics, gateway } = plane;
@@ -70,13 +71,14 @@ export function buildApp(
     throw new TrueupError('not-found', `There is no ${method} ${url.split('?')[0]}. See /api/v1/openapi.json.`);
   });
 
+  closeStalledClients(app);
   logRequests(app, log, metrics);
   addAdminRoutes(app, plane, {
     ...hostHandlers(plane),
     ...drainHandlers(plane),
     ...hostLifecycleHandlers(plane),
     ...activityHandlers(plane),
-    ...changeHandlers(plane),
+    ...changeHandlers(plane, spoolFolder),
     ...runHandlers(plane),
     ...accessHandlers(plane),
     ...taskHandlers(plane),

@@ -1,4 +1,5 @@
 import type { AddressInfo } from 'node:net';
+import path from 'node:path';
 import { type Clock, systemClock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
@@ -93,7 +94,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     }),
   );
 
-  const app = buildApp(plane, plainHttp ? null : {}, trustedProxy);
+  const app = buildApp(plane, plainHttp ? null : {}, path.resolve(options.dataDir), trustedProxy);
   addBootstrapRoutes(app, plane.trust, folder.releasesFolder);
   const webhooks = runWebhooks({ ...plane, post: postMessage });
   const close = async (): Promise<void> => {

@@ -1,5 +1,6 @@
 // Commands reach a server only through a `Client`. It finds the addresses and the token in `config.ts`, sends each request to a
 // server that answers (`failover.ts`), and turns every failure into an error that says what to do (`api-errors.ts`).
+import { Readable } from 'node:stream';
 import { requestLine } from '@trueup/shared/api/http';
 import type { BodyOf, ParamsOf, QueryOf, ReplyOf, RouteName } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
@@ -16,9 +17,11 @@ export interface Call<Name extends RouteName> extends Pick<Request, 'headers' | 
   /** `namespace` is filled in. */
   params?: Omit<ParamsOf<Name>, 'namespace'>;
   query?: QueryOf<Name>;
-  /** Bytes go as they are, and need a content type among the headers. */
-  body?: BodyOf<Name> | Uint8Array;
+  /** A stream goes as it is, and needs a content type among the headers. */
+  body?: BodyOf<Name> | Readable;
 }
+
+const patienceFor = (name: RouteName): number => (name.startsWith('GET') ? limits.cliAnswerMs : 0);
 
 /** The admin API, typed by its table of routes. */
 export class Client {
@@ -37,8 +40,7 @@ export class Client {
     name: Name,
     call: Call<Name>,
   ): Promise<{ reply: ReplyOf<Name>; tag?: string }> {
-    const patienceMs = name.startsWith('GET') ? limits.cliAnswerMs : 0;
-    const response = await exchangeWithAny(this.config, this.#request(name, call, patienceMs));
+    const response = await exchangeWithAny(this.config, this.#request(name, call, patienceFor(name)));
     const text = await readText(this.config, response);
     await followAuthorities(this.config, response);
     followServers(this.config, response);
@@ -47,7 +49,7 @@ export class Client {
 
   /** For a route that streams its answer. */
   async *lines<Name extends RouteName>(name: Name, call: Call<Name>): AsyncGenerator<string> {
-    yield* readLines(this.config, await exchangeWithAny(this.config, this.#request(name, call, 0)));
+    yield* readLines(this.config, await exchangeWithAny(this.config, this.#request(name, call, patienceFor(name))));
   }
 
   /** For a route that answers with a file. */
@@ -92,7 +94,7 @@ export class Client {
     const line = requestLine(name, names as ParamsOf<Name>, query);
     const request = { ...line, headers, signal, patienceMs };
     if (body === undefined) return request;
-    if (body instanceof Uint8Array) return { ...request, body };
+    if (body instanceof Readable) return { ...request, body };
     return { ...request, body: JSON.stringify(body), headers: { 'content-type': 'application/json', ...headers } };
   }
 }

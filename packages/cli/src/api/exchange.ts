@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
 import { splitLines } from '@trueup/shared/api/http';
 import { limits } from '@trueup/shared/limits';
 import type { ProxyError } from '@trueup/shared/outbound/failures';
@@ -13,7 +14,7 @@ export interface Request {
   method: string;
   path: string;
   headers?: Record<string, string>;
-  body?: Uint8Array | string;
+  body?: Readable | string;
   /** How long the server may stay silent once connected. 0 is for as long as it likes. */
   patienceMs: number;
   signal?: AbortSignal;

@@ -1,10 +1,9 @@
 // The two long waits of a change. This file uploads a site and follows the gate until it gives a plan. `wait.ts` follows an
 // apply or a rollback until the hosts have reported.
-import type { SiteFiles, SiteProblem } from '@trueup/language/site/site-files';
+import type { SiteProblem } from '@trueup/language/site/site-files';
 import type { Plan } from '@trueup/shared/api/changes';
 import { completePlan } from '@trueup/shared/api/plan-contents';
 import { InvalidArgumentError, Option } from 'commander';
-import { pack } from 'tar-stream';
 import { ApiError, connectionError, problemError } from '../api/api-errors.ts';
 import type { Client } from '../api/client.ts';
 import { parseAnswer } from '../api/exchange.ts';
@@ -16,6 +15,7 @@ import { withProgress } from '../terminal/output.ts';
 import type { Text } from '../terminal/text.ts';
 import { count } from '../terminal/wording.ts';
 import { planLines } from '../views/plan.ts';
+import { type SiteBody, uploadSite } from './upload-site.ts';
 
 type GateLine = { progress: { done: number; total: number } } | { plan: Plan } | { problem: unknown };
 
@@ -39,23 +39,11 @@ export function limitOption(): Option {
   return new Option('--limit <target>', `${help} The rollout then waits to be promoted.`).argParser(targets);
 }
 
-export async function tarOf(files: SiteFiles): Promise<Buffer> {
-  const archive = pack();
-  for (const [name, { bytes, executable }] of files) {
-    const content = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-    archive.entry({ name, mode: executable ? 0o755 : 0o644, mtime: new Date(0) }, content);
-  }
-  archive.finalize();
-  const chunks: Buffer[] = [];
-  for await (const chunk of archive) chunks.push(chunk as Buffer);
-  return Buffer.concat(chunks);
-}
-
-async function requestPlan(client: Client, files: SiteFiles, { hostTimeout, limit }: GateFlags): Promise<Plan> {
+function requestPlan(client: Client, site: SiteBody, { hostTimeout, limit }: GateFlags): Promise<Plan> {
   const lines = client.lines('POST /namespaces/:namespace/plans', {
+    ...site,
     query: { 'host-timeout': hostTimeout, limit },
-    headers: { 'content-type': 'application/x-tar', accept: 'application/x-ndjson' },
-    body: await tarOf(files),
+    headers: { ...site.headers, accept: 'application/x-ndjson' },
   });
   return withProgress(async (show) => {
     show('Compiling…');
@@ -80,7 +68,7 @@ export async function runGate(
   if (flags.limit !== undefined) await requireSteering(client, '--limit');
   const problems = new SiteProblems(site, files);
   try {
-    const plan = await requestPlan(client, files, flags);
+    const plan = await uploadSite(files, (body) => requestPlan(client, body, flags));
     problems.warn(plan.warnings);
     return { plan: { ...plan, warnings: problems.locate(plan.warnings) }, lines: planLines(plan, problems.relocate) };
   } catch (error) {

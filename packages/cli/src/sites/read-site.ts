@@ -1,14 +1,34 @@
 // The language touches no disk, so the CLI reads a site's folder for it. `site-problems.ts` maps the places in the language's
 // messages back to the path that the user typed.
 import { isUtf8 } from 'node:buffer';
-import { lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, statSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import {
+  closeSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  readSync,
+  type Stats,
+  statSync,
+} from 'node:fs';
 import path from 'node:path';
 import { listingFor, SourceTrees } from '@trueup/language/parse/source-trees';
-import { roleOf, type SiteFile, type SiteFiles } from '@trueup/language/site/site-files';
+import { needsBytes } from '@trueup/language/site/revision-files';
+import { type LargeFile, roleOf, type SiteFile } from '@trueup/language/site/site-files';
 import { isHidden, listingName, listingPath, type TreeListing } from '@trueup/language/site/tree-listing';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { compareText } from '@trueup/shared/json';
 import { limits } from '@trueup/shared/limits';
+import type { BlobRef } from '@trueup/shared/protocol/catalog';
+
+export interface FileOnDisk extends LargeFile {
+  realPath: string;
+}
+
+/** A site whose large files stay where they are, and are read again by whoever needs their content. */
+export type LocalSite = ReadonlyMap<string, SiteFile | FileOnDisk>;
 
 const causes: Record<string, string> = {
   ENOENT: "it doesn't exist, or is a link to something that doesn't",
@@ -37,8 +57,22 @@ function statIfThere(location: string): Stats | undefined {
   }
 }
 
+function measure(location: string): BlobRef {
+  const [fd, piece, hash] = [openSync(location, 'r'), Buffer.allocUnsafe(256 * 1024), createHash('sha256')];
+  try {
+    let size = 0;
+    for (let length = readSync(fd, piece); length > 0; length = readSync(fd, piece)) {
+      hash.update(piece.subarray(0, length));
+      size += length;
+    }
+    return { digest: hash.digest('hex'), size };
+  } finally {
+    closeSync(fd);
+  }
+}
+
 class SiteWalk {
-  readonly files = new Map<string, SiteFile>();
+  readonly files = new Map<string, SiteFile | FileOnDisk>();
   private bytes = 0;
   private entries = 0;
 
@@ -82,8 +116,12 @@ class SiteWalk {
         `With ${location} the site passes its limit of ${limits.siteBytes} bytes. Fetch large files with "url".`,
       );
     }
-    const bytes = reading(location, () => readFileSync(location));
-    this.files.set(name, { bytes, executable: (stats.mode & 0o100) !== 0 });
+    const content = reading(location, () =>
+      needsBytes(name, stats.size)
+        ? { bytes: readFileSync(location) }
+        : { ...measure(location), realPath: path.resolve(location) },
+    );
+    this.files.set(name, { ...content, executable: (stats.mode & 0o100) !== 0 });
   }
 }
 
@@ -153,7 +191,7 @@ async function readContent(walk: SiteWalk, site: string): Promise<void> {
  * Reads a site's folder, or its one file with the files/ and templates/ beside it. Links are followed and hidden files
  * are skipped, except in the trees that a `directory` copies with `exact`.
  */
-export async function readSite(location: string): Promise<SiteFiles> {
+export async function readSite(location: string): Promise<LocalSite> {
   const walk = new SiteWalk();
   if (reading(location, () => statSync(location)).isDirectory()) {
     walk.folder(location, '', []);

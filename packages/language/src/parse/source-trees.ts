@@ -74,7 +74,7 @@ export function liesIn(use: SourceUse, path: string, top = ''): boolean {
 
 function declarationsOf(files: SiteFiles): { path: string; text: string }[] {
   return [...files].flatMap(([path, { bytes }]) => {
-    const decoded = roleOf(path) === 'declarations' && decodeText(bytes);
+    const decoded = roleOf(path) === 'declarations' && bytes && decodeText(bytes);
     return decoded && 'text' in decoded ? [{ path, ...decoded }] : [];
   });
 }

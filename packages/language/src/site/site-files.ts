@@ -6,8 +6,14 @@ export interface SiteFile {
   executable: boolean;
 }
 
+/** A file that compiling doesn't read. Whoever has the site knows where its content is. */
+export interface LargeFile extends BlobRef {
+  bytes?: undefined;
+  executable: boolean;
+}
+
 /** A site as it was written, by path relative to its folder. */
-export type SiteFiles = ReadonlyMap<string, SiteFile>;
+export type SiteFiles = ReadonlyMap<string, SiteFile | LargeFile>;
 
 /** A file of a site. `bytes` may be left out for those under files/, which can travel by digest. */
 export interface SourceFile extends BlobRef {
@@ -45,5 +51,10 @@ export function roleOf(path: string): FileRole {
 }
 
 export function sourceFiles(files: SiteFiles): SourceFile[] {
-  return [...files].map(([path, file]) => ({ path, ...file, size: file.bytes.length, digest: sha256(file.bytes) }));
+  return [...files].map(([path, file]) => {
+    const { bytes, executable } = file;
+    return bytes
+      ? { path, bytes, executable, size: bytes.length, digest: sha256(bytes) }
+      : { path, executable, size: file.size, digest: file.digest };
+  });
 }

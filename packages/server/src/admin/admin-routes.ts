@@ -24,7 +24,6 @@ import { KnownCallers } from './known-callers.ts';
 import { LateAudit } from './late-audit.ts';
 import { openApiDocument } from './openapi.ts';
 import { requestSignal, throwIfRevoked } from './request-signal.ts';
-import { uploadBytes } from './site-upload.ts';
 
 interface AdminDeps extends ProblemDeps {
   store: StoreOf<'apiTokens' | 'audit'> & Hints & Pick<Store, 'health'>;
@@ -115,8 +114,7 @@ function addRoute(
       querystring: route.query ?? { type: 'object', additionalProperties: false },
       ...(route.body && { body: route.body }),
     },
-    bodyLimit: route.site ? uploadBytes : undefined,
-    config: { rawBody: route.site },
+    config: { streamsBody: route.site },
     // Before the body is read, so that a caller without a token can't make the server buffer one.
     async onRequest(request, reply) {
       const state = stateOf(request);
@@ -171,6 +169,14 @@ export function addAdminRoutes(app: FastifyInstance, deps: AdminDeps, handlers: 
     callers: new KnownCallers(store, clock),
     lateAudit: new LateAudit(store, log),
   };
-  for (const name of Object.keys(routes) as RouteName[]) addRoute(app, deps, shared, name, handlers[name]);
+  const names = Object.keys(routes) as RouteName[];
+  const takesSite = (name: RouteName): boolean => (routes[name] as Route).site === true;
+  for (const name of names) if (!takesSite(name)) addRoute(app, deps, shared, name, handlers[name]);
+  app.register(async (uploads) => {
+    // These handlers read the body themselves, as it arrives.
+    uploads.removeAllContentTypeParsers();
+    uploads.addContentTypeParser('*', (_request, _body, done) => done(null));
+    for (const name of names.filter(takesSite)) addRoute(uploads, deps, shared, name, handlers[name]);
+  });
   app.get(`${apiPrefix}/openapi.json`, async () => openApiDocument());
 }

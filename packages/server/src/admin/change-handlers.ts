@@ -20,7 +20,7 @@ import type { StoredPlan } from '../store/plans.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import type { Call, Handlers } from './call.ts';
 import { throwIfRevoked } from './request-signal.ts';
-import { siteIn } from './site-upload.ts';
+import { siteReceiver, type Upload } from './site-upload.ts';
 
 type ChangeDeps = PlanDeps &
   ApplyDeps &
@@ -37,21 +37,27 @@ async function currentTag(store: Reads<'namespaces'>, { params }: InNamespace): 
   return namespaceTag(await store.namespaces.get(params.namespace));
 }
 
-async function plan(deps: PlanDeps, call: PlanCall, onProgress?: GateOptions['onProgress']): Promise<StoredPlan> {
-  const { params, query, request, signal } = call;
-  call.precondition(await currentTag(deps.store, call));
-  const hostTimeoutMs = parseDuration(query['host-timeout'] ?? '30s');
-  const stored = await makePlan(deps, params.namespace, await siteIn(request), {
-    hostTimeoutMs,
-    onProgress,
-    signal,
-    limit: query.limit,
-  });
-  throwIfRevoked(signal);
-  return stored;
+async function plan(
+  deps: PlanDeps,
+  call: PlanCall,
+  { site, release }: Upload,
+  onProgress?: GateOptions['onProgress'],
+): Promise<StoredPlan> {
+  const { params, query, signal } = call;
+  try {
+    call.precondition(await currentTag(deps.store, call));
+    if (!site) throw new TrueupError('invalid-request', 'Send a site as the body, or name a plan with "?plan=ID".');
+    const hostTimeoutMs = parseDuration(query['host-timeout'] ?? '30s');
+    const options = { hostTimeoutMs, onProgress, signal, release, limit: query.limit };
+    const stored = await makePlan(deps, params.namespace, site, options);
+    throwIfRevoked(signal);
+    return stored;
+  } finally {
+    await release();
+  }
 }
 
-function streamPlan(deps: ChangeDeps, call: PlanCall): FastifyReply {
+function streamPlan(deps: ChangeDeps, call: PlanCall, upload: Upload): FastifyReply {
   const { clock } = deps;
   const lines = new PassThrough();
   const write = (line: object): void => void lines.write(`${JSON.stringify(line)}\n`);
@@ -61,7 +67,7 @@ function streamPlan(deps: ChangeDeps, call: PlanCall): FastifyReply {
     toldAt = clock.elapsed();
     write({ progress: { done, total } });
   };
-  void plan(deps, call, onProgress)
+  void plan(deps, call, upload, onProgress)
     .then(
       (stored) => write({ plan: stored.plan }),
       (error: unknown) => {
@@ -99,61 +105,67 @@ async function conclude(
   throw new Refusal('not-converged', `Revision ${applied.revision} did not converge. ${why}`, { ...applied, progress });
 }
 
-export const changeHandlers = (deps: ChangeDeps): Handlers<keyof typeof changeRoutes> => ({
-  'POST /namespaces/:namespace/plans': async (call) =>
-    call.request.headers.accept?.includes('application/x-ndjson')
-      ? streamPlan(deps, call)
-      : (await plan(deps, call)).plan,
+/** `spoolFolder` is where uploads wait. */
+export function changeHandlers(deps: ChangeDeps, spoolFolder: string): Handlers<keyof typeof changeRoutes> {
+  const receive = siteReceiver(deps.clock, spoolFolder);
+  return {
+    'POST /namespaces/:namespace/plans': async (call) =>
+      call.request.headers.accept?.includes('application/x-ndjson')
+        ? streamPlan(deps, call, await receive(call))
+        : (await plan(deps, call, await receive(call))).plan,
 
-  'GET /namespaces/:namespace/plans/:plan': async ({ params }) =>
-    (await deps.store.plans.get(params.namespace, params.plan)).plan,
+    'GET /namespaces/:namespace/plans/:plan': async ({ params }) =>
+      (await deps.store.plans.get(params.namespace, params.plan)).plan,
 
-  'POST /namespaces/:namespace/revisions': async (call) => {
-    const { params, query, request } = call;
-    const earlier = query.plan === undefined ? undefined : await deps.store.plans.get(params.namespace, query.plan);
-    await refuseDuringRollout(deps.store, params.namespace, { hasLimit: (earlier?.plan ?? query).limit !== undefined });
-    if (earlier && query.limit !== undefined && query.limit !== earlier.plan.limit) {
-      const made = earlier.plan.limit === undefined ? 'without --limit' : `with --limit ${earlier.plan.limit}`;
-      throw new TrueupError('plan-outdated', `That plan was made ${made}. Plan again with the limit that you want.`);
-    }
-    const stored = earlier ?? (await plan(deps, call));
-    if (query.plan !== undefined && Buffer.isBuffer(request.body) && request.body.length > 0) {
-      requirePlannedSite(stored, await siteIn(request));
-    }
-    return conclude(deps, call, await applyPlan(deps, stored, query, call));
-  },
+    'POST /namespaces/:namespace/revisions': async (call) => {
+      const { params, query } = call;
+      const earlier = query.plan === undefined ? undefined : await deps.store.plans.get(params.namespace, query.plan);
+      await refuseDuringRollout(deps.store, params.namespace, {
+        hasLimit: (earlier?.plan ?? query).limit !== undefined,
+      });
+      if (earlier && query.limit !== undefined && query.limit !== earlier.plan.limit) {
+        const made = earlier.plan.limit === undefined ? 'without --limit' : `with --limit ${earlier.plan.limit}`;
+        throw new TrueupError('plan-outdated', `That plan was made ${made}. Plan again with the limit that you want.`);
+      }
+      const upload = await receive(call);
+      const stored = earlier ?? (await plan(deps, call, upload));
+      await upload.release();
+      if (earlier && upload.site) requirePlannedSite(earlier, upload.site);
+      return conclude(deps, call, await applyPlan(deps, stored, query, call));
+    },
 
-  'GET /namespaces/:namespace/revisions': async (call) => {
-    call.tag(await currentTag(deps.store, call));
-    return listHistory(deps.store, call.params.namespace, call.query);
-  },
+    'GET /namespaces/:namespace/revisions': async (call) => {
+      call.tag(await currentTag(deps.store, call));
+      return listHistory(deps.store, call.params.namespace, call.query);
+    },
 
-  'GET /namespaces/:namespace/revisions/:revision/diff': ({ params, query }) =>
-    diffRevisions(deps.store, params.namespace, numberIn(params.revision) ?? 0, query.from),
+    'GET /namespaces/:namespace/revisions/:revision/diff': ({ params, query }) =>
+      diffRevisions(deps.store, params.namespace, numberIn(params.revision) ?? 0, query.from),
 
-  'GET /namespaces/:namespace/progress': ({ params, query }) =>
-    progressOf(deps, params.namespace, query.rollout, { listEarly: query.unconverged }),
+    'GET /namespaces/:namespace/progress': ({ params, query }) =>
+      progressOf(deps, params.namespace, query.rollout, { listEarly: query.unconverged }),
 
-  'GET /namespaces/:namespace/rollout': async (call) => {
-    call.tag(await currentTag(deps.store, call));
-    return findRollout(deps.store, call.params.namespace, call.query.id);
-  },
+    'GET /namespaces/:namespace/rollout': async (call) => {
+      call.tag(await currentTag(deps.store, call));
+      return findRollout(deps.store, call.params.namespace, call.query.id);
+    },
 
-  'GET /rollouts': async ({ caller }) => ({ rollouts: await listOpenRollouts(deps.store, caller.namespaces) }),
+    'GET /rollouts': async ({ caller }) => ({ rollouts: await listOpenRollouts(deps.store, caller.namespaces) }),
 
-  'POST /namespaces/:namespace/rollout/pause': (call) =>
-    steer(deps.store, call.params.namespace, 'pause', call, call.query),
-  'POST /namespaces/:namespace/rollout/resume': (call) =>
-    steer(deps.store, call.params.namespace, 'resume', call, call.query),
-  'POST /namespaces/:namespace/rollout/promote': (call) =>
-    steer(deps.store, call.params.namespace, 'promote', call, call.query),
-  'POST /namespaces/:namespace/rollout/abort': (call) =>
-    steer(deps.store, call.params.namespace, 'abort', call, call.query),
+    'POST /namespaces/:namespace/rollout/pause': (call) =>
+      steer(deps.store, call.params.namespace, 'pause', call, call.query),
+    'POST /namespaces/:namespace/rollout/resume': (call) =>
+      steer(deps.store, call.params.namespace, 'resume', call, call.query),
+    'POST /namespaces/:namespace/rollout/promote': (call) =>
+      steer(deps.store, call.params.namespace, 'promote', call, call.query),
+    'POST /namespaces/:namespace/rollout/abort': (call) =>
+      steer(deps.store, call.params.namespace, 'abort', call, call.query),
 
-  'POST /namespaces/:namespace/rollback': async (call) =>
-    conclude(deps, call, await rollBack(deps, call.params.namespace, call.body, call)),
+    'POST /namespaces/:namespace/rollback': async (call) =>
+      conclude(deps, call, await rollBack(deps, call.params.namespace, call.body, call)),
 
-  'GET /namespaces/:namespace/outputs': async ({ params }) => ({
-    outputs: await listOutputs(deps, params.namespace),
-  }),
-});
+    'GET /namespaces/:namespace/outputs': async ({ params }) => ({
+      outputs: await listOutputs(deps, params.namespace),
+    }),
+  };
+}

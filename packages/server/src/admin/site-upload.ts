@@ -1,128 +1,105 @@
-import { posix } from 'node:path';
-import { Readable } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
-import { promisify } from 'node:util';
-import { gunzip } from 'node:zlib';
-import { listingFor, needsListing, SourceTrees } from '@trueup/language/parse/source-trees';
-import { roleOf, type SiteFile, type SiteFiles } from '@trueup/language/site/site-files';
-import { isHidden, listingPath, type TreeListing, unknownListing } from '@trueup/language/site/tree-listing';
-import { quote } from '@trueup/language/site/wording';
-import { messageOf, TrueupError } from '@trueup/shared/errors';
+// A site is read as it arrives. Small files stay in memory, and large ones go to a spool on disk. Nothing reaches the
+// store before the site has passed its check, so an upload that is refused or broken off leaves nothing behind.
+
+import { pipeline, Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import type { Clock } from '@trueup/shared/clock';
+import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import type { FastifyRequest } from 'fastify';
-import { extract } from 'tar-stream';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { UploadedSite } from '../changes/site-blobs.ts';
+import type { Caller } from '../store/tokens.ts';
+import { atMost, bodyOf } from './request-body.ts';
+import { untar } from './site-tar.ts';
+import { Spool } from './spool.ts';
+import { TokenQuota } from './token-quota.ts';
+
+export interface Upload {
+  /** Absent if the request has no body. */
+  site: UploadedSite | undefined;
+  /** Frees the spool, and the upload's place. The large files can't be read afterwards. */
+  release(): Promise<void>;
+}
+
+interface UploadCall {
+  caller: Caller;
+  request: FastifyRequest;
+  reply: FastifyReply;
+  signal: AbortSignal;
+}
 
 /** Room for the headers and padding of a tar file, too. */
-export const uploadBytes = limits.siteBytes + limits.siteFiles * 2048;
+const uploadBytes = limits.siteBytes + limits.siteFiles * 2048;
 
-const invalid = (message: string): TrueupError => new TrueupError('invalid-request', message);
+const tooLarge = (): TrueupError =>
+  new TrueupError('too-large', `A site can have ${limits.siteBytes} bytes at most. Fetch large files with "url".`);
 
-type TarEntry = { name: string } & (
-  | { kind: 'file'; file: SiteFile }
-  | { kind: 'symlink'; target: string }
-  | { kind: 'folder' | 'other' }
-);
-
-/** `tar cf - site` puts everything in one folder, and `files/` and `templates/` must be at the top. */
-function withoutWrapper(entries: Map<string, TarEntry>): Map<string, TarEntry> {
-  const paths = [...entries].flatMap(([path, { kind }]) => (kind === 'folder' || isHidden(path) ? [] : path));
-  const wrapper = `${paths[0]?.split('/')[0]}/`;
-  const inside = [...entries].filter(([path]) => path.startsWith(wrapper));
-  const wraps =
-    paths.every((path) => path.startsWith(wrapper)) &&
-    inside.some(([path]) => /^[^/]+\/(files|templates)\//.test(path));
-  return wraps ? new Map(inside.map(([path, entry]) => [path.slice(wrapper.length), entry])) : entries;
+async function* startingWith(head: Buffer, rest: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  yield head;
+  yield* rest;
 }
 
-/** `trueup` packs only regular files, with no time. Any other tar file has whatever was in the site's folder. */
-async function readTar(archive: Buffer): Promise<{ entries: Map<string, TarEntry>; isFromTrueup: boolean }> {
-  const entries = new Map<string, TarEntry>();
-  const tar = extract();
-  Readable.from([archive]).pipe(tar);
-  const pathOf = (name: string): string =>
-    name
-      .split('/')
-      .filter((part) => part !== '' && part !== '.')
-      .join('/');
-  let isFromTrueup = true;
-  for await (const packed of tar) {
-    const { name, type, linkname, mode = 0, mtime } = packed.header;
-    const bytes = await buffer(packed);
-    const path = pathOf(name);
-    if (path.split('/').includes('..')) throw invalid(`${quote(name)} in the tar file lies outside the site.`);
-    isFromTrueup &&= type === 'file' && mtime?.getTime() === 0;
-    let entry: TarEntry = { name, kind: type === 'directory' ? 'folder' : 'other' };
-    if (type === 'file') entry = { name, kind: 'file', file: { bytes, executable: (mode & 0o111) !== 0 } };
-    if (type === 'symlink' && linkname) entry = { name, kind: 'symlink', target: linkname };
-    if (type === 'link') entry = { ...(entries.get(pathOf(linkname ?? '')) ?? entry), name };
-    // Each byte that isn't UTF-8 is read as U+FFFD, so two such names may have become one.
-    if (path.includes('\uFFFD') && type !== 'directory' && entries.has(path) && !isHidden(path)) {
-      throw invalid(`${quote(name)} in the tar file is not UTF-8, and can't be told from another name. Rename it.`);
-    }
-    entries.set(path, entry);
+/** At least `length` bytes, unless the body is shorter. */
+async function headOf(body: AsyncIterator<Buffer>, length: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  for (let read = 0; read < length; ) {
+    const { done, value } = await body.next();
+    if (done) break;
+    chunks.push(value);
+    read += value.length;
   }
-  return { entries: withoutWrapper(entries), isFromTrueup };
+  return Buffer.concat(chunks);
 }
 
-/** What `trueup` would have listed, had it read the folder that was packed. */
-function listingOf(entries: Map<string, TarEntry>, trees: SourceTrees): TreeListing {
-  const listing: TreeListing = { hidden: [], emptyFolders: [], links: [] };
-  const parents = new Set([...entries.keys()].map((path) => posix.dirname(path)));
-  for (const [whole, entry] of entries) {
-    const path = whole.slice('files/'.length);
-    const hidden = /^(?:[^.][^/]*\/)*\.[^/]*/.exec(path)?.[0];
-    const isOrdinary =
-      hidden === undefined && (entry.kind === 'file' || (entry.kind === 'folder' && parents.has(whole)));
-    if (!whole.startsWith('files/') || isOrdinary || !trees.mayCopy(path)) continue;
-    const isExact = trees.isExact(path);
-    if (hidden !== undefined) listing.hidden.push(hidden);
-    if (entry.kind === 'symlink' && isExact) listing.links.push([path, entry.target]);
-    if (entry.kind === 'folder' && !parents.has(whole) && (isExact || !hidden)) listing.emptyFolders.push(path);
-  }
-  return listing;
-}
-
-async function untar(archive: Buffer): Promise<SiteFiles> {
-  const { entries, isFromTrueup } = await readTar(archive);
-  const files = new Map([...entries].flatMap(([path, entry]) => (entry.kind === 'file' ? [[path, entry.file]] : [])));
-  // `trueup` has chosen what to send, and has listed the rest, unless it is too old to do so.
-  const trees = isFromTrueup ? undefined : await SourceTrees.of(files);
-  const site = new Map<string, SiteFile>();
-  for (const [path, entry] of entries) {
-    const below = path.startsWith('files/') ? path.slice('files/'.length) : undefined;
-    const isExact = (): boolean => below !== undefined && (trees?.isExact(below) ?? files.has(listingPath));
-    if (entry.kind === 'folder' || (isHidden(path) && !isExact())) continue;
-    if (entry.kind === 'symlink' && below !== undefined && isExact() && (isHidden(path) || !trees?.follows(below)))
-      continue;
-    if (entry.kind !== 'file') {
-      throw invalid(`${quote(entry.name)} in the tar file is not a regular file. Pack the site with "tar -h".`);
-    }
-    if (roleOf(path) !== 'ignored' || isExact()) site.set(path, entry.file);
-  }
-  if (site.size > limits.siteFiles)
-    throw new TrueupError('too-large', `A site can have ${limits.siteFiles} files at most.`);
-  const isFromOlderTrueup = isFromTrueup && !site.has(listingPath) && needsListing(site);
-  const listing = trees ? listingFor(site, listingOf(entries, trees)) : isFromOlderTrueup && unknownListing;
-  return listing ? site.set(listingPath, listing) : site;
-}
-
-/** The site that a request carries. */
-export async function siteIn({ body, headers }: FastifyRequest): Promise<SiteFiles> {
-  const type = headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
-  if (!Buffer.isBuffer(body) || body.length === 0)
-    throw invalid('Send a site as the body, or name a plan with "?plan=ID".');
+async function siteIn(type: string, body: AsyncGenerator<Buffer>, spool: Spool): Promise<UploadedSite | undefined> {
   const oneFile = /^(?:application|text)\/(?:x-)?(yaml|json)$/.exec(type)?.[1];
-  if (oneFile) return new Map([[`site.${oneFile}`, { bytes: body, executable: false }]]);
+  // One byte past its limit is enough for the check of the site to refuse a file.
+  const head = await headOf(body, oneFile ? limits.siteYamlBytes + 1 : 2);
+  if (head.length === 0) return undefined;
+  if (oneFile) return new Map([[`site.${oneFile}`, { bytes: head, executable: false }]]);
   if (!/^application\/(x-tar|gzip)$/.test(type)) {
     throw new TrueupError(
       'unsupported-media-type',
       'Send one file as application/yaml, or a folder as application/x-tar.',
     );
   }
+  const whole = startingWith(head, body);
+  const isGzip = head[0] === 0x1f && head[1] === 0x8b;
+  const unzipped = () => pipeline(Readable.from(whole), createGunzip({ chunkSize: 64 * 1024 }), () => {});
   try {
-    const isGzip = body[0] === 0x1f && body[1] === 0x8b;
-    return await untar(isGzip ? await promisify(gunzip)(body, { maxOutputLength: uploadBytes }) : body);
+    return await untar(isGzip ? atMost(unzipped(), uploadBytes, tooLarge) : whole, spool);
   } catch (error) {
-    throw error instanceof TrueupError ? error : invalid(`The body can't be read as a tar file: ${messageOf(error)}`);
+    if (error instanceof TrueupError) throw error;
+    throw new TrueupError('invalid-request', `The body can't be read as a tar file: ${messageOf(error)}`);
   }
+}
+
+/** Gives the function that reads the site of a request. `folder` takes the spools. */
+export function siteReceiver(clock: Clock, folder: string): (call: UploadCall) => Promise<Upload> {
+  const quota = new TokenQuota('uploads', { perToken: limits.tokenUploads, inAll: limits.uploads });
+  return async (call) => {
+    const { request, reply, signal } = call;
+    const { headers } = request;
+    const length = Number(headers['content-length'] ?? 0);
+    if (length === 0 && !headers['transfer-encoding']) return { site: undefined, release: async () => {} };
+    const giveBack = quota.take(call);
+    const spool = new Spool(folder);
+    const release = (): Promise<void> => spool.close().finally(giveBack);
+    const done = new AbortController();
+    const body = atMost(bodyOf(request.raw, clock, AbortSignal.any([signal, done.signal])), uploadBytes, tooLarge);
+    try {
+      if (length > uploadBytes) throw tooLarge();
+      const type = headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
+      return { site: await siteIn(type, body, spool), release };
+    } catch (error) {
+      await release();
+      // The rest of such a body is not worth waiting for.
+      if (['too-large', 'request-timeout'].includes(codeOf(error) ?? '')) reply.header('connection', 'close');
+      throw error;
+    } finally {
+      // A read may still be waiting for the client, and the body can't be closed before that ends.
+      done.abort();
+      await body.return(undefined);
+    }
+  };
 }

@@ -18,6 +18,7 @@ import { type CatchUpDeps, caughtUp, viewsCaughtUp } from '../reconcile/reconcil
 import { hasStoppedCatchingUp } from '../rollouts/catch-up.ts';
 import { readChoice, selectHosts } from '../rollouts/read-choice.ts';
 import { type ForecastWait, forecast } from '../rollouts/steps/forecast.ts';
+import type { BlobSource } from '../store/blobs.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
@@ -26,6 +27,7 @@ import { affectedHosts } from './affected-hosts.ts';
 import { type GateDeps, type GateOptions, runGate } from './gate.ts';
 import { hostsOfLimit, settingsOf } from './limit.ts';
 import { plannedTasks } from './planned-tasks.ts';
+import { blobsOf, discardPartialBlobs, storeBlobs, type UploadedSite } from './site-blobs.ts';
 
 export type PlanDeps = GateDeps &
   CatchUpDeps & { store: StoreOf<'plans' | 'blobs' | 'secrets' | 'settings' | 'blocked'> };
@@ -60,12 +62,6 @@ export function requirePlannedSite({ revision }: StoredPlan, site: SiteFiles): v
   );
 }
 
-/** Stores a site's files, by digest. They are claimed first, or retention could remove one that was found stored. */
-export async function storeBlobs(store: StoreOf<'blobs'>, files: ReadonlyMap<string, Uint8Array>): Promise<void> {
-  await store.write((tx) => tx.blobs.claim([...files.keys()]));
-  for await (const pieces of store.blobs.missing(files)) await store.write((tx) => tx.blobs.add(pieces));
-}
-
 async function plannedRollout(deps: PlanDeps, stored: StoredPlan): Promise<PlannedRollout | undefined> {
   const { plan, revision } = stored;
   const settings = settingsOf(revision, plan.limit);
@@ -82,12 +78,29 @@ async function plannedRollout(deps: PlanDeps, stored: StoredPlan): Promise<Plann
   return forecast({ participants, settings, waits, before, limit: plan.limit, now, ...choice });
 }
 
+interface PlanOptions extends GateOptions {
+  limit?: string;
+  /** Called when the site's files will be read no more, which is long before the gate ends. */
+  release?(): Promise<void>;
+}
+
+async function storeFiles(store: StoreOf<'blobs'>, blobs: BlobSource[], options: PlanOptions): Promise<void> {
+  try {
+    // On a full disk, releasing the upload makes the room that taking its pieces back needs.
+    await storeBlobs(store, blobs, options.signal).finally(options.release);
+  } catch (error) {
+    // If the store fails this too, retention removes the pieces.
+    await discardPartialBlobs(store, blobs).catch(() => {});
+    throw error;
+  }
+}
+
 /** Checks a site, runs the gate on it, and keeps both, so that exactly this can be applied. */
 export async function makePlan(
   deps: PlanDeps,
   name: string,
-  site: SiteFiles,
-  options: GateOptions & { limit?: string },
+  site: UploadedSite,
+  options: PlanOptions,
 ): Promise<StoredPlan> {
   const { store } = deps;
   const namespace = await store.namespaces.get(name);
@@ -101,7 +114,7 @@ export async function makePlan(
       warnings,
     });
   }
-  await storeBlobs(store, new Map(files.map((file) => [file.digest, site.get(file.path)?.bytes ?? new Uint8Array()])));
+  await storeFiles(store, blobsOf(site, files), options);
 
   const secrets = await store.write((tx) => tx.secrets.claimCurrent(name));
   const revision = {

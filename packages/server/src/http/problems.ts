@@ -13,6 +13,7 @@ const statuses: Record<string, number> = {
   'invalid-token': 401,
   forbidden: 403,
   'not-found': 404,
+  'request-timeout': 408,
   'precondition-failed': 412,
   'too-large': 413,
   'unsupported-media-type': 415,

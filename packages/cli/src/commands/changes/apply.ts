@@ -2,11 +2,12 @@ import type { Plan } from '@trueup/shared/api/changes';
 import { objectionTo } from '@trueup/shared/api/plan-contents';
 import { TrueupError } from '@trueup/shared/errors';
 import type { Command } from 'commander';
-import { type Call, type Client, connect } from '../../api/client.ts';
-import { type GateFlags, hostTimeoutOption, limitOption, runGate, tarOf } from '../../changes/run-gate.ts';
+import { type Client, connect } from '../../api/client.ts';
+import { type GateFlags, hostTimeoutOption, limitOption, runGate } from '../../changes/run-gate.ts';
+import { type SiteBody, uploadSite } from '../../changes/upload-site.ts';
 import { addChangeOptions, finishChange, type WaitFlags } from '../../changes/wait.ts';
 import { examples, jsonOption } from '../../command-line/options.ts';
-import { readSite } from '../../sites/read-site.ts';
+import { type LocalSite, readSite } from '../../sites/read-site.ts';
 import { stderr, stdout } from '../../terminal/output.ts';
 import { confirm } from '../../terminal/question.ts';
 import { DetailedError } from '../../terminal/report-error.ts';
@@ -50,7 +51,7 @@ async function planToApply(
   client: Client,
   site: string | undefined,
   flags: Flags,
-): Promise<{ plan: Plan; lines: Text[]; upload?: Call<'POST /namespaces/:namespace/revisions'> }> {
+): Promise<{ plan: Plan; lines: Text[]; files?: LocalSite }> {
   if (flags.plan === undefined) {
     if (site === undefined) throw new TrueupError('usage', 'Name a site, or a plan with --plan.');
     return runGate(client, site, flags);
@@ -61,12 +62,11 @@ async function planToApply(
     throw new TrueupError('plan-outdated', `That plan was made ${made}. Plan again with the limit that you want.`);
   }
   if (site === undefined) return { plan, lines: planLines(plan) };
-  const upload = { headers: { 'content-type': 'application/x-tar' }, body: await tarOf(await readSite(site)) };
-  return { plan, lines: planLines(plan), upload };
+  return { plan, lines: planLines(plan), files: await readSite(site) };
 }
 
 async function apply(client: Client, site: string | undefined, flags: Flags): Promise<void> {
-  const { plan, lines, upload } = await planToApply(client, site, flags);
+  const { plan, lines, files } = await planToApply(client, site, flags);
   const query = {
     plan: plan.id,
     message: flags.message,
@@ -87,7 +87,8 @@ async function apply(client: Client, site: string | undefined, flags: Flags): Pr
     );
   }
 
-  const applied = await client.call('POST /namespaces/:namespace/revisions', { query, ...upload });
+  const send = (body?: SiteBody) => client.call('POST /namespaces/:namespace/revisions', { query, ...body });
+  const applied = await (files ? uploadSite(files, send) : send());
   const only = plan.limit === undefined ? '' : `, limited to ${plan.limit}`;
   const headline = applied.unchanged
     ? `Nothing to apply: the site is still revision ${applied.revision}.`

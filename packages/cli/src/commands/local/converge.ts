@@ -3,6 +3,7 @@ import type { SourceFile } from '@trueup/language/site/site-files';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import type { Change, ResourceRef } from '@trueup/shared/protocol/report';
 import { deferringSignals } from '../../command-line/stop-signal.ts';
+import type { LocalSite } from '../../sites/read-site.ts';
 import { systemReason } from '../../terminal/wording.ts';
 import { LoopGuard, loopFailure, markedWaiting, RanCommands, unmarked, waitsIn } from './between-rounds.ts';
 import {
@@ -44,12 +45,14 @@ function refuseStateFolder(stateDir: string, error: unknown): never {
   throw new TrueupError('state-unreadable', message);
 }
 
-function blobsOf(sources: SourceFile[]): (digest: string) => Uint8Array {
-  const byDigest = new Map(sources.map(({ digest, bytes }) => [digest, bytes]));
+type BlobReader = (digest: string) => Uint8Array | { realPath: string };
+
+export function blobsOf(files: LocalSite, sources: SourceFile[]): BlobReader {
+  const byDigest = new Map(sources.map(({ digest, path }) => [digest, files.get(path)]));
   return (digest) => {
-    const bytes = byDigest.get(digest);
-    if (!bytes) throw new TrueupError('blob-missing', `The site has no file with the digest ${digest}.`);
-    return bytes;
+    const file = byDigest.get(digest);
+    if (!file) throw new TrueupError('blob-missing', `The site has no file with the digest ${digest}.`);
+    return file.bytes ? file.bytes : { realPath: file.realPath };
   };
 }
 
@@ -68,12 +71,11 @@ async function catalogOf(site: CompiledSite, { manifest, ...last }: LastRun, las
  * Runs the catalog in rounds, doing what a server would between them: it compiles again with what commands have
  * remembered, and lets a policy go once those that it waits for have converged. A check is one round, with no waits.
  */
-export async function converge(cache: SiteCache, sources: SourceFile[], settings: Settings): Promise<Outcome> {
+export async function converge(cache: SiteCache, blob: BlobReader, settings: Settings): Promise<Outcome> {
   const { lastRun, runLocally } = await import('@trueup/agent/engine/local-run');
   const converged = new Set<string>();
   const guard = new LoopGuard();
   const ran = new RanCommands();
-  const blob = blobsOf(sources);
   let { retry } = settings;
   let changes: Change[] = [];
   let lastRound: Body[] = [];

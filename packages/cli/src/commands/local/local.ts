@@ -16,7 +16,7 @@ import { bold, hanging, paragraphs, red, section, type Text, yellow } from '../.
 import { count, systemReason } from '../../terminal/wording.ts';
 import { changeLines, headings, unmanagedLine } from '../../views/changes.ts';
 import { runnablesOf } from './compiled-site.ts';
-import { converge, type Outcome } from './converge.ts';
+import { blobsOf, converge, type Outcome } from './converge.ts';
 import { findFolders, withRoot } from './folders.ts';
 import { SiteCache } from './site-cache.ts';
 
@@ -65,7 +65,7 @@ async function applySite(site: string, flags: Flags): Promise<void> {
   const cache = new SiteCache({ sources, host, secrets, folders, problems });
 
   const outcome = await withRoot(folders.root, check, (root) =>
-    converge(cache, sources, { ...folders, root, check, retry, mayReboot }),
+    converge(cache, blobsOf(files, sources), { ...folders, root, check, retry, mayReboot }),
   );
   if (!check) cache.save();
   problems.warn(outcome.site.warnings);
