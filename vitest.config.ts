@@ -15,6 +15,11 @@ class SlowestFirst extends BaseSequencer {
 /** The suites that don't fit into CI's time. `--mode long` runs them, and no others. */
 const longSuites = 'test/**/*.long.test.ts';
 
+// A proxy would become part of what is tested. test/support/developer-proxy.ts has it for what needs the internet.
+const proxyVariables = Object.entries(process.env).filter(([name]) => /^(https?|all|no)_proxy$/i.test(name));
+process.env.TRUEUP_TEST_PROXY ??= JSON.stringify(Object.fromEntries(proxyVariables));
+for (const [name] of proxyVariables) delete process.env[name];
+
 // Tests wait for conditions. The timeouts only end a test that hangs, so they are generous.
 export default defineConfig(({ mode }) => ({
   test: {

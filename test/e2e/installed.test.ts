@@ -3,6 +3,7 @@ import { mkdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { exchange } from '../support/admin-api.ts';
+import { developerProxy } from '../support/developer-proxy.ts';
 import { describeWith } from '../support/requirements.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { runProgram, startProgram, writeFiles } from '../support/trueup-command.ts';
@@ -20,6 +21,7 @@ function npmIn(folder: string) {
   );
   const env = {
     ...Object.fromEntries(own),
+    ...developerProxy,
     npm_config_better_sqlite3_local_prebuilds: folder,
     npm_config_prefer_offline: 'true',
   };

@@ -10,6 +10,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { developerProxy } from './developer-proxy.ts';
 
 /** For `describeWith`. */
 export const guestNeeds = ['root', 'qemu-system-x86_64', 'mmdebstrap', 'dpkg-scanpackages', 'ssh', 'socat', 'setpriv'];
@@ -201,7 +202,9 @@ function qemuArguments(image: string, folder: string, ports: Map<number, number>
 export async function startGuest(options: GuestOptions = {}): Promise<Guest> {
   const { system = 'debian-12', expose = [] } = options;
   const builder = fileURLToPath(new URL('./guest/build-image', import.meta.url));
-  const image = (await promisify(execFile)(builder, [system])).stdout.trim();
+  const image = (
+    await promisify(execFile)(builder, [system], { env: { ...process.env, ...developerProxy } })
+  ).stdout.trim();
   const folder = mkdtempSync(path.join(tmpdir(), 'trueup-guest-'));
   const ports = new Map<number, number>();
   for (const port of [22, ...expose]) ports.set(port, await freePort());

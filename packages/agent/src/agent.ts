@@ -19,6 +19,7 @@ import { SelfUpgrade } from './installer/self-upgrade.ts';
 import { Link } from './link/link.ts';
 import { Problems } from './link/problems.ts';
 import { downloadInto } from './transport/blob-download.ts';
+import type { LinkRoute } from './transport/transport.ts';
 import { dialWebSocket } from './transport/web-socket.ts';
 
 export interface AgentOptions {
@@ -99,12 +100,19 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const decommissioned = new Promise<void>((resolve) => {
     onDecommission = resolve;
   });
+  let through: string | undefined;
+  const onRoute = ({ proxy, bypassed }: LinkRoute): void => {
+    through = proxy;
+    const message = bypassed && `The server is reached without the proxy. ${bypassed.message}`;
+    problems.set('proxy', message ? { code: 'proxy-bypassed', message, fatal: false } : undefined);
+    if (message) log.warn({}, message);
+  };
   const link: Link = new Link({
     identity,
     store,
     enforcer,
     facts,
-    dial: dialWebSocket,
+    dial: (endpoint, listener) => dialWebSocket(endpoint, { ...listener, onRoute }),
     download: downloadInto(blobs),
     onStored: () => upgrade?.reachedServer(),
     onDecommissioned: (receipt, current) => {
@@ -112,7 +120,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     ...common,
   });
-  const running = { name: () => link.name, linkStatus: () => link.status(), problems };
+  const linkStatus = () => ({ ...link.status(), ...(link.status().connected && { through }) });
+  const running = { name: () => link.name, linkStatus, problems };
   const control = new HostControl({ name: identity.name, enforcer, clock, running });
   // A disk that is too full for the socket must not keep the agent from saying so.
   const stopListening = await listenForCommands(stateDir, (request) => control.answer(request)).catch((error) => {

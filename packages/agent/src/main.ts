@@ -55,8 +55,23 @@ joining(
   .action(async (options) => (await import('./commands/run.ts')).run(options));
 
 joining(
-  command('install', 'join a server, and run the agent as a systemd service', ['install --join TOKEN --name web-1']),
+  command('install', 'join a server, and run the agent as a systemd service', [
+    'install --join TOKEN --name web-1',
+    'install --proxy http://proxy.example:3128 --no-proxy .internal,10.0.0.0/8',
+  ]),
 )
+  .addOption(
+    new Option(
+      '--proxy <url>',
+      'an HTTP proxy for the agent and all that it runs; it is kept, until "none" removes it',
+    ).env('TRUEUP_PROXY'),
+  )
+  // Commander would take this for the negation of --proxy.
+  .addOption(
+    Object.assign(new Option('--no-proxy <list>', 'domains, addresses and ranges to reach without the proxy'), {
+      negate: false,
+    }),
+  )
   .addOption(jsonOption())
   .action(async (options) => (await import('./commands/install.ts')).install(options));
 

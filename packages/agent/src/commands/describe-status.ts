@@ -17,7 +17,15 @@ function describeLink(status: HostStatus): string {
   if (!status.running) return 'The agent is not running.';
   if (!status.connected) return `Not connected. ${status.failure?.message ?? 'The agent is starting.'}`;
   const ahead = ' The host is ahead of the server, until "trueup hosts resync".';
-  return `Connected to ${status.url}.${status.ahead ? ahead : ''}`;
+  return `Connected to ${status.url}${status.through ? ` through ${status.through}` : ''}.${status.ahead ? ahead : ''}`;
+}
+
+export function describeProxy({ proxy }: HostStatus): string[] {
+  if (!proxy) return [];
+  const { http, https, noProxy, kept } = proxy;
+  const addresses = http === https ? http : `${https ?? 'none'} for https and ${http ?? 'none'} for http`;
+  const source = kept ? 'kept by "trueup-agent install"' : "from the agent's environment";
+  return [`Proxy: ${addresses}, ${source}.${noProxy ? ` Not for ${noProxy}.` : ''}`];
 }
 
 function describePolicy(report: PolicyReport, width: number): string[] {
@@ -63,6 +71,7 @@ export function describeStatus(status: HostStatus, now: number): string[] {
   return [
     `${name}, agent ${version}`,
     describeLink(status),
+    ...describeProxy(status),
     ...describeHolds(status, now),
     ...status.problems.map(({ fatal, message }) => `${fatal ? 'Error' : 'Warning'}: ${message}`),
     catalogVersion === 0 ? 'No catalog yet.' : `Catalog ${catalogVersion}, ${progress}.`,

@@ -13,6 +13,7 @@ import { findProgram } from '../host/process/command.ts';
 import { checkHostName } from '../identity/enrol.ts';
 import { isEnrolled } from '../identity/identity.ts';
 import { identityFile } from '../identity/identity-file.ts';
+import { loadKeptProxy } from '../identity/proxy-file.ts';
 import { askAgent } from './on-host.ts';
 import { type Place, type PlaceOptions, placeOf } from './place.ts';
 import { print } from './print.ts';
@@ -67,6 +68,7 @@ async function examineAgent(place: Place): Promise<Examined> {
 
 async function examineMembership(place: Place, { join, name }: Options): Promise<Examined> {
   const identity = await identityFile(place.stateDir).load();
+  await loadKeptProxy(place.stateDir);
   if (isEnrolled(identity)) {
     const [agent, servers] = await Promise.all([examineAgent(place), examineOwnServers(identity, clock)]);
     return {

@@ -3,15 +3,20 @@ import { rm } from 'node:fs/promises';
 import { systemClock as clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { askRunningAgent } from '../control/control-socket.ts';
+import type { HostStatus } from '../control/host-control.ts';
 import { createRunCommand } from '../host/run-command.ts';
 import { notePath } from '../identity/decommission-note.ts';
 import { enrolOnce } from '../identity/enrol.ts';
 import { identityFile, identityPath } from '../identity/identity-file.ts';
+import { proxyPath } from '../identity/proxy-file.ts';
 import { dropJournalCopy } from '../installer/journal-copy.ts';
 import { ownBundle } from '../installer/releases.ts';
 import { installService, removeService, requireRoot, requireSystemd } from '../installer/service.ts';
+import { agentUnit, systemctl } from '../installer/units.ts';
 import { blobFolder, claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { permanentRefusals } from '../link/redialler.ts';
+import { describeProxy } from './describe-status.ts';
+import { keepProxy, type ProxyFlags } from './keep-proxy.ts';
 import { defaultStateDir, placeOf } from './place.ts';
 import { print } from './print.ts';
 
@@ -22,12 +27,12 @@ interface Options {
 
 const connectMs = 120_000;
 
-/** The address of the server, once the service has connected to it. */
-async function untilConnected(stateDir: string): Promise<string> {
+/** The service's status, once it has connected to its server. */
+async function untilConnected(stateDir: string): Promise<HostStatus & { url: string }> {
   const deadline = clock.elapsed() + connectMs;
   for (;;) {
     const status = await askRunningAgent(stateDir, { command: 'status' }).catch(() => undefined);
-    if (status?.connected) return status.url;
+    if (status?.connected) return status;
     const failure = status?.failure;
     if (clock.elapsed() > deadline || permanentRefusals.has(failure?.code ?? '')) {
       const reason = failure?.message ?? 'See "journalctl -u trueup-agent".';
@@ -37,23 +42,32 @@ async function untilConnected(stateDir: string): Promise<string> {
   }
 }
 
-export async function install(options: Options & { join?: string; name: string }): Promise<void> {
+export async function install(options: Options & ProxyFlags & { join?: string; name: string }): Promise<void> {
   requireRoot('install');
   requireSystemd();
   const bundle = ownBundle();
   if (!bundle) throw new TrueupError('not-built', 'Only a built agent can be installed. Run "npm run build".');
   const { root, stateDir } = placeOf(options);
+  const isNewProxy = await keepProxy(options, stateDir, clock);
   const { name } = await enrolOnce({ token: options.join, name: options.name, store: identityFile(stateDir), clock });
-  const changed = await installService(bundle, stateDir, createRunCommand({ root }));
-  const url = await untilConnected(stateDir);
-  print(options, { name, url, changed }, [`${name} has joined ${url}. The agent runs as trueup-agent.service.`]);
+  const run = createRunCommand({ root });
+  const hasRestarted = await installService(bundle, stateDir, run);
+  if (isNewProxy && !hasRestarted) await systemctl(run, 'restart', agentUnit);
+  const status = await untilConnected(stateDir);
+  const { url, proxy } = status;
+  print(options, { name, url, changed: hasRestarted || isNewProxy, proxy }, [
+    `${name} has joined ${url}. The agent runs as trueup-agent.service.`,
+    ...describeProxy(status),
+    ...status.problems.filter(({ code }) => code === 'proxy-bypassed').map(({ message }) => `Warning: ${message}`),
+  ]);
 }
 
 /** --state-dir may name a folder that holds other things too, so only what the agent keeps is deleted. */
 async function purge(stateDir: string): Promise<boolean> {
-  if (![identityPath(stateDir), notePath(stateDir)].some(existsSync)) return false;
+  if (![identityPath(stateDir), notePath(stateDir), proxyPath(stateDir)].some(existsSync)) return false;
   const release = claimStateFolder(stateDir);
   await dropJournalCopy(stateDir);
+  await rm(proxyPath(stateDir), { force: true });
   for (const kept of [journalFolder(stateDir), blobFolder(stateDir), identityPath(stateDir), notePath(stateDir)]) {
     await rm(kept, { recursive: true, force: true });
   }

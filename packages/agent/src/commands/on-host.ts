@@ -10,6 +10,7 @@ import { type ControlRequest, HostControl, type HostStatus } from '../control/ho
 import { describeNote, readNote } from '../identity/decommission-note.ts';
 import { type Identity, isEnrolled } from '../identity/identity.ts';
 import { identityFile } from '../identity/identity-file.ts';
+import { loadKeptProxy } from '../identity/proxy-file.ts';
 
 import { chooseHolds, type ResumeFlags } from './choose-holds.ts';
 import { describeHolds, describeOperations, describeStatus } from './describe-status.ts';
@@ -27,6 +28,7 @@ const patienceMs = 30_000;
 
 /** Only `check` may change the machine. */
 async function answerAlone(place: Place, { name, digestKey }: Identity, request: ControlRequest): Promise<HostStatus> {
+  await loadKeptProxy(place.stateDir);
   const { openMachineEngine } = await import('../engine/real-machine.ts');
   const passive = request.command !== 'check';
   const { engine: enforcer } = await openMachineEngine({ ...place, log: silentLog, digestKey, passive });

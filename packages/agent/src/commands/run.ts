@@ -11,6 +11,7 @@ import { startAgent } from '../agent.ts';
 import { type DecommissionNote, readNote } from '../identity/decommission-note.ts';
 import { enrolOnce } from '../identity/enrol.ts';
 import { identityFile } from '../identity/identity-file.ts';
+import { loadKeptProxy } from '../identity/proxy-file.ts';
 import { finishDecommission } from '../installer/decommission.ts';
 import { ownRelease } from '../installer/releases.ts';
 import { keepHeapSmall } from '../small-heap.ts';
@@ -63,6 +64,7 @@ export async function run(options: RunOptions): Promise<void> {
   const fullCheckMs = fullCheckMsOf(options.fullCheck);
   const place = placeOf(options, { makeRoot: true });
   const logOutput = new LogOutput();
+  await loadKeptProxy(place.stateDir);
   const note = await readNote(place.stateDir);
   if (note) return stayStopped(note, place.stateDir, openLog(options.logLevel, note.name, logOutput), signal);
   const store = identityFile(place.stateDir);

@@ -8,6 +8,7 @@ import type { AgentReport, Operation, PolicyReport, RunningCommand } from '@true
 import { productVersion } from '@trueup/shared/version';
 import pLimit from 'p-limit';
 import type { Enforcer } from '../engine/enforcer.ts';
+import { type ProxyStatus, proxyStatus } from '../host/host-proxy.ts';
 import type { LinkStatus } from '../link/link.ts';
 import type { Problems } from '../link/problems.ts';
 
@@ -33,6 +34,9 @@ export type HostStatus = LinkStatus & {
   pid?: number | undefined;
   /** The resource types that the catalog uses. */
   types?: string[];
+  proxy?: ProxyStatus | undefined;
+  /** The proxy that carries the link, if one does. */
+  through?: string | undefined;
   /** What a `check` did. */
   operations?: Operation[];
 };
@@ -42,7 +46,7 @@ export interface HostControlOptions {
   enforcer: Enforcer;
   clock: Clock;
   /** Absent when a command has opened the journal by itself. */
-  running?: { name(): string; linkStatus(): LinkStatus; problems: Problems };
+  running?: { name(): string; linkStatus(): LinkStatus & Pick<HostStatus, 'through'>; problems: Problems };
 }
 
 /** What the commands on a host can ask of its agent. Each is answered with the status that follows it. */
@@ -88,6 +92,7 @@ export class HostControl {
       version: productVersion,
       running: running !== undefined,
       ...(running?.linkStatus() ?? { connected: false }),
+      proxy: proxyStatus(),
       catalogVersion: report.catalog?.version ?? 0,
       appliedVersion: report.appliedVersion,
       policies: enforcer.policyReports(),

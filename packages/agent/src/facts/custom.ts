@@ -53,7 +53,13 @@ async function contentOf(file: string, run: RunCommand): Promise<string | undefi
   if (othersCanChange(stats) || othersCanChange(await stat(path.dirname(file)))) {
     throw new Error('It was not run, because other users can change it or its folder.');
   }
-  const result = await run({ argv: [file], timeoutMs: limits.customFactMs, outputBytes: limits.customFactBytes });
+  // Templates read facts at every level, so an inherited proxy must not change what a script finds.
+  const result = await run({
+    argv: [file],
+    timeoutMs: limits.customFactMs,
+    outputBytes: limits.customFactBytes,
+    keptProxyOnly: true,
+  });
   if (!succeeded(result)) throw new Error(describeFailure('It', { ...result, stdout: '' }));
   if (result.truncated) throw new Error(tooLong);
   return result.stdout;

@@ -18,11 +18,12 @@ export async function getDirectly(url: URL, signal: AbortSignal, addressAttemptM
 
 async function openDownload(first: string, signal: AbortSignal, silenceMs: number): Promise<IncomingMessage> {
   const { getFollowing } = await import('@trueup/shared/outbound/redirects');
-  const { describeAnswerer } = await import('@trueup/shared/outbound/proxy-failures');
+  const { proxyThatMayAnswer } = await import('@trueup/shared/outbound/proxy-failures');
   const { url, response } = await getFollowing(new URL(first), { headers, signal, silenceMs, connectMs: silenceMs });
   if (response.statusCode === 200) return response;
   response.destroy();
-  throw new Error(`${describeAnswerer(url)} answered ${response.statusCode} ${response.statusMessage}`);
+  const proxy = proxyThatMayAnswer(url);
+  throw new Error(`the server${proxy ? ` or ${proxy}` : ''} answered ${response.statusCode} ${response.statusMessage}`);
 }
 
 /** The body, as it arrives. It throws at the end if the digest is wrong, so use nothing of it before then. */

@@ -4,6 +4,7 @@
 import { existsSync } from 'node:fs';
 import { limits } from '@trueup/shared/limits';
 import { lookUpAccounts, type User } from './accounts/accounts.ts';
+import { proxyEnvironment } from './host-proxy.ts';
 import { findProgram, type RunCommand, standardPath } from './process/command.ts';
 import { notStarted, runProcess } from './process/run-process.ts';
 
@@ -65,7 +66,11 @@ export function createRunCommand({ root, signal }: { root: string; signal?: Abor
       ...(user ? asUser(user) : []),
       ...command.argv,
     ];
-    const env = { ...fixedEnvironment(root, user), ...command.env };
+    const env = {
+      ...fixedEnvironment(root, user),
+      ...proxyEnvironment(command.env, command.keptProxyOnly),
+      ...command.env,
+    };
     return runProcess({ signal: command.outlive ? undefined : signal, ...command, argv, cwd, env });
   };
   return run;

@@ -10,6 +10,7 @@ import type { Log } from '@trueup/shared/log';
 import { agentPaths } from '@trueup/shared/protocol/transport';
 import { type DecommissionNote, writeNote } from '../identity/decommission-note.ts';
 import { identityPath } from '../identity/identity-file.ts';
+import { proxyPath } from '../identity/proxy-file.ts';
 import { flushPath } from '../journal/disk.ts';
 import { blobFolder, claimStateFolder, journalFolder } from '../journal/state-folder.ts';
 import { request } from '../transport/http-request.ts';
@@ -73,6 +74,9 @@ export async function finishDecommission(note: DecommissionNote, options: Decomm
   }
   log.warn({}, 'This host is decommissioned. Its key, journal and secrets are wiped, and the agent stays stopped.');
   if (!note.owed) return;
-  if (await confirm(note.owed, options)) await writeNote(stateDir, { ...note, isWiped: true, owed: undefined });
-  else log.warn({}, 'No server could be told of that. The next start tries again.');
+  if (!(await confirm(note.owed, options)))
+    return log.warn({}, 'No server could be told of that. The next start tries again.');
+  // The proxy's login was needed until now.
+  await rm(proxyPath(stateDir), { force: true });
+  await writeNote(stateDir, { ...note, isWiped: true, owed: undefined });
 }

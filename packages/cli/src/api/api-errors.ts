@@ -58,7 +58,8 @@ function certificateCause(code: string): string | undefined {
 
 export function connectionError(url: string, error: unknown): TrueupError {
   if (error instanceof ProxyError) {
-    return new TrueupError('unreachable', `Can't reach the server at ${url}: ${error.reason}.`, { cause: error });
+    const code = error.code === 'proxy-certificate' ? 'untrusted-server' : 'unreachable';
+    return new TrueupError(code, `Can't reach the server at ${url}: ${error.reason}.`, { cause: error });
   }
   if (error instanceof TrueupError) return error;
   const code = codeOf(error) ?? '';

@@ -3,6 +3,7 @@ import type { Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { networkCause } from '@trueup/shared/outbound/failures';
+import { proxyThatMayAnswer } from '@trueup/shared/outbound/proxy-failures';
 import { eventTypes } from '../common/event-topics.ts';
 import type { Metrics } from '../common/metrics.ts';
 import type { Vault } from '../common/vault.ts';
@@ -42,7 +43,11 @@ async function send(
   try {
     const status = await post(signedMessage(target, event, clock.now()), signal);
     if (status >= 200 && status < 300) return undefined;
-    return { error: `It answered ${status}.`, isRefusal: [400, 413, 422].includes(status) };
+    const proxy = proxyThatMayAnswer(new URL(target.url));
+    return {
+      error: `It${proxy ? ` or ${proxy}` : ''} answered ${status}.`,
+      isRefusal: [400, 413, 422].includes(status),
+    };
   } catch (error) {
     return { error: `It could not be reached: ${networkCause(error)}.`, isRefusal: false };
   }

@@ -6,9 +6,9 @@ import { type HttpProxy, proxyFor } from './proxy-settings.ts';
 export const describeProxy = ({ address, source }: HttpProxy): string => `the proxy ${address} (from ${source})`;
 
 /** A proxy that passes on plain HTTP may answer in the server's place, and nothing tells the two apart. */
-export function describeAnswerer(url: URL): string {
+export function proxyThatMayAnswer(url: URL): string | undefined {
   const proxy = url.protocol === 'http:' ? proxyFor(url) : undefined;
-  return proxy ? `the server or ${describeProxy(proxy)}` : 'the server';
+  return proxy && describeProxy(proxy);
 }
 
 const placeOf = (url: URL): string => `${url.hostname}:${portOf(url)}`;

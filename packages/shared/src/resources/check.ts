@@ -7,7 +7,8 @@ const checkFields = fields({
   http: Type.Optional(
     Type.String({
       pattern: '^https?://',
-      description: 'Holds when a GET answers with a status below 400. Redirects are not followed.',
+      description:
+        'Holds when a GET answers with a status below 400. Redirects are not followed, and no proxy is used.',
       'x-expected': 'an http or https URL',
     }),
   ),

@@ -37,7 +37,7 @@ export const exec = defineResourceType({
   type: 'exec',
   summary:
     'A command. With no guard and no `on_notify`, it runs once per command text. It gets no input and a fixed ' +
-    "environment: a standard PATH, the C.UTF-8 locale, HOME and USER. It can't be reverted.",
+    "environment: a standard PATH, the C.UTF-8 locale, HOME, USER and the host's proxy. It can't be reverted.",
   name: label(),
   fields: execFields,
   freeText: { name: 'label', command: 'command', unless: 'command', only_if: 'command', env: 'environment' },

@@ -101,6 +101,8 @@ const none: readonly string[] = [];
 export class Step {
   readonly version: number;
   readonly enforce: boolean;
+  /** That of its policy. A revert has none. */
+  readonly level: number | undefined;
   readonly custom: CustomProvider | undefined;
   readonly revert: Origin['revert'];
   /** What it comes from. A revert has none, nor has a step of a candidate. */
@@ -133,6 +135,7 @@ export class Step {
   ) {
     this.version = origin.version;
     this.enforce = origin.enforce;
+    this.level = origin.level;
     this.custom = origin.custom;
     this.revert = origin.revert;
     this.entry = origin.entry;

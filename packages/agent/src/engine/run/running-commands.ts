@@ -1,5 +1,6 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
+import { isAtLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import type { RunningCommand } from '@trueup/shared/protocol/report';
 import type { Command, CommandResult } from '../../host/process/command.ts';
@@ -81,6 +82,8 @@ export class RunningCommands {
       const afterMs = isRoutine ? limits.reportRoutineCommandAfterMs : limits.reportCommandAfterMs;
       return this.add({ named, startedAt: this.clock.elapsed(), isAbandoned }, afterMs);
     };
+    // A guard that has always gone the direct way might fail through a proxy, and set off its command.
+    const keptProxyOnly = !batch.steps.every((step) => step.revert || isAtLevel(step, 2));
     const run = async (command: Command): Promise<CommandResult> => {
       if (stop.aborted && (command.stoppable || batch.steps[0]?.isCommand)) throw undone('It was not started', stop);
       const named = this.#name(batch, command.origin, command.argv[0]);
@@ -90,7 +93,7 @@ export class RunningCommands {
       };
       const signal = command.outlive ? stop : AbortSignal.any([stop, context.signal]);
       const result = await context
-        .run({ ...command, onStart, ...(command.stoppable && { signal }) })
+        .run({ ...command, onStart, keptProxyOnly, ...(command.stoppable && { signal }) })
         .finally(list(named));
       // One that was told to stop may exit with 0 and its work half done.
       if (command.stoppable && stop.aborted) throw undone('It was stopped', stop);

@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
 import { limits } from '@trueup/shared/limits';
+import { withoutProxyPassword } from '../../host/host-proxy.ts';
 import type { Journal, Table } from '../../journal/journal.ts';
 import { pathsIn, type Step } from '../plan/step.ts';
 import type { StepIndex } from '../plan/step-index.ts';
@@ -74,14 +75,17 @@ export class Redaction {
   }
 
   diff(step: Step, diff: string, hide = this.hides(step)): string {
-    return hide ? '' : shorten(diff, limits.diffChars);
+    return hide ? '' : shorten(withoutProxyPassword(diff), limits.diffChars);
   }
 
   output(step: Step, message: string | undefined): string | undefined {
-    return !message || this.hides(step) ? undefined : shorten(message, limits.messageChars);
+    return !message || this.hides(step) ? undefined : shorten(withoutProxyPassword(message), limits.messageChars);
   }
 
   failure(step: Step, { message, harmless }: { message: string; harmless?: string }, hide = this.hides(step)): string {
-    return shorten(hide ? `${harmless ?? harmlessPart(message)} ${hidden}` : message, limits.messageChars);
+    return shorten(
+      hide ? `${harmless ?? harmlessPart(message)} ${hidden}` : withoutProxyPassword(message),
+      limits.messageChars,
+    );
   }
 }

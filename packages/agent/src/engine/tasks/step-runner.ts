@@ -1,6 +1,7 @@
 // One try at one step of a run. It goes the way of a policy's step (`../run/runner.ts`): observe, decide, journal the
 // intent, apply, and observe again. But it keeps no inverse and has no retries, and its outcome is a value.
 import { messageOf } from '@trueup/shared/errors';
+import { withoutProxyPassword } from '../../host/host-proxy.ts';
 import type { CommandResult } from '../../host/process/command.ts';
 import type { PidFiles } from '../../host/process/orphans.ts';
 import type { StepRecord } from '../../journal/records.ts';
@@ -260,7 +261,11 @@ export class StepRunner {
       },
     );
     const commandEnded = (result: CommandResult): void => {
-      this.#command = result;
+      this.#command = {
+        ...result,
+        stdout: withoutProxyPassword(result.stdout),
+        stderr: withoutProxyPassword(result.stderr),
+      };
     };
     const declared: ProviderContext['declared'] = (type) => {
       if (catalogs.incomplete) throw new Error("A policy of this host can't be read, so what it wants is not known.");

@@ -4,8 +4,10 @@ import { limits } from '@trueup/shared/limits';
 export interface Command {
   /** The program and its arguments. No shell is involved. */
   argv: readonly string[];
-  /** Added to a fixed environment: a standard PATH, the C.UTF-8 locale and, under --root, TRUEUP_ROOT. */
+  /** Added to a fixed environment: a standard PATH, the C.UTF-8 locale, the host's proxy and, under --root, TRUEUP_ROOT. */
   env?: Record<string, string>;
+  /** It gets a proxy only if `install` has kept one, and none that the agent has merely inherited. */
+  keptProxyOnly?: boolean;
   /** A real path. Default: the root. */
   cwd?: string;
   user?: string;
