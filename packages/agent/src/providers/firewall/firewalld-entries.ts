@@ -41,21 +41,6 @@ export function entriesOf(spec: FirewallSpec, zone: string): Entry[] {
   );
 }
 
-/** A zone's settings as `busctl --json` gives them. An empty one is left out. */
-export interface ZoneSettings {
-  ports?: { data: [string, string][] };
-  services?: { data: string[] };
-  rules_str?: { data: string[] };
-}
-
-export function zoneFrom({ ports, services, rules_str }: ZoneSettings): Zone {
-  return {
-    port: new Set(ports?.data.map((port) => port.join('/'))),
-    service: new Set(services?.data),
-    'rich-rule': new Set(rules_str?.data),
-  };
-}
-
 /** firewalld merges ranges that overlap, so a port counts as there if the zone's ranges cover it. */
 export function hasEntry(values: Zone, { kind, value }: Entry): boolean {
   const wanted = kind === 'port' ? parsePortRange(value) : undefined;

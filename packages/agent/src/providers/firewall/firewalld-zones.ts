@@ -1,10 +1,12 @@
+import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
+import { callMethod, systemBus } from '../../host/dbus.ts';
 import { inChunks } from '../../host/paced.ts';
 import { outputOf } from '../../host/process/command.ts';
-import { runTool, toolOutput } from '../common/run-tool.ts';
+import { runTool } from '../common/run-tool.ts';
 import type { ProviderContext } from '../provider.ts';
-import { type Entry, hasEntry, type Zone, type ZoneSettings, zoneFrom } from './firewalld-entries.ts';
+import { type Entry, hasEntry, type Zone } from './firewalld-entries.ts';
 
 const busName = 'org.fedoraproject.FirewallD1';
 const rootObject = '/org/fedoraproject/FirewallD1';
@@ -20,7 +22,7 @@ export class Configuration {
   ) {}
 
   defaultZone(): Promise<string> {
-    this.#defaultZone ??= this.#call<string>('', '', 'getDefaultZone');
+    this.#defaultZone ??= this.#call<string>(rootObject, '', 'getDefaultZone');
     return this.#defaultZone;
   }
 
@@ -51,30 +53,38 @@ export class Configuration {
   }
 
   #zone(name: string): Promise<Zone> {
-    const reading = this.#zones.get(name) ?? this.#settings(name).then(zoneFrom);
+    const reading = this.#zones.get(name) ?? this.#read(name);
     this.#zones.set(name, reading);
     return reading;
   }
 
-  async #settings(zone: string): Promise<ZoneSettings> {
-    if (this.name === 'runtime') return this.#call('', '.zone', 'getZoneSettings2', 's', zone);
-    const object = await this.#call<string>('/config', '.config', 'getZoneByName', 's', zone);
-    return this.#call(object.slice(rootObject.length), '.config.zone', 'getSettings2');
+  /** A list at a time: the calls for all of a zone's settings differ between firewalld's versions, and these don't. */
+  async #read(zone: string): Promise<Zone> {
+    const isRuntime = this.name === 'runtime';
+    const object = isRuntime
+      ? rootObject
+      : await this.#call<string>(`${rootObject}/config`, '.config', 'getZoneByName', zone);
+    const list = <Item>(member: string): Promise<Item[]> =>
+      isRuntime ? this.#call(object, '.zone', member, zone) : this.#call(object, '.config.zone', member);
+    return {
+      port: new Set((await list<string[]>('getPorts')).map((port) => port.join('/'))),
+      service: new Set(await list<string>('getServices')),
+      'rich-rule': new Set(await list<string>('getRichRules')),
+    };
   }
 
-  /** As in firewalld.dbus(5). firewall-cmd takes more than ten times as long to start. */
-  async #call<Reply>(object: string, face: string, ...method: string[]): Promise<Reply> {
-    const busctl = [
-      'busctl',
-      '--json=short',
-      '--timeout=300',
-      'call',
-      '--',
-      busName,
-      rootObject + object,
-      busName + face,
-    ];
-    return JSON.parse(await toolOutput(this.context, [...busctl, ...method])).data[0];
+  /** As in firewalld.dbus(5). firewall-cmd takes far longer to start than a call does. */
+  async #call<Reply>(path: string, face: string, member: string, argument?: string): Promise<Reply> {
+    const call = { destination: busName, path, iface: busName + face, member, argument };
+    try {
+      const [reply] = await callMethod(systemBus, call, {
+        timeoutMs: limits.systemToolMs,
+        signal: this.context.signal,
+      });
+      return reply as Reply;
+    } catch (error) {
+      throw new TrueupError('firewalld-failed', `firewalld's ${this.name} rules can't be read: ${messageOf(error)}`);
+    }
   }
 
   #command(zone: string | undefined, options: string[]): string[] {

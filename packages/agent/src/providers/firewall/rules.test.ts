@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { coveredBy, entriesOf, hasEntry, outside, within, zoneFrom } from './firewalld-entries.ts';
+import { coveredBy, entriesOf, hasEntry, outside, within } from './firewalld-entries.ts';
 import { parseRuleset, parseServices, renderRuleset, resolveRule } from './nft-ruleset.ts';
 
 describe('nftables', () => {
@@ -68,14 +68,7 @@ describe('firewalld', () => {
     ['100-302/tcp', false],
     ['150/udp', false],
   ])('merged ranges cover %s: %s', (value, expected) => {
-    const zone = zoneFrom({
-      ports: {
-        data: [
-          ['301', 'tcp'],
-          ['100-300', 'tcp'],
-        ],
-      },
-    });
+    const zone = { port: new Set(['301/tcp', '100-300/tcp']), service: new Set(), 'rich-rule': new Set() };
 
     expect(hasEntry(zone, port(value))).toBe(expected);
   });
