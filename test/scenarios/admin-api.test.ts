@@ -111,6 +111,22 @@ test('lists page by cursor, and filter by state, label, policy, fact and package
   expect((await server.api.send('GET /hosts?package=lib&below=')).status).toBe(400);
 });
 
+test("a package's version is compared in the order of its host's package manager", async () => {
+  const server = await startServerInProcess();
+  for (const [name, family, kernel] of [
+    ['unpatched', 'redhat', '5.14.0-427.el9'],
+    ['patched', 'redhat', '5.14.0-427.13.1.el9_4'],
+    ['debian', 'debian', '5.14.0-427.el9'],
+  ]) {
+    await (await joinScripted(server, name, { facts: { os: { family } } })).report({ packages: { kernel } });
+  }
+  const below = async (version) =>
+    (await server.api.call(`GET /hosts?package=kernel&below=${version}`)).hosts.map(({ name }) => name);
+
+  expect(await below('5.14.0-427.13.1.el9_4')).toEqual(['unpatched']);
+  expect(await below('5.14.0-427.el9')).toEqual([]);
+});
+
 test('writes honour If-Match', async () => {
   const server = await startServerInProcess();
   await joinManyScripted(server, ['web-1']);

@@ -14,6 +14,16 @@ test.each([
   expect(isVersionBelow(installed, bound)).toBe(expected);
 });
 
+test.each([
+  ['5.14.0-427.el9', '5.14.0-427.13.1.el9_4', true],
+  ['5.14.0-427.13.1.el9_4', '5.14.0-427.el9', false],
+  ['1:3.0.7-27.el9', '3.0.14', true],
+  ['0:2.0-beta1', '2.0', false],
+  ['2.0~rc1-1', '2.0', true],
+])('whether the rpm %s is below %s', (installed, bound, expected) => {
+  expect(isVersionBelow(installed, bound, 'rpm')).toBe(expected);
+});
+
 describeWith(['dpkg'], 'package versions', () => {
   test('are ordered as dpkg orders them', () => {
     const made = fc.sample(fc.stringMatching(/^([01]:)?[019][01a.+~]{0,5}(-[1a~+]{1,3})?$/), { seed: 1, numRuns: 150 });

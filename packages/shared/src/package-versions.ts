@@ -55,8 +55,15 @@ export function compareRpmVersions(a: string, b: string): number {
   return partsOf(a).reduce((order, part, index) => order || compareRpmPart(part || '0', theirs[index] || '0'), 0);
 }
 
+export type VersionOrder = 'dpkg' | 'rpm';
+
+export const versionOrders = { dpkg: comparePackageVersions, rpm: compareRpmVersions };
+
 /** Advisories leave epochs out, so a bound without one ignores the installed epoch: 1:3.0.7 is below 3.0.14. */
-export function isVersionBelow(installed: string, bound: string): boolean {
+export function isVersionBelow(installed: string, bound: string, order: VersionOrder = 'dpkg'): boolean {
   const epoch = /^\d+:/;
-  return comparePackageVersions(epoch.test(bound) ? installed : installed.replace(epoch, ''), bound) < 0;
+  const version = epoch.test(bound) ? installed : installed.replace(epoch, '');
+  // To rpm, a bound without a release stands for every release.
+  const compared = order === 'rpm' && !bound.includes('-') ? version.replace(/-[^-]*$/, '') : version;
+  return versionOrders[order](compared, bound) < 0;
 }

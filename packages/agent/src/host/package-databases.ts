@@ -10,7 +10,8 @@ export interface PackageDatabase {
 }
 
 const dpkgStatus = 'var/lib/dpkg/status';
-const rpmDatabases = ['var/lib/rpm', 'usr/lib/sysimage/rpm'].flatMap((folder) =>
+/** SQLite since RHEL 9, Berkeley DB before, and SUSE's own format. Reading one touches only the files beside it. */
+export const rpmDatabases = ['var/lib/rpm', 'usr/lib/sysimage/rpm'].flatMap((folder) =>
   ['rpmdb.sqlite', 'Packages', 'Packages.db'].map((file) => `${folder}/${file}`),
 );
 
@@ -20,7 +21,10 @@ export async function findPackageDatabase(root: string): Promise<PackageDatabase
     const file = path.join(root, name);
     const stats = await stat(file).catch(() => undefined);
     if (!stats?.size) continue;
-    return { format: name === dpkgStatus ? 'dpkg' : 'rpm', file, stamp: `${stats.ino} ${stats.size} ${stats.mtimeMs}` };
+    // While another program reads an SQLite database, changes stay in its write-ahead log.
+    const log = await stat(`${file}-wal`).catch(() => undefined);
+    const stamp = [stats.ino, stats.size, stats.mtimeMs, ...(log?.size ? [log.size, log.mtimeMs] : [])].join(' ');
+    return { format: name === dpkgStatus ? 'dpkg' : 'rpm', file, stamp };
   }
   return undefined;
 }

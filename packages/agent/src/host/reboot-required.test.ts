@@ -46,6 +46,15 @@ test('a newer kernel is a sign until the next boot, and never in a container', a
   expect(await ask(root, hourAgo)).toEqual({ status: 'no' });
 });
 
+test("on an rpm system, kernels are in rpm's order", async () => {
+  const root = rootWith({ 'var/lib/rpm/Packages': 'a database', 'boot/vmlinuz-5.14.0-427.13.1.el9_4.x86_64': '' });
+
+  expect(await ask(root, { ...hourAgo, kernel: '5.14.0-427.el9.x86_64' })).toEqual({
+    status: 'yes',
+    reason: 'Kernel 5.14.0-427.13.1.el9_4.x86_64 is installed, and 5.14.0-427.el9.x86_64 is running.',
+  });
+});
+
 test('what could not be found out is unknown', async () => {
   expect(await ask(rootWith(debian))).toEqual({ status: 'no' });
   expect(await ask(rootWith({}))).toEqual({ status: 'unknown', reason: expect.stringContaining('neither dpkg') });

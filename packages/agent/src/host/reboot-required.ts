@@ -7,7 +7,7 @@ import { release } from 'node:os';
 import path from 'node:path';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { comparePackageVersions } from '@trueup/shared/package-versions';
+import { type VersionOrder, versionOrders } from '@trueup/shared/package-versions';
 import type { Host } from './files/managed-paths.ts';
 import { findPackageDatabase } from './package-databases.ts';
 import { describeFailure } from './process/command.ts';
@@ -80,7 +80,8 @@ async function flagSign(root: string): Promise<string | undefined> {
  * A newer kernel that was there before the boot is no sign: the boot loader has passed it over, and would do so again.
  * Debian also ships some fixes under an unchanged release, so the running kernel's own image counts too.
  */
-async function kernelSign(root: string, boot: Boot): Promise<string | undefined> {
+async function kernelSign(root: string, boot: Boot, order: VersionOrder): Promise<string | undefined> {
+  const compare = versionOrders[order];
   if (containerMarks.some((mark) => existsSync(path.join(root, mark)))) return undefined;
   const images = (await namesIn(root, '/boot'))
     .flatMap(
@@ -90,10 +91,8 @@ async function kernelSign(root: string, boot: Boot): Promise<string | undefined>
           ?.slice(1)
           .map((kernel) => ({ name, kernel })) ?? [],
     )
-    .filter(
-      ({ name, kernel }) => !/\.(dpkg-\w+|old|bak)$/.test(name) && comparePackageVersions(kernel, boot.kernel) >= 0,
-    )
-    .sort((a, b) => comparePackageVersions(b.kernel, a.kernel));
+    .filter(({ name, kernel }) => !/\.(dpkg-\w+|old|bak)$/.test(name) && compare(kernel, boot.kernel) >= 0)
+    .sort((a, b) => compare(b.kernel, a.kernel));
   for (const { name, kernel } of images) {
     const stats = await ifPresent(root, `/boot/${name}`, (real) => stat(real));
     // The time of modification is that of the package's build.
@@ -133,7 +132,7 @@ export async function readRebootRequired(host: Host, boot?: Boot): Promise<Reboo
   const booted = async (): Promise<Boot> => boot ?? currentBoot();
   const signs = [
     () => flagSign(root),
-    async () => kernelSign(root, await booted()),
+    async () => kernelSign(root, await booted(), database?.format ?? 'dpkg'),
     async () => (database?.format === 'rpm' ? corePackageSign(host, database.file, await booted()) : undefined),
   ];
   let doubt = database ? undefined : 'The system has the packages of neither dpkg nor rpm.';

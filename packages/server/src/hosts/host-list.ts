@@ -2,7 +2,7 @@ import type { HostFilter, HostStatus } from '@trueup/shared/api/hosts';
 import type { ReplyOf } from '@trueup/shared/api/routes';
 import { TrueupError } from '@trueup/shared/errors';
 import { isJsonObject, type Json } from '@trueup/shared/json';
-import { comparePackageVersions, isVersionBelow } from '@trueup/shared/package-versions';
+import { comparePackageVersions, isVersionBelow, type VersionOrder } from '@trueup/shared/package-versions';
 import { pageOf, pageSize } from '../common/page.ts';
 import type { Host, Placement } from '../model/host.ts';
 import { stateOf } from '../model/host-state.ts';
@@ -43,6 +43,21 @@ function oldestVersion(packages: Record<string, string>, name: string): string |
     .sort(comparePackageVersions)[0];
 }
 
+/** A host's packages come from dpkg or from rpm, and its report doesn't say which. */
+const versionOrderOf = (facts: Json | undefined): VersionOrder =>
+  hasFact(facts, 'os.family') && !hasFact(facts, 'os.family=debian') ? 'rpm' : 'dpkg';
+
+/** Of these hosts' versions, those below the bound. The two orders seldom disagree, and only then are facts read. */
+async function versionsBelow(
+  store: ListedStore,
+  versions: [host: string, version: string][],
+  bound: string,
+): Promise<[string, string][]> {
+  const disputed = versions.filter(([, each]) => isVersionBelow(each, bound) !== isVersionBelow(each, bound, 'rpm'));
+  const facts = disputed.length > 0 ? await store.inventory.facts(disputed.map(([host]) => host)) : undefined;
+  return versions.filter(([host, version]) => isVersionBelow(version, bound, versionOrderOf(facts?.get(host))));
+}
+
 async function filterByPackage(
   store: ListedStore,
   hosts: HostStatus[],
@@ -50,14 +65,16 @@ async function filterByPackage(
 ): Promise<{ hosts: HostStatus[]; unreported: string[] }> {
   if (wanted === undefined) return { hosts, unreported: [] };
   const installed = await store.inventory.packages(namesOf(hosts));
-  const versions = new Map([...installed].map(([host, packages]) => [host, oldestVersion(packages, wanted)]));
+  const versions = [...installed].flatMap(([host, packages]): [string, string][] => {
+    const version = oldestVersion(packages, wanted);
+    return version === undefined ? [] : [[host, version]];
+  });
+  const fitting = new Map(below === undefined ? versions : await versionsBelow(store, versions, below));
   return {
-    hosts: hosts.flatMap((host) => {
-      const packageVersion = versions.get(host.name);
-      const fits = packageVersion !== undefined && (below === undefined || isVersionBelow(packageVersion, below));
-      return fits ? [{ ...host, packageVersion }] : [];
-    }),
-    unreported: hosts.map(({ name }) => name).filter((name) => !versions.has(name)),
+    hosts: hosts.flatMap((host) =>
+      fitting.has(host.name) ? [{ ...host, packageVersion: fitting.get(host.name) }] : [],
+    ),
+    unreported: namesOf(hosts).filter((name) => !installed.has(name)),
   };
 }
 

@@ -24,7 +24,7 @@ const packageFields = fields({
     Type.Boolean({
       description:
         'Keep other tools from changing it. A held package is changed only when this field is given. ' +
-        'dnf needs its versionlock plugin.',
+        'dnf 4 needs its versionlock plugin.',
     }),
   ),
   purge: Type.Optional(Type.Boolean({ description: 'With `state: absent` and apt, remove its configuration too.' })),
@@ -53,7 +53,7 @@ export const systemPackage = defineResourceType({
     'files that are already there are kept. Removing a package also removes those that depend on it.',
   name: Type.String({
     // apt reads a final "-" as a wish to remove the package.
-    pattern: '^[A-Za-z0-9]([A-Za-z0-9+._-]*[A-Za-z0-9+_])?(:[a-z0-9]+)?$',
+    pattern: '^[A-Za-z0-9]([A-Za-z0-9+._-]*[A-Za-z0-9+_])?(:[a-z0-9_]+)?$',
     maxLength: 256,
     description: 'The package, or `NAME:ARCHITECTURE`. A virtual name is satisfied by any package that provides it.',
     'x-expected': 'a package name',

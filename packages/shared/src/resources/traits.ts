@@ -80,7 +80,7 @@ export const unusualTypes: ReadonlyMap<string, Traits> = new Map(
     exec: traitsOfKind.command,
     check: traitsOfKind.check,
     reboot: { ...traitsOfKind.command, takesHostDown: true },
-    package: { ...ordinary, replacesCode: true },
+    package: { ...ordinary, correctedAt: 2, replacesCode: true },
     package_upgrade: { ...traitsOfKind.command, notifiable: false, replacesCode: true },
     service: { ...ordinary, notifiable: true },
     authorized_key: { ...ordinary, correctedAt: 2, nameIsLabel: true, fileField: 'user' },

@@ -4,6 +4,7 @@ import { compareRpmVersions } from '@trueup/shared/package-versions';
 import type { Host } from '../files/managed-paths.ts';
 import type { RunCommand } from '../process/command.ts';
 import { type AvailableUpdates, type InstalledVersions, query, type Update } from './available-updates.ts';
+import { ignoringLocks, isDnf5, readLocks } from './dnf-locks.ts';
 
 /** dnf 5 writes an epoch of 0, and dnf 4 doesn't. */
 export const withoutZeroEpoch = (version: string): string => version.replace(/^0:/, '');
@@ -35,18 +36,27 @@ export function parseCheckUpdate(text: string, installed: InstalledVersions, sec
 /** Whatever dnf.conf says, output has no colours, and a repository that can't be read is an error. */
 export const dnfSettings = ['--setopt=color=never', '--setopt=*.skip_if_unavailable=0'];
 
-/** Locked packages are listed too. */
-export const dnfQuery = ['dnf', '--quiet', '--assumeno', '--disableplugin=versionlock', ...dnfSettings];
+export const dnfQuery = ['dnf', '--quiet', '--assumeno', ignoringLocks.dnf4, ...dnfSettings];
 
-/** `dnf` is the start of the command line, which says where the lists come from. */
+/** Locked packages are listed too. `dnf` is the start of the command line, which says where the lists come from. */
 export async function checkUpdate(
-  run: RunCommand,
+  host: Host,
   dnf: string[],
   installed: InstalledVersions,
   security: boolean,
 ): Promise<Update[]> {
-  const text = await query(run, [...dnf, 'check-update', ...(security ? ['--security'] : [])], [0, 100]);
-  return parseCheckUpdate(text, installed, security);
+  const ask = async (command: string[], names: string[] = []): Promise<Update[]> => {
+    const argv = [...command, 'check-update', ...(security ? ['--security'] : []), ...names];
+    return parseCheckUpdate(await query(host.run, argv, [0, 100]), installed, security);
+  };
+  const updates = await ask(dnf);
+  const listed = new Set(updates.map(({ name }) => name));
+  const locked = isDnf5(host.root) ? [...(await readLocks(host))] : [];
+  const hidden = locked.filter((name) => installed.has(name) && !listed.has(name));
+  if (hidden.length === 0) return updates;
+  // The first call has fetched the lists, if it was to.
+  const again = [...dnf.filter((word) => word !== '--refresh'), '--cacheonly', ignoringLocks.dnf5];
+  return [...updates, ...(await ask(again, hidden))];
 }
 
 /** Some distributions, such as CentOS Stream, publish none. To dnf, nothing there is ever a security update. */
@@ -55,15 +65,16 @@ export async function hasAdvisories(run: RunCommand, dnf: string[]): Promise<boo
 }
 
 /** It reads only dnf's cache, and leaves out the plugins that call Red Hat's servers at each start. */
-export async function readDnfUpdates({ root, run }: Host, installed: InstalledVersions): Promise<AvailableUpdates> {
+export async function readDnfUpdates(host: Host, installed: InstalledVersions): Promise<AvailableUpdates> {
+  const { root, run } = host;
   const dnf = [
     ...dnfQuery,
     ...['--cacheonly', '--disableplugin=subscription-manager,product-id,upload-profile'],
     ...(root === '/' ? [] : [`--installroot=${root}`]),
   ];
-  const all = await checkUpdate(run, dnf, installed, false);
+  const all = await checkUpdate(host, dnf, installed, false);
   if (all.length === 0) return { updates: [], knowsSecurity: true };
-  const security = new Set((await checkUpdate(run, dnf, installed, true)).map(({ name }) => name));
+  const security = new Set((await checkUpdate(host, dnf, installed, true)).map(({ name }) => name));
   return {
     updates: all.map((update) => ({ ...update, security: security.has(update.name) })),
     knowsSecurity: security.size > 0 || (await hasAdvisories(run, dnf)),

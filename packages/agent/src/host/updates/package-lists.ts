@@ -8,7 +8,10 @@ export const listFolders = { dpkg: ['var/lib/apt/lists'], rpm: ['var/cache/dnf',
 /** The settings that say which sources count, and which of their versions. */
 const settings = {
   dpkg: ['sources.list', 'sources.list.d', 'preferences', 'preferences.d'].map((name) => `etc/apt/${name}`),
-  rpm: ['etc/yum.repos.d', 'etc/dnf/dnf.conf'],
+  rpm: [
+    'etc/yum.repos.d',
+    ...['dnf.conf', 'vars', 'repos.override.d', 'libdnf5.conf.d'].map((name) => `etc/dnf/${name}`),
+  ],
 };
 
 async function entriesOf(folder: string): Promise<string[]> {

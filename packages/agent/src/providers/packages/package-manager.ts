@@ -1,3 +1,4 @@
+import type { VersionOrder } from '@trueup/shared/package-versions';
 import type { CommandResult } from '../../host/process/command.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
 
@@ -12,6 +13,8 @@ export interface PackageState {
   /** For each installed version, the ways to write it, the fullest first. */
   versions: string[][];
   held: boolean;
+  /** A version counts as earlier only if it is so in each of these. Default: dpkg's order. */
+  orders?: VersionOrder[];
 }
 
 export interface PackageRequest {

@@ -1,8 +1,10 @@
 import { describe, expect, test } from 'vitest';
+import { parseLockList, parseLockToml } from '../../host/updates/dnf-locks.ts';
 import { Failure } from '../provider.ts';
 import { blameInAptOutput, namesWithCandidate, parseDpkgListing } from './apt.ts';
 import { parseRpmListing } from './dnf.ts';
 import { diffPackage } from './package-plan.ts';
+import { noManager } from './unsupported.ts';
 
 const absent = { state: 'absent' };
 
@@ -92,6 +94,28 @@ describe('rpm', () => {
   ])('%s, wanted as %j', (name, spec, expected) => {
     const locks = '# Added lock on a-b-c\nkernel-core-0:5.14-2.el9.*\n!bash-1:5.2-1.*\n';
 
-    expect(outcome(spec, parseRpmListing(listing, locks, [name]).get(name))).toBe(expected);
+    expect(outcome(spec, parseRpmListing(listing, parseLockList(locks), [name]).get(name))).toBe(expected);
   });
+});
+
+test.each([
+  ['0\t5.14\t427.el9', '5.14-427.13.1.el9_4', 'update: 0:5.14-427.el9 -> 5.14-427.13.1.el9_4'],
+  ['0\t5.14\t427.13.1.el9_4', '5.14-427.el9', undefined],
+])('only_upgrade orders %j and %s as rpm does', (installed, version, expected) => {
+  const found = parseRpmListing(`kernel\tx86_64\t${installed}\n`, new Set(), ['kernel']).get('kernel');
+
+  expect(outcome({ version, only_upgrade: true }, found)).toBe(expected);
+});
+
+test("of dnf 5's entries, only those for one version are holds", () => {
+  const entry = (name, comparator) =>
+    `{ name = "${name}", conditions = [{ key = "evr", comparator = "${comparator}", value = "1-1" }] }`;
+  const packages = `packages = [${entry('locked', '=')}, ${entry('avoided', '!=')}, ${entry('ranged', '<')}]\r\n`;
+
+  expect([...parseLockToml(`${packages}version = "1.0"`)]).toEqual(['locked']);
+  expect([...parseLockToml(packages)]).toEqual([]);
+});
+
+test('a machine with another package manager is told what to use', () => {
+  expect(noManager((program) => program === 'zypper').message).toMatch(/doesn't drive zypper: use an "exec"/);
 });

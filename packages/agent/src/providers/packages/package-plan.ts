@@ -15,7 +15,9 @@ const hasVersion = ({ versions }: PackageState, wanted: string): boolean => fits
 function isLeftAlone({ only_upgrade, version = '' }: PackageSpec, found: PackageState): boolean {
   if (!only_upgrade || hasVersion(found, version)) return false;
   if (found.status !== 'installed' && found.status !== 'broken') return true;
-  return found.versions.some(([fullest = '']) => !isVersionBelow(fullest, version.replace(/\*$/, '')));
+  const { versions, orders = ['dpkg'] } = found;
+  const least = version.replace(/\*$/, '');
+  return versions.some(([fullest = '']) => orders.some((order) => !isVersionBelow(fullest, least, order)));
 }
 
 /** The transaction that the package needs, if any. */

@@ -2,6 +2,7 @@
 // what else would be installed or removed (`side-effects.ts`). Applying makes one transaction to install, one to remove
 // and one to purge, and retries a failed one without the packages at fault (`transaction.ts`).
 import { statSync } from 'node:fs';
+import { isAtLevel } from '@trueup/shared/level';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import { findProgram } from '../../host/process/command.ts';
@@ -21,6 +22,7 @@ import type { PackageManager, PackageState } from './package-manager.ts';
 import { diffPackage, verbFor } from './package-plan.ts';
 import { dryRun, type Pending, predictSideEffects, type SideEffects, verbs } from './side-effects.ts';
 import { type Guard, transactAll } from './transaction.ts';
+import { imageRefusal, noManager } from './unsupported.ts';
 
 type Observed = PackageState & { manager: keyof typeof managers; effects?: SideEffects };
 type Job = Work<PackageSpec, Observed>;
@@ -40,8 +42,17 @@ function pendingOf({ name, spec }: Resource<PackageSpec>, found: PackageState): 
   return { name, version: spec.version, verb, held: found.held };
 }
 
+/**
+ * Level 1 ordered rpm's versions as dpkg does. What `only_upgrade` left alone by that order stays so until level 2.
+ * What rpm takes to be a later version is left alone at once.
+ */
+function atLevelOf(resource: Resource<PackageSpec>, state: PackageState): PackageState {
+  return state.orders && !isAtLevel(resource, 2) ? { ...state, orders: [...state.orders, 'dpkg'] } : state;
+}
+
 async function observe(resources: Resource<PackageSpec>[], context: ProviderContext): Promise<(Observed | Failure)[]> {
   const own = machineManager();
+  const refusal = imageRefusal(context.root);
   const observed = new Map<Resource<PackageSpec>, Observed | Failure>();
   for (const manager of managerNames) {
     const batch = resources.filter(({ spec }) => (spec.manager ?? own) === manager);
@@ -52,16 +63,17 @@ async function observe(resources: Resource<PackageSpec>[], context: ProviderCont
     for (const resource of batch) {
       const state = states instanceof Failure ? states : states.get(resource.name);
       if (!state) continue;
-      const found = state instanceof Failure ? state : { ...state, manager };
+      const found = state instanceof Failure ? state : { ...atLevelOf(resource, state), manager };
       observed.set(resource, found);
       if (found instanceof Failure) continue;
       const pending = pendingOf(resource, found);
-      if (pending) changing.set(pending, found);
+      if (pending && refusal) observed.set(resource, refusal);
+      else if (pending) changing.set(pending, found);
     }
     const effects = await predictSideEffects(managers[manager], [...changing.keys()], context);
     for (const [pending, found] of changing) found.effects = effects.get(pending);
   }
-  return resources.map((resource) => observed.get(resource) ?? new Failure('This machine has neither apt nor dnf.'));
+  return resources.map((resource) => observed.get(resource) ?? noManager(findProgram));
 }
 
 /**

@@ -9,13 +9,14 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import type { PackageUpgradeSpec } from '@trueup/shared/resources/package-upgrade';
 import { mapPaced } from '../../host/paced.ts';
-import { type CommandResult, describeFailure, succeeded } from '../../host/process/command.ts';
+import { type CommandResult, describeFailure, findProgram, succeeded } from '../../host/process/command.ts';
 import { awaitOrphans, runTracked } from '../../host/process/orphans.ts';
 import type { InstalledVersions, Update } from '../../host/updates/available-updates.ts';
 import { asFailure } from '../common/batch.ts';
 import { differenceOf, listLine } from '../common/diff-lines.ts';
 import { runTool } from '../common/run-tool.ts';
 import { machineManager } from '../packages/package.ts';
+import { imageRefusal, noManager } from '../packages/unsupported.ts';
 import { type Applied, defineProvider, Failure, nothing, type ProviderContext, sideEffects } from '../provider.ts';
 import { aptUpgrader } from './apt-upgrader.ts';
 import { dnfUpgrader } from './dnf-upgrader.ts';
@@ -94,7 +95,9 @@ async function explainKeptBack(
 
 async function plan({ spec }: Upgrade, context: ProviderContext): Promise<Plan | Failure> {
   const { security_only: securityOnly = false, exclude = [], manager = machineManager() } = spec;
-  if (!manager) return new Failure('This machine has neither apt nor dnf.');
+  if (!manager) return noManager(findProgram);
+  const refusal = imageRefusal(context.root);
+  if (refusal) return refusal;
   const upgrader = upgraders[manager];
   await awaitOrphans(context, transactionName);
   const { installed, updates, knowsSecurity } = await upgrader.refresh(securityOnly, context).catch((error) => {

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { parseCheckUpdate } from '../../host/updates/dnf-updates.ts';
+import { effectsInDnfTable } from '../packages/dnf.ts';
 import { dnfUpgrader, parseDnfTable } from './dnf-upgrader.ts';
 import { changeLines, changesBetween, faultsIn, madeLines, objectionsOf } from './upgrade-plan.ts';
 
@@ -51,6 +52,13 @@ Transaction Summary:
 
 describe.each(Object.entries({ dnf4, dnf5 }))('the table of %s', (_name, table) => {
   const changes = parseDnfTable(table, installed);
+
+  test('names what goes and what comes', () => {
+    const { removes, installs } = effectsInDnfTable(table);
+
+    expect(removes.sort()).toEqual(['kernel', 'python3.9']);
+    expect(installs.sort()).toEqual(['kernel', 'openssl', 'python3.11']);
+  });
 
   test('gives each version', () => {
     expect(changeLines(changes)).toEqual([
