@@ -1,7 +1,9 @@
 // The real script installs a service, so it runs in the guest only. Here the line runs against a stand-in for it.
 import { once } from 'node:events';
+import { chmodSync } from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
+import { bootstrapScript } from '@trueup/server/gateway/bootstrap-script';
 import { createAuthority, createServerCertificate } from '@trueup/server/trust/certificates';
 import { sha256 } from '@trueup/shared/digest';
 import { bootstrapLine } from '@trueup/shared/protocol/bootstrap-line';
@@ -13,6 +15,7 @@ import { parse } from 'yaml';
 import { exchange } from '../support/admin-api.ts';
 import { startFleet } from '../support/fleet.ts';
 import { describeWith } from '../support/requirements.ts';
+import { temporaryFolder } from '../support/temporary-folder.ts';
 import { runProgram, writeFiles } from '../support/trueup-command.ts';
 
 const [real, other] = [await createAuthority(Date.now()), await createAuthority(Date.now())];
@@ -55,4 +58,24 @@ test("the server's script follows its tarballs, and nothing else in the data fol
   for (const name of ['notes', '..%2Fmaster.key', 'trueup-agent-linux-x64.tar.gz', `authority/${sha256('')}`]) {
     expect((await get(name)).status).toBe(404);
   }
+});
+
+test.each([
+  [{ uname: 'echo Darwin' }, 'Linux only'],
+  [{ getconf: 'exit 1' }, 'musl'],
+  [{ getconf: 'echo glibc 2.26' }, 'This machine has glibc 2.26.'],
+  [{}, 'needs tar'],
+  [{ tar: '', gzip: '', id: 'echo 1000' }, 'as root'],
+])('on a machine with %j, the script says: %s', async (programs, reason) => {
+  // These are all the programs that it finds, so it can change nothing.
+  const folder = temporaryFolder();
+  for (const [name, line] of Object.entries({ uname: 'echo Linux', getconf: 'echo glibc 2.28', ...programs })) {
+    writeFiles(folder, { [name]: `#!/bin/sh\n${line}\n` });
+    chmodSync(`${folder}/${name}`, 0o755);
+  }
+  const script = `PATH=${folder}\n${bootstrapScript(new Map())}`;
+
+  const { code, stderr } = await runProgram(['sh', '-c', script, 'install.sh', 'base', 'token']);
+
+  expect([code, stderr]).toEqual([1, expect.stringContaining(reason)]);
 });

@@ -5,12 +5,14 @@ import { productVersion } from '@trueup/shared/version';
 import { Command, Option } from 'commander';
 import { defaultStateDir } from './commands/place.ts';
 import { forTerminal } from './commands/print.ts';
+import { requireLinux } from './host/platform.ts';
 
 // Each command loads only its own code.
 
 const program = new Command('trueup-agent')
   .description('Keeps this machine in the state that a Trueup server declares for it.')
   .version(productVersion)
+  .hook('preAction', requireLinux)
   .showHelpAfterError('Run "trueup-agent help" for the commands and their options.');
 
 function command(name: string, description: string, examples: string[]): Command {

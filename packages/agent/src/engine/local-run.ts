@@ -7,6 +7,7 @@ import type { Catalog, RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { Change, Operation, ResourceRef } from '@trueup/shared/protocol/report';
 import { specChanges, versionsAfter } from '@trueup/shared/protocol/versions';
+import { requireLinux } from '../host/platform.ts';
 import type { BlobStore } from '../journal/blob-store.ts';
 import { folderDisk, readOnly } from '../journal/disk.ts';
 import { Journal } from '../journal/journal.ts';
@@ -249,6 +250,7 @@ async function run(options: LocalRunOptions): Promise<RunResult> {
 
 /** Brings this machine to these policies once, with no server. The journal carries over from run to run. */
 export async function runLocally(options: LocalRunOptions): Promise<RunResult> {
+  requireLinux();
   if (options.check) return run(options);
   const release = claimStateFolder(options.stateDir);
   try {

@@ -69,6 +69,9 @@ test.each([
   ['ID=debian\nVERSION_ID="12"\nVERSION_CODENAME=bookworm', ['debian', 'debian', '12', 12]],
   ['ID=ubuntu\nID_LIKE=debian\nVERSION_ID="24.04"', ['debian', 'ubuntu', '24.04', 24]],
   ['ID="rocky"\r\nID_LIKE="rhel centos fedora"\r\nVERSION_ID=\'9.10\'\r\n', ['redhat', 'rocky', '9.10', 9]],
+  ['ID="rhel"\nID_LIKE="fedora"\nVERSION_ID="8.10"', ['redhat', 'rhel', '8.10', 8]],
+  ['ID="amzn"\nID_LIKE="fedora"\nVERSION_ID="2023"', ['redhat', 'amzn', '2023', 2023]],
+  ['ID=fedora\nVERSION_ID=42\nVERSION_CODENAME=""', ['redhat', 'fedora', '42', 42]],
   ['ID=manjaro\nID_LIKE=arch', ['arch', 'manjaro', '', 0]],
   ['', ['linux', 'linux', '', 0]],
 ])('os-release %j', (text, [family, name, version, major]) => {

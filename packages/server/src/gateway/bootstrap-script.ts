@@ -6,6 +6,15 @@ set -eu
 fail() { echo "$1" >&2; exit 1; }
 base=$1 token=$2
 shift 2
+[ "$(uname -s)" = Linux ] || fail "The agent runs on Linux only."
+libc=$(getconf GNU_LIBC_VERSION 2>/dev/null) || fail "The agent needs glibc. This machine has another C library, such as Alpine's musl."
+case $libc in
+  'glibc 2.'? | 'glibc 2.1'? | 'glibc 2.2'[0-7]) fail "The agent needs glibc 2.28, as in RHEL 8 and Ubuntu 20.04, or later. This machine has $libc." ;;
+esac
+# Minimal images of RHEL have no tar.
+for tool in tar gzip; do
+  command -v $tool >/dev/null || fail "The bootstrap needs $tool. Install that first, or use the agent's .rpm or .deb."
+done
 [ "$(id -u)" = 0 ] || fail "The bootstrap must be run as root."
 [ -d /run/systemd/system ] || fail "The bootstrap needs a machine that runs systemd."
 

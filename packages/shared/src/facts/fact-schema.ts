@@ -29,6 +29,9 @@ const family = hinted({
     ...asThemselves('alpine', 'arch', 'gentoo'),
     rocky: 'redhat',
     almalinux: 'redhat',
+    amazon: 'redhat',
+    amzn: 'redhat',
+    ol: 'redhat',
     archlinux: 'arch',
   },
 });

@@ -21,7 +21,8 @@ export function bootstrapLine(token: string): string {
   const curl = 'curl -fsSg --retry 9 --retry-connrefused';
   const pinAuthority = [
     `${curl} -k --max-filesize 65536 -o ca.der "$b/authority/${fingerprint}"`,
-    `echo "${fingerprint}  ca.der" | sha256sum -c --quiet`,
+    // BusyBox has no --quiet, and must get as far as the script, which says why the agent can't run there.
+    `echo "${fingerprint}  ca.der" | sha256sum -c >/dev/null`,
     '(echo -----BEGIN CERTIFICATE-----; base64 -w64 ca.der; echo -----END CERTIFICATE-----) >ca.pem',
   ];
   const steps = [

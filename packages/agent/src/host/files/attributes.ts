@@ -1,7 +1,7 @@
 import { chmodSync, chownSync, constants, fstatSync, openSync } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { describeFailure, succeeded } from '../process/command.ts';
+import { describeFailure, findProgram, succeeded } from '../process/command.ts';
 import { pathForChild } from './flush.ts';
 import { type Host, O_PATH, type Place, withDescriptor } from './managed-paths.ts';
 import { requireFile } from './read-file.ts';
@@ -58,14 +58,18 @@ export interface AttributeCopy {
 export async function copyAttributes(host: Host, copies: AttributeCopy[]): Promise<(TrueupError | undefined)[]> {
   if (copies.length === 0) return [];
   const sources = copies.map(({ from }) => pathForChild(from));
+  // The `cp` of uutils doesn't follow the links in /proc. Where Ubuntu has uutils, it has GNU's under this name.
+  const cp = findProgram('gnucp') ?? 'cp';
   const result = await host.run({
-    argv: ['cp', '--dereference', '--attributes-only', '--preserve=mode,xattr', ...sources, '/proc/self/fd/'],
+    argv: [cp, '--dereference', '--attributes-only', '--preserve=mode,xattr', ...sources, '/proc/self/fd/'],
     descriptors: new Map(copies.map(({ from, to }) => [from, to])),
     timeoutMs: limits.fileToolMs,
   });
   if (succeeded(result)) return copies.map(() => undefined);
   if (copies.length === 1) {
-    return [new TrueupError('attributes-lost', describeFailure('Copying its ACLs and extended attributes', result))];
+    const failure = describeFailure('Copying its ACLs and extended attributes', result);
+    const isOtherCp = /is a non regular file|BusyBox/.test(result.stderr);
+    return [new TrueupError('attributes-lost', isOtherCp ? `${failure}\nInstall GNU coreutils, for its cp.` : failure)];
   }
   const outcomes: (TrueupError | undefined)[] = [];
   for (const copy of copies) outcomes.push(...(await copyAttributes(host, [copy])));

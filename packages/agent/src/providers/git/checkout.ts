@@ -23,7 +23,8 @@ export interface Status {
 
 const settings = [
   'core.hooksPath=/dev/null',
-  'core.fsmonitor=false',
+  // Before git 2.36, any other value is the name of a program to run.
+  'core.fsmonitor=',
   'gc.autoDetach=false',
   'protocol.ext.allow=never',
   // Gives up on a transfer that has stalled for a minute.
