@@ -28,6 +28,32 @@ const firewalldServices: Record<string, string[]> = {
   wireguard: ['51820/udp'],
 };
 
+/** For a system that has no /etc/services: the ports that Debian's gives the commonest names. */
+const commonServices: Record<string, string[]> = {
+  amqp: ['5672/tcp', '5672/sctp'],
+  domain: ['53/tcp', '53/udp'],
+  ftp: ['21/tcp'],
+  imap: ['143/tcp'],
+  imaps: ['993/tcp'],
+  kerberos: ['88/tcp', '88/udp'],
+  ldap: ['389/tcp', '389/udp'],
+  ldaps: ['636/tcp', '636/udp'],
+  mysql: ['3306/tcp'],
+  nfs: ['2049/tcp', '2049/udp'],
+  ntp: ['123/udp'],
+  openvpn: ['1194/tcp', '1194/udp'],
+  pop3: ['110/tcp'],
+  pop3s: ['995/tcp'],
+  postgresql: ['5432/tcp'],
+  redis: ['6379/tcp'],
+  rsync: ['873/tcp'],
+  smtp: ['25/tcp'],
+  smtps: ['465/tcp'],
+  snmp: ['161/tcp', '161/udp'],
+  submission: ['587/tcp'],
+  tftp: ['69/udp'],
+};
+
 /** The ports of each service, from the text of /etc/services. */
 export function parseServices(text: string): Map<string, string[]> {
   const services = new Map<string, string[]>();
@@ -36,7 +62,7 @@ export function parseServices(text: string): Map<string, string[]> {
     if (!name || !/^\d+\/(tcp|udp|sctp)$/.test(port)) continue;
     for (const each of [name, ...aliases]) append(services, each, port);
   }
-  return new Map([...services, ...Object.entries(firewalldServices)]);
+  return new Map([...Object.entries(commonServices), ...services, ...Object.entries(firewalldServices)]);
 }
 
 export function resolveRule(spec: FirewallSpec, services: Map<string, string[]>): NftRule {
@@ -58,8 +84,11 @@ function statementsOf({ spec: { from, action = 'accept' }, ranges }: NftRule): s
 
 /** Replies, and so the agent's own connection, always pass. */
 const alwaysFirst = ['ct state established,related accept', 'iif "lo" accept'];
-/** Without these, closing the rest would take the machine off an IPv6 network. */
-const beforeCatchAll = ['meta l4proto { icmp, ipv6-icmp } accept', 'ip6 daddr fe80::/64 udp dport 546 accept'];
+/**
+ * Without these, closing the rest would take the machine off an IPv6 network. ICMP and ICMPv6 go by number, since nft
+ * looks their names up in /etc/protocols, which a minimal system lacks.
+ */
+const beforeCatchAll = ['meta l4proto { 1, 58 } accept', 'ip6 daddr fe80::/64 udp dport 546 accept'];
 const ruleMarker = '# rule ';
 
 /** One transaction that replaces the table and touches no other. Each rule is kept in a comment above its lines. */

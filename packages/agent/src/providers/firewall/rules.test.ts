@@ -33,6 +33,18 @@ describe('nftables', () => {
     expect(statements(Object.fromEntries(Object.entries(specs).reverse()))).toEqual(statements(specs));
   });
 
+  test('nothing rests on /etc/protocols, and common names are known without /etc/services', () => {
+    const rules = new Map([
+      ['mail', resolveRule({ ports: ['ssh', 'smtp', 'ntp'] }, parseServices(''))],
+      ['rest', { spec: { action: 'drop' } }],
+    ]);
+
+    expect(renderRuleset(rules)).toMatch(
+      /tcp dport \{ 22, 25 \} accept\s+udp dport \{ 123 \} accept\s+meta l4proto \{ 1, 58 \}/,
+    );
+    expect(parseServices('smtp 2525/tcp').get('smtp')).toEqual(['2525/tcp']);
+  });
+
   test('an empty list of sources matches nothing', () => {
     expect(statements({ none: { from: [], ports: ['22/tcp'] } })).toEqual([]);
   });
