@@ -20,3 +20,15 @@ test('all names that the files lack go to one getent, and a number needs no acco
   expect(['no-one', '4321', '4294967295'].map(accounts.uid)).toEqual([undefined, 4321, undefined]);
   expect(commands.map(({ argv }) => argv[0])).toEqual(['getent']);
 });
+
+test('a name that the directory spells otherwise is found under both spellings', async () => {
+  const { context } = rootedMachine();
+  const rows = { passwd: 'kim:*:7001:7000::/srv/kim:/bin/sh\n', group: 'team:*:7000:\n' };
+  const run = (command) => context.run({ ...command, argv: ['printf', '%s', rows[command.argv[1]]] });
+  const accounts = await lookUpAccounts(
+    { ...context, run },
+    { users: ['Kim@AD.EXAMPLE'], groups: ['Team@AD.EXAMPLE'] },
+  );
+  expect(accounts.user('Kim@AD.EXAMPLE')).toEqual({ name: 'kim', uid: 7001, gid: 7000, home: '/srv/kim' });
+  expect([accounts.uid('kim'), accounts.gid('Team@AD.EXAMPLE')]).toEqual([7001, 7000]);
+});

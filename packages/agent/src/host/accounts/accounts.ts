@@ -37,12 +37,11 @@ interface Table {
 const idOf = (key: string): number | undefined =>
   /^\d+$/.test(key) && Number(key) < 2 ** 32 - 1 ? Number(key) : undefined;
 
-function addRows({ rows }: Table, added: Iterable<string[]>): void {
-  for (const row of added) {
-    const [name = '', , id = ''] = row;
-    if (idOf(id) === undefined) continue;
-    for (const key of [name, id]) if (!rows.has(key)) rows.set(key, row);
-  }
+/** `askedAs` may be spelled otherwise than the row's own name, as `Kim@AD.EXAMPLE` for `kim`. */
+function addRow({ rows }: Table, row: string[], ...askedAs: string[]): void {
+  const [name = '', , id = ''] = row;
+  if (idOf(id) === undefined) return;
+  for (const key of [name, id, ...askedAs]) if (!rows.has(key)) rows.set(key, row);
 }
 
 /** The files answer without a process. Only the rest goes to `getent`, which knows LDAP and the like. */
@@ -52,18 +51,12 @@ async function readTable(host: Host, database: Database, keys: Keys): Promise<Ta
   if (wanted.length === 0) return table;
   for (const root of new Set([host.root, '/'])) {
     const file = await withPaths({ root, run: host.run }, (paths) => readManagedFile(paths, `/etc/${database}`));
-    addRows(
-      table,
-      file?.content
-        .toString()
-        .split('\n')
-        .map((line) => line.split(':')) ?? [],
-    );
+    for (const line of file?.content.toString().split('\n') ?? []) addRow(table, line.split(':'));
   }
   const unknown = wanted.filter((key) => !table.rows.has(key));
   const isNumber = (key: string): boolean => idOf(key) !== undefined;
   const { rows, unavailable } = await askDirectories(host.run, database, unknown, isNumber);
-  addRows(table, rows.values());
+  for (const [key, row] of rows) addRow(table, row, key);
   for (const key of unknown) {
     if (unavailable && !rows.has(key) && !isNumber(key))
       table.unanswered.set(key, unknownAccount(database, key, unavailable));

@@ -12,6 +12,8 @@ export interface ObservedUser {
   /** Those of the spec's `groups` that it is not in, and those of its `not_in_groups` that it is in. An absent user leaves all. */
   toJoin: string[];
   toLeave: string[];
+  /** Groups of the spec that it is not in, and that only their directory can put it in. */
+  directoryGroups?: string[];
   /** Groups of the spec that don't exist, and that no earlier step of a preview would make. */
   unknownGroups: string[];
   /** Whether a group has the user's own name. */
@@ -43,7 +45,8 @@ const inDirectory = new Failure(
   'The user comes from a directory such as LDAP, so only its groups can be changed here.',
 );
 
-const getsHome = ({ home, system }: UserSpec): boolean => (home === undefined ? !system : home !== '/nonexistent');
+export const getsHome = ({ home, system }: UserSpec): boolean =>
+  home === undefined ? !system : home !== '/nonexistent';
 
 /** What useradd and usermod do besides setting the row. */
 function sideEffectsOf(name: string, spec: UserSpec, found: ObservedUser): string[] {
@@ -77,7 +80,13 @@ export function diffUser(name: string, spec: UserSpec, found: ObservedUser): Dif
   const own = [...rowChanges(spec, found).lines, ...(needsPassword(spec, found) ? ['password_hash: changed'] : [])];
   if (user && !user.local && own.length > 0) return inDirectory;
   const lines = [...own, ...memberships, ...sideEffectsOf(name, spec, found)];
-  return user ? differenceOf('update', lines) : { action: 'create', diff: lines.join('\n') };
+  if (!user) return { action: 'create', diff: lines.join('\n') };
+  // All else is put right first.
+  if (lines.length === 0 && found.directoryGroups?.length) {
+    const names = found.directoryGroups.join(' and ');
+    return new Failure(`The members of ${names} come from a directory such as LDAP. Add ${user.login} there.`);
+  }
+  return differenceOf('update', lines);
 }
 
 /** The command that makes, changes or removes the `passwd` row, if one is needed. */

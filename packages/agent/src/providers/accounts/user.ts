@@ -1,12 +1,15 @@
 // Users are read from the account files, and changed with the system's own tools, such as `useradd`. `user-plan.ts`
 // decides what differs and which command mends it, and `account-tables.ts` has what users and groups share.
+import { existsSync } from 'node:fs';
 import { posix } from 'node:path';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { UserSpec } from '@trueup/shared/resources/user';
+import { withPaths } from '../../host/files/managed-paths.ts';
 import { readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { asFailure, BatchSteps } from '../common/batch.ts';
 import { contentsOf, isExpected } from '../common/edges.ts';
+import { runTool } from '../common/run-tool.ts';
 import { type Applied, defineProvider, type Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
 import {
   type AccountRow,
@@ -19,7 +22,7 @@ import {
   readAccountTable,
   readLocalRows,
 } from './account-tables.ts';
-import { diffUser, needsPassword, type ObservedUser, rowCommand } from './user-plan.ts';
+import { diffUser, getsHome, needsPassword, type ObservedUser, rowCommand } from './user-plan.ts';
 
 type User = Resource<UserSpec>;
 type Job = Work<UserSpec, ObservedUser>;
@@ -53,6 +56,11 @@ async function takesOwnGroup(
   return /^\s*USERGROUPS_ENAB\s+"?yes/im.test((await readText(context, '/etc/login.defs')) ?? '');
 }
 
+/** A directory may list no members, as sssd with `ignore_group_members`, or not those of nested groups. `id` knows them. */
+async function gidsOf(login: string, context: ProviderContext): Promise<string[]> {
+  return (await runTool(context, ['id', '--groups', '--', login])).stdout.match(/\d+/g) ?? [];
+}
+
 async function observe(resources: User[], context: ProviderContext): Promise<(ObservedUser | Failure)[]> {
   const names = resources.map(({ name }) => name);
   const users = await readAccountTable(context, 'passwd', names);
@@ -78,13 +86,18 @@ async function observe(resources: User[], context: ProviderContext): Promise<(Ob
       const group = groups.rows.get(key);
       return group !== undefined && members.get(group)?.has(login) === true;
     };
+    const unlisted = (spec.groups ?? []).filter((key) => !isIn(key));
+    const isRemote = (key: string): boolean => groups.rows.get(key)?.local === false;
+    const gids = row && unlisted.some(isRemote) ? await gidsOf(login, context) : [];
+    const toJoin = unlisted.filter((key) => !(isRemote(key) && gids.includes(groups.rows.get(key)?.fields[2] ?? '')));
     const primary = primaryOf(spec);
     const goes = row !== undefined && spec.state === 'absent';
     return {
       user: row && { login, uid, group: primaryName(gid), comment, home, shell, local: row.local },
       primaryGroup: primary && primaryName(primary),
       hasPassword: hashes.get(name) === spec.password_hash,
-      toJoin: (spec.groups ?? []).filter((key) => !isIn(key)).map(groupName),
+      toJoin: toJoin.filter((key) => !isRemote(key)).map(groupName),
+      directoryGroups: toJoin.filter(isRemote).map(groupName),
       toLeave: (goes ? [...members.keys()].map(nameOf) : (spec.not_in_groups ?? [])).filter(isIn).map(groupName),
       unknownGroups: groupsOf(spec).filter((key) => !willExist(key)),
       ownGroupExists: newUsers.has(name) && groups.find(name) !== undefined,
@@ -105,10 +118,18 @@ async function changeGroups({ resource, observed }: Job, context: ProviderContex
   }
 }
 
+function makeParent(home: string, context: ProviderContext): Promise<void> {
+  const parent = posix.dirname(home);
+  return withPaths(context, (paths) => (existsSync(parent) ? undefined : paths.makeFolders(parent)));
+}
+
 async function apply(work: Job[], context: ProviderContext): Promise<(Applied | Failure)[]> {
   const steps = new BatchSteps(work);
   const changeRow = async ({ resource, observed }: Job): Promise<unknown> => {
     const argv = rowCommand(resource.name, resource.spec, observed);
+    const { home } = resource.spec;
+    // useradd 4.6 makes only the home itself.
+    if (argv?.[0] === 'useradd' && home && getsHome(resource.spec)) await makeParent(home, context);
     return argv && changeAccounts(context, argv);
   };
   await steps.inOrder(({ resource: { spec } }) => numberingRank(spec.state, spec.uid), changeRow);

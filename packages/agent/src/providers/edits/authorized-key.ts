@@ -48,7 +48,10 @@ export const authorizedKeyProvider = defineProvider<AuthorizedKeySpec, ObservedR
     const accounts = await lookUpAccounts(context, { users: resources.map(({ spec }) => spec.user) });
     return ({ spec, level }) => {
       const request = { spec, edit: keyEdit(spec, level), create: true };
-      const user = accounts.user(spec.user);
+      const found = accounts.user(spec.user);
+      // The first level found no user whom the directory spells otherwise, and so left that user's keys in place.
+      const isRespelled = found !== undefined && ![found.name, String(found.uid)].includes(spec.user);
+      const user = isRespelled && spec.state === 'absent' && !isAtLevel({ level }, 2) ? undefined : found;
       if (!user) {
         if (spec.state === 'absent' || 'former' in spec || isExpected(context, `user:${spec.user}`)) {
           return { ...request, path: keyFileIn(`/home/${spec.user}`) };
