@@ -98,6 +98,30 @@ test('a command that is to outlive the agent goes on printing after the agent wa
   await expect.poll(() => existsSync(`${root}/done`)).toBe(true);
 });
 
+test('after the agent was killed, each command still ends at its own timeout, and a daemon stays', async () => {
+  const root = temporaryFolder();
+  const stubborn = (name: string) => `trap "" TERM; sleep 300 & echo $! >${name}.new; mv ${name}.new ${name}; wait`;
+  const ready = 'until [ -e guard -a -e exec -a -e patient ]; do sleep 0.05; done';
+  const agent = `import { createRunCommand } from '${import.meta.dirname}/run-command.ts';
+    const run = createRunCommand({ root: '${root}' });
+    const sh = (script, options) => run({ argv: ['sh', '-c', script], ...options });
+    await sh('sleep 300 >/dev/null 2>&1 & echo $! >daemon', { timeoutMs: 2000 });
+    // The agent's own timers never fire, so only what it leaves behind can end these.
+    globalThis.setTimeout = () => {};
+    sh('${stubborn('guard')}', { timeoutMs: 2000, realPipes: true });
+    sh('${stubborn('exec')}', { timeoutMs: 2000, outlive: true });
+    sh('${stubborn('patient')}', { timeoutMs: 300000, outlive: true });
+    await sh('${ready}; kill -9 $PPID', { timeoutMs: 60000 });`;
+  expect(() => execFileSync(process.execPath, ['--import=tsx', '--input-type=module', '-e', agent])).toThrow(
+    expect.objectContaining({ signal: 'SIGKILL' }),
+  );
+  const pids = ['guard', 'exec', 'patient', 'daemon'].map((name) => Number(readFileSync(`${root}/${name}`, 'utf8')));
+  onTestFinished(() => {
+    for (const pid of pids.filter(isRunning)) process.kill(pid, 'SIGKILL');
+  });
+  await expect.poll(() => pids.map(isRunning)).toEqual([false, false, true, true]);
+});
+
 test.each(['%s', '"%s"', "'%s'", `"$(echo '')"%s`])('a path with quotes in it stays one word as %s', async (form) => {
   const path = `/a b/it's "$x"; \`id\``;
   expect((await runner().sh(substitutePath(`/bin/echo ${form}`, path))).stdout).toBe(`${path}\n`);

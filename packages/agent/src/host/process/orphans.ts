@@ -1,5 +1,6 @@
 // A process may outlive the agent that started it. A pid file in the state folder lets the next agent wait for that
 // orphan, where it would start a second one. The files need no flush: a crash that loses one ends its process too.
+// While no agent runs, `watchdog.ts` keeps its timeout.
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { uptime } from 'node:os';
 import { join } from 'node:path';

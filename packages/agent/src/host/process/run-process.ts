@@ -4,6 +4,7 @@ import { codeOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { reasonOf } from '../system-error.ts';
 import type { Command, CommandResult } from './command.ts';
+import { watchdog } from './watchdog.ts';
 
 /** Keeps the head and the tail of a stream, in bounded memory. */
 class BoundedOutput {
@@ -117,12 +118,14 @@ export async function runProcess(command: Command): Promise<CommandResult> {
   if (command.signal?.aborted) return notStarted(126, `${program}: not started, because the agent is stopping`);
   let child: ChildProcess;
   try {
+    watchdog.wake();
     child = start(command);
   } catch (error) {
     return cannotStart(program, error);
   }
   const failed = new Promise((resolve) => child.on('error', resolve));
   if (child.pid === undefined) return cannotStart(program, await failed);
+  const unwatch = watchdog.watch(child.pid, command.timeoutMs);
   command.onStart?.(child.pid);
 
   const stdout = new BoundedOutput(command.outputBytes ?? limits.commandOutputBytes);
@@ -133,7 +136,7 @@ export async function runProcess(command: Command): Promise<CommandResult> {
   child.stdin?.on('error', () => {}).end(command.input);
   const closed = new Promise((resolve) => child.once('close', resolve));
 
-  const { timedOut } = await supervise(child, child.pid, command);
+  const { timedOut } = await supervise(child, child.pid, command).finally(unwatch);
   const stopped = command.signal?.aborted;
   await finishReading(child, closed);
   const truncated = stdout.truncated || stderr.truncated;
