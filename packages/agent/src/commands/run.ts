@@ -16,6 +16,7 @@ import { finishDecommission } from '../installer/decommission.ts';
 import { ownRelease } from '../installer/releases.ts';
 import { keepHeapSmall } from '../small-heap.ts';
 import { type PlaceOptions, placeOf } from './place.ts';
+import { HeldPlace } from './replaced-root.ts';
 
 export interface RunOptions extends PlaceOptions {
   join?: string;
@@ -59,22 +60,25 @@ async function stayStopped(note: DecommissionNote, stateDir: string, log: Log, s
   await systemd.close();
 }
 
-export async function run(options: RunOptions): Promise<void> {
-  const signal = untilSignalled();
+/** Runs an agent until it is to end. True if it should start again, because its --root was replaced. */
+async function runAgent(options: RunOptions, logOutput: LogOutput, signal: AbortSignal): Promise<boolean> {
   const fullCheckMs = fullCheckMsOf(options.fullCheck);
   const place = placeOf(options, { makeRoot: true });
-  const logOutput = new LogOutput();
   await loadKeptProxy(place.stateDir);
   const note = await readNote(place.stateDir);
-  if (note) return stayStopped(note, place.stateDir, openLog(options.logLevel, note.name, logOutput), signal);
+  if (note) {
+    await stayStopped(note, place.stateDir, openLog(options.logLevel, note.name, logOutput), signal);
+    return false;
+  }
   const store = identityFile(place.stateDir);
   const identity = await enrolOnce({ token: options.join, name: options.name, store, clock, signal }).catch((error) => {
     if (!signal.aborted) throw error;
   });
-  if (!identity) return;
+  if (!identity) return false;
 
   const log = openLog(options.logLevel, identity.name, logOutput);
   const systemd = systemdNotifier(clock, log);
+  const held = place.root === '/' ? undefined : new HeldPlace(place);
   const stopCollecting = keepHeapSmall(clock);
   const agent = await startAgent({
     ...place,
@@ -88,12 +92,28 @@ export async function run(options: RunOptions): Promise<void> {
   });
   systemd.ready();
   log.info({ ...place, version: productVersion }, 'The agent has started.');
-  if (!signal.aborted) await Promise.race([once(signal, 'abort'), agent.decommissioned]);
+  const endings = [once(signal, 'abort'), agent.decommissioned, ...(held ? [held.untilReplaced(clock, signal)] : [])];
+  const isReplaced = !signal.aborted && (await Promise.race(endings)) === true;
   await agent.stop();
   await systemd.close();
   stopCollecting();
+  if (held && isReplaced) {
+    log.warn(
+      {},
+      'The root was replaced, and the state folder moved with it. The agent takes it back and starts again.',
+    );
+    await held.fetchState();
+    held.release();
+    return true;
+  }
   log.info({}, 'The agent has stopped.');
   await logOutput.drain();
   // A tool that gathers facts may hang, and nothing is lost with it.
   process.exit(0);
+}
+
+export async function run(options: RunOptions): Promise<void> {
+  const signal = untilSignalled();
+  const logOutput = new LogOutput();
+  while (await runAgent(options, logOutput, signal));
 }

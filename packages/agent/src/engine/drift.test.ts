@@ -57,6 +57,38 @@ test('a parent that is deleted, made again or moved away is still watched', asyn
   }
 });
 
+test.each([
+  ['is renamed', (root: string) => renameSync(root, `${root}.old`)],
+  ['is deleted', (root: string) => rmSync(root, { recursive: true })],
+])('a root that %s and made anew is filled again, and watched', async (_title, takeAway) => {
+  const host = await convergedHost();
+  await host.engine.checkNow();
+  takeAway(host.root);
+  mkdirSync(host.root);
+  await host.reads(conf, 'good\n');
+  host.write(conf, 'evil');
+  await host.reads(conf, 'good\n');
+});
+
+test('a folder above the root that is replaced gives no event, and is noticed all the same', async () => {
+  const { root, write } = rootedFolders();
+  write('/above/root/etc/file', '');
+  const watcher = new PathWatcher(`${root}/above/root`);
+  onTestFinished(() => watcher.close());
+  const changed: string[] = [];
+  watcher.watch([{ path: '/etc/file' }], {
+    changed: ({ path }) => changed.push(path),
+    overflowed() {},
+    incomplete() {},
+  });
+
+  renameSync(`${root}/above`, `${root}/elsewhere`);
+  write('/above/root/etc/other', '');
+  await expect.poll(() => changed).toEqual(['/etc/file']);
+  write('/above/root/etc/file', '');
+  await expect.poll(() => changed.length).toBeGreaterThan(1);
+});
+
 test('a file behind links is watched where they lead, also once they lead elsewhere', async () => {
   const host = await startHost();
   host.write('/releases/1/real.conf', '');

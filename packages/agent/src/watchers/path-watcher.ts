@@ -1,11 +1,31 @@
-import { type FSWatcher, lstatSync, readdirSync, readFileSync, readlinkSync, watch as watchFolder } from 'node:fs';
+import {
+  existsSync,
+  type FSWatcher,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  watch as watchFolder,
+} from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { basename, relative } from 'node:path';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { folderIdentity } from '../host/files/folder-identity.ts';
+import { changedMountPoints } from './mount-table.ts';
 import type { PathWatch, Watcher, WatchListener } from './watcher.ts';
 
 /** Node hides inotify's overflow event, so a burst that fills this share of the queue counts as one. */
 const overflowShare = 0.75;
 const defaultQueueLength = 16_384;
+const pollMs = 5000;
+const mountTable = '/proc/self/mountinfo';
+
+const usedUp: Record<string, string> = {
+  ENOSPC: 'fs.inotify.max_user_watches is used up',
+  EMFILE: 'fs.inotify.max_user_instances, or the limit on open files, is used up',
+};
 
 /** A name in a folder, as it was when it was last looked at. */
 class Entry {
@@ -42,6 +62,14 @@ class Entry {
   }
 }
 
+function realFolderOf(path: string): string {
+  try {
+    return realpathSync(path);
+  } catch {
+    return path;
+  }
+}
+
 function queueLength(): number {
   try {
     return Number(readFileSync('/proc/sys/fs/inotify/max_queued_events', 'utf8'));
@@ -53,6 +81,8 @@ function queueLength(): number {
 /**
  * Watches the folders on the way to each path, never the path itself, because a watch follows an inode and editors
  * replace those. A folder is watched before its entries are looked at, so no change falls in between.
+ *
+ * Two things put other files under a path with no event: a mount, and a rename above the root. Both are polled for.
  */
 export class PathWatcher implements Watcher {
   readonly #burstLimit = queueLength() * overflowShare;
@@ -60,6 +90,9 @@ export class PathWatcher implements Watcher {
   #listener: WatchListener | undefined;
   #folders = 0;
   #burst = 0;
+  #rootIdentity: string | undefined;
+  #mounts: string | undefined;
+  #poller: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly root: string,
@@ -72,7 +105,8 @@ export class PathWatcher implements Watcher {
     const stale = [...(old?.subtree() ?? [])].flatMap((entry) => entry.handle ?? []);
     this.#folders = 0;
     this.#listener = listener;
-    this.#top = new Entry(this.root);
+    if (!this.#poller) this.#startPolling();
+    this.#openRoot();
     for (const watch of watches) this.add(watch);
     for (const handle of stale) handle.close();
   }
@@ -80,6 +114,8 @@ export class PathWatcher implements Watcher {
   close(): void {
     if (this.#top) this.#forget(this.#top);
     this.#top = undefined;
+    clearInterval(this.#poller);
+    this.#poller = undefined;
   }
 
   /** Follows the path as far as it exists. Links are resolved within the root. */
@@ -100,6 +136,42 @@ export class PathWatcher implements Watcher {
     }
     entry.ending.add(watch);
     if (watch.depth) this.#watchInside(entry, watch);
+  }
+
+  #openRoot(): void {
+    this.#rootIdentity = folderIdentity(this.root);
+    // A link may have taken the root's place.
+    this.#top = new Entry(this.#rootIdentity === undefined ? this.root : realFolderOf(this.root));
+  }
+
+  #startPolling(): void {
+    this.#mounts = existsSync(mountTable) ? readFileSync(mountTable, 'utf8') : undefined;
+    this.#poller = setInterval(() => void this.#poll(), pollMs).unref();
+  }
+
+  async #poll(): Promise<void> {
+    const mounts = await readFile(mountTable, 'utf8').catch(() => this.#mounts);
+    const before = this.#mounts;
+    this.#mounts = mounts;
+    if (folderIdentity(this.root) !== this.#rootIdentity) this.#lookAgainAtRoot();
+    else if (before !== mounts)
+      for (const point of changedMountPoints(before ?? '', mounts ?? '')) this.#lookAgainAt(point);
+  }
+
+  #lookAgainAtRoot(): void {
+    if (!this.#top) return;
+    const affected = new Set(this.#forget(this.#top));
+    this.#openRoot();
+    for (const watch of affected) this.add(watch);
+    for (const watch of affected) this.#listener?.changed(watch);
+  }
+
+  #lookAgainAt(realPath: string): void {
+    const names = relative(this.#top?.realPath ?? this.root, realPath).split('/');
+    const name = names.pop();
+    const folder = names.reduce<Entry | undefined>((entry, each) => entry?.children?.get(each), this.#top);
+    if (folder && name && (folder.children?.has(name) || folder.inside))
+      this.#report(folder, this.#lookAgain(folder, name));
   }
 
   #child(folder: Entry, name: string): Entry {
@@ -141,7 +213,7 @@ export class PathWatcher implements Watcher {
     const code = codeOf(error);
     // It has just gone, and the event that says so is on its way.
     if (code === 'ENOENT' || code === 'ENOTDIR') return;
-    const reason = code === 'ENOSPC' ? 'fs.inotify.max_user_watches is used up' : messageOf(error);
+    const reason = usedUp[code ?? ''] ?? messageOf(error);
     this.#listener?.incomplete(`${folder.realPath} can't be watched: ${reason}.`);
   }
 
@@ -158,7 +230,12 @@ export class PathWatcher implements Watcher {
   #onEvent(folder: Entry, event: string, name: string | null): void {
     this.#countEvent();
     if (name === null) return;
-    const affected = event === 'rename' ? this.#lookAgain(folder, name) : folder.children?.get(name)?.ending;
+    // A folder's own move or removal comes under its own name. Of any other than the root, its parent tells too.
+    if (event === 'rename' && folder === this.#top && name === basename(folder.realPath)) this.#lookAgainAtRoot();
+    else this.#report(folder, event === 'rename' ? this.#lookAgain(folder, name) : folder.children?.get(name)?.ending);
+  }
+
+  #report(folder: Entry, affected: Iterable<PathWatch> | undefined): void {
     for (const watch of affected ?? []) this.#listener?.changed(watch);
     for (const watch of folder.inside ?? []) this.#listener?.changed(watch);
   }
