@@ -442,6 +442,8 @@ export const limits = {
   unitJobWaitMs: 10_000,
   /** Lines of a unit's journal that are shown with its failure. */
   unitJournalLines: 20,
+  /** Changed files that one notification of a service remembers. Past it, the service restarts even if it could reload. */
+  notifierPaths: 10_000,
 
   // Several servers
 

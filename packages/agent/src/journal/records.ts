@@ -12,6 +12,8 @@ export interface Intent {
   failed?: boolean;
   /** The references that it notifies, by namespace. */
   notifies?: [namespace: string, reference: string][];
+  /** With `notifies`: the file that it changes. */
+  path?: string;
   /** A run-once command that must not be started again by itself. */
   unrepeatable?: boolean;
   /** An abandoned run of a notified command. It may undo the run that took its place, so that one is owed again. */
@@ -38,6 +40,8 @@ export interface Inverse {
   version: number;
   /** The revision that brought that version. Format 1 didn't record it. */
   revision?: number;
+  /** The version had converged, and a higher level alone brought this change. */
+  isForLevel?: true;
   spec?: JsonObject;
   sensitive?: boolean;
 }
@@ -194,6 +198,8 @@ export interface Records {
   owed: number;
   /** By the same: one of its notifiers replaced code, so a reload won't do. */
   restarts: true;
+  /** By the same, for a type that `readsNotifiers`: the files that its notifiers changed. */
+  notifierPaths: string[];
   /** By the same, for a reboot: the boot id under which it was notified. */
   owedUnder: string;
   /** `current`: the one that is under way. */

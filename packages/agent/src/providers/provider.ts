@@ -89,8 +89,11 @@ export interface Difference {
   redirects?: true;
 }
 
-/** `restart`: a package was among the notifiers, and a reload would keep the old code running. */
-export type Notified = boolean | 'restart';
+/**
+ * `restart`: a package was among the notifiers, and a reload would keep the old code running. A type with the trait
+ * `readsNotifiers` is otherwise told the paths that its notifiers changed, if there are any.
+ */
+export type Notified = boolean | 'restart' | { paths: string[] };
 
 export interface Work<Spec, Observed> {
   resource: Resource<Spec>;

@@ -29,6 +29,8 @@ export type Resource<Spec = JsonObject> = Omit<Static<typeof Resource>, 'spec'> 
   spec: Spec;
   /** Its policy's level. The agent sets this for the providers that have a `correctedAt`. */
   level?: number;
+  /** Set with `level`: the spec is an inverse, which puts back what was found and asks for nothing more. */
+  isInverse?: true;
 };
 
 /** A resource type that a site ships. */

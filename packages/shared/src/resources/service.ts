@@ -8,12 +8,15 @@ const serviceFields = fields({
   state: Type.Optional(
     Type.Enum(['running', 'stopped', 'absent'], {
       description:
-        '`absent` stops and disables it, and removes its file from /etc/systemd/system. Default: left alone.',
+        '`stopped` also stops the sockets, timers and path units that trigger it. `absent` stops and disables it, and ' +
+        'removes its file from /etc/systemd/system. Default: left alone.',
     }),
   ),
   enabled: Type.Optional(
     Type.Boolean({
-      description: 'Whether it starts at boot. A unit with nothing to enable, such as a static one, is left as it is.',
+      description:
+        'Whether it starts at boot. A unit with nothing to enable, such as a static one, is left as it is. `false` also ' +
+        'disables the units that trigger it.',
     }),
   ),
   masked: Type.Optional(
@@ -29,11 +32,14 @@ const serviceFields = fields({
   reload: Type.Optional(
     Type.Boolean({
       description:
-        'When notified, reload it if it can be, instead of restarting. A `package` that notifies always restarts it.',
+        'When notified, reload it if it can be, instead of restarting. A `package` that notifies always restarts it, and ' +
+        'so does its unit file, a drop-in or its EnvironmentFile.',
     }),
   ),
   settle: Type.Optional(duration('How long it must stay up after a start, restart or reload. Default: 3s.')),
 });
+
+export type RelatedState = { state?: 'running' | 'stopped'; enabled?: boolean };
 
 export type ServiceSpec = Omit<Static<typeof serviceFields>, 'unit'> & {
   /** A revert gives null to remove a file that overrode the vendor's. */
@@ -42,6 +48,8 @@ export type ServiceSpec = Omit<Static<typeof serviceFields>, 'unit'> & {
   id?: string;
   /** In a revert: the target of the link that was at the name's path in /etc/systemd/system. */
   link?: string;
+  /** In a revert: how the units that trigger or enable it were. */
+  related?: Record<string, RelatedState>;
 };
 
 export const service = defineResourceType({

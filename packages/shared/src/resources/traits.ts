@@ -23,6 +23,8 @@ export interface Traits {
   correctedAt?: number;
   /** Whether a notification makes it run. */
   notifiable: boolean;
+  /** From level 2 on, a notification tells it which files have changed. */
+  readsNotifiers?: true;
   /** Its name leaves no trace on the machine, so an equal spec under a new name is the same thing. */
   nameIsLabel: boolean;
   /** For a type that edits a part of a file: the field that says which file. A waiting resource keeps only this one. */
@@ -82,7 +84,7 @@ export const unusualTypes: ReadonlyMap<string, Traits> = new Map(
     reboot: { ...traitsOfKind.command, takesHostDown: true },
     package: { ...ordinary, correctedAt: 2, replacesCode: true },
     package_upgrade: { ...traitsOfKind.command, notifiable: false, replacesCode: true },
-    service: { ...ordinary, notifiable: true },
+    service: { ...ordinary, correctedAt: 2, notifiable: true, readsNotifiers: true },
     authorized_key: { ...ordinary, correctedAt: 2, nameIsLabel: true, fileField: 'user' },
     archive: { ...ordinary, correctedAt: 2, sourceField: 'source' },
   }),

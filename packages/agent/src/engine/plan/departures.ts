@@ -59,6 +59,7 @@ function revertOf(step: Step, inverse: Inverse | undefined, notifiers: Step[] = 
     name,
     tags,
     level,
+    ...(level !== undefined && inverse && { isInverse: true }),
     spec: inverse?.spec ?? spec,
     notify: [...new Set(own.flatMap((other) => other.resource.notify ?? []))],
     sensitive: step.resource.sensitive || inverse?.sensitive,
@@ -202,9 +203,13 @@ export class Departures {
   /** A resource that stays needs undoing only if its newest spec is abandoned. */
   #stay(identity: string, replaced: Replaced, old: Step[], staying: Step[], failed: Step | undefined): void {
     const undone = failed ?? old.find((step) => this.move.abandoned?.has(step.lane.key));
-    // Another level alone gives a resource no new version, so the inverse of that version is of an earlier change.
-    const differs = ({ rendered, resource }: Step): boolean =>
-      rendered && !(undone?.rendered && isDeepStrictEqual(resource.spec, undone.resource.spec));
+    // Another level alone gives a resource no new version, so the inverse of that version may be of an earlier change.
+    const { isForLevel } = replaced.last ?? replaced.first;
+    const isAlike = (step: Step): boolean =>
+      undone?.rendered === true &&
+      isDeepStrictEqual(step.resource.spec, undone.resource.spec) &&
+      !(isForLevel && undone.isAbove(step));
+    const differs = (step: Step): boolean => step.rendered && !isAlike(step);
     if (!undone || !staying.every(differs)) return;
     // A host that was offline during a rollback may go straight on to a later revision.
     const isAdvancing = staying.some(({ entry }) => (entry?.revision ?? 0) > (undone.entry?.revision ?? 0));

@@ -12,6 +12,8 @@ import { StepIndex } from './step-index.ts';
 export interface Notifier {
   id: string;
   isRevert: boolean;
+  /** The file that it changes. */
+  path?: string;
   notifies: [namespace: string, reference: string][];
 }
 
@@ -72,7 +74,12 @@ export class Plan {
   }
 
   notifierOf(step: Step): Notifier {
-    return { id: step.id, isRevert: step.revert !== undefined, notifies: this.notifiedBy(step) };
+    return {
+      id: step.id,
+      isRevert: step.revert !== undefined,
+      path: step.changedFile,
+      notifies: this.notifiedBy(step),
+    };
   }
 
   /** Whether a site's own provider made the change. It may have the name of a built-in type, without its traits. */

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@trueup/shared/errors';
+import { firstLevel } from '@trueup/shared/level';
 import type { CatalogEntry, CustomProvider, RenderedPolicy, Resource } from '@trueup/shared/protocol/catalog';
 import { policyKey } from '@trueup/shared/protocol/keys';
 import type { ResourceReport } from '@trueup/shared/protocol/report';
@@ -122,6 +123,8 @@ export class Step {
   rank = 0;
   /** The version at which it last converged. */
   appliedVersion = 0;
+  /** This version had converged, and has got a higher level since. */
+  hasNewLevel = false;
   /** Watches that only observing reveals, such as on where a link leads. */
   foundWatches: Watch[] | undefined;
   #trouble: Trouble | undefined;
@@ -223,7 +226,13 @@ export class Step {
     return this.lock?.startsWith('path:') ? this.lock.slice('path:'.length) : undefined;
   }
 
-  /** That file, and the paths that it provides. */
+  /** That file, or the only one that it provides, as a service does its unit file. */
+  get changedFile(): string | undefined {
+    const { paths } = this;
+    return this.path ?? (paths.length === 1 ? paths[0] : undefined);
+  }
+
+  /** The file that it changes, and the paths that it provides. */
   get paths(): string[] {
     const things = this.lock === undefined ? this.provides : [this.lock, ...this.provides];
     return things.filter((thing) => thing.startsWith('path:')).map((thing) => thing.slice('path:'.length));
@@ -254,6 +263,11 @@ export class Step {
 
   get rendered(): boolean {
     return this.resource.pending === undefined && !this.resource.withheld;
+  }
+
+  /** Whether it has a higher level than the other. */
+  isAbove(other: Step): boolean {
+    return (this.resource.level ?? firstLevel) > (other.resource.level ?? firstLevel);
   }
 
   get hasConverged(): boolean {

@@ -47,6 +47,7 @@ export class Intents {
       operation,
       work: earlier?.work ?? operation.id,
       notifies: notifies.length > 0 ? notifies : undefined,
+      path: notifies.length > 0 ? step.changedFile : undefined,
       unrepeatable: (step.once && !step.once.idempotent && !notified) || undefined,
     };
     this.#underWay.add(step.key);

@@ -24,7 +24,8 @@ export class Inverses {
       try {
         const spec = await step.provider?.inverse(step.resource, observed, context);
         const sensitive = this.redaction.hides(step) || undefined;
-        inverses.set(step, { version: step.version, revision: step.entry?.revision, spec, sensitive });
+        const isForLevel = step.hasNewLevel || undefined;
+        inverses.set(step, { version: step.version, revision: step.entry?.revision, isForLevel, spec, sensitive });
       } catch (error) {
         inverses.set(step, new Failure(`What it would replace can't be saved: ${messageOf(error)}`));
       }
@@ -45,8 +46,9 @@ export class Inverses {
     if (!step.retired) this.replaced.set(step.identity, earlier);
   }
 
-  #isSaved({ identity, version }: Step): boolean {
+  #isSaved({ identity, version, hasNewLevel }: Step): boolean {
     const replaced = this.replaced.get(identity);
-    return (replaced?.last ?? replaced?.first)?.version === version;
+    const latest = replaced?.last ?? replaced?.first;
+    return latest?.version === version && (!hasNewLevel || latest.isForLevel === true);
   }
 }

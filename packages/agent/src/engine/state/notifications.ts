@@ -1,3 +1,6 @@
+import { groupBy } from '@trueup/shared/group-by';
+import { isAtLevel } from '@trueup/shared/level';
+import { limits } from '@trueup/shared/limits';
 import type { ResourceRef } from '@trueup/shared/protocol/report';
 import { traitsOfId } from '@trueup/shared/resources/traits';
 import { type Journal, scratchTable, type Table } from '../../journal/journal.ts';
@@ -17,10 +20,13 @@ export const repeatOf = ({ namespace, resource }: ResourceRef): Notifier => ({
 });
 
 export const notifiersIn = (intents: Intent[]): Notifier[] =>
-  intents.flatMap(({ operation, notifies, repeats }) => [
-    ...(notifies ? [{ id: operation.resource, isRevert: operation.cause === 'revert', notifies }] : []),
+  intents.flatMap(({ operation, path, notifies, repeats }) => [
+    ...(notifies ? [{ id: operation.resource, isRevert: operation.cause === 'revert', path, notifies }] : []),
     ...(repeats ? [repeatOf(operation)] : []),
   ]);
+
+export const readsNotifiers = ({ provider, resource }: Step): boolean =>
+  provider?.readsNotifiers === true && isAtLevel(resource, 2);
 
 /** Who must run because something changed. It is kept by target, so several notifications make one run. */
 export class Notifications {
@@ -28,6 +34,7 @@ export class Notifications {
   constructor(
     private readonly owed: Table<number> = scratchTable(),
     private readonly restarts: Table<true> = scratchTable(),
+    private readonly paths: Table<string[]> = scratchTable(),
     private readonly owedUnder: Table<string> = scratchTable(),
     private readonly boot?: string,
   ) {}
@@ -35,14 +42,24 @@ export class Notifications {
   /** Any boot delivers what was owed to reboots, whoever caused it. So several notified reboots become one. */
   static in(journal: Journal, boot?: string): Notifications {
     const owedUnder = journal.table('owedUnder');
-    const notifications = new Notifications(journal.table('owed'), journal.table('restarts'), owedUnder, boot);
+    const notifications = new Notifications(
+      journal.table('owed'),
+      journal.table('restarts'),
+      journal.table('notifierPaths'),
+      owedUnder,
+      boot,
+    );
     for (const [key, under] of owedUnder.rows) if (boot !== undefined && under !== boot) notifications.#forget(key);
     return notifications;
   }
 
   /** For a preview: the same notifications, with whatever is raised later kept out of the journal. */
   copy(): Notifications {
-    return new Notifications(scratchTable(this.owed.rows), scratchTable(this.restarts.rows));
+    return new Notifications(
+      scratchTable(this.owed.rows),
+      scratchTable(this.restarts.rows),
+      scratchTable(this.paths.rows),
+    );
   }
 
   /** A receipt for what the step is owed now, if anything. */
@@ -52,7 +69,10 @@ export class Notifications {
   }
 
   kindOf(step: Step, receipt: number | undefined): Notified {
-    return receipt !== undefined && (this.restarts.get(owedKey(step)) ? 'restart' : true);
+    if (receipt === undefined) return false;
+    if (this.restarts.get(owedKey(step))) return 'restart';
+    const paths = readsNotifiers(step) ? this.paths.get(owedKey(step)) : undefined;
+    return paths ? { paths } : true;
   }
 
   /** Whether the target has been notified again since it got this receipt. */
@@ -77,6 +97,7 @@ export class Notifications {
       if (restarting.has(target)) this.restarts.set(key, true);
       if (target.reboot) this.owedUnder.set(key, this.boot);
     }
+    if (targets.some(readsNotifiers)) this.#notePaths(plan, changes);
     return targets;
   }
 
@@ -92,7 +113,21 @@ export class Notifications {
     for (const key of this.owed.rows.keys()) if (!staying.has(key)) this.#forget(key);
   }
 
+  #notePaths(plan: Plan, changes: Notifier[]): void {
+    const withPath = changes.filter(({ path }) => path !== undefined);
+    for (const alike of groupBy(withPath, ({ isRevert, notifies }) => `${isRevert} ${notifies.join(' ')}`).values()) {
+      for (const target of plan.targetsOf(alike)) {
+        const key = owedKey(target);
+        if (!readsNotifiers(target) || target.revert?.done || this.restarts.get(key)) continue;
+        const paths = new Set([...(this.paths.get(key) ?? []), ...alike.flatMap(({ path }) => path ?? [])]);
+        if (paths.size > limits.notifierPaths) this.restarts.set(key, true);
+        this.paths.set(key, paths.size > limits.notifierPaths ? undefined : [...paths]);
+      }
+    }
+  }
+
   #forget(key: string): void {
+    this.paths.delete(key);
     this.owed.delete(key);
     this.restarts.delete(key);
     this.owedUnder.delete(key);

@@ -35,6 +35,7 @@ export class ProgressLog {
       const old = before.withId(step.id).find((each) => each.lane === lane);
       if (old?.hasConverged && old.sameAs(step)) step.appliedVersion = step.version;
       else if (old) step.appliedVersion = Math.min(old.appliedVersion, step.version - 1);
+      step.hasNewLevel = old?.version === step.version && (old.hasConverged ? step.isAbove(old) : old.hasNewLevel);
     }
     const progress = this.#progress.get(lane.key);
     if (progress) this.#write(lane, progress.version, lane.steps);

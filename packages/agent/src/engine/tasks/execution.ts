@@ -1,4 +1,5 @@
 import { sleep } from '@trueup/shared/clock';
+import { appendOnce } from '@trueup/shared/group-by';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { Operation } from '@trueup/shared/protocol/report';
@@ -9,6 +10,7 @@ import type { StepRecord, TakenRun } from '../../journal/records.ts';
 import type { Notified } from '../../providers/provider.ts';
 import { type FindProvider, Lane, type Step, stepsOf } from '../plan/step.ts';
 import type { CommandNote } from '../run/abandonment.ts';
+import { readsNotifiers } from '../state/notifications.ts';
 import { appendOutput } from './output.ts';
 import { detailChars, type Ending, fitStep, isDone, reportOf } from './report.ts';
 import type { RunLog } from './run-log.ts';
@@ -31,7 +33,8 @@ export class Execution {
   readonly task: string | undefined;
   readonly #halt = new AbortController();
   /** By id or tag: what the steps that have changed so far notify. */
-  readonly #notified = new Map<string, Notified>();
+  /** The steps that have made a change, by each reference that they notify. */
+  readonly #notifiers = new Map<string, Step[]>();
   /** The processes of this run that an earlier agent left running. */
   readonly #orphans: Orphan<CommandNote>[];
   #detailChars = 0;
@@ -193,15 +196,16 @@ export class Execution {
     return { status: known ? status : 'failed', message: this.task ? `${step.id}: ${cause}` : cause };
   }
 
-  #notificationOf({ id, resource, provider }: Step): Notified {
-    const kinds = provider?.notifiable ? [id, ...(resource.tags ?? [])].map((name) => this.#notified.get(name)) : [];
-    return kinds.includes('restart') ? 'restart' : kinds.includes(true);
+  #notificationOf(step: Step): Notified {
+    const names = step.provider?.notifiable ? [step.id, ...(step.resource.tags ?? [])] : [];
+    const notifiers = names.flatMap((name) => this.#notifiers.get(name) ?? []);
+    if (notifiers.some(({ provider }) => provider?.replacesCode)) return 'restart';
+    const paths = readsNotifiers(step) ? notifiers.flatMap(({ changedFile }) => changedFile ?? []) : [];
+    return paths.length > 0 ? { paths } : notifiers.length > 0;
   }
 
-  #raise({ resource, provider }: Step): void {
-    for (const name of resource.notify ?? []) {
-      this.#notified.set(name, provider?.replacesCode ? 'restart' : (this.#notified.get(name) ?? true));
-    }
+  #raise(step: Step): void {
+    for (const name of step.resource.notify ?? []) appendOnce(this.#notifiers, name, step);
   }
 
   #keepOutput({ command }: StepOutcome): void {

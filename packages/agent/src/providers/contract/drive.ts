@@ -1,13 +1,24 @@
 import type { JsonObject } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
-import { type Applied, type Difference, Failure, type Provider, type ProviderContext, type Work } from '../provider.ts';
+import {
+  type Applied,
+  type Difference,
+  Failure,
+  type Notified,
+  type Provider,
+  type ProviderContext,
+  type Work,
+} from '../provider.ts';
 
 /** Plain JSON, as is the answer, so that both can travel to another machine. */
 export interface DriveRequest {
   type: string;
   mode: 'preview' | 'enforce';
   resources: { name: string; spec: JsonObject }[];
-  notified?: boolean;
+  notified?: Notified;
+  level?: number;
+  /** The specs are inverses. */
+  isInverse?: true;
 }
 
 /** Empty if the resource was as declared. */
@@ -17,7 +28,7 @@ export interface Outcome extends Partial<Difference>, Applied {
   inverse?: JsonObject;
 }
 
-function compare(provider: Provider, resource: Resource, observed: unknown, notified: boolean): Outcome {
+function compare(provider: Provider, resource: Resource, observed: unknown, notified: Notified): Outcome {
   const difference = observed instanceof Failure ? observed : provider.diff(resource, observed, notified);
   return difference instanceof Failure ? { error: difference.message } : { ...difference };
 }
@@ -26,9 +37,9 @@ async function observeAll(
   provider: Provider,
   resources: Resource[],
   context: ProviderContext,
-  notified: boolean,
+  notified: Notified,
 ): Promise<unknown[]> {
-  const flags = resources.map(() => notified);
+  const flags = resources.map(() => Boolean(notified));
   const observed = resources.length === 0 ? [] : await provider.observe(resources, context, flags);
   if (observed.length === resources.length) return observed;
   return resources.map(() => new Failure(`observe gave ${observed.length} results for ${resources.length} resources.`));
@@ -48,8 +59,15 @@ async function confirm(provider: Provider, steps: Step[], context: ProviderConte
 
 /** Takes one batch through a provider as the engine does, without a journal: observe, diff, apply, observe again. */
 export async function drive(provider: Provider, context: ProviderContext, request: DriveRequest): Promise<Outcome[]> {
-  const { type, notified = false } = request;
-  const resources = request.resources.map(({ name, spec }) => ({ id: `${type}:${name}`, type, name, spec }));
+  const { type, notified = false, level, isInverse } = request;
+  const resources = request.resources.map(({ name, spec }) => ({
+    id: `${type}:${name}`,
+    type,
+    name,
+    spec,
+    level,
+    isInverse,
+  }));
   const observed = await observeAll(provider, resources, context, notified);
   const outcomes = resources.map((resource, index) => compare(provider, resource, observed[index], notified));
   const steps = resources.flatMap((resource, index): Step[] => {

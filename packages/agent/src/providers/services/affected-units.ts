@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { posix } from 'node:path';
 import { unitPath } from '@trueup/shared/resources/system-names';
 import type { ToolContext } from '../common/run-tool.ts';
-import { isStopped, showUnits, type UnitStatus } from './unit-status.ts';
+import { isStopped, namesIn, showUnits, stemOf, type UnitStatus } from './unit-status.ts';
 
 /** The settings of the [Install] section, without its comments. */
 export function installSettings(text: string): string[] {
@@ -11,12 +11,26 @@ export function installSettings(text: string): string[] {
   return sections.flatMap((section) => section.match(/^[ \t]*\w.*/gm) ?? []).map((line) => line.trim());
 }
 
-export const fragmentOf = ({ FragmentPath }: UnitStatus): string =>
-  existsSync(FragmentPath) ? readFileSync(FragmentPath, 'utf8') : '';
+const textAt = (path: string): string => (existsSync(path) ? readFileSync(path, 'utf8') : '');
 
-/** The units that are enabled and disabled along with it. */
-export const alsoUnitsIn = (text: string): string[] =>
-  installSettings(text).flatMap((line) => /^Also\s*=(.*)/.exec(line)?.[1]?.match(/\S+/g) ?? []);
+export const fragmentOf = ({ FragmentPath }: UnitStatus): string => textAt(FragmentPath);
+
+/** Its file and its drop-ins, which may add to [Install] too. */
+export const wholeTextOf = (unit: UnitStatus): string =>
+  [fragmentOf(unit), ...namesIn(unit.DropInPaths).map(textAt)].join('\n');
+
+/** Whether enabling it makes links to the unit itself. */
+export const hasInstallRules = (text: string): boolean =>
+  installSettings(text).some((line) => /^(WantedBy|RequiredBy|UpheldBy|Alias)\s*=\s*\S/.test(line));
+
+/** The units that are enabled and disabled along with the unit `id`. */
+export function alsoUnitsIn(text: string, id: string): string[] {
+  const [prefix = '', instance = ''] = stemOf(id).split('@');
+  const specifiers: Record<string, string> = { '%n': id, '%N': stemOf(id), '%p': prefix, '%i': instance };
+  return installSettings(text)
+    .flatMap((line) => /^Also\s*=(.*)/.exec(line)?.[1]?.match(/\S+/g) ?? [])
+    .map((name) => name.replace(/%./g, (specifier) => specifiers[specifier] ?? specifier));
+}
 
 function linksIn(folder: string): string[] {
   return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
@@ -32,12 +46,6 @@ export function linksTo(units: string[]): string[] {
     return target !== '/dev/null' && [path, target].some((each) => units.includes(posix.basename(each)));
   });
 }
-
-/** `systemctl show` puts a name in quotes if it has a backslash, and doubles that. */
-const namesIn = (...lists: string[]): string[] =>
-  (lists.join(' ').match(/\S+/g) ?? []).map((name) =>
-    name.startsWith('"') ? name.slice(1, -1).replace(/\\(.)/g, '$1') : name,
-  );
 
 const runningOf = (units: UnitStatus[]): string[] => units.flatMap((unit) => (isStopped(unit) ? [] : unit.Id));
 

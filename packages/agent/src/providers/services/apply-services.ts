@@ -1,4 +1,4 @@
-import { lstatSync, readFileSync, symlinkSync } from 'node:fs';
+import { lstatSync, readFileSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { parseDuration } from '@trueup/shared/duration';
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
@@ -11,17 +11,21 @@ import {
   enablementVerb,
   type JobVerb,
   jobVerb,
+  keepsLink,
   maskedName,
   needsFile,
   needsLink,
   needsMask,
   needsUnmask,
   type ObservedService,
+  relatedChanges,
   relinkVerb,
   replacesLink,
 } from './service-plan.ts';
+import { startTriggers } from './start-triggers.ts';
+import { changesDefinition } from './unit-definition.ts';
 import { runUnitJobs } from './unit-jobs.ts';
-import { systemctl } from './unit-status.ts';
+import { isSocket, systemctl } from './unit-status.ts';
 
 /** The service that this process runs in, if any. */
 function ownUnit(): string | undefined {
@@ -61,12 +65,37 @@ const where =
 const isRemoved: Test = (spec, found) => spec.state === 'absent' && needsFile(spec, found);
 
 const changesLinks: Test = (spec, found) =>
-  [enablementVerb, needsMask, isRemoved, relinkVerb, needsLink].some((test) => test(spec, found));
+  [enablementVerb, needsMask, isRemoved, relinkVerb, needsLink].some((test) => test(spec, found)) ||
+  relatedChanges(spec, found, false).some(({ enablement }) => enablement);
 
 const isOwn = ({ observed }: Job): boolean => observed.unit.Id === ownUnit();
 const verbOf = ({ resource, observed, notified }: Job): JobVerb | undefined =>
   jobVerb(resource.spec, observed, notified);
 const unitsOf = (jobs: Job[]): string[] => jobs.map(({ observed }) => observed.unit.Id);
+
+const relatedTo = ({ resource, observed, notified }: Job, verb: string): string[] =>
+  relatedChanges(resource.spec, observed, notified).flatMap(({ unit, job, enablement }) =>
+    job === verb || enablement === verb ? unit.Id : [],
+  );
+
+function changeRelated(
+  steps: BatchSteps<Job>,
+  verb: 'stop' | 'enable' | 'disable',
+  context: ProviderContext,
+): Promise<void> {
+  const words = verb === 'stop' ? verb : `${verb} --no-reload`;
+  const unitsFor = (job: Job): string[] => [...relatedTo(job, verb), ...(verb === 'enable' ? disabledAlong(job) : [])];
+  return steps.together(
+    (job) => unitsFor(job).length > 0,
+    (jobs) => systemctl(context, words, [...new Set(jobs.flatMap(unitsFor))]),
+  );
+}
+
+/** The units that a revert wants enabled, and that `Also=` has just disabled along with the service. */
+function disabledAlong({ resource: { spec }, observed }: Job): string[] {
+  const also = enablementVerb(spec, observed) === 'disable' ? (observed.affected?.also ?? []) : [];
+  return also.filter((name) => spec.related?.[name]?.enabled);
+}
 
 function changeUnitFiles(steps: BatchSteps<Job>, verb: string, test: Test, context: ProviderContext): Promise<void> {
   return steps.together(where(test), (jobs) => systemctl(context, `${verb} --no-reload`, unitsOf(jobs)));
@@ -77,9 +106,18 @@ function changeMasks(steps: BatchSteps<Job>, verb: string, test: Test, context: 
   return steps.together(where(test), (jobs) => systemctl(context, `${verb} --no-reload`, namesOf(jobs)));
 }
 
+/** systemd 239 refuses `unmask --runtime`. */
+async function removeRuntimeMask({ resource, observed }: Job): Promise<void> {
+  const path = `/run/systemd/system/${maskedName(resource.spec, observed)}`;
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  const isMask = stats?.isSymbolicLink() ? readlinkSync(path) === '/dev/null' : stats?.size === 0;
+  if (isMask) rmSync(path);
+}
+
 async function restoreLink({ resource, observed }: Job): Promise<void> {
   const path = unitPath(observed.name);
-  if (resource.spec.link && !lstatSync(path, { throwIfNoEntry: false })) symlinkSync(resource.spec.link, path);
+  const target = resource.spec.link ?? (keepsLink(resource.spec, observed) ? observed.link : undefined);
+  if (target && !lstatSync(path, { throwIfNoEntry: false })) symlinkSync(target, path);
 }
 
 function putUnitFiles(jobs: Job[], context: ProviderContext): Promise<void> {
@@ -104,16 +142,26 @@ async function loadUnitFiles(steps: BatchSteps<Job>, context: ProviderContext): 
     needsLink(spec, found) ||
     found.restartOwed ||
     found.unit.NeedDaemonReload === 'yes';
-  if (steps.remaining(where(isStale)).length === 0) return;
+  // systemd doesn't know what its generators read, and some versions overlook a unit's first drop-in.
+  const isRedefined = (job: Job): boolean =>
+    job.observed.isGenerated ||
+    changesDefinition(job.notified, job.observed.unit) ||
+    relatedTo(job, 'restart').length > 0;
+  if (steps.remaining((job) => where(isStale)(job) || isRedefined(job)).length === 0) return;
 
   const isMaskedUntilBoot: Test = (spec, found) =>
     needsUnmask(spec, found) && found.unit.FragmentPath.startsWith('/run/');
   await changeMasks(steps, 'unmask', needsUnmask, context);
-  await changeMasks(steps, 'unmask --runtime', isMaskedUntilBoot, context);
+  await steps.each(where(isMaskedUntilBoot), removeRuntimeMask);
   await steps.together(where(isNew), async (jobs) => {
     await noteOwedRestarts(true, jobs, context);
     await putUnitFiles(jobs, context);
   });
+  // The reload wipes out the only sign of it.
+  await steps.together(
+    where((spec, found) => found.isOutdated && !isNew(spec, found)),
+    (jobs) => noteOwedRestarts(true, jobs, context),
+  );
   await steps.each(where(needsLink), restoreLink);
   await systemctl(context, 'daemon-reload');
 
@@ -121,6 +169,7 @@ async function loadUnitFiles(steps: BatchSteps<Job>, context: ProviderContext): 
   const observed = await observeServices(
     jobs.map(({ resource }) => resource),
     context,
+    jobs.map(({ notified, observed }) => Boolean(notified) && observed.related !== undefined),
   );
   for (const [index, job] of jobs.entries()) {
     const found = observed[index];
@@ -129,13 +178,48 @@ async function loadUnitFiles(steps: BatchSteps<Job>, context: ProviderContext): 
   }
 }
 
-async function runJobs(steps: BatchSteps<Job>, context: ProviderContext): Promise<void> {
+async function runVerbs(
+  steps: BatchSteps<Job>,
+  verbFor: (job: Job) => JobVerb | undefined,
+  { settle }: { settle: boolean },
+  context: ProviderContext,
+): Promise<void> {
   const unitJobs = steps.remaining().flatMap((job) => {
-    const verb = verbOf(job);
-    const settleMs = parseDuration(job.resource.spec.settle ?? '3s');
+    const verb = verbFor(job);
+    const settleMs = settle ? parseDuration(job.resource.spec.settle ?? '3s') : 0;
     return verb && !isOwn(job) ? [{ job, verb, settleMs, unit: job.observed.unit }] : [];
   });
   for (const [{ job }, failure] of await runUnitJobs(unitJobs, context)) steps.fail([[job, failure]]);
+}
+
+/** The triggers that start or restart for this job. A socket with a job of its own is one, if its service is running. */
+function triggersOf(job: Job): string[] {
+  const { unit, related, serves = [] } = job.observed;
+  const isBesideService = related !== undefined && serves.length > 0 && (verbOf(job) ?? 'stop') !== 'stop';
+  return [...(isBesideService ? [unit.Id] : []), ...relatedTo(job, 'start'), ...relatedTo(job, 'restart')];
+}
+
+async function runJobs(steps: BatchSteps<Job>, context: ProviderContext): Promise<void> {
+  // Triggers stop first, or they would start their service again.
+  await changeRelated(steps, 'stop', context);
+  // A reload keeps a service on its old configuration if the new one is bad. So it is tried before a socket restarts it.
+  const isEarly = (job: Job): boolean =>
+    verbOf(job) === 'stop' ||
+    (verbOf(job) === 'reload-or-restart' && !isSocket(job.observed.unit) && triggersOf(job).length > 0);
+  await runVerbs(steps, (job) => (isEarly(job) ? verbOf(job) : undefined), { settle: false }, context);
+
+  const fresh = new Set<string>();
+  await steps.each(
+    (job) => triggersOf(job).length > 0,
+    async (job) => {
+      const names = triggersOf(job).filter((name) => !fresh.has(name));
+      if (names.length > 0) for (const name of [...names, ...(await startTriggers(names, context))]) fresh.add(name);
+    },
+  );
+  // What has just restarted is only watched, to see that it stays up.
+  const lateVerb = (job: Job): JobVerb | undefined =>
+    verbOf(job) !== 'stop' && fresh.has(job.observed.unit.Id) ? 'start' : isEarly(job) ? undefined : verbOf(job);
+  await runVerbs(steps, lateVerb, { settle: true }, context);
 
   await steps.together(
     (job) => job.observed.restartOwed,
@@ -153,6 +237,9 @@ export async function applyServices(work: Job[], context: ProviderContext): Prom
     const test: Test = (spec, found) => (enablementVerb(spec, found) ?? relinkVerb(spec, found)) === verb;
     await changeUnitFiles(steps, verb, test, context);
   }
+  await changeRelated(steps, 'disable', context);
+  await changeRelated(steps, 'enable', context);
+  await steps.each(where(keepsLink), restoreLink);
   await runJobs(steps, context);
   // Last, because stopping a unit takes its file.
   await changeMasks(steps, 'mask', (spec, found) => needsMask(spec, found) && !replacesLink(spec, found), context);

@@ -1,5 +1,6 @@
 import { readlinkSync } from 'node:fs';
 import { sleep } from '@trueup/shared/clock';
+import { isAtLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ServiceSpec } from '@trueup/shared/resources/service';
@@ -10,9 +11,36 @@ import { mapPaced } from '../../host/paced.ts';
 import { asFailure } from '../common/batch.ts';
 import { isExpected } from '../common/edges.ts';
 import type { Failure, ProviderContext } from '../provider.ts';
-import { alsoUnitsIn, conflictingUnits, dependentsOf, fragmentOf, installSettings, linksTo } from './affected-units.ts';
-import { enablementVerb, jobVerb, needsFile, type ObservedService, relinkVerb } from './service-plan.ts';
-import { missingUnit, refreshEnablement, showUnits, type UnitStatus } from './unit-status.ts';
+import {
+  alsoUnitsIn,
+  conflictingUnits,
+  dependentsOf,
+  fragmentOf,
+  installSettings,
+  linksTo,
+  wholeTextOf,
+} from './affected-units.ts';
+import { isGeneratedSocket, observeRelated } from './observe-related.ts';
+import type { RelatedChange } from './related-units.ts';
+import {
+  enablementVerb,
+  jobVerb,
+  keepsLink,
+  needsFile,
+  type ObservedService,
+  relatedChanges,
+  relinkVerb,
+  restartsWithSocket,
+} from './service-plan.ts';
+import {
+  isSocket,
+  isStopped,
+  missingUnit,
+  namesIn,
+  refreshEnablement,
+  showUnits,
+  type UnitStatus,
+} from './unit-status.ts';
 
 export type Service = Resource<ServiceSpec>;
 
@@ -47,16 +75,41 @@ async function withAffectedUnits(
   notified: boolean,
   context: ProviderContext,
 ): Promise<ObservedService> {
-  const verb = enablementVerb(spec, found) ?? relinkVerb(spec, found);
-  // A notification may yet turn out to come from a package.
-  const job = jobVerb(spec, found, notified && 'restart');
-  if (!verb && job !== 'stop' && job !== 'restart' && job !== 'start') return found;
   const { unit } = found;
-  const also = verb ? alsoUnitsIn((verb !== 'disable' && spec.unit) || fragmentOf(unit)) : [];
-  const links = verb === 'disable' || verb === 'reenable' ? linksTo([unit.Id, ...also]) : [];
-  const dependents = job === 'stop' || job === 'restart' ? await dependentsOf([unit], context) : [];
+  const verb = enablementVerb(spec, found) ?? relinkVerb(spec, found);
+  // A notification may yet turn out to come from a package, or from a file of one of its sockets.
+  const job = jobVerb(spec, found, notified && 'restart');
+  const paths = (found.related ?? []).map((each) => unitPath(each.unit.Id));
+  const related = relatedChanges(spec, found, notified && { paths });
+  if (!verb && !job && related.length === 0) return found;
+
+  const ownAlso = verb ? alsoUnitsIn((verb !== 'disable' && spec.unit) || wholeTextOf(unit), unit.Id) : [];
+  const alsoOf = (change: RelatedChange): string[] => alsoUnitsIn(wholeTextOf(change.unit), change.unit.Id);
+  const named = [unit.Id, ...related.flatMap((change) => (change.enablement ? change.unit.Id : []))];
+  const also = [...new Set([...ownAlso, ...related.filter(({ enablement }) => enablement).flatMap(alsoOf)])];
+  const unlinked = [
+    ...(verb === 'disable' || verb === 'reenable' ? [unit.Id, ...ownAlso] : []),
+    ...related.flatMap((change) => (change.enablement === 'disable' ? [change.unit.Id, ...alsoOf(change)] : [])),
+  ];
+  const kept = keepsLink(spec, found) && unitPath(unit.Id);
+  const links = unlinked.length > 0 ? linksTo(unlinked).filter((path) => path !== kept) : [];
+
+  const served = job && isSocket(unit) ? await showUnits(context, namesIn(unit.Triggers)) : [];
+  const serves = served.filter((each) => !isStopped(each));
+  const stopping = [
+    ...(job === 'stop' || job === 'restart' || restartsWithSocket(found, job, related) ? [unit] : []),
+    ...related.flatMap((change) => (change.job === 'stop' || change.job === 'restart' ? change.unit : [])),
+    ...(found.related && job !== 'stop' ? serves : []),
+  ];
+  const dependents = await dependentsOf(stopping, context);
   const conflicting = job === 'start' || job === 'restart' ? await conflictingUnits(unit, context) : [];
-  return { ...found, affected: { also, links, dependents, conflicting } };
+  const affected = { also: also.filter((name) => !named.includes(name)), links, dependents, conflicting };
+  return { ...found, serves: serves.map(({ Id }) => Id), affected };
+}
+
+/** After an `enable` with no reload, a newer systemd says `NeedDaemonReload` of every unit, even of one with no file. */
+async function isOutdated(unit: UnitStatus, context: ProviderContext): Promise<boolean> {
+  return unit.NeedDaemonReload === 'yes' && (await showUnits(context, ['init.scope']))[0]?.NeedDaemonReload === 'no';
 }
 
 export async function observeServices(
@@ -75,8 +128,19 @@ export async function observeServices(
     context,
     asked.map(({ unit }) => unit),
   );
+  const corrected = pairs.filter(({ service }) => isAtLevel(service, 2));
+  const relatedUnits = await observeRelated(
+    corrected.map(({ service, unit }) => ({ spec: service.spec, unit })),
+    context,
+  );
+  const relatedOf = new Map(corrected.map(({ service }, index) => [service, relatedUnits[index]]));
   return withPaths(context, (paths) => {
-    const observeOne = ({ service, shown, unit, isNotified }: (typeof pairs)[number]): Promise<ObservedService> => {
+    const observeOne = async ({
+      service,
+      shown,
+      unit,
+      isNotified,
+    }: (typeof pairs)[number]): Promise<ObservedService> => {
       const { spec } = service;
       const name = unitName(service.name);
       const file = paths.locate(unitPath(name));
@@ -92,7 +156,13 @@ export async function observeServices(
         replacedAlias: unit !== shown && spec.id === undefined ? shown.Id : undefined,
         restartOwed: note !== undefined,
         expected: unitFilePaths(service).some((path) => isExpected(context, `path:${path}`)),
+        related: relatedOf.get(service),
+        isRevert: service.isInverse,
       };
+      if (found.related && isNotified) {
+        found.isGenerated = isGeneratedSocket(unit);
+        found.isOutdated = spec.reload && (await isOutdated(unit, context));
+      }
       const differs = (): boolean =>
         installSettings(spec.unit ?? '').join() !== installSettings(found.text ?? fragmentOf(unit)).join();
       found.hasNewInstall = Boolean(note?.size) || (needsFile(spec, found) && differs());

@@ -7,12 +7,15 @@ import { runTool, type ToolContext, toolOutput } from '../common/run-tool.ts';
 
 const properties = [
   'Id',
+  'Names',
   'LoadState',
   'ActiveState',
   'SubState',
   'UnitFileState',
   'FragmentPath',
   'SourcePath',
+  'DropInPaths',
+  'EnvironmentFiles',
   'NeedDaemonReload',
   'InvocationID',
   'Job',
@@ -25,21 +28,39 @@ const properties = [
   'PropagatesStopTo',
   'Conflicts',
   'ConflictedBy',
+  'Triggers',
+  'TriggeredBy',
 ] as const;
 
-/** As `systemctl show` names them. `Id` is the unit's own name, where an alias was asked for. */
+/**
+ * As `systemctl show` names them. `Id` is the unit's own name, where an alias was asked for. `EnvironmentFiles` has
+ * a line for each file. A property that this systemd lacks is empty.
+ */
 export type UnitStatus = Record<(typeof properties)[number], string>;
 
 export const isRunning = ({ ActiveState }: UnitStatus): boolean => /^(active|reloading|refreshing)$/.test(ActiveState);
 export const isStopped = ({ ActiveState }: UnitStatus): boolean => /^(inactive|failed)$/.test(ActiveState);
+export const isSocket = ({ Id }: UnitStatus): boolean => Id.endsWith('.socket');
 export const endsByItself = (unit: UnitStatus): boolean => unit.Type === 'oneshot' && unit.RemainAfterExit !== 'yes';
+
+/** What ssh.service and ssh.socket have in common. */
+export const stemOf = (unit: string): string => unit.slice(0, unit.lastIndexOf('.'));
+
+/** A newer `systemctl show` puts a name in quotes if it has a backslash, and doubles that. */
+export const namesIn = (...lists: string[]): string[] =>
+  (lists.join(' ').match(/\S+/g) ?? []).map((name) =>
+    name.startsWith('"') ? name.slice(1, -1).replace(/\\(.)/g, '$1') : name,
+  );
 
 export function parseUnits(shown: string): UnitStatus[] {
   return shown
     .trim()
     .split('\n\n')
     .map((block) => {
-      const given = new Map([...block.matchAll(/^(\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
+      const given = new Map<string, string>();
+      for (const [, name = '', value = ''] of block.matchAll(/^(\w+)=(.*)$/gm)) {
+        given.set(name, name === 'EnvironmentFiles' && given.has(name) ? `${given.get(name)}\n${value}` : value);
+      }
       return Object.fromEntries(properties.map((name) => [name, given.get(name) ?? ''])) as UnitStatus;
     });
 }
