@@ -12,7 +12,7 @@ const driverCommand = `${guestNode} /opt/test/driver.cjs`;
 
 /** Specs by name, in the order of the batch. */
 type Batch = Record<string, JsonObject>;
-type Options = Pick<DriverRequest, 'notified' | 'planned' | 'operation'>;
+type Options = Pick<DriverRequest, 'notified' | 'planned' | 'operation' | 'level' | 'isInverse'>;
 
 const requestFor = (mode: DriverRequest['mode'], type: string, batch: Batch, options: Options): DriverRequest => ({
   type,

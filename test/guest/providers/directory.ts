@@ -1,15 +1,15 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import type { GuestMachine } from '../driver/guest-machine.ts';
 
-const base = 'dc=example,dc=test';
+export const base = 'dc=example,dc=test';
 
-const slapdConfiguration = `${['core', 'cosine', 'nis'].map((name) => `include /etc/ldap/schema/${name}.schema`).join('\n')}
+export const slapdConfiguration = `${['core', 'cosine', 'nis'].map((name) => `include /etc/ldap/schema/${name}.schema`).join('\n')}
 database ldif
 directory /srv/ldap/data
 suffix ${base}
 `;
 
-const entries = `dn: ${base}
+export const entries = `dn: ${base}
 objectClass: domain
 dc: example
 
@@ -28,7 +28,7 @@ cn: team
 gidNumber: 7000
 `;
 
-const sssdConfiguration = `[sssd]
+export const sssdConfiguration = `[sssd]
 services = nss
 domains = example.test
 [domain/example.test]
@@ -44,7 +44,7 @@ case_sensitive = false
 const nslcdUnit =
   '[Service]\nType=forking\nRuntimeDirectory=nslcd\nExecStartPre=chown nslcd /run/nslcd\nExecStart=nslcd\n';
 
-const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f';
+export const key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f';
 
 export function directoryTests(machine: GuestMachine): void {
   const useSources = (sources: string) =>
