@@ -25,3 +25,17 @@ test('a server that was taken for dead returns with a count that its peers have 
 
   expect((await store.servers.leases())[0].renewals).toBeGreaterThan(last.renewals);
 });
+
+test('time in which a write waited for the store counts against no host', async () => {
+  let time = 1000;
+  const clock = { ...systemClock, now: () => time, elapsed: () => time };
+  const store = await Store.open(sqliteBackend(new Sqlite(':memory:')), clock);
+  onTestFinished(() => store.close());
+  const lease = await Lease.take({ id: 'a', store, clock, log: silentLog, heartbeatMs: 15_000, url: () => '' });
+  const before = await lease.watchingSince();
+
+  time = 2000;
+  expect(lease.stillWatchingSince(before)).toBe(1000);
+  time = 31_000;
+  expect(lease.stillWatchingSince(before)).toBe(31_000);
+});

@@ -51,6 +51,7 @@ export class Lease {
   #renewals = 0;
   #renewedAt = 0;
   #failedWrites = 0;
+  #interruptedUntil = 0;
 
   private constructor(deps: LeaseDeps) {
     this.#deps = deps;
@@ -83,6 +84,12 @@ export class Lease {
     const { store, clock } = this.#deps;
     const stored = await store.settings.get('watchingSince');
     return this.#wasInterrupted() || stored === undefined ? Math.round(clock.now()) : stored;
+  }
+
+  /** Brings an answer of `watchingSince` up to date inside a write, which may have waited long for the store. */
+  stillWatchingSince(earlier: number): number {
+    const now = Math.round(this.#deps.clock.now());
+    return this.#wasInterrupted() ? now : Math.max(earlier, Math.min(now, this.#interruptedUntil));
   }
 
   /** A host that was admitted without a lease would never be released. */
@@ -136,7 +143,10 @@ export class Lease {
       }
       await tx.servers.saveLease({ id, renewals: ++this.#renewals });
       const interrupted = !own || this.#wasInterrupted();
-      if (interrupted) await noteUnwatched(tx);
+      if (interrupted) {
+        this.#interruptedUntil = tx.now;
+        await noteUnwatched(tx);
+      }
       const peers = rows.filter((row) => row !== own);
       const watched = watchPeers(interrupted ? new Map() : this.#peerRenewals, peers);
       await endLeases(tx, watched.dead);

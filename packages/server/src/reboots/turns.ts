@@ -20,7 +20,7 @@ type Repositories = 'reboots' | 'hosts' | 'namespaces' | 'rollouts' | 'revisions
 export interface TurnDeps {
   store: StoreOf<Repositories>;
   clock: Clock;
-  lease: { watchingSince(): Promise<number> };
+  lease: { watchingSince(): Promise<number>; stillWatchingSince(earlier: number): number };
 }
 
 /** By the `batch` of the revision that is going out or, if none is, of the current one. */
@@ -91,7 +91,7 @@ export async function passTurns({ store, clock, lease }: TurnDeps): Promise<void
   if (!isDue && (await nextInTurn(store)).length === 0) return;
   const watchingSince = await lease.watchingSince();
   await store.write(async (tx) => {
-    await endWhatIsDue(tx, watchingSince);
+    await endWhatIsDue(tx, lease.stillWatchingSince(watchingSince));
     const names = await nextInTurn(tx);
     await tx.hosts.edit(names, (hosts) => {
       for (const name of names) giveTurn(hosts.get(name), clock.id());

@@ -11,7 +11,7 @@ import { RunEdit, type RunRepositories } from './run-edit.ts';
 export interface DriveDeps {
   store: StoreOf<RunRepositories>;
   clock: Clock;
-  lease: Watch;
+  lease: Watch & { stillWatchingSince(earlier: number): number };
   signal: AbortSignal;
 }
 
@@ -22,7 +22,7 @@ async function drive({ store, lease, signal }: DriveDeps, id: string): Promise<v
     // A server that shuts down hangs up on its hosts, and that must not be held against them.
     if (!run || signal.aborted) return;
     const edit = new RunEdit(tx, run);
-    const at = await situationOf(tx, run, { now: tx.now, watchingSince });
+    const at = await situationOf(tx, run, { now: tx.now, watchingSince: lease.stillWatchingSince(watchingSince) });
     const rows = await tx.runs.dueHosts(id, tx.now);
     const standings = await tx.runs.standings(rows.map(({ host }) => host));
     for (const row of rows) edit.put(row, (followsDrain(row) ? reviewDrain : review)(row, standings.get(row.host), at));
