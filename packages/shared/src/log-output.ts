@@ -17,7 +17,8 @@ export interface LogState {
   readonly droppedLines: number;
 }
 
-const retryMs = { slowReader: 50, fault: 500 };
+/** A pipe takes only 64 KB at a time, so a reader that is taking them is offered more at once. */
+const retryMs = { reading: 1, slowReader: 50, fault: 500 };
 
 const explanations: Record<string, [cause: string, advice: string]> = {
   ENOSPC: ['its disk is full', 'Free some space there.'],
@@ -81,6 +82,7 @@ export class LogOutput implements LogState {
   }
 
   #flush(): void {
+    const waitingBytes = this.#backlogBytes;
     let whole = 0;
     try {
       for (let bytes = this.#backlog[0]; bytes; bytes = this.#backlog[whole]) {
@@ -92,12 +94,13 @@ export class LogOutput implements LogState {
       }
     } catch (error) {
       this.#failure = { code: codeOf(error) ?? 'an unknown error', since: this.#failure?.since ?? Date.now() };
+      const isReading = this.#backlogBytes < waitingBytes;
       this.#retry ??= setTimeout(
         () => {
           this.#retry = undefined;
           this.#flush();
         },
-        this.fault ? retryMs.fault : retryMs.slowReader,
+        retryMs[isReading ? 'reading' : this.fault ? 'fault' : 'slowReader'],
       ).unref();
     }
     if (whole > 0) this.#backlog = this.#backlog.slice(whole);
