@@ -11,7 +11,21 @@ groups:
         expr: trueup_store_up == 0
         for: 2m
         labels: { severity: critical }
-        annotations: { summary: "{{ $labels.instance }} can't reach its database." }
+        annotations: { summary: "{{ $labels.instance }} can't use its store. Its /readyz has the cause." }
+      - alert: TrueupStoreKeepsFailing
+        expr: changes(trueup_store_up[30m]) > 5
+        labels: { severity: warning }
+        annotations: { summary: "The store of {{ $labels.instance }} fails again and again. Its log has the causes." }
+      - alert: TrueupLogIsUnwritable
+        expr: trueup_fault{code="log-unwritable"} == 1 or increase(trueup_log_lines_dropped_total[15m]) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} can't write its log. Its /readyz has the cause." }
+      - alert: TrueupDiskFillsUp
+        expr: predict_linear(trueup_data_folder_free_bytes[6h], 86400) < 0 or trueup_data_folder_free_bytes < 500e6
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "The data folder of {{ $labels.instance }} is nearly full, or will be within a day." }
       - alert: TrueupHostsFail
         expr: max(trueup_hosts{state="failed"}) > 0
         for: 15m

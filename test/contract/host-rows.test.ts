@@ -8,7 +8,6 @@ import { editedTables } from '@trueup/server/store/hosts/host-edit';
 import { encodeReport } from '@trueup/server/store/hosts/host-rows';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
-import { silentLog } from '@trueup/shared/log';
 import { CompiledQuery, type Kysely } from 'kysely';
 import { expect, onTestFinished, test } from 'vitest';
 import { temporaryFolder } from '../support/temporary-folder.ts';
@@ -18,7 +17,7 @@ import { databaseOfTest, describeOnBothDatabases } from '../support/with-postgre
 async function openStore() {
   const folder = temporaryFolder();
   const database = await databaseOfTest(folder);
-  const backend = await openBackend(path.join(folder, 'db'), database, systemClock, silentLog);
+  const backend = await openBackend(path.join(folder, 'db'), database, systemClock);
   let statements: CompiledQuery[] = [];
   const noting = (db: Kysely<never>) =>
     db.withPlugin({

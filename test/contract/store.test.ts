@@ -5,13 +5,12 @@ import { advanceCounter, readCounter, setCounter } from '@trueup/server/store/co
 import { insertNew, upsert } from '@trueup/server/store/rows';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
-import { silentLog } from '@trueup/shared/log';
 import { expect, onTestFinished, test } from 'vitest';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { databaseOfTest, describeOnBothDatabases, describeWithPostgres } from '../support/with-postgres.ts';
 
 async function openStore(folder = temporaryFolder()) {
-  const backend = await openBackend(path.join(folder, 'db'), await databaseOfTest(folder), systemClock, silentLog);
+  const backend = await openBackend(path.join(folder, 'db'), await databaseOfTest(folder), systemClock);
   const store = await Store.open(backend, systemClock);
   let closed: Promise<void> | undefined;
   const close = () => (closed ??= store.close());

@@ -2,12 +2,11 @@ import { createReadStream, readFileSync, statSync, writeFileSync } from 'node:fs
 import path from 'node:path';
 import { readBackup } from '@trueup/server/backup/backup-file';
 import { openBackend } from '@trueup/server/store/backends/open-backend';
-import { clientConfig } from '@trueup/server/store/backends/postgres-driver';
+import { clientConfig } from '@trueup/server/store/backends/postgres-connect';
 import { chunks } from '@trueup/server/store/chunks';
 import { migrate } from '@trueup/server/store/migrations/migrations';
 import { Store } from '@trueup/server/store/store';
 import { systemClock } from '@trueup/shared/clock';
-import { silentLog } from '@trueup/shared/log';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { queryStore } from '../support/query-store.ts';
@@ -21,8 +20,7 @@ const released = JSON.parse(readFileSync(fixture('expected.json'), 'utf8'));
 
 type Where = { dataDir: string; database?: string };
 
-const backendOf = ({ dataDir, database }: Where) =>
-  openBackend(path.join(dataDir, 'trueup.db'), database, systemClock, silentLog);
+const backendOf = ({ dataDir, database }: Where) => openBackend(path.join(dataDir, 'trueup.db'), database, systemClock);
 
 /** The released fixture, still in format 1. `more` gets the fixture's row of each table, and gives rows to add. */
 async function storeInFormat1(more: Record<string, (model) => object[]> = {}): Promise<Where> {

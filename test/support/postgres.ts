@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { clientConfig } from '@trueup/server/store/backends/postgres-driver';
+import { clientConfig } from '@trueup/server/store/backends/postgres-connect';
 import pg from 'pg';
 
 const home = '/usr/lib/postgresql';
@@ -15,7 +15,7 @@ const [newest = 'any'] = existsSync(home) ? readdirSync(home).sort((a, b) => Num
 export const postgresProgram = path.join(home, newest, 'bin/postgres');
 
 /** PostgreSQL refuses to run as root. */
-function account(): { uid?: number; gid?: number } {
+export function account(): { uid?: number; gid?: number } {
   if (process.getuid?.() !== 0) return {};
   const id = (flag: string): number => Number(execFileSync('id', [flag, 'nobody'], { encoding: 'utf8' }));
   return { uid: id('-u'), gid: id('-g') };
@@ -31,24 +31,48 @@ export async function queryOnce(address: string, text: string): Promise<pg.Query
   }
 }
 
+interface PostgresOptions {
+  flush?: boolean;
+  /** It is then a streaming standby of the PostgreSQL in that folder. */
+  standbyOf?: { folder: string };
+}
+
 /** A PostgreSQL of its own, in a temporary folder and on a unix socket. Any user but `trueup` needs a password. */
-export async function startPostgres({ flush = false } = {}) {
+export async function startPostgres({ flush = false, standbyOf }: PostgresOptions = {}) {
   const folder = mkdtempSync(path.join(tmpdir(), 'trueup-pg-'));
   const data = path.join(folder, 'data');
   const options = { ...account(), cwd: folder };
   if (options.uid !== undefined) chownSync(folder, options.uid, options.gid ?? 0);
-  const initdb = ['-D', data, '-U', 'trueup', '-E', 'UTF8', '--no-locale', '--no-sync', '--no-instructions'];
-  await promisify(execFile)(path.join(path.dirname(postgresProgram), 'initdb'), initdb, options);
-  writeFileSync(path.join(data, 'pg_hba.conf'), 'local all trueup trust\nlocal all all scram-sha-256\n');
+  const run = (program: string, flags: string[]) =>
+    promisify(execFile)(
+      path.join(path.dirname(postgresProgram), program),
+      ['-D', data, '-U', 'trueup', '--no-sync', ...flags],
+      options,
+    );
+  if (standbyOf) await run('pg_basebackup', ['-h', standbyOf.folder, '--write-recovery-conf', '--checkpoint=fast']);
+  else await run('initdb', ['-E', 'UTF8', '--no-locale', '--no-instructions']);
+  const access = [
+    'local all,replication trueup trust',
+    'local all all scram-sha-256',
+    'hostssl all trueup 127.0.0.1/32 trust',
+  ];
+  writeFileSync(path.join(data, 'pg_hba.conf'), `${access.join('\n')}\n`);
 
-  const addressOf = (name: string, user = 'trueup'): string => `postgres://${user}@/${name}?host=${folder}`;
+  let port: number | undefined;
+  const addressOf = (name: string, user = 'trueup'): string =>
+    `postgres://${user}@/${name}?host=${folder}${port ? `&port=${port}` : ''}`;
   const query = (text: string) => queryOnce(addressOf('postgres'), text);
   let databases = 0;
   let pid: number | undefined;
   let stop = async (_how?: 'fast' | 'crash'): Promise<void> => {};
 
-  async function start(): Promise<void> {
-    const flags = ['-D', data, '-k', folder, '-h', '', ...(flush ? [] : ['-F'])];
+  /** With `tls`, it also listens on that port of 127.0.0.1, and lets nobody in there without TLS. */
+  async function start(tls?: { port: number; cert: string; key: string }): Promise<void> {
+    port = tls?.port;
+    const listen = tls
+      ? ['-h', '127.0.0.1', '-p', `${port}`, '-l', `--ssl_cert_file=${tls.cert}`, `--ssl_key_file=${tls.key}`]
+      : ['-h', ''];
+    const flags = ['-D', data, '-k', folder, ...listen, ...(flush ? [] : ['-F'])];
     const child = spawn(postgresProgram, flags, { ...options, stdio: ['ignore', 'ignore', 'pipe'] });
     pid = child.pid;
     let log = '';
@@ -66,6 +90,7 @@ export async function startPostgres({ flush = false } = {}) {
   await start();
 
   return {
+    folder,
     addressOf,
     query,
     start,

@@ -118,9 +118,11 @@ export async function openControlPlane({
     gateway,
     async close(): Promise<void> {
       shutdown.abort();
+      const cancelLimit = services.store.limitShutdown();
       await Promise.all([gateway.close(), channel.close(), stopBackground(), trustKeeper.stop(), leaseKept]);
       await lease.giveUp();
       await Promise.all([compiler.close(), services.store.close()]);
+      cancelLimit?.();
     },
   };
 }

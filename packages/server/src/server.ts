@@ -7,6 +7,7 @@ import type { LogState } from '@trueup/shared/log-output';
 import { alternativesTo } from '@trueup/shared/protocol/server-addresses';
 import { authenticate, createApiToken } from './access/api-tokens.ts';
 import { buildApp } from './app.ts';
+import { refuseUnfinishedLoad } from './backup/unfinished-load.ts';
 import { DataFolder } from './common/data-folder.ts';
 import { freeBytesAt } from './common/system-limits.ts';
 import { startWorkerCompiler } from './compiler/worker-compiler.ts';
@@ -77,8 +78,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   trustedProxy.forEach(checkProxy);
   const tls = new ServerTls(options, systemClock, certificateNames(listen, [url]));
   const folder = new DataFolder(options.dataDir);
+  refuseUnfinishedLoad(folder);
   folder.refuseOtherDatabase(options.database !== undefined);
-  const backend = await openBackend(folder.storeFile, options.database, systemClock, log);
+  const backend = await openBackend(folder.storeFile, options.database, systemClock);
   const plane = await withMasterKey(folder, backend, (vault) =>
     openControlPlane({
       backend,

@@ -457,11 +457,21 @@ export const limits = {
   relayBatchesPerRead: 8,
   /** Hints that wait to go to the other servers. More are dropped. */
   unsentHints: 1000,
-  /** Connections to PostgreSQL for one server's queries. Hints and each backup take one more. */
+  /** Connections to PostgreSQL for one server's queries. Hints, each backup and the check on quiet queries take one more. */
   databaseConnections: 10,
-  /** Milliseconds to connect to PostgreSQL at the start. */
+  /** Milliseconds to wait for one of them to be free. */
+  databasePoolMs: 30_000,
+  /** Milliseconds to connect to PostgreSQL. */
   databaseConnectMs: 10_000,
-  /** Milliseconds for PostgreSQL to answer one query. */
+  /** Milliseconds that a query may be quiet, before PostgreSQL is asked whether it is working on it. */
+  databaseQuietMs: 3000,
+  /** Milliseconds that a write may wait for one statement, before the store counts as stalled. */
+  databaseStallMs: 35_000,
+  /** Milliseconds that a stopping server waits for PostgreSQL. */
+  databaseShutdownMs: 10_000,
+  /** Milliseconds that a migration, a restore or a move may pause between two statements. */
+  longWriteIdleMs: 600_000,
+  /** Milliseconds for PostgreSQL to answer one query, except in a migration, a backup, a restore or a move. */
   databaseQueryMs: 120_000,
   /** Milliseconds that a server may be silent in a write, before PostgreSQL ends it and lets the others write. */
   frozenWriterMs: 30_000,

@@ -5,17 +5,17 @@
 import { createReadStream, statSync } from 'node:fs';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
-import { silentLog } from '@trueup/shared/log';
 import { DataFolder } from '../common/data-folder.ts';
 import { pauseAfterRestore } from '../rollouts/control-rollout.ts';
 import type { RunRepositories } from '../runs/run-edit.ts';
 import { endRunsAfterRestore } from '../runs/stop.ts';
 import { openBackend } from '../store/backends/open-backend.ts';
-import { loadStore } from '../store/load-store.ts';
+import { loadStore, type StoreCopy } from '../store/load-store.ts';
 import { refuseNewerFormat } from '../store/migrations/migrations.ts';
 import type { Tx } from '../store/store.ts';
 import { skipPastTimes } from '../tasks/schedules.ts';
 import { readBackup } from './backup-file.ts';
+import { markedAsUnfinished } from './unfinished-load.ts';
 
 export interface RestoreOptions {
   file: string;
@@ -51,6 +51,11 @@ export async function markRestored(
   return { hosts: names.length, pausedRollouts: [...new Set(running.map(({ namespace }) => namespace))] };
 }
 
+async function describeRestored(tx: Tx<'hosts' | 'rollouts'>): Promise<Omit<Restored, 'backedUpAt'>> {
+  const paused = (await tx.rollouts.inState('paused')).map(({ namespace }) => namespace);
+  return { hosts: (await tx.hosts.names()).length, pausedRollouts: [...new Set(paused)] };
+}
+
 function refuseToOverwrite(folder: DataFolder, masterKey: Buffer): void {
   const hasOtherKey = folder.masterKey()?.equals(masterKey) === false;
   if (!folder.hasStore() && !hasOtherKey) return;
@@ -58,27 +63,40 @@ function refuseToOverwrite(folder: DataFolder, masterKey: Buffer): void {
   throw new TrueupError('store-exists', `${file} exists, and is never overwritten. Name an empty --data-dir.`);
 }
 
+async function loadInto(
+  folder: DataFolder,
+  database: string | undefined,
+  copy: StoreCopy,
+  masterKey: Buffer,
+): Promise<Omit<Restored, 'backedUpAt'>> {
+  folder.removeDraftStore();
+  // A server must never find a store that is half restored.
+  const backend = await openBackend(folder.draftStoreFile, database, systemClock);
+  try {
+    const restored = await loadStore(backend, copy, systemClock.now(), async (tx, isLoadedAlready) => {
+      folder.writeMasterKey(masterKey);
+      return isLoadedAlready ? describeRestored(tx) : markRestored(tx);
+    }).finally(() => backend.close());
+    if (database === undefined) folder.adoptDraftStore();
+    return restored;
+  } finally {
+    folder.removeDraftStore();
+  }
+}
+
 async function load({ file, dataDir, database }: RestoreOptions): Promise<Restored> {
   const bytes = createReadStream(file);
   try {
     const { header, rows } = await readBackup(file, bytes);
-    refuseNewerFormat(header.format, file);
+    const { format, createdAt } = header;
+    refuseNewerFormat(format, file);
     const masterKey = Buffer.from(header.masterKey, 'base64');
     const folder = new DataFolder(dataDir);
     refuseToOverwrite(folder, masterKey);
-    folder.removeDraftStore();
-    // A server must never find a store that is half restored.
-    const backend = await openBackend(folder.draftStoreFile, database, systemClock, silentLog);
-    try {
-      const restored = await loadStore(backend, { format: header.format, rows }, systemClock.now(), (tx) => {
-        folder.writeMasterKey(masterKey);
-        return markRestored(tx);
-      }).finally(() => backend.close());
-      if (database === undefined) folder.adoptDraftStore();
-      return { backedUpAt: header.createdAt, ...restored };
-    } finally {
-      folder.removeDraftStore();
-    }
+    const restored = await markedAsUnfinished(folder, 'restore', (id) =>
+      loadInto(folder, database, { id: `${id} ${createdAt}`, format, rows }, masterKey),
+    );
+    return { backedUpAt: createdAt, ...restored };
   } finally {
     bytes.destroy();
   }

@@ -25,12 +25,23 @@ export interface AdminConfig {
 }
 
 function writePrivately(file: string, text: string): void {
-  writeFileSync(`${file}.new`, text, { mode: 0o600, flush: true });
+  try {
+    writeFileSync(`${file}.new`, text, { mode: 0o600, flush: true });
+  } catch (error) {
+    throw new TrueupError(
+      'data-dir-unwritable',
+      `${file} can't be written (${codeOf(error)}). Check that its disk has room, and is not read-only.`,
+    );
+  }
   renameDurably(`${file}.new`, file);
 }
 
 function renameDurably(from: string, file: string): void {
   renameSync(from, file);
+  flushFolderOf(file);
+}
+
+function flushFolderOf(file: string): void {
   const folder = openSync(path.dirname(file), 'r');
   fsyncSync(folder);
   closeSync(folder);
@@ -43,6 +54,8 @@ export class DataFolder {
   readonly draftStoreFile: string;
   readonly adminFile: string;
   readonly masterKeyFile: string;
+  /** There from the start of a restore or a move until its end. */
+  readonly unfinishedFile: string;
   /** An operator puts the agent's tarballs here, for the bootstrap. */
   readonly releasesFolder: string;
 
@@ -60,6 +73,7 @@ export class DataFolder {
     this.draftStoreFile = path.resolve(folder, 'restoring.db');
     this.adminFile = path.resolve(folder, 'admin.json');
     this.masterKeyFile = path.resolve(folder, 'master.key');
+    this.unfinishedFile = path.resolve(folder, 'unfinished');
     this.releasesFolder = path.resolve(folder, 'releases');
   }
 
@@ -91,6 +105,19 @@ export class DataFolder {
 
   removeDraftStore(): void {
     for (const ending of ['', '-wal', '-shm', '.lock']) rmSync(this.draftStoreFile + ending, { force: true });
+  }
+
+  unfinished(): string | undefined {
+    return existsSync(this.unfinishedFile) ? readFileSync(this.unfinishedFile, 'utf8') : undefined;
+  }
+
+  markUnfinished(text: string): void {
+    writePrivately(this.unfinishedFile, text);
+  }
+
+  markFinished(): void {
+    rmSync(this.unfinishedFile, { force: true });
+    flushFolderOf(this.unfinishedFile);
   }
 
   /** Sets the store aside, so that no server starts on it by accident. */

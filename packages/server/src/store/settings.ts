@@ -19,6 +19,8 @@ export interface Settings {
   watchingSince: number;
   /** The times in which hosts could connect, oldest first. A restore empties it. */
   uptime: Span[];
+  /** Names the restore or the move that filled this database, so that one which was killed at its end can be finished. */
+  loadId: string;
   /** Filler, for a moment, that tests whether the store can be written. */
   probe: string;
 }

@@ -4,12 +4,14 @@
 // the store would wait for the transaction to end. Events are stored with the commit, and hints are sent after it.
 
 import { randomBytes } from 'node:crypto';
-import type { Clock } from '@trueup/shared/clock';
+import type { Cancel, Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
+import { limits } from '@trueup/shared/limits';
 import type { Backend, TableRows } from './backends/backend.ts';
 import { insertEvents } from './events.ts';
 import type { Hint } from './hints.ts';
-import { formatOf, migrate, storeFormat } from './migrations/migrations.ts';
+import { loadedFormat } from './load-store.ts';
+import { migrate, storeFormat } from './migrations/migrations.ts';
 import { AllReads, type Reads, type RepositoryName, Transaction, type Tx } from './repositories.ts';
 import { settingReads } from './settings.ts';
 import { StoreHealth } from './store-health.ts';
@@ -24,7 +26,10 @@ export type StoreOf<Names extends RepositoryName> = Reads<Names> & {
 
 /** Whether the database has a CA, and so something sealed. It can be asked before the store is opened and migrated. */
 export function hasAuthorities(backend: Backend): Promise<boolean> {
-  return backend.write(async (db) => (await formatOf(db)) > 0 && !!(await settingReads(db).get('authorities')));
+  return backend.write(
+    async (db) => (await loadedFormat(db)) > 0 && !!(await settingReads(db).get('authorities')),
+    'long',
+  );
 }
 
 export type Hints = Pick<Store, 'onHint'>;
@@ -54,10 +59,10 @@ export class Store extends AllReads {
   static async open(backend: Backend, clock: Clock): Promise<Store> {
     try {
       await backend.write(async (db) => {
-        const format = await formatOf(db);
+        const format = await loadedFormat(db);
         if (format > 0 && format < storeFormat) await backend.refuseRunningServers?.(db);
         await migrate(db, backend.columnTypes);
-      });
+      }, 'long');
     } catch (error) {
       await backend.close();
       throw error;
@@ -111,6 +116,12 @@ export class Store extends AllReads {
 
   leads(): boolean {
     return this.#backend.leads?.() ?? true;
+  }
+
+  /** Stops waiting for the database after a while, so that a server can end without it. */
+  limitShutdown(): Cancel | undefined {
+    const { abandon } = this.#backend;
+    return abandon && this.#clock.after(limits.databaseShutdownMs, abandon);
   }
 
   async close(): Promise<void> {

@@ -6,8 +6,8 @@ import type { ColumnTypes, Database } from '../tables.ts';
 export interface Backend {
   db: Database;
   columnTypes: ColumnTypes;
-  /** Runs `work` as the only writer on any server, and resolves when the commit is durable. */
-  write<Result>(work: (db: Database) => Promise<Result>): Promise<Result>;
+  /** Runs `work` as the only writer on any server, and resolves when the commit is durable. A `long` one has no deadline. */
+  write<Result>(work: (db: Database) => Promise<Result>, length?: 'long'): Promise<Result>;
   /** Tells of each fault that a query meets, or that the backend finds by itself. */
   onFault?(listener: (fault: StoreFault) => void): void;
   /** Throws a fault that shows without a write. */
@@ -24,6 +24,8 @@ export interface Backend {
   continueSerials?(db: Database): Promise<void>;
   /** Throws if another server is running on the database. It is asked inside the write that migrates the store. */
   refuseRunningServers?(db: Database): Promise<void>;
+  /** Fails whatever waits for the database, now and from now on. */
+  abandon?(): void;
   close(): Promise<void>;
 }
 
