@@ -19,6 +19,7 @@ const bundles: BuildOptions[] = [
     entryPoints: {
       trueup: 'packages/cli/src/main.ts',
       'compile-worker': 'packages/server/src/compiler/compile-worker.ts',
+      'compile-thread': 'packages/server/src/compiler/compile-thread.ts',
     },
     outdir: 'dist',
     format: 'esm',

@@ -28,16 +28,19 @@ function read(file: string): string {
   }
 }
 
+const childrenOf = (pid: number): number[] =>
+  read(`${pid}/task/${pid}/children`).split(' ').filter(Boolean).map(Number);
+
 /** All its threads, and its children whether they have ended or not. */
 function cpuMs(pid: number): number {
   const ticks = read(`${pid}/stat`).split(') ')[1]?.split(' ').slice(11, 15) ?? [];
-  const children = read(`${pid}/task/${pid}/children`).split(' ').filter(Boolean);
-  return sum(ticks.map(Number)) * msPerTick + sum(children.map(Number).map(cpuMs));
+  return sum(ticks.map(Number)) * msPerTick + sum(childrenOf(pid).map(cpuMs));
 }
 
-/** Resident megabytes: now, or the most since it started. */
+/** Resident megabytes, with its children's: now, or the sum of the most that each has had. */
 export function memoryMb(pid: number, field: 'VmRSS' | 'VmHWM'): number {
-  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(read(`${pid}/status`))?.[1]) / 1024;
+  const own = Number(new RegExp(`${field}:\\s+(\\d+)`).exec(read(`${pid}/status`))?.[1]) / 1024;
+  return own + sum(childrenOf(pid).map((child) => memoryMb(child, field) || 0));
 }
 
 export function openFileLimit(): number {

@@ -45,7 +45,7 @@ export interface ServerOptions extends TlsFlags {
   retention?: Partial<Retention>;
   log: Log;
   logState?: LogState;
-  /** Default: in a worker, where no template can stall the server. */
+  /** Default: in a child process, where no template can stall or end the server. */
   startCompiler?: typeof startWorkerCompiler;
 }
 
@@ -85,7 +85,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     openControlPlane({
       backend,
       vault,
-      compiler: startCompiler({ saltKey: vault.keyFor('salts') }),
+      compiler: startCompiler({ saltKey: vault.keyFor('salts'), log }),
       log,
       clock: systemClock,
       tuning: { heartbeatMs, gateWindow, keyAgeMs, retention: options.retention },

@@ -119,6 +119,8 @@ export const limits = {
   linkedVariants: 8,
   /** Bytes of heap for the server's compile worker. */
   compileHeapBytes: 2048 * MB,
+  /** The server's heap, divided by this, is the room for what one batch of hosts renders to. Past it, the largest policy fails. */
+  compileResultShare: 8,
   /** Bytes of results that the compiler remembers. */
   compileMemoBytes: 64 * MB,
 

@@ -103,7 +103,7 @@ export class LoadedSite {
     const draftOf = this.drafter(request);
     return policies.flatMap((policy) => {
       const draft = draftOf(policy);
-      return draft === undefined ? [] : 'result' in draft ? draft.result : this.finished(draft, draftOf);
+      return draft === undefined ? [] : 'result' in draft ? draft.result : this.finished(draft, draftOf, host);
     });
   }
 
@@ -178,16 +178,22 @@ export class LoadedSite {
     }
   }
 
-  private finished(draft: RenderedDraft, draftOf: DraftOf): CompiledPolicy {
+  private finished(draft: RenderedDraft, draftOf: DraftOf, host: string): CompiledPolicy {
     try {
       const links = this.linker.link(draft, draftOf);
       const { key } = links;
       const { site, namespace, state } = this;
-      const result = draft.finished.get(key) ?? finish({ site, namespace, saltKey: state.saltKey }, draft, links);
+      const known = draft.finished.get(key);
+      if (known) return known;
+      // The bodies of a batch can fill the heap, though no template did.
+      state.onWork({ site: this.key, name: draft.policy.name, host });
+      const result = finish({ site, namespace, saltKey: state.saltKey }, draft, links);
       if (draft.finished.size < limits.linkedVariants) draft.finished.set(key, result);
       return result;
     } catch (error) {
       return failed(draft.policy, describeError(error, draft.policy), draft.reads);
+    } finally {
+      this.state.onWork(undefined);
     }
   }
 

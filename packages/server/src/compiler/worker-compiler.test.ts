@@ -66,3 +66,23 @@ test("one host that fills the worker's memory leaves the others, and the worker'
   expect(bodyOf(small?.[0]).resources[0]?.spec.content).toBe('1 of 2');
   expect(bodyOf(viewed?.[0]).resources[0]?.spec.content).toBe('1 of 1');
 });
+
+test('an allocation that aborts the whole worker fails only the policy that made it', async () => {
+  const site = siteWith('{{ ("x" * facts.n) | list | length }}');
+  const warnings: object[] = [];
+  const log = { warn: (fields: object) => void warnings.push(fields) };
+  const options = { saltKey: 'key', heapBytes: 64 * 2 ** 20, renderMs: 100_000, log };
+  const hosts = [hostOf('small', { facts: { n: 1 } }), hostOf('big', { facts: { n: 16_000_000 } })];
+  compiler = await loaded(site, hosts, startWorkerCompiler(options));
+  const rendered = { outcome: 'rendered' };
+  expect(await compiler.compile([requestFor('small'), requestFor('big')])).toMatchObject([
+    [rendered, rendered],
+    [{ message: expect.stringContaining('Rendering guilty ran out of memory') }, rendered],
+  ]);
+  // The first death names nobody, and the second is traced.
+  const stderr = expect.stringContaining('FATAL ERROR');
+  expect(warnings).toMatchObject([
+    { stderr, work: undefined },
+    { stderr, work: { name: 'guilty', host: 'big' } },
+  ]);
+});

@@ -1,6 +1,11 @@
-// The server runs the language's compiler in a worker thread, so that no template can stall it or fill its memory. A
-// `CompileThread` watches the worker's progress through shared memory, and ends a worker that is stuck. The `Supervisor`
-// then records the policy to blame as a runaway, starts a new worker, loads the sites and the fleet again, and retries.
+// The server runs the language's compiler in a worker, so that no template can stall it or end it. The worker is a
+// process, because some of V8's failures abort every thread. A `WorkerProcess` checks its progress, and ends a worker
+// that is stuck. The `Supervisor` then records the policy to blame as a runaway, starts a new worker, loads the sites
+// and the fleet again, and retries.
+//
+// A worker that aborts or is killed can't say what it was busy with. Announcing every piece of work beforehand would
+// slow all compiling down, so only the retry is traced in that way. A policy is blamed if that worker dies too.
+import { getHeapStatistics } from 'node:v8';
 import type { Compiler, FleetHost, LayerEntry, LoadResult } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
 import { describeRunaway, Runaways } from '@trueup/language/compile/runaways';
@@ -8,14 +13,23 @@ import type { SourceFile } from '@trueup/language/site/site-files';
 import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
 import pLimit from 'p-limit';
-import { CompileThread, ThreadDied, type ThreadLimits } from './compile-thread.ts';
+import { stopSignals } from './messages.ts';
+import { WorkerDied, type WorkerLimits, WorkerProcess } from './worker-process.ts';
 
-export interface WorkerCompilerOptions extends Partial<ThreadLimits> {
+export interface WorkerCompilerOptions extends Partial<WorkerLimits> {
   saltKey: string | Uint8Array;
+  resultBytes?: number;
+  log?: Pick<Log, 'warn'>;
 }
 
 type Results = { [Method in keyof Compiler]: Awaited<ReturnType<Compiler[Method]>> };
+
+/** The server holds each body as text and parsed, and may have several batches at a time. */
+function roomForResults(): number {
+  return Math.max(getHeapStatistics().heap_size_limit / limits.compileResultShare, limits.renderedPolicyBytes);
+}
 
 /** Keeps a worker alive. It records all that the worker was told, so that a new one can be told the same. */
 class Supervisor {
@@ -25,13 +39,12 @@ class Supervisor {
   /** The same for each layer's entries. */
   readonly layers = new Map<string, Map<string, string>>();
   readonly runaways = new Runaways(systemClock);
-  private thread: CompileThread;
+  /** The first call starts it. */
+  private worker: WorkerProcess | undefined;
   private readonly oneAtATime = pLimit(1);
   private closed = false;
 
-  constructor(private readonly options: WorkerCompilerOptions) {
-    this.thread = this.start();
-  }
+  constructor(private readonly options: WorkerCompilerOptions) {}
 
   /** `then` runs before the next call starts, so that what it records is in order with the calls. */
   call<Method extends keyof Compiler>(
@@ -48,38 +61,47 @@ class Supervisor {
 
   async close(): Promise<void> {
     this.closed = true;
-    await this.thread.stop();
+    await this.worker?.stop();
   }
 
-  private start(): CompileThread {
-    const { saltKey, renderMs = limits.policyRenderMs, heapBytes = limits.compileHeapBytes } = this.options;
-    const timeFor = ({ site, name }: Work): number => this.runaways.timeFor(site, name, renderMs);
-    return new CompileThread({ saltKey, runaways: this.runaways.current() }, { renderMs, heapBytes }, timeFor);
-  }
-
-  /** Each death bars one more policy from running, so this ends. */
+  /** Each death but the first bars one more policy from running, so this ends. */
   private async persist(method: keyof Compiler, args: unknown[]): Promise<unknown> {
-    for (;;) {
+    for (let isTraced = false; ; ) {
       if (this.closed) throw new TrueupError('compiler-stopped', 'The compiler was closed.');
       try {
-        if (this.thread.death) await this.restart();
-        return await this.thread.call({ method, args });
+        const worker = this.worker && !this.worker.death ? this.worker : await this.start();
+        return await worker.call({ method, args, isTraced });
       } catch (error) {
-        if (!(error instanceof ThreadDied) || !error.work) throw error;
-        this.runaways.add({ ...error.work, message: describeRunaway(error.work.name, error.fate) });
+        if (!(error instanceof WorkerDied)) throw error;
+        this.logDeath(error);
+        if (error.work) this.runaways.add({ ...error.work, message: describeRunaway(error.work.name, error.fate) });
+        else if (error.exit && !isTraced) isTraced = true;
+        else throw error;
       }
     }
   }
 
-  private async restart(): Promise<void> {
-    this.thread = this.start();
+  private logDeath({ message, work, exit }: WorkerDied): void {
+    // The server is stopping, and the signal may have reached a worker that was too young to ignore it.
+    if (this.closed || (exit?.signal && stopSignals.includes(exit.signal))) return;
+    this.options.log?.warn({ work, stderr: exit?.stderr }, message);
+  }
+
+  private async start(): Promise<WorkerProcess> {
+    const { saltKey, renderMs = limits.policyRenderMs, heapBytes = limits.compileHeapBytes } = this.options;
+    const timeFor = ({ site, name }: Work): number => this.runaways.timeFor(site, name, renderMs);
+    const { resultBytes = roomForResults() } = this.options;
+    const setup = { saltKey, resultBytes, runaways: this.runaways.current() };
+    const worker = new WorkerProcess(setup, { renderMs, heapBytes }, timeFor);
+    this.worker = worker;
     const hosts = [...this.hosts.values()].map((text) => JSON.parse(text) as FleetHost);
-    await this.thread.call({ method: 'updateFleet', args: [hosts, []] });
+    await worker.call({ method: 'updateFleet', args: [hosts, []] });
     for (const [layer, texts] of this.layers) {
       const entries = [...texts].map(([name, text]) => [name, JSON.parse(text)]);
-      await this.thread.call({ method: 'updateLayer', args: [layer, entries, []] });
+      await worker.call({ method: 'updateLayer', args: [layer, entries, []] });
     }
-    for (const [key, site] of this.sites) await this.thread.call({ method: 'load', args: [key, ...site] });
+    for (const [key, site] of this.sites) await worker.call({ method: 'load', args: [key, ...site] });
+    return worker;
   }
 }
 
@@ -100,7 +122,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
         sites.set(key, [namespace, files, level]);
       });
     } catch (error) {
-      if (!(error instanceof ThreadDied) || !/^(took|ran out)/.test(error.fate)) throw error;
+      if (!(error instanceof WorkerDied) || !/^(took|ran out|was killed|crashed)/.test(error.fate)) throw error;
       return { warnings: [], errors: [{ file: '.', line: 1, column: 1, message: `Reading the site ${error.fate}.` }] };
     }
   }

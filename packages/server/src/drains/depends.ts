@@ -1,5 +1,6 @@
 // A policy that takes whole hosts from `fleet()` may never look at `draining`, or only at that of other hosts. A drain must
 // not wait for such a reader. To find out, the policy is rendered with the host draining and with it not.
+
 import { type CompiledPolicy, outcomeOf } from '@trueup/language/compile/compiler';
 import { codeOf } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
@@ -7,6 +8,7 @@ import type { DrainRead } from '../model/drain.ts';
 import type { Host } from '../model/host.ts';
 import type { CompilePass } from '../reconcile/compile-pass.ts';
 import { hasPending } from '../reconcile/drain-reads.ts';
+import { chunks } from '../store/chunks.ts';
 
 export interface Reader {
   host: Host;
@@ -45,15 +47,15 @@ export async function dependingOn<Each extends Reader>(
       .revision(first.read.namespace, number)
       .catch((error) => (codeOf(error) === 'not-found' ? undefined : Promise.reject(error)));
     for (const [without, including] of trials(pass.draining, names)) {
-      const open = group.filter(({ reader }) => !depending.has(reader));
-      if (open.length === 0) break;
-      const off = revision && (await pass.withDraining(without).compile(revision, open));
-      const on = revision && (await pass.withDraining(including).compile(revision, open));
-      for (const [index, { reader }] of open.entries()) {
-        const [serving, drained] = [off?.[index]?.[0], on?.[index]?.[0]];
-        // A revision that retention has removed can't be asked.
-        if (!revision || outcomeOf(serving) !== outcomeOf(drained) || isInconclusive(pass, serving, reader.read))
-          depending.add(reader);
+      for (const open of chunks(group.filter(({ reader }) => !depending.has(reader)))) {
+        const off = revision && (await pass.withDraining(without).compile(revision, open));
+        const on = revision && (await pass.withDraining(including).compile(revision, open));
+        for (const [index, { reader }] of open.entries()) {
+          const [serving, drained] = [off?.[index]?.[0], on?.[index]?.[0]];
+          // A revision that retention has removed can't be asked.
+          if (!revision || outcomeOf(serving) !== outcomeOf(drained) || isInconclusive(pass, serving, reader.read))
+            depending.add(reader);
+        }
       }
     }
   }

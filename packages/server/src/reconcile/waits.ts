@@ -84,15 +84,15 @@ export class Waits {
     // A host that a rollout has yet to move counts as it is, unless that rollout is to change this policy on it.
     const unmoved = await pass.deps.store.rollouts.participantsAmong(namespace.lastChange, behind);
     if (unmoved.some(({ changes }) => changes.some((change) => change.policy === policy))) return undefined;
-    if (toRecompile.length === 0) return converged;
     // Staged inputs that are on their way count as if they had arrived. Those that are kept back don't.
-    const compiled = await pass.assuming(namespace.name, upcoming).compile(
-      revision,
-      toRecompile.map(({ host }) => ({ host, only: [policy] })),
-    );
-    const stays = compiled.every(([now], index) =>
-      now?.outcome === 'rendered' ? now.rendered.digest === toRecompile[index]?.digest : now?.outcome !== 'error',
-    );
-    return stays ? converged : undefined;
+    for (const some of chunks(toRecompile)) {
+      const jobs = some.map(({ host }) => ({ host, only: [policy] }));
+      const compiled = await pass.assuming(namespace.name, upcoming).compile(revision, jobs);
+      const stays = compiled.every(([now], index) =>
+        now?.outcome === 'rendered' ? now.rendered.digest === some[index]?.digest : now?.outcome !== 'error',
+      );
+      if (!stays) return undefined;
+    }
+    return converged;
   }
 }

@@ -62,13 +62,15 @@ export async function untriedOn(
       const host = hosts.get(name);
       return host ? { host, only: own.map(({ policy }) => policy) } : [];
     });
-    const rendered = await renderAt(pass, namespace, proven, jobs);
-    for (const [index, { host, only }] of jobs.entries()) {
-      const has = digestsOn(host, namespace);
-      const missing = only
-        .filter((policy) => has.has(policy) && has.get(policy) === rendered[index]?.get(policy)?.digest)
-        .map((policy): Missing => ({ policy, state: 'missed', message: `${policy} no longer changes on it.` }));
-      if (missing.length > 0) untried.set(host.name, [...(untried.get(host.name) ?? []), ...missing]);
+    for (const some of chunks(jobs)) {
+      const rendered = await renderAt(pass, namespace, proven, some);
+      for (const [index, { host, only }] of some.entries()) {
+        const has = digestsOn(host, namespace);
+        const missing = only
+          .filter((policy) => has.has(policy) && has.get(policy) === rendered[index]?.get(policy)?.digest)
+          .map((policy): Missing => ({ policy, state: 'missed', message: `${policy} no longer changes on it.` }));
+        if (missing.length > 0) untried.set(host.name, [...(untried.get(host.name) ?? []), ...missing]);
+      }
     }
   }
   return untried;

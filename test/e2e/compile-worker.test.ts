@@ -1,0 +1,58 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { type Fleet, startFleet } from '../support/fleet.ts';
+import { file, policy } from '../support/sites.ts';
+
+const siteWith = (content: string) => ({
+  policies: { guilty: policy([file('/guilty', content)]), innocent: policy([file('/innocent', 'plain')]) },
+});
+const spinning = siteWith(`{{ (host.name ~ "${'a'.repeat(60)}!") | regex_search("(a+)+$") }}`);
+
+function read(pid: number, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+const statOf = (pid: number) => read(pid, 'stat').split(') ')[1]?.split(' ') ?? [];
+const isRunning = (pid: number) => !['Z', undefined].includes(statOf(pid)[0]);
+const workerOf = ({ server }: Fleet) => Number.parseInt(read(server.pid(), `task/${server.pid()}/children`), 10);
+
+/** Starts a plan that never ends by itself, and returns when the worker has spent some time on it. */
+async function spin(fleet: Fleet) {
+  const worker = workerOf(fleet);
+  const ticks = () => Number(statOf(worker)[11]);
+  const before = ticks();
+  const plan = fleet.plan(spinning).catch((error) => error);
+  await expect.poll(ticks).toBeGreaterThan(before + 30);
+  return { worker, plan };
+}
+
+test('the worker is replaced when it is killed, ignores what stops the server, and never outlives it', async () => {
+  const fleet = await startFleet({ hosts: ['web-1'] });
+  await fleet.apply(siteWith('one'));
+  const first = workerOf(fleet);
+  expect(read(first, 'oom_score_adj')).toBe('1000\n');
+  process.kill(first, 'SIGKILL');
+  await fleet.apply(siteWith('two'));
+  expect(fleet.host('web-1').read('guilty')).toBe('two');
+
+  // systemd and a terminal signal every process, in any order.
+  const logged = fleet.server.log().length;
+  const second = workerOf(fleet);
+  for (const signal of ['SIGINT', 'SIGHUP', 'SIGTERM']) process.kill(second, signal);
+  await fleet.plan(siteWith('three'));
+  expect(workerOf(fleet)).toBe(second);
+  process.kill(second, 'SIGTERM');
+  expect(await fleet.server.stop()).toMatchObject({ code: 0, stderr: '' });
+  expect(isRunning(second)).toBe(false);
+  expect(fleet.server.log().slice(logged)).not.toMatch(/compiler/i);
+
+  await fleet.server.start();
+  await fleet.plan(siteWith('four'));
+  const { worker } = await spin(fleet);
+  await fleet.server.kill();
+  await expect.poll(() => isRunning(worker)).toBe(false);
+});
