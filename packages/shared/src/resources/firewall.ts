@@ -1,4 +1,5 @@
 import Type, { type Static } from 'typebox';
+import { sha256 } from '../digest.ts';
 import { canonicalJson } from '../json.ts';
 import { fields, label, oneOrMore, presence } from './fields.ts';
 import { defineResourceType } from './resource-type.ts';
@@ -45,6 +46,14 @@ function isNetwork(text: string): boolean {
   return parts.length === 4 && parts.every(isByte) && Number(prefix) <= 32;
 }
 
+const quotedSourceChars = 200;
+
+/** Each port's claim has this in it, so a long list is named by its digest. */
+function nameOfSources(from: string[]): string {
+  const list = from.toSorted().join(', ');
+  return list.length <= quotedSourceChars ? list : `${from.length} sources (${sha256(list).slice(0, 16)})`;
+}
+
 export const firewall = defineResourceType({
   type: 'firewall',
   summary:
@@ -69,7 +78,7 @@ export const firewall = defineResourceType({
   claims(name, { state = 'present', action = 'accept', ports, from, zone }) {
     const rule = { key: `the firewall rule "${name}"`, value: state };
     if (state === 'absent') return [rule];
-    const sources = from?.toSorted().join(', ') ?? 'anywhere';
+    const sources = from ? nameOfSources(from) : 'anywhere';
     const verdicts = (ports ?? ['any port']).map((each) => ({
       key: `traffic to ${each} from ${sources}${zone ? ` in the zone ${zone}` : ''}`,
       value: action,
