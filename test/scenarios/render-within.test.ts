@@ -1,6 +1,6 @@
 import { compileHost, loaded } from '@trueup/language/compile/compiler.fixture';
 import { expect, test } from 'vitest';
-import { renderWithin } from '../../packages/cli/src/commands/local/site-compiler.ts';
+import { renderWithin } from '../../packages/cli/src/sites/time-limits.ts';
 
 test('a regular expression that runs away is stopped', async () => {
   const content = `{{ '${'a'.repeat(60)}!' | regex_search('^(a+)+$') }}`;

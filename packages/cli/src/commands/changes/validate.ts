@@ -1,9 +1,11 @@
 import { validateSite } from '@trueup/language/check/validate-site';
 import { sourceFiles } from '@trueup/language/site/site-files';
+import { limits } from '@trueup/shared/limits';
 import type { Command } from 'commander';
 import { examples, type JsonFlag, jsonOption } from '../../command-line/options.ts';
 import { readSite } from '../../sites/read-site.ts';
 import { SiteProblems } from '../../sites/site-problems.ts';
+import { readWithin } from '../../sites/time-limits.ts';
 import { printResult } from '../../terminal/output.ts';
 import { count } from '../../terminal/wording.ts';
 
@@ -16,7 +18,7 @@ export function define(command: Command): void {
     .action(async (site: string, flags: JsonFlag) => {
       const files = await readSite(site);
       const problems = new SiteProblems(site, files);
-      const result = validateSite(sourceFiles(files));
+      const result = readWithin(limits.compileJobMs, () => validateSite(sourceFiles(files)));
       if ('errors' in result) throw problems.refuse(result);
       problems.warn(result.warnings);
       const policies = result.site.policies.size;

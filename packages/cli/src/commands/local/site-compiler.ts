@@ -1,15 +1,12 @@
 import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import type { CompiledPolicy, Compiler, SiteSummary } from '@trueup/language/compile/compiler';
 import { createCompiler } from '@trueup/language/compile/create-compiler';
-import { describeRunaway } from '@trueup/language/compile/runaways';
 import { roleOf, type SiteProblem, type SourceFile } from '@trueup/language/site/site-files';
 import { sha256 } from '@trueup/shared/digest';
-import { formatDuration } from '@trueup/shared/duration';
-import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { SiteProblems } from '../../sites/site-problems.ts';
+import { readWithin, renderWithin } from '../../sites/time-limits.ts';
 import { type CompiledSite, type Inputs, type LocalWait, localNamespace } from './compiled-site.ts';
 import { decide } from './decide.ts';
 
@@ -47,7 +44,7 @@ export class SiteCompiler {
     optimizeCheaply(sources);
     // No digest leaves this machine, so the key need not be secret.
     const compiler = createCompiler({ saltKey: 'local', ignoreNamespaceKey: true });
-    const loaded = await compiler.load(site, localNamespace, sources);
+    const loaded = await readWithin(limits.compileJobMs, () => compiler.load(site, localNamespace, sources));
     if ('summary' in loaded) return new SiteCompiler(compiler, host, loaded.summary, loaded.warnings);
     throw problems.refuse(loaded);
   }
@@ -74,17 +71,6 @@ export class SiteCompiler {
     // With no server to reach, nothing could confirm a change.
     const policy: RenderedPolicy = { ...JSON.parse(compiled.rendered.body), confirmWithinMs: undefined };
     return { ...compiled, rendered: { policy, digest: sha256(JSON.stringify(policy)) }, waits, written };
-  }
-}
-
-/** No timer fires while a regular expression backtracks, but a script's timeout interrupts it, with no worker to start. */
-export function renderWithin<Result>(ms: number, render: () => Result): Result {
-  try {
-    return runInNewContext('render()', { render }, { timeout: ms });
-  } catch (error) {
-    // It comes from the new context, so it is no instance of this one's Error.
-    if ((error as { code?: string }).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
-    throw new TrueupError('render-timeout', describeRunaway('the site', `took more than ${formatDuration(ms)}`));
   }
 }
 
