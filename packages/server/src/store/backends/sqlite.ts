@@ -15,6 +15,7 @@ import type { StoreFault } from '../store-fault.ts';
 import type { Database, Tables } from '../tables.ts';
 import { type Backend, type DumpedRow, rowsPerRead, type TableRows } from './backend.ts';
 import { diskFault, sqliteFault } from './sqlite-faults.ts';
+import { requireSqliteModule } from './sqlite-module.ts';
 
 /** SQLite waits for another program's lock without letting the server do anything else, so it waits long only once. */
 const lockWaitMs = { first: 5000, again: 10 };
@@ -174,6 +175,7 @@ export function sqliteBackend(database: Sqlite.Database, onClose?: () => void): 
 }
 
 function open(file: string): Backend {
+  requireSqliteModule();
   const lock = lockAgainstOtherServers(file);
   try {
     closeSync(openSync(file, 'a', 0o600));
