@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { type Fleet, startFleet } from '../support/fleet.ts';
-import { file, policy } from '../support/sites.ts';
+import { file, folder, policy, type Site, siteOf } from '../support/sites.ts';
 
 const siteWith = (content: string) => ({
   policies: { guilty: policy([file('/guilty', content)]), innocent: policy([file('/innocent', 'plain')]) },
@@ -21,13 +21,13 @@ const isRunning = (pid: number) => !['Z', undefined].includes(statOf(pid)[0]);
 const workerOf = ({ server }: Fleet) => Number.parseInt(read(server.pid(), `task/${server.pid()}/children`), 10);
 
 /** Starts a plan that never ends by itself, and returns when the worker has spent some time on it. */
-async function spin(fleet: Fleet) {
+async function spin(fleet: Fleet, site: Site): Promise<number> {
   const worker = workerOf(fleet);
   const ticks = () => Number(statOf(worker)[11]);
   const before = ticks();
-  const plan = fleet.plan(spinning).catch((error) => error);
+  fleet.plan(site).catch(() => {});
   await expect.poll(ticks).toBeGreaterThan(before + 30);
-  return { worker, plan };
+  return worker;
 }
 
 test('the worker is replaced when it is killed, ignores what stops the server, and never outlives it', async () => {
@@ -52,7 +52,16 @@ test('the worker is replaced when it is killed, ignores what stops the server, a
 
   await fleet.server.start();
   await fleet.plan(siteWith('four'));
-  const { worker } = await spin(fleet);
+  const worker = await spin(fleet, spinning);
   await fleet.server.kill();
   await expect.poll(() => isRunning(worker)).toBe(false);
+});
+
+test('the server answers while the declarations of a packed folder are parsed', async () => {
+  const fleet = await startFleet();
+  await fleet.plan(siteWith('one'));
+  // The search for the end of this template takes hours.
+  const site = siteOf({ type: 'directory', name: '/app', source: '{'.repeat(2_000_000) });
+  await spin(fleet, folder({ 'site.json': JSON.stringify(site), 'files/.hidden': '' }));
+  expect(await fleet.status()).toEqual([]);
 });

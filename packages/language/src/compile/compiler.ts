@@ -4,9 +4,10 @@
 // digest. A failure in any step is an outcome of that one policy, and never an exception.
 import type { Json, JsonObject } from '@trueup/shared/json';
 import type { Resource } from '@trueup/shared/protocol/catalog';
+import type { FolderReading, PackedEntries } from '../parse/packed-folder.ts';
 import type { RolloutSettings } from '../site/rollout-settings.ts';
 import type { Parameter, TaskPace } from '../site/site.ts';
-import type { Place, SiteProblem, SourceFile } from '../site/site-files.ts';
+import type { Place, SiteFiles, SiteProblem, SourceFile } from '../site/site-files.ts';
 
 /** A host as templates and targets see it. */
 export interface ViewedHost {
@@ -190,6 +191,8 @@ export interface Explanation {
 /** Compiling is pure. A compiler keeps its inputs, the sites and the fleet, and gives equal inputs the same result. */
 export interface Compiler {
   load(site: string, namespace: string, files: SourceFile[], level?: number): Promise<LoadResult>;
+  /** It keeps nothing. It is here because it parses a site, which a server does only in its worker. */
+  readPackedFolder(declarations: SiteFiles, entries: PackedEntries): Promise<FolderReading>;
   unload(site: string): Promise<void>;
   updateFleet(changed: FleetHost[], removed: string[]): Promise<void>;
   /** `unset` takes entries out. A layer with no entry is the same as none. */

@@ -2,6 +2,7 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { validateSite } from '../check/validate-site.ts';
 import { parseTarget } from '../inventory/targets.ts';
+import { readPackedFolder } from '../parse/packed-folder.ts';
 import { Memo } from '../render/memo.ts';
 import { writtenResources } from '../render/written-resources.ts';
 import type { Site } from '../site/site.ts';
@@ -60,6 +61,7 @@ export function createCompiler(options: CompilerOptions): Compiler {
       sites.set(key, site);
       return { warnings, summary: site.summary() };
     },
+    readPackedFolder,
     unload: async (key) => unload(key),
     updateFleet: async (changed, removed) => fleet.update(changed, removed),
     updateLayer: async (layer, changed, unset) => fleet.updateLayer(layer, changed, unset),

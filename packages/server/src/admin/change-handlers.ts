@@ -107,7 +107,7 @@ async function conclude(
 
 /** `spoolFolder` is where uploads wait. */
 export function changeHandlers(deps: ChangeDeps, spoolFolder: string): Handlers<keyof typeof changeRoutes> {
-  const receive = siteReceiver(deps.clock, spoolFolder);
+  const receive = siteReceiver(deps.clock, spoolFolder, deps.sites.compiler);
   return {
     'POST /namespaces/:namespace/plans': async (call) =>
       call.request.headers.accept?.includes('application/x-ndjson')

@@ -1,9 +1,10 @@
-import { posix } from 'node:path';
 import { pipeline, Readable } from 'node:stream';
-import { listingFor, needsListing, SourceTrees } from '@trueup/language/parse/source-trees';
+import type { Compiler } from '@trueup/language/compile/compiler';
+import type { FolderReading, PackedEntry } from '@trueup/language/parse/packed-folder';
+import { listingFor, needsListing } from '@trueup/language/parse/source-trees';
 import { needsBytes } from '@trueup/language/site/revision-files';
 import { type LargeFile, roleOf, type SiteFile } from '@trueup/language/site/site-files';
-import { isHidden, listingPath, type TreeListing, unknownListing } from '@trueup/language/site/tree-listing';
+import { isHidden, listingPath, unknownListing } from '@trueup/language/site/tree-listing';
 import { quote } from '@trueup/language/site/wording';
 import { TrueupError } from '@trueup/shared/errors';
 import { compareText } from '@trueup/shared/json';
@@ -12,6 +13,8 @@ import { extract } from 'tar-stream';
 import type { UploadedSite } from '../changes/site-blobs.ts';
 import type { BlobSource } from '../store/blobs.ts';
 import type { Spool } from './spool.ts';
+
+export type FolderReader = Pick<Compiler, 'readPackedFolder'>;
 
 type TarFile = SiteFile | (LargeFile & BlobSource);
 
@@ -81,22 +84,15 @@ async function readTar(
   return { entries: withoutWrapper(entries), isFromTrueup };
 }
 
-/** What `trueup` would have listed, had it read the folder that was packed. */
-function listingOf(entries: Map<string, TarEntry>, trees: SourceTrees): TreeListing {
-  const listing: TreeListing = { hidden: [], emptyFolders: [], links: [] };
-  const parents = new Set([...entries.keys()].map((path) => posix.dirname(path)));
-  for (const [whole, entry] of entries) {
-    const path = whole.slice('files/'.length);
-    const hidden = /^(?:[^.][^/]*\/)*\.[^/]*/.exec(path)?.[0];
-    const isOrdinary =
-      hidden === undefined && (entry.kind === 'file' || (entry.kind === 'folder' && parents.has(whole)));
-    if (!whole.startsWith('files/') || isOrdinary || !trees.mayCopy(path)) continue;
-    const isExact = trees.isExact(path);
-    if (hidden !== undefined) listing.hidden.push(hidden);
-    if (entry.kind === 'symlink' && isExact) listing.links.push([path, entry.target]);
-    if (entry.kind === 'folder' && !parents.has(whole) && (isExact || !hidden)) listing.emptyFolders.push(path);
+/** Sends the compiler the declarations, and no other content. */
+function readFolder(entries: Map<string, TarEntry>, compiler: FolderReader): Promise<FolderReading> {
+  const [declarations, kinds] = [new Map<string, SiteFile>(), new Map<string, PackedEntry>()];
+  for (const [path, entry] of entries) {
+    kinds.set(path, entry.kind === 'symlink' ? entry : { kind: entry.kind });
+    if (entry.kind === 'file' && entry.file.bytes && roleOf(path) === 'declarations')
+      declarations.set(path, entry.file);
   }
-  return listing;
+  return compiler.readPackedFolder(declarations, kinds);
 }
 
 /** Brings back the spooled files that compiling reads. YAML past its limit stays, as the check refuses it by its size. */
@@ -117,27 +113,29 @@ async function readBack(entries: Map<string, TarEntry>): Promise<void> {
 }
 
 /** The site in a tar file. */
-export async function untar(archive: AsyncIterable<Buffer>, spool: Spool): Promise<UploadedSite> {
+export async function untar(
+  archive: AsyncIterable<Buffer>,
+  spool: Spool,
+  compiler: FolderReader,
+): Promise<UploadedSite> {
   const { entries, isFromTrueup } = await readTar(archive, spool);
   await readBack(entries);
   const files = new Map([...entries].flatMap(([path, entry]) => (entry.kind === 'file' ? [[path, entry.file]] : [])));
   // `trueup` has chosen what to send, and has listed the rest, unless it is too old to do so.
-  const trees = isFromTrueup ? undefined : await SourceTrees.of(files);
+  const folder = isFromTrueup ? undefined : await readFolder(entries, compiler);
   const site = new Map<string, TarFile>();
   for (const [path, entry] of entries) {
-    const below = path.startsWith('files/') ? path.slice('files/'.length) : undefined;
-    const isExact = (): boolean => below !== undefined && (trees?.isExact(below) ?? files.has(listingPath));
-    if (entry.kind === 'folder' || (isHidden(path) && !isExact())) continue;
-    if (entry.kind === 'symlink' && below !== undefined && isExact() && (isHidden(path) || !trees?.follows(below)))
-      continue;
+    const isExact = path.startsWith('files/') && (folder?.exact.has(path) ?? files.has(listingPath));
+    if (entry.kind === 'folder' || (isHidden(path) && !isExact)) continue;
+    if (entry.kind === 'symlink' && isExact && (isHidden(path) || !folder?.followed.has(path))) continue;
     if (entry.kind !== 'file') {
       throw invalid(`${quote(entry.name)} in the tar file is not a regular file. Pack the site with "tar -h".`);
     }
-    if (roleOf(path) !== 'ignored' || isExact()) site.set(path, entry.file);
+    if (roleOf(path) !== 'ignored' || isExact) site.set(path, entry.file);
   }
   if (site.size > limits.siteFiles)
     throw new TrueupError('too-large', `A site can have ${limits.siteFiles} files at most.`);
   const isFromOlderTrueup = isFromTrueup && !site.has(listingPath) && needsListing(site);
-  const listing = trees ? listingFor(site, listingOf(entries, trees)) : isFromOlderTrueup && unknownListing;
+  const listing = folder ? listingFor(site, folder.listing) : isFromOlderTrueup && unknownListing;
   return listing ? site.set(listingPath, listing) : site;
 }

@@ -10,7 +10,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { UploadedSite } from '../changes/site-blobs.ts';
 import type { Caller } from '../store/tokens.ts';
 import { atMost, bodyOf } from './request-body.ts';
-import { untar } from './site-tar.ts';
+import { type FolderReader, untar } from './site-tar.ts';
 import { Spool } from './spool.ts';
 import { TokenQuota } from './token-quota.ts';
 
@@ -51,7 +51,12 @@ async function headOf(body: AsyncIterator<Buffer>, length: number): Promise<Buff
   return Buffer.concat(chunks);
 }
 
-async function siteIn(type: string, body: AsyncGenerator<Buffer>, spool: Spool): Promise<UploadedSite | undefined> {
+async function siteIn(
+  type: string,
+  body: AsyncGenerator<Buffer>,
+  spool: Spool,
+  compiler: FolderReader,
+): Promise<UploadedSite | undefined> {
   const oneFile = /^(?:application|text)\/(?:x-)?(yaml|json)$/.exec(type)?.[1];
   // One byte past its limit is enough for the check of the site to refuse a file.
   const head = await headOf(body, oneFile ? limits.siteYamlBytes + 1 : 2);
@@ -67,7 +72,7 @@ async function siteIn(type: string, body: AsyncGenerator<Buffer>, spool: Spool):
   const isGzip = head[0] === 0x1f && head[1] === 0x8b;
   const unzipped = () => pipeline(Readable.from(whole), createGunzip({ chunkSize: 64 * 1024 }), () => {});
   try {
-    return await untar(isGzip ? atMost(unzipped(), uploadBytes, tooLarge) : whole, spool);
+    return await untar(isGzip ? atMost(unzipped(), uploadBytes, tooLarge) : whole, spool, compiler);
   } catch (error) {
     if (error instanceof TrueupError) throw error;
     throw new TrueupError('invalid-request', `The body can't be read as a tar file: ${messageOf(error)}`);
@@ -75,7 +80,11 @@ async function siteIn(type: string, body: AsyncGenerator<Buffer>, spool: Spool):
 }
 
 /** Gives the function that reads the site of a request. `folder` takes the spools. */
-export function siteReceiver(clock: Clock, folder: string): (call: UploadCall) => Promise<Upload> {
+export function siteReceiver(
+  clock: Clock,
+  folder: string,
+  compiler: FolderReader,
+): (call: UploadCall) => Promise<Upload> {
   const quota = new TokenQuota('uploads', { perToken: limits.tokenUploads, inAll: limits.uploads });
   return async (call) => {
     const { request, reply, signal } = call;
@@ -90,7 +99,7 @@ export function siteReceiver(clock: Clock, folder: string): (call: UploadCall) =
     try {
       if (length > uploadBytes) throw tooLarge();
       const type = headers['content-type']?.split(';')[0]?.trim().toLowerCase() ?? '';
-      return { site: await siteIn(type, body, spool), release };
+      return { site: await siteIn(type, body, spool, compiler), release };
     } catch (error) {
       await release();
       // The rest of such a body is not worth waiting for.

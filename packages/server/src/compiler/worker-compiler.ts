@@ -141,6 +141,7 @@ export function startWorkerCompiler(options: WorkerCompilerOptions): Compiler {
 
   return {
     load,
+    readPackedFolder: (...args) => supervisor.call('readPackedFolder', args),
     unload: (key) => supervisor.call('unload', [key], () => forget(key)),
     updateFleet: (changed, removed) =>
       supervisor.call('updateFleet', [changed, removed], () => {
