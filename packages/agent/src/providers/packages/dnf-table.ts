@@ -10,7 +10,7 @@ export interface DnfRow {
   replaces: { name: string; version: string }[];
 }
 
-/** Whatever dnf.conf says, the table is shown, and with no colours. */
+/** Whatever dnf.conf says, dnf shows the table and why a name matched nothing, with no colours. */
 export const showingTable = ['--setopt=color=never', '--setopt=debuglevel=2'];
 
 /** Answering "no" is a failure to dnf, so its exit status doesn't tell whether it found a transaction. */

@@ -66,7 +66,14 @@ function dnfCommand(verb: Verb, requests: PackageRequest[], options: string[], r
   // dnf 5 lets its settings overrule `strict`, and would then succeed without the packages that it lacks.
   const strict = isDnf5(root) ? ['skip_unavailable=0', 'skip_broken=0'] : ['strict=1'];
   const settings = [...strict, 'clean_requirements_on_remove=0'].map((each) => `--setopt=${each}`);
-  return ['dnf', ...settings, ...options, verb === 'install' ? 'install' : 'remove', ...requests.map(target)];
+  return [
+    'dnf',
+    ...settings,
+    ...showingTable,
+    ...options,
+    verb === 'install' ? 'install' : 'remove',
+    ...requests.map(target),
+  ];
 }
 
 /** The targets that dnf didn't find. dnf 4 names them in one line, and dnf 5 in a line each. */
@@ -107,7 +114,7 @@ export const dnf: PackageManager = {
     runTool(context, dnfCommand(verb, requests, ['--assumeyes'], context.root), { ...unattended, outlive: true }),
   async dryRun(verb, requests, { hasHeld }, context) {
     const unlocked = hasHeld ? [ignoringLocks[isDnf5(context.root) ? 'dnf5' : 'dnf4']] : [];
-    const argv = dnfCommand(verb, requests, ['--assumeno', '--cacheonly', ...showingTable, ...unlocked], context.root);
+    const argv = dnfCommand(verb, requests, ['--assumeno', '--cacheonly', ...unlocked], context.root);
     const result = await runTool(context, argv, { ...unattended, outputBytes: limits.systemListingBytes });
     if (succeeded(result) || hasTable(result.stdout)) return effectsInDnfTable(result.stdout);
     const cause = /^(?:Error|Failed to resolve the transaction):\s*(.*)/m.exec(result.stderr)?.[1];
