@@ -298,7 +298,7 @@ export const limits = {
 
   /** Milliseconds for `trueup` to connect to its server. */
   cliConnectMs: 10_000,
-  /** Milliseconds that the server may stay silent on a read. A write waits as long as it takes. */
+  /** Milliseconds that the server may stay silent on a read. A write or a stream waits for as long as the server answers anything else in that time. */
   cliAnswerMs: 120_000,
   /** Milliseconds for which `trueup run` repeats a start that got no answer. */
   cliStartRunMs: 60_000,

@@ -2,8 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
 import { Client } from './client.ts';
+import { readText } from './exchange.ts';
 import { followEvents } from './follow-events.ts';
 import { followed } from './follow-servers.ts';
+import { longExchange } from './long-exchange.ts';
 
 // What a real server does is tested end to end. These are answers that it gives only at scale, or through a proxy.
 async function clientOf(answer) {
@@ -98,4 +100,25 @@ test.each([
   ['is not led to plain HTTP', { url: a }, [a, 'http://b.test', 'nonsense'], undefined],
 ])('a login %s', (_name, login, offered, expected) => {
   expect(followed(login, offered)).toEqual(expected);
+});
+
+const write = { method: 'POST', path: '/slow', patienceMs: 0 };
+
+test.each([
+  ['before it answers', () => {}],
+  ['in the middle of its answer', (_query, response) => response.req.method === 'POST' && response.write('half')],
+])('a write ends when its server freezes %s', async (_when, answer) => {
+  const { config } = await clientOf(answer);
+  await expect(longExchange(config, write, 200).then((response) => readText(config, response))).rejects.toThrow(
+    'has answered nothing for 200ms. It may have done what was asked',
+  );
+});
+
+test('a slow write goes on for as long as its server answers anything', async () => {
+  const asked = [];
+  const { config } = await clientOf((_query, response) => {
+    if (asked.push(response) > 1) response.writeHead(404).end();
+    if (asked.length === 7) asked[0].end('done');
+  });
+  expect(await readText(config, await longExchange(config, write, 2000))).toBe('done');
 });

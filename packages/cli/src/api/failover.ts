@@ -8,7 +8,8 @@ import { allFailed, alternativesTo } from '@trueup/shared/protocol/server-addres
 import { warn } from '../terminal/output.ts';
 import { ApiError } from './api-errors.ts';
 import type { Config } from './config.ts';
-import { exchange, type Request, readText } from './exchange.ts';
+import { type Request, readText } from './exchange.ts';
+import { longExchange } from './long-exchange.ts';
 
 /** All servers share a store, so another would refuse the same. */
 const isFinal = (error: TrueupError): boolean =>
@@ -20,7 +21,7 @@ async function readFromAny(config: Config, request: Request): Promise<IncomingMe
   const failures: TrueupError[] = [];
   for (const url of urls) {
     try {
-      const response = await exchange({ ...config, url }, request);
+      const response = await longExchange({ ...config, url }, request);
       if (failures[0] && url !== config.url) {
         warn(`${failures[0].message} Using ${url}.`);
         Object.assign(config, { url, otherUrls: urls.filter((other) => other !== url) });
@@ -40,5 +41,5 @@ export async function exchangeWithAny(config: Config, request: Request): Promise
     const probe = { method: 'GET', path: `${apiPrefix}/whoami`, patienceMs: limits.cliConnectMs };
     await readText(config, await readFromAny(config, { ...probe, signal: request.signal }));
   }
-  return exchange(config, request);
+  return longExchange(config, request);
 }
