@@ -18,7 +18,7 @@ export interface AuthoritySource {
 interface Place {
   origin: string;
   path: string;
-  files: string[];
+  files(): string[];
 }
 
 /** Of Debian and Ubuntu; Red Hat and Amazon Linux, old and new; SUSE; Alpine and macOS. */
@@ -42,11 +42,11 @@ function filesIn(folder: string, names = /./): string[] {
   }
 }
 
-/** Undefined for what is no file. A FIFO would block whoever reads it. */
+/** It changes with a file's content or a folder's entries. Undefined if there is no such thing. */
 function stampOf(file: string): string | undefined {
   try {
     const stats = statSync(file);
-    return stats.isFile() ? `${file} ${stats.ino} ${stats.size} ${stats.ctimeMs}` : undefined;
+    return `${file} ${stats.ino} ${stats.size} ${stats.ctimeMs}`;
   } catch {
     return undefined;
   }
@@ -54,23 +54,25 @@ function stampOf(file: string): string | undefined {
 
 function placesOf(variables: Variables): Place[] {
   const bundle = systemBundles.find(stampOf);
-  const hashed = filesIn(systemFolder, hashedName).filter((file) => file !== systemFolder);
   const folders = variables.SSL_CERT_DIR?.split(':').filter(Boolean) ?? [];
   return [
-    ...(bundle ? [{ origin: 'system', path: bundle, files: [bundle] }] : []),
-    ...(hashed.length > 0 ? [{ origin: 'system', path: systemFolder, files: hashed }] : []),
+    ...(bundle ? [{ origin: 'system', path: bundle, files: () => [bundle] }] : []),
+    ...(stampOf(systemFolder)
+      ? [{ origin: 'system', path: systemFolder, files: () => filesIn(systemFolder, hashedName) }]
+      : []),
     ...['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS'].flatMap((origin) => {
       const file = variables[origin];
-      return file ? { origin, path: file, files: [file] } : [];
+      return file ? { origin, path: file, files: () => [file] } : [];
     }),
-    ...folders.map((folder) => ({ origin: 'SSL_CERT_DIR', path: folder, files: filesIn(folder) })),
+    ...folders.map((folder) => ({ origin: 'SSL_CERT_DIR', path: folder, files: () => filesIn(folder) })),
   ];
 }
 
 function read({ files, ...place }: Place): AuthoritySource {
   let problem = 'it holds no PEM certificate';
-  const certificates = files.flatMap((file) => {
+  const certificates = files().flatMap((file) => {
     try {
+      // A FIFO would block whoever reads it.
       const text = statSync(file).isFile() ? readFileSync(file, 'latin1') : '';
       return text.match(/-----BEGIN [A-Z0-9 ]*CERTIFICATE-----[^-]+-----END [A-Z0-9 ]*CERTIFICATE-----/g) ?? [];
     } catch (error) {
@@ -83,7 +85,11 @@ function read({ files, ...place }: Place): AuthoritySource {
 
 /** Which authorities are trusted where no CA is pinned, and where each comes from. */
 export function trustedAuthorities(variables: Variables = process.env): AuthoritySource[] {
-  return [...placesOf(variables).map(read), { origin: 'Node.js', certificates: [...tls.rootCertificates] }];
+  // Only some systems have hashed links.
+  const sources = placesOf(variables)
+    .map(read)
+    .filter((each) => each.origin !== 'system' || each.path !== systemFolder || !each.problem);
+  return [...sources, { origin: 'Node.js', certificates: [...tls.rootCertificates] }];
 }
 
 // Both are cached, because making a context costs more than a handshake does.
@@ -92,8 +98,9 @@ let system: { stamp: string; context: SecureContext } | undefined;
 
 /** The files are looked at every time, so a CA that a policy has just installed counts for the next connection. */
 function systemContext(): SecureContext {
+  // The system's folder has hundreds of links, and its tools write the bundle anew whenever they change one.
   const stamp = placesOf(process.env)
-    .flatMap(({ files }) => files.map(stampOf))
+    .flatMap((place) => (place.path === systemFolder ? [place.path] : place.files()).map(stampOf))
     .join();
   if (system?.stamp !== stamp) {
     const all = trustedAuthorities().flatMap(({ certificates }) => certificates);
