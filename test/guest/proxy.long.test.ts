@@ -66,8 +66,12 @@ describeWith([...guestNeeds, ...proxyNeeds, ...repositoryTools], 'a service behi
         { type: 'package', name: 'probe', after: `file:${sources}` },
         { type: 'exec', name: 'dnf', command: dnf },
       ),
-      'wait&host-timeout=20m&timeout=20m',
+      '',
     );
+    // An apply doesn't wait for a host that is offline, as a starved guest is now and then.
+    await expect.poll(async () => (await operator.operations()).length, slowly).toBeGreaterThan(0);
+    await expect.poll(async () => (await operator.states())['web-1'], slowly).toMatch(/^(converged|failed)$/);
+    expect(await operator.states(), JSON.stringify(await operator.operations())).toEqual({ 'web-1': 'converged' });
     expect(await guest.run('cat /tmp/tool; dpkg-query -W probe; cat /tmp/dnf')).toMatch(
       /^from the mirrorprobe\t1\.0\nprobe-/,
     );
