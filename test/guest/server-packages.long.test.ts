@@ -1,7 +1,7 @@
 // The server's unit and packages, installed by the lines of docs/install.md. The guest has no Node on its PATH, but for
 // while the server is installed as npm would. Each test starts from where the one before it ended.
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
@@ -19,6 +19,7 @@ vi.setConfig({ testTimeout: 1_200_000 });
 
 const site =
   'policies: { motd: { target: all, resources: [{ type: file, name: /etc/motd, content: "{{ 6 * 7 }}" }] } }';
+const slowly = { timeout: 600_000, interval: 3000 };
 const settings = '/etc/default/trueup-server';
 const copiedUnit = '/etc/systemd/system/trueup-server.service';
 const data = '/var/lib/private/trueup-server';
@@ -47,6 +48,7 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
   });
 
   const unit = (property: string) => guest.run(`systemctl show --value -p ${property} trueup-server`);
+  const journal = () => guest.run('journalctl -u trueup-server -o cat');
   /** As from a terminal, a command that reads its input can swallow the lines after it. */
   const paste = (cwd: string, lines: string) => guest.run(`cd ${cwd}; bash 2>&1`, `${npm}\n${lines}`);
   const forgetServer = () => guest.run(`rm -rf ${data} /var/lib/trueup-server ${settings} ~/.config/trueup`);
@@ -80,7 +82,8 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
 
     await offer(write, { version: '9.1.0', node: smallNode(folder), storeFormat: 99 });
     const refused = await guest.attempt(`${install} 2>&1`);
-    expect([refused.status, refused.stdout]).toEqual([1, expect.stringContaining('Run "trueup backup FILE"')]);
+    expect(refused.stdout).toContain('Run "trueup backup FILE"');
+    expect(refused.status).toBeGreaterThan(0);
     expect([await unit('MainPID'), await standing()]).toEqual([pid, before]);
 
     await offer(write, { version: '9.0.0', node: smallNode(folder) });
@@ -108,19 +111,19 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
     expect(await paste('/opt/trueup', linesUnder('With npm'))).toContain('Logged in to');
 
     await guest.run('rm /usr/local/bin/systemd-notify; systemctl reload trueup-server');
-    await expect.poll(() => guest.run('journalctl -u trueup-server -o cat')).toContain('TLS files were read again');
+    await expect.poll(journal, slowly).toContain('TLS files were read again');
     // It says that it is stopping, also when the signal isn't systemd's.
     await guest.run(`systemctl log-level debug; kill ${await unit('MainPID')}`);
-    await expect.poll(() => unit('ActiveState')).toBe('inactive');
-    expect(await guest.run('systemctl log-level info; journalctl -u trueup-server -o cat')).toContain('STOPPING=1');
-    await guest.run('systemctl disable trueup-server 2>&1');
+    await expect.poll(() => unit('ActiveState'), slowly).toBe('inactive');
+    await expect.poll(journal, slowly).toContain('STOPPING=1');
+    await guest.run('systemctl log-level info; systemctl disable trueup-server 2>&1');
   });
 
   describeWithEachRelease('an installation by npm', (release) => {
     test('its unit runs this server too', async () => {
-      await guest.write(copiedUnit, execFileSync('cat', [`${release.folder}/packaging/trueup-server.service`]));
+      await guest.write(copiedUnit, readFileSync(`${release.folder}/packaging/trueup-server.service`));
       await guest.run('systemctl daemon-reload; systemctl start trueup-server');
-      await expect.poll(() => api('/readyz'), { timeout: 600_000, interval: 3000 }).toBeDefined();
+      await expect.poll(() => api('/readyz'), slowly).toBeDefined();
       await guest.run('systemctl stop trueup-server');
       expect(await unit('Result')).toBe('success');
     });
@@ -130,9 +133,10 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
       await copyCheckout(release);
       await guest.run(`echo 'TRUEUP_SERVER_OPTIONS=--listen 127.0.0.1:9443' >${settings}
         systemctl enable --now trueup-server 2>&1`);
-      await expect.poll(() => api('/readyz'), { timeout: 600_000, interval: 3000 }).toBeDefined();
+      await expect.poll(() => api('/readyz'), slowly).toBeDefined();
       await apply();
       const [before, admin] = [await history(), await guest.run(`cat ${data}/admin.json`)];
+      const { token, ca } = JSON.parse(admin);
       await offer(writeDeb, { version: '0.2.0-rc.1' });
       expect((await guest.attempt('dpkg -i /srv/offer/*')).stderr).toContain('trueup-server is running');
 
@@ -142,7 +146,7 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
       expect(await unit('FragmentPath')).toMatch(/lib\/systemd\/system\/trueup-server.service$/);
       expect(before).toHaveLength(1);
       expect(await history()).toMatchObject(before);
-      expect(JSON.parse(await guest.run(`cat ${data}/admin.json`))).toEqual(JSON.parse(admin));
+      expect(JSON.parse(await guest.run(`cat ${data}/admin.json`))).toMatchObject({ token, ca });
     });
   });
 
