@@ -186,9 +186,11 @@ function qemuArguments(image: string, folder: string, ports: Map<number, number>
     'root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0',
     // Each of these saves time under emulation, or keeps a starved machine from looking hung.
     'mitigations=off nokaslr norandmaps no_timer_check nosoftlockup cryptomgr.notests init_on_alloc=0',
-    'nvme_core.io_timeout=600 systemd.default_timeout_start_sec=300',
+    'nvme_core.io_timeout=600 systemd.default_timeout_start_sec=300 systemd.condition_needs_update=0',
+    // Without the BPF module, systemd doesn't spend half of the boot on loading a program into it.
+    `lsm=yama,${selinux ? 'selinux' : 'apparmor'}`,
     // Denials go to the kernel's log, which must drop none of them.
-    selinux ? 'security=selinux enforcing=1 audit=1 sysctl.kernel.printk_ratelimit=0 log_buf_len=4M' : 'audit=0',
+    selinux ? 'enforcing=1 audit=1 sysctl.kernel.printk_ratelimit=0 log_buf_len=4M' : 'audit=0',
   ];
   return [
     ...['-accel', 'tcg', '-cpu', 'qemu64', '-m', '1536', '-nodefaults', '-display', 'none'],
