@@ -58,7 +58,7 @@ export function aptTests(machine: GuestMachine): void {
         expected: /URIs: file:\/srv\/signed\n[\s\S]*BEGIN PGP PUBLIC KEY/,
         drift: 'rm /etc/apt/keyrings/*',
         absent: { spec: { state: 'absent' }, expected: '' },
-        bad: { name: 'keyless', spec: { uris: ['file:/srv/keyless'], suites: ['./'] }, error: /NO_PUBKEY/ },
+        bad: { name: 'keyless', spec: { uris: ['file:/srv/keyless'], suites: ['./'] }, error: /NO_PUBKEY|Missing key/ },
         reverts: true,
       }),
       package: {

@@ -15,6 +15,8 @@ import type { Simulation, UpgradeRequest, Upgrader, VersionChange } from './upgr
 type Pins = Map<string, string | undefined>;
 
 const upgrade = ['--with-new-pkgs', 'upgrade'];
+/** Ubuntu gives an update to a growing share of machines. Until then, apt also keeps back whatever depends on it. */
+const inAnyPhase = ['-o', 'APT::Get::Always-Include-Phased-Updates=true'];
 
 const pinsOf = (names: Iterable<string>, { installed }: UpgradeRequest): Pins =>
   new Map([...names].map((name) => [name, installed.get(name)?.[0]]));
@@ -51,8 +53,8 @@ async function simulateWith(pins: Pins, words: string[], context: ProviderContex
 
 async function simulate(request: UpgradeRequest, context: ProviderContext): Promise<Simulation> {
   const pins = pinsOf(request.keep, request);
-  const all = await simulateWith(pins, upgrade, context);
-  if (!request.security) return all;
+  if (!request.security) return simulateWith(pins, upgrade, context);
+  const all = await simulateWith(pins, [...inAnyPhase, ...upgrade], context);
   const security = new Set(request.security);
   const names = all.changes.map(({ name }) => name).filter((name) => security.has(name));
   if (names.length === all.changes.length) return all;
@@ -87,7 +89,7 @@ export const aptUpgrader: Upgrader = {
     const pins = pinsOf([...request.installed.keys(), ...request.keep], request);
     for (const { name, to } of changes) pins.set(name, to);
     // Someone may have upgraded further while this waited for the lock, and the pins must not undo that.
-    const argv = [...(await aptGetWith(pins, context)), '--no-allow-downgrades', ...upgrade];
+    const argv = [...(await aptGetWith(pins, context)), '--no-allow-downgrades', ...inAnyPhase, ...upgrade];
     return { ...unattended, argv };
   },
   formsOf: (version) => [version],

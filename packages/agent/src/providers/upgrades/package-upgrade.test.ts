@@ -34,6 +34,22 @@ function machineWith(installed: TestDeb[], suites: Record<string, TestDeb[]>, po
 }
 
 describeWith(aptRootNeeds, 'an upgrade with apt', () => {
+  test("leaves one of Ubuntu's phased updates for its turn, unless a security update needs it", async () => {
+    const phased = (name: string): TestDeb => ({ name, version: '2.0', control: 'Phased-Update-Percentage: 0\n' });
+    const machine = machineWith(at('1.0', 'fixed', 'library', 'phased'), {
+      'noble-updates': [phased('library'), phased('phased')],
+      'noble-security': [depending('fixed', 'library (>= 2)')],
+    });
+    machine.shell(
+      `echo 'APT::Machine-ID "1"; APT::Get::Never-Include-Phased-Updates "true";' >etc/apt/apt.conf.d/late`,
+    );
+
+    expect((await machine.upgrade({ security_only: true })).message).toBe('fixed: 1.0 -> 2.0\nlibrary: 1.0 -> 2.0');
+
+    expect(await machine.remark({})).toMatch(/^kept back phased at 1.0, not 2.0/);
+    expect(machine.versions()).toBe('fixed=2.0 library=2.0 phased=1.0');
+  });
+
   test('brings what updates need, removes nothing, and says what it kept back', async () => {
     const installed = at('1.0', 'c++', 'kernel', 'held', 'db-server', 'on-db', 'rival', 'victim', 'pinned-by-admin');
     const updates = [
