@@ -2,8 +2,7 @@ import { chmodSync, chownSync, constants, fstatSync, openSync } from 'node:fs';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { describeFailure, findProgram, succeeded } from '../process/command.ts';
-import { pathForChild } from './flush.ts';
-import { type Host, O_PATH, type Place, withDescriptor } from './managed-paths.ts';
+import { type Host, O_PATH, type Place, pathForChild, withDescriptor } from './managed-paths.ts';
 import { requireFile } from './read-file.ts';
 
 /** One that is left out is left alone. */

@@ -85,6 +85,7 @@ export class CandidateFile {
   create(): void | Promise<void> {
     const content = typeof this.request.content === 'function' ? this.request.content() : this.request.content;
     const fd = openSync(this.temporary.at, 'wx', 0o600);
+    if (!this.old) this.temporary.noteNew('file', this.place.name);
     if (typeof content !== 'string' && !(content instanceof Uint8Array)) return this.#stream(fd, content);
     try {
       writeFileSync(fd, content);

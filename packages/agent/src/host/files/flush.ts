@@ -1,21 +1,14 @@
-import { closeSync, constants, fsync, openSync, readlinkSync } from 'node:fs';
+import { closeSync, constants, fsync, openSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { describeFailure, succeeded } from '../process/command.ts';
 import { cannot } from '../system-error.ts';
-import type { Host, ManagedPaths, Place } from './managed-paths.ts';
+import { labelNewEntries } from './labels.ts';
+import { type Host, type ManagedPaths, type Place, pathForChild } from './managed-paths.ts';
 import { safeOpenFlags } from './read-file.ts';
 
 export const flushDescriptor = promisify(fsync);
-
-let ownProcFolder: string | undefined;
-
-/** A path by which a child process reaches one of the agent's open files. */
-export function pathForChild(fd: number): string {
-  ownProcFolder ??= `/proc/${readlinkSync('/proc/self')}`;
-  return `${ownProcFolder}/fd/${fd}`;
-}
 
 /** One syncfs for the file system of each of these open files. */
 export async function flushFileSystems(host: Host, fds: number[]): Promise<void> {
@@ -56,8 +49,9 @@ async function flushWhole(paths: ManagedPaths, folders: string[]): Promise<void>
   }
 }
 
-/** Makes what has changed durable: a few paths one by one, many by their file systems. */
+/** Labels what is new, and makes what has changed durable: a few paths one by one, many by their file systems. */
 export async function flush(paths: ManagedPaths): Promise<void> {
+  await labelNewEntries(paths);
   const files = paths.changedFiles.splice(0);
   const folders = [...paths.changedFolders];
   paths.changedFolders.clear();

@@ -2,12 +2,23 @@
 // its path. `ManagedPaths` resolves a path to a `Place`, which is a name in a folder that is kept open. The other files
 // here read, write and remove places, and `trust.ts` says which links they may follow. A write goes to a temporary name
 // and is renamed into place. Changes are noted on the `ManagedPaths`, and `flush` makes a whole batch durable at once.
-import { closeSync, constants, fchmodSync, fstatSync, lstatSync, mkdirSync, openSync, type Stats } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fstatSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  readlinkSync,
+  type Stats,
+} from 'node:fs';
 import { posix } from 'node:path';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { RunCommand } from '../process/command.ts';
 import { encodeName } from './file-names.ts';
+import { hasSelinux, unlabelledFolders } from './selinux.ts';
 import { readTrustedLink } from './trust.ts';
 
 /** What this layer needs of a provider's context. */
@@ -33,6 +44,16 @@ interface Folder {
   path: string;
   /** Absent if there is no such folder. */
   open?: OpenFolder;
+}
+
+/** One that waits for its SELinux label. */
+export interface NewEntry {
+  /** Where it is now. */
+  place: Place;
+  /** In `matchpathcon`'s words. */
+  kind: 'file' | 'dir' | 'lnk_file';
+  /** The path on this machine that it has, or is about to get. */
+  realPath: string;
 }
 
 const ifPresent = { throwIfNoEntry: false } as const;
@@ -68,7 +89,16 @@ export class Place {
   /** Of the entry itself, even if it is a link. */
   stat(): Stats | undefined {
     const folder = this.paths.findFolder(this.folder);
-    return folder && lstatSync(encodeName(folder.prefix + this.name), ifPresent);
+    if (!folder) return undefined;
+    return lstatSync(encodeName(folder.prefix + this.name), ifPresent);
+  }
+
+  /** Says that it has just been made. `name` is the one that it will get, if it has a temporary one. */
+  noteNew(kind: NewEntry['kind'], name = this.name): void {
+    if (!hasSelinux()) return;
+    const realPath = childPath(readlinkSync(`/proc/self/fd/${this.paths.openFolder(this.folder).fd}`), name);
+    if (kind === 'dir') unlabelledFolders.add(realPath);
+    this.paths.newEntries.push({ place: this, kind, realPath });
   }
 
   sibling(name: string): Place {
@@ -84,6 +114,8 @@ export class ManagedPaths {
   /** What the next `flush` makes durable. */
   readonly changedFiles: Place[] = [];
   readonly changedFolders = new Set<string>();
+  /** What it labels. Always empty without SELinux. */
+  readonly newEntries: NewEntry[] = [];
   readonly #folders = new Map<string, Folder>();
   readonly #descriptors: number[] = [];
 
@@ -138,6 +170,7 @@ export class ManagedPaths {
       const { mode } = fstatSync(fd);
       if ((mode & 0o755) !== 0o755) fchmodSync(fd, (mode & 0o7777) | 0o755);
     });
+    place.noteNew('dir');
     this.changedFolders.add(place.folder).add(place.path);
   }
 
@@ -189,6 +222,14 @@ export class ManagedPaths {
 
 function tooManyLinks(path: string): TrueupError {
   return new TrueupError('link-loop', `${path} leads through a loop of symbolic links.`);
+}
+
+let ownProcFolder: string | undefined;
+
+/** A path by which a child process reaches one of the agent's open files. */
+export function pathForChild(fd: number): string {
+  ownProcFolder ??= `/proc/${readlinkSync('/proc/self')}`;
+  return `${ownProcFolder}/fd/${fd}`;
 }
 
 export function withDescriptor<Result>(fd: number, use: (fd: number) => Result): Result {

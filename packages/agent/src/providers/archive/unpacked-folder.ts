@@ -127,7 +127,10 @@ export class UnpackedFolder {
       const path = posix.join(this.name, place.path);
       throw new TrueupError('wrong-kind', `${path} is a ${kindOf(stats)}, where the archive has a folder.`);
     }
-    if (!stats) mkdirSync(place.at, 0o700);
+    if (!stats) {
+      mkdirSync(place.at, 0o700);
+      place.noteNew('dir');
+    }
     setAttributesAt(place, { ...this.ownerAt(place.path), mode: stats ? undefined : mode });
     this.paths.changedFolders.add(place.folder);
   }

@@ -29,6 +29,7 @@ function makeFolder(place: Place, { fresh }: EditRequest): void {
   // A real machine's homes belong to its users, but a root folder starts empty.
   if (place.paths.host.root !== '/') place.paths.makeFolders(folder.folder);
   mkdirSync(folder.at, 0o700);
+  folder.noteNew('dir');
   setAttributesAt(folder, fresh.folder);
   place.paths.changedFolders.add(folder.folder);
 }

@@ -26,6 +26,7 @@ export function putLink(place: Place, target: string): void {
     unlinkSync(temporary.at);
     throw error;
   }
+  place.noteNew('lnk_file');
   place.paths.changedFolders.add(place.folder);
   if (replacesLink) place.paths.release();
 }

@@ -107,6 +107,7 @@ async function applyOne(
   if (!stats && wanted.mode !== undefined) {
     paths.makeFolders(place.folder);
     mkdirSync(place.at, 0o700);
+    place.noteNew('dir');
     paths.changedFolders.add(place.folder);
   }
   paths.makeFolders(place.path);

@@ -1,8 +1,7 @@
 import { posix } from 'node:path';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
-import { pathForChild } from '../../host/files/flush.ts';
-import type { Place } from '../../host/files/managed-paths.ts';
+import { type Place, pathForChild } from '../../host/files/managed-paths.ts';
 import type { CommandResult } from '../../host/process/command.ts';
 import { describeFailure, succeeded } from '../../host/process/command.ts';
 
@@ -127,6 +126,11 @@ export class Checkout {
   async filesDropped(from: string, to: string): Promise<string[]> {
     const names = await this.#git(['diff-tree', '-r', '-z', '--name-only', '--diff-filter=D', from, to, '--']);
     return names.split('\0').filter(Boolean);
+  }
+
+  /** The files that a move to this commit writes. */
+  async filesWritten(commit: string): Promise<string[]> {
+    return (await this.#git(['diff', '-z', '--name-only', '--no-renames', commit, '--'])).split('\0').filter(Boolean);
   }
 
   /** The commits that exist only here, and that no branch leads to after a move. Each is its id and its subject. */

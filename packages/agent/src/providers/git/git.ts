@@ -5,6 +5,7 @@ import type { GitSpec } from '@trueup/shared/resources/git';
 import { lookUpAccounts, type User } from '../../host/accounts/accounts.ts';
 import { setAttributesAt } from '../../host/files/attributes.ts';
 import { flush, flushFileSystems } from '../../host/files/flush.ts';
+import { labelNewEntries } from '../../host/files/labels.ts';
 import { type ManagedPaths, type Place, withPaths } from '../../host/files/managed-paths.ts';
 import { entriesOf, entryAt, removeIfEmpty, removeInSteps } from '../../host/files/remove-tree.ts';
 import { mapPaced, runPaced } from '../../host/paced.ts';
@@ -26,6 +27,7 @@ import {
 } from '../provider.ts';
 import { BranchTips } from './branch-tips.ts';
 import { Checkout, type Status, type Target } from './checkout.ts';
+import { entriesToLabel, labelWritten } from './checkout-labels.ts';
 
 type Spec = GitSpec & {
   /** Only in an inverse: the folder was there before the checkout, so it is emptied and stays. */
@@ -128,6 +130,8 @@ async function clone(git: Checkout, spec: GitSpec, user: User | undefined): Prom
   if (isCheckout(place)) throw new TrueupError('changed-meanwhile', `Something else made ${place.path} meanwhile.`);
   place.paths.makeFolders(place.path);
   if (user) setAttributesAt(place, { uid: user.uid, gid: user.gid });
+  // What git makes in it inherits its SELinux label.
+  await labelNewEntries(place.paths);
   let cloned = false;
   try {
     await git.clone(spec.repository ?? '');
@@ -175,8 +179,10 @@ async function applyOne(
   }
   const git = new Checkout(place, spec.user);
   const target = await prepare(git, spec, observed);
+  const written = await entriesToLabel(git, target);
   const stashed = await git.stashChanges();
   await git.moveTo(target);
+  await labelWritten(paths, written);
   if (target.branch !== undefined && observed.mustFetch !== false) tips.forget(git, target.branch);
   await flushFileSystems(paths.host, [paths.openFolder(place.path).fd]);
   return stashed ? { message: 'Local changes were moved to git stash.' } : {};
