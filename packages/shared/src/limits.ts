@@ -377,6 +377,8 @@ export const limits = {
   commandKillGraceMs: 2000,
   /** Milliseconds for one system tool that works on files or looks up accounts. */
   fileToolMs: 10 * 60_000,
+  /** Milliseconds that a network or FUSE mount has to answer, before the paths below it fail. */
+  remoteMountMs: 5000,
   /** Milliseconds for one `validate` command. */
   validatorMs: 5 * 60_000,
   /** Folders, or pairs of files, that one batch holds open at a time. */

@@ -13,6 +13,7 @@ import { basename, relative } from 'node:path';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { folderIdentity } from '../host/files/folder-identity.ts';
+import { requireAnswerAlong } from '../host/files/remote-mounts.ts';
 import { changedMountPoints } from './mount-table.ts';
 import type { PathWatch, Watcher, WatchListener } from './watcher.ts';
 
@@ -43,6 +44,7 @@ class Entry {
     readonly parent?: Entry,
   ) {
     try {
+      requireAnswerAlong(realPath);
       const stats = lstatSync(realPath, { throwIfNoEntry: false });
       if (stats?.isSymbolicLink()) this.target = readlinkSync(realPath);
       this.kind = stats?.isDirectory() ? 'folder' : this.target ? 'link' : 'other';

@@ -24,8 +24,8 @@ const mountFields = fields({
     Type.String({
       pattern: '^[^\\0\\n\\r]+$',
       description:
-        'Options with commas between them, in any order. A change remounts it. With `noauto`, it is only written ' +
-        'to fstab.',
+        'Options with commas between them, in any order. A change remounts it, or for NFS, cifs and FUSE mounts it ' +
+        'again. With `noauto`, it is only written to fstab.',
       'x-expected': 'mount options such as noatime,nodev',
     }),
   ),

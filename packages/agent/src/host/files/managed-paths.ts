@@ -18,6 +18,7 @@ import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { RunCommand } from '../process/command.ts';
 import { encodeName } from './file-names.ts';
+import { requireAnswerAt } from './remote-mounts.ts';
 import { hasSelinux, unlabelledFolders } from './selinux.ts';
 import { readTrustedLink } from './trust.ts';
 
@@ -90,6 +91,7 @@ export class Place {
   stat(): Stats | undefined {
     const folder = this.paths.findFolder(this.folder);
     if (!folder) return undefined;
+    this.paths.requireAnswerAt(this.path);
     return lstatSync(encodeName(folder.prefix + this.name), ifPresent);
   }
 
@@ -174,6 +176,11 @@ export class ManagedPaths {
     this.changedFolders.add(place.folder).add(place.path);
   }
 
+  /** Throws if a file system is mounted there whose server is away. */
+  requireAnswerAt(path: string): void {
+    requireAnswerAt(this.host.root === '/' ? path : this.host.root + path);
+  }
+
   /** Lets go of all folders; they are found again when needed. Call it after moving or removing one. */
   release(): void {
     for (const fd of this.#descriptors.splice(0)) closeSync(fd);
@@ -204,6 +211,7 @@ export class ManagedPaths {
     if (name === '..') return this.#walk(posix.dirname(parent.path), followed);
     const path = childPath(parent.path, name);
     if (!parent.open) return { path };
+    this.requireAnswerAt(path);
     const at = encodeName(parent.open.prefix + name);
     const stats = lstatSync(at, ifPresent);
     if (stats?.isDirectory()) return this.#open(path, at, constants.O_NOFOLLOW);

@@ -7,6 +7,7 @@ import type { ExecSpec } from '@trueup/shared/resources/exec';
 import { onceTextOf } from '@trueup/shared/resources/once-text';
 import { lookUpAccounts } from '../../host/accounts/accounts.ts';
 import { withPaths } from '../../host/files/managed-paths.ts';
+import { requireAnswerAlong } from '../../host/files/remote-mounts.ts';
 import { mapPaced } from '../../host/paced.ts';
 import type { Command, CommandResult } from '../../host/process/command.ts';
 import { describeFailure, outputOf, succeeded } from '../../host/process/command.ts';
@@ -37,7 +38,9 @@ const hasGuardCommand = ({ unless, only_if }: ExecSpec): boolean => unless !== u
 
 /** Nothing is written here, so on a real machine any link may be followed, as a shell would. */
 async function realPathOf(path: string, context: ProviderContext): Promise<string> {
-  return context.root === '/' ? path : withPaths(context, (paths) => paths.follow(path).realPath);
+  if (context.root !== '/') return withPaths(context, (paths) => paths.follow(path).realPath);
+  requireAnswerAlong(path);
+  return path;
 }
 
 async function exists(path: string, context: ProviderContext): Promise<boolean> {

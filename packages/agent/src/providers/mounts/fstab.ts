@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { decodeField } from '../../host/mount-table.ts';
 
 export interface FstabEntry {
   device: string;
@@ -8,12 +9,6 @@ export interface FstabEntry {
 }
 
 // The file is handled as bytes, one to a character, so that lines which are not UTF-8 come back as they were.
-
-/** Also for /proc/self/mountinfo, which has the same octal escapes. */
-export function decodeField(field: string): string {
-  const bytes = field.replace(/\\([0-3][0-7]{2})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
-  return Buffer.from(bytes, 'latin1').toString();
-}
 
 function encodeField(text: string): string {
   const escaped = text.replace(/^#|[\t-\r \\]/g, (one) => `\\${one.charCodeAt(0).toString(8).padStart(3, '0')}`);

@@ -1,24 +1,11 @@
-// Reads what is mounted, and looks for proof that it is the declared file system, or another.
+// Looks for proof that what is mounted is the declared file system, or another.
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { posix } from 'node:path';
-import { append } from '@trueup/shared/group-by';
+import { requireAnswerAlong } from '../../host/files/remote-mounts.ts';
+import type { LiveMount, MountTable } from '../../host/mount-table.ts';
 import { runTool, type ToolContext } from '../common/run-tool.ts';
-import { decodeField, type FstabEntry } from './fstab.ts';
-import { isBind, isShownAsNamed, type LiveMount } from './mount-plan.ts';
-
-/** By mount point, from the lowest to the topmost. */
-export type MountTable = Map<string, LiveMount[]>;
-
-export function parseMountInfo(content: Buffer): MountTable {
-  const mounts: MountTable = new Map();
-  for (const line of content.toString('latin1').split('\n')) {
-    const fields = line.split(' ').map(decodeField);
-    const [number = '', root = '', target, flags = ''] = fields.slice(2);
-    const [fstype = '', source = ''] = fields.slice(fields.indexOf('-', 6) + 1);
-    if (target !== undefined) append(mounts, target, { target, source, fstype, number, root, flags: flags.split(',') });
-  }
-  return mounts;
-}
+import type { FstabEntry } from './fstab.ts';
+import { isBind, isShownAsNamed } from './mount-plan.ts';
 
 const parseTag = (device: string): { tag: string; value: string } | undefined => {
   const [, tag, value = ''] = /^(UUID|LABEL|PARTUUID|PARTLABEL)="?([^"]*)"?$/.exec(device) ?? [];
@@ -75,8 +62,9 @@ export async function isSameDevice(
   // A disk is neither a server's export nor a device that doesn't exist, which must not get into fstab untried.
   const isMissing = isDirect && (tagged !== undefined || wanted.device.startsWith('/dev/')) && !isBind(wanted);
   if (mounted !== undefined && isRespelt && (isMissing || /^[^/=]+:/.test(wanted.device))) return false;
-  // Only after a change of the device, since a look at a path on a dead NFS server would hang the agent.
+  // Only after a change of the device, since the path may lie on a server that is away.
   if (!listed || !isRespelt || !wanted.device.startsWith('/') || wanted.device.startsWith('//')) return undefined;
+  requireAnswerAlong(wanted.device);
   const path = realPathOf(wanted.device);
   return (isBind(wanted) ? isBindOf(path, live, mounts) : isImageOf(path, live)) || undefined;
 }

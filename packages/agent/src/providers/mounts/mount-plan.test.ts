@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
+import { parseMountInfo } from '../../host/mount-table.ts';
 import { Failure } from '../provider.ts';
-import { parseMountInfo } from './live-mounts.ts';
 import { diffMount, mountStep } from './mount-plan.ts';
 
 const listed = { device: 'nas:/data', target: '/data', fstype: 'nfs', options: 'nodev,rw' };
-const live = { source: 'nas:/data', fstype: 'nfs4', flags: ['rw', 'nodev', 'relatime'] };
+const shown = 'vers=4.2,rsize=262144,acregmin=0,hard,proto=tcp,timeo=600,sec=sys';
+const live = { source: 'nas:/data', fstype: 'nfs4', flags: ['rw', 'nodev', 'relatime'], shown };
 const spec = { device: 'nas:/data', fstype: 'nfs', options: 'rw,nodev' };
 
 test.each([
@@ -13,7 +14,6 @@ test.each([
   ['an option that a later one overrides', { ...spec, options: 'ro,nodev,rw' }, { listed, live }, undefined],
   ['not mounted', spec, { listed }, 'mount'],
   ['noauto', { ...spec, options: 'noauto' }, { listed }, undefined],
-  ['a new option', { ...spec, options: 'rw,nodev,soft' }, { listed, live }, 'remount'],
   ['a flag that was taken away', spec, { listed, live: { ...live, flags: ['rw'] } }, 'remount'],
   ['made read-only', spec, { listed, live: { ...live, flags: ['ro', 'nodev'] } }, 'remount'],
   ['waiting for an automount', spec, { listed, live: { ...live, fstype: 'autofs', flags: [] } }, undefined],
@@ -35,6 +35,44 @@ test.each([
   expect(mountStep('/data', wanted, found)).toBe(step);
 });
 
+const withOptions = (options: string, fstype = 'nfs') => ({ ...listed, fstype, options });
+const fuse = { ...live, fstype: 'fuse.sshfs', shown: 'user_id=0' };
+
+test.each([
+  ['an option of its own', 'hard', 'soft', 'renew'],
+  ['one that is dropped', 'actimeo=0', 'defaults', 'renew'],
+  ['ones that the kernel rewrites', 'actimeo=0,rsize=1048576', 'rsize=1048576,actimeo=0', undefined],
+  ['ones that are in force already', 'defaults', 'hard,tcp,nfsvers=4', undefined],
+  ['another spelling', 'nfsvers=4.2', 'vers=4.2', undefined],
+  ['another version', 'defaults', 'vers=4.1', 'renew'],
+  ['ones that only say when to mount', 'bg', 'nofail,_netdev,x-systemd.mount-timeout=9,intr', undefined],
+  ['a flag', 'timeo=9', 'timeo=9,noexec', 'remount'],
+  ['by hand, as declared', undefined, 'hard,vers=4', undefined],
+  ['by hand, otherwise', undefined, 'soft', 'renew'],
+])('NFS: %s', (_title, before, options, step) => {
+  const found = { listed: before === undefined ? undefined : withOptions(before), live };
+  expect(mountStep('/data', { ...spec, options }, found)).toBe(step);
+});
+
+test.each([
+  ['nfs4 for nfs', withOptions('rw', 'nfs4'), { listed: withOptions('rw'), live }, undefined],
+  ['nfs for nfs4', withOptions('rw'), { listed: withOptions('rw', 'nfs4'), live }, undefined],
+  [
+    'nfs4 for a mount of version 3',
+    withOptions('rw', 'nfs4'),
+    { listed: withOptions('rw'), live: { ...live, fstype: 'nfs', shown: 'vers=3' } },
+    'renew',
+  ],
+  ['fstab is ahead', withOptions('soft'), { listed: withOptions('soft'), live, mountedWith: listed }, 'renew'],
+  ['fstab was edited', withOptions('rw'), { listed: withOptions('rw,soft'), live, mountedWith: listed }, undefined],
+  ['an idle automount', withOptions('soft'), { listed, live: { ...live, fstype: 'autofs' } }, undefined],
+  ["a helper's options, mounted by hand", withOptions('tls', 'efs'), { live }, undefined],
+  ['a daemon that was read-only', withOptions('rw', 'sshfs'), { listed: withOptions('ro'), live: fuse }, 'renew'],
+  ['a disk', withOptions('commit=9', 'ext4'), { listed, live: { ...live, fstype: 'ext4' } }, 'remount'],
+])('%s', (_title, wanted, found, step) => {
+  expect(mountStep('/data', wanted, found)).toBe(step);
+});
+
 test('the root file system is never replaced', () => {
   expect(diffMount('/', { device: '/dev/b' }, { live: { ...live, target: '/', isSameDevice: false } })).toBeInstanceOf(
     Failure,
@@ -45,7 +83,7 @@ test('stacked mounts are listed from the lowest, whatever optional fields they h
   const info =
     '1 0 0:1 / /a\\040b rw - ext4 /dev/a rw\n2 1 0:2 /c /a\\040b ro,nodev shared:1 master:2 - tmpfs none rw\n';
 
-  expect(parseMountInfo(Buffer.from(info)).get('/a b')).toEqual([
+  expect(parseMountInfo(Buffer.from(info)).get('/a b')).toMatchObject([
     { target: '/a b', number: '0:1', root: '/', source: '/dev/a', fstype: 'ext4', flags: ['rw'] },
     { target: '/a b', number: '0:2', root: '/c', source: 'none', fstype: 'tmpfs', flags: ['ro', 'nodev'] },
   ]);

@@ -1,20 +1,10 @@
 import type { MountSpec } from '@trueup/shared/resources/mount';
 import { mountOptions } from '@trueup/shared/resources/system-names';
+import { isServed, type LiveMount } from '../../host/mount-table.ts';
 import { differenceOf, fieldChange } from '../common/diff-lines.ts';
 import { type Difference, Failure } from '../provider.ts';
 import type { FstabEntry } from './fstab.ts';
-
-export interface LiveMount {
-  /** The mount point, with no links in it. */
-  target: string;
-  /** The file system's `MAJOR:MINOR`, and which of its folders is mounted. */
-  number: string;
-  root: string;
-  source: string;
-  fstype: string;
-  /** Those of the mount point, such as `ro` and `nodev`. A file system rewords its own, so they can't be compared. */
-  flags: string[];
-}
+import { flagsIn, type MountedWith, needsNewMount } from './served-options.ts';
 
 export interface Layer extends LiveMount {
   /** Whether it is of the spec's device. Undefined where the devices don't show that. */
@@ -28,6 +18,8 @@ export interface ObservedMount {
   shadowed?: FstabEntry[];
   /** The topmost mount. */
   live?: Layer;
+  /** What that was mounted with, where the agent has a note of it. Otherwise `listed` stands for this. */
+  mountedWith?: MountedWith;
   /** The mounts that it hides, the lowest first. */
   covered?: Layer[];
 }
@@ -78,7 +70,6 @@ function isOtherFileSystem(wanted: FstabEntry, live: Layer, listed: FstabEntry |
 }
 
 function hasOtherFlags(wanted: FstabEntry, live: LiveMount): boolean {
-  if (live.fstype === 'autofs') return false;
   const options = mountOptions(wanted.options);
   const has = (flag: string): boolean => live.flags.includes(flag);
   if (['ro', 'nosuid', 'nodev', 'noexec', 'noatime'].some((flag) => options.includes(flag) && !has(flag))) return true;
@@ -86,7 +77,11 @@ function hasOtherFlags(wanted: FstabEntry, live: LiveMount): boolean {
   return has('ro') && !options.includes('ro') && (canWrite || options.includes('rw'));
 }
 
-export type MountStep = 'mount' | 'remount' | 'replace' | 'unmount';
+/** A bind mount of a server's folder has no options of its own. */
+export const isServedMount = (wanted: FstabEntry, live: LiveMount): boolean => isServed(live.fstype) && !isBind(wanted);
+
+/** `remount` changes a mount in place. `renew` unmounts it and mounts it again, and `replace` mounts something else. */
+export type MountStep = 'mount' | 'remount' | 'renew' | 'replace' | 'unmount';
 
 export function mountStep(target: string, spec: MountSpec, found: ObservedMount): MountStep | undefined {
   const { live, listed } = found;
@@ -95,7 +90,12 @@ export function mountStep(target: string, spec: MountSpec, found: ObservedMount)
   if (mountOptions(wanted.options).includes('noauto')) return undefined;
   if (!live) return 'mount';
   if (isOtherFileSystem(wanted, live, listed)) return 'replace';
-  const hasNewOptions = optionText(listed?.options ?? '') !== optionText(wanted.options);
+  // Nothing is mounted yet, and the first use goes by fstab.
+  if (live.fstype === 'autofs') return undefined;
+  const served = isServedMount(wanted, live);
+  if (served && needsNewMount(wanted, found.mountedWith ?? listed, live)) return 'renew';
+  const inPlace = (options = ''): string => optionText(served ? flagsIn(options).join(',') : options);
+  const hasNewOptions = inPlace(listed?.options) !== inPlace(wanted.options);
   return hasNewOptions || hasOtherFlags(wanted, live) ? 'remount' : undefined;
 }
 
@@ -122,6 +122,17 @@ function whyImpossible(wanted: FstabEntry, step: MountStep | undefined, found: O
   return `${live.source} (${live.fstype}) is mounted on top of it. Unmount that, or declare it instead.`;
 }
 
+function describeStep(step: MountStep | undefined, live: LiveMount | undefined): string | undefined {
+  if (!live || (step !== 'replace' && step !== 'renew')) return step;
+  const unmount = `unmount ${describeLive(live)}, then mount`;
+  if (step === 'replace') return unmount;
+  const ifBusy = canBeTried(live) ? 'it stays as it is, and only fstab changes' : 'nothing changes';
+  return `${unmount} it with the new options\nif it is busy, ${ifBusy}`;
+}
+
+/** The daemon of a disk, such as ntfs-3g, has that to itself, so it can't be mounted a second time. */
+export const canBeTried = ({ fstype }: LiveMount): boolean => fstype !== 'fuseblk';
+
 export function diffMount(target: string, spec: MountSpec, found: ObservedMount): Difference | Failure | undefined {
   const { live, listed, shadowed = [] } = found;
   const step = mountStep(target, spec, found);
@@ -140,7 +151,7 @@ export function diffMount(target: string, spec: MountSpec, found: ObservedMount)
   const changes = entryChanges(wanted, listed);
   const dropped = changes.length > 0 ? shadowed : [];
   const replaced = step === 'replace' && live ? [live] : [];
-  const doing = replaced[0] ? `unmount ${describeLive(replaced[0])}, then mount` : step;
+  const doing = describeStep(step, live);
   const kept = live && changes.length > 0 && !doing && `${live.source} (${live.fstype}) stays mounted`;
   return differenceOf(
     listed || live ? 'update' : 'create',
@@ -153,5 +164,9 @@ export function diffMount(target: string, spec: MountSpec, found: ObservedMount)
 export function remountOptions(wanted: FstabEntry, live: LiveMount): string {
   const options = mountOptions(wanted.options);
   const atime = live.flags.includes('noatime') && !options.some((each) => /^(no|rel|strict)atime$/.test(each));
-  return ['remount', 'rw', ...(atime ? ['relatime'] : []), wanted.options].join(',');
+  const reset = ['remount', 'rw', ...(atime ? ['relatime'] : [])];
+  if (!isServedMount(wanted, live)) return [...reset, wanted.options].join(',');
+  // Mounts of one export share their file system, and `bind` leaves that alone.
+  const mustOpen = live.isReadOnly && !options.includes('ro');
+  return [...reset, ...(mustOpen ? [] : ['bind']), ...flagsIn(wanted.options)].join(',');
 }
