@@ -11,10 +11,10 @@ import { type Operator, operatorOf } from '../support/operator.ts';
 import { describeWith } from '../support/requirements.ts';
 import { file, folder, policy, reverting, uploadOf } from '../support/sites.ts';
 import { trueupPath } from '../support/trueup-command.ts';
+import { agentRelease, packagingTools } from './offer-packages.ts';
 
 vi.setConfig({ testTimeout: 1_200_000 });
 
-const bundle = path.resolve(import.meta.dirname, '../../dist/trueup-agent.cjs');
 const slowly = { timeout: 900_000, interval: 1000 };
 
 const byHand = `
@@ -51,7 +51,7 @@ const resourcesWith = (key: string, ref: string) => [
 
 const passing = reverting([file('/etc/reverted.conf', 'new'), { type: 'file', name: '/etc/hosts', state: 'absent' }]);
 
-describeWith([...guestNeeds, 'dpkg-deb'], 'with SELinux', () => {
+describeWith([...guestNeeds, ...packagingTools], 'with SELinux', () => {
   let scratch: string;
   let guest: Guest;
   let server: ReturnType<typeof spawn>;
@@ -98,7 +98,7 @@ describeWith([...guestNeeds, 'dpkg-deb'], 'with SELinux', () => {
   test('the agent installs from its .deb, and joins as a service', async () => {
     // What Debian's own programs were denied at boot is not the agent's doing.
     expect(await guest.run('dmesg --clear; getenforce')).toBe('Enforcing');
-    await guest.copyIn(await buildDeb({ bundle, version: '0.1.0', outDir: scratch, level: 0 }), '/tmp');
+    await guest.copyIn(await buildDeb(agentRelease(scratch, '0.1.0')), '/tmp');
     const install = `trueup-agent install --name confined --join ${await operator.joinToken()}`;
 
     expect(await guest.run(`dpkg -i /tmp/trueup-agent_*.deb >/dev/null; ${install}`)).toMatch(/^confined has joined/);
