@@ -8,6 +8,7 @@ import { cannot } from '../system-error.ts';
 import { type AttributeCopy, copyAttributes, permissionsOf, setAttributes } from './attributes.ts';
 import { CandidateFile, type FileWrite } from './candidate-file.ts';
 import { flush } from './flush.ts';
+import { labelNewEntries } from './labels.ts';
 import type { Host, ManagedPaths } from './managed-paths.ts';
 import { openFile } from './read-file.ts';
 
@@ -68,9 +69,10 @@ async function keepAttributes(host: Host, jobs: LiveJob[]): Promise<void> {
   }
 }
 
-async function flushFor(paths: ManagedPaths, jobs: Job[]): Promise<void> {
+/** For a step that all the writes share. */
+async function orFailAll(step: Promise<void>, jobs: Job[]): Promise<void> {
   try {
-    await flush(paths);
+    await step;
   } catch (error) {
     for (const job of jobs) fail(error, job);
   }
@@ -84,6 +86,8 @@ async function writeTogether(paths: ManagedPaths, requests: FileWrite[]): Promis
     return job.candidate.create();
   };
   await mapPaced(jobs, create, fail);
+  // A validator that SELinux confines can read only a file with the right label.
+  await orFailAll(labelNewEntries(paths), jobs);
 
   const validated = live(jobs).filter((job) => job.request.validators?.length);
   await mapPaced(validated, (job) => validate(paths.host, job), fail);
@@ -92,9 +96,9 @@ async function writeTogether(paths: ManagedPaths, requests: FileWrite[]): Promis
   for (const chunk of inChunks(replacements, limits.openPaths)) await keepAttributes(paths.host, chunk);
 
   for (const job of live(jobs)) paths.changedFiles.push(job.candidate.temporary);
-  await flushFor(paths, jobs);
+  await orFailAll(flush(paths), jobs);
   await mapPaced(live(jobs), (job) => job.candidate.putInPlace(), fail);
-  await flushFor(paths, jobs);
+  await orFailAll(flush(paths), jobs);
   return jobs.map((job) => job.error);
 }
 
