@@ -37,6 +37,10 @@ const probeArguments = ({ target }: LiveMount): string[] => [
   ...['stat', '--file-system', '--', target],
 ];
 
+/** An error is an answer too: the caller's own call will get it, and won't wait. uutils' `timeout` exits with a status. */
+const passedDeadline = ({ signal, status }: { signal: string | null; status: number | null }): boolean =>
+  signal !== null || status === 124 || status === 137;
+
 const env = { PATH: standardPath };
 
 async function awaitAnswer(mount: LiveMount): Promise<void> {
@@ -44,15 +48,14 @@ async function awaitAnswer(mount: LiveMount): Promise<void> {
   const isStillMounted = (): boolean => remoteMounts().get(mount.target)?.number === mount.number;
   // A probe keeps the mount busy, so the pauses are also when it can be unmounted.
   do await delay(limits.remoteMountMs, undefined, { ref: false });
-  while (isStillMounted() && (await runProcess({ argv, env, cwd: '/', timeoutMs: limits.fileToolMs })).signal);
+  while (isStillMounted() && passedDeadline(await runProcess({ argv, env, cwd: '/', timeoutMs: limits.fileToolMs })));
   silent.delete(keyOf(mount));
 }
 
 function answers(mount: LiveMount): boolean {
   if (answered.has(mount)) return true;
   if (silent.has(keyOf(mount))) return false;
-  // An error is an answer too: the caller's own call will get it, and won't wait.
-  if (spawnSync('timeout', probeArguments(mount), { env, cwd: '/', stdio: 'ignore' }).signal === null) {
+  if (!passedDeadline(spawnSync('timeout', probeArguments(mount), { env, cwd: '/', stdio: 'ignore' }))) {
     answered.add(mount);
     // Else a probe that was slow would be due again at once.
     readAt = performance.now();

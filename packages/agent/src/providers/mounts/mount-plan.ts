@@ -168,5 +168,7 @@ export function remountOptions(wanted: FstabEntry, live: LiveMount): string {
   if (!isServedMount(wanted, live)) return [...reset, wanted.options].join(',');
   // Mounts of one export share their file system, and `bind` leaves that alone.
   const mustOpen = live.isReadOnly && !options.includes('ro');
-  return [...reset, ...(mustOpen ? [] : ['bind']), ...flagsIn(wanted.options)].join(',');
+  // With the kernel's newer mount calls, it also keeps every flag that isn't named.
+  const cleared = ['suid', 'dev', 'exec', 'diratime'];
+  return [...reset, ...(mustOpen ? [] : ['bind']), ...cleared, ...flagsIn(wanted.options)].join(',');
 }
