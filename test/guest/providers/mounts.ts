@@ -18,7 +18,11 @@ export function mountTests(machine: GuestMachine): void {
         expected: /^rw,nodev,noatime,size=10240k.*\ntmpfs \/mnt\/my\\040data tmpfs size=10m,nodev,noatime 0 0$/,
         drift: "mount -o remount,ro,dev '/mnt/my data'",
         absent: { spec: { state: 'absent' }, expected: '' },
-        bad: { name: '/mnt/bad', spec: { device: '/dev/nothing', fstype: 'ext4' }, error: /does not exist|Can't lookup blockdev/ },
+        bad: {
+          name: '/mnt/bad',
+          spec: { device: '/dev/nothing', fstype: 'ext4' },
+          error: /does not exist|Can't lookup blockdev/,
+        },
       },
     });
 
