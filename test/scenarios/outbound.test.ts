@@ -1,4 +1,4 @@
-// The outbound layer against real servers and a real proxy. test/e2e/proxy.test.ts has the programs that use it.
+// The outbound layer against real servers and a real proxy. test/e2e/proxy.long.test.ts has the programs that use it.
 import dns from 'node:dns';
 import { once } from 'node:events';
 import https from 'node:https';
