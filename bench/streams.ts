@@ -1,5 +1,4 @@
 // The peak memory of real processes while a large file passes through them, and beside event streams that nobody reads.
-import { randomBytes } from 'node:crypto';
 import { appendFileSync, createReadStream, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { request } from 'node:https';
@@ -37,7 +36,9 @@ export async function measureUpload(folder: string, sizeMb: number, database?: s
   mkdirSync(at('site/files'), { recursive: true });
   const resources = '[{ type: file, name: /big, source: big }]';
   writeFileSync(at('site/site.yaml'), `policies: { app: { target: all, resources: ${resources} } }`);
-  for (let written = 0; written < sizeMb; written++) appendFileSync(at('site/files/big'), randomBytes(2 ** 20));
+  // Content that packs well is the harder case for whoever unpacks it.
+  for (let written = 0; written < sizeMb; written++)
+    appendFileSync(at('site/files/big'), Buffer.alloc(2 ** 20, `megabyte ${written}\n`));
   const run = (...words: string[]) => peakOfCommand(folder, at('data/admin.json'), words);
   const peaks: Record<string, number> = {};
   const onServer = async (step: string, work: (config: AdminConfig) => Promise<unknown>): Promise<void> => {

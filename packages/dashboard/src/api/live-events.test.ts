@@ -35,3 +35,20 @@ test('a silent stream counts as lost, and the next one says that news were misse
   expect(told.slice(2)).toEqual(['lost', 'back', 'missed']);
   expect(streams.map(({ after }) => after)).toEqual([7, undefined]);
 });
+
+test('a stream that the server closes, and then refuses, shows as lost until the views can read again', async () => {
+  const stop = new AbortController();
+  onTestFinished(() => stop.abort());
+  const send = vi
+    .fn()
+    .mockResolvedValueOnce(new Response('data: {"i'))
+    .mockRejectedValueOnce(new Error('This token has 250 event streams open.'))
+    .mockResolvedValue(new Response(new ReadableStream()));
+  const live = new LiveEvents({ send }, { ...systemClock, random: () => 0 }, 7);
+  const told = [];
+  live.batches.subscribe(({ events, missed }) => told.push(missed ? 'missed' : events));
+  live.lostSince.subscribe((since) => told.push(since === undefined ? 'back' : 'lost'));
+  void live.follow(stop.signal);
+
+  await expect.poll(() => told).toEqual(['lost', 'back', 'missed']);
+});

@@ -1,0 +1,35 @@
+import { createCompiler } from '@trueup/language/compile/create-compiler';
+import { expect, test } from 'vitest';
+import { joinScripted, numbered } from '../support/scripted-agent.ts';
+import { startServerInProcess } from '../support/server-in-process.ts';
+import { file, siteOf } from '../support/sites.ts';
+
+test('the sites of nine namespaces load once each, and one that times out is loaded by the next try', async () => {
+  const count = { loads: 0, timeoutsAhead: 0 };
+  const errors = [{ file: '.', line: 1, column: 1, message: 'Reading the site took more than 120s.' }];
+  const startCompiler = (options) => {
+    const compiler = createCompiler(options);
+    const load = async (...site: Parameters<typeof compiler.load>) => {
+      if (count.timeoutsAhead-- > 0) return { warnings: [], errors };
+      count.loads++;
+      return compiler.load(...site);
+    };
+    return { ...compiler, load };
+  };
+  const server = await startServerInProcess({ startCompiler });
+  for (const name of numbered('team', 9)) {
+    await server.api.call('POST /namespaces', { name, grants: [{ labels: { shared: 'yes' } }] });
+    const apply = () => server.in(name).tryApply(siteOf(file(`/${name}`, name)), '');
+    count.timeoutsAhead = 1;
+    expect([(await apply()).status, (await apply()).status]).toEqual([422, 200]);
+  }
+
+  await server.stop();
+  Object.assign(count, { loads: 0, timeoutsAhead: 1 });
+  await server.start();
+  for (const name of ['web-1', 'web-2']) {
+    const host = await joinScripted(server, name, { labels: { shared: 'yes' } });
+    await expect.poll(() => host.catalog?.policies).toHaveLength(9);
+  }
+  expect([count.loads, await server.events('type=compile.failed')]).toEqual([9, []]);
+});
