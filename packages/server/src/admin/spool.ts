@@ -8,6 +8,22 @@ import type { BlobSource } from '../store/blobs.ts';
 
 const megabytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MB`;
 
+const bytesPerWrite = 1024 * 1024;
+
+/** TLS delivers 16 kB at a time, and a write for each would cost more than all else that an upload takes. */
+async function* gathered(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Buffer> {
+  let waiting: Uint8Array[] = [];
+  let length = 0;
+  for await (const chunk of chunks) {
+    waiting.push(chunk);
+    length += chunk.length;
+    if (length < bytesPerWrite) continue;
+    yield Buffer.concat(waiting);
+    [waiting, length] = [[], 0];
+  }
+  yield Buffer.concat(waiting);
+}
+
 /**
  * Where the large files of one upload wait until the site has been checked: one after another, in one temporary file.
  * That is unlinked as soon as it is open, so the kernel frees it however the upload or the server ends. It is in the
@@ -24,10 +40,10 @@ export class Spool {
     await this.#requireRoom(size);
     this.#file ??= await this.#onDisk(this.#open());
     const [file, start, hash] = [this.#file, this.#length, createHash('sha256')];
-    for await (const chunk of chunks) {
-      hash.update(chunk);
-      await this.#onDisk(file.appendFile(chunk));
-      this.#length += chunk.length;
+    for await (const piece of gathered(chunks)) {
+      hash.update(piece);
+      await this.#onDisk(file.appendFile(piece));
+      this.#length += piece.length;
     }
     const read = async (from: number, length: number): Promise<Buffer> =>
       (await this.#onDisk(file.read(Buffer.alloc(length), 0, length, start + from))).buffer;

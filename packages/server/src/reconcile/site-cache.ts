@@ -27,7 +27,7 @@ interface Entry {
 const bytesPerSite = 32 * 1024;
 const bytesPerFile = 512;
 /** How much larger a file is in memory. Content is held twice: by the compiler, and for the compiler's restart. */
-const growth = { declarations: 40, templates: 20, files: 2, ignored: 2 };
+const growth = { declarations: 60, templates: 20, files: 2, ignored: 2 };
 
 /** An estimate of the memory that a site takes once it is parsed. */
 export function loadedBytes(files: SiteToLoad['files']): number {
