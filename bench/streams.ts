@@ -15,7 +15,8 @@ import { ms, type Row, type Settings, thousands } from './row.ts';
 function send({ url, ca, token }: AdminConfig, method: string, route: string, file?: string): Promise<IncomingMessage> {
   const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/x-tar' };
   return new Promise((resolve, reject) => {
-    const sent = request(`${url}/api/v1${route}`, { method, ca, headers }, resolve).on('error', reject);
+    // A stream must not take the connection of /summary, which would then wait behind all the handshakes.
+    const sent = request(`${url}/api/v1${route}`, { method, ca, headers, agent: false }, resolve).on('error', reject);
     if (file) createReadStream(file).pipe(sent);
     else sent.end();
   });
