@@ -17,7 +17,7 @@ import { account, postgresProgram, queryOnce, startPostgres } from '../support/p
 import { describeWith } from '../support/requirements.ts';
 import { joinManyScripted } from '../support/scripted-agent.ts';
 import { folderWithKeyOf } from '../support/second-server.ts';
-import { expectRecovery, expectStoreFault, expectWholeBackup, limitFileSize } from '../support/server-faults.ts';
+import { expectRecovery, expectStoreFault, expectWholeBackup } from '../support/server-faults.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
@@ -201,10 +201,8 @@ describeWith([postgresProgram], 'a database', () => {
 
 describeWith([postgresProgram, 'prlimit'], "a database whose files can't grow", () => {
   test('shows as full, although the small writes of the lease still succeed', async () => {
-    const database = await postgres();
-    const address = await database.createDatabase();
     // The files of its write-ahead log have this size.
-    limitFileSize(database.pid(), 16 * 2 ** 20);
+    const address = await (await postgres({ fileSize: 16 * 2 ** 20 })).createDatabase();
     const server = await startServerInProcess({ database: address });
     await queryOnce(address, 'alter table settings set (toast.autovacuum_enabled = off)');
     const filler = `select string_agg(md5(random()::text), '') from generate_series(1, 600000)`;

@@ -33,12 +33,14 @@ export async function queryOnce(address: string, text: string): Promise<pg.Query
 
 interface PostgresOptions {
   flush?: boolean;
+  /** Bytes beyond which none of its files can grow. It needs `prlimit`. */
+  fileSize?: number;
   /** It is then a streaming standby of the PostgreSQL in that folder. */
   standbyOf?: { folder: string };
 }
 
 /** A PostgreSQL of its own, in a temporary folder and on a unix socket. Any user but `trueup` needs a password. */
-export async function startPostgres({ flush = false, standbyOf }: PostgresOptions = {}) {
+export async function startPostgres({ flush = false, fileSize, standbyOf }: PostgresOptions = {}) {
   const folder = mkdtempSync(path.join(tmpdir(), 'trueup-pg-'));
   const data = path.join(folder, 'data');
   const options = { ...account(), cwd: folder };
@@ -73,7 +75,9 @@ export async function startPostgres({ flush = false, standbyOf }: PostgresOption
       ? ['-h', '127.0.0.1', '-p', `${port}`, '-l', `--ssl_cert_file=${tls.cert}`, `--ssl_key_file=${tls.key}`]
       : ['-h', ''];
     const flags = ['-D', data, '-k', folder, ...listen, ...(flush ? [] : ['-F'])];
-    const child = spawn(postgresProgram, flags, { ...options, stdio: ['ignore', 'ignore', 'pipe'] });
+    const program = fileSize ? 'prlimit' : postgresProgram;
+    const words = fileSize ? [`--fsize=${fileSize}`, postgresProgram, ...flags] : flags;
+    const child = spawn(program, words, { ...options, stdio: ['ignore', 'ignore', 'pipe'] });
     pid = child.pid;
     let log = '';
     child.stderr.on('data', (text) => (log = `${log}${text}`.slice(-4000)));
