@@ -30,7 +30,9 @@ test('old libraries are found and patched in batches, and an offline host catche
   ]);
   await away.stop();
   const behind = async (name = 'libssl3', version = fixed, ...more) =>
-    (await trueup.json('hosts', 'list', '--package', name, '--below', version, ...more)).hosts.map(({ name }) => name);
+    (await trueup.json('hosts', 'list', '--package', name, '--older-than', version, ...more)).hosts.map(
+      ({ name }) => name,
+    );
   expect(await behind()).toEqual(['web-1', 'web-2', 'web-3']);
   expect(await behind('openssl-libs', '3.2.2-6.el9_5.1', '--fact', 'os.major=9')).toEqual(['mail-1']);
 

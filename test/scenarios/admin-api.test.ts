@@ -120,11 +120,13 @@ test("a package's version is compared in the order of its host's package manager
   ]) {
     await (await joinScripted(server, name, { facts: { os: { family } } })).report({ packages: { kernel } });
   }
-  const below = async (version) =>
-    (await server.api.call(`GET /hosts?package=kernel&below=${version}`)).hosts.map(({ name }) => name);
+  const hostsWith = async (bound) =>
+    (await server.api.call(`GET /hosts?package=kernel&${bound}`)).hosts.map(({ name }) => name);
 
-  expect(await below('5.14.0-427.13.1.el9_4')).toEqual(['unpatched']);
-  expect(await below('5.14.0-427.el9')).toEqual([]);
+  expect(await hostsWith('older-than=5.14.0-427.13.1.el9_4')).toEqual(['unpatched']);
+  expect(await hostsWith('older-than=5.14.0-427.el9')).toEqual([]);
+  // This one has dpkg's order everywhere, as it had when it was released.
+  expect(await hostsWith('below=5.14.0-427.el9')).toEqual(['patched']);
 });
 
 test('writes honour If-Match', async () => {

@@ -47,8 +47,8 @@ function oldestVersion(packages: Record<string, string>, name: string): string |
 const versionOrderOf = (facts: Json | undefined): VersionOrder =>
   hasFact(facts, 'os.family') && !hasFact(facts, 'os.family=debian') ? 'rpm' : 'dpkg';
 
-/** Of these hosts' versions, those below the bound. The two orders seldom disagree, and only then are facts read. */
-async function versionsBelow(
+/** Of these hosts' versions, those below the bound in their host's order. Facts are read only where the orders disagree. */
+async function versionsOlderThan(
   store: ListedStore,
   versions: [host: string, version: string][],
   bound: string,
@@ -61,15 +61,15 @@ async function versionsBelow(
 async function filterByPackage(
   store: ListedStore,
   hosts: HostStatus[],
-  { package: wanted, below }: HostFilter,
+  { package: wanted, below, 'older-than': olderThan }: HostFilter,
 ): Promise<{ hosts: HostStatus[]; unreported: string[] }> {
   if (wanted === undefined) return { hosts, unreported: [] };
   const installed = await store.inventory.packages(namesOf(hosts));
   const versions = [...installed].flatMap(([host, packages]): [string, string][] => {
     const version = oldestVersion(packages, wanted);
-    return version === undefined ? [] : [[host, version]];
+    return version !== undefined && (below === undefined || isVersionBelow(version, below)) ? [[host, version]] : [];
   });
-  const fitting = new Map(below === undefined ? versions : await versionsBelow(store, versions, below));
+  const fitting = new Map(olderThan === undefined ? versions : await versionsOlderThan(store, versions, olderThan));
   return {
     hosts: hosts.flatMap((host) =>
       fitting.has(host.name) ? [{ ...host, packageVersion: fitting.get(host.name) }] : [],
@@ -119,11 +119,16 @@ async function countAsSeen(store: Reads<'hosts'>, scope: string[]): Promise<Coun
 }
 
 /** A malformed bound would match no host, which an operator would read as "none needs patching". */
-function checkBound({ package: wanted, below }: HostFilter): void {
-  if (below === undefined) return;
-  if (wanted === undefined) throw new TrueupError('invalid-request', '"below" needs "package".');
-  if (!/^\d[\w.+~^:-]*$/.test(below)) {
-    throw new TrueupError('invalid-request', `"below" needs a version such as 3.0.14-1, not ${JSON.stringify(below)}.`);
+function checkBound(filter: HostFilter): void {
+  for (const name of ['below', 'older-than'] as const) {
+    const bound = filter[name];
+    if (bound === undefined) continue;
+    if (filter.package === undefined) throw new TrueupError('invalid-request', `"${name}" needs "package".`);
+    if (/^\d[\w.+~^:-]*$/.test(bound)) continue;
+    throw new TrueupError(
+      'invalid-request',
+      `"${name}" needs a version such as 3.0.14-1, not ${JSON.stringify(bound)}.`,
+    );
   }
 }
 

@@ -166,9 +166,10 @@ export const HostFilter = input({
   connected: flag('Only connected hosts, or only the others.'),
   fact: Type.Optional(Type.Array(Type.String(), { description: 'PATH=VALUE, or PATH for hosts that have it.' })),
   package: optionalText('Hosts that have this package installed.'),
-  below: optionalText(
-    'With `package`: only where its version is below this one. Without an epoch, epochs are ignored.',
+  'older-than': optionalText(
+    "With `package`: only where its version is below this one, in the order of the host's package manager. Without an epoch, epochs are ignored.",
   ),
+  below: optionalText("As `older-than`, but in dpkg's order on every host."),
   ...updateFilters,
   ...paging,
 });

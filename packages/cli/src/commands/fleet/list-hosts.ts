@@ -32,7 +32,8 @@ export function labelFilter(text: string, earlier?: string[]): string[] {
   return repeated(text, earlier);
 }
 
-type Flags = JsonFlag & HostFilter & { offline?: boolean; securityUpdates?: boolean; rebootRequired?: boolean };
+type Flags = JsonFlag &
+  HostFilter & { offline?: boolean; securityUpdates?: boolean; rebootRequired?: boolean; olderThan?: string };
 type Found = ReplyOf<'GET /hosts'>;
 
 async function findHosts(client: Client, query: HostFilter): Promise<Found> {
@@ -58,8 +59,9 @@ async function warnOfGaps(client: Client, query: HostFilter, { hosts, unreported
     const cause = asksOfUpdates(query) ? 'not reported this' : 'reported no packages';
     warn(`Not searched, having ${cause}: ${count(unreported.length, 'host')} (${nameSome(unreported)}).`);
   }
-  if (hosts.length > 0 || query.below === undefined) return;
-  const anyVersion = await client.call('GET /hosts', { query: { ...query, below: undefined, limit: 1 } });
+  const { below, 'older-than': olderThan, ...unbounded } = query;
+  if (hosts.length > 0 || (below ?? olderThan) === undefined) return;
+  const anyVersion = await client.call('GET /hosts', { query: { ...unbounded, limit: 1 } });
   if (anyVersion.hosts.length === 0) warn(`No host that was searched has "${query.package}" in any version.`);
 }
 
@@ -70,7 +72,7 @@ export function addList(parent: Command): void {
     'List hosts. A host must fit every filter.',
     'trueup hosts list --label role=web --state failed,drifted',
     'trueup hosts list --fact os.family=debian',
-    'trueup hosts list --package openssl --below 3.0.14',
+    'trueup hosts list --package openssl --older-than 3.0.14',
     'trueup hosts list --security-updates',
   )
     .addOption(new Option('--state <state>', 'In one of these states.').choices(states).argParser(stateList))
@@ -78,7 +80,8 @@ export function addList(parent: Command): void {
     .option('--policy <name>', 'Holding this policy: NAME or NAMESPACE/NAME.')
     .option('--fact <path[=value]>', 'With this fact, or this value of it. May be repeated.', repeated)
     .option('--package <name>', 'With this package installed.')
-    .option('--below <version>', 'With --package: in a version below this one. Epochs count if it has one.')
+    .option('--older-than <version>', 'With --package: in a version below this one. Epochs count if it has one.')
+    .option('--below <version>', "The same, but in dpkg's order also on hosts that use rpm.")
     .option('--updates', 'With pending updates.')
     .option('--security-updates', 'With pending security updates.')
     .option('--reboot-required', 'In need of a reboot, as its system says.')
@@ -86,14 +89,16 @@ export function addList(parent: Command): void {
     .option('--search <text>', 'With this in their name.')
     .addOption(new Option('--connected', 'Connected now.').conflicts('offline'))
     .option('--offline', 'Not connected now.')
-    .action(async ({ json, offline, securityUpdates, rebootRequired, ...filter }: Flags) => {
-      if (filter.below !== undefined && filter.package === undefined) {
-        throw new TrueupError('usage', '--below needs --package, to say whose version is meant.');
+    .action(async ({ json, offline, securityUpdates, rebootRequired, olderThan, ...filter }: Flags) => {
+      if ((filter.below ?? olderThan) !== undefined && filter.package === undefined) {
+        const flag = olderThan === undefined ? '--below' : '--older-than';
+        throw new TrueupError('usage', `${flag} needs --package, to say whose version is meant.`);
       }
       const client = connect(parent);
       const { namespace } = client;
       const query = {
         ...filter,
+        ...(olderThan !== undefined && { 'older-than': olderThan }),
         ...(offline && { connected: false }),
         ...(securityUpdates && { 'security-updates': true }),
         ...(rebootRequired && { 'reboot-required': true }),
