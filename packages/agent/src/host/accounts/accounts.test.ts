@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { readAccountTable } from '../../providers/accounts/account-tables.ts';
 import { rootedMachine } from '../../providers/rooted-machine.fixture.ts';
 import { lookUpAccounts } from './accounts.ts';
 
@@ -31,4 +32,14 @@ test('a name that the directory spells otherwise is found under both spellings',
   );
   expect(accounts.user('Kim@AD.EXAMPLE')).toEqual({ name: 'kim', uid: 7001, gid: 7000, home: '/srv/kim' });
   expect([accounts.uid('kim'), accounts.gid('Team@AD.EXAMPLE')]).toEqual([7001, 7000]);
+});
+
+test("a name is refused if the directory's spelling of it is another, local account", async () => {
+  const { context } = rootedMachine({ '/etc/passwd': 'kim:x:1000:1000::/home/kim:/bin/sh\n' });
+  const run = (command) => context.run({ ...command, argv: ['echo', 'kim:*:7001:7000::/srv/kim:/bin/sh'] });
+  const accounts = await lookUpAccounts({ ...context, run }, { users: ['Kim', 'kim'] });
+  const table = await readAccountTable({ ...context, run }, 'passwd', ['Kim']);
+
+  for (const find of [accounts.user, table.find]) expect(() => find('Kim')).toThrow(/another account \(1000\)/);
+  expect(accounts.uid('kim')).toBe(1000);
 });

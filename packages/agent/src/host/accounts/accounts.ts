@@ -2,7 +2,7 @@
 
 import { type Host, withPaths } from '../files/managed-paths.ts';
 import { readManagedFile } from '../files/read-file.ts';
-import { askDirectories, type Database, unknownAccount } from './network-directories.ts';
+import { askDirectories, clashOf, type Database, unknownAccount } from './network-directories.ts';
 
 export interface User {
   name: string;
@@ -56,7 +56,11 @@ async function readTable(host: Host, database: Database, keys: Keys): Promise<Ta
   const unknown = wanted.filter((key) => !table.rows.has(key));
   const isNumber = (key: string): boolean => idOf(key) !== undefined;
   const { rows, unavailable } = await askDirectories(host.run, database, unknown, isNumber);
-  for (const [key, row] of rows) addRow(table, row, key);
+  for (const [key, row] of rows) {
+    const clash = clashOf(key, row, table.rows.get(row[0] ?? ''));
+    if (clash) table.unanswered.set(key, clash);
+    else addRow(table, row, key);
+  }
   for (const key of unknown) {
     if (unavailable && !rows.has(key) && !isNumber(key))
       table.unanswered.set(key, unknownAccount(database, key, unavailable));

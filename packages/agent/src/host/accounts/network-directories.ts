@@ -160,3 +160,15 @@ export function unknownAccount(database: Database, key: string, unavailable: str
   const kind = database === 'passwd' ? 'user' : 'group';
   return new TrueupError('directory-away', `Can't tell whether there is a ${kind} "${key}": ${unavailable}.`);
 }
+
+/**
+ * A directory may answer `Kim@AD.EXAMPLE` with a `kim` that is not the machine's own `kim`. Cron and the account tools
+ * go by name and would take the local one, so this gives an error for such a row. `namesake` has the row's name.
+ */
+export function clashOf(key: string, [name, , id]: string[], namesake: string[] | undefined): TrueupError | undefined {
+  if (!namesake || namesake[2] === id || key === id) return undefined;
+  return new TrueupError(
+    'account-ambiguous',
+    `The directory calls "${key}" "${name}" (${id}), but here that name belongs to another account (${namesake[2]}). Rename one of them.`,
+  );
+}

@@ -1,4 +1,4 @@
-import { askDirectories, type Database, unknownAccount } from '../../host/accounts/network-directories.ts';
+import { askDirectories, clashOf, type Database, unknownAccount } from '../../host/accounts/network-directories.ts';
 import { readText } from '../../host/files/whole-files.ts';
 import { toolOutput } from '../common/run-tool.ts';
 import type { ProviderContext } from '../provider.ts';
@@ -13,7 +13,7 @@ export interface AccountRow {
 export interface AccountTable {
   /** By name and by number. */
   rows: Map<string, AccountRow>;
-  /** Undefined if there is no such account. It throws where a directory is away and that can't be told. */
+  /** Undefined if there is no such account. It throws where a directory is away, or the name is ambiguous. */
   find(key: string): AccountRow | undefined;
 }
 
@@ -36,10 +36,16 @@ export async function readAccountTable(
   for (const row of await readLocalRows(context, database)) add(row);
   const unknown = [...new Set(wanted)].filter((key) => !rows.has(key));
   const { rows: found, unavailable } = await askDirectories(context.run, database, unknown);
-  for (const [key, fields] of found) add({ fields, local: false }, key);
+  const clashes = new Map<string, Error>();
+  for (const [key, fields] of found) {
+    const clash = clashOf(key, fields, rows.get(fields[0] ?? '')?.fields);
+    if (clash) clashes.set(key, clash);
+    else add({ fields, local: false }, key);
+  }
   return {
     rows,
     find(key) {
+      if (clashes.has(key)) throw clashes.get(key);
       if (unavailable && !rows.has(key)) throw unknownAccount(database, key, unavailable);
       return rows.get(key);
     },

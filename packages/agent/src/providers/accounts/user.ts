@@ -5,6 +5,7 @@ import { posix } from 'node:path';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { UserSpec } from '@trueup/shared/resources/user';
 import { withPaths } from '../../host/files/managed-paths.ts';
+import { requireAnswerAlong } from '../../host/files/remote-mounts.ts';
 import { readText } from '../../host/files/whole-files.ts';
 import { mapPaced } from '../../host/paced.ts';
 import { asFailure, BatchSteps } from '../common/batch.ts';
@@ -120,6 +121,7 @@ async function changeGroups({ resource, observed }: Job, context: ProviderContex
 
 function makeParent(home: string, context: ProviderContext): Promise<void> {
   const parent = posix.dirname(home);
+  requireAnswerAlong(parent);
   return withPaths(context, (paths) => (existsSync(parent) ? undefined : paths.makeFolders(parent)));
 }
 
