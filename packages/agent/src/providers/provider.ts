@@ -51,6 +51,8 @@ export interface ProviderContext {
    * throws while a policy can't be read.
    */
   declared(type: string): Resource[];
+  /** Those of policies that are blocked or don't compile, which the host has not got. All are `pending`. */
+  blocked(type: string): Resource[];
   /** Whether an earlier step of a preview would have made this, named as in `provides`. False outside a preview. */
   planned(thing: string): boolean;
   /** Shows in the host's status that this resource is at work, until the result is called. `run` does so by itself. */

@@ -155,6 +155,10 @@ export class Declared {
     return steps.filter(({ resource, revert }) => resource.type === type && !revert).map(({ resource }) => resource);
   }
 
+  blockedOfType(type: string): Resource[] {
+    return this.#listed().flatMap(({ resource }) => (resource.type === type ? resource : []));
+  }
+
   /** A waiting resource whose path isn't known well enough to tell whether it lies in this folder. */
   undecidedIn(folder: string): Step | undefined {
     return this.#waitingSteps().openAt(folder);

@@ -76,6 +76,7 @@ export class Machine {
       run: (command) => (command.outlive ? untilAborted(run(command), signal) : run({ signal, ...command })),
       manages,
       declared: (type) => declared().ofType(type),
+      blocked: (type) => declared().blockedOfType(type),
       planned: () => false,
     };
   }

@@ -30,6 +30,7 @@ export function standaloneContext({ root, stateDir }: { root: string; stateDir: 
     log: silentLog,
     manages: () => false,
     declared: () => [],
+    blocked: () => [],
     planned: () => false,
     signal: new AbortController().signal,
   };

@@ -49,14 +49,15 @@ export function linksTo(units: string[]): string[] {
 
 const runningOf = (units: UnitStatus[]): string[] => units.flatMap((unit) => (isStopped(unit) ? [] : unit.Id));
 
+export const directDependentsOf = (unit: UnitStatus): string[] =>
+  namesIn(unit.RequiredBy, unit.BoundBy, unit.ConsistsOf, unit.PropagatesStopTo);
+
 /** The running units that systemd stops or restarts along with these. */
 export async function dependentsOf(units: UnitStatus[], context: ToolContext): Promise<string[]> {
   const seen = new Set(units.map(({ Id }) => Id));
   const running: string[] = [];
   for (let last = units; last.length > 0; ) {
-    const named = last.flatMap((each) =>
-      namesIn(each.RequiredBy, each.BoundBy, each.ConsistsOf, each.PropagatesStopTo),
-    );
+    const named = last.flatMap(directDependentsOf);
     const fresh = [...new Set(named)].filter((name) => !seen.has(name));
     for (const name of fresh) seen.add(name);
     last = await showUnits(context, fresh);

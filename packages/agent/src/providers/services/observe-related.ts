@@ -5,9 +5,17 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName } from '@trueup/shared/resources/system-names';
 import type { ProviderContext } from '../provider.ts';
-import { alsoUnitsIn, hasInstallRules, wholeTextOf } from './affected-units.ts';
+import { alsoUnitsIn, directDependentsOf, hasInstallRules, wholeTextOf } from './affected-units.ts';
 import type { RelatedUnit } from './related-units.ts';
-import { isSocket, namesIn, refreshEnablement, showUnits, stemOf, type UnitStatus } from './unit-status.ts';
+import {
+  isSocket,
+  missingUnit,
+  namesIn,
+  refreshEnablement,
+  showUnits,
+  stemOf,
+  type UnitStatus,
+} from './unit-status.ts';
 
 /** Ubuntu's turns `Port` and `ListenAddress` into the socket's settings. While they are the default, it leaves no trace. */
 const socketGenerators = new Map([['ssh.socket', '/usr/lib/systemd/system-generators/sshd-socket-generator']]);
@@ -47,11 +55,11 @@ function relationsOf(spec: ServiceSpec, unit: UnitStatus): Relation[] {
   }));
 }
 
-/** What the site says of each unit. Several policies may each set some of its fields. */
+/** What the site says of each unit. Several policies may each set some of its fields, and blocked ones count. */
 export function declaredUnits(context: ProviderContext): (unit: UnitStatus) => RelatedUnit['declared'] {
-  let byName: Map<string, Resource<ServiceSpec>[]> | undefined;
+  let byName: Map<string, Resource[]> | undefined;
   return (unit) => {
-    byName ??= groupBy(context.declared('service') as Resource<ServiceSpec>[], ({ name }) => unitName(name));
+    byName ??= groupBy([...context.declared('service'), ...context.blocked('service')], ({ name }) => unitName(name));
     const resources = [...new Set([unit.Id, ...namesIn(unit.Names)])].flatMap((name) => byName?.get(name) ?? []);
     if (resources.some(({ pending, withheld }) => pending !== undefined || withheld)) return 'pending';
     return resources.length === 0 ? undefined : Object.assign({}, ...resources.map(({ spec }) => spec));
@@ -69,10 +77,15 @@ export async function observeRelated(
   await refreshEnablement(context, units);
   const byName = new Map(names.map((name, index) => [name, units[index] as UnitStatus]));
   const declared = declaredUnits(context);
-  return relations.map((some) =>
+  const mayRun = (name: string): boolean => {
+    const spec = declared(missingUnit(name));
+    return spec === 'pending' || spec?.state === 'running';
+  };
+  return relations.map((some, index) =>
     some.map(({ name, ...relation }) => {
       const unit = byName.get(name) as UnitStatus;
-      return { ...relation, unit, isGenerated: isGeneratedSocket(unit), declared: declared(unit) };
+      const isNeeded = directDependentsOf(unit).some((other) => other !== services[index]?.unit.Id && mayRun(other));
+      return { ...relation, unit, isGenerated: isGeneratedSocket(unit), declared: declared(unit), isNeeded };
     }),
   );
 }

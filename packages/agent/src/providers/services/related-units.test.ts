@@ -1,5 +1,12 @@
+import { chmodSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { policy, resource } from '../../engine/engine.fixture.ts';
+import { Declared } from '../../engine/plan/declared.ts';
+import { StepIndex } from '../../engine/plan/step-index.ts';
+import { rootedMachine } from '../rooted-machine.fixture.ts';
+import { observeRelated } from './observe-related.ts';
 import { diffService, inverseOfService } from './service-plan.ts';
+import { startTriggers } from './start-triggers.ts';
 import { definesUnit } from './unit-definition.ts';
 import { parseUnits } from './unit-status.ts';
 
@@ -66,6 +73,50 @@ test.each([
   ],
 ])('%s', (_title, spec, found, expected) => {
   expect(linesOf(spec, found)).toEqual(expected);
+});
+
+/** Its `systemctl` shows an active ssh.socket that two services require, notes each other verb, and fails to stop. */
+function scriptedSystemd() {
+  const { context, real, read } = rootedMachine({
+    '/systemctl': `#!/bin/sh
+      [ $1 = show ] || { shift; echo "$*" >>calls; [ $1 != stop ]; exit; }
+      shift 3
+      for unit; do
+        printf 'Id=%s\\nActiveState=active\\n' $unit
+        [ $unit != ssh.socket ] || printf 'Triggers=ssh.service\\nRequiredBy=ssh.service tunnel.service\\n'
+        echo
+      done`,
+  });
+  chmodSync(real('/systemctl'), 0o755);
+  const run = (command) => context.run({ ...command, env: { PATH: `${context.root}:/bin` } });
+  return { context: { ...context, run }, calls: () => read('/calls').trim().split('\n') };
+}
+
+test.each([
+  ['only the service is declared', 'ssh', undefined, socketOff[1]],
+  ['a unit that requires the socket is to run', 'tunnel', undefined, named],
+  ['a blocked policy has the socket', 'ssh', 'ssh.socket', named],
+])('a stop, where %s', async (_title, running, blocked, expected) => {
+  const waiting = blocked ? [resource('service', blocked)] : [];
+  const manifests = [policy('manifest', [], { manifest: { waiting, unrendered: [], dropped: [], reverts: [] } })];
+  const site = new Declared(new StepIndex([]), { manifests, unconfirmed: [], find: () => 'It has no provider.' });
+  const context = {
+    ...scriptedSystemd().context,
+    declared: () => [resource('service', running, { state: 'running' })],
+    blocked: (type: string) => site.blockedOfType(type),
+  };
+  const spec = { state: 'stopped' } as const;
+  const [[related]] = await observeRelated([{ spec, unit: ssh('', undefined).unit }], context);
+
+  expect(linesOf(spec, ssh('', related))).toEqual([stops, expected]);
+});
+
+test('a socket and its service are started again even if stopping them fails halfway', async () => {
+  const { context, calls } = scriptedSystemd();
+
+  await expect(startTriggers(['ssh.socket'], context)).rejects.toThrow(/Starting ssh.socket/);
+
+  expect(calls().slice(-2)).toEqual(['start -- ssh.socket', 'start -- ssh.service tunnel.service']);
 });
 
 describe('a revert', () => {

@@ -21,6 +21,8 @@ export interface RelatedUnit {
   isGenerated?: boolean;
   /** What the site's own resources say of it. One that is pending may say anything. */
   declared?: ServiceSpec | 'pending';
+  /** Stopping it would stop another unit that the site wants running, whose repair would start it again. */
+  isNeeded?: boolean;
 }
 
 export interface RelatedChange {
@@ -72,7 +74,7 @@ function needsRestart({ unit, role, isGenerated, declared }: RelatedUnit, { spec
 
 function jobOf(related: RelatedUnit, situation: Situation): RelatedChange['job'] {
   const wanted = wantedState(related, situation);
-  if (wanted === 'stopped') return isStopped(related.unit) ? undefined : 'stop';
+  if (wanted === 'stopped') return isStopped(related.unit) || related.isNeeded ? undefined : 'stop';
   if (needsRestart(related, situation)) return 'restart';
   return wanted === 'running' && !isRunning(related.unit) && related.unit.LoadState === 'loaded' ? 'start' : undefined;
 }

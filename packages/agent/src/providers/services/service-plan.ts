@@ -225,7 +225,8 @@ function consequences(found: ObservedService, job: JobVerb | undefined, related:
 /** Whoever stops a unit expects its port to close, so the diff says what may keep it open. */
 function leftInPlace(found: ObservedService, job: JobVerb | undefined, related: RelatedChange[]): string[] {
   const { unit, serves = [], affected } = found;
-  const going = [...related.map((change) => change.unit.Id), ...(affected?.dependents ?? [])];
+  const closing = related.filter((change) => job !== 'stop' || change.job === 'stop');
+  const going = [...closing.map((change) => change.unit.Id), ...(affected?.dependents ?? [])];
   const idle = (found.related ?? []).flatMap((each) => (isStopped(each.unit) ? each.unit.Id : []));
   const triggers = namesIn(unit.TriggeredBy).filter((name) => !going.includes(name) && !idle.includes(name));
   const running = job === 'stop' ? serves.filter((name) => !going.includes(name)) : [];

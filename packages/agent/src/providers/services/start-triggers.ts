@@ -14,8 +14,8 @@ const line = (verb: string, units: string[]): string =>
  * Starts these sockets, timers and path units afresh, and gives the units that had to restart with them.
  *
  * systemd refuses to start a socket whose service is active, so that is stopped first and started again afterwards,
- * as are the units that stop with either. Each start is tried even if an earlier one fails, and one shell that outlives
- * the agent does it all: whatever goes wrong in between must not leave a machine without its sshd.
+ * as are the units that stop with either. Each start is tried even if the stop or another start fails, and one shell that
+ * outlives the agent does it all: whatever goes wrong in between must not leave a machine without its sshd.
  */
 export async function startTriggers(names: string[], context: ProviderContext): Promise<string[]> {
   const triggers = await showUnits(context, names);
@@ -30,10 +30,11 @@ export async function startTriggers(names: string[], context: ProviderContext): 
   const again = [...resumed.map(({ Id }) => Id), ...(await dependentsOf(stopping, context))];
   const stopped = stopping.map(({ Id }) => Id);
   const script = [
-    ...(stopped.length > 0 ? [`${line('stop', stopped)} || exit`] : []),
+    'status=0',
+    ...(stopped.length > 0 ? [`${line('stop', stopped)} || status=$?`] : []),
     `${line('reset-failed', [...names, ...again])} 2>/dev/null`,
-    `${line('start', names)}; status=$?`,
-    ...(again.length > 0 ? [`${line('start', again)} || exit`] : []),
+    `${line('start', names)} || status=$?`,
+    ...(again.length > 0 ? [`${line('start', again)} || status=$?`] : []),
     'exit $status',
   ];
   const result = await runTool(context, ['/bin/sh', '-c', script.join('\n')], { outlive: true });
