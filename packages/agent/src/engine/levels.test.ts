@@ -78,3 +78,17 @@ test('a rollback undoes what a higher level alone changed', async () => {
 
   expect(sockets).toEqual(['open', 'closed', 'open']);
 });
+
+test('a rollback does not bring back drift that was repaired at the higher level', async () => {
+  const { host, machine } = await hostWithService();
+  const open = (level?: number) => [policy('ssh', [resource('service', 'ssh', { socket: 'open' })], { level })];
+  await host.apply(open());
+  await host.apply(open(2));
+  machine.socket = 'closed';
+  await Promise.all([host.engine.checkNow(), host.pass(1000)]);
+  expect(machine.socket).toBe('open');
+
+  await host.apply(open(), 'rollback');
+
+  expect(machine.socket).toBe('open');
+});
