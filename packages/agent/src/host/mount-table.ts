@@ -2,6 +2,8 @@ import { readFileSync } from 'node:fs';
 import { append } from '@trueup/shared/group-by';
 
 export interface LiveMount {
+  /** The kernel's number for it. A remount keeps it. */
+  id: string;
   /** The mount point, with no links in it. */
   target: string;
   /** The file system's `MAJOR:MINOR`, and which of its folders is mounted. */
@@ -34,13 +36,26 @@ export function parseMountInfo(content: Buffer): MountTable {
   const mounts: MountTable = new Map();
   for (const line of content.toString('latin1').split('\n')) {
     const fields = line.split(' ').map(decodeField);
-    const [number = '', root = '', target, flags = ''] = fields.slice(2);
+    const [id = '', , number = '', root = '', target, flags = ''] = fields;
     if (target === undefined) continue;
     const [fstype = '', source = '', options = ''] = fields.slice(fields.indexOf('-', 6) + 1);
     const own = { isReadOnly: /^ro(,|$)/.test(options), shown: options.replace(/^r[ow](,|$)/, '') };
-    append(mounts, target, { target, source, fstype, number, root, flags: flags.split(','), ...own });
+    append(mounts, target, { id, target, source, fstype, number, root, flags: flags.split(','), ...own });
   }
   return mounts;
 }
 
-export const readMountTable = (): MountTable => parseMountInfo(readFileSync('/proc/self/mountinfo'));
+export const readMountInfo = (): Buffer => readFileSync('/proc/self/mountinfo');
+
+export const readMountTable = (): MountTable => parseMountInfo(readMountInfo());
+
+/** The mount points that are in only one of the tables, or have other file systems there. A remount hides nothing. */
+export function changedMountPoints(before: MountTable, after: MountTable): string[] {
+  const layersAt = (table: MountTable, point: string): string | undefined =>
+    table
+      .get(point)
+      ?.map(({ id, number, root }) => `${id} ${number} ${root}`)
+      .join();
+  const points = new Set([...before.keys(), ...after.keys()]);
+  return [...points].filter((point) => layersAt(before, point) !== layersAt(after, point));
+}

@@ -1,5 +1,4 @@
 import {
-  existsSync,
   type FSWatcher,
   lstatSync,
   readdirSync,
@@ -8,20 +7,18 @@ import {
   realpathSync,
   watch as watchFolder,
 } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { basename, relative } from 'node:path';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { folderIdentity } from '../host/files/folder-identity.ts';
 import { requireAnswerAlong } from '../host/files/remote-mounts.ts';
-import { changedMountPoints } from './mount-table.ts';
+import { changedMountPoints, parseMountInfo, readMountInfo } from '../host/mount-table.ts';
 import type { PathWatch, Watcher, WatchListener } from './watcher.ts';
 
 /** Node hides inotify's overflow event, so a burst that fills this share of the queue counts as one. */
 const overflowShare = 0.75;
 const defaultQueueLength = 16_384;
 const pollMs = 5000;
-const mountTable = '/proc/self/mountinfo';
 
 const usedUp: Record<string, string> = {
   ENOSPC: 'fs.inotify.max_user_watches is used up',
@@ -72,6 +69,14 @@ function realFolderOf(path: string): string {
   }
 }
 
+function mountInfoOr(earlier: Buffer): Buffer {
+  try {
+    return readMountInfo();
+  } catch {
+    return earlier;
+  }
+}
+
 function queueLength(): number {
   try {
     return Number(readFileSync('/proc/sys/fs/inotify/max_queued_events', 'utf8'));
@@ -93,7 +98,7 @@ export class PathWatcher implements Watcher {
   #folders = 0;
   #burst = 0;
   #rootIdentity: string | undefined;
-  #mounts: string | undefined;
+  #mounts: Buffer = Buffer.alloc(0);
   #poller: NodeJS.Timeout | undefined;
 
   constructor(
@@ -147,17 +152,19 @@ export class PathWatcher implements Watcher {
   }
 
   #startPolling(): void {
-    this.#mounts = existsSync(mountTable) ? readFileSync(mountTable, 'utf8') : undefined;
-    this.#poller = setInterval(() => void this.#poll(), pollMs).unref();
+    this.#mounts = mountInfoOr(this.#mounts);
+    this.#poller = setInterval(() => this.#poll(), pollMs).unref();
   }
 
-  async #poll(): Promise<void> {
-    const mounts = await readFile(mountTable, 'utf8').catch(() => this.#mounts);
+  /** An idle agent does this for ever, so it wakes no other thread, and parses only a table that has changed. */
+  #poll(): void {
     const before = this.#mounts;
-    this.#mounts = mounts;
+    this.#mounts = mountInfoOr(before);
     if (folderIdentity(this.root) !== this.#rootIdentity) this.#lookAgainAtRoot();
-    else if (before !== mounts)
-      for (const point of changedMountPoints(before ?? '', mounts ?? '')) this.#lookAgainAt(point);
+    else if (!before.equals(this.#mounts)) {
+      const changed = changedMountPoints(parseMountInfo(before), parseMountInfo(this.#mounts));
+      for (const point of changed) this.#lookAgainAt(point);
+    }
   }
 
   #lookAgainAtRoot(): void {
