@@ -1,7 +1,7 @@
 // By default the state folder lies under --root, and so it moves away when someone renames the root and makes it anew.
 // The agent then stops, fetches its state back from where that went, and starts again.
-import { closeSync, existsSync, openSync, readlinkSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { closeSync, existsSync, openSync, readdirSync, readlinkSync, realpathSync } from 'node:fs';
+import { join } from 'node:path';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
@@ -11,10 +11,31 @@ import { folderIdentity } from '../host/files/folder-identity.ts';
 import { describeFailure, succeeded } from '../host/process/command.ts';
 import { createRunCommand } from '../host/run-command.ts';
 import { identityPath } from '../identity/identity-file.ts';
+import { folderDisk } from '../journal/disk.ts';
+import { copyMarkName } from '../journal/journal.ts';
 import { journalFolder } from '../journal/state-folder.ts';
 import type { Place } from './place.ts';
 
-const pollMs = 1000;
+const pollMs = 3000;
+
+/** Durable when it resolves. */
+async function copyInto(stateDir: string, paths: string[]): Promise<void> {
+  const host = { root: '/', run: createRunCommand({ root: '/' }) };
+  makeFolders(stateDir, 0o700);
+  const result = await host.run({
+    argv: ['cp', '--archive', '--', ...paths, stateDir],
+    timeoutMs: limits.systemToolMs,
+  });
+  if (!succeeded(result)) {
+    throw new TrueupError('state-unwritable', describeFailure(`Copying the state folder back to ${stateDir}`, result));
+  }
+  const fd = openSync(stateDir, 'r');
+  await flushFileSystems(host, [fd]).finally(() => closeSync(fd));
+}
+
+/** Any other root is not held open, so that it can be unmounted. */
+export const holdsState = ({ root, stateDir }: Place): boolean =>
+  root !== '/' && realpathSync(stateDir).startsWith(`${root}/`);
 
 /** Keeps the root and the state folder open, so that both can be found wherever they are moved. */
 export class HeldPlace {
@@ -35,19 +56,19 @@ export class HeldPlace {
   /** A new root that has state of its own keeps it. If it is a copy of the old one, the agent may have written to it since. */
   async fetchState(): Promise<void> {
     const { stateDir } = this.place;
-    if ([identityPath(stateDir), journalFolder(stateDir)].some((path) => existsSync(path))) return;
-    const host = { root: '/', run: createRunCommand({ root: '/' }) };
-    makeFolders(dirname(stateDir));
-    const argv = ['cp', '--archive', '--no-target-directory', '--', this.#movedState(), stateDir];
-    const result = await host.run({ argv, timeoutMs: limits.systemToolMs });
-    if (!succeeded(result)) {
-      throw new TrueupError(
-        'state-unwritable',
-        describeFailure(`Copying the state folder back to ${stateDir}`, result),
-      );
-    }
-    const fd = openSync(stateDir, 'r');
-    await flushFileSystems(host, [fd]).finally(() => closeSync(fd));
+    const journal = journalFolder(stateDir);
+    // An earlier copy lacks the runs that the host has begun since, and the mark keeps them from starting again.
+    if (existsSync(journal)) return folderDisk(journal).replace(copyMarkName, '');
+    if (existsSync(identityPath(stateDir))) return;
+    const moved = this.#movedState();
+    const identity = identityPath(moved);
+    const entries = readdirSync(moved).map((name) => join(moved, name));
+    // The identity goes last. With it and no journal, as after a full disk, every run-once command would run again.
+    await copyInto(
+      stateDir,
+      [...new Set([journalFolder(moved), ...entries])].filter((path) => path !== identity),
+    );
+    await copyInto(stateDir, [identity]);
   }
 
   release(): void {

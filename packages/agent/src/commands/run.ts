@@ -16,7 +16,7 @@ import { finishDecommission } from '../installer/decommission.ts';
 import { ownRelease } from '../installer/releases.ts';
 import { keepHeapSmall } from '../small-heap.ts';
 import { type PlaceOptions, placeOf } from './place.ts';
-import { HeldPlace } from './replaced-root.ts';
+import { HeldPlace, holdsState } from './replaced-root.ts';
 
 export interface RunOptions extends PlaceOptions {
   join?: string;
@@ -78,7 +78,7 @@ async function runAgent(options: RunOptions, logOutput: LogOutput, signal: Abort
 
   const log = openLog(options.logLevel, identity.name, logOutput);
   const systemd = systemdNotifier(clock, log);
-  const held = place.root === '/' ? undefined : new HeldPlace(place);
+  const held = holdsState(place) ? new HeldPlace(place) : undefined;
   const stopCollecting = keepHeapSmall(clock);
   const agent = await startAgent({
     ...place,
@@ -98,10 +98,7 @@ async function runAgent(options: RunOptions, logOutput: LogOutput, signal: Abort
   await systemd.close();
   stopCollecting();
   if (held && isReplaced) {
-    log.warn(
-      {},
-      'The root was replaced, and the state folder moved with it. The agent takes it back and starts again.',
-    );
+    log.warn({}, 'The root was replaced, and the state folder moved with it. The agent starts again in the new one.');
     await held.fetchState();
     held.release();
     return true;
