@@ -1,5 +1,6 @@
 // Calls to providers, made safe: whatever a provider throws or returns, each step gets a result or a failure.
 import { messageOf } from '@trueup/shared/errors';
+import { isAtLevel } from '@trueup/shared/level';
 import {
   type Difference,
   Failure,
@@ -28,9 +29,15 @@ export async function callProvider<Result>(
   }
 }
 
+/** A guard that has always gone the direct way might fail through an inherited proxy, and set off its command. */
+export const takeKeptProxyOnly = (steps: readonly Step[]): boolean =>
+  !steps.every((step) => step.revert || isAtLevel(step, 2));
+
 export function observe(steps: Step[], context: ProviderContext, notified?: boolean[]): Promise<unknown[]> {
   const resources = steps.map((step) => step.resource);
-  return callProvider(steps, (provider) => provider.observe(resources, context, notified));
+  // A preview has one context for all its batches, and its commands must get the proxy that they would in a run.
+  const run: ProviderContext['run'] = (command) => context.run({ ...command, keptProxyOnly: takeKeptProxyOnly(steps) });
+  return callProvider(steps, (provider) => provider.observe(resources, { ...context, run }, notified));
 }
 
 export function differenceOf(

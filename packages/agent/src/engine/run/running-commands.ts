@@ -1,12 +1,12 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
-import { isAtLevel } from '@trueup/shared/level';
 import { limits } from '@trueup/shared/limits';
 import type { RunningCommand } from '@trueup/shared/protocol/report';
 import type { Command, CommandResult } from '../../host/process/command.ts';
 import type { ProviderContext } from '../../providers/provider.ts';
 import type { Batch } from '../schedule/scheduler.ts';
 import type { Redaction } from '../state/redaction.ts';
+import { takeKeptProxyOnly } from './provider-calls.ts';
 
 export type Named = Omit<RunningCommand, 'since' | 'abandoned'>;
 
@@ -82,8 +82,7 @@ export class RunningCommands {
       const afterMs = isRoutine ? limits.reportRoutineCommandAfterMs : limits.reportCommandAfterMs;
       return this.add({ named, startedAt: this.clock.elapsed(), isAbandoned }, afterMs);
     };
-    // A guard that has always gone the direct way might fail through a proxy, and set off its command.
-    const keptProxyOnly = !batch.steps.every((step) => step.revert || isAtLevel(step, 2));
+    const keptProxyOnly = takeKeptProxyOnly(batch.steps);
     const run = async (command: Command): Promise<CommandResult> => {
       if (stop.aborted && (command.stoppable || batch.steps[0]?.isCommand)) throw undone('It was not started', stop);
       const named = this.#name(batch, command.origin, command.argv[0]);
