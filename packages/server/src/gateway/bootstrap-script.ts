@@ -26,7 +26,7 @@ esac
 
 pinned=
 [ ! -e ca.pem ] || pinned='--cacert ca.pem --capath .'
-curl -fsSg --retry 20 --retry-connrefused $pinned -o agent.tar.gz "$base/trueup-agent-linux-$architecture.tar.gz"
+curl -fsSg -y 60 --retry 20 --retry-connrefused $pinned -o agent.tar.gz "$base/trueup-agent-linux-$architecture.tar.gz"
 echo "$digest  agent.tar.gz" | sha256sum -c --status || fail "The agent that was downloaded has the wrong SHA-256."
 
 mkdir -p /opt /usr/local/bin

@@ -18,7 +18,8 @@ export function bootstrapLine(token: string): string {
   );
   // This only chooses where to ask. Nothing that comes back is kept.
   const firstThatAnswers = 'set -f; for b in $0; do curl -fsgk -m 10 -o /dev/null "$b/install.sh" && break; done';
-  const curl = 'curl -fsSg --retry 9 --retry-connrefused';
+  // Without -y, curl waits for ever on a server that has frozen.
+  const curl = 'curl -fsSg -y 60 --retry 9 --retry-connrefused';
   const pinAuthority = [
     `${curl} -k --max-filesize 65536 -o ca.der "$b/authority/${fingerprint}"`,
     // BusyBox has no --quiet, and must get as far as the script, which says why the agent can't run there.
