@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { chmodSync, existsSync, readFileSync } from 'node:fs';
+import { appendFileSync, chmodSync, existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { createAuthority, createServerCertificate } from '@trueup/server/trust/certificates';
@@ -31,10 +31,11 @@ async function standIn({
   madeAt = Date.now(),
   now = Date.now(),
   status = 200,
+  ready = 'ok\n',
 }) {
   const { certificate, privateKey } = await createServerCertificate(signer, [name], madeAt);
   const server = createServer({ cert: certificate, key: privateKey }, ({ url }, response) => {
-    const body = url === '/readyz' ? 'ok\n' : JSON.stringify({ ca: signer.certificate });
+    const body = url === '/readyz' ? ready : JSON.stringify({ ca: signer.certificate });
     response.writeHead(status, { date: new Date(now).toUTCString() }).end(body);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -62,6 +63,7 @@ test.each([
     { madeAt: inAMonth, now: inAMonth },
     [/^failed certificate: It is valid from .* Set the clock/, /^warning clock: .* 29d23h behind/],
   ],
+  ['a fault that leaves it ready', { ready: 'ok\nNo log.\n' }, [/^warning ready: The server is ready, .* No log/]],
   ['a balancer with no server behind it', { status: 502 }, [/^failed ready: .*HTTP 502/]],
 ])('the way to a server with %s', async (_name, server, expected) => {
   const target = { url: await standIn(server), ca: authority.certificate, whenUntrusted: 'Log in.' };
@@ -70,15 +72,28 @@ test.each([
 
 test('a host that has not joined learns that WebSockets are not passed, or that the token is for another server', async () => {
   const [url, root] = [await standIn({}), temporaryFolder()];
-  const examine = async ({ certificate }) => {
+  const examine = async ({ certificate }, ...flags: string[]) => {
     const fingerprint = certificatesIn(certificate)[0].fingerprint256.replaceAll(':', '');
     const token = encodeJoinToken({ url, fingerprint, secret: 'secret' });
     return troubleOf(
-      await runProgram([thisBuild.agent, 'doctor', '--join', token, '--name', 'web', '--root', root, '--json']),
+      await runProgram([
+        thisBuild.agent,
+        'doctor',
+        '--join',
+        token,
+        '--name',
+        'web',
+        '--root',
+        root,
+        '--json',
+        ...flags,
+      ]),
     );
   };
   expect(await examine(authority)).toEqual(like(/^failed websocket: .* pass WebSockets/));
   expect(await examine(stranger)).toEqual(like(/^failed certificate: .* not the one that made this join token/));
+  expect(await examine(authority, '--proxy', 'socks5://a:1')).toEqual(like(/^failed proxy: --proxy names a SOCKS/));
+  expect(await examine(stranger, '--proxy', '127.0.0.1:1', '--no-proxy', 'a')).toEqual(like(/^failed certificate/));
   expect(existsSync(`${root}/var`)).toBe(false);
 });
 
@@ -109,7 +124,11 @@ test('both doctors find nothing wrong with a fleet that works, and then name wha
   ]);
 
   await Promise.all([host.stop(), server.stop()]);
-  const identity = readFileSync(`${host.stateDir}/identity.json`, 'utf8');
+  // Whoever opens a journal with a torn end writes it anew.
+  appendFileSync(`${host.stateDir}/journal/journal`, 'torn');
+  const state = () =>
+    ['identity.json', 'journal/journal'].map((name) => readFileSync(`${host.stateDir}/${name}`, 'utf8'));
+  const before = state();
   const stopped = await host.command('doctor');
   expect([stopped.code, stopped.stdout]).toEqual([
     1,
@@ -117,5 +136,5 @@ test('both doctors find nothing wrong with a fleet that works, and then name wha
       /failed +agent +It is not running.\n +Run "systemctl start.*nothing listens there.*2 checks failed/s,
     ),
   ]);
-  expect(readFileSync(`${host.stateDir}/identity.json`, 'utf8')).toBe(identity);
+  expect(state()).toEqual(before);
 });

@@ -26,6 +26,12 @@ function command(name: string, description: string, examples: string[]): Command
 const rootOption = (): Option =>
   new Option('--root <dir>', 'manage paths under this folder only, and keep the state under it too');
 const jsonOption = (): Option => new Option('--json', 'print the result as JSON');
+const proxyOption = (description: string): Option => new Option('--proxy <url>', description).env('TRUEUP_PROXY');
+// Commander would take this for the negation of --proxy.
+const noProxyOption = (): Option =>
+  Object.assign(new Option('--no-proxy <list>', 'domains, addresses and ranges to reach without the proxy'), {
+    negate: false,
+  });
 
 function joining(base: Command): Command {
   return base
@@ -62,18 +68,8 @@ joining(
     'install --proxy http://proxy.example:3128 --no-proxy .internal,10.0.0.0/8',
   ]),
 )
-  .addOption(
-    new Option(
-      '--proxy <url>',
-      'an HTTP proxy for the agent and all that it runs; it is kept, until "none" removes it',
-    ).env('TRUEUP_PROXY'),
-  )
-  // Commander would take this for the negation of --proxy.
-  .addOption(
-    Object.assign(new Option('--no-proxy <list>', 'domains, addresses and ranges to reach without the proxy'), {
-      negate: false,
-    }),
-  )
+  .addOption(proxyOption('an HTTP proxy for the agent and all that it runs; it is kept, until "none" removes it'))
+  .addOption(noProxyOption())
   .addOption(jsonOption())
   .action(async (options) => (await import('./commands/install.ts')).install(options));
 
@@ -89,9 +85,11 @@ onHost('check', 'check every resource now, and repair what has drifted', ['check
 joining(
   command('doctor', 'check this machine and the way to its servers, and say what to do; it changes nothing', [
     'doctor',
-    'doctor --join TOKEN',
+    'doctor --join TOKEN --proxy http://proxy.example:3128',
   ]),
 )
+  .addOption(proxyOption('check the way through this HTTP proxy, or with "none"; nothing is kept'))
+  .addOption(noProxyOption())
   .addOption(rootOption())
   .addOption(jsonOption())
   .action(async (options) => (await import('./commands/doctor.ts')).doctor(options));

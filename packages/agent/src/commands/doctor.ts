@@ -4,21 +4,22 @@ import { examineTrustStore } from '@trueup/shared/doctor/examine-server';
 import { byServer, type Finding, failed, hasFailed, ok, summaryOf, warning } from '@trueup/shared/doctor/findings';
 import { messageOf } from '@trueup/shared/errors';
 import { decodeJoinToken } from '@trueup/shared/protocol/join-token';
+import { askRunningAgent } from '../control/control-socket.ts';
 import type { HostStatus } from '../control/host-control.ts';
 import { examineDisks } from '../doctor/disks.ts';
 import { examineInotify, examineOpenFiles } from '../doctor/kernel-limits.ts';
-import { examineOwnServers, examineTokensServers } from '../doctor/servers.ts';
+import { examineOwnServers, examineTokensServers, judgeOwnProxy } from '../doctor/servers.ts';
 import { judgeTools } from '../doctor/tools.ts';
+import { proxyStatus } from '../host/host-proxy.ts';
 import { findProgram } from '../host/process/command.ts';
 import { checkHostName } from '../identity/enrol.ts';
 import { isEnrolled } from '../identity/identity.ts';
 import { identityFile } from '../identity/identity-file.ts';
-import { loadKeptProxy } from '../identity/proxy-file.ts';
-import { askAgent } from './on-host.ts';
+import { type ProxyFlags, tryProxy } from './keep-proxy.ts';
 import { type Place, type PlaceOptions, placeOf } from './place.ts';
 import { print } from './print.ts';
 
-interface Options extends PlaceOptions {
+interface Options extends PlaceOptions, ProxyFlags {
   join?: string;
   name: string;
   json?: boolean;
@@ -47,28 +48,32 @@ function judgeHostName(name: string): Finding {
 
 function judgeAgent(status: HostStatus): Finding[] {
   const problems = status.problems.map(({ fatal, message }) => (fatal ? failed : warning)('agent', message));
-  if (!status.running) {
-    const advice = 'Run "systemctl start trueup-agent". If it stops again, "journalctl -u trueup-agent" says why.';
-    return [failed('agent', 'It is not running.', advice), ...problems];
-  }
   const link = status.connected
     ? ok('agent', `It runs ${status.version}, and is connected to ${status.url}.`)
     : failed('agent', `It runs, and is not connected. ${status.failure?.message ?? 'It is starting.'}`);
-  return [link, ...problems, ...(status.pid ? examineOpenFiles(status.pid) : [])];
+  const openFiles = status.pid ? examineOpenFiles(status.pid) : [];
+  return [link, ...problems, ...judgeOwnProxy(proxyStatus(), status.proxy), ...openFiles];
 }
 
+/** The journal of a stopped agent is left shut: opening it locks it, mends it and brings it to this release's format. */
 async function examineAgent(place: Place): Promise<Examined> {
   try {
-    const status = await askAgent(place, { command: 'status' });
-    return { findings: judgeAgent(status), types: status.types };
+    const status = await askRunningAgent(place.stateDir, { command: 'status' });
+    if (status) return { findings: judgeAgent(status), types: status.types };
+    const advice = 'Run "systemctl start trueup-agent". If it stops again, "journalctl -u trueup-agent" says why.';
+    return { findings: [failed('agent', 'It is not running.', advice)] };
   } catch (error) {
     return { findings: [failed('agent', messageOf(error))] };
   }
 }
 
-async function examineMembership(place: Place, { join, name }: Options): Promise<Examined> {
+async function examineMembership(place: Place, { join, name, ...flags }: Options): Promise<Examined> {
   const identity = await identityFile(place.stateDir).load();
-  await loadKeptProxy(place.stateDir);
+  try {
+    await tryProxy(flags, place.stateDir, isEnrolled(identity));
+  } catch (error) {
+    return { findings: [failed('proxy', messageOf(error))] };
+  }
   if (isEnrolled(identity)) {
     const [agent, servers] = await Promise.all([examineAgent(place), examineOwnServers(identity, clock)]);
     return {
@@ -106,7 +111,7 @@ export async function doctor(options: Options): Promise<void> {
     ...membership.findings,
     ...examineDisks([place.stateDir, path.join(place.root, 'etc')]),
     ...examineInotify(),
-    ...judgeTools(membership.types ?? [], (program) => findProgram(program) !== undefined),
+    ...judgeTools(membership.types, (program) => findProgram(program) !== undefined),
     ...examineTrustStore(),
   ];
   print(options, { findings }, findingLines(findings));

@@ -10,6 +10,7 @@ test.each([
   ['a second install', {}, kept, undefined, kept],
   ['the variables', {}, undefined, shell, { https_proxy: 'http://shell:2', no_proxy: 'a,b' }],
   ['the flag over them', { proxy: 'me:p@ss@new:3' }, undefined, shell, both('http://me:p%40ss@new:3', 'a,b')],
+  ['a variable that names SOCKS', {}, undefined, { all_proxy: 'socks5://a:1' }, undefined],
   ['another proxy', { proxy: 'new:3' }, kept, undefined, both('http://new:3', '.corp')],
   ['another list', { noProxy: '' }, kept, undefined, both('http://old:1')],
   ['none', { proxy: 'none' }, kept, shell, {}],

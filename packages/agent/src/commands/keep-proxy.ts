@@ -6,8 +6,8 @@ import { entriesOf } from '@trueup/shared/outbound/no-proxy';
 import {
   noProxyIn,
   parseProxy,
-  proxyOfScheme,
   urlWithLogin,
+  usableProxy,
   type Variables,
 } from '@trueup/shared/outbound/proxy-settings';
 import { agentPaths } from '@trueup/shared/protocol/transport';
@@ -23,7 +23,7 @@ export interface ProxyFlags {
 }
 
 function proxiesIn(variables: Variables): KeptProxy | undefined {
-  const [http, https] = [proxyOfScheme('http', variables), proxyOfScheme('https', variables)];
+  const [http, https] = [usableProxy('http', variables), usableProxy('https', variables)];
   if (!http && !https) return undefined;
   return { http_proxy: http && urlWithLogin(http), https_proxy: https && urlWithLogin(https) };
 }
@@ -60,14 +60,25 @@ async function requireServer(identity: Identity, clock: Clock): Promise<void> {
   throw new TrueupError('not-connected', `The proxy setting was not changed. ${failures.join(' ')}`);
 }
 
+/** Has this process use the proxy that `install` would keep. Returns that, if it differs from what is kept now. */
+export async function tryProxy(
+  flags: ProxyFlags,
+  stateDir: string,
+  hasJoined: boolean,
+): Promise<KeptProxy | undefined> {
+  const kept = await readKeptProxy(stateDir);
+  const chosen = chooseProxy(flags, kept, hasJoined ? undefined : process.env);
+  if (!chosen) return undefined;
+  useKeptProxy(chosen);
+  return kept && canonicalJson(kept) === canonicalJson(chosen) ? undefined : chosen;
+}
+
 /** This process uses the proxy from then on. Returns whether the setting has changed. */
 export async function keepProxy(flags: ProxyFlags, stateDir: string, clock: Clock): Promise<boolean> {
-  const [identity, kept] = [await identityFile(stateDir).load(), await readKeptProxy(stateDir)];
-  const chosen = chooseProxy(flags, kept, isEnrolled(identity) ? undefined : process.env);
-  if (!chosen) return false;
-  useKeptProxy(chosen);
-  if (kept && canonicalJson(kept) === canonicalJson(chosen)) return false;
+  const identity = await identityFile(stateDir).load();
+  const changed = await tryProxy(flags, stateDir, isEnrolled(identity));
+  if (!changed) return false;
   if (isEnrolled(identity)) await requireServer(identity, clock);
-  await writeKeptProxy(stateDir, chosen);
+  await writeKeptProxy(stateDir, changed);
   return true;
 }

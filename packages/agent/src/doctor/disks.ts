@@ -1,6 +1,6 @@
-import { accessSync, constants, existsSync, statfsSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, type StatsFs, statfsSync, statSync } from 'node:fs';
 import path from 'node:path';
-import { type Finding, failed } from '@trueup/shared/doctor/findings';
+import { type Finding, failed, warning } from '@trueup/shared/doctor/findings';
 import { judgeDisk } from '@trueup/shared/doctor/judge';
 import { codeOf } from '@trueup/shared/errors';
 
@@ -19,7 +19,14 @@ function examineDisk(folder: string): Finding {
         )
       : failed('disk', `${folder} can't be written (${codeOf(error)}).`, 'Run as root.');
   }
-  const { bsize, bavail, files, ffree } = statfsSync(folder);
+  try {
+    return judgeSpace(folder, statfsSync(folder));
+  } catch (error) {
+    return warning('disk', `The disk of ${folder} doesn't say how full it is (${codeOf(error)}).`);
+  }
+}
+
+function judgeSpace(folder: string, { bsize, bavail, files, ffree }: StatsFs): Finding {
   // Some file systems have no fixed number of inodes, and say that they have none.
   if (files > 0 && ffree < 100)
     return failed(

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { builtInProviders } from '../providers/built-in.ts';
 import { examineDisks } from './disks.ts';
 import { examineInotify } from './kernel-limits.ts';
+import { judgeOwnProxy } from './servers.ts';
 import { judgeTools, neededFor } from './tools.ts';
 
 const without =
@@ -22,6 +23,28 @@ test('a tool is missed only if the agent or its catalog needs it', () => {
     },
     { status: 'warning', message: expect.stringContaining('zstd') },
   ]);
+});
+
+test.each([
+  ['package_upgrade', ['apt-get', 'dnf']],
+  ['package', ['dpkg-query', 'rpm']],
+  ['group', ['getent']],
+  ['mount', ['findmnt']],
+])('%s needs %j', (type, programs) => {
+  expect(judgeTools([type], without(...programs))).toMatchObject([{ status: 'failed' }]);
+});
+
+test("a proxy that is not the running agent's is named", () => {
+  const proxy = { https: 'http://a:1', noProxy: '', kept: false };
+  expect(judgeOwnProxy(proxy, { ...proxy, kept: true })).toEqual([]);
+  expect(judgeOwnProxy(undefined, undefined)).toEqual([]);
+  expect(judgeOwnProxy(undefined, proxy)).toMatchObject([
+    {
+      status: 'warning',
+      message: expect.stringMatching(/with no proxy, but the running agent has http:..a:1 for https/),
+    },
+  ]);
+  expect(judgeOwnProxy({ ...proxy, noProxy: 'corp' }, proxy)).toHaveLength(1);
 });
 
 test('the tools are listed for types that exist', () => {

@@ -1,11 +1,12 @@
 // The way from a host to each of its servers. Beyond what `trueup` needs, a host needs a WebSocket to get through.
 import type { Clock } from '@trueup/shared/clock';
 import { examineServer, wasReached } from '@trueup/shared/doctor/examine-server';
-import { type Finding, failed, hasFailed, ok } from '@trueup/shared/doctor/findings';
+import { type Finding, failed, hasFailed, ok, warning } from '@trueup/shared/doctor/findings';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { timedOut } from '@trueup/shared/outbound/failures';
 import { type JoinToken, serversOf } from '@trueup/shared/protocol/join-token';
+import type { ProxyStatus } from '../host/host-proxy.ts';
 import { authorityOf } from '../identity/enrol.ts';
 import { type Identity, serverUrls } from '../identity/identity.ts';
 import { type Endpoint, unreachable } from '../transport/http-request.ts';
@@ -22,7 +23,8 @@ function examineWebSocket(endpoint: Endpoint, clock: Clock): Promise<Finding> {
     };
     const fail = (cause: unknown = new Error('it hung up')): void =>
       end(failed('websocket', unreachable(endpoint.url, cause, clock.now()).message, advice));
-    const cancel = clock.after(limits.cliConnectMs, () => fail(timedOut()));
+    // A silent proxy uses up one wait, and the direct way may need another.
+    const cancel = clock.after(3 * limits.cliConnectMs, () => fail(timedOut()));
     const socket = dialWebSocket(endpoint, {
       onMessage: () => end(ok('websocket', 'A WebSocket gets through.')),
       onActivity: () => {},
@@ -47,6 +49,22 @@ async function examineEach(urls: string[], examine: (url: string) => Promise<Fin
       server: urls[at],
     })),
   );
+}
+
+function describeProxies(proxy: ProxyStatus | undefined): string {
+  if (!proxy) return 'no proxy';
+  const { https = 'none', http = 'none', noProxy } = proxy;
+  return `${https} for https and ${http} for http${noProxy ? ` (not for ${noProxy})` : ''}`;
+}
+
+/** Where no proxy is kept, the doctor has its shell's variables, and the agent those of its service. */
+export function judgeOwnProxy(doctors: ProxyStatus | undefined, agents: ProxyStatus | undefined): Finding[] {
+  const [here, there] = [describeProxies(doctors), describeProxies(agents)];
+  if (here === there) return [];
+  const message = `The servers are checked with ${here}, but the running agent has ${there}.`;
+  return [
+    warning('proxy', message, "To check the agent's own way, give the doctor the same proxy variables, or --proxy."),
+  ];
 }
 
 export function examineOwnServers(identity: Identity, clock: Clock): Promise<Finding[]> {

@@ -3,11 +3,10 @@
 import { unescaped } from '@trueup/shared/outbound/login';
 import { noProxyForPrograms } from '@trueup/shared/outbound/no-proxy-for-programs';
 import {
-  type HttpProxy,
   noProxyIn,
-  proxyOfScheme,
   proxyVariableNames,
   urlWithLogin,
+  usableProxy,
   type Variables,
 } from '@trueup/shared/outbound/proxy-settings';
 
@@ -28,15 +27,6 @@ export function useKeptProxy(kept: Variables): void {
     else process.env[name] = kept[name];
   }
   isKept = true;
-}
-
-/** A variable that can't be used is reported by the request that needs it. */
-function usableProxy(scheme: 'http' | 'https', variables: Variables): HttpProxy | undefined {
-  try {
-    return proxyOfScheme(scheme, variables);
-  } catch {
-    return undefined;
-  }
 }
 
 export function proxyStatus(): ProxyStatus | undefined {

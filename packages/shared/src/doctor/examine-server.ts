@@ -103,7 +103,13 @@ async function examineRoute(url: URL, clock: Clock): Promise<Finding[]> {
 }
 
 function judgeReadiness({ status, body }: Answer): Finding {
-  if (status === 200 && body === 'ok\n') return ok('ready', 'The server is ready.');
+  if (status === 200 && body.startsWith('ok\n')) {
+    // Further lines name faults that don't stop its work.
+    const faults = body.slice('ok\n'.length).trim().replaceAll('\n', ' ');
+    return faults
+      ? warning('ready', `The server is ready, with a fault. ${faults}`)
+      : ok('ready', 'The server is ready.');
+  }
   try {
     const { detail } = JSON.parse(body);
     if (status === 503 && typeof detail === 'string') return failed('ready', `The server is not ready. ${detail}`);
@@ -190,5 +196,14 @@ export function examineTrustStore(): Finding[] {
       : [],
   );
   const origins = new Set(sources.flatMap(({ origin, problem }) => (problem ? [] : origin)));
-  return [ok('trust', `Where no CA is pinned, authorities come from: ${[...origins].join(', ')}.`), ...unusable];
+  const optOut = warning(
+    'trust',
+    'NODE_TLS_REJECT_UNAUTHORIZED=0 lets anyone on the way pose as a server whose CA is not pinned. These checks ignore it.',
+    "Unset it, and add the CA to the system's trust store.",
+  );
+  return [
+    ok('trust', `Where no CA is pinned, authorities come from: ${[...origins].join(', ')}.`),
+    ...unusable,
+    ...(process.env.NODE_TLS_REJECT_UNAUTHORIZED === '0' ? [optOut] : []),
+  ];
 }

@@ -60,9 +60,18 @@ export function noProxyIn(variables: Variables): string {
 }
 
 /** The proxy for a scheme, whatever `no_proxy` says. Throws a `ProxyError` if its variable can't be used. */
-export function proxyOfScheme(scheme: 'http' | 'https', variables: Variables): HttpProxy | undefined {
+function proxyOfScheme(scheme: 'http' | 'https', variables: Variables): HttpProxy | undefined {
   const name = firstSet(variables, `${scheme}_proxy`, 'all_proxy');
   return name === undefined ? undefined : parseProxy(variables[name] ?? '', name);
+}
+
+/** As `proxyOfScheme`, but a variable that can't be used counts as unset. The request that needs it reports that. */
+export function usableProxy(scheme: 'http' | 'https', variables: Variables): HttpProxy | undefined {
+  try {
+    return proxyOfScheme(scheme, variables);
+  } catch {
+    return undefined;
+  }
 }
 
 /** The proxy that a request for `url` goes through, if any. Throws a `ProxyError` if its variable can't be used. */

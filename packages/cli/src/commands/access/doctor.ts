@@ -60,7 +60,7 @@ async function examineLogin(): Promise<Finding[]> {
     const way = await examineWayTo(server, ca);
     const inside = wasReached(way) ? await examineInside(new Client({ url: server, token, ca })) : [];
     // The server's own faults say more than its probe does.
-    const hasFault = inside.some(({ check }) => check.startsWith('store-'));
+    const hasFault = inside.some(({ check }) => /^(store|log)-/.test(check));
     return [
       ...way.filter(({ check }) => !hasFault || check !== 'ready'),
       ...inside.map((each) => ({ ...each, server })),
