@@ -1,20 +1,26 @@
 // The outbound layer against real servers and a real proxy. test/e2e/proxy.long.test.ts has the programs that use it.
 import dns from 'node:dns';
 import { once } from 'node:events';
+import http from 'node:http';
 import https from 'node:https';
 import net, { type AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import tls from 'node:tls';
+import { download, getDirectly } from '@trueup/agent/host/http';
 import { startWebServer } from '@trueup/agent/host/web-server.fixture';
-import { enrolOnce } from '@trueup/agent/identity/enrol';
+import { authorityOf, enrolOnce } from '@trueup/agent/identity/enrol';
 import { identityFile } from '@trueup/agent/identity/identity-file';
+import { request } from '@trueup/agent/transport/http-request';
 import { Client } from '@trueup/cli/api/client';
 import { createAuthority, createServerCertificate } from '@trueup/server/trust/certificates';
+import { postMessage } from '@trueup/server/webhooks/message';
 import { systemClock } from '@trueup/shared/clock';
+import { sha256 } from '@trueup/shared/digest';
 import { trustedAuthorities } from '@trueup/shared/outbound/authorities';
 import { getFollowing } from '@trueup/shared/outbound/redirects';
 import { ConnectionPool } from '@trueup/shared/outbound/route';
 import { send } from '@trueup/shared/outbound/send';
+import { certificatesIn } from '@trueup/shared/protocol/fingerprint';
 import { encodeJoinToken, newSecret } from '@trueup/shared/protocol/join-token';
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { freePort } from '../support/guest.ts';
@@ -96,6 +102,23 @@ describe('authorities', () => {
   });
 });
 
+test("Node's variable turns verification off, but not for a pinned CA or the agent's own server", async () => {
+  const url = `https://127.0.0.1:${(await secureServer(company)).port}`;
+  const { signal } = new AbortController();
+  const whoami = (ca?: string) => new Client({ url, token: 'secret', ca }).download('GET /whoami', {});
+  const lenient = [
+    () => text(whoami()),
+    () => text(download({ url, sha256: sha256('hello') }, signal)),
+    () => getDirectly(new URL(url), signal, 250).then(text),
+    () => postMessage({ url, headers: {}, body: '' }, signal),
+  ];
+  for (const ask of lenient) await expect(ask()).rejects.toThrow(/certificate/);
+  vi.stubEnv('NODE_TLS_REJECT_UNAUTHORIZED', '0');
+  expect(await Promise.all(lenient.map((ask) => ask()))).toEqual(['hello', 'hello', 'hello', 200]);
+  await expect(text(whoami(fleet.certificate))).rejects.toThrow(/certificate/);
+  await expect(request({ url, ca: '' }, '/', {})).rejects.toThrow(/certificate/);
+});
+
 test('a login in a URL follows redirects on its own origin, and reaches no other', async () => {
   const seen: string[] = [];
   const answer = ({ url, headers }, response) => {
@@ -161,6 +184,29 @@ describe('a proxy that is no use', () => {
     expect(await get(inside, { ca, onBypass })).toBe('hello');
     expect(onBypass.mock.calls[0][0].message).toMatch(message);
     await expect(get(inside, { ca: company.certificate, onBypass })).rejects.toThrow();
+  });
+
+  test("one that answers in the server's place is passed by, also while a host joins", async () => {
+    const blockPage = https.createServer(await keysFrom(company, ['proxy.test']), (_request, response) =>
+      response.writeHead(503).end('Blocked'),
+    );
+    const inspector = http.createServer().on('connect', (_request, socket) => {
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      blockPage.emit('connection', socket);
+    });
+    vi.stubEnv('https_proxy', `127.0.0.1:${(await listening(inspector)).port}`);
+    const trust = JSON.stringify({ ca: company.certificate });
+    const server = https.createServer(await keysFrom(company), (_request, response) => response.end(trust));
+    const url = `https://inside.test:${(await listening(server)).port}`;
+
+    const [authority] = certificatesIn(company.certificate);
+    const fingerprint = authority.fingerprint256.replaceAll(':', '').toLowerCase();
+    expect(await authorityOf({ url, fingerprint, secret: '' })).toBe(authority.toString());
+
+    trustCompany();
+    const onBypass = vi.fn();
+    expect(await get(url, { onBypass })).toBe(trust);
+    expect(onBypass.mock.calls[0][0].message).toMatch(/^Through the proxy .* for another name/);
   });
 });
 

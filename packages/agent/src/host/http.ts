@@ -6,20 +6,20 @@ import { displayUrl } from '@trueup/shared/outbound/login';
 import { productVersion } from '@trueup/shared/version';
 import { reasonOf } from './system-error.ts';
 
-const headers = { 'user-agent': `trueup-agent/${productVersion}`, accept: '*/*' };
+const common = { headers: { 'user-agent': `trueup-agent/${productVersion}`, accept: '*/*' }, allowsOptOut: true };
 
 // The outbound layer is loaded at the first request, because most runs of `trueup local` make none.
 
 /** A health check is about what this host itself can reach, and a proxy would answer in the service's place. */
 export async function getDirectly(url: URL, signal: AbortSignal, addressAttemptMs: number): Promise<IncomingMessage> {
   const { send } = await import('@trueup/shared/outbound/send');
-  return send(url, { headers, signal, addressAttemptMs, direct: true, connectMs: 0, silenceMs: 0 });
+  return send(url, { ...common, signal, addressAttemptMs, direct: true, connectMs: 0, silenceMs: 0 });
 }
 
 async function openDownload(first: string, signal: AbortSignal, silenceMs: number): Promise<IncomingMessage> {
   const { getFollowing } = await import('@trueup/shared/outbound/redirects');
   const { proxyThatMayAnswer } = await import('@trueup/shared/outbound/proxy-failures');
-  const { url, response } = await getFollowing(new URL(first), { headers, signal, silenceMs, connectMs: silenceMs });
+  const { url, response } = await getFollowing(new URL(first), { ...common, signal, silenceMs, connectMs: silenceMs });
   if (response.statusCode === 200) return response;
   response.destroy();
   const proxy = proxyThatMayAnswer(url);

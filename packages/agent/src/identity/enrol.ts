@@ -2,8 +2,9 @@
 // token's fingerprint, and exchanges the token for a credential. The result is its `Identity`.
 import { randomBytes } from 'node:crypto';
 import { backoff, type Clock, sleep } from '@trueup/shared/clock';
-import { TrueupError } from '@trueup/shared/errors';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { isJsonObject } from '@trueup/shared/json';
+import { usableProxy } from '@trueup/shared/outbound/proxy-settings';
 import { certificateWithFingerprint } from '@trueup/shared/protocol/fingerprint';
 import { generateHostKey } from '@trueup/shared/protocol/host-key';
 import { decodeJoinToken, type JoinToken, serversOf } from '@trueup/shared/protocol/join-token';
@@ -48,15 +49,26 @@ async function ask(endpoint: Endpoint, path: string, options: RequestOptions): P
   throw new HttpRefusal(endpoint.url, response, body);
 }
 
-/** The authority with the token's fingerprint, from the token's server. Empty if the system's vouch for that. */
-export async function authorityOf({ url, fingerprint }: JoinToken, options: RequestOptions = {}): Promise<string> {
-  if (fingerprint === '') return '';
+async function fetchAuthority({ url, fingerprint }: JoinToken, options: RequestOptions): Promise<string> {
   const trust = await ask({ url, ca: '' }, agentPaths.trust, { ...options, unverified: true });
   const offered = isJsonObject(trust) && typeof trust.ca === 'string' ? trust.ca : '';
   // The reply is unverified, so only the certificate with the fingerprint is kept, and it is encoded again.
   const ca = certificateWithFingerprint(offered, fingerprint)?.toString();
   if (ca) return ca;
   throw new TrueupError('wrong-server', `The server at ${url} is not the one that made this join token.`);
+}
+
+/** The authority with the token's fingerprint, from the token's server. Empty if the system's vouch for that. */
+export async function authorityOf(token: JoinToken, options: RequestOptions = {}): Promise<string> {
+  if (token.fingerprint === '') return '';
+  try {
+    return await fetchAuthority(token, options);
+  } catch (error) {
+    // No certificate is verified yet, so a proxy that inspects TLS can answer in the server's place unnoticed.
+    const isAnswer = error instanceof HttpRefusal || codeOf(error) === 'wrong-server';
+    if (!isAnswer || !usableProxy('https', process.env)) throw error;
+    return fetchAuthority(token, { ...options, direct: true }).catch(() => Promise.reject(error));
+  }
 }
 
 async function requestCredential(

@@ -19,6 +19,7 @@ export interface RequestOptions {
   /** Sent as JSON, with POST. */
   body?: object;
   unverified?: boolean;
+  direct?: boolean;
   agent?: ConnectionPool;
   signal?: AbortSignal;
 }
@@ -31,10 +32,11 @@ export function addressOf(url: string, path: string): string {
 }
 
 export async function request({ url, ca }: Endpoint, path: string, options: RequestOptions): Promise<IncomingMessage> {
-  const { body, headers, unverified, agent, signal } = options;
+  const { body, headers, unverified, direct, agent, signal } = options;
   return send(new URL(addressOf(url, path)), {
     ca,
     unverified,
+    direct,
     method: body ? 'POST' : 'GET',
     headers: { ...(body && { 'content-type': 'application/json' }), ...headers },
     body: body && JSON.stringify(body),

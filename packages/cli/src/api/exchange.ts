@@ -47,6 +47,7 @@ async function sendTo(
   const response = await send(new URL(url.replace(/\/+$/, '') + path), {
     ...request,
     ca,
+    allowsOptOut: true,
     // With `close`, a server that refuses an upload early would cut it off before its answer is read.
     headers: { authorization: `Bearer ${token}`, connection: 'keep-alive', ...headers },
     // Only a read shares a connection: a write can't be repeated if the server had just closed it.

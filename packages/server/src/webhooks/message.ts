@@ -40,7 +40,7 @@ const pool = new ConnectionPool();
 /** Resolves with the status. It follows no redirect, and keeps nothing of the answer. */
 export async function postMessage({ url, headers, body }: Message, signal: AbortSignal): Promise<number> {
   const options = { method: 'POST', headers, body, signal, pool, silenceMs: 0, deadlineMs: limits.webhookMs };
-  const response = await send(new URL(url), options);
+  const response = await send(new URL(url), { ...options, allowsOptOut: true });
   await new Promise((resolve) =>
     response
       .on('error', () => {})

@@ -23,7 +23,7 @@ export class ProxyError extends TrueupError {
     readonly reason: string,
     options?: ErrorOptions,
   ) {
-    super(code, `${reason.replace(/^the /, 'The ')}.`, options);
+    super(code, `${reason.replace(/^t(?=he |hrough )/, 'T')}.`, options);
   }
 }
 

@@ -37,6 +37,11 @@ export function proxyRefusal(proxy: HttpProxy, url: URL, status: number): ProxyE
   return new ProxyError('proxy-gateway', reason);
 }
 
+/** The proxy gave a tunnel, and TLS failed in it. */
+export function failedThrough(proxy: HttpProxy, cause: unknown): ProxyError {
+  return new ProxyError('proxy-gateway', `through ${describeProxy(proxy)}, ${networkCause(cause)}`, { cause });
+}
+
 export function untrustedThrough(proxy: HttpProxy, url: URL, isPinned: boolean, cause: unknown): ProxyError {
   const cure = isPinned ? `have it pass ${placeOf(url)} untouched` : "add its CA to the system's trust store";
   const authority = isPinned ? "the server's own authority" : 'an authority that this machine trusts';

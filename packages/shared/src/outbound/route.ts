@@ -15,6 +15,8 @@ export interface RouteOptions {
   ca?: string | undefined;
   /** Accepts any certificate, for an answer that is checked in another way. */
   unverified?: boolean | undefined;
+  /** Without a `ca`, NODE_TLS_REJECT_UNAUTHORIZED=0 turns verification off, as it does for Node itself. */
+  allowsOptOut?: boolean | undefined;
   /** Uses no proxy, whatever the variables say. */
   direct?: boolean | undefined;
   /**
@@ -79,11 +81,13 @@ function chooseProxy(url: URL, { direct, onBypass }: RouteOptions): HttpProxy | 
   }
 }
 
-function trustOf(url: URL, { ca = '', unverified }: RouteOptions): ConnectionOptions {
+function trustOf(url: URL, { ca = '', unverified, allowsOptOut }: RouteOptions): ConnectionOptions {
   if (url.protocol !== 'https:') return {};
   if (unverified) return { rejectUnauthorized: false };
+  // Node reads its variable only if `rejectUnauthorized` is left out.
+  const strictness = allowsOptOut && ca === '' ? {} : { rejectUnauthorized: true };
   // A pool tells connections apart by `ca`, and doesn't look at the context.
-  return { ca: ca || undefined, secureContext: secureContextFor(ca), rejectUnauthorized: true };
+  return { ca: ca || undefined, secureContext: secureContextFor(ca), ...strictness };
 }
 
 /** `url` is http or https, also for a WebSocket. Throws a `ProxyError` if a proxy variable can't be used. */

@@ -6,10 +6,10 @@ import tls, { type ConnectionOptions } from 'node:tls';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { codeOf } from '../errors.ts';
 import { secureContextFor } from './authorities.ts';
-import { isUntrusted, networkCause, ProxyError, timedOut } from './failures.ts';
+import { isUntrusted, ProxyError, timedOut } from './failures.ts';
 import { basicLogin } from './login.ts';
 import { hostOf, portOf } from './no-proxy.ts';
-import { describeProxy, proxyRefusal, proxyUnreachable, untrustedThrough } from './proxy-failures.ts';
+import { failedThrough, proxyRefusal, proxyUnreachable, untrustedThrough } from './proxy-failures.ts';
 import type { HttpProxy } from './proxy-settings.ts';
 
 export interface Attempt {
@@ -88,7 +88,7 @@ async function tunnel(proxy: HttpProxy, { url, trust }: Attempt, signal: AbortSi
   return established(socket, url, signal).catch((error: unknown) => {
     if (isUntrusted(error)) throw untrustedThrough(proxy, url, Boolean(trust.ca), error);
     if (/CERT/.test(codeOf(error) ?? '')) throw error;
-    throw new ProxyError('proxy-gateway', `through ${describeProxy(proxy)}, ${networkCause(error)}`, { cause: error });
+    throw failedThrough(proxy, error);
   });
 }
 
@@ -98,11 +98,12 @@ export async function connectThrough(proxy: HttpProxy, attempt: Attempt): Promis
     return await inTime(attempt, (signal) => tunnel(proxy, attempt, signal));
   } catch (failure) {
     const { url, trust, onBypass } = attempt;
-    if (!onBypass || !(failure instanceof ProxyError)) throw failure;
+    if (!onBypass) throw failure;
     const socket = await inTime(attempt, (signal) => connectTo(url, trust, signal)).catch(() => {
       throw failure;
     });
-    onBypass(failure);
+    // A certificate with the wrong name or dates could have been the server's fault, until the direct way worked.
+    onBypass(failure instanceof ProxyError ? failure : failedThrough(proxy, failure));
     return socket;
   }
 }
