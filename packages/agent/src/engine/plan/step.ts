@@ -123,7 +123,7 @@ export class Step {
   rank = 0;
   /** The version at which it last converged. */
   appliedVersion = 0;
-  /** This version had converged at a lower level, and has yet to converge at this one. */
+  /** This version had converged, and has got a higher level since. */
   hasNewLevel = false;
   /** Watches that only observing reveals, such as on where a link leads. */
   foundWatches: Watch[] | undefined;
@@ -192,7 +192,6 @@ export class Step {
   markConverged(): void {
     this.lane.hasProgressed ||= !this.hasConverged;
     this.appliedVersion = this.version;
-    this.hasNewLevel = false;
     this.trouble = undefined;
   }
 
