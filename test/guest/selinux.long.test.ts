@@ -42,7 +42,7 @@ const resourcesWith = (key: string, ref: string) => [
   { type: 'git', name: '/opt/cloned', repository: '/srv/origin', ref },
   { type: 'user', name: 'deploy', shell: '/bin/sh' },
   { type: 'authorized_key', name: 'deploy', user: 'deploy', key },
-  { type: 'service', name: 'sleeper', unit, state: 'running', enabled: true, settle: '0s' },
+  { type: 'service', name: 'idler', unit, state: 'running', enabled: true, settle: '0s' },
   { type: 'cron', name: 'tidy', schedule: '0 3 * * *', command: 'true' },
   { type: 'sysctl', name: 'vm.swappiness', value: 7 },
   { type: 'mount', name: '/mnt/scratch', device: 'tmpfs', fstype: 'tmpfs' },
@@ -122,7 +122,7 @@ describeWith([...guestNeeds, ...packagingTools], 'with SELinux', () => {
       '/opt/cloned/bin/run': 'bin_t',
       '/home/deploy/.ssh': 'ssh_home_t',
       '/home/deploy/.ssh/authorized_keys': 'ssh_home_t',
-      '/etc/systemd/system/sleeper.service': 'systemd_unit_t',
+      '/etc/systemd/system/idler.service': 'systemd_unit_t',
     });
     const others = '/etc/fstab /etc/hosts.allow /etc/cron.d /etc/sysctl.d /etc/trueup /etc/systemd/system/trueup-*';
     expect(await guest.run(`restorecon -nvR ${others} /opt/cloned /opt/unpacked /home/deploy`)).toBe('');

@@ -7,6 +7,7 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { backoff, type Clock, sleep } from './clock.ts';
 import type { Log } from './log.ts';
+import { inOwnDomain } from './selinux-domain.ts';
 
 export interface SystemdNotifier {
   /** Says that the service is ready, and goes on feeding its watchdog. */
@@ -29,7 +30,8 @@ export function systemdNotifier(clock: Clock, log: Log, env = process.env): Syst
 
   const send = (state: string): Promise<void> =>
     new Promise((resolve) => {
-      execFile('systemd-notify', [state], { env: { NOTIFY_SOCKET, PATH } }, (error) => {
+      const [program = '', ...args] = inOwnDomain(['systemd-notify', state]);
+      execFile(program, args, { env: { NOTIFY_SOCKET, PATH } }, (error) => {
         // systemd's own SIGTERM may reach the sender, too.
         if (error && !signal.aborted) log.warn({}, `systemd was not told ${state}: ${error.message}`);
         resolve();

@@ -3,6 +3,7 @@
 // three: it runs a command as a given user, in a fixed environment and, if asked, so that it outlives the agent.
 import { existsSync } from 'node:fs';
 import { limits } from '@trueup/shared/limits';
+import { inOwnDomain } from '@trueup/shared/selinux-domain';
 import { lookUpAccounts, type User } from './accounts/accounts.ts';
 import { proxyEnvironment } from './host-proxy.ts';
 import { findProgram, type RunCommand, standardPath } from './process/command.ts';
@@ -64,7 +65,7 @@ export function createRunCommand({ root, signal }: { root: string; signal?: Abor
       ...((command.outlive && (await scope)) || []),
       ...(command.outlive || command.realPipes ? throughRelay() : []),
       ...(user ? asUser(user) : []),
-      ...command.argv,
+      ...inOwnDomain(command.argv),
     ];
     const env = {
       ...fixedEnvironment(root, user),

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { backoff, type Cancel, type Clock } from '@trueup/shared/clock';
+import { inOwnDomain } from '@trueup/shared/selinux-domain';
 import { findProgram } from './command.ts';
 
 export interface Follower {
@@ -33,7 +34,8 @@ export function followOutput(clock: Clock, follower: Follower): Cancel {
       retry();
       return;
     }
-    child = spawn(program, follower.args, { env: { LC_ALL: 'C.UTF-8' }, stdio: ['ignore', 'pipe', 'ignore'] });
+    const [file = '', ...args] = inOwnDomain([program, ...follower.args]);
+    child = spawn(file, args, { env: { LC_ALL: 'C.UTF-8' }, stdio: ['ignore', 'pipe', 'ignore'] });
     child.on('error', () => {}).on('close', retry);
     if (child.stdout) createInterface(child.stdout).on('line', follower.onLine);
     cancelTimer = clock.after(subscribeMs, () => {
