@@ -17,10 +17,17 @@ function settledFolderAbove(path: string): string {
   return unlabelledFolders.has(folder) ? settledFolderAbove(folder) : folder;
 }
 
-async function output({ run }: Host, argv: string[]): Promise<string> {
+/**
+ * A tool that is missing or refuses would do so at every retry, as chcon does on a mount with `context=`. The entries then
+ * keep the labels that they inherit. One that was cut short, or not started, fails the write, so that it is tried again.
+ */
+async function output({ run, log }: Host, argv: string[]): Promise<string> {
   const result = await run({ argv, cwd: '/', timeoutMs: limits.fileToolMs });
   if (succeeded(result)) return result.stdout;
-  throw new TrueupError('label-failed', describeFailure(`For the SELinux label, ${argv[0]}`, result));
+  const failure = describeFailure(`For the SELinux label, ${argv[0]}`, result);
+  if (result.status === null || result.status === 126) throw new TrueupError('label-failed', failure);
+  log?.warn({}, failure);
+  return '';
 }
 
 /** For a tool that prints one label for each path. A path has no type where the policy says `<<none>>`. */
@@ -45,7 +52,8 @@ async function foldersThatFollowPolicy(host: Host, folders: string[]): Promise<S
     typesFrom(host, ['stat', '--format=%C'], folders),
     policyTypes(host, 'dir', folders),
   ]);
-  return new Set(folders.filter((folder) => [wanted.get(folder), 'unlabeled_t'].includes(actual.get(folder))));
+  const follows = (folder: string): boolean => [wanted.get(folder), 'unlabeled_t'].includes(actual.get(folder) ?? '');
+  return new Set(folders.filter(follows));
 }
 
 async function setType(host: Host, type: string, entries: NewEntry[]): Promise<void> {

@@ -16,6 +16,7 @@ import {
 import { posix } from 'node:path';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import type { Log } from '@trueup/shared/log';
 import type { RunCommand } from '../process/command.ts';
 import { encodeName } from './file-names.ts';
 import { requireAnswerAt } from './remote-mounts.ts';
@@ -26,6 +27,7 @@ import { readTrustedLink } from './trust.ts';
 export interface Host {
   root: string;
   run: RunCommand;
+  log?: Log;
 }
 
 /** Refers to a file without opening it for reading, so it needs no permission and wakes no device. Node has no name for it. */

@@ -3,7 +3,9 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { describeWith } from '../../../../../test/support/requirements.ts';
 import { rootedMachine } from '../../providers/rooted-machine.fixture.ts';
+import { notStarted } from '../process/run-process.ts';
 import type { FileWrite } from './candidate-file.ts';
+import { labelNewEntries } from './labels.ts';
 import { withPaths } from './managed-paths.ts';
 import { writeFiles } from './write-files.ts';
 
@@ -37,6 +39,26 @@ test("a stricter mode holds from the start, although the old file's attributes a
     writeFiles(paths, [{ path: '/key', content: 's', mode: 0o600 }]),
   );
   expect(modes).toEqual(['600']);
+});
+
+test.each([
+  ['matchpathcon', 127, 'goes on'],
+  ['chcon', 1, 'goes on'],
+  ['chcon', 126, 'fails'],
+])('if %s ends with %i for an SELinux label, the write %s', async (tool, status, outcome) => {
+  const { root, context } = rootedMachine({ '/new': '' });
+  const warnings: unknown[] = [];
+  const log = { ...context.log, warn: (_fields: object, message: string) => void warnings.push(message) };
+  const run: Machine['context']['run'] = async ({ argv }) =>
+    argv[0] === tool ? notStarted(status, 'no') : { ...notStarted(0, ''), stdout: 'system_u:object_r:etc_t:s0\n' };
+
+  const labelled = withPaths({ root, run, log }, (paths) => {
+    paths.newEntries.push({ place: paths.locate('/new'), kind: 'file', realPath: `${root}/new` });
+    return labelNewEntries(paths);
+  });
+
+  if (outcome === 'fails') await expect(labelled).rejects.toThrow(tool);
+  else await expect(labelled.then(() => warnings)).resolves.toEqual([expect.stringContaining(tool)]);
 });
 
 test('a write that fails halfway leaves the old content and no temporary file, and the others go on', async () => {
