@@ -57,6 +57,15 @@ export function mountTests(machine: GuestMachine): void {
       expect(await errorsOf({ '/mnt/disk': absent, '/mnt/disk/view': absent })).toEqual([undefined, undefined]);
     });
 
+    test('a bind mount loses a flag that is no longer declared', async () => {
+      for (const options of ['bind,nodev', 'bind']) {
+        expect(await errorsOf({ '/mnt/flagged': { device: '/etc/apt', options } })).toEqual([undefined]);
+      }
+
+      expect(await machine.shell('findmnt -no VFS-OPTIONS /mnt/flagged')).toBe('rw,relatime');
+      expect(await errorsOf({ '/mnt/flagged': { state: 'absent' } })).toEqual([undefined]);
+    });
+
     test('what a helper mounts under another type and source is left alone', async () => {
       await machine.guest.write('/sbin/mount.efs', '#!/bin/sh\nexec mount -i -t tmpfs 127.0.0.1:/ "$2"\n', '755');
       const batch = { '/mnt/efs': { device: 'fs-1:/', fstype: 'efs' } };

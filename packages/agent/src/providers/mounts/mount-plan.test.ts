@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { parseMountInfo } from '../../host/mount-table.ts';
 import { Failure } from '../provider.ts';
-import { diffMount, mountStep } from './mount-plan.ts';
+import { mountedWith } from './mount-notes.ts';
+import { diffMount, formerEntry, mountStep, remountOptions } from './mount-plan.ts';
 
 const listed = { device: 'nas:/data', target: '/data', fstype: 'nfs', options: 'nodev,rw' };
 const shown = 'vers=4.2,rsize=262144,acregmin=0,hard,proto=tcp,timeo=600,sec=sys';
@@ -71,6 +72,30 @@ test.each([
   ['a disk', withOptions('commit=9', 'ext4'), { listed, live: { ...live, fstype: 'ext4' } }, 'remount'],
 ])('%s', (_title, wanted, found, step) => {
   expect(mountStep('/data', wanted, found)).toBe(step);
+});
+
+test('to undo an edit of fstab unmounts nothing, though the mount is from the boot', () => {
+  const booted = { ...live, target: '/data', number: '0:50' };
+  const stepWith = (entry, mount = booted) =>
+    mountStep('/data', spec, { listed: entry, live: mount, mountedWith: mountedWith('/data', mount, entry, {}) });
+  const edited = withOptions('nodev,rw,soft');
+
+  expect([stepWith(listed), stepWith(edited)]).toEqual([undefined, undefined]);
+
+  // It is unmounted, and then mounted from the edited line.
+  mountedWith('/data', undefined, edited, {});
+  expect(stepWith(edited)).toBe('renew');
+});
+
+test("a served mount that fstab doesn't list can be brought back", () => {
+  const byHand = { ...live, target: '/data' };
+
+  expect(formerEntry({ live: byHand })).toEqual(withOptions(`rw,nodev,relatime,${shown}`, 'nfs4'));
+  expect(formerEntry({ live: byHand, mountedWith: { fstype: 'nfs', options: 'soft' } })).toEqual(withOptions('soft'));
+});
+
+test("a bind mount's flags are cleared by name", () => {
+  expect(remountOptions(withOptions('bind,noexec'), live)).toBe('remount,rw,suid,dev,exec,diratime,bind,noexec');
 });
 
 test('the root file system is never replaced', () => {

@@ -99,6 +99,14 @@ export function mountStep(target: string, spec: MountSpec, found: ObservedMount)
   return hasNewOptions || hasOtherFlags(wanted, live) ? 'remount' : undefined;
 }
 
+/** How to bring back what was unmounted. A served mount that fstab doesn't list goes by its note, or by what it shows. */
+export function formerEntry({ live, listed, mountedWith }: ObservedMount): FstabEntry | undefined {
+  if (listed) return { ...listed, ...mountedWith };
+  if (!live || !isServed(live.fstype)) return undefined;
+  const { source: device, target, fstype, flags, shown } = live;
+  return { device, target, fstype, options: [...flags, shown].join(','), ...mountedWith };
+}
+
 const describeLive = ({ source, fstype, target }: LiveMount): string => `${source} (${fstype}) from ${target}`;
 
 /** Without its options, which may hold a password. */
@@ -165,10 +173,10 @@ export function remountOptions(wanted: FstabEntry, live: LiveMount): string {
   const options = mountOptions(wanted.options);
   const atime = live.flags.includes('noatime') && !options.some((each) => /^(no|rel|strict)atime$/.test(each));
   const reset = ['remount', 'rw', ...(atime ? ['relatime'] : [])];
-  if (!isServedMount(wanted, live)) return [...reset, wanted.options].join(',');
+  // With the kernel's newer mount calls, a remount with `bind` also keeps every other flag that isn't named.
+  const cleared = ['suid', 'dev', 'exec', 'diratime'];
+  if (!isServedMount(wanted, live)) return [...reset, ...(isBind(wanted) ? cleared : []), wanted.options].join(',');
   // Mounts of one export share their file system, and `bind` leaves that alone.
   const mustOpen = live.isReadOnly && !options.includes('ro');
-  // With the kernel's newer mount calls, it also keeps every flag that isn't named.
-  const cleared = ['suid', 'dev', 'exec', 'diratime'];
   return [...reset, ...(mustOpen ? [] : ['bind']), ...cleared, ...flagsIn(wanted.options)].join(',');
 }

@@ -19,11 +19,12 @@ import { type Applied, defineProvider, Failure, noInverse, type ProviderContext,
 import { systemctl } from '../services/unit-status.ts';
 import { editFstab, type FstabEntry, fstabEntries } from './fstab.ts';
 import { isSameDevice } from './live-mounts.ts';
-import { notedFor, noteMount, readMountNotes } from './mount-notes.ts';
+import { mountedWith, noteMount, readMountNotes } from './mount-notes.ts';
 import {
   canBeTried,
   diffMount,
   entryChanges,
+  formerEntry,
   isBind,
   isServedMount,
   type Layer,
@@ -59,7 +60,7 @@ async function observe(
         covered.push({ ...each, isSameDevice: await isSameDevice(wanted, listed, each, mounts, context) });
       }
       const live = covered.pop();
-      return { listed, shadowed, live, covered, mountedWith: live && notedFor(live, notes) };
+      return { listed, shadowed, live, covered, mountedWith: mountedWith(name, live, listed, notes) };
     };
     return mapPaced(resources, observeOne, asFailure);
   });
@@ -124,8 +125,16 @@ async function mountInstead(wanted: FstabEntry, found: ObservedMount, context: P
   try {
     await mount(wanted, context);
   } catch (error) {
-    const old = found.listed && { ...found.listed, ...found.mountedWith };
-    if (old && succeeded(await runTool(context, mountCommand(old), { outlive: true }))) await noteMounted(old, context);
+    // The new mount outlives an agent that stops, and the old one would land on top of it.
+    if (context.signal.aborted) throw error;
+    const old = formerEntry(found);
+    if (!old || !succeeded(await runTool(context, mountCommand(old), { outlive: true }))) {
+      throw new TrueupError(
+        'left-unmounted',
+        `${messageOf(error)}\nWhat was at ${wanted.target} is no longer mounted.`,
+      );
+    }
+    await noteMounted(old, context);
     throw error;
   }
   await noteMounted(wanted, context);
