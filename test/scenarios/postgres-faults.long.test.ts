@@ -21,6 +21,7 @@ import { expectRecovery, expectStoreFault, expectWholeBackup } from '../support/
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
+import { withLimits } from '../support/with-limits.ts';
 
 vi.setConfig({ testTimeout: 300_000 });
 
@@ -184,6 +185,20 @@ describeWith([postgresProgram], 'a database', () => {
     const slowly = (db) => sql`select pg_sleep(2)`.execute(db);
     await hurried.write(slowly, 'long');
     await expect(hurried.write(slowly)).rejects.toThrow(/takes too long/);
+  });
+
+  test('is given its time also by a login that acts as another role', async () => {
+    withLimits({ databaseQuietMs: 500 });
+    const database = await postgres();
+    await database.query(`create role owner; create role kim login password 'secret' in role owner;
+      alter role kim set role owner`);
+    await database.query('create database owned owner owner');
+    const backend = await openBackend('', database.addressOf('owned', 'kim:secret'), systemClock);
+    onTestFinished(() => backend.close());
+
+    const { rows } = await sql`select current_user as role from pg_sleep(4)`.execute(backend.db);
+
+    expect([rows, backend.lostConnections()]).toEqual([[{ role: 'owner' }], 0]);
   });
 
   test('that holds up every query does not hold up the metrics', async () => {

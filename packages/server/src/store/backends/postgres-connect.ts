@@ -37,6 +37,16 @@ export function clientConfig(address: string): pg.ClientConfig {
 /** Names a process of PostgreSQL, in a row of pg_stat_activity. Its pid alone could come again. */
 export const backendId = `pid || ' ' || extract(epoch from backend_start)`;
 
+/**
+ * For queries of pg_stat_activity. A login that is set to act as another role, such as the tables' owner, can't see its
+ * own sessions there, and every slow query would look lost.
+ */
+export async function queryAsLogin<Row extends pg.QueryResultRow>(client: pg.Client, text: string): Promise<Row[]> {
+  // Two statements give two results.
+  const results: unknown = await client.query(`set local role none; ${text}`);
+  return (results as [unknown, pg.QueryResult<Row>])[1].rows;
+}
+
 // A server that freezes while it holds the write lock must not stop the others, and an acknowledgement needs a flush.
 // Compiling a query to machine code would take longer than running any of the store's.
 const setUp = `
@@ -96,7 +106,7 @@ async function connectTo(address: string, clock: Clock, signal: AbortSignal): Pr
   const client = new pg.Client(clientConfig(address)).on('error', () => {});
   return promptly(client, clock, signal, async () => {
     await client.connect();
-    const { rows } = await client.query<Connected>(setUp);
+    const rows = await queryAsLogin<Connected>(client, setUp);
     const { pid, backend, instance, isReadOnly } = rows[0] as Connected;
     return { client, address, pid, backend, instance, isReadOnly };
   });

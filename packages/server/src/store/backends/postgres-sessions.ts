@@ -7,21 +7,25 @@
 import { setMaxListeners } from 'node:events';
 import type { Cancel, Clock } from '@trueup/shared/clock';
 import { limits } from '@trueup/shared/limits';
+import pg from 'pg';
 import { StoreFault } from '../store-fault.ts';
-import { backendId, type Connected, connectToBest, disconnect, promptly } from './postgres-connect.ts';
+import { backendId, type Connected, connectToBest, disconnect, promptly, queryAsLogin } from './postgres-connect.ts';
 import { connectFault, diagnoses } from './postgres-faults.ts';
 import { Session, type SessionOwner, type Wait } from './postgres-session.ts';
 
 const lookEveryMs = 1000;
 const rememberedBackends = 100;
 
+const isAmong = (backends: string[]): string =>
+  `${backendId} = any(array[${backends.map(pg.escapeLiteral).join()}]::text[])`;
+
 /** A backend that waits to write to its client has an answer that isn't arriving. */
-const workingAmong = `select ${backendId} as backend from pg_stat_activity
-  where ${backendId} = any($1) and state not like 'idle%' and wait_event is distinct from 'ClientWrite'`;
+const workingAmong = (backends: string[]): string => `select ${backendId} as backend from pg_stat_activity
+  where ${isAmong(backends)} and state not like 'idle%' and wait_event is distinct from 'ClientWrite'`;
 
 /** Ending a commit that waits for a synchronous standby would show it to readers before it is safe. */
-const endLockHolders = `select pg_terminate_backend(pid) from pg_stat_activity
-  where ${backendId} = any($1) and pid <> pg_backend_pid() and wait_event is distinct from 'SyncRep'
+const endLockHolders = (backends: string[]): string => `select pg_terminate_backend(pid) from pg_stat_activity
+  where ${isAmong(backends)} and pid <> pg_backend_pid() and wait_event is distinct from 'SyncRep'
     and pid in (select pid from pg_locks where locktype = 'advisory')`;
 
 /** All of a server's connections to PostgreSQL, and their deadlines. */
@@ -143,7 +147,7 @@ export class Sessions {
     const orphans = this.#orphans;
     if (orphans.length === 0) return;
     this.#orphans = [];
-    await promptly(client, this.clock, this.#closing.signal, () => client.query(endLockHolders, [orphans]));
+    await promptly(client, this.clock, this.#closing.signal, () => queryAsLogin(client, endLockHolders(orphans)));
   }
 
   #noteAnswer(): void {
@@ -212,8 +216,8 @@ export class Sessions {
   async #judge(quiet: [Session, Wait][], connected: Connected): Promise<void> {
     const { client } = connected;
     const backends = quiet.map(([session]) => session.connected.backend);
-    const { rows } = await promptly(client, this.clock, this.#closing.signal, () =>
-      client.query<{ backend: string }>(workingAmong, [backends]),
+    const rows = await promptly(client, this.clock, this.#closing.signal, () =>
+      queryAsLogin<{ backend: string }>(client, workingAmong(backends)),
     );
     const fault = new StoreFault(diagnoses.silent, 'a connection was lost without a reset');
     for (const [session, wait] of quiet) {
