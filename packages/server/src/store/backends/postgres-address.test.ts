@@ -26,6 +26,7 @@ test.each([
   ['postgres://one,two/db?target_session_attrs=standby', /must write/],
   ['postgres:///db?host=a,b,c&port=1,2', /2 ports for 3 hosts/],
   ['postgres://one,two:port/db', /not a PostgreSQL address/],
+  ['postgres://one/db?ssl=require', /replace ssl with sslmode=verify-full/],
   ['host=one dbname=db', /not a PostgreSQL address/],
 ])('%j is refused', (address, cause) => {
   expect(() => parseDatabaseAddress(address)).toThrow(cause);

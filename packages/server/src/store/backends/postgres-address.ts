@@ -52,6 +52,10 @@ export function parseDatabaseAddress(text: string): DatabaseAddress {
       'A server must write to its database. In --database, set target_session_attrs to read-write, or leave it out.',
     );
   }
+  const saysMoreOfTls = ['sslmode', 'sslrootcert', 'sslcert', 'sslkey'].some((name) => query.get(name));
+  // node-postgres would ignore any other value, and connect without TLS.
+  if (!saysMoreOfTls && !['', '0', '1', 'false', 'true'].includes(query.get('ssl') ?? ''))
+    throw invalid('In --database, replace ssl with sslmode=verify-full, or with sslmode=disable for no TLS.');
   const lists = {
     authority: authority.split(','),
     host: query.get('host')?.split(','),
