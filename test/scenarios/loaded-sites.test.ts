@@ -3,8 +3,9 @@ import { expect, test } from 'vitest';
 import { joinScripted, numbered } from '../support/scripted-agent.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
+import { withLimits } from '../support/with-limits.ts';
 
-test('the sites of nine namespaces load once each, and one that times out is loaded by the next try', async () => {
+async function serverWithTimeouts() {
   const count = { loads: 0, timeoutsAhead: 0 };
   const errors = [{ file: '.', line: 1, column: 1, message: 'Reading the site took more than 120s.' }];
   const startCompiler = (options) => {
@@ -16,7 +17,11 @@ test('the sites of nine namespaces load once each, and one that times out is loa
     };
     return { ...compiler, load };
   };
-  const server = await startServerInProcess({ startCompiler });
+  return { server: await startServerInProcess({ startCompiler }), count };
+}
+
+test('the sites of nine namespaces load once each, and one that times out is loaded by the next try', async () => {
+  const { server, count } = await serverWithTimeouts();
   for (const name of numbered('team', 9)) {
     await server.api.call('POST /namespaces', { name, grants: [{ labels: { shared: 'yes' } }] });
     const apply = () => server.in(name).tryApply(siteOf(file(`/${name}`, name)), '');
@@ -32,4 +37,20 @@ test('the sites of nine namespaces load once each, and one that times out is loa
     await expect.poll(() => host.catalog?.policies).toHaveLength(9);
   }
   expect([count.loads, await server.events('type=compile.failed')]).toEqual([9, []]);
+});
+
+test('a host gets its policy with no further change, after its site has timed out again and again', async () => {
+  withLimits({ siteRetryMs: 200 });
+  const { server, count } = await serverWithTimeouts();
+  await server.apply(siteOf(file('/motd', 'hello')), '');
+  await server.stop();
+  count.timeoutsAhead = Number.POSITIVE_INFINITY;
+  await server.start();
+  const host = await joinScripted(server, 'web');
+  await expect.poll(() => server.events('type=compile.failed')).toHaveLength(1);
+  await expect.poll(() => server.metric('trueup_hosts_awaiting_compile')).toBe(0);
+
+  count.timeoutsAhead = 0;
+
+  await expect.poll(() => host.catalog?.policies).toHaveLength(1);
 });

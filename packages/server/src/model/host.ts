@@ -77,6 +77,8 @@ export interface Desired<Part = Placement> extends CatalogRef {
   rollbacks: Catalog['rollbacks'];
   undoneInputs?: Catalog['undoneInputs'];
   drainReads?: DrainRead[];
+  /** Set while a site that it needs has failed to load. At this time its catalog is decided again. */
+  reloadAt?: number;
 }
 
 /** Where a host's checkpoints stand. */

@@ -35,6 +35,8 @@ export interface Candidate {
 
 /** Compiles against one reading of the namespaces, so that a batch of hosts is decided on the same state. */
 export class CompilePass {
+  /** The hosts that needed a site which failed to load, each with the wait until that is tried again. */
+  readonly reloadInMs = new Map<string, number>();
   readonly #revisions = new Map<string, Promise<Revision>>();
   readonly #written = new Map<string, Promise<Resource[]>>();
   readonly #readLiveFleet = new Set<string>();
@@ -134,7 +136,7 @@ export class CompilePass {
         return sites.compiler.compile(requests);
       });
     try {
-      // The hosts would keep the error until their next change, and it may have been no more than a timeout.
+      // It may have been no more than a timeout, and the error would fail a canary.
       return await compile().catch((error) =>
         codeOf(error) === 'unreadable-revision' ? compile() : Promise.reject(error),
       );
@@ -143,6 +145,7 @@ export class CompilePass {
       // A stored site that this release refuses must not empty a catalog.
       const reads = { fleet: false, facts: [], store: [], secrets: [] };
       return jobs.map(({ host }) => {
+        this.reloadInMs.set(host.name, sites.retryInMs(revision));
         const assigned = placementOf(host, revision.namespace)?.assignments.map(({ policy }) => policy) ?? [];
         const policies = assigned.length > 0 ? assigned : revision.summary.policies.map(({ name }) => name);
         return policies.map((policy) => ({ policy, reads, outcome: 'error', message: messageOf(error) }));

@@ -130,6 +130,8 @@ export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
           const decision = decisions.get(host.name);
           if (hasMissedDrain && decision && beginsToReadDraining(decision)) return [];
           hosts.markClean(host, ticket, decision?.readsFleet ? pass.fleetRead(host.name) : null);
+          const reloadInMs = pass.reloadInMs.get(host.name);
+          host.desired.reloadAt = reloadInMs === undefined ? undefined : tx.now + Math.ceil(reloadInMs);
           if (!decision) endExpiredHolds(host, tx.now, () => deps.clock.id());
           return decision ? [{ host, decision }] : [];
         });

@@ -72,6 +72,12 @@ export class SiteCache {
     }
   }
 
+  /** How long a site's failure to load still stands. */
+  retryInMs(key: string): number {
+    const entry = this.#entries.get(key);
+    return entry ? Math.max(0, (entry.retryAt ?? 0) - this.clock.elapsed()) : firstRetryMs;
+  }
+
   #add({ namespace, files, load }: SiteToLoad): Entry {
     const entry: Entry = { namespace, bytes: loadedBytes(files), result: load(), users: 0, failures: 0 };
     entry.result = this.#watch(entry, entry.result);

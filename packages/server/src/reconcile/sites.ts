@@ -26,6 +26,8 @@ const emptyFiles: SourceFile[] = [
 /** For a namespace that has had no apply. It has no groups, so a target can match only names. */
 export const emptySite = (namespace: string): SiteSource => ({ namespace, digest: 'empty', files: emptyFiles });
 
+const keyOf = ({ namespace, digest, level = firstLevel }: SiteSource): string => `${namespace}/${digest}/${level}`;
+
 /** What the server keeps in memory in order to compile. All of it can be rebuilt from the store. */
 export class Sites {
   readonly fleet: FleetMirror;
@@ -62,6 +64,10 @@ export class Sites {
     });
   }
 
+  retryInMs(source: SiteSource): number {
+    return this.#loaded.retryInMs(keyOf(source));
+  }
+
   indexOf({ digest, body }: Pick<RenderedBody, 'digest' | 'body'>): PolicyIndex {
     let index = this.#indexes.get(digest);
     if (!index) {
@@ -96,7 +102,7 @@ export class Sites {
     work: (key: string, result: LoadResult) => Promise<Result>,
     files?: SourceFile[],
   ): Promise<Result> {
-    const key = `${source.namespace}/${source.digest}/${source.level ?? firstLevel}`;
+    const key = keyOf(source);
     const site = { key, namespace: source.namespace, files: source.files, isUpload: files !== undefined };
     return this.#loaded.using({ ...site, load: () => this.#load(key, source, files) }, (result) => work(key, result));
   }

@@ -17,6 +17,7 @@ export const readsOnlyViews = Number.MAX_SAFE_INTEGER;
 
 const isDirty = sql<SqlBool>`dirty_since > 0`;
 const readsFleet = sql<SqlBool>`fleet_read is not null`;
+/** `wake_at` is also when a site that failed to load is tried again. */
 const hasExpiredHold = (now: number) => sql<SqlBool>`wake_at <= ${now} and dirty_since = 0`;
 
 async function anyHost(db: Database, where: Expression<SqlBool>): Promise<boolean> {

@@ -113,7 +113,8 @@ function diffRecords({ host, tickets, before }: Entry<HostSummary>, status: Host
     changes.write('host_connections', { host: name, server, ephemeral_ms, record: connection });
   if (state !== row?.state) changes.write('host_states', { host: name, state: status.state, record: state });
   if (catalog !== row?.catalog || Object.entries(tickets).some(([key, at]) => at !== row[key as keyof Tickets])) {
-    const wake_at = nextExpiry(host);
+    const times = [nextExpiry(host), host.desired.reloadAt].filter((time) => typeof time === 'number');
+    const wake_at = times.length > 0 ? Math.min(...times) : null;
     changes.write('host_catalogs', { host: name, ...tickets, wake_at, changed_in: host.changedIn, record: catalog });
   }
   if (identity === row?.identity) return;
