@@ -39,3 +39,24 @@ test('time in which a write waited for the store counts against no host', async 
   time = 31_000;
   expect(lease.stillWatchingSince(before)).toBe(31_000);
 });
+
+test('nor does time in which the commit of a renewal stalled', async () => {
+  let time = 1000;
+  const after = (_ms: number, callback: () => void) => systemClock.after(0, callback);
+  const clock = { ...systemClock, after, now: () => time, elapsed: () => time };
+  const backend = sqliteBackend(new Sqlite(':memory:'));
+  let onCommit = (): void => {};
+  const write: typeof backend.write = (work) => backend.write(work).finally(() => onCommit());
+  const store = await Store.open({ ...backend, write, peers: { send() {}, listen() {} } }, clock);
+  onTestFinished(() => store.close());
+  const lease = await Lease.take({ id: 'a', store, clock, log: silentLog, heartbeatMs: 15_000, url: () => '' });
+  const renewed = new AbortController();
+  onCommit = () => {
+    time = 31_000;
+    renewed.abort();
+  };
+
+  await lease.keep({ onLost() {}, onRecovered: async () => {} }, renewed.signal);
+
+  expect(await lease.watchingSince()).toBe(31_000);
+});

@@ -134,7 +134,7 @@ export class Lease {
   async #renew(listener: LeaseListener): Promise<void> {
     const { id, store, clock, log } = this.#deps;
     const { failedWrites } = store;
-    const { peerRenewals, dead } = await store.write(async (tx) => {
+    const { peerRenewals, dead, judgedAt } = await store.write(async (tx) => {
       const rows = await tx.servers.leases();
       const own = rows.find((row) => row.id === id);
       if (!own) {
@@ -142,6 +142,7 @@ export class Lease {
         listener.onLost();
       }
       await tx.servers.saveLease({ id, renewals: ++this.#renewals });
+      const judgedAt = clock.elapsed();
       const interrupted = !own || this.#wasInterrupted();
       if (interrupted) {
         this.#interruptedUntil = tx.now;
@@ -151,10 +152,11 @@ export class Lease {
       const watched = watchPeers(interrupted ? new Map() : this.#peerRenewals, peers);
       await endLeases(tx, watched.dead);
       if (store.isShared) await this.#exchangeAddresses(tx);
-      return watched;
+      return { ...watched, judgedAt };
     });
     this.#peerRenewals = peerRenewals;
-    this.#renewedAt = clock.elapsed();
+    // The commit can stall too, as for a synchronous standby, and the next renewal must see that.
+    this.#renewedAt = judgedAt;
     for (const server of dead) log.warn({ server }, 'A server stopped renewing its lease, so its hosts were released.');
     if (failedWrites !== this.#failedWrites) await listener.onRecovered();
     this.#failedWrites = failedWrites;

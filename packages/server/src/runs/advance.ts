@@ -23,9 +23,11 @@ import {
 } from './pace.ts';
 import type { RunEdit } from './run-edit.ts';
 
-/** Ask it before a write begins, since it reads the store. */
 export interface Watch {
+  /** Ask it before a write begins, since it reads the store. */
   watchingSince(): Promise<number>;
+  /** Brings that answer up to date inside the write, which may have waited long for the store. */
+  stillWatchingSince(earlier: number): number;
 }
 
 export async function situationOf(store: Reads<'namespaces'>, run: RunRecord, moment: Moment): Promise<Situation> {

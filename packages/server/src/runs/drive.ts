@@ -11,7 +11,7 @@ import { RunEdit, type RunRepositories } from './run-edit.ts';
 export interface DriveDeps {
   store: StoreOf<RunRepositories>;
   clock: Clock;
-  lease: Watch & { stillWatchingSince(earlier: number): number };
+  lease: Watch;
   signal: AbortSignal;
 }
 

@@ -145,7 +145,7 @@ export async function exchangeRuns(deps: ExchangeDeps, messages: RunMessage[]): 
   const { store, lease, vault, metrics } = deps;
   const watchingSince = await lease.watchingSince();
   const outcomes = await store.write(async (tx) => {
-    const exchange = new Exchange(tx, watchingSince);
+    const exchange = new Exchange(tx, lease.stillWatchingSince(watchingSince));
     await exchange.load(messages);
     const all: Outcome[] = [];
     for (const each of messages) {

@@ -63,7 +63,7 @@ async function prepareSome({ store, tasks, lease, vault }: PrepareDeps, id: stri
     const run = await tx.runs.find(id);
     if (!run) return;
     const edit = new RunEdit(tx, run);
-    const at = await situationOf(tx, run, { now: tx.now, watchingSince });
+    const at = await situationOf(tx, run, { now: tx.now, watchingSince: lease.stillWatchingSince(watchingSince) });
     // What was rendered for a host that has been renamed since is rendered again.
     const rows = (await tx.runs.rowsOf(id, [...names.keys()])).filter(
       ({ phase, enrolment, host }) => phase === 'preparing' && host === names.get(enrolment),
