@@ -1,5 +1,7 @@
 import { text } from 'node:stream/consumers';
-import { expect, test } from 'vitest';
+import { EventFeed } from '@trueup/server/activity/event-feed';
+import { systemClock } from '@trueup/shared/clock';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { openRequest } from '../support/open-request.ts';
 import { queryStore } from '../support/query-store.ts';
 import { enrolScripted } from '../support/scripted-agent.ts';
@@ -52,4 +54,15 @@ test('pages join without a gap, and a client is told of events that are gone', a
   expect(await read(100)).not.toContain(': missed');
   expect(await read(99)).toContain('\n: missed\n');
   expect(await read(1_000_000)).toContain('\n: missed\n');
+});
+
+test('a stream that is not read is woken once, however many events come', async () => {
+  const onHint = vi.fn();
+  await new EventFeed({ onHint }, systemClock).follow({ after: 0 }, undefined, new AbortController().signal).next();
+  const abort = vi.spyOn(AbortController.prototype, 'abort');
+  onTestFinished(() => abort.mockRestore());
+
+  for (let count = 0; count < 100; count++) onHint.mock.calls[0][0]({ type: 'events' });
+
+  expect(abort).toHaveBeenCalledOnce();
 });

@@ -40,7 +40,8 @@ export class EventFeed {
     signal: AbortSignal,
   ): AsyncGenerator<string | Buffer> {
     let news = new AbortController();
-    const wake = (): void => news.abort();
+    // Each call of abort() builds an error with a stack, and a stalled stream would pay for that at every event.
+    const wake = (): void => void (news.signal.aborted || news.abort());
     const unsubscribe = this.store.onHint(({ type }) => type === 'events' && wake());
     signal.addEventListener('abort', wake);
     try {
