@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
-import { type FileHandle, open, statfs, unlink } from 'node:fs/promises';
+import { type FileHandle, open, unlink } from 'node:fs/promises';
 import path from 'node:path';
 import { randomId } from '@trueup/shared/digest';
 import { codeOf, messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
+import { freeBytesAt } from '../common/system-limits.ts';
 import type { BlobSource } from '../store/blobs.ts';
 
 const megabytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MB`;
@@ -37,7 +38,7 @@ export class Spool {
 
   /** Takes one file at a time. `size` is what the sender has announced. */
   async add(chunks: AsyncIterable<Uint8Array>, size: number): Promise<BlobSource> {
-    await this.#requireRoom(size);
+    this.#requireRoom(size);
     this.#file ??= await this.#onDisk(this.#open());
     const [file, start, hash] = [this.#file, this.#length, createHash('sha256')];
     for await (const piece of gathered(chunks)) {
@@ -62,11 +63,11 @@ export class Spool {
   }
 
   /** The store may be on the same disk, and an upload must not take its last bytes. */
-  async #requireRoom(size: number): Promise<void> {
-    const { bavail, bsize } = await this.#onDisk(statfs(this.folder));
+  #requireRoom(size: number): void {
+    const free = freeBytesAt(this.folder);
     const needed = size + limits.uploadReserveBytes;
-    if (bavail * bsize >= needed) return;
-    throw this.#noRoom(`has ${megabytes(bavail * bsize)} free, and the upload needs ${megabytes(needed)}`);
+    if (free === undefined || free >= needed) return;
+    throw this.#noRoom(`has ${megabytes(free)} free, and the upload needs ${megabytes(needed)}`);
   }
 
   #noRoom(fact: string): TrueupError {
