@@ -1,5 +1,6 @@
 // A server whose disk really fills up, and then really turns read-only.
 import path from 'node:path';
+import { limits } from '@trueup/shared/limits';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type Guest, guestNeeds, guestNode, guestStartMs, startGuest } from '../support/guest.ts';
 import { type Operator, operatorOf } from '../support/operator.ts';
@@ -38,7 +39,8 @@ describeWith(guestNeeds, "a server's disk", () => {
 
     await expect.poll(async () => (await readiness(server)).body.detail, slowly).toMatch(/its disk is full/);
     expect(await server.metric('trueup_store_up')).toBe(0);
-    expect(await server.metric('trueup_data_folder_free_bytes')).toBeLessThan(100_000);
+    // ext4 keeps 2% of a small disk even from root, and counts that as free.
+    expect(await server.metric('trueup_data_folder_free_bytes')).toBeLessThan(limits.storeFreeBytes);
     const applied = await server.tryApply(siteOf(file('/large', crypto.randomUUID().repeat(1500))), '');
     expect(applied).toMatchObject({
       status: 503,
@@ -67,6 +69,9 @@ describeWith(guestNeeds, "a server's disk", () => {
     await expectWholeBackup(server);
 
     await guest.run('systemctl stop server');
-    expect(await guest.attempt(command)).toMatchObject({ status: 1, stderr: expect.stringContaining('EROFS') });
+    expect(await guest.attempt(command)).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/EROFS.*copy all of it/s),
+    });
   });
 });

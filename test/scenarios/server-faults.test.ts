@@ -1,8 +1,11 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
+import { KnownCallers } from '@trueup/server/admin/known-callers';
+import { systemClock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
 import { productVersion } from '@trueup/shared/version';
 import Sqlite from 'better-sqlite3';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { startServerProcess } from '../support/fleet.ts';
 import { operatorOf } from '../support/operator.ts';
 import { describeWith } from '../support/requirements.ts';
@@ -47,6 +50,43 @@ test('a store that another program has locked is a fault, until that program let
   await expectRecovery(server);
 });
 
+test('a write that the database refuses for any other reason is a fault too', async () => {
+  const server = await startServerInProcess();
+  const other = new Sqlite(path.join(server.dataDir, 'trueup.db'));
+  onTestFinished(() => void other.close());
+  other.exec(`create trigger refuse before insert on settings begin select raise(abort, 'Not allowed'); end`);
+
+  expect(await readiness(server)).toMatchObject({ status: 503 });
+  expect((await server.api.call('GET /health')).faults).toMatchObject([
+    { code: 'store-failing', detail: 'Not allowed' },
+  ]);
+  other.exec('drop trigger refuse');
+  await expectRecovery(server);
+});
+
+test('a server that starts on a store with a fault says why it stops, and how to get a backup', async () => {
+  const { dataDir, stop } = await startServerInProcess();
+  await stop();
+  const other = new Sqlite(path.join(dataDir, 'trueup.db'));
+  onTestFinished(() => void other.close());
+  other.exec('begin immediate');
+
+  await expect(startServerInProcess({ dataDir })).rejects.toThrow(/can't start.*has locked it.*backup.*copy all of/);
+});
+
+test('a token that is revoked while it is being checked is not remembered for a fault', async () => {
+  const onHint = vi.fn();
+  const find = vi.fn().mockRejectedValue(new TrueupError('unavailable', 'The store is away.'));
+  find.mockImplementationOnce(async () => {
+    onHint.mock.calls[0][0]({ type: 'tokens' });
+    return { id: 'one', name: 'kim', role: 'viewer' };
+  });
+  const callers = new KnownCallers({ onHint, apiTokens: { find } }, systemClock);
+  await callers.authenticate('token');
+
+  await expect(callers.authenticateOrRecall('token')).rejects.toThrow('The store is away.');
+});
+
 describeWith(['prlimit'], "a store that can't grow", () => {
   test('shows everywhere, acknowledges nothing, still gives a backup, and recovers', async () => {
     const process = await startServerProcess(temporaryFolder());
@@ -78,6 +118,7 @@ describeWith(['prlimit'], "a store that can't grow", () => {
     expect((await server.api.call('GET /audit?action=backups')).entries).toMatchObject([
       { actor: 'admin', outcome: 'succeeded', details: { requestedAt: expect.any(String) } },
     ]);
+    expect(process.log()).toContain('"action":"POST /backups","outcome":"unknown"');
     expect(process.log().match(/"fault":"store-full"/g)).toHaveLength(1);
     expect(process.log()).not.toContain('"level":"error"');
   });

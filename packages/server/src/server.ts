@@ -1,6 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import path from 'node:path';
 import { type Clock, systemClock } from '@trueup/shared/clock';
+import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import type { LogState } from '@trueup/shared/log-output';
@@ -24,6 +25,7 @@ import {
 import type { Retention } from './retention/retention.ts';
 import { openBackend } from './store/backends/open-backend.ts';
 import type { StoreOf } from './store/store.ts';
+import { StoreFault } from './store/store-fault.ts';
 import { withMasterKey } from './trust/master-key.ts';
 import type { TlsFlags } from './trust/outside-tls.ts';
 import { ServerTls } from './trust/server-tls.ts';
@@ -70,7 +72,7 @@ async function adminToken(store: StoreOf<'apiTokens'>, clock: Clock, folder: Dat
   return kept !== undefined && works ? kept : createApiToken(store, clock, { name: 'admin', role: 'admin' });
 }
 
-export async function startServer(options: ServerOptions): Promise<RunningServer> {
+async function start(options: ServerOptions): Promise<RunningServer> {
   const { log, heartbeatMs = 15_000, gateWindow = limits.gateWindow, startCompiler = startWorkerCompiler } = options;
   const listen = parseListen(options.listen);
   const { plainHttp, trustedProxy = [], keyAgeMs } = options;
@@ -122,4 +124,17 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     throw error;
   }
   return { url, adminFile: folder.adminFile, reload: () => tls.reload(), close };
+}
+
+/** A server begins by writing, so it doesn't start on a store with a fault. A fault's own advice assumes that one runs. */
+export function startServer(options: ServerOptions): Promise<RunningServer> {
+  return start(options).catch((error: unknown) => {
+    if (!(error instanceof StoreFault)) throw error;
+    const backup =
+      options.database === undefined
+        ? `copy all of ${options.dataDir}. A server can start on that copy.`
+        : `use pg_dump, and keep master.key from ${options.dataDir}.`;
+    const message = `The server can't start (${error.detail}). ${error.message} For a backup meanwhile, ${backup}`;
+    throw new TrueupError(error.code, message);
+  });
 }

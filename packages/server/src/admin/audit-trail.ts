@@ -80,6 +80,8 @@ export class AuditTrail {
       if (!(error instanceof StoreFault) || !this.#mayBeLate || this.#lateAudit.isFull) throw error;
       this.#isLate = true;
       details.requestedAt = timestamp(this.#deps.clock.now());
+      // A backup sends the master key first, and the server may be killed before the request ends.
+      this.#lateAudit.writeToLog(this.#write);
     }
   }
 

@@ -11,19 +11,26 @@ import type { Caller } from '../store/tokens.ts';
 /** Remembers the tokens that the store has accepted, for the route that must say what is wrong with the store. */
 export class KnownCallers {
   readonly #byDigest = new LRUCache<string, Caller>({ max: limits.apiTokens });
+  #revocations = 0;
 
   constructor(
     private readonly store: Reads<'apiTokens'> & Hints,
     private readonly clock: Clock,
   ) {
-    store.onHint(({ type }) => type === 'tokens' && this.#byDigest.clear());
+    store.onHint(({ type }) => {
+      if (type !== 'tokens') return;
+      this.#revocations++;
+      this.#byDigest.clear();
+    });
   }
 
   async authenticate(token: string | undefined): Promise<Caller> {
     const digest = sha256(token ?? '');
+    const revocations = this.#revocations;
     try {
       const caller = await authenticate(this.store, this.clock, token);
-      this.#byDigest.set(digest, caller);
+      // An answer that a revocation has overtaken must not be remembered.
+      if (revocations === this.#revocations) this.#byDigest.set(digest, caller);
       return caller;
     } catch (error) {
       if (codeOf(error) === 'unauthenticated') this.#byDigest.delete(digest);

@@ -24,9 +24,12 @@ export class LateAudit {
     return this.#entries.length >= limits.lateAuditEntries;
   }
 
-  add(entry: LateEntry): void {
-    const { actor, tokenId, address, action, outcome } = entry.write;
+  writeToLog({ actor, tokenId, address, action, outcome }: AuditedWrite): void {
     this.log.warn({ actor, tokenId, address, action, outcome }, 'An entry of the audit waits for the store.');
+  }
+
+  add(entry: LateEntry): void {
+    this.writeToLog(entry.write);
     this.#entries.push(entry);
     if (!this.store.health.fault) void this.#store();
   }

@@ -64,9 +64,13 @@ export class DataFolder {
       makeFolders(folder, 0o700);
       accessSync(folder, constants.W_OK);
     } catch (error) {
+      // An empty folder in place of one that is in use would start an empty fleet.
+      const advice = existsSync(path.join(folder, 'master.key'))
+        ? 'Make it writable, or copy all of it to another disk and name the copy with --data-dir.'
+        : 'Choose another --data-dir.';
       throw new TrueupError(
         'data-dir-unwritable',
-        `The data folder ${folder} can't be written (${codeOf(error)}). Choose another --data-dir.`,
+        `The data folder ${folder} can't be written (${codeOf(error)}). ${advice}`,
       );
     }
     this.storeFile = path.resolve(folder, 'trueup.db');

@@ -1,9 +1,16 @@
 import type { Cancel, Clock } from '@trueup/shared/clock';
+import { messageOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { within } from '../common/within.ts';
-import type { StoreFault } from './store-fault.ts';
+import { type Diagnosis, StoreFault } from './store-fault.ts';
 
 const retryMs = 1000;
+
+const refusesWrites: Diagnosis = {
+  kind: 'store-failing',
+  reason: "The store can't be written: the database refuses a test write.",
+  advice: "The server's log has the database's own words.",
+};
 
 export interface CurrentFault {
   error: StoreFault;
@@ -74,8 +81,10 @@ export class StoreHealth {
           this.#fault = undefined;
           this.#tell(undefined);
         },
-        // The backend has reported whatever is a fault.
-        () => {},
+        (error: unknown) => {
+          // The backend reports the faults that it knows. Any other, such as a revoked right, stops writes just as well.
+          if (!(error instanceof TrueupError)) this.report(new StoreFault(refusesWrites, messageOf(error)));
+        },
       )
       .finally(() => {
         this.#probing = undefined;
