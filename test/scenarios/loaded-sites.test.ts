@@ -1,6 +1,9 @@
 import { createCompiler } from '@trueup/language/compile/create-compiler';
-import { expect, test } from 'vitest';
+import { room } from '@trueup/server/compiler/batches';
+import { withinRoom } from '@trueup/server/compiler/result-budget';
+import { expect, onTestFinished, test } from 'vitest';
 import { joinScripted, numbered } from '../support/scripted-agent.ts';
+import { joinRunners, runsOf } from '../support/scripted-runs.ts';
 import { startServerInProcess } from '../support/server-in-process.ts';
 import { file, siteOf } from '../support/sites.ts';
 import { withLimits } from '../support/with-limits.ts';
@@ -53,4 +56,34 @@ test('a host gets its policy with no further change, after its site has timed ou
   count.timeoutsAhead = 0;
 
   await expect.poll(() => host.catalog?.policies).toHaveLength(1);
+});
+
+test('hosts whose policies are too large to hold together are planned, applied and given a task in parts', async () => {
+  const usual = { ...room };
+  onTestFinished(() => void Object.assign(room, usual));
+  Object.assign(room, { host: 25_000, batch: 25_000 });
+  const server = await startServerInProcess({ startCompiler: (options) => withinRoom(createCompiler(options), room) });
+  const hosts = (await joinRunners(server, numbered('web', 5), { answer: () => ({}) })).map(({ host }) => host);
+  const large = (letter: string) => file('/large', `{{ host.name ~ '${letter}' * 10000 }}`);
+  const site = (letter: string) => ({ ...siteOf(large(letter)), tasks: { fill: { steps: [large('t')] } } });
+  await server.apply(site('a'));
+
+  // The gate holds what a host has and what it would get, so there is room to ask only two at a time.
+  const asked = { now: 0, most: 0 };
+  for (const host of hosts) {
+    host.link.on('preview', ({ request }) => {
+      asked.most = Math.max(asked.most, ++asked.now);
+      void server.status().then(() => {
+        asked.now--;
+        host.link.send({ type: 'previewed', request, preview: { changes: [], drift: [], failures: [] } });
+      });
+    });
+  }
+  await server.apply(site('b'));
+  expect(asked.most).toBeLessThanOrEqual(2);
+  expect(hosts.map((host) => host.revisions())).toEqual(hosts.map(() => ({ 'default/app': 2 })));
+  expect(await server.events('type=compile.failed')).toEqual([]);
+
+  const runs = runsOf(server);
+  expect(await runs.ended(await runs.start({ task: 'fill' }))).toMatchObject({ state: 'succeeded' });
 });

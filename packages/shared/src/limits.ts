@@ -119,8 +119,10 @@ export const limits = {
   linkedVariants: 8,
   /** Bytes of heap for the server's compile worker. */
   compileHeapBytes: 2048 * MB,
-  /** The server's heap, divided by this, is the room for what one batch of hosts renders to. Past it, the largest policy fails. */
+  /** The server's heap, divided by this, is the room for what a site renders to on one host. Past it, the largest policy fails. */
   compileResultShare: 8,
+  /** Bytes that the hosts of one batch render to, if the room for one host isn't less. Past it, the batch is split. */
+  renderedBatchBytes: 128 * MB,
   /** Bytes of results that the compiler remembers. */
   compileMemoBytes: 64 * MB,
 

@@ -8,15 +8,15 @@ import type { Plan } from '@trueup/shared/api/changes';
 import { isRemoval } from '@trueup/shared/api/plan-contents';
 import { groupBy } from '@trueup/shared/group-by';
 import type { Change } from '@trueup/shared/protocol/report';
+import { eachFittingBatch } from '../compiler/batches.ts';
 import { manifestOf, placementOf } from '../model/host.ts';
 import { newParticipant, type Participant, type PolicyChange } from '../model/rollout.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
 import { labelsDigest } from '../rollouts/steps/health.ts';
 import { inStepOrder } from '../rollouts/steps/order.ts';
-import { chunks } from '../store/chunks.ts';
 import type { Namespace } from '../store/namespaces.ts';
 import type { StoredPlan } from '../store/plans.ts';
-import { type ProposalDeps, type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
+import { type ProposalDeps, type ProposedCatalog, proposeFor } from './proposed-catalogs.ts';
 
 /** A policy on a host, with its last proven revision as that renders today. Null: that revision doesn't compile. */
 interface Comparison {
@@ -101,9 +101,8 @@ export async function affectedHosts(
   const unreliable = new Set(converging);
   const affected: Participant[] = [];
   let allAreAhead = true;
-  for (const names of chunks(await deps.store.hosts.namesConcerning(namespace.name))) {
-    const batch: ProposedCatalog[] = [];
-    for await (const proposed of proposedCatalogs(deps, { revision, withhold: false }, names)) batch.push(proposed);
+  await eachFittingBatch(await deps.store.hosts.namesConcerning(namespace.name), async (names) => {
+    const batch = await proposeFor(deps, { revision, withhold: false }, names);
     const byHost = groupBy(await compare(deps, namespace, batch), ({ proposed }) => proposed);
     for (const proposed of batch) {
       const { host, slots } = proposed;
@@ -126,7 +125,7 @@ export async function affectedHosts(
       });
       allAreAhead &&= host.ahead?.resync === false;
     }
-  }
+  });
   // After lost history no host could be a canary, so the newest site could never be applied before the resync.
   // An apply with a limit is a trial, and has to wait for its hosts.
   return allAreAhead && !limit ? [] : inStepOrder(affected, revision.summary);

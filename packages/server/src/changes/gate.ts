@@ -9,11 +9,14 @@ import type { Plan } from '@trueup/shared/api/changes';
 import { appendOnce } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import type { Change, Preview, ResourceRef } from '@trueup/shared/protocol/report';
+import pLimit from 'p-limit';
 import type { Metrics } from '../common/metrics.ts';
+import { room } from '../compiler/batches.ts';
 import { placementOf } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
 import type { StoredPlan } from '../store/plans.ts';
 import type { Revision } from '../store/revisions.ts';
+import { HeldBodies } from './held-bodies.ts';
 import { type PreviewDeps, previewOn } from './previews.ts';
 import { type ProposedCatalog, proposedCatalogs } from './proposed-catalogs.ts';
 
@@ -105,6 +108,9 @@ function mergeFailures(failures: Findings['failures']): Findings['failures'] {
   return [...byHost.values()];
 }
 
+const bodiesOf = ({ slots }: ProposedCatalog) =>
+  slots.flatMap(({ current, wanted, fallback }) => [current, wanted, fallback].flatMap((each) => each?.index ?? []));
+
 /** Asks every host that the namespace concerns, or `only` these, what the candidate would change there, and what has drifted. */
 export async function runGate(
   deps: GateDeps,
@@ -126,13 +132,29 @@ export async function runGate(
     converging: [],
   };
   let done = 0;
-  const worker = async (): Promise<void> => {
-    for (let next = await queue.next(); !next.done; next = await queue.next()) {
+  // Where catalogs are large, fewer hosts than the window are asked at a time.
+  const held = new HeldBodies(room.batch);
+  const inTurn = pLimit(1);
+  const take = async () => {
+    await held.untilRoom();
+    const next = await queue.next();
+    return next.done ? undefined : { proposed: next.value, release: held.hold(bodiesOf(next.value)) };
+  };
+  const examineNext = async (): Promise<boolean> => {
+    const next = await inTurn(take);
+    if (!next) return false;
+    try {
       options.signal?.throwIfAborted();
-      if (isConcerned(revision.namespace, next.value))
-        await examine(deps, revision, next.value, options.hostTimeoutMs, found);
-      options.onProgress?.(++done, names.length);
+      if (isConcerned(revision.namespace, next.proposed))
+        await examine(deps, revision, next.proposed, options.hostTimeoutMs, found);
+    } finally {
+      next.release();
     }
+    options.onProgress?.(++done, names.length);
+    return true;
+  };
+  const worker = async (): Promise<void> => {
+    while (await examineNext());
   };
   await Promise.all(Array.from({ length: Math.min(deps.gateWindow, names.length) }, worker));
   endTimer();

@@ -1,9 +1,9 @@
 import type { PolicyIndex } from '@trueup/language/settle/policy-index';
 import type { Slot } from '@trueup/language/settle/slots';
+import { fittingBatches } from '../compiler/batches.ts';
 import { type Host, isMember } from '../model/host.ts';
 import { type Candidate, type CompileDeps, CompilePass } from '../reconcile/compile-pass.ts';
 import { decide } from '../reconcile/decide.ts';
-import { chunks } from '../store/chunks.ts';
 import type { Reads } from '../store/store.ts';
 
 export type ProposalDeps = CompileDeps & { store: Reads<'hosts'> };
@@ -17,20 +17,26 @@ export interface ProposedCatalog {
   storeKeys: string[];
 }
 
+/** Call it within `fittingBatches`. */
+export async function proposeFor(
+  deps: ProposalDeps,
+  candidate: Candidate,
+  names: string[],
+): Promise<ProposedCatalog[]> {
+  const hosts = [...(await deps.store.hosts.byName(names)).values()];
+  const decisions = await decide(await CompilePass.begin(deps, candidate), hosts.filter(isMember));
+  const members = decisions.map(({ host, decided, storeKeys }): ProposedCatalog => {
+    const { slots = [], manifest } = decided.find(({ move }) => move.namespace === candidate.revision.namespace) ?? {};
+    return { host, slots, manifest, storeKeys };
+  });
+  return [...members, ...hosts.filter((host) => !isMember(host)).map((host) => ({ host, slots: [], storeKeys: [] }))];
+}
+
 /** Compiles a batch at a time, so that the first hosts are asked while the last are not yet compiled. */
 export async function* proposedCatalogs(
   deps: ProposalDeps,
   candidate: Candidate,
   names: string[],
 ): AsyncGenerator<ProposedCatalog> {
-  for (const some of chunks(names)) {
-    const hosts = [...(await deps.store.hosts.byName(some)).values()];
-    const decisions = await decide(await CompilePass.begin(deps, candidate), hosts.filter(isMember));
-    for (const { host, decided, storeKeys } of decisions) {
-      const { slots = [], manifest } =
-        decided.find(({ move }) => move.namespace === candidate.revision.namespace) ?? {};
-      yield { host, slots, manifest, storeKeys };
-    }
-    for (const host of hosts) if (!isMember(host)) yield { host, slots: [], storeKeys: [] };
-  }
+  for await (const [, batch] of fittingBatches(names, (some) => proposeFor(deps, candidate, some))) yield* batch;
 }

@@ -9,10 +9,11 @@ import type { Work } from '@trueup/language/compile/loaded-site';
 import { Runaways } from '@trueup/language/compile/runaways';
 import { systemClock } from '@trueup/shared/clock';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
+import { productVersion } from '@trueup/shared/version';
 import { readFrames, writeFrame } from './frames.ts';
 import { callsFd, traceFd, type WorkerCall, type WorkerReply, type WorkerSetup } from './messages.ts';
 import { Progress } from './progress.ts';
-import { policiesWithin, tasksWithin } from './result-budget.ts';
+import { withinRoom } from './result-budget.ts';
 
 const progress = new Progress(workerData);
 const server = new Socket({ fd: callsFd });
@@ -23,15 +24,10 @@ function onWork(work: Work | undefined): void {
   if (isTraced) writeSync(traceFd, `${JSON.stringify(work ?? null)}\n`);
 }
 
-function compilerFor({ saltKey, resultBytes, ...setup }: WorkerSetup): Compiler {
+function compilerFor({ saltKey, room, ...setup }: WorkerSetup): Compiler {
   const runaways = new Runaways(systemClock);
   for (const runaway of setup.runaways) runaways.add(runaway);
-  const compiler = createCompiler({ saltKey, runaways, onWork });
-  return {
-    ...compiler,
-    compile: async (requests) => policiesWithin(resultBytes, await compiler.compile(requests)),
-    compileTask: async (requests) => tasksWithin(resultBytes, await compiler.compileTask(requests)),
-  };
+  return withinRoom(createCompiler({ saltKey, runaways, onWork }), room);
 }
 
 function refusal(error: unknown): WorkerReply {
@@ -55,9 +51,14 @@ async function replyTo(frame: Buffer, compiler: Compiler, maxBytes: number): Pro
 
 let onFrame = (first: Buffer): void => {
   const setup: WorkerSetup = deserialize(first);
+  if (setup.version !== productVersion) {
+    const message = `Release ${productVersion} was installed while the server of ${setup.version} ran. Restart the server.`;
+    onFrame = () => writeFrame(server, serialize({ code: 'compiler-stopped', message }));
+    return;
+  }
   const compiler = compilerFor(setup);
   // A character may take two bytes, and a reply has more than the bodies.
-  const maxBytes = setup.resultBytes * 3;
+  const maxBytes = setup.room.host * 3;
   onFrame = (frame) => void replyTo(frame, compiler, maxBytes).then((reply) => writeFrame(server, reply));
 };
 readFrames(server, (frame) => onFrame(frame));

@@ -2,6 +2,7 @@
 import type { Compiler } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
 import type { Runaway } from '@trueup/language/compile/runaways';
+import type { Room } from './batches.ts';
 
 /** The worker's descriptor on which its compiling thread takes calls, and replies. */
 export const callsFd = 4;
@@ -13,10 +14,11 @@ export const stopSignals: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIG
 
 /** The first thing that is sent to the compiling thread. */
 export interface WorkerSetup {
+  /** The server's. A worker starts from the files that are installed by then, which an upgrade may have replaced. */
+  version: string;
   saltKey: string | Uint8Array;
   runaways: Runaway[];
-  /** Bytes of rendered policies that the server has room for in one reply. */
-  resultBytes: number;
+  room: Room;
 }
 
 export interface WorkerCall {

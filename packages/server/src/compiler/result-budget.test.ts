@@ -1,6 +1,6 @@
 import { hostOf, loaded, requestFor } from '@trueup/language/compile/compiler.fixture';
 import { expect, test } from 'vitest';
-import { policiesWithin, tasksWithin } from './result-budget.ts';
+import { withinRoom } from './result-budget.ts';
 
 const fileOf = (name: string, start: string, size: number) =>
   `[{ type: file, name: /${name}, content: "{{ ${start} ~ 'x' * ${size} }}" }]`;
@@ -16,16 +16,23 @@ const compiler = await loaded(
   names.map((name) => hostOf(name)),
 );
 
-test('the largest policies fail until the rest fit, and a body that hosts share counts once', async () => {
-  const results = await compiler.compile(names.map((name) => requestFor(name)));
-  const outcomes = (budget: number) => policiesWithin(budget, results).map((own) => own.map(({ outcome }) => outcome));
-  expect(policiesWithin(100_000, results)).toBe(results);
-  expect(outcomes(50_000)).toEqual(names.map(() => ['error', 'rendered', 'rendered']));
-  expect(outcomes(10_000)).toEqual(names.map(() => ['error', 'error', 'rendered']));
+const requests = names.map((name) => requestFor(name));
+const tooLarge = { code: 'batch-too-large' };
+
+test('hosts that are too large together fail no policy, and a body that they share counts once', async () => {
+  const within = (batch: number) => withinRoom(compiler, { host: 100_000, batch });
+  expect(await within(100_000).compile(requests)).toEqual(await compiler.compile(requests));
+  await expect(within(80_000).compile(requests)).rejects.toMatchObject(tooLarge);
+  expect(await within(10).compile([requestFor('a')])).toEqual(await compiler.compile([requestFor('a')]));
+
+  const tasks = requests.map((request) => ({ ...request, task: 'large', params: {} }));
+  await expect(within(50_000).compileTask(tasks)).rejects.toMatchObject(tooLarge);
+  expect(await within(10).compileTask(tasks.slice(2))).toEqual(await compiler.compileTask(tasks.slice(2)));
 });
 
-test('a task that does not fit fails, and says what to do', async () => {
-  const results = await compiler.compileTask(names.map((name) => ({ ...requestFor(name), task: 'large', params: {} })));
-  expect(tasksWithin(100_000, results)).toBe(results);
-  expect(tasksWithin(50_000, results)).toEqual(names.map(() => ({ error: expect.stringContaining('larger heap') })));
+test('where one host alone is too large, its largest policies fail until the rest fit', async () => {
+  const outcomes = async (host: number) =>
+    (await withinRoom(compiler, { host, batch: host }).compile([requestFor('a')]))[0].map(({ outcome }) => outcome);
+  expect(await outcomes(40_000)).toEqual(['rendered', 'error', 'rendered']);
+  expect(await outcomes(10_000)).toEqual(['error', 'error', 'rendered']);
 });

@@ -1,44 +1,68 @@
 // One rendered policy has its limit, but the server receives all the policies of a batch of hosts at once.
-import type { CompiledPolicy, CompiledTask, RenderedBody } from '@trueup/language/compile/compiler';
-import { groupBy } from '@trueup/shared/group-by';
+import type {
+  CompiledPolicy,
+  CompiledTask,
+  CompileRequest,
+  Compiler,
+  RenderedBody,
+} from '@trueup/language/compile/compiler';
+import { batchTooLarge, type Room } from './batches.ts';
 
 const megabytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MB`;
 
-/** Hosts that share a body are sent one copy. */
-function sizeOf(results: (CompiledPolicy | CompiledTask)[]): number {
-  const bodies = new Set<RenderedBody>(results.flatMap((each) => ('rendered' in each ? each.rendered : [])));
-  return [...bodies].reduce((sum, { body }) => sum + body.length, 0);
-}
+const bodyOf = (result: CompiledPolicy | CompiledTask): RenderedBody[] =>
+  'rendered' in result ? [result.rendered] : [];
 
-function tooLarge(noun: string, size: number, budget: number): string {
-  return (
-    `This ${noun} renders to ${megabytes(size)} for the hosts that are compiled together, and the server has room for ` +
-    `${megabytes(budget)} in all. Move large content to files/, or give the server a larger heap with ` +
-    'NODE_OPTIONS=--max-old-space-size=MEGABYTES.'
-  );
-}
-
-/** Fails the largest policies, until the others fit. */
-export function policiesWithin(budget: number, results: CompiledPolicy[][]): CompiledPolicy[][] {
-  const all = results.flat();
-  let excess = sizeOf(all) - budget;
-  if (excess <= 0) return results;
-  const sizes = [...groupBy(all, ({ policy }) => policy)].map(([name, own]) => ({ name, size: sizeOf(own) }));
-  const refusals = new Map<string, string>();
-  for (const { name, size } of sizes.sort((a, b) => b.size - a.size)) {
-    if (excess > 0) refusals.set(name, tooLarge('policy', size, budget));
-    excess -= size;
+/** Fails the largest of one host's policies, until the others fit. */
+function policiesWithin(budget: number, policies: CompiledPolicy[]): CompiledPolicy[] {
+  const sizeOf = (each: CompiledPolicy): number => (each.outcome === 'rendered' ? each.rendered.body.length : 0);
+  const total = policies.reduce((sum, each) => sum + sizeOf(each), 0);
+  if (total <= budget) return policies;
+  const refused = new Set<CompiledPolicy>();
+  let excess = total - budget;
+  for (const each of [...policies].sort((a, b) => sizeOf(b) - sizeOf(a))) {
+    if (excess > 0) refused.add(each);
+    excess -= sizeOf(each);
   }
-  return results.map((policies) =>
-    policies.map((each): CompiledPolicy => {
-      const message = each.outcome === 'rendered' && refusals.get(each.policy);
-      return message ? { policy: each.policy, reads: each.reads, outcome: 'error', message } : each;
-    }),
+  const message =
+    `This host's policies render to ${megabytes(total)}, and the server has room for ${megabytes(budget)}. Move ` +
+    'large content to files/, or give the server a larger heap with NODE_OPTIONS=--max-old-space-size=MEGABYTES.';
+  return policies.map((each) =>
+    refused.has(each) ? { policy: each.policy, reads: each.reads, outcome: 'error', message } : each,
   );
 }
 
-export function tasksWithin(budget: number, results: CompiledTask[]): CompiledTask[] {
-  const size = sizeOf(results);
-  if (size <= budget) return results;
-  return results.map((each) => ('error' in each ? each : { error: tooLarge('task', size, budget) }));
+/** Gives up as soon as the batch is too large. A worker that filled its heap would blame whichever policy came last. */
+async function compileBatch<Request extends { host: string }, Result>(
+  budget: number,
+  requests: Request[],
+  compile: (request: Request) => Promise<Result[]>,
+  bodiesOf: (result: Result) => RenderedBody[],
+): Promise<Result[]> {
+  const canSplit = requests.some(({ host }) => host !== requests[0]?.host);
+  const results: Result[] = [];
+  // Hosts that share an object are sent one copy.
+  const counted = new Set<RenderedBody>();
+  let size = 0;
+  for (const request of requests) {
+    const own = await compile(request);
+    results.push(...own);
+    for (const rendered of own.flatMap(bodiesOf)) {
+      if (!counted.has(rendered)) size += rendered.body.length;
+      counted.add(rendered);
+    }
+    if (canSplit && size > budget) throw batchTooLarge();
+  }
+  return results;
+}
+
+/** A task has one body for a host, whose own limit is within the room for a host. */
+export function withinRoom(compiler: Compiler, room: Room): Compiler {
+  const policiesFor = async (request: CompileRequest): Promise<CompiledPolicy[][]> =>
+    (await compiler.compile([request])).map((policies) => policiesWithin(room.host, policies));
+  return {
+    ...compiler,
+    compile: (requests) => compileBatch(room.batch, requests, policiesFor, (policies) => policies.flatMap(bodyOf)),
+    compileTask: (requests) => compileBatch(room.batch, requests, (one) => compiler.compileTask([one]), bodyOf),
+  };
 }

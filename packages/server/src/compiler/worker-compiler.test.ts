@@ -1,10 +1,13 @@
+import { readFileSync } from 'node:fs';
 import type { Compiler } from '@trueup/language/compile/compiler';
 import { bodyOf, compileHost, filesOf, hostOf, loaded, requestFor } from '@trueup/language/compile/compiler.fixture';
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { room } from './batches.ts';
 import { startWorkerCompiler } from './worker-compiler.ts';
+import { WorkerProcess } from './worker-process.ts';
 
 let compiler: Compiler;
-afterEach(() => compiler.close());
+afterEach(() => compiler?.close());
 
 const siteWith = (content: string) => `policies:
   guilty: { target: all, resources: [{ type: file, name: /guilty, content: ${JSON.stringify(content)} }] }
@@ -85,4 +88,17 @@ test('an allocation that aborts the whole worker fails only the policy that made
     { stderr, work: undefined },
     { stderr, work: { name: 'guilty', host: 'big' } },
   ]);
+});
+
+test("a worker gets none of the server's passwords, and refuses a server of another release", async () => {
+  vi.stubEnv('TRUEUP_DATABASE', 'postgres://trueup:hunter2@db/trueup');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const setup = { version: '0.0.1', saltKey: 'key', room, runaways: [] };
+  const worker = new WorkerProcess(setup, { renderMs: 10_000, heapBytes: 2 ** 27 }, () => 10_000);
+  onTestFinished(() => worker.stop());
+
+  await expect(worker.call({ method: 'counts', args: [] })).rejects.toThrow('server of 0.0.1 ran. Restart the server.');
+  const children = readFileSync('/proc/thread-self/children', 'utf8').trim().split(' ');
+  const [pid] = children.filter((each) => readFileSync(`/proc/${each}/cmdline`, 'utf8').includes('compile-worker'));
+  expect(readFileSync(`/proc/${pid}/environ`, 'utf8')).not.toContain('hunter2');
 });

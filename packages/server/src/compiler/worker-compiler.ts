@@ -5,7 +5,6 @@
 //
 // A worker that aborts or is killed can't say what it was busy with. Announcing every piece of work beforehand would
 // slow all compiling down, so only the retry is traced in that way. A policy is blamed if that worker dies too.
-import { getHeapStatistics } from 'node:v8';
 import type { Compiler, FleetHost, LayerEntry, LoadResult } from '@trueup/language/compile/compiler';
 import type { Work } from '@trueup/language/compile/loaded-site';
 import { describeRunaway, Runaways } from '@trueup/language/compile/runaways';
@@ -14,22 +13,18 @@ import { systemClock } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
+import { productVersion } from '@trueup/shared/version';
 import pLimit from 'p-limit';
+import { room } from './batches.ts';
 import { stopSignals } from './messages.ts';
 import { WorkerDied, type WorkerLimits, WorkerProcess } from './worker-process.ts';
 
 export interface WorkerCompilerOptions extends Partial<WorkerLimits> {
   saltKey: string | Uint8Array;
-  resultBytes?: number;
   log?: Pick<Log, 'warn'>;
 }
 
 type Results = { [Method in keyof Compiler]: Awaited<ReturnType<Compiler[Method]>> };
-
-/** The server holds each body as text and parsed, and may have several batches at a time. */
-function roomForResults(): number {
-  return Math.max(getHeapStatistics().heap_size_limit / limits.compileResultShare, limits.renderedPolicyBytes);
-}
 
 /** Keeps a worker alive. It records all that the worker was told, so that a new one can be told the same. */
 class Supervisor {
@@ -90,8 +85,7 @@ class Supervisor {
   private async start(): Promise<WorkerProcess> {
     const { saltKey, renderMs = limits.policyRenderMs, heapBytes = limits.compileHeapBytes } = this.options;
     const timeFor = ({ site, name }: Work): number => this.runaways.timeFor(site, name, renderMs);
-    const { resultBytes = roomForResults() } = this.options;
-    const setup = { saltKey, resultBytes, runaways: this.runaways.current() };
+    const setup = { version: productVersion, saltKey, room, runaways: this.runaways.current() };
     const worker = new WorkerProcess(setup, { renderMs, heapBytes }, timeFor);
     this.worker = worker;
     const hosts = [...this.hosts.values()].map((text) => JSON.parse(text) as FleetHost);

@@ -35,14 +35,16 @@ const checksPerLimit = 20;
 /** Enough for V8's last words with their stack trace, and for the last line of a trace. */
 const tailChars = 16_384;
 
+/** What Node needs to start, and to format as the server does. Other variables may hold passwords, or the server's heap size. */
+const inherited = /^(PATH|HOME|TMPDIR|TZ|LANG|NODE_ICU_DATA|(LC|LD|OPENSSL)_\w+)$/;
+
 function spawnWorker(heapBytes: number): ChildProcess {
   const entry = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
   // Tests and benchmarks run the sources.
   const program = import.meta.url.endsWith('.ts')
     ? ['--import', entry('../../../../node_modules/tsx/dist/esm/index.mjs'), entry('./compile-worker.ts')]
     : [entry('./compile-worker.js')];
-  // A heap size that is meant for the server would override the worker's, and reading certificates only slows its start.
-  const { NODE_OPTIONS: _options, NODE_EXTRA_CA_CERTS: _certificates, ...env } = process.env;
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => inherited.test(name)));
   return spawn(process.execPath, [...program, String(heapBytes)], {
     env,
     stdio: ['ignore', 'ignore', 'pipe', 'ipc', 'pipe', 'pipe'],

@@ -4,11 +4,11 @@
 import { type CompiledPolicy, outcomeOf } from '@trueup/language/compile/compiler';
 import { codeOf } from '@trueup/shared/errors';
 import { groupBy } from '@trueup/shared/group-by';
+import { eachFittingBatch } from '../compiler/batches.ts';
 import type { DrainRead } from '../model/drain.ts';
 import type { Host } from '../model/host.ts';
 import type { CompilePass } from '../reconcile/compile-pass.ts';
 import { hasPending } from '../reconcile/drain-reads.ts';
-import { chunks } from '../store/chunks.ts';
 
 export interface Reader {
   host: Host;
@@ -47,7 +47,8 @@ export async function dependingOn<Each extends Reader>(
       .revision(first.read.namespace, number)
       .catch((error) => (codeOf(error) === 'not-found' ? undefined : Promise.reject(error)));
     for (const [without, including] of trials(pass.draining, names)) {
-      for (const open of chunks(group.filter(({ reader }) => !depending.has(reader)))) {
+      const undecided = group.filter(({ reader }) => !depending.has(reader));
+      await eachFittingBatch(undecided, async (open) => {
         const off = revision && (await pass.withDraining(without).compile(revision, open));
         const on = revision && (await pass.withDraining(including).compile(revision, open));
         for (const [index, { reader }] of open.entries()) {
@@ -56,7 +57,7 @@ export async function dependingOn<Each extends Reader>(
           if (!revision || outcomeOf(serving) !== outcomeOf(drained) || isInconclusive(pass, serving, reader.read))
             depending.add(reader);
         }
-      }
+      });
     }
   }
   return depending;

@@ -1,6 +1,7 @@
 // What the next round would be: the fleet's changes, the failures that may be cured, and the readers that those change.
 import { type CompiledPolicy, outcomeOf } from '@trueup/language/compile/compiler';
 import { compareText } from '@trueup/shared/json';
+import { eachFittingBatch } from '../compiler/batches.ts';
 import { type Host, placementOf } from '../model/host.ts';
 import { statusOf } from '../model/host-view.ts';
 import { reaches } from '../model/reach.ts';
@@ -154,7 +155,7 @@ export async function lookAtReaders(
     const differs = changes.length + retried.length > 0 || policiesBehind(staging).some((each) => !finished.has(each));
     for (const some of chunks(differs ? await store.dirty.possibleReaders() : [])) {
       const hosts = [...(await store.hosts.byName(some)).values()].filter((host) => reaches(namespace, host));
-      readers.push(...(await readersAmong(pass, survey, hosts)));
+      await eachFittingBatch(hosts, async (batch) => void readers.push(...(await readersAmong(pass, survey, batch))));
       for (const each of staging.superseded ?? []) {
         const late = hosts.find((host) => isLateFor(host, name, each));
         if (late) lateReaders.set(each.id, late.name);

@@ -1,11 +1,11 @@
 import { chosen, type Slot } from '@trueup/language/settle/slots';
 import { limits } from '@trueup/shared/limits';
 import { isEditKey, keyInPolicy } from '@trueup/shared/protocol/keys';
+import { eachFittingBatch } from '../compiler/batches.ts';
 import { placementOf } from '../model/host.ts';
 import { isPending, newParticipant, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { policiesTaken } from '../model/staging.ts';
 import { CompilePass } from '../reconcile/compile-pass.ts';
-import { chunks } from '../store/chunks.ts';
 import type { Reads } from '../store/store.ts';
 import { type Blame, describeCauses, findBlame } from './blame.ts';
 import { editViews, type InputsDeps, type InputsTx, newRecord, type Standing } from './standing.ts';
@@ -23,7 +23,7 @@ async function findUndoing(
 ): Promise<Map<string, string[]>> {
   const undoing = new Map<string, string[]>();
   const stepped = participants.filter((each) => policiesTaken(each).some((policy) => policies.includes(policy)));
-  for (const some of chunks(stepped)) {
+  await eachFittingBatch(stepped, async (some) => {
     const hosts = [...(await deps.store.hosts.byName(some.map(({ name }) => name))).values()];
     const good = await slotsUnder(pass, namespace.name, { tries: (policy) => !policies.includes(policy) }, hosts);
     const bad = await slotsUnder(pass, namespace.name, { tries: () => true }, hosts);
@@ -36,7 +36,7 @@ async function findUndoing(
       });
       undoing.set(name, keys.slice(0, limits.manifestReverts));
     }
-  }
+  });
   return undoing;
 }
 

@@ -1,9 +1,9 @@
 // The readers of a policy can be at different revisions of it: after a `--limit` try, during a rollout, or where it is
 // blocked. One revision may cope with an input that breaks another, so the canary must have the one that most readers have.
 import { groupBy } from '@trueup/shared/group-by';
+import { eachFittingBatch } from '../compiler/batches.ts';
 import type { CompilePass } from '../reconcile/compile-pass.ts';
 import { canTakeStep } from '../rollouts/steps/health.ts';
-import { chunks } from '../store/chunks.ts';
 import type { Reader } from './survey.ts';
 
 /** Among those that could be a canary now. In a tie, the older one. */
@@ -21,7 +21,8 @@ export async function markOtherRevisions(pass: CompilePass, namespace: string, r
   for (const policy of new Set(readers.flatMap(({ bodies }) => [...bodies.keys()]))) {
     const number = commonestRevision(readers, policy);
     if (number === undefined) continue;
-    for (const some of chunks(readers.filter(({ bodies }) => (bodies.get(policy)?.revision ?? number) !== number))) {
+    const others = readers.filter(({ bodies }) => (bodies.get(policy)?.revision ?? number) !== number);
+    await eachFittingBatch(others, async (some) => {
       const jobs = some.map(({ host }) => ({ host, only: [policy] }));
       const results = await pass.compile(await pass.revision(namespace, number), jobs);
       for (const [index, { changes, bodies }] of some.entries()) {
@@ -29,6 +30,6 @@ export async function markOtherRevisions(pass: CompilePass, namespace: string, r
         if (compiled?.outcome === 'rendered' && compiled.rendered.digest === bodies.get(policy)?.digest) continue;
         for (const change of changes) if (change.policy === policy) change.idle = true;
       }
-    }
+    });
   }
 }

@@ -126,6 +126,7 @@ export class CompilePass {
     return requests;
   }
 
+  /** For several hosts, call it within `fittingBatches`. */
   async compile(revision: Revision, jobs: CompileJob[]): Promise<CompiledPolicy[][]> {
     const { sites, metrics } = this.deps;
     const endTimer = metrics.compileSeconds.startTimer();

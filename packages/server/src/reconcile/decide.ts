@@ -8,9 +8,11 @@ import { changesCatalog, isStuck, openSlots, type Slot } from '@trueup/language/
 import { groupBy } from '@trueup/shared/group-by';
 import { compareText } from '@trueup/shared/json';
 import { type Decided, digestsOf, hasDoneReverts } from '../catalogs/issue.ts';
+import { batchTooLarge, room } from '../compiler/batches.ts';
 import { type Host, manifestOf, placementOf } from '../model/host.ts';
 import { reaches } from '../model/reach.ts';
 import { lastProven } from '../model/rollout.ts';
+import { chunks } from '../store/chunks.ts';
 import type { Condition } from '../store/hosts/blocked.ts';
 import type { CompileJob, CompilePass } from './compile-pass.ts';
 import { deferChanges, type StepRules } from './deferrals.ts';
@@ -71,8 +73,11 @@ async function startDecisions(pass: CompilePass, hosts: Host[]): Promise<Decisio
   });
 }
 
-/** Fills in each job's `compiled`, and adds what was rendered to `indexes`. */
-async function compileJobs(pass: CompilePass, jobs: Job[], indexes: Map<string, PolicyIndex>): Promise<void> {
+/** Stored policies are read this many at a time, since their size is known only afterwards. */
+const storedPerRead = 16;
+
+/** Fills in each job's `compiled`, and passes what was rendered to `keep`. */
+async function compileJobs(pass: CompilePass, jobs: Job[], keep: (index: PolicyIndex) => void): Promise<void> {
   const reached = jobs.filter(({ revision }) => revision > 0);
   for (const group of groupBy(reached, ({ namespace, revision }) => `${namespace}/${revision}`).values()) {
     const [{ namespace, revision }] = group;
@@ -87,7 +92,7 @@ async function compileJobs(pass: CompilePass, jobs: Job[], indexes: Map<string, 
         for (const key of policy.reads.store) job.decision.storeKeys.push(`${namespace}/${key}`);
         if (policy.outcome !== 'rendered') continue;
         job.decision.bodies.push(policy.rendered);
-        indexes.set(policy.rendered.digest, pass.deps.sites.indexOf(policy.rendered));
+        keep(pass.deps.sites.indexOf(policy.rendered));
       }
     }
   }
@@ -173,10 +178,17 @@ async function isBlockedEarlier(sources: Sources, job: Job, { deferral, current 
   return (await slotsOf(sources, job, arrival)).some(isStuck);
 }
 
-/** Works out what these members of the fleet should get. It stores nothing, so the gate uses it too. */
+/** Works out what these members of the fleet should get. It stores nothing, so the gate uses it too. Call it within `fittingBatches`. */
 export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision[]> {
   const { sites } = pass.deps;
   const indexes = new Map<string, PolicyIndex>();
+  let bytes = 0;
+  // The compiler measures one revision of one namespace. The hosts may have several, and what they were given before.
+  const keep = (index: PolicyIndex): void => {
+    if (!indexes.has(index.digest)) bytes += index.body.length;
+    if (bytes > room.batch && hosts.length > 1) throw batchTooLarge();
+    indexes.set(index.digest, index);
+  };
   // A body is gone only if the host moved on while this pass ran, and then this decision is dropped.
   const indexOf = (digest: string): PolicyIndex => indexes.get(digest) ?? new PolicyIndex(digest, '{"resources":[]}');
 
@@ -188,9 +200,11 @@ export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision
       return Object.assign(jobFor(decision, move.namespace, move.target), { part, withdrawn });
     }),
   );
-  await compileJobs(pass, [...jobs, ...jobs.flatMap(({ withdrawn }) => withdrawn)], indexes);
+  await compileJobs(pass, [...jobs, ...jobs.flatMap(({ withdrawn }) => withdrawn)], keep);
   const stored = hosts.flatMap(({ desired }) => digestsOf(desired)).filter((digest) => !indexes.has(digest));
-  for (const [digest, index] of await sites.indexes(new Set(stored))) indexes.set(digest, index);
+  for (const some of chunks([...new Set(stored)], storedPerRead)) {
+    for (const index of (await sites.indexes(some)).values()) keep(index);
+  }
 
   const sources = { pass, waits: new Waits(pass), indexOf };
   for (const job of jobs) await openPart(sources, job);
@@ -201,7 +215,7 @@ export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision
       ...jobFor(decision, slot.namespace, revision, [slot.policy]),
     })),
   );
-  await compileJobs(pass, fallbacks, indexes);
+  await compileJobs(pass, fallbacks, keep);
   for (const job of fallbacks) {
     const compiled = (await isBlockedEarlier(sources, job, job.slot, job.move)) ? [] : job.compiled;
     fallBack(job, compiled, { types: job.host.types, indexOf });

@@ -9,6 +9,7 @@ import type { RenderedBody } from '@trueup/language/compile/compiler';
 import { isDeferred } from '@trueup/language/settle/slots';
 import { type Clock, sleep } from '@trueup/shared/clock';
 import { adopt, digestsOf, endExpiredHolds } from '../catalogs/issue.ts';
+import { eachFittingBatch } from '../compiler/batches.ts';
 import { type Host, isMember, type Placement } from '../model/host.ts';
 import type { Condition } from '../store/hosts/blocked.ts';
 import type { Namespace } from '../store/namespaces.ts';
@@ -106,11 +107,12 @@ function beginsToReadDraining({ host, compilations }: Decision): boolean {
   return !wasMarked && compilations.some(({ compiled }) => compiled.reads.draining === 'fleet');
 }
 
-/** Brings one batch of dirty hosts' catalogs up to date. False if there were none. */
-export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
-  const { lostConnections } = deps.store;
-  const dirty = await deps.store.dirty.nextBatch();
-  if (dirty.length === 0) return false;
+/** `lostConnections` is the store's count from before the hosts were read. */
+async function reconcile(
+  deps: ReconcileDeps,
+  dirty: { host: Host; ticket: number }[],
+  lostConnections: number,
+): Promise<void> {
   const pass = await CompilePass.begin(deps);
   const decided = await decide(pass, dirty.map(({ host }) => host).filter(isMember));
   const decisions = new Map(decided.map((decision) => [decision.host.name, decision]));
@@ -140,7 +142,14 @@ export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
     );
     tx.hint({ type: 'work' });
   });
-  return true;
+}
+
+/** Brings one batch of dirty hosts' catalogs up to date. False if there were none. */
+export async function reconcileBatch(deps: ReconcileDeps): Promise<boolean> {
+  const { lostConnections } = deps.store;
+  const dirty = await deps.store.dirty.nextBatch();
+  await eachFittingBatch(dirty, (some) => reconcile(deps, some, lostConnections));
+  return dirty.length > 0;
 }
 
 const longestCatchUpMs = 60_000;

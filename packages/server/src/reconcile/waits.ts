@@ -1,6 +1,7 @@
 import { liveLayer, type WaitsFor } from '@trueup/language/compile/compiler';
 import { sha256 } from '@trueup/shared/digest';
 import { canonicalJson } from '@trueup/shared/json';
+import { fittingBatches } from '../compiler/batches.ts';
 import { type Assignment, type Host, type Placement, placementOf, reportOn } from '../model/host.ts';
 import { policiesBehind, type Reading } from '../model/staging.ts';
 import { chunks } from '../store/chunks.ts';
@@ -85,9 +86,9 @@ export class Waits {
     const unmoved = await pass.deps.store.rollouts.participantsAmong(namespace.lastChange, behind);
     if (unmoved.some(({ changes }) => changes.some((change) => change.policy === policy))) return undefined;
     // Staged inputs that are on their way count as if they had arrived. Those that are kept back don't.
-    for (const some of chunks(toRecompile)) {
-      const jobs = some.map(({ host }) => ({ host, only: [policy] }));
-      const compiled = await pass.assuming(namespace.name, upcoming).compile(revision, jobs);
+    const jobs = toRecompile.map((each) => ({ ...each, only: [policy] }));
+    const assuming = pass.assuming(namespace.name, upcoming);
+    for await (const [some, compiled] of fittingBatches(jobs, (some) => assuming.compile(revision, some))) {
       const stays = compiled.every(([now], index) =>
         now?.outcome === 'rendered' ? now.rendered.digest === some[index]?.digest : now?.outcome !== 'error',
       );

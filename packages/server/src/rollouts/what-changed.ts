@@ -3,10 +3,10 @@
 
 import type { PolicyIndex } from '@trueup/language/settle/policy-index';
 import { groupBy } from '@trueup/shared/group-by';
+import { fittingBatches } from '../compiler/batches.ts';
 import { type Host, placementOf } from '../model/host.ts';
 import { hasGone, lastProven, type Participant, type RolloutRecord } from '../model/rollout.ts';
 import { type CompileDeps, type CompileJob, CompilePass } from '../reconcile/compile-pass.ts';
-import { chunks } from '../store/chunks.ts';
 import type { Reads } from '../store/store.ts';
 import type { Missing } from './steps/health.ts';
 
@@ -62,8 +62,7 @@ export async function untriedOn(
       const host = hosts.get(name);
       return host ? { host, only: own.map(({ policy }) => policy) } : [];
     });
-    for (const some of chunks(jobs)) {
-      const rendered = await renderAt(pass, namespace, proven, some);
+    for await (const [some, rendered] of fittingBatches(jobs, (some) => renderAt(pass, namespace, proven, some))) {
       for (const [index, { host, only }] of some.entries()) {
         const has = digestsOn(host, namespace);
         const missing = only
@@ -76,12 +75,21 @@ export async function untriedOn(
   return untried;
 }
 
-/** The namespace's hosts, a batch at a time. */
-async function* batchesOf(deps: WhatChangedDeps, namespace: string): AsyncGenerator<[CompilePass, CompileJob[]]> {
-  for (const names of chunks(await deps.store.hosts.namesConcerning(namespace))) {
+/** The first thing that `search` finds in the namespace's hosts, a batch at a time. */
+async function findAmongHosts<Found>(
+  deps: WhatChangedDeps,
+  namespace: string,
+  search: (pass: CompilePass, jobs: CompileJob[]) => Promise<Found | undefined>,
+): Promise<Found | undefined> {
+  const batches = fittingBatches(await deps.store.hosts.namesConcerning(namespace), async (names) => {
     const hosts = [...(await deps.store.hosts.byName(names)).values()].filter((host) => placementOf(host, namespace));
-    yield [await CompilePass.begin(deps), hosts.map((host) => ({ host }))];
-  }
+    return search(
+      await CompilePass.begin(deps),
+      hosts.map((host) => ({ host })),
+    );
+  });
+  for await (const [, found] of batches) if (found !== undefined) return found;
+  return undefined;
 }
 
 /**
@@ -92,7 +100,7 @@ export async function isInUse(
   deps: WhatChangedDeps,
   { namespace, before, toProve = [] }: RolloutRecord,
 ): Promise<boolean> {
-  for await (const [pass, jobs] of batchesOf(deps, namespace)) {
+  const found = await findAmongHosts(deps, namespace, async (pass, jobs) => {
     const rendered = await renderAt(pass, namespace, before.revision, jobs);
     for (const [index, { host }] of jobs.entries()) {
       const { blocked = [], errors = [] } = placementOf(host, namespace) ?? {};
@@ -102,8 +110,9 @@ export async function isInUse(
         !unaffected.has(policy) && has.get(policy) !== had?.get(policy)?.digest;
       if ([...has.keys(), ...(had?.keys() ?? [])].some(differs)) return true;
     }
-  }
-  return false;
+    return undefined;
+  });
+  return found ?? false;
 }
 
 /**
@@ -117,7 +126,7 @@ export async function predecessorOf(
 ): Promise<string | undefined> {
   const { unproven } = await deps.store.namespaces.get(namespace);
   const byProven = groupBy(policies, (policy) => lastProven(unproven, policy, revision) ?? 0);
-  for await (const [pass, jobs] of batchesOf(deps, namespace)) {
+  return findAmongHosts(deps, namespace, async (pass, jobs) => {
     const now = await renderAt(pass, namespace, revision, jobs);
     for (const [proven, goingBack] of byProven) {
       for (const [index, then] of (await renderAt(pass, namespace, proven, jobs)).entries()) {
@@ -133,6 +142,6 @@ export async function predecessorOf(
         if (found) return found[0];
       }
     }
-  }
-  return undefined;
+    return undefined;
+  });
 }

@@ -8,6 +8,7 @@ import type { RenderedPolicy } from '@trueup/shared/protocol/catalog';
 import type { RunOrder } from '@trueup/shared/protocol/runs';
 import { oneOffCommand } from '@trueup/shared/resources/built-in';
 import type { Vault } from '../common/vault.ts';
+import { eachFittingBatch } from '../compiler/batches.ts';
 import { type CommandWork, isTask, type RunHostRow, type RunRecord } from '../model/run.ts';
 import type { Reads, StoreOf } from '../store/store.ts';
 import { advance, situationOf, type Watch } from './advance.ts';
@@ -52,10 +53,9 @@ export async function readOrders(
   return orders;
 }
 
-async function prepareSome({ store, tasks, lease, vault }: PrepareDeps, id: string): Promise<void> {
+async function prepareSome({ store, tasks, lease, vault }: PrepareDeps, id: string, due: RunHostRow[]): Promise<void> {
   const known = await store.runs.find(id);
   if (!known || !isTask(known.work)) return;
-  const due = await store.runs.preparing(id, limits.hostsPerBatch);
   const names = new Map(due.map(({ enrolment, host }) => [enrolment, host]));
   const bodies = await tasks.render(known.namespace, known.work, [...names.values()]);
   const watchingSince = await lease.watchingSince();
@@ -85,6 +85,9 @@ async function prepareSome({ store, tasks, lease, vault }: PrepareDeps, id: stri
 /** A background task that renders tasks for the hosts whose turn has come. It says how soon it wants to run again. */
 export async function prepareOrders(deps: PrepareDeps): Promise<number | undefined> {
   const ids = await deps.store.runs.runsPreparing();
-  for (const id of ids) await prepareSome(deps, id);
+  for (const id of ids) {
+    const due = await deps.store.runs.preparing(id, limits.hostsPerBatch);
+    await eachFittingBatch(due, (some) => prepareSome(deps, id, some));
+  }
   return ids.length > 0 ? 0 : undefined;
 }
