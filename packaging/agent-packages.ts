@@ -16,6 +16,15 @@ export interface AgentOptions {
 
 const home = '/usr/lib/trueup-agent';
 
+/** A server may have been given the same folder. Its store and keys must stay. */
+const purge = `if [ -e /var/lib/trueup/master.key ]; then
+  cd /var/lib/trueup
+  rm -rf identity.json proxy.json decommissioned.json journal journal.before-upgrade* blobs providers running lock
+else
+  rm -rf /var/lib/trueup
+fi
+`;
+
 export function agentPackage({ bundle, node = carriedNode(), version }: AgentOptions): PackageDescription {
   const licences = [ownLicence(), nodeLicence(), libraryLicences([inProject('packages/agent')])];
   return {
@@ -33,7 +42,7 @@ export function agentPackage({ bundle, node = carriedNode(), version }: AgentOpt
     },
     depends: ['util-linux'],
     // An upgrade needs no hook: the running agent notices the new files, and restarts when it is at rest.
-    hooks: { beforeRemove: `${home}/trueup-agent uninstall >/dev/null\n`, purge: 'rm -rf /var/lib/trueup\n' },
+    hooks: { beforeRemove: `${home}/trueup-agent uninstall >/dev/null\n`, purge },
   };
 }
 

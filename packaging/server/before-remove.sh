@@ -1,4 +1,4 @@
 if [ -d /run/systemd/system ]; then
-  systemctl stop trueup-server.service
+  systemctl stop trueup-server.service || true
 fi
 rm -f /etc/systemd/system/multi-user.target.wants/trueup-server.service

@@ -1,8 +1,8 @@
 // What is in the packages. Installing them changes a machine, so that is tested in test/guest.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { buildDeb, buildRpm, buildTarball } from '../../packaging/agent-packages.ts';
+import { agentPackage, buildDeb, buildRpm, buildTarball } from '../../packaging/agent-packages.ts';
 import { packageVersion } from '../../packaging/description.ts';
 import { writeDeb } from '../../packaging/formats/deb.ts';
 import { debianDependencies } from '../../packaging/formats/debian-dependencies.ts';
@@ -12,7 +12,7 @@ import { exchange } from '../support/admin-api.ts';
 import { operatorOf } from '../support/operator.ts';
 import { describeWith } from '../support/requirements.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
-import { runProgram, startProgram } from '../support/trueup-command.ts';
+import { runProgram, startProgram, writeFiles } from '../support/trueup-command.ts';
 
 const shell = (script: string, cwd: string) =>
   execFileSync('sh', ['-ec', script], { cwd, encoding: 'utf8', stdio: 'pipe' }).trim();
@@ -124,6 +124,52 @@ describeWith(['cc', 'readelf', 'dpkg-deb', 'rpmbuild', 'tar'], 'a package', () =
     const licences = shell('grep ^===== root/usr/lib/trueup-server/LICENSES', folder);
     for (const name of ['Trueup', 'Node.js', 'fastify', 'better-sqlite3']) expect(licences).toContain(` ${name}\n`);
   });
+});
+
+/** Runs a package's hook with its paths under `root`, and a systemctl that says "active" and fails at all else. */
+function runHook(root: string, hook: string) {
+  mkdirSync(`${root}/run/systemd/system`, { recursive: true });
+  writeFiles(root, { 'bin/systemctl': '#!/bin/sh\n[ "$1" = show ] && echo active\n' });
+  chmodSync(`${root}/bin/systemctl`, 0o755);
+  const script = hook.replace(/\/(etc|usr|run|var)\//g, `${root}$&`);
+  return runProgram(['sh', '-ec', script], { env: { PATH: `${root}/bin:/usr/bin:/bin` } });
+}
+
+test("no hook fails an upgrade or a removal of the server, and a new format keeps the running release's files", async () => {
+  const root = temporaryFolder();
+  const run = (name: string, format = '') => {
+    const hook = readFileSync(new URL(`../../packaging/server/${name}.sh`, import.meta.url), 'utf8');
+    return runHook(root, hook.replace('@STORE_FORMAT@', format));
+  };
+  const upgradeTo = async (format: string) => {
+    expect(await run('before-install', format)).toMatchObject({ code: 0 });
+    shell(`echo ${format} >new; mv new usr/lib/trueup-server/store-format`, root);
+    const { code, stderr } = await run('after-install');
+    expect(code).toBe(0);
+    return stderr;
+  };
+  expect(await run('before-install', '2')).toMatchObject({ code: 1, stderr: expect.stringContaining('is running') });
+  writeFiles(`${root}/usr/lib/trueup-server`, { 'store-format': '2\n', 'default-settings': '' });
+
+  expect(await upgradeTo('2')).not.toContain('previous release');
+  for (const format of ['3', '3', '4']) expect(await upgradeTo(format)).toContain('stays on its previous release');
+  expect(shell('cat usr/lib/trueup-server-previous/store-format', root)).toBe('2');
+
+  for (const name of ['before-remove', 'after-remove']) expect(await run(name)).toMatchObject({ code: 0 });
+  expect(shell('find . -name "*previous*"', root)).toBe('');
+});
+
+test("purging the agent leaves a server's store and keys in the same folder", async () => {
+  const root = temporaryFolder();
+  writeFiles(`${root}/var/lib/trueup`, {
+    'identity.json': '',
+    'journal/journal': '',
+    'master.key': '',
+    'trueup.db': '',
+  });
+  const { purge } = agentPackage({ bundle: '', node: '', version: '1.2.0' }).hooks;
+  expect(await runHook(root, purge)).toMatchObject({ code: 0 });
+  expect(shell('ls var/lib/trueup', root)).toBe('master.key\ntrueup.db');
 });
 
 test.each([

@@ -6,6 +6,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { buildRpm, buildTarball } from '../../packaging/agent-packages.ts';
 import { type Guest, guestNeeds, guestStartMs } from '../support/guest.ts';
 import type { Operator } from '../support/operator.ts';
+import { describeWithEachRelease } from '../support/releases.ts';
 import { describeWith } from '../support/requirements.ts';
 import { trueupIn } from '../support/trueup-command.ts';
 import { agentRelease, bundle, declareSystemToRpm, packagingTools } from './offer-packages.ts';
@@ -110,6 +111,36 @@ describeWith([...guestNeeds, ...packagingTools], "the agent's .rpm and tarball",
     expect(JSON.parse(await guest.run('trueup-agent uninstall --purge --json'))).toEqual({
       removed: true,
       purged: true,
+    });
+  });
+
+  describeWithEachRelease('an installed agent', (release) => {
+    test('falls back from this build if that reaches no server, and otherwise upgrades to it', {
+      timeout: 3 * slowly.timeout,
+    }, async () => {
+      const install = async (options: Parameters<typeof buildDeb>[0]) => {
+        await guest.run('rm -rf /srv/offer');
+        await guest.copyIn(await buildDeb(options), '/srv/offer');
+        await guest.run('dpkg -i /srv/offer/*');
+      };
+      const links = () => guest.run(`ls ${releases}`);
+      const host = () => operator.show('web-3');
+      await install({ ...agentRelease(folder, release.version), bundle: `${release.folder}/dist/trueup-agent.cjs` });
+      await guest.run(`/usr/bin/trueup-agent install --name web-3 --join ${await operator.joinToken()}`);
+
+      // The new release takes far longer to start than the server takes to end.
+      await install(agentRelease(folder, '8.0.0'));
+      await expect.poll(links, { ...slowly, interval: 100 }).toContain('previous');
+      await served.killServer();
+      await expect.poll(links, slowly).toContain('rejected');
+      await served.startServer();
+      await expect
+        .poll(host, slowly)
+        .toMatchObject({ agentVersion: release.version, connected: true, problems: [{ code: 'upgrade-failed' }] });
+
+      await install(agentRelease(folder, '9.0.0'));
+      await expect.poll(host, slowly).toMatchObject({ agentVersion: '9.0.0', state: 'converged', problems: [] });
+      await expect.poll(links, slowly).toMatch(/^current\nrelease-\w+\nsource$/);
     });
   });
 });

@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
+import { storeFormat } from '@trueup/server/store/migrations/migrations';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { writeDeb } from '../../packaging/formats/deb.ts';
 import { writeRpm } from '../../packaging/formats/rpm.ts';
@@ -75,29 +76,21 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
     await guest.copyIn(await write(serverPackage(options), { outDir: folder, level: 0 }), '/srv/offer');
   }
 
-  async function expectUpgrades(write: typeof writeDeb, install: string) {
+  /** The server is restarted, and keeps its data and its settings. Returns what the installer printed. */
+  async function expectUpgrade(write: typeof writeDeb, install: string, format = storeFormat) {
     const standing = async () => [await unit('ActiveState'), await unit('UnitFileState'), await history()];
     await guest.run(`echo '# mine' >>${settings}`);
     const [before, pid, kept] = [await standing(), await unit('MainPID'), await guest.run(`cat ${settings}`)];
 
-    await offer(write, { version: '9.1.0', node: smallNode(folder), storeFormat: 99 });
-    const refused = await guest.attempt(`${install} 2>&1`);
-    expect(refused.stdout).toContain('Run "trueup backup FILE"');
-    expect(refused.status).toBeGreaterThan(0);
-    expect([await unit('MainPID'), await standing()]).toEqual([pid, before]);
-
-    await offer(write, { version: '9.0.0', node: smallNode(folder) });
-    await guest.run(install);
+    await offer(write, { version: '9.0.0', node: smallNode(folder), storeFormat: format });
+    const printed = await guest.run(`${install} /srv/offer/* 2>&1`);
     expect(await unit('MainPID')).not.toBe(pid);
     expect([await standing(), await guest.run(`cat ${settings}`)]).toEqual([before, kept]);
-
-    await offer(write, { version: '9.1.0', node: smallNode(folder), storeFormat: 99 });
-    await guest.run(`systemctl stop trueup-server; ${install}`);
-    expect([await unit('ActiveState'), await unit('Result')]).toEqual(['inactive', 'success']);
+    return printed;
   }
 
   async function expectOnlyDataLeft() {
-    const left = 'ls -d /usr/lib/trueup-server /usr/bin/trueup /etc/systemd/system/*/trueup-server.service';
+    const left = 'ls -d /usr/lib/trueup-server* /usr/bin/trueup /etc/systemd/system/*/trueup-server.service';
     expect([(await guest.attempt(left)).stdout, await unit('LoadState')]).toEqual(['', 'not-found']);
     expect((await guest.run(`ls ${data}`)).split('\n')).toEqual(expect.arrayContaining(['master.key', 'trueup.db']));
   }
@@ -120,19 +113,12 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
   });
 
   describeWithEachRelease('an installation by npm', (release) => {
-    test('its unit runs this server too', async () => {
-      await guest.write(copiedUnit, readFileSync(`${release.folder}/packaging/trueup-server.service`));
-      await guest.run('systemctl daemon-reload; systemctl start trueup-server');
-      await expect.poll(() => api('/readyz'), slowly).toBeDefined();
-      await guest.run('systemctl stop trueup-server');
-      expect(await unit('Result')).toBe('success');
-    });
-
     test("the page's lines move it to the .deb, with its data and its settings", async () => {
       await forgetServer();
       await copyCheckout(release);
+      await guest.write(copiedUnit, readFileSync(`${release.folder}/packaging/trueup-server.service`));
       await guest.run(`echo 'TRUEUP_SERVER_OPTIONS=--listen 127.0.0.1:9443' >${settings}
-        systemctl enable --now trueup-server 2>&1`);
+        systemctl daemon-reload; systemctl enable --now trueup-server 2>&1`);
       await expect.poll(() => api('/readyz'), slowly).toBeDefined();
       await apply();
       const [before, admin] = [await history(), await guest.run(`cat ${data}/admin.json`)];
@@ -157,8 +143,17 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
     expect(await api('/')).toContain('<script');
   });
 
-  test("a .deb's upgrade restarts it, but is refused while it runs if the store would be migrated", () =>
-    expectUpgrades(writeDeb, 'dpkg -i /srv/offer/*'));
+  test("a .deb with another format leaves it on its release, until the page's lines move it on", async () => {
+    expect(await expectUpgrade(writeDeb, 'dpkg -i', 99)).toContain('The server stays on its previous release');
+    const formatUnder = (root: string) => guest.run(`cat ${root}/usr/lib/trueup-server/store-format`);
+    expect(await formatUnder('')).toBe('99');
+    expect(await formatUnder(`/proc/${await unit('MainPID')}/root`)).toBe(String(storeFormat));
+
+    // Waiting for one more start would show nothing new.
+    const lines = linesUnder('To another format').replace('systemctl start', '$& --no-block');
+    await paste('/tmp', `export TRUEUP_CONFIG=${data}/admin.json\n${lines}`);
+    expect(await unit('BindReadOnlyPaths')).toBe('');
+  });
 
   test('purging the .deb keeps the store and the keys', async () => {
     expect(await guest.run('dpkg --purge trueup-server')).toContain(`The store and the keys stay in ${data}`);
@@ -180,11 +175,12 @@ describeWith([...guestNeeds, ...packagingTools], 'the server as a service', () =
     expect(await guest.run(`stat -c %a ${settings}; rpm -V trueup-server`)).toBe('600');
   });
 
-  test("an .rpm's upgrade restarts it, but is refused while it runs if the store would be migrated", () =>
-    expectUpgrades(writeRpm, 'rpm -U /srv/offer/*'));
+  test("an .rpm's upgrade restarts it into the new release", async () => {
+    expect(await expectUpgrade(writeRpm, 'rpm -U')).not.toContain('previous release');
+  });
 
   test('removing the .rpm stops the server, and keeps the store, the keys and the settings', async () => {
-    await guest.run('systemctl start --no-block trueup-server; rpm -e trueup-server');
+    await guest.run('rpm -e trueup-server');
     await expectOnlyDataLeft();
     expect([await unit('MainPID'), await guest.run(`tail -1 ${settings}`)]).toEqual(['0', '# mine']);
   });

@@ -71,7 +71,8 @@ async function purge(stateDir: string): Promise<boolean> {
   for (const kept of [journalFolder(stateDir), blobFolder(stateDir), identityPath(stateDir), notePath(stateDir)]) {
     await rm(kept, { recursive: true, force: true });
   }
-  if (stateDir === defaultStateDir) await rm(stateDir, { recursive: true });
+  // A server may have been given the same folder.
+  if (stateDir === defaultStateDir && !existsSync(`${stateDir}/master.key`)) await rm(stateDir, { recursive: true });
   release();
   return true;
 }

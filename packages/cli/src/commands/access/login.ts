@@ -25,7 +25,7 @@ export function define(command: Command): void {
     .addHelpText(
       'after',
       examples(
-        'trueup login /var/lib/trueup/admin.json',
+        'trueup login /var/lib/trueup-server/admin.json',
         'trueup login https://trueup.example:8443 --ca ca.pem < token',
       ),
     )

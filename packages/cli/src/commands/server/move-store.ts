@@ -11,7 +11,7 @@ export function define(command: Command): void {
     .addOption(jsonOption())
     .addHelpText(
       'after',
-      examples('trueup move-store --data-dir /var/lib/trueup --database postgres://db.example/trueup'),
+      examples('trueup move-store --data-dir /var/lib/trueup-server --database postgres://db.example/trueup'),
     )
     .action(async (flags: JsonFlag & { dataDir: string; database: string }) => {
       const { moveStore } = await import('@trueup/server/backup/move-store');

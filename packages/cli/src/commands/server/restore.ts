@@ -13,7 +13,7 @@ export function define(command: Command): void {
     .requiredOption('--data-dir <folder>', 'A new or empty folder.')
     .addOption(databaseOption())
     .addOption(jsonOption())
-    .addHelpText('after', examples('trueup restore trueup.gz --data-dir /var/lib/trueup'))
+    .addHelpText('after', examples('trueup restore trueup.gz --data-dir /var/lib/trueup-server'))
     .action(async (file: string, flags: JsonFlag & { dataDir: string; database?: string }) => {
       const { restore } = await import('@trueup/server/backup/restore');
       const restored = await restore({ file, dataDir: flags.dataDir, database: flags.database });

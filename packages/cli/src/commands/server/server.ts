@@ -47,7 +47,7 @@ export function define(command: Command): void {
       duration,
     )
     .addOption(new Option('--log-level <level>', 'The least that is logged.').choices(levels).default('info'))
-    .addHelpText('after', examples('trueup server --data-dir /var/lib/trueup --url https://trueup.example:8443'))
+    .addHelpText('after', examples('trueup server --data-dir /var/lib/trueup-server --url https://trueup.example:8443'))
     .action(serve);
   addTlsOptions(command);
   addRetentionOptions(command);
