@@ -22,7 +22,6 @@ describeWithPostgres('two servers', () => {
 
       const { token } = await trueup.json('join-token', 'create');
       expect(JSON.parse(readFileSync(file, 'utf8')).otherUrls).toEqual([second.config.url]);
-      expect(second.config.otherUrls).toEqual([first.config.url]);
       const older = agentProcess(path.join(folder, 'older'), 'older', token, [], release);
       await older.start().shows('Connected to the server.');
       expect((await trueupIn({ env: { HOME: folder } }, release).run('status')).code).toBe(0);

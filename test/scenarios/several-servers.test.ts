@@ -1,5 +1,6 @@
 import { readdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { decodeJoinToken, serversOf } from '@trueup/shared/protocol/join-token';
 import { expect, test } from 'vitest';
 import { exchange } from '../support/admin-api.ts';
 import { queryOnce } from '../support/postgres.ts';
@@ -91,6 +92,19 @@ describeWithPostgres('several servers', (postgres) => {
 
     await expect.poll(() => urls).toEqual([first.config.url, second.config.url]);
     expect(await first.states()).toEqual({ web: 'converged' });
+  });
+
+  test('the servers that a copied database lists reach no login and no join token', async () => {
+    const original = await startServerInProcess();
+    await original.stop();
+    const copy = await startServerInProcess({ dataDir: folderWithKeyOf(original), database: original.database });
+
+    const { body, headers } = await copy.api.send('POST /join-tokens', {});
+
+    expect([serversOf(decodeJoinToken(body.token)), headers['trueup-servers']]).toEqual([
+      [copy.config.url],
+      copy.config.url,
+    ]);
   });
 
   test('a server whose lease is gone drops its agents, and takes a new lease', async () => {

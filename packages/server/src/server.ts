@@ -5,7 +5,6 @@ import { TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import type { LogState } from '@trueup/shared/log-output';
-import { alternativesTo } from '@trueup/shared/protocol/server-addresses';
 import { authenticate, createApiToken } from './access/api-tokens.ts';
 import { buildApp } from './app.ts';
 import { refuseUnfinishedLoad } from './backup/unfinished-load.ts';
@@ -113,10 +112,7 @@ async function start(options: ServerOptions): Promise<RunningServer> {
       url = defaultUrl({ ...listen, port: (app.server.address() as AddressInfo).port }, plainHttp);
     await plane.lease.announce();
     const token = await adminToken(plane.store, plane.clock, folder);
-    tls.publishTo((ca) => {
-      const others = alternativesTo(url, plane.trust().urls);
-      folder.writeAdminConfig({ url, otherUrls: others.length > 0 ? others : undefined, token, ca });
-    });
+    tls.publishTo((ca) => folder.writeAdminConfig({ url, token, ca }));
     if (url.startsWith('http:'))
       log.warn({}, 'Agents and operators are sent to a plain HTTP address. Nothing is encrypted.');
   } catch (error) {

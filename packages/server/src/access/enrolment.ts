@@ -33,6 +33,7 @@ export interface EnrolmentDeps {
   uptime: Pick<Uptime, 'spans'>;
   outside(): OutsideTls;
   trust(): Trust;
+  lease: { peerUrls(): string[] };
 }
 
 type EnrolmentRepositories = 'joinTokens' | 'settings' | RemovalRepositories;
@@ -40,7 +41,7 @@ type EnrolmentRepositories = 'joinTokens' | 'settings' | RemovalRepositories;
 const entryOf = (token: JoinToken): JoinTokenEntry => ({ ...token, expiresAt: timestamp(token.expiresAt) });
 
 export async function createJoinToken(
-  { store, clock, authority, outside, trust }: EnrolmentDeps,
+  { store, clock, authority, outside, lease }: EnrolmentDeps,
   { labels = {}, name, uses, ttl = '1h', ephemeral, paused }: JoinTokenRequest,
 ): Promise<JoinTokenEntry & { token: string; warnings: string[] }> {
   // A pattern that can't be read should fail now, and not on the host.
@@ -50,7 +51,7 @@ export async function createJoinToken(
       'invalid-request',
       'ephemeral must be 1s or more, or its hosts would be removed as they join.',
     );
-  const [url = '', ...peers] = trust().urls;
+  const [url = '', ...peers] = lease.peerUrls();
   const otherUrls = alternativesTo(url, peers);
   const secret = newSecret(otherUrls);
   const expiresAt = Math.round(clock.now() + parseDuration(ttl));

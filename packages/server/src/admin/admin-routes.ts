@@ -29,7 +29,8 @@ interface AdminDeps extends ProblemDeps {
   store: StoreOf<'apiTokens' | 'audit'> & Hints & Pick<Store, 'health'>;
   clock: Clock;
   signal: AbortSignal;
-  trust(): { ca: string; urls: string[] };
+  trust(): { ca: string };
+  lease: { peerUrls(): string[] };
 }
 
 const pathValues = { type: 'object', additionalProperties: { type: 'string', pattern: '^[^\\0]+$' } };
@@ -145,9 +146,8 @@ function addRoute(
       });
       const result = await (handler as (call: Call<RouteName>) => Promise<unknown>)(call);
       await call.trail.end();
-      const { ca, urls } = deps.trust();
-      reply.header(authoritiesHeader, fingerprintsIn(ca).slice(0, limits.namedAuthorities).join());
-      reply.header(serversHeader, urls.join(' '));
+      reply.header(authoritiesHeader, fingerprintsIn(deps.trust().ca).slice(0, limits.namedAuthorities).join());
+      reply.header(serversHeader, deps.lease.peerUrls().join(' '));
       return result;
     },
     async errorHandler(error, request, reply) {

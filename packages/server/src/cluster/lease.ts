@@ -46,7 +46,9 @@ export class Lease {
   readonly #deps: LeaseDeps;
   readonly #leaseMs: number;
   #peerRenewals: PeerRenewals = new Map();
-  #addresses: string[] = [];
+  /** When each address was last used, as of the latest reading and as of this server's first. */
+  #addresses = new Map<string, number>();
+  #firstAddresses: Map<string, number> | undefined;
   /** It goes on after a lost lease. A count that began again could look to a peer as if it still stood still. */
   #renewals = 0;
   #renewedAt = 0;
@@ -76,7 +78,16 @@ export class Lease {
 
   /** This server's first. One that is down stays listed, so that agents still know it when it is back. */
   urls(): string[] {
-    return [...new Set([this.#deps.url(), ...this.#addresses])];
+    return [...new Set([this.#deps.url(), ...[...this.#addresses.keys()].sort()])];
+  }
+
+  /**
+   * This server's, and those that have used the store since it started. Logins and join tokens get only these. A copy of
+   * a database lists the original's servers, which take the same tokens, and an apply must never stray there.
+   */
+  peerUrls(): string[] {
+    const isPeer = (url: string): boolean => this.#addresses.get(url) !== this.#firstAddresses?.get(url);
+    return this.urls().filter((url) => url === this.#deps.url() || isPeer(url));
   }
 
   /** The time since which every host has had a server, and every server the store. */
@@ -168,5 +179,6 @@ export class Lease {
     if (!url.endsWith(':0')) await tx.servers.noteAddress(url);
     await tx.servers.removeUnusedAddresses();
     this.#addresses = await tx.servers.addresses();
+    this.#firstAddresses ??= this.#addresses;
   }
 }

@@ -18,8 +18,6 @@ import { makeFolders } from '@trueup/shared/make-folders';
 
 export interface AdminConfig {
   url: string;
-  /** The other servers of the store, if there are any. */
-  otherUrls?: string[];
   token: string;
   ca: string;
 }

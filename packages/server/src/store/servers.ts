@@ -15,10 +15,10 @@ export interface LeaseRow {
 export const serverReads = (db: Database) => ({
   leases: (): Promise<LeaseRow[]> => db.selectFrom('servers').selectAll().orderBy('id').execute(),
 
-  /** Those that were used most lately. */
-  async addresses(): Promise<string[]> {
-    const latest = db.selectFrom('addresses').select('url').orderBy('seen_at', 'desc').limit(limits.serverAddresses);
-    return (await latest.execute()).map(({ url }) => url).sort();
+  /** Those that were used most lately, each with when. */
+  async addresses(): Promise<Map<string, number>> {
+    const latest = db.selectFrom('addresses').selectAll().orderBy('seen_at', 'desc').limit(limits.serverAddresses);
+    return new Map((await latest.execute()).map(({ url, seen_at }) => [url, seen_at]));
   },
 
   inbox(recipient: string): Promise<{ id: number; sealed: string }[]> {
