@@ -16,12 +16,12 @@ import { withToken } from '../support/teams.ts';
 import { temporaryFolder } from '../support/temporary-folder.ts';
 import { startProgram, trueupIn, trueupPath } from '../support/trueup-command.ts';
 
-test('any token reads the health, and no number of probes adds writes', async () => {
+test('a viewer reads the health, and no number of probes adds writes', async () => {
   const server = await startServerInProcess();
   await joinScripted(server, 'web');
-  const runner = await withToken(server, { role: 'runner', tasks: ['deploy'] });
+  const viewer = await withToken(server, { role: 'viewer' });
 
-  const health = await runner.api.call('GET /health');
+  const health = await viewer.api.call('GET /health');
 
   expect(health).toMatchObject({
     version: productVersion,

@@ -152,7 +152,9 @@ export class Canaries {
       );
     });
     const failed = holders.filter((host) => hasFailed(stored, host));
-    if (holders.length <= canary + Math.min(failed.length, maxFailed))
+    // Hosts on which the plan found nothing to do have canaries of their own, which prove nothing for the others.
+    const idle = holders.filter((host) => this.#isIdle(wish, host, policy)).length;
+    if (Math.max(idle, holders.length - idle) <= canary + Math.min(failed.length, maxFailed))
       return this.#passedOverCanaryHost(stored, wish, move);
     const what = `${to ? 'change to' : 'removal of'} ${policy} in revision ${revision}`;
     return `The ${what} is unproven, and is on ${holders.map(({ name }) => name).join(', ')} with "canary: ${canary}".`;

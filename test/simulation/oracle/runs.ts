@@ -174,6 +174,8 @@ export class Runs {
     const readers = this.#readers.get(keyOf({ run, host: name }));
     if (!readers) return `${name} is stopped by run ${run}, which never drained it.`;
     chance.count('stop of a drained host');
+    // A stated limit: a host that was relabelled out of the balancers' target has no readers left to wait for.
+    if (oracle.relabelled.has(name) && oracle.stored.hosts.get(name)?.labels.role !== 'web') return undefined;
     const sender = hosts.find(
       ({ label, machine }) =>
         readers.includes(label) &&

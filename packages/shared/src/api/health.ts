@@ -42,7 +42,6 @@ export const healthRoutes = {
   'GET /health': {
     summary: 'Say how this server is: its faults with their causes, its time, its disk and its limits.',
     role: 'viewer',
-    forRunners: true,
     duringFaults: 'without-store',
     reply: Health,
   },
