@@ -7,6 +7,7 @@ import path from 'node:path';
 import { Failure } from '@trueup/agent/providers/provider';
 import { serviceProvider } from '@trueup/agent/providers/services/service';
 import { jobVerb } from '@trueup/agent/providers/services/service-plan';
+import { missingUnit } from '@trueup/agent/providers/services/unit-status';
 import { vi } from 'vitest';
 import { standIn } from './stand-ins.fixture.ts';
 
@@ -88,7 +89,7 @@ export function serviceStandIn(root: string, running: string[], onJob: (job: str
     provider: standIn(serviceProvider, {
       observe({ name }) {
         const ActiveState = running.includes(name) || masters.has(name) ? 'active' : 'inactive';
-        return { name, unit: { Id: name, LoadState: 'loaded', UnitFileState: 'enabled', ActiveState } };
+        return { name, unit: { ...missingUnit(name), LoadState: 'loaded', UnitFileState: 'enabled', ActiveState } };
       },
       async change({ resource: { name, spec }, observed, notified }) {
         if (existsSync(path.join(root, 'run', `${name}.is-broken`))) return new Failure('It did not stay up.');
