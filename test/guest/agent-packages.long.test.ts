@@ -3,7 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { buildRpm, buildTarball } from '../../packaging/agent-packages.ts';
+import { buildDeb, buildRpm, buildTarball } from '../../packaging/agent-packages.ts';
 import { type Guest, guestNeeds, guestStartMs } from '../support/guest.ts';
 import type { Operator } from '../support/operator.ts';
 import { describeWithEachRelease } from '../support/releases.ts';
