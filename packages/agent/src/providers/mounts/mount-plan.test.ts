@@ -66,6 +66,12 @@ test.each([
   ],
   ['fstab is ahead', withOptions('soft'), { listed: withOptions('soft'), live, mountedWith: listed }, 'renew'],
   ['fstab was edited', withOptions('rw'), { listed: withOptions('rw,soft'), live, mountedWith: listed }, undefined],
+  [
+    'fstab was edited, and the spec leaves the options out',
+    { device: spec.device },
+    { listed: withOptions('nodev,rw,soft'), live, mountedWith: listed },
+    undefined,
+  ],
   ['an idle automount', withOptions('soft'), { listed, live: { ...live, fstype: 'autofs' } }, undefined],
   ["a helper's options, mounted by hand", withOptions('tls', 'efs'), { live }, undefined],
   ['a daemon that was read-only', withOptions('rw', 'sshfs'), { listed: withOptions('ro'), live: fuse }, 'renew'],
@@ -91,11 +97,20 @@ test("a served mount that fstab doesn't list can be brought back", () => {
   const byHand = { ...live, target: '/data' };
 
   expect(formerEntry({ live: byHand })).toEqual(withOptions(`rw,nodev,relatime,${shown}`, 'nfs4'));
-  expect(formerEntry({ live: byHand, mountedWith: { fstype: 'nfs', options: 'soft' } })).toEqual(withOptions('soft'));
 });
 
-test("a bind mount's flags are cleared by name", () => {
-  expect(remountOptions(withOptions('bind,noexec'), live)).toBe('remount,rw,suid,dev,exec,diratime,bind,noexec');
+test.each([undefined, listed])('a served mount comes back with the flags that it has now', (entry) => {
+  const found = { listed: entry, live: { ...live, target: '/data', flags: ['ro', 'noexec'] } };
+
+  expect(formerEntry({ ...found, mountedWith: withOptions('rw,nodev,soft') })).toEqual(withOptions('ro,noexec,soft'));
+});
+
+test('a bind mount loses the flags that its entry loses, and keeps those of its source', () => {
+  const bound = { ...live, flags: ['rw', 'nosuid', 'nodev'] };
+
+  expect(remountOptions(withOptions('bind,noexec'), bound, withOptions('bind,nodev'))).toBe(
+    'remount,rw,nosuid,dev,exec,diratime,bind,noexec',
+  );
 });
 
 test('the root file system is never replaced', () => {

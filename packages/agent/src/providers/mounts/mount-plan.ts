@@ -4,7 +4,7 @@ import { isServed, type LiveMount } from '../../host/mount-table.ts';
 import { differenceOf, fieldChange } from '../common/diff-lines.ts';
 import { type Difference, Failure } from '../provider.ts';
 import type { FstabEntry } from './fstab.ts';
-import { flagsIn, type MountedWith, needsNewMount } from './served-options.ts';
+import { flagsIn, type MountedWith, needsNewMount, withoutFlags } from './served-options.ts';
 
 export interface Layer extends LiveMount {
   /** Whether it is of the spec's device. Undefined where the devices don't show that. */
@@ -93,7 +93,10 @@ export function mountStep(target: string, spec: MountSpec, found: ObservedMount)
   // Nothing is mounted yet, and the first use goes by fstab.
   if (live.fstype === 'autofs') return undefined;
   const served = isServedMount(wanted, live);
-  if (served && needsNewMount(wanted, found.mountedWith ?? listed, live)) return 'renew';
+  const before = found.mountedWith ?? listed;
+  // What the spec leaves out is no reason to unmount, even if someone has changed it in fstab for the next boot.
+  const { fstype = (before ?? wanted).fstype, options = (before ?? wanted).options } = spec;
+  if (served && needsNewMount({ fstype, options }, before, live)) return 'renew';
   const inPlace = (options = ''): string => optionText(served ? flagsIn(options).join(',') : options);
   const hasNewOptions = inPlace(listed?.options) !== inPlace(wanted.options);
   return hasNewOptions || hasOtherFlags(wanted, live) ? 'remount' : undefined;
@@ -101,10 +104,11 @@ export function mountStep(target: string, spec: MountSpec, found: ObservedMount)
 
 /** How to bring back what was unmounted. A served mount that fstab doesn't list goes by its note, or by what it shows. */
 export function formerEntry({ live, listed, mountedWith }: ObservedMount): FstabEntry | undefined {
-  if (listed) return { ...listed, ...mountedWith };
-  if (!live || !isServed(live.fstype)) return undefined;
-  const { source: device, target, fstype, flags, shown } = live;
-  return { device, target, fstype, options: [...flags, shown].join(','), ...mountedWith };
+  if (!live || !isServed(live.fstype) || (listed && !mountedWith)) return listed;
+  const { device, target } = listed ?? { device: live.source, target: live.target };
+  const { fstype, options } = mountedWith ?? { fstype: live.fstype, options: live.shown };
+  // A remount may have changed the flags since the note.
+  return { device, target, fstype, options: [...live.flags, ...withoutFlags(options)].join(',') };
 }
 
 const describeLive = ({ source, fstype, target }: LiveMount): string => `${source} (${fstype}) from ${target}`;
@@ -168,15 +172,23 @@ export function diffMount(target: string, spec: MountSpec, found: ObservedMount)
   );
 }
 
+/** With the kernel's newer mount calls, a remount with `bind` keeps each of these unless it is named. */
+const abilities = ['suid', 'dev', 'exec', 'diratime'];
+
+/** A bind mount inherits flags such as `nosuid` from its source. It loses only those that its own entry gave it. */
+function bindFlags(live: LiveMount, listed: FstabEntry | undefined): string[] {
+  const own = mountOptions(listed?.options ?? '');
+  return abilities.map((each) => (live.flags.includes(`no${each}`) && !own.includes(`no${each}`) ? `no${each}` : each));
+}
+
 /** A remount keeps the atime and read-only flags that it isn't told about. */
-export function remountOptions(wanted: FstabEntry, live: LiveMount): string {
+export function remountOptions(wanted: FstabEntry, live: LiveMount, listed: FstabEntry | undefined): string {
   const options = mountOptions(wanted.options);
   const atime = live.flags.includes('noatime') && !options.some((each) => /^(no|rel|strict)atime$/.test(each));
   const reset = ['remount', 'rw', ...(atime ? ['relatime'] : [])];
-  // With the kernel's newer mount calls, a remount with `bind` also keeps every other flag that isn't named.
-  const cleared = ['suid', 'dev', 'exec', 'diratime'];
-  if (!isServedMount(wanted, live)) return [...reset, ...(isBind(wanted) ? cleared : []), wanted.options].join(',');
+  if (isBind(wanted)) return [...reset, ...bindFlags(live, listed), wanted.options].join(',');
+  if (!isServed(live.fstype)) return [...reset, wanted.options].join(',');
   // Mounts of one export share their file system, and `bind` leaves that alone.
   const mustOpen = live.isReadOnly && !options.includes('ro');
-  return [...reset, ...(mustOpen ? [] : ['bind']), ...cleared, ...flagsIn(wanted.options)].join(',');
+  return [...reset, ...(mustOpen ? [] : ['bind']), ...abilities, ...flagsIn(wanted.options)].join(',');
 }

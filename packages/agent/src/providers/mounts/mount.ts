@@ -140,8 +140,8 @@ async function mountInstead(wanted: FstabEntry, found: ObservedMount, context: P
   await noteMounted(wanted, context);
 }
 
-async function remount(wanted: FstabEntry, live: Layer, context: ProviderContext): Promise<void> {
-  const command = mountCommand({ ...wanted, options: remountOptions(wanted, live) });
+async function remount(wanted: FstabEntry, live: Layer, found: ObservedMount, context: ProviderContext): Promise<void> {
+  const command = mountCommand({ ...wanted, options: remountOptions(wanted, live, found.listed) });
   const served = isServedMount(wanted, live);
   // FUSE's helper would start a second daemon.
   await toolOutput(context, served ? [...command, '--internal-only'] : command).catch((error: unknown) => {
@@ -188,7 +188,7 @@ async function changeLive(
   // Both would wait for the server, and keep every other mount waiting.
   if (step === 'remount' || step === 'renew') requireAnswerAlong(live.target);
   if (step === 'renew') return renew(wanted, live, observed, context);
-  if (step === 'remount') await remount(wanted, live, context);
+  if (step === 'remount') await remount(wanted, live, observed, context);
   if (step === 'replace') {
     await tryElsewhere(wanted, live, context);
     await toolOutput(context, ['umount', '--', live.target]);

@@ -18,6 +18,8 @@ const neverShown = /^(guest|(cred|credentials|pass|password|user)=.*)$/;
 /** In the order of the entry, since a later flag overrides an earlier one. */
 export const flagsIn = (options: string): string[] => options.split(',').filter((option) => flag.test(option));
 
+export const withoutFlags = (options: string): string[] => options.split(',').filter((option) => !flag.test(option));
+
 function ownOptions({ fstype, options }: MountedWith): string[] {
   const own = mountOptions(options)
     .filter((option) => !flag.test(option) && !withoutEffect.test(option))
