@@ -22,6 +22,15 @@ test('a job has its variables, its user by name, and % escaped', async () => {
   expect(machine.modeOf('/etc/cron.d/trueup-dump')).toBe('644');
 });
 
+test('a user whose name also belongs to another account gets no job', async () => {
+  const machine = rootedMachine({ '/etc/passwd': 'kim:x:1000:1000::/home/kim:\nkim:x:7001:7000::/srv/kim:\n' });
+  const spec = { schedule: '@daily', command: 'true', user: '7001' };
+
+  expect(await cronProvider.observe([{ id: 'cron:job', type: 'cron', name: 'job', spec }], machine.context)).toEqual([
+    expect.objectContaining({ message: expect.stringContaining('"kim" is both the user 7001 and another account') }),
+  ]);
+});
+
 test.each([
   ["printf '%s' 'a\\\\b \\% c'", 'a\\\\b \\% c'],
   ['cat <<END\n  50%\n\nEND\necho done', '  50%\n\ndone\n'],

@@ -1,4 +1,5 @@
 import { sha256 } from '@trueup/shared/digest';
+import { TrueupError } from '@trueup/shared/errors';
 import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { CronSpec } from '@trueup/shared/resources/cron';
 import { type Accounts, lookUpAccounts } from '../../host/accounts/accounts.ts';
@@ -66,6 +67,12 @@ function fileSpecOf(
   const { user: wanted = 'root' } = spec;
   const user = accounts.user(wanted);
   if (!user && !isExpected(context, `user:${wanted}`)) throw missingAccount('user', wanted);
+  if (user && accounts.user(user.name)?.uid !== user.uid) {
+    throw new TrueupError(
+      'account-ambiguous',
+      `Cron goes by name, and "${user.name}" is both the user ${user.uid} and another account. Rename one of them.`,
+    );
+  }
   const file = { content: render(name, spec, user?.name ?? wanted), owner: String(process.geteuid?.() ?? 0) };
   if (!sensitive) return { ...file, mode: '0644' };
   const readsItself = user && user.uid !== 0 && inlineCommand(scriptOf(spec)) === undefined;
