@@ -16,8 +16,8 @@ export interface AgentOptions {
 
 const home = '/usr/lib/trueup-agent';
 
-/** A server may have been given the same folder. Its store and keys must stay. */
-const purge = `if [ -e /var/lib/trueup/master.key ]; then
+/** A server may have been given the same folder, or one inside it. Its store and keys must stay. */
+const purge = `if [ -n "$(find /var/lib/trueup/ -name master.key 2>/dev/null)" ]; then
   cd /var/lib/trueup
   rm -rf identity.json proxy.json decommissioned.json journal journal.before-upgrade* blobs providers running lock
 else

@@ -159,17 +159,17 @@ test("no hook fails an upgrade or a removal of the server, and a new format keep
   expect(shell('find . -name "*previous*"', root)).toBe('');
 });
 
-test("purging the agent leaves a server's store and keys in the same folder", async () => {
+test.each(['.', 'server'])("purging the agent leaves a server's store and keys in %s of its folder", async (data) => {
   const root = temporaryFolder();
   writeFiles(`${root}/var/lib/trueup`, {
     'identity.json': '',
     'journal/journal': '',
-    'master.key': '',
-    'trueup.db': '',
+    [`${data}/master.key`]: '',
+    [`${data}/trueup.db`]: '',
   });
   const { purge } = agentPackage({ bundle: '', node: '', version: '1.2.0' }).hooks;
   expect(await runHook(root, purge)).toMatchObject({ code: 0 });
-  expect(shell('ls var/lib/trueup', root)).toBe('master.key\ntrueup.db');
+  expect(shell('find var/lib/trueup -type f -printf "%f\\n" | sort', root)).toBe('master.key\ntrueup.db');
 });
 
 test.each([

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { readdir, rm } from 'node:fs/promises';
+import { basename } from 'node:path';
 import { systemClock as clock, sleep } from '@trueup/shared/clock';
 import { TrueupError } from '@trueup/shared/errors';
 import { askRunningAgent } from '../control/control-socket.ts';
@@ -62,6 +63,10 @@ export async function install(options: Options & ProxyFlags & { join?: string; n
   ]);
 }
 
+/** A server may have been given the same folder, or one inside it. */
+const holdsServer = async (folder: string): Promise<boolean> =>
+  (await readdir(folder, { recursive: true })).some((each) => basename(each) === 'master.key');
+
 /** --state-dir may name a folder that holds other things too, so only what the agent keeps is deleted. */
 async function purge(stateDir: string): Promise<boolean> {
   if (![identityPath(stateDir), notePath(stateDir), proxyPath(stateDir)].some(existsSync)) return false;
@@ -71,8 +76,7 @@ async function purge(stateDir: string): Promise<boolean> {
   for (const kept of [journalFolder(stateDir), blobFolder(stateDir), identityPath(stateDir), notePath(stateDir)]) {
     await rm(kept, { recursive: true, force: true });
   }
-  // A server may have been given the same folder.
-  if (stateDir === defaultStateDir && !existsSync(`${stateDir}/master.key`)) await rm(stateDir, { recursive: true });
+  if (stateDir === defaultStateDir && !(await holdsServer(stateDir))) await rm(stateDir, { recursive: true });
   release();
   return true;
 }
