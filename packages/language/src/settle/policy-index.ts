@@ -3,10 +3,12 @@ import { declarationKey, placeIn } from '@trueup/shared/protocol/keys';
 import { type SpecChanges, specChanges } from '@trueup/shared/protocol/versions';
 import type { BodyReader } from './body-reader.ts';
 import { Claims } from './conflicts.ts';
+import { parsedBytes } from './parsed-bytes.ts';
 
 /** A rendered policy, with what is worked out from it on first use. Hosts that have the same digest share one. */
 export class PolicyIndex {
   #policy: RenderedPolicy | undefined;
+  #parsedBytes: number | undefined;
   #claims: Claims | undefined;
   #declarations: Map<string, Resource> | undefined;
   readonly #changes = new WeakMap<PolicyIndex, SpecChanges>();
@@ -20,6 +22,11 @@ export class PolicyIndex {
 
   get body(): string {
     return typeof this.source === 'string' ? this.source : JSON.stringify(this.source);
+  }
+
+  get parsedBytes(): number {
+    this.#parsedBytes ??= parsedBytes(this.body);
+    return this.#parsedBytes;
   }
 
   get policy(): RenderedPolicy {

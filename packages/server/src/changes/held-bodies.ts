@@ -14,12 +14,12 @@ export class HeldBodies {
   }
 
   /** Returns the function that releases them. */
-  hold(bodies: Pick<PolicyIndex, 'digest' | 'body'>[]): () => void {
+  hold(bodies: Pick<PolicyIndex, 'digest' | 'parsedBytes'>[]): () => void {
     const count = (change: 1 | -1): void => {
-      for (const { digest, body } of bodies) {
+      for (const { digest, parsedBytes } of bodies) {
         const before = this.#holders.get(digest) ?? 0;
         const after = before + change;
-        if (before === 0 || after === 0) this.#bytes += change * body.length;
+        if (before === 0 || after === 0) this.#bytes += change * parsedBytes;
         if (after > 0) this.#holders.set(digest, after);
         else this.#holders.delete(digest);
       }

@@ -4,7 +4,7 @@ import { getHeapStatistics } from 'node:v8';
 import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 
-/** Bytes of rendered policies. A body that hosts share counts once. */
+/** Bytes of rendered policies, once they are parsed. A body that hosts share counts once. */
 export interface Room {
   host: number;
   /** For several hosts together. It is at most `host`. */

@@ -30,6 +30,17 @@ test('hosts that are too large together fail no policy, and a body that they sha
   expect(await within(10).compileTask(tasks.slice(2))).toEqual(await compiler.compileTask(tasks.slice(2)));
 });
 
+test('a policy counts by the memory that it takes once it is parsed', async () => {
+  const folders = '{ type: directory, name: "/{{ item }}", for_each: "{{ range(100) | list }}" }';
+  const many = await loaded(`policies: { folders: { target: all, resources: [${folders}] } }`);
+  const within = (host: number) => withinRoom(many, { host, batch: host }).compile([requestFor('a')]);
+  const [[{ rendered }]] = await within(100_000);
+
+  expect(await within(2 * rendered.body.length)).toMatchObject([
+    [{ outcome: 'error', message: expect.stringContaining('has room') }],
+  ]);
+});
+
 test('where one host alone is too large, its largest policies fail until the rest fit', async () => {
   const outcomes = async (host: number) =>
     (await withinRoom(compiler, { host, batch: host }).compile([requestFor('a')]))[0].map(({ outcome }) => outcome);

@@ -6,6 +6,7 @@ import type {
   Compiler,
   RenderedBody,
 } from '@trueup/language/compile/compiler';
+import { parsedBytes } from '@trueup/language/settle/parsed-bytes';
 import { batchTooLarge, type Room } from './batches.ts';
 
 const megabytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MB`;
@@ -13,9 +14,18 @@ const megabytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MB`;
 const bodyOf = (result: CompiledPolicy | CompiledTask): RenderedBody[] =>
   'rendered' in result ? [result.rendered] : [];
 
+/** Many hosts may share a body, which is measured only once. */
+const measured = new WeakMap<RenderedBody, number>();
+
+function bytesOf(rendered: RenderedBody): number {
+  const bytes = measured.get(rendered) ?? parsedBytes(rendered.body);
+  measured.set(rendered, bytes);
+  return bytes;
+}
+
 /** Fails the largest of one host's policies, until the others fit. */
 function policiesWithin(budget: number, policies: CompiledPolicy[]): CompiledPolicy[] {
-  const sizeOf = (each: CompiledPolicy): number => (each.outcome === 'rendered' ? each.rendered.body.length : 0);
+  const sizeOf = (each: CompiledPolicy): number => (each.outcome === 'rendered' ? bytesOf(each.rendered) : 0);
   const total = policies.reduce((sum, each) => sum + sizeOf(each), 0);
   if (total <= budget) return policies;
   const refused = new Set<CompiledPolicy>();
@@ -25,7 +35,7 @@ function policiesWithin(budget: number, policies: CompiledPolicy[]): CompiledPol
     excess -= sizeOf(each);
   }
   const message =
-    `This host's policies render to ${megabytes(total)}, and the server has room for ${megabytes(budget)}. Move ` +
+    `This host's policies take ${megabytes(total)} of memory, and the server has room for ${megabytes(budget)}. Move ` +
     'large content to files/, or give the server a larger heap with NODE_OPTIONS=--max-old-space-size=MEGABYTES.';
   return policies.map((each) =>
     refused.has(each) ? { policy: each.policy, reads: each.reads, outcome: 'error', message } : each,
@@ -48,7 +58,7 @@ async function compileBatch<Request extends { host: string }, Result>(
     const own = await compile(request);
     results.push(...own);
     for (const rendered of own.flatMap(bodiesOf)) {
-      if (!counted.has(rendered)) size += rendered.body.length;
+      if (!counted.has(rendered)) size += bytesOf(rendered);
       counted.add(rendered);
     }
     if (canSplit && size > budget) throw batchTooLarge();
@@ -56,7 +66,7 @@ async function compileBatch<Request extends { host: string }, Result>(
   return results;
 }
 
-/** A task has one body for a host, whose own limit is within the room for a host. */
+/** A task has one body for a host, so the limit on a body bounds it. */
 export function withinRoom(compiler: Compiler, room: Room): Compiler {
   const policiesFor = async (request: CompileRequest): Promise<CompiledPolicy[][]> =>
     (await compiler.compile([request])).map((policies) => policiesWithin(room.host, policies));

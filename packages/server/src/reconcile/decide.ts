@@ -185,7 +185,7 @@ export async function decide(pass: CompilePass, hosts: Host[]): Promise<Decision
   let bytes = 0;
   // The compiler measures one revision of one namespace. The hosts may have several, and what they were given before.
   const keep = (index: PolicyIndex): void => {
-    if (!indexes.has(index.digest)) bytes += index.body.length;
+    if (!indexes.has(index.digest)) bytes += index.parsedBytes;
     if (bytes > room.batch && hosts.length > 1) throw batchTooLarge();
     indexes.set(index.digest, index);
   };
