@@ -105,6 +105,8 @@ describeWithPostgres('several servers', (postgres) => {
       [copy.config.url],
       copy.config.url,
     ]);
+    expect(headers['trueup-unheard-servers']).toBe(original.config.url);
+    expect(body.warnings.at(-1)).toContain(`leaves out ${original.config.url}`);
   });
 
   test('a server whose lease is gone drops its agents, and takes a new lease', async () => {

@@ -102,6 +102,11 @@ test.each([
   expect(followed(login, offered)).toEqual(expected);
 });
 
+test('a login keeps a server that has not been heard from, and gains none', () => {
+  expect(followed({ url: a, otherUrls: [b] }, [b], [a, c])).toBeUndefined();
+  expect(followed({ url: a, otherUrls: [b] }, [a, c], [b])).toEqual({ url: a, otherUrls: [b, c] });
+});
+
 const write = { method: 'POST', path: '/slow', patienceMs: 0 };
 
 test.each([

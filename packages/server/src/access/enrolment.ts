@@ -33,7 +33,7 @@ export interface EnrolmentDeps {
   uptime: Pick<Uptime, 'spans'>;
   outside(): OutsideTls;
   trust(): Trust;
-  lease: { peerUrls(): string[] };
+  lease: { peerUrls(): string[]; unheardUrls(): string[] };
 }
 
 type EnrolmentRepositories = 'joinTokens' | 'settings' | RemovalRepositories;
@@ -67,6 +67,11 @@ export async function createJoinToken(
   if (leftOut.length > 0)
     warnings.push(
       `The token has no room for ${leftOut.join(', ')}. Hosts learn of those servers once they have joined.`,
+    );
+  const unheard = alternativesTo(url, lease.unheardUrls());
+  if (unheard.length > 0)
+    warnings.push(
+      `The token leaves out ${unheard.join(', ')}, which this server has not heard from since it started. Hosts learn of every server once they have joined.`,
     );
   return { ...entry, token: encodeJoinToken(token), warnings };
 }

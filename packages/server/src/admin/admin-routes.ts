@@ -3,7 +3,7 @@
 // check the request, opens the entry in the audit, and then runs the route's handler. The handlers (*-handlers.ts) only
 // translate between HTTP and the features, and each group gets just the features that it calls.
 
-import { apiPrefix, authoritiesHeader, serversHeader } from '@trueup/shared/api/http';
+import { apiPrefix, authoritiesHeader, serversHeader, unheardServersHeader } from '@trueup/shared/api/http';
 import type { Route } from '@trueup/shared/api/route';
 import { type RouteName, routes } from '@trueup/shared/api/routes';
 import type { Clock } from '@trueup/shared/clock';
@@ -30,7 +30,7 @@ interface AdminDeps extends ProblemDeps {
   clock: Clock;
   signal: AbortSignal;
   trust(): { ca: string };
-  lease: { peerUrls(): string[] };
+  lease: { peerUrls(): string[]; unheardUrls(): string[] };
 }
 
 const pathValues = { type: 'object', additionalProperties: { type: 'string', pattern: '^[^\\0]+$' } };
@@ -148,6 +148,7 @@ function addRoute(
       await call.trail.end();
       reply.header(authoritiesHeader, fingerprintsIn(deps.trust().ca).slice(0, limits.namedAuthorities).join());
       reply.header(serversHeader, deps.lease.peerUrls().join(' '));
+      reply.header(unheardServersHeader, deps.lease.unheardUrls().join(' '));
       return result;
     },
     async errorHandler(error, request, reply) {

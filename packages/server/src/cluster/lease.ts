@@ -90,6 +90,12 @@ export class Lease {
     return this.urls().filter((url) => url === this.#deps.url() || isPeer(url));
   }
 
+  /** The rest. Each may be down, about to renew its lease, or the server of another copy of the store. */
+  unheardUrls(): string[] {
+    const heard = this.peerUrls();
+    return this.urls().filter((url) => !heard.includes(url));
+  }
+
   /** The time since which every host has had a server, and every server the store. */
   async watchingSince(): Promise<number> {
     const { store, clock } = this.#deps;

@@ -6,8 +6,11 @@ export const apiPrefix = '/api/v1';
 /** In each successful reply: the fingerprints of the authorities to trust, so that a client can follow a rotation. */
 export const authoritiesHeader = 'trueup-authorities';
 
-/** In each successful reply: the address of every server of the store, with spaces between them. */
+/** In each successful reply: the addresses of the servers that use the store, with spaces between them. */
 export const serversHeader = 'trueup-servers';
+
+/** Likewise, those that the store lists but that this server has not heard from. A login keeps them, and never adds them. */
+export const unheardServersHeader = 'trueup-unheard-servers';
 
 /** The method and the path, with its query, of a call to the admin API. */
 export function requestLine<Name extends RouteName>(
