@@ -110,6 +110,12 @@ test('both doctors find nothing wrong with a fleet that works, and then name wha
   expect(await fleet.trueup.text('doctor')).toMatch(/ok +token +It is accepted, as admin/);
   expect(await fleet.events('type=host.clone')).toEqual([]);
 
+  const { token } = await fleet.trueup.json('token', 'create', 'ci', '--role', 'runner', '--task', 'scale');
+  writeFiles(folder, { 'runner.json': JSON.stringify({ ...server.config, token }) });
+  chmodSync(`${folder}/runner.json`, 0o600);
+  const asRunner = await trueupIn({ env: { TRUEUP_CONFIG: `${folder}/runner.json` } }).run('doctor', '--json');
+  expect([asRunner.code, troubleOf(asRunner)]).toEqual([0, []]);
+
   writeFiles(folder, { 'stale.json': JSON.stringify({ ...server.config, token: 'revoked' }) });
   chmodSync(`${folder}/stale.json`, 0o644);
   const env = { TRUEUP_CONFIG: `${folder}/stale.json`, SSL_CERT_FILE: `${folder}/none.pem` };

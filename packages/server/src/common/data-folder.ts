@@ -62,8 +62,8 @@ export class DataFolder {
       makeFolders(folder, 0o700);
       accessSync(folder, constants.W_OK);
     } catch (error) {
-      // An empty folder in place of one that is in use would start an empty fleet.
-      const advice = existsSync(path.join(folder, 'master.key'))
+      // An empty folder in place of one that is in use would start an empty fleet. What another user's holds can't be seen.
+      const advice = existsSync(`${folder}/`)
         ? 'Make it writable, or copy all of it to another disk and name the copy with --data-dir.'
         : 'Choose another --data-dir.';
       throw new TrueupError(

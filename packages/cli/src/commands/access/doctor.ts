@@ -100,9 +100,9 @@ async function examineInside(client: Client): Promise<Finding[]> {
   const { name, role, serverVersion } = caller.value;
   const token = ok('token', `It is accepted, as ${name} (${role}).`);
   if (health.status === 'fulfilled') return [token, ...known];
-  return [
-    token,
-    judgeVersion(serverVersion),
-    warning('health', `It didn't say how it is: ${messageOf(health.reason)}`),
-  ];
+  const unknown =
+    role === 'runner'
+      ? ok('health', "It was not checked, since that needs a viewer's token.")
+      : warning('health', `It didn't say how it is: ${messageOf(health.reason)}`);
+  return [token, judgeVersion(serverVersion), unknown];
 }
