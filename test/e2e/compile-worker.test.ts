@@ -1,7 +1,12 @@
-import { readFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { cpSync, readFileSync, symlinkSync } from 'node:fs';
+import { productVersion } from '@trueup/shared/version';
 import { expect, test } from 'vitest';
 import { type Fleet, startFleet } from '../support/fleet.ts';
+import { readiness } from '../support/server-faults.ts';
 import { file, folder, policy, type Site, siteOf } from '../support/sites.ts';
+import { temporaryFolder } from '../support/temporary-folder.ts';
+import { buildIn, thisBuild } from '../support/trueup-command.ts';
 
 const siteWith = (content: string) => ({
   policies: { guilty: policy([file('/guilty', content)]), innocent: policy([file('/innocent', 'plain')]) },
@@ -64,4 +69,20 @@ test('the server answers while the declarations of a packed folder are parsed', 
   const site = siteOf({ type: 'directory', name: '/app', source: '{'.repeat(2_000_000) });
   await spin(fleet, folder({ 'site.json': JSON.stringify(site), 'files/.hidden': '' }));
   expect(await fleet.status()).toEqual([]);
+});
+
+test("a server is not ready once its worker's files are those of another release", async () => {
+  const installed = temporaryFolder();
+  for (const part of ['bin', 'dist', 'package.json'])
+    cpSync(`${thisBuild.folder}/${part}`, `${installed}/${part}`, { recursive: true });
+  symlinkSync(`${thisBuild.folder}/node_modules`, `${installed}/node_modules`);
+  const fleet = await startFleet({ build: buildIn(installed) });
+  await fleet.plan(siteWith('one'));
+
+  execFileSync('sh', ['-c', `sed -i 's/"${productVersion}"/"99.0.0"/' dist/*.js`], { cwd: installed });
+  process.kill(workerOf(fleet), 'SIGKILL');
+
+  await expect(fleet.plan(siteWith('two'))).rejects.toThrow('Release 99.0.0 was installed');
+  expect(await readiness(fleet)).toMatchObject({ status: 503, body: { detail: expect.stringMatching(/Restart/) } });
+  expect(await fleet.metric('trueup_store_up')).toBe(1);
 });

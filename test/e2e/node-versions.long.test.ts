@@ -82,7 +82,7 @@ describeWith(['micromamba', 'git', 'npm', 'tar', 'g++', 'make', ...asUser.slice(
       await demo.ended;
 
       const built = statSync(sqlite).ctimeMs;
-      await succeeds('npm', 'test', '--', 'test/e2e/installed.test.ts', 'test/e2e/compile-worker.test.ts');
+      await succeeds('npm', 'test', '--', 'e2e/installed.test', 'e2e/compile-worker.test', 'worker-compiler.test');
       expect(statSync(sqlite).ctimeMs, 'a module that loads is left alone').toBe(built);
     }
   });

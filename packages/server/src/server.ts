@@ -21,6 +21,7 @@ import {
   parseListen,
   parseServerUrl,
 } from './http/address.ts';
+import type { Machine } from './observability/health.ts';
 import type { Retention } from './retention/retention.ts';
 import { openBackend } from './store/backends/open-backend.ts';
 import type { StoreOf } from './store/store.ts';
@@ -82,15 +83,19 @@ async function start(options: ServerOptions): Promise<RunningServer> {
   refuseUnfinishedLoad(folder);
   folder.refuseOtherDatabase(options.database !== undefined);
   const backend = await openBackend(folder.storeFile, options.database, systemClock);
+  const machine: Machine = { logState: options.logState, freeBytes: () => freeBytesAt(options.dataDir) };
+  const onOtherRelease = (): void => {
+    machine.otherReleaseSince ??= systemClock.now();
+  };
   const plane = await withMasterKey(folder, backend, (vault) =>
     openControlPlane({
       backend,
       vault,
-      compiler: startCompiler({ saltKey: vault.keyFor('salts'), log }),
+      compiler: startCompiler({ saltKey: vault.keyFor('salts'), log, onOtherRelease }),
       log,
       clock: systemClock,
       tuning: { heartbeatMs, gateWindow, keyAgeMs, retention: options.retention },
-      machine: { logState: options.logState, freeBytes: () => freeBytesAt(options.dataDir) },
+      machine,
       url: () => url,
       outside: () => tls.outside,
       followTrust: () => tls.update(),

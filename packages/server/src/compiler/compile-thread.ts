@@ -53,7 +53,7 @@ let onFrame = (first: Buffer): void => {
   const setup: WorkerSetup = deserialize(first);
   if (setup.version !== productVersion) {
     const message = `Release ${productVersion} was installed while the server of ${setup.version} ran. Restart the server.`;
-    onFrame = () => writeFrame(server, serialize({ code: 'compiler-stopped', message }));
+    onFrame = () => writeFrame(server, serialize({ code: 'unavailable', message }));
     return;
   }
   const compiler = compilerFor(setup);

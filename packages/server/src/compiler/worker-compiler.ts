@@ -10,7 +10,7 @@ import type { Work } from '@trueup/language/compile/loaded-site';
 import { describeRunaway, Runaways } from '@trueup/language/compile/runaways';
 import type { SourceFile } from '@trueup/language/site/site-files';
 import { systemClock } from '@trueup/shared/clock';
-import { TrueupError } from '@trueup/shared/errors';
+import { codeOf, TrueupError } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import type { Log } from '@trueup/shared/log';
 import { productVersion } from '@trueup/shared/version';
@@ -22,6 +22,8 @@ import { WorkerDied, type WorkerLimits, WorkerProcess } from './worker-process.t
 export interface WorkerCompilerOptions extends Partial<WorkerLimits> {
   saltKey: string | Uint8Array;
   log?: Pick<Log, 'warn'>;
+  /** A new worker is of another release than the server, and refuses all work. */
+  onOtherRelease?(): void;
 }
 
 type Results = { [Method in keyof Compiler]: Awaited<ReturnType<Compiler[Method]>> };
@@ -67,6 +69,7 @@ class Supervisor {
         const worker = this.worker && !this.worker.death ? this.worker : await this.start();
         return await worker.call({ method, args, isTraced });
       } catch (error) {
+        if (codeOf(error) === 'unavailable') this.options.onOtherRelease?.();
         if (!(error instanceof WorkerDied)) throw error;
         this.logDeath(error);
         if (error.work) this.runaways.add({ ...error.work, message: describeRunaway(error.work.name, error.fate) });

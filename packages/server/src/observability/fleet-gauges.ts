@@ -12,7 +12,7 @@ import { Counter, Gauge, Registry } from 'prom-client';
 import { within } from '../common/within.ts';
 import { summarise } from '../hosts/host-list.ts';
 import type { Reads } from '../store/store.ts';
-import { currentFaults, type HealthDeps, stopsWork } from './health.ts';
+import { currentFaults, type HealthDeps } from './health.ts';
 
 type GaugeStore = Parameters<typeof summarise>[0] &
   Reads<'hosts' | 'blocked' | 'rollouts' | 'runs' | 'servers' | 'settings' | 'webhooks'> & { leads(): boolean };
@@ -74,7 +74,7 @@ function serverReadings({ store, machine }: GaugeDeps, faults: Fault[]): Record<
   const byCode = FaultCode.enum.map((code) => [code, Number(faults.some((fault) => fault.code === code))]);
   return {
     build_info: ['Always 1.', { [productVersion]: 1 }, 'version'],
-    store_up: ['1 while the store can be read and written.', Number(!faults.some(stopsWork))],
+    store_up: ['1 while the store can be read and written.', Number(!store.health.fault)],
     fault: ['1 while this server has the fault.', Object.fromEntries(byCode), 'code'],
     leader: ['1 on the server that does the background work.', Number(store.leads())],
     log_lines_dropped_total: ['Lines that the log could not take.', machine.logState?.droppedLines ?? 0],

@@ -12,6 +12,8 @@ export interface Machine {
   logState?: LogState | undefined;
   /** In the data folder. */
   freeBytes?(): number | undefined;
+  /** When the server found that its files are those of another release now. */
+  otherReleaseSince?: number;
 }
 
 export interface HealthDeps {
@@ -32,6 +34,11 @@ export function currentFaults({ store, machine }: Pick<HealthDeps, 'store' | 'ma
     const { diagnosis, detail } = inStore.error;
     const { kind, reason, advice } = diagnosis;
     faults.push({ code: kind, cause: reason, advice, detail, since: timestamp(inStore.since) });
+  }
+  if (machine.otherReleaseSince !== undefined) {
+    const cause = "Another release was installed while this server ran, so it can't compile.";
+    const since = timestamp(machine.otherReleaseSince);
+    faults.push({ code: 'release-replaced', cause, advice: 'Restart the server.', since });
   }
   const inLog = machine.logState?.fault;
   if (inLog) faults.push({ code: 'log-unwritable', ...inLog, since: timestamp(inLog.since) });

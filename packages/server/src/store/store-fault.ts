@@ -2,7 +2,7 @@ import type { FaultCode } from '@trueup/shared/api/health';
 import { TrueupError } from '@trueup/shared/errors';
 
 export interface Diagnosis {
-  kind: Exclude<FaultCode, 'log-unwritable'>;
+  kind: Extract<FaultCode, `store-${string}`>;
   /** Anyone may read these two, so they name no address, user or file. */
   reason: string;
   advice: string;

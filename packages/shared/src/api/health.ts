@@ -9,6 +9,7 @@ export const FaultCode = Type.Enum([
   'store-stalled',
   'store-failing',
   'log-unwritable',
+  'release-replaced',
 ]);
 export type FaultCode = Static<typeof FaultCode>;
 
