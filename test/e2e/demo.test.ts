@@ -5,9 +5,10 @@ import { runProgram, trueupIn, writeFiles } from '../support/trueup-command.ts';
 
 const ready = 'Watching the fleet.';
 
-function agentsOf({ child }) {
+/** Its three agents and its compile worker. */
+function childrenOf({ child }) {
   const pids = readFileSync(`/proc/${child.pid}/task/${child.pid}/children`, 'utf8').trim().split(' ');
-  expect(pids).toHaveLength(3);
+  expect(pids).toHaveLength(4);
   return pids;
 }
 
@@ -57,15 +58,15 @@ test('the demo converges, does what it suggests, stops cleanly, and runs again',
     stderr: '',
   });
 
-  const agents = agentsOf(demo);
+  const children = childrenOf(demo);
   demo.child.kill('SIGINT');
   expect(await demo.ended).toMatchObject({ code: 0, stderr: '' });
-  expect(agents.filter(isRunning)).toEqual([]);
+  expect(children.filter(isRunning)).toEqual([]);
 
   const again = trueup.start('demo');
   await again.shows(ready);
   expect(read('web-1', '/etc/nginx/nginx.conf')).toContain('worker_processes 4;');
-  const orphans = agentsOf(again);
+  const orphans = childrenOf(again);
   again.child.kill('SIGKILL');
   await expect.poll(() => orphans.filter(isRunning)).toEqual([]);
 });

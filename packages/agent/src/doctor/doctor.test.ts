@@ -1,11 +1,10 @@
 import { watch } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { expect, onTestFinished, test } from 'vitest';
-import { builtInProviders } from '../providers/built-in.ts';
 import { examineDisks } from './disks.ts';
 import { examineInotify } from './kernel-limits.ts';
 import { judgeOwnProxy } from './servers.ts';
-import { judgeTools, neededFor } from './tools.ts';
+import { judgeTools } from './tools.ts';
 
 const without =
   (...missing) =>
@@ -47,8 +46,10 @@ test("a proxy that is not the running agent's is named", () => {
   expect(judgeOwnProxy({ ...proxy, noProxy: 'corp' }, proxy)).toHaveLength(1);
 });
 
-test('the tools are listed for types that exist', () => {
-  expect(builtInProviders.map(({ type }) => type)).toEqual(expect.arrayContaining(neededFor));
+test('a tool that two types need is missed once', () => {
+  expect(judgeTools(['user', 'group'], without('getent'))).toMatchObject([
+    { message: "There is no getent, which is needed for the catalog's user and group resources." },
+  ]);
 });
 
 test('a watch that is open is counted', () => {

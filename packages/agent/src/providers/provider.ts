@@ -198,6 +198,21 @@ interface Remarking<Observed> {
   remark(observed: Observed): string | undefined;
 }
 
+/** A program that `trueup-agent doctor` looks for. Of those that come in one package, one stands for all. */
+export interface Tool {
+  /** Any one of them will do. */
+  programs: string[];
+  /** The Debian and Red Hat packages that have it. */
+  packages: string;
+  /** If only some resources need it: which. */
+  onlyFor?: string;
+}
+
+interface Equipped {
+  /** The programs that it runs, which the doctor looks for on a host that has such a resource. */
+  tools: Tool[];
+}
+
 interface Describing<Spec> {
   /** What it would do, as far as that can be said without observing it. A plan shows this where it may not look. */
   describe(resource: Resource<Spec>): string;
@@ -208,6 +223,7 @@ export interface StateProvider<Spec, Observed>
   extends Converging<Spec, Observed>,
     Reverting<Spec, Observed>,
     Footprint<Spec>,
+    Partial<Equipped>,
     Partial<StateOptions<Spec, Observed>> {
   kind: 'state';
   type: string;
@@ -223,6 +239,7 @@ interface CommandProvider<Spec, Observed>
     Guards<Spec>,
     Partial<Rebooting<Spec>>,
     Partial<Remarking<Observed>>,
+    Partial<Equipped>,
     Describing<Spec> {
   kind: 'command';
   type: string;
@@ -258,6 +275,7 @@ export interface Provider
     Guards<JsonObject>,
     Rebooting<JsonObject>,
     Remarking<unknown>,
+    Equipped,
     Describing<JsonObject> {
   type: string;
 }
@@ -272,6 +290,7 @@ export const noInverse = async (): Promise<undefined> => undefined;
 const defaults: Omit<Provider, keyof Traits | keyof Converging<JsonObject, unknown> | 'type'> = {
   inverse: noInverse,
   needsRealMachine: false,
+  tools: [],
   lock: () => undefined,
   needs: nothing,
   provides: nothing,

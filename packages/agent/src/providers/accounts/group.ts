@@ -2,6 +2,7 @@ import type { GroupSpec } from '@trueup/shared/resources/group';
 import { mapPaced } from '../../host/paced.ts';
 import { asFailure, BatchSteps } from '../common/batch.ts';
 import { differenceOf, fieldChange, listLine } from '../common/diff-lines.ts';
+import { getent } from '../common/tools.ts';
 import { type Difference, defineProvider, Failure, noInverse, nothing, type Work } from '../provider.ts';
 import {
   changeAccounts,
@@ -40,6 +41,7 @@ function commandFor({ resource: { name, spec }, observed }: Job): string[] {
 export const groupProvider = defineProvider<GroupSpec, Observed>({
   kind: 'state',
   type: 'group',
+  tools: [{ programs: ['groupadd'], packages: 'passwd or shadow-utils' }, getent],
   needsRealMachine: true,
   async observe(resources, context) {
     const names = resources.map(({ name }) => name);

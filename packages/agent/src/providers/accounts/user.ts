@@ -11,6 +11,7 @@ import { mapPaced } from '../../host/paced.ts';
 import { asFailure, BatchSteps } from '../common/batch.ts';
 import { contentsOf, isExpected } from '../common/edges.ts';
 import { runTool } from '../common/run-tool.ts';
+import { getent } from '../common/tools.ts';
 import { type Applied, defineProvider, type Failure, noInverse, type ProviderContext, type Work } from '../provider.ts';
 import {
   type AccountRow,
@@ -165,6 +166,7 @@ function provides(resource: User): string[] {
 export const userProvider = defineProvider<UserSpec, ObservedUser>({
   kind: 'state',
   type: 'user',
+  tools: [{ programs: ['useradd'], packages: 'passwd or shadow-utils' }, getent],
   needsRealMachine: true,
   observe,
   diff: ({ name, spec }, observed) => diffUser(name, spec, observed),

@@ -247,6 +247,11 @@ function apply(work: Work<ArchiveSpec, ObservedArchive>[], context: ProviderCont
 export const archiveProvider = defineProvider<ArchiveSpec, ObservedArchive>({
   kind: 'state',
   type: 'archive',
+  tools: [
+    { programs: ['xz'], packages: 'xz-utils or xz', onlyFor: 'an archive that is packed with it' },
+    { programs: ['bzip2'], packages: 'bzip2', onlyFor: 'an archive that is packed with it' },
+    { programs: ['zstd'], packages: 'zstd', onlyFor: 'an archive that is packed with it' },
+  ],
   ...pathFootprint,
   observe,
   diff,

@@ -15,6 +15,7 @@ import { awaitOrphans, runTracked } from '../../host/process/orphans.ts';
 import { argvOf, textOf } from '../../host/process/shell.ts';
 import { failureTo } from '../common/batch.ts';
 import { isExpected, needsOf } from '../common/edges.ts';
+import { setpriv } from '../common/tools.ts';
 import { missingAccount } from '../files/ownership.ts';
 import {
   type Applied,
@@ -134,6 +135,7 @@ const describe = ({ spec }: Exec): string => `$ ${textOf(spec.command).trimEnd()
 export const execProvider = defineProvider<ExecSpec, GuardResult>({
   kind: 'command',
   type: 'exec',
+  tools: [setpriv],
   needsRealMachine: false,
   observe: (resources, context, notified) =>
     mapPaced(

@@ -3,6 +3,7 @@
 import { parseDuration } from '@trueup/shared/duration';
 import type { RebootSpec } from '@trueup/shared/resources/reboot';
 import { type RebootRequired, readRebootRequired } from '../../host/reboot-required.ts';
+import { systemd } from '../common/tools.ts';
 import { defineProvider, Failure, nothing, type Provider, type ProviderContext } from '../provider.ts';
 
 const described = 'Reboot the host.';
@@ -12,6 +13,7 @@ export function createRebootProvider(ask: (context: ProviderContext) => Promise<
   return defineProvider<RebootSpec, RebootRequired | undefined>({
     kind: 'command',
     type: 'reboot',
+    tools: [systemd],
     needsRealMachine: true,
     observe: (resources, context, notified = []) =>
       Promise.all(

@@ -98,6 +98,7 @@ async function observe(resources: Resource<Spec>[], context: ProviderContext): P
 export const cronProvider = defineProvider<Spec, ObservedCron>({
   kind: 'state',
   type: 'cron',
+  tools: [{ programs: ['cron', 'crond'], packages: 'cron or cronie' }],
   needsRealMachine: false,
   observe,
   diff: (_resource, { file, entry }) => entryProvider.diff(file, entry, false),

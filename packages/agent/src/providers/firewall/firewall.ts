@@ -28,6 +28,7 @@ async function backEndInUse(context: ProviderContext): Promise<ObservedRule['bac
 export const firewallProvider = defineProvider<RuleSpec, ObservedRule>({
   kind: 'state',
   type: 'firewall',
+  tools: [{ programs: ['nft', 'firewall-cmd'], packages: 'nftables or firewalld' }],
   needsRealMachine: true,
   observe: async (resources, context) => backEnds[await backEndInUse(context)].observe(resources, context),
   diff: ({ spec }, { current, changes, removes }) =>

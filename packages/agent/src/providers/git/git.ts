@@ -12,6 +12,7 @@ import { mapPaced, runPaced } from '../../host/paced.ts';
 import { failureTo } from '../common/batch.ts';
 import { changeLine, pathDifference, realPathLine } from '../common/diff-lines.ts';
 import { allBelow, isExpected, needsOf, pathFootprint, providedBy } from '../common/edges.ts';
+import { setpriv } from '../common/tools.ts';
 import { namesIn, statFolder } from '../files/directory.ts';
 import { missingAccount } from '../files/ownership.ts';
 import { listedPath } from '../files/purge.ts';
@@ -193,6 +194,7 @@ export function createGitProvider(): Provider {
   return defineProvider<Spec, ObservedGit>({
     kind: 'state',
     type: 'git',
+    tools: [{ programs: ['git'], packages: 'git' }, setpriv],
     ...pathFootprint,
     recheckMs: 5 * 60_000,
     async observe(resources, context) {

@@ -233,6 +233,11 @@ async function apply(work: Job[], context: ProviderContext): Promise<(Applied | 
 export const mountProvider = defineProvider<MountSpec, ObservedMount>({
   kind: 'state',
   type: 'mount',
+  tools: [
+    { programs: ['mount'], packages: 'mount or util-linux' },
+    { programs: ['findmnt'], packages: 'util-linux' },
+    { programs: ['blkid'], packages: 'util-linux', onlyFor: 'a mount by UUID or label' },
+  ],
   needsRealMachine: true,
   remakesWatches: true,
   observe,

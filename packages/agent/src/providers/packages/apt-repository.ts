@@ -85,6 +85,7 @@ async function change(job: Work<AptRepositorySpec, RepositoryFiles>, context: Pr
 export const aptRepositoryProvider = defineProvider<AptRepositorySpec, RepositoryFiles>({
   kind: 'state',
   type: 'apt_repository',
+  tools: [{ programs: ['apt-get'], packages: 'apt' }],
   needsRealMachine: true,
   async observe(resources, context) {
     if (!findProgram('apt-get')) return resources.map(() => new Failure('This machine has no apt.'));

@@ -7,6 +7,7 @@ import type { Resource } from '@trueup/shared/protocol/catalog';
 import type { PackageSpec } from '@trueup/shared/resources/package';
 import { findProgram } from '../../host/process/command.ts';
 import { asFailure, BatchSteps, inHalves } from '../common/batch.ts';
+import { packageManagers } from '../common/tools.ts';
 import {
   defineProvider,
   Failure,
@@ -145,6 +146,7 @@ async function applyWith(
 export const packageProvider = defineProvider<PackageSpec, Observed>({
   kind: 'state',
   type: 'package',
+  tools: packageManagers,
   needsRealMachine: true,
   observe,
   diff: ({ spec }, observed) => diffPackage(spec, observed, observed.effects),

@@ -5,6 +5,7 @@
 import type { ServiceSpec } from '@trueup/shared/resources/service';
 import { unitName, unitPath } from '@trueup/shared/resources/system-names';
 import { followOutput } from '../../host/process/follow-output.ts';
+import { systemd } from '../common/tools.ts';
 import { defineProvider, type Watch } from '../provider.ts';
 import { applyServices } from './apply-services.ts';
 import { observeServices, type Service, unitFilePaths } from './observe-services.ts';
@@ -39,6 +40,7 @@ function watchesFound({ unit, related }: ObservedService): Watch[] {
 export const serviceProvider = defineProvider<ServiceSpec, ObservedService>({
   kind: 'state',
   type: 'service',
+  tools: [systemd],
   needsRealMachine: true,
   observe: observeServices,
   diff: ({ spec }, observed, notified) => diffService(spec, observed, notified),

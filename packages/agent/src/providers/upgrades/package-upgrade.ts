@@ -15,6 +15,7 @@ import type { InstalledVersions, Update } from '../../host/updates/available-upd
 import { asFailure } from '../common/batch.ts';
 import { differenceOf, listLine } from '../common/diff-lines.ts';
 import { runTool } from '../common/run-tool.ts';
+import { packageManagers } from '../common/tools.ts';
 import { machineManager } from '../packages/package.ts';
 import { imageRefusal, noManager } from '../packages/unsupported.ts';
 import { type Applied, defineProvider, Failure, nothing, type ProviderContext, sideEffects } from '../provider.ts';
@@ -188,6 +189,7 @@ async function apply(planned: Plan, context: ProviderContext): Promise<Applied |
 export const packageUpgradeProvider = defineProvider<PackageUpgradeSpec, Plan>({
   kind: 'command',
   type: 'package_upgrade',
+  tools: packageManagers,
   needsRealMachine: true,
   observe: (resources, context) => mapPaced(resources, (resource) => plan(resource, context), asFailure),
   diff(_resource, planned) {
