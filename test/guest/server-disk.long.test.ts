@@ -71,7 +71,7 @@ describeWith(guestNeeds, "a server's disk", () => {
     await guest.run('systemctl stop server');
     expect(await guest.attempt(command)).toMatchObject({
       status: 1,
-      stderr: expect.stringMatching(/EROFS.*copy all of it/s),
+      stderr: expect.stringMatching(/EROFS.*copy all of (it|\/mnt\/data)/s),
     });
   });
 });

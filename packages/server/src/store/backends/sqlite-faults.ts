@@ -1,4 +1,4 @@
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, rmSync, writeFileSync } from 'node:fs';
 import { codeOf, messageOf } from '@trueup/shared/errors';
 import { limits } from '@trueup/shared/limits';
 import { freeBytesAt, processLimit } from '../../common/system-limits.ts';
@@ -49,6 +49,18 @@ export function diskFault(file: string): StoreFault | undefined {
   return new StoreFault(diagnoses.full, `${free} bytes are free beside ${file}`);
 }
 
+/** After an error, newer kernels refuse ext4's writes but don't mark it read-only. So only a write shows that. */
+function refusedWrite(file: string): StoreFault | undefined {
+  const probe = `${file}-probe`;
+  try {
+    writeFileSync(probe, '');
+    rmSync(probe);
+  } catch (error) {
+    if (codeOf(error) === 'EROFS') return new StoreFault(diagnoses.readOnly, messageOf(error));
+  }
+  return undefined;
+}
+
 /** The fault that an error of SQLite stands for, if any. Its code for a failed write doesn't say why, so the system is asked. */
 export function sqliteFault(error: unknown, file: string): StoreFault | undefined {
   const code = codeOf(error) ?? '';
@@ -60,5 +72,5 @@ export function sqliteFault(error: unknown, file: string): StoreFault | undefine
   if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) return fault(diagnoses.damaged);
   if (!/^SQLITE_(IOERR|CANTOPEN)/.test(code)) return undefined;
   const isLimited = /_(WRITE|SHMSIZE)$/.test(code) && processLimit('file size') !== undefined;
-  return diskFault(file) ?? fault(isLimited ? diagnoses.tooLarge : diagnoses.failing);
+  return diskFault(file) ?? refusedWrite(file) ?? fault(isLimited ? diagnoses.tooLarge : diagnoses.failing);
 }
