@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { buildDeb } from '../../packaging/agent-packages.ts';
 import { freePort, type Guest, guestNeeds, guestStartMs, hostAddress, startGuest } from '../support/guest.ts';
 import { type Operator, operatorOf } from '../support/operator.ts';
@@ -15,7 +15,7 @@ import { agentRelease, packagingTools } from './offer-packages.ts';
 
 vi.setConfig({ testTimeout: 1_200_000 });
 
-const slowly = { timeout: 900_000, interval: 1000 };
+const slowly = { timeout: 300_000, interval: 1000 };
 
 const byHand = `
   mkdir /srv/by-hand; chcon -t public_content_t /srv/by-hand
@@ -95,10 +95,25 @@ describeWith([...guestNeeds, ...packagingTools], 'with SELinux', () => {
     rmSync(scratch, { recursive: true, force: true, maxRetries: 5 });
   });
 
+  afterEach(async ({ task }) => {
+    if (task.result?.state !== 'fail') return;
+    console.error((await guest.attempt("dmesg | grep 'avc: *denied'; journalctl -u trueup-agent -o cat")).stdout);
+  });
+
+  test('while the policy forbids Node to compile, the agent names the fix, and can be removed', async () => {
+    await guest.copyIn(await buildDeb(agentRelease(scratch, '0.1.0')), '/tmp');
+    await guest.run('dpkg -i /tmp/trueup-agent_*.deb');
+
+    const { status, stderr } = await guest.attempt('trueup-agent install');
+    const [fix] = /setsebool -P allow_execmem on/.exec(stderr) ?? [];
+    expect([status, fix]).toEqual([1, expect.any(String)]);
+    // To keep the setting across boots takes minutes under emulation.
+    await guest.run(`dpkg -r trueup-agent; ${fix.replace('-P', '')}`);
+  });
+
   test('the agent installs from its .deb, and joins as a service', async () => {
     // What Debian's own programs were denied at boot is not the agent's doing.
     expect(await guest.run('dmesg --clear; getenforce')).toBe('Enforcing');
-    await guest.copyIn(await buildDeb(agentRelease(scratch, '0.1.0')), '/tmp');
     const install = `trueup-agent install --name confined --join ${await operator.joinToken()}`;
 
     expect(await guest.run(`dpkg -i /tmp/trueup-agent_*.deb >/dev/null; ${install}`)).toMatch(/^confined has joined/);
@@ -153,7 +168,18 @@ describeWith([...guestNeeds, ...packagingTools], 'with SELinux', () => {
     });
   });
 
-  test('nothing was denied', async () => {
-    expect(await guest.run("dmesg | grep 'avc: *denied' || true")).toBe('');
+  test('nothing was denied but what two tools do without', async () => {
+    const denials = (await guest.run('dmesg')).matchAll(/denied +\{ (.*?) \}.* comm="(.*?)".* tclass=(\w+)/g);
+
+    expect(new Set([...denials].map(([, access, program, kind]) => `${program} ${access} ${kind}`))).toEqual(
+      new Set([
+        // They ask whether their output is a terminal.
+        'ip getattr unix_stream_socket',
+        'ip ioctl unix_stream_socket',
+        'useradd ioctl unix_stream_socket',
+        // The kernel tries this capability first, and then dac_override, which the policy grants.
+        'useradd dac_read_search capability',
+      ]),
+    );
   });
 });
