@@ -1,5 +1,6 @@
 // Runs in the guest, and answers one JSON request per line with the real providers or engine.
 // Node is slow to start there.
+import { mkdirSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import type { Enforcer } from '@trueup/agent/engine/enforcer';
 import { openMachineEngine } from '@trueup/agent/engine/real-machine';
@@ -14,6 +15,7 @@ import { messageOf } from '@trueup/shared/errors';
 export type DriverRequest = DriveRequest & { planned?: string[]; operation?: string };
 
 const base = standaloneContext({ root: '/', stateDir: '/var/lib/test-driver' });
+mkdirSync(base.stateDir, { recursive: true });
 
 let engine: Enforcer | undefined;
 

@@ -77,8 +77,10 @@ export function fileTests(machine: GuestMachine): void {
       expect(planted.message).toMatch(/^ada adm \/home\/ada\n.*\.scope$/);
 
       const spec = { content: 'x', owner: 'ada' };
+      const shadow = () => machine.shell('stat -c %U /etc/shadow; sha256sum /etc/shadow');
+      const before = await shadow();
       expect(await errorsOf('file', { '/home/ada/.profile.d': spec })).toEqual([expect.stringMatching(/^Refused/)]);
-      expect(await machine.shell('stat -c %U /etc/shadow; head -c 5 /etc/shadow')).toBe('root\nroot:');
+      expect(await shadow()).toBe(before);
     });
 
     test('cron runs jobs as written, whatever their labels and commands hold', async () => {
