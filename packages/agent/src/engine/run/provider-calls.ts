@@ -36,7 +36,8 @@ export const takeKeptProxyOnly = (steps: readonly Step[]): boolean =>
 export function observe(steps: Step[], context: ProviderContext, notified?: boolean[]): Promise<unknown[]> {
   const resources = steps.map((step) => step.resource);
   // A preview has one context for all its batches, and its commands must get the proxy that they would in a run.
-  const run: ProviderContext['run'] = (command) => context.run({ ...command, keptProxyOnly: takeKeptProxyOnly(steps) });
+  const keptProxyOnly = takeKeptProxyOnly(steps);
+  const run: ProviderContext['run'] = (command) => context.run({ ...command, keptProxyOnly });
   return callProvider(steps, (provider) => provider.observe(resources, { ...context, run }, notified));
 }
 
