@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { deserialize, serialize } from 'node:v8';
 import type { Work } from '@trueup/language/compile/loaded-site';
 import { messageOf, TrueupError } from '@trueup/shared/errors';
+import { heapGrowthFlag } from '@trueup/shared/heap-growth';
 import { limits } from '@trueup/shared/limits';
 import { readFrames, writeFrame } from './frames.ts';
 import {
@@ -38,9 +39,6 @@ const tailChars = 16_384;
 /** What Node needs to start, and to format as the server does. Other variables may hold passwords, or the server's heap size. */
 const inherited = /^(PATH|HOME|TMPDIR|TZ|LANG|NODE_ICU_DATA|(LC|LD|OPENSSL)_\w+)$/;
 
-/** As the server has. Without it, V8 lets the heap grow to four times what is alive before it collects. */
-const smallHeap = '--heap-growing-percent=50';
-
 function spawnWorker(heapBytes: number): ChildProcess {
   const entry = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
   // Tests and benchmarks run the sources.
@@ -48,7 +46,7 @@ function spawnWorker(heapBytes: number): ChildProcess {
     ? ['--import', entry('../../../../node_modules/tsx/dist/esm/index.mjs'), entry('./compile-worker.ts')]
     : [entry('./compile-worker.js')];
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => inherited.test(name)));
-  return spawn(process.execPath, [smallHeap, ...program, String(heapBytes)], {
+  return spawn(process.execPath, [heapGrowthFlag, ...program, String(heapBytes)], {
     env,
     stdio: ['ignore', 'ignore', 'pipe', 'ipc', 'pipe', 'pipe'],
   });

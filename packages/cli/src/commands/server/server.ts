@@ -2,6 +2,7 @@ import { setFlagsFromString } from 'node:v8';
 import { systemClock } from '@trueup/shared/clock';
 import { parseDuration } from '@trueup/shared/duration';
 import { messageOf } from '@trueup/shared/errors';
+import { heapGrowthFlag } from '@trueup/shared/heap-growth';
 import { LogOutput } from '@trueup/shared/log-output';
 import { systemdNotifier } from '@trueup/shared/systemd-notifier';
 import { type Command, Option } from 'commander';
@@ -55,8 +56,7 @@ export function define(command: Command): void {
 
 async function serve({ heartbeat, keyAge, logLevel, ...settings }: Flags): Promise<void> {
   const stop = stopSignal();
-  // On a machine with much memory, V8 lets a heap grow to four times what is alive before it collects.
-  setFlagsFromString('--heap-growing-percent=50');
+  setFlagsFromString(heapGrowthFlag);
   const { startServer } = await import('@trueup/server/server');
   const output = new LogOutput();
   const log = pino(
